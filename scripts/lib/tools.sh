@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Sourced by the scripts. Each need_* function installs what is missing, into .tools where it can.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+TOOLS=$ROOT/.tools
+AERON_JAR=$TOOLS/jars/aeron-all-1.49.3.jar
+export PATH=$TOOLS/venv/bin:$PATH:$HOME/.cargo/bin
+
+say() { printf '== %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+need_packages() {
+    local package missing=() sudo=()
+    if ! command -v dpkg-query >/dev/null; then
+        say "not a Debian system: assuming the equivalents of these are installed: $*"
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    say "installing ${missing[*]}"
+    "${sudo[@]}" apt-get update -qq >&2
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_wheel MARKER REQUIREMENT: installs REQUIREMENT unless the glob MARKER matches inside the virtual environment.
+need_wheel() {
+    compgen -G "$TOOLS/venv/$1" >/dev/null && return
+    if [[ ! -x $TOOLS/venv/bin/pip ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+        python3 -m venv "$TOOLS/venv"
+    fi
+    say "installing $2"
+    "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check "$2" >&2
+}
+
+need_java() {
+    command -v javac >/dev/null || need_packages default-jdk-headless
+    command -v mvn >/dev/null || need_packages maven
+}
+
+# need_jar GROUP:ARTIFACT:VERSION leaves .tools/jars/ARTIFACT-VERSION.jar.
+need_jar() {
+    local artifact version
+    IFS=: read -r _ artifact version <<<"$1"
+    [[ -f $TOOLS/jars/$artifact-$version.jar ]] && return
+    need_java
+    say "fetching $1"
+    mkdir -p "$TOOLS/jars"
+    (cd "$TOOLS" && mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy \
+        -Dartifact="$1" -DoutputDirectory="$TOOLS/jars" >&2)
+}
+
+need_aeron_jar() {
+    need_jar io.aeron:aeron-all:1.49.3
+    export AERON_JAR
+}
+
+# Enough for the live-only library.
+need_native_tools() {
+    command -v cargo >/dev/null || die "cargo is missing: install Rust 1.89 or later with rustup"
+    # rusteron formats the bindings that it generates.
+    rustfmt --version >/dev/null 2>&1 || rustup component add rustfmt
+    need_packages build-essential clang libclang-dev libbsd-dev uuid-dev pkg-config
+    # Aeron needs CMake 3.30, which is newer than Debian 12's.
+    need_wheel bin/cmake cmake==3.31.6
+    [[ $(uname -m) != aarch64 ]] || export RUSTERON_C_MARCH=${RUSTERON_C_MARCH:-armv8-a}
+}
+
+need_build_tools() {
+    need_native_tools
+    need_jar uk.co.real-logic:sbe-tool:1.38.1
+    need_jar org.agrona:agrona:2.4.1
+}

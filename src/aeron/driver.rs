@@ -1,0 +1,224 @@
+//! Aeron's C media driver, in this process.
+
+use super::cnc::{Cnc, Counter};
+use super::directory::{self, Directory};
+use super::messages::{self, terminated};
+use super::{driver_sys as sys, os};
+use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
+use crate::deadline::{Backoff, Deadline};
+use crate::error::{Result, Status};
+use crate::report::lock;
+use once_cell::sync::Lazy;
+use std::collections::HashMap;
+use std::ffi::c_int;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// A directory's driver and how many use it. The lock is held while it starts and stops.
+type Slot = Arc<Mutex<Option<(Running, usize)>>>;
+/// A forked child has none of its parent's driver threads. None is the private directory.
+type Key = (u32, Option<PathBuf>);
+
+static DRIVERS: Lazy<Mutex<HashMap<Key, Slot>>> = Lazy::new(Mutex::default);
+
+/// One use of an embedded driver. The driver stops when the last is dropped.
+pub struct EmbeddedDriver {
+    slot: Slot,
+    directory: PathBuf,
+}
+
+impl EmbeddedDriver {
+    /// Starts the driver for `directory`, or joins the one that this process runs there.
+    pub fn acquire(directory: Option<&Path>, config: &DriverConfig, timeout: Duration) -> Result<Self> {
+        os::watch_forks();
+        let named = directory.map(canonical);
+        let slot = {
+            let mut drivers = lock(&DRIVERS);
+            drivers.retain(|_, slot| Arc::strong_count(slot) > 1);
+            drivers.entry((os::fork_generation(), named.clone())).or_default().clone()
+        };
+        let mut guard = lock(&slot);
+        let (running, users) = match &mut *guard {
+            Some(shared) => config.check_against(&shared.0.config).map(|()| shared)?,
+            None => guard.insert((Running::start(named.as_deref(), config.resolved(), timeout)?, 0)),
+        };
+        *users += 1;
+        Ok(Self { directory: running.directory.path.clone(), slot: slot.clone() })
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Keeps the driver running until it has freed a closed publication's `counter`, or until `deadline`.
+    pub fn linger_for(&self, counter: Counter, deadline: Deadline) {
+        if let Some((running, _)) = &mut *lock(&self.slot) {
+            running.lingering.retain(|(counter, deadline)| counter.is_allocated() && !deadline.has_passed());
+            running.lingering.push((counter, deadline));
+        }
+    }
+}
+
+impl Drop for EmbeddedDriver {
+    fn drop(&mut self) {
+        let mut slot = lock(&self.slot);
+        match &mut *slot {
+            Some((_, users)) if *users > 1 => *users -= 1,
+            _ => *slot = None,
+        }
+    }
+}
+
+/// One spelling for each directory, whether or not it exists yet.
+fn canonical(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve = |base: &Path| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone()).components().collect()
+}
+
+struct Running {
+    context: *mut sys::aeron_driver_context_t,
+    driver: *mut sys::aeron_driver_t,
+    cnc: Option<Cnc>,
+    directory: Directory,
+    config: DriverConfig,
+    lingering: Vec<(Counter, Deadline)>,
+}
+
+// SAFETY: after `start`, the pointers are used only to stop the driver, which any thread may do.
+unsafe impl Send for Running {}
+
+impl Running {
+    fn start(named: Option<&Path>, config: DriverConfig, timeout: Duration) -> Result<Self> {
+        let _vetting = named.map(|path| directory::lock_parent(path, timeout));
+        let directory = named.map_or_else(Directory::private, |path| Directory::named(path, timeout))?;
+        let path = directory.path.clone();
+        let mut running =
+            Self { context: null_mut(), driver: null_mut(), cnc: None, directory, config, lingering: Vec::new() };
+        let check = |result: c_int| {
+            if result >= 0 {
+                return Ok(());
+            }
+            // SAFETY: aeron_errmsg returns this thread's terminated buffer.
+            let cause = messages::readable(&unsafe { messages::copy(sys::aeron_errmsg()) });
+            let free = os::free_bytes(&path).unwrap_or(0);
+            let doing = format_args!("cannot start the embedded driver in {} ({free} bytes free)", path.display());
+            Err(messages::refusal(Status::DriverRefused, doing, &cause))
+        };
+        let creating = messages::context_lock();
+        // SAFETY: each call gets the context or driver made just before it. `running` frees both.
+        unsafe {
+            check(sys::aeron_driver_context_init(&raw mut running.context))?;
+            check(sys::aeron_driver_context_set_dir(
+                running.context,
+                terminated(path.as_os_str().as_bytes())?.as_ptr(),
+            ))?;
+            configure(running.context, &running.config, &check)?;
+            check(sys::aeron_driver_init(&raw mut running.driver, running.context))?;
+            drop(creating);
+            check(os::with_signals_blocked(|| sys::aeron_driver_start(running.driver, false)))?;
+        }
+        running.cnc = Cnc::open(&path).ok();
+        Ok(running)
+    }
+}
+
+/// # Safety
+/// `context` is open, and no driver uses it yet.
+unsafe fn configure(
+    context: *mut sys::aeron_driver_context_t,
+    config: &DriverConfig,
+    check: &dyn Fn(c_int) -> Result<()>,
+) -> Result<()> {
+    macro_rules! set {
+        ($($setter:ident = $value:expr;)*) => {$(
+            if let Some(value) = Option::from($value) {
+                // SAFETY: the caller's promise. Aeron copies strings.
+                check(unsafe { sys::$setter(context, value) })?;
+            }
+        )*};
+    }
+    const MIB: usize = 1 << 20;
+    let nanos = |millis: i64| millis as u64 * 1_000_000;
+    let threading = config.threading_mode.map(|mode| match mode {
+        ThreadingMode::Shared => sys::aeron_threading_mode_enum::AERON_THREADING_MODE_SHARED,
+        ThreadingMode::SharedNetwork => sys::aeron_threading_mode_enum::AERON_THREADING_MODE_SHARED_NETWORK,
+        ThreadingMode::Dedicated => sys::aeron_threading_mode_enum::AERON_THREADING_MODE_DEDICATED,
+    });
+    let backoff = (c"backoff", c"10-20-1us-1ms");
+    let (idle, idle_arguments) = match config.idle_strategy {
+        None | Some(IdleStrategy::Backoff) => backoff,
+        Some(IdleStrategy::Sleep) => (c"sleep-ns", c"1ms"),
+        Some(IdleStrategy::Yield) => (c"yield", c""),
+        Some(IdleStrategy::Spin) => (c"spin", c""),
+    };
+    let vectors = config.messages_per_send.map(|count| count.0 as u32);
+    let client_liveness = config.client_liveness_millis.map(|millis| nanos(millis.0));
+    set! {
+        // The directory has been vetted, and is removed by us only if it is still ours.
+        aeron_driver_context_set_dir_delete_on_start = true;
+        aeron_driver_context_set_dir_delete_on_shutdown = false;
+        aeron_driver_context_set_dir_warn_if_exists = false;
+        // A sparse log on a full file system is a SIGBUS at some later write.
+        aeron_driver_context_set_term_buffer_sparse_file = false;
+        aeron_driver_context_set_perform_storage_checks = true;
+        aeron_driver_context_set_low_file_store_warning_threshold = 0u64;
+        aeron_driver_context_set_counters_buffer_length = MIB;
+        // Sessions end on this timer, and a close waits for some of its ticks.
+        aeron_driver_context_set_timer_interval_ns = nanos(20);
+        aeron_driver_context_set_threading_mode = threading;
+        aeron_driver_context_set_shared_idle_strategy_init_args = idle_arguments.as_ptr();
+        aeron_driver_context_set_shared_idle_strategy = idle.as_ptr();
+        aeron_driver_context_set_sharednetwork_idle_strategy_init_args = idle_arguments.as_ptr();
+        aeron_driver_context_set_sharednetwork_idle_strategy = idle.as_ptr();
+        aeron_driver_context_set_sender_idle_strategy_init_args = idle_arguments.as_ptr();
+        aeron_driver_context_set_sender_idle_strategy = idle.as_ptr();
+        aeron_driver_context_set_receiver_idle_strategy_init_args = idle_arguments.as_ptr();
+        aeron_driver_context_set_receiver_idle_strategy = idle.as_ptr();
+        // On a thread of its own the conductor is off the message path, and is not worth a core.
+        aeron_driver_context_set_conductor_idle_strategy_init_args = backoff.1.as_ptr();
+        aeron_driver_context_set_conductor_idle_strategy = backoff.0.as_ptr();
+        aeron_driver_context_set_term_buffer_length = config.term_buffer_length.map(|length| length.size());
+        aeron_driver_context_set_ipc_term_buffer_length = config.ipc_term_buffer_length.map(|length| length.size());
+        aeron_driver_context_set_mtu_length = config.mtu_length.map(|length| length.size());
+        aeron_driver_context_set_ipc_mtu_length = config.ipc_mtu_length.map(|length| length.size());
+        aeron_driver_context_set_socket_so_rcvbuf = config.socket_buffer_length.map(|length| length.size());
+        aeron_driver_context_set_rcv_initial_window_length = config.receiver_window_length.map(|length| length.size());
+        aeron_driver_context_set_sender_io_vector_capacity = vectors;
+        aeron_driver_context_set_receiver_io_vector_capacity = vectors;
+        aeron_driver_context_set_network_publication_max_messages_per_send = vectors;
+        aeron_driver_context_set_publication_linger_timeout_ns = config.linger_millis.map(|millis| nanos(millis.0));
+        aeron_driver_context_set_image_liveness_timeout_ns = config.image_liveness_millis.map(|millis| nanos(millis.0));
+        aeron_driver_context_set_client_liveness_timeout_ns = client_liveness;
+        // Aeron requires this to be the longer.
+        aeron_driver_context_set_publication_unblock_timeout_ns = client_liveness.map(|liveness| liveness / 2 * 3);
+    }
+    Ok(())
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Stopping drains nothing. The closes just sent must take effect, or other processes see no end of stream.
+        let mut backoff = Backoff::sleeping_until(Deadline::after(Duration::from_millis(100)));
+        while self.cnc.as_ref().is_some_and(Cnc::has_commands_waiting) && backoff.pause() {}
+        for (counter, deadline) in &self.lingering {
+            let mut backoff = Backoff::sleeping_until(*deadline);
+            while counter.is_allocated() && backoff.pause() {}
+        }
+        // SAFETY: each is closed once, the driver first.
+        unsafe {
+            if !self.driver.is_null() {
+                sys::aeron_driver_close(self.driver);
+            }
+            if !self.context.is_null() {
+                sys::aeron_driver_context_close(self.context);
+            }
+        }
+        if self.cnc.as_ref().is_none_or(Cnc::is_current) {
+            self.directory.remove();
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Reads frames in place, ahead of the position that the driver sees.
+//!
+//! The driver zeroes and reuses memory behind a subscriber's position, so the position moves only in `commit`, once
+//! nothing that was read is in use.
+
+use super::cnc::{Counter, counter_type};
+use super::frame::{self, HEADER_LENGTH};
+use super::log_buffer::LogBuffer;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU64, fence};
+
+/// One session of a subscription. The memory stays mapped for as long as this lives, whatever becomes of the driver.
+pub struct Image {
+    pub(super) log: LogBuffer,
+    pub(super) position: Counter,
+    /// How far the driver has received. None if the publisher is on this driver.
+    pub(super) received: Option<Counter>,
+    pub(super) is_remote: bool,
+    /// Names the log within its driver.
+    pub id: i64,
+    pub session_id: i32,
+    pub join_position: i64,
+    /// If false, the driver may stop protecting unread frames from being overwritten.
+    pub is_tethered: bool,
+}
+
+impl Image {
+    pub(super) fn find_received(position: &Counter, id: i64) -> Option<Counter> {
+        Counter::find(position.cnc(), counter_type::RECEIVER_HIGH_WATER_MARK, id)
+    }
+
+    pub fn initial_term_id(&self) -> i32 {
+        self.log.initial_term_id
+    }
+
+    pub fn term_length(&self) -> i64 {
+        self.log.term_length as i64
+    }
+
+    /// Where the publisher said that the stream ends.
+    pub fn end_of_stream(&self) -> Option<i64> {
+        self.log.end_of_stream()
+    }
+
+    /// The publisher withdrew the stream without waiting for it to be read.
+    pub fn is_revoked(&self) -> bool {
+        self.log.is_revoked()
+    }
+
+    /// The driver's count of lost packets that it replaced with padding. None if it never does so to this image.
+    pub fn gap_fills(&self) -> Option<i64> {
+        (self.is_remote && !self.log.is_reliable()).then(|| self.position.cnc().gap_fills())
+    }
+
+    /// The bytes that the driver holds beyond the committed position.
+    pub fn backlog(&self) -> i64 {
+        let written = if self.is_remote {
+            self.received.as_ref().and_then(Counter::last_value)
+        } else {
+            Some(self.log.tail_position())
+        };
+        written.zip(self.position.last_value()).map_or(0, |(written, read)| (written - read).max(0))
+    }
+
+    /// Whether the frame at `position` begins a message, or is padding. None if it has not arrived.
+    pub fn is_boundary(&self, position: i64) -> Option<bool> {
+        let mut found = None;
+        Cursor::at(&self.log, position).read(&self.log, 1, |frame| {
+            found = Some(frame.is_padding() || frame.begins());
+            false
+        });
+        found
+    }
+}
+
+pub struct Frame<'a> {
+    kind: u32,
+    header: &'a [AtomicU64; 4],
+    /// Meaningless in padding.
+    pub payload: &'a [u8],
+    /// The position just past this frame.
+    pub end: i64,
+}
+
+impl Frame<'_> {
+    /// A message that needs no reassembly.
+    #[inline(always)]
+    pub fn is_whole(&self) -> bool {
+        self.kind & (frame::TYPE_MASK | frame::BEGIN | frame::END) == frame::WHOLE
+    }
+
+    pub fn is_padding(&self) -> bool {
+        self.kind & frame::TYPE_MASK == 0
+    }
+
+    pub fn begins(&self) -> bool {
+        self.kind & frame::BEGIN != 0
+    }
+
+    pub fn ends(&self) -> bool {
+        self.kind & frame::END != 0
+    }
+
+    pub fn start(&self) -> i64 {
+        self.end - frame::aligned(HEADER_LENGTH + self.payload.len()) as i64
+    }
+
+    #[inline(always)]
+    pub fn reserved_value(&self) -> i64 {
+        self.header[3].load(Relaxed) as i64
+    }
+
+    /// Whether the driver has not yet begun to zero this frame. A copy made before a true answer is good.
+    pub fn is_intact(&self) -> bool {
+        fence(Acquire);
+        self.header[0].load(Relaxed) == frame::word((HEADER_LENGTH + self.payload.len()) as u32, self.kind)
+    }
+}
+
+/// Always points at a 32-byte slot within a term.
+#[derive(Clone, Copy)]
+struct Cursor {
+    frame: *const u8,
+    left_in_term: usize,
+    term_id: u32,
+    position: i64,
+}
+
+impl Cursor {
+    fn at(log: &LogBuffer, position: i64) -> Self {
+        let term_count = log.term_count(position);
+        let offset = position as usize & (log.term_length - HEADER_LENGTH);
+        let frame = log.term(term_count).wrapping_add(offset).cast_const();
+        Self { frame, left_in_term: log.term_length - offset, term_id: log.term_id(term_count), position }
+    }
+
+    /// `log` is the log that this cursor was made for.
+    #[inline(always)]
+    fn header<'a>(&self, _log: &'a LogBuffer) -> &'a [AtomicU64; 4] {
+        // SAFETY: the slot is aligned and within the log's mapping.
+        unsafe { &*self.frame.cast() }
+    }
+
+    /// Offers up to `limit` frames to `take`, and stops before one that it declines. False if a frame is malformed.
+    #[inline(always)]
+    fn read<'a>(&mut self, log: &'a LogBuffer, limit: usize, mut take: impl FnMut(Frame<'a>) -> bool) -> bool {
+        let mut at = *self;
+        let mut is_well_formed = true;
+        for _ in 0..limit {
+            let header = at.header(log);
+            let first = header[0].load(Acquire);
+            // A negative length is an open claim.
+            if first as i32 <= 0 {
+                break;
+            }
+            let (length, kind) = (first as u32 as usize, (first >> 32) as u32);
+            let term_id = (header[2].load(Relaxed) >> 32) as u32;
+            if length < HEADER_LENGTH || length > at.left_in_term || term_id != at.term_id {
+                is_well_formed = false;
+                break;
+            }
+            let step = frame::aligned(length);
+            // SAFETY: the frame lies within the term, as just checked. Its writer finished before storing the length,
+            // and the driver leaves it alone while the subscriber's position is behind it (see `Reader::is_held`).
+            let payload = unsafe { std::slice::from_raw_parts(at.frame.add(HEADER_LENGTH), length - HEADER_LENGTH) };
+            let end = at.position + step as i64;
+            if !take(Frame { kind, header, payload, end }) {
+                break;
+            }
+            at = match at.left_in_term - step {
+                0 => Self::at(log, end),
+                left_in_term => Self { frame: at.frame.wrapping_add(step), left_in_term, position: end, ..at },
+            };
+        }
+        *self = at;
+        is_well_formed
+    }
+}
+
+pub struct Reader {
+    cursor: Cursor,
+    committed: i64,
+    image: Arc<Image>,
+}
+
+// SAFETY: the cursor points into the mapping that `image` keeps alive, which any thread may read.
+unsafe impl Send for Reader {}
+
+impl Reader {
+    pub fn new(image: Arc<Image>) -> Self {
+        Self { cursor: Cursor::at(&image.log, image.join_position), committed: image.join_position, image }
+    }
+
+    pub fn image(&self) -> &Arc<Image> {
+        &self.image
+    }
+
+    /// Just past the last frame taken.
+    #[inline(always)]
+    pub fn position(&self) -> i64 {
+        self.cursor.position
+    }
+
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.cursor.header(&self.image.log)[0].load(Relaxed) as i32 > 0
+    }
+
+    /// Offers up to `limit` frames to `take`, and stops before one that it declines. False if a frame is malformed.
+    #[inline(always)]
+    pub fn read(&mut self, limit: usize, take: impl FnMut(Frame<'_>) -> bool) -> bool {
+        self.cursor.read(&self.image.log, limit, take)
+    }
+
+    /// Whether the driver still counts this subscriber. If so, all that was read before this call is good.
+    #[inline(always)]
+    pub fn is_held(&self) -> bool {
+        fence(Acquire);
+        self.image.position.is_allocated() && self.image.position.get() == self.committed
+    }
+
+    /// Gives what was read back to the driver. False if the driver had stopped protecting it.
+    #[inline(always)]
+    pub fn commit(&mut self) -> bool {
+        let is_held = self.is_held();
+        if is_held {
+            self.committed = self.cursor.position;
+            self.image.position.set(self.committed);
+        }
+        is_held
+    }
+}

@@ -1,0 +1,130 @@
+//! Aeron URIs, parsed so that they can be compared and edited.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+/// Leaves room, within Aeron's limit of 4096, for the parameters that the library adds.
+const MAX_URI_BYTES: usize = 3072;
+const EXAMPLES: &str = "write aeron:ipc or aeron:udp?endpoint=HOST:PORT, with further parameters joined by |";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(inline)]
+pub struct Channel {
+    spy: bool,
+    udp: bool,
+    parameters: Vec<(String, String)>,
+}
+
+impl Channel {
+    pub fn is_ipc(&self) -> bool {
+        !self.udp
+    }
+
+    pub fn is_spy(&self) -> bool {
+        self.spy
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.parameters.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn with(&self, key: &str, value: impl ToString) -> Self {
+        let mut channel = self.without(&[key]);
+        channel.parameters.push((key.to_owned(), value.to_string()));
+        channel
+    }
+
+    pub fn without(&self, keys: &[&str]) -> Self {
+        self.keeping(|key, _| !keys.contains(&key))
+    }
+
+    pub fn keeping(&self, wanted: impl Fn(&str, &str) -> bool) -> Self {
+        let parameters = self.parameters.iter().filter(|(key, value)| wanted(key, value)).cloned().collect();
+        Self { parameters, ..*self }
+    }
+
+    pub fn session_id(&self) -> Option<i32> {
+        self.get("session-id")?.parse().ok()
+    }
+
+    pub fn is_multicast(&self) -> bool {
+        let host = self.get("endpoint").and_then(|endpoint| endpoint.rsplit_once(':')).map(|(host, _)| host);
+        host.and_then(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok()).is_some_and(|ip| ip.is_multicast())
+    }
+
+    /// Whether both name the same traffic, whatever their tuning parameters and their order.
+    pub fn same_route(&self, other: &Self) -> bool {
+        let agree = |key| Some(self.get(key)?.eq_ignore_ascii_case(other.get(key)?));
+        if !(self.udp && other.udp) {
+            return self.udp == other.udp;
+        }
+        // The receivers of a multi-destination stream share its control address and have endpoints of their own.
+        agree("control").or(agree("endpoint")).or(agree("tags")).or(agree("control-mode")).unwrap_or(false)
+    }
+}
+
+impl FromStr for Channel {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_URI_BYTES {
+            return Err(format!("the URI is longer than the limit of {MAX_URI_BYTES} bytes"));
+        }
+        let refuse = |cause: &str| Err(format!("{text:?} is not an Aeron URI: {cause}; {EXAMPLES}"));
+        let uri = text.trim();
+        if uri.contains(char::is_control) {
+            return refuse("it holds a control character");
+        }
+        let (spy, uri) = uri.strip_prefix("aeron-spy:").map_or((false, uri), |rest| (true, rest));
+        let (media, query) = uri.split_once('?').unwrap_or((uri, ""));
+        let udp = match media {
+            "aeron:udp" => true,
+            "aeron:ipc" if !spy => false,
+            _ => return refuse("it must begin with aeron:ipc, aeron:udp or aeron-spy:aeron:udp"),
+        };
+        let mut channel = Self { spy, udp, parameters: Vec::new() };
+        for parameter in query.split('|').map(str::trim).filter(|parameter| !parameter.is_empty()) {
+            match parameter.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+                Some((key, _)) if channel.get(key).is_some() => return refuse(&format!("it gives {key} twice")),
+                Some((key, value)) if !key.is_empty() && !value.is_empty() => channel = channel.with(key, value),
+                _ => return refuse(&format!("the parameter {parameter:?} is not KEY=VALUE")),
+            }
+        }
+        if udp && ["endpoint", "control", "control-mode", "tags"].iter().all(|key| channel.get(key).is_none()) {
+            return refuse("a UDP channel needs endpoint=, control= or control-mode=manual");
+        }
+        if channel.get("session-id").is_some_and(|id| !id.starts_with("tag:")) && channel.session_id().is_none() {
+            return refuse("session-id must be a signed 32-bit number");
+        }
+        Ok(channel)
+    }
+}
+
+impl TryFrom<String> for Channel {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Channel> for String {
+    fn from(channel: Channel) -> Self {
+        channel.to_string()
+    }
+}
+
+impl fmt::Display for Channel {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let (spy, media) = (if self.spy { "aeron-spy:" } else { "" }, if self.udp { "udp" } else { "ipc" });
+        write!(formatter, "{spy}aeron:{media}")?;
+        for (index, (key, value)) in self.parameters.iter().enumerate() {
+            write!(formatter, "{}{key}={value}", if index == 0 { '?' } else { '|' })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,232 @@
+//! The top-level keys of a source and of a sink.
+
+use super::values::{Bounded, INT_MAX, Millis, PositiveMillis, choice};
+use super::{ArchiveConfig, Channel, DriverConfig, invalid, parse};
+use crate::error::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const MAX_NAME_BYTES: usize = 256;
+/// Aeron's longest message.
+const MAX_MESSAGE_BYTES: i64 = 16 << 20;
+
+choice! {
+    Mode {
+        Live = "LIVE",
+        Archive = "ARCHIVE",
+        CatchUp = "CATCH_UP",
+    }
+}
+
+choice! {
+    Recordings {
+        Latest = "LATEST",
+        All = "ALL",
+    }
+}
+
+/// The keys that sources and sinks share.
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub channel: Channel,
+    pub stream_id: i32,
+    pub destinations: Vec<Channel>,
+    pub directory: Option<PathBuf>,
+    /// The embedded driver's settings, if there is to be one.
+    pub embedded: Option<DriverConfig>,
+    pub driver_timeout: Duration,
+    pub reconnect: bool,
+    pub name: String,
+    pub archive: ArchiveConfig,
+}
+
+/// Declares a config struct with the shared keys first. serde's `flatten` would let unknown keys through.
+macro_rules! handle_config {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $name {
+            /// Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy.
+            pub channel: Channel,
+            /// The stream within the channel.
+            pub stream_id: Bounded<1, INT_MAX>,
+            /// The UDP destinations of a channel with `control-mode=manual`.
+            pub destinations: Vec<Channel>,
+            /// The media driver's directory. By default Aeron's, or a private one when embedded.
+            pub aeron_directory_name: Option<String>,
+            /// Run Aeron's C driver in this process. Handles with the same directory share it.
+            pub launch_embedded_driver: bool,
+            /// Bounds connecting, and noticing a dead driver.
+            pub driver_timeout_millis: PositiveMillis,
+            /// Rebuild after the driver or the Archive is lost. If false, that finishes the handle.
+            pub reconnect: bool,
+            /// Labels logs and counters. By default made from the channel and stream.
+            pub name: Option<String>,
+            /// The embedded driver's settings.
+            pub driver: Option<DriverConfig>,
+            /// How to reach the Archive. By default the one on this driver, over IPC.
+            pub archive: Option<ArchiveConfig>,
+            $($(#[$doc])* pub $field: $type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self {
+                    channel: Channel::default(),
+                    stream_id: Bounded(10),
+                    destinations: Vec::new(),
+                    aeron_directory_name: None,
+                    launch_embedded_driver: false,
+                    driver_timeout_millis: Bounded(10_000),
+                    reconnect: true,
+                    name: None,
+                    driver: None,
+                    archive: None,
+                    $($field: $default,)*
+                }
+            }
+        }
+
+        impl $name {
+            pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
+                let config: Self = parse(json.as_ref())?;
+                if config.driver.is_some() && !config.launch_embedded_driver {
+                    return Err(invalid("driver configures the embedded driver, so it needs launchEmbeddedDriver: true"));
+                }
+                config.connection().validate(config.uses_archive())?;
+                config.validate()?;
+                Ok(config)
+            }
+
+            pub fn connection(&self) -> Connection {
+                let default_name = || format!("{} stream {}", self.channel, self.stream_id.0);
+                let given = |text: &Option<String>| text.clone().filter(|text| !text.trim().is_empty());
+                Connection {
+                    channel: self.channel.clone(),
+                    stream_id: self.stream_id.int(),
+                    destinations: self.destinations.clone(),
+                    directory: given(&self.aeron_directory_name).map(PathBuf::from),
+                    embedded: self.launch_embedded_driver.then(|| self.driver.clone().unwrap_or_default()),
+                    driver_timeout: self.driver_timeout_millis.millis(),
+                    reconnect: self.reconnect,
+                    name: given(&self.name)
+                        .unwrap_or_else(|| crate::report::clip(&default_name(), MAX_NAME_BYTES).to_owned()),
+                    archive: self.archive.clone().unwrap_or_default(),
+                }
+            }
+        }
+    };
+}
+
+handle_config! {
+    /// A source's configuration.
+    SourceConfig {
+        /// LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags.
+        mode: Mode = Mode::Live,
+        /// Where the Archive sends replays. Port 0 picks a free port.
+        replay_channel: Channel = Channel::default(),
+        /// The most fragments read in one poll.
+        fragment_limit: Bounded<1, INT_MAX> = Bounded(50),
+        /// Payloads are bytes, not inspected. If false they are UTF-8 text, and an invalid one is flagged.
+        binary_mode: bool = false,
+        /// Keep what arrives before `start_complete`, and deliver it afterwards.
+        cache_event_log: bool = false,
+        /// How much `cacheEventLog` keeps before it stops reading.
+        cache_limit_bytes: Bounded<0, { i64::MAX }> = Bounded(16 << 20),
+        /// Lend copies, which nothing can spoil. Always so with `tether=false`.
+        copy_payloads: bool = false,
+        /// A longer message is a MESSAGE_SKIPPED event.
+        max_message_bytes: Bounded<1, INT_MAX> = Bounded(MAX_MESSAGE_BYTES),
+        /// Where to start with no checkpoint: the LATEST recording, or ALL from the first.
+        recordings: Recordings = Recordings::Latest,
+        /// The recording of a checkpoint. Alone, it means that recording's start.
+        recording_id: Option<Bounded<0, { i64::MAX }>> = None,
+        /// The position of a checkpoint.
+        start_position: Option<Bounded<{ i64::MIN }, { i64::MAX }>> = None,
+        /// How long a live CATCH_UP source may lag before it goes back to the Archive.
+        fall_behind_millis: PositiveMillis = Bounded(500),
+    }
+}
+
+handle_config! {
+    /// A sink's configuration.
+    SinkConfig {
+        /// The largest payload. Aeron's own limit, a term / 8, applies too.
+        initial_buffer_capacity: Bounded<1, INT_MAX> = Bounded(4096),
+        /// The longest wait in one offer.
+        offer_timeout_nanos: Bounded<0, { i64::MAX }> = Bounded(2_000_000_000),
+        /// A session of its own. If false, it shares the driver's session for this channel and stream.
+        exclusive_publication: bool = true,
+        /// The Archive records from the first message.
+        record: bool = false,
+        /// The longest drain on close.
+        close_timeout_millis: Millis = Bounded(5000),
+    }
+}
+
+impl Connection {
+    fn validate(&self, uses_archive: bool) -> Result<()> {
+        if self.name.len() > MAX_NAME_BYTES {
+            return Err(invalid(format_args!("name is {} bytes long; the limit is {MAX_NAME_BYTES}", self.name.len())));
+        }
+        if let Some(directory) = self.directory.as_ref().filter(|path| path.to_string_lossy().contains('\0')) {
+            return Err(invalid(format_args!("aeronDirectoryName {directory:?} holds a NUL character")));
+        }
+        if !self.destinations.is_empty() && self.channel.get("control-mode") != Some("manual") {
+            return Err(invalid("destinations needs a channel with control-mode=manual"));
+        }
+        self.embedded.as_ref().map_or(Ok(()), DriverConfig::validate)?;
+        if !uses_archive {
+            return Ok(());
+        }
+        if self.archive.takes_requests_on(&self.channel, self.stream_id) {
+            return Err(invalid(format_args!(
+                "the Archive takes its requests on {} stream {}, and data there would jam it. Choose another \
+                 streamId, or move the Archive's aeron.archive.local.control.stream.id (over UDP, \
+                 aeron.archive.control.stream.id) and set archive.controlRequestStreamId to match",
+                self.channel, self.stream_id
+            )));
+        }
+        self.archive.validate()
+    }
+}
+
+impl SourceConfig {
+    pub fn uses_archive(&self) -> bool {
+        self.mode != Mode::Live
+    }
+
+    fn validate(&self) -> Result<()> {
+        match (self.recording_id, self.start_position) {
+            (None, Some(position)) => Err(invalid(format_args!(
+                "startPosition {} means nothing without recordingId: give both halves of the checkpoint",
+                position.0
+            ))),
+            (Some(id), _) if !self.uses_archive() => Err(invalid(format_args!(
+                "recordingId {} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP",
+                id.0
+            ))),
+            _ if self.mode == Mode::CatchUp && self.channel.get("reliable") == Some("false") => {
+                Err(invalid("mode CATCH_UP misses no message, so its channel cannot have reliable=false"))
+            }
+            _ if self.uses_archive() && self.replay_channel.is_spy() => Err(invalid("replayChannel cannot be a spy")),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl SinkConfig {
+    pub fn uses_archive(&self) -> bool {
+        self.record
+    }
+
+    fn validate(&self) -> Result<()> {
+        if self.channel.is_spy() {
+            return Err(invalid(format_args!("channel {} is a spy, which only a source can use", self.channel)));
+        }
+        Ok(())
+    }
+}

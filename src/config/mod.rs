@@ -1,0 +1,45 @@
+//! The JSON configuration of sources and sinks.
+
+mod archive;
+mod channel;
+mod driver;
+mod handle;
+mod values;
+
+pub use archive::ArchiveConfig;
+pub use channel::Channel;
+pub use driver::{DriverConfig, IdleStrategy, Profile, ThreadingMode};
+pub use handle::{Connection, Mode, Recordings, SinkConfig, SourceConfig};
+pub use values::{Bounded, Secret};
+
+use crate::error::{Error, Result, Status};
+use serde::de::DeserializeOwned;
+
+/// The longest configuration accepted.
+pub const MAX_CONFIG_BYTES: usize = 64 * 1024;
+
+pub(crate) fn invalid(message: impl std::fmt::Display) -> Error {
+    Status::InvalidConfig.because(format!("invalid configuration: {message}"))
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    if json.len() > MAX_CONFIG_BYTES {
+        return Err(invalid("it is longer than the limit of 64 KiB"));
+    }
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    // serde would also take an array, as the keys' values in order.
+    if !json.trim_ascii_start().starts_with(b"{") {
+        return Err(invalid(r#"it must be one JSON object, such as {"channel": "aeron:ipc", "streamId": 1001}"#));
+    }
+    let malformed = |error: &serde_json::Error| invalid(format_args!("malformed JSON: {error}"));
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let config = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner() {
+        cause if !cause.is_data() => malformed(cause),
+        _ => invalid(error.to_string().replacen("unknown field", "unknown key", 1)),
+    })?;
+    reader.end().map_err(|error| malformed(&error))?;
+    Ok(config)
+}
+
+#[cfg(test)]
+mod tests;

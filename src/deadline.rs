@@ -1,0 +1,82 @@
+//! Bounded waiting.
+
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Deadline(Instant);
+
+impl Deadline {
+    pub fn after(timeout: Duration) -> Self {
+        // The largest int64 of nanoseconds is 292 years, which an Instant holds.
+        Self(Instant::now() + timeout.min(Duration::from_nanos(i64::MAX as u64)))
+    }
+
+    pub fn has_passed(self) -> bool {
+        Instant::now() >= self.0
+    }
+
+    pub fn remaining(self) -> Duration {
+        self.0.saturating_duration_since(Instant::now())
+    }
+}
+
+/// Spins, then yields, then sleeps for up to a millisecond at a time, until a deadline.
+pub struct Backoff {
+    deadline: Deadline,
+    rounds: u32,
+}
+
+impl Backoff {
+    const SPINS: u32 = 64;
+    const YIELDS: u32 = 128;
+
+    pub fn until(deadline: Deadline) -> Self {
+        Self { deadline, rounds: 0 }
+    }
+
+    /// For waits on a thread or process that may need this core.
+    pub fn sleeping_until(deadline: Deadline) -> Self {
+        Self { deadline, rounds: Self::SPINS + Self::YIELDS }
+    }
+
+    /// Goes back to spinning.
+    pub fn restart(&mut self) {
+        self.rounds = 0;
+    }
+
+    /// Pauses once. False, at once, if the deadline has passed.
+    pub fn pause(&mut self) -> bool {
+        let remaining = self.deadline.remaining();
+        if remaining.is_zero() {
+            return false;
+        }
+        self.rounds = self.rounds.saturating_add(1);
+        match self.rounds.checked_sub(Self::SPINS + Self::YIELDS) {
+            None if self.rounds < Self::SPINS => std::hint::spin_loop(),
+            None => std::thread::yield_now(),
+            Some(sleeps) => std::thread::sleep(remaining.min(Duration::from_micros(10 * u64::from(sleeps.min(100))))),
+        }
+        true
+    }
+}
+
+/// Tells when periodic work is due.
+pub struct Every {
+    period: Duration,
+    next: Deadline,
+}
+
+impl Every {
+    /// First due one period from now.
+    pub fn new(period: Duration) -> Self {
+        Self { period, next: Deadline::after(period) }
+    }
+
+    pub fn is_due(&mut self) -> bool {
+        let due = self.next.has_passed();
+        if due {
+            self.next = Deadline::after(self.period);
+        }
+        due
+    }
+}

@@ -1,0 +1,30 @@
+//! Aeron sources and sinks for any event engine.
+//!
+//! The product is the C ABI in `include/aeron_connector.h`. This crate's Rust API is internal: it serves the `aconn`
+//! tool and the tests, and may change in any release.
+
+#![deny(unsafe_code)]
+
+#[cfg(panic = "abort")]
+compile_error!("the library is a guest in its host's process: it needs panic = \"unwind\" to contain a panic");
+
+#[allow(unsafe_code)]
+pub mod aeron;
+pub mod config;
+pub mod deadline;
+pub mod error;
+pub mod event;
+#[allow(unsafe_code)]
+pub mod ffi;
+pub mod metrics;
+pub mod report;
+pub mod sink;
+pub mod source;
+pub mod supervisor;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(0xAE70), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,149 @@
+//! What handles count. The structs are part of the ABI: append only.
+
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The source reads the live stream, or has read all there is and waits for a publisher.
+pub const ACONN_STATE_LIVE: u64 = 1;
+/// The source reads from the Archive.
+pub const ACONN_STATE_REPLAYING: u64 = 2;
+/// An ARCHIVE source has read everything.
+pub const ACONN_STATE_ENDED: u64 = 3;
+/// The source has lost the media driver or the Archive, and is trying again.
+pub const ACONN_STATE_RECONNECTING: u64 = 4;
+/// The source is finished for good.
+pub const ACONN_STATE_FAILED: u64 = 5;
+
+/// A source's totals and gauges. Later versions append fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct SourceMetrics {
+    /// Messages read.
+    pub received_count: u64,
+    /// Their payload bytes.
+    pub received_bytes: u64,
+    /// Sessions now joined.
+    pub session_count: u64,
+    /// GAP events.
+    pub gap_count: u64,
+    /// Times that the connection was rebuilt.
+    pub reconnect_count: u64,
+    /// Messages that came from the Archive.
+    pub replayed_count: u64,
+    /// Stream bytes not yet read: behind the recordings, or in LIVE mode behind what the driver holds.
+    pub lag_bytes: u64,
+    /// ACONN_STATE_*.
+    pub state: u64,
+    /// Messages flagged INVALID_UTF8.
+    pub invalid_utf8_count: u64,
+    /// MESSAGE_SKIPPED events.
+    pub skipped_count: u64,
+    /// SESSION_LEFT events flagged UNCLEAN.
+    pub unclean_count: u64,
+    /// FELL_BEHIND events.
+    pub fell_behind_count: u64,
+    /// Earlier recordings of the stream that `recordings: LATEST` left unread.
+    pub passed_over_count: u64,
+}
+
+/// A sink's totals. Later versions append fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct SinkMetrics {
+    /// Messages accepted.
+    pub published_count: u64,
+    /// Messages that an offer gave up on, and those that any call refused as too large.
+    pub dropped_count: u64,
+    /// Attempts within aconn_sink_offer that found no subscriber.
+    pub not_connected_retry_count: u64,
+    /// Payload bytes accepted.
+    pub published_bytes: u64,
+    /// Calls that met back-pressure.
+    pub back_pressure_count: u64,
+    /// Stream bytes, frame headers included, that were accepted and may never have left.
+    pub unconfirmed_bytes: u64,
+    /// Times that the publication was rebuilt.
+    pub reconnect_count: u64,
+}
+
+/// One running figure, readable from any thread.
+#[derive(Debug, Default)]
+pub struct Meter(AtomicU64);
+
+impl Meter {
+    /// For a meter with one writer at a time: it costs no locked instruction.
+    #[inline(always)]
+    pub fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+
+    pub fn add_shared(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// The running form of a metrics struct.
+pub trait Meters: Default + Send + Sync + 'static {
+    /// "source" or "sink".
+    const KIND: &'static str;
+    /// The type of the Aeron counters that mirror these.
+    const COUNTER_TYPE: i32;
+    /// In the order of the struct's fields.
+    const NAMES: &'static [&'static str];
+
+    fn values(&self) -> impl Iterator<Item = u64>;
+    fn reconnects(&self) -> &Meter;
+}
+
+macro_rules! meters {
+    ($meters:ident for $plain:ident, $kind:literal, $counter_type:literal: $($field:ident)*) => {
+        // Aligned so that another handle's thread never writes the same cache line.
+        #[derive(Debug, Default)]
+        #[repr(C, align(128))]
+        pub struct $meters { $(pub $field: Meter,)* }
+
+        $(const _: () = assert!(offset_of!($meters, $field) == offset_of!($plain, $field));)*
+
+        impl $meters {
+            pub fn snapshot(&self) -> $plain {
+                $plain { $($field: self.$field.get(),)* }
+            }
+        }
+
+        impl Meters for $meters {
+            const KIND: &'static str = $kind;
+            const COUNTER_TYPE: i32 = $counter_type;
+            const NAMES: &'static [&'static str] = &[$(stringify!($field),)*];
+
+            fn values(&self) -> impl Iterator<Item = u64> {
+                [$(self.$field.get(),)*].into_iter()
+            }
+
+            fn reconnects(&self) -> &Meter {
+                &self.reconnect_count
+            }
+        }
+    };
+}
+
+meters! {
+    SourceMeters for SourceMetrics, "source", 4210:
+    received_count received_bytes session_count gap_count reconnect_count replayed_count lag_bytes state
+    invalid_utf8_count skipped_count unclean_count fell_behind_count passed_over_count
+}
+
+meters! {
+    SinkMeters for SinkMetrics, "sink", 4211:
+    published_count dropped_count not_connected_retry_count published_bytes back_pressure_count unconfirmed_bytes
+    reconnect_count
+}

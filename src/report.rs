@@ -1,0 +1,130 @@
+//! What a handle tells the world: metrics, its last error and rate-limited warnings. Any thread may use it.
+
+use crate::error::{Error, Status};
+use std::fmt::Display;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+/// Each topic has a rate limit of its own, so that a flood of one does not hide another.
+#[derive(Clone, Copy)]
+pub enum Topic {
+    Drop,
+    Loss,
+    Payload,
+    Connection,
+    Replay,
+    Setup,
+}
+
+const TOPIC_COUNT: usize = Topic::Setup as usize + 1;
+const QUIET_MILLIS: u64 = 5000;
+
+#[derive(Default)]
+struct Limiter {
+    quiet_until_millis: AtomicU64,
+    suppressed: AtomicU64,
+}
+
+pub struct Report<M> {
+    pub meters: M,
+    name: String,
+    born: Instant,
+    limiters: [Limiter; TOPIC_COUNT],
+    /// A status whose text is fixed, kept apart so that the hot path records it with no lock. 0 if `message` is newer.
+    last_retry: AtomicI32,
+    message: Mutex<String>,
+}
+
+impl<M: Default> Report<M> {
+    pub fn new(name: String) -> Self {
+        Self {
+            meters: M::default(),
+            name,
+            born: Instant::now(),
+            limiters: Default::default(),
+            last_retry: AtomicI32::new(0),
+            message: Mutex::default(),
+        }
+    }
+}
+
+impl<M> Report<M> {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Makes `error` the last error.
+    pub fn fail(&self, error: Error) -> Status {
+        *lock(&self.message) = error.message;
+        self.last_retry.store(0, Relaxed);
+        error.status
+    }
+
+    /// Makes a try-again status the last error, without allocating or locking.
+    #[inline]
+    pub fn retry(&self, status: Status) -> Status {
+        self.last_retry.store(status.code(), Relaxed);
+        status
+    }
+
+    pub fn last_error(&self) -> String {
+        let message = lock(&self.message);
+        match Status::from_code(self.last_retry.load(Relaxed)) {
+            Some(status @ (Status::Reconnecting | Status::NotRecording)) if !message.is_empty() => {
+                format!("{}: {message}", explain(status))
+            }
+            Some(status) => explain(status).to_owned(),
+            None => message.clone(),
+        }
+    }
+
+    pub fn warn(&self, topic: Topic, message: impl Display) {
+        let limiter = &self.limiters[topic as usize];
+        let now = self.born.elapsed().as_millis() as u64;
+        if now < limiter.quiet_until_millis.load(Relaxed) {
+            limiter.suppressed.fetch_add(1, Relaxed);
+            return;
+        }
+        limiter.quiet_until_millis.store(now + QUIET_MILLIS, Relaxed);
+        match limiter.suppressed.swap(0, Relaxed) {
+            0 => log::warn!("{}: {message}", self.name),
+            count => log::warn!("{}: {message} ({count} similar warnings were left out)", self.name),
+        }
+    }
+}
+
+/// The fixed text of a try-again status.
+pub fn explain(status: Status) -> &'static str {
+    match status {
+        Status::NotConnected => "no subscriber is connected: start one on the same channel and streamId",
+        Status::BackPressured => "back-pressured: a subscriber, the Archive or the network is behind",
+        Status::Reconnecting => "reconnecting",
+        Status::NotRecording => "the Archive is not recording this sink",
+        _ => "the timeout passed",
+    }
+}
+
+/// Locks a mutex whose contents stay valid when a holder panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Escapes control characters, so that users' text cannot forge a log line or drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            clean.extend(character.escape_default());
+        } else {
+            clean.push(character);
+        }
+    }
+    clean
+}
+
+/// The longest prefix of whole characters that fits in `limit` bytes.
+pub fn clip(text: &str, limit: usize) -> &str {
+    let end = (0..=limit.min(text.len())).rev().find(|&end| text.is_char_boundary(end));
+    &text[..end.unwrap_or(0)]
+}

@@ -1,0 +1,84 @@
+//! Has the Archive record one publication, and follows how far it has got.
+
+use crate::aeron::{Archive, Client};
+use crate::config::{Channel, Connection, invalid};
+use crate::deadline::Deadline;
+use crate::error::{Result, Status};
+
+pub(super) struct Recorder {
+    archive: Archive,
+    /// None if another sink of a shared publication made it.
+    subscription_id: Option<i64>,
+    pub recording_id: i64,
+}
+
+/// The channel to publish on, so that `archive` can record it.
+pub(super) fn recordable(channel: &Channel, archive: &Archive) -> Result<Channel> {
+    if archive.is_local() {
+        // The Archive spies on a UDP publication, which has no subscriber unless spies count as one.
+        return Ok(if channel.is_ipc() { channel.clone() } else { channel.with("ssc", true) });
+    }
+    let is_dynamic = channel.get("control").is_some() && channel.get("control-mode") != Some("manual");
+    if channel.is_multicast() || is_dynamic {
+        return Ok(channel.clone());
+    }
+    Err(invalid(format_args!(
+        "the Archive is on another media driver, so it cannot record {channel}. Use a multicast endpoint, or \
+         control=HOST:PORT|control-mode=dynamic, or run the Archive on this driver"
+    ))
+    .for_good())
+}
+
+/// The channel on which the Archive finds one session of `channel`.
+fn recorded_channel(channel: &Channel, session_id: i32, is_local: bool) -> Channel {
+    let channel = channel.keeping(|key, value| match key {
+        "endpoint" | "control" | "control-mode" | "alias" => true,
+        "tags" => is_local,
+        // One host's address means nothing on another, but a subnet does.
+        "interface" => is_local || value.contains('/'),
+        _ => false,
+    });
+    channel.with("session-id", session_id)
+}
+
+impl Recorder {
+    /// Returns once the recording has begun.
+    pub fn start(archive: Archive, client: &Client, connection: &Connection, session_id: i32) -> Result<Self> {
+        let channel = recorded_channel(&connection.channel, session_id, archive.is_local());
+        let subscription_id = archive.start_recording(&channel, connection.stream_id)?;
+        let mut recorder = Self { archive, subscription_id, recording_id: 0 };
+        let timeout = connection.archive.timeout_millis;
+        let mut complaint = None;
+        let found = client.wait_for(Deadline::after(timeout.millis()), || {
+            complaint = recorder.archive.poll()?.or(complaint.take());
+            let Some(id) = recorder.archive.find_session(connection.stream_id, session_id)? else { return Ok(None) };
+            Ok(recorder.archive.active_position(id)?.map(|_| id))
+        })?;
+        let Some(recording_id) = found else {
+            let cause = complaint.as_deref().unwrap_or("check that the channel reaches it, and its error log");
+            recorder.stop();
+            let message = format!("the Archive did not begin to record {channel} within {} ms: {cause}", timeout.0);
+            return Err(Status::ArchiveFailed.because(message));
+        };
+        recorder.recording_id = recording_id;
+        Ok(recorder)
+    }
+
+    /// How far the recording has got, and whether it goes on.
+    pub fn position(&self) -> Result<(i64, bool)> {
+        self.archive.poll()?;
+        if let Some(position) = self.archive.active_position(self.recording_id)? {
+            return Ok((position, true));
+        }
+        let recording = self.archive.describe(self.recording_id)?;
+        // It is briefly neither active nor stopped.
+        Ok(recording.map_or((0, false), |recording| (recording.stop_position.unwrap_or(0), recording.is_active())))
+    }
+
+    /// The Archive drops its subscription by itself when the session ends, but only some time after.
+    pub fn stop(&self) {
+        if let Some(id) = self.subscription_id {
+            _ = self.archive.stop_recording(id);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The host's array of events, as one poll fills it.
+
+use crate::event::*;
+use crate::metrics::SourceMeters;
+use crate::report::{Report, Topic};
+
+/// Holds several of the longest frames, and stays in cache.
+const ARENA_BYTES: usize = 256 * 1024;
+
+/// Payloads that are lent as copies.
+#[derive(Default)]
+pub(super) struct Copies {
+    /// Reused by every poll. It never grows, so that what is in it never moves.
+    arena: Vec<u8>,
+    /// While `is_keeping`, each payload is copied here and outlives its poll.
+    pub kept: Vec<Box<[u8]>>,
+    pub is_keeping: bool,
+}
+
+impl Copies {
+    pub fn new() -> Self {
+        Self { arena: Vec::with_capacity(ARENA_BYTES), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn release(&mut self) {
+        self.arena.clear();
+    }
+
+    /// None if there is no room until the next release.
+    #[inline(always)]
+    pub fn copy(&mut self, payload: &[u8]) -> Option<&[u8]> {
+        if self.is_keeping {
+            return Some(self.keep(payload));
+        }
+        let start = self.arena.len();
+        if payload.len() > self.arena.capacity() - start {
+            return None;
+        }
+        self.arena.extend_from_slice(payload);
+        Some(&self.arena[start..])
+    }
+
+    #[cold]
+    pub fn keep(&mut self, payload: &[u8]) -> &[u8] {
+        self.kept.push(payload.into());
+        &self.kept[self.kept.len() - 1]
+    }
+}
+
+/// What a poll has gathered so far.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub events: usize,
+    pub bytes: usize,
+    /// Events that are not plain messages: notices, and messages with a flag to count.
+    pub unusual: usize,
+}
+
+pub(super) struct Batch<'a> {
+    pub events: &'a mut [Event],
+    pub tally: Tally,
+    /// How many more frames may be read.
+    pub fragments: usize,
+    pub copies: &'a mut Copies,
+}
+
+impl Batch<'_> {
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.tally.events < self.events.len()
+    }
+
+    #[inline(always)]
+    pub fn wants_more(&self) -> bool {
+        self.has_room() && self.fragments > 0
+    }
+
+    /// There must be room.
+    pub fn push(&mut self, event: Event) {
+        self.events[self.tally.events] = event;
+        self.tally.events += 1;
+        self.tally.bytes += event.length as usize;
+        self.tally.unusual +=
+            usize::from(event.kind != ACONN_EVENT_MESSAGE || event.flags & ACONN_FLAG_INVALID_UTF8 != 0);
+    }
+
+    /// Adds the batch to the metrics.
+    #[inline(always)]
+    pub fn count(&self, report: &Report<SourceMeters>) {
+        let mut messages = self.tally.events;
+        if self.tally.unusual > 0 {
+            messages -= count_unusual(&self.events[..self.tally.events], report);
+        }
+        report.meters.received_count.add(messages as u64);
+        report.meters.received_bytes.add(self.tally.bytes as u64);
+    }
+}
+
+/// Returns how many are not messages.
+#[cold]
+fn count_unusual(events: &[Event], report: &Report<SourceMeters>) -> usize {
+    let meters = &report.meters;
+    for &Event { kind, flags, session_id, position, value, .. } in events {
+        match kind {
+            ACONN_EVENT_MESSAGE if flags & ACONN_FLAG_INVALID_UTF8 != 0 => {
+                meters.invalid_utf8_count.add(1);
+                let advice = "It is delivered unaltered; for binary payloads, set binaryMode";
+                report.warn(Topic::Payload, format_args!("a message of session {session_id} is not UTF-8. {advice}"));
+            }
+            ACONN_EVENT_SESSION_JOINED => meters.session_count.add(1),
+            ACONN_EVENT_SESSION_LEFT => {
+                meters.session_count.set(meters.session_count.get().saturating_sub(1));
+                if flags & ACONN_FLAG_UNCLEAN != 0 {
+                    meters.unclean_count.add(1);
+                    report.warn(
+                        Topic::Loss,
+                        format_args!("session {session_id} left at position {position} with no end of stream"),
+                    );
+                }
+            }
+            ACONN_EVENT_GAP => {
+                meters.gap_count.add(1);
+                let size = if value < 0 { "an unknown number of".to_owned() } else { value.to_string() };
+                report.warn(
+                    Topic::Loss,
+                    format_args!("missed {size} bytes of session {session_id} at position {position}"),
+                );
+            }
+            ACONN_EVENT_MESSAGE_SKIPPED => {
+                meters.skipped_count.add(1);
+                report.warn(
+                    Topic::Drop,
+                    format_args!("skipped a message of {value} bytes: it is longer than maxMessageBytes"),
+                );
+            }
+            ACONN_EVENT_FELL_BEHIND => meters.fell_behind_count.add(1),
+            _ => {}
+        }
+    }
+    events.iter().filter(|event| event.kind != ACONN_EVENT_MESSAGE).count()
+}

@@ -1,0 +1,68 @@
+//! Remembers where sessions broke off, so that one that returns is neither repeated nor passed over in silence.
+
+use std::collections::VecDeque;
+
+/// Beyond this many, the oldest is forgotten. It has had its UNCLEAN flag.
+const LIMIT: usize = 4096;
+
+/// A session id and an initial term id. The id alone can be reused by an unrelated stream.
+type Stream = (i32, i32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Return {
+    /// It is a new stream.
+    Never,
+    /// It can go on exactly where it broke off.
+    At(i64),
+    /// This many bytes are missed.
+    After(i64),
+}
+
+#[derive(Default)]
+pub(super) struct Departures(VecDeque<(Stream, i64, i64)>);
+
+impl Departures {
+    pub fn left(&mut self, stream: Stream, log_id: i64, position: i64) {
+        if self.0.len() == LIMIT {
+            self.0.pop_front();
+        }
+        self.0.push_back((stream, log_id, position));
+    }
+
+    pub fn returned(&mut self, stream: Stream, log_id: i64, join_position: i64) -> Return {
+        let index = self.0.iter().rposition(|&(known, ..)| known == stream);
+        match index.and_then(|index| self.0.remove(index)) {
+            Some((_, _, position)) if join_position > position => Return::After(join_position - position),
+            // An earlier position in another log is a publisher that started again with the same pinned ids.
+            Some((_, known_log, position)) if join_position == position || known_log == log_id => Return::At(position),
+            _ => Return::Never,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_leaving_at_640(stream: Stream, log_id: i64, join_position: i64) -> Return {
+        let mut departures = Departures::default();
+        departures.left((7, 1), 100, 640);
+        departures.returned(stream, log_id, join_position)
+    }
+
+    #[test]
+    fn a_return_is_judged_by_stream_log_and_position() {
+        assert_eq!(after_leaving_at_640((7, 1), 101, 960), Return::After(320));
+        assert_eq!(after_leaving_at_640((7, 1), 101, 640), Return::At(640));
+        assert_eq!(after_leaving_at_640((7, 1), 100, 320), Return::At(640));
+        assert_eq!(after_leaving_at_640((7, 1), 101, 0), Return::Never);
+        assert_eq!(after_leaving_at_640((7, 2), 101, 960), Return::Never);
+    }
+
+    #[test]
+    fn memory_is_bounded() {
+        let mut departures = Departures::default();
+        (0..2 * LIMIT as i32).for_each(|id| departures.left((id, 0), 0, 0));
+        assert_eq!(departures.0.len(), LIMIT);
+    }
+}

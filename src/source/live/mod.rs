@@ -1,0 +1,154 @@
+//! LIVE mode on the host's thread: every session of a subscription, read in turn.
+
+mod departures;
+mod subscriber;
+
+pub(super) use subscriber::Subscriber;
+
+use super::batch::Batch;
+use super::mailbox::Inbox;
+use super::session::{Rules, Session};
+use super::{Backlog, Feed};
+use crate::aeron::Image;
+use crate::error::Error;
+use crate::event::*;
+use departures::{Departures, Return};
+use std::sync::Arc;
+
+pub(super) enum Notice {
+    Joined(Arc<Image>),
+    /// The `Image::id` of a session that is gone.
+    Left(i64),
+    /// A session came and went before it could be mapped.
+    Missed {
+        session_id: i32,
+    },
+    Disconnected,
+    Reconnected,
+    Failed(Error),
+}
+
+pub(super) struct LiveFeed {
+    sessions: Vec<Session>,
+    /// The sessions that have read since the last release.
+    dirty: Vec<usize>,
+    /// The session that the next poll starts with.
+    turn: usize,
+    inbox: Inbox<Notice>,
+    /// The connection is lost, and the sessions are giving what they still hold.
+    is_draining: bool,
+    departures: Departures,
+    rules: Rules,
+    blank: Event,
+}
+
+impl LiveFeed {
+    pub fn new(inbox: Inbox<Notice>, rules: Rules, stream_id: i32) -> Self {
+        let (blank, departures) = (Event { stream_id, ..Event::default() }, Departures::default());
+        Self { sessions: Vec::new(), dirty: Vec::new(), turn: 0, inbox, is_draining: false, departures, rules, blank }
+    }
+
+    pub fn progress(&self) -> i64 {
+        self.sessions.iter().fold(0, |sum, session| sum.wrapping_add(session.reached()))
+    }
+
+    fn join(&mut self, image: Arc<Image>, backlog: &mut Backlog) {
+        let (session_id, join) = (image.session_id, image.join_position);
+        let returned = self.departures.returned((session_id, image.initial_term_id()), image.id, join);
+        let (start, is_fresh) = if let Return::At(position) = returned { (position, false) } else { (join, true) };
+        let session = Session::new(image, Event { session_id, ..self.blank }, self.rules, start, is_fresh);
+        backlog.push(session.notice(ACONN_EVENT_SESSION_JOINED, session.boundary, 0));
+        if let Return::After(missed) = returned {
+            backlog.push(session.notice(ACONN_EVENT_GAP, join, missed));
+        }
+        self.sessions.push(session);
+        self.dirty.reserve(self.sessions.len());
+    }
+
+    fn leave(&mut self, session: &Session, backlog: &mut Backlog) {
+        let (image, boundary) = (session.image(), session.boundary);
+        let end = image.end_of_stream();
+        let missed = end.map_or(0, |end| end - boundary);
+        if missed > 0 {
+            backlog.push(session.notice(ACONN_EVENT_GAP, boundary + missed, missed));
+        }
+        let is_clean = end.is_some() && missed <= 0 && !image.is_revoked();
+        if !is_clean {
+            self.departures.left((image.session_id, image.initial_term_id()), image.id, boundary + missed.max(0));
+        }
+        let flags = if is_clean { 0 } else { ACONN_FLAG_UNCLEAN };
+        backlog.push(Event { flags, ..session.notice(ACONN_EVENT_SESSION_LEFT, boundary, 0) });
+    }
+
+    fn disconnect(&mut self, backlog: &mut Backlog) {
+        let flags = if self.sessions.iter().any(|session| session.is_suspect) { ACONN_FLAG_BATCH_SUSPECT } else { 0 };
+        backlog.push(Event { kind: ACONN_EVENT_DISCONNECTED, flags, ..self.blank });
+        for session in std::mem::take(&mut self.sessions) {
+            self.leave(&session, backlog);
+        }
+    }
+}
+
+impl Feed for LiveFeed {
+    #[inline(always)]
+    fn release(&mut self) {
+        while let Some(index) = self.dirty.pop() {
+            self.sessions[index].release();
+        }
+    }
+
+    #[inline(always)]
+    fn has_notice(&self) -> bool {
+        self.inbox.has_notice() || self.is_draining
+    }
+
+    fn take_notices(&mut self, backlog: &mut Backlog) {
+        loop {
+            if self.is_draining {
+                if self.sessions.iter().any(Session::has_frame) {
+                    return;
+                }
+                self.is_draining = false;
+                self.disconnect(backlog);
+            }
+            match self.inbox.take() {
+                None => return,
+                Some(Notice::Joined(image)) => self.join(image, backlog),
+                Some(Notice::Left(id)) => {
+                    if let Some(index) = self.sessions.iter().position(|session| session.image().id == id) {
+                        let session = self.sessions.remove(index);
+                        self.leave(&session, backlog);
+                    }
+                }
+                Some(Notice::Missed { session_id }) => {
+                    backlog.push(Event { kind: ACONN_EVENT_GAP, value: -1, session_id, ..self.blank });
+                }
+                Some(Notice::Disconnected) => self.is_draining = true,
+                Some(Notice::Reconnected) => backlog.push(Event { kind: ACONN_EVENT_RECONNECTED, ..self.blank }),
+                Some(Notice::Failed(error)) => backlog.failure = Some(error),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read(&mut self, batch: &mut Batch) {
+        let count = self.sessions.len();
+        let mut index = self.turn;
+        for _ in 0..count {
+            index = if index < count { index } else { 0 };
+            let session = &mut self.sessions[index];
+            index += 1;
+            if !session.has_frame() {
+                continue;
+            }
+            if !session.is_dirty {
+                self.dirty.push(index - 1);
+            }
+            session.read(batch);
+            self.turn = index;
+            if !batch.wants_more() {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! LIVE mode on the supervisor's thread.
+
+use super::Notice;
+use crate::aeron::{Client, EmbeddedDriver, Image, ImageChange, Subscription};
+use crate::config::Connection;
+use crate::deadline::Deadline;
+use crate::error::{Error, Result};
+use crate::metrics::{ACONN_STATE_FAILED, ACONN_STATE_LIVE, ACONN_STATE_RECONNECTING, SourceMeters};
+use crate::report::Report;
+use crate::source::mailbox::Outbox;
+use crate::supervisor::Role;
+use std::sync::Arc;
+
+pub(in crate::source) struct Subscriber {
+    connection: Connection,
+    report: Arc<Report<SourceMeters>>,
+    outbox: Outbox<Notice>,
+    /// Held here too, so that unmapping falls to this thread and not the host's.
+    images: Vec<Arc<Image>>,
+}
+
+impl Subscriber {
+    pub fn new(connection: Connection, report: Arc<Report<SourceMeters>>, outbox: Outbox<Notice>) -> Self {
+        report.meters.state.set(ACONN_STATE_LIVE);
+        Self { connection, report, outbox, images: Vec::new() }
+    }
+}
+
+impl Role for Subscriber {
+    type Meters = SourceMeters;
+    type Link = Subscription;
+
+    fn connect(&mut self, client: &Client) -> Result<Subscription> {
+        let Connection { channel, stream_id, destinations, .. } = &self.connection;
+        Subscription::add(client, channel, *stream_id, destinations)
+    }
+
+    fn tend(&mut self, subscription: &mut Subscription) -> Result<bool> {
+        while let Some(change) = subscription.next_change() {
+            self.outbox.send(match change {
+                ImageChange::Left(id) => Notice::Left(id),
+                ImageChange::Arrived(arrival) => {
+                    let session_id = arrival.session_id;
+                    let image = subscription.open(arrival, i64::MAX)?;
+                    self.images.extend(image.clone());
+                    image.map_or(Notice::Missed { session_id }, Notice::Joined)
+                }
+            });
+        }
+        self.report.meters.lag_bytes.set(self.images.iter().map(|image| image.backlog() as u64).sum());
+        Ok(false)
+    }
+
+    fn interrupted(&mut self, error: &Error, is_final: bool) {
+        let state = &self.report.meters.state;
+        let was_live = state.get() == ACONN_STATE_LIVE;
+        state.set(if is_final { ACONN_STATE_FAILED } else { ACONN_STATE_RECONNECTING });
+        if was_live {
+            self.outbox.send(Notice::Disconnected);
+        }
+        if is_final {
+            self.outbox.send(Notice::Failed(error.clone()));
+        }
+    }
+
+    fn restored(&mut self) {
+        self.report.meters.state.set(ACONN_STATE_LIVE);
+        self.outbox.send(Notice::Reconnected);
+    }
+
+    fn sweep(&mut self) {
+        self.images.retain(|image| Arc::strong_count(image) > 1);
+    }
+
+    fn close(&mut self, _: Subscription, _: Option<&EmbeddedDriver>, _: Deadline) {}
+}

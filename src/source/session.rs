@@ -1,0 +1,248 @@
+//! Turns one image's frames into events.
+
+use super::assembler::{Assembler, Outcome};
+use super::batch::Batch;
+use crate::aeron::{Frame, Image, Reader};
+use crate::event::*;
+use std::sync::Arc;
+
+/// How many frames one poll passes over on its way to the first that is new.
+const SKIP_LIMIT: usize = 4096;
+
+/// The settings that all of a source's sessions share.
+#[derive(Clone, Copy)]
+pub(super) struct Rules {
+    pub max_message: usize,
+    pub is_text: bool,
+    pub copies: bool,
+}
+
+pub(super) struct Session {
+    reader: Reader,
+    /// What its events have in common.
+    pub template: Event,
+    rules: Rules,
+    assembler: Assembler,
+    /// All before this position has been delivered or reported. Ahead of the reader while it skips to there.
+    pub boundary: i64,
+    /// The reserved value of the first fragment of the message being assembled.
+    first_value: i64,
+    gap_fills: Option<i64>,
+    /// Something has been read since the last release.
+    pub is_dirty: bool,
+    has_lent_in_place: bool,
+    /// Nothing more can be read: the driver has dropped this subscriber, or the log is corrupt.
+    pub is_stuck: bool,
+    /// The driver dropped this subscriber while the host held payloads in its log.
+    pub is_suspect: bool,
+}
+
+#[inline(always)]
+fn text_flag(is_text: bool, payload: &[u8]) -> u32 {
+    let is_valid = !is_text || payload.is_ascii() || simdutf8::basic::from_utf8(payload).is_ok();
+    if is_valid { 0 } else { ACONN_FLAG_INVALID_UTF8 }
+}
+
+#[inline(always)]
+fn message(template: &Event, payload: &[u8], position: i64, value: i64, flag: u32) -> Event {
+    Event {
+        data: payload.as_ptr(),
+        length: payload.len() as u32,
+        kind: ACONN_EVENT_MESSAGE,
+        position,
+        value,
+        flags: template.flags | flag,
+        reserved: [0; 3],
+        ..*template
+    }
+}
+
+impl Session {
+    /// Reads from `start`, which is not before the join position.
+    pub fn new(image: Arc<Image>, template: Event, rules: Rules, start: i64, may_start_mid_message: bool) -> Self {
+        Self {
+            template,
+            rules: Rules { copies: rules.copies || !image.is_tethered, ..rules },
+            assembler: Assembler::new(rules.max_message, may_start_mid_message),
+            boundary: start,
+            first_value: 0,
+            gap_fills: image.gap_fills(),
+            is_dirty: false,
+            has_lent_in_place: false,
+            is_stuck: false,
+            is_suspect: false,
+            reader: Reader::new(image),
+        }
+    }
+
+    pub fn image(&self) -> &Arc<Image> {
+        self.reader.image()
+    }
+
+    /// Just past the last frame taken, which may be in the middle of a message.
+    pub fn reached(&self) -> i64 {
+        if self.is_stuck { self.boundary } else { self.reader.position().max(self.boundary) }
+    }
+
+    pub fn notice(&self, kind: u32, position: i64, value: i64) -> Event {
+        Event { kind, position, value, flags: 0, ..self.template }
+    }
+
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.reader.has_frame() && !self.is_stuck
+    }
+
+    /// Takes back what was lent, and lets the publisher move on.
+    #[inline(always)]
+    pub fn release(&mut self) {
+        self.is_suspect |= !self.reader.commit() && self.has_lent_in_place;
+        (self.is_dirty, self.has_lent_in_place) = (false, false);
+        self.assembler.release();
+    }
+
+    /// Call it only if `has_frame`, with a batch that wants more.
+    #[inline(always)]
+    pub fn read(&mut self, batch: &mut Batch) {
+        let before = (batch.tally, self.boundary);
+        self.is_dirty = true;
+        if !self.read_simple(batch) {
+            self.read_the_rest(batch);
+        }
+        if self.reader.is_held() {
+            self.has_lent_in_place |= !self.rules.copies && batch.tally.events > before.0.events;
+        } else {
+            // What was just read may have been zeroed or overwritten as it was read.
+            (batch.tally, self.boundary) = before;
+            self.is_stuck = true;
+        }
+    }
+
+    /// Reads one-frame messages. False if it stopped at something else.
+    #[inline(always)]
+    fn read_simple(&mut self, batch: &mut Batch) -> bool {
+        if !self.assembler.is_idle() || self.reader.position() != self.boundary {
+            return false;
+        }
+        match (self.rules.copies || batch.copies.is_keeping, self.rules.is_text) {
+            (false, false) => self.read_whole::<false, false>(batch),
+            (false, true) => self.read_whole::<false, true>(batch),
+            (true, false) => self.read_whole::<true, false>(batch),
+            (true, true) => self.read_whole::<true, true>(batch),
+        }
+    }
+
+    #[inline(always)]
+    fn read_whole<const COPY: bool, const TEXT: bool>(&mut self, batch: &mut Batch) -> bool {
+        let (template, max_message, copies) = (self.template, self.rules.max_message, &mut *batch.copies);
+        let room = &mut batch.events[batch.tally.events..];
+        let limit = room.len().min(batch.fragments);
+        let (mut count, mut bytes, mut flagged, mut is_simple) = (0, 0, 0, true);
+        let is_well_formed = self.reader.read(limit, |frame| {
+            is_simple = frame.is_whole() && frame.payload.len() <= max_message;
+            let value = frame.reserved_value();
+            let payload = match is_simple {
+                true if COPY => copies.copy(frame.payload).filter(|_| frame.is_intact()),
+                true => Some(frame.payload),
+                false => None,
+            };
+            let (Some(payload), Some(event)) = (payload, room.get_mut(count)) else { return false };
+            let flag = text_flag(TEXT, payload);
+            *event = message(&template, payload, frame.end, value, flag);
+            count += 1;
+            bytes += payload.len();
+            flagged += usize::from(flag != 0);
+            true
+        });
+        self.boundary = self.reader.position();
+        batch.fragments -= count;
+        batch.tally.events += count;
+        batch.tally.bytes += bytes;
+        batch.tally.unusual += flagged;
+        is_simple && is_well_formed
+    }
+
+    #[inline(never)]
+    fn read_the_rest(&mut self, batch: &mut Batch) {
+        let boundary = self.boundary;
+        if self.reader.position() < boundary {
+            self.reader.read(SKIP_LIMIT, |frame| frame.start() < boundary);
+            if self.reader.position() < boundary {
+                return;
+            }
+            self.boundary = self.reader.position();
+        }
+        while batch.wants_more() && self.read_irregular(batch) && batch.wants_more() && !self.read_simple(batch) {}
+    }
+
+    /// Deals with the next frame, whatever it is. False if reading should stop for this poll.
+    fn read_irregular(&mut self, batch: &mut Batch) -> bool {
+        let Self { reader, assembler, boundary, first_value, template, rules, gap_fills, .. } = self;
+        let gap =
+            |from: i64, to: i64| Event { kind: ACONN_EVENT_GAP, position: to, value: to - from, flags: 0, ..*template };
+        let (fills_now, term_length) = (reader.image().gap_fills(), reader.image().term_length());
+        let mut goes_on = false;
+        let is_well_formed = reader.read(1, |frame: Frame| {
+            goes_on = true;
+            if frame.is_padding() {
+                // A term's end is padded in any case, so there it is a loss only if the driver has filled some gap.
+                let has_filled = std::mem::replace(gap_fills, fills_now) != fills_now;
+                let is_loss = fills_now.is_some() && (has_filled || frame.end % term_length != 0);
+                if is_loss || assembler.has_partial() {
+                    assembler.abandon();
+                    batch.push(gap(*boundary, frame.end));
+                }
+                *boundary = frame.end;
+                return true;
+            }
+            if frame.is_whole() && !assembler.has_partial() {
+                assembler.resume();
+                if frame.payload.len() <= rules.max_message {
+                    return false;
+                }
+            }
+            let value = if frame.begins() { frame.reserved_value() } else { *first_value };
+            let event = match assembler.push(frame.begins(), frame.ends(), frame.payload) {
+                _ if !frame.is_intact() => {
+                    assembler.abandon();
+                    batch.push(gap(std::mem::replace(boundary, frame.start()), frame.start()));
+                    goes_on = false;
+                    return false;
+                }
+                Outcome::Full => {
+                    goes_on = false;
+                    return false;
+                }
+                Outcome::Broken => {
+                    let missed = gap(std::mem::replace(boundary, frame.start()), frame.start());
+                    batch.push(Event { value: if missed.value > 0 { missed.value } else { -1 }, ..missed });
+                    return false;
+                }
+                Outcome::Absorbed => None,
+                Outcome::Message(payload) => {
+                    let payload = if batch.copies.is_keeping { batch.copies.keep(payload) } else { payload };
+                    Some(message(template, payload, frame.end, value, text_flag(rules.is_text, payload)))
+                }
+                Outcome::TooLong(length) => Some(Event {
+                    kind: ACONN_EVENT_MESSAGE_SKIPPED,
+                    position: frame.end,
+                    value: length as i64,
+                    ..*template
+                }),
+            };
+            event.into_iter().for_each(|event| batch.push(event));
+            *first_value = value;
+            *boundary = if assembler.has_partial() { *boundary } else { frame.end };
+            batch.fragments -= 1;
+            true
+        });
+        if !is_well_formed {
+            self.is_stuck = true;
+            // An untethered reader that has been lapped learns the size of the gap when it rejoins.
+            if self.image().is_tethered {
+                batch.push(self.notice(ACONN_EVENT_GAP, self.boundary, -1));
+            }
+        }
+        goes_on
+    }
+}

@@ -1,0 +1,75 @@
+//! What the integration tests share. Each test has its own driver, directories and ports.
+
+#![allow(dead_code, unused_imports)]
+
+mod handles;
+mod servers;
+
+pub use handles::*;
+pub use servers::*;
+
+pub use aeron_connector::error::Status;
+pub use aeron_connector::event::*;
+pub use aeron_connector::metrics::*;
+pub use serde_json::{Value, json};
+pub use std::time::Duration;
+
+use std::net::UdpSocket;
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Mutex, Once};
+use std::time::Instant;
+
+/// How long any one condition may take, on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = ready() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_ready: impl FnMut() -> bool) {
+    wait_for(what, || is_ready().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "{text:?} does not mention all of {parts:?}");
+}
+
+/// A free loopback address, with a port below those that the kernel hands out.
+pub fn endpoint() -> String {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let candidate = |_| {
+        format!(
+            "127.0.0.1:{}",
+            10_000 + std::process::id() % 100 * 200 + u32::from(NEXT.fetch_add(1, Ordering::Relaxed))
+        )
+    };
+    (0..200).map(candidate).find(|address| UdpSocket::bind(address).is_ok()).expect("a free port")
+}
+
+pub fn udp() -> String {
+    format!("aeron:udp?endpoint={}", endpoint())
+}
+
+/// The library's log lines so far that mention `part`. The first call starts collecting them.
+pub fn logged(part: &str) -> Vec<String> {
+    static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    static COLLECTING: Once = Once::new();
+    COLLECTING.call_once(|| {
+        let collect = |_, text: &str| {
+            eprintln!("log: {text}");
+            LINES.lock().unwrap().push(text.to_owned());
+        };
+        aeron_connector::ffi::logging::set_destination(Some(Box::new(collect)), 3);
+    });
+    LINES.lock().unwrap().iter().filter(|line| line.contains(part)).cloned().collect()
+}

@@ -1,0 +1,171 @@
+//! Real media drivers and Archives, each in a process of its own that ends with the test.
+
+use super::*;
+use aeron_connector::aeron::{Archive, Client, Cnc, Interrupt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use tempfile::TempDir;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+pub struct Process(pub Child);
+
+impl Process {
+    /// It is killed when this is dropped, or when the thread that started it ends.
+    pub fn spawn(command: &mut Command) -> Self {
+        let die_with_parent = || {
+            // SAFETY: prctl is async-signal-safe.
+            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+            Ok(())
+        };
+        // SAFETY: the hook makes one async-signal-safe call.
+        Self(
+            unsafe { command.pre_exec(die_with_parent) }.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")),
+        )
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: the id is that of our own child, which has not been reaped.
+        assert_eq!(unsafe { libc::kill(self.0.id() as i32, signal) }, 0);
+    }
+
+    pub fn wait(&mut self) -> std::process::ExitStatus {
+        wait_for("a process to end", || self.0.try_wait().unwrap())
+    }
+
+    /// Asks it to shut down, and waits.
+    pub fn terminate(mut self) {
+        self.signal(libc::SIGTERM);
+        self.wait();
+    }
+
+    fn await_ready(mut self, what: &str, mut is_ready: impl FnMut(u32) -> bool) -> Self {
+        wait_until(what, || {
+            assert_eq!(self.0.try_wait().unwrap(), None, "{what} ended as it started");
+            is_ready(self.0.id())
+        });
+        self
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+/// Runs a class of Aeron's jar, or a Java source file.
+pub fn java() -> Command {
+    let jar = root().join(".tools/jars/aeron-all-1.49.3.jar");
+    assert!(jar.exists(), "Aeron's jar is missing: scripts/test.sh fetches it");
+    let mut command = Command::new("java");
+    command.args([
+        "--add-opens",
+        "java.base/jdk.internal.misc=ALL-UNNAMED",
+        "-XX:+UseSerialGC",
+        "-XX:TieredStopAtLevel=1",
+    ]);
+    command.arg("-cp").arg(jar);
+    command
+}
+
+/// The directories of one media driver and its Archive.
+pub struct Site {
+    shared_memory: TempDir,
+    disk: TempDir,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let named = || {
+            let mut builder = tempfile::Builder::new();
+            builder.prefix("aconn-test-");
+            builder
+        };
+        Self { shared_memory: named().tempdir_in("/dev/shm").unwrap(), disk: named().tempdir().unwrap() }
+    }
+
+    pub fn directory(&self) -> PathBuf {
+        self.shared_memory.path().join("driver")
+    }
+
+    /// For a test's own files.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.disk.path().join(name)
+    }
+
+    /// For a handle on a driver in another process.
+    pub fn external(&self) -> Value {
+        json!({"aeronDirectoryName": self.directory(), "streamId": 1001})
+    }
+
+    pub fn embedded(&self) -> Value {
+        with(&self.external(), json!({"launchEmbeddedDriver": true}))
+    }
+
+    fn has_driver(&self, pid: u32) -> bool {
+        Cnc::open(&self.directory()).is_ok_and(|cnc| cnc.pid() == i64::from(pid) && cnc.heartbeat().is_some())
+    }
+
+    /// Aeron's C driver. `settings` is a `driver` object.
+    pub fn c_driver(&self, settings: Value) -> Process {
+        let file = self.file("driver.json");
+        std::fs::write(
+            &file,
+            with(&self.embedded(), json!({"driver": settings, "driverTimeoutMillis": 3000})).to_string(),
+        )
+        .unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        Process::spawn(command.args(["driver", "--config"]).arg(file))
+            .await_ready("the C driver", |pid| self.has_driver(pid))
+    }
+
+    pub fn java_driver(&self, properties: &[&str]) -> Process {
+        let mut command = java();
+        command.arg(format!("-Daeron.dir={}", self.directory().display()));
+        command.args([
+            "-Daeron.threading.mode=SHARED",
+            "-Daeron.dir.delete.on.start=true",
+            "-Daeron.timer.interval=50ms",
+        ]);
+        command.args(["-Daeron.ipc.term.buffer.length=4m", "-Daeron.term.buffer.length=2m"]).args(properties);
+        Process::spawn(command.arg("io.aeron.driver.MediaDriver"))
+            .await_ready("the Java driver", |pid| self.has_driver(pid))
+    }
+
+    /// The Java Archive, with `arguments` for `scripts/archive.sh`: on a Java driver of its own unless `--attach`.
+    /// It can be started again straight after a kill.
+    pub fn archive(&self, arguments: &[&str]) -> Process {
+        let archive_counters = || {
+            let cnc = Cnc::open(&self.directory()).ok()?;
+            let newest = cnc
+                .counters_of(aeron_connector::aeron::counter_type::ARCHIVE_SESSIONS)
+                .map(|counter| counter.registration_id())
+                .max();
+            Some((cnc.pid(), newest?))
+        };
+        let before = archive_counters();
+        // Otherwise it takes a killed Archive for a live one, for ten seconds.
+        _ = std::fs::remove_file(self.file("archive/archive-mark.dat"));
+        let mut command = Command::new(root().join("scripts/archive.sh"));
+        command.arg("--aeron-dir").arg(self.directory()).arg("--archive-dir").arg(self.file("archive"));
+        command.args([
+            "-Daeron.dir.delete.on.start=true",
+            "-Daeron.timer.interval=50ms",
+            "-Daeron.archive.segment.file.length=4m",
+        ]);
+        command.args(arguments).env("ARCHIVE_CLASSPATH", self.disk.path()).stdout(Stdio::null());
+        Process::spawn(&mut command)
+            .await_ready("the Archive", |_| archive_counters().is_some_and(|now| Some(now) != before))
+    }
+
+    /// A session with this site's Archive, as an operator's program would have.
+    pub fn operator(&self) -> Archive {
+        let client = Client::connect(&self.directory(), PATIENCE, "operator", &Interrupt::default()).unwrap();
+        Archive::connect(&client, &Default::default()).unwrap()
+    }
+}
