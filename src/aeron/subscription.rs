@@ -72,7 +72,7 @@ unsafe extern "C" fn on_unavailable(
 }
 
 pub struct Subscription {
-    raw: *mut sys::aeron_subscription_t,
+    pub(super) raw: *mut sys::aeron_subscription_t,
     channel: Channel,
     inbox: Rc<Inbox>,
     client: Client,

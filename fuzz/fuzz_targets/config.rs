@@ -1,0 +1,17 @@
+//! Any text is a configuration or a clear refusal, and an accepted channel survives being written out.
+
+#![no_main]
+
+use aeron_connector::config::{SinkConfig, SourceConfig};
+use aeron_connector::error::Status;
+
+libfuzzer_sys::fuzz_target!(|json: &[u8]| {
+    let source = SourceConfig::from_json(json).map(|config| config.connection());
+    let sink = SinkConfig::from_json(json).map(|config| config.connection());
+    for outcome in [source, sink] {
+        match outcome {
+            Ok(connection) => assert_eq!(connection.channel.to_string().parse(), Ok(connection.channel)),
+            Err(error) => assert!(error.status == Status::InvalidConfig && !error.message.is_empty()),
+        }
+    }
+});
