@@ -63,6 +63,10 @@ impl Cnc {
         Ok(Self { mapping, directory: directory.to_owned(), command_ring, descriptions, values, capacity })
     }
 
+    pub fn is_missing(directory: &Path) -> bool {
+        matches!(directory.join(FILE_NAME).try_exists(), Ok(false))
+    }
+
     /// Holds `capacity` allocated counters, all zero.
     #[cfg(any(test, fuzzing))]
     pub(super) fn anonymous(capacity: usize) -> Self {
@@ -79,6 +83,11 @@ impl Cnc {
     /// The driver's process id, in the driver's own namespace.
     pub fn pid(&self) -> i64 {
         self.mapping.at::<AtomicI64>(offset_of!(Header, pid)).load(Relaxed)
+    }
+
+    /// Differs from one run of a driver to the next.
+    pub fn identity(&self) -> (i64, i64) {
+        (self.pid(), self.mapping.at::<AtomicI64>(offset_of!(Header, start_timestamp)).load(Relaxed))
     }
 
     fn ring_field(&self, offset: usize) -> i64 {

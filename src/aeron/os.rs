@@ -52,3 +52,10 @@ pub fn free_bytes(path: &Path) -> Option<u64> {
     let facts = unsafe { (libc::statvfs(path.as_ptr(), facts.as_mut_ptr()) == 0).then(|| facts.assume_init()) }?;
     Some(facts.f_bavail * facts.f_frsize)
 }
+
+/// Whether the reader of a pipe has gone, so that a write would fail.
+pub fn has_lost_reader(output: &impl std::os::fd::AsRawFd) -> bool {
+    let mut request = libc::pollfd { fd: output.as_raw_fd(), events: 0, revents: 0 };
+    // SAFETY: the pointer is to one pollfd, and the call does not wait.
+    unsafe { libc::poll(&raw mut request, 1, 0) > 0 && request.revents & (libc::POLLERR | libc::POLLHUP) != 0 }
+}

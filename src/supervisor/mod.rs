@@ -6,7 +6,7 @@ mod mirror;
 
 pub use mirror::MirrorKey;
 
-use crate::aeron::{Client, EmbeddedDriver, Interrupt, default_directory, os};
+use crate::aeron::{Client, Cnc, EmbeddedDriver, Interrupt, default_directory, os};
 use crate::config::Connection;
 use crate::deadline::Deadline;
 use crate::error::{Error, Result, Status};
@@ -14,6 +14,7 @@ use crate::metrics::Meters;
 use crate::report::{Report, Topic};
 use mirror::Mirror;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -112,16 +113,9 @@ impl<R: Role> Worker<R> {
 
     /// Returns when the handle closes, or fails for good.
     fn serve(&mut self) -> Result<()> {
-        let Connection { directory, embedded, driver_timeout, name, .. } = self.connection.clone();
-        let acquire = |config| EmbeddedDriver::acquire(directory.as_deref(), &config, driver_timeout);
-        self.embedded = embedded.map(acquire).transpose()?;
-        let embedded_directory = self.embedded.as_ref().map(|driver| driver.directory().to_owned());
-        let directory = embedded_directory.or(directory).unwrap_or_else(default_directory);
         let mut pause = Duration::ZERO;
         loop {
-            let connected = Client::connect(&directory, driver_timeout, &name, &self.interrupt)
-                .and_then(|client| Ok((self.role.connect(&client)?, client)));
-            match connected {
+            match self.connect() {
                 Err(error) => self.survive(error)?,
                 Ok((mut link, client)) => {
                     let proven_at = Deadline::after(MAX_RETRY_PAUSE);
@@ -131,14 +125,43 @@ impl<R: Role> Worker<R> {
                             self.role.close(link, self.embedded.as_ref(), deadline);
                             return Ok(());
                         }
-                        Err(error) => self.survive(error)?,
+                        Err(error) => {
+                            // Only a fault that may come straight back needs a pause. A lost driver is waited for.
+                            if proven_at.has_passed() || error.status == Status::DriverLost {
+                                pause = Duration::ZERO;
+                            }
+                            self.survive(error)?;
+                        }
                     }
-                    pause = if proven_at.has_passed() { Duration::ZERO } else { pause };
                 }
             }
             self.rest(Deadline::after(pause));
             pause = (pause * 2).clamp(IDLE_NAP, MAX_RETRY_PAUSE);
         }
+    }
+
+    fn connect(&mut self) -> Result<(R::Link, Client)> {
+        let directory = self.driver_directory()?;
+        let Connection { driver_timeout, name, .. } = &self.connection;
+        let client = Client::connect(&directory, *driver_timeout, name, &self.interrupt)?;
+        Ok((self.role.connect(&client)?, client))
+    }
+
+    /// Starts or joins the embedded driver, if there is to be one.
+    fn driver_directory(&mut self) -> Result<PathBuf> {
+        let Connection { directory, embedded, driver_timeout, .. } = &self.connection;
+        let Some(config) = embedded else { return Ok(directory.clone().unwrap_or_else(default_directory)) };
+        if self.embedded.is_none() {
+            self.embedded = Some(EmbeddedDriver::acquire(directory.as_deref(), config, *driver_timeout)?);
+        }
+        self.release_deleted_driver();
+        let deleted = || Status::DriverLost.because("the embedded driver's files were deleted");
+        self.embedded.as_ref().map(|driver| driver.directory().to_owned()).ok_or_else(deleted)
+    }
+
+    /// Nothing can connect to a driver with no files. Once every handle has let go of it, the next starts a new one.
+    fn release_deleted_driver(&mut self) {
+        self.embedded.take_if(|driver| Cnc::is_missing(driver.directory()));
     }
 
     fn announce(&mut self, client: &Client) {
@@ -193,6 +216,7 @@ impl<R: Role> Worker<R> {
     fn rest(&mut self, until: Deadline) {
         while self.interrupt.deadline().is_none() && !until.has_passed() {
             self.role.sweep();
+            self.release_deleted_driver();
             thread::park_timeout(until.remaining().min(4 * IDLE_NAP));
         }
     }

@@ -19,14 +19,19 @@ pub(super) enum Return {
 }
 
 #[derive(Default)]
-pub(super) struct Departures(VecDeque<(Stream, i64, i64)>);
+pub(super) struct Departures(VecDeque<(Stream, Option<i64>, i64)>);
 
 impl Departures {
     pub fn left(&mut self, stream: Stream, log_id: i64, position: i64) {
         if self.0.len() == LIMIT {
             self.0.pop_front();
         }
-        self.0.push_back((stream, log_id, position));
+        self.0.push_back((stream, Some(log_id), position));
+    }
+
+    /// A new driver numbers its logs afresh, so an id that matches no longer means the same log.
+    pub fn forget_logs(&mut self) {
+        self.0.iter_mut().for_each(|(_, log_id, _)| *log_id = None);
     }
 
     pub fn returned(&mut self, stream: Stream, log_id: i64, join_position: i64) -> Return {
@@ -34,7 +39,7 @@ impl Departures {
         match index.and_then(|index| self.0.remove(index)) {
             Some((_, _, position)) if join_position > position => Return::After(join_position - position),
             // An earlier position in another log is a publisher that started again with the same pinned ids.
-            Some((_, known_log, position)) if join_position == position || known_log == log_id => Return::At(position),
+            Some((_, log, position)) if join_position == position || log == Some(log_id) => Return::At(position),
             _ => Return::Never,
         }
     }

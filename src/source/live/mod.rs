@@ -24,7 +24,9 @@ pub(super) enum Notice {
         session_id: i32,
     },
     Disconnected,
-    Reconnected,
+    Reconnected {
+        is_new_driver: bool,
+    },
     Failed(Error),
 }
 
@@ -124,7 +126,12 @@ impl Feed for LiveFeed {
                     backlog.push(Event { kind: ACONN_EVENT_GAP, value: -1, session_id, ..self.blank });
                 }
                 Some(Notice::Disconnected) => self.is_draining = true,
-                Some(Notice::Reconnected) => backlog.push(Event { kind: ACONN_EVENT_RECONNECTED, ..self.blank }),
+                Some(Notice::Reconnected { is_new_driver }) => {
+                    if is_new_driver {
+                        self.departures.forget_logs();
+                    }
+                    backlog.push(Event { kind: ACONN_EVENT_RECONNECTED, ..self.blank });
+                }
                 Some(Notice::Failed(error)) => backlog.failure = Some(error),
             }
         }

@@ -17,12 +17,15 @@ pub(in crate::source) struct Subscriber {
     outbox: Outbox<Notice>,
     /// Held here too, so that unmapping falls to this thread and not the host's.
     images: Vec<Arc<Image>>,
+    /// The `Cnc::identity` of the last connection, and whether the one before it had another.
+    driver: (i64, i64),
+    is_new_driver: bool,
 }
 
 impl Subscriber {
     pub fn new(connection: Connection, report: Arc<Report<SourceMeters>>, outbox: Outbox<Notice>) -> Self {
         report.meters.state.set(ACONN_STATE_LIVE);
-        Self { connection, report, outbox, images: Vec::new() }
+        Self { connection, report, outbox, images: Vec::new(), driver: (0, 0), is_new_driver: false }
     }
 }
 
@@ -32,7 +35,10 @@ impl Role for Subscriber {
 
     fn connect(&mut self, client: &Client) -> Result<Subscription> {
         let Connection { channel, stream_id, destinations, .. } = &self.connection;
-        Subscription::add(client, channel, *stream_id, destinations)
+        let subscription = Subscription::add(client, channel, *stream_id, destinations)?;
+        let driver = client.cnc().identity();
+        self.is_new_driver = std::mem::replace(&mut self.driver, driver) != driver;
+        Ok(subscription)
     }
 
     fn tend(&mut self, subscription: &mut Subscription) -> Result<bool> {
@@ -65,7 +71,7 @@ impl Role for Subscriber {
 
     fn restored(&mut self) {
         self.report.meters.state.set(ACONN_STATE_LIVE);
-        self.outbox.send(Notice::Reconnected);
+        self.outbox.send(Notice::Reconnected { is_new_driver: self.is_new_driver });
     }
 
     fn sweep(&mut self) {
