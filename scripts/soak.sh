@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Runs the fault harness for longer than the test suite does.
+set -euo pipefail
+# shellcheck source=scripts/lib/tools.sh
+source "$(dirname "$0")/lib/tools.sh"
+
+usage() {
+    cat <<'USAGE'
+usage: scripts/soak.sh [SEEDS [FIRST_SEED [ROUNDS]]]
+
+Runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at the first that fails. Odd seeds use IPC, even ones UDP.
+Each runs ROUNDS rounds (3). A round kills and pauses the driver, the Archive, the publisher and both consumers once.
+A seed fixes the order of the faults and the length of the pauses, but not the scheduler's timing.
+USAGE
+}
+
+case ${1:-} in -h | --help) usage; exit ;; esac
+(($# <= 3)) || { usage >&2; die "too many arguments"; }
+for number in "$@"; do
+    [[ $number =~ ^[1-9][0-9]{0,8}$ ]] || { usage >&2; die "not a number from 1 to 999999999: $number"; }
+done
+seeds=${1:-10} first=${2:-1} rounds=${3:-3}
+
+need_build_tools
+need_aeron_jar
+cd "$ROOT"
+for ((seed = first; seed < first + seeds; seed++)); do
+    say "seed $seed"
+    ACONN_SOAK_SEED=$seed ACONN_SOAK_ROUNDS=$rounds cargo test --release --quiet --test faults harness:: -- --nocapture ||
+        die "seed $seed failed; repeat it with scripts/soak.sh 1 $seed $rounds"
+done
+say "$seeds seeds passed"

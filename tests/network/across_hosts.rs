@@ -1,0 +1,163 @@
+//! Streams between hosts, under packet loss and across a partition that heals.
+
+use crate::in_namespaces;
+use crate::lan::{Host, SUBNET, hosts};
+use crate::streams::*;
+use crate::support::*;
+
+const COUNT: usize = 5000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Unicast,
+    Multicast,
+    MultiDestination,
+}
+
+impl Route {
+    /// A unicast stream goes to `receiver`.
+    fn channel(self, sender: &Host, receiver: &Host, is_for_sink: bool) -> String {
+        let endpoint = format!("endpoint={}:40456", receiver.address);
+        let control = format!("control={}:40457|control-mode=dynamic", sender.address);
+        match self {
+            Self::Unicast => format!("aeron:udp?{endpoint}"),
+            Self::Multicast => format!("aeron:udp?endpoint=224.0.1.1:40456|interface={SUBNET}"),
+            Self::MultiDestination if is_for_sink => format!("aeron:udp?{control}"),
+            Self::MultiDestination => format!("aeron:udp?{control}|{endpoint}"),
+        }
+    }
+}
+
+fn driver_on(host: &Host) -> Process {
+    host.start(|site| site.c_driver(json!({"imageLivenessMillis": 3000})))
+}
+
+fn on(host: &Host, channel: String) -> Value {
+    with(&host.site.external(), json!({"channel": channel}))
+}
+
+/// Keeps messages flowing from a sink to its sources, and keeps what each has given.
+struct Flow {
+    sink: Sink,
+    feeder: Feeder,
+    sources: Vec<(Source, Vec<Seen>)>,
+}
+
+impl Flow {
+    fn until(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
+        wait_until(what, || {
+            self.feeder.feed(&mut self.sink, 5);
+            self.sources.iter_mut().for_each(|(source, seen)| take(source, seen));
+            is_done(self)
+        });
+    }
+
+    fn deliver_more(&mut self) {
+        let goal = self.feeder.next + COUNT as u64;
+        let has_reached =
+            |seen: &[Seen]| seen.iter().rfind(|seen| seen.is_message()).is_some_and(|m| m.number() > goal);
+        self.until("more messages", |flow| flow.sources.iter().all(|(_, seen)| has_reached(seen)));
+    }
+}
+
+fn live(route: Route) {
+    in_namespaces("512m", || {
+        let hosts = hosts::<3>();
+        let _drivers = hosts.each_ref().map(driver_on);
+        let (sender, receivers) = (&hosts[0], &hosts[1..if route == Route::Unicast { 2 } else { 3 }]);
+        // Only `min` holds a sender back for its slowest receiver.
+        let flow_control = if route == Route::Unicast { "" } else { "|fc=min" };
+        let mut sink = sink(&on(sender, route.channel(sender, &hosts[1], true) + flow_control));
+        let join = |receiver| {
+            let mut source = source(&on(receiver, route.channel(sender, receiver, false)));
+            let seen = read_to(&mut source, ACONN_EVENT_SESSION_JOINED);
+            (source, seen)
+        };
+        let sources = receivers.iter().map(join).collect();
+        sink.await_connected(PATIENCE).unwrap();
+        let mut flow = Flow { sink, feeder: Feeder::default(), sources };
+
+        hosts.iter().for_each(|host| host.lose_percent(5));
+        flow.deliver_more();
+        assert!(receivers.iter().all(Host::has_lost_packets));
+        flow.sources.iter().for_each(|(_, seen)| assert_numbers(seen, 0..seen.len() as u64 - 1));
+
+        receivers[0].unplug();
+        flow.until("the session to time out", |flow| flow.sources[0].0.metrics().unclean_count > 0);
+        receivers[0].plug_in();
+        flow.deliver_more();
+        assert_rejoin_is_measured(&flow.sources[0].1);
+        flow.sources[1..].iter().for_each(|(_, seen)| assert_numbers(seen, 0..seen.len() as u64 - 1));
+    });
+}
+
+#[test]
+fn live_unicast() {
+    live(Route::Unicast);
+}
+
+#[test]
+fn live_multicast() {
+    live(Route::Multicast);
+}
+
+#[test]
+fn live_multi_destination() {
+    live(Route::MultiDestination);
+}
+
+/// A unicast stream can be recorded only beside its sender. The others are recorded on a third host.
+fn catch_up(route: Route) {
+    in_namespaces("512m", || {
+        let hosts = hosts::<3>();
+        let [sender, receiver, third] = &hosts;
+        let keeper = if route == Route::Unicast { sender } else { third };
+        let _drivers = hosts.each_ref().map(driver_on);
+        let requests = format!("{}:8010", keeper.address);
+        let _archive = keeper.start(|site| site.archive(&["--attach", "--udp", &requests]));
+        let any_port = |host: &Host| format!("aeron:udp?endpoint={}:0", host.address);
+        let remote = |host: &Host, channel, settings| {
+            let archive = json!({
+                "controlRequestChannel": format!("aeron:udp?endpoint={requests}"),
+                "controlResponseChannel": any_port(host),
+            });
+            with(&with(&on(host, channel), json!({"archive": archive})), settings)
+        };
+        hosts.iter().for_each(|host| host.lose_percent(5));
+
+        let mut sink = connected_sink(&remote(sender, route.channel(sender, receiver, true), json!({"record": true})));
+        send(&mut sink, 0..COUNT as u64);
+        sink.flush(PATIENCE).unwrap();
+        let settings = json!({"mode": "CATCH_UP", "replayChannel": any_port(receiver)});
+        let source = source(&remote(receiver, route.channel(sender, receiver, false), settings));
+        let mut flow = Flow { sink, feeder: Feeder { next: COUNT as u64 }, sources: vec![(source, Vec::new())] };
+        let state = |flow: &Flow| flow.sources[0].0.metrics().state;
+        flow.until("the source to go live", |flow| state(flow) == ACONN_STATE_LIVE);
+
+        receiver.unplug();
+        flow.until("the source to miss the Archive", |flow| state(flow) == ACONN_STATE_RECONNECTING);
+        receiver.plug_in();
+        flow.deliver_more();
+        flow.until("the source to go live again", |flow| state(flow) == ACONN_STATE_LIVE);
+
+        let (source, seen) = &flow.sources[0];
+        assert_numbers(seen, 0..numbers(seen).len() as u64);
+        assert!(notices(seen).contains(&ACONN_EVENT_RECONNECTED) && receiver.has_lost_packets());
+        assert_eq!((source.metrics().gap_count, flow.sink.flush(PATIENCE)), (0, Ok(())));
+    });
+}
+
+#[test]
+fn catch_up_unicast() {
+    catch_up(Route::Unicast);
+}
+
+#[test]
+fn catch_up_multicast() {
+    catch_up(Route::Multicast);
+}
+
+#[test]
+fn catch_up_multi_destination() {
+    catch_up(Route::MultiDestination);
+}

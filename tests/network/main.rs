@@ -1,0 +1,34 @@
+//! Tests that make network and mount namespaces. They need `unshare --map-root-user`, iproute2 and nftables.
+
+#[path = "../faults/isolation.rs"]
+mod isolation;
+#[allow(dead_code)]
+#[path = "../faults/streams.rs"]
+mod streams;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod across_hosts;
+mod containers;
+mod lan;
+
+use std::process::Command;
+
+/// Runs `test` with a network, mounts and a `/dev/shm` of its own, which go when it ends.
+fn in_namespaces(shared_memory_size: &str, test: impl FnOnce()) {
+    isolation::in_own_process(&["unshare", "--map-root-user", "--net", "--mount"], || {
+        run(&format!("mount -t tmpfs -o size={shared_memory_size} tmpfs /dev/shm"));
+        run("ip link set lo up");
+        test();
+    });
+}
+
+/// Runs a command whose words hold no spaces, and gives its output.
+#[track_caller]
+fn run(line: &str) -> String {
+    let mut words = line.split_whitespace();
+    let path = std::env::var("PATH").unwrap() + ":/usr/sbin:/sbin";
+    let output = Command::new(words.next().unwrap()).args(words).env("PATH", path).output().expect(line);
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
