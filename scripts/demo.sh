@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Builds the library, installing what is missing, and runs a C host that loads it with dlopen.
+set -euo pipefail
+# shellcheck source=scripts/lib/tools.sh
+source "$(dirname "$0")/lib/tools.sh"
+cd "$ROOT"
+
+usage() {
+    cat <<'USAGE'
+usage: scripts/demo.sh [live | archive]
+
+  live     stream a million numbered messages on an embedded driver, and check them (the default)
+  archive  record a stream, kill its consumer part-way, and restart it from its checkpoint
+USAGE
+}
+
+demo=${*:-live}
+case $demo in
+    live | archive) ;;
+    -h | --help) usage; exit ;;
+    *) usage >&2; die "unknown demo: $demo" ;;
+esac
+
+scripts/build.sh
+release=$(realpath "${CARGO_TARGET_DIR:-target}/release")
+host=$release/demo-$demo
+library=$release/libaeron_connector.so
+cc -std=c99 -O2 -Wall -Wextra -Iinclude examples/c/demo/{"$demo",numbered,library}.c -pthread -ldl -o "$host"
+[[ $demo == archive ]] || exec "$host" "$library"
+
+need_java
+need_aeron_jar
+work=$(mktemp -d)
+AERON_DIR=$(mktemp -d /dev/shm/aconn-demo-XXXXXX)
+export AERON_DIR
+scripts/archive.sh --aeron-dir "$AERON_DIR" --archive-dir "$work/archive" >"$work/archive.log" 2>&1 &
+archive=$!
+
+clean_up() {
+    (($? == 0)) || cat "$work/archive.log" >&2
+    kill "$archive" 2>/dev/null || true
+    wait "$archive" || true
+    rm -rf "$work" "$AERON_DIR"
+}
+trap clean_up EXIT
+
+say "starting Aeron's Java Archive"
+cd "$work"
+"$host" "$library"
