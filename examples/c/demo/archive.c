@@ -43,7 +43,8 @@ static aconn_source_t *resume(int journal, uint64_t length) {
         if (pread(journal, &last, sizeof last, (off_t)((length - 1) * sizeof last)) != sizeof last) err(1, JOURNAL);
         snprintf(checkpoint, sizeof checkpoint, ", \"recordingId\": %" PRId64 ", \"startPosition\": %" PRId64,
                  last.recording_id, last.position);
-        printf("consumer: resuming from recording %" PRId64 ", position %" PRId64 "\n", last.recording_id, last.position);
+        printf("consumer: resuming from recording %" PRId64 ", position %" PRId64 "\n", last.recording_id,
+               last.position);
     } else {
         puts("consumer: no checkpoint, so starting at the beginning");
     }
@@ -110,7 +111,7 @@ static void audit_journal(void) {
     }
     fclose(journal);
     if (count != TOTAL) errx(1, "the journal holds %" PRIu64 " messages, not %d", count, TOTAL);
-    printf("Caught up: the journal holds all %" PRIu64 " messages in order, with nothing missing or repeated.\n", count);
+    printf("Caught up: the journal holds all %d messages in order, with nothing missing or repeated.\n", TOTAL);
 }
 
 static void direct(const char *library) {

@@ -62,7 +62,8 @@ int main(int argc, char **argv) {
     const double seconds = now_seconds() - start;
     pthread_join(publisher, NULL);
 
-    printf("%d messages of %d bytes, in batches of %d over IPC: all intact and in order.\n", TOTAL, MESSAGE_BYTES, BATCH);
+    printf("%d messages of %d bytes, in batches of %d over IPC: all intact and in order.\n", TOTAL, MESSAGE_BYTES,
+           BATCH);
     printf("%.3f s, %.1f million messages a second\n", seconds, TOTAL / seconds / 1e6);
     print_metrics(sink, source);
     if (aconn.sink_close(sink) < 0) errx(1, "the sink closed with messages left");
