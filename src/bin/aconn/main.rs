@@ -1,20 +1,85 @@
-//! The `aconn` tool: `aconn driver --config FILE` runs a media driver until it is signalled.
+//! The `aconn` tool.
 
-use aeron_connector::aeron::{EmbeddedDriver, default_directory};
-use aeron_connector::config::SourceConfig;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+#![forbid(unsafe_code)]
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let file = std::env::args().nth(3).ok_or("usage: aconn driver --config FILE")?;
-    let connection = SourceConfig::from_json(std::fs::read(file)?)?.connection();
-    let stop = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register(signal_hook::consts::SIGTERM, stop.clone())?;
-    let directory = connection.directory.unwrap_or_else(default_directory);
-    let _driver =
-        EmbeddedDriver::acquire(Some(&directory), &connection.embedded.unwrap_or_default(), connection.driver_timeout)?;
-    while !stop.load(Ordering::Relaxed) {
-        std::thread::sleep(std::time::Duration::from_millis(10));
+mod attach;
+mod check;
+mod console;
+mod driver;
+mod failure;
+mod framing;
+mod publish;
+mod recordings;
+mod settings;
+mod signals;
+mod stat;
+mod subscribe;
+
+use clap::{CommandFactory, Parser};
+use failure::Result;
+use settings::Role;
+use std::process::ExitCode;
+
+const OVERVIEW: &str = "\
+Examples:
+  aconn driver &
+  aconn sub --stream-id 1001 --count 1 &
+  echo hello | aconn pub --stream-id 1001
+
+Exit codes:
+  0  success
+  1  another failure, such as a full disk or a failed check
+  2  a wrong flag or configuration
+  3  messages were dropped, missed or skipped
+  4  the media driver or the Archive is unreachable, or refused
+  5  the checkpoint or the recording cannot be used";
+
+/// Publish, read, replay and watch Aeron streams.
+#[derive(Parser)]
+#[command(name = "aconn", version, after_help = OVERVIEW, max_term_width = 120, args_override_self = true)]
+enum Command {
+    Pub(publish::Options),
+    Sub(subscribe::Options),
+    Driver(driver::Options),
+    Recordings(recordings::Options),
+    Stat(stat::Options),
+    Check(check::Options),
+    /// Print the JSON Schema of a source's or a sink's configuration
+    #[command(after_help = "Examples:\n  aconn schema source > source.schema.json")]
+    Schema {
+        role: Role,
+    },
+    /// Print a completion script for a shell
+    #[command(after_help = "Examples:\n  source <(aconn completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Pub(options) => publish::run(&options),
+        Command::Sub(options) => subscribe::run(&options),
+        Command::Driver(options) => driver::run(&options),
+        Command::Recordings(options) => recordings::run(&options),
+        Command::Stat(options) => stat::run(&options),
+        Command::Check(options) => check::run(&options),
+        Command::Schema { role } => console::print(&format!("{:#}\n", role.schema())).map(drop),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "aconn", &mut script);
+            console::print(&String::from_utf8_lossy(&script)).map(drop)
+        }
     }
-    Ok(())
+}
+
+fn main() -> ExitCode {
+    aeron_connector::ffi::logging::install();
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            console::say(&failure.message);
+            ExitCode::from(failure.exit as u8)
+        }
+    }
 }

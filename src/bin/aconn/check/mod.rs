@@ -1,0 +1,171 @@
+//! `aconn check`.
+
+mod host;
+mod trial;
+
+use crate::attach::Attachment;
+use crate::console::{print, table};
+use crate::failure::{Exit, Result};
+use crate::settings::{Entry, Flags, Object, Pick, Role, Scope, parse};
+use aeron_connector::aeron::Client;
+use aeron_connector::config::{Connection, SinkConfig, SourceConfig};
+use serde_json::json;
+use std::path::PathBuf;
+
+const EXAMPLES: &str = "\
+It neither reads from the stream nor writes to it. The exit code is 2 if the file is invalid, and 1 if a check failed.
+
+Examples:
+  aconn check source.json
+  aconn check server.yaml --offline
+  aconn check server.yaml --sink orders --json";
+
+/// Validate a configuration file, and try it on this machine
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// A JSON, YAML or Mongoose file
+    #[arg(value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    config: PathBuf,
+    /// What the file is for. By default its keys decide, or else it is a source's
+    #[arg(long = "as", value_name = "ROLE")]
+    role: Option<Role>,
+    /// Only validate it
+    #[arg(long)]
+    offline: bool,
+    /// Print JSON, not a table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    pick: Pick,
+    #[command(flatten)]
+    flags: Flags<Self>,
+}
+
+impl Scope for Options {
+    fn takes(key: &str) -> bool {
+        Role::Sink.has(key)
+    }
+}
+
+/// The text of a warning or a failure says what to do.
+enum Outcome {
+    Ok(String),
+    Warning(String),
+    Failed(String),
+}
+
+impl Outcome {
+    fn has_failed(&self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
+
+    fn parts(&self) -> [&str; 2] {
+        match self {
+            Self::Ok(detail) => ["ok", detail],
+            Self::Warning(detail) => ["warning", detail],
+            Self::Failed(detail) => ["failed", detail],
+        }
+    }
+}
+
+/// Each check's name, and how it went.
+type Findings = Vec<(&'static str, Outcome)>;
+
+pub fn run(options: &Options) -> Result<()> {
+    let (mut rows, mut failed) = (Vec::new(), Vec::new());
+    for entry in options.pick.read(&options.config)? {
+        let role = entry.name.as_ref().and(entry.role).or(options.role).or(entry.role).unwrap_or(Role::Source);
+        let handle = entry.name.clone().unwrap_or(role.name().to_owned());
+        for (check, outcome) in examine(options, entry, role) {
+            failed.extend(outcome.has_failed().then_some(check));
+            let [result, detail] = outcome.parts();
+            rows.push([&handle, check, result, detail].map(str::to_owned));
+        }
+    }
+    let object = |[handle, check, result, detail]: [String; 4]| json!({"handle": handle, "check": check, "result": result, "detail": detail});
+    print(&match options.json {
+        true => format!("{:#}\n", rows.into_iter().map(object).collect::<serde_json::Value>()),
+        false => table(["HANDLE", "CHECK", "RESULT", "DETAIL"], rows.into_iter()),
+    })?;
+    if failed.is_empty() {
+        return Ok(());
+    }
+    let exit = if failed.contains(&"configuration") { Exit::Usage } else { Exit::Failed };
+    Err(exit.because(format_args!("failed: {}", failed.join(", "))).within(options.config.display()))
+}
+
+fn examine(options: &Options, entry: Entry, role: Role) -> Findings {
+    let is_guess = entry.role.or(options.role).is_none();
+    let subject = match Subject::new(role, &options.flags.over(entry.values)) {
+        Ok(subject) => subject,
+        Err(failure) => return vec![("configuration", Outcome::Failed(failure.message))],
+    };
+    let Connection { channel, stream_id, .. } = &subject.connection;
+    let hint = if is_guess { " (for a sink, add --as sink)" } else { "" };
+    let summary = format!("a valid {} on {channel} stream {stream_id}{hint}", role.name());
+    let mut findings = vec![("configuration", Outcome::Ok(summary))];
+    if !options.offline {
+        subject.try_out(&mut findings);
+    }
+    findings
+}
+
+struct Subject {
+    role: Role,
+    connection: Connection,
+    uses_archive: bool,
+    /// The configuration of a source that replays.
+    replay: Option<SourceConfig>,
+}
+
+impl Subject {
+    fn new(role: Role, values: &Object) -> Result<Self> {
+        let (connection, uses_archive, replay) = if role == Role::Source {
+            let config = parse(values, SourceConfig::from_json)?;
+            (config.connection(), config.uses_archive(), config.uses_archive().then_some(config))
+        } else {
+            let config = parse(values, SinkConfig::from_json)?;
+            (config.connection(), config.uses_archive(), None)
+        };
+        Ok(Self { role, connection, uses_archive, replay })
+    }
+
+    fn try_out(&self, findings: &mut Findings) {
+        let Connection { channel, destinations, .. } = &self.connection;
+        let memory = host::shared_memory(&self.connection);
+        let has_room = !memory.has_failed();
+        findings.push(("shared memory", memory));
+        if !channel.is_ipc() {
+            findings.push(("socket buffers", host::socket_buffers(&self.connection)));
+        }
+        if channel.is_multicast() {
+            findings.push(("multicast", host::multicast_interface(channel)));
+        }
+        let attachment = match Attachment::new(&self.connection) {
+            Ok(attachment) => attachment,
+            Err(failure) => return findings.push(("driver", Outcome::Failed(failure.message))),
+        };
+        findings.push(("driver", trial::driver(&self.connection, &attachment)));
+        // What follows takes shared memory, which a driver that is in use may need.
+        if has_room {
+            findings.push(("channel", trial::channel(&attachment.client, self.role, channel, destinations)));
+            if self.uses_archive {
+                self.try_archive(&attachment.client, findings);
+            }
+        }
+    }
+
+    fn try_archive(&self, client: &Client, findings: &mut Findings) {
+        let archive = match trial::archive(client, &self.connection) {
+            Ok(archive) => archive,
+            Err(error) => return findings.push(("archive", Outcome::Failed(error.message))),
+        };
+        let requests = &self.connection.archive.control_request_channel;
+        findings.push(("archive", Outcome::Ok(format!("it answers on {requests}"))));
+        if let Some(config) = &self.replay {
+            findings.push(("recording", trial::recording(&archive, config)));
+            findings.push(("replay channel", trial::channel(client, Role::Source, &config.replay_channel, &[])));
+        }
+    }
+}

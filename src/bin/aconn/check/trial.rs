@@ -1,0 +1,70 @@
+//! Tries a configuration on its driver and Archive, without touching its stream.
+
+use super::Outcome;
+use crate::attach::Attachment;
+use crate::settings::Role;
+use aeron_connector::aeron::{Archive, Client, Publication, Subscription, private_stream_id};
+use aeron_connector::config::{Channel, Connection, SourceConfig};
+use aeron_connector::error::Result;
+
+pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
+    let cnc = attachment.client.cnc();
+    let running = format!("process {} runs in {}", cnc.pid(), cnc.directory().display());
+    match (&attachment.launched, &connection.embedded) {
+        (Some(_), _) => Outcome::Ok("the embedded driver starts".to_owned()),
+        (None, None) => Outcome::Ok(running),
+        (None, Some(_)) => Outcome::Warning(format!(
+            "{running}. Unless that is this file's host, turn launchEmbeddedDriver off or change aeronDirectoryName"
+        )),
+    }
+}
+
+/// On a stream id of its own: a subscriber on the real one would take messages, and a publisher would be recorded.
+pub fn channel(client: &Client, role: Role, channel: &Channel, destinations: &[Channel]) -> Outcome {
+    let opened = match role {
+        Role::Source => Subscription::add(client, channel, private_stream_id(), destinations).map(drop),
+        Role::Sink => Publication::add(client, channel, private_stream_id(), true)
+            .and_then(|publication| destinations.iter().try_for_each(|to| publication.add_destination(to))),
+    };
+    let advice = match role {
+        _ if channel.is_ipc() => "Correct the channel's parameters",
+        _ if channel.is_multicast() => "Set interface= to the address or subnet of an interface that is up",
+        Role::Source => "A source's endpoint must be an address of this host, with a port that no other driver holds",
+        Role::Sink => "Check that the host name resolves, and the channel's parameters",
+    };
+    match opened {
+        Ok(()) => Outcome::Ok(format!("the driver opens {channel} for a {}", role.name())),
+        Err(error) => Outcome::Failed(format!("{error}. {advice}")),
+    }
+}
+
+pub fn archive(client: &Client, connection: &Connection) -> Result<Archive> {
+    Archive::check_supported()?;
+    Archive::connect(client, &connection.archive)
+}
+
+pub fn recording(archive: &Archive, config: &SourceConfig) -> Outcome {
+    let (channel, stream_id) = (&config.channel, config.stream_id.int());
+    let mut recordings = match archive.list(0, Some(stream_id)) {
+        Ok(recordings) => recordings,
+        Err(error) => return Outcome::Failed(error.message),
+    };
+    recordings.retain(|recording| recording.is_of(channel, stream_id));
+    let advice = "`aconn recordings` lists what there is, and a sink with record: true makes one";
+    let Some(id) = config.recording_id.map(|id| id.0) else {
+        return match recordings.last() {
+            Some(latest) => Outcome::Ok(format!("{} found; the latest is {latest}", recordings.len())),
+            None => Outcome::Failed(format!("there is no recording of {channel} stream {stream_id}. {advice}")),
+        };
+    };
+    let Some(recording) = recordings.iter().find(|recording| recording.id == id) else {
+        return Outcome::Failed(format!("there is no recording {id} of {channel} stream {stream_id}. {advice}"));
+    };
+    let positions = recording.start_position..=recording.stop_position.unwrap_or(i64::MAX);
+    match config.start_position.map(|position| position.0) {
+        Some(position) if position % 32 != 0 || !positions.contains(&position) => Outcome::Failed(format!(
+            "startPosition {position} is no position of {recording}. Use one that a message of it carried"
+        )),
+        _ => Outcome::Ok(format!("found {recording}")),
+    }
+}

@@ -1,0 +1,162 @@
+//! `aconn sub`.
+
+mod checkpoint;
+mod notices;
+mod output;
+mod progress;
+
+use crate::failure::{Failure, Result};
+use crate::settings::{Role, Scope, Settings, parse};
+use crate::signals::{Stop, TICK};
+use aeron_connector::config::SourceConfig;
+use aeron_connector::deadline::Every;
+use aeron_connector::error::Status;
+use aeron_connector::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
+use aeron_connector::source::Source;
+use checkpoint::CheckpointFile;
+use notices::Losses;
+use output::Output;
+use progress::Progress;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const MAX_BATCH: u64 = 1024;
+/// Between saves of the checkpoint, and between moves of the progress bar.
+const UPKEEP_PERIOD: Duration = Duration::from_millis(250);
+
+const EXAMPLES: &str = "\
+Examples:
+  aconn sub --stream-id 1001 --count 10
+  aconn sub --stream-id 1001 --mode archive --show-position
+  aconn sub --stream-id 1001 --mode catch_up --checkpoint orders.checkpoint >> orders.txt
+  aconn sub --config server.yaml --sink orders";
+
+/// Write a stream to standard output, a message a line: live, or from the Archive
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Stop after this many messages
+    #[arg(long, short = 'n', value_name = "N")]
+    count: Option<u64>,
+    /// Start from the position in this file, if it exists, and keep it up to date with what was written
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    checkpoint: Option<PathBuf>,
+    /// Say on standard error when sessions join and leave, and every other event
+    #[arg(long)]
+    show_events: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    settings: Settings<Self>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Format {
+    /// Write frames, not lines: a 4-byte big-endian length, then that many bytes
+    #[arg(long, conflicts_with_all = ["show_session", "show_position"])]
+    binary: bool,
+    /// Begin each line with the session id and a tab
+    #[arg(long)]
+    show_session: bool,
+    /// Begin each line with the recording id (-1 if none) and the position past the message, each with a tab
+    #[arg(long)]
+    show_position: bool,
+}
+
+impl Scope for Options {
+    const ROLE: Option<Role> = Some(Role::Source);
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut config = parse(&options.settings.values()?, SourceConfig::from_json)?;
+    config.binary_mode |= options.format.binary;
+    let mut reader = Reader {
+        checkpoint: options.checkpoint.as_deref().map(|path| CheckpointFile::resume(path, &mut config)).transpose()?,
+        output: Output::new(options.format)?,
+        progress: Progress::new(),
+        stop: Stop::on_signal(),
+        losses: Losses::default(),
+        wanted: options.count.unwrap_or(u64::MAX),
+        shows_events: options.show_events,
+        is_live: !config.uses_archive(),
+        source: Source::create(config)?,
+    };
+    reader.source.start_complete();
+    let outcomes = [reader.copy(), reader.save(), reader.losses.verdict()];
+    if let split @ 1.. = reader.output.split_count {
+        reader.progress.say(format_args!("{split} messages held a newline, so took several lines: use --binary"));
+    }
+    let mut failures = outcomes.into_iter().filter_map(Result::err);
+    let first = failures.next();
+    failures.for_each(|failure| reader.progress.say(failure.message));
+    first.map_or(Ok(()), Err)
+}
+
+struct Reader {
+    source: Source,
+    output: Output,
+    checkpoint: Option<CheckpointFile>,
+    progress: Progress,
+    stop: Stop,
+    losses: Losses,
+    wanted: u64,
+    shows_events: bool,
+    is_live: bool,
+}
+
+impl Reader {
+    fn copy(&mut self) -> Result<()> {
+        let mut events = vec![Event::default(); MAX_BATCH as usize];
+        let mut upkeep = Every::new(UPKEEP_PERIOD);
+        while self.wanted > 0 && !self.stop.is_asked() {
+            match self.source.wait(TICK) {
+                // No more is read than is wanted, so that the rest is neither consumed nor checkpointed.
+                Ok(()) => self.copy_batch(&mut events[..self.wanted.min(MAX_BATCH) as usize])?,
+                Err(Status::TimedOut) => {}
+                Err(status) => return Err(status.because(self.source.report().last_error()).into()),
+            }
+            if upkeep.is_due() {
+                self.save()?;
+                self.progress.update(&self.source.metrics());
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_batch(&mut self, events: &mut [Event]) -> Result<()> {
+        let report = self.source.report().clone();
+        let batch = self.source.receive(events).map_err(|status| Failure::from(status.because(report.last_error())))?;
+        let count = batch.len();
+        for lent in batch {
+            self.checkpoint.as_ref().map_or(Ok(()), |checkpoint| checkpoint.verify(lent.event))?;
+            if lent.event.kind == ACONN_EVENT_MESSAGE {
+                self.output.add(lent.event, lent.payload);
+                self.wanted -= 1;
+                continue;
+            }
+            self.losses.note(lent.event, self.is_live);
+            if self.shows_events {
+                self.progress.say(notices::describe(lent.event));
+            }
+        }
+        let events = &events[..count];
+        if !self.output.write()? {
+            self.abandon();
+        } else if let Some(checkpoint) = &mut self.checkpoint {
+            events.iter().for_each(|event| checkpoint.advance(event));
+        }
+        if events.iter().any(|event| event.kind == ACONN_EVENT_REPLAY_ENDED) {
+            self.wanted = 0;
+        }
+        Ok(())
+    }
+
+    /// The reader has gone. The latest messages may have died in the pipe, so the checkpoint stays as last saved.
+    fn abandon(&mut self) {
+        (self.wanted, self.checkpoint) = (0, None);
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.checkpoint.as_mut().map_or(Ok(()), |checkpoint| checkpoint.save(|| self.output.secure()))
+    }
+}

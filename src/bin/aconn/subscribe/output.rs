@@ -1,0 +1,63 @@
+//! Messages on their way to standard output.
+
+use super::Format;
+use crate::console::was_written;
+use crate::failure::{Exit, Result};
+use crate::framing::length_prefix;
+use aeron_connector::event::Event;
+use aeron_connector::report::printable;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+
+pub struct Output {
+    /// Standard output with no buffer of its own, so that a write that returns has happened.
+    file: File,
+    format: Format,
+    is_terminal: bool,
+    pending: Vec<u8>,
+    /// Messages that came out as more than one line.
+    pub split_count: u64,
+}
+
+impl Output {
+    pub fn new(format: Format) -> Result<Self> {
+        let descriptor = io::stdout().as_fd().try_clone_to_owned();
+        let file = File::from(descriptor.map_err(|error| Exit::Failed.because(error).within("standard output"))?);
+        Ok(Self { is_terminal: file.is_terminal(), file, format, pending: Vec::new(), split_count: 0 })
+    }
+
+    pub fn add(&mut self, event: &Event, payload: &[u8]) {
+        if self.format.binary {
+            self.pending.extend(length_prefix(payload));
+            return self.pending.extend(payload);
+        }
+        if self.format.show_session {
+            _ = write!(self.pending, "{}\t", event.session_id);
+        }
+        if self.format.show_position {
+            _ = write!(self.pending, "{}\t{}\t", event.recording_id, event.position);
+        }
+        if self.is_terminal {
+            self.pending.extend(printable(&String::from_utf8_lossy(payload)).bytes());
+        } else {
+            self.split_count += u64::from(payload.contains(&b'\n'));
+            self.pending.extend(payload);
+        }
+        self.pending.push(b'\n');
+    }
+
+    /// False if the reader has gone.
+    pub fn write(&mut self) -> Result<bool> {
+        let written = self.file.write_all(&self.pending);
+        self.pending.clear();
+        was_written(written)
+    }
+
+    /// Puts what was written on the disk, if that is where it goes.
+    pub fn secure(&self) -> Result<()> {
+        let synced =
+            self.file.metadata().and_then(|facts| if facts.is_file() { self.file.sync_data() } else { Ok(()) });
+        was_written(synced).map(drop)
+    }
+}
