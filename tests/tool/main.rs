@@ -1,0 +1,13 @@
+//! The `aconn` tool, run as its users run it.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check;
+mod manual;
+mod pipes;
+#[cfg(feature = "archive")]
+mod replay;
+mod run;
+mod settings;
+mod stat;
