@@ -4,6 +4,8 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod boundary;
+/// cbindgen:ignore
+mod jni;
 mod lent;
 pub mod logging;
 pub mod sink;

@@ -1,0 +1,124 @@
+package aconn;
+
+import java.lang.invoke.MethodHandle;
+import java.lang.ref.Reference;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.IntStream;
+
+/**
+ * What sources and sinks share. Any thread may call a handle: calls take turns, and are fastest when one thread makes
+ * them all. Metrics never wait for a turn. After {@link #close}, every call throws {@link IllegalStateException}.
+ */
+public abstract sealed class Handle implements AutoCloseable permits Source, Sink {
+    private static final int SCRATCH_BYTES = 8192;
+
+    /** A long wait is made of these, so that a close or an interrupt can end it. */
+    private static final long WAIT_SLICE_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
+
+    final Gate gate = new Gate();
+    final long pointer;
+    private final Native.Common functions;
+
+    /** Its monitor guards it and {@link #freed}. */
+    private final Block scratch = new Block(SCRATCH_BYTES);
+
+    private boolean freed;
+
+    Handle(Native.Common functions, String json) {
+        if (json.indexOf('\0') >= 0) {
+            throw new ConnectorException(Status.INVALID_CONFIG.code(), "the configuration holds a NUL character");
+        }
+        this.functions = functions;
+        byte[] text = json.getBytes(StandardCharsets.UTF_8);
+        Block config = new Block(text.length + 1);
+        config.put(0, text, 0, text.length);
+        Block out = new Block(Long.BYTES);
+        long status = Native.call(functions.create(), config.address, out.address, scratch.address, scratch.size);
+        Reference.reachabilityFence(config);
+        if (status < 0) {
+            throw new ConnectorException(status, scratch.text());
+        }
+        pointer = out.getLong(0);
+    }
+
+    /** The cause of the last failure, or an empty string. */
+    public final String lastError() {
+        synchronized (scratch) {
+            fillScratch(functions.lastError(), scratch.size);
+            return scratch.text();
+        }
+    }
+
+    final long[] readMetrics(int count) {
+        synchronized (scratch) {
+            fillScratch(functions.metrics(), count * Long.BYTES);
+            return IntStream.range(0, count).mapToLong(index -> scratch.getLong(index * Long.BYTES)).toArray();
+        }
+    }
+
+    private void fillScratch(MethodHandle function, int size) {
+        if (freed) {
+            gate.refuseIfClosed();
+        }
+        Native.call(function, pointer, scratch.address, size, 0);
+    }
+
+    final ConnectorException failure(long status) {
+        return new ConnectorException(status, lastError());
+    }
+
+    /** Passes success and the statuses that mean "try again". Throws the others. */
+    final long unlessFailed(long result) {
+        if (result <= Status.FIRST_FAILURE) {
+            throw failure(result);
+        }
+        return result;
+    }
+
+    /** Calls a function that waits. False if the time ran out, or the thread is interrupted. */
+    final boolean waitFor(MethodHandle function, Duration timeout) {
+        if (timeout.isNegative()) {
+            throw new IllegalArgumentException("the timeout is negative: " + timeout);
+        }
+        long limit = TimeUnit.NANOSECONDS.convert(timeout);
+        long start = System.nanoTime();
+        long left = limit;
+        do {
+            Gate.Lease lease = gate.enter();
+            try {
+                if (isReady() || unlessFailed(Native.call(function, pointer, Math.min(left, WAIT_SLICE_NANOS), 0, 0)) >= 0) {
+                    return true;
+                }
+            } finally {
+                gate.leave(lease);
+            }
+            left = limit - (System.nanoTime() - start);
+        } while (left > 0 && !Thread.currentThread().isInterrupted());
+        return false;
+    }
+
+    /** Whether a wait is over without asking the library. */
+    boolean isReady() {
+        return false;
+    }
+
+    /**
+     * Waits for any call under way, and frees the handle. A sink first drains, for up to {@code closeTimeoutMillis}.
+     *
+     * @throws ConnectorException with {@link Status#DATA_LOST} if a sink left messages behind; it is freed all the same
+     * @throws IllegalStateException if it is already closed
+     */
+    @Override
+    public final void close() {
+        gate.close();
+        synchronized (scratch) {
+            freed = true;
+        }
+        long status = Native.call(functions.close(), pointer, 0, 0, 0);
+        if (status < 0) {
+            throw new ConnectorException(status, "closed, but accepted messages may not have been delivered");
+        }
+    }
+}

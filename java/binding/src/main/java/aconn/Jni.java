@@ -1,0 +1,47 @@
+package aconn;
+
+import java.nio.ByteBuffer;
+
+/** The methods that the library registers as it loads. Those named {@code aconn_*} are the C functions. */
+final class Jni {
+    private Jni() {}
+
+    static native int abiVersion();
+
+    static native long addressOf(ByteBuffer direct);
+
+    /** Waits for a line: its level as one byte, then its text. */
+    static native byte[] nextLogLine();
+
+    static native long aconn_source_create(long config, long out, long error, long capacity);
+
+    static native long aconn_source_start_complete(long source);
+
+    static native long aconn_source_poll(long source, long events, long capacity);
+
+    static native long aconn_source_wait(long source, long nanos);
+
+    static native long aconn_source_metrics(long source, long out, long size);
+
+    static native long aconn_source_last_error(long source, long text, long capacity);
+
+    static native long aconn_source_close(long source);
+
+    static native long aconn_sink_create(long config, long out, long error, long capacity);
+
+    static native long aconn_sink_await_connected(long sink, long nanos);
+
+    static native long aconn_sink_offer(long sink, long data, long length);
+
+    static native long aconn_sink_try_offer(long sink, long data, long length);
+
+    static native long aconn_sink_offer_batch(long sink, long messages, long count);
+
+    static native long aconn_sink_flush(long sink, long nanos);
+
+    static native long aconn_sink_metrics(long sink, long out, long size);
+
+    static native long aconn_sink_last_error(long sink, long text, long capacity);
+
+    static native long aconn_sink_close(long sink);
+}

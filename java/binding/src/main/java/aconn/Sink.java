@@ -1,0 +1,165 @@
+package aconn;
+
+import java.lang.ref.Reference;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.Objects;
+
+/**
+ * Writes one Aeron stream. Payloads are copied, so the caller may reuse them at once.
+ *
+ * <p>{@code offer} waits for up to {@code offerTimeoutNanos}, and returns the position just past the message or throws
+ * {@link ConnectorException}. {@code tryOffer} never waits: where {@code offer} would, it returns a negative
+ * {@link Status} code. After an exception or a negative result nothing was published, so sending again is safe.
+ */
+public final class Sink extends Handle {
+    private Block staging = new Block(4096);
+
+    private Sink(String json) {
+        super(Native.SINK, json);
+    }
+
+    /**
+     * Returns once the publication exists and, with {@code record}, recording has begun. It never waits for a
+     * subscriber.
+     *
+     * @throws ConnectorException with the cause
+     */
+    public static Sink open(SinkConfig config) {
+        return open(config.toJson());
+    }
+
+    /** As {@link #open(SinkConfig)}, from the JSON object that the C API takes. */
+    public static Sink open(String json) {
+        return new Sink(json);
+    }
+
+    /** Waits for a subscriber. False if the time ran out, or the thread is interrupted. */
+    public boolean awaitConnected(Duration timeout) {
+        return waitFor(Native.AWAIT_CONNECTED, timeout);
+    }
+
+    /** Publishes text as UTF-8. */
+    public long offer(String message) {
+        return offer(message.getBytes(StandardCharsets.UTF_8));
+    }
+
+    /** Publishes an array. */
+    public long offer(byte[] message) {
+        return send(message, 0, message.length, true);
+    }
+
+    /** Publishes part of an array. */
+    public long offer(byte[] message, int offset, int length) {
+        return send(message, Objects.checkFromIndexSize(offset, length, message.length), length, true);
+    }
+
+    /** Publishes the bytes from a buffer's position to its limit, and changes neither. */
+    public long offer(ByteBuffer message) {
+        return send(message, true);
+    }
+
+    /** As {@link #offer(String)}, without waiting. */
+    public long tryOffer(String message) {
+        return tryOffer(message.getBytes(StandardCharsets.UTF_8));
+    }
+
+    /** As {@link #offer(byte[])}, without waiting. */
+    public long tryOffer(byte[] message) {
+        return send(message, 0, message.length, false);
+    }
+
+    /** As {@link #offer(byte[], int, int)}, without waiting. */
+    public long tryOffer(byte[] message, int offset, int length) {
+        return send(message, Objects.checkFromIndexSize(offset, length, message.length), length, false);
+    }
+
+    /** As {@link #offer(ByteBuffer)}, without waiting. */
+    public long tryOffer(ByteBuffer message) {
+        return send(message, false);
+    }
+
+    /**
+     * Publishes the batch's leading messages that need no wait, in one native call, and removes them from it.
+     *
+     * @return how many; or, if none, a negative {@link Status} code that means "try again"
+     * @throws ConnectorException with {@link Status#TOO_LARGE} when such a message comes first. That message is
+     *     removed, and the rest can be offered again
+     */
+    public int tryOffer(Batch batch) {
+        Gate.Lease lease = gate.enter();
+        try {
+            int result = (int) batch.offerTo(pointer);
+            batch.remove(result == Status.TOO_LARGE.code() ? 1 : Math.max(result, 0));
+            return (int) unlessFailed(result);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    private long send(byte[] message, int offset, int length, boolean mayWait) {
+        Gate.Lease lease = gate.enter();
+        try {
+            Block block = stagingFor(length);
+            block.put(0, message, offset, length);
+            return publish(block, length, mayWait);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    private long send(ByteBuffer message, boolean mayWait) {
+        int length = message.remaining();
+        Gate.Lease lease = gate.enter();
+        try {
+            Block block = stagingFor(length);
+            block.put(0, message, length);
+            return publish(block, length, mayWait);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    private Block stagingFor(int length) {
+        if (length > staging.size) {
+            staging = new Block(Math.max(length, 2 * staging.size));
+        }
+        return staging;
+    }
+
+    private long publish(Block block, int length, boolean mayWait) {
+        // The call that cannot wait is the cheaper one, so an offer tries it first.
+        long result = Native.call(Native.TRY_OFFER, pointer, block.address, length, 0);
+        if (result < 0) {
+            result = mayWait ? retry(block, length, result) : unlessFailed(result);
+        }
+        Reference.reachabilityFence(block);
+        return result;
+    }
+
+    private long retry(Block block, int length, long refusal) {
+        // A message that is too large has already been counted as dropped.
+        boolean isCounted = refusal == Status.TOO_LARGE.code();
+        long result = isCounted ? refusal : Native.call(Native.OFFER, pointer, block.address, length, 0);
+        if (result < 0) {
+            throw failure(result);
+        }
+        return result;
+    }
+
+    /**
+     * Waits until all that was accepted has been read by the current subscribers (IPC), sent once (UDP) or, with
+     * {@code record}, recorded. False if the time ran out, or the thread is interrupted.
+     *
+     * @throws ConnectorException with {@link Status#DATA_LOST} if that can no longer happen
+     */
+    public boolean flush(Duration timeout) {
+        return waitFor(Native.FLUSH, timeout);
+    }
+
+    /** The totals so far. */
+    public SinkMetrics metrics() {
+        return SinkMetrics.of(readMetrics(SinkMetrics.FIELDS));
+    }
+}

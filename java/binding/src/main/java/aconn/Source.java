@@ -1,0 +1,113 @@
+package aconn;
+
+import aconn.Abi.EventLayout;
+import java.time.Duration;
+import java.util.Objects;
+
+/** Reads one Aeron stream, live or from the Archive. */
+public final class Source extends Handle {
+    /** The most events in one poll, whatever {@code fragmentLimit} is. */
+    private static final int MAX_EVENTS = 1024;
+
+    private final Block events = new Block(MAX_EVENTS * EventLayout.SIZE);
+    private final Event view = new Event();
+
+    /** The events from {@code next} up to {@code count} have been read from the library and not yet delivered. */
+    private int next;
+
+    private int count;
+
+    private Source(String json) {
+        super(Native.SOURCE, json);
+    }
+
+    /**
+     * Returns once the subscription exists or the recording is found. It never waits for a publisher.
+     *
+     * @throws ConnectorException with the cause
+     */
+    public static Source open(SourceConfig config) {
+        return open(config.toJson());
+    }
+
+    /** As {@link #open(SourceConfig)}, from the JSON object that the C API takes. */
+    public static Source open(String json) {
+        return new Source(json);
+    }
+
+    /** Says that the host is ready. With {@code cacheEventLog}, delivery begins with what was kept. */
+    public void startComplete() {
+        Gate.Lease lease = gate.enter();
+        try {
+            unlessFailed(Native.call(Native.START_COMPLETE, pointer, 0, 0, 0));
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /** As {@link #poll(EventHandler, int)}, limited only by {@code fragmentLimit}. */
+    public int poll(EventHandler handler) {
+        return poll(handler, MAX_EVENTS);
+    }
+
+    /**
+     * Hands up to {@code limit} events to the handler, and returns how many. It never waits, and allocates nothing.
+     *
+     * <p>If the handler throws, so does this, and the next poll goes on with the following event. Publishers count a
+     * batch as unread until the next poll, await or close; a limit of 0 only gives the batch back.
+     *
+     * @throws ConnectorException once the source has failed for good and every event before that has been delivered
+     */
+    public int poll(EventHandler handler, int limit) {
+        Objects.requireNonNull(handler, "handler");
+        if (limit < 0) {
+            throw new IllegalArgumentException("the limit is negative: " + limit);
+        }
+        Gate.Lease lease = gate.enter();
+        try {
+            if (next == count) {
+                long read = unlessFailed(Native.call(Native.POLL, pointer, events.address, Math.min(limit, MAX_EVENTS), 0));
+                if (read <= 0) {
+                    return 0;
+                }
+                next = 0;
+                count = (int) read;
+            }
+            return deliver(handler, Math.min(limit, count - next));
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    private int deliver(EventHandler handler, int wanted) {
+        Event event = view;
+        long first = events.address + (long) next * EventLayout.SIZE;
+        int delivered = 0;
+        event.lend();
+        try {
+            while (delivered < wanted) {
+                event.moveTo(first + (long) delivered++ * EventLayout.SIZE);
+                handler.onEvent(event);
+            }
+            return delivered;
+        } finally {
+            event.expire();
+            next += delivered;
+        }
+    }
+
+    /** Waits until the next poll has an event. False if the time ran out, or the thread is interrupted. */
+    public boolean await(Duration timeout) {
+        return waitFor(Native.WAIT, timeout);
+    }
+
+    @Override
+    boolean isReady() {
+        return next < count;
+    }
+
+    /** The totals so far. */
+    public SourceMetrics metrics() {
+        return SourceMetrics.of(readMetrics(SourceMetrics.FIELDS));
+    }
+}

@@ -1,0 +1,78 @@
+package aconn;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemoryLayout;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.SymbolLookup;
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodType;
+import java.nio.ByteBuffer;
+
+/** For JDK 22 and later: the foreign function and memory API. */
+@SuppressWarnings("restricted")
+final class PanamaBackend implements Backend {
+    /** One constant segment, where a segment for each payload would be garbage. */
+    private static final MemorySegment MEMORY = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+
+    @Override
+    public String name() {
+        return "Panama";
+    }
+
+    @Override
+    public MethodHandle function(String name, MethodType type, boolean neverWaits) {
+        MemorySegment symbol = SymbolLookup.loaderLookup().find(name).orElseThrow(() -> new UnsatisfiedLinkError(name));
+        MemoryLayout[] parameters = type.parameterList().stream().map(PanamaBackend::layout).toArray(MemoryLayout[]::new);
+        FunctionDescriptor descriptor = FunctionDescriptor.of(layout(type.returnType()), parameters);
+        // A critical call skips the change of thread state, and its memory fence.
+        return neverWaits
+                ? Linker.nativeLinker().downcallHandle(symbol, descriptor, Linker.Option.critical(false))
+                : Linker.nativeLinker().downcallHandle(symbol, descriptor);
+    }
+
+    private static MemoryLayout layout(Class<?> type) {
+        return type == int.class ? JAVA_INT : JAVA_LONG;
+    }
+
+    @Override
+    public long addressOf(ByteBuffer direct) {
+        return MemorySegment.ofBuffer(direct).address();
+    }
+
+    @Override
+    public byte getByte(long address) {
+        return MEMORY.get(JAVA_BYTE, address);
+    }
+
+    @Override
+    public int getInt(long address) {
+        return MEMORY.get(JAVA_INT_UNALIGNED, address);
+    }
+
+    @Override
+    public long getLong(long address) {
+        return MEMORY.get(JAVA_LONG_UNALIGNED, address);
+    }
+
+    @Override
+    public void putLong(long address, long value) {
+        MEMORY.set(JAVA_LONG_UNALIGNED, address, value);
+    }
+
+    @Override
+    public void read(long address, byte[] target, int offset, int length) {
+        MemorySegment.copy(MEMORY, JAVA_BYTE, address, target, offset, length);
+    }
+
+    @Override
+    public void write(long address, byte[] source, int offset, int length) {
+        MemorySegment.copy(source, offset, MEMORY, JAVA_BYTE, address, length);
+    }
+}
