@@ -1,0 +1,77 @@
+/* A C host of the built library. */
+#include "worker.h"
+#include <stdio.h>
+#include <stdlib.h>
+
+static const int64_t PATIENCE_NANOS = 30000000000LL;
+
+static bool is(const run_t *run, const subject_t *subject) { return strcmp(run->subject, subject->name) == 0; }
+
+static void write_config(char json[1024], const run_t *run, int stream_id, const char *more) {
+    const char *driver = is(run, &ACONN_EMBEDDED) ? "\"launchEmbeddedDriver\": true, \"driver\": {\"profile\": \"THROUGHPUT\"}, " : "";
+    snprintf(json, 1024, "{\"aeronDirectoryName\": \"%s\", \"channel\": \"%s\", \"streamId\": %d, %s%s}",
+        *driver ? "" : run->directory, run->channel, stream_id, driver, more);
+}
+
+static void *open_source(const run_t *run, int stream_id) {
+    const char *mode = is(run, &ACONN_REPLAY) ? "ARCHIVE" : is(run, &ACONN_CATCH_UP) ? "CATCH_UP" : "LIVE";
+    char more[256], json[1024], error[1024];
+    /* A source that falls back would be measured on its replay. */
+    snprintf(more, sizeof more, "\"binaryMode\": true, \"fragmentLimit\": %d, \"mode\": \"%s\", \"fallBehindMillis\": 60000", FRAGMENT_LIMIT, mode);
+    write_config(json, run, stream_id, more);
+    aconn_source_t *source;
+    if (aconn_source_create(json, &source, error, sizeof error) < 0) fail("cannot create a source", error);
+    for (aconn_event_t event = {0}; is(run, &ACONN_CATCH_UP) && event.kind != ACONN_EVENT_CAUGHT_UP;) {
+        if (aconn_source_wait(source, PATIENCE_NANOS) < 0 || aconn_source_poll(source, &event, 1) < 0) fail("cannot go", "live");
+    }
+    return source;
+}
+
+static void *open_sink(const run_t *run, int stream_id) {
+    bool records = is(run, &ACONN_RECORDED) || is(run, &ACONN_CATCH_UP);
+    char json[1024], error[1024];
+    write_config(json, run, stream_id, records ? "\"record\": true" : "\"initialBufferCapacity\": 65536, \"closeTimeoutMillis\": 50");
+    aconn_sink_t *sink;
+    if (aconn_sink_create(json, &sink, error, sizeof error) < 0) fail("cannot create a sink", error);
+    if (aconn_sink_await_connected(sink, PATIENCE_NANOS) < 0) fail("timed out", "a subscriber");
+    return sink;
+}
+
+static int check_refusal(int64_t status) {
+    if (status <= ACONN_INVALID_ARGUMENT) fail("the library failed", aconn_status_name((int32_t)status));
+    return 0;
+}
+
+static int send_batch(void *sink, const aconn_buffer_t *messages, int count) {
+    int32_t result = aconn_sink_offer_batch(sink, messages, (uint32_t)count);
+    return result >= 0 ? result : check_refusal(result);
+}
+
+static int send_singly(void *sink, const aconn_buffer_t *messages, int count) {
+    for (int sent = 0; sent < count; sent++) {
+        int64_t result = aconn_sink_try_offer(sink, messages[sent].data, messages[sent].length);
+        if (result < 0) return sent + check_refusal(result);
+    }
+    return count;
+}
+
+static int receive(void *source, checker_t *checker) {
+    _Alignas(64) aconn_event_t events[FRAGMENT_LIMIT];
+    int32_t count = aconn_source_poll(source, events, FRAGMENT_LIMIT);
+    for (int32_t i = 0; i < count; i++) {
+        if (events[i].kind == ACONN_EVENT_MESSAGE) check(checker, events[i].data, events[i].length);
+    }
+    return count >= 0 ? count : check_refusal(count);
+}
+
+static void close_sink(void *sink) { aconn_sink_close(sink); }
+
+static void close_source(void *source) { aconn_source_close(source); }
+
+#define SUBJECT(name, send) {name, open_source, open_sink, send, receive, close_sink, close_source}
+const subject_t ACONN_BATCH = SUBJECT("aconn-batch", send_batch);
+const subject_t ACONN_SINGLE = SUBJECT("aconn-single", send_singly);
+const subject_t ACONN_EMBEDDED = SUBJECT("aconn-embedded", send_batch);
+const subject_t ACONN_REPLAY = SUBJECT("aconn-replay", send_batch);
+const subject_t ACONN_RECORDED = SUBJECT("aconn-recorded", send_batch);
+const subject_t ACONN_CATCH_UP = SUBJECT("aconn-catch-up", send_batch);

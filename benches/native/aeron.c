@@ -1,0 +1,110 @@
+/* A plain program on Aeron's own C API: an exclusive publication, and a poll through its fragment assembler. */
+#include "worker.h"
+#include <aeronc.h>
+#include <client/aeron_archive.h>
+#include <stdlib.h>
+
+typedef struct {
+    aeron_subscription_t *subscription;
+    aeron_fragment_assembler_t *assembler;
+    checker_t *checker;
+} receiver_t;
+
+static int must(int result) {
+    if (result < 0) fail("Aeron failed", aeron_errmsg());
+    return result;
+}
+
+static aeron_t *client(const run_t *run) {
+    static aeron_t *aeron;
+    if (!aeron) {
+        aeron_context_t *context;
+        must(aeron_context_init(&context));
+        must(aeron_context_set_dir(context, run->directory));
+        must(aeron_context_set_pre_touch_mapped_memory(context, true));
+        must(aeron_init(&aeron, context));
+        must(aeron_start(aeron));
+    }
+    return aeron;
+}
+
+static void on_message(void *receiver, const uint8_t *payload, size_t length, aeron_header_t *header) {
+    (void)header;
+    check(((receiver_t *)receiver)->checker, payload, length);
+}
+
+static receiver_t *new_receiver(void) {
+    receiver_t *receiver = aligned_alloc(128, 128);
+    must(aeron_fragment_assembler_create(&receiver->assembler, on_message, receiver));
+    return receiver;
+}
+
+static void *subscribe(const run_t *run, int stream_id) {
+    receiver_t *receiver = new_receiver();
+    aeron_async_add_subscription_t *pending;
+    must(aeron_async_add_subscription(&pending, client(run), run->channel, stream_id, NULL, NULL, NULL, NULL));
+    for (int64_t since = now_nanos(); !must(aeron_async_add_subscription_poll(&receiver->subscription, pending));) {
+        pause_or_fail(since, "a subscription");
+    }
+    return receiver;
+}
+
+static void *publish(const run_t *run, int stream_id) {
+    aeron_exclusive_publication_t *publication;
+    aeron_async_add_exclusive_publication_t *pending;
+    must(aeron_async_add_exclusive_publication(&pending, client(run), run->channel, stream_id));
+    int64_t since = now_nanos();
+    while (!must(aeron_async_add_exclusive_publication_poll(&publication, pending))) pause_or_fail(since, "a publication");
+    while (!aeron_exclusive_publication_is_connected(publication)) pause_or_fail(since, "a subscriber");
+    return publication;
+}
+
+static int offer(void *publication, const aconn_buffer_t *messages, int count) {
+    for (int sent = 0; sent < count;) {
+        int64_t result = aeron_exclusive_publication_offer(publication, messages[sent].data, messages[sent].length, NULL, NULL);
+        if (result > 0) sent++;
+        else if (result < AERON_PUBLICATION_ADMIN_ACTION) must(-1);
+        else if (result != AERON_PUBLICATION_ADMIN_ACTION) return sent;
+    }
+    return count;
+}
+
+static int poll_fragments(void *argument, checker_t *checker) {
+    receiver_t *receiver = argument;
+    receiver->checker = checker;
+    return aeron_subscription_poll(receiver->subscription, aeron_fragment_assembler_handler, receiver->assembler, FRAGMENT_LIMIT);
+}
+
+static void close_publication(void *publication) { must(aeron_exclusive_publication_close(publication, NULL, NULL)); }
+
+static void close_receiver(void *argument) {
+    receiver_t *receiver = argument;
+    must(aeron_subscription_close(receiver->subscription, NULL, NULL));
+    aeron_fragment_assembler_delete(receiver->assembler);
+    free(receiver);
+}
+
+static void note_id(aeron_archive_recording_descriptor_t *recording, void *id) { *(int64_t *)id = recording->recording_id; }
+
+static void *replay(const run_t *run, int stream_id) {
+    aeron_archive_context_t *context;
+    aeron_archive_t *archive;
+    must(aeron_archive_context_init(&context));
+    must(aeron_archive_context_set_aeron(context, client(run)));
+    must(aeron_archive_context_set_control_request_channel(context, "aeron:ipc"));
+    must(aeron_archive_context_set_control_response_channel(context, "aeron:ipc"));
+    must(aeron_archive_connect(&archive, context));
+    int32_t found;
+    int64_t id = -1;
+    must(aeron_archive_list_recordings_for_uri(&found, archive, 0, 1, "", stream_id, note_id, &id));
+    receiver_t *receiver = new_receiver();
+    aeron_archive_replay_params_t whole;
+    must(aeron_archive_replay_params_init(&whole));
+    must(aeron_archive_replay(&receiver->subscription, archive, id, run->channel, -stream_id, &whole));
+    aeron_archive_close(archive);
+    aeron_archive_context_close(context);
+    return receiver;
+}
+
+const subject_t AERON = {"aeron", subscribe, publish, offer, poll_fragments, close_publication, close_receiver};
+const subject_t AERON_REPLAY = {"aeron-replay", replay, publish, offer, poll_fragments, close_publication, close_receiver};

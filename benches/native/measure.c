@@ -1,0 +1,219 @@
+/* The measurements. Every subject runs in these same loops. */
+#include "worker.h"
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000, IPC_PACE_NANOS = 5000, UDP_PACE_NANOS = 100000 };
+static const int64_t GIVE_UP_NANOS = 30000000000LL;
+
+/* One direction of traffic, with each side on cache lines of its own. */
+typedef struct {
+    const subject_t *subject;
+    const run_t *run;
+    void *senders[MAX_SESSIONS], *receiver;
+    _Alignas(128) aconn_buffer_t messages[BATCH];
+    uint64_t numbers[MAX_SESSIONS];
+    int batch;
+    _Alignas(128) checker_t checker;
+    _Alignas(128) atomic_bool should_stop;
+    atomic_uint_fast64_t total;
+} flow_t;
+
+static flow_t *new_flow(const subject_t *subject, const run_t *run) {
+    flow_t *flow = memset(aligned_alloc(128, sizeof *flow), 0, sizeof *flow);
+    flow->subject = subject;
+    flow->run = run;
+    flow->total = UINT64_MAX;
+    /* No more than 64 KiB is prepared at once, which keeps it in cache. */
+    flow->batch = run->size <= 1024 ? BATCH : 1;
+    size_t stride = ((size_t)run->size + 63) / 64 * 64;
+    uint8_t *payloads = memset(aligned_alloc(64, stride * BATCH), 'x', stride * BATCH);
+    for (int i = 0; i < BATCH; i++) flow->messages[i] = (aconn_buffer_t){payloads + i * stride, (size_t)run->size, 0};
+    return flow;
+}
+
+static flow_t *open_flow(const subject_t *subject, const run_t *run, int stream_id) {
+    flow_t *flow = new_flow(subject, run);
+    /* A source that catches up needs its recording to exist. */
+    if (subject != &ACONN_CATCH_UP) flow->receiver = subject->open_receiver(run, stream_id);
+    for (int i = 0; i < run->sessions; i++) flow->senders[i] = subject->open_sender(run, stream_id);
+    if (!flow->receiver) flow->receiver = subject->open_receiver(run, stream_id);
+    return flow;
+}
+
+static void close_flow(flow_t *flow) {
+    if (flow->receiver) flow->subject->close_receiver(flow->receiver);
+    for (int i = 0; flow->senders[i]; i++) flow->subject->close_sender(flow->senders[i]);
+    if (flow->checker.lost) fail(flow->run->subject, "messages were lost or out of order");
+    free((void *)flow->messages[0].data);
+    free(flow);
+}
+
+/* The media driver needs a core too, and there may be only two. */
+static void idle(unsigned *fruitless, unsigned spins) {
+    static _Thread_local int64_t since;
+    if (++*fruitless <= spins) return;
+    sched_yield();
+    if (*fruitless == spins + 1024) since = now_nanos();
+    if (*fruitless > spins + 1024 && *fruitless % 1024 == 0 && now_nanos() - since > GIVE_UP_NANOS) fail("stalled", "no progress");
+}
+
+static void send_all(flow_t *flow, int session, int count) {
+    for (int i = 0; i < count; i++) {
+        uint64_t stamp = (uint64_t)session << SESSION_SHIFT | (flow->numbers[session] + (uint64_t)i);
+        memcpy((void *)flow->messages[i].data, &stamp, sizeof stamp);
+    }
+    flow->numbers[session] += (uint64_t)count;
+    unsigned fruitless = 0;
+    for (int sent = 0; (sent += flow->subject->send(flow->senders[session], flow->messages + sent, count - sent)) < count;) {
+        idle(&fruitless, 0);
+    }
+}
+
+static void receive_some(flow_t *flow, unsigned *fruitless, unsigned spins) {
+    if (flow->subject->receive(flow->receiver, &flow->checker) > 0) *fruitless = 0;
+    else idle(fruitless, spins);
+}
+
+static void pin(int turn) {
+    static cpu_set_t allowed;
+    if (CPU_COUNT(&allowed) == 0) sched_getaffinity(0, sizeof allowed, &allowed);
+    cpu_set_t chosen = allowed;
+    for (int cpu = 0, index = 0; turn >= 0 && CPU_COUNT(&allowed) > 1 && cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &allowed) && index++ != turn) CPU_CLR(cpu, &chosen);
+    }
+    sched_setaffinity(0, sizeof chosen, &chosen);
+}
+
+/* Puts the new thread and this one on a core each, until `join`. */
+static pthread_t start(void *(*work)(void *), void *argument) {
+    pthread_t thread;
+    pin(1);
+    if (pthread_create(&thread, NULL, work, argument) != 0) fail("cannot start", "a thread");
+    pin(0);
+    return thread;
+}
+
+static void join(pthread_t thread) {
+    pthread_join(thread, NULL);
+    pin(-1);
+}
+
+static void *publish(void *argument) {
+    flow_t *flow = argument;
+    uint64_t total = 0;
+    for (int session = 0; !atomic_load_explicit(&flow->should_stop, memory_order_relaxed); total += (uint64_t)flow->batch) {
+        send_all(flow, session, flow->batch);
+        session = session + 1 < flow->run->sessions ? session + 1 : 0;
+    }
+    flow->total = total;
+    return NULL;
+}
+
+static void receive_for(flow_t *flow, int64_t nanos) {
+    unsigned fruitless = 0;
+    for (int64_t end = now_nanos() + nanos; now_nanos() < end;) {
+        for (int i = 0; i < 64; i++) receive_some(flow, &fruitless, 0);
+    }
+}
+
+void measure_throughput(const subject_t *subject, const run_t *run) {
+    flow_t *flow = open_flow(subject, run, run->stream_id);
+    pthread_t publisher = start(publish, flow);
+    receive_for(flow, WARM_UP_NANOS);
+    uint64_t before = flow->checker.count;
+    int64_t began = now_nanos();
+    receive_for(flow, run->amount * 1000000);
+    double rate = (double)(flow->checker.count - before) * 1e9 / (double)(now_nanos() - began);
+    flow->should_stop = true;
+    for (unsigned fruitless = 0; flow->checker.count < flow->total;) receive_some(flow, &fruitless, 0);
+    join(publisher);
+    close_flow(flow);
+    printf("{\"rate\": %.0f}\n", rate);
+}
+
+static bool is_udp(const run_t *run) { return strstr(run->channel, "udp") != NULL; }
+
+/* Over IPC nothing but the two ends is on the path, so they need not give way. */
+static unsigned spins_for(const run_t *run) { return is_udp(run) ? 0 : 100000; }
+
+static void *echo(void *argument) {
+    flow_t *out = ((flow_t **)argument)[0], *back = ((flow_t **)argument)[1];
+    unsigned fruitless = 0, spins = spins_for(out->run);
+    while (!atomic_load_explicit(&out->should_stop, memory_order_relaxed)) {
+        receive_some(out, &fruitless, spins);
+        if (out->checker.count > back->numbers[0]) send_all(back, 0, 1);
+    }
+    return NULL;
+}
+
+static int ascending(const void *a, const void *b) { return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b); }
+
+/* "rtt" sends as soon as the last answer is in. "paced" sends on a schedule, and times from when it meant to send. */
+void measure_round_trip(const subject_t *subject, const run_t *run) {
+    static int64_t samples[MAX_SAMPLES];
+    memset(samples, 0, sizeof samples);
+    flow_t *flows[] = {open_flow(subject, run, run->stream_id), open_flow(subject, run, run->stream_id + 1)};
+    int64_t pace = strcmp(run->kind, "paced") != 0 ? 0 : is_udp(run) ? UDP_PACE_NANOS : IPC_PACE_NANOS;
+    pthread_t echoer = start(echo, flows);
+    unsigned spins = spins_for(run);
+    size_t count = 0;
+    int64_t due = now_nanos(), warm = due + WARM_UP_NANOS, end = warm + run->amount * 1000000;
+    for (int64_t now = due; (now < end || count == 0) && count < MAX_SAMPLES;) {
+        due = pace && now >= warm ? due + pace : now;
+        for (unsigned fruitless = 0; now < due; now = now_nanos()) receive_some(flows[1], &fruitless, spins);
+        send_all(flows[0], 0, 1);
+        for (unsigned fruitless = 0; flows[1]->checker.count < flows[0]->numbers[0];) receive_some(flows[1], &fruitless, spins);
+        now = now_nanos();
+        if (due >= warm) samples[count++] = now - due;
+    }
+    flows[0]->should_stop = true;
+    join(echoer);
+    close_flow(flows[0]);
+    close_flow(flows[1]);
+    qsort(samples, count, sizeof *samples, ascending);
+    printf("{\"p50\": %ld, \"p90\": %ld, \"p99\": %ld, \"p999\": %ld}\n", samples[count / 2], samples[count * 9 / 10],
+        samples[count * 99 / 100], samples[count * 999 / 1000]);
+}
+
+void measure_empty_poll(const subject_t *subject, const run_t *run) {
+    flow_t *flow = open_flow(subject, run, run->stream_id);
+    for (int session = 0; session < run->sessions; session++) send_all(flow, session, 1);
+    for (unsigned fruitless = 0; flow->checker.count < (uint64_t)run->sessions;) receive_some(flow, &fruitless, 0);
+    int64_t began = now_nanos(), polls = 0;
+    for (; now_nanos() - began < run->amount * 1000000; polls += 1000) {
+        for (int i = 0; i < 1000; i++) subject->receive(flow->receiver, &flow->checker);
+    }
+    double nanos = (double)(now_nanos() - began) / (double)polls;
+    close_flow(flow);
+    printf("{\"nanos\": %.2f}\n", nanos);
+}
+
+void make_recording(const subject_t *subject, const run_t *run) {
+    flow_t *flow = new_flow(subject, run);
+    flow->senders[0] = subject->open_sender(run, run->stream_id);
+    for (long left = run->amount; left > 0; left -= BATCH) send_all(flow, 0, left < BATCH ? (int)left : BATCH);
+    close_flow(flow);
+    printf("{}\n");
+}
+
+/* Timed from the first message. Also gives the process's peak resident memory. */
+void measure_replay(const subject_t *subject, const run_t *run) {
+    flow_t *flow = new_flow(subject, run);
+    flow->receiver = subject->open_receiver(run, run->stream_id);
+    unsigned fruitless = 0;
+    while (flow->checker.count == 0) receive_some(flow, &fruitless, 0);
+    int64_t began = now_nanos();
+    while (flow->checker.count < (uint64_t)run->amount) receive_some(flow, &fruitless, 0);
+    double rate = (double)run->amount * 1e9 / (double)(now_nanos() - began);
+    close_flow(flow);
+    long kib = 0;
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status) && sscanf(line, "VmHWM: %ld", &kib) != 1) continue;
+    fclose(status);
+    printf("{\"rate\": %.0f, \"kib\": %ld}\n", rate, kib);
+}

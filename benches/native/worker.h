@@ -1,0 +1,68 @@
+/* What the subjects of the native benchmark have in common. */
+#ifndef WORKER_H
+#define WORKER_H
+
+#include <aeron_connector.h>
+#include <stdbool.h>
+#include <string.h>
+
+enum { BATCH = 64, FRAGMENT_LIMIT = 256, MAX_SESSIONS = 128, SESSION_SHIFT = 48 };
+
+typedef struct {
+    const char *directory;
+    char subject[32], kind[32], channel[256];
+    int size, stream_id, sessions;
+    /* Milliseconds, or for a recording its number of messages. */
+    long amount;
+} run_t;
+
+/* A payload begins with its session's index and its number in that session. */
+typedef struct {
+    uint64_t next[MAX_SESSIONS];
+    uint64_t count, lost, sum;
+} checker_t;
+
+static inline void check(checker_t *checker, const uint8_t *payload, size_t length) {
+    uint64_t stamp, sum = 0;
+    memcpy(&stamp, payload, sizeof stamp);
+    for (size_t offset = 64; offset + sizeof sum <= length; offset += 64) {
+        uint64_t word;
+        memcpy(&word, payload + offset, sizeof word);
+        sum += word;
+    }
+    uint64_t *next = &checker->next[(stamp >> SESSION_SHIFT) % MAX_SESSIONS];
+    uint64_t number = stamp & ((1ULL << SESSION_SHIFT) - 1);
+    checker->lost += number != *next;
+    *next = number + 1;
+    checker->sum += sum;
+    checker->count++;
+}
+
+typedef struct {
+    const char *name;
+    void *(*open_receiver)(const run_t *run, int stream_id);
+    /* Returns once it is connected. */
+    void *(*open_sender)(const run_t *run, int stream_id);
+    /* Returns how many leading messages were taken without waiting. */
+    int (*send)(void *sender, const aconn_buffer_t *messages, int count);
+    /* Returns above 0 if there was anything to read. */
+    int (*receive)(void *receiver, checker_t *checker);
+    void (*close_sender)(void *sender);
+    void (*close_receiver)(void *receiver);
+} subject_t;
+
+extern const subject_t AERON, AERON_REPLAY, RING;
+extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_EMBEDDED, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
+
+_Noreturn void fail(const char *doing, const char *cause);
+int64_t now_nanos(void);
+/* Sleeps briefly. Fails once `since` is half a minute ago. */
+void pause_or_fail(int64_t since, const char *awaited);
+
+void measure_throughput(const subject_t *subject, const run_t *run);
+void measure_round_trip(const subject_t *subject, const run_t *run);
+void measure_empty_poll(const subject_t *subject, const run_t *run);
+void make_recording(const subject_t *subject, const run_t *run);
+void measure_replay(const subject_t *subject, const run_t *run);
+
+#endif

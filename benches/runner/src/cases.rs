@@ -1,0 +1,169 @@
+//! What is measured, and against what.
+
+use crate::rig::{Driver, Program};
+
+pub const SIZES: [usize; 4] = [32, 256, 1024, 65536];
+const IPC: &str = "aeron:ipc";
+/// The rig puts a free port in place of 0.
+const UDP: &str = "aeron:udp?endpoint=127.0.0.1:0";
+
+#[derive(Clone, Copy)]
+pub struct Contender {
+    pub label: &'static str,
+    pub program: Program,
+    pub driver: Driver,
+    pub subject: &'static str,
+    pub channel: &'static str,
+    pub sessions: usize,
+    /// For a replay, the messages in its recording.
+    pub recorded: Option<usize>,
+    /// The label of the contender that it is compared with.
+    pub against: &'static str,
+}
+
+pub struct Case {
+    pub title: String,
+    pub kind: &'static str,
+    pub size: usize,
+    /// The keys of the workers' answers that go in the table.
+    pub figures: &'static [&'static str],
+    pub contenders: Vec<Contender>,
+    /// Whether `--quick` runs it.
+    pub is_quick: bool,
+}
+
+const AERON_C: Contender = Contender {
+    label: "Aeron C",
+    program: Program::Native,
+    driver: Driver::Compact,
+    subject: "aeron",
+    channel: IPC,
+    sessions: 1,
+    recorded: None,
+    against: "Aeron C",
+};
+const BATCHES: Contender = Contender { label: "aconn, batches", subject: "aconn-batch", ..AERON_C };
+const SINGLY: Contender = Contender { label: "aconn, one at a time", subject: "aconn-single", ..AERON_C };
+const RING: Contender = Contender { label: "bare ring", subject: "ring", ..AERON_C };
+const ICEORYX: Contender = Contender { label: "iceoryx2", program: Program::Iceoryx, subject: "iceoryx", ..AERON_C };
+
+const JAVA_25: Contender = Contender { label: "Aeron Java, JDK 25", program: Program::Java(25), ..AERON_C };
+const JAVA_21: Contender = Contender { label: "Aeron Java, JDK 21", program: Program::Java(21), ..AERON_C };
+const COPYING: Contender = Contender { label: "Aeron Java, array per message", subject: "aeron-copy", ..JAVA_25 };
+const PANAMA: Contender =
+    Contender { label: "aconn Panama", subject: "aconn-batch", against: JAVA_25.label, ..JAVA_25 };
+const JNI: Contender = Contender { label: "aconn JNI", subject: "aconn-batch", against: JAVA_21.label, ..JAVA_21 };
+
+const RATE: &[&str] = &["rate"];
+const PERCENTILES: &[&str] = &["p50", "p99", "p999"];
+
+pub fn size_name(size: usize) -> String {
+    if size < 1024 { format!("{size} B") } else { format!("{} KiB", size / 1024) }
+}
+
+fn case(
+    title: &str,
+    kind: &'static str,
+    size: usize,
+    figures: &'static [&'static str],
+    contenders: &[Contender],
+) -> Case {
+    let (title, contenders) = (format!("{title}, {}", size_name(size)), contenders.to_vec());
+    let is_quick = size <= 1024
+        && contenders.iter().all(|contender| contender.driver == Driver::Compact && contender.sessions == 1);
+    Case { title, kind, size, figures, contenders, is_quick }
+}
+
+fn over_udp(contender: Contender) -> Contender {
+    Contender { driver: Driver::AeronDefaults, channel: UDP, ..contender }
+}
+
+fn sessions() -> [Contender; 6] {
+    // The terms shrink as the sessions grow, so that all the logs together stay about the same size.
+    let ten = |label, base| Contender {
+        label,
+        sessions: 10,
+        channel: "aeron:ipc?term-length=512k",
+        against: base,
+        ..BATCHES
+    };
+    let hundred = |label, base| Contender { sessions: 100, channel: "aeron:ipc?term-length=64k", ..ten(label, base) };
+    let aerons = |contender| Contender { subject: AERON_C.subject, ..contender };
+    [
+        AERON_C,
+        aerons(ten("Aeron C, 10 sessions", AERON_C.label)),
+        aerons(hundred("Aeron C, 100 sessions", AERON_C.label)),
+        BATCHES,
+        ten("aconn, 10 sessions", BATCHES.label),
+        hundred("aconn, 100 sessions", BATCHES.label),
+    ]
+}
+
+fn archive_cases() -> [Case; 3] {
+    let replay = |label, subject, recorded| Contender {
+        label,
+        subject,
+        driver: Driver::Archive,
+        recorded: Some(recorded),
+        ..AERON_C
+    };
+    let short = replay("aconn, 1 million messages", "aconn-replay", 1_000_000);
+    let short = Contender { program: Program::FreshNative, against: short.label, ..short };
+    let long = Contender { label: "aconn, 10 million messages", recorded: Some(10_000_000), ..short };
+    let live =
+        Contender { label: "LIVE", subject: "aconn-recorded", driver: Driver::Archive, against: "LIVE", ..AERON_C };
+    [
+        case(
+            "Replay",
+            "replay",
+            32,
+            RATE,
+            &[replay(AERON_C.label, "aeron-replay", 10_000_000), replay("aconn", "aconn-replay", 10_000_000)],
+        ),
+        case("Peak memory of a replay", "replay", 32, &["kib"], &[short, long]),
+        case(
+            "Recorded stream, once live",
+            "throughput",
+            32,
+            RATE,
+            &[live, Contender { label: "CATCH_UP", subject: "aconn-catch-up", ..live }],
+        ),
+    ]
+}
+
+pub fn all() -> Vec<Case> {
+    let singly = |contender| Contender { subject: SINGLY.subject, ..contender };
+    let embedded = Contender { label: "aconn, embedded THROUGHPUT driver", subject: "aconn-embedded", ..BATCHES };
+    let on_aeron = Contender { label: "feed and sink on Aeron Java", subject: "mongoose-aeron", ..JAVA_21 };
+    let on_aeron = Contender { against: on_aeron.label, ..on_aeron };
+    let mut cases = Vec::new();
+    for size in SIZES {
+        let contenders = [AERON_C, BATCHES, SINGLY, RING, ICEORYX, JAVA_25, COPYING, PANAMA, JAVA_21, JNI];
+        let contenders = &contenders[..if size == 32 { 10 } else { 8 }];
+        cases.push(case("IPC throughput", "throughput", size, &["rate", "garbage"], contenders));
+    }
+    cases.extend(
+        SIZES.map(|size| case("UDP throughput", "throughput", size, RATE, &[AERON_C, BATCHES, embedded].map(over_udp))),
+    );
+    cases.extend([
+        case(
+            "IPC round trip, back to back",
+            "rtt",
+            32,
+            &["p50", "p99"],
+            &[AERON_C, SINGLY, JAVA_25, singly(PANAMA), JAVA_21, singly(JNI)],
+        ),
+        case("IPC round trip at 200,000 a second", "paced", 32, PERCENTILES, &[AERON_C, SINGLY, RING, ICEORYX]),
+        case("IPC round trip at 200,000 a second", "paced", 1024, PERCENTILES, &[AERON_C, SINGLY]),
+        case("UDP round trip at 10,000 a second", "paced", 32, PERCENTILES, &[AERON_C, SINGLY].map(over_udp)),
+        case("Empty poll", "empty", 32, &["nanos"], &[AERON_C, SINGLY]),
+        case("Sessions on one source", "throughput", 32, RATE, &sessions()),
+    ]);
+    cases.extend(archive_cases());
+    let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
+    cases.push(Case {
+        is_quick: false,
+        ..case("Mongoose, feed to sink", "throughput", 32, &["rate", "lost"], &[on_aeron, plugin])
+    });
+    cases
+}

@@ -1,0 +1,170 @@
+//! The drivers and the workers, each a process that is started when first needed.
+
+use crate::cases::{Case, Contender};
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use std::collections::hash_map::{Entry, HashMap};
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use tempfile::TempDir;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Driver {
+    /// Aeron's C driver with this library's default settings.
+    Compact,
+    /// Aeron's C driver with Aeron's default settings.
+    AeronDefaults,
+    /// Aeron's Java driver and Archive, as `scripts/archive.sh` runs them.
+    Archive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Program {
+    Native,
+    /// A new process for each run, so that its peak memory is that run's.
+    FreshNative,
+    Iceoryx,
+    Java(u8),
+}
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+struct Worker {
+    process: Process,
+    answers: BufReader<ChildStdout>,
+}
+
+/// Dropped in this order: the workers, their drivers, the files.
+pub struct Rig {
+    workers: HashMap<(Program, Driver), Worker>,
+    drivers: HashMap<Driver, Process>,
+    /// The stream of each recording, by its number of messages.
+    recordings: HashMap<usize, usize>,
+    last_stream_id: usize,
+    shared_memory: TempDir,
+    disk: TempDir,
+}
+
+fn variable(name: &str) -> Result<String> {
+    std::env::var(name).with_context(|| format!("{name} is not set: use scripts/bench.sh"))
+}
+
+impl Rig {
+    pub fn new() -> Result<Self> {
+        let (workers, drivers, recordings) = Default::default();
+        let (shared_memory, disk) =
+            (TempDir::with_prefix_in("aconn-bench-", "/dev/shm")?, TempDir::with_prefix("aconn-bench-")?);
+        Ok(Self { workers, drivers, recordings, last_stream_id: 1000, shared_memory, disk })
+    }
+
+    fn directory(&self, driver: Driver) -> PathBuf {
+        self.shared_memory.path().join(format!("{driver:?}"))
+    }
+
+    /// Stops every other driver, and its workers: even idle, they would take turns on the cores.
+    pub fn use_driver(&mut self, driver: Driver) -> Result<()> {
+        self.workers.retain(|&(_, used), _| used == driver);
+        self.drivers.retain(|&running, _| running == driver);
+        if self.drivers.contains_key(&driver) {
+            return Ok(());
+        }
+        _ = std::fs::remove_dir_all(self.directory(driver));
+        let mut command =
+            Command::new(if driver == Driver::Archive { "scripts/archive.sh" } else { "target/release/aconn" });
+        if driver == Driver::Archive {
+            self.recordings.clear();
+            let recordings = self.disk.path().join(self.last_stream_id.to_string());
+            command.arg("--aeron-dir").arg(self.directory(driver)).arg("--archive-dir").arg(recordings);
+        } else {
+            let aerons = json!({"threadingMode": "DEDICATED", "termBufferLength": 16 << 20});
+            let settings = if driver == Driver::Compact { json!({}) } else { aerons };
+            let config =
+                json!({"aeronDirectoryName": self.directory(driver), "launchEmbeddedDriver": true, "driver": settings});
+            let file = self.disk.path().join("driver.json");
+            std::fs::write(&file, config.to_string())?;
+            command.args(["driver", "--config"]).arg(file);
+        }
+        self.drivers.insert(driver, Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?));
+        Ok(())
+    }
+
+    fn command(&self, program: Program, driver: Driver) -> Result<Command> {
+        let mut command = Command::new(match program {
+            Program::Native | Program::FreshNative => "target/bench/worker".to_owned(),
+            Program::Iceoryx => "target/bench/release/bench-iceoryx".to_owned(),
+            Program::Java(release) => variable(&format!("JAVA{release}_HOME"))? + "/bin/java",
+        });
+        if let Program::Java(_) = program {
+            command.args([
+                "--add-opens",
+                "java.base/jdk.internal.misc=ALL-UNNAMED",
+                "--enable-native-access=ALL-UNNAMED",
+            ]);
+            command.args([
+                "-XX:+UseParallelGC",
+                "-Dagrona.disable.bounds.checks=true",
+                "-Daeron.pre.touch.mapped.memory=true",
+            ]);
+            command.args(["-cp", &variable("JAVA_BENCH_CLASSPATH")?, "aconn.bench.Worker"]);
+        }
+        command.arg(self.directory(driver)).stdin(Stdio::piped()).stdout(Stdio::piped());
+        Ok(command)
+    }
+
+    fn ask(&mut self, program: Program, driver: Driver, line: &str) -> Result<Value> {
+        let mut command = self.command(program, driver)?;
+        let worker = match self.workers.entry((program, driver)) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let mut process = Process(command.spawn().with_context(|| format!("cannot run {command:?}"))?);
+                let answers = BufReader::new(process.0.stdout.take().context("it is piped")?);
+                entry.insert(Worker { process, answers })
+            }
+        };
+        writeln!(worker.process.0.stdin.as_ref().context("it is piped")?, "{line}")?;
+        let mut answer = String::new();
+        ensure!(worker.answers.read_line(&mut answer)? > 0, "{program:?} ended during: {line}");
+        self.workers.remove(&(Program::FreshNative, driver));
+        serde_json::from_str(&answer).with_context(|| format!("{program:?} answered {answer:?} to: {line}"))
+    }
+
+    /// A round trip takes this stream and the next.
+    fn new_stream(&mut self) -> usize {
+        self.last_stream_id += 2;
+        self.last_stream_id
+    }
+
+    fn recording(&mut self, size: usize, messages: usize) -> Result<usize> {
+        if !self.recordings.contains_key(&messages) {
+            let stream_id = self.new_stream();
+            self.ask(
+                Program::Native,
+                Driver::Archive,
+                &format!("aconn-recorded record {size} {messages} {stream_id} aeron:ipc"),
+            )?;
+            self.recordings.insert(messages, stream_id);
+        }
+        Ok(self.recordings[&messages])
+    }
+
+    pub fn run(&mut self, case: &Case, contender: &Contender, millis: usize) -> Result<Value> {
+        let Contender { program, driver, subject, channel, sessions, recorded, .. } = *contender;
+        let stream_id = match recorded {
+            Some(messages) => self.recording(case.size, messages)?,
+            None => self.new_stream(),
+        };
+        let port = std::net::UdpSocket::bind("127.0.0.1:0")?.local_addr()?.port();
+        let channel = channel.replace(":0", &format!(":{port}"));
+        let sessions = if sessions > 1 { format!(" {sessions}") } else { String::new() };
+        let (kind, size, amount) = (case.kind, case.size, recorded.unwrap_or(millis));
+        self.ask(program, driver, &format!("{subject} {kind} {size} {amount} {stream_id} {channel}{sessions}"))
+    }
+}

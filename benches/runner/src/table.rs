@@ -1,0 +1,90 @@
+//! Medians, spreads and ratios, as Markdown and as JSON.
+
+use crate::cases::Case;
+use serde_json::{Value, json};
+use std::fmt::Write;
+
+pub struct Outcome {
+    pub case: Case,
+    /// Each contender's answers, round by round.
+    pub answers: Vec<Vec<Value>>,
+}
+
+/// The lower quartile, the median and the upper quartile.
+fn quartiles(values: impl Iterator<Item = f64>) -> Option<[f64; 3]> {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let last = values.len().checked_sub(1)?;
+    Some([1, 2, 3].map(|quarter| values[(last * quarter + 2) / 4]))
+}
+
+fn show(figure: &str, value: f64) -> String {
+    match figure {
+        "rate" if value >= 1e6 => format!("{:.1} M/s", value / 1e6),
+        "rate" => format!("{:.1} k/s", value / 1e3),
+        "garbage" => format!("{value:.2} B"),
+        "lost" => format!("{value:.0}"),
+        "kib" => format!("{:.1} MiB", value / 1024.0),
+        _ if value >= 1e4 => format!("{:.0} µs", value / 1e3),
+        _ if value >= 100.0 => format!("{value:.0} ns"),
+        _ => format!("{value:.1} ns"),
+    }
+}
+
+impl Outcome {
+    fn values(&self, contender: usize, figure: &str) -> impl Iterator<Item = f64> {
+        self.answers[contender].iter().filter_map(move |answer| answer[figure].as_f64())
+    }
+
+    pub fn median(&self, contender: usize, figure: &str) -> Option<f64> {
+        quartiles(self.values(contender, figure)).map(|[_, median, _]| median)
+    }
+
+    fn baseline(&self, contender: usize) -> Option<usize> {
+        let against = self.case.contenders[contender].against;
+        self.case.contenders.iter().position(|other| other.label == against).filter(|&other| other != contender)
+    }
+
+    /// Each run is divided by the baseline's run of the same round.
+    fn ratio(&self, contender: usize, figure: &str) -> Option<[f64; 3]> {
+        let baseline = self.baseline(contender).filter(|_| !["garbage", "lost"].contains(&figure))?;
+        quartiles(self.values(contender, figure).zip(self.values(baseline, figure)).map(|(ours, theirs)| ours / theirs))
+    }
+
+    pub fn markdown(&self) -> String {
+        let has = |figure: &&&str| (0..self.answers.len()).any(|contender| self.median(contender, figure).is_some());
+        let figures: Vec<_> = self.case.figures.iter().filter(has).collect();
+        let heads = figures.iter().map(|figure| {
+            format!(" {} |", figure.replace("p999", "p99.9").replace("kib", "memory").replace("nanos", "time"))
+        });
+        let mut text = format!(
+            "### {}\n\n| |{} against |\n|---|{}---|\n",
+            self.case.title,
+            String::from_iter(heads),
+            "---|".repeat(figures.len())
+        );
+        for (index, contender) in self.case.contenders.iter().enumerate() {
+            _ = write!(text, "| {} |", contender.label);
+            for figure in &figures {
+                let median = self.median(index, figure).map(|median| show(figure, median)).unwrap_or_default();
+                let ratio = self
+                    .ratio(index, figure)
+                    .map(|[low, ratio, high]| format!(", **{ratio:.2}×** ({low:.2} to {high:.2})"));
+                _ = write!(text, " {median}{} |", ratio.unwrap_or_default());
+            }
+            _ = writeln!(text, " {} |", self.baseline(index).map_or("", |_| contender.against));
+        }
+        text
+    }
+
+    pub fn json(&self) -> Value {
+        let contenders = self.case.contenders.iter().enumerate().map(|(index, contender)| {
+            let figures = self.case.figures.iter().filter(|figure| self.median(index, figure).is_some()).map(|&figure| {
+                let runs = Vec::from_iter(self.values(index, figure));
+                (figure.to_owned(), json!({"median": self.median(index, figure), "ratioQuartiles": self.ratio(index, figure), "runs": runs}))
+            });
+            json!({"label": contender.label, "against": contender.against, "figures": Value::Object(figures.collect())})
+        });
+        json!({"case": self.case.title, "contenders": Vec::from_iter(contenders)})
+    }
+}

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Measures the library beside its peers: scripts/bench.sh [--quick] [--only TEXT] [--out DIRECTORY]
+set -euo pipefail
+# shellcheck source=scripts/lib/tools.sh
+source "$(dirname "$0")/lib/tools.sh"
+# shellcheck source=scripts/lib/bench.sh
+source "$ROOT/scripts/lib/bench.sh"
+# shellcheck source=scripts/lib/java.sh
+source "$ROOT/scripts/lib/java.sh"
+cd "$ROOT"
+
+scripts/build.sh
+need_aeron_jar
+build_native_worker
+build_java_benchmarks
+cargo build --release --locked --manifest-path benches/Cargo.toml --target-dir target/bench
+exec target/bench/release/bench-runner "$@"

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Installs what is missing, and runs the linters and every test.
+set -euo pipefail
+# shellcheck source=scripts/lib/tools.sh
+source "$(dirname "$0")/lib/tools.sh"
+# shellcheck source=scripts/lib/bench.sh
+source "$ROOT/scripts/lib/bench.sh"
+cd "$ROOT"
+
+need_packages shellcheck git iproute2 nftables
+need_build_tools
+need_aeron_jar
+cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
+
+say "formatting and shell scripts"
+for manifest in Cargo.toml benches/Cargo.toml fuzz/Cargo.toml; do
+    cargo fmt --all --check --manifest-path "$manifest"
+done
+git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+say "Rust tests"
+left_out=
+suites=(--lib --bins --test header --test live --test archive --test faults --test tool)
+if unshare --net --mount true 2>/dev/null; then
+    suites+=(--test network)
+else
+    left_out="left out tests/network: making network and mount namespaces needs root"
+    [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
+fi
+cargo test --release --locked --no-fail-fast "${suites[@]}"
+
+say "the live-only library"
+scripts/build.sh --no-default-features
+live_only=$(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
+refusal=$(target/release/aconn sub --mode ARCHIVE --stream-id 1001 2>&1) && die "it accepted mode ARCHIVE"
+[[ $refusal == *"without Archive support"* ]] || die "it did not say why it has no Archive: $refusal"
+[[ $(echo hello | target/release/aconn pub --launch-embedded-driver --offer-timeout-nanos 0 2>&1) == *"no subscriber"* ]] ||
+    die "its embedded driver did not start"
+scripts/build.sh
+diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
+
+scripts/test-native.sh
+scripts/test-java.sh
+
+say "clippy, and the benchmarks' own code"
+cargo clippy --release --locked --all-targets -- -D warnings
+cargo clippy --release --locked --no-default-features --lib -- -D warnings
+cargo clippy --locked --manifest-path benches/Cargo.toml --target-dir target/bench -- -D warnings
+build_native_worker
+
+[[ -z $left_out ]] || say "$left_out"
+say "all passed"
