@@ -64,6 +64,7 @@ struct Inner {
     health_check: RefCell<Every>,
     /// What Aeron passed to the error handler.
     complaint: RefCell<Option<String>>,
+    vanished_sessions: Cell<usize>,
     failure: OnceCell<Error>,
     /// What the handlers of abandoned requests point to.
     orphans: RefCell<Vec<Rc<dyn Any>>>,
@@ -83,7 +84,12 @@ impl Drop for Inner {
 unsafe extern "C" fn on_error(client: *mut c_void, _code: c_int, message: *const c_char) {
     // SAFETY: `client` is the Inner that owns the calling conductor, and the message is terminated.
     let (client, message) = unsafe { (&*client.cast::<Inner>(), messages::copy(message)) };
-    client.complaint.borrow_mut().get_or_insert_with(|| messages::readable(&message));
+    // The driver deleted a session's log before Aeron could map it. The other sessions are none the worse.
+    if message.starts_with(&format!("({})", libc::ENOENT)) && message.contains("Unable to map raw log") {
+        client.vanished_sessions.update(|count| count + 1);
+    } else {
+        client.complaint.borrow_mut().get_or_insert_with(|| messages::readable(&message));
+    }
 }
 
 #[derive(Clone)]
@@ -103,6 +109,7 @@ impl Client {
             is_established: Cell::new(false),
             health_check: RefCell::new(Every::new(Duration::from_millis(20))),
             complaint: RefCell::default(),
+            vanished_sessions: Cell::new(0),
             failure: OnceCell::new(),
             orphans: RefCell::default(),
         });
@@ -147,6 +154,11 @@ impl Client {
     /// From now on an interrupt leaves time to close politely.
     pub fn mark_established(&self) {
         self.0.is_established.set(true);
+    }
+
+    /// How many sessions have come and gone, since the last call, too quickly for Aeron to announce them.
+    pub fn take_vanished_sessions(&self) -> usize {
+        self.0.vanished_sessions.take()
     }
 
     fn lost(&self, cause: impl Display) -> Error {

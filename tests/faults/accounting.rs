@@ -33,11 +33,7 @@ fn what_a_dead_driver_never_sent_is_counted() {
     let (mut source, mut sink) = pair(&with(&site.external(), json!({"channel": udp()})));
     assert_carries(&mut sink, &mut source, 0..10);
     sink.flush(PATIENCE).unwrap();
-    driver.signal(libc::SIGSTOP);
-    wait_until("the driver to stop", || {
-        let mut threads = std::fs::read_dir(format!("/proc/{}/task", driver.0.id())).unwrap().flatten();
-        threads.all(|thread| std::fs::read_to_string(thread.path().join("status")).unwrap().contains("T (stopped)"))
-    });
+    freeze(&driver);
     send_short(&mut sink, 10..60);
     assert_eq!(sink.flush(Duration::ZERO), Err(Status::TimedOut));
     drop(driver);

@@ -112,3 +112,23 @@ fn a_driver_that_dies_during_an_archive_connect_ends_the_create() {
         }
     }
 }
+
+#[test]
+fn close_does_not_wait_for_a_frozen_or_missing_archive() {
+    let site = Site::new();
+    let _driver = site.c_driver(json!({"clientLivenessMillis": 4000}));
+    let archive = site.archive(&["--attach"]);
+    let config = with(&site.external(), json!({"archive": {"timeoutMillis": AN_HOUR_MILLIS}}));
+    let mut early_sink = sink(&with(&config, json!({"record": true, "closeTimeoutMillis": 100})));
+    let late_sink = sink(&with(&config, json!({"record": true, "streamId": 5, "closeTimeoutMillis": AN_HOUR_MILLIS})));
+    let [early, mut late] = [(); 2].map(|()| source(&with(&config, json!({"mode": "CATCH_UP"}))));
+
+    freeze(&archive);
+    send_short(&mut early_sink, 0..10);
+    assert_eq!(promptly(|| early_sink.close()), Err(Status::DataLost));
+    promptly(|| drop(early));
+
+    read_to(&mut late, ACONN_EVENT_DISCONNECTED);
+    promptly(|| drop(late));
+    assert_eq!(promptly(|| late_sink.close()), Ok(()));
+}

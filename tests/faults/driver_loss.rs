@@ -149,3 +149,36 @@ fn an_outage_logs_a_few_lines_however_many_messages_it_drops() {
     let (lines, periods) = (logged("chatty"), started.elapsed().as_secs() as usize / 5 + 1);
     assert!((2..=4 * periods).contains(&lines.len()), "{lines:#?}");
 }
+
+/// A source that rejoins starts where the slowest other subscriber is, which is before where it had got to.
+fn is_not_repeated_on_rejoining(has_ended: bool) {
+    let site = Site::new();
+    let driver = site.c_driver(json!({"clientLivenessMillis": 600_000}));
+    let patient = with(&site.external(), json!({"driverTimeoutMillis": 600_000}));
+    let _slow = source(&patient);
+    let mut source = source(&with(&site.external(), json!({"driverTimeoutMillis": 3000})));
+    let mut sink = connected_sink(&with(&patient, json!({"closeTimeoutMillis": 0})));
+    let first = assert_carries(&mut sink, &mut source, 0..100);
+    let _still_open = (!has_ended).then_some(sink);
+    // A create is answered after the close that came before it.
+    let mut next = self::sink(&patient);
+
+    driver.signal(libc::SIGSTOP);
+    read_to(&mut source, ACONN_EVENT_DISCONNECTED);
+    driver.signal(libc::SIGCONT);
+    read_to(&mut source, ACONN_EVENT_RECONNECTED);
+    let last = first.last().unwrap();
+    let joined = read_until(&mut source, |seen| seen.session_id == last.session_id).pop().unwrap();
+    assert_eq!((joined.kind, joined.position), (ACONN_EVENT_SESSION_JOINED, last.position));
+    assert_carries(&mut next, &mut source, 100..200);
+}
+
+#[test]
+fn a_session_is_not_repeated_on_rejoining() {
+    is_not_repeated_on_rejoining(false);
+}
+
+#[test]
+fn a_session_that_has_ended_is_not_repeated_on_rejoining() {
+    is_not_repeated_on_rejoining(true);
+}

@@ -1,9 +1,9 @@
 //! The host stops for longer than the driver's liveness timeout, as in a long collection or under a debugger.
 
-use crate::isolation::in_own_process;
+use crate::isolation::{in_own_process, rerun, role};
 use crate::streams::*;
 use crate::support::*;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 fn impatient() -> Value {
     json!({"clientLivenessMillis": 2000})
@@ -96,4 +96,34 @@ fn with_reconnect_off_a_pause_finishes_the_handles() {
         assert_eq!(read_to_failure(&mut source).1, Status::DriverLost);
         assert_eq!(sink.close(), Ok(()));
     });
+}
+
+#[test]
+fn a_session_that_comes_and_goes_during_a_short_pause_does_not_cost_the_connection() {
+    if let Some(config) = role() {
+        let seen = read_messages(&mut source(&config), 2);
+        assert_eq!(notices(&seen), [ACONN_EVENT_SESSION_JOINED, ACONN_EVENT_GAP]);
+        return;
+    }
+    let site = Site::new();
+    let config = with(&site.external(), json!({"reconnect": false}));
+    let mut steady = sink(&with(&site.embedded(), json!({"driver": {"clientLivenessMillis": 600_000}})));
+    let mut host = Process::spawn(rerun(&[], &config).stdout(Stdio::null()));
+    let read_one = |sink: &mut Sink| {
+        send_short(sink, 0..1);
+        sink.flush(PATIENCE).unwrap();
+    };
+    read_one(&mut steady);
+
+    freeze(&host);
+    connected_sink(&config).close().unwrap();
+    wait_until("its log to be deleted", || site.directory().join("publications").read_dir().unwrap().count() == 1);
+    host.signal(libc::SIGCONT);
+    wait_until("the gap to be counted", || {
+        let cnc = aeron_connector::aeron::Cnc::open(&site.directory()).unwrap();
+        let mut counters = cnc.counters_of(SourceMeters::COUNTER_TYPE);
+        counters.any(|counter| counter.label().contains("gap_count") && counter.value() == 1)
+    });
+    read_one(&mut steady);
+    assert!(host.wait().success());
 }

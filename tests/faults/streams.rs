@@ -33,6 +33,16 @@ pub fn await_outage(sink: &mut Sink) -> Status {
     wait_for("the sink to notice", || sink.await_connected(Duration::ZERO).err().filter(|&s| s != Status::NotConnected))
 }
 
+/// Returns once every thread has stopped.
+pub fn freeze(process: &Process) {
+    process.signal(libc::SIGSTOP);
+    wait_until("a process to stop", || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", process.0.id())).unwrap().flatten();
+        let mut states = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
+        states.all(|state| state.contains("T (stopped)"))
+    });
+}
+
 /// Kills a driver, and clears its directory so that the next need not wait to be sure that it is dead.
 pub fn crash(site: &Site, driver: Process) {
     drop(driver);

@@ -36,6 +36,20 @@ fn on(host: &Host, channel: String) -> Value {
     with(&host.site.external(), json!({"channel": channel}))
 }
 
+fn archive_on(host: &Host) -> Process {
+    host.start(|site| site.archive(&["--attach", "--udp", &format!("{}:8010", host.address)]))
+}
+
+fn any_port(host: &Host) -> String {
+    format!("aeron:udp?endpoint={}:0", host.address)
+}
+
+fn using_archive(host: &Host, keeper: &Host, channel: String, settings: Value) -> Value {
+    let requests = format!("aeron:udp?endpoint={}:8010", keeper.address);
+    let archive = json!({"controlRequestChannel": requests, "controlResponseChannel": any_port(host)});
+    with(&with(&on(host, channel), json!({"archive": archive})), settings)
+}
+
 /// Keeps messages flowing from a sink to its sources, and keeps what each has given.
 struct Flow {
     sink: Sink,
@@ -113,16 +127,8 @@ fn catch_up(route: Route) {
         let [sender, receiver, third] = &hosts;
         let keeper = if route == Route::Unicast { sender } else { third };
         let _drivers = hosts.each_ref().map(driver_on);
-        let requests = format!("{}:8010", keeper.address);
-        let _archive = keeper.start(|site| site.archive(&["--attach", "--udp", &requests]));
-        let any_port = |host: &Host| format!("aeron:udp?endpoint={}:0", host.address);
-        let remote = |host: &Host, channel, settings| {
-            let archive = json!({
-                "controlRequestChannel": format!("aeron:udp?endpoint={requests}"),
-                "controlResponseChannel": any_port(host),
-            });
-            with(&with(&on(host, channel), json!({"archive": archive})), settings)
-        };
+        let _archive = archive_on(keeper);
+        let remote = |host, channel, settings| using_archive(host, keeper, channel, settings);
         hosts.iter().for_each(|host| host.lose_percent(5));
 
         let mut sink = connected_sink(&remote(sender, route.channel(sender, receiver, true), json!({"record": true})));
@@ -160,4 +166,31 @@ fn catch_up_multicast() {
 #[test]
 fn catch_up_multi_destination() {
     catch_up(Route::MultiDestination);
+}
+
+#[test]
+fn a_sink_cut_off_from_its_archive_says_so_and_records_again() {
+    in_namespaces("512m", || {
+        let hosts = hosts::<2>();
+        let [sender, keeper] = &hosts;
+        let _drivers = hosts.each_ref().map(driver_on);
+        let _archive = archive_on(keeper);
+        let channel = Route::MultiDestination.channel(sender, keeper, true);
+        let mut sink = connected_sink(&using_archive(sender, keeper, channel.clone(), json!({"record": true})));
+        send_short(&mut sink, 0..100);
+        sink.flush(PATIENCE).unwrap();
+
+        keeper.unplug();
+        send_short(&mut sink, 100..110);
+        assert_eq!(sink.flush(PATIENCE), Err(Status::DataLost));
+        assert_eq!(sink.metrics().unconfirmed_bytes, 10 * FRAME);
+        assert_eq!(sink.try_offer(b"unrecorded"), Err(Status::NotRecording));
+        keeper.plug_in();
+        send_short(&mut sink, 110..200);
+        sink.flush(PATIENCE).unwrap();
+
+        let settings = json!({"channel": channel, "mode": "ARCHIVE", "recordings": "ALL"});
+        let seen = read_to(&mut source(&with(&keeper.site.external(), settings)), ACONN_EVENT_REPLAY_ENDED);
+        assert_eq!(numbers(&seen), (0..100).chain(110..200).collect::<Vec<_>>());
+    });
 }

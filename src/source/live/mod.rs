@@ -19,7 +19,7 @@ pub(super) enum Notice {
     Joined(Arc<Image>),
     /// The `Image::id` of a session that is gone.
     Left(i64),
-    /// A session came and went before it could be mapped.
+    /// A session came and went before it could be mapped. Its id is 0 if even that is unknown.
     Missed {
         session_id: i32,
     },
@@ -67,7 +67,8 @@ impl LiveFeed {
         self.dirty.reserve(self.sessions.len());
     }
 
-    fn leave(&mut self, session: &Session, backlog: &mut Backlog) {
+    /// If `is_cut_off`, even a session that has ended may return: the driver keeps it for slower subscribers.
+    fn leave(&mut self, session: &Session, is_cut_off: bool, backlog: &mut Backlog) {
         let (image, boundary) = (session.image(), session.boundary);
         let end = image.end_of_stream();
         let missed = end.map_or(0, |end| end - boundary);
@@ -75,7 +76,7 @@ impl LiveFeed {
             backlog.push(session.notice(ACONN_EVENT_GAP, boundary + missed, missed));
         }
         let is_clean = end.is_some() && missed <= 0 && !image.is_revoked();
-        if !is_clean {
+        if !is_clean || is_cut_off {
             self.departures.left((image.session_id, image.initial_term_id()), image.id, boundary + missed.max(0));
         }
         let flags = if is_clean { 0 } else { ACONN_FLAG_UNCLEAN };
@@ -86,7 +87,7 @@ impl LiveFeed {
         let flags = if self.sessions.iter().any(|session| session.is_suspect) { ACONN_FLAG_BATCH_SUSPECT } else { 0 };
         backlog.push(Event { kind: ACONN_EVENT_DISCONNECTED, flags, ..self.blank });
         for session in std::mem::take(&mut self.sessions) {
-            self.leave(&session, backlog);
+            self.leave(&session, true, backlog);
         }
     }
 }
@@ -119,7 +120,7 @@ impl Feed for LiveFeed {
                 Some(Notice::Left(id)) => {
                     if let Some(index) = self.sessions.iter().position(|session| session.image().id == id) {
                         let session = self.sessions.remove(index);
-                        self.leave(&session, backlog);
+                        self.leave(&session, false, backlog);
                     }
                 }
                 Some(Notice::Missed { session_id }) => {

@@ -31,17 +31,20 @@ impl Subscriber {
 
 impl Role for Subscriber {
     type Meters = SourceMeters;
-    type Link = Subscription;
+    type Link = (Subscription, Client);
 
-    fn connect(&mut self, client: &Client) -> Result<Subscription> {
+    fn connect(&mut self, client: &Client) -> Result<Self::Link> {
         let Connection { channel, stream_id, destinations, .. } = &self.connection;
         let subscription = Subscription::add(client, channel, *stream_id, destinations)?;
         let driver = client.cnc().identity();
         self.is_new_driver = std::mem::replace(&mut self.driver, driver) != driver;
-        Ok(subscription)
+        Ok((subscription, client.clone()))
     }
 
-    fn tend(&mut self, subscription: &mut Subscription) -> Result<bool> {
+    fn tend(&mut self, (subscription, client): &mut Self::Link) -> Result<bool> {
+        for _ in 0..client.take_vanished_sessions() {
+            self.outbox.send(Notice::Missed { session_id: 0 });
+        }
         while let Some(change) = subscription.next_change() {
             self.outbox.send(match change {
                 ImageChange::Left(id) => Notice::Left(id),
@@ -78,5 +81,5 @@ impl Role for Subscriber {
         self.images.retain(|image| Arc::strong_count(image) > 1);
     }
 
-    fn close(&mut self, _: Subscription, _: Option<&EmbeddedDriver>, _: Deadline) {}
+    fn close(&mut self, _: Self::Link, _: Option<&EmbeddedDriver>, _: Deadline) {}
 }
