@@ -303,16 +303,16 @@ impl Archive {
         Ok(known(position))
     }
 
-    /// The newest recording of one session.
-    pub fn find_session(&self, stream_id: i32, session_id: i32) -> Result<Option<i64>> {
-        let mut id = NONE;
+    /// The newest recording of one session, among those whose channel holds the text `channel_part`.
+    pub fn find_session(&self, channel_part: &str, stream_id: i32, session_id: i32) -> Result<Option<i64>> {
+        let (channel_part, mut id) = (terminated(channel_part)?, NONE);
         // SAFETY: the session is open.
         self.call("cannot search the recordings", || unsafe {
             sys::aeron_archive_find_last_matching_recording(
                 &raw mut id,
                 self.raw,
                 0,
-                c"".as_ptr(),
+                channel_part.as_ptr(),
                 stream_id,
                 session_id,
             )

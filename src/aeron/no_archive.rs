@@ -32,7 +32,7 @@ impl Archive {
         fn list(i64, Option<i32>) -> Result<Vec<Recording>>;
         fn describe(i64) -> Result<Option<Recording>>;
         fn active_position(i64) -> Result<Option<i64>>;
-        fn find_session(i32, i32) -> Result<Option<i64>>;
+        fn find_session(&str, i32, i32) -> Result<Option<i64>>;
         fn start_replay(i64, i64, Option<i64>, &Channel, i32) -> Result<i64>;
         fn stop_replay(i64) -> Result<()>;
         fn start_recording(&Channel, i32) -> Result<Option<i64>>;

@@ -25,6 +25,11 @@ impl Recording {
         self.stop_position.is_none()
     }
 
+    /// Tells one publication's stream from another's, even where `session-id=` gives both the same id.
+    pub fn session(&self) -> (i32, i32) {
+        (self.session_id, self.initial_term_id)
+    }
+
     /// Whether this recorded what a source on `channel` and `stream_id` would receive.
     pub fn is_of(&self, channel: &Channel, stream_id: i32) -> bool {
         self.stream_id == stream_id

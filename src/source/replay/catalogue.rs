@@ -18,26 +18,26 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    fn new(archive: &Archive, mut recording: Recording) -> Result<Self> {
-        let recorded = match recording.stop_position {
-            Some(stop) => stop,
-            None => match archive.active_position(recording.id)? {
-                Some(position) => position,
-                None => {
-                    recording = archive.describe(recording.id)?.ok_or_else(|| vanished(&recording))?;
-                    recording.stop_position.unwrap_or(recording.start_position)
-                }
-            },
-        };
-        Ok(Self { recording, recorded })
+    fn new(archive: &Archive, recording: Recording) -> Result<Self> {
+        if let Some(recorded) =
+            recording.stop_position.map_or_else(|| archive.active_position(recording.id), |stop| Ok(Some(stop)))?
+        {
+            return Ok(Self { recording, recorded });
+        }
+        let recording = archive.describe(recording.id)?.ok_or_else(|| vanished(&recording))?;
+        // It has just stopped, and may even have been extended since. A guess at its end could pass for a clean one.
+        let recorded = recording.stop_position.or(archive.active_position(recording.id)?);
+        let unknown = || Status::ArchiveFailed.because(format!("the Archive gives no position for {recording}"));
+        Ok(Self { recorded: recorded.ok_or_else(unknown)?, recording })
     }
 
     /// Whether it carries on the session of `earlier`, so that their positions are comparable.
     pub fn continues(&self, earlier: &Recording) -> bool {
         let later = &self.recording;
         let overlaps = earlier.stop_time.is_none_or(|stop| later.start_time < stop);
-        (later.session_id, later.initial_term_id) == (earlier.session_id, earlier.initial_term_id)
-            && (later.id == earlier.id || later.start_position > earlier.start_position || overlaps)
+        // An extension keeps the positions, though its publisher may have another session id.
+        later.id == earlier.id
+            || (later.session() == earlier.session() && (later.start_position > earlier.start_position || overlaps))
     }
 }
 
@@ -61,6 +61,8 @@ pub(super) struct Catalogue {
     /// The one being read, those after it, and earlier ones that are still active.
     entries: BTreeMap<i64, Entry>,
     current_id: i64,
+    /// The Archive's recordings before this one have been listed.
+    unlisted_id: i64,
     ambiguous_at: Option<Deadline>,
 }
 
@@ -69,8 +71,15 @@ impl Catalogue {
     pub fn open(client: &Client, archive: &Archive, config: &SourceConfig) -> Result<(Self, i64, usize)> {
         let (channel, stream_id) = (config.channel.clone(), config.stream_id.int());
         let timeout = config.connection().archive.timeout_millis.millis();
-        let mut catalogue =
-            Self { channel, stream_id, timeout, entries: BTreeMap::new(), current_id: 0, ambiguous_at: None };
+        let mut catalogue = Self {
+            channel,
+            stream_id,
+            timeout,
+            entries: BTreeMap::new(),
+            current_id: 0,
+            unlisted_id: 0,
+            ambiguous_at: None,
+        };
         catalogue.refresh(archive)?;
         let is_latest = config.recording_id.is_none() && config.recordings == Recordings::Latest;
         let newest = |catalogue: &Self| catalogue.entries.keys().next_back().copied();
@@ -128,9 +137,12 @@ impl Catalogue {
 
     pub fn bad_checkpoint(&self, position: i64, fault: &str) -> Error {
         let Entry { recording, recorded } = self.current();
+        let mut advice = "Use the recording_id and position of one event, as they were".to_owned();
+        if position > *recorded && !recording.is_active() {
+            advice += &format!(". If it is of a live message that was never recorded, resume from {recorded}");
+        }
         Status::BadCheckpoint.because(format!(
-            "startPosition {position} {fault} {recording}, whose valid range is {} to {recorded}. Use the recording_id \
-             and position of one event, as they were",
+            "startPosition {position} {fault} {recording}, whose valid range is {} to {recorded}. {advice}",
             recording.start_position
         ))
     }
@@ -160,15 +172,28 @@ impl Catalogue {
         self.entries.retain(|&id, entry| id >= self.current_id || entry.recording.is_active());
     }
 
-    /// Finds new recordings, and those that have stopped. The last one is looked at again in case it was extended.
+    /// Finds new recordings, those that have stopped, and an extension of the current one or of the last.
     pub fn refresh(&mut self, archive: &Archive) -> Result<()> {
-        let first_active = self.entries.values().find(|entry| entry.recording.is_active());
-        let from_id = first_active.or(self.entries.values().next_back()).map_or(0, |entry| entry.recording.id);
-        for recording in archive.list(from_id, Some(self.stream_id))? {
-            let is_wanted = recording.id >= self.current_id || self.entries.contains_key(&recording.id);
-            if is_wanted && recording.is_of(&self.channel, self.stream_id) {
+        let last_id = self.entries.keys().next_back().copied();
+        let may_change =
+            |known: &&Recording| known.is_active() || known.id == self.current_id || Some(known.id) == last_id;
+        let watched: Vec<_> = self.entries.values().map(|entry| &entry.recording).filter(may_change).cloned().collect();
+        for known in watched {
+            match archive.describe(known.id)? {
+                Some(recording) => self.update(Entry::new(archive, recording)?)?,
+                None if known.id < self.current_id => _ = self.entries.remove(&known.id),
+                // How much of it is unread can no longer be known.
+                None if known.is_active() => return Err(vanished(&known)),
+                // Purging it does harm only if a replay turns out to need it.
+                None => {}
+            }
+        }
+        for recording in archive.list(self.unlisted_id, Some(self.stream_id))? {
+            let id = recording.id;
+            if recording.is_of(&self.channel, self.stream_id) {
                 self.update(Entry::new(archive, recording)?)?;
             }
+            self.unlisted_id = id + 1;
         }
         Ok(())
     }
@@ -197,8 +222,11 @@ impl Catalogue {
     /// Fails once it has been unclear for the timeout which publisher to follow.
     pub fn is_unambiguous(&mut self) -> Result<bool> {
         let active = self.entries.values().map(|entry| &entry.recording).filter(|recording| recording.is_active());
-        // An active recording before the current one would never be read.
-        let is_unclear = active.clone().count() > 1 || active.clone().any(|recording| recording.id < self.current_id);
+        // One session may be recorded twice. An active recording before a stopped current one would never be read.
+        let is_unclear = active.clone().next().is_some_and(|first| {
+            active.clone().any(|other| other.session() != first.session())
+                || (first.id < self.current_id && !self.current().recording.is_active())
+        });
         self.ambiguous_at = is_unclear.then(|| self.ambiguous_at.unwrap_or_else(|| Deadline::after(self.timeout)));
         if !self.ambiguous_at.is_some_and(Deadline::has_passed) {
             return Ok(!is_unclear);

@@ -2,7 +2,7 @@
 
 use super::Progress;
 use super::plan::Supply;
-use crate::aeron::{Archive, Client, Image, ImageChange, Subscription, private_stream_id};
+use crate::aeron::{Archive, Client, Image, ImageChange, Recording, Subscription, private_stream_id};
 use crate::config::Channel;
 use crate::deadline::Deadline;
 use crate::error::{Result, Status};
@@ -13,6 +13,8 @@ use std::time::Duration;
 pub(super) struct Pipe {
     subscription: Subscription,
     session_id: i32,
+    /// With `session-id=`, a restarted publisher differs from the recorded one only in this.
+    initial_term_id: i32,
     /// The most bytes that it will carry.
     length: i64,
     pub image: Option<Arc<Image>>,
@@ -20,8 +22,15 @@ pub(super) struct Pipe {
 }
 
 impl Pipe {
-    pub fn new(subscription: Subscription, session_id: i32, length: Option<i64>) -> Self {
-        Self { subscription, session_id, length: length.unwrap_or(i64::MAX), image: None, is_closed: false }
+    pub fn new(subscription: Subscription, (session_id, initial_term_id): (i32, i32), length: Option<i64>) -> Self {
+        Self {
+            subscription,
+            session_id,
+            initial_term_id,
+            length: length.unwrap_or(i64::MAX),
+            image: None,
+            is_closed: false,
+        }
     }
 
     /// Takes the session's first image, and notes when it goes. True if either happened.
@@ -30,7 +39,8 @@ impl Pipe {
         while let Some(change) = self.subscription.next_change() {
             match (change, &self.image) {
                 (ImageChange::Arrived(arrival), None) if arrival.session_id == self.session_id => {
-                    self.image = self.subscription.open(arrival, self.length)?;
+                    let image = self.subscription.open(arrival, self.length)?;
+                    self.image = image.filter(|image| image.initial_term_id() == self.initial_term_id);
                 }
                 (ImageChange::Left(id), Some(image)) if id == image.id => self.is_closed = true,
                 _ => {}
@@ -57,7 +67,7 @@ pub(super) struct Replay {
 
 /// What to replay, and where to.
 pub(super) struct Request<'a> {
-    pub recording_id: i64,
+    pub recording: &'a Recording,
     pub position: i64,
     /// None follows an active recording.
     pub length: Option<i64>,
@@ -68,7 +78,8 @@ pub(super) struct Request<'a> {
 impl Replay {
     /// Returns once the first frame has arrived.
     pub fn start(client: &Client, archive: &Archive, request: Request) -> Result<Self> {
-        let Request { recording_id, position, length, channel, timeout } = request;
+        let Request { recording, position, length, channel, timeout } = request;
+        let recording_id = recording.id;
         let mut channel = channel.without(&["session-id", "tether", "reliable", "rejoin"]);
         // No sink, live source or recording has such a stream, and each replay gets another.
         let stream_id = private_stream_id();
@@ -78,7 +89,7 @@ impl Replay {
             channel = channel.with("endpoint", endpoint);
         }
         let id = archive.start_replay(recording_id, position, length, &channel, stream_id)?;
-        let mut replay = Self { pipe: Pipe::new(subscription, id as i32, length), id };
+        let mut replay = Self { pipe: Pipe::new(subscription, (id as i32, recording.initial_term_id), length), id };
         let outcome = client.wait_for(Deadline::after(timeout), || {
             replay.pipe.watch()?;
             if replay.pipe.image.as_ref().is_some_and(|image| image.is_boundary(position).is_some()) {

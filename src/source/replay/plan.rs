@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 /// How long after its recording stops a live session has to show its end of stream.
 const END_OF_STREAM_GRACE: Duration = Duration::from_millis(500);
+/// A host that has stopped reading can hold the publisher back from here on: the smallest window is half of 64 KiB.
+const STILL_LAG_BYTES: i64 = 16 * 1024;
 
 /// An image that the host reads, or is about to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +24,8 @@ pub(super) struct Facts {
     pub reached: i64,
     pub boundary: i64,
     pub recorded: i64,
+    /// The mode is CATCH_UP, so the recording's end can move.
+    pub follows: bool,
     /// `recorded` is the end: the recording has stopped, or the mode is ARCHIVE.
     pub is_final: bool,
     pub term_length: i64,
@@ -36,7 +40,11 @@ pub(super) enum Step {
     Replay,
     /// Give up the replay, for this reason.
     Abandon(&'static str),
+    /// Drop a replay that ran to the end of a recording which has since been extended.
+    Retire,
     Subscribe,
+    /// Warn that the live subscription has had no image for the timeout.
+    MissLive,
     /// Drop the live subscription, whether or not the host has moved to it.
     Unsubscribe,
     /// Move the host to the live image, and drop the replay.
@@ -69,11 +77,12 @@ pub(super) struct Planner {
     lagging: Streak,
     stalled: Streak,
     ended: Streak,
+    unheard: Streak,
 }
 
 impl Planner {
     pub fn new(fall_behind: Duration, timeout: Duration, recorded: i64) -> Self {
-        let (lagging, stalled, ended) = Default::default();
+        let (lagging, stalled, ended, unheard) = Default::default();
         let (recently_recorded, recorded_at_subscribe) = (recorded, recorded);
         Self {
             fall_behind,
@@ -85,6 +94,7 @@ impl Planner {
             lagging,
             stalled,
             ended,
+            unheard,
         }
     }
 
@@ -111,12 +121,14 @@ impl Planner {
                 && boundary >= live.join_position
                 && reached >= self.recorded_at_subscribe
             {
-                (self.is_live, self.lagging) = (true, Streak::default());
+                (self.is_live, self.lagging, self.stalled, self.unheard) =
+                    (true, Streak::default(), Streak::default(), Streak::default());
                 return Some(Step::GoLive);
             }
             // A subscriber that does not keep up holds the publisher back, which the Archive is there to prevent.
             let is_starved = is_behind && is_still && (live.is_dry || !self.is_live);
-            let is_lagging = is_starved || recorded - reached >= facts.term_length / 4;
+            let most_lag = if is_still { STILL_LAG_BYTES } else { i64::MAX }.min(facts.term_length / 4);
+            let is_lagging = is_starved || recorded - reached >= most_lag;
             // A stream that has ended properly is about to have its recording stop.
             let is_lost = live.is_closed && (is_behind || !self.is_live);
             if self.lagging.lasted(is_lagging, now, self.fall_behind) || is_lost {
@@ -132,10 +144,17 @@ impl Planner {
             self.recorded_at_subscribe = self.recently_recorded;
             return Some(Step::Subscribe);
         }
+        if self.unheard.lasted(facts.is_subscribed && live.is_none(), now, self.timeout) {
+            self.unheard = Streak::default();
+            return Some(Step::MissLive);
+        }
         let is_stalled = is_behind && is_still && replay.is_some_and(|replay| replay.is_dry);
         let has_stalled = self.stalled.lasted(is_stalled, now, self.timeout);
         match replay {
             None if is_behind => Some(Step::Replay),
+            Some(replay) if replay.is_finished && is_behind && facts.follows && boundary > replay.join_position => {
+                Some(Step::Retire)
+            }
             Some(replay) if replay.is_closed && is_behind => Some(Step::Abandon("it was stopped")),
             Some(_) if has_stalled => Some(Step::Abandon("nothing came for archive.timeoutMillis")),
             _ => None,
@@ -168,6 +187,7 @@ mod tests {
                 reached: 0,
                 boundary: 0,
                 recorded,
+                follows: true,
                 is_final: false,
                 term_length: TERM,
                 replay,
@@ -201,7 +221,8 @@ mod tests {
                     Some(Step::Replay) => {
                         facts.replay = Some(Supply { join_position: facts.boundary, ..Supply::default() })
                     }
-                    Some(Step::Abandon(_) | Step::GoLive) => facts.replay = None,
+                    Some(Step::Abandon(_) | Step::Retire | Step::GoLive) => facts.replay = None,
+                    Some(Step::MissLive) => panic!("the live stream always arrives"),
                     Some(Step::Subscribe) => facts.is_subscribed = true,
                     Some(Step::Unsubscribe) => (facts.is_subscribed, facts.live) = (false, None),
                     Some(Step::Finish { .. }) => return self.is_finished = true,
@@ -238,9 +259,9 @@ mod tests {
     #[test]
     fn a_replay_that_closes_early_is_never_the_end() {
         let mut world = World::new(1000);
-        world.facts.is_final = true;
+        (world.facts.follows, world.facts.is_final) = (false, true);
         world.facts.replay = Some(Supply { is_closed: true, is_finished: true, ..Supply::default() });
-        world.facts.reached = 999;
+        (world.facts.reached, world.facts.boundary) = (999, 999);
         assert_eq!(world.planner.step(&world.facts), Some(Step::Abandon("it was stopped")));
     }
 

@@ -5,7 +5,7 @@ use super::pipe::{Pipe, Replay, Request};
 use super::plan::{Facts, Planner, Step};
 use super::{Notice, Progress};
 use crate::aeron::{Archive, Client, EmbeddedDriver, Image, Recording, Subscription, private_stream_id};
-use crate::config::{Connection, Mode, SourceConfig};
+use crate::config::{Connection, Mode, SourceConfig, invalid};
 use crate::deadline::{Deadline, Every};
 use crate::error::{Error, Result, Status};
 use crate::event::*;
@@ -23,6 +23,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 struct Place {
     catalogue: Catalogue,
     progress: Arc<Progress>,
+    /// The session that the host was last told of.
+    session_id: i32,
     /// The current recording as it was when it was finished. None while it is being read.
     finished: Option<Recording>,
 }
@@ -106,13 +108,14 @@ impl Replayer {
                 format_args!("passed over {passed_over} earlier recording(s) of this stream. {advice}"),
             );
         }
-        let place = Place { catalogue, progress: Progress::at(position), finished: None };
-        self.begin(&place);
+        let mut place = Place { catalogue, progress: Progress::at(position), session_id: 0, finished: None };
+        self.begin(&mut place);
         Ok(place)
     }
 
-    fn begin(&self, place: &Place) {
+    fn begin(&self, place: &mut Place) {
         let Recording { id, session_id, stream_id, start_position, .. } = place.catalogue.current().recording;
+        place.session_id = session_id;
         let template = Event { recording_id: id, session_id, stream_id, ..Event::default() };
         self.outbox.send(Notice::Begin { template, start: start_position, progress: place.progress.clone() });
     }
@@ -124,8 +127,11 @@ impl Replayer {
             return Ok(());
         }
         let is_checkpoint = position != recording.start_position;
+        // The Archive's wording differs between versions.
+        let is_mid_frame =
+            |error: &Error| ["valid frame", "data header"].iter().any(|sign| error.message.contains(sign));
         match self.replay(place, link) {
-            Err(error) if is_checkpoint && error.message.contains("frame") => {
+            Err(error) if is_checkpoint && is_mid_frame(&error) => {
                 Err(place.catalogue.bad_checkpoint(position, "is in the middle of a frame of"))
             }
             Ok(image) if is_checkpoint && image.is_boundary(position) == Some(false) => {
@@ -140,13 +146,8 @@ impl Replayer {
         self.fall_behind();
         let (Entry { recording, recorded }, (_, position)) = (place.catalogue.current(), place.positions());
         let length = (!self.follows() || !recording.is_active()).then_some(recorded - position);
-        let request = Request {
-            recording_id: recording.id,
-            position,
-            length,
-            channel: &self.config.replay_channel,
-            timeout: self.timeout(),
-        };
+        let request =
+            Request { recording, position, length, channel: &self.config.replay_channel, timeout: self.timeout() };
         let replay = link.replay.insert(Replay::start(&link.client, &link.archive, request)?);
         let image = replay.pipe.image.clone().expect("a replay that has started has its image");
         self.read(image.clone(), true);
@@ -195,6 +196,7 @@ impl Replayer {
             reached,
             boundary,
             recorded: *recorded,
+            follows: self.follows(),
             is_final: !self.follows() || !recording.is_active(),
             term_length: recording.term_length.into(),
             replay: link.replay.as_ref().and_then(|replay| replay.pipe.supply(&place.progress, reached)),
@@ -217,11 +219,17 @@ impl Replayer {
                 stop_replay(link)?;
                 self.note_trouble(place, link, cause)?;
             }
+            Step::Retire => stop_replay(link)?,
             Step::Subscribe => {
                 let Connection { channel, stream_id, destinations, .. } = &self.connection;
                 let channel = channel.with("session-id", recording.session_id);
                 let subscription = Subscription::add(&link.client, &channel, *stream_id, destinations)?;
-                link.live = Some(Pipe::new(subscription, recording.session_id, None));
+                link.live = Some(Pipe::new(subscription, recording.session(), None));
+            }
+            Step::MissLive => {
+                let advice = "Messages go on coming from the Archive. Check that the channel reaches this host";
+                self.report
+                    .warn(Topic::Setup, format_args!("the live stream of {recording} has not arrived. {advice}"));
             }
             Step::Unsubscribe => {
                 link.live = None;
@@ -294,6 +302,12 @@ impl Replayer {
 
     fn advance(&mut self, place: &mut Place, link: &mut Link) -> Result<bool> {
         self.observe(place, link)?;
+        // Another publisher has extended the recording, so the live stream is now that one's.
+        if place.finished.is_none() && place.catalogue.current().recording.session_id != place.session_id {
+            link.live = None;
+            link.planner = self.planner(place);
+            self.begin(place);
+        }
         self.show_lag(place);
         if let Some(finished) = place.finished.clone() {
             return Ok(self.move_on(place, link, &finished));
@@ -318,6 +332,12 @@ impl Role for Replayer {
         let reservation =
             needs_port.then(|| Subscription::add(client, channel, private_stream_id(), destinations)).transpose()?;
         let archive = Archive::connect(client, archive)?;
+        if self.config.replay_channel.is_ipc() && !archive.is_local() {
+            return Err(invalid(
+                "the Archive is on another media driver, so it cannot replay over IPC. Set replayChannel to an \
+                 address of this host that it can reach, such as aeron:udp?endpoint=127.0.0.1:0",
+            ));
+        }
         let (is_first, follows) = (self.place.is_none(), self.follows());
         if let Some(place) = &mut self.place {
             place.catalogue.verify_current(&archive)?;

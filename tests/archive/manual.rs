@@ -1,0 +1,46 @@
+//! What docs/archive.md shows.
+
+use crate::fixture::*;
+use std::process::Command;
+
+#[test]
+fn the_examples_work() {
+    let page = std::fs::read_to_string(root().join("docs/archive.md")).unwrap();
+    let page =
+        page.replace("aeron:udp?endpoint=127.0.0.1:8010", udp_control()["controlRequestChannel"].as_str().unwrap());
+    let page = page.replace("127.0.0.1:40456", &endpoint());
+    let blocks = page.split("```json").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let examples: Vec<Value> = blocks.map(|block| serde_json::from_str(block).unwrap()).collect();
+    let [recording, replaying, resuming, remote] = &examples[..] else { panic!("the page has other examples") };
+
+    let site = Site::new();
+    let _archive = site.archive(&[]);
+    let here = json!({"aeronDirectoryName": site.directory()});
+    let mut writer = try_sink(&with(recording, here.clone())).unwrap();
+    (0..100).for_each(|number| _ = writer.offer(&numbered(number, 32)).unwrap());
+    writer.close().unwrap();
+    assert_numbers(&read_to(&mut source(&with(replaying, here.clone())), ACONN_EVENT_REPLAY_ENDED), 0..100);
+    assert_numbers(&read_to(&mut source(&with(resuming, here.clone())), ACONN_EVENT_CAUGHT_UP), 64..100);
+
+    // The shared Archive is on another driver than this site's.
+    let stream = stream(remote["channel"].as_str().unwrap());
+    let mut writer = recorder(&stream);
+    send(&mut writer, 0..100);
+    let mut reader = source(&with(remote, with(&here, json!({"streamId": stream["streamId"]}))));
+    let mut seen = read_to(&mut reader, ACONN_EVENT_CAUGHT_UP);
+    send(&mut writer, 100..200);
+    read_through(&mut reader, &mut seen, 199);
+    assert_numbers(&seen, 0..200);
+}
+
+#[test]
+fn the_script_leaves_a_directory_of_other_files_alone() {
+    let site = Site::new();
+    std::fs::write(site.file("notes.txt"), "kept").unwrap();
+    let mut command = Command::new(root().join("scripts/archive.sh"));
+    command.arg("--aeron-dir").arg(site.file("")).arg("--archive-dir").arg(site.directory());
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["holds other files"]);
+    assert_eq!(std::fs::read_to_string(site.file("notes.txt")).unwrap(), "kept");
+}
