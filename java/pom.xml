@@ -9,6 +9,8 @@
 
   <modules>
     <module>binding</module>
+    <module>mongoose</module>
+    <module>benchmarks</module>
   </modules>
 
   <properties>
@@ -59,7 +61,6 @@
             <redirectTestOutputToFile>true</redirectTestOutputToFile>
             <systemPropertyVariables>
               <aconn.root>${aconn.root}</aconn.root>
-              <aconn.native>${aconn.native}</aconn.native>
             </systemPropertyVariables>
           </configuration>
         </plugin>

@@ -1,0 +1,109 @@
+package aconn.bench;
+
+import aconn.Batch;
+import aconn.Event;
+import aconn.EventHandler;
+import aconn.Sink;
+import aconn.SinkConfig;
+import aconn.Source;
+import aconn.SourceConfig;
+import java.time.Duration;
+
+/** This library's binding. */
+final class AconnPeer {
+    /** A larger batch would not stay in the cache. */
+    private static final int MAX_BATCH_BYTES = 64 * 1024;
+
+    private AconnPeer() {}
+
+    static class Out implements Sender {
+        final Sink sink;
+        final byte[] message;
+
+        Out(String directory, Run run, int streamId) {
+            message = new byte[run.size()];
+            sink = Sink.open(new SinkConfig()
+                    .aeronDirectoryName(directory)
+                    .channel(run.channel())
+                    .streamId(streamId)
+                    .initialBufferCapacity(run.size()));
+        }
+
+        @Override
+        public int send(long first, int count) {
+            for (int sent = 0; sent < count; sent++) {
+                Words.put(message, 0, first + sent);
+                if (sink.tryOffer(message) < 0) {
+                    return sent;
+                }
+            }
+            return count;
+        }
+
+        @Override
+        public boolean isConnected() {
+            return sink.awaitConnected(Duration.ZERO);
+        }
+
+        @Override
+        public void close() {
+            sink.close();
+        }
+    }
+
+    static final class BatchOut extends Out {
+        private final Batch batch;
+        private final int most;
+
+        BatchOut(String directory, Run run, int streamId) {
+            super(directory, run, streamId);
+            most = Math.max(1, Math.min(Run.BATCH, MAX_BATCH_BYTES / run.size()));
+            batch = new Batch(most, most * run.size());
+        }
+
+        @Override
+        public int send(long first, int count) {
+            if (batch.isEmpty()) {
+                for (int index = 0, end = Math.min(count, most); index < end; index++) {
+                    Words.put(message, 0, first + index);
+                    batch.add(message);
+                }
+            }
+            return Math.max(sink.tryOffer(batch), 0);
+        }
+    }
+
+    static final class In extends Receiver implements EventHandler {
+        private final Source source;
+
+        In(String directory, Run run, int streamId) {
+            source = Source.open(new SourceConfig()
+                    .aeronDirectoryName(directory)
+                    .channel(run.channel())
+                    .streamId(streamId)
+                    .binaryMode(true)
+                    .fragmentLimit(Run.FRAGMENT_LIMIT));
+        }
+
+        @Override
+        public void onEvent(Event event) {
+            if (event.isMessage()) {
+                long words = 0;
+                for (int at = STRIDE, last = event.length() - Long.BYTES; at <= last; at += STRIDE) {
+                    words += event.getLong(at);
+                }
+                check(event.getLong(0), words);
+            }
+        }
+
+        @Override
+        int poll() {
+            return source.poll(this);
+        }
+
+        @Override
+        void close() {
+            source.close();
+        }
+    }
+}

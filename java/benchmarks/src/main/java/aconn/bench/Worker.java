@@ -1,0 +1,113 @@
+package aconn.bench;
+
+import io.aeron.Aeron;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.util.HashSet;
+import java.util.Set;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+
+/**
+ * {@code Worker AERON_DIR} reads one run a line, {@code SUBJECT KIND SIZE MILLIS STREAM_ID CHANNEL}, and answers each
+ * with one line of JSON. Round trips and the Mongoose subjects also use the next stream id. A failed run ends it.
+ */
+public final class Worker {
+    private static final long FIRST_WARM_UP_MILLIS = 1000;
+    private static final long WARM_UP_MILLIS = 50;
+    private static final int SPINS = 200;
+    private static final int CONNECT_MILLIS = 20_000;
+
+    private final String directory;
+    private final Aeron aeron;
+    private final Set<String> warmed = new HashSet<>();
+
+    private Worker(String directory, Aeron aeron) {
+        this.directory = directory;
+        this.aeron = aeron;
+    }
+
+    public static void main(String[] arguments) {
+        if (arguments.length != 1) {
+            System.err.println("usage: aconn.bench.Worker AERON_DIR");
+            System.exit(2);
+        }
+        // The peer at its fastest.
+        System.setProperty("agrona.disable.bounds.checks", "true");
+        PrintStream results = System.out;
+        System.setOut(System.err);
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        try (Aeron aeron = Aeron.connect(new Aeron.Context().aeronDirectoryName(arguments[0]).preTouchMappedMemory(true))) {
+            Worker worker = new Worker(arguments[0], aeron);
+            for (String line; (line = input.readLine()) != null; ) {
+                results.println(worker.measure(Run.parse(line)));
+            }
+        } catch (IOException | InterruptedException | ExecutionException | RuntimeException | LinkageError e) {
+            e.printStackTrace();
+            // Mongoose's threads would keep the JVM alive.
+            System.exit(1);
+        }
+    }
+
+    private String measure(Run run) throws InterruptedException, ExecutionException {
+        boolean isRelayed = run.subject().startsWith("mongoose-");
+        boolean isRoundTrip = switch (run.kind()) {
+            case "throughput" -> false;
+            case "rtt" -> true;
+            default -> throw new IllegalArgumentException("KIND is throughput or rtt, not " + run.kind());
+        };
+        boolean isFirst = warmed.add(run.subject() + run.kind() + run.size());
+        Measurement measurement =
+                new Measurement(isFirst ? FIRST_WARM_UP_MILLIS : WARM_UP_MILLIS, run.millis(), isRelayed ? 0 : SPINS);
+
+        Receiver receiver = receiver(run, run.streamId() + (isRelayed || isRoundTrip ? 1 : 0));
+        Runnable stopRelay = isRelayed ? MongooseRelay.start(aeron, run) : () -> {};
+        Receiver echoIn = isRoundTrip && !isRelayed ? receiver(run, run.streamId()) : null;
+        Sender echoOut = echoIn == null ? null : connected(sender(run, run.streamId() + 1));
+        Sender sender = connected(sender(run, run.streamId()));
+
+        Future<Long> echo = echoIn == null ? null : measurement.startEcho(echoIn, echoOut);
+        String result = isRoundTrip ? measurement.roundTrips(sender, receiver) : measurement.throughput(sender, receiver);
+        if (echo != null) {
+            echo.get();
+            echoOut.close();
+        }
+        sender.close();
+        stopRelay.run();
+        receiver.close();
+        if (echoIn != null) {
+            echoIn.close();
+        }
+        return result;
+    }
+
+    private Sender sender(Run run, int streamId) {
+        return switch (run.subject()) {
+            case "aconn-batch" -> new AconnPeer.BatchOut(directory, run, streamId);
+            case "aconn-single" -> new AconnPeer.Out(directory, run, streamId);
+            default -> new AeronPeer.Out(aeron, run, streamId);
+        };
+    }
+
+    private Receiver receiver(Run run, int streamId) {
+        return switch (run.subject()) {
+            case "aconn-batch", "aconn-single" -> new AconnPeer.In(directory, run, streamId);
+            case "aeron", "mongoose-aconn", "mongoose-aeron" -> new AeronPeer.In(aeron, run, streamId, false);
+            case "aeron-copy" -> new AeronPeer.In(aeron, run, streamId, true);
+            default -> throw new IllegalArgumentException("unknown SUBJECT: " + run.subject());
+        };
+    }
+
+    private static Sender connected(Sender sender) throws InterruptedException {
+        for (int waited = 0; !sender.isConnected(); waited++) {
+            if (waited == CONNECT_MILLIS) {
+                throw new IllegalStateException("the publication did not connect");
+            }
+            Thread.sleep(1);
+        }
+        return sender;
+    }
+}
