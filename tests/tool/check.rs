@@ -78,8 +78,12 @@ fn a_missing_archive_fails_and_credentials_are_never_shown() {
     let listing = run(&site, "recordings --config config.json --archive-challenge-response -hunter2");
     assert_ne!(listing.code, Some(0));
     let mistyped = check(&site, with_secret(json!(["hunter2"])), "").exits(2);
-    fs::write(site.file("broken.yaml"), "archive:\n  credentials: \"me:hunter2\nstreamId: 1").unwrap();
-    for ended in [unreachable, listing, mistyped, run(&site, "check broken.yaml").exits(2)] {
+    let broken =
+        ["\n  credentials: \"me:hunter2", "\n  credentials:me:hunter2", " {credentials:hunter2}"].map(|rest| {
+            fs::write(site.file("broken.yaml"), format!("archive:{rest}")).unwrap();
+            run(&site, "check broken.yaml").exits(2)
+        });
+    for ended in [unreachable, listing, mistyped].into_iter().chain(broken) {
         assert!(!format!("{ended:?}").contains("hunter2"), "{ended:?}");
     }
 }

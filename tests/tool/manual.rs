@@ -81,7 +81,7 @@ fn the_commands_on_the_tool_page_run() {
     let (site, mut printed) = (Site::new(), String::new());
     let _archive = site.archive(&[]);
     for (language, text) in blocks("docs/tool.md") {
-        // The tool's jobs end with the script, and its defaults are not for a busy machine.
+        // Background jobs end with the script, and `pub` waits longer than by default, for a busy machine.
         let patient =
             r#"aconn() { case $1 in pub) set -- "$@" --offer-timeout-nanos 60e9;; esac; command aconn "$@"; }"#;
         let script = |prelude| format!("trap 'kill $(jobs -p) 2> /dev/null || true' EXIT; {prelude}\n{text}");

@@ -77,17 +77,13 @@ fn ctrl_c_ends_both_ends_cleanly_unless_input_is_left() {
 #[test]
 fn a_closed_pipe_ends_sub_quietly_and_a_full_disk_does_not() {
     let (site, _driver) = site_with_driver();
-    let mut writer = sink(&site.external());
-    let mut feed = |mut reader: Running| {
-        wait_until("sub to end", || {
-            _ = writer.try_offer(b"tick");
-            reader.process.0.try_wait().unwrap().is_some()
-        });
-        reader.end()
-    };
-    let piped = feed(start_script(&site, &format!("aconn {SUB} | head -1"))).exits(0);
-    assert_eq!((&*piped.stdout, &*piped.stderr), ("tick\n", ""));
-    feed(start(&site, &format!("{SUB} > /dev/full"))).fails(1, &["cannot write to standard output"]);
+    let piped = start_script(&site, &format!("aconn {SUB} | head -1"));
+    publish(&site, "", "one\n").ok();
+    let piped = piped.end().exits(0);
+    assert_eq!((&*piped.stdout, &*piped.stderr), ("one\n", ""));
+    let full = start(&site, &format!("{SUB} > /dev/full"));
+    publish(&site, "", "two\n");
+    full.end().fails(1, &["cannot write to standard output"]);
 }
 
 #[test]

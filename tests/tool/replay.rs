@@ -39,7 +39,7 @@ fn runs_with_a_checkpoint_neither_miss_nor_repeat() {
     run(&site, REPLAY).fails(5, &["another aconn sub"]);
     record(&site, 1100..1200);
     follower.await_stdout("message 1199\n");
-    assert_eq!(follower.interrupt().stdout, lines(1100..1200));
+    assert_eq!(follower.interrupt().ok(), lines(1100..1200));
 
     record(&site, 1200..1300);
     let killed = start(&site, &follow);

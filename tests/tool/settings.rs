@@ -83,11 +83,13 @@ fn a_bad_file_is_refused_with_its_cause() {
         ("a.yaml", b"streamId: 010", &["streamId", "010"]),
         ("a.yaml", b"streamId: 7\nstreamId: 8", &["duplicate"]),
         ("a.yaml", b"mode: live\nrecord: true", &["unknown key", "record"]),
+        ("a.yaml", b"archive:\n\ttimeoutMillis: 5", &["Line 2", "tab"]),
+        ("a.yaml", "name:\u{a0}a\nstreamId: 7".as_bytes(), &["Line 1", "no-break space"]),
+        ("a.yaml", &[b'['; 200_000], &["nested"]),
         ("a.yaml", b"# nothing\n", &["keys and their values"]),
         ("a.yaml", b"eventFeeds: []", &["AeronArchiveEventSource"]),
     ] {
-        let ended = validate(&site, name, contents).fails(2, &[name]);
-        assert_mentions(&(ended.stdout + &ended.stderr), causes);
+        validate(&site, name, contents).fails(2, &[&[name], causes].concat());
     }
     run(&site, "sub --config /dev/zero").fails(2, &["256 KiB"]);
     run(&site, "sub --config absent.json").fails(2, &["absent.json", "No such file"]);

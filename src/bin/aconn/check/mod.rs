@@ -12,6 +12,8 @@ use aeron_connector::config::{Connection, SinkConfig, SourceConfig};
 use serde_json::json;
 use std::path::PathBuf;
 
+const CONFIGURATION: &str = "configuration";
+
 const EXAMPLES: &str = "\
 It neither reads from the stream nor writes to it. The exit code is 2 if the file is invalid, and 1 if a check failed.
 
@@ -78,8 +80,8 @@ pub fn run(options: &Options) -> Result<()> {
         let role = entry.name.as_ref().and(entry.role).or(options.role).or(entry.role).unwrap_or(Role::Source);
         let handle = entry.name.clone().unwrap_or(role.name().to_owned());
         for (check, outcome) in examine(options, entry, role) {
-            failed.extend(outcome.has_failed().then_some(check));
             let [result, detail] = outcome.parts();
+            failed.extend(outcome.has_failed().then(|| (check, format!("{handle}: {detail}"))));
             rows.push([&handle, check, result, detail].map(str::to_owned));
         }
     }
@@ -88,23 +90,21 @@ pub fn run(options: &Options) -> Result<()> {
         true => format!("{:#}\n", rows.into_iter().map(object).collect::<serde_json::Value>()),
         false => table(["HANDLE", "CHECK", "RESULT", "DETAIL"], rows.into_iter()),
     })?;
-    if failed.is_empty() {
-        return Ok(());
-    }
-    let exit = if failed.contains(&"configuration") { Exit::Usage } else { Exit::Failed };
-    Err(exit.because(format_args!("failed: {}", failed.join(", "))).within(options.config.display()))
+    let invalid = failed.iter().find(|(check, _)| *check == CONFIGURATION);
+    let Some((_, cause)) = invalid.or(failed.first()) else { return Ok(()) };
+    Err(if invalid.is_some() { Exit::Usage } else { Exit::Failed }.because(cause).within(options.config.display()))
 }
 
 fn examine(options: &Options, entry: Entry, role: Role) -> Findings {
     let is_guess = entry.role.or(options.role).is_none();
     let subject = match Subject::new(role, &options.flags.over(entry.values)) {
         Ok(subject) => subject,
-        Err(failure) => return vec![("configuration", Outcome::Failed(failure.message))],
+        Err(failure) => return vec![(CONFIGURATION, Outcome::Failed(failure.message))],
     };
     let Connection { channel, stream_id, .. } = &subject.connection;
     let hint = if is_guess { " (for a sink, add --as sink)" } else { "" };
     let summary = format!("a valid {} on {channel} stream {stream_id}{hint}", role.name());
-    let mut findings = vec![("configuration", Outcome::Ok(summary))];
+    let mut findings = vec![(CONFIGURATION, Outcome::Ok(summary))];
     if !options.offline {
         subject.try_out(&mut findings);
     }

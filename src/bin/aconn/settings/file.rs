@@ -11,6 +11,8 @@ use std::path::Path;
 
 /// A Mongoose file describes a whole server, so it may be longer than one handle's configuration.
 const MAX_FILE_BYTES: usize = 256 * 1024;
+/// The YAML parser's time grows with the square of the depth.
+const MAX_DEPTH: usize = 128;
 /// Mongoose's lists, and the class in each that is an Aeron handle: the Java connector's or our plugin's.
 const MONGOOSE_LISTS: [(&str, &str, Role); 2] =
     [("eventFeeds", "AeronArchiveEventSource", Role::Source), ("eventSinks", "AeronMessageSink", Role::Sink)];
@@ -53,7 +55,7 @@ fn from_json(text: &str) -> Result<Vec<Entry>> {
     }
     // Unlike serde_json's own tree, this one refuses a key that is given twice.
     let document = serde_json::from_str(text).map_err(|error| {
-        refuse(format_args!("malformed JSON: {error}. JSON has no comments, trailing commas or single quotes"))
+        refuse(format_args!("malformed JSON: {error}. For comments or a looser syntax, use a .yaml file"))
     })?;
     let values = object(&document)?;
     Ok(vec![Entry { name: None, role: Role::of(&values), values }])
@@ -74,8 +76,27 @@ fn from_yaml(text: &str) -> Result<Vec<Entry>> {
 }
 
 fn parse_yaml(text: &str) -> Result<Yaml> {
+    let nest = |depth: usize, byte| match byte {
+        b'[' | b'{' => (depth < MAX_DEPTH).then_some(depth + 1),
+        b']' | b'}' => Some(depth.saturating_sub(1)),
+        _ => Some(depth),
+    };
+    if text.bytes().try_fold(0, nest).is_none() {
+        return Err(refuse(format_args!("its brackets are nested more than {MAX_DEPTH} deep")));
+    }
     let parsed = serde_norway::from_str(text).and_then(|mut document: Yaml| document.apply_merge().map(|()| document));
-    parsed.map_err(|error| refuse(format_args!("malformed YAML: {error}")))
+    parsed.map_err(|error| {
+        // These look like spaces, and the parser's message does not name them.
+        let hint = match (
+            text.lines().position(|line| line.starts_with('\t')),
+            text.lines().position(|line| line.contains('\u{a0}')),
+        ) {
+            (Some(index), _) => format!(". Line {} is indented with a tab: use spaces", index + 1),
+            (_, Some(index)) => format!(". Line {} has a no-break space: use a plain one", index + 1),
+            _ => String::new(),
+        };
+        refuse(format_args!("malformed YAML: {error}{hint}"))
+    })
 }
 
 fn from_mongoose(text: &str, document: &Yaml) -> Result<Vec<Entry>> {

@@ -67,6 +67,14 @@ impl Role {
 
 /// Hands `values` to the library's own parser.
 pub fn parse<T>(values: &Object, from_json: fn(String) -> aeron_connector::error::Result<T>) -> Result<T> {
+    // YAML reads `credentials:secret`, with no space, as one text, and the library's error would quote it.
+    let is_run_together = |archive: &Value| match archive {
+        Value::Object(keys) => keys.keys().any(|key| key.contains([':', '='])),
+        other => other.is_string(),
+    };
+    if values.get("archive").is_some_and(is_run_together) {
+        return Err(Exit::Usage.because("archive must hold keys and their values, with a space after each colon"));
+    }
     from_json(Value::from(values.clone()).to_string()).map_err(|error| {
         // That line and column are of the text made here, which the user never saw.
         let place = error.message.rsplit_once(" at line 1 column ").filter(|(_, at)| at.parse::<u32>().is_ok());

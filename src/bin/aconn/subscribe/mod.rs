@@ -115,7 +115,10 @@ impl Reader {
                 Err(Status::TimedOut) => {}
                 Err(status) => return Err(status.because(self.source.report().last_error()).into()),
             }
-            if upkeep.is_due() {
+            if self.wanted > 0 && (upkeep.is_due() || self.stop.is_asked()) {
+                if self.output.has_lost_reader() {
+                    self.abandon();
+                }
                 self.save()?;
                 self.progress.update(&self.source.metrics());
             }

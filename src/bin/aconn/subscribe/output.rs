@@ -4,6 +4,7 @@ use super::Format;
 use crate::console::was_written;
 use crate::failure::{Exit, Result};
 use crate::framing::length_prefix;
+use aeron_connector::aeron::os;
 use aeron_connector::event::Event;
 use aeron_connector::report::printable;
 use std::fs::File;
@@ -52,6 +53,10 @@ impl Output {
         let written = self.file.write_all(&self.pending);
         self.pending.clear();
         was_written(written)
+    }
+
+    pub fn has_lost_reader(&self) -> bool {
+        os::has_lost_reader(&self.file)
     }
 
     /// Puts what was written on the disk, if that is where it goes.
