@@ -4,7 +4,7 @@ use super::client::Client;
 use super::messages::{self, terminated};
 use super::recording::Recording;
 use super::sys;
-use crate::config::{ArchiveConfig, Channel, Secret};
+use crate::config::{ArchiveConfig, Channel, Secret, invalid};
 use crate::deadline::Deadline;
 use crate::error::{Error, Result, Status};
 use std::cell::{Cell, RefCell};
@@ -225,6 +225,19 @@ impl Archive {
         // SAFETY: the session is open.
         let id = unsafe { sys::aeron_archive_get_archive_id(self.raw) };
         self.hooks.config.control_request_channel.is_ipc() || self.hooks.client.cnc().has_archive(Some(id))
+    }
+
+    /// An Archive on this driver takes requests over IPC too, even from a handle that reaches it over UDP.
+    pub fn check_room_for(&self, channel: &Channel, stream_id: i32) -> Result<()> {
+        let is_over_udp = !self.hooks.config.control_request_channel.is_ipc();
+        if is_over_udp && ArchiveConfig::default().takes_requests_on(channel, stream_id) && self.is_local() {
+            return Err(invalid(format_args!(
+                "the Archive is on this driver, where by default it also takes requests on aeron:ipc stream \
+                 {stream_id}, and data there would jam it. Choose another streamId, or move its \
+                 aeron.archive.local.control.stream.id and reach it there, with archive.controlRequestStreamId"
+            )));
+        }
+        Ok(())
     }
 
     /// Takes the Archive's pings, without which it drops the session. Gives any error that it sent unasked.

@@ -28,6 +28,7 @@ impl Archive {
 
     unreachable_methods! {
         fn is_local() -> bool;
+        fn check_room_for(&Channel, i32) -> Result<()>;
         fn poll() -> Result<Option<String>>;
         fn list(i64, Option<i32>) -> Result<Vec<Recording>>;
         fn describe(i64) -> Result<Option<Recording>>;

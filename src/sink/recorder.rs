@@ -54,6 +54,7 @@ fn route(channel: &Channel) -> &str {
 impl Recorder {
     /// Returns once the recording has begun.
     pub fn start(archive: Archive, client: &Client, connection: &Connection, session_id: i32) -> Result<Self> {
+        archive.check_room_for(&connection.channel, connection.stream_id)?;
         let channel = recorded_channel(&connection.channel, session_id, archive.is_local());
         let mut recorder = Self { archive, name: connection.name.clone(), subscription_id: None, recording_id: 0 };
         let timeout = connection.archive.timeout_millis;

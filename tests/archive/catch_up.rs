@@ -57,6 +57,30 @@ fn it_joins_a_busy_udp_stream() {
 }
 
 #[test]
+fn a_host_that_pauses_at_random_misses_and_repeats_nothing() {
+    for channel in
+        ["aeron:ipc?term-length=64k", "aeron:ipc?term-length=64k|tether=false", &(udp() + "|term-length=64k")]
+    {
+        let stream = stream(channel);
+        let mut sink = recorder(&stream);
+        let mut source = source(&catching_up(&stream, json!({"fallBehindMillis": 1, "fragmentLimit": 3})));
+        let mut random = fastrand::Rng::with_seed(11);
+        let (mut seen, sent) = while_publishing(&mut sink, 0, || {
+            let mut seen = Vec::new();
+            for _ in 0..8 {
+                seen.extend(read_until(&mut source, |seen| seen.is_message() && seen.flags == 0));
+                // These can stop in the middle of a message.
+                (0..random.u32(0..20)).for_each(|_| seen.extend(poll(&mut source, 2).unwrap()));
+                wait_until("it to fall behind", || source.metrics().state == ACONN_STATE_REPLAYING);
+            }
+            seen
+        });
+        read_through(&mut source, &mut seen, sent - 1);
+        assert_whole(&seen, 0..sent);
+    }
+}
+
+#[test]
 fn it_joins_through_a_spy() {
     let channel = small_udp();
     let stream = stream(&channel);

@@ -117,10 +117,15 @@ fn credentials_are_checked_and_never_shown() {
 #[test]
 fn the_request_stream_is_refused_for_archive_handles_and_warned_of_for_live_ones() {
     let defaults = with(&stream("aeron:ipc"), json!({"streamId": 10, "name": "on the request stream"}));
-    let of_sink = expect_error(try_sink(&with(&defaults, json!({"record": true}))).err(), Status::InvalidConfig);
-    let of_sources = [archived, catching_up].map(|mode| refusal(&mode(&defaults, json!({})), Status::InvalidConfig));
-    for error in of_sources.into_iter().chain([of_sink]) {
-        assert_mentions(&error, &["aeron:ipc stream 10", "another streamId", "aeron.archive.local.control.stream.id"]);
+    for defaults in [&defaults, &with(&defaults, json!({"archive": udp_control()}))] {
+        let of_sink = expect_error(try_sink(&with(defaults, json!({"record": true}))).err(), Status::InvalidConfig);
+        let of_sources = [archived, catching_up].map(|mode| refusal(&mode(defaults, json!({})), Status::InvalidConfig));
+        for error in of_sources.into_iter().chain([of_sink]) {
+            assert_mentions(
+                &error,
+                &["aeron:ipc stream 10", "another streamId", "aeron.archive.local.control.stream.id"],
+            );
+        }
     }
     drop(sink(&defaults));
     let warnings = logged("on the request stream");

@@ -101,6 +101,27 @@ fn replays_that_share_a_udp_port_do_not_mix() {
 }
 
 #[test]
+fn long_messages_and_reserved_values_come_back_as_they_went() {
+    let stream = stream("aeron:ipc");
+    let mut sink = recorder(&stream);
+    let payloads =
+        [8, 500_000, 1376, 1377, 400_000, 8].into_iter().zip(0..).map(|(length, number)| numbered(number, length));
+    for (payload, value) in payloads.zip(-3..) {
+        wait_until("room", || sink.offer_batch(|index| (index == 0).then_some((&payload[..], value))) == Ok(1));
+    }
+    sink.close().unwrap();
+    for replay_channel in ["aeron:ipc", ANY_PORT] {
+        let seen = replay(&stream, json!({"replayChannel": replay_channel}));
+        assert_numbers(&seen, 0..6);
+        assert!(messages(&seen).map(|seen| seen.value).eq(-3..3));
+    }
+    let seen = replay(&stream, json!({"maxMessageBytes": 450_000}));
+    assert_eq!(numbers(&seen), [0, 2, 3, 4, 5]);
+    let skipped = seen.iter().find(|seen| seen.kind == ACONN_EVENT_MESSAGE_SKIPPED).unwrap();
+    assert_numbers(&replay(&stream, skipped.checkpoint()), 2..6);
+}
+
+#[test]
 fn a_replay_waits_for_start_complete_and_loses_nothing() {
     let stream = stream(SMALL_IPC);
     record(&stream, 0..2000);

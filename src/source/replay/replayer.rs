@@ -332,6 +332,7 @@ impl Role for Replayer {
         let reservation =
             needs_port.then(|| Subscription::add(client, channel, private_stream_id(), destinations)).transpose()?;
         let archive = Archive::connect(client, archive)?;
+        archive.check_room_for(channel, self.connection.stream_id)?;
         if self.config.replay_channel.is_ipc() && !archive.is_local() {
             return Err(invalid(
                 "the Archive is on another media driver, so it cannot replay over IPC. Set replayChannel to an \
