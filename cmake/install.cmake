@@ -20,3 +20,4 @@ install(FILES "${PROJECT_BINARY_DIR}/aeron_connector-config.cmake"
               "${PROJECT_BINARY_DIR}/aeron_connector-config-version.cmake" DESTINATION "${config_dir}")
 install(FILES "${PROJECT_BINARY_DIR}/aeron_connector.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(FILES LICENSE-MIT LICENSE-APACHE NOTICE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/aeron-connector")
+install(DIRECTORY schema DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/aeron-connector")

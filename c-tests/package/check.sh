@@ -36,6 +36,7 @@ consume_with_cmake() {
 check_tree() {
     local pc_file
     ls "$1"/include/aeron_connector.{h,hpp} "$1"/share/doc/aeron-connector/{LICENSE-MIT,LICENSE-APACHE,NOTICE}
+    ls "$1"/share/aeron-connector/schema/{sink,source}.schema.json
     pc_file=$(find "$1" -name aeron_connector.pc)
     export PKG_CONFIG_PATH=${pc_file%/*}
     "$1/bin/aconn" --version | grep -F "$(pkg-config --modversion aeron_connector)"
