@@ -11,6 +11,7 @@ eventFeeds:
       streamId: 1001
       mode: LIVE
       cacheEventLog: yes
+      wrapEvents: true
     broadcast: true
     idleStrategy: !!com.fluxtion.agrona.concurrent.SleepingMillisIdleStrategy [ 1 ]
   - { name: file, instance: !!com.example.FileEventSource { filename: in.txt } }

@@ -119,6 +119,8 @@ fn from_mongoose(text: &str, document: &Yaml) -> Result<Vec<Entry>> {
                 Yaml::String(empty) if empty.is_empty() => Object::new(),
                 properties => object(properties).map_err(|failure| failure.within(&name))?,
             };
+            // Our plugin's own property, which the library does not have.
+            values.remove("wrapEvents");
             values.entry("name").or_insert(name.clone().into());
             entries.push(Entry { name: Some(name), role: Some(role), values });
         }
