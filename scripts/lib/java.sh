@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Sourced after tools.sh: the JDKs, and the Maven build of java/.
 
+NATIVE=$(cd "$ROOT" && realpath -m "${CARGO_TARGET_DIR:-target}/release")
+
 is_jdk() {
     [[ -x $2/bin/javac ]] && grep -qs "^JAVA_VERSION=\"$1[.\"]" "$2/release"
 }
@@ -37,17 +39,19 @@ maven() {
 
 # build_java ARGUMENTS... runs Maven on java/, with the library that scripts/build.sh left.
 build_java() {
-    local native
-    native=$(cd "$ROOT" && realpath -m "${CARGO_TARGET_DIR:-target}/release")
-    [[ -f $native/libaeron_connector.so ]] || die "$native/libaeron_connector.so is missing: run scripts/build.sh"
+    [[ -f $NATIVE/libaeron_connector.so ]] || die "$NATIVE/libaeron_connector.so is missing: run scripts/build.sh"
     need_jdks
-    maven --file "$ROOT/java/pom.xml" -Daconn.native="$native" "$@"
+    maven --file "$ROOT/java/pom.xml" -Daconn.native="$NATIVE" "$@"
 }
 
 # Exports JAVA17_HOME, JAVA21_HOME, JAVA25_HOME, JAVA_BENCH_CLASSPATH and JAVA_BENCH_OPTIONS, for aconn.bench.Worker.
 build_java_benchmarks() {
-    local target=$ROOT/java/benchmarks/target
     build_java --quiet -DskipTests package >&2
+    use_java_benchmarks
+}
+
+use_java_benchmarks() {
+    local target=$ROOT/java/benchmarks/target
     JAVA_BENCH_CLASSPATH=$target/classes:$(<"$target/classpath")
     export JAVA_BENCH_CLASSPATH
     export JAVA_BENCH_OPTIONS="--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --enable-native-access=ALL-UNNAMED"
