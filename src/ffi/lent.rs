@@ -25,10 +25,8 @@ impl Source {
         let count = self.poll(events)?;
         Ok(events[..count].iter().map(|event| {
             // SAFETY: this poll wrote the event, and its payload is lent until the source is next used.
-            Lent {
-                event,
-                payload: unsafe { super::boundary::bytes(event.data, event.length as usize) }.unwrap_or_default(),
-            }
+            let payload = unsafe { super::boundary::bytes(event.data, event.length as usize) };
+            Lent { event, payload: payload.unwrap_or_default() }
         }))
     }
 }

@@ -78,11 +78,10 @@ pub unsafe extern "C" fn aconn_sink_offer_batch(sink: *mut SinkHandle, messages:
             (true, 0) => &[],
             (true, _) => return Err(bad_argument(sink.report(), "messages is NULL or not aligned to 8 bytes")),
         };
-        // SAFETY: each buffer's data has its length.
-        let message = |index| {
-            messages
-                .get(index)
-                .and_then(|buffer: &Buffer| Some((unsafe { bytes(buffer.data, buffer.length) }?, buffer.value)))
+        let message = |index: usize| {
+            let buffer = messages.get(index)?;
+            // SAFETY: each buffer's data has its length.
+            Some((unsafe { bytes(buffer.data, buffer.length) }?, buffer.value))
         };
         if !messages.is_empty() && message(0).is_none() {
             return Err(no_data(sink));

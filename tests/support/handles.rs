@@ -56,7 +56,7 @@ pub fn numbered(number: u64, length: usize) -> Vec<u8> {
 /// Mostly short, and sometimes fragmented.
 pub fn mixed_length(number: u64) -> usize {
     let hash = number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 33;
-    8 + (hash / 16 % if hash % 16 == 0 { 6000 } else { 120 }) as usize
+    8 + (hash / 16 % if hash.is_multiple_of(16) { 6000 } else { 120 }) as usize
 }
 
 /// Offers numbered messages of mixed lengths.
