@@ -56,7 +56,7 @@ impl Cnc {
         let values = descriptions + field(offset_of!(Header, counter_metadata_buffer_length));
         let end = values + field(offset_of!(Header, counter_values_buffer_length));
         let command_ring = responses.checked_sub(size_of::<CommandRing>()).ok_or_else(unready)?;
-        if end > mapping.len() || (command_ring | descriptions | values) % 8 != 0 {
+        if end > mapping.len() || !(command_ring | descriptions | values).is_multiple_of(8) {
             return Err(unready());
         }
         let capacity = ((values - descriptions) / size_of::<Description>()).min((end - values) / size_of::<Value>());
