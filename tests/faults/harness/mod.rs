@@ -109,10 +109,9 @@ fn check_live(journal: &[Entry]) {
             Entry::Started => (last_of_session, is_spoilt) = (HashMap::new(), false),
             Entry::Corrupt => is_spoilt = true,
             Entry::Notice { kind: ACONN_EVENT_GAP, session, .. } => _ = after_gap.insert(session),
-            Entry::Notice { kind: ACONN_EVENT_DISCONNECTED, flags, .. } if flags & ACONN_FLAG_BATCH_SUSPECT != 0 => {
-                if std::mem::take(&mut is_spoilt) {
-                    after_gap.extend(last_of_session.keys());
-                }
+            Entry::Notice { kind: ACONN_EVENT_DISCONNECTED, flags: ACONN_FLAG_BATCH_SUSPECT, .. } if is_spoilt => {
+                is_spoilt = false;
+                after_gap.extend(last_of_session.keys());
             }
             Entry::Message { number, session, .. } => {
                 assert!(!is_spoilt, "a corrupt message before {number} was not flagged");
