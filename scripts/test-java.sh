@@ -36,7 +36,8 @@ build_example() {
 
 # docs_show LANGUAGE FILE: the page's block in that language is the file.
 docs_show() {
-    sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$ROOT/docs/java.md" | diff - "$2" || die "docs/java.md differs from $2"
+    sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$ROOT/docs/java.md" | diff - "$2" ||
+        die "docs/java.md differs from $2"
 }
 
 say "the binding and the Mongoose plugin"
@@ -66,7 +67,7 @@ printf '{"aeronDirectoryName": "%s", "launchEmbeddedDriver": true}' "$outside/dr
 driver=$!
 read -ra options <<<"$JAVA_BENCH_OPTIONS"
 printf '%s 32 100 %d aeron:ipc\n' 'aconn-batch throughput' 1 'mongoose-aconn throughput' 3 |
-    timeout 300 "$JAVA21_HOME/bin/java" "${options[@]}" -cp "$JAVA_BENCH_CLASSPATH" aconn.bench.Worker "$outside/driver" \
-        >"$outside/results"
+    timeout 300 "$JAVA21_HOME/bin/java" "${options[@]}" -cp "$JAVA_BENCH_CLASSPATH" \
+        aconn.bench.Worker "$outside/driver" >"$outside/results"
 [[ $(grep -c '"lost": 0}' "$outside/results") == 2 ]] || die "the benchmark worker printed: $(<"$outside/results")"
 say "Java: all passed"

@@ -29,18 +29,14 @@ final class Block {
         long target = address + at;
         if (length >= 16 && length <= 32) {
             // Four words, which may overlap, cost less than a call to the JVM's copying routine.
-            putWord(target, source, offset, 0);
-            putWord(target, source, offset, 8);
-            putWord(target, source, offset, length - 16);
-            putWord(target, source, offset, length - 8);
+            Backend.CURRENT.putLong(target, (long) WORDS.get(source, offset));
+            Backend.CURRENT.putLong(target + 8, (long) WORDS.get(source, offset + 8));
+            Backend.CURRENT.putLong(target + length - 16, (long) WORDS.get(source, offset + length - 16));
+            Backend.CURRENT.putLong(target + length - 8, (long) WORDS.get(source, offset + length - 8));
         } else {
             Backend.CURRENT.write(target, source, offset, length);
         }
         Reference.reachabilityFence(this);
-    }
-
-    private static void putWord(long target, byte[] source, int offset, int index) {
-        Backend.CURRENT.putLong(target + index, (long) WORDS.get(source, offset + index));
     }
 
     /** Copies from the source's position, and leaves that as it is. */

@@ -88,7 +88,8 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         do {
             Gate.Lease lease = gate.enter();
             try {
-                if (isReady() || unlessFailed(Native.call(function, pointer, Math.min(left, WAIT_SLICE_NANOS), 0, 0)) >= 0) {
+                long slice = Math.min(left, WAIT_SLICE_NANOS);
+                if (isReady() || unlessFailed(Native.call(function, pointer, slice, 0, 0)) >= 0) {
                     return true;
                 }
             } finally {

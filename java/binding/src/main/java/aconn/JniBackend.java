@@ -24,7 +24,9 @@ final class JniBackend implements Backend {
             Class<?> unsafe = Class.forName("sun.misc.Unsafe");
             Field instance = unsafe.getDeclaredField("theUnsafe");
             instance.setAccessible(true);
-            return MethodHandles.publicLookup().unreflect(unsafe.getMethod(name, parameters)).bindTo(instance.get(null));
+            return MethodHandles.publicLookup()
+                    .unreflect(unsafe.getMethod(name, parameters))
+                    .bindTo(instance.get(null));
         } catch (ReflectiveOperationException e) {
             throw new LinkageError("before JDK 22, aeron-connector needs the module jdk.unsupported", e);
         }

@@ -54,11 +54,9 @@ final class Native {
         }
     }
 
-    /** For what a method handle declares that it throws. */
-    static RuntimeException unchecked(Throwable thrown) {
-        if (thrown instanceof Error error) {
-            throw error;
-        }
-        return thrown instanceof RuntimeException exception ? exception : new IllegalStateException(thrown);
+    /** Throws what a method handle threw, as it is, without having to declare it. */
+    @SuppressWarnings("unchecked")
+    static <T extends Throwable> RuntimeException unchecked(Throwable thrown) throws T {
+        throw (T) thrown;
     }
 }

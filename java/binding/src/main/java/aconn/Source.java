@@ -1,6 +1,9 @@
 package aconn;
 
 import aconn.Abi.EventLayout;
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
 import java.time.Duration;
 import java.util.Objects;
 
@@ -8,6 +11,12 @@ import java.util.Objects;
 public final class Source extends Handle {
     /** The most events in one poll, whatever {@code fragmentLimit} is. */
     private static final int MAX_EVENTS = 1024;
+
+    /**
+     * Not final, so that the JIT compiler cannot inline through it. Inlined into a caller's loop, a handler's reads lie
+     * deeper than the compiler will follow, and each becomes several calls.
+     */
+    private static MethodHandle delivery = findDeliver();
 
     private final Block events = new Block(MAX_EVENTS * EventLayout.SIZE);
     private final Event view = new Event();
@@ -66,16 +75,28 @@ public final class Source extends Handle {
         Gate.Lease lease = gate.enter();
         try {
             if (next == count) {
-                long read = unlessFailed(Native.call(Native.POLL, pointer, events.address, Math.min(limit, MAX_EVENTS), 0));
+                int capacity = Math.min(limit, MAX_EVENTS);
+                long read = unlessFailed(Native.call(Native.POLL, pointer, events.address, capacity, 0));
                 if (read <= 0) {
                     return 0;
                 }
                 next = 0;
                 count = (int) read;
             }
-            return deliver(handler, Math.min(limit, count - next));
+            return (int) delivery.invokeExact(this, handler, Math.min(limit, count - next));
+        } catch (Throwable e) {
+            throw Native.unchecked(e);
         } finally {
             gate.leave(lease);
+        }
+    }
+
+    private static MethodHandle findDeliver() {
+        try {
+            MethodType type = MethodType.methodType(int.class, EventHandler.class, int.class);
+            return MethodHandles.lookup().findVirtual(Source.class, "deliver", type);
+        } catch (ReflectiveOperationException e) {
+            throw new LinkageError("deliver", e);
         }
     }
 

@@ -13,6 +13,7 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodType;
+import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 
 /** For JDK 22 and later: the foreign function and memory API. */
@@ -20,6 +21,11 @@ import java.nio.ByteBuffer;
 final class PanamaBackend implements Backend {
     /** One constant segment, where a segment for each payload would be garbage. */
     private static final MemorySegment MEMORY = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+
+    // One call shallower than the segment's own accessors, which come close to the JIT compiler's inlining depth.
+    private static final VarHandle BYTE = JAVA_BYTE.varHandle();
+    private static final VarHandle INT = JAVA_INT_UNALIGNED.varHandle();
+    private static final VarHandle LONG = JAVA_LONG_UNALIGNED.varHandle();
 
     @Override
     public String name() {
@@ -29,7 +35,8 @@ final class PanamaBackend implements Backend {
     @Override
     public MethodHandle function(String name, MethodType type, boolean neverWaits) {
         MemorySegment symbol = SymbolLookup.loaderLookup().find(name).orElseThrow(() -> new UnsatisfiedLinkError(name));
-        MemoryLayout[] parameters = type.parameterList().stream().map(PanamaBackend::layout).toArray(MemoryLayout[]::new);
+        MemoryLayout[] parameters =
+                type.parameterList().stream().map(PanamaBackend::layout).toArray(MemoryLayout[]::new);
         FunctionDescriptor descriptor = FunctionDescriptor.of(layout(type.returnType()), parameters);
         // A critical call skips the change of thread state, and its memory fence.
         return neverWaits
@@ -48,22 +55,22 @@ final class PanamaBackend implements Backend {
 
     @Override
     public byte getByte(long address) {
-        return MEMORY.get(JAVA_BYTE, address);
+        return (byte) BYTE.get(MEMORY, address);
     }
 
     @Override
     public int getInt(long address) {
-        return MEMORY.get(JAVA_INT_UNALIGNED, address);
+        return (int) INT.get(MEMORY, address);
     }
 
     @Override
     public long getLong(long address) {
-        return MEMORY.get(JAVA_LONG_UNALIGNED, address);
+        return (long) LONG.get(MEMORY, address);
     }
 
     @Override
     public void putLong(long address, long value) {
-        MEMORY.set(JAVA_LONG_UNALIGNED, address, value);
+        LONG.set(MEMORY, address, value);
     }
 
     @Override

@@ -23,7 +23,8 @@ class ArchiveTest {
                 checkpoint = Site.take(source, 400, Event::checkpoint).get(399);
             }
             try (Source source = Source.open(config.startFrom(checkpoint))) {
-                assertEquals(messages.subList(400, 1000), Site.take(source, 600, e -> e.isReplayed() ? e.text() : "live"));
+                assertEquals(messages.subList(400, 1000),
+                        Site.take(source, 600, e -> e.isReplayed() ? e.text() : "live"));
                 List<EventKind> notices = new ArrayList<>();
                 Await.until("the end", () -> {
                     source.poll(event -> notices.add(event.kind()));
@@ -31,7 +32,8 @@ class ArchiveTest {
                 });
                 assertEquals(600, source.metrics().replayedCount());
             }
-            ConnectorException missing = assertThrows(ConnectorException.class, () -> Source.open(config.recordingId(99)));
+            ConnectorException missing =
+                    assertThrows(ConnectorException.class, () -> Source.open(config.recordingId(99)));
             assertEquals(Status.NO_RECORDING, missing.status());
             assertTrue(missing.getMessage().contains("99"), missing.getMessage());
         }

@@ -32,7 +32,8 @@ class ContractTest {
     private void requireLayout(String struct, Class<?> layout) throws IllegalAccessException {
         for (Field field : layout.getDeclaredFields()) {
             String name = field.getName().toLowerCase(Locale.ROOT);
-            require((name.equals("size") ? "sizeof(%s)" : "offsetof(%s, %s)").formatted(struct, name), field.getInt(null));
+            String expression = name.equals("size") ? "sizeof(%s)" : "offsetof(%s, %s)";
+            require(expression.formatted(struct, name), field.getInt(null));
         }
     }
 
@@ -51,7 +52,8 @@ class ContractTest {
     }
 
     @Test
-    void theCCompilerAgreesWithEverySizeOffsetAndConstant() throws IOException, InterruptedException, IllegalAccessException {
+    void theCCompilerAgreesWithEverySizeOffsetAndConstant()
+            throws IOException, InterruptedException, IllegalAccessException {
         requireLayout("aconn_event_t", Abi.EventLayout.class);
         requireLayout("aconn_buffer_t", Abi.BufferLayout.class);
         requireMetrics("aconn_source_metrics_t", SourceMetrics.class, SourceMetrics.FIELDS);

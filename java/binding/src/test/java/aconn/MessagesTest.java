@@ -79,7 +79,8 @@ class MessagesTest {
             ByteBuffer message = ByteBuffer.allocate(21).order(ByteOrder.LITTLE_ENDIAN);
             pair.sink.offer(message.put((byte) -1).putInt(7).putLong(-8).putDouble(1.5).flip());
             pair.take(1, e -> {
-                assertEquals(List.of((byte) -1, 7, -8L, 1.5), List.of(e.getByte(0), e.getInt(1), e.getLong(5), e.getDouble(13)));
+                assertEquals(List.of((byte) -1, 7, -8L, 1.5),
+                        List.of(e.getByte(0), e.getInt(1), e.getLong(5), e.getDouble(13)));
                 assertTrue(e.isInvalidUtf8());
                 for (int offset : new int[] {-1, 14, Integer.MAX_VALUE, Integer.MIN_VALUE}) {
                     assertThrows(IndexOutOfBoundsException.class, () -> e.getLong(offset));

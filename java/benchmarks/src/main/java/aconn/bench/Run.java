@@ -8,9 +8,11 @@ record Run(String subject, String kind, int size, long millis, int streamId, Str
     static Run parse(String line) {
         String[] words = line.trim().split("\\s+");
         if (words.length != 6 || Integer.parseInt(words[2]) < Long.BYTES) {
-            throw new IllegalArgumentException("expected SUBJECT KIND SIZE MILLIS STREAM_ID CHANNEL, with SIZE >= 8: " + line);
+            throw new IllegalArgumentException(
+                    "expected SUBJECT KIND SIZE MILLIS STREAM_ID CHANNEL, with SIZE >= 8: " + line);
         }
         return new Run(
-                words[0], words[1], Integer.parseInt(words[2]), Long.parseLong(words[3]), Integer.parseInt(words[4]), words[5]);
+                words[0], words[1], Integer.parseInt(words[2]), Long.parseLong(words[3]),
+                Integer.parseInt(words[4]), words[5]);
     }
 }

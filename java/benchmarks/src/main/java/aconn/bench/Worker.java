@@ -40,7 +40,8 @@ public final class Worker {
         PrintStream results = System.out;
         System.setOut(System.err);
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-        try (Aeron aeron = Aeron.connect(new Aeron.Context().aeronDirectoryName(arguments[0]).preTouchMappedMemory(true))) {
+        Aeron.Context context = new Aeron.Context().aeronDirectoryName(arguments[0]).preTouchMappedMemory(true);
+        try (Aeron aeron = Aeron.connect(context)) {
             Worker worker = new Worker(arguments[0], aeron);
             for (String line; (line = input.readLine()) != null; ) {
                 results.println(worker.measure(Run.parse(line)));
@@ -70,7 +71,8 @@ public final class Worker {
         Sender sender = connected(sender(run, run.streamId()));
 
         Future<Long> echo = echoIn == null ? null : measurement.startEcho(echoIn, echoOut);
-        String result = isRoundTrip ? measurement.roundTrips(sender, receiver) : measurement.throughput(sender, receiver);
+        String result =
+                isRoundTrip ? measurement.roundTrips(sender, receiver) : measurement.throughput(sender, receiver);
         if (echo != null) {
             echo.get();
             echoOut.close();

@@ -87,7 +87,8 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     @ServiceRegistered
     public void serverRegistered(MongooseServerController controller, String controllerName) {
         String stopper = label() + "-stopper";
-        if (hasNoAgent && controller instanceof MongooseServer server && !server.registeredServices().containsKey(stopper)) {
+        if (hasNoAgent && controller instanceof MongooseServer server
+                && !server.registeredServices().containsKey(stopper)) {
             server.registerService(new Service<>(new Stopper(), stopper));
         }
     }
@@ -198,7 +199,8 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     private synchronized void startOwnThread() {
         if (ownThread == null) {
-            Thread thread = Thread.ofPlatform().daemon().name("aconn-feed-" + label()).unstarted(this::pollUntilStopped);
+            Thread thread =
+                    Thread.ofPlatform().daemon().name("aconn-feed-" + label()).unstarted(this::pollUntilStopped);
             ownThread = thread;
             thread.start();
         }

@@ -8,6 +8,7 @@ import com.telamin.fluxtion.runtime.lifecycle.Lifecycle;
 import com.telamin.fluxtion.runtime.output.AbstractMessageSink;
 import java.nio.ByteBuffer;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Function;
 import java.util.function.ToLongFunction;
 
 /**
@@ -65,6 +66,20 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
         connection.open(isReconnect());
     }
 
+    private record MappingFailure(RuntimeException cause) {}
+
+    /** The mapper runs before {@link #sendToSink}, so its exceptions are carried there as values. */
+    @Override
+    public void setValueMapper(Function<? super Object, ?> mapper) {
+        super.setValueMapper(value -> {
+            try {
+                return mapper.apply(value);
+            } catch (RuntimeException e) {
+                return new MappingFailure(e);
+            }
+        });
+    }
+
     @Override
     protected void sendToSink(Object value) {
         Sink sink = connection.handle();
@@ -77,8 +92,9 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
                 case byte[] bytes -> sink.offer(bytes);
                 case CharSequence text -> sink.offer(text.toString());
                 case ByteBuffer buffer -> sink.offer(buffer);
+                case MappingFailure failure -> drop("its valueMapper threw " + failure.cause());
                 case null -> drop("it is null");
-                default -> drop("give the sink a valueMapper that makes text or bytes of " + value.getClass().getName());
+                default -> drop("it needs a valueMapper to text or bytes: " + value.getClass().getName());
             }
         } catch (ConnectorException e) {
             problems.remember(e);

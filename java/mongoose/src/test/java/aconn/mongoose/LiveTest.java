@@ -42,7 +42,8 @@ class LiveTest {
             messages.forEach(input::offer);
             List<String> all = server.take(2 * messages.size());
             for (String prefix : List.of("a", "b")) {
-                assertEquals(messages, all.stream().filter(t -> t.startsWith(prefix)).map(t -> t.substring(1)).toList());
+                assertEquals(messages,
+                        all.stream().filter(t -> t.startsWith(prefix)).map(t -> t.substring(1)).toList());
             }
             server.mongoose.stop();
             Await.until("the feed to unsubscribe", () -> !input.awaitConnected(Duration.ZERO));
@@ -87,6 +88,17 @@ class LiveTest {
     }
 
     @Test
+    void aValueMapperThatThrowsCostsOneMessage() {
+        try (Server server = new Server(site, Server.AGENT, live, "")) {
+            server.sink.setValueMapper(value -> Integer.toHexString(Integer.parseInt((String) value)));
+            List.of("10", "ten", "11").forEach(input::offer);
+            assertEquals(List.of("a", "b"), server.take(2));
+            assertEquals(1, server.sink.getDroppedCount());
+            assertTrue(server.sink.getLastError().contains("NumberFormatException"), server.sink.getLastError());
+        }
+    }
+
+    @Test
     void aFeedThatCannotStartSaysWhyAndLeavesTheServerRunning() {
         try (Logs logs = new Logs(); Server server = new Server(site, Server.AGENT, "mode: LIEV", "")) {
             logs.await(Level.SEVERE, "LIEV");
@@ -99,7 +111,8 @@ class LiveTest {
     void withNoSubscriberTheSinkWaitsAndThenDrops() {
         AeronMessageSink sink = new AeronMessageSink();
         assertEquals(List.of("aeron:ipc", 10, 4096, 2_000_000_000L),
-                List.of(sink.getChannel(), sink.getStreamId(), sink.getInitialBufferCapacity(), sink.getOfferTimeoutNanos()));
+                List.of(sink.getChannel(), sink.getStreamId(),
+                        sink.getInitialBufferCapacity(), sink.getOfferTimeoutNanos()));
         sink.setAeronDirectoryName(site.aeronDirectory());
         sink.setOfferTimeoutNanos(1_000_000);
         sink.start();
