@@ -113,10 +113,12 @@ unsafe fn copy(payload: &[u8], to: *mut u8) {
 }
 
 pub struct Writer {
-    /// An exclusive publication's next frame, and the room left in its term. A shared one never has room here.
-    next: Slot,
-    room: usize,
-    /// The tail of the term that holds `next`.
+    /// The start of an exclusive publication's term. Only `offset` changes with each message, which keeps the stores
+    /// few, and the loads as wide as the stores that they follow.
+    term: Slot,
+    offset: usize,
+    /// The term's length. For a shared publication it is `offset`, so that there is never room.
+    end: usize,
     tail: *const AtomicI64,
     max_payload: usize,
     limit: Counter,
@@ -135,8 +137,9 @@ impl Writer {
         let term_count = log.active_term_count().load(Acquire) as u32;
         let offset = frame::aligned(log.tail(term_count).load(Acquire) as u32 as usize).min(log.term_length);
         Self {
-            next: Self::slot(&publication, term_count, offset),
-            room: if publication.is_exclusive { log.term_length - offset } else { 0 },
+            term: Self::slot(&publication, term_count, 0),
+            offset,
+            end: if publication.is_exclusive { log.term_length } else { offset },
             tail: log.tail(term_count),
             max_payload: log.mtu - HEADER_LENGTH,
             limit: publication.limit.clone(),
@@ -169,12 +172,21 @@ impl Writer {
         self.max_payload
     }
 
-    /// Moves an exclusive publication on, past frames that are written.
     #[inline(always)]
-    fn advance(&mut self, step: usize) {
-        self.next = self.next.after(step);
-        self.room -= step;
-        let tail = word(self.next.offset_and_session as u32, (self.next.stream_and_term >> 32) as u32);
+    fn next(&self) -> Slot {
+        self.term.after(self.offset)
+    }
+
+    #[inline(always)]
+    fn room(&self) -> usize {
+        self.end - self.offset
+    }
+
+    /// Moves an exclusive publication on to `next`, past frames that are written.
+    #[inline(always)]
+    fn advance(&mut self, next: Slot) {
+        self.offset = next.offset_and_session as u32 as usize;
+        let tail = word(next.offset_and_session as u32, (next.stream_and_term >> 32) as u32);
         // SAFETY: `tail` is in the mapping that `publication` keeps alive.
         unsafe { &*self.tail }.store(tail as i64, Release);
     }
@@ -182,9 +194,9 @@ impl Writer {
     /// The position past the message, if it could be written as one frame with nothing else to do.
     #[inline(always)]
     pub fn write_quickly(&mut self, payload: &[u8], value: i64) -> Option<i64> {
-        let (slot, step) = (self.next, frame::aligned(HEADER_LENGTH + payload.len()));
+        let (slot, step) = (self.next(), frame::aligned(HEADER_LENGTH + payload.len()));
         // The limit is read every time: it falls when the last subscriber leaves.
-        if payload.len() > self.max_payload || step > self.room || slot.position >= self.limit.get() {
+        if payload.len() > self.max_payload || step > self.room() || slot.position >= self.limit.get() {
             return None;
         }
         // SAFETY: the frame fits in the term, starts below the limit, and has no other writer.
@@ -192,8 +204,8 @@ impl Writer {
             slot.fill(payload, value);
             slot.publish(payload.len(), frame::WHOLE);
         }
-        self.advance(step);
-        Some(self.next.position)
+        self.advance(slot.after(step));
+        Some(slot.after(step).position)
     }
 
     /// Writes a message of at most `max_message` bytes, and returns the position past it.
@@ -217,7 +229,7 @@ impl Writer {
             slot = slot.after(frame::aligned(HEADER_LENGTH + part.len()));
         }
         if self.publication.is_exclusive {
-            self.advance(length);
+            self.advance(slot);
         }
         Ok(slot.position)
     }
@@ -247,7 +259,7 @@ impl Writer {
     /// the cache lines alone until they are all written. False if there was none to write.
     #[inline(always)]
     fn write_run<'a>(&mut self, message: &impl Fn(usize) -> Option<(&'a [u8], i64)>, accepted: &mut Accepted) -> bool {
-        let (first, room, max_payload) = (self.next, self.room, self.max_payload);
+        let (first, room, max_payload) = (self.next(), self.room(), self.max_payload);
         let below_limit = (self.limit.get() - first.position).max(0) as usize;
         let (mut written, mut first_length) = (0, 0);
         let Accepted { mut count, mut bytes, .. } = *accepted;
@@ -271,8 +283,8 @@ impl Writer {
         }
         // SAFETY: it was filled above.
         unsafe { first.publish(first_length, frame::WHOLE) };
-        self.advance(written);
-        *accepted = Accepted { count, bytes, position: self.next.position };
+        self.advance(first.after(written));
+        *accepted = Accepted { count, bytes, position: first.after(written).position };
         true
     }
 
@@ -307,7 +319,7 @@ impl Writer {
         if self.publication.is_exclusive {
             // SAFETY: `claim` reserved and filled it.
             unsafe { slot.publish(length, frame::WHOLE) };
-            self.advance(step);
+            self.advance(slot.after(step));
         } else if !self.settle_shared(slot, length, frame::WHOLE) {
             return None;
         }
@@ -338,9 +350,9 @@ impl Writer {
             return self.reserve_shared(length);
         }
         loop {
-            self.check_limit(self.next.position, length)?;
-            if length <= self.room {
-                return Ok(self.next);
+            self.check_limit(self.next().position, length)?;
+            if length <= self.room() {
+                return Ok(self.next());
             }
             self.begin_next_term()?;
         }
@@ -372,17 +384,17 @@ impl Writer {
     #[cold]
     fn begin_next_term(&mut self) -> Result<(), Status> {
         // SAFETY: the rest of the term is this writer's, and starts below the limit.
-        unsafe { Self::pad(self.next, self.room) };
-        self.advance(self.room);
+        unsafe { Self::pad(self.next(), self.room()) };
+        self.advance(self.term.after(self.end));
         let log = &self.publication.log;
-        let term_count = log.term_count(self.next.position);
+        let term_count = log.term_count(self.next().position);
         if term_count > LAST_TERM_COUNT {
             return Err(Status::MaxPosition);
         }
         log.tail(term_count).store(word(0, log.term_id(term_count)) as i64, Relaxed);
         log.active_term_count().store(term_count as i32, Release);
-        (self.tail, self.room) = (log.tail(term_count), log.term_length);
-        self.next = Self::slot(&self.publication, term_count, 0);
+        (self.tail, self.offset) = (log.tail(term_count), 0);
+        self.term = Self::slot(&self.publication, term_count, 0);
         Ok(())
     }
 

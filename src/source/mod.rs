@@ -31,6 +31,8 @@ trait Feed {
     /// The host has finished with what was lent.
     fn release(&mut self);
     fn has_notice(&self) -> bool;
+    /// Whether there is anything to read. If so, the next read starts with it.
+    fn find_frame(&mut self) -> bool;
     /// Acts on what the supervisor has said. Nothing may be lent, since sessions can go.
     fn take_notices(&mut self, backlog: &mut Backlog);
     /// The batch must want more.
@@ -42,6 +44,8 @@ trait Feed {
 struct Backlog {
     events: VecDeque<Event>,
     failure: Option<Error>,
+    /// There is one or the other.
+    is_waiting: bool,
 }
 
 impl Backlog {
@@ -67,6 +71,8 @@ pub struct Source {
     cache_room: Option<usize>,
     /// The next poll has more to do than release and read.
     is_irregular: bool,
+    /// Something may have been read since the last release.
+    is_lending: bool,
     report: Arc<Report<SourceMeters>>,
     _supervisor: Supervisor,
 }
@@ -102,6 +108,7 @@ impl Source {
             ahead: VecDeque::with_capacity(1),
             cache_room: config.cache_event_log.then_some(config.cache_limit_bytes.size()),
             is_irregular: config.cache_event_log,
+            is_lending: false,
             report,
             _supervisor: supervisor,
         })
@@ -127,12 +134,19 @@ impl Source {
         if self.is_irregular {
             return self.poll_irregular(events);
         }
-        self.release();
-        self.gather(events, true)
+        if self.is_lending {
+            self.release();
+        }
+        let has_work = match &mut self.feed {
+            AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
+            AnyFeed::Replay(feed) => feed.find_frame() || feed.has_notice(),
+        };
+        if has_work || self.backlog.is_waiting { self.gather(events, true) } else { Ok(0) }
     }
 
     #[inline(always)]
     fn release(&mut self) {
+        self.is_lending = false;
         self.copies.release();
         match &mut self.feed {
             AnyFeed::Live(feed) => feed.release(),
@@ -140,9 +154,10 @@ impl Source {
         }
     }
 
-    /// With `may_take_notices`, nothing may be lent.
-    #[inline(always)]
+    /// With `may_take_notices`, nothing may be lent. Out of line, so that an empty poll saves no registers.
+    #[inline(never)]
     fn gather(&mut self, events: &mut [Event], may_take_notices: bool) -> Result<usize, Status> {
+        self.is_lending = true;
         let mut batch =
             Batch { events, tally: Tally::default(), fragments: self.fragment_limit, copies: &mut self.copies };
         match &mut self.feed {
@@ -232,7 +247,7 @@ impl Source {
 
 #[inline(always)]
 fn fill(batch: &mut Batch, feed: &mut impl Feed, backlog: &mut Backlog, may_take_notices: bool) {
-    if feed.has_notice() || !backlog.events.is_empty() {
+    if feed.has_notice() || backlog.is_waiting {
         deliver_notices(batch, feed, backlog, may_take_notices);
     }
     if batch.has_room() {
@@ -248,6 +263,7 @@ fn deliver_notices(batch: &mut Batch, feed: &mut impl Feed, backlog: &mut Backlo
     while let Some(event) = batch.has_room().then(|| backlog.events.pop_front()).flatten() {
         batch.push(event);
     }
+    backlog.is_waiting = !backlog.events.is_empty() || backlog.failure.is_some();
 }
 
 impl Drop for Source {

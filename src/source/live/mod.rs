@@ -105,6 +105,13 @@ impl Feed for LiveFeed {
         self.inbox.has_notice() || self.is_draining
     }
 
+    #[inline(always)]
+    fn find_frame(&mut self) -> bool {
+        let (earlier, later) = self.sessions.split_at(self.turn.min(self.sessions.len()));
+        let found = later.iter().position(Session::has_frame).map(|index| earlier.len() + index);
+        found.or_else(|| earlier.iter().position(Session::has_frame)).map(|index| self.turn = index).is_some()
+    }
+
     fn take_notices(&mut self, backlog: &mut Backlog) {
         loop {
             if self.is_draining {

@@ -191,6 +191,11 @@ impl Feed for ReplayFeed {
         self.inbox.has_notice()
     }
 
+    #[inline(always)]
+    fn find_frame(&mut self) -> bool {
+        self.session.as_ref().is_some_and(Session::has_frame)
+    }
+
     fn take_notices(&mut self, backlog: &mut Backlog) {
         while let Some(notice) = self.inbox.take() {
             self.act_on(notice, backlog);
