@@ -27,7 +27,8 @@ pub(super) struct Session {
     pub boundary: i64,
     /// The reserved value of the first fragment of the message being assembled.
     first_value: i64,
-    gap_fills: Option<i64>,
+    /// The driver's count at the last padding that ended a term.
+    gap_fills: i64,
     /// Something has been read since the last release.
     pub is_dirty: bool,
     has_lent_in_place: bool,
@@ -66,7 +67,7 @@ impl Session {
             assembler: Assembler::new(rules.max_message, may_start_mid_message),
             boundary: start,
             first_value: 0,
-            gap_fills: image.gap_fills(),
+            gap_fills: 0,
             is_dirty: false,
             has_lent_in_place: false,
             is_stuck: false,
@@ -186,8 +187,9 @@ impl Session {
             goes_on = true;
             if frame.is_padding() {
                 // A term's end is padded in any case, so there it is a loss only if the driver has filled some gap.
-                let has_filled = std::mem::replace(gap_fills, fills_now) != fills_now;
-                let is_loss = fills_now.is_some() && (has_filled || frame.end % term_length != 0);
+                // The driver can be half a term ahead, so only a count from the term before predates this padding.
+                let is_loss = fills_now
+                    .is_some_and(|now| frame.end % term_length != 0 || std::mem::replace(gap_fills, now) != now);
                 if is_loss || assembler.has_partial() {
                     assembler.abandon();
                     batch.push(gap(*boundary, frame.end));

@@ -61,6 +61,53 @@ fn an_unreliable_source_reports_each_hole() {
 }
 
 #[test]
+fn a_lagging_unreliable_source_reports_a_hole_at_the_end_of_a_term() {
+    let (site, relay) = (Site::new(), Relay::start());
+    let mut source = source(&on(&site, format!("{}|reliable=false", relay.exit)));
+    let mut sink = connected_sink(&on(&site, format!("{}|term-length=64k", relay.entrance)));
+    read_to(&mut source, ACONN_EVENT_SESSION_JOINED);
+    let mut seen = Vec::new();
+    // Each takes 1 KiB, so that the 64th ends the term.
+    for number in 0..66 {
+        let is_lost = [60, 63].contains(&number);
+        if is_lost {
+            relay.lose_long_packets();
+        }
+        let position = sink.offer(&numbered(number, 992)).unwrap();
+        let read = seen.last().map_or(0, |seen: &Seen| seen.position);
+        wait_until("the receiver to hear of it", || source.metrics().lag_bytes as i64 == position - read);
+        if is_lost {
+            wait_until("the hole to be filled", || gap_fills(&site) == if number == 60 { 1 } else { 2 });
+            relay.lose(0);
+        } else if number < 60 {
+            seen.extend(read_messages(&mut source, 1));
+            poll(&mut source, 0).unwrap();
+        }
+    }
+    seen.extend(read_messages(&mut source, 4));
+    assert_eq!(count_reported_holes(&seen), 2);
+}
+
+fn gap_fills(site: &Site) -> i64 {
+    let cnc = aeron_connector::aeron::Cnc::open(&site.directory()).unwrap();
+    cnc.counters().find(|counter| counter.label().contains("gap fills")).unwrap().value()
+}
+
+#[test]
+fn a_session_whose_last_messages_never_arrive_does_not_end_cleanly() {
+    let (site, relay) = (Site::new(), Relay::start());
+    let mut source = source(&on(&site, &relay.exit));
+    let mut sink = connected_sink(&on(&site, &relay.entrance));
+    let read = assert_carries(&mut sink, &mut source, 0..10).pop().unwrap().position;
+    relay.lose_long_packets();
+    let end = sink.offer(&numbered(10, 1000)).unwrap();
+    sink.close().unwrap();
+    let seen = read_to(&mut source, ACONN_EVENT_SESSION_LEFT);
+    assert_eq!(notices(&seen), [ACONN_EVENT_GAP, ACONN_EVENT_SESSION_LEFT]);
+    assert_eq!((seen[0].value, seen[1].flags), (end - read, ACONN_FLAG_UNCLEAN));
+}
+
+#[test]
 fn an_unreliable_source_reports_no_gap_for_the_end_of_a_term() {
     let site = Site::new();
     let (mut source, mut sink) = pair(&on(&site, udp() + "|reliable=false|term-length=64k"));
