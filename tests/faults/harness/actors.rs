@@ -2,6 +2,7 @@
 
 use super::journal::{self, Entry};
 use crate::support::*;
+use aeron_connector::error::Result;
 use std::path::Path;
 
 pub const FLUSH_EVERY: u64 = 20;
@@ -20,7 +21,7 @@ pub fn act(role: &Value) {
 }
 
 /// A fault can land in a create, which then fails as it should. Any other failure is a finding.
-fn create<T>(attempt: impl Fn() -> aeron_connector::error::Result<T>) -> T {
+fn create<T>(attempt: impl Fn() -> Result<T>) -> T {
     wait_for("a create", || match attempt() {
         Err(error) if matches!(error.status, Status::DriverLost | Status::ArchiveFailed) => None,
         outcome => Some(outcome.unwrap()),
@@ -46,6 +47,14 @@ fn publish(config: &Value, path: &Path, start: u64) {
     }
 }
 
+/// A live message can outlive its Archive unrecorded. The error then says where the recording ends.
+fn resume_source(config: &Value) -> Result<Source> {
+    try_source(config).or_else(|error| match error.message.rsplit_once("resume from ") {
+        Some((_, end)) => try_source(&with(config, json!({"startPosition": end.parse::<i64>().unwrap()}))),
+        None => Err(error),
+    })
+}
+
 fn consume(config: &Value, path: &Path) {
     let resume = journal::read(path).into_iter().rev().find_map(|entry| match entry {
         Entry::Message { checkpoint: (id @ 0.., position), .. } => {
@@ -54,7 +63,7 @@ fn consume(config: &Value, path: &Path) {
         _ => None,
     });
     let config = with(&with(config, json!({"binaryMode": true})), resume.unwrap_or(json!({})));
-    let (mut source, mut note) = (create(|| try_source(&config)), journal::appender(path));
+    let (mut source, mut note) = (create(|| resume_source(&config)), journal::appender(path));
     note(Entry::Started);
     let (report, mut events) = (source.report().clone(), [Event::default(); 16]);
     loop {
