@@ -6,6 +6,7 @@ use aeron_connector::error::Result;
 use std::path::Path;
 
 pub const FLUSH_EVERY: u64 = 20;
+pub const BATCH: usize = 16;
 
 fn payload(number: u64) -> Vec<u8> {
     numbered(number, 8 + mixed_length(number))
@@ -65,7 +66,7 @@ fn consume(config: &Value, path: &Path) {
     let config = with(&with(config, json!({"binaryMode": true})), resume.unwrap_or(json!({})));
     let (mut source, mut note) = (create(|| resume_source(&config)), journal::appender(path));
     note(Entry::Started);
-    let (report, mut events) = (source.report().clone(), [Event::default(); 16]);
+    let (report, mut events) = (source.report().clone(), [Event::default(); BATCH]);
     loop {
         let batch = source.receive(&mut events).unwrap_or_else(|_| panic!("{}", report.last_error()));
         // So that most pauses find a batch lent.

@@ -103,18 +103,22 @@ impl System {
 }
 
 fn check_live(journal: &[Entry]) {
-    let (mut last_of_session, mut after_gap, mut is_spoilt) = (HashMap::new(), HashSet::new(), false);
-    for &entry in journal {
+    let (mut last_of_session, mut after_gap) = (HashMap::new(), HashSet::new());
+    for (at, &entry) in journal.iter().enumerate() {
         match entry {
-            Entry::Started => (last_of_session, is_spoilt) = (HashMap::new(), false),
-            Entry::Corrupt => is_spoilt = true,
-            Entry::Notice { kind: ACONN_EVENT_GAP, session, .. } => _ = after_gap.insert(session),
-            Entry::Notice { kind: ACONN_EVENT_DISCONNECTED, flags: ACONN_FLAG_BATCH_SUSPECT, .. } if is_spoilt => {
-                is_spoilt = false;
+            Entry::Started => last_of_session.clear(),
+            Entry::Corrupt => {
+                // The rest of a spoilt batch may be intact. Then comes the flag, unless the consumer is killed first.
+                let is_excuse = |entry: &Entry| match *entry {
+                    Entry::Notice { kind: ACONN_EVENT_DISCONNECTED, flags, .. } => flags == ACONN_FLAG_BATCH_SUSPECT,
+                    entry => entry == Entry::Started,
+                };
+                let next = &journal[at..journal.len().min(at + actors::BATCH + 1)];
+                assert!(next.iter().any(is_excuse), "a corrupt message was not flagged: {next:?}");
                 after_gap.extend(last_of_session.keys());
             }
+            Entry::Notice { kind: ACONN_EVENT_GAP, session, .. } => _ = after_gap.insert(session),
             Entry::Message { number, session, .. } => {
-                assert!(!is_spoilt, "a corrupt message before {number} was not flagged");
                 let is_hole_reported = after_gap.remove(&session);
                 if let Some(last) = last_of_session.insert(session, number) {
                     assert!(number == last + 1 || (number > last && is_hole_reported), "LIVE: {number} after {last}");
