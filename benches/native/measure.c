@@ -47,7 +47,6 @@ static flow_t *open_flow(const subject_t *subject, const run_t *run, int stream_
 static void close_flow(flow_t *flow) {
     if (flow->receiver) flow->subject->close_receiver(flow->receiver);
     for (int i = 0; flow->senders[i]; i++) flow->subject->close_sender(flow->senders[i]);
-    if (flow->checker.lost) fail(flow->run->subject, "messages were lost or out of order");
     free((void *)flow->messages[0].data);
     free(flow);
 }

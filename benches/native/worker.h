@@ -18,9 +18,10 @@ typedef struct {
 
 /* A payload begins with its session's index and its number in that session. */
 typedef struct {
-    uint64_t next[MAX_SESSIONS];
-    uint64_t count, lost, sum;
+    uint64_t count, next[MAX_SESSIONS], sum;
 } checker_t;
+
+_Noreturn void fail(const char *doing, const char *cause);
 
 static inline void check(checker_t *checker, const uint8_t *payload, size_t length) {
     uint64_t stamp, sum = 0;
@@ -32,7 +33,7 @@ static inline void check(checker_t *checker, const uint8_t *payload, size_t leng
     }
     uint64_t *next = &checker->next[(stamp >> SESSION_SHIFT) % MAX_SESSIONS];
     uint64_t number = stamp & ((1ULL << SESSION_SHIFT) - 1);
-    checker->lost += number != *next;
+    if (number != *next) fail("check", "messages were lost or out of order");
     *next = number + 1;
     checker->sum += sum;
     checker->count++;
@@ -54,7 +55,6 @@ typedef struct {
 extern const subject_t AERON, AERON_REPLAY, RING;
 extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_EMBEDDED, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
 
-_Noreturn void fail(const char *doing, const char *cause);
 int64_t now_nanos(void);
 /* Sleeps briefly. Fails once `since` is half a minute ago. */
 void pause_or_fail(int64_t since, const char *awaited);

@@ -145,37 +145,79 @@ impl Cursor {
     /// Offers up to `limit` frames to `take`, and stops before one that it declines. False if a frame is malformed.
     #[inline(always)]
     fn read<'a>(&mut self, log: &'a LogBuffer, limit: usize, mut take: impl FnMut(Frame<'a>) -> bool) -> bool {
-        let mut at = *self;
-        let mut is_well_formed = true;
-        for _ in 0..limit {
-            let header = at.header(log);
-            let first = header[0].load(Acquire);
-            // A negative length is an open claim.
-            if first as i32 <= 0 {
-                break;
-            }
-            let (length, kind) = (first as u32 as usize, (first >> 32) as u32);
-            let term_id = (header[2].load(Relaxed) >> 32) as u32;
-            if length < HEADER_LENGTH || length > at.left_in_term || term_id != at.term_id {
-                is_well_formed = false;
-                break;
-            }
-            let step = frame::aligned(length);
-            // SAFETY: the frame lies within the term, as just checked. Its writer finished before storing the length,
-            // and the driver leaves it alone while the subscriber's position is behind it (see `Reader::is_held`).
-            let payload = unsafe { std::slice::from_raw_parts(at.frame.add(HEADER_LENGTH), length - HEADER_LENGTH) };
-            let end = at.position + step as i64;
-            if !take(Frame { kind, header, payload, end }) {
-                break;
-            }
-            at = match at.left_in_term - step {
-                0 => Self::at(log, end),
-                left_in_term => Self { frame: at.frame.wrapping_add(step), left_in_term, position: end, ..at },
+        let (mut left, mut stop) = (limit, Stop::TermEnd);
+        while stop == Stop::TermEnd {
+            let taken;
+            (taken, stop) = self.read_in_term(log, &mut left, &mut take);
+            *self = match self.left_in_term - taken {
+                0 => Self::at(log, self.position + taken as i64),
+                left_in_term => Self {
+                    frame: self.frame.wrapping_add(taken),
+                    left_in_term,
+                    position: self.position + taken as i64,
+                    ..*self
+                },
             };
         }
-        *self = at;
-        is_well_formed
+        stop != Stop::Malformed
     }
+
+    /// Returns the bytes taken. It keeps so little state that the loop runs in registers.
+    #[inline(always)]
+    fn read_in_term<'a>(
+        self,
+        _log: &'a LogBuffer,
+        left: &mut usize,
+        take: &mut impl FnMut(Frame<'a>) -> bool,
+    ) -> (usize, Stop) {
+        // SAFETY: it is called only with offsets below `left_in_term`, so the slot is aligned and within the mapping.
+        let header_at = |offset: usize| unsafe { &*self.frame.add(offset).cast::<[AtomicU64; 4]>() };
+        let is_of_term = |header: &[AtomicU64; 4]| (header[2].load(Relaxed) >> 32) as u32 == self.term_id;
+        let mut offset = 0;
+        while offset < self.left_in_term {
+            let first = if *left > 0 { header_at(offset)[0].load(Acquire) } else { 0 };
+            // A negative length is an open claim.
+            if first as i32 <= 0 {
+                return (offset, Stop::Waiting);
+            }
+            let (length, kind) = (first as u32 as usize, (first >> 32) as u32);
+            if length < HEADER_LENGTH || length > self.left_in_term - offset || !is_of_term(header_at(offset)) {
+                return (offset, Stop::Malformed);
+            }
+            let step = frame::aligned(length);
+            // Frames tend to repeat their length. Betting on that lets the processor fetch many headers at once,
+            // where otherwise each address would wait for the cache miss on the length before it.
+            loop {
+                // SAFETY: the frame lies within the term, as checked. Its writer finished before storing the length,
+                // and the driver leaves it alone while the subscriber's position is behind it (`Reader::is_held`).
+                let payload = unsafe {
+                    std::slice::from_raw_parts(self.frame.add(offset + HEADER_LENGTH), length - HEADER_LENGTH)
+                };
+                if !take(Frame {
+                    kind,
+                    header: header_at(offset),
+                    payload,
+                    end: self.position + (offset + step) as i64,
+                }) {
+                    return (offset, Stop::Waiting);
+                }
+                offset += step;
+                *left -= 1;
+                let may_repeat = *left > 0 && offset + step <= self.left_in_term;
+                if !(may_repeat && header_at(offset)[0].load(Acquire) == first && is_of_term(header_at(offset))) {
+                    break;
+                }
+            }
+        }
+        (offset, Stop::TermEnd)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Waiting,
+    TermEnd,
+    Malformed,
 }
 
 pub struct Reader {

@@ -160,7 +160,9 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
                     };
                     let position = match call {
                         0 => writer
-                            .write_batch(|index| messages.get(index).map(|(payload, value)| (&payload[..], *value)))
+                            .write_batch(8192, |index| {
+                                messages.get(index).map(|(payload, value)| (&payload[..], *value))
+                            })
                             .ok()
                             .map(|batch| batch.position),
                         _ => messages.iter().map(|message| one(&mut writer, message)).last(),

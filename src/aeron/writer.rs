@@ -17,6 +17,13 @@ const MAX_MESSAGE_LENGTH: usize = 16 << 20;
 /// A position is a signed 32-bit count of terms, and an offset.
 const LAST_TERM_COUNT: u32 = i32::MAX as u32;
 
+/// Payloads of these lengths are copied inline.
+const SHORT_MIN: usize = 8;
+const SHORT_MAX: usize = 64;
+
+/// A long batch is published in parts of this size, so that the reader works on one while the next is written.
+const MAX_RUN_LENGTH: usize = 4096;
+
 /// What a batch took.
 #[derive(Clone, Copy, Default)]
 pub struct Accepted {
@@ -105,8 +112,8 @@ unsafe fn copy(payload: &[u8], to: *mut u8) {
         };
         match length {
             16..=32 => halves(16),
-            33..=64 => halves(32),
-            8..=15 => halves(8),
+            33..=SHORT_MAX => halves(32),
+            SHORT_MIN..=15 => halves(8),
             _ => copy_nonoverlapping(from, to, length),
         }
     }
@@ -234,14 +241,22 @@ impl Writer {
         Ok(slot.position)
     }
 
-    /// Writes the messages that `message` gives for 0, 1, 2 and so on, until it gives none or the log takes no more.
-    /// Each is at most `max_message` bytes. The error, if any, is why the first was not taken.
+    /// Writes the messages that `message` gives for 0, 1, 2 and so on, until it gives none, or one longer than
+    /// `longest`, or the log takes no more. The error, if any, is why the first was not taken.
     #[inline(always)]
-    pub fn write_batch<'a>(&mut self, message: impl Fn(usize) -> Option<(&'a [u8], i64)>) -> Result<Accepted, Status> {
+    pub fn write_batch<'a>(
+        &mut self,
+        longest: usize,
+        message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy,
+    ) -> Result<Accepted, Status> {
         assert!(self.claim.is_none());
         let mut accepted = Accepted::default();
-        while let Some((payload, value)) = message(accepted.count) {
-            if self.write_run(&message, &mut accepted) {
+        while let Some((payload, value)) = message(accepted.count).filter(|(payload, _)| payload.len() <= longest) {
+            let has_written = match payload.len() {
+                SHORT_MIN..=SHORT_MAX => self.write_run::<true>(longest, message, &mut accepted),
+                _ => self.write_run::<false>(longest, message, &mut accepted),
+            };
+            if has_written {
                 continue;
             }
             match self.write(payload, value) {
@@ -257,32 +272,37 @@ impl Writer {
 
     /// Writes consecutive one-frame messages and publishes the first one last. A reader that is waiting then leaves
     /// the cache lines alone until they are all written. False if there was none to write.
-    #[inline(always)]
-    fn write_run<'a>(&mut self, message: &impl Fn(usize) -> Option<(&'a [u8], i64)>, accepted: &mut Accepted) -> bool {
-        let (first, room, max_payload) = (self.next(), self.room(), self.max_payload);
-        let below_limit = (self.limit.get() - first.position).max(0) as usize;
-        let (mut written, mut first_length) = (0, 0);
-        let Accepted { mut count, mut bytes, .. } = *accepted;
-        while let Some((payload, value)) = message(count) {
-            let step = frame::aligned(HEADER_LENGTH + payload.len());
-            if payload.len() > max_payload || written + step > room || written >= below_limit {
-                break;
-            }
-            let slot = first.after(written);
-            // SAFETY: the frame fits in the term, starts below the limit, and has no other writer.
-            unsafe {
+    ///
+    /// With `SHORT` it takes only what is copied inline. A loop with no call in it keeps its state in registers.
+    #[inline(never)]
+    fn write_run<'a, const SHORT: bool>(
+        &mut self,
+        longest: usize,
+        message: impl Fn(usize) -> Option<(&'a [u8], i64)>,
+        accepted: &mut Accepted,
+    ) -> bool {
+        let (first, longest) = (self.next(), longest.min(self.max_payload));
+        let lengths = if SHORT { SHORT_MIN..=longest.min(SHORT_MAX) } else { 0..=longest };
+        // Only whole frames below the limit: `write` takes the one that may straddle it.
+        let room = self.room().min(MAX_RUN_LENGTH).min((self.limit.get() - first.position).max(0) as usize);
+        let fitting = |index: usize, written: usize| {
+            let (payload, value) = message(index).filter(|(payload, _)| lengths.contains(&payload.len()))?;
+            let end = written + frame::aligned(HEADER_LENGTH + payload.len());
+            (end <= room).then_some((payload, value, end))
+        };
+        let Some((first_payload, value, mut written)) = fitting(accepted.count, 0) else { return false };
+        let (mut count, mut bytes) = (accepted.count + 1, accepted.bytes + first_payload.len());
+        // SAFETY: each frame fits in the term, lies below the limit, and has no other writer.
+        unsafe {
+            first.fill(first_payload, value);
+            while let Some((payload, value, end)) = fitting(count, written) {
+                let slot = first.after(written);
                 slot.fill(payload, value);
-                if written == 0 { first_length = payload.len() } else { slot.publish(payload.len(), frame::WHOLE) }
+                slot.publish(payload.len(), frame::WHOLE);
+                (written, count, bytes) = (end, count + 1, bytes + payload.len());
             }
-            written += step;
-            count += 1;
-            bytes += payload.len();
+            first.publish(first_payload.len(), frame::WHOLE);
         }
-        if written == 0 {
-            return false;
-        }
-        // SAFETY: it was filled above.
-        unsafe { first.publish(first_length, frame::WHOLE) };
         self.advance(first.after(written));
         *accepted = Accepted { count, bytes, position: first.after(written).position };
         true

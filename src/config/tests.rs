@@ -68,6 +68,7 @@ fn credentials_are_never_echoed() {
         let message = source_error(&format!(r#"{{"archive": {{"credentials": {credentials}}}}}"#));
         assert!(message.contains("archive.credentials") && !message.contains("987654"), "{message}");
     }
+    assert!(!source_error(r#"{"archive": "a:987654"}"#).contains("987654"));
     let config = SourceConfig::from_json(r#"{"archive": {"credentials": "a:987654"}}"#).unwrap();
     assert!(!format!("{config:?}").contains("987654"));
 }

@@ -78,7 +78,7 @@ pub unsafe extern "C" fn aconn_sink_offer_batch(sink: *mut SinkHandle, messages:
             (true, 0) => &[],
             (true, _) => return Err(bad_argument(sink.report(), "messages is NULL or not aligned to 8 bytes")),
         };
-        let message = |index: usize| {
+        let message = move |index: usize| {
             let buffer = messages.get(index)?;
             // SAFETY: each buffer's data has its length.
             Some((unsafe { bytes(buffer.data, buffer.length) }?, buffer.value))

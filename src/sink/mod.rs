@@ -223,11 +223,13 @@ impl Sink {
     /// Publishes the payloads and reserved values that `message` gives for 0, 1, 2 and so on, until it gives none or
     /// one cannot be taken without waiting. Returns how many were taken, or why the first was not.
     #[inline(always)]
-    pub fn offer_batch<'a>(&mut self, message: impl Fn(usize) -> Option<(&'a [u8], i64)>) -> Result<usize, Status> {
+    pub fn offer_batch<'a>(
+        &mut self,
+        message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy,
+    ) -> Result<usize, Status> {
         let Some((first, _)) = message(0) else { return self.check_no_claim().map(|()| 0) };
         self.admit(first.len())?;
-        let quick_below = self.quick_below;
-        match self.writer.write_batch(|index| message(index).filter(|(payload, _)| payload.len() < quick_below)) {
+        match self.writer.write_batch(self.quick_below - 1, message) {
             Ok(accepted) => {
                 self.count(accepted);
                 Ok(accepted.count)

@@ -133,12 +133,13 @@ impl Session {
         }
     }
 
-    #[inline(always)]
+    /// Out of line, so that its loop has the registers to itself.
+    #[inline(never)]
     fn read_whole<const COPY: bool, const TEXT: bool>(&mut self, batch: &mut Batch) -> bool {
         let (template, max_message, copies) = (self.template, self.rules.max_message, &mut *batch.copies);
         let room = &mut batch.events[batch.tally.events..];
         let limit = room.len().min(batch.fragments);
-        let (mut count, mut bytes, mut flagged, mut is_simple) = (0, 0, 0, true);
+        let (mut slots, mut bytes, mut flagged, mut is_simple) = (room[..limit].iter_mut(), 0, 0, true);
         let is_well_formed = self.reader.read(limit, |frame| {
             is_simple = frame.is_whole() && frame.payload.len() <= max_message;
             let value = frame.reserved_value();
@@ -147,14 +148,16 @@ impl Session {
                 true => Some(frame.payload),
                 false => None,
             };
-            let (Some(payload), Some(event)) = (payload, room.get_mut(count)) else { return false };
+            let Some((payload, event)) = payload.and_then(|payload| Some((payload, slots.next()?))) else {
+                return false;
+            };
             let flag = text_flag(TEXT, payload);
             *event = message(&template, payload, frame.end, value, flag);
-            count += 1;
             bytes += payload.len();
             flagged += usize::from(flag != 0);
             true
         });
+        let count = limit - slots.len();
         self.boundary = self.reader.position();
         batch.fragments -= count;
         batch.tally.events += count;
