@@ -7,7 +7,7 @@ source "$(dirname "$0")/lib/tools.sh"
 source "$ROOT/scripts/lib/bench.sh"
 cd "$ROOT"
 
-need_packages shellcheck git iproute2 nftables
+need_packages shellcheck git iproute2 nftables util-linux bsdutils mount
 need_build_tools
 need_aeron_jar
 cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
@@ -21,10 +21,10 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 say "Rust tests"
 left_out=
 suites=(--lib --bins --test header --test live --test archive --test faults --test tool)
-if unshare --net --mount true 2>/dev/null; then
+if unshare --map-root-user --net --mount true 2>/dev/null; then
     suites+=(--test network)
 else
-    left_out="left out tests/network: making network and mount namespaces needs root"
+    left_out="left out tests/network: making network and mount namespaces needs privileges that this user lacks"
     [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
 fi
 cargo test --release --locked --no-fail-fast "${suites[@]}"
@@ -39,7 +39,6 @@ refusal=$(target/release/aconn sub --mode ARCHIVE --stream-id 1001 2>&1) && die 
 scripts/build.sh
 diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 
-scripts/test-native.sh
 scripts/test-java.sh
 
 say "clippy, and the benchmarks' own code"
@@ -47,6 +46,9 @@ cargo clippy --release --locked --all-targets -- -D warnings
 cargo clippy --release --locked --no-default-features --lib -- -D warnings
 cargo clippy --locked --manifest-path benches/Cargo.toml --target-dir target/bench -- -D warnings
 build_native_worker
+
+# Last, since one of its tests builds a clone into this checkout's target directory.
+scripts/test-native.sh
 
 [[ -z $left_out ]] || say "$left_out"
 say "all passed"

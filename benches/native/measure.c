@@ -154,7 +154,8 @@ static int ascending(const void *a, const void *b) { return (*(const int64_t *)a
 /* "rtt" sends as soon as the last answer is in. "paced" sends on a schedule, and times from when it meant to send. */
 void measure_round_trip(const subject_t *subject, const run_t *run) {
     static int64_t samples[MAX_SAMPLES];
-    memset(samples, 0, sizeof samples);
+    static bool is_touched;
+    if (!is_touched) is_touched = memset(samples, 0, sizeof samples);
     flow_t *flows[] = {open_flow(subject, run, run->stream_id), open_flow(subject, run, run->stream_id + 1)};
     int64_t pace = strcmp(run->kind, "paced") != 0 ? 0 : is_udp(run) ? UDP_PACE_NANOS : IPC_PACE_NANOS;
     pthread_t echoer = start(echo, flows);

@@ -135,6 +135,17 @@ impl Cursor {
         Self { frame, left_in_term: log.term_length - offset, term_id: log.term_id(term_count), position }
     }
 
+    /// `step` is less than what is left in the term.
+    #[inline(always)]
+    fn within_term(self, step: usize) -> Self {
+        Self {
+            frame: self.frame.wrapping_add(step),
+            left_in_term: self.left_in_term - step,
+            position: self.position + step as i64,
+            ..self
+        }
+    }
+
     /// `log` is the log that this cursor was made for.
     #[inline(always)]
     fn header<'a>(&self, _log: &'a LogBuffer) -> &'a [AtomicU64; 4] {
@@ -151,12 +162,7 @@ impl Cursor {
             (taken, stop) = self.read_in_term(log, &mut left, &mut take);
             *self = match self.left_in_term - taken {
                 0 => Self::at(log, self.position + taken as i64),
-                left_in_term => Self {
-                    frame: self.frame.wrapping_add(taken),
-                    left_in_term,
-                    position: self.position + taken as i64,
-                    ..*self
-                },
+                _ => self.within_term(taken),
             };
         }
         stop != Stop::Malformed
@@ -255,6 +261,22 @@ impl Reader {
         self.cursor.read(&self.image.log, limit, take)
     }
 
+    /// Takes the next frame if `take` accepts it, no other is behind it, and the driver still protects it.
+    #[inline(always)]
+    pub fn read_lone(&mut self, take: impl FnOnce(Frame<'_>) -> bool) -> bool {
+        let (log, at, mut take) = (&self.image.log, self.cursor, Some(take));
+        let (step, _) = at.read_in_term(log, &mut 1, &mut |frame| take.take().is_some_and(|take| take(frame)));
+        if step == 0 || step == at.left_in_term {
+            return false;
+        }
+        let next = at.within_term(step);
+        let is_taken = next.header(log)[0].load(Relaxed) as i32 <= 0 && self.is_held();
+        if is_taken {
+            self.cursor = next;
+        }
+        is_taken
+    }
+
     /// Whether the driver still counts this subscriber. If so, all that was read before this call is good.
     #[inline(always)]
     pub fn is_held(&self) -> bool {
@@ -265,6 +287,13 @@ impl Reader {
     /// Gives what was read back to the driver. False if the driver had stopped protecting it.
     #[inline(always)]
     pub fn commit(&mut self) -> bool {
+        // After the next short message comes a look at the header behind it, which should not be a cache miss.
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, and is part of baseline x86-64.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(self.cursor.frame.wrapping_add(64).cast());
+        }
         let is_held = self.is_held();
         if is_held {
             self.committed = self.cursor.position;

@@ -141,7 +141,18 @@ impl Source {
             AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
             AnyFeed::Replay(feed) => feed.find_frame() || feed.has_notice(),
         };
-        if has_work || self.backlog.is_waiting { self.gather(events, true) } else { Ok(0) }
+        if !has_work && !self.backlog.is_waiting {
+            return Ok(0);
+        }
+        if let (AnyFeed::Live(feed), [event, ..], false) = (&mut self.feed, &mut *events, self.backlog.is_waiting)
+            && let Some(length) = feed.read_lone(event)
+        {
+            self.is_lending = true;
+            self.report.meters.received_count.add(1);
+            self.report.meters.received_bytes.add(length as u64);
+            return Ok(1);
+        }
+        self.gather(events, true)
     }
 
     #[inline(always)]

@@ -119,6 +119,26 @@ impl Session {
         }
     }
 
+    /// The short way for a reader that is keeping up: one plain message, with nothing behind it, lent in place.
+    /// Returns its length. Otherwise nothing is taken, and `event` is left meaningless.
+    #[inline(always)]
+    pub fn read_lone(&mut self, event: &mut Event) -> Option<usize> {
+        let Self { reader, template, rules, .. } = self;
+        let is_plain = !rules.copies && self.assembler.is_idle() && reader.position() == self.boundary;
+        let is_taken = is_plain
+            && reader.read_lone(|frame| {
+                *event = message(template, frame.payload, frame.end, frame.reserved_value(), 0);
+                frame.is_whole()
+                    && frame.payload.len() <= rules.max_message
+                    && (!rules.is_text || frame.payload.is_ascii())
+            });
+        if !is_taken {
+            return None;
+        }
+        (self.boundary, self.is_dirty, self.has_lent_in_place) = (reader.position(), true, true);
+        Some(event.length as usize)
+    }
+
     /// Reads one-frame messages. False if it stopped at something else.
     #[inline(always)]
     fn read_simple(&mut self, batch: &mut Batch) -> bool {

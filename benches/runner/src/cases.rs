@@ -69,8 +69,8 @@ fn case(
     contenders: &[Contender],
 ) -> Case {
     let (title, contenders) = (format!("{title}, {}", size_name(size)), contenders.to_vec());
-    let is_quick = size <= 1024
-        && contenders.iter().all(|contender| contender.driver == Driver::Compact && contender.sessions == 1);
+    let is_quick =
+        size == 32 && contenders.iter().all(|contender| contender.driver == Driver::Compact && contender.sessions == 1);
     Case { title, kind, size, figures, contenders, is_quick }
 }
 

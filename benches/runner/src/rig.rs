@@ -103,16 +103,8 @@ impl Rig {
             Program::Java(release) => variable(&format!("JAVA{release}_HOME"))? + "/bin/java",
         });
         if let Program::Java(_) = program {
-            command.args([
-                "--add-opens",
-                "java.base/jdk.internal.misc=ALL-UNNAMED",
-                "--enable-native-access=ALL-UNNAMED",
-            ]);
-            command.args([
-                "-XX:+UseParallelGC",
-                "-Dagrona.disable.bounds.checks=true",
-                "-Daeron.pre.touch.mapped.memory=true",
-            ]);
+            command.args(variable("JAVA_BENCH_OPTIONS")?.split(' '));
+            command.arg("-XX:+UseParallelGC");
             command.args(["-cp", &variable("JAVA_BENCH_CLASSPATH")?, "aconn.bench.Worker"]);
         }
         command.arg(self.directory(driver)).stdin(Stdio::piped()).stdout(Stdio::piped());

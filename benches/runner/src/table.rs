@@ -15,7 +15,7 @@ fn quartiles(values: impl Iterator<Item = f64>) -> Option<[f64; 3]> {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
     let last = values.len().checked_sub(1)?;
-    Some([1, 2, 3].map(|quarter| values[(last * quarter + 2) / 4]))
+    Some([last / 4, last / 2, last - last / 4].map(|index| values[index]))
 }
 
 fn show(figure: &str, value: f64) -> String {

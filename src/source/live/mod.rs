@@ -54,6 +54,17 @@ impl LiveFeed {
         self.sessions.iter().fold(0, |sum, session| sum.wrapping_add(session.reached()))
     }
 
+    /// See `Session::read_lone`. Nothing may be lent.
+    #[inline(always)]
+    pub fn read_lone(&mut self, event: &mut Event) -> Option<usize> {
+        let length = match (self.has_notice(), &mut self.sessions[..]) {
+            (false, [session]) => session.read_lone(event)?,
+            _ => return None,
+        };
+        self.dirty.push(0);
+        Some(length)
+    }
+
     fn join(&mut self, image: Arc<Image>, backlog: &mut Backlog) {
         let (session_id, join) = (image.session_id, image.join_position);
         let returned = self.departures.returned((session_id, image.initial_term_id()), image.id, join);
