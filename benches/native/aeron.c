@@ -88,7 +88,7 @@ static void note_id(aeron_archive_recording_descriptor_t *recording, void *id) {
 
 static void *replay(const run_t *run, int stream_id) {
     aeron_archive_context_t *context;
-    aeron_archive_t *archive;
+    aeron_archive_t *archive = NULL;
     must(aeron_archive_context_init(&context));
     must(aeron_archive_context_set_aeron(context, client(run)));
     must(aeron_archive_context_set_control_request_channel(context, "aeron:ipc"));

@@ -5,8 +5,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
-enum { MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000, IPC_PACE_NANOS = 5000, UDP_PACE_NANOS = 100000 };
+enum { MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000, IPC_PACE_NANOS = 5000, UDP_PACE_NANOS = 1000000 };
 static const int64_t GIVE_UP_NANOS = 30000000000LL;
 
 /* One direction of traffic, with each side on cache lines of its own. */
@@ -22,7 +23,13 @@ typedef struct {
     atomic_uint_fast64_t total;
 } flow_t;
 
+/* Over UDP the driver's threads are on the path, and yielding does not give them enough of two cores. */
+static bool idles_by_sleeping;
+
+static bool is_udp(const run_t *run) { return strstr(run->channel, "udp") != NULL; }
+
 static flow_t *new_flow(const subject_t *subject, const run_t *run) {
+    idles_by_sleeping = is_udp(run);
     flow_t *flow = memset(aligned_alloc(128, sizeof *flow), 0, sizeof *flow);
     flow->subject = subject;
     flow->run = run;
@@ -55,7 +62,8 @@ static void close_flow(flow_t *flow) {
 static void idle(unsigned *fruitless, unsigned spins) {
     static _Thread_local int64_t since;
     if (++*fruitless <= spins) return;
-    sched_yield();
+    if (idles_by_sleeping) nanosleep(&(struct timespec){.tv_nsec = 1}, NULL);
+    else sched_yield();
     if (*fruitless == spins + 1024) since = now_nanos();
     if (*fruitless > spins + 1024 && *fruitless % 1024 == 0 && now_nanos() - since > GIVE_UP_NANOS) fail("stalled", "no progress");
 }
@@ -133,8 +141,6 @@ void measure_throughput(const subject_t *subject, const run_t *run) {
     close_flow(flow);
     printf("{\"rate\": %.0f}\n", rate);
 }
-
-static bool is_udp(const run_t *run) { return strstr(run->channel, "udp") != NULL; }
 
 /* Over IPC nothing but the two ends is on the path, so they need not give way. */
 static unsigned spins_for(const run_t *run) { return is_udp(run) ? 0 : 100000; }

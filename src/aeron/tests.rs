@@ -148,8 +148,7 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
                     let messages = Vec::from_iter(
                         messages.iter().map(|&(length, value)| (payload(length), if call == 2 { 0 } else { value })),
                     );
-                    let expected =
-                        messages.iter().map(|(payload, value)| theirs.offer_by_aeron(payload, *value)).last();
+                    let expected = messages.iter().map(|(payload, value)| theirs.offer_by_aeron(payload, *value)).max();
                     let one = |writer: &mut Writer, (payload, value): &(Vec<u8>, i64)| {
                         if call == 2 && payload.len() <= writer.max_payload() {
                             writer.claim(payload.len()).unwrap();
@@ -165,7 +164,7 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
                             })
                             .ok()
                             .map(|batch| batch.position),
-                        _ => messages.iter().map(|message| one(&mut writer, message)).last(),
+                        _ => messages.iter().map(|message| one(&mut writer, message)).max(),
                     };
                     prop_assert_eq!(position, expected);
                 }

@@ -68,6 +68,8 @@ impl Publisher {
 impl Role for Publisher {
     type Meters = SinkMeters;
     type Link = Link;
+    // A sink awaits no sessions, and the wake-ups of a hundred sinks add up.
+    const LONGEST_NAP: Duration = Duration::from_millis(40);
 
     fn connect(&mut self, client: &Client) -> Result<Link> {
         let Connection { channel, stream_id, destinations, archive, .. } = &self.connection;

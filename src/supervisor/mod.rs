@@ -19,7 +19,6 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-/// The longest that the thread sleeps, and so about the longest that a new session goes unnoticed.
 const IDLE_NAP: Duration = Duration::from_millis(8);
 const BUSY_NAP: Duration = Duration::from_micros(250);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -29,6 +28,8 @@ pub trait Role: Send + 'static {
     type Meters: Meters;
     /// What lasts as long as one connection.
     type Link;
+    /// The longest that the thread sleeps, and so about the longest that a new session or a fault goes unnoticed.
+    const LONGEST_NAP: Duration = IDLE_NAP;
 
     fn connect(&mut self, client: &Client) -> Result<Self::Link>;
     /// Does what is due. True if more is expected soon.
@@ -196,7 +197,7 @@ impl<R: Role> Worker<R> {
             let is_busy = client.work()? | self.role.tend(link)?;
             self.role.sweep();
             mirror.refresh(client, &self.report);
-            nap = if is_busy { BUSY_NAP } else { (nap + nap / 2).min(IDLE_NAP) };
+            nap = if is_busy { BUSY_NAP } else { (nap + nap / 2).min(R::LONGEST_NAP) };
             thread::park_timeout(nap);
         }
     }

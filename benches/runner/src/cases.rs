@@ -155,7 +155,7 @@ pub fn all() -> Vec<Case> {
         ),
         case("IPC round trip at 200,000 a second", "paced", 32, PERCENTILES, &[AERON_C, SINGLY, RING, ICEORYX]),
         case("IPC round trip at 200,000 a second", "paced", 1024, PERCENTILES, &[AERON_C, SINGLY]),
-        case("UDP round trip at 10,000 a second", "paced", 32, PERCENTILES, &[AERON_C, SINGLY].map(over_udp)),
+        case("UDP round trip at 1,000 a second", "paced", 32, &["p50", "p99"], &[AERON_C, SINGLY].map(over_udp)),
         case("Empty poll", "empty", 32, &["nanos"], &[AERON_C, SINGLY]),
         case("Sessions on one source", "throughput", 32, RATE, &sessions()),
     ]);

@@ -24,7 +24,10 @@ fn main() -> Result<()> {
     }
     let (rounds, millis) = if is_quick { (3, 80) } else { (21, 250) };
     let (mut rig, mut outcomes) = (Rig::new()?, Vec::new());
-    for case in cases::all().into_iter().filter(|case| case.title.contains(&only) && (case.is_quick || !is_quick)) {
+    for case in cases::all()
+        .into_iter()
+        .filter(|case| case.title.contains(&only) && (case.is_quick || !is_quick || !only.is_empty()))
+    {
         rig.use_driver(case.contenders[0].driver)?;
         let mut answers = vec![Vec::new(); case.contenders.len()];
         // Round 0 warms the JVMs up. The order alternates, so that no contender always follows the same one.
