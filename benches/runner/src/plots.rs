@@ -21,7 +21,7 @@ fn draw(path: &Path, title: &str, unit: &str, steps: &[String], lines: &[Line]) 
         .x_labels(steps.len())
         .x_label_formatter(&|&step| steps[step].clone())
         .y_desc(unit)
-        .max_light_lines(0)
+        .max_light_lines(1)
         .draw()?;
     for (index, (label, points)) in lines.iter().enumerate() {
         let style = Palette99::pick(index).stroke_width(2);
@@ -56,7 +56,7 @@ pub fn write(directory: &Path, outcomes: &[Outcome]) -> Result<()> {
     let Some(paced) = outcomes.iter().find(|outcome| outcome.case.kind == "paced") else { return Ok(()) };
     let points = |index| {
         (0..)
-            .zip(["p50", "p90", "p99", "p999"])
+            .zip(["p50", "p99", "p999"])
             .filter_map(|(step, figure)| Some((step, paced.median(index, figure)? / 1e3)))
             .collect()
     };
@@ -67,7 +67,7 @@ pub fn write(directory: &Path, outcomes: &[Outcome]) -> Result<()> {
         &directory.join("latency.svg"),
         &paced.case.title,
         "microseconds",
-        &["p50", "p90", "p99", "p99.9"].map(String::from),
+        &["p50", "p99", "p99.9"].map(String::from),
         &lines,
     )
 }
