@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = aeron_connector::source::fixture::read_log(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    aeron_connector::source::fixture::read_log(input);
+});
