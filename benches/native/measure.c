@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000, IPC_PACE_NANOS = 5000, UDP_PACE_NANOS = 1000000 };
+enum { MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000 };
 static const int64_t GIVE_UP_NANOS = 30000000000LL;
 
 /* One direction of traffic, with each side on cache lines of its own. */
@@ -157,19 +157,18 @@ static void *echo(void *argument) {
 
 static int ascending(const void *a, const void *b) { return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b); }
 
-/* "rtt" sends as soon as the last answer is in. "paced" sends on a schedule, and times from when it meant to send. */
+/* With a pace it sends on a schedule, and times from when it meant to send. */
 void measure_round_trip(const subject_t *subject, const run_t *run) {
     static int64_t samples[MAX_SAMPLES];
     static bool is_touched;
     if (!is_touched) is_touched = memset(samples, 0, sizeof samples);
     flow_t *flows[] = {open_flow(subject, run, run->stream_id), open_flow(subject, run, run->stream_id + 1)};
-    int64_t pace = strcmp(run->kind, "paced") != 0 ? 0 : is_udp(run) ? UDP_PACE_NANOS : IPC_PACE_NANOS;
     pthread_t echoer = start(echo, flows);
     unsigned spins = spins_for(run);
     size_t count = 0;
     int64_t due = now_nanos(), warm = due + WARM_UP_NANOS, end = warm + run->amount * 1000000;
     for (int64_t now = due; (now < end || count == 0) && count < MAX_SAMPLES;) {
-        due = pace && now >= warm ? due + pace : now;
+        due = run->pace && now >= warm ? due + run->pace : now;
         for (unsigned fruitless = 0; now < due; now = now_nanos()) receive_some(flows[1], &fruitless, spins);
         send_all(flows[0], 0, 1);
         for (unsigned fruitless = 0; flows[1]->checker.count < flows[0]->numbers[0];) receive_some(flows[1], &fruitless, spins);
@@ -181,8 +180,8 @@ void measure_round_trip(const subject_t *subject, const run_t *run) {
     close_flow(flows[0]);
     close_flow(flows[1]);
     qsort(samples, count, sizeof *samples, ascending);
-    printf("{\"p50\": %ld, \"p90\": %ld, \"p99\": %ld, \"p999\": %ld}\n", samples[count / 2], samples[count * 9 / 10],
-        samples[count * 99 / 100], samples[count * 999 / 1000]);
+    printf("{\"p50\": %ld, \"p99\": %ld, \"p999\": %ld}\n", samples[count / 2], samples[count * 99 / 100],
+        samples[count * 999 / 1000]);
 }
 
 void measure_empty_poll(const subject_t *subject, const run_t *run) {

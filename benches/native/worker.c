@@ -1,4 +1,4 @@
-/* Reads one run per line, `SUBJECT KIND SIZE AMOUNT STREAM_ID CHANNEL [SESSIONS]`, and prints one line of JSON. */
+/* Reads one run per line, `SUBJECT KIND SIZE AMOUNT STREAM_ID CHANNEL SESSIONS PACE`, and prints one line of JSON. */
 #include "worker.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@ static const subject_t *const SUBJECTS[] = {&AERON, &AERON_REPLAY, &RING, &ACONN
 static const struct {
     const char *name;
     void (*measure)(const subject_t *, const run_t *);
-} KINDS[] = {{"throughput", measure_throughput}, {"rtt", measure_round_trip}, {"paced", measure_round_trip},
+} KINDS[] = {{"throughput", measure_throughput}, {"rtt", measure_round_trip},
     {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay}};
 
 void fail(const char *doing, const char *cause) {
@@ -33,10 +33,10 @@ int main(int argc, char **argv) {
     if (argc != 2) fail("usage", "worker AERON_DIR");
     char line[512];
     while (fgets(line, sizeof line, stdin)) {
-        run_t run = {.directory = argv[1], .sessions = 1};
-        int fields = sscanf(line, "%31s %31s %d %ld %d %255s %d", run.subject, run.kind, &run.size, &run.amount,
-            &run.stream_id, run.channel, &run.sessions);
-        if (fields < 6 || run.size < 8 || run.sessions < 1 || run.sessions > MAX_SESSIONS) fail("bad run", line);
+        run_t run = {.directory = argv[1]};
+        int fields = sscanf(line, "%31s %31s %d %ld %d %255s %d %ld", run.subject, run.kind, &run.size, &run.amount,
+            &run.stream_id, run.channel, &run.sessions, &run.pace);
+        if (fields < 8 || run.size < 8 || run.sessions < 1 || run.sessions > MAX_SESSIONS) fail("bad run", line);
         size_t subject = 0, subjects = sizeof SUBJECTS / sizeof *SUBJECTS, kind = 0, kinds = sizeof KINDS / sizeof *KINDS;
         while (subject < subjects && strcmp(SUBJECTS[subject]->name, run.subject) != 0) subject++;
         while (kind < kinds && strcmp(KINDS[kind].name, run.kind) != 0) kind++;

@@ -14,6 +14,8 @@ typedef struct {
     int size, stream_id, sessions;
     /* Milliseconds, or for a recording its number of messages. */
     long amount;
+    /* Nanoseconds between the starts of round trips. 0 sends each as soon as the last is back. */
+    long pace;
 } run_t;
 
 /* A payload begins with its session's index and its number in that session. */

@@ -1,4 +1,4 @@
-//! iceoryx2 as a peer. It takes the same lines as the native worker, for the kinds `throughput`, `rtt` and `paced`.
+//! iceoryx2 as a peer. It takes the same lines as the native worker, for the kinds `throughput` and `rtt`.
 
 use anyhow::{Result, bail, ensure};
 use iceoryx2::port::{publisher::Publisher, subscriber::Subscriber};
@@ -9,7 +9,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const WARM_UP: Duration = Duration::from_millis(20);
-const PACE: Duration = Duration::from_micros(5);
 /// The receiver's queue holds about this much, which stays in cache.
 const QUEUE_BYTES: usize = 1 << 20;
 
@@ -64,11 +63,11 @@ impl End {
         Ok((self.received - before) as f64 / began.elapsed().as_secs_f64())
     }
 
-    fn time_round_trips(&mut self, time: Duration, is_paced: bool) -> Result<String> {
+    fn time_round_trips(&mut self, time: Duration, pace: Duration) -> Result<String> {
         let mut nanos = hdrhistogram::Histogram::<u64>::new_with_max(60_000_000_000, 3)?;
         let (mut due, warm) = (Instant::now(), Instant::now() + WARM_UP);
         while Instant::now() < warm + time {
-            due = if is_paced && due >= warm { due + PACE } else { Instant::now() };
+            due = if !pace.is_zero() && due >= warm { due + pace } else { Instant::now() };
             while Instant::now() < due {}
             self.send()?;
             while !self.receive()? {
@@ -76,12 +75,12 @@ impl End {
             }
             nanos.record_n(due.elapsed().as_nanos() as u64, (due >= warm).into())?;
         }
-        let [p50, p90, p99, p999] = [0.5, 0.9, 0.99, 0.999].map(|quantile| nanos.value_at_quantile(quantile));
-        Ok(format!(r#"{{"p50": {p50}, "p90": {p90}, "p99": {p99}, "p999": {p999}}}"#))
+        let [p50, p99, p999] = [0.5, 0.99, 0.999].map(|quantile| nanos.value_at_quantile(quantile));
+        Ok(format!(r#"{{"p50": {p50}, "p99": {p99}, "p999": {p999}}}"#))
     }
 }
 
-fn run(kind: &str, size: usize, time: Duration, stream_id: usize) -> Result<String> {
+fn run(kind: &str, size: usize, time: Duration, stream_id: usize, pace: Duration) -> Result<String> {
     let (both_open, should_stop) = (Barrier::new(2), AtomicBool::new(false));
     thread::scope(|scope| {
         let far = scope.spawn(|| -> Result<()> {
@@ -99,7 +98,7 @@ fn run(kind: &str, size: usize, time: Duration, stream_id: usize) -> Result<Stri
                 .receive_for(WARM_UP)
                 .and_then(|_| end.receive_for(time))
                 .map(|rate| format!(r#"{{"rate": {rate}}}"#)),
-            _ => end.time_round_trips(time, kind == "paced"),
+            _ => end.time_round_trips(time, pace),
         };
         should_stop.store(true, Relaxed);
         // The sender may be waiting for room.
@@ -114,10 +113,11 @@ fn main() -> Result<()> {
     set_log_level(LogLevel::Error);
     for line in std::io::stdin().lines() {
         let line = line?;
-        let [_, kind, size, millis, stream_id, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+        let [_, kind, size, millis, stream_id, _, _, pace] = line.split(' ').collect::<Vec<_>>()[..] else {
             bail!("bad run: {line}")
         };
-        println!("{}", run(kind, size.parse()?, Duration::from_millis(millis.parse()?), stream_id.parse()?)?);
+        let (time, pace) = (Duration::from_millis(millis.parse()?), Duration::from_nanos(pace.parse()?));
+        println!("{}", run(kind, size.parse()?, time, stream_id.parse()?, pace)?);
     }
     Ok(())
 }

@@ -25,6 +25,8 @@ pub struct Case {
     pub title: String,
     pub kind: &'static str,
     pub size: usize,
+    /// Round trips begun each second. None sends each as soon as the last is back.
+    pub send_rate: Option<usize>,
     /// The keys of the workers' answers that go in the table.
     pub figures: &'static [&'static str],
     pub contenders: Vec<Contender>,
@@ -71,7 +73,31 @@ fn case(
     let (title, contenders) = (format!("{title}, {}", size_name(size)), contenders.to_vec());
     let is_quick =
         size == 32 && contenders.iter().all(|contender| contender.driver == Driver::Compact && contender.sessions == 1);
-    Case { title, kind, size, figures, contenders, is_quick }
+    Case { title, kind, size, send_rate: None, figures, contenders, is_quick }
+}
+
+fn paced(title: &str, thousands: usize, size: usize, contenders: &[Contender]) -> Case {
+    let title = format!("{title} at {thousands},000 a second");
+    Case { send_rate: Some(thousands * 1000), ..case(&title, "rtt", size, PERCENTILES, contenders) }
+}
+
+/// Java has cases of its own, because idle JVMs disturb the others' tails.
+fn round_trips() -> Vec<Case> {
+    let singly = |contender| Contender { subject: SINGLY.subject, ..contender };
+    let java = [JAVA_25, Contender { against: JAVA_25.label, ..COPYING }, singly(PANAMA), JAVA_21, singly(JNI)];
+    let rate = |size| if size > 1024 { 10 } else { 200 };
+    let mut cases = vec![case("IPC round trip, back to back", "rtt", 32, &["p50", "p99"], &[AERON_C, SINGLY])];
+    cases.extend(SIZES.map(|size| paced("IPC round trip", rate(size), size, &[AERON_C, SINGLY, RING, ICEORYX])));
+    cases.extend([32, 1024].map(|size| paced("Java IPC round trip", rate(size), size, &java)));
+    // A run has too few samples for p99.9.
+    let udp = |size| paced("UDP round trip", 1, size, &[AERON_C, SINGLY].map(over_udp));
+    cases.extend([32, 256, 1024].map(|size| Case { figures: &["p50", "p99"], ..udp(size) }));
+    let contenders = [AERON_C, SINGLY].map(over_udp);
+    cases.push(Case {
+        send_rate: Some(200),
+        ..case("UDP round trip at 200 a second", "rtt", 65536, &["p50"], &contenders)
+    });
+    cases
 }
 
 fn over_udp(contender: Contender) -> Contender {
@@ -132,7 +158,6 @@ fn archive_cases() -> [Case; 3] {
 }
 
 pub fn all() -> Vec<Case> {
-    let singly = |contender| Contender { subject: SINGLY.subject, ..contender };
     let embedded = Contender { label: "aconn, embedded THROUGHPUT driver", subject: "aconn-embedded", ..BATCHES };
     let on_aeron = Contender { label: "feed and sink on Aeron Java", subject: "mongoose-aeron", ..JAVA_21 };
     let on_aeron = Contender { against: on_aeron.label, ..on_aeron };
@@ -142,20 +167,10 @@ pub fn all() -> Vec<Case> {
         let contenders = &contenders[..if size == 32 { 10 } else { 8 }];
         cases.push(case("IPC throughput", "throughput", size, &["rate", "garbage"], contenders));
     }
-    cases.extend(
-        SIZES.map(|size| case("UDP throughput", "throughput", size, RATE, &[AERON_C, BATCHES, embedded].map(over_udp))),
-    );
+    let udp = [AERON_C, BATCHES, embedded, JAVA_25, PANAMA].map(over_udp);
+    cases.extend(SIZES.map(|size| case("UDP throughput", "throughput", size, RATE, &udp)));
+    cases.extend(round_trips());
     cases.extend([
-        case(
-            "IPC round trip, back to back",
-            "rtt",
-            32,
-            &["p50", "p99"],
-            &[AERON_C, SINGLY, JAVA_25, singly(PANAMA), JAVA_21, singly(JNI)],
-        ),
-        case("IPC round trip at 200,000 a second", "paced", 32, PERCENTILES, &[AERON_C, SINGLY, RING, ICEORYX]),
-        case("IPC round trip at 200,000 a second", "paced", 1024, PERCENTILES, &[AERON_C, SINGLY]),
-        case("UDP round trip at 1,000 a second", "paced", 32, &["p50", "p99"], &[AERON_C, SINGLY].map(over_udp)),
         case("Empty poll", "empty", 32, &["nanos"], &[AERON_C, SINGLY]),
         case("Sessions on one source", "throughput", 32, RATE, &sessions()),
     ]);

@@ -28,7 +28,7 @@ fn main() -> Result<()> {
         .into_iter()
         .filter(|case| case.title.contains(&only) && (case.is_quick || !is_quick || !only.is_empty()))
     {
-        rig.use_driver(case.contenders[0].driver)?;
+        rig.prepare(&case)?;
         let mut answers = vec![Vec::new(); case.contenders.len()];
         // Round 0 warms the JVMs up. The order alternates, so that no contender always follows the same one.
         for round in 0..=rounds {

@@ -69,9 +69,10 @@ impl Rig {
         self.shared_memory.path().join(format!("{driver:?}"))
     }
 
-    /// Stops every other driver, and its workers: even idle, they would take turns on the cores.
-    pub fn use_driver(&mut self, driver: Driver) -> Result<()> {
-        self.workers.retain(|&(_, used), _| used == driver);
+    /// Stops the drivers and workers that the case does not need: even idle, they would take turns on the cores.
+    pub fn prepare(&mut self, case: &Case) -> Result<()> {
+        let driver = case.contenders[0].driver;
+        self.workers.retain(|&key, _| case.contenders.iter().any(|contender| (contender.program, driver) == key));
         self.drivers.retain(|&running, _| running == driver);
         if self.drivers.contains_key(&driver) {
             return Ok(());
@@ -140,7 +141,7 @@ impl Rig {
             self.ask(
                 Program::Native,
                 Driver::Archive,
-                &format!("aconn-recorded record {size} {messages} {stream_id} aeron:ipc"),
+                &format!("aconn-recorded record {size} {messages} {stream_id} aeron:ipc 1 0"),
             )?;
             self.recordings.insert(messages, stream_id);
         }
@@ -155,8 +156,8 @@ impl Rig {
         };
         let port = std::net::UdpSocket::bind("127.0.0.1:0")?.local_addr()?.port();
         let channel = channel.replace(":0", &format!(":{port}"));
-        let sessions = if sessions > 1 { format!(" {sessions}") } else { String::new() };
         let (kind, size, amount) = (case.kind, case.size, recorded.unwrap_or(millis));
-        self.ask(program, driver, &format!("{subject} {kind} {size} {amount} {stream_id} {channel}{sessions}"))
+        let pace = case.send_rate.map_or(0, |rate| 1_000_000_000 / rate);
+        self.ask(program, driver, &format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}"))
     }
 }

@@ -9,6 +9,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.concurrent.locks.LockSupport;
 
 /** One timed run, on threads of its own. */
 final class Measurement {
@@ -21,16 +22,21 @@ final class Measurement {
 
     private final long warmUpMillis;
     private final long millis;
+    private final long paceNanos;
+    private final boolean idlesBySleeping;
     private final int spins;
     private final AtomicLongArray progress = new AtomicLongArray(2 * RECEIVED);
     private volatile boolean isTiming;
     private volatile boolean isOver;
     private volatile long totalSent = Long.MAX_VALUE;
 
-    /** A thread with nothing to do spins this many times before it yields. */
-    Measurement(long warmUpMillis, long millis, int spins) {
+    /** A thread with nothing to do spins this many times before it gives way. */
+    Measurement(Run run, long warmUpMillis, int spins) {
         this.warmUpMillis = warmUpMillis;
-        this.millis = millis;
+        millis = run.millis();
+        paceNanos = run.paceNanos();
+        // Over UDP the driver's threads are on the path, and yielding does not give them enough of two cores.
+        idlesBySleeping = run.isUdp();
         this.spins = spins;
     }
 
@@ -117,8 +123,14 @@ final class Measurement {
     private long pingUntilOver(Sender sender, Receiver receiver) {
         int count = 0;
         long sent = 0;
-        while (!isOver) {
-            long nanos = roundTrip(sender, receiver, sent++);
+        for (long due = System.nanoTime(); !isOver; ) {
+            long now = System.nanoTime();
+            // The warm-up keeps the pace, but does not make up for time lost to the compiler.
+            due = paceNanos == 0 || !isTiming && now - due > paceNanos ? now : due + paceNanos;
+            while (System.nanoTime() < due) {
+                receiver.poll();
+            }
+            long nanos = roundTrip(sender, receiver, sent++, due);
             if (isTiming && count < SAMPLES.length) {
                 SAMPLES[count++] = (int) Math.min(nanos, Integer.MAX_VALUE);
             }
@@ -128,8 +140,7 @@ final class Measurement {
         return count;
     }
 
-    private long roundTrip(Sender sender, Receiver receiver, long sequence) {
-        long start = System.nanoTime();
+    private long roundTrip(Sender sender, Receiver receiver, long sequence, long start) {
         int idle = 0;
         while (sender.send(sequence, 1) == 0) {
             idle = pauseSince(start, idle);
@@ -150,6 +161,8 @@ final class Measurement {
     private int pause(int idle) {
         if (idle < spins) {
             Thread.onSpinWait();
+        } else if (idlesBySleeping) {
+            LockSupport.parkNanos(1);
         } else {
             Thread.yield();
         }

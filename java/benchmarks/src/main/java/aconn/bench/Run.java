@@ -1,18 +1,22 @@
 package aconn.bench;
 
 /** One line of the worker's input. */
-record Run(String subject, String kind, int size, long millis, int streamId, String channel) {
+record Run(String subject, String kind, int size, long millis, int streamId, String channel, long paceNanos) {
     static final int FRAGMENT_LIMIT = 256;
     static final int BATCH = 64;
 
     static Run parse(String line) {
         String[] words = line.trim().split("\\s+");
-        if (words.length != 6 || Integer.parseInt(words[2]) < Long.BYTES) {
+        if (words.length != 8 || Integer.parseInt(words[2]) < Long.BYTES) {
             throw new IllegalArgumentException(
-                    "expected SUBJECT KIND SIZE MILLIS STREAM_ID CHANNEL, with SIZE >= 8: " + line);
+                    "expected SUBJECT KIND SIZE MILLIS STREAM_ID CHANNEL SESSIONS PACE, with SIZE >= 8: " + line);
         }
         return new Run(
                 words[0], words[1], Integer.parseInt(words[2]), Long.parseLong(words[3]),
-                Integer.parseInt(words[4]), words[5]);
+                Integer.parseInt(words[4]), words[5], Long.parseLong(words[7]));
+    }
+
+    boolean isUdp() {
+        return channel.contains("udp");
     }
 }

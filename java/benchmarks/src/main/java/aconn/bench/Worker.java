@@ -12,13 +12,14 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 
 /**
- * {@code Worker AERON_DIR} reads one run a line, {@code SUBJECT KIND SIZE MILLIS STREAM_ID CHANNEL}, and answers each
- * with one line of JSON. Round trips and the Mongoose subjects also use the next stream id. A failed run ends it.
+ * {@code Worker AERON_DIR} reads one run a line, as the native worker does, and answers each with one line of JSON.
+ * It has one session. Round trips and the Mongoose subjects also use the next stream id. A failed run ends it.
  */
 public final class Worker {
     private static final long FIRST_WARM_UP_MILLIS = 1000;
     private static final long WARM_UP_MILLIS = 50;
     private static final int SPINS = 200;
+    private static final int ROUND_TRIP_SPINS = 100_000;
     private static final int CONNECT_MILLIS = 20_000;
 
     private final String directory;
@@ -61,8 +62,8 @@ public final class Worker {
             default -> throw new IllegalArgumentException("KIND is throughput or rtt, not " + run.kind());
         };
         boolean isFirst = warmed.add(run.subject() + run.kind() + run.size());
-        Measurement measurement =
-                new Measurement(isFirst ? FIRST_WARM_UP_MILLIS : WARM_UP_MILLIS, run.millis(), isRelayed ? 0 : SPINS);
+        int spins = isRelayed || run.isUdp() ? 0 : isRoundTrip ? ROUND_TRIP_SPINS : SPINS;
+        Measurement measurement = new Measurement(run, isFirst ? FIRST_WARM_UP_MILLIS : WARM_UP_MILLIS, spins);
 
         Receiver receiver = receiver(run, run.streamId() + (isRelayed || isRoundTrip ? 1 : 0));
         Runnable stopRelay = isRelayed ? MongooseRelay.start(aeron, run) : () -> {};
