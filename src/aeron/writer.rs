@@ -22,7 +22,8 @@ const SHORT_MIN: usize = 8;
 const SHORT_MAX: usize = 64;
 
 /// A long batch is published in parts of this size, so that the reader works on one while the next is written.
-const MAX_RUN_LENGTH: usize = 4096;
+/// With shorter parts, the reader follows so closely that it takes cache lines from under the writer.
+const MAX_RUN_LENGTH: usize = 32 * 1024;
 
 /// What a batch took.
 #[derive(Clone, Copy, Default)]
