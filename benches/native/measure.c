@@ -130,7 +130,8 @@ static void receive_for(flow_t *flow, int64_t nanos) {
 void measure_throughput(const subject_t *subject, const run_t *run) {
     flow_t *flow = open_flow(subject, run, run->stream_id);
     pthread_t publisher = start(publish, flow);
-    receive_for(flow, WARM_UP_NANOS);
+    /* Sessions go on setting themselves up for a while. */
+    receive_for(flow, run->sessions > 1 ? 10 * WARM_UP_NANOS : WARM_UP_NANOS);
     uint64_t before = flow->checker.count;
     int64_t began = now_nanos();
     receive_for(flow, run->amount * 1000000);

@@ -19,6 +19,8 @@ use std::{fs, io, thread};
 
 /// A driver's heartbeat ticks once a second, so a shorter timeout would take a live driver for dead.
 const MIN_HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(1500);
+/// How many responses one call of `work` takes.
+const MAX_RESPONSES: usize = 1024;
 
 /// Lets another thread end a client's waits: at once while it connects, and otherwise at the deadline given.
 #[derive(Clone, Default)]
@@ -167,13 +169,13 @@ impl Client {
         self.0.failure.get_or_init(|| error).clone()
     }
 
-    /// Sends keep-alives and takes the driver's responses. True if there were any.
+    /// Sends keep-alives and takes the driver's responses. True if there are more to take.
     pub fn work(&self) -> Result<bool> {
         self.check()?;
         // Each call takes one response, and the responses to every client of the driver come here.
         // SAFETY: the client is open, and this is the only thread that uses it.
-        let responses = (0..1024).take_while(|_| unsafe { sys::aeron_main_do_work(self.raw()) } > 0).count();
-        self.check().map(|()| responses > 0)
+        let responses = (0..MAX_RESPONSES).take_while(|_| unsafe { sys::aeron_main_do_work(self.raw()) } > 0).count();
+        self.check().map(|()| responses == MAX_RESPONSES)
     }
 
     /// Fails once the driver is lost or a wait should end.

@@ -14,6 +14,7 @@ type Header = sys::aeron_cnc_metadata_stct;
 type Description = sys::aeron_counter_metadata_descriptor_stct;
 type Value = sys::aeron_counter_value_descriptor_stct;
 type CommandRing = driver_sys::aeron_rb_descriptor_stct;
+type ResponseBuffer = driver_sys::aeron_broadcast_descriptor_stct;
 
 pub(super) const FILE_NAME: &str = "cnc.dat";
 const HEADER_LENGTH: usize = 128;
@@ -23,6 +24,7 @@ const UNUSED: i32 = 0;
 const ALLOCATED: i32 = 1;
 
 const _: () = assert!(size_of::<Description>() == 512 && size_of::<Value>() == 128 && size_of::<CommandRing>() == 768);
+const _: () = assert!(size_of::<ResponseBuffer>() == 128);
 
 /// Aeron's counter types.
 pub mod counter_type {
@@ -115,6 +117,12 @@ impl Cnc {
 
     pub(super) fn has_room_for_command(&self) -> bool {
         self.command_bytes_waiting() < (self.command_ring / 2) as i64
+    }
+
+    /// Rises whenever the driver sends a response to any client.
+    pub fn response_position(&self) -> i64 {
+        let trailer = self.descriptions - size_of::<ResponseBuffer>();
+        self.mapping.at::<AtomicI64>(trailer + offset_of!(ResponseBuffer, tail_counter)).load(Acquire)
     }
 
     /// Whether the process that the file names has it mapped. None if we may not look.

@@ -68,8 +68,12 @@ impl Publisher {
 impl Role for Publisher {
     type Meters = SinkMeters;
     type Link = Link;
-    // A sink awaits no sessions, and the wake-ups of a hundred sinks add up.
+    // A sink awaits no sessions.
     const LONGEST_NAP: Duration = Duration::from_millis(40);
+
+    fn uses_archive(&self) -> bool {
+        self.config.record
+    }
 
     fn connect(&mut self, client: &Client) -> Result<Link> {
         let Connection { channel, stream_id, destinations, archive, .. } = &self.connection;
@@ -90,7 +94,8 @@ impl Role for Publisher {
         if self.outlets.len() == 1 {
             self.hand_over();
         }
-        let look = Every::new(Duration::from_millis(20));
+        // A subscriber's last position can be read for a second after it leaves. Finding it takes a scan of all counters.
+        let look = Every::new(Duration::from_millis(if self.config.record { 20 } else { 250 }));
         Ok(Link { client: client.clone(), publication, outlet, recorder, look, ending: None })
     }
 
@@ -99,7 +104,6 @@ impl Role for Publisher {
         let is_awaited = is_outstanding && link.recorder.is_some() && self.exchange.is_flushing.load(Acquire);
         if link.look.is_due() || is_awaited {
             self.watch_recording(link)?;
-            // A subscriber's last position can be read for only a second after it leaves.
             if is_outstanding {
                 link.outlet.look();
             }

@@ -3,6 +3,7 @@
 //! Aeron has no reconnect, so any loss, of the driver or of the Archive, is met the same way: all is closed and made anew.
 
 mod mirror;
+mod watch;
 
 pub use mirror::MirrorKey;
 
@@ -18,9 +19,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use watch::Watch;
 
 const IDLE_NAP: Duration = Duration::from_millis(8);
 const BUSY_NAP: Duration = Duration::from_micros(250);
+/// While another thread keeps watch, only keep-alives and metrics are due.
+const WATCHED_NAP: Duration = Duration::from_millis(100);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a source or a sink does on the thread.
@@ -28,9 +32,11 @@ pub trait Role: Send + 'static {
     type Meters: Meters;
     /// What lasts as long as one connection.
     type Link;
-    /// The longest that the thread sleeps, and so about the longest that a new session or a fault goes unnoticed.
+    /// About the longest that a new session or a fault goes unnoticed.
     const LONGEST_NAP: Duration = IDLE_NAP;
 
+    /// An Archive's answers do not come from the driver, so no other thread can watch for them.
+    fn uses_archive(&self) -> bool;
     fn connect(&mut self, client: &Client) -> Result<Self::Link>;
     /// Does what is due. True if more is expected soon.
     fn tend(&mut self, link: &mut Self::Link) -> Result<bool>;
@@ -189,6 +195,7 @@ impl<R: Role> Worker<R> {
     /// Returns the deadline for closing, once the handle closes.
     fn tend(&mut self, client: &Client, link: &mut R::Link) -> Result<Deadline> {
         let mut mirror = Mirror::new(self.connection.stream_id);
+        let mut watch = (!self.role.uses_archive()).then(|| Watch::join(client.cnc(), R::Meters::KIND));
         let mut nap = BUSY_NAP;
         loop {
             if let Some(deadline) = self.interrupt.deadline() {
@@ -197,7 +204,8 @@ impl<R: Role> Worker<R> {
             let is_busy = client.work()? | self.role.tend(link)?;
             self.role.sweep();
             mirror.refresh(client, &self.report);
-            nap = if is_busy { BUSY_NAP } else { (nap + nap / 2).min(R::LONGEST_NAP) };
+            let longest = if watch.as_mut().is_none_or(Watch::keep) { R::LONGEST_NAP } else { WATCHED_NAP };
+            nap = if is_busy { BUSY_NAP } else { (nap * 2).min(longest) };
             thread::park_timeout(nap);
         }
     }

@@ -33,6 +33,10 @@ impl Role for Subscriber {
     type Meters = SourceMeters;
     type Link = (Subscription, Client);
 
+    fn uses_archive(&self) -> bool {
+        false
+    }
+
     fn connect(&mut self, client: &Client) -> Result<Self::Link> {
         let Connection { channel, stream_id, destinations, .. } = &self.connection;
         let subscription = Subscription::add(client, channel, *stream_id, destinations)?;

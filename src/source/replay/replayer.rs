@@ -323,6 +323,10 @@ impl Role for Replayer {
     /// None once the replay has ended, when the Archive is needed no more.
     type Link = Option<Link>;
 
+    fn uses_archive(&self) -> bool {
+        true
+    }
+
     fn connect(&mut self, client: &Client) -> Result<Option<Link>> {
         if self.has_ended() {
             return Ok(None);
