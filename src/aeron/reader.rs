@@ -10,6 +10,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};
 
+const CACHE_LINE: usize = 64;
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and is part of baseline x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
+}
+
 /// One session of a subscription. The memory stays mapped for as long as this lives, whatever becomes of the driver.
 pub struct Image {
     pub(super) log: LogBuffer,
@@ -269,6 +281,8 @@ impl Reader {
         if step == 0 || step == at.left_in_term {
             return false;
         }
+        // The payload can be on its way while the look at the next header waits for its own cache miss.
+        (2..step.div_ceil(CACHE_LINE)).for_each(|line| prefetch(at.frame.wrapping_add(line * CACHE_LINE)));
         let next = at.within_term(step);
         let is_taken = next.header(log)[0].load(Relaxed) as i32 <= 0 && self.is_held();
         if is_taken {
@@ -288,12 +302,7 @@ impl Reader {
     #[inline(always)]
     pub fn commit(&mut self) -> bool {
         // After the next short message comes a look at the header behind it, which should not be a cache miss.
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch never faults, and is part of baseline x86-64.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(self.cursor.frame.wrapping_add(64).cast());
-        }
+        prefetch(self.cursor.frame.wrapping_add(CACHE_LINE));
         let is_held = self.is_held();
         if is_held {
             self.committed = self.cursor.position;
