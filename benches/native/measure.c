@@ -8,6 +8,8 @@
 #include <time.h>
 
 enum { MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000 };
+/* Long enough for new handles to add their counters, and for the driver to free the last run's logs. */
+static const int64_t SETTLING_NANOS = 150000000;
 static const int64_t GIVE_UP_NANOS = 30000000000LL;
 
 /* One direction of traffic, with each side on cache lines of its own. */
@@ -130,8 +132,7 @@ static void receive_for(flow_t *flow, int64_t nanos) {
 void measure_throughput(const subject_t *subject, const run_t *run) {
     flow_t *flow = open_flow(subject, run, run->stream_id);
     pthread_t publisher = start(publish, flow);
-    /* Sessions go on setting themselves up for a while. */
-    receive_for(flow, run->sessions > 1 ? 10 * WARM_UP_NANOS : WARM_UP_NANOS);
+    receive_for(flow, run->sessions > 1 ? SETTLING_NANOS : WARM_UP_NANOS);
     uint64_t before = flow->checker.count;
     int64_t began = now_nanos();
     receive_for(flow, run->amount * 1000000);
@@ -167,7 +168,7 @@ void measure_round_trip(const subject_t *subject, const run_t *run) {
     pthread_t echoer = start(echo, flows);
     unsigned spins = spins_for(run);
     size_t count = 0;
-    int64_t due = now_nanos(), warm = due + WARM_UP_NANOS, end = warm + run->amount * 1000000;
+    int64_t due = now_nanos(), warm = due + SETTLING_NANOS, end = warm + run->amount * 1000000;
     for (int64_t now = due; (now < end || count == 0) && count < MAX_SAMPLES;) {
         due = run->pace && now >= warm ? due + run->pace : now;
         for (unsigned fruitless = 0; now < due; now = now_nanos()) receive_some(flows[1], &fruitless, spins);

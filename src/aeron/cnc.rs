@@ -71,7 +71,7 @@ impl Cnc {
 
     /// Holds `capacity` allocated counters, all zero.
     #[cfg(any(test, fuzzing))]
-    pub(super) fn anonymous(capacity: usize) -> Self {
+    pub(crate) fn anonymous(capacity: usize) -> Self {
         let values = capacity * size_of::<Description>();
         let mapping = Mapping::anonymous(values + capacity * size_of::<Value>());
         (0..capacity).for_each(|id| mapping.at::<AtomicI32>(id * size_of::<Description>()).store(ALLOCATED, Relaxed));

@@ -195,7 +195,7 @@ impl<R: Role> Worker<R> {
     /// Returns the deadline for closing, once the handle closes.
     fn tend(&mut self, client: &Client, link: &mut R::Link) -> Result<Deadline> {
         let mut mirror = Mirror::new(self.connection.stream_id);
-        let mut watch = (!self.role.uses_archive()).then(|| Watch::join(client.cnc(), R::Meters::KIND));
+        let mut watch = (!self.role.uses_archive()).then(|| Watch::join(client.cnc(), R::LONGEST_NAP));
         let mut nap = BUSY_NAP;
         loop {
             if let Some(deadline) = self.interrupt.deadline() {
@@ -204,7 +204,8 @@ impl<R: Role> Worker<R> {
             let is_busy = client.work()? | self.role.tend(link)?;
             self.role.sweep();
             mirror.refresh(client, &self.report);
-            let longest = if watch.as_mut().is_none_or(Watch::keep) { R::LONGEST_NAP } else { WATCHED_NAP };
+            let is_lookout = watch.as_mut().is_none_or(|watch| watch.keep(client.cnc().response_position()));
+            let longest = if is_lookout { R::LONGEST_NAP } else { WATCHED_NAP };
             nap = if is_busy { BUSY_NAP } else { (nap * 2).min(longest) };
             thread::park_timeout(nap);
         }

@@ -1,6 +1,7 @@
 //! The embedded driver's sharing and manners, and a driver's refusals.
 
 use crate::support::*;
+use aeron_connector::aeron::Cnc;
 use aeron_connector::error::Error;
 use std::fs;
 
@@ -97,5 +98,17 @@ fn a_port_can_be_used_again_at_once() {
             (try_source(&config).err().map(|error| error.message), try_sink(&config).err().map(|error| error.message)),
             (None, None)
         );
+    }
+}
+
+#[test]
+fn either_driver_shows_that_it_has_responded() {
+    for is_java in [false, true] {
+        let site = Site::new();
+        let _driver = if is_java { site.java_driver(&[]) } else { site.c_driver(json!({})) };
+        let cnc = Cnc::open(&site.directory()).unwrap();
+        assert_eq!(cnc.response_position(), 0);
+        let _source = source(&site.external());
+        assert!(cnc.response_position() > 0);
     }
 }

@@ -10,6 +10,7 @@ use crate::report::Report;
 use crate::source::mailbox::Outbox;
 use crate::supervisor::Role;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(in crate::source) struct Subscriber {
     connection: Connection,
@@ -32,6 +33,8 @@ impl Subscriber {
 impl Role for Subscriber {
     type Meters = SourceMeters;
     type Link = (Subscription, Client);
+    // As Aeron's own client.
+    const LONGEST_NAP: Duration = Duration::from_millis(16);
 
     fn uses_archive(&self) -> bool {
         false
