@@ -32,6 +32,9 @@ interface Backend {
      */
     MethodHandle function(String name, MethodType type, boolean neverWaits);
 
+    /** One for each sink. Null if native calls cannot read Java's memory cheaply. */
+    InPlace newInPlace();
+
     long addressOf(ByteBuffer direct);
 
     byte getByte(long address);

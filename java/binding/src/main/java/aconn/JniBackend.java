@@ -55,6 +55,11 @@ final class JniBackend implements Backend {
     }
 
     @Override
+    public InPlace newInPlace() {
+        return null;
+    }
+
+    @Override
     public long addressOf(ByteBuffer direct) {
         return Jni.addressOf(direct);
     }

@@ -14,6 +14,13 @@ import java.util.Objects;
  * {@link Status} code. After an exception or a negative result nothing was published, so sending again is safe.
  */
 public final class Sink extends Handle {
+    /** Below this, copying a payload to native memory first costs less than passing it where it is. */
+    private static final int IN_PLACE_BYTES = 512;
+
+    /** Neither a position nor a status. */
+    private static final long UNTRIED = Long.MIN_VALUE;
+
+    private final InPlace inPlace = Backend.CURRENT.newInPlace();
     private Block staging = new Block(4096);
 
     private Sink(String json) {
@@ -101,9 +108,13 @@ public final class Sink extends Handle {
     private long send(byte[] message, int offset, int length, boolean mayWait) {
         Gate.Lease lease = gate.enter();
         try {
+            long result = tryInPlace(message, offset, length);
+            if (isSettled(result, mayWait)) {
+                return unlessFailed(result);
+            }
             Block block = stagingFor(length);
             block.put(0, message, offset, length);
-            return publish(block, length, mayWait);
+            return publish(block, length, mayWait, result);
         } finally {
             gate.leave(lease);
         }
@@ -113,9 +124,13 @@ public final class Sink extends Handle {
         int length = message.remaining();
         Gate.Lease lease = gate.enter();
         try {
+            long result = tryInPlace(message, message.position(), length);
+            if (isSettled(result, mayWait)) {
+                return unlessFailed(result);
+            }
             Block block = stagingFor(length);
             block.put(0, message, length);
-            return publish(block, length, mayWait);
+            return publish(block, length, mayWait, result);
         } finally {
             gate.leave(lease);
         }
@@ -128,9 +143,18 @@ public final class Sink extends Handle {
         return staging;
     }
 
-    private long publish(Block block, int length, boolean mayWait) {
+    private long tryInPlace(Object message, int offset, int length) {
+        boolean isPossible = length >= IN_PLACE_BYTES && offset == 0 && inPlace != null && inPlace.accepts(message);
+        return isPossible ? inPlace.tryOffer(pointer, length) : UNTRIED;
+    }
+
+    private static boolean isSettled(long result, boolean mayWait) {
+        return result != UNTRIED && (result >= 0 || !mayWait);
+    }
+
+    private long publish(Block block, int length, boolean mayWait, long soFar) {
         // The call that cannot wait is the cheaper one, so an offer tries it first.
-        long result = Native.call(Native.TRY_OFFER, pointer, block.address, length, 0);
+        long result = soFar == UNTRIED ? Native.call(Native.TRY_OFFER, pointer, block.address, length, 0) : soFar;
         if (result < 0) {
             result = mayWait ? retry(block, length, result) : unlessFailed(result);
         }

@@ -49,6 +49,11 @@ final class PanamaBackend implements Backend {
     }
 
     @Override
+    public InPlace newInPlace() {
+        return new PanamaInPlace();
+    }
+
+    @Override
     public long addressOf(ByteBuffer direct) {
         return MemorySegment.ofBuffer(direct).address();
     }

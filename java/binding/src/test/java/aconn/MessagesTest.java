@@ -74,6 +74,48 @@ class MessagesTest {
     }
 
     @Test
+    void aLongPayloadThatIsReusedIsSentAsItStandsEachTime() throws IOException {
+        Random random = new Random(2);
+        byte[] array = new byte[3000];
+        ByteBuffer wrapped = ByteBuffer.wrap(array).slice(7, 2900).asReadOnlyBuffer();
+        ByteBuffer direct = ByteBuffer.allocateDirect(3000);
+        try (Pair pair = new Pair()) {
+            for (int i = 0; i < 1200; i++) {
+                random.nextBytes(array);
+                int length = 600 + random.nextInt(2000);
+                int start = i % 50 == 49 ? 3 : 0;
+                int skipped = i / 400 == 1 ? 7 : 0;
+                direct.clear().put(array);
+                switch (i / 400) {
+                    case 0 -> pair.sink.offer(array, start, length);
+                    case 1 -> pair.sink.offer(wrapped.clear().limit(start + length).position(start));
+                    default -> pair.sink.offer(direct.limit(start + length).position(start));
+                }
+                byte[] expected = Arrays.copyOfRange(array, skipped + start, skipped + start + length);
+                assertArrayEquals(expected, pair.take(1, Event::bytes).get(0));
+            }
+        }
+    }
+
+    @Test
+    void aReusedPayloadIsRefusedAndCountedLikeAnyOther() throws IOException {
+        byte[] array = new byte[5000];
+        try (Pair pair = new Pair(config -> config.offerTimeoutNanos(1000))) {
+            Await.until("a full log", () -> {
+                while (pair.sink.tryOffer(array, 0, 1000) > 0) {
+                    continue;
+                }
+                return pair.sink.metrics().publishedCount() > 1000;
+            });
+            ConnectorException full = assertThrows(ConnectorException.class, () -> pair.sink.offer(array, 0, 1000));
+            ConnectorException tooLong = assertThrows(ConnectorException.class, () -> pair.sink.offer(array));
+            assertEquals(List.of(Status.BACK_PRESSURED, Status.TOO_LARGE), List.of(full.status(), tooLong.status()));
+            assertEquals(2, pair.sink.metrics().droppedCount());
+            pair.take((int) pair.sink.metrics().publishedCount(), Event::length);
+        }
+    }
+
+    @Test
     void numbersAreReadInPlaceAndWithinBounds() throws IOException {
         try (Pair pair = new Pair()) {
             ByteBuffer message = ByteBuffer.allocate(21).order(ByteOrder.LITTLE_ENDIAN);
@@ -145,6 +187,7 @@ class MessagesTest {
         ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
         byte[] array = new byte[32];
         ByteBuffer buffer = ByteBuffer.allocateDirect(100);
+        byte[] longer = new byte[1000];
         Batch batch = new Batch(2, 200);
         long[] read = {0};
         EventHandler handler = event -> read[0] += 1 + event.getLong(8);
@@ -156,11 +199,12 @@ class MessagesTest {
                 for (int i = 0; i < 1000; i++) {
                     pair.sink.offer(array);
                     pair.sink.offer(buffer);
+                    pair.sink.offer(longer);
                     batch.add(array).add(buffer);
                     while (!batch.isEmpty()) {
                         pair.sink.tryOffer(batch);
                     }
-                    while (read[0] < 4 * (i + 1)) {
+                    while (read[0] < 5 * (i + 1)) {
                         pair.source.poll(handler);
                     }
                 }
