@@ -66,7 +66,7 @@ printf '{"aeronDirectoryName": "%s", "launchEmbeddedDriver": true}' "$outside/dr
 "$NATIVE/aconn" driver --config "$outside/driver.json" >/dev/null &
 driver=$!
 read -ra options <<<"$JAVA_BENCH_OPTIONS"
-printf '%s 32 100 %d aeron:ipc\n' 'aconn-batch throughput' 1 'mongoose-aconn throughput' 3 |
+printf '%s 32 100 %d aeron:ipc 1 0\n' 'aconn-batch throughput' 1 'mongoose-aconn throughput' 3 |
     timeout 300 "$JAVA21_HOME/bin/java" "${options[@]}" -cp "$JAVA_BENCH_CLASSPATH" \
         aconn.bench.Worker "$outside/driver" >"$outside/results"
 [[ $(grep -c '"lost": 0}' "$outside/results") == 2 ]] || die "the benchmark worker printed: $(<"$outside/results")"

@@ -54,6 +54,7 @@ const JAVA_21: Contender = Contender { label: "Aeron Java, JDK 21", program: Pro
 const COPYING: Contender = Contender { label: "Aeron Java, array per message", subject: "aeron-copy", ..JAVA_25 };
 const PANAMA: Contender =
     Contender { label: "aconn Panama", subject: "aconn-batch", against: JAVA_25.label, ..JAVA_25 };
+const PANAMA_SINGLY: Contender = Contender { label: "aconn Panama, one at a time", subject: SINGLY.subject, ..PANAMA };
 const JNI: Contender = Contender { label: "aconn JNI", subject: "aconn-batch", against: JAVA_21.label, ..JAVA_21 };
 
 const RATE: &[&str] = &["rate"];
@@ -163,8 +164,9 @@ pub fn all() -> Vec<Case> {
     let on_aeron = Contender { against: on_aeron.label, ..on_aeron };
     let mut cases = Vec::new();
     for size in SIZES {
-        let contenders = [AERON_C, BATCHES, SINGLY, RING, ICEORYX, JAVA_25, COPYING, PANAMA, JAVA_21, JNI];
-        let contenders = &contenders[..if size == 32 { 10 } else { 8 }];
+        let contenders =
+            [AERON_C, BATCHES, SINGLY, RING, ICEORYX, JAVA_25, COPYING, PANAMA, PANAMA_SINGLY, JAVA_21, JNI];
+        let contenders = &contenders[..if size == 32 { 11 } else { 9 }];
         cases.push(case("IPC throughput", "throughput", size, &["rate", "garbage"], contenders));
     }
     let udp = [AERON_C, BATCHES, embedded, JAVA_25, PANAMA].map(over_udp);
