@@ -15,17 +15,25 @@ static int must(int result) {
     return result;
 }
 
+static aeron_context_t *client_context;
+static aeron_t *aeron;
+
 static aeron_t *client(const run_t *run) {
-    static aeron_t *aeron;
     if (!aeron) {
-        aeron_context_t *context;
-        must(aeron_context_init(&context));
-        must(aeron_context_set_dir(context, run->directory));
-        must(aeron_context_set_pre_touch_mapped_memory(context, true));
-        must(aeron_init(&aeron, context));
+        must(aeron_context_init(&client_context));
+        must(aeron_context_set_dir(client_context, run->directory));
+        must(aeron_context_set_pre_touch_mapped_memory(client_context, true));
+        must(aeron_init(&aeron, client_context));
         must(aeron_start(aeron));
     }
     return aeron;
+}
+
+void close_aeron_client(void) {
+    if (!aeron) return;
+    must(aeron_close(aeron));
+    must(aeron_context_close(client_context));
+    aeron = NULL;
 }
 
 static void on_message(void *receiver, const uint8_t *payload, size_t length, aeron_header_t *header) {

@@ -42,6 +42,7 @@ int main(int argc, char **argv) {
         while (kind < kinds && strcmp(KINDS[kind].name, run.kind) != 0) kind++;
         if (subject == subjects || kind == kinds) fail("unknown subject or kind", line);
         KINDS[kind].measure(SUBJECTS[subject], &run);
+        close_aeron_client();
         fflush(stdout);
     }
     return 0;

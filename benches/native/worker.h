@@ -57,6 +57,9 @@ typedef struct {
 extern const subject_t AERON, AERON_REPLAY, RING;
 extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_EMBEDDED, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
 
+/* Left open, its thread would wake, and unmap old logs, during other subjects' runs. */
+void close_aeron_client(void);
+
 int64_t now_nanos(void);
 /* Sleeps briefly. Fails once `since` is half a minute ago. */
 void pause_or_fail(int64_t since, const char *awaited);

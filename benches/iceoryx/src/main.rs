@@ -9,6 +9,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const WARM_UP: Duration = Duration::from_millis(20);
+/// Before round trips, as in the other workers.
+const SETTLING: Duration = Duration::from_millis(150);
 /// The receiver's queue holds about this much, which stays in cache.
 const QUEUE_BYTES: usize = 1 << 20;
 
@@ -65,7 +67,7 @@ impl End {
 
     fn time_round_trips(&mut self, time: Duration, pace: Duration) -> Result<String> {
         let mut nanos = hdrhistogram::Histogram::<u64>::new_with_max(60_000_000_000, 3)?;
-        let (mut due, warm) = (Instant::now(), Instant::now() + WARM_UP);
+        let (mut due, warm) = (Instant::now(), Instant::now() + SETTLING);
         while Instant::now() < warm + time {
             due = if !pace.is_zero() && due >= warm { due + pace } else { Instant::now() };
             while Instant::now() < due {}

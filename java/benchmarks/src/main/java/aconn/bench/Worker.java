@@ -18,6 +18,8 @@ import java.util.concurrent.Future;
 public final class Worker {
     private static final long FIRST_WARM_UP_MILLIS = 1000;
     private static final long WARM_UP_MILLIS = 50;
+    /** Long enough for new handles to add their counters, and for the driver to free the last run's logs. */
+    private static final long SETTLING_MILLIS = 150;
     private static final int SPINS = 200;
     private static final int ROUND_TRIP_SPINS = 100_000;
     private static final int CONNECT_MILLIS = 20_000;
@@ -63,7 +65,8 @@ public final class Worker {
         };
         boolean isFirst = warmed.add(run.subject() + run.kind() + run.size());
         int spins = isRelayed || run.isUdp() ? 0 : isRoundTrip ? ROUND_TRIP_SPINS : SPINS;
-        Measurement measurement = new Measurement(run, isFirst ? FIRST_WARM_UP_MILLIS : WARM_UP_MILLIS, spins);
+        long warmUpMillis = isFirst ? FIRST_WARM_UP_MILLIS : isRoundTrip ? SETTLING_MILLIS : WARM_UP_MILLIS;
+        Measurement measurement = new Measurement(run, warmUpMillis, spins);
 
         Receiver receiver = receiver(run, run.streamId() + (isRelayed || isRoundTrip ? 1 : 0));
         Runnable stopRelay = isRelayed ? MongooseRelay.start(aeron, run) : () -> {};
