@@ -16,6 +16,7 @@ mod log_buffer;
 mod mapping;
 mod messages;
 pub mod os;
+mod prefetch;
 mod publication;
 mod reader;
 mod recording;

@@ -6,21 +6,13 @@
 use super::cnc::{Counter, counter_type};
 use super::frame::{self, HEADER_LENGTH};
 use super::log_buffer::LogBuffer;
+use super::prefetch::{self, CACHE_LINE};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};
 
-const CACHE_LINE: usize = 64;
-
-#[inline(always)]
-fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and is part of baseline x86-64.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
-    }
-}
+/// Fetched only within a run of long frames. A reader that has caught up would take lines from under the writer.
+const READ_AHEAD: usize = 1024;
 
 /// One session of a subscription. The memory stays mapped for as long as this lives, whatever becomes of the driver.
 pub struct Image {
@@ -225,6 +217,9 @@ impl Cursor {
                 if !(may_repeat && header_at(offset)[0].load(Acquire) == first && is_of_term(header_at(offset))) {
                     break;
                 }
+                if step > CACHE_LINE {
+                    prefetch::span(self.frame.wrapping_add(offset + READ_AHEAD), step);
+                }
             }
         }
         (offset, Stop::TermEnd)
@@ -282,7 +277,7 @@ impl Reader {
             return false;
         }
         // The payload can be on its way while the look at the next header waits for its own cache miss.
-        (2..step.div_ceil(CACHE_LINE)).for_each(|line| prefetch(at.frame.wrapping_add(line * CACHE_LINE)));
+        (2..step.div_ceil(CACHE_LINE)).for_each(|line| prefetch::line(at.frame.wrapping_add(line * CACHE_LINE)));
         let next = at.within_term(step);
         let is_taken = next.header(log)[0].load(Relaxed) as i32 <= 0 && self.is_held();
         if is_taken {
@@ -302,7 +297,7 @@ impl Reader {
     #[inline(always)]
     pub fn commit(&mut self) -> bool {
         // After the next short message comes a look at the header behind it, which should not be a cache miss.
-        prefetch(self.cursor.frame.wrapping_add(CACHE_LINE));
+        prefetch::line(self.cursor.frame.wrapping_add(CACHE_LINE));
         let is_held = self.is_held();
         if is_held {
             self.committed = self.cursor.position;

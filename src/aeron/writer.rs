@@ -5,6 +5,7 @@
 use super::cnc::Counter;
 use super::frame::{self, HEADER_LENGTH, word};
 use super::log_buffer::{LogBuffer, TERM_COUNT};
+use super::prefetch;
 use super::publication::PublicationLog;
 use crate::error::Status;
 use std::ptr::copy_nonoverlapping;
@@ -24,6 +25,9 @@ const SHORT_MAX: usize = 64;
 /// A long batch is published in parts of this size, so that the reader works on one while the next is written.
 /// With shorter parts, the reader follows so closely that it takes cache lines from under the writer.
 const MAX_RUN_LENGTH: usize = 32 * 1024;
+
+/// Stores finish in order, so one to a line that is not in cache holds up all behind it.
+const WRITE_AHEAD: usize = 4096;
 
 /// What a batch took.
 #[derive(Clone, Copy, Default)]
@@ -52,6 +56,12 @@ impl Slot {
             position: self.position + step as i64,
             ..self
         }
+    }
+
+    /// Fetches as much of the log further on as this frame takes. Only for a log that has no other writer.
+    #[inline(always)]
+    fn fetch_ahead(self, step: usize) {
+        prefetch::span(self.frame.wrapping_add(WRITE_AHEAD), step);
     }
 
     /// # Safety
@@ -213,6 +223,7 @@ impl Writer {
             slot.publish(payload.len(), frame::WHOLE);
         }
         self.advance(slot.after(step));
+        slot.fetch_ahead(step);
         Some(slot.after(step).position)
     }
 
@@ -234,7 +245,11 @@ impl Writer {
                 slot.fill(part, value);
                 slot.publish(part.len(), kind);
             }
-            slot = slot.after(frame::aligned(HEADER_LENGTH + part.len()));
+            let step = frame::aligned(HEADER_LENGTH + part.len());
+            if self.publication.is_exclusive {
+                slot.fetch_ahead(step);
+            }
+            slot = slot.after(step);
         }
         if self.publication.is_exclusive {
             self.advance(slot);
@@ -298,12 +313,14 @@ impl Writer {
             first.fill(first_payload, value);
             while let Some((payload, value, end)) = fitting(count, written) {
                 let slot = first.after(written);
+                slot.fetch_ahead(if SHORT { prefetch::CACHE_LINE } else { end - written });
                 slot.fill(payload, value);
                 slot.publish(payload.len(), frame::WHOLE);
                 (written, count, bytes) = (end, count + 1, bytes + payload.len());
             }
             first.publish(first_payload.len(), frame::WHOLE);
         }
+        first.fetch_ahead(frame::aligned(HEADER_LENGTH + first_payload.len()));
         self.advance(first.after(written));
         *accepted = Accepted { count, bytes, position: first.after(written).position };
         true
@@ -341,6 +358,7 @@ impl Writer {
             // SAFETY: `claim` reserved and filled it.
             unsafe { slot.publish(length, frame::WHOLE) };
             self.advance(slot.after(step));
+            slot.fetch_ahead(step);
         } else if !self.settle_shared(slot, length, frame::WHOLE) {
             return None;
         }

@@ -1,0 +1,24 @@
+//! Asks for a log's cache lines before they are needed. Any address will do: a prefetch never faults.
+
+pub const CACHE_LINE: usize = 64;
+
+#[inline(always)]
+pub fn line(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and is part of baseline x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
+}
+
+/// Consecutive spans leave no line out.
+#[inline(always)]
+pub fn span(start: *const u8, length: usize) {
+    line(start);
+    let mut offset = CACHE_LINE;
+    while offset < length {
+        line(start.wrapping_add(offset));
+        offset += CACHE_LINE;
+    }
+}
