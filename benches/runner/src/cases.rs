@@ -86,7 +86,8 @@ fn paced(title: &str, thousands: usize, size: usize, contenders: &[Contender]) -
 fn round_trips() -> Vec<Case> {
     let singly = |contender| Contender { subject: SINGLY.subject, ..contender };
     let java = [JAVA_25, Contender { against: JAVA_25.label, ..COPYING }, singly(PANAMA), JAVA_21, singly(JNI)];
-    let rate = |size| if size > 1024 { 10 } else { 200 };
+    // At a rate that a contender cannot keep, the figure would be the length of its queue.
+    let rate = |size| if size > 1024 { 4 } else { 200 };
     let mut cases = vec![case("IPC round trip, back to back", "rtt", 32, &["p50", "p99"], &[AERON_C, SINGLY])];
     cases.extend(SIZES.map(|size| paced("IPC round trip", rate(size), size, &[AERON_C, SINGLY, RING, ICEORYX])));
     cases.extend([32, 1024].map(|size| paced("Java IPC round trip", rate(size), size, &java)));
