@@ -15,7 +15,7 @@ import java.util.Objects;
  */
 public final class Sink extends Handle {
     /** Below this, copying a payload to native memory first costs less than passing it where it is. */
-    private static final int IN_PLACE_BYTES = 512;
+    private static final int IN_PLACE_BYTES = 256;
 
     /** Neither a position nor a status. */
     private static final long UNTRIED = Long.MIN_VALUE;
