@@ -17,9 +17,6 @@ public final class Sink extends Handle {
     /** Below this, copying a payload to native memory first costs less than passing it where it is. */
     private static final int IN_PLACE_BYTES = 256;
 
-    /** Neither a position nor a status. */
-    private static final long UNTRIED = Long.MIN_VALUE;
-
     private final InPlace inPlace = Backend.CURRENT.newInPlace();
     private Block staging = new Block(4096);
 
@@ -108,13 +105,13 @@ public final class Sink extends Handle {
     private long send(byte[] message, int offset, int length, boolean mayWait) {
         Gate.Lease lease = gate.enter();
         try {
-            long result = tryInPlace(message, offset, length);
-            if (isSettled(result, mayWait)) {
-                return unlessFailed(result);
+            if (canSendInPlace(message, offset, length)) {
+                long result = inPlace.tryOffer(pointer, length);
+                return result < 0 && mayWait
+                        ? retry(stage(message, offset, length), length, result)
+                        : unlessFailed(result);
             }
-            Block block = stagingFor(length);
-            block.put(0, message, offset, length);
-            return publish(block, length, mayWait, result);
+            return publish(stage(message, offset, length), length, mayWait);
         } finally {
             gate.leave(lease);
         }
@@ -124,16 +121,30 @@ public final class Sink extends Handle {
         int length = message.remaining();
         Gate.Lease lease = gate.enter();
         try {
-            long result = tryInPlace(message, message.position(), length);
-            if (isSettled(result, mayWait)) {
-                return unlessFailed(result);
+            if (canSendInPlace(message, message.position(), length)) {
+                long result = inPlace.tryOffer(pointer, length);
+                return result < 0 && mayWait ? retry(stage(message, length), length, result) : unlessFailed(result);
             }
-            Block block = stagingFor(length);
-            block.put(0, message, length);
-            return publish(block, length, mayWait, result);
+            return publish(stage(message, length), length, mayWait);
         } finally {
             gate.leave(lease);
         }
+    }
+
+    private boolean canSendInPlace(Object message, int offset, int length) {
+        return length >= IN_PLACE_BYTES && offset == 0 && inPlace != null && inPlace.accepts(message);
+    }
+
+    private Block stage(byte[] message, int offset, int length) {
+        Block block = stagingFor(length);
+        block.put(0, message, offset, length);
+        return block;
+    }
+
+    private Block stage(ByteBuffer message, int length) {
+        Block block = stagingFor(length);
+        block.put(0, message, length);
+        return block;
     }
 
     private Block stagingFor(int length) {
@@ -143,18 +154,9 @@ public final class Sink extends Handle {
         return staging;
     }
 
-    private long tryInPlace(Object message, int offset, int length) {
-        boolean isPossible = length >= IN_PLACE_BYTES && offset == 0 && inPlace != null && inPlace.accepts(message);
-        return isPossible ? inPlace.tryOffer(pointer, length) : UNTRIED;
-    }
-
-    private static boolean isSettled(long result, boolean mayWait) {
-        return result != UNTRIED && (result >= 0 || !mayWait);
-    }
-
-    private long publish(Block block, int length, boolean mayWait, long soFar) {
+    private long publish(Block block, int length, boolean mayWait) {
         // The call that cannot wait is the cheaper one, so an offer tries it first.
-        long result = soFar == UNTRIED ? Native.call(Native.TRY_OFFER, pointer, block.address, length, 0) : soFar;
+        long result = Native.call(Native.TRY_OFFER, pointer, block.address, length, 0);
         if (result < 0) {
             result = mayWait ? retry(block, length, result) : unlessFailed(result);
         }
@@ -166,6 +168,7 @@ public final class Sink extends Handle {
         // A message that is too large has already been counted as dropped.
         boolean isCounted = refusal == Status.TOO_LARGE.code();
         long result = isCounted ? refusal : Native.call(Native.OFFER, pointer, block.address, length, 0);
+        Reference.reachabilityFence(block);
         if (result < 0) {
             throw failure(result);
         }

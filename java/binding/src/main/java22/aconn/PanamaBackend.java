@@ -34,7 +34,7 @@ final class PanamaBackend implements Backend {
 
     @Override
     public MethodHandle function(String name, MethodType type, boolean neverWaits) {
-        MemorySegment symbol = SymbolLookup.loaderLookup().find(name).orElseThrow(() -> new UnsatisfiedLinkError(name));
+        MemorySegment symbol = symbol(name);
         MemoryLayout[] parameters =
                 type.parameterList().stream().map(PanamaBackend::layout).toArray(MemoryLayout[]::new);
         FunctionDescriptor descriptor = FunctionDescriptor.of(layout(type.returnType()), parameters);
@@ -42,6 +42,10 @@ final class PanamaBackend implements Backend {
         return neverWaits
                 ? Linker.nativeLinker().downcallHandle(symbol, descriptor, Linker.Option.critical(false))
                 : Linker.nativeLinker().downcallHandle(symbol, descriptor);
+    }
+
+    static MemorySegment symbol(String name) {
+        return SymbolLookup.loaderLookup().find(name).orElseThrow(() -> new UnsatisfiedLinkError(name));
     }
 
     private static MemoryLayout layout(Class<?> type) {

@@ -6,7 +6,6 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
-import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
 import java.nio.ByteBuffer;
 
@@ -16,7 +15,7 @@ final class PanamaInPlace implements InPlace {
     private static final int USES_BEFORE_A_SEGMENT = 256;
     private static final MethodHandle TRY_OFFER = Linker.nativeLinker()
             .downcallHandle(
-                    SymbolLookup.loaderLookup().find("aconn_sink_try_offer").orElseThrow(),
+                    PanamaBackend.symbol("aconn_sink_try_offer"),
                     FunctionDescriptor.of(JAVA_LONG, JAVA_LONG, ADDRESS, JAVA_LONG),
                     Linker.Option.critical(true));
 
