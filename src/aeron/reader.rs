@@ -277,7 +277,9 @@ impl Reader {
             return false;
         }
         // The payload can be on its way while the look at the next header waits for its own cache miss.
-        (2..step.div_ceil(CACHE_LINE)).for_each(|line| prefetch::line(at.frame.wrapping_add(line * CACHE_LINE)));
+        if step > 2 * CACHE_LINE {
+            prefetch::span(at.frame.wrapping_add(2 * CACHE_LINE), step - 2 * CACHE_LINE);
+        }
         let next = at.within_term(step);
         let is_taken = next.header(log)[0].load(Relaxed) as i32 <= 0 && self.is_held();
         if is_taken {
