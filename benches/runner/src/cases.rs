@@ -77,28 +77,26 @@ fn case(
     Case { title, kind, size, send_rate: None, figures, contenders, is_quick }
 }
 
-fn paced(title: &str, thousands: usize, size: usize, contenders: &[Contender]) -> Case {
-    let title = format!("{title} at {thousands},000 a second");
-    Case { send_rate: Some(thousands * 1000), ..case(&title, "rtt", size, PERCENTILES, contenders) }
+fn paced(title: &str, rate: usize, size: usize, figures: &'static [&'static str], contenders: &[Contender]) -> Case {
+    let rate_name = if rate < 1000 { rate.to_string() } else { format!("{},{:03}", rate / 1000, rate % 1000) };
+    let title = format!("{title} at {rate_name} a second");
+    Case { send_rate: Some(rate), ..case(&title, "rtt", size, figures, contenders) }
 }
 
 /// Java has cases of its own, because idle JVMs disturb the others' tails.
 fn round_trips() -> Vec<Case> {
     let singly = |contender| Contender { subject: SINGLY.subject, ..contender };
     let java = [JAVA_25, Contender { against: JAVA_25.label, ..COPYING }, singly(PANAMA), JAVA_21, singly(JNI)];
+    let native = [AERON_C, SINGLY, RING, ICEORYX];
+    let udp = [AERON_C, SINGLY].map(over_udp);
     // At a rate that a contender cannot keep, the figure would be the length of its queue.
-    let rate = |size| if size > 1024 { 4 } else { 200 };
+    let rate = |size| if size > 1024 { 4_000 } else { 200_000 };
     let mut cases = vec![case("IPC round trip, back to back", "rtt", 32, &["p50", "p99"], &[AERON_C, SINGLY])];
-    cases.extend(SIZES.map(|size| paced("IPC round trip", rate(size), size, &[AERON_C, SINGLY, RING, ICEORYX])));
-    cases.extend([32, 1024].map(|size| paced("Java IPC round trip", rate(size), size, &java)));
-    // A run has too few samples for p99.9.
-    let udp = |size| paced("UDP round trip", 1, size, &[AERON_C, SINGLY].map(over_udp));
-    cases.extend([32, 256, 1024].map(|size| Case { figures: &["p50", "p99"], ..udp(size) }));
-    let contenders = [AERON_C, SINGLY].map(over_udp);
-    cases.push(Case {
-        send_rate: Some(200),
-        ..case("UDP round trip at 200 a second", "rtt", 65536, &["p50"], &contenders)
-    });
+    cases.extend(SIZES.map(|size| paced("IPC round trip", rate(size), size, PERCENTILES, &native)));
+    cases.extend([32, 1024].map(|size| paced("Java IPC round trip", rate(size), size, PERCENTILES, &java)));
+    // A run has too few samples for the higher percentiles.
+    cases.extend([32, 256, 1024].map(|size| paced("UDP round trip", 1_000, size, &["p50", "p99"], &udp)));
+    cases.push(paced("UDP round trip", 200, 65536, &["p50"], &udp));
     cases
 }
 
@@ -165,10 +163,11 @@ pub fn all() -> Vec<Case> {
     let on_aeron = Contender { against: on_aeron.label, ..on_aeron };
     let mut cases = Vec::new();
     for size in SIZES {
-        let contenders =
-            [AERON_C, BATCHES, SINGLY, RING, ICEORYX, JAVA_25, COPYING, PANAMA, PANAMA_SINGLY, JAVA_21, JNI];
-        let contenders = &contenders[..if size == 32 { 11 } else { 9 }];
-        cases.push(case("IPC throughput", "throughput", size, &["rate", "garbage"], contenders));
+        let mut contenders = vec![AERON_C, BATCHES, SINGLY, RING, ICEORYX, JAVA_25, COPYING, PANAMA, PANAMA_SINGLY];
+        if size == 32 {
+            contenders.extend([JAVA_21, JNI]);
+        }
+        cases.push(case("IPC throughput", "throughput", size, &["rate", "garbage"], &contenders));
     }
     let udp = [AERON_C, BATCHES, embedded, JAVA_25, PANAMA].map(over_udp);
     cases.extend(SIZES.map(|size| case("UDP throughput", "throughput", size, RATE, &udp)));
