@@ -346,9 +346,9 @@ fn what_a_session_sent_while_nothing_recorded_it_is_a_gap() {
     assert_eq!(seen.last().unwrap().flags, ACONN_FLAG_UNCLEAN);
 
     send(&mut sink, stopped_at..stopped_at + 10);
-    let missed =
-        read_messages(&mut listener, stopped_at as usize + 10).last().unwrap().position - seen.last().unwrap().position;
-    poll(&mut listener, 0).unwrap();
+    let heard = read_messages(&mut listener, stopped_at as usize + 10).last().unwrap().position;
+    let missed = heard - seen.last().unwrap().position;
+    await_joining_at(heard, &mut listener, &stream);
     operator.start_recording("aeron:ipc");
     operator.await_recordings(|all| all.len() == 2);
     let mut seen = Vec::new();

@@ -139,6 +139,15 @@ pub fn read_messages(source: &mut Source, count: usize) -> Vec<Seen> {
     })
 }
 
+/// Lets go of what `reader` has read, and waits until a new IPC subscriber, such as the Archive, would join at
+/// `position`. The driver notes how far its readers are only now and then.
+#[track_caller]
+pub fn await_joining_at(position: i64, reader: &mut Source, stream: &Value) {
+    poll(reader, 0).unwrap();
+    let joins_at = || read_to(&mut source(stream), ACONN_EVENT_SESSION_JOINED)[0].position;
+    wait_until("the driver to see the reader's position", || joins_at() == position);
+}
+
 /// Reads until the source fails.
 pub fn read_to_failure(source: &mut Source) -> (Vec<Seen>, Status) {
     let mut seen = Vec::new();

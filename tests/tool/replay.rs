@@ -104,9 +104,9 @@ fn a_gap_between_recordings_fails_the_replay() {
         wait_until("it to be recorded", || operator.active_position(id).unwrap() == Some(position));
         operator.stop_recording(subscription).unwrap();
         wait_until("it to stop", || active().is_none());
-        writer.offer(b"unrecorded").unwrap();
+        let position = writer.offer(b"unrecorded").unwrap();
         read_messages(&mut reader, 2);
-        _ = reader.wait(Duration::ZERO);
+        await_joining_at(position, &mut reader, &site.external());
     }
     let replayed = run(&site, &format!("{SUB} --mode archive --recordings all")).fails(3, &["gaps: 1"]);
     assert_eq!(replayed.stdout, "before\nafter\n");
