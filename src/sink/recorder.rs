@@ -34,6 +34,8 @@ pub(super) fn recordable(channel: &Channel, archive: &Archive) -> Result<Channel
 fn recorded_channel(channel: &Channel, session_id: i32, is_local: bool) -> Channel {
     let channel = channel.keeping(|key, value| match key {
         "endpoint" | "control" | "control-mode" | "alias" => true,
+        // It tells a replay that a later recording with the same ids may be of another publication.
+        "init-term-id" => true,
         "tags" => is_local,
         // One host's address means nothing on another, but a subnet does.
         "interface" => is_local || value.contains('/'),

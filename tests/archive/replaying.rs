@@ -70,6 +70,60 @@ fn all_replays_every_recording_in_order_and_latest_says_what_it_passed_over() {
 }
 
 #[test]
+fn a_session_that_is_recorded_again_from_its_start_is_read_once() {
+    let stream = stream("aeron:ipc?term-length=256k|session-id=501");
+    let operator = Operator::of(&stream);
+    // The Archive joins where the slowest reader is.
+    let _stalled = source(&stream);
+    let mut sink = connected_sink(&stream);
+    for (count, numbers) in [(1, 0..10), (2, 10..20)] {
+        operator.start_recording("aeron:ipc");
+        let id = operator.await_recordings(|all| all.len() == count).id;
+        send(&mut sink, numbers.clone());
+        wait_until("it to be recorded", || messages(&replay(&stream, json!({}))).count() as u64 == numbers.end);
+        operator.stop_recording(id);
+        assert_eq!(operator.await_stopped().start_position, 0);
+    }
+    assert_numbers(&replay(&stream, json!({"recordings": "ALL", "name": "recorded again"})), 0..20);
+    assert_mentions(&logged("recorded again").concat(), &["are read once"]);
+}
+
+/// The driver refuses a session id while an earlier publication that has it lingers.
+fn restarted(stream: &Value, changes: Value) -> Sink {
+    let patient = json!({"initialBufferCapacity": 8192, "offerTimeoutNanos": PATIENCE.as_nanos() as u64});
+    wait_for("the session id to be free", || try_sink(&with(&with(stream, patient.clone()), changes.clone())).ok())
+}
+
+#[test]
+fn a_sink_that_restarts_with_the_same_ids_is_read_whole() {
+    let stream = stream("aeron:ipc");
+    let channel = "aeron:ipc?term-length=256k|session-id=502|init-term-id=987654321|term-id=987654321|term-offset=0";
+    for numbers in [0..10, 10..20] {
+        send_recorded(&mut restarted(&stream, json!({"channel": channel, "record": true})), numbers);
+        Operator::of(&stream).await_stopped();
+    }
+    assert_numbers(&replay(&stream, json!({"recordings": "ALL"})), 0..20);
+}
+
+#[test]
+fn a_publisher_that_restarts_with_the_same_ids_and_is_recorded_late_is_read_whole() {
+    let stream = stream("aeron:ipc");
+    let operator = Operator::of(&stream);
+    operator.start_recording("aeron:ipc");
+    // Beginning at an offset makes the recording that joining late would.
+    for (count, offset, numbers) in [(1, 0, 0..10), (2, 64, 10..20)] {
+        let channel =
+            format!("aeron:ipc?term-length=256k|session-id=503|init-term-id=0|term-id=0|term-offset={offset}");
+        let mut sink = restarted(&stream, json!({"channel": channel}));
+        operator.await_recordings(|all| all.len() == count);
+        send_recorded(&mut sink, numbers);
+        drop(sink);
+        operator.await_stopped();
+    }
+    assert_numbers(&replay(&stream, json!({"recordings": "ALL"})), 0..20);
+}
+
+#[test]
 fn replays_reach_no_live_source_no_other_replay_and_no_recording() {
     let stream = stream("aeron:ipc");
     let operator = Operator::of(&stream);

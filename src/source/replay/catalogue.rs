@@ -30,15 +30,6 @@ impl Entry {
         let unknown = || Status::ArchiveFailed.because(format!("the Archive gives no position for {recording}"));
         Ok(Self { recorded: recorded.ok_or_else(unknown)?, recording })
     }
-
-    /// Whether it carries on the session of `earlier`, so that their positions are comparable.
-    pub fn continues(&self, earlier: &Recording) -> bool {
-        let later = &self.recording;
-        let overlaps = earlier.stop_time.is_none_or(|stop| later.start_time < stop);
-        // An extension keeps the positions, though its publisher may have another session id.
-        later.id == earlier.id
-            || (later.session() == earlier.session() && (later.start_position > earlier.start_position || overlaps))
-    }
 }
 
 pub(super) fn vanished(recording: &Recording) -> Error {

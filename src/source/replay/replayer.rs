@@ -262,9 +262,12 @@ impl Replayer {
             }
             return false;
         }
-        let next = place.catalogue.current();
-        if !next.continues(finished) {
-            place.progress = Progress::at(next.recording.start_position);
+        let (next, reached) = (&place.catalogue.current().recording, place.progress.boundary.load(Acquire));
+        if !next.continues(finished, reached, &self.config.channel) {
+            place.progress = Progress::at(next.start_position);
+        } else if next.id != finished.id && next.start_position < reached {
+            let overlap = format!("positions {} to {reached}", next.start_position);
+            self.report.warn(Topic::Replay, format_args!("{next} records its session again: {overlap} are read once"));
         }
         (place.finished, link.trouble) = (None, None);
         link.planner = self.planner(place);
