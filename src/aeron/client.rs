@@ -21,6 +21,9 @@ use std::{fs, io, thread};
 const MIN_HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(1500);
 /// How many responses one call of `work` takes.
 const MAX_RESPONSES: usize = 1024;
+/// A child of the host holds an embedded driver's ports from its fork to its exec, so a busy port is tried this often.
+const PORT_RETRIES: u32 = 10;
+const PORT_PAUSE: Duration = Duration::from_millis(25);
 
 /// Lets another thread end a client's waits: at once while it connects, and otherwise at the deadline given.
 #[derive(Clone, Default)]
@@ -244,6 +247,7 @@ impl Client {
         mut poll: impl FnMut(*mut A) -> c_int,
     ) -> Result<()> {
         let mut backoff = Backoff::sleeping_until(Deadline::after(self.0.timeout));
+        let mut port_retries = if self.cnc().pid() == i64::from(std::process::id()) { PORT_RETRIES } else { 0 };
         loop {
             // When Aeron finds the command buffer full, it frees a record that it goes on using.
             self.await_answer(&doing, || Ok(c_int::from(self.cnc().has_room_for_command())))?;
@@ -252,6 +256,10 @@ impl Client {
             match self.await_answer(&doing, || checked(poll(pending), Status::DriverRefused, &doing)) {
                 // The driver is still closing the socket's last user.
                 Err(error) if error.message.contains("please retry") && backoff.pause() => {}
+                Err(error) if error.message.contains("already in use") && port_retries > 0 => {
+                    port_retries -= 1;
+                    self.wait_for(Deadline::after(PORT_PAUSE), || Ok(None::<()>))?;
+                }
                 outcome => return outcome,
             }
         }

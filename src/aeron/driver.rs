@@ -3,7 +3,7 @@
 use super::cnc::{Cnc, Counter};
 use super::directory::{self, Directory};
 use super::messages::{self, terminated};
-use super::{driver_sys as sys, os};
+use super::{driver_sys as sys, os, transport};
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::{Result, Status};
@@ -82,6 +82,8 @@ fn canonical(path: &Path) -> PathBuf {
 struct Running {
     context: *mut sys::aeron_driver_context_t,
     driver: *mut sys::aeron_driver_t,
+    /// The context points to it.
+    transport: Box<transport::Bindings>,
     cnc: Option<Cnc>,
     directory: Directory,
     config: DriverConfig,
@@ -96,8 +98,15 @@ impl Running {
         let _vetting = named.map(|path| directory::lock_parent(path, timeout));
         let directory = named.map_or_else(Directory::private, |path| Directory::named(path, timeout))?;
         let path = directory.path.clone();
-        let mut running =
-            Self { context: null_mut(), driver: null_mut(), cnc: None, directory, config, lingering: Vec::new() };
+        let mut running = Self {
+            context: null_mut(),
+            driver: null_mut(),
+            transport: transport::bindings(),
+            cnc: None,
+            directory,
+            config,
+            lingering: Vec::new(),
+        };
         let check = |result: c_int| {
             if result >= 0 {
                 return Ok(());
@@ -116,6 +125,8 @@ impl Running {
                 running.context,
                 terminated(path.as_os_str().as_bytes())?.as_ptr(),
             ))?;
+            let transport = &raw mut *running.transport;
+            check(sys::aeron_driver_context_set_udp_channel_transport_bindings(running.context, transport))?;
             configure(running.context, &running.config, &check)?;
             check(sys::aeron_driver_init(&raw mut running.driver, running.context))?;
             drop(creating);

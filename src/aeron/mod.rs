@@ -21,6 +21,7 @@ mod publication;
 mod reader;
 mod recording;
 mod subscription;
+mod transport;
 mod writer;
 
 pub use archive::Archive;

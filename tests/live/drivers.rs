@@ -102,6 +102,18 @@ fn a_port_can_be_used_again_at_once() {
 }
 
 #[test]
+fn a_program_that_the_host_starts_does_not_hold_its_ports() {
+    let site = Site::new();
+    let configs = [udp(), format!("aeron:udp?control={}|control-mode=dynamic", endpoint())];
+    let [listening, sending] = configs.map(|channel| with(&site.embedded(), json!({"channel": channel})));
+    let handles = (source(&listening), sink(&sending));
+    let _child = Process::spawn(std::process::Command::new("cat").stdin(std::process::Stdio::piped()));
+    drop(handles);
+    let errors = [try_source(&listening).err(), try_sink(&sending).err()];
+    assert_eq!(errors.map(|error| error.map(|error| error.message)), [None, None]);
+}
+
+#[test]
 fn either_driver_shows_that_it_has_responded() {
     for is_java in [false, true] {
         let site = Site::new();
