@@ -57,6 +57,11 @@ impl Image {
         (self.is_remote && !self.log.is_reliable()).then(|| self.position.cnc().gap_fills())
     }
 
+    /// The committed position. None once the driver has reused its counter.
+    pub fn released(&self) -> Option<i64> {
+        self.position.last_value()
+    }
+
     /// The bytes that the driver holds beyond the committed position.
     pub fn backlog(&self) -> i64 {
         let written = if self.is_remote {
@@ -64,7 +69,7 @@ impl Image {
         } else {
             Some(self.log.tail_position())
         };
-        written.zip(self.position.last_value()).map_or(0, |(written, read)| (written - read).max(0))
+        written.zip(self.released()).map_or(0, |(written, read)| (written - read).max(0))
     }
 
     /// Whether the frame at `position` begins a message, or is padding. None if it has not arrived.

@@ -126,6 +126,22 @@ fn falls_back(stream: &Value, changes: Value, rounds: u64, mut when_live: impl F
     assert!(turns.len() as u64 > 2 * rounds && source.metrics().fell_behind_count == turns.len() as u64 / 2);
 }
 
+#[test]
+fn a_host_that_stalls_on_a_full_batch_does_not_hold_the_publisher_back() {
+    let stream = stream("aeron:ipc?term-length=64k");
+    let (mut sink, mut seen) = (recorder(&stream), Vec::new());
+    let mut source = source(&catching_up(&stream, json!({"fragmentLimit": 1000})));
+    let first = go_live(&mut source, &mut sink, &mut seen, 0);
+    // The host reads most of the 32 KiB window in one poll, and so is hardly behind when the rest fills.
+    let sent = first + 200;
+    (first..sent).for_each(|number| _ = sink.offer(&numbered(number, 96)).unwrap());
+    seen.extend(poll(&mut source, 1000).unwrap());
+    send_recorded(&mut sink, sent..sent + 1000);
+    read_through(&mut source, &mut seen, sent + 999);
+    assert_whole(&seen, 0..sent + 1000);
+    assert!(notices(&seen).contains(&ACONN_EVENT_FELL_BEHIND));
+}
+
 fn heap_bytes() -> usize {
     // SAFETY: it only reads the allocator's totals.
     let heap = unsafe { libc::mallinfo2() };

@@ -53,6 +53,7 @@ impl Pipe {
         let image = self.image.as_ref()?;
         Some(Supply {
             join_position: image.join_position,
+            released: image.released().unwrap_or(reached),
             is_closed: self.is_closed || progress.stuck_on.load(Acquire) == image.id,
             is_dry: image.is_boundary(reached).is_none(),
             is_finished: image.end_of_stream().is_some_and(|end| reached >= end) && !image.is_revoked(),

@@ -11,6 +11,8 @@ const STILL_LAG_BYTES: i64 = 16 * 1024;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Supply {
     pub join_position: i64,
+    /// The position that the driver sees. It follows the host's only at the next poll.
+    pub released: i64,
     pub is_closed: bool,
     /// It has no frame at the host's position.
     pub is_dry: bool,
@@ -32,6 +34,8 @@ pub(super) struct Facts {
     pub replay: Option<Supply>,
     pub is_subscribed: bool,
     pub live: Option<Supply>,
+    /// The host has polled since it was last told anything.
+    pub is_informed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +78,8 @@ pub(super) struct Planner {
     /// It goes live only when it has read what was recorded as it subscribed.
     recorded_at_subscribe: i64,
     last_reached: i64,
+    /// It has left the live stream, and the host has not polled since. To rejoin would be to lag again.
+    awaits_host: bool,
     lagging: Streak,
     stalled: Streak,
     ended: Streak,
@@ -91,6 +97,7 @@ impl Planner {
             recently_recorded,
             recorded_at_subscribe,
             last_reached: -1,
+            awaits_host: false,
             lagging,
             stalled,
             ended,
@@ -108,6 +115,7 @@ impl Planner {
         let Facts { now, reached, boundary, recorded, is_final, replay, live, .. } = *facts;
         let is_behind = reached < recorded;
         let is_still = std::mem::replace(&mut self.last_reached, reached) == reached;
+        self.awaits_host &= !facts.is_informed;
         if is_final && !is_behind {
             let watched = live.filter(|_| self.is_live);
             let may_yet_end = watched.is_some_and(|live| !live.is_finished && !live.is_closed);
@@ -128,19 +136,20 @@ impl Planner {
             // A subscriber that does not keep up holds the publisher back, which the Archive is there to prevent.
             let is_starved = is_behind && is_still && (live.is_dry || !self.is_live);
             let most_lag = if is_still { STILL_LAG_BYTES } else { i64::MAX }.min(facts.term_length / 4);
-            let is_lagging = is_starved || recorded - reached >= most_lag;
+            let is_lagging = is_starved || recorded - reached.min(live.released) >= most_lag;
             // A stream that has ended properly is about to have its recording stop.
             let is_lost = live.is_closed && (is_behind || !self.is_live);
             if self.lagging.lasted(is_lagging, now, self.fall_behind) || is_lost {
                 (self.is_live, self.lagging, self.recently_recorded) =
                     (false, Streak::default(), recorded.max(reached));
+                self.awaits_host = true;
                 return Some(Step::Unsubscribe);
             }
         }
         if self.is_live {
             return None;
         }
-        if !facts.is_subscribed && !is_final && reached >= self.recently_recorded {
+        if !facts.is_subscribed && !is_final && !self.awaits_host && reached >= self.recently_recorded {
             self.recorded_at_subscribe = self.recently_recorded;
             return Some(Step::Subscribe);
         }
@@ -193,6 +202,7 @@ mod tests {
                 replay,
                 is_subscribed: false,
                 live,
+                is_informed: true,
             };
             Self { planner: Planner::new(TICK * 5, TICK * 50, recorded), facts, is_finished: false, blocking_for: 0 }
         }
@@ -200,11 +210,16 @@ mod tests {
         fn tick(&mut self, written: i64, read: i64) {
             let facts = &mut self.facts;
             facts.now += TICK;
+            facts.is_informed |= read > 0;
             self.planner.was_recorded(facts.recorded);
             if facts.is_subscribed {
-                facts.live.get_or_insert(Supply { join_position: facts.recorded, ..Supply::default() });
+                let (join_position, released) = (facts.recorded, facts.recorded);
+                facts.live.get_or_insert(Supply { join_position, released, ..Supply::default() });
             }
-            let held_at = facts.live.filter(|live| !live.is_closed).map(|live| live.join_position.max(facts.reached));
+            if let Some(live) = facts.live.as_mut().filter(|_| self.planner.is_live && read > 0) {
+                live.released = facts.reached;
+            }
+            let held_at = facts.live.filter(|live| !live.is_closed).map(|live| live.released);
             let room = held_at.map_or(written, |position| (position + TERM / 2 - facts.recorded).clamp(0, written));
             self.blocking_for = if room == 0 && written > 0 { self.blocking_for + 1 } else { 0 };
             facts.recorded += room;
@@ -224,7 +239,9 @@ mod tests {
                     Some(Step::Abandon(_) | Step::Retire | Step::GoLive) => facts.replay = None,
                     Some(Step::MissLive) => panic!("the live stream always arrives"),
                     Some(Step::Subscribe) => facts.is_subscribed = true,
-                    Some(Step::Unsubscribe) => (facts.is_subscribed, facts.live) = (false, None),
+                    Some(Step::Unsubscribe) => {
+                        (facts.is_subscribed, facts.live, facts.is_informed) = (false, None, false)
+                    }
                     Some(Step::Finish { .. }) => return self.is_finished = true,
                 }
             }
@@ -250,10 +267,25 @@ mod tests {
             }
             (0..200).for_each(|_| world.tick(10, 3000));
             prop_assert!(world.planner.is_live && world.facts.replay.is_none());
+            // The host takes a whole window in one poll, and stalls.
+            world.tick(TERM / 2, 3000);
+            (0..20).for_each(|_| world.tick(10, 0));
+            prop_assert!(world.blocking_for == 0 && !world.facts.is_subscribed);
             world.facts.is_final = true;
             (0..50).for_each(|_| world.tick(0, 3000));
             prop_assert!(world.is_finished && world.facts.reached == world.facts.recorded);
         }
+    }
+
+    #[test]
+    fn a_stalled_host_rejoins_only_when_it_polls() {
+        let mut world = World::new(0);
+        (0..5).for_each(|_| world.tick(0, 1));
+        world.tick(TERM / 2, 3000);
+        (0..20).for_each(|_| world.tick(0, 0));
+        assert!(world.facts.reached == world.facts.recorded && !world.facts.is_subscribed);
+        (0..5).for_each(|_| world.tick(0, 1));
+        assert!(world.planner.is_live);
     }
 
     #[test]

@@ -202,6 +202,7 @@ impl Replayer {
             replay: link.replay.as_ref().and_then(|replay| replay.pipe.supply(&place.progress, reached)),
             is_subscribed: link.live.is_some(),
             live: link.live.as_ref().and_then(|live| live.supply(&place.progress, reached)),
+            is_informed: self.outbox.is_empty(),
         }
     }
 
