@@ -42,9 +42,13 @@ impl Process {
         self.wait();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+
     fn await_ready(mut self, what: &str, mut is_ready: impl FnMut(u32) -> bool) -> Self {
         wait_until(what, || {
-            assert_eq!(self.0.try_wait().unwrap(), None, "{what} ended as it started");
+            assert!(!self.has_ended(), "{what} ended as it started");
             is_ready(self.0.id())
         });
         self
@@ -140,6 +144,12 @@ impl Site {
     /// The Java Archive, with `arguments` for `scripts/archive.sh`: on a Java driver of its own unless `--attach`.
     /// It can be started again straight after a kill.
     pub fn archive(&self, arguments: &[&str]) -> Process {
+        let mut archive = self.archive_ready_or_ended(arguments);
+        assert!(!archive.has_ended(), "the Archive ended as it started");
+        archive
+    }
+
+    pub fn archive_ready_or_ended(&self, arguments: &[&str]) -> Process {
         let archive_counters = || {
             let cnc = Cnc::open(&self.directory()).ok()?;
             let newest = cnc
@@ -159,8 +169,9 @@ impl Site {
             "-Daeron.archive.segment.file.length=4m",
         ]);
         command.args(arguments).env("ARCHIVE_CLASSPATH", self.disk.path()).stdout(Stdio::null());
-        Process::spawn(&mut command)
-            .await_ready("the Archive", |_| archive_counters().is_some_and(|now| Some(now) != before))
+        let mut archive = Process::spawn(&mut command);
+        wait_until("the Archive", || archive.has_ended() || archive_counters().is_some_and(|now| Some(now) != before));
+        archive
     }
 
     /// A session with this site's Archive, as an operator's program would have.

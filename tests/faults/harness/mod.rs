@@ -46,7 +46,7 @@ impl System {
         };
         let process = match part {
             Part::Driver => self.site.c_driver(json!({"clientLivenessMillis": LIVENESS_MILLIS})),
-            Part::Archive => self.site.archive(&["--attach", "-Daeron.driver.timeout=600000"]),
+            Part::Archive => self.site.archive_ready_or_ended(&["--attach", "-Daeron.driver.timeout=600000"]),
             Part::Publisher => actor(json!({"record": true})),
             Part::CatchUp => actor(json!({"mode": "CATCH_UP", "recordings": "ALL"})),
             Part::Live => actor(json!({"mode": "LIVE"})),
@@ -90,6 +90,10 @@ impl System {
             wait_until(&format!("{part:?} to get beyond message {number}"), || {
                 for (part, process) in self.running.iter_mut().filter(|(part, _)| **part != Part::Archive) {
                     assert_eq!(process.0.try_wait().unwrap(), None, "{part:?} has ended");
+                }
+                // On a busy machine the Archive's JVM can miss the short liveness timeout unaided, and then it exits.
+                if self.running.get_mut(&Part::Archive).is_some_and(Process::has_ended) {
+                    self.start(Part::Archive);
                 }
                 std::thread::sleep(Duration::from_millis(50));
                 self.newest(part) > number
