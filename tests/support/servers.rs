@@ -46,11 +46,17 @@ impl Process {
         self.0.try_wait().unwrap().is_some()
     }
 
-    fn await_ready(mut self, what: &str, mut is_ready: impl FnMut(u32) -> bool) -> Self {
-        wait_until(what, || {
-            assert!(!self.has_ended(), "{what} ended as it started");
-            is_ready(self.0.id())
-        });
+    fn await_ready(self, what: &str, is_ready: impl FnMut(u32) -> bool) -> Self {
+        self.await_ready_or_end(what, is_ready).assert_started(what)
+    }
+
+    fn await_ready_or_end(mut self, what: &str, mut is_ready: impl FnMut(u32) -> bool) -> Self {
+        wait_until(what, || self.has_ended() || is_ready(self.0.id()));
+        self
+    }
+
+    fn assert_started(mut self, what: &str) -> Self {
+        assert_eq!(self.0.try_wait().unwrap(), None, "{what} ended as it started");
         self
     }
 }
@@ -144,9 +150,7 @@ impl Site {
     /// The Java Archive, with `arguments` for `scripts/archive.sh`: on a Java driver of its own unless `--attach`.
     /// It can be started again straight after a kill.
     pub fn archive(&self, arguments: &[&str]) -> Process {
-        let mut archive = self.archive_ready_or_ended(arguments);
-        assert!(!archive.has_ended(), "the Archive ended as it started");
-        archive
+        self.archive_ready_or_ended(arguments).assert_started("the Archive")
     }
 
     pub fn archive_ready_or_ended(&self, arguments: &[&str]) -> Process {
@@ -169,9 +173,8 @@ impl Site {
             "-Daeron.archive.segment.file.length=4m",
         ]);
         command.args(arguments).env("ARCHIVE_CLASSPATH", self.disk.path()).stdout(Stdio::null());
-        let mut archive = Process::spawn(&mut command);
-        wait_until("the Archive", || archive.has_ended() || archive_counters().is_some_and(|now| Some(now) != before));
-        archive
+        Process::spawn(&mut command)
+            .await_ready_or_end("the Archive", |_| archive_counters().is_some_and(|now| Some(now) != before))
     }
 
     /// A session with this site's Archive, as an operator's program would have.
