@@ -17,6 +17,8 @@ pub mod event;
 #[allow(unsafe_code)]
 pub mod ffi;
 pub mod metrics;
+#[allow(unsafe_code)]
+pub mod os;
 pub mod report;
 pub mod sink;
 pub mod source;

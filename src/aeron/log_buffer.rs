@@ -1,8 +1,9 @@
 //! A stream's log: three terms, used in rotation, and a page of metadata.
 
 use super::mapping::{Mapping, Word};
-use super::{frame, os, sys};
+use super::{frame, sys};
 use crate::error::{Result, Status};
+use crate::os;
 use std::io;
 use std::mem::offset_of;
 use std::ops::Range;

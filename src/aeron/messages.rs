@@ -30,11 +30,11 @@ unsafe extern "C" fn print(
 
 /// Held while a context is created, which uses statics in Aeron.
 pub(super) fn context_lock() -> MutexGuard<'static, ()> {
-    static CREATING: Mutex<()> = Mutex::new(());
+    static CREATING: crate::os::PerProcess<Mutex<()>> = crate::os::PerProcess::new();
     static ROUTED: Once = Once::new();
     // SAFETY: no Aeron code has run yet, since all of it starts from a context.
     ROUTED.call_once(|| _ = unsafe { aeron_set_fprintf_handler(print) });
-    crate::report::lock(&CREATING)
+    crate::report::lock(CREATING.get())
 }
 
 /// # Safety

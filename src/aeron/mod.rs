@@ -7,7 +7,6 @@
 mod archive;
 mod client;
 mod cnc;
-mod directory;
 mod driver;
 #[cfg(any(test, fuzzing))]
 mod fixture;
@@ -15,13 +14,11 @@ mod frame;
 mod log_buffer;
 mod mapping;
 mod messages;
-pub mod os;
 mod prefetch;
 mod publication;
 mod reader;
 mod recording;
 mod subscription;
-mod transport;
 mod writer;
 
 pub use archive::Archive;

@@ -1,9 +1,9 @@
 //! What every exported function does on the way in and out: checks pointers, and contains panics.
 
-use crate::aeron::os;
 use crate::config::MAX_CONFIG_BYTES;
 use crate::error::{ACONN_OK, Error, Result, Status};
 use crate::metrics::Meters;
+use crate::os;
 use crate::report::{Report, clip};
 use std::cell::UnsafeCell;
 use std::ffi::c_char;

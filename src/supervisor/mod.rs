@@ -7,11 +7,12 @@ mod watch;
 
 pub use mirror::MirrorKey;
 
-use crate::aeron::{Client, Cnc, EmbeddedDriver, Interrupt, default_directory, os};
+use crate::aeron::{Client, Cnc, EmbeddedDriver, Interrupt, default_directory};
 use crate::config::Connection;
 use crate::deadline::Deadline;
 use crate::error::{Error, Result, Status};
 use crate::metrics::Meters;
+use crate::os;
 use crate::report::{Report, Topic};
 use mirror::Mirror;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -57,7 +58,6 @@ pub struct Supervisor {
 impl Supervisor {
     /// Returns once the role has connected.
     pub fn start<R: Role>(role: R, connection: Connection, report: Arc<Report<R::Meters>>) -> Result<Self> {
-        os::watch_forks();
         let interrupt = Interrupt::default();
         let (outcome, first_outcome) = mpsc::channel();
         let worker =

@@ -2,7 +2,8 @@
 //!
 //! Every wake-up takes a core from the host for some microseconds, and those of a hundred handles add up.
 
-use crate::aeron::{Cnc, os};
+use crate::aeron::Cnc;
+use crate::os;
 use crate::report::lock;
 use once_cell::sync::Lazy;
 use std::collections::HashMap;

@@ -2,8 +2,8 @@
 
 use super::Outcome;
 use crate::attach;
-use aeron_connector::aeron::os::free_bytes;
 use aeron_connector::config::{Channel, Connection, DriverConfig};
+use aeron_connector::os::free_bytes;
 use indicatif::HumanBytes;
 use std::fs;
 

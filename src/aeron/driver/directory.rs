@@ -1,6 +1,6 @@
 //! The directory of an embedded driver. Aeron's driver wipes whatever it is pointed at, so it is vetted here first.
 
-use super::cnc::{self, Cnc};
+use crate::aeron::cnc::{self, Cnc};
 use crate::error::{Error, Result, Status};
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};

@@ -1,14 +1,17 @@
 //! Aeron's C media driver, in this process.
 
+mod directory;
+mod transport;
+
 use super::cnc::{Cnc, Counter};
-use super::directory::{self, Directory};
+use super::driver_sys as sys;
 use super::messages::{self, terminated};
-use super::{driver_sys as sys, os, transport};
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::{Result, Status};
+use crate::os::{self, PerProcess};
 use crate::report::lock;
-use once_cell::sync::Lazy;
+use directory::Directory;
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::os::unix::ffi::OsStrExt;
@@ -19,10 +22,9 @@ use std::time::Duration;
 
 /// A directory's driver and how many use it. The lock is held while it starts and stops.
 type Slot = Arc<Mutex<Option<(Running, usize)>>>;
-/// A forked child has none of its parent's driver threads. None is the private directory.
-type Key = (u32, Option<PathBuf>);
 
-static DRIVERS: Lazy<Mutex<HashMap<Key, Slot>>> = Lazy::new(Mutex::default);
+/// None is the private directory.
+static DRIVERS: PerProcess<Mutex<HashMap<Option<PathBuf>, Slot>>> = PerProcess::new();
 
 /// One use of an embedded driver. The driver stops when the last is dropped.
 pub struct EmbeddedDriver {
@@ -33,12 +35,11 @@ pub struct EmbeddedDriver {
 impl EmbeddedDriver {
     /// Starts the driver for `directory`, or joins the one that this process runs there.
     pub fn acquire(directory: Option<&Path>, config: &DriverConfig, timeout: Duration) -> Result<Self> {
-        os::watch_forks();
         let named = directory.map(canonical);
         let slot = {
-            let mut drivers = lock(&DRIVERS);
+            let mut drivers = lock(DRIVERS.get());
             drivers.retain(|_, slot| Arc::strong_count(slot) > 1);
-            drivers.entry((os::fork_generation(), named.clone())).or_default().clone()
+            drivers.entry(named.clone()).or_default().clone()
         };
         let mut guard = lock(&slot);
         let (running, users) = match &mut *guard {
@@ -73,7 +74,7 @@ impl Drop for EmbeddedDriver {
 }
 
 /// One spelling for each directory, whether or not it exists yet.
-fn canonical(path: &Path) -> PathBuf {
+pub fn canonical(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolve = |base: &Path| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?));
     path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone()).components().collect()

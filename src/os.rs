@@ -4,8 +4,8 @@ use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
@@ -15,14 +15,51 @@ pub fn fork_generation() -> u32 {
     FORKS.load(Relaxed)
 }
 
-/// Must run before a `fork_generation` is remembered.
-pub fn watch_forks() {
+/// Runs as the library is loaded, so that no fork can come before it or in the middle of it.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static WATCH_FORKS: extern "C" fn() = {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
     }
-    static WATCHING: Once = Once::new();
-    // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
-    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    extern "C" fn watch_forks() {
+        // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
+        #[cfg(not(miri))]
+        unsafe {
+            libc::pthread_atfork(None, None, Some(in_child))
+        };
+    }
+    watch_forks
+};
+
+/// A static that a forked child gets afresh, since a thread that the child lacks may have been using the parent's.
+pub struct PerProcess<T>(AtomicPtr<(u32, T)>);
+
+impl<T: Default + Send + Sync> PerProcess<T> {
+    #[allow(clippy::new_without_default)]
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(std::ptr::null_mut()))
+    }
+
+    pub fn get(&self) -> &T {
+        let generation = fork_generation();
+        let known = self.0.load(Acquire);
+        // SAFETY: it is NULL or a box that is never freed.
+        if let Some((_, value)) = unsafe { known.as_ref() }.filter(|(made_in, _)| *made_in == generation) {
+            return value;
+        }
+        let fresh = Box::into_raw(Box::new((generation, T::default())));
+        let kept = self.0.compare_exchange(known, fresh, AcqRel, Acquire).map_or_else(
+            |winner| {
+                // SAFETY: no other thread has seen it.
+                drop(unsafe { Box::from_raw(fresh) });
+                winner
+            },
+            |_| fresh,
+        );
+        // SAFETY: it is a box that is never freed.
+        unsafe { &(*kept).1 }
+    }
 }
 
 /// Threads started within `spawn` inherit a mask that leaves the host's signals to the host's threads.

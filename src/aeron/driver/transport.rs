@@ -1,6 +1,6 @@
 //! The embedded driver's UDP sockets: Aeron's own, but closed on exec, so that a host's child does not hold their ports.
 
-use super::driver_sys as sys;
+use super::sys;
 use std::ffi::c_int;
 
 pub(super) type Bindings = sys::aeron_udp_channel_transport_bindings_t;
