@@ -78,6 +78,10 @@ impl Cnc {
         Self { mapping, directory: PathBuf::new(), command_ring: 0, descriptions: 0, values, capacity }
     }
 
+    pub(super) fn mapping(&self) -> &Mapping {
+        &self.mapping
+    }
+
     pub fn directory(&self) -> &Path {
         &self.directory
     }

@@ -8,10 +8,12 @@ mod archive;
 mod client;
 mod cnc;
 mod driver;
+pub mod error_log;
 #[cfg(any(test, fuzzing))]
 mod fixture;
 mod frame;
 mod log_buffer;
+pub mod loss_report;
 mod mapping;
 mod messages;
 mod prefetch;
