@@ -441,8 +441,9 @@ const char *aconn_status_name(int32_t status);
 /**
  * Sends the process's log lines, up to `max_level` (ACONN_LOG_*), to `handler`. NULL goes back to stderr.
  *
- * The handler may run on the library's threads, on several at once. It must not call `aconn_*`. Its text is one line
- * of UTF-8, lent for the call. Once this function returns, the previous handler is not running and never will again.
+ * The handler runs on a thread of the library's, a line at a time. While it is slow, lines are queued; those that do
+ * not fit are dropped, and a later line counts them. It must not call `aconn_*`. Its text is one line of UTF-8, lent
+ * for the call. Once this function returns, the previous handler is not running and never will again.
  * Any thread. Returns ACONN_OK, or ACONN_INVALID_ARGUMENT for a negative level.
  */
 int32_t aconn_set_log_handler(void (*handler)(void *context, int32_t level, const char *text),

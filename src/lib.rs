@@ -20,6 +20,7 @@ pub mod metrics;
 #[allow(unsafe_code)]
 pub mod os;
 pub mod report;
+pub mod runtime;
 pub mod sink;
 pub mod source;
 pub mod supervisor;

@@ -3,6 +3,8 @@
 #include "stream.h"
 
 #include <dlfcn.h>
+#include <sched.h>
+#include <sys/stat.h>
 
 TEST(handles_survive_dlclose) {
     const struct stream stream = open_stream("", "");
@@ -28,4 +30,21 @@ TEST(a_host_can_reload_between_uses) {
         CHECK_EQUAL(dlclose(aconn.handle), 0);
         attach_library();
     }
+}
+
+static int thread_count(void) {
+    struct stat tasks;
+    CHECK_EQUAL(stat("/proc/self/task", &tasks), 0);
+    return (int)tasks.st_nlink - 2;
+}
+
+TEST(the_last_close_leaves_no_thread) {
+    const int before = thread_count();
+    aconn_sink_t *sink = new_sink(", \"offerTimeoutNanos\": 0");
+    CHECK_EQUAL(aconn.sink_offer(sink, TEXT("logged")), ACONN_NOT_CONNECTED);
+    CHECK(thread_count() > before);
+    CHECK_EQUAL(aconn.sink_close(sink), ACONN_OK);
+    CHECK_EQUAL(dlclose(aconn.handle), 0);
+    /* The kernel lists a thread for a moment after it was joined. The runner has the deadline. */
+    while (thread_count() != before) sched_yield();
 }

@@ -82,7 +82,6 @@ impl<T, M: Meters> Handle<T, M> {
             if config_json.is_null() {
                 return Err(Status::InvalidArgument.because("config_json is NULL: pass \"{}\" for the defaults"));
             }
-            super::logging::install();
             // SAFETY: the text is terminated. One byte past the limit is enough to refuse it.
             let json = unsafe {
                 std::slice::from_raw_parts(config_json.cast(), libc::strnlen(config_json, MAX_CONFIG_BYTES + 1))

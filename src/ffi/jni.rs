@@ -1,7 +1,6 @@
 //! The JNI entry: the C ABI as the static methods of `aconn.Jni`, with every argument and result as a `long`.
 //!
-//! Nothing here calls into Java. Log lines wait in a queue for a Java thread, so a slow logger never holds up the
-//! library, and a call that the JVM treats as a leaf may still log.
+//! Nothing here calls into Java. A Java thread fetches log lines, so the log's thread is never attached to the JVM.
 
 use super::logging::{ACONN_LOG_DEBUG, set_destination};
 use super::sink::*;
@@ -10,12 +9,13 @@ use jni::sys::{JNI_ERR, JNI_OK, JNI_VERSION_1_8, JNIEnv, JNINativeMethod, JavaVM
 use once_cell::sync::Lazy;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Mutex, PoisonError};
 
 /// Each line is its level, as one byte, and then its text.
 static LOG_LINES: Lazy<Mutex<Receiver<Vec<u8>>>> = Lazy::new(|| {
-    let (sender, receiver) = channel();
+    // While Java takes no lines they stay in the log's own queue, which is bounded and counts what it drops.
+    let (sender, receiver) = sync_channel(0);
     let enqueue = move |level, text: &str| _ = sender.send([&[level as u8], text.as_bytes()].concat());
     set_destination(Some(Box::new(enqueue)), ACONN_LOG_DEBUG);
     Mutex::new(receiver)

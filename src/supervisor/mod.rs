@@ -53,19 +53,20 @@ pub trait Role: Send + 'static {
 pub struct Supervisor {
     thread: Option<JoinHandle<()>>,
     interrupt: Interrupt,
+    _log: crate::runtime::logging::Lease,
 }
 
 impl Supervisor {
     /// Returns once the role has connected.
     pub fn start<R: Role>(role: R, connection: Connection, report: Arc<Report<R::Meters>>) -> Result<Self> {
-        let interrupt = Interrupt::default();
+        let (interrupt, _log) = (Interrupt::default(), crate::runtime::logging::Lease::take());
         let (outcome, first_outcome) = mpsc::channel();
         let worker =
             Worker { role, connection, report, interrupt: interrupt.clone(), creator: Some(outcome), embedded: None };
         let name = format!("aconn-{}", R::Meters::KIND);
         let thread = os::with_signals_blocked(|| thread::Builder::new().name(name).spawn(|| worker.run()))
             .map_err(|error| Status::DriverRefused.because(format!("cannot start a thread: {error}")))?;
-        let supervisor = Self { thread: Some(thread), interrupt };
+        let supervisor = Self { thread: Some(thread), interrupt, _log };
         first_outcome.recv().unwrap_or_else(|_| Err(Status::Panic.because("the library's thread ended")))?;
         Ok(supervisor)
     }

@@ -15,6 +15,7 @@ mod signals;
 mod stat;
 mod subscribe;
 
+use aeron_connector::runtime::logging::Lease;
 use clap::{CommandFactory, Parser};
 use failure::Result;
 use settings::Role;
@@ -74,8 +75,11 @@ fn run(command: Command) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    aeron_connector::ffi::logging::install();
-    match run(Command::parse()) {
+    let (command, log) = (Command::parse(), Lease::take());
+    let outcome = run(command);
+    // The library's warnings come before the verdict.
+    drop(log);
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             console::say(&failure.message);

@@ -1,0 +1,4 @@
+//! The library's own threads.
+
+#[allow(unsafe_code)]
+pub mod logging;
