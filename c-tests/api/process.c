@@ -55,6 +55,16 @@ TEST(signals_that_the_host_blocks_later_stay_its_own) {
     close_stream(stream);
 }
 
+TEST(a_variable_that_the_driver_is_not_shown_stays_the_hosts) {
+    CHECK_EQUAL(setenv("AERON_SENDER_IDLE_STRATEGY", "no-such-strategy", 1), 0);
+    CHECK_EQUAL(aconn.set_log_handler(NULL, NULL, ACONN_LOG_OFF), ACONN_OK);
+    stream = open_stream("", "");
+    expect_working(stream);
+    close_stream(stream);
+    const char *value = getenv("AERON_SENDER_IDLE_STRATEGY");
+    CHECK(value && strcmp(value, "no-such-strategy") == 0);
+}
+
 static void use_the_parents_handles(void) {
 #define REFUSED(call) CHECK_EQUAL(aconn.call, ACONN_INVALID_STATE)
     const aconn_buffer_t buffer = {TEXT("child"), 0};

@@ -68,6 +68,8 @@ pub struct DriverConfig {
     pub client_liveness_millis: Option<LivenessMillis>,
     /// How long a UDP sender may be silent before its session ends.
     pub image_liveness_millis: Option<LivenessMillis>,
+    /// Room for counters, at 640 bytes each. By default 49152, or as few as 8192 on a small file system.
+    pub max_counters: Option<Bounded<{ DriverConfig::MIN_COUNTERS }, { 1 << 20 }>>,
 }
 
 const KIB: i64 = 1024;
@@ -100,6 +102,9 @@ fn given(object: Value) -> impl Iterator<Item = (String, Value)> {
 }
 
 impl DriverConfig {
+    /// Aeron takes no fewer.
+    pub const MIN_COUNTERS: i64 = 8192;
+
     /// These settings over their profile's.
     pub fn resolved(&self) -> Self {
         let mut settings = self.profile.unwrap_or(Profile::Compact).settings();

@@ -1,11 +1,13 @@
 //! Aeron's C media driver, in this process.
 
 mod directory;
+mod environment;
+mod text;
 mod transport;
 
 use super::cnc::{Cnc, Counter};
 use super::driver_sys as sys;
-use super::messages::{self, terminated};
+use super::messages;
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::{Result, Status};
@@ -19,12 +21,20 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use text::terminated;
 
 /// A directory's driver and how many use it. The lock is held while it starts and stops.
 type Slot = Arc<Mutex<Option<(Running, usize)>>>;
 
 /// None is the private directory.
 static DRIVERS: PerProcess<Mutex<HashMap<Option<PathBuf>, Slot>>> = PerProcess::new();
+
+/// Held while a driver is set up, which uses statics in Aeron.
+static CREATING: PerProcess<Mutex<()>> = PerProcess::new();
+
+const COUNTER_VALUE_BYTES: usize = 128;
+/// With its description.
+const COUNTER_BYTES: usize = 5 * COUNTER_VALUE_BYTES;
 
 /// One use of an embedded driver. The driver stops when the last is dropped.
 pub struct EmbeddedDriver {
@@ -112,16 +122,22 @@ impl Running {
             if result >= 0 {
                 return Ok(());
             }
-            // SAFETY: aeron_errmsg returns this thread's terminated buffer.
-            let cause = messages::readable(&unsafe { messages::copy(sys::aeron_errmsg()) });
+            let cause = messages::readable(&text::last_error());
             let free = os::free_bytes(&path).unwrap_or(0);
             let doing = format_args!("cannot start the embedded driver in {} ({free} bytes free)", path.display());
             Err(messages::refusal(Status::DriverRefused, doing, &cause))
         };
-        let creating = messages::context_lock();
+        environment::announce(&running.config);
+        let counters = running.config.max_counters.map_or_else(|| default_counters(&path), |count| count.size());
+        let creating = lock(CREATING.get());
         // SAFETY: each call gets the context or driver made just before it. `running` frees both.
         unsafe {
-            check(sys::aeron_driver_context_init(&raw mut running.context))?;
+            // With AERON_EVENT_LOG this starts a thread.
+            check(os::with_signals_blocked(|| sys::aeron_driver_context_init(&raw mut running.context)))?;
+            check(sys::aeron_driver_context_set_counters_buffer_length(
+                running.context,
+                counters * COUNTER_VALUE_BYTES,
+            ))?;
             check(sys::aeron_driver_context_set_dir(
                 running.context,
                 terminated(path.as_os_str().as_bytes())?.as_ptr(),
@@ -136,6 +152,12 @@ impl Running {
         running.cnc = Cnc::open(&path).ok();
         Ok(running)
     }
+}
+
+/// Enough for 1,000 sinks on a stream that 30 sources read, but no more than a sixteenth of a small file system.
+fn default_counters(directory: &Path) -> usize {
+    let affordable = os::free_bytes(directory).unwrap_or(0) as usize / 16 / COUNTER_BYTES;
+    affordable.clamp(DriverConfig::MIN_COUNTERS as usize, 48 * 1024)
 }
 
 /// # Safety
@@ -153,7 +175,6 @@ unsafe fn configure(
             }
         )*};
     }
-    const MIB: usize = 1 << 20;
     let nanos = |millis: i64| millis as u64 * 1_000_000;
     let threading = config.threading_mode.map(|mode| match mode {
         ThreadingMode::Shared => sys::aeron_threading_mode_enum::AERON_THREADING_MODE_SHARED,
@@ -178,7 +199,6 @@ unsafe fn configure(
         aeron_driver_context_set_term_buffer_sparse_file = false;
         aeron_driver_context_set_perform_storage_checks = true;
         aeron_driver_context_set_low_file_store_warning_threshold = 0u64;
-        aeron_driver_context_set_counters_buffer_length = MIB;
         // Sessions end on this timer, and a close waits for some of its ticks.
         aeron_driver_context_set_timer_interval_ns = nanos(20);
         aeron_driver_context_set_threading_mode = threading;
