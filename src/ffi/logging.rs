@@ -18,6 +18,29 @@ pub const ACONN_LOG_DEBUG: i32 = 4;
 
 const _: () = assert!(Level::Error as i32 == ACONN_LOG_ERROR && Level::Debug as i32 == ACONN_LOG_DEBUG);
 
+/// Rust's own hook would write to stderr from the thread that panics, which may be the host's.
+#[cfg(not(miri))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static LOG_PANICS: extern "C" fn() = {
+    fn object_of(address: *const c_void) -> Option<*mut c_void> {
+        // SAFETY: zeroes are a valid Dl_info, and dladdr takes any address.
+        unsafe {
+            let mut facts = std::mem::zeroed::<libc::Dl_info>();
+            (libc::dladdr(address, &raw mut facts) != 0).then_some(facts.dli_fbase)
+        }
+    }
+    extern "C" fn log_panics() {
+        // SAFETY: it only reads the process's auxiliary vector.
+        let program = unsafe { libc::getauxval(libc::AT_ENTRY) } as *const c_void;
+        // The shared library has a hook to itself. The tool and the tests share theirs with this crate.
+        if object_of(log_panics as *const c_void) != object_of(program) {
+            std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+        }
+    }
+    log_panics
+};
+
 /// None is stderr. The text has no control characters.
 pub fn set_destination(destination: Option<Destination>, max_level: i32) {
     logging::set_destination(destination, LevelFilter::iter().nth(max_level as usize).unwrap_or(LevelFilter::Debug));
