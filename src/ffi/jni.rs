@@ -43,6 +43,14 @@ extern "system" fn abi_version(_: *mut JNIEnv, _: jclass) -> jint {
     super::aconn_abi_version() as jint
 }
 
+/// Registering again costs nothing, so each call does.
+extern "system" fn membarrier(_: *mut JNIEnv, _: jclass) -> bool {
+    [libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED]
+        .into_iter()
+        // SAFETY: the call takes no pointers.
+        .all(|command| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0)
+}
+
 fn method(name: &'static CStr, signature: &'static CStr, function: *mut c_void) -> JNINativeMethod {
     JNINativeMethod { name: name.as_ptr().cast_mut(), signature: signature.as_ptr().cast_mut(), fnPtr: function }
 }
@@ -110,6 +118,11 @@ unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
         }
         if ((**env).v1_4.RegisterNatives)(env, class, methods.as_ptr(), methods.len() as jint) != JNI_OK {
             return JNI_ERR;
+        }
+        // An older jar does not declare it.
+        let barrier = method(c"membarrier", c"()Z", membarrier as *mut c_void);
+        if ((**env).v1_4.RegisterNatives)(env, class, &raw const barrier, 1) != JNI_OK {
+            ((**env).v1_4.ExceptionClear)(env);
         }
     }
     Lazy::force(&LOG_LINES);

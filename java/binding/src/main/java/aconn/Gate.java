@@ -4,14 +4,15 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
 
 /**
  * Lets one thread at a time into a handle, and none once it is closed.
  *
  * <p>An atomic instruction would cost more than sending a short message, so the thread that uses the handle holds a
- * lease, and passes with plain loads and stores. Another thread pays for both: it revokes the lease, and has the JVM
- * stop the holder for a moment, after which the holder either shows as inside or will see the revocation. A handle
- * that keeps changing threads goes over to an ordinary lock.
+ * lease, and passes with plain loads and stores. Another thread pays for both: it revokes the lease, and has the
+ * kernel run a memory barrier on every thread, after which the holder either shows as inside or will see the
+ * revocation. A handle that keeps changing threads goes over to an ordinary lock, and so do all if there is no barrier.
  */
 final class Gate {
     private static final int MAX_LEASES = 4;
@@ -22,10 +23,24 @@ final class Gate {
     /** Stands for the lock. No thread holds it as a lease. */
     private static final Lease LOCKED = new Lease(null);
 
+    private static final BooleanSupplier MEMBARRIER = hasMembarrier() ? Jni::membarrier : null;
+
     private final ReentrantLock lock = new ReentrantLock();
+    private final BooleanSupplier barrier;
     private Lease lease = LOCKED;
-    private int leasesGiven;
+    private int leasesLeft;
     private volatile boolean closed;
+
+    /** The library must have been loaded. */
+    Gate() {
+        this(MEMBARRIER);
+    }
+
+    /** The barrier is null if there is none, and gives false if it is refused. */
+    Gate(BooleanSupplier barrier) {
+        this.barrier = barrier;
+        leasesLeft = barrier == null ? 0 : MAX_LEASES;
+    }
 
     static final class Lease {
         private final Thread holder;
@@ -34,6 +49,14 @@ final class Gate {
 
         private Lease(Thread holder) {
             this.holder = holder;
+        }
+    }
+
+    private static boolean hasMembarrier() {
+        try {
+            return Jni.membarrier();
+        } catch (UnsatisfiedLinkError olderLibrary) {
+            return false;
         }
     }
 
@@ -49,6 +72,7 @@ final class Gate {
     Lease enter() {
         Lease current = lease;
         if (current.holder == Thread.currentThread() && !current.inside) {
+            // Opaque accesses stay in program order, which is all that the barrier needs of this side.
             INSIDE.setOpaque(current, true);
             if (!(boolean) REVOKED.getOpaque(current)) {
                 return current;
@@ -102,9 +126,9 @@ final class Gate {
         try {
             refuseIfClosed();
             revoke();
-            keepsLock = leasesGiven == MAX_LEASES;
+            keepsLock = leasesLeft == 0;
             if (!keepsLock) {
-                leasesGiven++;
+                leasesLeft--;
                 lease = new Lease(Thread.currentThread());
                 lease.inside = true;
             }
@@ -122,9 +146,11 @@ final class Gate {
             return;
         }
         REVOKED.setVolatile(current, true);
-        if (current.holder != Thread.currentThread()) {
-            // The JVM can walk a thread's stack only by bringing it to a safepoint, which is a full memory barrier.
-            current.holder.getStackTrace();
+        // All that a thread did is visible once it is seen to have ended.
+        if (current.holder != Thread.currentThread() && current.holder.isAlive() && !barrier.getAsBoolean()) {
+            leasesLeft = 0;
+            throw new IllegalStateException("the kernel now refuses membarrier, so this handle cannot be taken from "
+                    + current.holder + " until that thread has called it again or ended");
         }
         while ((boolean) INSIDE.getVolatile(current)) {
             LockSupport.parkNanos(PAUSE_NANOS);

@@ -10,6 +10,9 @@ final class Jni {
 
     static native long addressOf(ByteBuffer direct);
 
+    /** Runs a full memory barrier on every thread of the process. False if the kernel refuses. */
+    static native boolean membarrier();
+
     /** Waits for a line: its level as one byte, then its text. */
     static native byte[] nextLogLine();
 
