@@ -148,6 +148,8 @@ handle_config! {
         start_position: Option<Bounded<{ i64::MIN }, { i64::MAX }>> = None,
         /// How long a live CATCH_UP source may lag before it goes back to the Archive.
         fall_behind_millis: PositiveMillis = Bounded(500),
+        /// Recorded data that was removed before it was read is a GAP event, instead of a failure.
+        skip_missing: bool = false,
     }
 }
 
@@ -209,6 +211,9 @@ impl SourceConfig {
                 "recordingId {} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP",
                 id.0
             ))),
+            _ if self.skip_missing && !self.uses_archive() => {
+                Err(invalid("skipMissing would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP"))
+            }
             _ if self.mode == Mode::CatchUp && self.channel.get("reliable") == Some("false") => {
                 Err(invalid("mode CATCH_UP misses no message, so its channel cannot have reliable=false"))
             }

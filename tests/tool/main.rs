@@ -4,6 +4,8 @@
 mod support;
 
 mod check;
+mod driver;
+mod java_keys;
 mod manual;
 mod pipes;
 #[cfg(feature = "archive")]

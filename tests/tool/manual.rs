@@ -4,19 +4,26 @@ use crate::run::*;
 use aeron_connector::config::{DriverConfig, Profile, SourceConfig};
 use std::collections::BTreeMap;
 
-fn read(path: &str) -> String {
+pub fn read(path: &str) -> String {
     fs::read_to_string(root().join(path)).unwrap()
 }
 
-fn schema(role: &str) -> Value {
+pub fn schema(role: &str) -> Value {
     run(&Site::new(), &format!("schema {role}")).json()
 }
 
+/// With UPDATE in the environment, it first writes the file.
+pub fn assert_current(path: &str, generated: &str) {
+    if std::env::var_os("UPDATE").is_some() {
+        fs::write(root().join(path), generated).unwrap();
+    }
+    assert!(read(path) == generated, "{path} is stale: run UPDATE=1 cargo test --release --test tool generated");
+}
+
 #[test]
-fn the_committed_schemas_are_current() {
+fn the_generated_schemas_are_current() {
     for role in ["source", "sink"] {
-        let path = format!("schema/{role}.schema.json");
-        assert!(read(&path).parse::<Value>().unwrap() == schema(role), "run: aconn schema {role} > {path}");
+        assert_current(&format!("schema/{role}.schema.json"), &format!("{:#}\n", schema(role)));
     }
 }
 

@@ -5,6 +5,13 @@ public final class ArchiveConfig extends Settings<ArchiveConfig> {
     /** Starts with every key at its default. */
     public ArchiveConfig() {}
 
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+
+    /** Sent if the authenticator answers with a challenge. */
+    public ArchiveConfig challengeResponse(String value) {
+        return set("challengeResponse", value);
+    }
+
     /** Where the Archive takes requests. */
     public ArchiveConfig controlRequestChannel(String value) {
         return set("controlRequestChannel", value);
@@ -25,18 +32,13 @@ public final class ArchiveConfig extends Settings<ArchiveConfig> {
         return set("controlResponseStreamId", value);
     }
 
-    /** Bounds each request, a replay that makes no progress, and the wait for one of two recordings to stop. */
-    public ArchiveConfig timeoutMillis(long value) {
-        return set("timeoutMillis", value);
-    }
-
     /** Sent to the Archive's authenticator as it is, such as {@code user:password}. */
     public ArchiveConfig credentials(String value) {
         return set("credentials", value);
     }
 
-    /** Sent if the authenticator answers with a challenge. */
-    public ArchiveConfig challengeResponse(String value) {
-        return set("challengeResponse", value);
+    /** Bounds each request, a replay that makes no progress, and the wait for one of two recordings to stop. */
+    public ArchiveConfig timeoutMillis(long value) {
+        return set("timeoutMillis", value);
     }
 }

@@ -2,59 +2,27 @@ package aconn;
 
 /** The embedded driver's settings. The profile supplies those left out. */
 public final class DriverConfig extends Settings<DriverConfig> {
-    /** A named set of defaults. */
-    public enum Profile {
-        COMPACT,
-        LATENCY,
-        THROUGHPUT
-    }
-
-    /** One driver thread, two or three. */
-    public enum ThreadingMode {
-        SHARED,
-        SHARED_NETWORK,
-        DEDICATED
-    }
-
-    /** What the driver's threads do when there is no work. */
-    public enum IdleStrategy {
-        BACKOFF,
-        SLEEP,
-        YIELD,
-        SPIN
-    }
-
     /** Starts with every key at its default. */
     public DriverConfig() {}
 
-    /** The defaults for the other settings: COMPACT, LATENCY or THROUGHPUT. */
-    public DriverConfig profile(Profile value) {
-        return set("profile", value);
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+
+    /** How long a client may be silent before the driver drops it. */
+    public DriverConfig clientLivenessMillis(long value) {
+        return set("clientLivenessMillis", value);
     }
 
-    /** One driver thread (SHARED), two (SHARED_NETWORK) or three (DEDICATED). */
-    public DriverConfig threadingMode(ThreadingMode value) {
-        return set("threadingMode", value);
-    }
+    /** What the driver's threads do when there is no work: BACKOFF, SLEEP, YIELD or SPIN. */
+    public enum IdleStrategy { BACKOFF, SLEEP, YIELD, SPIN }
 
     /** What the driver's threads do when there is no work: BACKOFF, SLEEP, YIELD or SPIN. */
     public DriverConfig idleStrategy(IdleStrategy value) {
         return set("idleStrategy", value);
     }
 
-    /** A UDP stream's term length, a power of two. Each end takes three terms of shared memory. */
-    public DriverConfig termBufferLength(int value) {
-        return set("termBufferLength", value);
-    }
-
-    /** An IPC stream's term length, a power of two. A stream takes three terms of shared memory. */
-    public DriverConfig ipcTermBufferLength(int value) {
-        return set("ipcTermBufferLength", value);
-    }
-
-    /** The longest UDP datagram, a multiple of 32. */
-    public DriverConfig mtuLength(int value) {
-        return set("mtuLength", value);
+    /** How long a UDP sender may be silent before its session ends. */
+    public DriverConfig imageLivenessMillis(long value) {
+        return set("imageLivenessMillis", value);
     }
 
     /** The longest IPC frame, a multiple of 32. */
@@ -62,19 +30,9 @@ public final class DriverConfig extends Settings<DriverConfig> {
         return set("ipcMtuLength", value);
     }
 
-    /** The sockets' receive buffer. */
-    public DriverConfig socketBufferLength(int value) {
-        return set("socketBufferLength", value);
-    }
-
-    /** How far a UDP sender may run ahead of this receiver. At most {@code socketBufferLength}. */
-    public DriverConfig receiverWindowLength(int value) {
-        return set("receiverWindowLength", value);
-    }
-
-    /** Datagrams sent or received in one system call. */
-    public DriverConfig messagesPerSend(int value) {
-        return set("messagesPerSend", value);
+    /** An IPC stream's term length, a power of two. A stream takes three terms of shared memory. */
+    public DriverConfig ipcTermBufferLength(int value) {
+        return set("ipcTermBufferLength", value);
     }
 
     /** How long a closed UDP publication stays to answer retransmit requests. */
@@ -82,13 +40,49 @@ public final class DriverConfig extends Settings<DriverConfig> {
         return set("lingerMillis", value);
     }
 
-    /** How long a client may be silent before the driver drops it. */
-    public DriverConfig clientLivenessMillis(long value) {
-        return set("clientLivenessMillis", value);
+    /** Room for counters, at 640 bytes each. By default 49152, or as few as 8192 on a small file system. */
+    public DriverConfig maxCounters(int value) {
+        return set("maxCounters", value);
     }
 
-    /** How long a UDP sender may be silent before its session ends. */
-    public DriverConfig imageLivenessMillis(long value) {
-        return set("imageLivenessMillis", value);
+    /** Datagrams sent or received in one system call. */
+    public DriverConfig messagesPerSend(int value) {
+        return set("messagesPerSend", value);
+    }
+
+    /** The longest UDP datagram, a multiple of 32. */
+    public DriverConfig mtuLength(int value) {
+        return set("mtuLength", value);
+    }
+
+    /** The defaults for the other settings: COMPACT, LATENCY or THROUGHPUT. */
+    public enum Profile { COMPACT, LATENCY, THROUGHPUT }
+
+    /** The defaults for the other settings: COMPACT, LATENCY or THROUGHPUT. */
+    public DriverConfig profile(Profile value) {
+        return set("profile", value);
+    }
+
+    /** How far a UDP sender may run ahead of this receiver. At most {@code socketBufferLength}. */
+    public DriverConfig receiverWindowLength(int value) {
+        return set("receiverWindowLength", value);
+    }
+
+    /** The sockets' receive buffer. */
+    public DriverConfig socketBufferLength(int value) {
+        return set("socketBufferLength", value);
+    }
+
+    /** A UDP stream's term length, a power of two. Each end takes three terms of shared memory. */
+    public DriverConfig termBufferLength(int value) {
+        return set("termBufferLength", value);
+    }
+
+    /** One driver thread (SHARED), two (SHARED_NETWORK) or three (DEDICATED). */
+    public enum ThreadingMode { SHARED, SHARED_NETWORK, DEDICATED }
+
+    /** One driver thread (SHARED), two (SHARED_NETWORK) or three (DEDICATED). */
+    public DriverConfig threadingMode(ThreadingMode value) {
+        return set("threadingMode", value);
     }
 }

@@ -1,7 +1,5 @@
 package aconn;
 
-import java.util.List;
-
 /**
  * The keys that sources and sinks share.
  *
@@ -10,44 +8,26 @@ import java.util.List;
 public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S> {
     HandleConfig() {}
 
-    /** Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy. */
-    public final S channel(String value) {
-        return set("channel", value);
-    }
-
-    /** The stream within the channel. */
-    public final S streamId(int value) {
-        return set("streamId", value);
-    }
-
-    /** The UDP destinations of a channel with {@code control-mode=manual}. */
-    public final S destinations(List<String> value) {
-        return set("destinations", value);
-    }
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
     /** The media driver's directory. By default Aeron's, or a private one when embedded. */
     public final S aeronDirectoryName(String value) {
         return set("aeronDirectoryName", value);
     }
 
-    /** Run Aeron's C driver in this process. Handles with the same directory share it. */
-    public final S launchEmbeddedDriver(boolean value) {
-        return set("launchEmbeddedDriver", value);
+    /** How to reach the Archive. By default the one on this driver, over IPC. */
+    public final S archive(ArchiveConfig value) {
+        return set("archive", value);
     }
 
-    /** Bounds connecting, and noticing a dead driver. */
-    public final S driverTimeoutMillis(long value) {
-        return set("driverTimeoutMillis", value);
+    /** Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy. */
+    public final S channel(String value) {
+        return set("channel", value);
     }
 
-    /** Rebuild after the driver or the Archive is lost. If false, that finishes the handle. */
-    public final S reconnect(boolean value) {
-        return set("reconnect", value);
-    }
-
-    /** Labels logs and counters. By default made from the channel and stream. */
-    public final S name(String value) {
-        return set("name", value);
+    /** The UDP destinations of a channel with {@code control-mode=manual}. */
+    public final S destinations(java.util.List<String> value) {
+        return set("destinations", value);
     }
 
     /** The embedded driver's settings. */
@@ -55,8 +35,28 @@ public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S
         return set("driver", value);
     }
 
-    /** How to reach the Archive. By default the one on this driver, over IPC. */
-    public final S archive(ArchiveConfig value) {
-        return set("archive", value);
+    /** Bounds connecting, and noticing a dead driver. */
+    public final S driverTimeoutMillis(long value) {
+        return set("driverTimeoutMillis", value);
+    }
+
+    /** Run Aeron's C driver in this process. Handles with the same directory share it. */
+    public final S launchEmbeddedDriver(boolean value) {
+        return set("launchEmbeddedDriver", value);
+    }
+
+    /** Labels logs and counters. By default made from the channel and stream. */
+    public final S name(String value) {
+        return set("name", value);
+    }
+
+    /** Rebuild after the driver or the Archive is lost. If false, that finishes the handle. */
+    public final S reconnect(boolean value) {
+        return set("reconnect", value);
+    }
+
+    /** The stream within the channel. */
+    public final S streamId(int value) {
+        return set("streamId", value);
     }
 }

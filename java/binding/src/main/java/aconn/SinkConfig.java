@@ -5,6 +5,18 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
     /** Starts with every key at its default. */
     public SinkConfig() {}
 
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+
+    /** The longest drain on close. */
+    public SinkConfig closeTimeoutMillis(long value) {
+        return set("closeTimeoutMillis", value);
+    }
+
+    /** A session of its own. If false, it shares the driver's session for this channel and stream. */
+    public SinkConfig exclusivePublication(boolean value) {
+        return set("exclusivePublication", value);
+    }
+
     /** The largest payload. Aeron's own limit, a term / 8, applies too. */
     public SinkConfig initialBufferCapacity(int value) {
         return set("initialBufferCapacity", value);
@@ -15,18 +27,8 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
         return set("offerTimeoutNanos", value);
     }
 
-    /** A session of its own. If false, it shares the driver's session for this channel and stream. */
-    public SinkConfig exclusivePublication(boolean value) {
-        return set("exclusivePublication", value);
-    }
-
     /** The Archive records from the first message. */
     public SinkConfig record(boolean value) {
         return set("record", value);
-    }
-
-    /** The longest drain on close. */
-    public SinkConfig closeTimeoutMillis(long value) {
-        return set("closeTimeoutMillis", value);
     }
 }

@@ -2,36 +2,17 @@ package aconn;
 
 /** A source's configuration. */
 public final class SourceConfig extends HandleConfig<SourceConfig> {
-    /** Where messages come from. */
-    public enum Mode {
-        LIVE,
-        ARCHIVE,
-        CATCH_UP
-    }
-
-    /** Where to start with no checkpoint. */
-    public enum Recordings {
-        LATEST,
-        ALL
-    }
-
     /** Starts with every key at its default. */
     public SourceConfig() {}
 
-    /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
-    public SourceConfig mode(Mode value) {
-        return set("mode", value);
+    /** Resumes after a checkpoint. Null means that there is none. */
+    public SourceConfig startFrom(Checkpoint checkpoint) {
+        return checkpoint == null
+                ? set("recordingId", null).set("startPosition", null)
+                : recordingId(checkpoint.recordingId()).startPosition(checkpoint.position());
     }
 
-    /** Where the Archive sends replays. Port 0 picks a free port. */
-    public SourceConfig replayChannel(String value) {
-        return set("replayChannel", value);
-    }
-
-    /** The most fragments read in one poll. */
-    public SourceConfig fragmentLimit(int value) {
-        return set("fragmentLimit", value);
-    }
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
     /** Payloads are bytes, not inspected. If false they are UTF-8 text, and an invalid one is flagged. */
     public SourceConfig binaryMode(boolean value) {
@@ -53,14 +34,27 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("copyPayloads", value);
     }
 
+    /** How long a live CATCH_UP source may lag before it goes back to the Archive. */
+    public SourceConfig fallBehindMillis(long value) {
+        return set("fallBehindMillis", value);
+    }
+
+    /** The most fragments read in one poll. */
+    public SourceConfig fragmentLimit(int value) {
+        return set("fragmentLimit", value);
+    }
+
     /** A longer message is a MESSAGE_SKIPPED event. */
     public SourceConfig maxMessageBytes(int value) {
         return set("maxMessageBytes", value);
     }
 
-    /** Where to start with no checkpoint: the LATEST recording, or ALL from the first. */
-    public SourceConfig recordings(Recordings value) {
-        return set("recordings", value);
+    /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
+    public enum Mode { LIVE, ARCHIVE, CATCH_UP }
+
+    /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
+    public SourceConfig mode(Mode value) {
+        return set("mode", value);
     }
 
     /** The recording of a checkpoint. Alone, it means that recording's start. */
@@ -68,20 +62,26 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("recordingId", value);
     }
 
+    /** Where to start with no checkpoint: the LATEST recording, or ALL from the first. */
+    public enum Recordings { LATEST, ALL }
+
+    /** Where to start with no checkpoint: the LATEST recording, or ALL from the first. */
+    public SourceConfig recordings(Recordings value) {
+        return set("recordings", value);
+    }
+
+    /** Where the Archive sends replays. Port 0 picks a free port. */
+    public SourceConfig replayChannel(String value) {
+        return set("replayChannel", value);
+    }
+
+    /** Recorded data that was removed before it was read is a GAP event, instead of a failure. */
+    public SourceConfig skipMissing(boolean value) {
+        return set("skipMissing", value);
+    }
+
     /** The position of a checkpoint. */
     public SourceConfig startPosition(long value) {
         return set("startPosition", value);
-    }
-
-    /** How long a live CATCH_UP source may lag before it goes back to the Archive. */
-    public SourceConfig fallBehindMillis(long value) {
-        return set("fallBehindMillis", value);
-    }
-
-    /** Resumes after a checkpoint. Null means that there is none. */
-    public SourceConfig startFrom(Checkpoint checkpoint) {
-        return checkpoint == null
-                ? set("recordingId", null).set("startPosition", null)
-                : recordingId(checkpoint.recordingId()).startPosition(checkpoint.position());
     }
 }

@@ -1,82 +1,90 @@
 package aconn.mongoose;
 
-import java.util.List;
-import java.util.Map;
-
 /** The bean properties of both the feed and the sink. Each is the library's key of the same name. */
 public interface AeronProperties {
     /** Where the accessors keep their values. */
     PropertyValues properties();
 
-    default String getChannel() {
-        return properties().get("channel", "aeron:ipc");
-    }
-
-    default void setChannel(String value) {
-        properties().put("channel", value);
-    }
-
-    default int getStreamId() {
-        return properties().get("streamId", 10);
-    }
-
-    default void setStreamId(int value) {
-        properties().put("streamId", value);
-    }
-
-    default List<String> getDestinations() {
-        return properties().get("destinations", List.of());
-    }
-
-    default void setDestinations(List<String> value) {
-        properties().put("destinations", value);
-    }
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
     default String getAeronDirectoryName() {
         return properties().get("aeronDirectoryName", null);
     }
 
+    /** The media driver's directory. By default Aeron's, or a private one when embedded. */
     default void setAeronDirectoryName(String value) {
         properties().put("aeronDirectoryName", value);
+    }
+
+    default java.util.Map<String, Object> getArchive() {
+        return properties().get("archive", null);
+    }
+
+    /** How to reach the Archive. By default the one on this driver, over IPC. */
+    default void setArchive(java.util.Map<String, Object> value) {
+        properties().put("archive", value);
+    }
+
+    default String getChannel() {
+        return properties().get("channel", "aeron:ipc");
+    }
+
+    /** Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy. */
+    default void setChannel(String value) {
+        properties().put("channel", value);
+    }
+
+    default java.util.List<String> getDestinations() {
+        return properties().get("destinations", java.util.List.of());
+    }
+
+    /** The UDP destinations of a channel with {@code control-mode=manual}. */
+    default void setDestinations(java.util.List<String> value) {
+        properties().put("destinations", value);
+    }
+
+    default java.util.Map<String, Object> getDriver() {
+        return properties().get("driver", null);
+    }
+
+    /** The embedded driver's settings. */
+    default void setDriver(java.util.Map<String, Object> value) {
+        properties().put("driver", value);
+    }
+
+    default long getDriverTimeoutMillis() {
+        return properties().get("driverTimeoutMillis", 10000L);
+    }
+
+    /** Bounds connecting, and noticing a dead driver. */
+    default void setDriverTimeoutMillis(long value) {
+        properties().put("driverTimeoutMillis", value);
     }
 
     default boolean isLaunchEmbeddedDriver() {
         return properties().get("launchEmbeddedDriver", false);
     }
 
+    /** Run Aeron's C driver in this process. Handles with the same directory share it. */
     default void setLaunchEmbeddedDriver(boolean value) {
         properties().put("launchEmbeddedDriver", value);
-    }
-
-    default long getDriverTimeoutMillis() {
-        return properties().get("driverTimeoutMillis", 10_000L);
-    }
-
-    default void setDriverTimeoutMillis(long value) {
-        properties().put("driverTimeoutMillis", value);
     }
 
     default boolean isReconnect() {
         return properties().get("reconnect", true);
     }
 
+    /** Rebuild after the driver or the Archive is lost. If false, that finishes the handle. */
     default void setReconnect(boolean value) {
         properties().put("reconnect", value);
     }
 
-    default Map<String, Object> getDriver() {
-        return properties().get("driver", null);
+    default int getStreamId() {
+        return properties().get("streamId", 10);
     }
 
-    default void setDriver(Map<String, Object> value) {
-        properties().put("driver", value);
-    }
-
-    default Map<String, Object> getArchive() {
-        return properties().get("archive", null);
-    }
-
-    default void setArchive(Map<String, Object> value) {
-        properties().put("archive", value);
+    /** The stream within the channel. */
+    default void setStreamId(int value) {
+        properties().put("streamId", value);
     }
 }

@@ -2,51 +2,59 @@ package aconn.mongoose;
 
 /** The sink's bean properties. Each is the library's key of the same name. */
 public interface SinkProperties extends AeronProperties {
-    default String getName() {
-        return properties().get("name", null);
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+
+    default long getCloseTimeoutMillis() {
+        return properties().get("closeTimeoutMillis", 5000L);
     }
 
-    default void setName(String value) {
-        properties().put("name", value);
-    }
-
-    default int getInitialBufferCapacity() {
-        return properties().get("initialBufferCapacity", 4096);
-    }
-
-    default void setInitialBufferCapacity(int value) {
-        properties().put("initialBufferCapacity", value);
-    }
-
-    default long getOfferTimeoutNanos() {
-        return properties().get("offerTimeoutNanos", 2_000_000_000L);
-    }
-
-    default void setOfferTimeoutNanos(long value) {
-        properties().put("offerTimeoutNanos", value);
+    /** The longest drain on close. */
+    default void setCloseTimeoutMillis(long value) {
+        properties().put("closeTimeoutMillis", value);
     }
 
     default boolean isExclusivePublication() {
         return properties().get("exclusivePublication", true);
     }
 
+    /** A session of its own. If false, it shares the driver's session for this channel and stream. */
     default void setExclusivePublication(boolean value) {
         properties().put("exclusivePublication", value);
+    }
+
+    default int getInitialBufferCapacity() {
+        return properties().get("initialBufferCapacity", 4096);
+    }
+
+    /** The largest payload. Aeron's own limit, a term / 8, applies too. */
+    default void setInitialBufferCapacity(int value) {
+        properties().put("initialBufferCapacity", value);
+    }
+
+    default String getName() {
+        return properties().get("name", null);
+    }
+
+    /** Labels logs and counters. By default made from the channel and stream. */
+    default void setName(String value) {
+        properties().put("name", value);
+    }
+
+    default long getOfferTimeoutNanos() {
+        return properties().get("offerTimeoutNanos", 2000000000L);
+    }
+
+    /** The longest wait in one offer. */
+    default void setOfferTimeoutNanos(long value) {
+        properties().put("offerTimeoutNanos", value);
     }
 
     default boolean isRecord() {
         return properties().get("record", false);
     }
 
+    /** The Archive records from the first message. */
     default void setRecord(boolean value) {
         properties().put("record", value);
-    }
-
-    default long getCloseTimeoutMillis() {
-        return properties().get("closeTimeoutMillis", 5000L);
-    }
-
-    default void setCloseTimeoutMillis(long value) {
-        properties().put("closeTimeoutMillis", value);
     }
 }

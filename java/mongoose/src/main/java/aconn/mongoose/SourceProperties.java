@@ -8,34 +8,13 @@ public interface SourceProperties extends AeronProperties {
         setMode(value.name());
     }
 
-    default String getMode() {
-        return properties().get("mode", "LIVE");
-    }
-
-    default void setMode(String value) {
-        properties().put("mode", value);
-    }
-
-    default String getReplayChannel() {
-        return properties().get("replayChannel", "aeron:ipc");
-    }
-
-    default void setReplayChannel(String value) {
-        properties().put("replayChannel", value);
-    }
-
-    default int getFragmentLimit() {
-        return properties().get("fragmentLimit", 50);
-    }
-
-    default void setFragmentLimit(int value) {
-        properties().put("fragmentLimit", value);
-    }
+    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
     default boolean isBinaryMode() {
         return properties().get("binaryMode", false);
     }
 
+    /** Payloads are bytes, not inspected. If false they are UTF-8 text, and an invalid one is flagged. */
     default void setBinaryMode(boolean value) {
         properties().put("binaryMode", value);
     }
@@ -44,14 +23,16 @@ public interface SourceProperties extends AeronProperties {
         return properties().get("cacheEventLog", false);
     }
 
+    /** Keep what arrives before {@code startComplete}, and deliver it afterwards. */
     default void setCacheEventLog(boolean value) {
         properties().put("cacheEventLog", value);
     }
 
     default long getCacheLimitBytes() {
-        return properties().get("cacheLimitBytes", 16L << 20);
+        return properties().get("cacheLimitBytes", 16777216L);
     }
 
+    /** How much {@code cacheEventLog} keeps before it stops reading. */
     default void setCacheLimitBytes(long value) {
         properties().put("cacheLimitBytes", value);
     }
@@ -60,47 +41,89 @@ public interface SourceProperties extends AeronProperties {
         return properties().get("copyPayloads", false);
     }
 
+    /** Lend copies, which nothing can spoil. Always so with {@code tether=false}. */
     default void setCopyPayloads(boolean value) {
         properties().put("copyPayloads", value);
-    }
-
-    default int getMaxMessageBytes() {
-        return properties().get("maxMessageBytes", 16 << 20);
-    }
-
-    default void setMaxMessageBytes(int value) {
-        properties().put("maxMessageBytes", value);
-    }
-
-    default String getRecordings() {
-        return properties().get("recordings", "LATEST");
-    }
-
-    default void setRecordings(String value) {
-        properties().put("recordings", value);
-    }
-
-    default Long getRecordingId() {
-        return properties().get("recordingId", null);
-    }
-
-    default void setRecordingId(Long value) {
-        properties().put("recordingId", value);
-    }
-
-    default Long getStartPosition() {
-        return properties().get("startPosition", null);
-    }
-
-    default void setStartPosition(Long value) {
-        properties().put("startPosition", value);
     }
 
     default long getFallBehindMillis() {
         return properties().get("fallBehindMillis", 500L);
     }
 
+    /** How long a live CATCH_UP source may lag before it goes back to the Archive. */
     default void setFallBehindMillis(long value) {
         properties().put("fallBehindMillis", value);
+    }
+
+    default int getFragmentLimit() {
+        return properties().get("fragmentLimit", 50);
+    }
+
+    /** The most fragments read in one poll. */
+    default void setFragmentLimit(int value) {
+        properties().put("fragmentLimit", value);
+    }
+
+    default int getMaxMessageBytes() {
+        return properties().get("maxMessageBytes", 16777216);
+    }
+
+    /** A longer message is a MESSAGE_SKIPPED event. */
+    default void setMaxMessageBytes(int value) {
+        properties().put("maxMessageBytes", value);
+    }
+
+    default String getMode() {
+        return properties().get("mode", "LIVE");
+    }
+
+    /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
+    default void setMode(String value) {
+        properties().put("mode", value);
+    }
+
+    default Long getRecordingId() {
+        return properties().get("recordingId", null);
+    }
+
+    /** The recording of a checkpoint. Alone, it means that recording's start. */
+    default void setRecordingId(Long value) {
+        properties().put("recordingId", value);
+    }
+
+    default String getRecordings() {
+        return properties().get("recordings", "LATEST");
+    }
+
+    /** Where to start with no checkpoint: the LATEST recording, or ALL from the first. */
+    default void setRecordings(String value) {
+        properties().put("recordings", value);
+    }
+
+    default String getReplayChannel() {
+        return properties().get("replayChannel", "aeron:ipc");
+    }
+
+    /** Where the Archive sends replays. Port 0 picks a free port. */
+    default void setReplayChannel(String value) {
+        properties().put("replayChannel", value);
+    }
+
+    default boolean isSkipMissing() {
+        return properties().get("skipMissing", false);
+    }
+
+    /** Recorded data that was removed before it was read is a GAP event, instead of a failure. */
+    default void setSkipMissing(boolean value) {
+        properties().put("skipMissing", value);
+    }
+
+    default Long getStartPosition() {
+        return properties().get("startPosition", null);
+    }
+
+    /** The position of a checkpoint. */
+    default void setStartPosition(Long value) {
+        properties().put("startPosition", value);
     }
 }
