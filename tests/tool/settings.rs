@@ -24,6 +24,7 @@ eventSinks:
       offerTimeoutNanos: 60_000_000_000
   - name: plain
     instance: !!org.example.AeronMessageSink
+notForJson: { ~: .nan, [a, b]: !!binary /w== }
 eventHandlers:
   - agentName: processor
     eventHandlers: { forward: { customHandler: !!com.example.Forward {} } }
@@ -105,6 +106,7 @@ fn a_bad_flag_names_its_key_and_what_is_allowed() {
     assert!(!zero.stderr.contains("column"), "{}", zero.stderr);
     run(&site, "sub --stream-id many").fails(2, &["--stream-id", "whole number"]);
     run(&site, "sub --mode later").fails(2, &["later"]);
+    run(&site, "sub --skip-missing").fails(2, &["skipMissing", "LIVE"]);
     run(&site, "pub --mode live").fails(2, &["--mode"]);
     run(&site, &format!("pub --destinations '{}' --destinations udp", udp())).fails(2, &["destinations[1]"]);
 }
@@ -121,4 +123,25 @@ fn every_command_has_examples_and_completions() {
     for shell in ["zsh", "fish"] {
         assert_mentions(&run(&site, &format!("completions {shell}")).ok(), &["archive-timeout-millis"]);
     }
+}
+
+#[test]
+fn yaml_that_would_take_all_memory_or_time_is_refused() {
+    let site = Site::new();
+    let aliased = |anchored: String, times| format!("a: &a {anchored}\nb: [{}]\n", "*a,".repeat(times));
+    let doubling = (1..40).map(|level| format!("k{level}: &k{level} [*k{0}, *k{0}]\n", level - 1));
+    let merging = (1..40).map(|level| format!("k{level}: &k{level} {{<<: [*k{0}, *k{0}]}}\n", level - 1));
+    for (contents, cause) in [
+        (aliased(format!("[{}]", "1,".repeat(4000)), 4000), "aliases"),
+        (aliased("x".repeat(60_000), 20_000), "aliases"),
+        ("k0: &k0 [x]\n".to_owned() + &doubling.collect::<String>(), "aliases"),
+        ("k0: &k0 {x: 1}\n".to_owned() + &merging.collect::<String>(), "aliases"),
+        ("a: ".to_owned() + &"[ ']', ".repeat(36_000), "nested"),
+        ("- ".repeat(100_000), "nested"),
+    ] {
+        fs::write(site.file("a.yaml"), contents).unwrap();
+        start_script(&site, "ulimit -v 400000; exec aconn check a.yaml").end().fails(2, &["a.yaml", cause]);
+    }
+    // Brackets in a text nest nothing.
+    validate(&site, "a.yaml", format!("name: '{}'", "[".repeat(200))).ok();
 }

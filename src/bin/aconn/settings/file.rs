@@ -1,9 +1,14 @@
 //! Configuration files: one handle's keys as JSON or YAML, or a Mongoose server's YAML.
 
 use super::keys::{Object, Role};
+use super::{json, yaml};
 use crate::failure::{Exit, Failure, Result};
 use aeron_connector::config::MAX_CONFIG_BYTES;
-use serde_norway::Value as Yaml;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_saphyr::Tagged;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
@@ -11,8 +16,6 @@ use std::path::Path;
 
 /// A Mongoose file describes a whole server, so it may be longer than one handle's configuration.
 const MAX_FILE_BYTES: usize = 256 * 1024;
-/// The YAML parser's time grows with the square of the depth.
-const MAX_DEPTH: usize = 128;
 /// Mongoose's lists, and the class in each that is an Aeron handle: the Java connector's or our plugin's.
 const MONGOOSE_LISTS: [(&str, &str, Role); 2] =
     [("eventFeeds", "AeronArchiveEventSource", Role::Source), ("eventSinks", "AeronMessageSink", Role::Sink)];
@@ -53,8 +56,7 @@ fn from_json(text: &str) -> Result<Vec<Entry>> {
     if text.len() > MAX_CONFIG_BYTES {
         return Err(refuse("it is longer than the limit of 64 KiB"));
     }
-    // Unlike serde_json's own tree, this one refuses a key that is given twice.
-    let document = serde_json::from_str(text).map_err(|error| {
+    let document = json::parse(text).map_err(|error| {
         refuse(format_args!("malformed JSON: {error}. For comments or a looser syntax, use a .yaml file"))
     })?;
     let values = object(&document)?;
@@ -62,11 +64,12 @@ fn from_json(text: &str) -> Result<Vec<Entry>> {
 }
 
 fn from_yaml(text: &str) -> Result<Vec<Entry>> {
-    let document = parse_yaml(text)?;
-    let mut entries = if MONGOOSE_LISTS.iter().any(|(list, ..)| document.get(list).is_some()) {
-        from_mongoose(text, &document)?
+    // What is wrong with a file that is no map is said below.
+    let keys: HashMap<String, IgnoredAny> = yaml::parse(text).unwrap_or_default();
+    let mut entries = if MONGOOSE_LISTS.iter().any(|(list, ..)| keys.contains_key(*list)) {
+        from_mongoose(yaml::parse(text).map_err(refuse)?)?
     } else {
-        let values = object(&document)?;
+        let values = object(&yaml::parse(text).map_err(refuse)?)?;
         vec![Entry { name: None, role: Role::of(&values), values }]
     };
     for entry in &mut entries {
@@ -75,48 +78,43 @@ fn from_yaml(text: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn parse_yaml(text: &str) -> Result<Yaml> {
-    let nest = |depth: usize, byte| match byte {
-        b'[' | b'{' => (depth < MAX_DEPTH).then_some(depth + 1),
-        b']' | b'}' => Some(depth.saturating_sub(1)),
-        _ => Some(depth),
-    };
-    if text.bytes().try_fold(0, nest).is_none() {
-        return Err(refuse(format_args!("its brackets are nested more than {MAX_DEPTH} deep")));
-    }
-    let parsed = serde_norway::from_str(text).and_then(|mut document: Yaml| document.apply_merge().map(|()| document));
-    parsed.map_err(|error| {
-        // These look like spaces, and the parser's message does not name them.
-        let hint = match (
-            text.lines().position(|line| line.starts_with('\t')),
-            text.lines().position(|line| line.contains('\u{a0}')),
-        ) {
-            (Some(index), _) => format!(". Line {} is indented with a tab: use spaces", index + 1),
-            (_, Some(index)) => format!(". Line {} has a no-break space: use a plain one", index + 1),
-            _ => String::new(),
-        };
-        refuse(format_args!("malformed YAML: {error}{hint}"))
-    })
+/// `MONGOOSE_LISTS`. The rest of the file may hold what JSON cannot.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Mongoose {
+    event_feeds: Option<Vec<Option<Item>>>,
+    event_sinks: Option<Vec<Option<Item>>>,
 }
 
-fn from_mongoose(text: &str, document: &Yaml) -> Result<Vec<Entry>> {
-    // The parser drops !!class tags but keeps local ones. This copy gives the classes only: its strings may be altered.
-    let tagged = parse_yaml(&text.replace("!!", "!."))?;
+#[derive(Deserialize)]
+struct Item {
+    #[serde(default)]
+    name: Value,
+    /// Its tag is its class.
+    #[serde(default = "no_instance")]
+    instance: Tagged<Value>,
+}
+
+fn no_instance() -> Tagged<Value> {
+    Tagged(Value::Null, None)
+}
+
+fn from_mongoose(server: Mongoose) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for (list, class, role) in MONGOOSE_LISTS {
-        for (index, item) in document[list].as_sequence().into_iter().flatten().enumerate() {
-            let Yaml::Tagged(instance) = &tagged[list][index]["instance"] else { continue };
-            if instance.tag.to_string().rsplit('.').next() != Some(class) {
+    for ((list, class, role), items) in MONGOOSE_LISTS.into_iter().zip([server.event_feeds, server.event_sinks]) {
+        for (index, item) in items.into_iter().flatten().enumerate() {
+            let Some(Item { name, instance: Tagged(properties, Some(tag)) }) = item else { continue };
+            if tag.rsplit(['.', ':']).next() != Some(class) {
                 continue;
             }
-            let name = match &item["name"] {
-                Yaml::String(name) => name.clone(),
-                Yaml::Number(name) => name.to_string(),
+            let name = match name {
+                Value::String(name) => name,
+                Value::Number(name) => name.to_string(),
                 _ => format!("{list}[{index}]"),
             };
-            let mut values = match &item["instance"] {
+            let mut values = match &properties {
                 // A class with no properties.
-                Yaml::String(empty) if empty.is_empty() => Object::new(),
+                empty if empty.is_null() || empty == "" => Object::new(),
                 properties => object(properties).map_err(|failure| failure.within(&name))?,
             };
             // Our plugin's own property, which the library does not have.
@@ -131,9 +129,9 @@ fn from_mongoose(text: &str, document: &Yaml) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn object(document: &Yaml) -> Result<Object> {
-    match serde_json::to_value(document) {
-        Ok(serde_json::Value::Object(values)) => Ok(values),
+fn object(document: &Value) -> Result<Object> {
+    match document {
+        Value::Object(values) => Ok(values.clone()),
         _ => Err(refuse(r#"it must hold keys and their values, such as {"channel": "aeron:ipc", "streamId": 1001}"#)),
     }
 }

@@ -1,7 +1,9 @@
 //! A command's settings: its flags, over a file, over the library's defaults.
 
 mod file;
+mod json;
 mod keys;
+mod yaml;
 
 pub use file::Entry;
 pub use keys::{Object, Role, parse};
