@@ -136,3 +136,15 @@ fn the_driver_refuses_a_directory_in_use_and_removes_its_own() {
     assert!(!site.directory().exists());
     run(&site, "sub --driver-timeout-millis 50").fails(4, &[site.directory().to_str().unwrap()]);
 }
+
+#[test]
+fn input_longer_than_any_message_is_refused_without_being_kept() {
+    let site = Site::new();
+    let _driver = site.c_driver(json!({}));
+    for (prefix, flag) in [("", ""), (r"\x77\x35\x94\x00", "--binary")] {
+        let publisher = format!("MALLOC_ARENA_MAX=1 exec aconn {PUB} --initial-buffer-capacity 2147483647 {flag}");
+        let script = format!("ulimit -v 300000; {publisher} < <(printf '{prefix}'; exec cat /dev/zero)");
+        let ended = start_script(&site, &script).end().fails(3, &["1 and all after it", "16777216"]);
+        assert!(!ended.stderr.contains("Raise"), "{}", ended.stderr);
+    }
+}

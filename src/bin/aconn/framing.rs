@@ -3,6 +3,8 @@
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const UTF16_MARKS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
 const PREFIX_BYTES: usize = 4;
+/// Aeron's longest message.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 pub fn length_prefix(payload: &[u8]) -> [u8; PREFIX_BYTES] {
     (payload.len() as u32).to_be_bytes()
@@ -17,6 +19,13 @@ pub enum Malformed {
          check that each prefix is 4 bytes, big-endian"
     )]
     LongFrame { length: usize, limit: usize },
+    #[error("it is longer than {MAX_MESSAGE_BYTES} bytes, which no Aeron message can be")]
+    ImpossibleLine,
+    #[error(
+        "its prefix gives {0} bytes, but no Aeron message is longer than {MAX_MESSAGE_BYTES}. Check that each prefix \
+         is 4 bytes, big-endian"
+    )]
+    ImpossibleFrame(usize),
     #[error("the input is truncated: it ends {0} bytes into the frame")]
     Truncated(usize),
     #[error("the input is UTF-16: convert it to UTF-8")]
@@ -37,6 +46,7 @@ pub struct Splitter {
 
 impl Splitter {
     pub fn new(is_binary: bool, limit: usize) -> Self {
+        let limit = limit.min(MAX_MESSAGE_BYTES);
         Self { is_binary, limit, buffer: Vec::new(), start: 0, searched: 0, is_first: true, has_ended: false }
     }
 
@@ -59,6 +69,9 @@ impl Splitter {
         let rest = &self.buffer[self.start..];
         if let Some((prefix, body)) = rest.split_first_chunk() {
             let length = u32::from_be_bytes(*prefix) as usize;
+            if length > MAX_MESSAGE_BYTES {
+                return Err(Malformed::ImpossibleFrame(length));
+            }
             if length > self.limit {
                 return Err(Malformed::LongFrame { length, limit: self.limit });
             }
@@ -84,7 +97,8 @@ impl Splitter {
         line = line.strip_suffix(b"\r").unwrap_or(line);
         // An unfinished line may yet turn out to be a byte-order mark.
         if line.len() > self.limit && (is_whole || line.len() >= BYTE_ORDER_MARK.len()) {
-            return Err(Malformed::LongLine(self.limit));
+            let can_rise = self.limit < MAX_MESSAGE_BYTES;
+            return Err(if can_rise { Malformed::LongLine(self.limit) } else { Malformed::ImpossibleLine });
         }
         if !is_whole {
             self.searched = rest.len();
