@@ -141,3 +141,36 @@ fn recordings_lists_the_catalogue_and_check_consults_it() {
         assert_mentions(&run(&site, "check source.yaml").exits(code).stdout, &["answers on aeron:ipc", detail]);
     }
 }
+
+#[test]
+fn a_checkpoint_of_another_archive_is_refused_though_no_message_follows_it() {
+    let pinned = "aeron:ipc?session-id=77|init-term-id=5|term-id=5|term-offset=0|term-length=1m";
+    for channel in ["aeron:ipc", "aeron:ipc?session-id=77", pinned] {
+        let sites = [Site::new(), Site::new()];
+        let _archives = sites.each_ref().map(|site| site.archive(&[]));
+        for site in &sites {
+            publish(site, &format!("--record --channel '{channel}'"), lines(0..1000)).ok();
+            wait_until("the recording to stop", || !run(site, "recordings").ok().contains("active"));
+        }
+        let [first, second] = &sites;
+        assert_eq!(run(first, REPLAY).ok(), lines(0..1000));
+        let mut files = vec![checkpoint(first)];
+        let mut released = checkpoint(first);
+        released.as_object_mut().unwrap().retain(|key, _| key != "initialTermId" && key != "startTimestamp");
+        fs::write(first.file("at.json"), released.to_string()).unwrap();
+        assert_eq!(run(first, REPLAY).ok(), "");
+        files.extend((channel == "aeron:ipc").then_some(released));
+
+        let assert_refused = || {
+            for (file, mode) in files.iter().flat_map(|file| [(file, "archive"), (file, "catch_up")]) {
+                fs::write(second.file("at.json"), file.to_string()).unwrap();
+                let ended = run(second, &format!("{REPLAY} --mode {mode}"));
+                assert_eq!(ended.fails(5, &["recording 0", "Archive was replaced"]).stdout, "");
+                assert_eq!(checkpoint(second), *file);
+            }
+        };
+        assert_refused();
+        record(second, 1000..1500);
+        assert_refused();
+    }
+}

@@ -1,7 +1,8 @@
 //! The checkpoint file of `aconn sub`.
 
+use super::identity::{self, Identity};
 use crate::failure::{Exit, Failure, Result};
-use aeron_connector::config::{Bounded, Channel, SourceConfig};
+use aeron_connector::config::{Bounded, Channel, Connection, SourceConfig};
 use aeron_connector::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_MESSAGE_SKIPPED, Event};
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
@@ -22,12 +23,16 @@ struct Checkpoint {
     start_position: i64,
     /// Tells this recording from one that has the same id in another Archive.
     session_id: Option<i32>,
+    /// These do so where the publisher chooses its session id. A file may lack them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    initial_term_id: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start_timestamp: Option<i64>,
 }
 
 pub struct CheckpointFile {
     path: PathBuf,
-    channel: Channel,
-    stream_id: i32,
+    connection: Connection,
     saved: Option<Checkpoint>,
     /// The last event that was written out.
     reached: Option<Event>,
@@ -62,23 +67,50 @@ impl CheckpointFile {
             config.recording_id = Some(saved.recording_id);
             config.start_position = Some(Bounded(saved.start_position));
         }
-        Ok(Self { path, channel, stream_id, saved, reached: None, _lock: lock })
+        Ok(Self { path, connection: config.connection(), saved, reached: None, _lock: lock })
     }
 
-    /// Refuses a message that shows the checkpoint to be of another Archive, whose position means nothing here.
+    /// Refuses a checkpoint of another Archive, whose position means nothing here. No message need follow it.
+    pub fn verify_recording(&self) -> Result<()> {
+        let Some(saved) = &self.saved else { return Ok(()) };
+        // The source decides what a recording that has gone means.
+        let Some(found) = identity::look_up(&self.connection, saved.recording_id.0)? else { return Ok(()) };
+        self.compare(saved, "sessionId", saved.session_id, found.session_id)?;
+        self.compare(saved, "initialTermId", saved.initial_term_id, found.initial_term_id)?;
+        self.compare(saved, "startTimestamp", saved.start_timestamp, found.start_timestamp)
+    }
+
+    /// The Archive may also be replaced while it is being read.
     pub fn verify(&self, event: &Event) -> Result<()> {
-        let saved = self.saved.as_ref().filter(|saved| saved.recording_id.0 == event.recording_id);
-        match saved.and_then(|saved| saved.session_id) {
-            Some(session) if session != event.session_id && event.kind == ACONN_EVENT_MESSAGE => Err(refuse(
-                &self.path,
-                format_args!(
-                    "it is of session {session}, but recording {} is of session {}. If the Archive was replaced, \
-                     delete the file; if the recording was extended, take sessionId out of it",
-                    event.recording_id, event.session_id
-                ),
-            )),
+        match &self.saved {
+            Some(saved) if saved.recording_id.0 == event.recording_id && event.kind == ACONN_EVENT_MESSAGE => {
+                self.compare(saved, "sessionId", saved.session_id, event.session_id)
+            }
             _ => Ok(()),
         }
+    }
+
+    fn compare<T: Display + PartialEq>(&self, saved: &Checkpoint, key: &str, kept: Option<T>, found: T) -> Result<()> {
+        let Some(kept) = kept.filter(|kept| *kept != found) else { return Ok(()) };
+        let id = saved.recording_id.0;
+        Err(refuse(
+            &self.path,
+            format_args!(
+                "it is of another publisher: its {key} is {kept}, but that of recording {id} is {found}. If the \
+                 Archive was replaced, delete the file; if the recording was extended, take {key} out of it"
+            ),
+        ))
+    }
+
+    /// What the file keeps of a recording besides its session id. The Archive is asked once for each.
+    fn marks_of(&self, recording_id: i64) -> (Option<i32>, Option<i64>) {
+        if let Some(saved) = self.saved.as_ref().filter(|saved| saved.recording_id.0 == recording_id) {
+            return (saved.initial_term_id, saved.start_timestamp);
+        }
+        // A checkpoint without them is better than none.
+        let found = identity::look_up(&self.connection, recording_id).ok().flatten();
+        let marks = |found: Identity| (Some(found.initial_term_id), found.is_pinned.then_some(found.start_timestamp));
+        found.map_or((None, None), marks)
     }
 
     /// Call it once the event has been written out.
@@ -94,13 +126,16 @@ impl CheckpointFile {
     pub fn save(&mut self, secure_output: impl FnOnce() -> Result<()>) -> Result<()> {
         let Some(event) = self.reached.take() else { return Ok(()) };
         secure_output()?;
+        let (initial_term_id, start_timestamp) = self.marks_of(event.recording_id);
         let checkpoint = Checkpoint {
             version: VERSION,
-            channel: self.channel.clone(),
-            stream_id: self.stream_id,
+            channel: self.connection.channel.clone(),
+            stream_id: self.connection.stream_id,
             recording_id: Bounded(event.recording_id),
             start_position: event.position,
             session_id: Some(event.session_id),
+            initial_term_id,
+            start_timestamp,
         };
         store(&self.path, &checkpoint).map_err(|error| refuse(&self.path, format_args!("cannot save it: {error}")))?;
         self.saved = Some(checkpoint);

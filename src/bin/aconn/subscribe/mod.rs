@@ -1,6 +1,7 @@
 //! `aconn sub`.
 
 mod checkpoint;
+mod identity;
 mod notices;
 mod output;
 mod progress;
@@ -81,6 +82,7 @@ pub fn run(options: &Options) -> Result<()> {
         is_live: !config.uses_archive(),
         source: Source::create(config)?,
     };
+    reader.checkpoint.as_ref().map_or(Ok(()), CheckpointFile::verify_recording)?;
     reader.source.start_complete();
     let outcomes = [reader.copy(), reader.save(), reader.losses.verdict()];
     if let split @ 1.. = reader.output.split_count {
