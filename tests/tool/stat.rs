@@ -81,3 +81,62 @@ fn a_missing_or_killed_driver_is_a_failure() {
     drop(site.c_driver(json!({})));
     run(&site, "stat --watch --driver-timeout-millis 1000").fails(4, &["has been silent"]);
 }
+
+fn shows_a_sender_that_was_turned_away(site: &Site) {
+    assert_eq!(run(site, "stat --errors --json").json(), json!({"errors": [], "losses": []}));
+    let channel = udp();
+    let _reader = source(&with(&site.external(), json!({"channel": format!("{channel}|rcv-wnd=8k")})));
+    let elsewhere = Site::new();
+    let _writer = sink(&with(&elsewhere.embedded(), json!({"channel": format!("{channel}|mtu=16k")})));
+    let is_there = |error: &Value| error["text"].as_str().is_some_and(|text| text.contains("16384"));
+    let error =
+        wait_for("the error", || Some(run(site, "stat --errors --json").json()["errors"][0].clone()).filter(is_there));
+    assert!(error["count"].as_i64() > Some(0) && error["lastMillis"].as_i64() > Some(1_600_000_000_000), "{error}");
+    assert_mentions(&run(site, "stat --errors").ok(), &["COUNT", "16384", "8192"]);
+
+    let table = run(site, "stat --interval-millis 100").fails(0, &["aconn stat --errors"]).stdout;
+    assert_eq!(table.lines().count(), 2, "{table}");
+    assert_eq!(run(site, "stat --json --interval-millis 100").json().as_array().unwrap().len(), 1);
+    let text = run(site, "stat --prometheus").ok();
+    let total = text.lines().find_map(|line| line.strip_prefix("aconn_driver_errors_total "));
+    assert!(total.unwrap().parse::<u64>().unwrap() > 0);
+}
+
+/// Plays a sender whose first 64 bytes never arrive.
+fn shows_lost_datagrams(site: &Site) {
+    let address = endpoint();
+    let channel = format!("aeron:udp?endpoint={address}");
+    let _reader = source(&with(&site.external(), json!({"channel": channel, "streamId": 2002})));
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let setup = [40, 5 << 16, 0, 77, 2002, 9, 9, 1 << 16, 1408, 0];
+    let data = [32, 1 << 16 | 0xC0 << 8, 64, 77, 2002, 9, 0, 0];
+    let loss = wait_for("the loss", || {
+        for frame in [&setup[..], &data] {
+            let bytes: Vec<u8> = frame.iter().copied().flat_map(i32::to_le_bytes).collect();
+            socket.send_to(&bytes, &address).unwrap();
+        }
+        run(site, "stat --errors --json").json()["losses"].get(0).cloned()
+    });
+    let sender = socket.local_addr().unwrap().to_string();
+    let expected = json!({"sessionId": 77, "streamId": 2002, "source": sender});
+    assert_mentions(loss["channel"].as_str().unwrap(), &[&address]);
+    assert_eq!(loss, with(&loss, with(&expected, json!({"observations": 1, "bytes": 64}))));
+    assert_mentions(&run(site, "stat --errors").ok(), &["OBSERVATIONS", &sender, &address]);
+    assert_mentions(&run(site, "stat --prometheus").ok(), &["aconn_driver_loss_bytes_total{stream_id=\"2002\"} 64\n"]);
+}
+
+#[test]
+fn the_c_drivers_errors_and_losses_are_shown() {
+    let site = Site::new();
+    let _driver = site.c_driver(json!({}));
+    shows_a_sender_that_was_turned_away(&site);
+    shows_lost_datagrams(&site);
+}
+
+#[test]
+fn the_java_drivers_errors_and_losses_are_shown() {
+    let site = Site::new();
+    let _driver = site.java_driver(&[]);
+    shows_a_sender_that_was_turned_away(&site);
+    shows_lost_datagrams(&site);
+}

@@ -1,13 +1,15 @@
 //! `aconn stat`.
 
+mod faults;
 mod render;
 mod sample;
 
 use crate::attach::running_driver;
-use crate::console::print;
+use crate::console::{print, say};
 use crate::failure::Result;
 use crate::settings::{Role, Scope, Settings};
 use crate::signals::Stop;
+use faults::Faults;
 use sample::Sample;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -21,6 +23,7 @@ counts the messages that a sink dropped or a source skipped.
 Examples:
   aconn stat
   aconn stat --watch --aeron-directory-name /dev/shm/prices
+  aconn stat --errors
   aconn stat --prometheus > aconn.prom";
 
 /// Show every source and sink on a media driver
@@ -36,8 +39,11 @@ pub struct Options {
     /// Print a line of JSON, not a table
     #[arg(long)]
     json: bool,
+    /// Show the driver's distinct errors and its loss report, not the sources and sinks
+    #[arg(long)]
+    errors: bool,
     /// Print Prometheus text, once
-    #[arg(long, conflicts_with_all = ["json", "watch"])]
+    #[arg(long, conflicts_with_all = ["json", "watch", "errors"])]
     prometheus: bool,
     #[command(flatten)]
     settings: Settings<Self>,
@@ -52,21 +58,35 @@ impl Scope for Options {
 pub fn run(options: &Options) -> Result<()> {
     let connection = Role::Source.validate(&options.settings.values()?)?;
     // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
-    let take = || running_driver(&connection).map(|cnc| Sample::take(&cnc));
-    let mut sample = take()?;
+    let open = || running_driver(&connection);
+    let mut sample = Sample::take(&open()?);
     if options.prometheus {
-        return print(&render::prometheus(&sample.handles)).map(drop);
+        return print(&(render::prometheus(&sample.handles) + &Faults::read(&open()?).prometheus())).map(drop);
     }
-    let stop = Stop::on_signal();
-    while stop.sleep(Duration::from_millis(options.interval_millis)) {
-        sample = take()?.with_rates_since(&sample);
-        let text = match (options.json, options.watch) {
-            (true, _) => render::json(&sample.handles),
+    let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
+    // Errors have no rates to wait for.
+    let mut pause = if options.errors { Duration::ZERO } else { interval };
+    while stop.sleep(std::mem::replace(&mut pause, interval)) {
+        let cnc = open()?;
+        sample = Sample::take(&cnc).with_rates_since(&sample);
+        let text = match (options.errors, options.json) {
             (false, false) => render::table(&sample.handles),
-            (false, true) if io::stdout().is_terminal() => CLEAR_SCREEN.to_owned() + &render::table(&sample.handles),
-            (false, true) => render::table(&sample.handles) + "\n",
+            (false, true) => render::json(&sample.handles),
+            (true, false) => Faults::read(&cnc).tables(),
+            (true, true) => Faults::read(&cnc).json(),
         };
-        if !print(&text)? || !options.watch {
+        let text = match options.watch && !options.json {
+            false => text,
+            true if io::stdout().is_terminal() => CLEAR_SCREEN.to_owned() + &text,
+            true => text + "\n",
+        };
+        if !print(&text)? {
+            break;
+        }
+        if !options.watch {
+            if !options.errors && !options.json {
+                Faults::read(&cnc).summary().inspect(|summary| say(summary));
+            }
             break;
         }
     }
