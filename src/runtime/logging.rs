@@ -92,7 +92,10 @@ impl Log for Logger {
         shared.has_work.notify_one();
     }
 
-    fn flush(&self) {}
+    fn flush(&self) {
+        let shared = SHARED.get();
+        drop(shared.flush(shared.lock()));
+    }
 }
 
 #[derive(Default)]
