@@ -1,53 +1,20 @@
 //! One Archive for all the tests that do it no harm, and short ways to record and replay.
 
-pub use crate::operator::Operator;
 pub use crate::support::*;
 pub use aeron_connector::aeron::Recording;
 pub use aeron_connector::error::Error;
 pub use std::ops::Range;
 
-use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub const ANY_PORT: &str = "aeron:udp?endpoint=127.0.0.1:0";
 /// Small terms, so that a few thousand messages cross many term ends and fill any window.
 pub const SMALL_IPC: &str = "aeron:ipc?term-length=256k";
 
-struct Shared {
-    directory: PathBuf,
-    control: String,
-}
+static SHARED: SharedArchive = SharedArchive::new(&[]);
 
-static RUNNING: Mutex<Option<(Process, Site)>> = Mutex::new(None);
-
-static SHARED: LazyLock<Shared> = LazyLock::new(|| {
-    extern "C" fn clean_up() {
-        RUNNING.lock().unwrap().take();
-    }
-    let (ready, shared) = mpsc::channel();
-    // A process ends with the thread that started it, so this thread stays.
-    std::thread::spawn(move || {
-        let (site, control) = (Site::new(), endpoint());
-        let limits = ["-Daeron.archive.max.concurrent.recordings=200", "-Daeron.archive.max.concurrent.replays=200"];
-        let archive = site.archive(&["--udp", &control, limits[0], limits[1]]);
-        let directory = site.directory();
-        *RUNNING.lock().unwrap() = Some((archive, site));
-        // SAFETY: the hook is a plain function, which lasts as long as the process.
-        unsafe { libc::atexit(clean_up) };
-        ready.send(Shared { directory, control }).unwrap();
-        loop {
-            std::thread::park();
-        }
-    });
-    shared.recv().expect("the Archive starts")
-});
-
-/// A stream of the shared Archive that no other test uses.
 pub fn stream(channel: &str) -> Value {
-    static NEXT: AtomicI32 = AtomicI32::new(2000);
-    json!({"aeronDirectoryName": SHARED.directory, "channel": channel, "streamId": NEXT.fetch_add(1, Relaxed)})
+    SHARED.stream(channel)
 }
 
 pub fn small_udp() -> String {
@@ -56,7 +23,7 @@ pub fn small_udp() -> String {
 
 /// The `archive` object that reaches the shared Archive over UDP.
 pub fn udp_control() -> Value {
-    json!({"controlRequestChannel": format!("aeron:udp?endpoint={}", SHARED.control), "controlResponseChannel": ANY_PORT})
+    SHARED.udp_control()
 }
 
 pub fn recorder(stream: &Value) -> Sink {
@@ -78,14 +45,6 @@ pub fn record(stream: &Value, numbers: Range<u64>) -> Recording {
     Operator::of(stream).await_stopped()
 }
 
-pub fn archived(stream: &Value, changes: Value) -> Value {
-    with(&with(stream, json!({"mode": "ARCHIVE", "binaryMode": true})), changes)
-}
-
-pub fn catching_up(stream: &Value, changes: Value) -> Value {
-    with(&archived(stream, changes), json!({"mode": "CATCH_UP"}))
-}
-
 /// Every event of an ARCHIVE source.
 #[track_caller]
 pub fn replay(stream: &Value, changes: Value) -> Vec<Seen> {
@@ -102,18 +61,6 @@ pub fn expect_error(error: Option<Error>, status: Status) -> String {
     let error = error.expect("create should fail");
     assert_eq!(error.status, status, "{error}");
     error.message
-}
-
-pub fn messages(seen: &[Seen]) -> impl DoubleEndedIterator<Item = &Seen> {
-    seen.iter().filter(|seen| seen.is_message())
-}
-
-/// Reads on until `seen` holds message `number`.
-#[track_caller]
-pub fn read_through(source: &mut Source, seen: &mut Vec<Seen>, number: u64) {
-    if messages(seen).next_back().is_none_or(|last| last.number() < number) {
-        seen.extend(read_until(source, |seen| seen.is_message() && seen.number() >= number));
-    }
 }
 
 /// Runs `body` while `sink` sends from message `first` on. Also gives the number after the last one sent.

@@ -12,6 +12,5 @@ mod connecting;
 mod fixture;
 mod interruptions;
 mod manual;
-mod operator;
 mod recording;
 mod replaying;

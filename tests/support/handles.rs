@@ -7,6 +7,28 @@ pub use aeron_connector::sink::Sink;
 pub use aeron_connector::source::Source;
 use std::ops::Range;
 
+/// A source, whether it is reached through Rust or through the C ABI.
+pub trait Reads {
+    fn take(&mut self, capacity: usize) -> Result<Vec<Seen>, Status>;
+    fn await_event(&mut self) -> Result<(), Status>;
+    fn last_error(&self) -> String;
+}
+
+impl Reads for Source {
+    fn take(&mut self, capacity: usize) -> Result<Vec<Seen>, Status> {
+        let mut events = vec![Event::default(); capacity];
+        Ok(self.receive(&mut events)?.map(|lent| Seen { event: *lent.event, payload: lent.payload.to_vec() }).collect())
+    }
+
+    fn await_event(&mut self) -> Result<(), Status> {
+        self.wait(PATIENCE)
+    }
+
+    fn last_error(&self) -> String {
+        self.report().last_error()
+    }
+}
+
 /// `base` with the keys of `changes` put over it, at any depth.
 pub fn with(base: &Value, changes: Value) -> Value {
     let (Value::Object(base), Value::Object(changes)) = (base, &changes) else { return changes };
@@ -22,11 +44,15 @@ pub fn try_sink(config: &Value) -> Result<Sink> {
     Sink::create(SinkConfig::from_json(config.to_string())?)
 }
 
-/// A sink that takes long messages, and is patient, unless `config` says otherwise.
+/// For a sink that takes long messages, and is patient, unless `config` says otherwise.
+pub fn roomy(config: &Value) -> Value {
+    let roomy = json!({"initialBufferCapacity": 16 << 20, "offerTimeoutNanos": PATIENCE.as_nanos() as u64});
+    with(&roomy, config.clone())
+}
+
 #[track_caller]
 pub fn sink(config: &Value) -> Sink {
-    let roomy = json!({"initialBufferCapacity": 16 << 20, "offerTimeoutNanos": PATIENCE.as_nanos() as u64});
-    try_sink(&with(&roomy, config.clone())).unwrap()
+    try_sink(&roomy(config)).unwrap()
 }
 
 #[track_caller]
@@ -45,6 +71,14 @@ pub fn try_source(config: &Value) -> Result<Source> {
 #[track_caller]
 pub fn source(config: &Value) -> Source {
     try_source(&with(&json!({"binaryMode": true}), config.clone())).unwrap()
+}
+
+pub fn archived(stream: &Value, changes: Value) -> Value {
+    with(&with(stream, json!({"mode": "ARCHIVE", "binaryMode": true})), changes)
+}
+
+pub fn catching_up(stream: &Value, changes: Value) -> Value {
+    with(&archived(stream, changes), json!({"mode": "CATCH_UP"}))
 }
 
 /// At least 8 bytes: the number, then bytes that depend on it and on the length.
@@ -101,23 +135,22 @@ impl Seen {
     }
 }
 
-pub fn poll(source: &mut Source, capacity: usize) -> Result<Vec<Seen>, Status> {
-    let mut events = vec![Event::default(); capacity];
-    Ok(source.receive(&mut events)?.map(|lent| Seen { event: *lent.event, payload: lent.payload.to_vec() }).collect())
+pub fn poll(source: &mut impl Reads, capacity: usize) -> Result<Vec<Seen>, Status> {
+    source.take(capacity)
 }
 
 /// Reads one event at a time, up to and including the first that `is_last`.
 #[track_caller]
-pub fn read_until(source: &mut Source, mut is_last: impl FnMut(&Seen) -> bool) -> Vec<Seen> {
+pub fn read_until(source: &mut impl Reads, mut is_last: impl FnMut(&Seen) -> bool) -> Vec<Seen> {
     let mut seen: Vec<Seen> = Vec::new();
     while !seen.last().is_some_and(&mut is_last) {
-        if let Err(status) = source.wait(PATIENCE) {
+        if let Err(status) = source.await_event() {
             let last = seen.last().map(|seen| seen.event);
             panic!(
                 "{status:?} after {} events, notices {:?}, last {last:?}: {}",
                 seen.len(),
                 notices(&seen),
-                source.report().last_error()
+                source.last_error()
             );
         }
         seen.extend(poll(source, 1).unwrap());
@@ -126,17 +159,29 @@ pub fn read_until(source: &mut Source, mut is_last: impl FnMut(&Seen) -> bool) -
 }
 
 #[track_caller]
-pub fn read_to(source: &mut Source, kind: u32) -> Vec<Seen> {
+pub fn read_to(source: &mut impl Reads, kind: u32) -> Vec<Seen> {
     read_until(source, |seen| seen.kind == kind)
 }
 
 #[track_caller]
-pub fn read_messages(source: &mut Source, count: usize) -> Vec<Seen> {
+pub fn read_messages(source: &mut impl Reads, count: usize) -> Vec<Seen> {
     let mut messages = 0;
     read_until(source, |seen| {
         messages += usize::from(seen.is_message());
         messages == count
     })
+}
+
+pub fn messages(seen: &[Seen]) -> impl DoubleEndedIterator<Item = &Seen> {
+    seen.iter().filter(|seen| seen.is_message())
+}
+
+/// Reads on until `seen` holds message `number`.
+#[track_caller]
+pub fn read_through(source: &mut impl Reads, seen: &mut Vec<Seen>, number: u64) {
+    if messages(seen).next_back().is_none_or(|last| last.number() < number) {
+        seen.extend(read_until(source, |seen| seen.is_message() && seen.number() >= number));
+    }
 }
 
 /// Lets go of what `reader` has read, and waits until a new IPC subscriber, such as the Archive, would join at
@@ -149,7 +194,8 @@ pub fn await_joining_at(position: i64, reader: &mut Source, stream: &Value) {
 }
 
 /// Reads until the source fails.
-pub fn read_to_failure(source: &mut Source) -> (Vec<Seen>, Status) {
+#[track_caller]
+pub fn read_to_failure(source: &mut impl Reads) -> (Vec<Seen>, Status) {
     let mut seen = Vec::new();
     let status = wait_for("a failure", || poll(source, 1000).map(|events| seen.extend(events)).err());
     (seen, status)

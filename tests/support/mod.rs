@@ -2,11 +2,24 @@
 
 #![allow(dead_code, unused_imports)]
 
+pub mod abi;
+#[cfg(feature = "archive")]
+mod aeron_client;
 mod handles;
+#[cfg(feature = "archive")]
+mod operator;
 mod servers;
+mod shared_archive;
+mod watchdog;
 
+#[cfg(feature = "archive")]
+pub use aeron_client::AeronClient;
 pub use handles::*;
+#[cfg(feature = "archive")]
+pub use operator::*;
 pub use servers::*;
+pub use shared_archive::*;
+pub use watchdog::*;
 
 pub use aeron_connector::error::Status;
 pub use aeron_connector::event::*;
@@ -14,13 +27,23 @@ pub use aeron_connector::metrics::*;
 pub use serde_json::{Value, json};
 pub use std::time::Duration;
 
+use aeron_connector::ffi::logging::{ACONN_LOG_INFO, aconn_set_log_handler};
+use std::ffi::{CStr, c_char, c_void};
 use std::net::UdpSocket;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Mutex, Once};
 use std::time::Instant;
 
-/// How long any one condition may take, on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How long any one condition may take, on a busy machine. Build with `ACONN_TEST_PATIENCE=5` to see a failure sooner.
+pub const PATIENCE: Duration = Duration::from_secs(match option_env!("ACONN_TEST_PATIENCE") {
+    None => 60,
+    Some(seconds) => match u64::from_str_radix(seconds, 10) {
+        Ok(seconds) => seconds,
+        Err(_) => panic!("ACONN_TEST_PATIENCE is a number of seconds"),
+    },
+});
+
+pub const ANY_PORT: &str = "aeron:udp?endpoint=127.0.0.1:0";
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
@@ -64,12 +87,13 @@ pub fn udp() -> String {
 pub fn logged(part: &str) -> Vec<String> {
     static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
     static COLLECTING: Once = Once::new();
-    COLLECTING.call_once(|| {
-        let collect = |_, text: &str| {
-            eprintln!("log: {text}");
-            LINES.lock().unwrap().push(text.to_owned());
-        };
-        aeron_connector::ffi::logging::set_destination(Some(Box::new(collect)), 3);
-    });
+    unsafe extern "C" fn collect(_: *mut c_void, _level: i32, text: *const c_char) {
+        // SAFETY: the text is terminated, and lent for the call.
+        let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+        eprintln!("log: {text}");
+        LINES.lock().unwrap().push(text.into_owned());
+    }
+    // SAFETY: the handler needs no context, and may run on any thread.
+    COLLECTING.call_once(|| _ = unsafe { aconn_set_log_handler(Some(collect), std::ptr::null_mut(), ACONN_LOG_INFO) });
     LINES.lock().unwrap().iter().filter(|line| line.contains(part)).cloned().collect()
 }

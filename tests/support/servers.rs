@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
+const AERON_VERSION: &str = "1.49.3";
+/// The type of a counter that each Archive has.
+const ARCHIVE_SESSIONS: i32 = 102;
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
@@ -46,16 +50,8 @@ impl Process {
         self.0.try_wait().unwrap().is_some()
     }
 
-    fn await_ready(self, what: &str, is_ready: impl FnMut(u32) -> bool) -> Self {
-        self.await_ready_or_end(what, is_ready).assert_started(what)
-    }
-
-    fn await_ready_or_end(mut self, what: &str, mut is_ready: impl FnMut(u32) -> bool) -> Self {
+    fn await_ready(mut self, what: &str, mut is_ready: impl FnMut(u32) -> bool) -> Self {
         wait_until(what, || self.has_ended() || is_ready(self.0.id()));
-        self
-    }
-
-    fn assert_started(mut self, what: &str) -> Self {
         assert_eq!(self.0.try_wait().unwrap(), None, "{what} ended as it started");
         self
     }
@@ -70,12 +66,18 @@ impl Drop for Process {
 
 /// Runs a class of Aeron's jar, or a Java source file.
 pub fn java() -> Command {
-    let jar = root().join(".tools/jars/aeron-all-1.49.3.jar");
-    assert!(jar.exists(), "Aeron's jar is missing: scripts/test.sh fetches it");
+    java_of(AERON_VERSION)
+}
+
+fn java_of(aeron_version: &str) -> Command {
+    let jar = root().join(format!(".tools/jars/aeron-all-{aeron_version}.jar"));
+    assert!(jar.exists(), "the jar of Aeron {aeron_version} is missing: scripts/test.sh fetches it");
     let mut command = Command::new("java");
     command.args([
         "--add-opens",
         "java.base/jdk.internal.misc=ALL-UNNAMED",
+        "--add-opens",
+        "java.base/sun.nio.ch=ALL-UNNAMED",
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",
     ]);
@@ -135,7 +137,11 @@ impl Site {
     }
 
     pub fn java_driver(&self, properties: &[&str]) -> Process {
-        let mut command = java();
+        self.java_driver_of(AERON_VERSION, properties)
+    }
+
+    pub fn java_driver_of(&self, aeron_version: &str, properties: &[&str]) -> Process {
+        let mut command = java_of(aeron_version);
         command.arg(format!("-Daeron.dir={}", self.directory().display()));
         command.args([
             "-Daeron.threading.mode=SHARED",
@@ -150,16 +156,9 @@ impl Site {
     /// The Java Archive, with `arguments` for `scripts/archive.sh`: on a Java driver of its own unless `--attach`.
     /// It can be started again straight after a kill.
     pub fn archive(&self, arguments: &[&str]) -> Process {
-        self.archive_ready_or_ended(arguments).assert_started("the Archive")
-    }
-
-    pub fn archive_ready_or_ended(&self, arguments: &[&str]) -> Process {
         let archive_counters = || {
             let cnc = Cnc::open(&self.directory()).ok()?;
-            let newest = cnc
-                .counters_of(aeron_connector::aeron::counter_type::ARCHIVE_SESSIONS)
-                .map(|counter| counter.registration_id())
-                .max();
+            let newest = cnc.counters_of(ARCHIVE_SESSIONS).map(|counter| counter.registration_id()).max();
             Some((cnc.pid(), newest?))
         };
         let before = archive_counters();
@@ -172,9 +171,11 @@ impl Site {
             "-Daeron.timer.interval=50ms",
             "-Daeron.archive.segment.file.length=4m",
         ]);
+        // Several start at once, and none runs for long enough to gain from the slower compiler.
+        command.env("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1");
         command.args(arguments).env("ARCHIVE_CLASSPATH", self.disk.path()).stdout(Stdio::null());
         Process::spawn(&mut command)
-            .await_ready_or_end("the Archive", |_| archive_counters().is_some_and(|now| Some(now) != before))
+            .await_ready("the Archive", |_| archive_counters().is_some_and(|now| Some(now) != before))
     }
 
     /// A session with this site's Archive, as an operator's program would have.

@@ -46,7 +46,7 @@ impl System {
         };
         let process = match part {
             Part::Driver => self.site.c_driver(json!({"clientLivenessMillis": LIVENESS_MILLIS})),
-            Part::Archive => self.site.archive_ready_or_ended(&["--attach", "-Daeron.driver.timeout=600000"]),
+            Part::Archive => self.site.archive(&["--attach", "-Daeron.driver.timeout=600000"]),
             Part::Publisher => actor(json!({"record": true})),
             Part::CatchUp => actor(json!({"mode": "CATCH_UP", "recordings": "ALL"})),
             Part::Live => actor(json!({"mode": "LIVE"})),
