@@ -10,6 +10,8 @@ cd "$ROOT"
 need_packages shellcheck git iproute2 nftables util-linux bsdutils mount
 need_build_tools
 need_aeron_jar
+# Older drivers: two that are supported, and one that is refused.
+for version in 1.46.7 1.42.0 1.41.4; do need_jar "io.aeron:aeron-all:$version"; done
 cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 
 say "formatting and shell scripts"
@@ -20,7 +22,7 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 
 say "Rust tests"
 left_out=
-suites=(--lib --bins --test header --test live --test archive --test faults --test tool)
+suites=(--lib --bins --test header --test live --test archive --test operations --test faults --test tool)
 if unshare --map-root-user --net --mount true 2>/dev/null; then
     suites+=(--test network)
 else
