@@ -45,10 +45,11 @@ fn so_do_replays_and_the_archives_answers() {
     let stream = LOSSY.stream(SHORT_IPC);
     record_series::<5>(&stream);
     let over_udp = with(&stream, json!({"replayChannel": ANY_PORT, "archive": LOSSY.udp_control()}));
-    for _ in 0..3 {
-        for mut reader in Reader::both(&over_udp, OnMissing::Fail, 1) {
-            reader.assert_whole(0..5 * PER_RECORDING);
-        }
+    for mode in ARCHIVE_MODES.repeat(2) {
+        let config = with(&reading_all(&over_udp, mode), json!({"archive": {"timeoutMillis": 10_000}}));
+        let seen = read_messages(&mut source(&config), 5 * PER_RECORDING as usize);
+        assert_numbers(&seen, 0..5 * PER_RECORDING);
+        assert!(!notices(&seen).contains(&ACONN_EVENT_DISCONNECTED));
     }
 }
 

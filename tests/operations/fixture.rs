@@ -20,6 +20,15 @@ pub const ARCHIVE_MODES: [&str; 2] = ["ARCHIVE", "CATCH_UP"];
 
 pub static SHARED: SharedArchive = SharedArchive::new(&[SHORT_SEGMENTS]);
 
+/// Runs `test` on a site with the C driver, and then on one with the Java driver.
+pub fn on_each_driver(c_settings: Value, java_properties: &[&str], test: impl Fn(&Site)) {
+    for is_java in [false, true] {
+        let site = Site::new();
+        let _driver = if is_java { site.java_driver(java_properties) } else { site.c_driver(c_settings.clone()) };
+        test(&site);
+    }
+}
+
 pub fn short_udp() -> String {
     udp() + "|term-length=64k"
 }

@@ -72,8 +72,9 @@ impl Reader {
             let has_all = messages(&self.seen).next_back().is_some_and(|last| last.number() + 1 >= end);
             let tail = || self.seen[start..].iter().rev().take_while(|seen| !seen.is_message());
             let has = |kind| tail().any(|seen| seen.kind == kind);
+            let has_ended = self.seen.last().is_some_and(|last| last.kind == ACONN_EVENT_REPLAY_ENDED);
             let is_level = mode == "CATCH_UP" && (has_all || has(ACONN_EVENT_GAP) && has(ACONN_EVENT_CAUGHT_UP));
-            (is_level || has(ACONN_EVENT_REPLAY_ENDED)).then_some(Ok(()))
+            (is_level || has_ended).then_some(Ok(()))
         })
     }
 

@@ -11,11 +11,23 @@ mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod advice;
 mod archive_outage;
+mod counters;
 mod damaged_files;
+mod dead_consumer;
 mod driver_defaults;
 mod fixture;
+mod forks;
 mod holes;
+mod independence;
+mod low_memory;
+mod never_polled;
+mod old_drivers;
+mod rejected_images;
+mod remote_archives;
 mod removed_data;
+mod replay_limit;
+mod restarts;
 mod rewritten_data;
 mod stale_checkpoints;

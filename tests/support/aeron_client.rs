@@ -43,22 +43,21 @@ impl AeronClient {
         Self { raw, context }
     }
 
-    /// Takes `count` of the driver's counters, until this client closes.
-    pub fn take_counters(&self, count: usize) {
-        for first in (0..count).step_by(100) {
-            let ask = |_| {
-                let mut pending = null_mut();
-                // SAFETY: the client is open, and the key and the label are empty.
-                let result = unsafe { aeron_async_add_counter(&raw mut pending, self.raw, 9999, null(), 0, null(), 0) };
-                aeron_result(result).map(|_| pending).unwrap()
-            };
-            for pending in (first..count.min(first + 100)).map(ask).collect::<Vec<_>>() {
-                let mut counter = null_mut();
-                // SAFETY: the request has had no answer yet.
-                let poll = || unsafe { aeron_async_add_counter_poll(&raw mut counter, pending) };
-                await_answer("a counter", poll);
-            }
-        }
+    /// Takes up to `count` of the driver's counters, until this client closes. Gives how many it got.
+    pub fn take_counters(&self, count: usize) -> usize {
+        let ask = |_| {
+            let mut pending = null_mut();
+            // SAFETY: the client is open, and the key and the label are empty.
+            let result = unsafe { aeron_async_add_counter(&raw mut pending, self.raw, 9999, null(), 0, null(), 0) };
+            aeron_result(result).map(|_| pending).unwrap()
+        };
+        let is_granted = |&pending: &*mut _| {
+            let mut counter = null_mut();
+            // SAFETY: the request has had no answer yet.
+            let mut poll = || unsafe { aeron_async_add_counter_poll(&raw mut counter, pending) };
+            wait_for("a counter", || Some(poll()).filter(|&answer| answer != 0)) > 0
+        };
+        (0..count).map(ask).collect::<Vec<_>>().into_iter().filter(is_granted).count()
     }
 
     /// Subscribes to `stream`, and rejects its first session.

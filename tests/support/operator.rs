@@ -172,6 +172,21 @@ impl Operator {
         assert!(was_active);
     }
 
+    /// Starts `count` replays that follow an active recording, to an IPC stream. They last until the result is dropped.
+    pub fn follow(&self, id: i64, to_stream_id: i32, count: usize) -> impl Drop + use<> {
+        let (session, mut replay_id) = (Session::open(&self.directory), 0);
+        for _ in 0..count {
+            // SAFETY: the session is open, and the parameters are plain numbers, which Aeron initialises.
+            let result = unsafe {
+                let (mut parameters, to) = (std::mem::zeroed(), c"aeron:ipc".as_ptr());
+                aeron_archive_replay_params_init(&raw mut parameters);
+                aeron_archive_start_replay(&raw mut replay_id, session.raw, id, to, to_stream_id, &raw mut parameters)
+            };
+            aeron_result(result).unwrap();
+        }
+        session
+    }
+
     pub fn stop_replays(&self, recording_id: i64) {
         // SAFETY: the session is open.
         self.request(|session, _| unsafe { aeron_archive_stop_all_replays(session, recording_id) });
