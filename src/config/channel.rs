@@ -1,5 +1,8 @@
 //! Aeron URIs, parsed so that they can be compared and edited.
 
+#[path = "routes.rs"]
+pub(super) mod routes;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -52,8 +55,29 @@ impl Channel {
     }
 
     pub fn is_multicast(&self) -> bool {
-        let host = self.get("endpoint").and_then(|endpoint| endpoint.rsplit_once(':')).map(|(host, _)| host);
-        host.and_then(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok()).is_some_and(|ip| ip.is_multicast())
+        self.address("endpoint").is_some_and(|address| address.is_multicast())
+    }
+
+    /// The host of a `HOST:PORT` parameter, unless it is a name.
+    pub fn address(&self, key: &str) -> Option<IpAddr> {
+        let (host, _port) = self.get(key)?.rsplit_once(':')?;
+        // An IPv6 address may end in its scope.
+        host.trim_matches(['[', ']']).split('%').next()?.parse().ok()
+    }
+
+    /// Whether a `HOST:PORT` parameter leaves the port to the driver.
+    pub fn has_any_port(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|address| address.ends_with(":0"))
+    }
+
+    pub fn has_control_mode(&self, mode: &str) -> bool {
+        self.get("control-mode") == Some(mode)
+    }
+
+    /// Whether another URI can name the same UDP channel of a driver, as that of a spy must.
+    pub fn can_be_named(&self) -> bool {
+        let has_address = ["endpoint", "control"].iter().any(|key| self.get(key).is_some());
+        self.get("tags").is_some() || (has_address && !self.has_any_port("endpoint") && !self.has_any_port("control"))
     }
 
     /// Whether both name the same traffic, whatever their tuning parameters and their order.

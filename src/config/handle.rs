@@ -213,7 +213,9 @@ impl SourceConfig {
                 Err(invalid("mode CATCH_UP misses no message, so its channel cannot have reliable=false"))
             }
             _ if self.uses_archive() && self.replay_channel.is_spy() => Err(invalid("replayChannel cannot be a spy")),
-            _ => Ok(()),
+            // In these modes the channel also picks the recordings, which are read whether or not it carries data.
+            _ if self.uses_archive() => super::channel::routes::check_replay(&self.replay_channel),
+            _ => super::channel::routes::check_source(&self.channel, &self.destinations),
         }
     }
 }
@@ -227,6 +229,6 @@ impl SinkConfig {
         if self.channel.is_spy() {
             return Err(invalid(format_args!("channel {} is a spy, which only a source can use", self.channel)));
         }
-        Ok(())
+        super::channel::routes::check_sink(&self.channel, &self.destinations)
     }
 }

@@ -1,9 +1,13 @@
 //! Has the Archive record one publication, and follows how far it has got.
 
+#[path = "recorded_channel.rs"]
+mod recorded_channel;
+
 use crate::aeron::{Archive, Client};
-use crate::config::{Channel, Connection, invalid};
+use crate::config::{Channel, Connection};
 use crate::deadline::Deadline;
-use crate::error::{Result, Status};
+use crate::error::{Error, Result, Status};
+use recorded_channel::{recorded_channel, route};
 
 pub(super) struct Recorder {
     archive: Archive,
@@ -15,42 +19,7 @@ pub(super) struct Recorder {
 
 /// The channel to publish on, so that `archive` can record it.
 pub(super) fn recordable(channel: &Channel, archive: &Archive) -> Result<Channel> {
-    if archive.is_local() {
-        // The Archive spies on a UDP publication, which has no subscriber unless spies count as one.
-        return Ok(if channel.is_ipc() { channel.clone() } else { channel.with("ssc", true) });
-    }
-    let is_dynamic = channel.get("control").is_some() && channel.get("control-mode") != Some("manual");
-    if channel.is_multicast() || is_dynamic {
-        return Ok(channel.clone());
-    }
-    Err(invalid(format_args!(
-        "the Archive is on another media driver, so it cannot record {channel}. Use a multicast endpoint, or \
-         control=HOST:PORT|control-mode=dynamic, or run the Archive on this driver"
-    ))
-    .for_good())
-}
-
-/// The channel on which the Archive finds one session of `channel`.
-fn recorded_channel(channel: &Channel, session_id: i32, is_local: bool) -> Channel {
-    let channel = channel.keeping(|key, value| match key {
-        "endpoint" | "control" | "control-mode" | "alias" => true,
-        // It tells a replay that a later recording with the same ids may be of another publication.
-        "init-term-id" => true,
-        "tags" => is_local,
-        // One host's address means nothing on another, but a subnet does.
-        "interface" => is_local || value.contains('/'),
-        _ => false,
-    });
-    channel.with("session-id", session_id)
-}
-
-/// Text that every recording of `channel` has in its own channel. Session ids can repeat from one channel to another.
-fn route(channel: &Channel) -> &str {
-    channel.get("control").or(channel.get("endpoint")).unwrap_or(if channel.is_ipc() {
-        "aeron:ipc"
-    } else {
-        "aeron:udp"
-    })
+    recorded_channel::recordable(channel, archive.is_local()).map_err(Error::for_good)
 }
 
 impl Recorder {

@@ -13,6 +13,7 @@ mod support;
 
 mod advice;
 mod archive_outage;
+mod channels;
 mod counters;
 mod damaged_files;
 mod dead_consumer;
