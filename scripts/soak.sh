@@ -9,7 +9,8 @@ usage() {
 usage: scripts/soak.sh [SEEDS [FIRST_SEED [ROUNDS]]]
 
 Runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at the first that fails. Odd seeds use IPC, even ones UDP.
-Each runs ROUNDS rounds (3). A round kills and pauses the driver, the Archive, the publisher and both consumers once.
+Each runs ROUNDS rounds (3). A round kills and pauses the driver, the Archive, the publisher and both consumers once,
+and has an operator purge segments, detach them, truncate a recording and purge one. It takes about two minutes.
 A seed fixes the order of the faults and the length of the pauses, but not the scheduler's timing.
 USAGE
 }

@@ -1,15 +1,20 @@
-//! The publisher and the consumers. Each runs until the harness kills it.
+//! The publisher and the consumers. Each uses the C ABI, with a deadline on every call, until the harness kills it.
 
 use super::journal::{self, Entry};
+use crate::support::abi::{Refusal, try_sink, try_source};
 use crate::support::*;
-use aeron_connector::error::Result;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const FLUSH_EVERY: u64 = 20;
 pub const BATCH: usize = 16;
 
 fn payload(number: u64) -> Vec<u8> {
     numbered(number, 8 + mixed_length(number))
+}
+
+/// A consumer does not poll while this file exists.
+pub fn stall_file(journal: &Path) -> PathBuf {
+    journal.with_extension("stall")
 }
 
 pub fn act(role: &Value) {
@@ -22,64 +27,68 @@ pub fn act(role: &Value) {
 }
 
 /// A fault can land in a create, which then fails as it should. Any other failure is a finding.
-fn create<T>(attempt: impl Fn() -> Result<T>) -> T {
+fn create<T>(attempt: impl Fn() -> Result<T, Refusal>) -> T {
     wait_for("a create", || match attempt() {
-        Err(error) if matches!(error.status, Status::DriverLost | Status::ArchiveFailed) => None,
+        Err(refusal) if matches!(refusal.status, Status::DriverLost | Status::ArchiveFailed) => None,
         outcome => Some(outcome.unwrap()),
     })
 }
 
 fn publish(config: &Value, path: &Path, start: u64) {
-    let mut note = journal::appender(path);
-    let mut sink = create(|| try_sink(&with(config, json!({"initialBufferCapacity": 8192}))));
-    for first in (start..).step_by(FLUSH_EVERY as usize) {
-        let last = first + FLUSH_EVERY - 1;
-        for number in first..=last {
-            while let Err(status) = sink.try_offer(&payload(number)) {
-                assert!(status.is_retry(), "{}", sink.report().last_error());
-                std::thread::sleep(Duration::from_millis(1));
+    let (mut sink, mut note) = (create(|| try_sink(config)), journal::appender(path));
+    note(Entry::Started);
+    for number in start.. {
+        let mut last_refusal = None;
+        while let Err(status) = sink.try_offer(&payload(number)) {
+            assert!(status.is_retry(), "{status:?}: {}", sink.last_error());
+            if last_refusal.replace(status) != Some(status) && status == Status::NotRecording {
+                note(Entry::NotRecording(number - 1));
             }
+            std::thread::sleep(Duration::from_millis(1));
         }
-        match sink.flush(2 * PATIENCE) {
-            Ok(()) => note(Entry::Flushed { first, last }),
-            Err(status) => assert_eq!(status, Status::DataLost),
+        note(Entry::Accepted(number));
+        if number % FLUSH_EVERY == 0 {
+            // It goes on unconfirmed, as a host would, so that much is at stake when a fault lands.
+            match sink.flush(Duration::from_millis(50)) {
+                Ok(()) => note(Entry::Flushed(number)),
+                Err(Status::DataLost) => note(Entry::Lost(number)),
+                Err(status) => assert_eq!(status, Status::TimedOut, "{}", sink.last_error()),
+            }
+            std::thread::sleep(Duration::from_millis(10));
         }
-        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-/// A live message can outlive its Archive unrecorded. The error then says where the recording ends.
-fn resume_source(config: &Value) -> Result<Source> {
-    try_source(config).or_else(|error| match error.message.rsplit_once("resume from ") {
-        Some((_, end)) => try_source(&with(config, json!({"startPosition": end.parse::<i64>().unwrap()}))),
-        None => Err(error),
-    })
-}
-
 fn consume(config: &Value, path: &Path) {
-    let resume = journal::read(path).into_iter().rev().find_map(|entry| match entry {
+    let resume = journal::read_back(path).find_map(|entry| match entry {
         Entry::Message { checkpoint: (id @ 0.., position), .. } => {
             Some(json!({"recordingId": id, "startPosition": position}))
         }
         _ => None,
     });
-    let config = with(&with(config, json!({"binaryMode": true})), resume.unwrap_or(json!({})));
-    let (mut source, mut note) = (create(|| resume_source(&config)), journal::appender(path));
+    let config = with(config, resume.unwrap_or(json!({})));
+    let (mut source, mut note) = (create(|| try_source(&config)), journal::appender(path));
     note(Entry::Started);
-    let (report, mut events) = (source.report().clone(), [Event::default(); BATCH]);
-    loop {
-        let batch = source.receive(&mut events).unwrap_or_else(|_| panic!("{}", report.last_error()));
+    let (stall, mut events) = (stall_file(path), [Event::default(); BATCH]);
+    let failure = loop {
+        while stall.exists() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let batch = match source.lend(&mut events) {
+            Ok(batch) => batch,
+            Err(status) => break status,
+        };
         // So that most pauses find a batch lent.
         std::thread::sleep(Duration::from_millis(1));
-        for lent in batch {
-            let Event { kind, flags, session_id: session, recording_id, position, .. } = *lent.event;
-            note(match lent.payload.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)) {
+        for (&Event { kind, flags, session_id: session, recording_id, position, .. }, lent) in batch {
+            note(match lent.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)) {
                 _ if kind != ACONN_EVENT_MESSAGE => Entry::Notice { kind, flags, session },
-                Some(number) if lent.payload == payload(number) => {
+                Some(number) if lent == payload(number) => {
                     Entry::Message { number, session, checkpoint: (recording_id, position) }
                 }
                 _ => Entry::Corrupt,
             });
         }
-    }
+    };
+    panic!("{failure:?}: {}", source.last_error());
 }
