@@ -11,7 +11,7 @@ need_packages shellcheck git iproute2 nftables util-linux bsdutils mount
 need_build_tools
 need_aeron_jar
 # Older drivers: two that are supported, and one that is refused.
-for version in 1.46.7 1.42.0 1.41.4; do need_jar "io.aeron:aeron-all:$version"; done
+for version in 1.46.7 1.42.0 1.40.0; do need_jar "io.aeron:aeron-all:$version"; done
 cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 
 say "formatting and shell scripts"

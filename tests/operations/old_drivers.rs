@@ -58,7 +58,7 @@ fn an_aborted_claim_is_not_a_gap() {
 #[test]
 fn a_driver_that_is_too_old_is_refused_by_name() {
     let site = Site::new();
-    let _driver = site.java_driver_of("1.41.4", &[]);
+    let _driver = site.java_driver_of("1.40.0", &[]);
     for refusal in [try_source(&site.external()).err(), try_sink(&site.external()).err()] {
         assert_mentions(&refusal.expect("create should fail").message, &["1.42"]);
     }
