@@ -87,12 +87,16 @@ impl History {
     }
 
     fn outage(&mut self, system: &mut System) {
-        await_one_recording(system);
+        let id = await_one_recording(system);
         let first = system.newest(Part::Publisher);
+        // A consumer that kept up would get live what is never recorded.
+        system.set_stalled(true);
+        record_two_segments(system, id);
         system.kill(Part::Archive);
         let refused = |entry| if let Entry::NotRecording(number) = entry { Some(number) } else { None };
         system.await_that("NOT_RECORDING", |system| system.last(Part::Publisher, refused) >= Some(first));
         system.start(Part::Archive);
+        system.set_stalled(false);
         system.settle();
         self.outages.push(first..system.newest(Part::CatchUp));
     }
