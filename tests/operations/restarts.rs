@@ -3,15 +3,16 @@
 use crate::fixture::*;
 
 const RESTARTS: usize = 20;
+/// With Aeron's default timer, which the other tests shorten.
+static UNHURRIED: SharedArchive = SharedArchive::new(&["-Daeron.timer.interval=1s"]);
 
-fn twenty_restarts(channel: &str) -> (Vec<Seen>, SourceMetrics) {
-    let stream = SHARED.stream(channel);
-    let mut sink = Some(recorder(&stream));
+fn twenty_restarts(stream: &Value) -> (Vec<Seen>, SourceMetrics) {
+    let mut sink = Some(recorder(stream));
     // A busy machine must not make it lag.
-    let config = catching_up(&stream, json!({"fallBehindMillis": NEVER_MILLIS}));
+    let config = catching_up(stream, json!({"fallBehindMillis": NEVER_MILLIS}));
     let (mut source, mut seen, mut next) = (source(&config), Vec::new(), 0);
     for round in 0..RESTARTS {
-        let mut sink = sink.take().unwrap_or_else(|| recorder(&stream));
+        let mut sink = sink.take().unwrap_or_else(|| recorder(stream));
         sink.send(next..next + 10);
         next = go_live(&mut source, &mut sink, &mut seen, next + 10);
         // Closing with messages on their way, and with none.
@@ -33,8 +34,8 @@ fn twenty_restarts(channel: &str) -> (Vec<Seen>, SourceMetrics) {
     (seen, source.metrics())
 }
 
-fn raises_no_alarm(channel: &str) {
-    let (seen, metrics) = twenty_restarts(channel);
+fn raises_no_alarm(stream: &Value) {
+    let (seen, metrics) = twenty_restarts(stream);
     let count = |kind| seen.iter().filter(|seen| seen.kind == kind).count();
     let unclean = seen.iter().filter(|seen| seen.flags & ACONN_FLAG_UNCLEAN != 0).count();
     assert_eq!(
@@ -55,12 +56,21 @@ fn raises_no_alarm(channel: &str) {
 
 #[test]
 fn on_ipc_no_restart_raises_an_alarm() {
-    raises_no_alarm("aeron:ipc?term-length=256k");
+    raises_no_alarm(&UNHURRIED.stream("aeron:ipc?term-length=256k"));
 }
 
 #[test]
 fn on_udp_no_restart_raises_an_alarm() {
-    raises_no_alarm(&(udp() + "|term-length=256k"));
+    raises_no_alarm(&UNHURRIED.stream(&udp()));
+}
+
+#[test]
+fn nor_does_one_on_the_c_driver() {
+    let site = Site::new();
+    let _servers = (site.c_driver(json!({})), site.archive(&["--attach"]));
+    for channel in [&udp(), "aeron:ipc"] {
+        raises_no_alarm(&with(&site.external(), json!({"channel": channel})));
+    }
 }
 
 #[test]
