@@ -1,0 +1,34 @@
+//! What operators and ordinary deployments do to the library, seen through its C ABI, at Aeron's default limits.
+
+#![cfg(feature = "archive")]
+
+#[allow(dead_code)]
+#[path = "../faults/isolation.rs"]
+mod isolation;
+#[allow(dead_code)]
+#[path = "../faults/streams.rs"]
+mod streams;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod advice;
+mod archive_outage;
+mod channels;
+mod counters;
+mod damaged_files;
+mod dead_consumer;
+mod driver_defaults;
+mod fixture;
+mod forks;
+mod holes;
+mod independence;
+mod low_memory;
+mod never_polled;
+mod old_drivers;
+mod rejected_images;
+mod remote_archives;
+mod removed_data;
+mod replay_limit;
+mod restarts;
+mod rewritten_data;
+mod stale_checkpoints;
