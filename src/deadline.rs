@@ -11,6 +11,10 @@ impl Deadline {
         Self(Instant::now() + timeout.min(Duration::from_nanos(i64::MAX as u64)))
     }
 
+    pub fn instant(self) -> Instant {
+        self.0
+    }
+
     pub fn has_passed(self) -> bool {
         Instant::now() >= self.0
     }
@@ -63,20 +67,28 @@ impl Backoff {
 /// Tells when periodic work is due.
 pub struct Every {
     period: Duration,
-    next: Deadline,
+    next: Instant,
 }
 
 impl Every {
-    /// First due one period from now.
-    pub fn new(period: Duration) -> Self {
-        Self { period, next: Deadline::after(period) }
+    /// First due one period from `now`.
+    pub fn new(period: Duration, now: Instant) -> Self {
+        Self { period, next: now + period }
     }
 
-    pub fn is_due(&mut self) -> bool {
-        let due = self.next.has_passed();
-        if due {
-            self.next = Deadline::after(self.period);
+    pub fn next(&self) -> Instant {
+        self.next
+    }
+
+    pub fn make_due(&mut self, now: Instant) {
+        self.next = now;
+    }
+
+    pub fn is_due(&mut self, now: Instant) -> bool {
+        let is_due = now >= self.next;
+        if is_due {
+            self.next = now + self.period;
         }
-        due
+        is_due
     }
 }

@@ -102,36 +102,31 @@ impl Status {
         self.code() > ACONN_INVALID_ARGUMENT
     }
 
-    /// The handle is finished for good.
+    /// The handle is finished, and can only be closed.
     pub const fn is_final(self) -> bool {
         self.code() <= ACONN_DRIVER_LOST
     }
 
     /// An error with this status.
     pub fn because(self, message: impl Into<String>) -> Error {
-        Error { status: self, message: message.into(), permanent: false }
+        Error { status: self, message: message.into() }
     }
 }
 
+/// A failure as a host gets it. Behind the boundary each has a type of its own, such as `aeron::Fault`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub status: Status,
     pub message: String,
-    /// Reconnecting would not help.
-    pub permanent: bool,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub fn for_good(self) -> Self {
-        Self { permanent: true, ..self }
-    }
-
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         let text = text.unwrap_or("no message");
-        Status::Panic.because(format!("a bug in aeron-connector was contained: {text}. Close this handle")).for_good()
+        Status::Panic.because(format!("a bug in aeron-connector was contained: {text}. Close this handle"))
     }
 }

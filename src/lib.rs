@@ -16,14 +16,16 @@ pub mod error;
 pub mod event;
 #[allow(unsafe_code)]
 pub mod ffi;
+mod memory;
 pub mod metrics;
 #[allow(unsafe_code)]
 pub mod os;
 pub mod report;
 pub mod runtime;
+#[allow(unsafe_code)]
+pub mod shm;
 pub mod sink;
 pub mod source;
-pub mod supervisor;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

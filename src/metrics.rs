@@ -102,6 +102,15 @@ pub trait Meters: Default + Send + Sync + 'static {
     const NAMES: &'static [&'static str];
 
     fn values(&self) -> impl Iterator<Item = u64>;
+}
+
+/// The meters of either kind of handle, as the conductor sees them.
+pub trait AnyMeters: Send + Sync {
+    fn kind(&self) -> &'static str;
+    fn counter_type(&self) -> i32;
+    fn names(&self) -> &'static [&'static str];
+    /// Gives each value to `take`, in the order of the names.
+    fn read(&self, take: &mut dyn FnMut(u64));
     fn reconnects(&self) -> &Meter;
 }
 
@@ -127,6 +136,24 @@ macro_rules! meters {
 
             fn values(&self) -> impl Iterator<Item = u64> {
                 [$(self.$field.get(),)*].into_iter()
+            }
+        }
+
+        impl AnyMeters for $meters {
+            fn kind(&self) -> &'static str {
+                Self::KIND
+            }
+
+            fn counter_type(&self) -> i32 {
+                Self::COUNTER_TYPE
+            }
+
+            fn names(&self) -> &'static [&'static str] {
+                Self::NAMES
+            }
+
+            fn read(&self, take: &mut dyn FnMut(u64)) {
+                self.values().for_each(take);
             }
 
             fn reconnects(&self) -> &Meter {

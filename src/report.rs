@@ -1,6 +1,7 @@
 //! What a handle tells the world: metrics, its last error and rate-limited warnings. Any thread may use it.
 
 use crate::error::{Error, Status};
+use crate::metrics::AnyMeters;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,6 +15,7 @@ pub enum Topic {
     Payload,
     Connection,
     Replay,
+    Driver,
     Setup,
 }
 
@@ -26,14 +28,17 @@ struct Limiter {
     suppressed: AtomicU64,
 }
 
-pub struct Report<M> {
-    pub meters: M,
+pub type AnyReport = Report<dyn AnyMeters>;
+
+pub struct Report<M: ?Sized> {
     name: String,
     born: Instant,
     limiters: [Limiter; TOPIC_COUNT],
     /// A status whose text is fixed, kept apart so that the hot path records it with no lock. 0 if `message` is newer.
     last_retry: AtomicI32,
     message: Mutex<String>,
+    not_connected: String,
+    pub meters: M,
 }
 
 impl<M: Default> Report<M> {
@@ -45,11 +50,17 @@ impl<M: Default> Report<M> {
             limiters: Default::default(),
             last_retry: AtomicI32::new(0),
             message: Mutex::default(),
+            not_connected: "no subscriber is connected".to_owned(),
         }
+    }
+
+    /// Adds what to do about `NOT_CONNECTED` to its text.
+    pub fn advising(self, advice: String) -> Self {
+        Self { not_connected: format!("{}: {advice}", self.not_connected), ..self }
     }
 }
 
-impl<M> Report<M> {
+impl<M: ?Sized> Report<M> {
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -72,9 +83,9 @@ impl<M> Report<M> {
         let message = lock(&self.message);
         match Status::from_code(self.last_retry.load(Relaxed)) {
             Some(status @ (Status::Reconnecting | Status::NotRecording)) if !message.is_empty() => {
-                format!("{}: {message}", explain(status))
+                format!("{}: {message}", self.explain(status))
             }
-            Some(status) => explain(status).to_owned(),
+            Some(status) => self.explain(status).to_owned(),
             None => message.clone(),
         }
     }
@@ -92,16 +103,16 @@ impl<M> Report<M> {
             count => log::warn!("{}: {message} ({count} similar warnings were left out)", self.name),
         }
     }
-}
 
-/// The fixed text of a try-again status.
-pub fn explain(status: Status) -> &'static str {
-    match status {
-        Status::NotConnected => "no subscriber is connected: start one on the same channel and streamId",
-        Status::BackPressured => "back-pressured: a subscriber, the Archive or the network is behind",
-        Status::Reconnecting => "reconnecting",
-        Status::NotRecording => "the Archive is not recording this sink",
-        _ => "the timeout passed",
+    /// The fixed text of a try-again status.
+    pub fn explain(&self, status: Status) -> &str {
+        match status {
+            Status::NotConnected => &self.not_connected,
+            Status::BackPressured => "back-pressured: a subscriber, the Archive or the network is behind",
+            Status::Reconnecting => "reconnecting",
+            Status::NotRecording => "the Archive is not recording this sink",
+            _ => "the timeout passed",
+        }
     }
 }
 

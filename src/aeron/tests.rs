@@ -1,13 +1,13 @@
 //! The frame writer and reader, against Aeron's own offer and poll on a real driver.
 
-use super::publication::Raw;
 use super::*;
 use crate::config::Channel;
-use crate::deadline::Deadline;
 use crate::error::Status;
+use crate::shm::{PublicationLog, Reader, Writer};
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
-use std::ffi::c_void;
+use std::ffi::{CString, c_int, c_void};
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,28 +17,112 @@ const TERM: i64 = 1 << 16;
 /// A payload, its reserved value and the position past it.
 type Fragment = (Vec<u8>, i64, i64);
 
-/// A publication and a subscription to it.
-struct Stream {
-    publication: Publication,
-    log: Arc<PublicationLog>,
-    subscription: Subscription,
-    reader: Reader,
+/// This library's client and Aeron's own, on one driver.
+struct Clients {
+    ours: BlockingClient,
+    aeron: *mut sys::aeron_t,
 }
 
-impl Stream {
-    fn open(client: &Client, channel: &Channel, stream_id: i32, is_exclusive: bool) -> Self {
-        let subscription = Subscription::add(client, channel, stream_id, &[]).unwrap();
-        let publication = Publication::add(client, channel, stream_id, is_exclusive).unwrap();
-        let log = publication.map(false).unwrap();
-        let arrived = || Ok(log.is_connected().then(|| subscription.next_change()).flatten());
-        let Some(ImageChange::Arrived(arrival)) = client.wait_for(Deadline::after(PATIENCE), arrived).unwrap() else {
-            panic!("no image")
+impl Clients {
+    /// Polls a request of Aeron's client until it is granted.
+    fn await_aeron(&self, mut poll: impl FnMut() -> c_int) {
+        let granted = || {
+            // SAFETY: the client is open, and only this thread uses it.
+            while unsafe { sys::aeron_main_do_work(self.aeron) } > 0 {}
+            Ok(Some(poll()).filter(|&result| result != 0))
         };
-        let reader = Reader::new(subscription.open(arrival, i64::MAX).unwrap().unwrap());
-        Self { publication, log, subscription, reader }
+        assert_eq!(self.ours.wait_for(granted).unwrap(), 1);
     }
 
-    fn offer_by_aeron(&self, payload: &[u8], mut value: i64) -> i64 {
+    fn subscribe(&self, channel: &Channel, stream_id: i32) -> (Subscription, Reader) {
+        let mut subscription = Subscription::add(&self.ours.client, channel, stream_id, &[]);
+        let joined = || {
+            if subscription.poll_ready()? {
+                subscription.poll_changes(drop)?;
+            }
+            Ok(subscription.images().next().cloned())
+        };
+        let reader = Reader::new(self.ours.wait_for(joined).unwrap());
+        (subscription, reader)
+    }
+
+    fn publish(&self, channel: &Channel, stream_id: i32, is_exclusive: bool) -> (Publication, Arc<PublicationLog>) {
+        let mut publication = Publication::add(&self.ours.client, channel, stream_id, is_exclusive, &[]);
+        let log = self.ours.wait_for(|| publication.poll()).unwrap();
+        (publication, log)
+    }
+
+    /// The three terms of a log, with its stream id blanked in each header.
+    fn bytes(&self, log_id: i64, session_id: i32, stream_id: i32) -> Vec<u8> {
+        let path = self.ours.client.cnc().directory().join(format!("publications/{log_id}.logbuffer"));
+        let mut bytes = std::fs::read(path).unwrap();
+        bytes.truncate(3 * TERM as usize);
+        let ids = [session_id.to_le_bytes(), stream_id.to_le_bytes()].concat();
+        bytes.chunks_mut(32).filter(|slot| slot[12..20] == ids).for_each(|header| header[16..20].fill(0));
+        bytes
+    }
+}
+
+enum AeronPublication {
+    Exclusive(*mut sys::aeron_exclusive_publication_t),
+    Shared(*mut sys::aeron_publication_t),
+}
+
+/// Aeron's publication on one stream, and its subscription to another.
+struct AeronEnds {
+    publication: AeronPublication,
+    subscription: *mut sys::aeron_subscription_t,
+}
+
+impl AeronEnds {
+    fn open(clients: &Clients, channel: &Channel, [published, subscribed]: [i32; 2], is_exclusive: bool) -> Self {
+        let (uri, aeron) = (CString::new(channel.to_string()).unwrap(), clients.aeron);
+        let (mut pending, mut exclusive, mut shared, mut subscription) =
+            (null_mut(), null_mut(), null_mut(), null_mut());
+        // SAFETY: the client is open, Aeron copies the URI, and each request is polled only until it is answered.
+        unsafe {
+            if is_exclusive {
+                sys::aeron_async_add_exclusive_publication(&raw mut pending, aeron, uri.as_ptr(), published);
+                clients.await_aeron(|| sys::aeron_async_add_exclusive_publication_poll(&raw mut exclusive, pending));
+            } else {
+                sys::aeron_async_add_publication(&raw mut pending, aeron, uri.as_ptr(), published);
+                clients.await_aeron(|| sys::aeron_async_add_publication_poll(&raw mut shared, pending));
+            }
+            let none = null_mut();
+            sys::aeron_async_add_subscription(
+                &raw mut pending,
+                aeron,
+                uri.as_ptr(),
+                subscribed,
+                None,
+                none,
+                None,
+                none,
+            );
+            clients.await_aeron(|| sys::aeron_async_add_subscription_poll(&raw mut subscription, pending));
+        }
+        let publication =
+            if is_exclusive { AeronPublication::Exclusive(exclusive) } else { AeronPublication::Shared(shared) };
+        Self { publication, subscription }
+    }
+
+    fn is_connected(&self) -> bool {
+        // SAFETY: both are open.
+        unsafe {
+            let (limit, position) = match self.publication {
+                AeronPublication::Exclusive(raw) => (
+                    sys::aeron_exclusive_publication_position_limit(raw),
+                    sys::aeron_exclusive_publication_position(raw),
+                ),
+                AeronPublication::Shared(raw) => {
+                    (sys::aeron_publication_position_limit(raw), sys::aeron_publication_position(raw))
+                }
+            };
+            limit > position && sys::aeron_subscription_image_count(self.subscription) > 0
+        }
+    }
+
+    fn offer(&self, payload: &[u8], mut value: i64) -> i64 {
         unsafe extern "C" fn supply(value: *mut c_void, _: *mut u8, _: usize) -> i64 {
             // SAFETY: it is the local below.
             unsafe { *value.cast() }
@@ -46,16 +130,18 @@ impl Stream {
         let (data, length, value) = (payload.as_ptr(), payload.len(), (&raw mut value).cast());
         // SAFETY: the publication is open, and the pointers last for the call.
         let offer = || unsafe {
-            match self.publication.raw {
-                Raw::Exclusive(raw) => sys::aeron_exclusive_publication_offer(raw, data, length, Some(supply), value),
-                Raw::Shared(raw) => sys::aeron_publication_offer(raw, data, length, Some(supply), value),
+            match self.publication {
+                AeronPublication::Exclusive(raw) => {
+                    sys::aeron_exclusive_publication_offer(raw, data, length, Some(supply), value)
+                }
+                AeronPublication::Shared(raw) => sys::aeron_publication_offer(raw, data, length, Some(supply), value),
             }
         };
         // It refuses once when it begins a term.
         std::iter::repeat_with(offer).take(2).find(|&result| result > 0).unwrap()
     }
 
-    fn poll_by_aeron(&self) -> Vec<Fragment> {
+    fn poll(&self) -> Vec<Fragment> {
         unsafe extern "C-unwind" fn collect(
             found: *mut c_void,
             data: *const u8,
@@ -78,38 +164,50 @@ impl Stream {
         // One poll never crosses a term end.
         for _ in 0..3 {
             // SAFETY: the subscription is open.
-            unsafe {
-                sys::aeron_subscription_poll(self.subscription.raw, Some(collect), (&raw mut found).cast(), 1 << 20)
-            };
+            unsafe { sys::aeron_subscription_poll(self.subscription, Some(collect), (&raw mut found).cast(), 1 << 20) };
         }
         found
     }
+}
 
-    fn read(&mut self) -> Vec<Fragment> {
-        let mut found = Vec::new();
-        assert!(self.reader.read(1 << 20, |frame| {
-            found.extend((!frame.is_padding()).then(|| (frame.payload.to_vec(), frame.reserved_value(), frame.end)));
-            true
-        }));
-        found
-    }
-
-    /// The three terms, with this stream's id blanked in each header.
-    fn bytes(&self, client: &Client) -> Vec<u8> {
-        let path = client.cnc().directory().join(format!("publications/{}.logbuffer", self.log.id));
-        let mut bytes = std::fs::read(path).unwrap();
-        bytes.truncate(3 * TERM as usize);
-        let ids = [self.log.session_id.to_le_bytes(), self.log.stream_id.to_le_bytes()].concat();
-        bytes.chunks_mut(32).filter(|slot| slot[12..20] == ids).for_each(|header| header[16..20].fill(0));
-        bytes
+impl Drop for AeronEnds {
+    fn drop(&mut self) {
+        // SAFETY: each is open, and is closed once.
+        unsafe {
+            match self.publication {
+                AeronPublication::Exclusive(raw) => sys::aeron_exclusive_publication_close(raw, None, null_mut()),
+                AeronPublication::Shared(raw) => sys::aeron_publication_close(raw, None, null_mut()),
+            };
+            sys::aeron_subscription_close(self.subscription, None, null_mut());
+        }
     }
 }
 
-fn with_client(test: impl FnOnce(&Client)) {
+fn read(reader: &mut Reader) -> Vec<Fragment> {
+    let mut found = Vec::new();
+    assert!(reader.read(1 << 20, |frame| {
+        found.extend((!frame.is_padding()).then(|| (frame.payload.to_vec(), frame.reserved_value(), frame.end)));
+        true
+    }));
+    found
+}
+
+fn with_clients(test: impl FnOnce(&Clients)) {
     let directory = tempfile::tempdir_in("/dev/shm").unwrap();
     let driver =
         EmbeddedDriver::acquire(Some(&directory.path().join("driver")), &Default::default(), PATIENCE).unwrap();
-    test(&Client::connect(driver.directory(), PATIENCE, "test", &Interrupt::default()).unwrap());
+    let (path, mut context, mut aeron) =
+        (CString::new(driver.directory().to_str().unwrap()).unwrap(), null_mut(), null_mut());
+    // SAFETY: each call gets the context or client made before it, and each is closed once.
+    unsafe {
+        assert_eq!(sys::aeron_context_init(&raw mut context), 0);
+        sys::aeron_context_set_dir(context, path.as_ptr());
+        sys::aeron_context_set_use_conductor_agent_invoker(context, true);
+        assert_eq!((sys::aeron_init(&raw mut aeron, context), sys::aeron_start(aeron)), (0, 0));
+        test(&Clients { ours: BlockingClient::connect(driver.directory(), PATIENCE).unwrap(), aeron });
+        sys::aeron_close(aeron);
+        sys::aeron_context_close(context);
+    }
 }
 
 fn channel_at(initial_term_id: i32, term_count: i32, offset: i64, mtu: usize) -> Channel {
@@ -133,22 +231,24 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
         prop::sample::select(&[128usize, 1408]),
         any::<bool>(),
     );
-    with_client(|client| {
+    with_clients(|clients| {
         let next_stream = std::cell::Cell::new(0);
         let outcome = TestRunner::new(crate::seeded(150)).run(
             &(start, groups),
             |((term_id, term_count, slots_left, mtu, is_exclusive), groups)| {
                 let channel = channel_at(term_id, term_count, TERM - slots_left * 32, mtu);
-                let [mut theirs, ours] = [(); 2].map(|()| {
-                    Stream::open(client, &channel, next_stream.replace(next_stream.get() + 1) + 1, is_exclusive)
-                });
-                let mut writer = Writer::new(ours.log.clone());
+                let [theirs, ours] = [(); 2].map(|()| next_stream.replace(next_stream.get() + 1) + 1);
+                let aeron = AeronEnds::open(clients, &channel, [theirs, ours], is_exclusive);
+                let (_subscription, mut reader) = clients.subscribe(&channel, theirs);
+                let (_publication, log) = clients.publish(&channel, ours, is_exclusive);
+                clients.await_aeron(|| (aeron.is_connected() && log.is_connected()).into());
+                let mut writer = Writer::new(log.clone());
                 for (call, messages) in groups {
                     let payload = |length| Vec::from_iter((0..length).map(|index| index as u8 | 1));
                     let messages = Vec::from_iter(
                         messages.iter().map(|&(length, value)| (payload(length), if call == 2 { 0 } else { value })),
                     );
-                    let expected = messages.iter().map(|(payload, value)| theirs.offer_by_aeron(payload, *value)).max();
+                    let expected = messages.iter().map(|(payload, value)| aeron.offer(payload, *value)).max();
                     let one = |writer: &mut Writer, (payload, value): &(Vec<u8>, i64)| {
                         if call == 2 && payload.len() <= writer.max_payload() {
                             writer.claim(payload.len()).unwrap();
@@ -168,9 +268,12 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
                     };
                     prop_assert_eq!(position, expected);
                 }
-                prop_assert!(ours.bytes(client) == theirs.bytes(client));
-                prop_assert_eq!(ours.log.log.tail_position(), theirs.log.log.tail_position());
-                prop_assert_eq!(theirs.read(), ours.poll_by_aeron());
+                let image = reader.image().clone();
+                prop_assert!(
+                    clients.bytes(log.id, log.session_id, ours) == clients.bytes(image.id, image.session_id, theirs)
+                );
+                prop_assert_eq!(log.log.tail_position(), image.log.tail_position());
+                prop_assert_eq!(read(&mut reader), aeron.poll());
                 Ok(())
             },
         );
@@ -180,13 +283,16 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
 
 #[test]
 fn nothing_is_written_past_the_maximum_position() {
-    with_client(|client| {
+    with_clients(|clients| {
         for (stream_id, is_exclusive) in [(1, true), (2, false)] {
-            let mut stream = Stream::open(client, &channel_at(5, i32::MAX, TERM - 96, 1408), stream_id, is_exclusive);
-            let mut writer = Writer::new(stream.log.clone());
+            let channel = channel_at(5, i32::MAX, TERM - 96, 1408);
+            let (_publication, log) = clients.publish(&channel, stream_id, is_exclusive);
+            let (_subscription, mut reader) = clients.subscribe(&channel, stream_id);
+            clients.await_aeron(|| log.is_connected().into());
+            let mut writer = Writer::new(log);
             assert_eq!(writer.write(&[1; 32], 0), Ok((TERM << 31) - 32));
             assert_eq!([(); 3].map(|()| writer.write(&[2; 32], 0)), [Err(Status::MaxPosition); 3]);
-            assert_eq!(stream.read(), [(vec![1; 32], 0, (TERM << 31) - 32)]);
+            assert_eq!(read(&mut reader), [(vec![1; 32], 0, (TERM << 31) - 32)]);
         }
     });
 }
@@ -194,5 +300,5 @@ fn nothing_is_written_past_the_maximum_position() {
 #[test]
 fn aerons_traces_are_cut_down_to_their_words() {
     let trace = "(98) Address already in use\n[aeron_bind, aeron_socket.c:60] failed to bind\n[add, driver.c:1] \n";
-    assert_eq!(messages::readable(trace), "Address already in use; failed to bind");
+    assert_eq!(readable(trace), "Address already in use; failed to bind");
 }

@@ -1,8 +1,5 @@
 //! Aeron URIs, parsed so that they can be compared and edited.
 
-#[path = "routes.rs"]
-pub(super) mod routes;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -39,6 +36,22 @@ impl Channel {
         let mut channel = self.without(&[key]);
         channel.parameters.push((key.to_owned(), value.to_string()));
         channel
+    }
+
+    /// With `key` unless it has that already.
+    pub fn with_default(&self, key: &str, value: impl ToString) -> Self {
+        if self.get(key).is_some() { self.clone() } else { self.with(key, value) }
+    }
+
+    /// For a subscription: lost packets are sent again and a session that breaks off returns, unless this channel says
+    /// otherwise. A driver can have other defaults.
+    pub fn with_reliable_default(&self) -> Self {
+        let is_received = self.udp && !self.spy;
+        if is_received { self.with_default("reliable", true).with_default("rejoin", true) } else { self.clone() }
+    }
+
+    pub fn is_response(&self) -> bool {
+        self.has_control_mode("response")
     }
 
     pub fn without(&self, keys: &[&str]) -> Self {

@@ -1,7 +1,7 @@
 //! The top-level keys of a source and of a sink.
 
 use super::values::{Bounded, INT_MAX, Millis, PositiveMillis, choice};
-use super::{ArchiveConfig, Channel, DriverConfig, invalid, parse};
+use super::{ArchiveConfig, Channel, DriverConfig, invalid, parse, routes};
 use crate::error::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -170,6 +170,11 @@ handle_config! {
 }
 
 impl Connection {
+    /// Its channel, and each of its destinations.
+    pub fn routes(&self) -> impl Iterator<Item = &Channel> {
+        std::iter::once(&self.channel).chain(&self.destinations)
+    }
+
     fn validate(&self, uses_archive: bool) -> Result<()> {
         if self.name.len() > MAX_NAME_BYTES {
             return Err(invalid(format_args!("name is {} bytes long; the limit is {MAX_NAME_BYTES}", self.name.len())));
@@ -197,6 +202,11 @@ impl Connection {
 }
 
 impl SourceConfig {
+    /// Whether it goes on past what is recorded when it is created.
+    pub fn follows(&self) -> bool {
+        self.mode == Mode::CatchUp
+    }
+
     pub fn uses_archive(&self) -> bool {
         self.mode != Mode::Live
     }
@@ -219,8 +229,8 @@ impl SourceConfig {
             }
             _ if self.uses_archive() && self.replay_channel.is_spy() => Err(invalid("replayChannel cannot be a spy")),
             // In these modes the channel also picks the recordings, which are read whether or not it carries data.
-            _ if self.uses_archive() => super::channel::routes::check_replay(&self.replay_channel),
-            _ => super::channel::routes::check_source(&self.channel, &self.destinations),
+            _ if self.uses_archive() => routes::check_replay(&self.replay_channel),
+            _ => routes::check_source(&self.channel, &self.destinations),
         }
     }
 }
@@ -234,6 +244,6 @@ impl SinkConfig {
         if self.channel.is_spy() {
             return Err(invalid(format_args!("channel {} is a spy, which only a source can use", self.channel)));
         }
-        super::channel::routes::check_sink(&self.channel, &self.destinations)
+        routes::check_sink(&self.channel, &self.destinations)
     }
 }

@@ -4,6 +4,7 @@ mod archive;
 mod channel;
 mod driver;
 mod handle;
+mod routes;
 mod values;
 
 pub use archive::ArchiveConfig;

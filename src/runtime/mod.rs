@@ -1,4 +1,17 @@
-//! The library's own threads.
+//! What runs beside the host: one conductor for each media driver, and the log's thread.
 
+mod conductor;
+mod control;
+mod driver_reports;
 #[allow(unsafe_code)]
 pub mod logging;
+pub mod mailbox;
+mod mirror;
+mod slot;
+mod threads;
+
+pub use conductor::Conductor;
+pub use control::{Control, Phase};
+pub use mirror::MirrorKey;
+pub use slot::{NewHandle, Readiness, Role};
+pub use threads::Registration;

@@ -1,59 +1,88 @@
 //! A sink: publishes messages, and accounts for each one that it accepts.
 
-mod outlet;
+mod ledger;
+mod outage;
 mod policy;
 mod publisher;
+mod recorded_channel;
 mod recorder;
 
-use crate::aeron::{Accepted, Archive, Writer};
-use crate::config::SinkConfig;
+use crate::aeron::{Archive, Fault};
+use crate::config::{Channel, SinkConfig};
 use crate::deadline::{Backoff, Deadline};
-use crate::error::{Result, Status};
+use crate::error::{Error, Result, Status};
 use crate::metrics::{SinkMeters, SinkMetrics};
-use crate::report::{Report, Topic, explain, lock};
-use crate::supervisor::Supervisor;
-use outlet::{Exchange, Outlet};
+use crate::report::{Report, Topic};
+use crate::runtime::mailbox::{Inbox, mailbox};
+use crate::runtime::{NewHandle, Registration};
+use crate::shm::{Accepted, Writer};
+use ledger::Ledger;
+use outage::Outage;
 use policy::Reaction;
 use publisher::Publisher;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 /// After a failure, `report().last_error()` gives the cause.
 pub struct Sink {
     writer: Writer,
-    outlet: Arc<Outlet>,
+    ledger: Arc<Ledger>,
     /// Messages shorter than this need no further check. 0 while a claim is open.
     quick_below: usize,
     report: Arc<Report<SinkMeters>>,
     /// The part of `unconfirmed_bytes` that a flush has reported.
     reported_loss: u64,
-    exchange: Arc<Exchange>,
+    /// The publications that replace this one.
+    inbox: Inbox<Arc<Ledger>>,
+    outage: Arc<Outage>,
     config: SinkConfig,
-    supervisor: Supervisor,
+    registration: Registration,
+}
+
+/// What to do about `NOT_CONNECTED` on this channel.
+fn not_connected_advice(channel: &Channel) -> String {
+    let mut advice = match channel.get("fc") {
+        Some(flow_control) if flow_control.starts_with("tagged") => {
+            format!("with fc={flow_control}, only subscribers whose channel has that group tag count: give them gtag=")
+        }
+        Some(flow_control) if flow_control.contains('/') => {
+            format!(
+                "with fc={flow_control}, the whole group must join: start that many on the same channel and streamId"
+            )
+        }
+        _ => "start one on the same channel and streamId".to_owned(),
+    };
+    if !channel.is_ipc() {
+        advice += ". If one is running, its driver's errors (aconn stat) say whether it turned this sender away";
+    }
+    advice
 }
 
 impl Sink {
     pub fn create(config: SinkConfig) -> Result<Self> {
+        let (handle, finish) = Self::prepare(config)?;
+        Registration::start(handle).map(finish)
+    }
+
+    /// The conductor's half, and what makes the host's once that has connected.
+    pub(crate) fn prepare(config: SinkConfig) -> Result<(NewHandle, impl FnOnce(Registration) -> Self)> {
         if config.record {
             Archive::check_supported()?;
         }
         let connection = config.connection();
-        let report = Arc::new(Report::new(connection.name.clone()));
-        let exchange = Arc::new(Exchange::new());
-        let publisher = Publisher {
-            config: config.clone(),
-            connection: connection.clone(),
-            report: report.clone(),
-            exchange: exchange.clone(),
-            outlets: Vec::new(),
-        };
-        let supervisor = Supervisor::start(publisher, connection, report.clone())?;
-        let outlet = exchange.take(lock(&exchange.next)).expect("a connected sink has an outlet");
-        let writer = Writer::new(outlet.log.clone());
-        let mut sink = Self { writer, outlet, quick_below: 0, report, reported_loss: 0, exchange, config, supervisor };
-        sink.allow_writes();
-        Ok(sink)
+        let report = Arc::new(Report::new(connection.name.clone()).advising(not_connected_advice(&config.channel)));
+        let ((outbox, mut inbox), outage) = (mailbox(), Arc::new(Outage::new()));
+        let shared = (config.clone(), report.clone(), outage.clone());
+        let role = Box::new(move || Box::new(Publisher::new(shared.0, shared.1, outbox, shared.2)) as _);
+        let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
+        Ok((handle, move |registration| {
+            let ledger: Arc<Ledger> = inbox.lock_and_take().expect("a connected sink has a publication");
+            let writer = Writer::new(ledger.log.clone());
+            let mut sink =
+                Self { writer, ledger, quick_below: 0, report, reported_loss: 0, inbox, outage, config, registration };
+            sink.allow_writes();
+            sink
+        }))
     }
 
     pub fn report(&self) -> &Arc<Report<SinkMeters>> {
@@ -78,22 +107,21 @@ impl Sink {
     /// Moves on to a new publication if there is one. Never waits.
     #[inline]
     fn check_open(&mut self) -> Result<(), Status> {
-        if self.outlet.is_open() { Ok(()) } else { self.replace_outlet() }
+        if self.ledger.is_open() { Ok(()) } else { self.replace_publication() }
     }
 
     #[cold]
-    fn replace_outlet(&mut self) -> Result<(), Status> {
-        if let Some(failure) = self.exchange.failure.get() {
+    fn replace_publication(&mut self) -> Result<(), Status> {
+        if let Some(failure) = self.outage.failure() {
             return Err(self.report.fail(failure.clone()));
         }
-        let next = self.exchange.has_next.load(Acquire).then(|| self.exchange.next.try_lock().ok());
-        if let Some(outlet) = next.flatten().and_then(|next| self.exchange.take(next)) {
-            self.outlet.write_off(&self.report);
-            self.writer = Writer::new(outlet.log.clone());
-            self.outlet = outlet;
+        if let Some(ledger) = self.inbox.take() {
+            self.ledger.write_off(&self.report);
+            self.writer = Writer::new(ledger.log.clone());
+            self.ledger = ledger;
             self.allow_writes();
         }
-        if self.outlet.is_open() { Ok(()) } else { Err(self.report.retry(self.exchange.outage())) }
+        if self.ledger.is_open() { Ok(()) } else { Err(self.report.retry(self.outage.status())) }
     }
 
     /// Whether a message of `length` bytes may be tried.
@@ -133,17 +161,18 @@ impl Sink {
     /// Records why the log took nothing.
     #[inline]
     fn declined(&self, status: Status) -> Status {
-        if status == Status::MaxPosition { self.give_up_full_outlet() } else { self.report.retry(status) }
+        if status == Status::MaxPosition { self.give_up_full_publication() } else { self.report.retry(status) }
     }
 
     #[cold]
-    fn give_up_full_outlet(&self) -> Status {
-        let error = publisher::exhausted();
+    fn give_up_full_publication(&self) -> Status {
+        let error = Error::from(Fault::MaxPosition);
         self.report.fail(error.clone());
         if !self.config.reconnect {
-            _ = self.exchange.failure.set(error);
+            self.outage.fail(error);
         }
-        self.outlet.shut();
+        self.ledger.mark_full();
+        self.registration.wake();
         if self.config.reconnect { self.report.retry(Status::Reconnecting) } else { Status::MaxPosition }
     }
 
@@ -155,7 +184,7 @@ impl Sink {
 
     #[inline(always)]
     fn count(&self, accepted: Accepted) -> i64 {
-        self.outlet.account.accept(accepted.position);
+        self.ledger.account.accept(accepted.position);
         self.report.meters.published_count.add(accepted.count as u64);
         self.report.meters.published_bytes.add(accepted.bytes as u64);
         accepted.position
@@ -163,7 +192,7 @@ impl Sink {
 
     #[inline(always)]
     fn offer_quickly(&mut self, payload: &[u8]) -> Option<i64> {
-        if payload.len() >= self.quick_below || !self.outlet.is_open() {
+        if payload.len() >= self.quick_below || !self.ledger.is_open() {
             return None;
         }
         let position = self.writer.write_quickly(payload, 0)?;
@@ -212,7 +241,7 @@ impl Sink {
                 Reaction::Retry if backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout))).pause() => {
                     continue;
                 }
-                Reaction::Retry => self.count_drop(explain(status)),
+                Reaction::Retry => self.count_drop(self.report.explain(status)),
                 Reaction::Drop => self.count_drop(self.report.last_error()),
                 Reaction::Refuse => {}
             }
@@ -264,9 +293,9 @@ impl Sink {
     #[inline]
     pub fn commit(&mut self) -> Result<i64, Status> {
         self.end_claim()?;
-        if !self.outlet.is_open() {
+        if !self.ledger.is_open() {
             self.writer.abort();
-            return Err(self.replace_outlet().err().unwrap_or_else(|| self.report.retry(Status::Reconnecting)));
+            return Err(self.replace_publication().err().unwrap_or_else(|| self.report.retry(Status::Reconnecting)));
         }
         match self.writer.commit() {
             Some(accepted) => Ok(self.count(accepted)),
@@ -286,7 +315,7 @@ impl Sink {
         let mut backoff = Backoff::sleeping_until(Deadline::after(timeout));
         loop {
             let status = match self.check_open() {
-                Ok(()) if self.outlet.log.is_connected() => return Ok(()),
+                Ok(()) if self.ledger.log.is_connected() => return Ok(()),
                 Ok(()) => self.report.retry(Status::NotConnected),
                 Err(status) => status,
             };
@@ -299,28 +328,28 @@ impl Sink {
     /// False if the deadline passes with something still on its way.
     fn drain(&mut self, deadline: Deadline) -> bool {
         _ = self.check_open();
-        let outlet = &self.outlet;
-        if self.config.record && !outlet.account.is_settled() {
-            self.exchange.is_flushing.store(true, Release);
-            self.supervisor.wake();
+        let ledger = &self.ledger;
+        if self.config.record && !ledger.account.is_settled() {
+            self.outage.set_flushing(true);
+            self.registration.wake();
         }
         let mut backoff = Backoff::until(deadline);
         loop {
-            if !outlet.look() {
-                outlet.write_off(&self.report);
+            if !ledger.confirm_delivered() {
+                ledger.write_off(&self.report);
             }
-            if outlet.account.is_settled() || !backoff.pause() {
+            if ledger.account.is_settled() || !backoff.pause() {
                 break;
             }
         }
-        // After a flush that only checked, the supervisor should go on asking the Archive.
-        let is_drained = outlet.account.is_settled();
-        self.exchange.is_flushing.store(!is_drained, Release);
+        // After a flush that only checked, the conductor should go on asking the Archive.
+        let is_drained = ledger.account.is_settled();
+        self.outage.set_flushing(!is_drained);
         is_drained
     }
 
     fn report_loss(&mut self, cause: &str) -> Result<(), Status> {
-        let total = self.outlet.written_off_total(&self.report);
+        let total = self.ledger.written_off_total(&self.report);
         match total - std::mem::replace(&mut self.reported_loss, total) {
             0 => Ok(()),
             lost => {
@@ -337,7 +366,7 @@ impl Sink {
         self.check_no_claim()?;
         let is_drained = self.drain(Deadline::after(timeout));
         self.report_loss("the subscriber, the media driver or the recording went away first")?;
-        match self.exchange.failure.get() {
+        match self.outage.failure() {
             _ if !is_drained => Err(self.report.retry(Status::TimedOut)),
             Some(failure) => Err(self.report.fail(failure.clone())),
             None => Ok(()),
@@ -350,8 +379,10 @@ impl Sink {
         self.writer.abort();
         self.allow_writes();
         self.drain(deadline);
-        self.outlet.write_off(&self.report);
-        self.supervisor.stop(deadline);
+        self.ledger.write_off(&self.report);
+        let unsent = self.ledger.log.sender_position().filter(|_| self.ledger.log.is_connected());
+        self.registration.close(deadline.instant());
+        unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
         self.report_loss("the sink closed first")
     }
 }

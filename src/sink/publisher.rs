@@ -1,169 +1,216 @@
-//! A sink's work on the supervisor's thread.
+//! A sink's work on the conductor: gives its host a publication, and another whenever that is lost.
 
-use super::outlet::{Exchange, Outlet};
-use super::recorder::{Recorder, recordable};
-use crate::aeron::{Archive, Client, EmbeddedDriver, Publication};
+use super::ledger::{Confirmer, Ledger};
+use super::outage::Outage;
+use super::recorder::Recorder;
+use crate::aeron::{Client, Fault, Outcome, Publication};
 use crate::config::{Connection, SinkConfig};
-use crate::deadline::{Deadline, Every};
-use crate::error::{Error, Result, Status};
+use crate::deadline::Every;
+use crate::error::{Error, Status};
 use crate::metrics::SinkMeters;
-use crate::report::{Report, Topic, lock};
-use crate::supervisor::Role;
+use crate::report::{Report, Topic};
+use crate::runtime::mailbox::Outbox;
+use crate::runtime::{Readiness, Role};
+use crate::shm::PublicationLog;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// How long a sink waits before it asks again for a recording that someone stopped.
-const RECORDING_PAUSE: Duration = Duration::from_secs(1);
+/// A subscriber's last position can be read for a second after it leaves. Finding it takes a scan of all counters.
+const CONFIRM_PERIOD: Duration = Duration::from_millis(200);
+/// The first offer should not be refused for want of the Archive's subscriber, which is known to be there.
+const SUBSCRIBER_PATIENCE: Duration = Duration::from_secs(1);
+/// A recording that stopped before its stream ended would look to a reader like a failure.
+const END_OF_STREAM_PATIENCE: Duration = Duration::from_millis(1500);
+
+enum State {
+    /// A recording sink first needs its Archive, to know what channel it can record.
+    Unpublished,
+    Publishing(Publication),
+    AwaitingRecording(Publication, Arc<PublicationLog>),
+    AwaitingSubscriber(Publication, Arc<PublicationLog>, Instant),
+    Open(Publication, Arc<Ledger>),
+    /// The publication is full, and has until then to be delivered.
+    Draining(Publication, Arc<Ledger>, Instant),
+    /// The publication has been removed since then, and its recording is still to be stopped.
+    Closing(Arc<Ledger>, Instant),
+}
 
 pub(super) struct Publisher {
-    pub config: SinkConfig,
-    pub connection: Connection,
-    pub report: Arc<Report<SinkMeters>>,
-    pub exchange: Arc<Exchange>,
-    /// The current one, if any, and those that the host has not yet let go of.
-    pub outlets: Vec<Arc<Outlet>>,
-}
-
-pub(super) struct Link {
-    client: Client,
-    publication: Publication,
-    outlet: Arc<Outlet>,
+    config: SinkConfig,
+    connection: Connection,
+    report: Arc<Report<SinkMeters>>,
+    outbox: Outbox<Arc<Ledger>>,
+    outage: Arc<Outage>,
+    state: State,
     recorder: Option<Recorder>,
-    look: Every,
-    /// Why the publication is to be replaced, and by when.
-    ending: Option<(Error, Deadline)>,
-}
-
-pub(super) fn exhausted() -> Error {
-    let advice = "a longer term-length raises it";
-    Status::MaxPosition.because(format!("the publication has reached its maximum position; {advice}"))
+    /// The current one, if any, and those that the host has not yet let go of.
+    ledgers: Vec<Arc<Ledger>>,
+    confirm: Option<Every>,
 }
 
 impl Publisher {
-    fn hand_over(&self) {
-        *lock(&self.exchange.next) = self.outlets.last().cloned();
-        self.exchange.has_next.store(true, Release);
-        self.exchange.set_outage(Status::Reconnecting);
+    pub fn new(
+        config: SinkConfig,
+        report: Arc<Report<SinkMeters>>,
+        outbox: Outbox<Arc<Ledger>>,
+        outage: Arc<Outage>,
+    ) -> Self {
+        let (connection, state) = (config.connection(), State::Unpublished);
+        Self { config, connection, report, outbox, outage, state, recorder: None, ledgers: Vec::new(), confirm: None }
     }
 
-    fn watch_recording(&self, link: &mut Link) -> Result<()> {
-        let Some(recorder) = &link.recorder else { return Ok(()) };
-        let (position, is_active) = recorder.position()?;
-        link.outlet.account.confirm(position);
-        if !is_active && link.ending.is_none() {
-            let stopped = format!("the Archive stopped recording {} at position {position}", recorder.recording_id);
-            let error = Status::ArchiveFailed.because(stopped);
-            self.report.warn(Topic::Replay, &error);
-            self.report.fail(error.clone());
-            self.exchange.set_outage(Status::NotRecording);
-            link.outlet.retire();
-            let pause = if self.connection.reconnect { RECORDING_PAUSE } else { Duration::ZERO };
-            link.ending = Some((error, Deadline::after(pause)));
+    fn next_state(&mut self, state: State, client: &Client) -> Outcome<State> {
+        let now = client.now();
+        Ok(match state {
+            State::Unpublished => self.publish(client)?.map_or(State::Unpublished, State::Publishing),
+            State::Publishing(mut publication) => match publication.poll()? {
+                None => State::Publishing(publication),
+                Some(log) if self.config.record => {
+                    self.next_state(State::AwaitingRecording(publication, log), client)?
+                }
+                Some(log) => self.open(publication, log),
+            },
+            State::AwaitingRecording(publication, log) => {
+                match self.recorder.as_mut().map_or(Ok(true), |recorder| recorder.poll_started(log.session_id))? {
+                    true => self.next_state(State::AwaitingSubscriber(publication, log, now), client)?,
+                    false => State::AwaitingRecording(publication, log),
+                }
+            }
+            State::AwaitingSubscriber(publication, log, since) => {
+                if log.is_connected() || now > since + SUBSCRIBER_PATIENCE {
+                    return Ok(self.open(publication, log));
+                }
+                client.poll_soon(since);
+                State::AwaitingSubscriber(publication, log, since)
+            }
+            State::Open(mut publication, ledger) => {
+                self.watch(&mut publication, &ledger, client)?;
+                if !ledger.is_full() {
+                    return Ok(State::Open(publication, ledger));
+                }
+                // The same starting position would soon be at the maximum again.
+                self.connection.channel = self.connection.channel.without(&["init-term-id", "term-id", "term-offset"]);
+                State::Draining(publication, ledger, now + self.config.close_timeout_millis.millis())
+            }
+            State::Draining(mut publication, ledger, deadline) => {
+                self.watch(&mut publication, &ledger, client)?;
+                if ledger.account.is_settled() || now >= deadline {
+                    return Err(Fault::MaxPosition);
+                }
+                State::Draining(publication, ledger, deadline)
+            }
+            closing @ State::Closing(..) => closing,
+        })
+    }
+
+    fn publish(&mut self, client: &Client) -> Outcome<Option<Publication>> {
+        let Connection { channel, stream_id, destinations, .. } = &self.connection;
+        let channel = if self.config.record {
+            let connect = || Recorder::connect(client, &self.connection, self.report.clone());
+            let Some(channel) = self.recorder.get_or_insert_with(connect).poll_channel()? else { return Ok(None) };
+            channel
+        } else {
+            channel.clone()
+        };
+        Ok(Some(Publication::add(client, &channel, *stream_id, self.config.exclusive_publication, destinations)))
+    }
+
+    fn open(&mut self, publication: Publication, log: Arc<PublicationLog>) -> State {
+        let ledger =
+            Arc::new(Ledger::new(log, if self.config.record { Confirmer::Archive } else { Confirmer::Driver }));
+        // On later connections this waits for `restored`, so that the metrics count a reconnect before it is used.
+        if self.ledgers.is_empty() {
+            self.outbox.send(ledger.clone());
+        }
+        self.ledgers.push(ledger.clone());
+        State::Open(publication, ledger)
+    }
+
+    fn watch(&mut self, publication: &mut Publication, ledger: &Ledger, client: &Client) -> Outcome {
+        publication.poll()?;
+        if let Some(reason) = publication.take_rejection() {
+            let error = Status::DriverRefused.because(format!("a subscriber rejected this session: {reason}"));
+            self.report.warn(Topic::Driver, &error);
+            self.report.fail(error);
+        }
+        let is_outstanding = !ledger.account.is_settled();
+        let Some(recorder) = &mut self.recorder else {
+            let period = self.confirm.get_or_insert_with(|| Every::new(CONFIRM_PERIOD, client.now()));
+            if is_outstanding && period.is_due(client.now()) {
+                ledger.confirm_delivered();
+            }
+            return Ok(());
+        };
+        recorder.poll_position(&ledger.account, is_outstanding && self.outage.is_flushing())?;
+        // A dead Archive's subscriber lasts until its driver times it out, and takes messages all the while.
+        if recorder.is_silent() {
+            self.outage.set_status(Status::NotRecording);
+            if ledger.pause() {
+                let error = Status::ArchiveFailed.because("the Archive has stopped answering");
+                self.report.warn(Topic::Replay, format_args!("{error}. Offers are refused until it does"));
+                self.report.fail(error);
+            }
+        } else if ledger.resume() {
+            self.outage.set_status(Status::Reconnecting);
         }
         Ok(())
     }
 }
 
 impl Role for Publisher {
-    type Meters = SinkMeters;
-    type Link = Link;
-    // A sink awaits no sessions.
-    const LONGEST_NAP: Duration = Duration::from_millis(40);
-
-    fn uses_archive(&self) -> bool {
-        self.config.record
+    fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
+        // After a fault the publication goes, and the next poll starts afresh.
+        let state = std::mem::replace(&mut self.state, State::Unpublished);
+        self.state = self.next_state(state, client)?;
+        let is_open = matches!(self.state, State::Open(..) | State::Draining(..));
+        Ok(if is_open { Readiness::Connected } else { Readiness::Connecting })
     }
 
-    fn connect(&mut self, client: &Client) -> Result<Link> {
-        let Connection { channel, stream_id, destinations, archive, .. } = &self.connection;
-        let archive = self.config.record.then(|| Archive::connect(client, archive)).transpose()?;
-        let channel = archive.as_ref().map_or(Ok(channel.clone()), |archive| recordable(channel, archive))?;
-        let publication = Publication::add(client, &channel, *stream_id, self.config.exclusive_publication)?;
-        destinations.iter().try_for_each(|destination| publication.add_destination(destination))?;
-        let log = publication.map(channel.get("sparse") == Some("true"))?;
-        let recorder =
-            archive.map(|archive| Recorder::start(archive, client, &self.connection, log.session_id)).transpose()?;
-        if recorder.is_some() {
-            // The first offer should not be refused for want of the subscriber that is known to be there.
-            client.wait_for(Deadline::after(Duration::from_secs(1)), || Ok(log.is_connected().then_some(())))?;
+    fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>) {
+        self.outage.set_status(if let Fault::Archive(_) = fault { Status::NotRecording } else { Status::Reconnecting });
+        if let Some(failure) = failure {
+            self.outage.fail(failure.clone());
         }
-        let outlet = Arc::new(Outlet::new(log, self.config.record));
-        self.outlets.push(outlet.clone());
-        // On later connections this waits for `restored`, so that the metrics count a reconnect before it is used.
-        if self.outlets.len() == 1 {
-            self.hand_over();
+        for ledger in &self.ledgers {
+            ledger.retire();
+            ledger.write_off(&self.report);
         }
-        // A subscriber's last position can be read for a second after it leaves. Finding it takes a scan of all counters.
-        let look = Every::new(Duration::from_millis(if self.config.record { 20 } else { 250 }));
-        Ok(Link { client: client.clone(), publication, outlet, recorder, look, ending: None })
-    }
-
-    fn tend(&mut self, link: &mut Link) -> Result<bool> {
-        let is_outstanding = !link.outlet.account.is_settled();
-        let is_awaited = is_outstanding && link.recorder.is_some() && self.exchange.is_flushing.load(Acquire);
-        if link.look.is_due() || is_awaited {
-            self.watch_recording(link)?;
-            if is_outstanding {
-                link.outlet.look();
-            }
-        }
-        // The host shuts the outlet when it is full.
-        if !link.outlet.is_open() && link.ending.is_none() {
-            // The same starting position would soon be at the maximum again.
-            self.connection.channel = self.connection.channel.without(&["init-term-id", "term-id", "term-offset"]);
-            link.ending = Some((exhausted(), Deadline::after(self.config.close_timeout_millis.millis())));
-        }
-        match &link.ending {
-            Some((error, deadline)) if deadline.has_passed() => Err(error.clone()),
-            Some((error, _)) if error.status == Status::MaxPosition && link.outlet.account.is_settled() => {
-                Err(error.clone())
-            }
-            _ => Ok(is_awaited),
-        }
-    }
-
-    fn interrupted(&mut self, error: &Error, is_final: bool) {
-        let outage = if error.status == Status::ArchiveFailed { Status::NotRecording } else { Status::Reconnecting };
-        self.exchange.set_outage(outage);
-        if is_final {
-            _ = self.exchange.failure.set(error.clone());
-        }
-        for outlet in &self.outlets {
-            outlet.retire();
-            outlet.write_off(&self.report);
-        }
+        (self.state, self.recorder) = (State::Unpublished, None);
     }
 
     fn restored(&mut self) {
-        self.hand_over();
+        if let State::Open(_, ledger) = &self.state {
+            // A host that makes no calls would otherwise keep every log mapped.
+            self.outbox.edit(|unused| unused.clear());
+            self.outbox.send(ledger.clone());
+            self.outage.set_status(Status::Reconnecting);
+        }
     }
 
-    fn sweep(&mut self) {
-        self.outlets.retain(|outlet| {
-            let is_in_use = Arc::strong_count(outlet) > 1;
+    fn sweep(&mut self, _now: Instant) {
+        self.ledgers.retain(|ledger| {
+            let is_in_use = Arc::strong_count(ledger) > 1;
             // The host may have been in the middle of an offer when it was retired.
-            if outlet.is_retired() {
-                outlet.write_off(&self.report);
+            if ledger.is_retired() {
+                ledger.write_off(&self.report);
             }
             is_in_use
         });
     }
 
-    fn close(&mut self, link: Link, embedded: Option<&EmbeddedDriver>, deadline: Deadline) {
-        let Link { client, publication, outlet, recorder, .. } = link;
-        let was_connected = outlet.log.is_connected();
-        drop(publication);
+    fn close(&mut self, client: &Client) -> bool {
+        self.state = match std::mem::replace(&mut self.state, State::Unpublished) {
+            State::Open(_, ledger) | State::Draining(_, ledger, _) => State::Closing(ledger, client.now()),
+            closing @ State::Closing(..) => closing,
+            _ => return true,
+        };
         // Other sinks may still be writing to a shared publication.
-        if let Some(recorder) = recorder.filter(|_| self.config.exclusive_publication) {
-            // A recording that stopped before its stream ended would look to a reader like a failure.
-            _ = client.wait_for(deadline.min(Deadline::after(Duration::from_millis(200))), || {
-                Ok(outlet.log.has_ended().then_some(()))
-            });
-            recorder.stop();
-        }
-        if let (Some(driver), Some(counter), true) = (embedded, outlet.log.sender_position(), was_connected) {
-            driver.linger_for(counter.clone(), deadline);
-        }
+        let (State::Closing(ledger, since), Some(recorder), true) =
+            (&self.state, &mut self.recorder, self.config.exclusive_publication)
+        else {
+            return true;
+        };
+        client.poll_soon(*since);
+        (ledger.log.has_ended() || client.now() > *since + END_OF_STREAM_PATIENCE) && recorder.poll_stopped()
     }
 }

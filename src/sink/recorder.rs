@@ -1,78 +1,220 @@
 //! Has the Archive record one publication, and follows how far it has got.
 
-#[path = "recorded_channel.rs"]
-mod recorded_channel;
-
-use crate::aeron::{Archive, Client};
+use super::ledger::Account;
+use super::recorded_channel::{recordable, recorded_channel, route};
+use crate::aeron::archive::protocol::error_code;
+use crate::aeron::archive::{Call, Request};
+use crate::aeron::{Archive, ArchiveFault, Client, Outcome};
 use crate::config::{Channel, Connection};
-use crate::deadline::Deadline;
-use crate::error::{Error, Result, Status};
-use recorded_channel::{recorded_channel, route};
+use crate::metrics::SinkMeters;
+use crate::report::{Report, Topic};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-pub(super) struct Recorder {
-    archive: Archive,
-    name: String,
-    /// None if another sink of a shared publication made it.
-    subscription_id: Option<i64>,
-    pub recording_id: i64,
+const POSITION_PERIOD: Duration = Duration::from_millis(20);
+/// An Archive that leaves a request unanswered this long may be dead, though its session has not timed out.
+const MAX_SILENCE: Duration = Duration::from_secs(2);
+
+/// Each holds the request whose answer it waits for.
+enum State {
+    Unasked,
+    Subscribing(Call),
+    Finding(Call),
+    Checking(Call),
+    /// The recording has not begun yet. It is looked for again at that time.
+    Pausing(Instant),
+    /// Holds when its position was last asked for, and that request until it is answered.
+    Recording {
+        id: i64,
+        asked_at: Instant,
+        position: Option<Call>,
+    },
+    Stopped {
+        id: i64,
+        description: Call,
+    },
 }
 
-/// The channel to publish on, so that `archive` can record it.
-pub(super) fn recordable(channel: &Channel, archive: &Archive) -> Result<Channel> {
-    recorded_channel::recordable(channel, archive.is_local()).map_err(Error::for_good)
+pub(super) struct Recorder {
+    client: Client,
+    archive: Archive,
+    connection: Connection,
+    report: Arc<Report<SinkMeters>>,
+    state: State,
+    /// When the recording was first asked for.
+    start: Instant,
+    session_id: i32,
+    /// None if another sink of a shared publication made it.
+    subscription_id: Option<i64>,
+    complaint: Option<String>,
 }
 
 impl Recorder {
-    /// Returns once the recording has begun.
-    pub fn start(archive: Archive, client: &Client, connection: &Connection, session_id: i32) -> Result<Self> {
-        archive.check_room_for(&connection.channel, connection.stream_id)?;
-        let channel = recorded_channel(&connection.channel, session_id, archive.is_local());
-        let mut recorder = Self { archive, name: connection.name.clone(), subscription_id: None, recording_id: 0 };
-        let timeout = connection.archive.timeout_millis;
-        let mut complaint = None;
-        let found = client.wait_for(Deadline::after(timeout.millis()), || {
-            complaint = recorder.archive.poll()?.or(complaint.take());
-            recorder.try_start(&channel, connection.stream_id, session_id)
-        });
-        let not_begun = || {
-            let cause = complaint.as_deref().unwrap_or("check that the channel reaches it, and its error log");
-            let message = format!("the Archive did not begin to record {channel} within {} ms: {cause}", timeout.0);
-            Status::ArchiveFailed.because(message)
+    pub fn connect(client: &Client, connection: &Connection, report: Arc<Report<SinkMeters>>) -> Self {
+        Self {
+            client: client.clone(),
+            archive: Archive::connect(client, &connection.archive),
+            connection: connection.clone(),
+            report,
+            state: State::Unasked,
+            start: client.now(),
+            session_id: 0,
+            subscription_id: None,
+            complaint: None,
+        }
+    }
+
+    /// The channel to publish on, once the Archive has answered.
+    pub fn poll_channel(&mut self) -> Outcome<Option<Channel>> {
+        if !self.archive.poll()? {
+            return Ok(None);
+        }
+        let Connection { channel, stream_id, .. } = &self.connection;
+        self.archive.check_room_for(channel, *stream_id)?;
+        let recordable = recordable(channel, self.archive.is_local())?;
+        if channel.get("ssc").is_some_and(|given| Some(given) != recordable.get("ssc")) {
+            let reason = "the Archive spies on the stream, and must count as its subscriber";
+            self.report.warn(Topic::Setup, format_args!("record: true overrides ssc=false in the channel: {reason}"));
+        }
+        Ok(Some(recordable))
+    }
+
+    /// True once the recording has begun.
+    pub fn poll_started(&mut self, session_id: i32) -> Outcome<bool> {
+        self.archive.poll()?;
+        self.complaint = self.archive.take_complaint().or(self.complaint.take());
+        let (now, stream_id, is_local) = (self.client.now(), self.connection.stream_id, self.archive.is_local());
+        let channel = recorded_channel(&self.connection.channel, session_id, is_local);
+        let doing = format_args!("cannot record {channel} stream {stream_id}");
+        let subscribe =
+            || self.archive.call(Request::StartRecording { channel: channel.to_string(), stream_id, is_local });
+        let find =
+            || self.archive.call(Request::Find { channel_part: route(&channel).to_owned(), stream_id, session_id });
+        let pause = State::Pausing(now + ((now - self.start) / 4).min(POSITION_PERIOD));
+        let next = match &self.state {
+            State::Unasked => {
+                (self.start, self.session_id) = (now, session_id);
+                Some(State::Subscribing(subscribe()))
+            }
+            State::Subscribing(call) => match call.take() {
+                Some(Err(refusal)) if refusal.code != error_code::ACTIVE_SUBSCRIPTION => {
+                    return Err(refusal.into_fault(doing));
+                }
+                Some(answer) => {
+                    self.subscription_id = answer.ok().and_then(|answer| answer.value());
+                    Some(State::Finding(find()))
+                }
+                None => None,
+            },
+            State::Finding(call) => call.poll(&self.client, doing)?.map(|answer| match answer.value() {
+                Some(recording_id) => State::Checking(self.archive.call(Request::Describe { recording_id })),
+                None => pause,
+            }),
+            State::Checking(call) => call.poll(&self.client, doing)?.map(|answer| {
+                match answer
+                    .into_recordings()
+                    .pop()
+                    .filter(|found| found.is_active() && found.is_of(&channel, stream_id))
+                {
+                    Some(recording) => State::Recording { id: recording.id, asked_at: now, position: None },
+                    None => pause,
+                }
+            }),
+            State::Pausing(until) if now < *until => None,
+            // A subscription that the Archive has already may be on its way out, so the request is repeated.
+            State::Pausing(_) if self.subscription_id.is_none() => Some(State::Subscribing(subscribe())),
+            State::Pausing(_) => Some(State::Finding(find())),
+            State::Recording { .. } | State::Stopped { .. } => None,
         };
-        recorder.recording_id = found.and_then(|id| id.ok_or_else(not_begun)).inspect_err(|_| recorder.stop())?;
-        Ok(recorder)
-    }
-
-    /// The session's active recording, which is asked for if there is none.
-    fn try_start(&mut self, channel: &Channel, stream_id: i32, session_id: i32) -> Result<Option<i64>> {
-        let newest = self.archive.find_session(route(channel), stream_id, session_id)?;
-        let newest = newest.map(|id| self.archive.describe(id)).transpose()?.flatten();
-        let active = newest.filter(|recording| recording.is_active() && recording.is_of(channel, stream_id));
-        // A subscription that the Archive has already may be on its way out, so the request is repeated.
-        if self.subscription_id.is_none() {
-            self.subscription_id = self.archive.start_recording(channel, stream_id)?;
+        if let Some(next) = next {
+            self.state = next;
         }
-        Ok(active.map(|recording| recording.id))
+        let waited = self.connection.archive.timeout_millis.millis();
+        if let State::Recording { .. } = self.state {
+            return Ok(true);
+        } else if now > self.start + waited {
+            let cause =
+                self.complaint.take().unwrap_or("check that the channel reaches it, and its error log".to_owned());
+            return Err(ArchiveFault::NotRecording { channel: channel.to_string(), waited, cause }.into());
+        }
+        self.client.poll_soon(self.start);
+        Ok(false)
     }
 
-    /// How far the recording has got, and whether it goes on.
-    pub fn position(&self) -> Result<(i64, bool)> {
+    /// Confirms what has been recorded, as soon as it can if `is_awaited`. Fails once the recording has stopped.
+    pub fn poll_position(&mut self, account: &Account, is_awaited: bool) -> Outcome {
+        self.archive.poll()?;
         // The Archive says only once why a recording failed, such as for a full disk.
-        if let Some(complaint) = self.archive.poll()? {
-            log::warn!("{}: the Archive said: {complaint}", self.name);
+        if let Some(complaint) = self.archive.take_complaint() {
+            self.report.warn(Topic::Replay, format_args!("the Archive said: {complaint}"));
         }
-        if let Some(position) = self.archive.active_position(self.recording_id)? {
-            return Ok((position, true));
+        let stopped = |recording_id, position: Option<i64>| {
+            position.inspect(|&position| account.confirm(position));
+            Err(ArchiveFault::RecordingStopped { recording_id, position: position.unwrap_or(account.settled()) }.into())
+        };
+        let now = self.client.now();
+        self.client.poll_within(POSITION_PERIOD);
+        match &mut self.state {
+            State::Recording { id, asked_at, position } => {
+                // This is exact even if the recording has been extended or purged since.
+                if let Some(stop) = self.archive.stop_signalled(*id) {
+                    return stopped(*id, Some(stop));
+                }
+                if let Some(answer) = position.as_ref().and_then(Call::take) {
+                    let Some(recorded) = answer.ok().and_then(|answer| answer.value()) else {
+                        let description = self.archive.call(Request::Describe { recording_id: *id });
+                        self.state = State::Stopped { id: *id, description };
+                        return Ok(());
+                    };
+                    account.confirm(recorded);
+                    *position = None;
+                }
+                let is_awaited = is_awaited && !account.is_settled();
+                if position.is_none() && (is_awaited || now >= *asked_at + POSITION_PERIOD) {
+                    (*asked_at, *position) = (now, Some(self.archive.call(Request::Position { recording_id: *id })));
+                }
+                position.iter().filter(|_| is_awaited).for_each(|call| call.hurry(&self.client));
+                Ok(())
+            }
+            State::Stopped { id, description } => {
+                match description.poll(&self.client, "cannot look up its recording")? {
+                    Some(answer) => {
+                        let ours =
+                            answer.into_recordings().pop().filter(|recording| recording.session_id == self.session_id);
+                        stopped(
+                            *id,
+                            self.archive.stop_signalled(*id).or(ours.and_then(|recording| recording.stop_position)),
+                        )
+                    }
+                    None => Ok(()),
+                }
+            }
+            _ => Ok(()),
         }
-        let recording = self.archive.describe(self.recording_id)?;
-        // It may have been extended, or purged, since it stopped.
-        Ok(recording.map_or((0, false), |recording| (recording.stop_position.unwrap_or(0), recording.is_active())))
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.archive.silence() > MAX_SILENCE
     }
 
     /// The Archive drops its subscription by itself when the session ends, but only some time after.
-    pub fn stop(&self) {
-        if let Some(id) = self.subscription_id {
-            _ = self.archive.stop_recording(id);
+    pub fn poll_stopped(&mut self) -> bool {
+        self.stop();
+        self.archive.poll().is_err() || self.archive.is_idle()
+    }
+
+    fn stop(&mut self) {
+        if let Some(subscription_id) = self.subscription_id.take() {
+            self.archive.call(Request::StopRecording { subscription_id });
+        }
+    }
+}
+
+impl Drop for Recorder {
+    /// A subscription that never had a session would never end.
+    fn drop(&mut self) {
+        if !matches!(self.state, State::Recording { .. } | State::Stopped { .. }) {
+            self.stop();
         }
     }
 }

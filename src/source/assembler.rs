@@ -117,7 +117,7 @@ impl Assembler {
     #[cold]
     fn grow(&mut self, length: usize) -> bool {
         let capacity = length.next_power_of_two().max(MIN_CAPACITY).min(self.limit);
-        self.buffer.try_reserve_exact(capacity - self.buffer.len()).is_ok()
+        crate::memory::grow_to(&mut self.buffer, capacity)
     }
 }
 

@@ -1,25 +1,52 @@
 //! The host's array of events, as one poll fills it.
 
 use crate::event::*;
+use crate::memory;
 use crate::metrics::SourceMeters;
 use crate::report::{Report, Topic};
 
 /// Holds several of the longest frames, and stays in cache.
 const ARENA_BYTES: usize = 256 * 1024;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Caching {
+    Off,
+    /// Each payload is copied into the cache, and outlives its poll.
+    On,
+    /// The cache can take no more. The last payload may still be lent by its session, so nothing is released.
+    OutOfMemory,
+}
+
 /// Payloads that are lent as copies.
-#[derive(Default)]
 pub(super) struct Copies {
     /// Reused by every poll. It never grows, so that what is in it never moves.
     arena: Vec<u8>,
-    /// While `is_keeping`, each payload is copied here and outlives its poll.
-    pub kept: Vec<Box<[u8]>>,
-    pub is_keeping: bool,
+    /// Nor does any block of this.
+    cache: Vec<Vec<u8>>,
+    pub caching: Caching,
+}
+
+/// None if `block` has no room for it.
+#[inline(always)]
+fn append<'a>(block: &'a mut Vec<u8>, payload: &[u8]) -> Option<&'a [u8]> {
+    let start = block.len();
+    if payload.len() > block.capacity() - start {
+        return None;
+    }
+    block.extend_from_slice(payload);
+    Some(&block[start..])
 }
 
 impl Copies {
-    pub fn new() -> Self {
-        Self { arena: Vec::with_capacity(ARENA_BYTES), ..Self::default() }
+    /// None if there is no memory.
+    pub fn new(caching: Caching) -> Option<Self> {
+        let mut arena = Vec::new();
+        memory::grow_to(&mut arena, ARENA_BYTES).then_some(Self { arena, cache: Vec::new(), caching })
+    }
+
+    #[inline(always)]
+    pub fn is_caching(&self) -> bool {
+        self.caching != Caching::Off
     }
 
     #[inline]
@@ -27,24 +54,34 @@ impl Copies {
         self.arena.clear();
     }
 
+    pub fn free_cache(&mut self) {
+        self.cache = Vec::new();
+    }
+
     /// None if there is no room until the next release.
     #[inline(always)]
     pub fn copy(&mut self, payload: &[u8]) -> Option<&[u8]> {
-        if self.is_keeping {
-            return Some(self.keep(payload));
-        }
-        let start = self.arena.len();
-        if payload.len() > self.arena.capacity() - start {
-            return None;
-        }
-        self.arena.extend_from_slice(payload);
-        Some(&self.arena[start..])
+        if self.is_caching() { self.keep(payload) } else { append(&mut self.arena, payload) }
+    }
+
+    /// `payload` itself if it is not to be cached, or cannot be.
+    pub fn keep_if_caching<'a>(&'a mut self, payload: &'a [u8]) -> &'a [u8] {
+        if self.is_caching() { self.keep(payload).unwrap_or(payload) } else { payload }
     }
 
     #[cold]
-    pub fn keep(&mut self, payload: &[u8]) -> &[u8] {
-        self.kept.push(payload.into());
-        &self.kept[self.kept.len() - 1]
+    fn keep(&mut self, payload: &[u8]) -> Option<&[u8]> {
+        if self.cache.last().is_none_or(|block| payload.len() > block.capacity() - block.len()) {
+            // A long message has a block of its own size, so that no more than an eighth of the cache is unused.
+            let (mut block, length) =
+                (Vec::new(), if payload.len() > ARENA_BYTES / 8 { payload.len() } else { ARENA_BYTES });
+            if !memory::reserve(&mut self.cache, 1) || !memory::grow_to(&mut block, length) {
+                self.caching = Caching::OutOfMemory;
+                return None;
+            }
+            self.cache.push(block);
+        }
+        append(self.cache.last_mut()?, payload)
     }
 }
 
@@ -131,7 +168,7 @@ fn count_unusual(events: &[Event], report: &Report<SourceMeters>) -> usize {
                 meters.skipped_count.add(1);
                 report.warn(
                     Topic::Drop,
-                    format_args!("skipped a message of {value} bytes: it is longer than maxMessageBytes"),
+                    format_args!("skipped a message of {value} bytes: it is longer than maxMessageBytes, or there is no memory for it"),
                 );
             }
             ACONN_EVENT_FELL_BEHIND => meters.fell_behind_count.add(1),

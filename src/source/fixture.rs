@@ -1,19 +1,24 @@
 //! Reads arbitrary bytes as a log, and checks what must hold whatever they are. For tests and fuzzing.
 
-use super::batch::{Batch, Copies, Tally};
+use super::batch::{Batch, Caching, Copies, Tally};
 use super::session::{Rules, Session};
-use crate::aeron::Image;
 use crate::event::*;
+use crate::shm::Image;
 
 /// The first four bytes choose the settings, and the rest are the log. Returns the events, whose payloads are gone.
 pub fn read_log(input: &[u8]) -> Vec<Event> {
     let Some((&[options, capacity, low, high], log)) = input.split_first_chunk() else { return Vec::new() };
     let option = |bit: u8| options >> bit & 1 == 1;
-    let image = Image::holding(log, u16::from_le_bytes([low, high]), !option(0));
-    let rules = Rules { max_message: if option(1) { 100 } else { 1 << 24 }, is_text: option(2), copies: option(3) };
+    let image = Image::holding(log, u16::from_le_bytes([low, high]), option(0), true);
+    let rules = Rules {
+        max_message: if option(1) { 100 } else { 1 << 24 },
+        is_text: option(2),
+        copies: option(3),
+        takes_fingerprints: option(4),
+    };
     let start = image.join_position;
     let mut session = Session::new(image, Event::default(), rules, start, false);
-    let (mut copies, mut seen) = (Copies::new(), Vec::new());
+    let (mut copies, mut seen) = (Copies::new(Caching::Off).expect("memory for a test"), Vec::new());
     let mut events = vec![Event::default(); usize::from(capacity % 8) + 1];
     // Each poll takes a frame or reports a gap before one, and a log holds no more frames than this.
     for _ in 0..2 * 3 * 2048 + 2 {
@@ -79,6 +84,21 @@ mod tests {
                 read(true, &[frame(64, WHOLE, 1, 0), bad]),
                 [(ACONN_EVENT_MESSAGE, 64, 0), (ACONN_EVENT_GAP, 64, -1)]
             );
+        }
+    }
+
+    #[test]
+    fn nothing_is_delivered_from_an_untethered_image_that_the_driver_may_be_zeroing() {
+        // The driver zeroes the first word of a range last, so this frame looks whole while its payload is gone.
+        let image = Image::holding(&frame(64, WHOLE, 1, 0), 0, false, false);
+        let rules = Rules { max_message: 100, is_text: false, copies: false, takes_fingerprints: false };
+        let (mut events, mut copies) = ([Event::default()], Copies::new(Caching::Off).unwrap());
+        for (withdrawn_id, delivered) in [(7, 1), (image.id, 0)] {
+            let ids = [withdrawn_id.to_le_bytes(), 0i64.to_le_bytes()].concat();
+            image.position.cnc().broadcast(crate::shm::responses::UNAVAILABLE_IMAGE, &ids);
+            let mut batch = Batch { events: &mut events, tally: Tally::default(), fragments: 1, copies: &mut copies };
+            Session::new(image.clone(), Event::default(), rules, 0, false).read(&mut batch);
+            assert_eq!(batch.tally.events, delivered);
         }
     }
 

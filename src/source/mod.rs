@@ -4,9 +4,8 @@ mod assembler;
 mod batch;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
+mod follow;
 mod live;
-mod mailbox;
-mod replay;
 mod session;
 
 use crate::aeron::Archive;
@@ -14,13 +13,14 @@ use crate::config::{Mode, SourceConfig};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::{Error, Result, Status};
 use crate::event::Event;
+use crate::memory;
 use crate::metrics::{SourceMeters, SourceMetrics};
-use crate::report::Report;
-use crate::supervisor::Supervisor;
-use batch::{Batch, Copies, Tally};
+use crate::report::{Report, Topic};
+use crate::runtime::mailbox::mailbox;
+use crate::runtime::{NewHandle, Registration, Role};
+use batch::{Batch, Caching, Copies, Tally};
+use follow::{FollowFeed, Follower};
 use live::{LiveFeed, Subscriber};
-use mailbox::mailbox;
-use replay::{ReplayFeed, Replayer};
 use session::Rules;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ trait Feed {
     fn has_notice(&self) -> bool;
     /// Whether there is anything to read. If so, the next read starts with it.
     fn find_frame(&mut self) -> bool;
-    /// Acts on what the supervisor has said. Nothing may be lent, since sessions can go.
+    /// Acts on what the conductor has said. Nothing may be lent, since sessions can go.
     fn take_notices(&mut self, backlog: &mut Backlog);
     /// The batch must want more.
     fn read(&mut self, batch: &mut Batch);
@@ -49,6 +49,16 @@ struct Backlog {
 }
 
 impl Backlog {
+    /// False if there is no memory. Notices then wait in the mailbox.
+    fn has_room_for(&mut self, count: usize) -> bool {
+        memory::reserve(&mut self.events, count)
+    }
+
+    /// For the events of any one notice.
+    fn has_room(&mut self) -> bool {
+        self.has_room_for(4)
+    }
+
     fn push(&mut self, event: Event) {
         self.events.push_back(event);
     }
@@ -56,7 +66,7 @@ impl Backlog {
 
 enum AnyFeed {
     Live(LiveFeed),
-    Replay(Box<ReplayFeed>),
+    Follow(Box<FollowFeed>),
 }
 
 /// After a failure, `report().last_error()` gives the cause.
@@ -74,44 +84,53 @@ pub struct Source {
     /// Something may have been read since the last release.
     is_lending: bool,
     report: Arc<Report<SourceMeters>>,
-    _supervisor: Supervisor,
+    _registration: Registration,
 }
 
 impl Source {
     pub fn create(config: SourceConfig) -> Result<Self> {
+        let (handle, finish) = Self::prepare(config)?;
+        Registration::start(handle).map(finish)
+    }
+
+    /// The conductor's half, and what makes the host's once that has connected.
+    pub(crate) fn prepare(config: SourceConfig) -> Result<(NewHandle, impl FnOnce(Registration) -> Self)> {
         let connection = config.connection();
         let report = Arc::new(Report::new(connection.name.clone()));
         let rules = Rules {
             max_message: config.max_message_bytes.size(),
             is_text: !config.binary_mode,
             copies: config.copy_payloads,
+            takes_fingerprints: false,
         };
-        let (feed, supervisor) = if config.mode == Mode::Live {
+        let copies = Copies::new(if config.cache_event_log { Caching::On } else { Caching::Off });
+        let copies = copies.ok_or_else(|| Status::DriverRefused.because("there is no memory for another source"))?;
+        let (fragment_limit, is_irregular) = (config.fragment_limit.size(), config.cache_event_log);
+        let cache_room = config.cache_event_log.then_some(config.cache_limit_bytes.size());
+        let role_report = report.clone();
+        let (feed, role): (_, Box<dyn FnOnce() -> Box<dyn Role> + Send>) = if config.mode == Mode::Live {
             let (outbox, inbox) = mailbox();
-            let role = Subscriber::new(connection.clone(), report.clone(), outbox);
-            let feed = LiveFeed::new(inbox, rules, connection.stream_id);
-            (AnyFeed::Live(feed), Supervisor::start(role, connection, report.clone())?)
+            let role = move || Box::new(Subscriber::new(config.connection(), role_report, outbox)) as _;
+            (AnyFeed::Live(LiveFeed::new(inbox, rules, connection.stream_id)), Box::new(role))
         } else {
             Archive::check_supported()?;
             let (outbox, inbox) = mailbox();
-            let role = Replayer::new(config.clone(), report.clone(), outbox);
-            let feed = ReplayFeed::new(inbox, rules, report.clone());
-            (AnyFeed::Replay(Box::new(feed)), Supervisor::start(role, connection, report.clone())?)
+            let role = move || Box::new(Follower::new(config, role_report, outbox)) as _;
+            (AnyFeed::Follow(Box::new(FollowFeed::new(inbox, rules, report.clone()))), Box::new(role))
         };
-        let mut copies = Copies::new();
-        copies.is_keeping = config.cache_event_log;
-        Ok(Self {
+        let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
+        Ok((handle, move |registration| Self {
             feed,
             backlog: Backlog::default(),
             copies,
-            fragment_limit: config.fragment_limit.size(),
+            fragment_limit,
             ahead: VecDeque::with_capacity(1),
-            cache_room: config.cache_event_log.then_some(config.cache_limit_bytes.size()),
-            is_irregular: config.cache_event_log,
+            cache_room,
+            is_irregular,
             is_lending: false,
             report,
-            _supervisor: supervisor,
-        })
+            _registration: registration,
+        }))
     }
 
     pub fn report(&self) -> &Arc<Report<SourceMeters>> {
@@ -125,7 +144,7 @@ impl Source {
     /// With `cacheEventLog`, begins delivery.
     pub fn start_complete(&mut self) {
         self.cache_room = None;
-        self.copies.is_keeping = false;
+        self.copies.caching = Caching::Off;
     }
 
     /// Takes back the last batch, and fills `events` with the next. Never waits.
@@ -139,7 +158,7 @@ impl Source {
         }
         let has_work = match &mut self.feed {
             AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
-            AnyFeed::Replay(feed) => feed.find_frame() || feed.has_notice(),
+            AnyFeed::Follow(feed) => feed.find_frame() || feed.has_notice(),
         };
         if !has_work && !self.backlog.is_waiting {
             return Ok(0);
@@ -161,7 +180,7 @@ impl Source {
         self.copies.release();
         match &mut self.feed {
             AnyFeed::Live(feed) => feed.release(),
-            AnyFeed::Replay(feed) => feed.release(),
+            AnyFeed::Follow(feed) => feed.release(),
         }
     }
 
@@ -173,7 +192,7 @@ impl Source {
             Batch { events, tally: Tally::default(), fragments: self.fragment_limit, copies: &mut self.copies };
         match &mut self.feed {
             AnyFeed::Live(feed) => fill(&mut batch, feed, &mut self.backlog, may_take_notices),
-            AnyFeed::Replay(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
+            AnyFeed::Follow(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
         }
         if batch.tally.events > 0 {
             batch.count(&self.report);
@@ -191,7 +210,7 @@ impl Source {
         }
         if self.ahead.is_empty() {
             self.is_irregular = false;
-            self.copies.kept = Vec::new();
+            self.copies.free_cache();
             self.ahead.shrink_to(1);
             self.release();
             return self.gather(events, true);
@@ -218,12 +237,24 @@ impl Source {
 
     fn fill_cache(&mut self) {
         for _ in 0..self.fragment_limit {
-            let Some(room @ 1..) = self.cache_room else { break };
+            let (Some(room @ 1..), Caching::On) = (self.cache_room, self.copies.caching) else { break };
+            if !memory::reserve(&mut self.ahead, 1) {
+                self.copies.caching = Caching::OutOfMemory;
+                break;
+            }
             // A failure waits its turn behind what is cached.
             let Ok(Some(event)) = self.read_ahead() else { break };
             self.cache_room = Some(room.saturating_sub((event.length as usize).max(size_of::<Event>())));
         }
-        self.release();
+        match (self.copies.caching, self.cache_room) {
+            (Caching::OutOfMemory, Some(1..)) => {
+                self.cache_room = Some(0);
+                self.report
+                    .warn(Topic::Setup, "there is no memory for more of the cache: reading stops until start_complete");
+            }
+            (Caching::OutOfMemory, _) => {}
+            _ => self.release(),
+        }
     }
 
     /// Takes back the last batch, and waits until a poll would give an event.
@@ -251,7 +282,7 @@ impl Source {
     fn progress(&self) -> i64 {
         match &self.feed {
             AnyFeed::Live(feed) => feed.progress(),
-            AnyFeed::Replay(feed) => feed.progress(),
+            AnyFeed::Follow(feed) => feed.progress(),
         }
     }
 }

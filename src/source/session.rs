@@ -2,8 +2,8 @@
 
 use super::assembler::{Assembler, Outcome};
 use super::batch::Batch;
-use crate::aeron::{Frame, Image, Reader};
 use crate::event::*;
+use crate::shm::{Frame, Image, Reader};
 use std::sync::Arc;
 
 /// How many frames one poll passes over on its way to the first that is new.
@@ -15,6 +15,37 @@ pub(super) struct Rules {
     pub max_message: usize,
     pub is_text: bool,
     pub copies: bool,
+    pub takes_fingerprints: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
+pub(super) enum Reading {
+    Going,
+    /// Nothing more can be read: the driver has dropped this subscriber, or the log is corrupt.
+    Stuck,
+    /// The frames before the start are not those that were read before, so it is not the same stream.
+    Diverged,
+}
+
+/// Tells a frame from another that has since taken its position.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Fingerprint {
+    pub start: i64,
+    pub hash: u64,
+}
+
+impl Fingerprint {
+    /// Only the two ends of a long payload count, so that the cost is the same for any message.
+    #[inline]
+    fn of(frame: &Frame) -> Self {
+        use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
+        const END_BYTES: usize = 64;
+        let (head, rest) = frame.payload.split_at(frame.payload.len().min(END_BYTES));
+        let seed = frame.reserved_value() as u64 ^ (frame.payload.len() as u64).rotate_right(16);
+        let seed = if rest.is_empty() { seed } else { hash(&rest[rest.len().saturating_sub(END_BYTES)..], seed) };
+        Self { start: frame.start(), hash: hash(head, seed) }
+    }
 }
 
 pub(super) struct Session {
@@ -32,8 +63,9 @@ pub(super) struct Session {
     /// Something has been read since the last release.
     pub is_dirty: bool,
     has_lent_in_place: bool,
-    /// Nothing more can be read: the driver has dropped this subscriber, or the log is corrupt.
-    pub is_stuck: bool,
+    pub reading: Reading,
+    /// Of the last message's last frame. One that is given before reading starts is checked, if that frame is passed.
+    pub last_frame: Option<Fingerprint>,
     /// The driver dropped this subscriber while the host held payloads in its log.
     pub is_suspect: bool,
 }
@@ -59,18 +91,19 @@ fn message(template: &Event, payload: &[u8], position: i64, value: i64, flag: u3
 }
 
 impl Session {
-    /// Reads from `start`, which is not before the join position.
+    /// Reads from `start`. If the image begins later than that, nothing can be read.
     pub fn new(image: Arc<Image>, template: Event, rules: Rules, start: i64, may_start_mid_message: bool) -> Self {
         Self {
             template,
-            rules: Rules { copies: rules.copies || !image.is_tethered, ..rules },
+            rules: Rules { copies: rules.copies || !image.is_tethered(), ..rules },
             assembler: Assembler::new(rules.max_message, may_start_mid_message),
             boundary: start,
             first_value: 0,
             gap_fills: 0,
             is_dirty: false,
             has_lent_in_place: false,
-            is_stuck: false,
+            reading: if start < image.join_position { Reading::Stuck } else { Reading::Going },
+            last_frame: None,
             is_suspect: false,
             reader: Reader::new(image),
         }
@@ -82,7 +115,7 @@ impl Session {
 
     /// Just past the last frame taken, which may be in the middle of a message.
     pub fn reached(&self) -> i64 {
-        if self.is_stuck { self.boundary } else { self.reader.position().max(self.boundary) }
+        if self.reading == Reading::Going { self.reader.position().max(self.boundary) } else { self.boundary }
     }
 
     pub fn notice(&self, kind: u32, position: i64, value: i64) -> Event {
@@ -91,7 +124,7 @@ impl Session {
 
     #[inline(always)]
     pub fn has_frame(&self) -> bool {
-        self.reader.has_frame() && !self.is_stuck
+        self.reader.has_frame() && self.reading == Reading::Going
     }
 
     /// Takes back what was lent, and lets the publisher move on.
@@ -105,7 +138,7 @@ impl Session {
     /// Call it only if `has_frame`, with a batch that wants more.
     #[inline(always)]
     pub fn read(&mut self, batch: &mut Batch) {
-        let before = (batch.tally, self.boundary);
+        let before = (batch.tally, self.boundary, self.last_frame);
         self.is_dirty = true;
         if !self.read_simple(batch) {
             self.read_the_rest(batch);
@@ -114,8 +147,8 @@ impl Session {
             self.has_lent_in_place |= !self.rules.copies && batch.tally.events > before.0.events;
         } else {
             // What was just read may have been zeroed or overwritten as it was read.
-            (batch.tally, self.boundary) = before;
-            self.is_stuck = true;
+            (batch.tally, self.boundary, self.last_frame) = before;
+            self.reading = Reading::Stuck;
         }
     }
 
@@ -145,7 +178,7 @@ impl Session {
         if !self.assembler.is_idle() || self.reader.position() != self.boundary {
             return false;
         }
-        match (self.rules.copies || batch.copies.is_keeping, self.rules.is_text) {
+        match (self.rules.copies || batch.copies.is_caching(), self.rules.is_text) {
             (false, false) => self.read_whole::<false, false>(batch),
             (false, true) => self.read_whole::<false, true>(batch),
             (true, false) => self.read_whole::<true, false>(batch),
@@ -164,7 +197,7 @@ impl Session {
             is_simple = frame.is_whole() && frame.payload.len() <= max_message;
             let value = frame.reserved_value();
             let payload = match is_simple {
-                true if COPY => copies.copy(frame.payload).filter(|_| frame.is_intact()),
+                true if COPY => copies.copy(frame.payload),
                 true => Some(frame.payload),
                 false => None,
             };
@@ -179,6 +212,9 @@ impl Session {
         });
         let count = limit - slots.len();
         self.boundary = self.reader.position();
+        if let (true, Some(last)) = (self.rules.takes_fingerprints, room[..count].last()) {
+            self.last_frame = self.reader.frame_before(last.length as usize).map(|frame| Fingerprint::of(&frame));
+        }
         batch.fragments -= count;
         batch.tally.events += count;
         batch.tally.bytes += bytes;
@@ -188,20 +224,39 @@ impl Session {
 
     #[inline(never)]
     fn read_the_rest(&mut self, batch: &mut Batch) {
-        let boundary = self.boundary;
-        if self.reader.position() < boundary {
-            self.reader.read(SKIP_LIMIT, |frame| frame.start() < boundary);
-            if self.reader.position() < boundary {
-                return;
-            }
-            self.boundary = self.reader.position();
+        if self.reader.position() < self.boundary && !self.skip_to_boundary() {
+            return;
         }
-        while batch.wants_more() && self.read_irregular(batch) && batch.wants_more() && !self.read_simple(batch) {}
+        for _ in 0..SKIP_LIMIT {
+            if !(batch.wants_more() && self.read_irregular(batch) && batch.wants_more() && !self.read_simple(batch)) {
+                break;
+            }
+        }
+    }
+
+    /// Passes over frames that have been delivered before. True once it is past them.
+    fn skip_to_boundary(&mut self) -> bool {
+        let (boundary, expected, mut has_diverged) = (self.boundary, self.last_frame, false);
+        let is_well_formed = self.reader.read(SKIP_LIMIT, |frame| {
+            let covered = expected.filter(|expected| (frame.start()..frame.end).contains(&expected.start));
+            has_diverged = covered.is_some_and(|expected| frame.is_padding() || Fingerprint::of(&frame) != expected);
+            frame.start() < boundary && !has_diverged
+        });
+        let position = self.reader.position();
+        if has_diverged || (position > boundary && expected.is_some()) {
+            self.reading = Reading::Diverged;
+        } else if !is_well_formed {
+            self.reading = Reading::Stuck;
+        } else if position >= boundary {
+            self.boundary = position;
+            return true;
+        }
+        false
     }
 
     /// Deals with the next frame, whatever it is. False if reading should stop for this poll.
     fn read_irregular(&mut self, batch: &mut Batch) -> bool {
-        let Self { reader, assembler, boundary, first_value, template, rules, gap_fills, .. } = self;
+        let Self { reader, assembler, boundary, first_value, template, rules, gap_fills, last_frame, .. } = self;
         let gap =
             |from: i64, to: i64| Event { kind: ACONN_EVENT_GAP, position: to, value: to - from, flags: 0, ..*template };
         let (fills_now, term_length) = (reader.image().gap_fills(), reader.image().term_length());
@@ -228,12 +283,6 @@ impl Session {
             }
             let value = if frame.begins() { frame.reserved_value() } else { *first_value };
             let event = match assembler.push(frame.begins(), frame.ends(), frame.payload) {
-                _ if !frame.is_intact() => {
-                    assembler.abandon();
-                    batch.push(gap(std::mem::replace(boundary, frame.start()), frame.start()));
-                    goes_on = false;
-                    return false;
-                }
                 Outcome::Full => {
                     goes_on = false;
                     return false;
@@ -245,7 +294,7 @@ impl Session {
                 }
                 Outcome::Absorbed => None,
                 Outcome::Message(payload) => {
-                    let payload = if batch.copies.is_keeping { batch.copies.keep(payload) } else { payload };
+                    let payload = batch.copies.keep_if_caching(payload);
                     Some(message(template, payload, frame.end, value, text_flag(rules.is_text, payload)))
                 }
                 Outcome::TooLong(length) => Some(Event {
@@ -255,16 +304,19 @@ impl Session {
                     ..*template
                 }),
             };
-            event.into_iter().for_each(|event| batch.push(event));
+            if let Some(event) = event {
+                batch.push(event);
+                *last_frame = rules.takes_fingerprints.then(|| Fingerprint::of(&frame));
+            }
             *first_value = value;
             *boundary = if assembler.has_partial() { *boundary } else { frame.end };
             batch.fragments -= 1;
             true
         });
         if !is_well_formed {
-            self.is_stuck = true;
+            self.reading = Reading::Stuck;
             // An untethered reader that has been lapped learns the size of the gap when it rejoins.
-            if self.image().is_tethered {
+            if self.image().is_tethered() {
                 batch.push(self.notice(ACONN_EVENT_GAP, self.boundary, -1));
             }
         }

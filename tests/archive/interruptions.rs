@@ -1,6 +1,7 @@
 //! Replays that are cut short, and hosts that stop polling.
 
 use crate::fixture::*;
+use aeron_connector::aeron::{BlockingArchive, BlockingClient};
 
 #[track_caller]
 fn assert_failed_at_checkpoint(source: &Source, seen: &[Seen]) {
@@ -104,9 +105,9 @@ fn abandoned_replays_give_up_their_place_in_the_archive() {
     }
     let config = archived(&stream, json!({"recordings": "ALL"}));
     let holder = source(&config);
-    assert_mentions(&refusal(&config, Status::ArchiveFailed), &["max concurrent replays"]);
+    let mut source = source(&with(&config, json!({"name": "behind a holder"})));
+    assert_mentions(&logged("behind a holder").concat(), &["no replay to spare"]);
     drop(holder);
-    let mut source = wait_for("the place to be free", || try_source(&config).ok());
     assert_numbers(&read_to(&mut source, ACONN_EVENT_REPLAY_ENDED), 0..30_000);
 }
 
@@ -147,14 +148,13 @@ fn a_host_that_stops_polling_outlasts_every_timeout() {
 
     // A session that nothing polls shows when the stall has been long enough.
     let sessions = || {
-        let cnc = aeron_connector::aeron::Cnc::open(&site.directory()).unwrap();
-        cnc.counters_of(aeron_connector::aeron::counter_type::ARCHIVE_SESSIONS).next().unwrap().value()
+        let cnc = aeron_connector::shm::Cnc::open(&site.directory()).unwrap();
+        cnc.counters_of(aeron_connector::shm::counter_type::ARCHIVE_SESSIONS).next().unwrap().value()
     };
-    let client =
-        aeron_connector::aeron::Client::connect(&site.directory(), PATIENCE, "idle", &Default::default()).unwrap();
-    let _idle = aeron_connector::aeron::Archive::connect(&client, &Default::default()).unwrap();
+    let client = BlockingClient::connect(&site.directory(), PATIENCE).unwrap();
+    let _idle = BlockingArchive::connect(&client, &Default::default()).unwrap();
     assert_eq!(sessions(), 4);
-    wait_until("the Archive to drop the idle session", || client.work().is_ok() && sessions() < 4);
+    wait_until("the Archive to drop the idle session", || client.wait_for(|| Ok(Some(()))).is_ok() && sessions() < 4);
 
     send_recorded(&mut sink, 5000..6000);
     followed.extend(read_to(&mut following, ACONN_EVENT_CAUGHT_UP));

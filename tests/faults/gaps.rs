@@ -89,7 +89,7 @@ fn a_lagging_unreliable_source_reports_a_hole_at_the_end_of_a_term() {
 }
 
 fn gap_fills(site: &Site) -> i64 {
-    let cnc = aeron_connector::aeron::Cnc::open(&site.directory()).unwrap();
+    let cnc = aeron_connector::shm::Cnc::open(&site.directory()).unwrap();
     cnc.counters().find(|counter| counter.label().contains("gap fills")).unwrap().value()
 }
 

@@ -95,5 +95,6 @@ pub fn logged(part: &str) -> Vec<String> {
     }
     // SAFETY: the handler needs no context, and may run on any thread.
     COLLECTING.call_once(|| _ = unsafe { aconn_set_log_handler(Some(collect), std::ptr::null_mut(), ACONN_LOG_INFO) });
+    log::logger().flush();
     LINES.lock().unwrap().iter().filter(|line| line.contains(part)).cloned().collect()
 }

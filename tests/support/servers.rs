@@ -1,7 +1,7 @@
 //! Real media drivers and Archives, each in a process of its own that ends with the test.
 
 use super::*;
-use aeron_connector::aeron::{Archive, Client, Cnc, Interrupt};
+use aeron_connector::shm::Cnc;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -176,11 +176,5 @@ impl Site {
         command.args(arguments).env("ARCHIVE_CLASSPATH", self.disk.path()).stdout(Stdio::null());
         Process::spawn(&mut command)
             .await_ready("the Archive", |_| archive_counters().is_some_and(|now| Some(now) != before))
-    }
-
-    /// A session with this site's Archive, as an operator's program would have.
-    pub fn operator(&self) -> Archive {
-        let client = Client::connect(&self.directory(), PATIENCE, "operator", &Interrupt::default()).unwrap();
-        Archive::connect(&client, &Default::default()).unwrap()
     }
 }

@@ -94,16 +94,15 @@ fn a_slow_replay_shows_a_bar_and_a_closed_pipe_loses_nothing() {
 fn a_gap_between_recordings_fails_the_replay() {
     let site = Site::new();
     let _archive = site.archive(&[]);
-    let (operator, mut reader) = (site.operator(), source(&site.external()));
+    let (operator, mut reader) = (Operator::of(&site.external()), source(&site.external()));
     let mut writer = connected_sink(&site.external());
     for text in ["before", "after"] {
-        let subscription = operator.start_recording(&Default::default(), 1001).unwrap().unwrap();
-        let active = || operator.list(0, None).unwrap().into_iter().find(|recording| recording.is_active());
-        let id = wait_for("a recording", active).id;
+        operator.start_recording("aeron:ipc");
+        let id = operator.await_recordings(|all| all.iter().any(|recording| recording.is_active())).id;
         let position = writer.offer(text.as_bytes()).unwrap();
-        wait_until("it to be recorded", || operator.active_position(id).unwrap() == Some(position));
-        operator.stop_recording(subscription).unwrap();
-        wait_until("it to stop", || active().is_none());
+        wait_until("it to be recorded", || operator.recorded(id) == position);
+        operator.stop_recording(id);
+        operator.await_stopped();
         let position = writer.offer(b"unrecorded").unwrap();
         read_messages(&mut reader, 2);
         await_joining_at(position, &mut reader, &site.external());

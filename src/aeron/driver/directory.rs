@@ -1,7 +1,7 @@
 //! The directory of an embedded driver. Aeron's driver wipes whatever it is pointed at, so it is vetted here first.
 
-use crate::aeron::cnc::{self, Cnc};
 use crate::error::{Error, Result, Status};
+use crate::shm::cnc::{self, Cnc};
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};

@@ -5,14 +5,13 @@ mod environment;
 mod text;
 mod transport;
 
-use super::cnc::{Cnc, Counter};
-use super::driver_sys as sys;
-use super::messages;
+use super::{Fault, Refusal, sys};
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use crate::deadline::{Backoff, Deadline};
-use crate::error::{Result, Status};
+use crate::error::Result;
 use crate::os::{self, PerProcess};
 use crate::report::lock;
+use crate::shm::{Cnc, Counter};
 use directory::Directory;
 use std::collections::HashMap;
 use std::ffi::c_int;
@@ -24,7 +23,7 @@ use std::time::Duration;
 use text::terminated;
 
 /// A directory's driver and how many use it. The lock is held while it starts and stops.
-type Slot = Arc<Mutex<Option<(Running, usize)>>>;
+type Slot = Arc<Mutex<(Option<Running>, usize)>>;
 
 /// None is the private directory.
 static DRIVERS: PerProcess<Mutex<HashMap<Option<PathBuf>, Slot>>> = PerProcess::new();
@@ -40,6 +39,9 @@ const COUNTER_BYTES: usize = 5 * COUNTER_VALUE_BYTES;
 pub struct EmbeddedDriver {
     slot: Slot,
     directory: PathBuf,
+    /// What starts it again.
+    named: Option<PathBuf>,
+    config: DriverConfig,
 }
 
 impl EmbeddedDriver {
@@ -52,12 +54,31 @@ impl EmbeddedDriver {
             drivers.entry(named.clone()).or_default().clone()
         };
         let mut guard = lock(&slot);
-        let (running, users) = match &mut *guard {
-            Some(shared) => config.check_against(&shared.0.config).map(|()| shared)?,
-            None => guard.insert((Running::start(named.as_deref(), config.resolved(), timeout)?, 0)),
+        let (running, users) = &mut *guard;
+        let running = match running {
+            Some(running) => config.check_against(&running.config).map(|()| running)?,
+            None => running.insert(Running::start(named.as_deref(), config.resolved(), timeout)?),
         };
         *users += 1;
-        Ok(Self { directory: running.directory.path.clone(), slot: slot.clone() })
+        Ok(Self {
+            directory: running.directory.path.clone(),
+            slot: slot.clone(),
+            named,
+            config: running.config.clone(),
+        })
+    }
+
+    /// Nothing can connect to a driver whose files are deleted, so this starts another. Gives its directory.
+    pub fn restart_if_deleted(&self) -> Option<PathBuf> {
+        let (running, _) = &mut *self.slot.try_lock().ok()?;
+        if let Some(mut deleted) = running.take_if(|running| Cnc::is_missing(&running.directory.path)) {
+            deleted.lingering.clear();
+        }
+        if running.is_none() {
+            let started = Running::start(self.named.as_deref(), self.config.clone(), Duration::ZERO);
+            *running = started.inspect_err(|error| log::warn!("{error}")).ok();
+        }
+        running.as_ref().map(|running| running.directory.path.clone())
     }
 
     pub fn directory(&self) -> &Path {
@@ -66,7 +87,7 @@ impl EmbeddedDriver {
 
     /// Keeps the driver running until it has freed a closed publication's `counter`, or until `deadline`.
     pub fn linger_for(&self, counter: Counter, deadline: Deadline) {
-        if let Some((running, _)) = &mut *lock(&self.slot) {
+        if let (Some(running), _) = &mut *lock(&self.slot) {
             running.lingering.retain(|(counter, deadline)| counter.is_allocated() && !deadline.has_passed());
             running.lingering.push((counter, deadline));
         }
@@ -75,11 +96,19 @@ impl EmbeddedDriver {
 
 impl Drop for EmbeddedDriver {
     fn drop(&mut self) {
-        let mut slot = lock(&self.slot);
-        match &mut *slot {
-            Some((_, users)) if *users > 1 => *users -= 1,
-            _ => *slot = None,
-        }
+        let (running, users) = &mut *lock(&self.slot);
+        *users -= 1;
+        running.take_if(|_| *users == 0);
+    }
+}
+
+/// Where Aeron's own code puts a driver when nothing names a directory.
+pub(super) fn default_directory() -> PathBuf {
+    let (mut path, _creating) = ([0; 4096], lock(CREATING.get()));
+    // SAFETY: Aeron writes a terminated path of at most the length given.
+    unsafe {
+        sys::aeron_default_path(path.as_mut_ptr(), path.len());
+        text::copy(path.as_ptr()).into()
     }
 }
 
@@ -122,10 +151,9 @@ impl Running {
             if result >= 0 {
                 return Ok(());
             }
-            let cause = messages::readable(&text::last_error());
             let free = os::free_bytes(&path).unwrap_or(0);
             let doing = format_args!("cannot start the embedded driver in {} ({free} bytes free)", path.display());
-            Err(messages::refusal(Status::DriverRefused, doing, &cause))
+            Err(Fault::from(Refusal::new(doing, &text::last_error())).into())
         };
         environment::announce(&running.config);
         let counters = running.config.max_counters.map_or_else(|| default_counters(&path), |count| count.size());

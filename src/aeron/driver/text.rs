@@ -44,7 +44,7 @@ unsafe extern "C" fn print(
 
 /// # Safety
 /// `text` is a terminated string.
-unsafe fn copy(text: *const c_char) -> String {
+pub(super) unsafe fn copy(text: *const c_char) -> String {
     // SAFETY: the caller's promise.
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }

@@ -2,8 +2,9 @@
 
 use crate::failure::{Exit, Result};
 use crate::signals::TICK;
-use aeron_connector::aeron::{Client, Cnc, EmbeddedDriver, Interrupt, default_directory};
+use aeron_connector::aeron::{BlockingClient, EmbeddedDriver, default_directory};
 use aeron_connector::config::Connection;
+use aeron_connector::shm::Cnc;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -41,7 +42,7 @@ pub fn running_driver(connection: &Connection) -> Result<Cnc> {
 }
 
 pub struct Attachment {
-    pub client: Client,
+    pub client: BlockingClient,
     /// Declared after the client, so that it stops after it.
     pub launched: Option<EmbeddedDriver>,
 }
@@ -56,6 +57,6 @@ impl Attachment {
             None => running_driver(connection).map(|_| None)?,
         };
         let directory = launched.as_ref().map_or_else(|| directory(connection), |driver| driver.directory().to_owned());
-        Ok(Self { client: Client::connect(&directory, timeout, "tool", &Interrupt::default())?, launched })
+        Ok(Self { client: BlockingClient::connect(&directory, timeout)?, launched })
     }
 }

@@ -4,7 +4,7 @@ use crate::attach::Attachment;
 use crate::console::{print, table};
 use crate::failure::Result;
 use crate::settings::{Role, Scope, Settings};
-use aeron_connector::aeron::{Archive, Recording};
+use aeron_connector::aeron::{Archive, BlockingArchive, Recording};
 use serde::Serialize;
 
 const EXAMPLES: &str = "\
@@ -49,7 +49,7 @@ struct Row {
 }
 
 impl Row {
-    fn new(archive: &Archive, mut recording: Recording) -> Result<Self> {
+    fn new(archive: &BlockingArchive, mut recording: Recording) -> Result<Self> {
         let position = if recording.is_active() { archive.active_position(recording.id)? } else { None };
         if recording.is_active() && position.is_none() {
             // It has stopped since it was listed.
@@ -84,7 +84,7 @@ pub fn run(options: &Options) -> Result<()> {
     connection.archive.validate()?;
     Archive::check_supported()?;
     let attachment = Attachment::new(&connection)?;
-    let archive = Archive::connect(&attachment.client, &connection.archive)?;
+    let archive = BlockingArchive::connect(&attachment.client, &connection.archive)?;
     let mut recordings = archive.list(0, values.contains_key("streamId").then_some(connection.stream_id))?;
     if values.contains_key("channel") {
         recordings.retain(|recording| recording.is_of(&connection.channel, recording.stream_id));
@@ -100,20 +100,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// RFC 3339, from milliseconds since the epoch.
 fn utc(millis: i64) -> String {
-    const DAY: i64 = 86_400;
-    const DAYS_IN_400_YEARS: i64 = 146_097;
-    let (days, time) = ((millis / 1000).div_euclid(DAY), (millis / 1000).rem_euclid(DAY));
-    let (mut year, mut month) = (1970 + 400 * days.div_euclid(DAYS_IN_400_YEARS), 1);
-    let mut day = days.rem_euclid(DAYS_IN_400_YEARS);
-    loop {
-        let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-        let length = [31, 28 + i64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1];
-        if day < length {
-            break;
-        }
-        (day, year, month) = (day - length, year + i64::from(month == 12), month % 12 + 1);
-    }
-    format!("{year:04}-{month:02}-{:02}T{:02}:{:02}:{:02}Z", day + 1, time / 3600, time / 60 % 60, time % 60)
+    let time = jiff::Timestamp::from_second(millis.div_euclid(1000));
+    time.map_or_else(|_| millis.to_string(), |time| time.to_string())
 }
 
 #[cfg(test)]

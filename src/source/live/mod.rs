@@ -6,28 +6,48 @@ mod subscriber;
 pub(super) use subscriber::Subscriber;
 
 use super::batch::Batch;
-use super::mailbox::Inbox;
 use super::session::{Rules, Session};
 use super::{Backlog, Feed};
-use crate::aeron::Image;
 use crate::error::Error;
 use crate::event::*;
+use crate::memory;
+use crate::runtime::mailbox::Inbox;
+use crate::shm::Image;
 use departures::{Departures, Return};
 use std::sync::Arc;
+use std::time::Instant;
 
 pub(super) enum Notice {
-    Joined(Arc<Image>),
+    /// With the time at which it did.
+    Joined(Arc<Image>, Instant),
     /// The `Image::id` of a session that is gone.
     Left(i64),
-    /// A session came and went before it could be mapped. Its id is 0 if even that is unknown.
+    /// A whole session cannot be read. Its id is 0 if that is unknown, and `bytes` -1.
     Missed {
         session_id: i32,
+        position: i64,
+        bytes: i64,
     },
     Disconnected,
     Reconnected {
         is_new_driver: bool,
     },
     Failed(Error),
+}
+
+impl Notice {
+    fn unknown(session_id: i32) -> Self {
+        Self::Missed { session_id, position: 0, bytes: -1 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Reading,
+    /// The last batch may have been spoilt. Nothing is read until the notice that says why, which carries the flag.
+    Suspect,
+    /// The connection is lost, and the sessions are giving what they still hold.
+    Draining,
 }
 
 pub(super) struct LiveFeed {
@@ -37,8 +57,7 @@ pub(super) struct LiveFeed {
     /// The session that the next poll starts with.
     turn: usize,
     inbox: Inbox<Notice>,
-    /// The connection is lost, and the sessions are giving what they still hold.
-    is_draining: bool,
+    state: State,
     departures: Departures,
     rules: Rules,
     blank: Event,
@@ -47,7 +66,16 @@ pub(super) struct LiveFeed {
 impl LiveFeed {
     pub fn new(inbox: Inbox<Notice>, rules: Rules, stream_id: i32) -> Self {
         let (blank, departures) = (Event { stream_id, ..Event::default() }, Departures::default());
-        Self { sessions: Vec::new(), dirty: Vec::new(), turn: 0, inbox, is_draining: false, departures, rules, blank }
+        Self {
+            sessions: Vec::new(),
+            dirty: Vec::new(),
+            turn: 0,
+            inbox,
+            state: State::Reading,
+            departures,
+            rules,
+            blank,
+        }
     }
 
     pub fn progress(&self) -> i64 {
@@ -75,7 +103,6 @@ impl LiveFeed {
             backlog.push(session.notice(ACONN_EVENT_GAP, join, missed));
         }
         self.sessions.push(session);
-        self.dirty.reserve(self.sessions.len());
     }
 
     /// If `is_cut_off`, even a session that has ended may return: the driver keeps it for slower subscribers.
@@ -90,12 +117,28 @@ impl LiveFeed {
         if !is_clean || is_cut_off {
             self.departures.left((image.session_id, image.initial_term_id()), image.id, boundary + missed.max(0));
         }
-        let flags = if is_clean { 0 } else { ACONN_FLAG_UNCLEAN };
+        let flags = match (session.is_suspect && !is_cut_off, is_clean) {
+            (true, _) => ACONN_FLAG_UNCLEAN | ACONN_FLAG_BATCH_SUSPECT,
+            (false, true) => 0,
+            (false, false) => ACONN_FLAG_UNCLEAN,
+        };
         backlog.push(Event { flags, ..session.notice(ACONN_EVENT_SESSION_LEFT, boundary, 0) });
     }
 
+    fn has_suspect(&self) -> bool {
+        self.sessions.iter().any(|session| session.is_suspect)
+    }
+
+    /// False if there is no memory for another session, or for the events of all of them leaving.
+    fn has_room(&mut self, backlog: &mut Backlog) -> bool {
+        let count = self.sessions.len() + 1;
+        memory::reserve(&mut self.sessions, 1)
+            && memory::reserve(&mut self.dirty, count)
+            && backlog.has_room_for(2 * count + 2)
+    }
+
     fn disconnect(&mut self, backlog: &mut Backlog) {
-        let flags = if self.sessions.iter().any(|session| session.is_suspect) { ACONN_FLAG_BATCH_SUSPECT } else { 0 };
+        let flags = if self.has_suspect() { ACONN_FLAG_BATCH_SUSPECT } else { 0 };
         backlog.push(Event { kind: ACONN_EVENT_DISCONNECTED, flags, ..self.blank });
         for session in std::mem::take(&mut self.sessions) {
             self.leave(&session, true, backlog);
@@ -107,13 +150,17 @@ impl Feed for LiveFeed {
     #[inline(always)]
     fn release(&mut self) {
         while let Some(index) = self.dirty.pop() {
-            self.sessions[index].release();
+            let session = &mut self.sessions[index];
+            session.release();
+            if session.is_suspect && self.state == State::Reading {
+                self.state = State::Suspect;
+            }
         }
     }
 
     #[inline(always)]
     fn has_notice(&self) -> bool {
-        self.inbox.has_notice() || self.is_draining
+        self.inbox.has_notice() || self.state != State::Reading
     }
 
     #[inline(always)]
@@ -125,26 +172,28 @@ impl Feed for LiveFeed {
 
     fn take_notices(&mut self, backlog: &mut Backlog) {
         loop {
-            if self.is_draining {
-                if self.sessions.iter().any(Session::has_frame) {
-                    return;
+            match self.state {
+                State::Draining if self.sessions.iter().any(Session::has_frame) && !self.has_suspect() => return,
+                State::Draining => {
+                    self.state = State::Reading;
+                    self.disconnect(backlog);
                 }
-                self.is_draining = false;
-                self.disconnect(backlog);
+                State::Suspect if !self.has_suspect() => self.state = State::Reading,
+                _ => {}
             }
-            match self.inbox.take() {
+            match self.has_room(backlog).then(|| self.inbox.take()).flatten() {
                 None => return,
-                Some(Notice::Joined(image)) => self.join(image, backlog),
+                Some(Notice::Joined(image, _)) => self.join(image, backlog),
                 Some(Notice::Left(id)) => {
                     if let Some(index) = self.sessions.iter().position(|session| session.image().id == id) {
                         let session = self.sessions.remove(index);
                         self.leave(&session, false, backlog);
                     }
                 }
-                Some(Notice::Missed { session_id }) => {
-                    backlog.push(Event { kind: ACONN_EVENT_GAP, value: -1, session_id, ..self.blank });
+                Some(Notice::Missed { session_id, position, bytes }) => {
+                    backlog.push(Event { kind: ACONN_EVENT_GAP, position, value: bytes, session_id, ..self.blank });
                 }
-                Some(Notice::Disconnected) => self.is_draining = true,
+                Some(Notice::Disconnected) => self.state = State::Draining,
                 Some(Notice::Reconnected { is_new_driver }) => {
                     if is_new_driver {
                         self.departures.forget_logs();
@@ -158,7 +207,7 @@ impl Feed for LiveFeed {
 
     #[inline(always)]
     fn read(&mut self, batch: &mut Batch) {
-        let count = self.sessions.len();
+        let count = if self.state == State::Suspect { 0 } else { self.sessions.len() };
         let mut index = self.turn;
         for _ in 0..count {
             index = if index < count { index } else { 0 };

@@ -7,7 +7,7 @@ use crate::attach::Attachment;
 use crate::console::{print, table};
 use crate::failure::{Exit, Result};
 use crate::settings::{Entry, Flags, Object, Pick, Role, Scope, parse};
-use aeron_connector::aeron::Client;
+use aeron_connector::aeron::{BlockingArchive, BlockingClient};
 use aeron_connector::config::{Connection, SinkConfig, SourceConfig};
 use serde_json::json;
 use std::path::PathBuf;
@@ -156,8 +156,8 @@ impl Subject {
         }
     }
 
-    fn try_archive(&self, client: &Client, findings: &mut Findings) {
-        let archive = match trial::archive(client, &self.connection) {
+    fn try_archive(&self, client: &BlockingClient, findings: &mut Findings) {
+        let archive = match BlockingArchive::connect(client, &self.connection.archive) {
             Ok(archive) => archive,
             Err(error) => return findings.push(("archive", Outcome::Failed(error.message))),
         };

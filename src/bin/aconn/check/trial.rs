@@ -3,12 +3,11 @@
 use super::Outcome;
 use crate::attach::Attachment;
 use crate::settings::Role;
-use aeron_connector::aeron::{Archive, Client, Publication, Subscription, private_stream_id};
+use aeron_connector::aeron::{BlockingArchive, BlockingClient, Publication, Subscription};
 use aeron_connector::config::{Channel, Connection, SourceConfig};
-use aeron_connector::error::Result;
 
 pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
-    let cnc = attachment.client.cnc();
+    let cnc = attachment.client.client.cnc();
     let running = format!("process {} runs in {}", cnc.pid(), cnc.directory().display());
     match (&attachment.launched, &connection.embedded) {
         (Some(_), _) => Outcome::Ok("the embedded driver starts".to_owned()),
@@ -20,11 +19,17 @@ pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
 }
 
 /// On a stream id of its own: a subscriber on the real one would take messages, and a publisher would be recorded.
-pub fn channel(client: &Client, role: Role, channel: &Channel, destinations: &[Channel]) -> Outcome {
+pub fn channel(blocking: &BlockingClient, role: Role, channel: &Channel, destinations: &[Channel]) -> Outcome {
+    let (client, stream_id) = (&blocking.client, blocking.client.private_stream_id());
     let opened = match role {
-        Role::Source => Subscription::add(client, channel, private_stream_id(), destinations).map(drop),
-        Role::Sink => Publication::add(client, channel, private_stream_id(), true)
-            .and_then(|publication| destinations.iter().try_for_each(|to| publication.add_destination(to))),
+        Role::Source => {
+            let mut subscription = Subscription::add(client, channel, stream_id, destinations);
+            blocking.wait_for(|| Ok(subscription.poll_ready()?.then_some(())))
+        }
+        Role::Sink => {
+            let mut publication = Publication::add(client, channel, stream_id, true, destinations);
+            blocking.wait_for(|| publication.poll()).map(drop)
+        }
     };
     let advice = match role {
         _ if channel.is_ipc() => "Correct the channel's parameters",
@@ -38,18 +43,14 @@ pub fn channel(client: &Client, role: Role, channel: &Channel, destinations: &[C
     }
 }
 
-pub fn archive(client: &Client, connection: &Connection) -> Result<Archive> {
-    Archive::check_supported()?;
-    Archive::connect(client, &connection.archive)
-}
-
-pub fn recording(archive: &Archive, config: &SourceConfig) -> Outcome {
-    let (channel, stream_id) = (&config.channel, config.stream_id.int());
+pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
+    let connection = config.connection();
+    let (channel, stream_id) = (&connection.channel, connection.stream_id);
     let mut recordings = match archive.list(0, Some(stream_id)) {
         Ok(recordings) => recordings,
         Err(error) => return Outcome::Failed(error.message),
     };
-    recordings.retain(|recording| recording.is_of(channel, stream_id));
+    recordings.retain(|recording| recording.is_for(&connection));
     let advice = "`aconn recordings` lists what there is, and a sink with record: true makes one";
     let Some(id) = config.recording_id.map(|id| id.0) else {
         return match recordings.last() {

@@ -1,9 +1,9 @@
 //! The driver's distinct errors and its loss report: as tables, as JSON and as Prometheus text.
 
 use crate::console;
-use aeron_connector::aeron::Cnc;
-use aeron_connector::aeron::error_log::{self, DriverError};
-use aeron_connector::aeron::loss_report::{self, Loss};
+use aeron_connector::shm::Cnc;
+use aeron_connector::shm::error_log::{self, DriverError};
+use aeron_connector::shm::loss_report::{self, Loss};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};

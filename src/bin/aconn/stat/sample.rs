@@ -1,8 +1,8 @@
 //! The handles on a driver, read from the counters that they mirror their metrics into.
 
-use aeron_connector::aeron::Cnc;
 use aeron_connector::metrics::{Meters, SinkMeters, SourceMeters};
-use aeron_connector::supervisor::MirrorKey;
+use aeron_connector::runtime::MirrorKey;
+use aeron_connector::shm::Cnc;
 use std::collections::BTreeMap;
 use std::time::Instant;
 

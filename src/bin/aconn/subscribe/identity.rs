@@ -2,8 +2,8 @@
 
 use crate::attach::Attachment;
 use crate::failure::Result;
-use aeron_connector::aeron::Archive;
-use aeron_connector::config::{Channel, Connection};
+use aeron_connector::aeron::BlockingArchive;
+use aeron_connector::config::Connection;
 
 pub struct Identity {
     pub session_id: i32,
@@ -17,14 +17,11 @@ pub struct Identity {
 /// None if the Archive has no such recording.
 pub fn look_up(connection: &Connection, recording_id: i64) -> Result<Option<Identity>> {
     let attachment = Attachment::new(connection)?;
-    let recording = Archive::connect(&attachment.client, &connection.archive)?.describe(recording_id)?;
-    let pins = |channel: &Channel| channel.get("init-term-id").is_some();
+    let recording = BlockingArchive::connect(&attachment.client, &connection.archive)?.describe(recording_id)?;
     Ok(recording.map(|recording| Identity {
         session_id: recording.session_id,
         initial_term_id: recording.initial_term_id,
         start_timestamp: recording.start_time,
-        is_pinned: i16::try_from(recording.initial_term_id).is_ok()
-            || pins(&connection.channel)
-            || recording.channel.parse().is_ok_and(|recorded| pins(&recorded)),
+        is_pinned: recording.is_pinned(&connection.channel),
     }))
 }

@@ -19,7 +19,7 @@ use notices::Losses;
 use output::Output;
 use progress::Progress;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const MAX_BATCH: u64 = 1024;
 /// Between saves of the checkpoint, and between moves of the progress bar.
@@ -109,7 +109,7 @@ struct Reader {
 impl Reader {
     fn copy(&mut self) -> Result<()> {
         let mut events = vec![Event::default(); MAX_BATCH as usize];
-        let mut upkeep = Every::new(UPKEEP_PERIOD);
+        let mut upkeep = Every::new(UPKEEP_PERIOD, Instant::now());
         while self.wanted > 0 && !self.stop.is_asked() {
             match self.source.wait(TICK) {
                 // No more is read than is wanted, so that the rest is neither consumed nor checkpointed.
@@ -117,7 +117,7 @@ impl Reader {
                 Err(Status::TimedOut) => {}
                 Err(status) => return Err(status.because(self.source.report().last_error()).into()),
             }
-            if self.wanted > 0 && (upkeep.is_due() || self.stop.is_asked()) {
+            if self.wanted > 0 && (upkeep.is_due(Instant::now()) || self.stop.is_asked()) {
                 if self.output.has_lost_reader() {
                     self.abandon();
                 }

@@ -1,0 +1,239 @@
+//! A session with Aeron's Archive. Each handle has its own, so that its timeouts and credentials are its own too.
+
+mod call;
+mod channels;
+pub(crate) mod protocol;
+mod recording;
+mod replay;
+
+pub use call::{Answer, ArchiveRefusal, Call};
+pub use protocol::Request;
+pub use recording::Recording;
+pub use replay::{Replay, ReplayFault, ReplayRequest};
+
+use super::{ArchiveFault, Client, Fault, Outcome};
+use crate::config::{ArchiveConfig, Channel, Secret, invalid};
+use crate::error::{Result, Status};
+use call::Calls;
+use channels::{Requests, Responses};
+use protocol::{NONE, Response, error_code};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+/// How long after a refusal the other replays of this process take it that someone is waiting.
+const CONTENTION_MEMORY: Duration = Duration::from_millis(500);
+
+enum State {
+    Subscribing,
+    /// Holds the channel on which the Archive is to answer.
+    AwaitingArchive(Channel),
+    Connecting(Call),
+    Open,
+}
+
+struct Session {
+    client: Client,
+    config: ArchiveConfig,
+    start: Instant,
+    state: State,
+    responses: Responses,
+    requests: Option<Requests>,
+    calls: Calls,
+    is_local: bool,
+}
+
+/// The session closes when the last clone goes.
+#[derive(Clone)]
+pub struct Archive(Rc<RefCell<Session>>);
+
+impl Archive {
+    /// Fails in a build with no Archive support.
+    pub fn check_supported() -> Result<()> {
+        if cfg!(feature = "archive") {
+            return Ok(());
+        }
+        let advice = "use mode LIVE and no record, or build it with its default features";
+        Err(Status::Unsupported.because(format!("this library was built without Archive support: {advice}")))
+    }
+
+    pub fn connect(client: &Client, config: &ArchiveConfig) -> Self {
+        let secrets = [&config.credentials, &config.challenge_response].into_iter().flatten().cloned().collect();
+        Self(Rc::new(RefCell::new(Session {
+            client: client.clone(),
+            config: config.clone(),
+            start: client.now(),
+            state: State::Subscribing,
+            responses: Responses::open(client, config),
+            requests: None,
+            calls: Calls::new(client, secrets),
+            is_local: false,
+        })))
+    }
+
+    /// Takes the responses, the pings that keep the session among them. True once it is open.
+    pub fn poll(&self) -> Outcome<bool> {
+        self.0.borrow_mut().poll()
+    }
+
+    /// The session must be open.
+    pub fn call(&self, request: Request) -> Call {
+        let mut session = self.0.borrow_mut();
+        let call = session.calls.add(request);
+        // A fault comes again at the next poll.
+        _ = session.send();
+        call
+    }
+
+    /// How long the oldest unanswered request has waited.
+    pub fn silence(&self) -> Duration {
+        self.0.borrow().calls.silence()
+    }
+
+    /// Whether every request has been answered.
+    pub fn is_idle(&self) -> bool {
+        self.0.borrow().calls.are_answered()
+    }
+
+    /// An error that the Archive sent unasked, once.
+    pub fn take_complaint(&self) -> Option<String> {
+        self.0.borrow_mut().calls.complaint.take()
+    }
+
+    /// Where the Archive has said that a recording stopped. It tells only the session that started it.
+    pub fn stop_signalled(&self, recording_id: i64) -> Option<i64> {
+        self.0.borrow().calls.last_stop.filter(|&(id, _)| id == recording_id).map(|(_, position)| position)
+    }
+
+    /// Whether it shares this client's media driver.
+    pub fn is_local(&self) -> bool {
+        self.0.borrow().is_local
+    }
+
+    /// An Archive on this driver takes requests over IPC too, even from a handle that reaches it over UDP.
+    pub fn check_room_for(&self, channel: &Channel, stream_id: i32) -> Result<()> {
+        let is_over_udp = !self.0.borrow().config.control_request_channel.is_ipc();
+        if is_over_udp && ArchiveConfig::default().takes_requests_on(channel, stream_id) && self.is_local() {
+            return Err(invalid(format_args!(
+                "the Archive is on this driver, where by default it also takes requests on aeron:ipc stream \
+                 {stream_id}, and data there would jam it. Choose another streamId, or move its \
+                 aeron.archive.local.control.stream.id and reach it there, with archive.controlRequestStreamId"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Whether a source of this process is waiting for one of this Archive's replays.
+    pub fn is_contended(&self) -> bool {
+        let session = self.0.borrow();
+        let refusals = session.client.driver().replay_refusals().borrow();
+        let is_recent = |time: &Instant| session.client.now() < *time + CONTENTION_MEMORY;
+        !refusals.is_empty() && refusals.get(&session.address()).is_some_and(is_recent)
+    }
+
+    fn note_contention(&self) {
+        let session = self.0.borrow();
+        session.client.driver().replay_refusals().borrow_mut().insert(session.address(), session.client.now());
+    }
+}
+
+impl Session {
+    fn address(&self) -> String {
+        format!("{} stream {}", self.config.control_request_channel, self.config.control_request_stream_id.0)
+    }
+
+    fn poll(&mut self) -> Outcome<bool> {
+        let timeout = self.config.timeout_millis.millis();
+        let received = self.receive();
+        if let State::Open = self.state {
+            received?;
+            self.send()?;
+            return if self.calls.silence() > timeout { Err(ArchiveFault::Silent.into()) } else { Ok(true) };
+        }
+        // An Archive that rejects a client ends the stream straight after it has said why.
+        self.connect()?;
+        received?;
+        if let State::Open = self.state {
+            return Ok(true);
+        }
+        if self.client.now() > self.start + timeout {
+            return Err(ArchiveFault::NotFound { address: self.address(), waited: timeout }.into());
+        }
+        self.client.poll_soon(self.start);
+        Ok(false)
+    }
+
+    fn receive(&mut self) -> Outcome {
+        if let State::Subscribing = self.state {
+            return Ok(());
+        }
+        let calls = &mut self.calls;
+        self.responses.poll(|message| {
+            if let Some((session_id, correlation_id, response)) = Response::decode(message) {
+                calls.take(session_id, correlation_id, response);
+            }
+        })
+    }
+
+    fn send(&mut self) -> Outcome {
+        let Some(requests) = &mut self.requests else { return Ok(()) };
+        if !requests.poll_connected()? {
+            return Err(ArchiveFault::SessionEnded.into());
+        }
+        self.calls.send(|message| requests.offer(message))
+    }
+
+    fn connect(&mut self) -> Outcome {
+        let reveal = |secret: &Option<Secret>| secret.as_ref().map_or("", Secret::reveal).to_owned();
+        let request = match &mut self.state {
+            State::Subscribing => {
+                if let Some((channel, subscription_id)) = self.responses.poll_address()? {
+                    self.requests = Some(Requests::open(&self.client, &self.config, subscription_id));
+                    self.state = State::AwaitingArchive(channel);
+                }
+                return Ok(());
+            }
+            State::AwaitingArchive(channel) => {
+                if !self.requests.as_mut().map_or(Ok(false), Requests::poll_connected)? {
+                    return Ok(());
+                }
+                let (response_channel, response_stream_id) = (channel.to_string(), self.responses.stream_id);
+                Request::Connect { response_channel, response_stream_id, credentials: reveal(&self.config.credentials) }
+            }
+            State::Connecting(call) => match call.take() {
+                None => return self.send(),
+                Some(Ok(Answer::Challenge)) => {
+                    Request::ChallengeResponse { credentials: reveal(&self.config.challenge_response) }
+                }
+                Some(Ok(_)) => {
+                    self.is_local = self.config.control_request_channel.is_ipc() || self.responses.are_local();
+                    self.state = State::Open;
+                    return Ok(());
+                }
+                Some(Err(refusal)) => return Err(self.rejected(refusal)),
+            },
+            State::Open => return Ok(()),
+        };
+        self.state = State::Connecting(self.calls.add(request));
+        self.send()
+    }
+
+    fn rejected(&self, refusal: ArchiveRefusal) -> Fault {
+        let is_login = refusal.code == error_code::AUTHENTICATION_REJECTED;
+        let fault = refusal.into_fault(format_args!("cannot connect to the Archive on {}", self.address()));
+        if is_login {
+            Status::ArchiveFailed.because(format!("{fault}. Check archive.credentials")).into()
+        } else {
+            fault
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        _ = self.send();
+        if let (Some(requests), Some(session_id)) = (&mut self.requests, self.calls.session_id) {
+            _ = requests.offer(&Request::CloseSession.encode(session_id, NONE));
+        }
+    }
+}

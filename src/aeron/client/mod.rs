@@ -1,0 +1,162 @@
+//! A client of the media driver. Each handle has one, and all of a driver's run on one thread.
+
+mod counter;
+mod driver;
+mod finder;
+mod prefault;
+pub(crate) mod protocol;
+mod publication;
+mod request;
+mod subscription;
+mod survey;
+
+pub use counter::NewCounter;
+pub use driver::Driver;
+pub use finder::DriverFinder;
+pub use publication::Publication;
+pub use subscription::{ImageChange, Subscription};
+
+use super::{DriverLoss, Outcome};
+use crate::shm::{Cnc, Counter};
+use driver::Inbox;
+use protocol::{Command, Response};
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// When a handle is next to be polled. Whatever it waits for can bring that forward.
+#[derive(Clone)]
+pub struct Schedule(Rc<Cell<Instant>>);
+
+impl Schedule {
+    pub fn new(due: Instant) -> Self {
+        Self(Rc::new(due.into()))
+    }
+
+    pub fn due(&self) -> Instant {
+        self.0.get()
+    }
+
+    pub fn set(&self, due: Instant) {
+        self.0.set(due);
+    }
+
+    pub fn poll_by(&self, due: Instant) {
+        self.set(self.due().min(due));
+    }
+}
+
+struct ClientState {
+    driver: Driver,
+    /// Its id is the client's.
+    inbox: Rc<Inbox>,
+    schedule: Schedule,
+    timeout: Duration,
+    /// The driver makes it when it takes the client's first request.
+    heartbeat: OnceCell<Counter>,
+    /// How far in the past each heartbeat is dated.
+    backdating_millis: i64,
+}
+
+impl ClientState {
+    /// False once the driver has dropped this client.
+    fn is_alive(&self) -> bool {
+        let mut responses = self.inbox.responses.borrow_mut();
+        if let Some(&Response::CounterReady { counter_id }) = responses.front() {
+            responses.pop_front();
+            let counter = Counter::new(self.driver.cnc(), counter_id);
+            match counter.filter(|counter| counter.registration_id() == self.inbox.id) {
+                Some(counter) => _ = self.heartbeat.set(counter),
+                None => responses.push_front(Response::ClientTimeout),
+            }
+        }
+        let has_timed_out = responses.iter().any(|response| matches!(response, Response::ClientTimeout));
+        !has_timed_out && self.heartbeat.get().is_none_or(Counter::is_allocated)
+    }
+
+    fn beat(&self, epoch_millis: i64) {
+        if let (true, Some(heartbeat)) = (self.is_alive(), self.heartbeat.get()) {
+            heartbeat.set(epoch_millis - self.backdating_millis);
+        }
+    }
+}
+
+impl Drop for ClientState {
+    fn drop(&mut self) {
+        self.driver.send(&Command::Close, self.inbox.id, -1);
+    }
+}
+
+/// It closes when the last clone goes, and each of its publications and subscriptions holds one.
+#[derive(Clone)]
+pub struct Client(Rc<ClientState>);
+
+impl Client {
+    /// `timeout` bounds each request, and the driver's silence.
+    pub fn new(driver: &Driver, timeout: Duration, schedule: &Schedule) -> Self {
+        Self::backdated(driver, timeout, schedule, Duration::ZERO)
+    }
+
+    /// Another client of the same handle, which the driver drops about `liveness` after this process dies or stops.
+    /// A driver has one timeout for all, so this client's heartbeats are dated back by the difference.
+    pub fn with_liveness(&self, liveness: Duration) -> Self {
+        let backdating = self.cnc().client_liveness().saturating_sub(liveness);
+        Self::backdated(self.driver(), self.0.timeout, &self.0.schedule, backdating)
+    }
+
+    fn backdated(driver: &Driver, timeout: Duration, schedule: &Schedule, backdating: Duration) -> Self {
+        let state = Rc::new(ClientState {
+            driver: driver.clone(),
+            inbox: driver.open_inbox(schedule),
+            schedule: schedule.clone(),
+            timeout,
+            heartbeat: OnceCell::new(),
+            backdating_millis: backdating.as_millis() as i64,
+        });
+        driver.keep_client_alive(&state);
+        Self(state)
+    }
+
+    pub fn id(&self) -> i64 {
+        self.0.inbox.id
+    }
+
+    pub fn driver(&self) -> &Driver {
+        &self.0.driver
+    }
+
+    pub fn cnc(&self) -> &Arc<Cnc> {
+        self.driver().cnc()
+    }
+
+    pub fn now(&self) -> Instant {
+        self.driver().now()
+    }
+
+    /// Fails once this client is of no more use.
+    pub fn check(&self) -> Outcome {
+        if !self.0.is_alive() {
+            Err(self.driver().lost(DriverLoss::ClientTimedOut))
+        } else if !self.driver().is_responsive(self.0.timeout) {
+            Err(self.driver().lost(DriverLoss::Silent))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn poll_within(&self, delay: Duration) {
+        self.0.schedule.poll_by(self.now() + delay);
+    }
+
+    /// For a wait that began at `start`: the longer it has lasted, the less often it is worth a look.
+    pub fn poll_soon(&self, start: Instant) {
+        let waited = self.now().saturating_duration_since(start);
+        self.poll_within((waited / 4).clamp(Duration::from_micros(100), Duration::from_millis(8)));
+    }
+
+    /// A stream id that no valid `streamId` equals, and that another handle is unlikely to choose.
+    pub fn private_stream_id(&self) -> i32 {
+        -2 - (self.driver().environment().random() % (i32::MAX as u64)) as i32
+    }
+}

@@ -1,0 +1,58 @@
+//! Little-endian fields in a row, as the driver's commands and the Archive's SBE messages both have them.
+
+#[derive(Default)]
+pub struct Encoder(pub Vec<u8>);
+
+impl Encoder {
+    fn put(mut self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub fn short(self, value: u16) -> Self {
+        self.put(&value.to_le_bytes())
+    }
+
+    pub fn int(self, value: i32) -> Self {
+        self.put(&value.to_le_bytes())
+    }
+
+    pub fn long(self, value: i64) -> Self {
+        self.put(&value.to_le_bytes())
+    }
+
+    /// Its length, and then its bytes.
+    pub fn text(self, value: impl AsRef<[u8]>) -> Self {
+        self.int(value.as_ref().len() as i32).put(value.as_ref())
+    }
+}
+
+/// Each field is None if the message ends before it does.
+pub struct Decoder<'a>(pub &'a [u8]);
+
+impl<'a> Decoder<'a> {
+    pub fn bytes(&mut self, length: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..length)
+    }
+
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.bytes(N)?.try_into().ok()
+    }
+
+    pub fn short(&mut self) -> Option<u16> {
+        self.array().map(u16::from_le_bytes)
+    }
+
+    pub fn int(&mut self) -> Option<i32> {
+        self.array().map(i32::from_le_bytes)
+    }
+
+    pub fn long(&mut self) -> Option<i64> {
+        self.array().map(i64::from_le_bytes)
+    }
+
+    pub fn text(&mut self) -> Option<String> {
+        let length = usize::try_from(self.int()?).ok()?;
+        Some(String::from_utf8_lossy(self.bytes(length)?).into_owned())
+    }
+}

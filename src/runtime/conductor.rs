@@ -1,0 +1,104 @@
+//! Serves all of a process's handles on one media driver. It never blocks, and it is given the time.
+
+use super::driver_reports::DriverReports;
+use super::slot::{DriverStatus, NewHandle, Slot};
+use crate::aeron::client::DriverFinder;
+use crate::aeron::{DriverAbsence, Environment, Outcome};
+use crate::deadline::Every;
+use crate::error::Error;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+/// Every handle is polled this often, all of them together. Most have nothing else to do.
+const TICK: Duration = Duration::from_millis(100);
+/// About the longest that a new session or a lost driver goes unnoticed. Aeron's own clients sleep as long.
+const LONGEST_NAP: Duration = Duration::from_millis(16);
+const SHORTEST_NAP: Duration = Duration::from_micros(250);
+const SEARCH_PERIOD: Duration = Duration::from_millis(10);
+
+pub struct Conductor {
+    /// Before the driver, since its clients close first.
+    slots: Vec<Slot>,
+    environment: Rc<dyn Environment>,
+    finder: DriverFinder,
+    driver: DriverStatus,
+    reports: Option<DriverReports>,
+    tick: Every,
+    search: Every,
+}
+
+impl Conductor {
+    pub fn new(environment: Rc<dyn Environment>, now: Instant) -> Self {
+        Self {
+            slots: Vec::new(),
+            finder: DriverFinder::new(environment.clone()),
+            environment,
+            driver: Err(DriverAbsence::Unreadable("not yet opened".to_owned())),
+            reports: None,
+            tick: Every::new(TICK, now),
+            search: Every::new(SEARCH_PERIOD, now),
+        }
+    }
+
+    pub fn add(&mut self, handle: NewHandle, now: Instant) {
+        // Its host may have just started a driver in the place of one whose end has not been noticed yet.
+        let health = self.driver.as_ref().map_or(Ok(()), |driver| driver.check_health());
+        self.keep_driver_if(health, now);
+        self.search.make_due(now);
+        self.slots.push(Slot::new(handle, now));
+    }
+
+    /// Whether a handle is waiting for a driver, and there is none.
+    pub fn lacks_driver(&self) -> bool {
+        self.driver.is_err() && self.slots.iter().any(Slot::wants_driver)
+    }
+
+    /// Does what is due, and returns when it should next be called.
+    pub fn poll(&mut self, now: Instant) -> Instant {
+        let health = self.driver.as_ref().map_or(Ok(()), |driver| driver.poll(now));
+        self.keep_driver_if(health, now);
+        let has_found_driver = self.search.is_due(now) && self.lacks_driver() && self.find_driver(now);
+        let is_tick = self.tick.is_due(now);
+        if let (true, Ok(driver), Some(reports)) = (is_tick, &self.driver, &mut self.reports) {
+            reports.pass_on(driver.cnc(), &self.slots, now);
+        }
+        let mut next = self.tick.next().min(now + self.longest_nap(now));
+        for slot in &mut self.slots {
+            if slot.is_due(now) || is_tick || has_found_driver {
+                slot.poll(&self.driver, &*self.environment, now, self.tick.next());
+            }
+            next = next.min(slot.schedule.due());
+        }
+        self.slots.extract_if(.., |slot| slot.is_gone()).for_each(Slot::leave);
+        next
+    }
+
+    /// Finishes every handle, after a bug that was of none of them in particular.
+    pub fn fail_all(&mut self, error: &Error, now: Instant) {
+        self.slots.iter_mut().for_each(|slot| slot.fail(error.clone(), now));
+        self.driver = Err(DriverAbsence::Unreadable(error.to_string()));
+    }
+
+    fn keep_driver_if(&mut self, health: Outcome, now: Instant) {
+        if let Err(fault) = health {
+            self.slots.iter_mut().for_each(|slot| slot.lose_driver(&fault, now));
+            self.driver = Err(DriverAbsence::Unreadable("not yet opened".to_owned()));
+            self.search.make_due(now);
+        }
+    }
+
+    fn find_driver(&mut self, now: Instant) -> bool {
+        self.driver = self.finder.find(now);
+        self.reports = self.driver.as_ref().ok().map(|driver| DriverReports::new(driver.cnc(), now));
+        self.driver.is_ok()
+    }
+
+    fn longest_nap(&self, now: Instant) -> Duration {
+        match &self.driver {
+            Ok(driver) if driver.has_responses() => Duration::ZERO,
+            // One response is often followed by another, such as a session after its subscription.
+            Ok(driver) => ((now - driver.last_response()) / 2).clamp(SHORTEST_NAP, LONGEST_NAP),
+            Err(_) => LONGEST_NAP,
+        }
+    }
+}

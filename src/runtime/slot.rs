@@ -1,0 +1,260 @@
+//! One handle on its conductor: its client, and what follows each fault.
+
+use super::control::{Control, Phase};
+use super::mirror::Mirror;
+use crate::aeron::client::Schedule;
+use crate::aeron::{ArchiveFault, Client, Driver, DriverAbsence, Environment, Fault, Outcome};
+use crate::config::Connection;
+use crate::error::{Error, Status};
+use crate::report::{AnyReport, Topic};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const MIN_RETRY_PAUSE: Duration = Duration::from_millis(8);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Connecting,
+    Connected,
+}
+
+/// What a source or a sink does on the conductor. No method blocks, or reads a clock: the client gives the time.
+pub trait Role {
+    /// Builds what is missing, and does what is due. It is called at least ten times a second.
+    fn poll(&mut self, client: &Client) -> Outcome<Readiness>;
+    /// Drops what `fault` has spoilt, and tells the host. With a `failure` there will be no other poll.
+    fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>);
+    /// It is connected again.
+    fn restored(&mut self);
+    /// Called with or without a client, to free what the host's thread has let go of.
+    fn sweep(&mut self, now: Instant);
+    /// Called in place of `poll` once the host closes the handle. True when it has nothing more to wait for.
+    fn close(&mut self, client: &Client) -> bool;
+}
+
+/// A handle on its way to a conductor. Its role is made there, and stays there.
+pub struct NewHandle {
+    pub role: Box<dyn FnOnce() -> Box<dyn Role> + Send>,
+    pub connection: Connection,
+    pub report: Arc<AnyReport>,
+    pub control: Arc<Control>,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Creating,
+    Connected {
+        since: Instant,
+    },
+    Reconnecting {
+        retry_at: Instant,
+    },
+    Failed,
+    /// It leaves the conductor.
+    Gone,
+}
+
+pub(super) struct Slot {
+    role: Box<dyn Role>,
+    /// With the counters that last as long as it does.
+    client: Option<(Client, Mirror)>,
+    pub connection: Connection,
+    pub report: Arc<AnyReport>,
+    control: Arc<Control>,
+    pub schedule: Schedule,
+    state: State,
+    /// Since when it has had no client.
+    waiting_since: Instant,
+    retry_pause: Duration,
+    /// What its host is told once the slot has been dropped, with all that it holds.
+    last_phase: Phase,
+}
+
+/// The driver, or why there is none.
+pub(super) type DriverStatus = Result<Driver, DriverAbsence>;
+
+impl Slot {
+    pub fn new(handle: NewHandle, now: Instant) -> Self {
+        Self {
+            role: (handle.role)(),
+            client: None,
+            connection: handle.connection,
+            report: handle.report,
+            control: handle.control,
+            schedule: Schedule::new(now),
+            state: State::Creating,
+            waiting_since: now,
+            retry_pause: Duration::ZERO,
+            last_phase: Phase::Closed,
+        }
+    }
+
+    pub fn is_due(&self, now: Instant) -> bool {
+        self.control.take_poll_request() || self.schedule.due() <= now
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.state, State::Gone)
+    }
+
+    pub fn wants_driver(&self) -> bool {
+        matches!(self.state, State::Creating | State::Reconnecting { .. })
+    }
+
+    /// Lets its host go on, once nothing of it is left.
+    pub fn leave(self) {
+        let (control, phase) = (self.control.clone(), self.last_phase.clone());
+        _ = catch_unwind(AssertUnwindSafe(|| drop(self)));
+        control.enter(phase);
+    }
+
+    /// `next_tick` is when every handle is polled in any case.
+    pub fn poll(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant, next_tick: Instant) {
+        self.schedule.set(next_tick);
+        self.contain(now, |slot| {
+            if let Phase::Closing(deadline) = slot.control.phase() {
+                return slot.close(now, deadline);
+            }
+            if let Err(fault) = slot.advance(driver, environment, now) {
+                slot.interrupt(fault, now);
+            }
+            slot.role.sweep(now);
+        });
+    }
+
+    /// The connection that its client was of is lost.
+    pub fn lose_driver(&mut self, fault: &Fault, now: Instant) {
+        if self.client.is_some() {
+            self.contain(now, |slot| slot.interrupt(fault.clone(), now));
+        }
+    }
+
+    pub fn fail(&mut self, error: Error, now: Instant) {
+        if catch_unwind(AssertUnwindSafe(|| self.interrupt(error.into(), now))).is_err() {
+            self.state = State::Gone;
+        }
+    }
+
+    /// A bug finishes this handle, and no other.
+    fn contain(&mut self, now: Instant, work: impl FnOnce(&mut Self)) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(self))) {
+            self.fail(Error::from_panic(&*panic), now);
+        }
+    }
+
+    fn advance(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant) -> Outcome {
+        if let State::Failed | State::Gone = self.state {
+            return Ok(());
+        }
+        if self.client.is_none() && !self.attach(driver, environment, now)? {
+            return Ok(());
+        }
+        let Some((client, mirror)) = &mut self.client else { return Ok(()) };
+        client.check()?;
+        mirror.poll(client, &self.report);
+        if let State::Reconnecting { retry_at } = self.state
+            && now < retry_at
+        {
+            self.schedule.poll_by(retry_at);
+            return Ok(());
+        }
+        let client = client.clone();
+        match (self.role.poll(&client)?, self.state) {
+            (Readiness::Connected, State::Creating) => self.announce_created(&client),
+            (Readiness::Connected, State::Reconnecting { .. }) => {
+                self.report.meters.reconnects().add(1);
+                self.role.restored();
+                log::info!("{}: reconnected", self.report.name());
+            }
+            _ => return Ok(()),
+        }
+        self.state = State::Connected { since: now };
+        self.schedule.poll_by(now);
+        Ok(())
+    }
+
+    /// Makes a client, if there is a live driver. Each timeout without one is a fault.
+    fn attach(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant) -> Outcome<bool> {
+        let timeout = self.connection.driver_timeout;
+        let absence = match driver {
+            Ok(driver) if driver.is_responsive(timeout) => {
+                let client = Client::new(driver, timeout, &self.schedule);
+                self.client = Some((client, Mirror::new(self.connection.stream_id, now)));
+                return Ok(true);
+            }
+            Ok(driver) => &DriverAbsence::Stopped(driver.cnc().pid()),
+            Err(absence) => absence,
+        };
+        let waited = now - self.waiting_since;
+        if waited < timeout && !matches!(absence, DriverAbsence::TooOld(_)) {
+            self.schedule.poll_by(self.waiting_since + timeout);
+            return Ok(false);
+        }
+        Fault::of_absence(&environment.directory(), absence, waited, timeout).map_or(Ok(false), Err)
+    }
+
+    fn announce_created(&self, client: &Client) {
+        let Connection { channel, stream_id, archive, .. } = &self.connection;
+        if archive.takes_requests_on(channel, *stream_id) && client.cnc().has_archive() {
+            let advice = "Data there jams it, so choose another streamId";
+            self.report.warn(
+                Topic::Setup,
+                format_args!("the Archive on this driver takes its requests on {channel} stream {stream_id}. {advice}"),
+            );
+        }
+        self.control.enter(Phase::Open);
+    }
+
+    fn interrupt(&mut self, fault: Fault, now: Instant) {
+        let error = Error::from(fault.clone());
+        if let Fault::DriverLost(..) | Fault::NoDriver { .. } = fault {
+            (self.client, self.waiting_since) = (None, now);
+        }
+        self.state = match self.state {
+            State::Creating => {
+                self.last_phase = Phase::Refused(error);
+                State::Gone
+            }
+            _ if matches!(self.control.phase(), Phase::Closing(_)) => State::Gone,
+            State::Failed | State::Gone => self.state,
+            _ if self.connection.reconnect && !matches!(fault, Fault::Handle(_)) => {
+                self.report.warn(Topic::Connection, format_args!("{error}. Reconnecting"));
+                self.report.fail(error);
+                self.role.interrupted(&fault, None);
+                let retry_at = now + self.next_pause(&fault, now);
+                self.schedule.poll_by(retry_at);
+                State::Reconnecting { retry_at }
+            }
+            _ => {
+                let error = if error.status.is_final() { error } else { Status::DriverLost.because(error.message) };
+                log::error!("{}: {error}. This handle is finished", self.report.name());
+                self.report.fail(error.clone());
+                self.role.interrupted(&fault, Some(&error));
+                self.client = None;
+                State::Failed
+            }
+        };
+    }
+
+    /// Only a fault that may come straight back needs a pause. A lost driver is waited for.
+    fn next_pause(&mut self, fault: &Fault, now: Instant) -> Duration {
+        self.retry_pause = match (fault, self.state) {
+            // Whoever stopped it may have more to do.
+            (Fault::Archive(ArchiveFault::RecordingStopped { .. }), _) => MAX_RETRY_PAUSE,
+            (Fault::DriverLost(..) | Fault::NoDriver { .. }, _) => Duration::ZERO,
+            (_, State::Connected { since }) if now > since + MAX_RETRY_PAUSE => Duration::ZERO,
+            _ => (self.retry_pause * 2).clamp(MIN_RETRY_PAUSE, MAX_RETRY_PAUSE),
+        };
+        self.retry_pause
+    }
+
+    fn close(&mut self, now: Instant, deadline: Instant) {
+        let client = self.client.as_ref().map(|(client, _)| client).filter(|client| client.check().is_ok());
+        if client.is_none_or(|client| self.role.close(client)) || now >= deadline {
+            self.state = State::Gone;
+        }
+        self.schedule.poll_by(deadline);
+    }
+}

@@ -1,0 +1,173 @@
+//! Runs each conductor on a thread, for as long as it has handles.
+
+use super::conductor::Conductor;
+use super::control::{Control, Phase};
+use super::logging::Lease;
+use super::slot::NewHandle;
+use crate::aeron::{EmbeddedDriver, Machine, canonical, default_directory};
+use crate::deadline::Every;
+use crate::error::{Error, Result, Status};
+use crate::os::{self, PerProcess};
+use crate::report::lock;
+use crate::shm::Counter;
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::mpsc::{self, TryRecvError};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+/// How long a source may take to close politely.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
+/// Between attempts to start an embedded driver again.
+const RESTART_PERIOD: Duration = Duration::from_secs(1);
+
+/// By the driver's directory. None is the private one of embedded drivers.
+static THREADS: PerProcess<Mutex<HashMap<Option<PathBuf>, Weak<ConductorThread>>>> = PerProcess::new();
+
+type Arrival = (NewHandle, Option<Weak<EmbeddedDriver>>);
+
+/// It ends when its last handle drops this.
+struct ConductorThread {
+    arrivals: Option<mpsc::Sender<Arrival>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl ConductorThread {
+    fn find_or_start(key: Option<PathBuf>, directory: PathBuf) -> Result<Arc<Self>> {
+        let mut threads = lock(THREADS.get());
+        threads.retain(|_, thread| thread.strong_count() > 0);
+        if let Some(running) = threads.get(&key).and_then(Weak::upgrade) {
+            return Ok(running);
+        }
+        let (sender, arrivals) = mpsc::channel();
+        let builder = thread::Builder::new().name("aconn-conductor".to_owned());
+        let thread = os::with_signals_blocked(|| builder.spawn(move || run(directory, &arrivals)))
+            .map_err(|error| Status::DriverRefused.because(format!("cannot start a thread: {error}")))?;
+        let started = Arc::new(Self { arrivals: Some(sender), thread: Some(thread) });
+        threads.insert(key, Arc::downgrade(&started));
+        Ok(started)
+    }
+
+    fn wake(&self) {
+        self.thread.iter().for_each(|thread| thread.thread().unpark());
+    }
+}
+
+impl Drop for ConductorThread {
+    fn drop(&mut self) {
+        self.arrivals = None;
+        self.wake();
+        _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn run(directory: PathBuf, arrivals: &mpsc::Receiver<Arrival>) {
+    let machine = Rc::new(Machine::new(directory));
+    let mut conductor = Conductor::new(machine.clone(), Instant::now());
+    let (mut embedded, mut restart) = (Vec::<Weak<EmbeddedDriver>>::new(), Every::new(RESTART_PERIOD, Instant::now()));
+    loop {
+        let now = Instant::now();
+        let turn = AssertUnwindSafe(|| {
+            loop {
+                let (handle, driver) = match arrivals.try_recv() {
+                    Ok(arrival) => arrival,
+                    Err(TryRecvError::Empty) => break,
+                    Err(TryRecvError::Disconnected) => return None,
+                };
+                if let Some(driver) = driver {
+                    embedded.retain(|driver| driver.strong_count() > 0);
+                    embedded.push(driver);
+                    restart.make_due(now);
+                }
+                conductor.add(handle, now);
+            }
+            if conductor.lacks_driver()
+                && restart.is_due(now)
+                && let Some(directory) =
+                    embedded.iter().find_map(Weak::upgrade).and_then(|driver| driver.restart_if_deleted())
+            {
+                machine.move_to(directory);
+            }
+            Some(conductor.poll(now))
+        });
+        match catch_unwind(turn) {
+            Ok(Some(next)) => thread::park_timeout(next.saturating_duration_since(Instant::now())),
+            Ok(None) => return,
+            Err(panic) => conductor.fail_all(&Error::from_panic(&*panic), now),
+        }
+    }
+}
+
+/// A handle's place on a conductor. Dropping it closes the handle there. The fields are dropped in this order.
+pub struct Registration {
+    control: Arc<Control>,
+    thread: Option<Arc<ConductorThread>>,
+    /// The driver stops with its last handle, on the thread that closes that.
+    embedded: Option<Arc<EmbeddedDriver>>,
+    _log: Option<Lease>,
+}
+
+impl Registration {
+    /// Returns once the handle has connected. Starting an embedded driver can block, so that is done on this thread.
+    pub fn start(handle: NewHandle) -> Result<Self> {
+        let (log, connection) = (Lease::take(), &handle.connection);
+        let acquire =
+            |settings| EmbeddedDriver::acquire(connection.directory.as_deref(), settings, connection.driver_timeout);
+        let embedded = connection.embedded.as_ref().map(acquire).transpose()?.map(Arc::new);
+        let directory = match &embedded {
+            Some(driver) => driver.directory().to_owned(),
+            None => connection.directory.clone().unwrap_or_else(default_directory),
+        };
+        let is_private = embedded.is_some() && connection.directory.is_none();
+        let key = (!is_private).then(|| canonical(&directory));
+        let thread = ConductorThread::find_or_start(key, std::path::absolute(&directory).unwrap_or(directory))?;
+        let control = handle.control.clone();
+        let arrival = (handle, embedded.as_ref().map(Arc::downgrade));
+        if thread.arrivals.as_ref().is_none_or(|arrivals| arrivals.send(arrival).is_err()) {
+            return Err(Status::Panic.because("the library's thread has ended"));
+        }
+        thread.wake();
+        let registration = Self { control, thread: Some(thread), embedded, _log: Some(log) };
+        match registration.control.await_settled() {
+            Phase::Refused(error) => Err(error),
+            _ => Ok(registration),
+        }
+    }
+
+    /// For a handle whose conductor the caller polls. Nothing waits for it.
+    #[cfg(test)]
+    pub fn without_thread(control: Arc<Control>) -> Self {
+        Self { control, thread: None, embedded: None, _log: None }
+    }
+
+    /// Has the handle polled now.
+    pub fn wake(&self) {
+        self.control.request_poll();
+        self.thread.iter().for_each(|thread| thread.wake());
+    }
+
+    /// Closes the handle, politely until `deadline`.
+    pub fn close(&self, deadline: Instant) {
+        self.control.request_close(deadline);
+        if let Some(thread) = &self.thread {
+            thread.wake();
+            self.control.await_settled();
+        }
+    }
+
+    /// Keeps an embedded driver running until it has freed a closed publication's `counter`, or until `deadline`.
+    pub fn linger_for(&self, counter: &Counter, deadline: crate::deadline::Deadline) {
+        self.embedded.iter().for_each(|driver| driver.linger_for(counter.clone(), deadline));
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if self.thread.is_some() {
+            self.close(Instant::now() + CLOSE_TIMEOUT);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One session of a subscription: its log, and this subscriber's position in it.
+
+use super::counters::{Counter, system_counter};
+use super::log_buffer::LogBuffer;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64};
+
+/// The memory stays mapped for as long as this lives, whatever becomes of the driver.
+pub struct Image {
+    pub(crate) log: LogBuffer,
+    pub(crate) position: Counter,
+    /// How far the driver has received. None if the publisher is on this driver.
+    pub(crate) received: Option<Counter>,
+    /// The driver may put padding in the place of lost packets.
+    pub(crate) is_lossy: bool,
+    pub(crate) untethered: Option<Untethered>,
+    /// Names the log within its driver.
+    pub id: i64,
+    pub session_id: i32,
+    pub join_position: i64,
+}
+
+/// A driver stops counting an untethered subscriber with no change to its counter, and then zeroes what it has not
+/// read, in no order that a reader could check. The only sign is a response, which always comes first.
+pub struct Untethered {
+    /// No response before this position has withdrawn the image.
+    checked: AtomicI64,
+    is_withdrawn: AtomicBool,
+}
+
+impl Untethered {
+    /// `response_position` is that of the response which announced the image.
+    pub fn since(response_position: i64) -> Self {
+        Self { checked: response_position.into(), is_withdrawn: false.into() }
+    }
+}
+
+impl Image {
+    pub fn initial_term_id(&self) -> i32 {
+        self.log.initial_term_id
+    }
+
+    pub fn term_length(&self) -> i64 {
+        self.log.term_length as i64
+    }
+
+    /// The longest payload of one frame.
+    pub fn max_payload(&self) -> usize {
+        self.log.mtu - super::frame::HEADER_LENGTH
+    }
+
+    /// If false, the driver may stop protecting unread frames from being overwritten.
+    pub fn is_tethered(&self) -> bool {
+        self.untethered.is_none()
+    }
+
+    /// Where the publisher said that the stream ends.
+    pub fn end_of_stream(&self) -> Option<i64> {
+        self.log.end_of_stream()
+    }
+
+    /// The publisher withdrew the stream without waiting for it to be read.
+    pub fn is_revoked(&self) -> bool {
+        self.log.is_revoked()
+    }
+
+    /// The driver's count of lost packets that it replaced with padding. None if it never does so to this image.
+    pub fn gap_fills(&self) -> Option<i64> {
+        self.is_lossy.then(|| self.position.cnc().system_counter(system_counter::GAP_FILLS))
+    }
+
+    /// The committed position. None once the driver has reused its counter.
+    pub fn released(&self) -> Option<i64> {
+        self.position.last_value()
+    }
+
+    /// The bytes that the driver holds beyond the committed position.
+    pub fn backlog(&self) -> i64 {
+        let written = self.received.as_ref().map_or(Some(self.log.tail_position()), Counter::last_value);
+        written.zip(self.released()).map_or(0, |(written, read)| (written - read).max(0))
+    }
+
+    /// Whether the driver has protected, up to now, all that lies beyond the committed position. It frees the counter
+    /// when the client times out or unsubscribes, and when any subscriber rejects the image.
+    #[inline(always)]
+    pub fn is_counted(&self) -> bool {
+        self.position.is_allocated() && self.untethered.as_ref().is_none_or(|untethered| !self.is_withdrawn(untethered))
+    }
+
+    #[inline(never)]
+    fn is_withdrawn(&self, untethered: &Untethered) -> bool {
+        let cnc = self.position.cnc();
+        let unchecked = untethered.checked.load(Acquire)..cnc.response_position();
+        if !unchecked.is_empty() {
+            if cnc.withdraws(unchecked.clone(), [self.id, self.position.registration_id()]) != Ok(false) {
+                untethered.is_withdrawn.store(true, Release);
+            }
+            untethered.checked.fetch_max(unchecked.end, AcqRel);
+        }
+        untethered.is_withdrawn.load(Acquire)
+    }
+
+    /// Lets the driver delete a stream that has ended. Nothing may be reading this image.
+    pub fn skip_to_end(&self) {
+        if let Some(end) = self.end_of_stream().filter(|_| self.is_counted()) {
+            self.position.set(end);
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Aeron's shared-memory formats. Nothing here calls Aeron's code.
+//!
+//! Every user has a mapping of its own, so nothing that a driver or the conductor does can unmap a lent payload or an
+//! open claim. `aeron/layout.rs` checks the offsets against Aeron's headers.
+
+pub(crate) mod cnc;
+pub(crate) mod commands;
+pub(crate) mod counters;
+pub mod error_log;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fixture;
+pub(crate) mod frame;
+mod image;
+pub(crate) mod log_buffer;
+pub mod loss_report;
+pub(crate) mod mapping;
+mod prefetch;
+mod publication;
+mod reader;
+pub(crate) mod responses;
+mod writer;
+
+pub use cnc::Cnc;
+pub use counters::{Counter, CounterRecord, StreamKey, counter_type, system_counter};
+pub use image::{Image, Untethered};
+pub use log_buffer::{Folder, LogBuffer};
+pub use publication::PublicationLog;
+pub use reader::{Frame, Reader};
+pub use writer::{Accepted, Writer};

@@ -1,0 +1,261 @@
+//! Reads frames in place, ahead of the position that the driver sees.
+//!
+//! The driver zeroes and reuses memory behind a subscriber's position, so the position moves only in `commit`, once
+//! nothing that was read is in use.
+
+use super::frame::{self, HEADER_LENGTH};
+use super::image::Image;
+use super::log_buffer::LogBuffer;
+use super::prefetch::{self, CACHE_LINE};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU64, fence};
+
+/// Fetched only within a run of long frames. A reader that has caught up would take lines from under the writer.
+const READ_AHEAD: usize = 1024;
+
+impl Image {
+    /// Whether the frame at `position` begins a message, or is padding. None if it has not arrived.
+    pub fn is_boundary(&self, position: i64) -> Option<bool> {
+        let mut found = None;
+        Cursor::at(&self.log, position).read(&self.log, 1, |frame| {
+            found = Some(frame.is_padding() || frame.begins());
+            false
+        });
+        found
+    }
+}
+
+pub struct Frame<'a> {
+    kind: u32,
+    header: &'a [AtomicU64; 4],
+    /// Meaningless in padding.
+    pub payload: &'a [u8],
+    /// The position just past this frame.
+    pub end: i64,
+}
+
+impl Frame<'_> {
+    /// A message that needs no reassembly.
+    #[inline(always)]
+    pub fn is_whole(&self) -> bool {
+        self.kind & (frame::TYPE_MASK | frame::BEGIN | frame::END) == frame::WHOLE
+    }
+
+    pub fn is_padding(&self) -> bool {
+        self.kind & frame::TYPE_MASK == 0
+    }
+
+    pub fn begins(&self) -> bool {
+        self.kind & frame::BEGIN != 0
+    }
+
+    pub fn ends(&self) -> bool {
+        self.kind & frame::END != 0
+    }
+
+    pub fn start(&self) -> i64 {
+        self.end - frame::aligned(HEADER_LENGTH + self.payload.len()) as i64
+    }
+
+    #[inline(always)]
+    pub fn reserved_value(&self) -> i64 {
+        self.header[3].load(Relaxed) as i64
+    }
+}
+
+/// Always points at a 32-byte slot within a term.
+#[derive(Clone, Copy)]
+struct Cursor {
+    frame: *const u8,
+    left_in_term: usize,
+    term_id: u32,
+    position: i64,
+}
+
+impl Cursor {
+    fn at(log: &LogBuffer, position: i64) -> Self {
+        let term_count = log.term_count(position);
+        let offset = position as usize & (log.term_length - HEADER_LENGTH);
+        let frame = log.term(term_count).wrapping_add(offset).cast_const();
+        Self { frame, left_in_term: log.term_length - offset, term_id: log.term_id(term_count), position }
+    }
+
+    /// `step` is less than what is left in the term.
+    #[inline(always)]
+    fn within_term(self, step: usize) -> Self {
+        Self {
+            frame: self.frame.wrapping_add(step),
+            left_in_term: self.left_in_term - step,
+            position: self.position + step as i64,
+            ..self
+        }
+    }
+
+    /// `log` is the log that this cursor was made for.
+    #[inline(always)]
+    fn header<'a>(&self, _log: &'a LogBuffer) -> &'a [AtomicU64; 4] {
+        // SAFETY: the slot is aligned and within the log's mapping.
+        unsafe { &*self.frame.cast() }
+    }
+
+    /// Offers up to `limit` frames to `take`, and stops before one that it declines. False if a frame is malformed.
+    #[inline(always)]
+    fn read<'a>(&mut self, log: &'a LogBuffer, limit: usize, mut take: impl FnMut(Frame<'a>) -> bool) -> bool {
+        let (mut left, mut stop) = (limit, Stop::TermEnd);
+        while stop == Stop::TermEnd {
+            let taken;
+            (taken, stop) = self.read_in_term(log, &mut left, &mut take);
+            *self = match self.left_in_term - taken {
+                0 => Self::at(log, self.position + taken as i64),
+                _ => self.within_term(taken),
+            };
+        }
+        stop != Stop::Malformed
+    }
+
+    /// Returns the bytes taken. It keeps so little state that the loop runs in registers.
+    #[inline(always)]
+    fn read_in_term<'a>(
+        self,
+        _log: &'a LogBuffer,
+        left: &mut usize,
+        take: &mut impl FnMut(Frame<'a>) -> bool,
+    ) -> (usize, Stop) {
+        // SAFETY: it is called only with offsets below `left_in_term`, so the slot is aligned and within the mapping.
+        let header_at = |offset: usize| unsafe { &*self.frame.add(offset).cast::<[AtomicU64; 4]>() };
+        let is_of_term = |header: &[AtomicU64; 4]| (header[2].load(Relaxed) >> 32) as u32 == self.term_id;
+        let mut offset = 0;
+        while offset < self.left_in_term {
+            let first = if *left > 0 { header_at(offset)[0].load(Acquire) } else { 0 };
+            // A negative length is an open claim.
+            if first as i32 <= 0 {
+                return (offset, Stop::Waiting);
+            }
+            let (length, kind) = (first as u32 as usize, (first >> 32) as u32);
+            if length < HEADER_LENGTH || length > self.left_in_term - offset || !is_of_term(header_at(offset)) {
+                return (offset, Stop::Malformed);
+            }
+            let step = frame::aligned(length);
+            // Frames tend to repeat their length. Betting on that lets the processor fetch many headers at once,
+            // where otherwise each address would wait for the cache miss on the length before it.
+            loop {
+                // SAFETY: the frame lies within the term, as checked. Its writer finished before storing the length,
+                // and the driver leaves it alone while the subscriber's position is behind it (`Reader::is_held`).
+                let payload = unsafe {
+                    std::slice::from_raw_parts(self.frame.add(offset + HEADER_LENGTH), length - HEADER_LENGTH)
+                };
+                if !take(Frame {
+                    kind,
+                    header: header_at(offset),
+                    payload,
+                    end: self.position + (offset + step) as i64,
+                }) {
+                    return (offset, Stop::Waiting);
+                }
+                offset += step;
+                *left -= 1;
+                let may_repeat = *left > 0 && offset + step <= self.left_in_term;
+                if !(may_repeat && header_at(offset)[0].load(Acquire) == first && is_of_term(header_at(offset))) {
+                    break;
+                }
+                if step > CACHE_LINE {
+                    prefetch::span(self.frame.wrapping_add(offset + READ_AHEAD), step);
+                }
+            }
+        }
+        (offset, Stop::TermEnd)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Waiting,
+    TermEnd,
+    Malformed,
+}
+
+pub struct Reader {
+    cursor: Cursor,
+    committed: i64,
+    image: Arc<Image>,
+}
+
+// SAFETY: the cursor points into the mapping that `image` keeps alive, which any thread may read.
+unsafe impl Send for Reader {}
+
+impl Reader {
+    pub fn new(image: Arc<Image>) -> Self {
+        Self { cursor: Cursor::at(&image.log, image.join_position), committed: image.join_position, image }
+    }
+
+    pub fn image(&self) -> &Arc<Image> {
+        &self.image
+    }
+
+    /// Just past the last frame taken.
+    #[inline(always)]
+    pub fn position(&self) -> i64 {
+        self.cursor.position
+    }
+
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.cursor.header(&self.image.log)[0].load(Relaxed) as i32 > 0
+    }
+
+    /// Offers up to `limit` frames to `take`, and stops before one that it declines. False if a frame is malformed.
+    #[inline(always)]
+    pub fn read(&mut self, limit: usize, take: impl FnMut(Frame<'_>) -> bool) -> bool {
+        self.cursor.read(&self.image.log, limit, take)
+    }
+
+    /// The frame that was last taken, given the length of its payload.
+    #[inline]
+    pub fn frame_before(&self, payload_length: usize) -> Option<Frame<'_>> {
+        let (start, mut found) = (self.position() - frame::aligned(HEADER_LENGTH + payload_length) as i64, None);
+        Cursor::at(&self.image.log, start)
+            .read_in_term(&self.image.log, &mut 1, &mut |frame| found.replace(frame).is_none());
+        found
+    }
+
+    /// Takes the next frame if `take` accepts it, no other is behind it, and the driver still protects it.
+    #[inline(always)]
+    pub fn read_lone(&mut self, take: impl FnOnce(Frame<'_>) -> bool) -> bool {
+        let (log, at, mut take) = (&self.image.log, self.cursor, Some(take));
+        let (step, _) = at.read_in_term(log, &mut 1, &mut |frame| take.take().is_some_and(|take| take(frame)));
+        if step == 0 || step == at.left_in_term {
+            return false;
+        }
+        // The payload can be on its way while the look at the next header waits for its own cache miss.
+        if step > 2 * CACHE_LINE {
+            prefetch::span(at.frame.wrapping_add(2 * CACHE_LINE), step - 2 * CACHE_LINE);
+        }
+        let next = at.within_term(step);
+        let is_taken = next.header(log)[0].load(Relaxed) as i32 <= 0 && self.is_held();
+        if is_taken {
+            self.cursor = next;
+        }
+        is_taken
+    }
+
+    /// Whether the driver still counts this subscriber. If so, all that was read before this call is good.
+    #[inline(always)]
+    pub fn is_held(&self) -> bool {
+        fence(Acquire);
+        self.image.is_counted() && self.image.position.get() == self.committed
+    }
+
+    /// Gives what was read back to the driver. False if the driver had stopped protecting it.
+    #[inline(always)]
+    pub fn commit(&mut self) -> bool {
+        // After the next short message comes a look at the header behind it, which should not be a cache miss.
+        prefetch::line(self.cursor.frame.wrapping_add(CACHE_LINE));
+        let is_held = self.is_held();
+        if is_held {
+            self.committed = self.cursor.position;
+            self.image.position.set(self.committed);
+        }
+        is_held
+    }
+}

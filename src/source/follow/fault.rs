@@ -1,0 +1,98 @@
+//! Why a source that reads from the Archive cannot go on.
+
+use super::catalogue::Roster;
+use super::entry::{Cause, Entry, Obstacle};
+use crate::aeron::archive::ReplayFault;
+use crate::aeron::{Fault, Recording};
+use crate::config::Channel;
+use crate::error::Status;
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(super) enum Misplacement {
+    #[error("is outside")]
+    Outside,
+    #[error("is in the middle of a frame of")]
+    MidFrame,
+    #[error("is in the middle of a message of")]
+    MidMessage,
+}
+
+/// Each finishes the source.
+pub(super) enum FollowFault<'a> {
+    Missing(&'a Recording, Obstacle),
+    BadCheckpoint(&'a Entry, i64, Misplacement),
+    /// The checkpoint's recording is of another channel or stream.
+    OtherStream(&'a Recording, &'a Channel, i32),
+    NotFound {
+        wanted_id: Option<i64>,
+        channel: &'a Channel,
+        stream_id: i32,
+        held: Roster,
+    },
+    Ambiguous(Roster),
+    Replay {
+        entry: &'a Entry,
+        position: i64,
+        fault: ReplayFault,
+    },
+}
+
+impl fmt::Display for FollowFault<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Missing(recording, Obstacle { cause, missing, .. }) => write!(
+                out,
+                "the Archive no longer has {recording} from position {} to {}: {cause}. To go on past a GAP, set skipMissing",
+                missing.start, missing.end
+            ),
+            Self::BadCheckpoint(Entry { recording, recorded, .. }, position, misplacement) => {
+                let range = format!("{} to {recorded}", recording.start_position);
+                write!(out, "startPosition {position} {misplacement} {recording}, whose valid range is {range}. ")?;
+                write!(out, "Use the recording_id and position of one event, as they were")?;
+                match position {
+                    _ if position > recorded && !recording.is_active() => {
+                        write!(out, ". If it is of a live message that was never recorded, resume from {recorded}")
+                    }
+                    0.. if *position < recording.start_position => {
+                        write!(out, ". If what follows it has been removed, set skipMissing to go on past a GAP")
+                    }
+                    _ => Ok(()),
+                }
+            }
+            Self::OtherStream(recording, channel, stream_id) => write!(
+                out,
+                "{recording} is not of {channel} stream {stream_id}. Use the channel and streamId that the checkpoint came from"
+            ),
+            Self::NotFound { wanted_id, channel, stream_id, held } => {
+                let wanted = wanted_id.map_or_else(|| format!("of {channel} stream {stream_id}"), |id| id.to_string());
+                write!(out, "the Archive has no recording {wanted}. For stream {stream_id} it holds: {held}. ")?;
+                write!(out, "A sink with record: true makes one")
+            }
+            Self::Ambiguous(rivals) => write!(
+                out,
+                "several publishers are being recorded: {rivals}. A checkpoint follows one publisher: pick it with \
+                 session-id= in the channel"
+            ),
+            Self::Replay { entry, position, fault } => write!(
+                out,
+                "the replay of recording {} was cut short at position {position} of {}: {fault}",
+                entry.recording.id, entry.due.end
+            ),
+        }
+    }
+}
+
+impl From<FollowFault<'_>> for Fault {
+    fn from(fault: FollowFault) -> Self {
+        let status = match &fault {
+            FollowFault::Missing(_, Obstacle { cause: Cause::SegmentLost, .. }) => Status::ArchiveFailed,
+            FollowFault::Missing(_, Obstacle { cause: Cause::Rewritten, .. }) => Status::BadCheckpoint,
+            FollowFault::Missing(..) | FollowFault::NotFound { .. } => Status::NoRecording,
+            FollowFault::BadCheckpoint(..) | FollowFault::OtherStream(..) => Status::BadCheckpoint,
+            FollowFault::Ambiguous(_) => Status::AmbiguousRecording,
+            FollowFault::Replay { .. } => Status::ArchiveFailed,
+        };
+        status.because(fault.to_string()).into()
+    }
+}

@@ -1,0 +1,16 @@
+//! ARCHIVE and CATCH_UP modes. `Follower` runs on the conductor, and `FollowFeed` on the host's thread.
+
+mod catalogue;
+mod entry;
+mod fault;
+mod feed;
+mod follower;
+mod host;
+mod lane;
+mod live_stream;
+mod progress;
+mod published;
+mod start;
+
+pub(super) use feed::FollowFeed;
+pub(super) use follower::Follower;

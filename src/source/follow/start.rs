@@ -1,0 +1,94 @@
+//! Chooses where a source starts, and refuses a checkpoint that cannot be right.
+
+use super::catalogue::Roster;
+use super::entry::Entry;
+use super::fault::{FollowFault, Misplacement};
+use super::lane::Context;
+use crate::aeron::Outcome;
+use crate::aeron::archive::{Call, Request};
+use crate::config::Recordings;
+use crate::report::Topic;
+use std::time::Instant;
+
+/// A start that is being looked for.
+#[derive(Default)]
+pub(super) struct Search {
+    /// When the catalogue was first known.
+    start: Option<Instant>,
+    /// Asks what the checkpoint's recording is, if it is not of this stream.
+    inquiry: Option<Call>,
+}
+
+pub(super) struct Start {
+    pub recording_id: i64,
+    pub position: i64,
+    pub is_checkpoint: bool,
+}
+
+impl Search {
+    /// The catalogue must be settled.
+    pub fn poll(&mut self, cx: &mut Context) -> Outcome<Option<Start>> {
+        let now = cx.client.now();
+        let is_overdue = now >= *self.start.get_or_insert(now) + cx.connection.archive.timeout_millis.millis();
+        let (wanted_id, entries) = (cx.config.recording_id.map(|id| id.0), &cx.catalogue.entries);
+        let is_latest = wanted_id.is_none() && cx.config.recordings == Recordings::Latest;
+        let found = match wanted_id {
+            Some(id) => entries.get(&id),
+            None if is_latest => entries.values().next_back(),
+            None => entries.values().next(),
+        };
+        let Some(entry) = found else { return self.explain_absence(cx, wanted_id).map(|()| None) };
+        let recording_id = entry.recording.id;
+        // Which is the latest is not settled while an earlier one may yet turn out to be the only one alive.
+        if let Some(rivals) = cx.catalogue.rivals(recording_id).filter(|_| is_latest && cx.config.follows()) {
+            return if is_overdue { Err(FollowFault::Ambiguous(rivals).into()) } else { Ok(None) };
+        }
+        let start = entry.recording.start_position;
+        let position = cx.config.start_position.map_or(start, |position| position.0);
+        let is_aligned = position % 32 == 0;
+        let is_held = (start..=entry.recorded).contains(&position);
+        // A checkpoint taken from the live stream can be a little ahead of its recording.
+        let is_ahead = position > entry.recorded && entry.is_active();
+        let may_skip = cx.config.skip_missing && position >= 0 && !is_ahead;
+        match (is_aligned, is_held) {
+            (true, true) => {}
+            (true, false) if is_ahead && !is_overdue => return Ok(None),
+            (true, false) if may_skip => {}
+            (false, true) => return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::MidFrame).into()),
+            (_, false) => return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::Outside).into()),
+        }
+        let passed_over = if is_latest { entries.len() - 1 } else { 0 };
+        cx.host.report.meters.passed_over_count.set(passed_over as u64);
+        if passed_over > 0 {
+            let advice = "Set recordings to ALL to read them too";
+            let warning = format_args!("passed over {passed_over} earlier recording(s) of this stream. {advice}");
+            cx.host.report.warn(Topic::Setup, warning);
+        }
+        Ok(Some(Start { recording_id, position, is_checkpoint: position != start }))
+    }
+
+    /// Fails, once it knows why. With `skipMissing`, a recording that seems to have been purged is read as a gap.
+    fn explain_absence(&mut self, cx: &mut Context, wanted_id: Option<i64>) -> Outcome {
+        let (channel, stream_id) = (&cx.connection.channel, cx.connection.stream_id);
+        if let Some(recording_id) = wanted_id {
+            let inquiry = self.inquiry.get_or_insert_with(|| cx.archive.call(Request::Describe { recording_id }));
+            let Some(answer) = inquiry.poll(cx.client, "cannot look up the checkpoint's recording")? else {
+                return Ok(());
+            };
+            if let Some(other) = answer.into_recordings().first() {
+                return Err(FollowFault::OtherStream(other, channel, stream_id).into());
+            }
+            // An id that the Archive has not reached yet is that of another Archive.
+            if cx.config.skip_missing && recording_id <= cx.catalogue.unlisted_id {
+                let position = cx.config.start_position.map_or(0, |position| position.0);
+                cx.catalogue.entries.insert(recording_id, Entry::purged(recording_id, stream_id, position));
+                cx.client.poll_within(std::time::Duration::ZERO);
+                return Ok(());
+            }
+        }
+        let mut held: Roster = std::mem::take(&mut cx.catalogue.others);
+        cx.catalogue.entries.values().for_each(|entry| held.add(&entry.recording));
+        held.sort();
+        Err(FollowFault::NotFound { wanted_id, channel, stream_id, held }.into())
+    }
+}
