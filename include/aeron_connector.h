@@ -35,7 +35,7 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 /**
  * Rises when functions or fields are added.
  */
-#define ACONN_ABI_MINOR 0
+#define ACONN_ABI_MINOR 1
 
 /**
  * As `max_level`: nothing is logged.
@@ -161,6 +161,16 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
  * Finished: a bug in the library was contained.
  */
 #define ACONN_PANIC -206
+
+/**
+ * Finished: a newer sink has taken over this sink's `producerId`.
+ */
+#define ACONN_FENCED -207
+
+/**
+ * Finished: a message of this `producerId` was accepted and is not recorded, or its last one has been removed.
+ */
+#define ACONN_SEQUENCE_LOST -208
 
 /**
  * A whole message.
@@ -315,6 +325,10 @@ struct aconn_sink_metrics_record {
    * Times that the publication was rebuilt.
    */
   uint64_t reconnect_count;
+  /**
+   * Messages that were accepted and not published, since an earlier sink of this `producerId` had recorded them.
+   */
+  uint64_t repeat_count;
 };
 
 /**
@@ -477,6 +491,24 @@ int32_t aconn_sink_await_connected(struct aconn_sink *sink, int64_t timeout_nano
 int64_t aconn_sink_offer(struct aconn_sink *sink, const uint8_t *data, size_t length);
 
 /**
+ * As aconn_sink_offer, with the message's value, which readers get in `aconn_event_t.value`. Since ABI 1.1.
+ *
+ * A sink with `producerId` takes messages only through this or a batch, and its other offers return
+ * ACONN_INVALID_STATE. There, a value that is not above the last one accepted is ACONN_INVALID_ARGUMENT. One that is
+ * not above the resume value is a repeat: it returns the current position, counts in `repeat_count`, and is not
+ * published.
+ */
+int64_t aconn_sink_offer_value(struct aconn_sink *sink, const uint8_t *data, size_t length, int64_t value);
+
+/**
+ * Gives the value of the last whole message that was recorded under this sink's `producerId`, as of create.
+ * Since ABI 1.1.
+ *
+ * Returns 1; or 0, with `*value` unchanged, if there is none or the sink has no `producerId`.
+ */
+int32_t aconn_sink_resume_value(const struct aconn_sink *sink, int64_t *value);
+
+/**
  * As aconn_sink_offer, but it never waits, and only ACONN_TOO_LARGE counts as a drop.
  */
 int64_t aconn_sink_try_offer(struct aconn_sink *sink, const uint8_t *data, size_t length);
@@ -517,7 +549,7 @@ int32_t aconn_sink_abort(struct aconn_sink *sink);
  * receipt) or, with `record`, recorded. A timeout of 0 only checks.
  *
  * Returns ACONN_OK, ACONN_TIMED_OUT, a final status, or ACONN_DATA_LOST if `unconfirmed_bytes` has risen since a
- * flush last said so.
+ * flush last said so. A sink with `producerId` gives ACONN_SEQUENCE_LOST or ACONN_FENCED in its place.
  */
 int32_t aconn_sink_flush(struct aconn_sink *sink, int64_t timeout_nanos);
 

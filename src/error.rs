@@ -43,6 +43,10 @@ pub const ACONN_AMBIGUOUS_RECORDING: i32 = -204;
 pub const ACONN_BAD_CHECKPOINT: i32 = -205;
 /// Finished: a bug in the library was contained.
 pub const ACONN_PANIC: i32 = -206;
+/// Finished: a newer sink has taken over this sink's `producerId`.
+pub const ACONN_FENCED: i32 = -207;
+/// Finished: a message of this `producerId` was accepted and is not recorded, or its last one has been removed.
+pub const ACONN_SEQUENCE_LOST: i32 = -208;
 
 macro_rules! statuses {
     ($($variant:ident = $code:ident,)*) => {
@@ -83,6 +87,8 @@ statuses! {
     AmbiguousRecording = ACONN_AMBIGUOUS_RECORDING,
     BadCheckpoint = ACONN_BAD_CHECKPOINT,
     Panic = ACONN_PANIC,
+    Fenced = ACONN_FENCED,
+    SequenceLost = ACONN_SEQUENCE_LOST,
 }
 
 pub(crate) const fn c_text(terminated: &str) -> &CStr {

@@ -64,6 +64,8 @@ pub struct SinkMetrics {
     pub unconfirmed_bytes: u64,
     /// Times that the publication was rebuilt.
     pub reconnect_count: u64,
+    /// Messages that were accepted and not published, since an earlier sink of this `producerId` had recorded them.
+    pub repeat_count: u64,
 }
 
 /// One running figure, readable from any thread.
@@ -172,5 +174,5 @@ meters! {
 meters! {
     SinkMeters for SinkMetrics, "sink", 4211:
     published_count dropped_count not_connected_retry_count published_bytes back_pressure_count unconfirmed_bytes
-    reconnect_count
+    reconnect_count repeat_count
 }

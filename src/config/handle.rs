@@ -166,6 +166,8 @@ handle_config! {
         record: bool = false,
         /// The longest drain on close.
         close_timeout_millis: Millis = Bounded(5000),
+        /// A name that lasts across restarts, for exactly-once output. Needs `record`.
+        producer_id: Option<String> = None,
     }
 }
 
@@ -244,6 +246,33 @@ impl SinkConfig {
         if self.channel.is_spy() {
             return Err(invalid(format_args!("channel {} is a spy, which only a source can use", self.channel)));
         }
+        self.producer_id.as_deref().map_or(Ok(()), |id| self.validate_producer(id))?;
         routes::check_sink(&self.channel, &self.destinations)
+    }
+
+    fn validate_producer(&self, id: &str) -> Result<()> {
+        if !(1..=MAX_NAME_BYTES).contains(&id.len()) {
+            return Err(invalid(format_args!(
+                "producerId is {} bytes long; it must have from 1 to {MAX_NAME_BYTES}",
+                id.len()
+            )));
+        }
+        if !self.record {
+            return Err(invalid("producerId needs record: true, since what it has sent is read from its recordings"));
+        }
+        if !self.exclusive_publication {
+            return Err(invalid("producerId needs a session of its own, so exclusivePublication cannot be false"));
+        }
+        let connection = self.connection();
+        // Offsets count from the payload, so a negative one is in the header.
+        let stamps = |key: &&str| {
+            connection.routes().filter_map(|channel| channel.get(key)).any(|at| at == "reserved" || at.starts_with('-'))
+        };
+        match ["channel-snd-ts-offset", "channel-rcv-ts-offset", "media-rcv-ts-offset"].into_iter().find(stamps) {
+            Some(key) => Err(invalid(format_args!(
+                "producerId keeps each message's value in the reserved value, which {key} in the channel overwrites"
+            ))),
+            None => Ok(()),
+        }
     }
 }

@@ -102,6 +102,16 @@ fn methods() -> Vec<JNINativeMethod> {
     methods
 }
 
+/// Those that an older jar does not declare.
+fn later_methods() -> Vec<JNINativeMethod> {
+    let mut methods = Vec::from(forward! {
+        aconn_sink_offer_value(sink, data, length, value);
+        aconn_sink_resume_value(sink, value);
+    });
+    methods.push(method(c"membarrier", c"()Z", membarrier as *mut c_void));
+    methods
+}
+
 /// Called by `System.load`. A JVM without the binding, which uses the C ABI in its own way, is left as it was.
 #[unsafe(no_mangle)]
 unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
@@ -119,10 +129,10 @@ unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
         if ((**env).v1_4.RegisterNatives)(env, class, methods.as_ptr(), methods.len() as jint) != JNI_OK {
             return JNI_ERR;
         }
-        // An older jar does not declare it.
-        let barrier = method(c"membarrier", c"()Z", membarrier as *mut c_void);
-        if ((**env).v1_4.RegisterNatives)(env, class, &raw const barrier, 1) != JNI_OK {
-            ((**env).v1_4.ExceptionClear)(env);
+        for method in later_methods() {
+            if ((**env).v1_4.RegisterNatives)(env, class, &raw const method, 1) != JNI_OK {
+                ((**env).v1_4.ExceptionClear)(env);
+            }
         }
     }
     Lazy::force(&LOG_LINES);

@@ -58,6 +58,42 @@ pub unsafe extern "C" fn aconn_sink_offer(sink: *mut SinkHandle, data: *const u8
     unsafe { Open::enter(sink.cast(), |sink| sink.offer(bytes(data, length).ok_or_else(|| no_data(sink))?)) }
 }
 
+/// As aconn_sink_offer, with the message's value, which readers get in `aconn_event_t.value`. Since ABI 1.1.
+///
+/// A sink with `producerId` takes messages only through this or a batch, and its other offers return
+/// ACONN_INVALID_STATE. There, a value that is not above the last one accepted is ACONN_INVALID_ARGUMENT. One that is
+/// not above the resume value is a repeat: it returns the current position, counts in `repeat_count`, and is not
+/// published.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_offer_value(
+    sink: *mut SinkHandle,
+    data: *const u8,
+    length: usize,
+    value: i64,
+) -> i64 {
+    // SAFETY: the host keeps to the header.
+    unsafe {
+        Open::enter(sink.cast(), |sink| sink.offer_value(bytes(data, length).ok_or_else(|| no_data(sink))?, value))
+    }
+}
+
+/// Gives the value of the last whole message that was recorded under this sink's `producerId`, as of create.
+/// Since ABI 1.1.
+///
+/// Returns 1; or 0, with `*value` unchanged, if there is none or the sink has no `producerId`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_resume_value(sink: *const SinkHandle, value: *mut i64) -> i32 {
+    let call = |sink: &mut Sink| {
+        if value.is_null() {
+            return Err(bad_argument(sink.report(), "value is NULL"));
+        }
+        // SAFETY: the host gave a place for the value.
+        Ok(sink.resume_value().map(|resume| unsafe { value.write_unaligned(resume) }).is_some().into())
+    };
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter(sink.cast_mut().cast(), call) }
+}
+
 /// As aconn_sink_offer, but it never waits, and only ACONN_TOO_LARGE counts as a drop.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_try_offer(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
@@ -133,7 +169,7 @@ pub unsafe extern "C" fn aconn_sink_abort(sink: *mut SinkHandle) -> i32 {
 /// receipt) or, with `record`, recorded. A timeout of 0 only checks.
 ///
 /// Returns ACONN_OK, ACONN_TIMED_OUT, a final status, or ACONN_DATA_LOST if `unconfirmed_bytes` has risen since a
-/// flush last said so.
+/// flush last said so. A sink with `producerId` gives ACONN_SEQUENCE_LOST or ACONN_FENCED in its place.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_flush(sink: *mut SinkHandle, timeout_nanos: i64) -> i32 {
     let call = |sink: &mut Sink| sink.flush(timeout(sink.report(), timeout_nanos)?).map(|()| ACONN_OK);

@@ -32,13 +32,17 @@ impl Account {
         self.settled.load(Acquire)
     }
 
+    pub fn accepted(&self) -> i64 {
+        self.accepted.load(Acquire)
+    }
+
     pub fn is_settled(&self) -> bool {
-        self.settled() >= self.accepted.load(Acquire)
+        self.settled() >= self.accepted()
     }
 
     /// Gives up on what is outstanding, and returns its length. Each byte is returned once, whichever threads call.
     pub fn write_off(&self) -> u64 {
-        let accepted = self.accepted.load(Acquire);
+        let accepted = self.accepted();
         (accepted - self.settled.fetch_max(accepted, AcqRel)).max(0) as u64
     }
 }
@@ -67,6 +71,8 @@ enum Admission {
 pub(super) struct Ledger {
     pub log: Arc<PublicationLog>,
     pub account: Account,
+    /// Of a producer: the last value that was recorded before this publication.
+    pub last_value: Option<i64>,
     admission: AtomicU8,
     confirmer: Confirmer,
     /// Held between settling the account and counting the loss, so that a flush cannot see one without the other.
@@ -74,9 +80,9 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(log: Arc<PublicationLog>, confirmer: Confirmer) -> Self {
+    pub fn new(log: Arc<PublicationLog>, confirmer: Confirmer, last_value: Option<i64>) -> Self {
         let (account, admission) = (Account::new(log.start), AtomicU8::new(Admission::Open as u8));
-        Self { log, account, admission, confirmer, counting: Mutex::default() }
+        Self { log, account, last_value, admission, confirmer, counting: Mutex::default() }
     }
 
     #[inline(always)]

@@ -3,9 +3,11 @@
 mod ledger;
 mod outage;
 mod policy;
+mod producer;
 mod publisher;
 mod recorded_channel;
 mod recorder;
+mod sequence;
 
 use crate::aeron::{Archive, Fault};
 use crate::config::{Channel, SinkConfig};
@@ -20,6 +22,7 @@ use ledger::Ledger;
 use outage::Outage;
 use policy::Reaction;
 use publisher::Publisher;
+use sequence::Sequence;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +32,10 @@ pub struct Sink {
     ledger: Arc<Ledger>,
     /// Messages shorter than this need no further check. 0 while a claim is open.
     quick_below: usize,
+    /// The same for a message with no value. Always 0 for a producer, so that other sinks pay for no check.
+    unvalued_below: usize,
+    /// Only with a `producerId`.
+    sequence: Option<Sequence>,
     report: Arc<Report<SinkMeters>>,
     /// The part of `unconfirmed_bytes` that a flush has reported.
     reported_loss: u64,
@@ -78,8 +85,20 @@ impl Sink {
         Ok((handle, move |registration| {
             let ledger: Arc<Ledger> = inbox.lock_and_take().expect("a connected sink has a publication");
             let writer = Writer::new(ledger.log.clone());
-            let mut sink =
-                Self { writer, ledger, quick_below: 0, report, reported_loss: 0, inbox, outage, config, registration };
+            let sequence = config.producer_id.as_ref().map(|_| Sequence::after(ledger.last_value));
+            let mut sink = Self {
+                writer,
+                ledger,
+                quick_below: 0,
+                unvalued_below: 0,
+                sequence,
+                report,
+                reported_loss: 0,
+                inbox,
+                outage,
+                config,
+                registration,
+            };
             sink.allow_writes();
             sink
         }))
@@ -95,6 +114,7 @@ impl Sink {
 
     fn allow_writes(&mut self) {
         self.quick_below = self.config.initial_buffer_capacity.size().min(self.writer.max_message()) + 1;
+        self.unvalued_below = if self.sequence.is_none() { self.quick_below } else { 0 };
     }
 
     fn check_no_claim(&self) -> Result<(), Status> {
@@ -116,12 +136,23 @@ impl Sink {
             return Err(self.report.fail(failure.clone()));
         }
         if let Some(ledger) = self.inbox.take() {
-            self.ledger.write_off(&self.report);
+            match self.sequence.as_ref().map(|sequence| sequence.check_continued_by(&ledger)) {
+                Some(Err(fault)) => return Err(self.finish(fault.into())),
+                Some(Ok(())) => self.ledger.account.confirm(self.ledger.account.accepted()),
+                None => self.ledger.write_off(&self.report),
+            }
             self.writer = Writer::new(ledger.log.clone());
             self.ledger = ledger;
             self.allow_writes();
         }
         if self.ledger.is_open() { Ok(()) } else { Err(self.report.retry(self.outage.status())) }
+    }
+
+    fn finish(&self, error: Error) -> Status {
+        self.outage.fail(error.clone());
+        self.ledger.write_off(&self.report);
+        self.registration.wake();
+        self.report.fail(self.outage.failure().cloned().unwrap_or(error))
     }
 
     /// Whether a message of `length` bytes may be tried.
@@ -191,45 +222,50 @@ impl Sink {
     }
 
     #[inline(always)]
-    fn offer_quickly(&mut self, payload: &[u8]) -> Option<i64> {
-        if payload.len() >= self.quick_below || !self.ledger.is_open() {
+    fn offer_quickly(&mut self, payload: &[u8], value: i64, below: usize) -> Option<i64> {
+        if payload.len() >= below || !self.ledger.is_open() {
             return None;
         }
-        let position = self.writer.write_quickly(payload, 0)?;
+        let position = self.writer.write_quickly(payload, value)?;
         Some(self.count(Accepted { count: 1, bytes: payload.len(), position }))
     }
 
     #[inline(never)]
-    fn attempt(&mut self, payload: &[u8]) -> Result<i64, Status> {
-        self.admit(payload.len())?;
-        let position = self.writer.write(payload, 0).map_err(|status| self.declined(status))?;
+    fn attempt(&mut self, payload: &[u8], value: Option<i64>) -> Result<i64, Status> {
+        match value {
+            None => self.check_needs_no_value().and_then(|()| self.admit(payload.len()))?,
+            Some(value) if self.admit_value(payload.len(), value)? => {}
+            Some(_) => return Ok(self.ledger.account.accepted()),
+        }
+        let position = self.writer.write(payload, value.unwrap_or(0)).map_err(|status| self.declined(status))?;
+        value.inspect(|&value| self.note_published(value));
         Ok(self.count(Accepted { count: 1, bytes: payload.len(), position }))
     }
 
     /// Publishes one message if that needs no wait. Returns the position past it.
     #[inline(always)]
     pub fn try_offer(&mut self, payload: &[u8]) -> Result<i64, Status> {
-        match self.offer_quickly(payload) {
+        match self.offer_quickly(payload, 0, self.unvalued_below) {
             Some(position) => Ok(position),
-            None => self.attempt(payload).map_err(|status| self.count_back_pressure(status)),
+            None => self.attempt(payload, None).map_err(|status| self.count_back_pressure(status)),
         }
     }
 
     /// Publishes one message, or drops it once `offerTimeoutNanos` has passed. Returns the position past it.
     #[inline(always)]
     pub fn offer(&mut self, payload: &[u8]) -> Result<i64, Status> {
-        match self.offer_quickly(payload) {
+        match self.offer_quickly(payload, 0, self.unvalued_below) {
             Some(position) => Ok(position),
-            None => self.offer_patiently(payload),
+            None => self.offer_patiently(payload, None),
         }
     }
 
     #[inline(never)]
-    fn offer_patiently(&mut self, payload: &[u8]) -> Result<i64, Status> {
+    fn offer_patiently(&mut self, payload: &[u8], value: Option<i64>) -> Result<i64, Status> {
         let timeout = Duration::from_nanos(self.config.offer_timeout_nanos.0 as u64);
         let (mut backoff, mut has_met_back_pressure) = (None, false);
         loop {
-            let status = match self.attempt(payload) {
+            let status = match self.attempt(payload, value) {
                 Ok(position) => return Ok(position),
                 Err(status) => status,
             };
@@ -257,7 +293,16 @@ impl Sink {
         message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy,
     ) -> Result<usize, Status> {
         let Some((first, _)) = message(0) else { return self.check_no_claim().map(|()| 0) };
+        if self.sequence.is_some() {
+            return self.offer_sequence(message);
+        }
         self.admit(first.len())?;
+        self.write_batch(message)
+    }
+
+    /// The first message has been admitted.
+    #[inline(always)]
+    fn write_batch<'a>(&mut self, message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy) -> Result<usize, Status> {
         match self.writer.write_batch(self.quick_below - 1, message) {
             Ok(accepted) => {
                 self.count(accepted);
@@ -270,13 +315,14 @@ impl Sink {
     /// Lends room for one message in the log itself. Never waits.
     #[inline]
     pub fn claim(&mut self, length: usize) -> Result<&mut [u8], Status> {
+        self.check_needs_no_value()?;
         if length > self.writer.max_payload() {
             self.check_no_claim()?;
             return Err(self.refuse_too_large(length, self.writer.max_payload().min(self.writer.max_message())));
         }
         self.admit(length)?;
         self.writer.claim(length).map_err(|status| self.count_back_pressure(self.declined(status)))?;
-        self.quick_below = 0;
+        (self.quick_below, self.unvalued_below) = (0, 0);
         Ok(self.writer.claimed())
     }
 
@@ -328,24 +374,36 @@ impl Sink {
     /// False if the deadline passes with something still on its way.
     fn drain(&mut self, deadline: Deadline) -> bool {
         _ = self.check_open();
-        let ledger = &self.ledger;
-        if self.config.record && !ledger.account.is_settled() {
+        if self.config.record && !self.ledger.account.is_settled() {
             self.outage.set_flushing(true);
             self.registration.wake();
         }
         let mut backoff = Backoff::until(deadline);
         loop {
-            if !ledger.confirm_delivered() {
-                ledger.write_off(&self.report);
+            if !self.ledger.confirm_delivered() {
+                self.settle_lost_publication();
             }
-            if ledger.account.is_settled() || !backoff.pause() {
+            if self.ledger.account.is_settled() || !backoff.pause() {
                 break;
             }
         }
         // After a flush that only checked, the conductor should go on asking the Archive.
-        let is_drained = ledger.account.is_settled();
+        let is_drained = self.ledger.account.is_settled();
         self.outage.set_flushing(!is_drained);
         is_drained
+    }
+
+    /// A producer waits for its next publication, which shows whether the rest of this one was recorded.
+    fn settle_lost_publication(&mut self) {
+        if self.sequence.is_none() || self.outage.failure().is_some() {
+            self.ledger.write_off(&self.report);
+        } else {
+            _ = self.check_open();
+        }
+    }
+
+    fn producer_failure(&self) -> Option<Error> {
+        self.outage.failure().filter(|_| self.sequence.is_some()).cloned()
     }
 
     fn report_loss(&mut self, cause: &str) -> Result<(), Status> {
@@ -365,6 +423,9 @@ impl Sink {
     pub fn flush(&mut self, timeout: Duration) -> Result<(), Status> {
         self.check_no_claim()?;
         let is_drained = self.drain(Deadline::after(timeout));
+        if let Some(failure) = self.producer_failure() {
+            return Err(self.report.fail(failure));
+        }
         self.report_loss("the subscriber, the media driver or the recording went away first")?;
         match self.outage.failure() {
             _ if !is_drained => Err(self.report.retry(Status::TimedOut)),
@@ -383,6 +444,7 @@ impl Sink {
         let unsent = self.ledger.log.sender_position().filter(|_| self.ledger.log.is_connected());
         self.registration.close(deadline.instant());
         unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
-        self.report_loss("the sink closed first")
+        let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
+        self.report_loss(&cause)
     }
 }

@@ -2,9 +2,10 @@
 
 use super::ledger::{Confirmer, Ledger};
 use super::outage::Outage;
+use super::producer::{Producer, ProducerFault, Takeover};
 use super::recorder::Recorder;
-use crate::aeron::{Client, Fault, Outcome, Publication};
-use crate::config::{Connection, SinkConfig};
+use crate::aeron::{ArchiveFault, Client, Fault, Outcome, Publication};
+use crate::config::{Channel, Connection, SinkConfig};
 use crate::deadline::Every;
 use crate::error::{Error, Status};
 use crate::metrics::SinkMeters;
@@ -25,12 +26,18 @@ const END_OF_STREAM_PATIENCE: Duration = Duration::from_millis(1500);
 enum State {
     /// A recording sink first needs its Archive, to know what channel it can record.
     Unpublished,
+    /// A producer reads its last value. Holds the channel to publish on.
+    Marking(Channel),
     Publishing(Publication),
     AwaitingRecording(Publication, Arc<PublicationLog>),
+    /// A producer stops its earlier recordings.
+    TakingOver(Publication, Arc<PublicationLog>),
     AwaitingSubscriber(Publication, Arc<PublicationLog>, Instant),
     Open(Publication, Arc<Ledger>),
     /// The publication is full, and has until then to be delivered.
     Draining(Publication, Arc<Ledger>, Instant),
+    /// A producer's recording has stopped. This is the fault, unless a newer life stopped it.
+    Stopped(Fault),
     /// The publication has been removed since then, and its recording is still to be stopped.
     Closing(Arc<Ledger>, Instant),
 }
@@ -43,6 +50,7 @@ pub(super) struct Publisher {
     outage: Arc<Outage>,
     state: State,
     recorder: Option<Recorder>,
+    producer: Option<Producer>,
     /// The current one, if any, and those that the host has not yet let go of.
     ledgers: Vec<Arc<Ledger>>,
     confirm: Option<Every>,
@@ -56,13 +64,37 @@ impl Publisher {
         outage: Arc<Outage>,
     ) -> Self {
         let (connection, state) = (config.connection(), State::Unpublished);
-        Self { config, connection, report, outbox, outage, state, recorder: None, ledgers: Vec::new(), confirm: None }
+        let producer = config.producer_id.as_deref().map(|id| Producer::new(id, connection.clone()));
+        Self {
+            config,
+            connection,
+            report,
+            outbox,
+            outage,
+            state,
+            recorder: None,
+            producer,
+            ledgers: Vec::new(),
+            confirm: None,
+        }
     }
 
     fn next_state(&mut self, state: State, client: &Client) -> Outcome<State> {
         let now = client.now();
         Ok(match state {
-            State::Unpublished => self.publish(client)?.map_or(State::Unpublished, State::Publishing),
+            State::Unpublished => match self.poll_channel(client)? {
+                None => State::Unpublished,
+                Some(channel) if self.producer.is_some() => self.next_state(State::Marking(channel), client)?,
+                Some(channel) => self.publish(client, &channel),
+            },
+            State::Marking(channel) => {
+                let (producer, recorder) = self.producing();
+                let Some(mark) = producer.poll_mark(client, recorder.archive())? else {
+                    return Ok(State::Marking(channel));
+                };
+                recorder.set_mark(mark)?;
+                self.publish(client, &channel)
+            }
             State::Publishing(mut publication) => match publication.poll()? {
                 None => State::Publishing(publication),
                 Some(log) if self.config.record => {
@@ -72,8 +104,23 @@ impl Publisher {
             },
             State::AwaitingRecording(publication, log) => {
                 match self.recorder.as_mut().map_or(Ok(true), |recorder| recorder.poll_started(log.session_id))? {
+                    true if self.producer.is_some() => self.next_state(State::TakingOver(publication, log), client)?,
                     true => self.next_state(State::AwaitingSubscriber(publication, log, now), client)?,
                     false => State::AwaitingRecording(publication, log),
+                }
+            }
+            State::TakingOver(publication, log) => {
+                let (producer, recorder) = self.producing();
+                match producer.poll_takeover(client, recorder.archive())? {
+                    None => State::TakingOver(publication, log),
+                    Some(Takeover::Complete) => {
+                        self.next_state(State::AwaitingSubscriber(publication, log, now), client)?
+                    }
+                    Some(Takeover::Stale) => {
+                        self.recorder = None;
+                        client.poll_soon(now);
+                        State::Unpublished
+                    }
                 }
             }
             State::AwaitingSubscriber(publication, log, since) => {
@@ -84,7 +131,9 @@ impl Publisher {
                 State::AwaitingSubscriber(publication, log, since)
             }
             State::Open(mut publication, ledger) => {
-                self.watch(&mut publication, &ledger, client)?;
+                if let Err(fault) = self.watch(&mut publication, &ledger, client) {
+                    return self.look_for_newer_life(fault, &ledger, client);
+                }
                 if !ledger.is_full() {
                     return Ok(State::Open(publication, ledger));
                 }
@@ -93,31 +142,66 @@ impl Publisher {
                 State::Draining(publication, ledger, now + self.config.close_timeout_millis.millis())
             }
             State::Draining(mut publication, ledger, deadline) => {
-                self.watch(&mut publication, &ledger, client)?;
+                if let Err(fault) = self.watch(&mut publication, &ledger, client) {
+                    return self.look_for_newer_life(fault, &ledger, client);
+                }
                 if ledger.account.is_settled() || now >= deadline {
                     return Err(Fault::MaxPosition);
                 }
                 State::Draining(publication, ledger, deadline)
             }
+            State::Stopped(fault) => {
+                let (producer, recorder) = self.producing();
+                if producer.poll_unfenced(client, recorder.archive())? {
+                    return Err(fault);
+                }
+                State::Stopped(fault)
+            }
             closing @ State::Closing(..) => closing,
         })
     }
 
-    fn publish(&mut self, client: &Client) -> Outcome<Option<Publication>> {
-        let Connection { channel, stream_id, destinations, .. } = &self.connection;
-        let channel = if self.config.record {
-            let connect = || Recorder::connect(client, &self.connection, self.report.clone());
-            let Some(channel) = self.recorder.get_or_insert_with(connect).poll_channel()? else { return Ok(None) };
-            channel
-        } else {
-            channel.clone()
-        };
-        Ok(Some(Publication::add(client, &channel, *stream_id, self.config.exclusive_publication, destinations)))
+    fn poll_channel(&mut self, client: &Client) -> Outcome<Option<Channel>> {
+        if !self.config.record {
+            return Ok(Some(self.connection.channel.clone()));
+        }
+        let connect = || Recorder::connect(client, &self.connection, self.report.clone());
+        self.recorder.get_or_insert_with(connect).poll_channel()
+    }
+
+    fn publish(&self, client: &Client, channel: &Channel) -> State {
+        let Connection { stream_id, destinations, .. } = &self.connection;
+        State::Publishing(Publication::add(
+            client,
+            channel,
+            *stream_id,
+            self.config.exclusive_publication,
+            destinations,
+        ))
+    }
+
+    fn producing(&mut self) -> (&mut Producer, &mut Recorder) {
+        self.producer.as_mut().zip(self.recorder.as_mut()).expect("only a producer with an Archive is in this state")
+    }
+
+    /// A sink that will not reconnect must learn that it is fenced too, so this does not wait for the rebuild.
+    fn look_for_newer_life(&mut self, fault: Fault, ledger: &Ledger, client: &Client) -> Outcome<State> {
+        if self.producer.is_none() || !matches!(fault, Fault::Archive(ArchiveFault::RecordingStopped { .. })) {
+            return Err(fault);
+        }
+        self.outage.set_status(Status::NotRecording);
+        ledger.retire();
+        self.next_state(State::Stopped(fault), client)
+    }
+
+    /// Whether what a retired publication left unconfirmed is lost. A producer's next one shows if it was recorded.
+    fn writes_off(&self) -> bool {
+        self.producer.is_none() || self.outage.failure().is_some()
     }
 
     fn open(&mut self, publication: Publication, log: Arc<PublicationLog>) -> State {
-        let ledger =
-            Arc::new(Ledger::new(log, if self.config.record { Confirmer::Archive } else { Confirmer::Driver }));
+        let confirmer = if self.config.record { Confirmer::Archive } else { Confirmer::Driver };
+        let ledger = Arc::new(Ledger::new(log, confirmer, self.producer.as_ref().and_then(Producer::last_value)));
         // On later connections this waits for `restored`, so that the metrics count a reconnect before it is used.
         if self.ledgers.is_empty() {
             self.outbox.send(ledger.clone());
@@ -159,6 +243,10 @@ impl Publisher {
 
 impl Role for Publisher {
     fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
+        // The host has found that a new publication does not continue its sequence.
+        if let Some(failure @ Error { status: Status::SequenceLost | Status::Fenced, .. }) = self.outage.failure() {
+            return Err(failure.clone().into());
+        }
         // After a fault the publication goes, and the next poll starts afresh.
         let state = std::mem::replace(&mut self.state, State::Unpublished);
         self.state = self.next_state(state, client)?;
@@ -169,12 +257,21 @@ impl Role for Publisher {
     fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>) {
         self.outage.set_status(if let Fault::Archive(_) = fault { Status::NotRecording } else { Status::Reconnecting });
         if let Some(failure) = failure {
-            self.outage.fail(failure.clone());
+            let is_unconfirmed = self.ledgers.iter().any(|ledger| !ledger.account.is_settled());
+            let is_lost = self.producer.is_some() && is_unconfirmed && !matches!(fault, Fault::Handle(_));
+            self.outage.fail(if is_lost {
+                ProducerFault::Unconfirmed(failure.clone()).into()
+            } else {
+                failure.clone()
+            });
         }
         for ledger in &self.ledgers {
             ledger.retire();
-            ledger.write_off(&self.report);
+            if self.writes_off() {
+                ledger.write_off(&self.report);
+            }
         }
+        self.producer.iter_mut().for_each(Producer::lose_session);
         (self.state, self.recorder) = (State::Unpublished, None);
     }
 
@@ -188,10 +285,11 @@ impl Role for Publisher {
     }
 
     fn sweep(&mut self, _now: Instant) {
+        let writes_off = self.writes_off();
         self.ledgers.retain(|ledger| {
             let is_in_use = Arc::strong_count(ledger) > 1;
             // The host may have been in the middle of an offer when it was retired.
-            if ledger.is_retired() {
+            if ledger.is_retired() && writes_off {
                 ledger.write_off(&self.report);
             }
             is_in_use

@@ -4,8 +4,8 @@ use super::ledger::Account;
 use super::recorded_channel::{recordable, recorded_channel, route};
 use crate::aeron::archive::protocol::error_code;
 use crate::aeron::archive::{Call, Request};
-use crate::aeron::{Archive, ArchiveFault, Client, Outcome};
-use crate::config::{Channel, Connection};
+use crate::aeron::{Archive, ArchiveFault, Client, Outcome, Recording};
+use crate::config::{Channel, Connection, invalid};
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic};
 use std::sync::Arc;
@@ -47,6 +47,8 @@ pub(super) struct Recorder {
     /// None if another sink of a shared publication made it.
     subscription_id: Option<i64>,
     complaint: Option<String>,
+    /// What a producer adds to the recording's channel. No other recording has the same.
+    mark: Vec<(&'static str, String)>,
 }
 
 impl Recorder {
@@ -61,6 +63,36 @@ impl Recorder {
             session_id: 0,
             subscription_id: None,
             complaint: None,
+            mark: Vec::new(),
+        }
+    }
+
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    pub fn set_mark(&mut self, mark: Vec<(&'static str, String)>) -> Outcome {
+        self.mark = mark;
+        // A later life has to read it back.
+        match self.recorded_channel(i32::MIN).to_string().parse::<Channel>() {
+            Ok(_) => Ok(()),
+            Err(cause) => Err(invalid(format_args!("channel is too long to carry producerId: {cause}")).into()),
+        }
+    }
+
+    fn recorded_channel(&self, session_id: i32) -> Channel {
+        let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local());
+        self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
+    }
+
+    /// A producer's recording counts even if it has stopped, which a newer life can have done by now.
+    fn is_own(&self, found: &Recording, channel: &Channel) -> bool {
+        match self.mark.is_empty() {
+            true => found.is_active() && found.is_of(channel, self.connection.stream_id),
+            false => found
+                .channel
+                .parse::<Channel>()
+                .is_ok_and(|recorded| self.mark.iter().all(|(key, value)| recorded.get(key) == Some(value))),
         }
     }
 
@@ -84,7 +116,7 @@ impl Recorder {
         self.archive.poll()?;
         self.complaint = self.archive.take_complaint().or(self.complaint.take());
         let (now, stream_id, is_local) = (self.client.now(), self.connection.stream_id, self.archive.is_local());
-        let channel = recorded_channel(&self.connection.channel, session_id, is_local);
+        let channel = self.recorded_channel(session_id);
         let doing = format_args!("cannot record {channel} stream {stream_id}");
         let subscribe =
             || self.archive.call(Request::StartRecording { channel: channel.to_string(), stream_id, is_local });
@@ -111,11 +143,7 @@ impl Recorder {
                 None => pause,
             }),
             State::Checking(call) => call.poll(&self.client, doing)?.map(|answer| {
-                match answer
-                    .into_recordings()
-                    .pop()
-                    .filter(|found| found.is_active() && found.is_of(&channel, stream_id))
-                {
+                match answer.into_recordings().pop().filter(|found| self.is_own(found, &channel)) {
                     Some(recording) => State::Recording { id: recording.id, asked_at: now, position: None },
                     None => pause,
                 }

@@ -148,3 +148,18 @@ fn input_longer_than_any_message_is_refused_without_being_kept() {
         assert!(!ended.stderr.contains("Raise"), "{}", ended.stderr);
     }
 }
+
+#[cfg(feature = "archive")]
+#[test]
+fn pub_with_a_producer_id_adds_only_what_is_missing() {
+    let site = Site::new();
+    let _archive = site.archive(&[]);
+    let named = "--producer-id 'Monday | desk 7'";
+    assert_eq!(publish(&site, named, lines(0..40)).exits(0).stderr, "");
+    let spoilt = lines(0..60) + &"x".repeat(5000);
+    publish(&site, named, spoilt).fails(3, &["resuming after line 40", "line 61 and all after it"]);
+    publish(&site, named, lines(0..100)).fails(0, &["resuming after line 60"]);
+    publish(&site, named, lines(0..100)).fails(0, &["resuming after line 100"]);
+    assert_eq!(run(&site, &format!("{SUB} --mode archive --recordings all")).ok(), lines(0..100));
+    publish(&site, &format!("{named} --record=false"), "").fails(2, &["producerId", "record"]);
+}

@@ -176,7 +176,9 @@ impl Calls {
         };
         self.session_id = Some(session_id);
         let answer = match response {
-            Response::Descriptor(recording) if matches!(pending.request, Request::List { .. }) => {
+            Response::Descriptor(recording)
+                if matches!(pending.request, Request::List { .. } | Request::ListMatching { .. }) =>
+            {
                 if crate::memory::reserve(&mut pending.found, 1) {
                     pending.found.push(recording);
                     return self.keep(correlation_id, pending);

@@ -26,6 +26,7 @@ pub mod template {
     pub const CHALLENGE: u16 = 59;
     pub const CHALLENGE_RESPONSE: u16 = 60;
     pub const START_RECORDING: u16 = 63;
+    pub const STOP_RECORDING_BY_IDENTITY: u16 = 65;
     pub const REPLAY_TOKEN: u16 = 105;
 }
 
@@ -37,6 +38,7 @@ pub mod response_code {
 
 pub mod error_code {
     pub const ACTIVE_SUBSCRIPTION: i64 = 3;
+    pub const UNKNOWN_RECORDING: i64 = 5;
     pub const MAX_REPLAYS: i64 = 7;
     pub const AUTHENTICATION_REJECTED: i64 = 10;
 }
@@ -59,6 +61,12 @@ pub enum Request {
         from_id: i64,
         stream_id: Option<i32>,
     },
+    /// As `List`, of those whose channel holds this text.
+    ListMatching {
+        from_id: i64,
+        stream_id: i32,
+        channel_part: String,
+    },
     Describe {
         recording_id: i64,
     },
@@ -80,6 +88,10 @@ pub enum Request {
     },
     StopRecording {
         subscription_id: i64,
+    },
+    /// Whoever started it. The answer comes before it has stopped.
+    StopRecordingById {
+        recording_id: i64,
     },
     ReplayToken {
         recording_id: i64,
@@ -129,6 +141,9 @@ impl Request {
             Self::List { from_id, stream_id: Some(stream_id) } => {
                 message(LIST_RECORDINGS_FOR_URI, ids.long(*from_id).int(i32::MAX).int(*stream_id), &[""])
             }
+            Self::ListMatching { from_id, stream_id, channel_part } => {
+                message(LIST_RECORDINGS_FOR_URI, ids.long(*from_id).int(i32::MAX).int(*stream_id), &[channel_part])
+            }
             Self::Describe { recording_id } => message(LIST_RECORDING, ids.long(*recording_id), &[]),
             Self::Position { recording_id } => message(RECORDING_POSITION, ids.long(*recording_id), &[]),
             Self::Find { channel_part, stream_id, session_id } => {
@@ -140,6 +155,9 @@ impl Request {
             }
             Self::StopRecording { subscription_id } => {
                 message(STOP_RECORDING_SUBSCRIPTION, ids.long(*subscription_id), &[])
+            }
+            Self::StopRecordingById { recording_id } => {
+                message(STOP_RECORDING_BY_IDENTITY, ids.long(*recording_id), &[])
             }
             Self::ReplayToken { recording_id } => message(REPLAY_TOKEN, ids.long(*recording_id), &[]),
             Self::Replay { recording_id, position, length, channel, stream_id, token } => {
@@ -157,7 +175,7 @@ impl Request {
 
     /// An Archive runs one listing at a time for each session.
     pub fn is_listing(&self) -> bool {
-        matches!(self, Self::List { .. } | Self::Describe { .. })
+        matches!(self, Self::List { .. } | Self::ListMatching { .. } | Self::Describe { .. })
     }
 }
 

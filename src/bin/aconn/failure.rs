@@ -36,7 +36,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let exit = match error.status {
             Status::InvalidConfig | Status::InvalidArgument | Status::Unsupported => Exit::Usage,
-            Status::DataLost | Status::TooLarge => Exit::Lost,
+            Status::DataLost | Status::TooLarge | Status::Fenced | Status::SequenceLost => Exit::Lost,
             Status::DriverLost | Status::DriverRefused | Status::ArchiveFailed => Exit::Unreachable,
             Status::NoRecording | Status::AmbiguousRecording | Status::BadCheckpoint => Exit::Checkpoint,
             status if status.is_retry() => Exit::Unreachable,

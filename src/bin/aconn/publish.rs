@@ -7,6 +7,7 @@ use crate::settings::{Role, Scope, Settings, parse};
 use crate::signals::{Stop, TICK};
 use aeron_connector::config::SinkConfig;
 use aeron_connector::deadline::{Backoff, Deadline};
+use aeron_connector::error::Status;
 use aeron_connector::sink::Sink;
 use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -16,6 +17,7 @@ const EXAMPLES: &str = "\
 Examples:
   echo hello | aconn pub --stream-id 1001
   aconn pub --stream-id 1001 --record < orders.txt
+  aconn pub --stream-id 1001 --producer-id monday < orders.txt
   aconn pub --config server.yaml --feed prices --binary < prices.bin";
 
 /// Publish standard input, a message a line, and drain before exiting
@@ -34,13 +36,21 @@ impl Scope for Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let config = parse(&options.settings.values()?, SinkConfig::from_json)?;
+    let mut values = options.settings.values()?;
+    if values.get("producerId").is_some_and(|id| !id.is_null()) {
+        values.entry("record").or_insert(true.into());
+    }
+    let config = parse(&values, SinkConfig::from_json)?;
+    let (is_numbered, unit) = (config.producer_id.is_some(), if options.binary { "frame" } else { "line" });
     let splitter = Splitter::new(options.binary, config.initial_buffer_capacity.size());
     let patience = Duration::from_nanos(config.offer_timeout_nanos.0 as u64);
-    let mut publisher = Publisher { stop: Stop::on_signal(), sink: Sink::create(config)?, patience };
+    let mut publisher =
+        Publisher { stop: Stop::on_signal(), sink: Sink::create(config)?, patience, is_numbered, number: 1 };
+    if let Some(last) = publisher.sink.resume_value() {
+        say(format_args!("resuming after {unit} {last}, the last that is recorded"));
+    }
     let published = publisher.publish_input(splitter).map_err(|cause| {
-        let number = publisher.sink.metrics().published_count + 1;
-        let unit = if options.binary { "frame" } else { "line" };
+        let number = publisher.number;
         Exit::Lost.because(format_args!("{unit} {number} and all after it were dropped: {cause}"))
     });
     let report = publisher.sink.report().clone();
@@ -57,6 +67,10 @@ struct Publisher {
     sink: Sink,
     stop: Stop,
     patience: Duration,
+    /// Each message's value is its number.
+    is_numbered: bool,
+    /// That of the next message, from 1.
+    number: i64,
 }
 
 impl Publisher {
@@ -85,7 +99,7 @@ impl Publisher {
     /// Unlike the sink's own `offer`, this waits out a reconnection, and gives way to a signal.
     fn publish(&mut self, message: &[u8]) -> Result<(), String> {
         let mut backoff = None;
-        while let Err(status) = self.sink.try_offer(message) {
+        while let Err(status) = self.try_offer(message) {
             let cause = || self.sink.report().last_error();
             if !status.is_retry() {
                 return Err(cause());
@@ -97,7 +111,16 @@ impl Publisher {
                 return Err(format!("{}. To wait beyond {:?}, raise --offer-timeout-nanos", cause(), self.patience));
             }
         }
+        self.number += 1;
         Ok(())
+    }
+
+    fn try_offer(&mut self, message: &[u8]) -> Result<(), Status> {
+        let number = self.number;
+        match self.is_numbered {
+            true => self.sink.offer_batch(|index| (index == 0).then_some((message, number))).map(drop),
+            false => self.sink.try_offer(message).map(drop),
+        }
     }
 }
 
