@@ -220,6 +220,18 @@ public:
         return Result(aconn_sink_offer(native_handle(), Message(payload).data, payload.size()));
     }
 
+    /// As offer, with a value that readers get. A sink with `producerId` takes only this and batches.
+    Result offer_value(std::string_view payload, std::int64_t value) noexcept {
+        return Result(aconn_sink_offer_value(native_handle(), Message(payload).data, payload.size(), value));
+    }
+
+    /// The value of the last message recorded under this sink's `producerId`, as of construction. Empty if there is
+    /// none, and once closed.
+    std::optional<std::int64_t> resume_value() const noexcept {
+        std::int64_t value = 0;
+        return aconn_sink_resume_value(native_handle(), &value) == 1 ? std::optional(value) : std::nullopt;
+    }
+
     /// As offer, but it never waits.
     Result try_offer(std::string_view payload) noexcept {
         return Result(aconn_sink_try_offer(native_handle(), Message(payload).data, payload.size()));

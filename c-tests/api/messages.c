@@ -37,6 +37,40 @@ TEST(every_length_up_to_the_cap_arrives_intact) {
     close_stream(stream);
 }
 
+TEST(any_sink_takes_values_in_any_order) {
+    const struct stream stream = open_stream("", "");
+    const int64_t values[] = {7, 7, INT64_MIN, INT64_MAX};
+    for (size_t i = 0; i < sizeof values / sizeof *values; i++) {
+        const int64_t position = aconn.sink_offer_value(stream.sink, TEXT("valued"), values[i]);
+        const aconn_event_t event = expect_message(stream.source, "valued");
+        CHECK(event.value == values[i] && event.position == position);
+    }
+    char fragmented[4000] = {0};
+    memset(fragmented, 'x', sizeof fragmented - 1);
+    CHECK(aconn.sink_offer_value(stream.sink, TEXT(fragmented), 9) > 0);
+    CHECK_EQUAL(expect_message(stream.source, fragmented).value, 9);
+    close_stream(stream);
+}
+
+TEST(calls_with_values_check_their_arguments) {
+    const struct stream stream = open_stream("", "");
+    int64_t value = 5;
+    CHECK_EQUAL(aconn.sink_resume_value(stream.sink, &value), 0);
+    CHECK_EQUAL(value, 5);
+    CHECK_EQUAL(aconn.sink_resume_value(NULL, &value), ACONN_INVALID_ARGUMENT);
+    CHECK_EQUAL(aconn.sink_resume_value(stream.sink, NULL), ACONN_INVALID_ARGUMENT);
+    CHECK_CONTAINS(sink_error(stream.sink), "value is NULL");
+    CHECK_EQUAL(aconn.sink_offer_value(NULL, TEXT("x"), 1), ACONN_INVALID_ARGUMENT);
+    CHECK_EQUAL(aconn.sink_offer_value(stream.sink, NULL, 1, 1), ACONN_INVALID_ARGUMENT);
+    CHECK_EQUAL(aconn.sink_offer_value(stream.sink, (const uint8_t *)"", SIZE_MAX, 1), ACONN_TOO_LARGE);
+    uint8_t *room;
+    CHECK_EQUAL(aconn.sink_claim(stream.sink, 1, &room), ACONN_OK);
+    CHECK_EQUAL(aconn.sink_offer_value(stream.sink, TEXT("x"), 1), ACONN_INVALID_STATE);
+    CHECK_EQUAL(aconn.sink_abort(stream.sink), ACONN_OK);
+    expect_working(stream);
+    close_stream(stream);
+}
+
 TEST(a_batch_stops_before_a_bad_message) {
     const struct stream stream = open_stream("", ", \"initialBufferCapacity\": 16");
     const aconn_buffer_t batch[] = {

@@ -111,6 +111,15 @@ TEST(batches_come_from_any_contiguous_container) {
     CHECK(stream.poll_once() == Texts({"three", "", "two"}));
 }
 
+TEST(an_offer_can_carry_a_value) {
+    Stream stream;
+    CHECK(stream.sink.offer_value("one", -11) && !stream.sink.resume_value());
+    const aconn::Event event = stream.source.poll()[0];
+    CHECK(event.payload() == "one" && event.value == -11);
+    CHECK(stream.source.release() && stream.sink.close() && !stream.sink.resume_value());
+    expect_error([] { aconn::Sink(R"({"producerId": "engine"})"); }, ACONN_INVALID_CONFIG, "needs record");
+}
+
 TEST(hot_path_failures_are_values) {
     aconn::Sink sink(embedded_config(""));
     const aconn::Result alone = sink.try_offer("x");
