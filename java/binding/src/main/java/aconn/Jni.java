@@ -36,6 +36,10 @@ final class Jni {
 
     static native long aconn_sink_offer(long sink, long data, long length);
 
+    static native long aconn_sink_offer_value(long sink, long data, long length, long value);
+
+    static native long aconn_sink_resume_value(long sink, long value);
+
     static native long aconn_sink_try_offer(long sink, long data, long length);
 
     static native long aconn_sink_offer_batch(long sink, long messages, long count);

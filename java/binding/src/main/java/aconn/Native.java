@@ -17,6 +17,8 @@ final class Native {
     static final Common SINK = new Common("aconn_sink");
     static final MethodHandle AWAIT_CONNECTED = function("aconn_sink_await_connected", "(JJ)I", false);
     static final MethodHandle OFFER = function("aconn_sink_offer", "(JJJ)J", false);
+    static final MethodHandle OFFER_VALUE = function("aconn_sink_offer_value", "(JJJJ)J", false);
+    static final MethodHandle RESUME_VALUE = function("aconn_sink_resume_value", "(JJ)I", false);
     static final MethodHandle TRY_OFFER = function("aconn_sink_try_offer", "(JJJ)J", true);
     static final MethodHandle OFFER_BATCH = function("aconn_sink_offer_batch", "(JJI)I", true);
     static final MethodHandle FLUSH = function("aconn_sink_flush", "(JJ)I", false);

@@ -5,6 +5,7 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Objects;
+import java.util.OptionalLong;
 
 /**
  * Writes one Aeron stream. Payloads are copied, so the caller may reuse them at once.
@@ -62,6 +63,53 @@ public final class Sink extends Handle {
     /** Publishes the bytes from a buffer's position to its limit, and changes neither. */
     public long offer(ByteBuffer message) {
         return send(message, true);
+    }
+
+    /**
+     * As {@link #offer(String)}, with a value that subscribers get as {@link Event#value}. A sink with
+     * {@code producerId} takes only such offers and batches. Their values must rise, and one that is not above
+     * {@link #resumeValue} is accepted and not published.
+     */
+    public long offerValue(String message, long value) {
+        return offerValue(message.getBytes(StandardCharsets.UTF_8), value);
+    }
+
+    /** As {@link #offerValue(String, long)}, for an array. */
+    public long offerValue(byte[] message, long value) {
+        return offerValue(message, 0, message.length, value);
+    }
+
+    /** As {@link #offerValue(String, long)}, for part of an array. */
+    public long offerValue(byte[] message, int offset, int length, long value) {
+        Objects.checkFromIndexSize(offset, length, message.length);
+        Gate.Lease lease = gate.enter();
+        try {
+            return publishValue(stage(message, offset, length), length, value);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /** As {@link #offerValue(String, long)}, for the bytes from a buffer's position to its limit. */
+    public long offerValue(ByteBuffer message, long value) {
+        int length = message.remaining();
+        Gate.Lease lease = gate.enter();
+        try {
+            return publishValue(stage(message, length), length, value);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /** The value of the last whole message recorded under this sink's {@code producerId}, as of {@code open}. */
+    public OptionalLong resumeValue() {
+        Gate.Lease lease = gate.enter();
+        try {
+            long found = unlessFailed(Native.call(Native.RESUME_VALUE, pointer, staging.address, 0, 0));
+            return found == 1 ? OptionalLong.of(staging.getLong(0)) : OptionalLong.empty();
+        } finally {
+            gate.leave(lease);
+        }
     }
 
     /** As {@link #offer(String)}, without waiting. */
@@ -164,6 +212,15 @@ public final class Sink extends Handle {
         return result;
     }
 
+    private long publishValue(Block block, int length, long value) {
+        long result = Native.call(Native.OFFER_VALUE, pointer, block.address, length, value);
+        Reference.reachabilityFence(block);
+        if (result < 0) {
+            throw failure(result);
+        }
+        return result;
+    }
+
     private long retry(Block block, int length, long refusal) {
         // A message that is too large has already been counted as dropped.
         boolean isCounted = refusal == Status.TOO_LARGE.code();
@@ -179,7 +236,8 @@ public final class Sink extends Handle {
      * Waits until all that was accepted has been read by the current subscribers (IPC), sent once (UDP) or, with
      * {@code record}, recorded. False if the time ran out, or the thread is interrupted.
      *
-     * @throws ConnectorException with {@link Status#DATA_LOST} if that can no longer happen
+     * @throws ConnectorException with {@link Status#DATA_LOST} if that can no longer happen; with {@code producerId},
+     *     {@link Status#SEQUENCE_LOST} or {@link Status#FENCED}
      */
     public boolean flush(Duration timeout) {
         return waitFor(Native.FLUSH, timeout);

@@ -27,6 +27,11 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
         return set("offerTimeoutNanos", value);
     }
 
+    /** A name that lasts across restarts, for exactly-once output. Needs {@code record}. */
+    public SinkConfig producerId(String value) {
+        return set("producerId", value);
+    }
+
     /** The Archive records from the first message. */
     public SinkConfig record(boolean value) {
         return set("record", value);

@@ -10,6 +10,7 @@ package aconn;
  * @param backPressureCount calls that met back-pressure
  * @param unconfirmedBytes stream bytes, frame headers included, that were accepted and may never have left
  * @param reconnectCount times that the publication was rebuilt
+ * @param repeatCount messages accepted and not published, since an earlier sink of this producerId had recorded them
  */
 public record SinkMetrics(
         long publishedCount,
@@ -18,11 +19,25 @@ public record SinkMetrics(
         long publishedBytes,
         long backPressureCount,
         long unconfirmedBytes,
-        long reconnectCount) {
-    static final int FIELDS = 7;
+        long reconnectCount,
+        long repeatCount) {
+    static final int FIELDS = 8;
+
+    /** With no repeats. */
+    public SinkMetrics(
+            long publishedCount,
+            long droppedCount,
+            long notConnectedRetryCount,
+            long publishedBytes,
+            long backPressureCount,
+            long unconfirmedBytes,
+            long reconnectCount) {
+        this(publishedCount, droppedCount, notConnectedRetryCount, publishedBytes, backPressureCount,
+                unconfirmedBytes, reconnectCount, 0);
+    }
 
     static SinkMetrics of(long[] fields) {
         return new SinkMetrics(
-                fields[0], fields[1], fields[2], fields[3], fields[4], fields[5], fields[6]);
+                fields[0], fields[1], fields[2], fields[3], fields[4], fields[5], fields[6], fields[7]);
     }
 }

@@ -42,6 +42,10 @@ public enum Status {
     BAD_CHECKPOINT(-205),
     /** Finished: a bug in the library was contained. */
     PANIC(-206),
+    /** Finished: a newer sink has taken over this sink's {@code producerId}. */
+    FENCED(-207),
+    /** Finished: a message of this {@code producerId} was accepted and is not recorded, or its last was removed. */
+    SEQUENCE_LOST(-208),
     /** A status of a later library. */
     UNKNOWN(Integer.MIN_VALUE);
 

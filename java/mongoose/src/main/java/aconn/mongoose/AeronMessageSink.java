@@ -4,16 +4,20 @@ import aconn.ConnectorException;
 import aconn.Sink;
 import aconn.SinkConfig;
 import aconn.SinkMetrics;
+import aconn.Status;
 import com.telamin.fluxtion.runtime.lifecycle.Lifecycle;
 import com.telamin.fluxtion.runtime.output.AbstractMessageSink;
 import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.util.OptionalLong;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Function;
 import java.util.function.ToLongFunction;
 
 /**
- * A Mongoose sink to an Aeron stream, for text, byte arrays and ByteBuffers. Several processor threads may use it. It
- * never throws, which would stop the processor: a message that it cannot send is logged and counted as dropped.
+ * A Mongoose sink to an Aeron stream, for text, byte arrays, ByteBuffers and {@link AeronMessage}s. Several processor
+ * threads may use it. It never throws, which would stop the processor: a message that it cannot send is logged and
+ * counted as dropped.
  */
 public final class AeronMessageSink extends AbstractMessageSink<Object> implements Lifecycle, SinkProperties {
     private final PropertyValues properties = new PropertyValues();
@@ -24,6 +28,13 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     // The totals of sinks that have been closed. The connection's monitor guards them.
     private long publishedBefore;
     private long retriedBefore;
+    private long repeatedBefore;
+
+    /** Its monitor guards {@link #missing}, and keeps messages with values in order. */
+    private final Object sequence = new Object();
+
+    /** With a producerId, the value of a dropped message. A higher one would make it a repeat for good. */
+    private OptionalLong missing = OptionalLong.empty();
 
     public AeronMessageSink() {}
 
@@ -48,6 +59,41 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     public long getNotConnectedRetryCount() {
         synchronized (connection) {
             return retriedBefore + current(SinkMetrics::notConnectedRetryCount);
+        }
+    }
+
+    /** Messages not published, since an earlier sink of this producerId had recorded them. */
+    public long getRepeatCount() {
+        synchronized (connection) {
+            return repeatedBefore + current(SinkMetrics::repeatCount);
+        }
+    }
+
+    /** As {@link Sink#resumeValue}. Empty too while the sink is not started. */
+    public OptionalLong resumeValue() {
+        return ask(Sink::resumeValue, OptionalLong.empty());
+    }
+
+    /**
+     * As {@link Sink#flush}. False too if that fails, if the sink is not started, or if it has a producerId and a
+     * dropped message has not been sent again.
+     */
+    public boolean flush(Duration timeout) {
+        synchronized (sequence) {
+            if (missing.isPresent()) {
+                return false;
+            }
+        }
+        return ask(sink -> sink.flush(timeout), false);
+    }
+
+    private <T> T ask(Function<Sink, T> question, T otherwise) {
+        Sink sink = connection.handle();
+        try {
+            return sink == null ? otherwise : question.apply(sink);
+        } catch (RuntimeException e) {
+            problems.remember(e);
+            return otherwise;
         }
     }
 
@@ -82,31 +128,87 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
 
     @Override
     protected void sendToSink(Object value) {
+        if (value instanceof AeronMessage message && getProducerId() != null) {
+            sendInSequence(message);
+        } else {
+            send(value);
+        }
+    }
+
+    private void sendInSequence(AeronMessage message) {
+        synchronized (sequence) {
+            if (missing.isPresent() && message.value() > missing.getAsLong()) {
+                drop("the one with value " + missing.getAsLong() + " was dropped, and must be sent again first");
+                return;
+            }
+            Fate fate = send(message);
+            if (fate == Fate.DROPPED) {
+                missing = OptionalLong.of(message.value());
+            } else if (missing.isPresent() && message.value() == missing.getAsLong()) {
+                missing = OptionalLong.empty();
+            }
+        }
+    }
+
+    private enum Fate {
+        SENT,
+        DROPPED,
+        /** Dropped, but a message with that value or a higher one has been sent, so it leaves no hole. */
+        OUT_OF_ORDER
+    }
+
+    private Fate send(Object value) {
         Sink sink = connection.handle();
         if (sink == null) {
-            drop("it is not started");
-            return;
+            return drop("it is not started");
         }
         try {
             switch (value) {
                 case byte[] bytes -> sink.offer(bytes);
                 case CharSequence text -> sink.offer(text.toString());
                 case ByteBuffer buffer -> sink.offer(buffer);
-                case MappingFailure failure -> drop("its valueMapper threw " + failure.cause());
-                case null -> drop("it is null");
-                default -> drop("it needs a valueMapper to text or bytes: " + value.getClass().getName());
+                case AeronMessage(byte[] bytes, long number) -> sink.offerValue(bytes, number);
+                case AeronMessage(CharSequence text, long number) -> sink.offerValue(text.toString(), number);
+                case AeronMessage(ByteBuffer buffer, long number) -> sink.offerValue(buffer, number);
+                case null, default -> {
+                    return drop(whyUnfit(value));
+                }
             }
+            return Fate.SENT;
         } catch (ConnectorException e) {
-            problems.remember(e);
-            dropped.incrementAndGet();
+            return dropRefused(e);
         } catch (RuntimeException e) {
-            drop(e);
+            return drop(e);
         }
     }
 
-    private void drop(Object cause) {
+    private static String whyUnfit(Object value) {
+        return switch (value) {
+            case null -> "it is null";
+            case MappingFailure failure -> "its valueMapper threw " + failure.cause();
+            case AeronMessage message -> whyUnfit(message.payload());
+            default -> "it needs a valueMapper to text or bytes: " + value.getClass().getName();
+        };
+    }
+
+    /** The library logs what it drops, but not its caller's mistakes. */
+    private Fate dropRefused(ConnectorException refusal) {
+        if (refusal.status() == Status.INVALID_ARGUMENT) {
+            drop(refusal.getMessage());
+            return Fate.OUT_OF_ORDER;
+        }
+        if (refusal.status() == Status.INVALID_STATE && getProducerId() != null) {
+            return drop("with producerId, each message must be an AeronMessage");
+        }
+        problems.remember(refusal);
+        dropped.incrementAndGet();
+        return Fate.DROPPED;
+    }
+
+    private Fate drop(Object cause) {
         problems.report("dropped a message", cause);
         dropped.incrementAndGet();
+        return Fate.DROPPED;
     }
 
     /** Drains for up to {@code closeTimeoutMillis}, and closes. */
@@ -128,5 +230,6 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
         SinkMetrics totals = sink.metrics();
         publishedBefore += totals.publishedCount();
         retriedBefore += totals.notConnectedRetryCount();
+        repeatedBefore += totals.repeatCount();
     }
 }

@@ -49,6 +49,15 @@ public interface SinkProperties extends AeronProperties {
         properties().put("offerTimeoutNanos", value);
     }
 
+    default String getProducerId() {
+        return properties().get("producerId", null);
+    }
+
+    /** A name that lasts across restarts, for exactly-once output. Needs {@code record}. */
+    default void setProducerId(String value) {
+        properties().put("producerId", value);
+    }
+
     default boolean isRecord() {
         return properties().get("record", false);
     }

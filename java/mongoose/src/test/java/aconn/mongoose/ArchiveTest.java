@@ -1,14 +1,20 @@
 package aconn.mongoose;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import aconn.Sink;
+import aconn.Source;
+import aconn.SourceConfig.Mode;
+import aconn.SourceConfig.Recordings;
 import aconn.testing.Await;
 import aconn.testing.Site;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.OptionalLong;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.junit.jupiter.api.AfterAll;
@@ -69,6 +75,39 @@ class ArchiveTest {
         String resume = ", recordingId: %s, startPosition: %s".formatted(checkpoint.group(1), checkpoint.group(2));
         try (Server server = new Server(site, Server.AGENT, replay + resume, "")) {
             assertEquals(List.of("message 9999"), server.take(1));
+        }
+    }
+
+    @Test
+    void aProducerSkipsRepeatsAndSendsNothingBeyondADroppedMessage() {
+        AeronMessageSink sink = new AeronMessageSink();
+        sink.setAeronDirectoryName(site.aeronDirectory());
+        sink.setStreamId(Site.newStream());
+        sink.setOfferTimeoutNanos(Await.PATIENCE.toNanos());
+        sink.setRecord(true);
+        sink.setProducerId("engine");
+        sink.start();
+        sink.accept(new AeronMessage("a", 1));
+        sink.accept("no value");
+        assertTrue(sink.getLastError().contains("must be an AeronMessage"), sink.getLastError());
+        sink.stop();
+        sink.accept(new AeronMessage("b", 2));
+
+        sink.start();
+        assertEquals(OptionalLong.of(1), sink.resumeValue());
+        sink.accept(new AeronMessage("c", 3));
+        assertTrue(sink.getLastError().contains("value 2 was dropped"), sink.getLastError());
+        assertFalse(sink.flush(Await.PATIENCE));
+        sink.accept(new AeronMessage("a", 1));
+        sink.accept(new AeronMessage(new byte[] {'b'}, 2));
+        sink.accept(new AeronMessage("out of order", 2));
+        sink.accept(new AeronMessage(ByteBuffer.wrap(new byte[] {'c'}), 3));
+        assertTrue(sink.flush(Await.PATIENCE));
+        sink.stop();
+        assertEquals(
+                List.of(3L, 1L, 4L), List.of(sink.getPublishedCount(), sink.getRepeatCount(), sink.getDroppedCount()));
+        try (Source all = Source.open(site.source(sink.getStreamId()).mode(Mode.CATCH_UP).recordings(Recordings.ALL))) {
+            assertEquals(List.of("a1", "b2", "c3"), Site.take(all, 3, event -> event.text() + event.value()));
         }
     }
 
