@@ -24,6 +24,9 @@ pub mod report;
 pub mod runtime;
 #[allow(unsafe_code)]
 pub mod shm;
+#[cfg(all(test, feature = "archive"))]
+#[allow(unsafe_code)]
+mod simulator;
 pub mod sink;
 pub mod source;
 

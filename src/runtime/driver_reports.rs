@@ -109,6 +109,11 @@ fn is_about(text: &str, connection: &Connection) -> bool {
     let names_address = addresses.any(|address| words().any(|word| word.trim_end_matches([':', '.']) == address));
     match stream_id {
         Some(id) => id == connection.stream_id && (names_address || !text.contains("aeron:udp")),
-        None => names_address,
+        None => names_address || has_window_of(text, connection),
     }
+}
+
+/// The Java driver says of a sender that it turns away only that its MTU exceeds a window. No default is so small.
+fn has_window_of(text: &str, connection: &Connection) -> bool {
+    text.contains("> initialWindowLength=") && connection.routes().any(|channel| channel.get("rcv-wnd").is_some())
 }

@@ -39,6 +39,11 @@ impl Cnc {
         Self::over(mapping, Path::new("memory")).expect("the layout is the usual one")
     }
 
+    /// Another view of the same memory.
+    pub fn share(&self) -> Self {
+        Self::over(self.mapping.clone(), self.directory()).expect("it has been opened before")
+    }
+
     pub fn set_heartbeat(&self, millis: i64) {
         self.command_field(commands::HEARTBEAT).store(millis, Release);
     }
@@ -102,6 +107,11 @@ impl LogBuffer {
         log.set_end_of_stream(i64::MAX);
         log.set_tail(position);
         log
+    }
+
+    /// Another view of the same memory.
+    pub fn share(&self, id: i64) -> Self {
+        Self::over(self.mapping.clone(), id).expect("it has been opened before")
     }
 
     fn set_tail(&self, position: i64) {

@@ -30,9 +30,10 @@ fn offers_stop_long_before_the_driver_would_time_the_archive_out() {
     drop(archive);
     sinks.iter_mut().for_each(|sink| sink.send(100..110));
     for mut sink in sinks {
-        let accepted = offer_until_not_recording(&mut sink, 110);
-        assert_eq!(sink.flush(PATIENCE), Err(Status::DataLost));
-        assert_eq!(sink.metrics().unconfirmed_bytes as i64, (accepted - 100) as i64 * FRAME);
+        offer_until_not_recording(&mut sink, 110);
+        // An Archive that is only frozen may yet record them, so they are lost only when the sink gives up.
+        assert_eq!(sink.flush(std::time::Duration::ZERO), Err(Status::TimedOut));
+        assert_eq!(sink.close(), Err(Status::DataLost));
     }
 }
 

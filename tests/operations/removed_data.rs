@@ -31,8 +31,11 @@ fn purged_segments(on_missing: OnMissing) {
 }
 
 fn detached_segments(on_missing: OnMissing) {
-    in_each_recording(on_missing, 0..SEGMENT, |stream, recording| {
-        Operator::of(stream).detach_segments(recording.id, SEGMENT);
+    in_each_recording(on_missing, 0..2 * SEGMENT, |stream, recording| {
+        // The files stay, so a replay that has begun would read on.
+        let operator = Operator::of(stream);
+        operator.detach_segments(recording.id, 2 * SEGMENT);
+        operator.stop_replays(recording.id);
     });
 }
 

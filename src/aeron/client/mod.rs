@@ -67,7 +67,10 @@ impl ClientState {
             responses.pop_front();
             let counter = Counter::new(self.driver.cnc(), counter_id);
             match counter.filter(|counter| counter.registration_id() == self.inbox.id) {
-                Some(counter) => _ = self.heartbeat.set(counter),
+                // A backdated client must be so before it holds a publisher back.
+                Some(counter) => {
+                    self.stamp(self.heartbeat.get_or_init(|| counter), self.driver.environment().epoch_millis())
+                }
                 None => responses.push_front(Response::ClientTimeout),
             }
         }
@@ -77,8 +80,12 @@ impl ClientState {
 
     fn beat(&self, epoch_millis: i64) {
         if let (true, Some(heartbeat)) = (self.is_alive(), self.heartbeat.get()) {
-            heartbeat.set(epoch_millis - self.backdating_millis);
+            self.stamp(heartbeat, epoch_millis);
         }
+    }
+
+    fn stamp(&self, heartbeat: &Counter, epoch_millis: i64) {
+        heartbeat.set(epoch_millis - self.backdating_millis);
     }
 }
 

@@ -212,7 +212,9 @@ impl Catalogue {
                 }
             }
         }
-        let listing = round.listing.map(|call| call.poll(client, "cannot list the recordings")).transpose()?.flatten();
+        // A round may have begun before the extent was fixed.
+        let listing = round.listing.filter(|_| self.extent == Extent::Growing);
+        let listing = listing.map(|call| call.poll(client, "cannot list the recordings")).transpose()?.flatten();
         if let Some(Answer::Recordings { found, next_id }) = listing {
             found.into_iter().try_for_each(|recording| self.add(recording))?;
             self.unlisted_id = self.unlisted_id.max(next_id);

@@ -235,7 +235,7 @@ impl Entry {
     /// `reached` is past the last frame that was read, and `boundary` past the last whole message.
     pub fn obstacle(&self, reached: i64, boundary: i64) -> Option<Obstacle> {
         let is_unread = reached < self.due.end;
-        if !is_unread && self.extent == Extent::Fixed {
+        if !is_unread && self.extent == Extent::Fixed && self.damage != (Damage::Purged { was_active: true }) {
             return None;
         }
         let obstacle =

@@ -114,6 +114,9 @@ impl FollowFeed {
     fn attach(&mut self, attachment: Arc<Attachment>, backlog: &mut Backlog) {
         self.join(backlog);
         let is_replay = attachment.via == Via::Replay;
+        if !is_replay {
+            self.tell(backlog, ACONN_EVENT_CAUGHT_UP, 0, 0);
+        }
         let template = Event { flags: if is_replay { ACONN_FLAG_REPLAYED } else { 0 }, ..self.template };
         // The live stream is left without waiting for the host, and its other readers then let it be zeroed.
         let rules = Rules { copies: self.rules.copies || !is_replay, ..self.rules };

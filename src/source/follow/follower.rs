@@ -149,7 +149,7 @@ impl Follower {
         let is_waiting = lane.is_finished() && !move_on(lane, &mut cx);
         match change {
             Some(Change::Replaying) => self.stand(Standing::Replaying, None),
-            Some(Change::WentLive) => self.stand(Standing::CaughtUp, Some(ACONN_EVENT_CAUGHT_UP)),
+            Some(Change::WentLive) => self.stand(Standing::CaughtUp, None),
             Some(Change::FellBehind) => self.stand(Standing::Replaying, Some(ACONN_EVENT_FELL_BEHIND)),
             Some(Change::Finished) | None => {}
         }

@@ -22,6 +22,7 @@ pub(in crate::source) enum Notice {
     },
     /// The recording has been extended, perhaps by another session.
     Rename(Event),
+    /// The live stream begins with CAUGHT_UP. A notice of its own could come after the first message.
     Read(Arc<Attachment>),
     /// Stop reading.
     Detach,

@@ -14,6 +14,7 @@ use super::published::Published;
 use crate::aeron::archive::{Replay, ReplayFault, ReplayRequest};
 use crate::aeron::{Archive, Client, Outcome};
 use crate::config::{Connection, SourceConfig};
+use crate::metrics::ACONN_STATE_LIVE;
 use crate::report::Topic;
 use crate::runtime::mailbox::Receipt;
 use crate::source::session::Reading;
@@ -211,7 +212,9 @@ impl Lane {
 
     fn join_live(&mut self, cx: &mut Context, positions: Positions) -> Option<(State, Option<Change>)> {
         let live = self.live.as_mut().filter(|_| cx.catalogue.entries[&self.recording_id].is_active())?;
-        let attachment = cx.host.attach(live.joinable(positions)?, Via::Live);
+        let image = live.joinable(positions)?;
+        cx.host.report.meters.state.set(ACONN_STATE_LIVE);
+        let attachment = cx.host.attach(image, Via::Live);
         live.forget_lag();
         Some((State::Live(attachment, None), Some(Change::WentLive)))
     }

@@ -1,0 +1,148 @@
+//! Runs the real conductor, sources and sinks against models of a driver, Archives and operators, in virtual time.
+//!
+//! The models speak Aeron's protocols through memory of Aeron's layouts, so no line of the library knows the
+//! difference. One seed decides everything. CONTRIBUTING.md says how to run one.
+
+mod archive;
+mod audit;
+mod consumer;
+mod counters;
+mod driver;
+mod faults;
+mod history;
+mod process;
+mod publisher;
+mod stream;
+mod world;
+
+use driver::Driver;
+use faults::Fault;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use stream::Stream;
+use world::{Millis, World};
+
+const FAULTS_PER_SEED: u64 = 25;
+/// After the last fault is over. It is some four minutes.
+const MAX_STEPS_TO_CATCH_UP: u32 = 20_000;
+
+enum DriverLife {
+    Down(Millis),
+    Up(Box<Driver>),
+}
+
+struct System {
+    world: Rc<World>,
+    driver: DriverLife,
+    streams: Vec<Stream>,
+    /// When every fault so far is over.
+    calm_at: Millis,
+}
+
+impl System {
+    fn new(world: &Rc<World>) -> Self {
+        let streams = (1..=if world.one_in(8) { 2 } else { 1 }).map(|id| Stream::new(world, id)).collect();
+        Self { world: world.clone(), driver: DriverLife::Down(0), streams, calm_at: 0 }
+    }
+
+    fn step(&mut self) {
+        self.world.advance(self.world.pick(1..24));
+        match &mut self.driver {
+            DriverLife::Down(until) if self.world.now() < *until => {}
+            DriverLife::Down(_) => self.driver = DriverLife::Up(Box::new(Driver::start(&self.world))),
+            DriverLife::Up(driver) => driver.step(),
+        }
+        for stream in &mut self.streams {
+            stream.step(&self.world, if let DriverLife::Up(driver) = &mut self.driver { Some(driver) } else { None });
+        }
+    }
+
+    /// Each seed has only some kinds of fault, so that those meet each other often.
+    fn suffer(&mut self) -> u64 {
+        let world = self.world.clone();
+        let (share, spacing) = (world.pick(2..6), world.choose([8, 30, 80]).unwrap());
+        let kinds = Vec::from_iter(Fault::all().into_iter().filter(|_| world.one_in(share)));
+        let mut count = 0;
+        for _ in 0..2 * FAULTS_PER_SEED {
+            (0..world.pick(0..2 * spacing)).for_each(|_| self.step());
+            count += u64::from((0..4).any(|_| world.choose(&kinds).and_then(|&kind| self.inflict(kind)).is_some()));
+            if count == FAULTS_PER_SEED {
+                break;
+            }
+        }
+        count
+    }
+
+    fn recover(&mut self) {
+        while self.world.now() <= self.calm_at {
+            self.step();
+        }
+        self.world.tell("the faults are over");
+        self.streams.iter_mut().for_each(|stream| stream.last_words = Some(stream.history.accepted));
+        let has_caught_up = (0..MAX_STEPS_TO_CATCH_UP).any(|_| {
+            self.step();
+            self.streams.iter().all(Stream::has_caught_up)
+        });
+        for Stream { consumers, history, publisher, .. } in &mut self.streams {
+            let reached = Vec::from_iter(consumers.iter().map(|consumer| (&consumer.name, consumer.audit.next)));
+            let (accepted, vouched) = (history.accepted, publisher.vouched);
+            assert!(has_caught_up, "stuck: of {accepted} messages, {vouched:?} is the last flushed, with {reached:?}");
+            consumers.iter_mut().for_each(|consumer| consumer.audit.finish(&consumer.name, history));
+        }
+    }
+}
+
+/// Gives the number of faults, unless it fails, and the story.
+fn run(seed: u64) -> (Option<u64>, Vec<String>) {
+    let world = Rc::new(World::new(seed));
+    let faults = catch_unwind(AssertUnwindSafe(|| {
+        let mut system = System::new(&world);
+        let faults = system.suffer();
+        system.recover();
+        faults
+    }));
+    (faults.ok(), world.story.take())
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|error| panic!("{name}: {error}")))
+}
+
+/// 2,000 seeds. With ACONN_SEED only that one, and with ACONN_FAULTS as many from there on as make that many faults.
+#[test]
+fn nothing_is_lost_in_silence_and_everything_catches_up() {
+    let (only, wanted_faults) = (setting("ACONN_SEED"), setting("ACONN_FAULTS"));
+    let first = only.unwrap_or(0);
+    let end = match (only, wanted_faults) {
+        (_, Some(_)) => u64::MAX,
+        (Some(seed), None) => seed + 1,
+        (None, None) => 2000,
+    };
+    let (next, faults, failed) = (AtomicU64::new(first), AtomicU64::new(0), AtomicU64::new(u64::MAX));
+    let work = || {
+        while failed.load(Relaxed) == u64::MAX && wanted_faults.is_none_or(|wanted| faults.load(Relaxed) < wanted) {
+            let Ok(seed) = next.fetch_update(Relaxed, Relaxed, |seed| (seed < end).then_some(seed + 1)) else { break };
+            let (count, story) = run(seed);
+            if count.is_none() || end == first + 1 {
+                println!("seed {seed}:\n{}", story.join("\n"));
+            }
+            _ = count.map_or_else(|| failed.fetch_min(seed, Relaxed), |count| faults.fetch_add(count, Relaxed));
+        }
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+    let seed = failed.into_inner();
+    assert_eq!(seed, u64::MAX, "seed {seed} failed. Repeat it: ACONN_SEED={seed} cargo test --release --lib simulator");
+    println!("{} seeds passed, with {} faults", next.into_inner() - first, faults.into_inner());
+}
+
+#[test]
+fn a_seed_repeats() {
+    for seed in 0..20 {
+        let (first, second) = (run(seed), run(seed));
+        assert!(!first.1.is_empty());
+        assert_eq!(first, second);
+    }
+}
