@@ -82,3 +82,14 @@ fn an_archive_that_returns_without_what_it_had_confirmed_finishes_the_sink() {
     assert_eq!(await_failure(&mut sink), Status::SequenceLost);
     assert_mentions(&sink.report().last_error(), &["up to 10", "holds none"]);
 }
+
+#[test]
+fn the_sequence_goes_on_past_the_maximum_position() {
+    let stream = SHARED.stream(&format!("{SHORT_IPC}|init-term-id=0|term-id={}|term-offset=0", i32::MAX));
+    let mut sink = producer(&stream);
+    for value in 1..=2 * PER_SEGMENT {
+        wait_until("a publication with room", || sink.offer_value(payload(value).as_bytes(), value).is_ok());
+    }
+    assert_eq!((sink.metrics().reconnect_count, sink.close()), (1, Ok(())));
+    assert_output(&stream, 1..=2 * PER_SEGMENT);
+}

@@ -57,6 +57,20 @@ fn each_of_many_lives_makes_one_recording_and_empty_ones_change_nothing() {
 }
 
 #[test]
+fn ten_thousand_earlier_lives_are_listed_to_their_end() {
+    let site = Site::new();
+    // Their number is above any that the clock gives.
+    let earlier = "aeron:ipc?aconn-producer=engine|aconn-life=9000000000000000.1.0|aconn-after=41";
+    let mut fill = java();
+    fill.arg(root().join("tests/archive/FillCatalogue.java")).arg(site.file("archive"));
+    assert!(Process::spawn(fill.args(["10000", "1001", earlier])).wait().success());
+    let _archive = site.archive(&[]);
+    let stream = with(&site.external(), json!({"channel": SHORT_IPC}));
+    assert_eq!(live(&producing(&stream), 1..=42), Some(41));
+    assert_eq!(resume_value(&stream), Some(42));
+}
+
+#[test]
 fn a_publication_may_begin_in_the_middle_of_a_term() {
     let stream = SHARED.stream(&format!("{SHORT_IPC}|init-term-id=5|term-id=8|term-offset=4096"));
     assert_eq!(
