@@ -23,6 +23,17 @@ fn the_earlier_sink_learns_that_it_is_fenced_whether_or_not_it_reconnects() {
 }
 
 #[test]
+fn an_earlier_life_is_found_behind_many_other_recordings() {
+    let (stream, other) = (SHARED.stream(SHORT_IPC), SHARED.stream(SHORT_IPC));
+    let (mut sent, mut idle) = (producer(&stream), sink(&named(&stream, "idle")));
+    offer(&mut sent, 1..=3);
+    flush(&mut sent);
+    (0..70).for_each(|_| assert_eq!(resume_value(&other), None));
+    assert_eq!((resume_value(&stream), sink(&named(&stream, "idle")).resume_value()), (Some(3), None));
+    assert_eq!([&mut sent, &mut idle].map(await_failure), [Status::Fenced; 2]);
+}
+
+#[test]
 fn a_paused_life_adds_nothing_when_it_wakes() {
     // The second time, its driver and the Archive have dropped it meanwhile.
     let site = Site::new();

@@ -27,8 +27,10 @@ pub(super) enum Step<'a> {
     /// Ask how far this active recording has got.
     Measure(i64),
     Read(Span),
-    /// The last value, if the producer has one.
-    Found(Option<i64>),
+    /// The last value. No earlier recording matters: the life that wrote the message had stopped and read them all.
+    Found(i64),
+    /// None of these recordings has held a whole message. This is the highest value that they carry.
+    Exhausted(Option<i64>),
     /// The last message was in this recording.
     Removed(&'a Recording),
 }
@@ -89,15 +91,14 @@ impl History {
                 (content, end) = (*known, span.start);
             }
             match content {
-                Content::Value(value) => return Step::Found(carried.max(Some(value))),
+                Content::Value(value) => return Step::Found(value.max(carried.unwrap_or(value))),
                 Content::NoMessage if recording.original_start() == recording.start_position => {
                     carried = carried.max(mark.after);
                 }
-                _ if carried > mark.after => return Step::Found(carried),
-                _ => return Step::Removed(recording),
+                _ => return carried.filter(|_| carried > mark.after).map_or(Step::Removed(recording), Step::Found),
             }
         }
-        Step::Found(carried)
+        Step::Exhausted(carried)
     }
 }
 
@@ -132,13 +133,13 @@ mod tests {
         expect_read(&mut history, 2, 0, 32, Content::NoMessage);
         expect_read(&mut history, 1, 9 * TERM, 9 * TERM + 64, Content::NoMessage);
         expect_read(&mut history, 1, 8 * TERM, 9 * TERM, Content::Value(8));
-        assert_eq!(history.next_step(), Step::Found(Some(8)));
+        assert_eq!(history.next_step(), Step::Found(8));
     }
 
     #[test]
     fn only_a_later_life_stands_in_for_a_removed_message() {
         let purged = (2, Some(5), TERM, TERM);
-        assert_eq!(history(&[purged, (3, Some(9), 0, 0)]).next_step(), Step::Found(Some(9)));
+        assert_eq!(history(&[purged, (3, Some(9), 0, 0)]).next_step(), Step::Found(9));
         // One that lost a race, and one that read the value before the purged recording held anything.
         for other in [(1, Some(5), 0, 0), (3, Some(5), 0, 0)] {
             assert!(matches!(history(&[purged, other]).next_step(), Step::Removed(Recording { id: 0, .. })));

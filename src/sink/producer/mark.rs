@@ -92,7 +92,7 @@ mod tests {
             prop_assert_eq!(channel.without(&[PRODUCER, LIFE, AFTER]), Channel::default());
             prop_assert_eq!(Mark::read(&channel), Some(mark));
             prop_assert!(EncodedId::new(&id).is_in(&channel) && text.contains(&EncodedId::new(&id).channel_part()));
-            prop_assert!(!marked(mark, &format!("{id}x")).contains(&EncodedId::new(&id).channel_part()));
+            prop_assert!(!marked(mark, &(id.clone() + "x")).contains(&EncodedId::new(&id).channel_part()));
         }
     }
 }

@@ -8,7 +8,7 @@
 //! 4. Read the last value again, which needs no replay unless an earlier life was still writing. If it was, the mark
 //!    is out of date, so begin again.
 //!
-//! Of two sinks, the one whose recording begins later sees the other in step 3. So they never both write to a recording.
+//! Of two sinks, the one whose recording begins later sees the other in step 3. So only one of them adds to the output.
 
 mod fault;
 mod history;

@@ -9,9 +9,13 @@ use crate::aeron::archive::{Answer, Call, ReplayFault, Request};
 use crate::aeron::{Archive, Client, Outcome, Recording};
 use crate::config::{Channel, Connection};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+/// How many of the catalogue's last ids are listed first, and how many times more each time that is not enough.
+const FIRST_WINDOW: i64 = 64;
+const WIDENING: i64 = 16;
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 /// A replay can fail because an operator has just changed its recording, which another listing shows.
 const MAX_FAILED_REPLAYS: u32 = 3;
@@ -27,6 +31,8 @@ pub(super) enum Goal {
 }
 
 enum State {
+    /// A listing that matches nothing shows where the catalogue ends.
+    FindingEnd(Call),
     /// The recordings from that id on are to be listed at that time.
     Pausing(i64, Instant),
     Listing(i64, Call),
@@ -43,8 +49,8 @@ pub(super) struct Search {
     goal: Goal,
     state: State,
     history: History,
-    /// The Archive's recordings before this one have been listed.
-    unlisted_id: i64,
+    /// The ids of the Archive's recordings that have been listed.
+    listed: Range<i64>,
     stops: BTreeMap<i64, Call>,
     failed_replays: u32,
     /// When the goal was set, or a replay last ended well.
@@ -53,6 +59,11 @@ pub(super) struct Search {
 
 impl Search {
     pub fn new(client: &Client, archive: &Archive, connection: &Connection, id: &EncodedId, goal: Goal) -> Self {
+        let (stream_id, channel_part) = (connection.stream_id, id.channel_part() + "|");
+        let state = match goal {
+            Goal::List => State::Pausing(0, client.now()),
+            _ => State::FindingEnd(archive.call(Request::ListMatching { from_id: 0, stream_id, channel_part })),
+        };
         Self {
             client: client.clone(),
             archive: archive.clone(),
@@ -60,9 +71,9 @@ impl Search {
             connection: Connection { channel: connection.channel.without(&["session-id"]), ..connection.clone() },
             id: id.clone(),
             goal,
-            state: State::Pausing(0, client.now()),
+            state,
             history: History::default(),
-            unlisted_id: 0,
+            listed: 0..0,
             stops: BTreeMap::new(),
             failed_replays: 0,
             last_progress: client.now(),
@@ -73,7 +84,7 @@ impl Search {
     pub fn pursue(&mut self, goal: Goal) {
         if std::mem::replace(&mut self.goal, goal) != goal {
             self.last_progress = self.client.now();
-            self.state = self.list_again(self.unlisted_id);
+            self.state = self.list_again(self.listed.end);
         }
     }
 
@@ -86,6 +97,14 @@ impl Search {
         self.archive.poll()?;
         loop {
             self.state = match &mut self.state {
+                State::FindingEnd(call) => match call.poll(&self.client, "cannot list the recordings")? {
+                    Some(Answer::Recordings { next_id, .. }) => {
+                        self.listed.end = next_id;
+                        self.list_last(FIRST_WINDOW)
+                    }
+                    Some(_) => self.list_last(FIRST_WINDOW),
+                    None => return Ok(Poll::Pending),
+                },
                 State::Pausing(_, until) if self.client.now() < *until => {
                     self.client.poll_within(*until - self.client.now());
                     return Ok(Poll::Pending);
@@ -106,7 +125,11 @@ impl Search {
                 }
                 State::Deciding if self.goal == Goal::List => return Ok(Poll::Ready(None)),
                 State::Deciding => match self.history.next_step() {
-                    Step::Found(value) => return Ok(Poll::Ready(value)),
+                    Step::Found(value) => return Ok(Poll::Ready(Some(value))),
+                    Step::Exhausted(carried) if self.listed.start == 0 => return Ok(Poll::Ready(carried)),
+                    Step::Exhausted(_) => {
+                        self.list_last((self.listed.end - self.listed.start).saturating_mul(WIDENING))
+                    }
                     Step::Removed(recording) => return Err(ProducerFault::Removed(recording.clone().into()).into()),
                     Step::Measure(id) => {
                         State::Measuring(id, self.archive.call(Request::Position { recording_id: id }))
@@ -134,6 +157,11 @@ impl Search {
         }
     }
 
+    fn list_last(&mut self, count: i64) -> State {
+        self.listed.start = (self.listed.end - count).max(0);
+        State::Pausing(self.listed.start, self.client.now())
+    }
+
     /// From `id`, or from an active recording before it. The longer the wait has been, the longer the pause.
     fn list_again(&self, id: i64) -> State {
         let from_id = self.history.active().next().map_or(id, |active| active.id.min(id));
@@ -148,7 +176,7 @@ impl Search {
     fn take_listing(&mut self, from_id: i64, answer: Answer, own: Option<Life>) -> Result<(), ProducerFault> {
         self.history.forget_from(from_id);
         if let Answer::Recordings { found, next_id } = answer {
-            self.unlisted_id = self.unlisted_id.max(next_id);
+            self.listed.end = self.listed.end.max(next_id);
             found.into_iter().try_for_each(|recording| self.add(recording))?;
         }
         match (self.history.newest(), own) {
