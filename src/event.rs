@@ -17,9 +17,10 @@ pub const ACONN_EVENT_REPLAY_ENDED: u32 = 5;
 pub const ACONN_EVENT_DISCONNECTED: u32 = 6;
 /// The source is connected again.
 pub const ACONN_EVENT_RECONNECTED: u32 = 7;
-/// A CATCH_UP source left the live stream for the Archive.
+/// A CATCH_UP source lagged, and left the live stream for the Archive.
 pub const ACONN_EVENT_FELL_BEHIND: u32 = 8;
-/// A message was longer than `maxMessageBytes`. `value` is its length, and `position` is just past it.
+/// A message was longer than `maxMessageBytes`, or there was no memory for it. `value` is its length, and `position` is
+/// just past it.
 pub const ACONN_EVENT_MESSAGE_SKIPPED: u32 = 9;
 
 /// The message came from the Archive.
@@ -28,8 +29,12 @@ pub const ACONN_FLAG_REPLAYED: u32 = 1;
 pub const ACONN_FLAG_INVALID_UTF8: u32 = 2;
 /// On SESSION_LEFT: the end of the stream was not reached, so messages may be missing.
 pub const ACONN_FLAG_UNCLEAN: u32 = 4;
-/// On DISCONNECTED: the driver dropped this client while a batch was lent, so its payloads may have changed.
+/// On DISCONNECTED or SESSION_LEFT: the driver stopped protecting a batch while it was lent, so its payloads may have
+/// changed.
 pub const ACONN_FLAG_BATCH_SUSPECT: u32 = 8;
+
+/// Room for any checkpoint token, with its terminator.
+pub const ACONN_CHECKPOINT_MAX: usize = 16384;
 
 pub(crate) const NO_RECORDING_ID: i64 = -1;
 
@@ -45,7 +50,7 @@ pub struct Event {
     pub kind: u32,
     /// Just past this message. In the Archive modes, other events carry the last checkpoint.
     pub position: i64,
-    /// -1 if none. (recording_id, position) is a checkpoint.
+    /// -1 if none, as with `publishers: MANY`. Otherwise (recording_id, position) is a checkpoint.
     pub recording_id: i64,
     /// For a message, its frame's reserved value. Otherwise see the kind.
     pub value: i64,

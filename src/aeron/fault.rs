@@ -124,7 +124,7 @@ impl Refusal {
             (RefusalKind::PortInUse, &["already in use"]),
             (RefusalKind::NoSpace, &["insufficient usable storage", "insufficient storage", "no space"]),
             (RefusalKind::NoCounters, &["unable to allocate counter", "no more counter"]),
-            (RefusalKind::NoInterface, &["matching interface"]),
+            (RefusalKind::NoInterface, &["matching interface", "interface matching"]),
             (RefusalKind::ForeignAddress, &["cannot assign requested address"]),
             (RefusalKind::UnknownHost, &["unknown host", "unable to resolve", "unresolved"]),
             (RefusalKind::Conflict, &["conflicts with existing subscription"]),

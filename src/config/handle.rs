@@ -27,6 +27,20 @@ choice! {
     }
 }
 
+choice! {
+    Publishers {
+        One = "ONE",
+        Many = "MANY",
+    }
+}
+
+choice! {
+    Deliver {
+        Received = "RECEIVED",
+        Recorded = "RECORDED",
+    }
+}
+
 /// The keys that sources and sinks share.
 #[derive(Clone, Debug)]
 pub struct Connection {
@@ -150,6 +164,14 @@ handle_config! {
         fall_behind_millis: PositiveMillis = Bounded(500),
         /// Recorded data that was removed before it was read is a GAP event, instead of a failure.
         skip_missing: bool = false,
+        /// Follow ONE publisher at a time, or MANY: every publisher of the channel and stream at once.
+        publishers: Publishers = Publishers::One,
+        /// A token to resume from. It overrides `recordings`.
+        checkpoint: Option<String> = None,
+        /// A CATCH_UP source may be created before any recording exists.
+        await_recording: bool = false,
+        /// Deliver a message once it is RECEIVED, or only once it is RECORDED.
+        deliver: Deliver = Deliver::Received,
     }
 }
 
@@ -213,7 +235,22 @@ impl SourceConfig {
         self.mode != Mode::Live
     }
 
+    /// A key that is set, and means something only with an Archive.
+    fn archive_key(&self) -> Option<&'static str> {
+        let keys = [
+            ("skipMissing", self.skip_missing),
+            ("publishers: MANY", self.publishers == Publishers::Many),
+            ("checkpoint", self.checkpoint.is_some()),
+            ("awaitRecording", self.await_recording),
+            ("deliver: RECORDED", self.deliver == Deliver::Recorded),
+        ];
+        keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+    }
+
     fn validate(&self) -> Result<()> {
+        if let Some(key) = self.archive_key().filter(|_| !self.uses_archive()) {
+            return Err(invalid(format_args!("{key} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP")));
+        }
         match (self.recording_id, self.start_position) {
             (None, Some(position)) => Err(invalid(format_args!(
                 "startPosition {} means nothing without recordingId: give both halves of the checkpoint",
@@ -223,9 +260,12 @@ impl SourceConfig {
                 "recordingId {} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP",
                 id.0
             ))),
-            _ if self.skip_missing && !self.uses_archive() => {
-                Err(invalid("skipMissing would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP"))
+            (Some(_), _) if self.checkpoint.is_some() => {
+                Err(invalid("recordingId and checkpoint both say where to start: give only one"))
             }
+            (Some(_), _) if self.publishers == Publishers::Many => Err(invalid(
+                "recordingId names one publisher's recording, so with publishers: MANY give a checkpoint token",
+            )),
             _ if self.mode == Mode::CatchUp && self.channel.get("reliable") == Some("false") => {
                 Err(invalid("mode CATCH_UP misses no message, so its channel cannot have reliable=false"))
             }

@@ -10,7 +10,7 @@ mod values;
 pub use archive::ArchiveConfig;
 pub use channel::Channel;
 pub use driver::{DriverConfig, IdleStrategy, Profile, ThreadingMode};
-pub use handle::{Connection, Mode, Recordings, SinkConfig, SourceConfig};
+pub use handle::{Connection, Deliver, Mode, Publishers, Recordings, SinkConfig, SourceConfig};
 pub use values::{Bounded, Secret};
 
 use crate::error::{Error, Result, Status};

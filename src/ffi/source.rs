@@ -3,7 +3,7 @@
 use super::boundary::{Handle, bad_argument, timeout};
 use crate::config::SourceConfig;
 use crate::error::ACONN_OK;
-use crate::event::Event;
+use crate::event::{ACONN_CHECKPOINT_MAX, Event};
 use crate::metrics::{SourceMeters, SourceMetrics};
 use crate::source::Source;
 use std::ffi::c_char;
@@ -71,6 +71,38 @@ pub unsafe extern "C" fn aconn_source_poll(source: *mut SourceHandle, events: *m
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_source_wait(source: *mut SourceHandle, timeout_nanos: i64) -> i32 {
     let call = |source: &mut Source| source.wait(timeout(source.report(), timeout_nanos)?).map(|()| ACONN_OK);
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter(source.cast(), call) }
+}
+
+/// Writes the checkpoint token that follows the first `done` events of the last poll that had a capacity above 0.
+///
+/// A larger `done` means all of them. A wait changes nothing, and before any poll it is the starting point. The token
+/// is terminated ASCII, for the key `checkpoint`. It neither allocates nor waits.
+///
+/// Returns its length; ACONN_TOO_LARGE if `capacity` is too small, which ACONN_CHECKPOINT_MAX never is; or
+/// ACONN_INVALID_STATE in LIVE mode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_source_checkpoint(
+    source: *mut SourceHandle,
+    done: u32,
+    text: *mut c_char,
+    capacity: usize,
+) -> i32 {
+    let call = |source: &mut Source| {
+        let room = match (text.is_null(), capacity.min(ACONN_CHECKPOINT_MAX)) {
+            (_, 0) => &mut [0][..],
+            // SAFETY: the host gave room for `capacity` bytes. They are written before they are read.
+            (false, capacity) => unsafe { std::slice::from_raw_parts_mut(text.cast(), capacity) },
+            (true, _) => return Err(bad_argument(source.report(), "text is NULL")),
+        };
+        // After a failure it is empty, and so is never taken for a token.
+        room[0] = 0;
+        let before_terminator = room.len() - 1;
+        let length = source.checkpoint(done as usize, &mut room[..before_terminator])?;
+        room[length] = 0;
+        Ok(length as i32)
+    };
     // SAFETY: the host keeps to the header.
     unsafe { Open::enter(source.cast(), call) }
 }

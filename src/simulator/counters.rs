@@ -29,7 +29,8 @@ impl Counters {
     }
 
     pub fn allocate(&mut self, now: Millis, type_id: i32, key: &[u8], owner: [i64; 2]) -> Allocated {
-        let reused = self.freed.pop_front_if(|&mut (_, since)| now >= since + REUSE_DELAY);
+        let is_reusable = self.freed.front().is_some_and(|&(_, since)| now >= since + REUSE_DELAY);
+        let reused = is_reusable.then(|| self.freed.pop_front()).flatten();
         let id = reused.map_or(self.unused, |(id, _)| id);
         self.unused = self.unused.max(id + 1);
         Allocated { id: id as i32, counter: self.cnc.allocate_counter(id, type_id, key, owner) }

@@ -324,8 +324,9 @@ impl Driver {
             self.cnc.broadcast(CLIENT_TIMEOUT, &Encoder::default().long(client_id).0);
             self.drop_client(client_id);
         }
-        for (id, publication) in self.publications.extract_if(.., |_, publication| publication.life == Life::Lingering)
-        {
+        let lingering = self.publications.iter().filter(|(_, publication)| publication.life == Life::Lingering);
+        for id in Vec::from_iter(lingering.map(|(&id, _)| id)) {
+            let publication = self.publications.remove(&id).unwrap();
             publication.links.values().chain([&publication.limit]).for_each(|counter| self.counters.free(now, counter));
             self.world.directory.borrow_mut().logs.remove(&id);
         }

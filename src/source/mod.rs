@@ -7,6 +7,7 @@ pub mod fixture;
 mod follow;
 mod live;
 mod session;
+pub mod token;
 
 use crate::aeron::Archive;
 use crate::config::{Mode, SourceConfig};
@@ -25,6 +26,7 @@ use session::Rules;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
+use token::Token;
 
 /// Where a source's events come from.
 trait Feed {
@@ -67,6 +69,26 @@ impl Backlog {
 enum AnyFeed {
     Live(LiveFeed),
     Follow(Box<FollowFeed>),
+}
+
+impl AnyFeed {
+    fn started(mut self) -> Self {
+        if let Self::Follow(feed) = &mut self {
+            feed.start();
+        }
+        self
+    }
+}
+
+fn read_token(text: &str, stream_id: i32) -> Result<Token> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Status::BadCheckpoint.because(format!("cannot resume from the checkpoint: {cause}"))
+    };
+    let token: Token = text.parse().map_err(|flaw| refuse(&flaw))?;
+    if token.stream_id != stream_id {
+        return Err(refuse(&format_args!("it is of stream {}, and streamId is {stream_id}", token.stream_id)));
+    }
+    Ok(token)
 }
 
 /// After a failure, `report().last_error()` gives the cause.
@@ -115,12 +137,14 @@ impl Source {
         } else {
             Archive::check_supported()?;
             let (outbox, inbox) = mailbox();
-            let role = move || Box::new(Follower::new(config, role_report, outbox)) as _;
-            (AnyFeed::Follow(Box::new(FollowFeed::new(inbox, rules, report.clone()))), Box::new(role))
+            let token = config.checkpoint.as_deref().map(|text| read_token(text, connection.stream_id)).transpose()?;
+            let feed = FollowFeed::new(inbox, &config, rules, report.clone());
+            let role = move || Box::new(Follower::new(config, token, role_report, outbox)) as _;
+            (AnyFeed::Follow(Box::new(feed)), Box::new(role))
         };
         let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
         Ok((handle, move |registration| Self {
-            feed,
+            feed: feed.started(),
             backlog: Backlog::default(),
             copies,
             fragment_limit,
@@ -154,7 +178,7 @@ impl Source {
             return self.poll_irregular(events);
         }
         if self.is_lending {
-            self.release();
+            self.take_back(events);
         }
         let has_work = match &mut self.feed {
             AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
@@ -171,7 +195,43 @@ impl Source {
             self.report.meters.received_bytes.add(length as u64);
             return Ok(1);
         }
-        self.gather(events, true)
+        self.gather_batch(events)
+    }
+
+    /// A poll with no capacity leaves the last batch as the one that a token is taken in.
+    #[inline(always)]
+    fn take_back(&mut self, events: &[Event]) {
+        let AnyFeed::Follow(feed) = &mut self.feed else { return self.release() };
+        if !events.is_empty() {
+            feed.journal().settle();
+        }
+        self.release();
+        self.is_lending = events.is_empty();
+    }
+
+    #[inline(always)]
+    fn lend(&mut self, capacity: usize, count: usize) {
+        if let (AnyFeed::Follow(feed), 1..) = (&mut self.feed, capacity) {
+            feed.journal().lend(count);
+        }
+    }
+
+    /// Out of line, so that an empty poll saves no registers.
+    #[inline(never)]
+    fn gather_batch(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        let outcome = self.gather(events, true);
+        self.lend(events.len(), outcome.unwrap_or(0));
+        outcome
+    }
+
+    /// Writes the token that follows the first `done` events of the last poll. Returns its length.
+    pub fn checkpoint(&mut self, done: usize, text: &mut [u8]) -> Result<usize, Status> {
+        let AnyFeed::Follow(feed) = &mut self.feed else {
+            let advice = "a LIVE source has no checkpoint: use mode CATCH_UP or ARCHIVE";
+            return Err(self.report.fail(Status::InvalidState.because(advice)));
+        };
+        let advice = "the token is longer than the room given for it: ACONN_CHECKPOINT_MAX always fits";
+        feed.write_token(done, text).ok_or_else(|| self.report.fail(Status::TooLarge.because(advice)))
     }
 
     #[inline(always)]
@@ -184,8 +244,8 @@ impl Source {
         }
     }
 
-    /// With `may_take_notices`, nothing may be lent. Out of line, so that an empty poll saves no registers.
-    #[inline(never)]
+    /// With `may_take_notices`, nothing may be lent.
+    #[inline(always)]
     fn gather(&mut self, events: &mut [Event], may_take_notices: bool) -> Result<usize, Status> {
         self.is_lending = true;
         let mut batch =
@@ -210,16 +270,21 @@ impl Source {
         }
         if self.ahead.is_empty() {
             self.is_irregular = false;
+            self.take_back(events);
             self.copies.free_cache();
             self.ahead.shrink_to(1);
-            self.release();
-            return self.gather(events, true);
+            return self.gather_batch(events);
+        }
+        if let (AnyFeed::Follow(feed), 1..) = (&mut self.feed, events.len()) {
+            feed.journal().settle();
         }
         let count = self.ahead.len().min(events.len()).min(self.fragment_limit);
         let (early, rest) = events.split_at_mut(count);
         early.iter_mut().zip(self.ahead.drain(..count)).for_each(|(slot, event)| *slot = event);
         let room = if self.ahead.is_empty() { rest.len().min(self.fragment_limit - count) } else { 0 };
-        Ok(count + self.gather(&mut rest[..room], false).unwrap_or(0))
+        let count = count + self.gather(&mut rest[..room], false).unwrap_or(0);
+        self.lend(events.len(), count);
+        Ok(count)
     }
 
     /// Reads one event into `ahead`.

@@ -2,6 +2,7 @@
 
 use super::assembler::{Assembler, Outcome};
 use super::batch::Batch;
+use super::token::Fingerprint;
 use crate::event::*;
 use crate::shm::{Frame, Image, Reader};
 use std::sync::Arc;
@@ -26,26 +27,6 @@ pub(super) enum Reading {
     Stuck,
     /// The frames before the start are not those that were read before, so it is not the same stream.
     Diverged,
-}
-
-/// Tells a frame from another that has since taken its position.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Fingerprint {
-    pub start: i64,
-    pub hash: u64,
-}
-
-impl Fingerprint {
-    /// Only the two ends of a long payload count, so that the cost is the same for any message.
-    #[inline]
-    fn of(frame: &Frame) -> Self {
-        use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
-        const END_BYTES: usize = 64;
-        let (head, rest) = frame.payload.split_at(frame.payload.len().min(END_BYTES));
-        let seed = frame.reserved_value() as u64 ^ (frame.payload.len() as u64).rotate_right(16);
-        let seed = if rest.is_empty() { seed } else { hash(&rest[rest.len().saturating_sub(END_BYTES)..], seed) };
-        Self { start: frame.start(), hash: hash(head, seed) }
-    }
 }
 
 pub(super) struct Session {

@@ -152,7 +152,9 @@ fn a_host_that_stops_polling_outlasts_every_timeout() {
         cnc.counters_of(aeron_connector::shm::counter_type::ARCHIVE_SESSIONS).next().unwrap().value()
     };
     let client = BlockingClient::connect(&site.directory(), PATIENCE).unwrap();
-    let _idle = BlockingArchive::connect(&client, &Default::default()).unwrap();
+    let idle = BlockingArchive::connect(&client, &Default::default()).unwrap();
+    // An Archive pings only a session that has made a request.
+    idle.describe(0).unwrap();
     assert_eq!(sessions(), 4);
     wait_until("the Archive to drop the idle session", || client.wait_for(|| Ok(Some(()))).is_ok() && sessions() < 4);
 

@@ -23,8 +23,17 @@ pub struct Recording {
 }
 
 impl Recording {
+    pub const PRODUCER_KEY: &str = "aconn-producer";
+
     pub fn is_active(&self) -> bool {
         self.stop_position.is_none()
+    }
+
+    /// The `producerId` of the sink that made it, as its channel has that.
+    pub fn producer(&self) -> Option<&str> {
+        self.channel
+            .split(['?', '|'])
+            .find_map(|parameter| parameter.strip_prefix(Self::PRODUCER_KEY)?.strip_prefix('='))
     }
 
     /// Tells one publication's stream from another's, even where `session-id=` gives both the same id.

@@ -87,7 +87,7 @@ impl Request {
     fn refused(&self, refusal: Refusal) -> State {
         let patience = match refusal.kind {
             RefusalKind::TryAgain => self.client.0.timeout / 2,
-            RefusalKind::PortInUse if self.client.cnc().pid() == i64::from(std::process::id()) => PORT_PATIENCE,
+            RefusalKind::PortInUse => PORT_PATIENCE,
             _ => return State::Refused(refusal),
         };
         let now = self.client.now();

@@ -1,8 +1,9 @@
 //! What a producer writes in the channel of each of its recordings. The Archive keeps it, so it is a stored format.
 
+use crate::aeron::Recording;
 use crate::config::Channel;
 
-const PRODUCER: &str = "aconn-producer";
+const PRODUCER: &str = Recording::PRODUCER_KEY;
 const LIFE: &str = "aconn-life";
 const AFTER: &str = "aconn-after";
 

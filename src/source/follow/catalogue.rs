@@ -6,6 +6,7 @@ use crate::aeron::archive::{Answer, Call, Request};
 use crate::aeron::{Archive, Client, Outcome, Recording};
 use crate::config::Connection;
 use crate::error::Status;
+use crate::source::token::Watermark;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -63,7 +64,7 @@ impl Round {
 
 /// Where a recording is due from when it is first seen.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum Due {
     /// What was removed before a source with no checkpoint was created is not its concern.
     AsHeld,
     AsRecorded,
@@ -72,7 +73,7 @@ pub(super) enum Origin {
 pub(super) struct Catalogue {
     connection: Connection,
     pub entries: BTreeMap<i64, Entry>,
-    pub origin: Origin,
+    pub due: Due,
     extent: Extent,
     /// The Archive's recordings before this one have been listed in this session.
     pub unlisted_id: i64,
@@ -90,11 +91,11 @@ pub(super) struct Catalogue {
 }
 
 impl Catalogue {
-    pub fn new(connection: Connection, origin: Origin) -> Self {
+    pub fn new(connection: Connection, due: Due) -> Self {
         Self {
             connection,
             entries: BTreeMap::new(),
-            origin,
+            due,
             extent: Extent::Growing,
             unlisted_id: 0,
             newest: None,
@@ -118,7 +119,8 @@ impl Catalogue {
     }
 
     /// The next session with the Archive begins by looking at everything that may have changed meanwhile.
-    pub fn lose_session(&mut self, current_id: i64) {
+    pub fn lose_session(&mut self, begun_ids: impl Iterator<Item = i64>) {
+        let begun_ids = Vec::from_iter(begun_ids);
         (self.round, self.next_round, self.is_settled) = (None, None, false);
         self.unlisted_id = 0;
         for entry in self.entries.values_mut() {
@@ -126,11 +128,21 @@ impl Catalogue {
                 entry.published = Published::ElsewhereUnwatched;
             }
             let may_change =
-                entry.is_active() || entry.recording.id == current_id || entry.freshness == Freshness::Asked;
+                entry.is_active() || begun_ids.contains(&entry.recording.id) || entry.freshness == Freshness::Asked;
             if may_change && !entry.is_purged() && entry.freshness != Freshness::Unmeasured {
                 entry.freshness = Freshness::Stale;
             }
         }
+    }
+
+    /// Takes the recordings that a token names in the place of all that lie under its watermark.
+    pub fn list_from(&mut self, watermark: Watermark, mut named: Vec<Recording>) -> Outcome {
+        named.retain(|recording| recording.id < watermark.list_from);
+        named.sort_by_key(|recording| recording.id);
+        named.into_iter().try_for_each(|recording| self.add(recording))?;
+        let latest_start = self.newest.map_or(i64::MIN, |(_, start)| start).max(watermark.start_time);
+        (self.unlisted_id, self.newest) = (watermark.list_from, Some((watermark.list_from - 1, latest_start)));
+        Ok(())
     }
 
     /// Has `id` described in a round that begins from now on.
@@ -216,9 +228,13 @@ impl Catalogue {
         let listing = round.listing.filter(|_| self.extent == Extent::Growing);
         let listing = listing.map(|call| call.poll(client, "cannot list the recordings")).transpose()?.flatten();
         if let Some(Answer::Recordings { found, next_id }) = listing {
+            let last_id = self.entries.keys().next_back().copied();
             found.into_iter().try_for_each(|recording| self.add(recording))?;
+            // It may have been extended just before the next began, and the source is about to leave it.
+            last_id.filter(|&id| self.after(id).next().is_some()).into_iter().for_each(|id| self.ask_again(id));
             self.unlisted_id = self.unlisted_id.max(next_id);
         }
+        self.entries.retain(|_, entry| !entry.is_passed || entry.is_active());
         for entry in self.entries.values_mut() {
             if let (Published::Unknown, true) = (&entry.published, entry.is_growing()) {
                 entry.published = Published::find(client, &entry.recording);
@@ -248,7 +264,7 @@ impl Catalogue {
             self.others.add(&recording);
             return Ok(());
         }
-        let start = if self.origin == Origin::AsHeld { recording.start_position } else { recording.original_start() };
+        let start = if self.due == Due::AsHeld { recording.start_position } else { recording.original_start() };
         self.entries.insert(recording.id, Entry::new(recording, start));
         Ok(())
     }
@@ -257,10 +273,12 @@ impl Catalogue {
         self.entries.range(id + 1..).map(|(_, entry)| entry)
     }
 
-    /// Keeps the recording `id`, those after it, and earlier ones that are still active.
-    pub fn forget_before(&mut self, id: i64) {
-        let read = Vec::from_iter(self.entries.range(..id).filter(|(_, entry)| !entry.is_active()).map(|(&id, _)| id));
-        read.iter().for_each(|id| _ = self.entries.remove(id));
+    /// It will not be read. One that is active is kept until it stops, since it may be a rival.
+    pub fn pass(&mut self, id: i64) {
+        match self.entries.get_mut(&id) {
+            Some(entry) if entry.is_active() => entry.is_passed = true,
+            _ => _ = self.entries.remove(&id),
+        }
     }
 
     /// The recordings among which it is unclear which to follow, if `current_id` is the one being read.

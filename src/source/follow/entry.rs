@@ -89,6 +89,8 @@ pub(super) struct Entry {
     /// How often it has been seen to be extended.
     pub extensions: u32,
     pub published: Published,
+    /// The source began after it.
+    pub is_passed: bool,
     damage: Damage,
     lost_segment: Option<Range<i64>>,
 }
@@ -105,6 +107,7 @@ impl Entry {
             freshness: if recording.is_active() { Freshness::Unmeasured } else { Freshness::Fresh },
             extensions: 0,
             published: Published::Unknown,
+            is_passed: false,
             damage: Damage::None,
             lost_segment: None,
             recording,
@@ -134,6 +137,11 @@ impl Entry {
     /// Whether more will become due.
     pub fn is_growing(&self) -> bool {
         self.is_active() && self.extent == Extent::Growing
+    }
+
+    /// Whether its description is being asked for again.
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.freshness, Freshness::Stale | Freshness::Asked)
     }
 
     pub fn needs_position(&self) -> bool {

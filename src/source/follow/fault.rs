@@ -6,6 +6,7 @@ use crate::aeron::archive::ReplayFault;
 use crate::aeron::{Fault, Recording};
 use crate::config::Channel;
 use crate::error::Status;
+use crate::source::token::{Bookmark, MAX_BOOKMARKS, Misfit};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -31,6 +32,12 @@ pub(super) enum FollowFault<'a> {
         held: Roster,
     },
     Ambiguous(Roster),
+    Misfit(Misfit),
+    /// A token's recording is gone, and had not been read to its end.
+    Removed(Bookmark),
+    /// A token's last frame is not the one that the recording holds there.
+    Diverged(&'a Recording, i64),
+    TooMany(usize),
     Replay {
         entry: &'a Entry,
         position: i64,
@@ -71,9 +78,23 @@ impl fmt::Display for FollowFault<'_> {
             }
             Self::Ambiguous(rivals) => write!(
                 out,
-                "several publishers are being recorded: {rivals}. A checkpoint follows one publisher: pick it with \
-                 session-id= in the channel"
+                "several publishers are being recorded: {rivals}. Set publishers to MANY, or pick one with session-id= \
+                 in the channel"
             ),
+            Self::Misfit(misfit) => write!(out, "cannot resume from the checkpoint: {misfit}"),
+            Self::Removed(Bookmark { recording_id, session_id, position, .. }) => write!(
+                out,
+                "the Archive no longer has recording {recording_id} (session {session_id}), which the checkpoint has \
+                 read only to position {position}: it was purged. To go on past a GAP, set skipMissing"
+            ),
+            Self::Diverged(recording, position) => write!(
+                out,
+                "cannot resume from the checkpoint: {recording} holds another message before position {position}, so \
+                 it was truncated and then extended. To go on past a GAP, set skipMissing"
+            ),
+            Self::TooMany(count) => {
+                write!(out, "{count} publishers are being recorded; a source follows {MAX_BOOKMARKS} at most")
+            }
             Self::Replay { entry, position, fault } => write!(
                 out,
                 "the replay of recording {} was cut short at position {position} of {}: {fault}",
@@ -88,9 +109,10 @@ impl From<FollowFault<'_>> for Fault {
         let status = match &fault {
             FollowFault::Missing(_, Obstacle { cause: Cause::SegmentLost, .. }) => Status::ArchiveFailed,
             FollowFault::Missing(_, Obstacle { cause: Cause::Rewritten, .. }) => Status::BadCheckpoint,
-            FollowFault::Missing(..) | FollowFault::NotFound { .. } => Status::NoRecording,
+            FollowFault::Missing(..) | FollowFault::NotFound { .. } | FollowFault::Removed(_) => Status::NoRecording,
             FollowFault::BadCheckpoint(..) | FollowFault::OtherStream(..) => Status::BadCheckpoint,
-            FollowFault::Ambiguous(_) => Status::AmbiguousRecording,
+            FollowFault::Misfit(_) | FollowFault::Diverged(..) => Status::BadCheckpoint,
+            FollowFault::Ambiguous(_) | FollowFault::TooMany(_) => Status::AmbiguousRecording,
             FollowFault::Replay { .. } => Status::ArchiveFailed,
         };
         status.because(fault.to_string()).into()

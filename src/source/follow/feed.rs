@@ -1,109 +1,156 @@
-//! ARCHIVE and CATCH_UP modes on the host's thread: reads whichever image the conductor names.
+//! ARCHIVE and CATCH_UP modes on the host's thread: reads, for each lane, whichever image the conductor names.
 
-use super::host::Notice;
+use super::host::{LaneNotice, Notice};
+use super::journal::{Journal, Step};
 use super::progress::{Attachment, Positions, Progress, Via};
+use crate::config::{Publishers, SourceConfig};
 use crate::error::Error;
 use crate::event::*;
+use crate::memory;
 use crate::metrics::SourceMeters;
 use crate::report::Report;
 use crate::runtime::mailbox::Inbox;
 use crate::source::batch::{Batch, Tally};
-use crate::source::session::{Fingerprint, Reading, Rules, Session};
+use crate::source::session::{Reading, Rules, Session};
+use crate::source::token::Bookmark;
 use crate::source::{Backlog, Feed};
 use std::sync::Arc;
 
-pub(in crate::source) struct FollowFeed {
-    reading: Option<(Session, Arc<Attachment>)>,
-    progress: Arc<Progress>,
-    inbox: Inbox<Notice>,
-    /// The recording, session and stream being read.
+/// The most steps of the journal that one notice makes.
+const STEPS_PER_NOTICE: usize = 4;
+
+/// The host's half of a lane.
+struct Lane {
+    /// What its events have in common.
     template: Event,
+    progress: Arc<Progress>,
+    bookmark: Bookmark,
     /// A position that may be in the middle of a message, which is then no loss.
     loose_start: Option<i64>,
-    last_frame: Option<Fingerprint>,
     has_joined: bool,
-    /// The last message's, or where the source started.
+}
+
+/// A lane that has an image to read.
+struct Attached {
+    slot: usize,
+    session: Session,
+    attachment: Arc<Attachment>,
+}
+
+pub(in crate::source) struct FollowFeed {
+    attached: Vec<Attached>,
+    /// The index in `attached` of the lane that was read last.
+    turn: usize,
+    /// By slot.
+    lanes: Vec<Lane>,
+    inbox: Inbox<Notice>,
+    journal: Journal,
+    publishers: Publishers,
+    /// For the events that are of no lane.
+    template: Event,
+    /// With one publisher: the last message's recording and position, or where the source started.
     checkpoint: Option<(i64, i64)>,
     rules: Rules,
     report: Arc<Report<SourceMeters>>,
 }
 
 impl FollowFeed {
-    pub fn new(inbox: Inbox<Notice>, rules: Rules, report: Arc<Report<SourceMeters>>) -> Self {
+    pub fn new(inbox: Inbox<Notice>, config: &SourceConfig, rules: Rules, report: Arc<Report<SourceMeters>>) -> Self {
         Self {
-            reading: None,
-            progress: Progress::at(0),
+            attached: Vec::new(),
+            turn: 0,
+            lanes: Vec::new(),
             inbox,
-            template: Event::default(),
-            loose_start: None,
-            last_frame: None,
-            has_joined: false,
+            journal: Journal::new(config.fragment_limit.size()),
+            publishers: config.publishers,
+            template: Event { stream_id: config.stream_id.int(), ..Event::default() },
             checkpoint: None,
             rules: Rules { takes_fingerprints: true, ..rules },
             report,
         }
     }
 
+    /// Takes the notices that say where the source starts. None of them makes an event.
+    pub fn start(&mut self) {
+        let mut backlog = Backlog::default();
+        while let Some(notice) = self.inbox.lock_and_take().filter(|notice| !matches!(notice, Notice::Started)) {
+            self.act_on(notice, &mut backlog);
+        }
+        let current = self.lanes.iter().find(|lane| lane.bookmark.finished.is_none()).or(self.lanes.last());
+        if let (Some(Lane { template, bookmark, .. }), Publishers::One) = (current, self.publishers) {
+            (self.template, self.checkpoint) = (*template, Some((bookmark.recording_id, bookmark.position)));
+        }
+        self.journal.lend(0);
+        self.journal.settle();
+    }
+
     pub fn progress(&self) -> i64 {
-        self.progress.get().reached
+        self.attached.iter().fold(0, |sum, lane| sum.wrapping_add(lane.session.reached()))
     }
 
-    fn tell(&self, backlog: &mut Backlog, kind: u32, flags: u32, value: i64) {
-        let (recording_id, position) = self.checkpoint.unwrap_or((NO_RECORDING_ID, 0));
-        backlog.push(Event { kind, flags, value, recording_id, position, ..self.template });
+    #[inline(always)]
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.journal
     }
 
-    fn join(&mut self, backlog: &mut Backlog) {
-        if !std::mem::replace(&mut self.has_joined, true) {
-            self.tell(backlog, ACONN_EVENT_SESSION_JOINED, 0, 0);
+    /// Whether the driver still protects all that is lent.
+    fn is_intact(&self) -> bool {
+        self.attached.iter().all(|lane| lane.session.image().is_counted())
+    }
+
+    pub fn write_token(&mut self, done: usize, text: &mut [u8]) -> Option<usize> {
+        self.journal.write_token(self.template.stream_id, done, self.is_intact(), text)
+    }
+
+    fn tell(&mut self, backlog: &mut Backlog, slot: Option<usize>, kind: u32, flags: u32, value: i64) {
+        let lane = slot.map(|slot| &self.lanes[slot]);
+        let (recording_id, position) =
+            self.checkpoint.unwrap_or((NO_RECORDING_ID, lane.map_or(0, |lane| lane.bookmark.position)));
+        let template = lane.map_or(self.template, |lane| lane.template);
+        backlog.push(Event { kind, flags, value, recording_id, position, ..template });
+        self.journal.push(Step::Notice);
+    }
+
+    fn join(&mut self, backlog: &mut Backlog, slot: usize) {
+        if !std::mem::replace(&mut self.lanes[slot].has_joined, true) {
+            self.tell(backlog, Some(slot), ACONN_EVENT_SESSION_JOINED, 0, 0);
         }
     }
 
-    /// Returns the position.
-    fn move_to(&mut self, progress: Arc<Progress>, is_loose: bool) -> i64 {
-        let position = progress.get().boundary;
-        (self.reading, self.progress, self.last_frame) = (None, progress, None);
-        self.loose_start = is_loose.then_some(position);
-        position
+    fn detach(&mut self, slot: usize) {
+        self.attached.retain(|lane| lane.slot != slot);
+    }
+
+    fn change_bookmark(&mut self, slot: usize, change: impl FnOnce(Bookmark) -> Bookmark) {
+        let bookmark = change(self.lanes[slot].bookmark);
+        self.lanes[slot].bookmark = bookmark;
+        self.journal.push(Step::Put { slot, bookmark, events: 0 });
+    }
+
+    fn name(&mut self, bookmark: &Bookmark) -> Event {
+        let template = Event { session_id: bookmark.session_id, ..self.template };
+        if self.publishers == Publishers::Many {
+            return template;
+        }
+        self.template = Event { recording_id: bookmark.recording_id, ..template };
+        self.checkpoint.get_or_insert((bookmark.recording_id, bookmark.position));
+        self.template
     }
 
     fn act_on(&mut self, notice: Notice, backlog: &mut Backlog) {
         match notice {
-            Notice::Begin { template, progress, is_at_start } => {
-                self.template = template;
-                let position = self.move_to(progress, is_at_start);
-                self.checkpoint.get_or_insert((template.recording_id, position));
-            }
-            Notice::Rename(template) => self.template = template,
-            Notice::Read(attachment) => self.attach(attachment, backlog),
-            Notice::Detach => self.reading = None,
-            Notice::Gap(bytes) => self.tell(backlog, ACONN_EVENT_GAP, 0, bytes),
-            Notice::Skip(progress) => {
-                self.checkpoint = Some((self.template.recording_id, self.move_to(progress, true)))
-            }
-            Notice::End { is_stopped, is_unclean } => {
-                self.reading = None;
-                let Positions { reached, boundary } = self.progress.get();
-                let is_cut = is_stopped && reached > boundary;
-                if is_unclean {
-                    self.join(backlog);
-                }
-                if is_cut {
-                    self.tell(backlog, ACONN_EVENT_GAP, 0, reached - boundary);
-                }
-                if std::mem::take(&mut self.has_joined) {
-                    let flags = if is_unclean || is_cut { ACONN_FLAG_UNCLEAN } else { 0 };
-                    self.tell(backlog, ACONN_EVENT_SESSION_LEFT, flags, 0);
-                }
-            }
+            Notice::Lane(slot, notice) => self.act_on_lane(slot, notice, backlog),
+            Notice::Watermark(watermark) => self.journal.push(Step::Watermark(watermark)),
+            Notice::Started => {}
+            Notice::Gap => self.tell(backlog, None, ACONN_EVENT_GAP, 0, -1),
             Notice::Plain(kind) => {
                 if kind == ACONN_EVENT_DISCONNECTED {
-                    self.reading = None;
+                    self.attached.clear();
                 }
-                self.tell(backlog, kind, 0, 0);
+                self.tell(backlog, None, kind, 0, 0);
             }
             Notice::Failed(error) => {
-                self.reading = None;
+                self.attached.clear();
                 let reached =
                     self.checkpoint.map(|(id, position)| format!(". Reached recording {id} position {position}"));
                 backlog.failure = Some(Error { message: error.message + &reached.unwrap_or_default(), ..error });
@@ -111,22 +158,101 @@ impl FollowFeed {
         }
     }
 
-    fn attach(&mut self, attachment: Arc<Attachment>, backlog: &mut Backlog) {
-        self.join(backlog);
-        let is_replay = attachment.via == Via::Replay;
-        if !is_replay {
-            self.tell(backlog, ACONN_EVENT_CAUGHT_UP, 0, 0);
+    fn act_on_lane(&mut self, slot: usize, notice: LaneNotice, backlog: &mut Backlog) {
+        match notice {
+            LaneNotice::Begin { bookmark, progress, is_loose } => {
+                let (template, loose_start) = (self.name(&bookmark), is_loose.then_some(bookmark.position));
+                let lane = Lane { template, progress, bookmark, loose_start, has_joined: false };
+                // The conductor gives the lowest slot that is free.
+                if slot < self.lanes.len() {
+                    self.lanes[slot] = lane
+                } else {
+                    self.lanes.push(lane)
+                }
+                self.change_bookmark(slot, |_| bookmark);
+            }
+            LaneNotice::Extended { session_id } => {
+                self.change_bookmark(slot, |bookmark| Bookmark { session_id, finished: None, ..bookmark });
+                self.lanes[slot].template = self.name(&{ self.lanes[slot].bookmark });
+            }
+            LaneNotice::Read { attachment, is_caught_up } => {
+                self.join(backlog, slot);
+                if is_caught_up {
+                    self.tell(backlog, Some(slot), ACONN_EVENT_CAUGHT_UP, 0, 0);
+                }
+                self.attach(slot, attachment);
+            }
+            LaneNotice::Detach => self.detach(slot),
+            LaneNotice::Gap(bytes) => self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, bytes),
+            LaneNotice::Skip(progress) => {
+                let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
+                (lane.progress, lane.loose_start) = (progress, Some(position));
+                self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
+                self.change_bookmark(slot, |bookmark| Bookmark { position, last_frame: None, ..bookmark });
+            }
+            LaneNotice::End { stop_time, is_unclean } => self.end(slot, stop_time, is_unclean, backlog),
+            LaneNotice::Forget => self.journal.push(Step::Forget(slot)),
         }
-        let template = Event { flags: if is_replay { ACONN_FLAG_REPLAYED } else { 0 }, ..self.template };
+    }
+
+    fn end(&mut self, slot: usize, stop_time: Option<i64>, is_unclean: bool, backlog: &mut Backlog) {
+        self.detach(slot);
+        let Positions { reached, boundary } = self.lanes[slot].progress.get();
+        let is_cut = stop_time.is_some() && reached > boundary;
+        if is_unclean {
+            self.join(backlog, slot);
+        }
+        if is_cut {
+            self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, reached - boundary);
+        }
+        if std::mem::take(&mut self.lanes[slot].has_joined) {
+            let flags = if is_unclean || is_cut { ACONN_FLAG_UNCLEAN } else { 0 };
+            self.tell(backlog, Some(slot), ACONN_EVENT_SESSION_LEFT, flags, 0);
+        }
+        self.change_bookmark(slot, |bookmark| Bookmark {
+            position: if is_cut { reached } else { boundary },
+            finished: stop_time,
+            ..bookmark
+        });
+    }
+
+    fn attach(&mut self, slot: usize, attachment: Arc<Attachment>) {
+        self.detach(slot);
+        let (lane, is_replay) = (&self.lanes[slot], attachment.via == Via::Replay);
+        let template = Event { flags: if is_replay { ACONN_FLAG_REPLAYED } else { 0 }, ..lane.template };
         // The live stream is left without waiting for the host, and its other readers then let it be zeroed.
         let rules = Rules { copies: self.rules.copies || !is_replay, ..self.rules };
-        let start = self.progress.get().boundary;
-        self.progress.set(Positions { reached: start, boundary: start });
+        let start = lane.progress.get().boundary;
+        lane.progress.set(Positions { reached: start, boundary: start });
         let mut session =
-            Session::new(attachment.image.clone(), template, rules, start, self.loose_start == Some(start));
-        session.last_frame = self.last_frame;
+            Session::new(attachment.image.clone(), template, rules, start, lane.loose_start == Some(start));
+        session.last_frame = lane.bookmark.last_frame;
         attachment.set_reading(session.reading);
-        self.reading = Some((session, attachment));
+        self.attached.push(Attached { slot, session, attachment });
+    }
+
+    #[inline(always)]
+    fn read_lane(&mut self, batch: &mut Batch) {
+        let Attached { slot, session, attachment } = &mut self.attached[self.turn];
+        let (before, is_replay, lane) = (batch.tally, attachment.via == Via::Replay, &mut self.lanes[*slot]);
+        session.read(batch);
+        lane.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
+        lane.bookmark.position = session.boundary;
+        if let Some(last_frame) = session.last_frame {
+            lane.bookmark.last_frame = Some(last_frame);
+            lane.progress.set_last_frame(last_frame.start);
+        }
+        if session.reading != Reading::Going {
+            attachment.set_reading(session.reading);
+        }
+        self.journal.push_run(
+            *slot,
+            lane.bookmark,
+            &batch.events[before.events..batch.tally.events],
+            session.image().max_payload(),
+        );
+        let messages = self.follow_checkpoint(batch, before);
+        self.report.meters.replayed_count.add(if is_replay { messages as u64 } else { 0 });
     }
 
     /// Notes the last checkpoint among the events after `before`, and gives it to those that have none of their own.
@@ -134,26 +260,27 @@ impl FollowFeed {
     #[inline(always)]
     fn follow_checkpoint(&mut self, batch: &mut Batch, before: Tally) -> usize {
         let events = &mut batch.events[before.events..batch.tally.events];
-        if batch.tally.unusual == before.unusual {
-            self.checkpoint = events.last().map(|last| (last.recording_id, last.position)).or(self.checkpoint);
-            return events.len();
-        }
-        for event in events.iter_mut() {
-            match (event.kind, self.checkpoint) {
-                (ACONN_EVENT_GAP, Some(checkpoint)) => (event.recording_id, event.position) = checkpoint,
-                _ => self.checkpoint = Some((event.recording_id, event.position)),
+        let is_usual = batch.tally.unusual == before.unusual;
+        if let Some(checkpoint) = &mut self.checkpoint {
+            let first = if is_usual { events.len().saturating_sub(1) } else { 0 };
+            for event in &mut events[first..] {
+                match event.kind {
+                    ACONN_EVENT_GAP => (event.recording_id, event.position) = *checkpoint,
+                    _ => *checkpoint = (event.recording_id, event.position),
+                }
             }
         }
-        events.iter().filter(|event| event.kind == ACONN_EVENT_MESSAGE).count()
+        if is_usual { events.len() } else { events.iter().filter(|event| event.kind == ACONN_EVENT_MESSAGE).count() }
     }
 }
 
 impl Feed for FollowFeed {
     #[inline(always)]
     fn release(&mut self) {
-        if let Some((session, _)) = self.reading.as_mut().filter(|(session, _)| session.is_dirty) {
-            session.release();
+        if self.journal.has_marks() {
+            self.journal.seal(self.is_intact());
         }
+        self.attached.iter_mut().filter(|lane| lane.session.is_dirty).for_each(|lane| lane.session.release());
     }
 
     #[inline(always)]
@@ -163,31 +290,35 @@ impl Feed for FollowFeed {
 
     #[inline(always)]
     fn find_frame(&mut self) -> bool {
-        self.reading.as_ref().is_some_and(|(session, _)| session.has_frame())
+        self.attached.iter().any(|lane| lane.session.has_frame())
     }
 
     fn take_notices(&mut self, backlog: &mut Backlog) {
-        while let Some(notice) = backlog.has_room().then(|| self.inbox.take()).flatten() {
+        while backlog.has_room()
+            && self.journal.has_room_for(STEPS_PER_NOTICE, 0)
+            && memory::reserve(&mut self.lanes, 1)
+            && memory::reserve(&mut self.attached, 1)
+            && let Some(notice) = self.inbox.take()
+        {
             self.act_on(notice, backlog);
         }
     }
 
+    /// Each poll begins with the lane after the last that was read, so that a busy one starves no other.
     #[inline]
     fn read(&mut self, batch: &mut Batch) {
-        let Some((session, attachment)) = self.reading.as_mut().filter(|(session, _)| session.has_frame()) else {
+        let (count, room) = (self.attached.len(), batch.fragments.min(batch.events.len()));
+        if !self.journal.has_room_for(count, room) {
             return;
-        };
-        let (before, is_replay) = (batch.tally, attachment.via == Via::Replay);
-        session.read(batch);
-        self.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
-        if let Some(last_frame) = session.last_frame {
-            self.last_frame = Some(last_frame);
-            self.progress.set_last_frame(last_frame.start);
         }
-        if session.reading != Reading::Going {
-            attachment.set_reading(session.reading);
+        for _ in 0..count {
+            self.turn = if self.turn + 1 < count { self.turn + 1 } else { 0 };
+            if self.attached[self.turn].session.has_frame() {
+                self.read_lane(batch);
+                if !batch.wants_more() {
+                    break;
+                }
+            }
         }
-        let messages = self.follow_checkpoint(batch, before);
-        self.report.meters.replayed_count.add(if is_replay { messages as u64 } else { 0 });
     }
 }

@@ -1,43 +1,71 @@
 //! The host's thread, as the conductor sees it: the notices that it is sent, and the images that it holds.
 
 use super::progress::{Attachment, Progress, Via};
-use crate::aeron::Recording;
 use crate::error::Error;
-use crate::event::Event;
-use crate::metrics::SourceMeters;
+use crate::event::*;
+use crate::metrics::*;
 use crate::report::Report;
 use crate::runtime::mailbox::{Outbox, Receipt};
 use crate::shm::Image;
+use crate::source::token::{Bookmark, Watermark};
 use std::sync::Arc;
 
 /// With more than this waiting for the host, no more work is begun.
 const MAX_WAITING: usize = 8;
 
 pub(in crate::source) enum Notice {
-    /// What follows is of this recording. Its start may be in the middle of a message.
+    /// A lane is named by its slot, which is given to another once it has been forgotten.
+    Lane(usize, LaneNotice),
+    Watermark(Watermark),
+    /// The notices before this one say where the source starts.
+    Started,
+    /// A recording that has no lane was missed.
+    Gap,
+    /// An event that has only a kind.
+    Plain(u32),
+    Failed(Error),
+}
+
+pub(in crate::source) enum LaneNotice {
+    /// If `is_loose`, its position may be in the middle of a message.
     Begin {
-        template: Event,
+        bookmark: Bookmark,
         progress: Arc<Progress>,
-        is_at_start: bool,
+        is_loose: bool,
     },
-    /// The recording has been extended, perhaps by another session.
-    Rename(Event),
-    /// The live stream begins with CAUGHT_UP. A notice of its own could come after the first message.
-    Read(Arc<Attachment>),
+    Extended {
+        session_id: i32,
+    },
+    /// CAUGHT_UP comes with it, since a notice of its own could come after the first live message.
+    Read {
+        attachment: Arc<Attachment>,
+        is_caught_up: bool,
+    },
     /// Stop reading.
     Detach,
     /// This many bytes were missed, or -1 if that is unknown.
     Gap(i64),
-    /// Go on from another position of this recording.
+    /// Go on from another position. The lane is not being read.
     Skip(Arc<Progress>),
     /// The recording has been read to its end, or for an active one as far as it is going to be.
     End {
-        is_stopped: bool,
+        stop_time: Option<i64>,
         is_unclean: bool,
     },
-    /// An event that has only a kind.
-    Plain(u32),
-    Failed(Error),
+    /// The watermark now covers it.
+    Forget,
+}
+
+/// The `state` metric follows this.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Standing {
+    /// It has not caught up yet, or has said that it fell behind.
+    Behind,
+    /// It has caught up before, and now replays the start of another recording.
+    Resuming,
+    /// Each lane is live, or has read all there is.
+    CaughtUp,
+    Ended,
 }
 
 pub(super) struct Host {
@@ -45,20 +73,21 @@ pub(super) struct Host {
     pub report: Arc<Report<SourceMeters>>,
     /// Held here too, so that unmapping falls to the conductor.
     attachments: Vec<Arc<Attachment>>,
-}
-
-fn template(recording: &Recording) -> Event {
-    let &Recording { id, session_id, stream_id, .. } = recording;
-    Event { recording_id: id, session_id, stream_id, ..Event::default() }
+    standing: Standing,
 }
 
 impl Host {
     pub fn new(outbox: Outbox<Notice>, report: Arc<Report<SourceMeters>>) -> Self {
-        Self { outbox, report, attachments: Vec::new() }
+        report.meters.state.set(ACONN_STATE_REPLAYING);
+        Self { outbox, report, attachments: Vec::new(), standing: Standing::Behind }
     }
 
     pub fn send(&mut self, notice: Notice) -> Receipt {
         self.outbox.send(notice)
+    }
+
+    pub fn tell(&mut self, slot: usize, notice: LaneNotice) -> Receipt {
+        self.send(Notice::Lane(slot, notice))
     }
 
     pub fn has_taken(&self, receipt: Receipt) -> bool {
@@ -69,18 +98,41 @@ impl Host {
         self.outbox.waiting() > MAX_WAITING
     }
 
-    pub fn begin(&mut self, recording: &Recording, progress: &Arc<Progress>, is_at_start: bool) {
-        self.send(Notice::Begin { template: template(recording), progress: progress.clone(), is_at_start });
+    pub fn standing(&self) -> Standing {
+        self.standing
     }
 
-    pub fn rename(&mut self, recording: &Recording) {
-        self.send(Notice::Rename(template(recording)));
+    /// Sends no event.
+    pub fn stand(&mut self, standing: Standing) {
+        self.standing = standing;
+        self.report.meters.state.set(match standing {
+            Standing::Behind | Standing::Resuming => ACONN_STATE_REPLAYING,
+            Standing::CaughtUp => ACONN_STATE_LIVE,
+            Standing::Ended => ACONN_STATE_ENDED,
+        });
     }
 
-    pub fn attach(&mut self, image: &Arc<Image>, via: Via) -> Arc<Attachment> {
+    pub fn begin_replay(&mut self) {
+        if self.standing == Standing::CaughtUp {
+            self.stand(Standing::Resuming);
+        }
+    }
+
+    /// Only the first lane to leave the live stream is reported.
+    pub fn fall_behind(&mut self) {
+        if self.standing != Standing::Behind {
+            self.stand(Standing::Behind);
+            self.send(Notice::Plain(ACONN_EVENT_FELL_BEHIND));
+        }
+    }
+
+    pub fn attach(&mut self, slot: usize, image: &Arc<Image>, via: Via, is_caught_up: bool) -> Arc<Attachment> {
         let attachment = Attachment::new(image.clone(), via);
         self.attachments.push(attachment.clone());
-        self.send(Notice::Read(attachment.clone()));
+        if is_caught_up {
+            self.stand(Standing::CaughtUp);
+        }
+        self.tell(slot, LaneNotice::Read { attachment: attachment.clone(), is_caught_up });
         attachment
     }
 

@@ -7,17 +7,18 @@
 use super::catalogue::Catalogue;
 use super::entry::{Entry, Freshness};
 use super::fault::{FollowFault, Misplacement};
-use super::host::{Host, Notice};
+use super::host::{Host, LaneNotice};
 use super::live_stream::LiveStream;
 use super::progress::{Attachment, Positions, Progress, Via};
 use super::published::Published;
 use crate::aeron::archive::{Replay, ReplayFault, ReplayRequest};
 use crate::aeron::{Archive, Client, Outcome};
-use crate::config::{Connection, SourceConfig};
-use crate::metrics::ACONN_STATE_LIVE;
+use crate::config::{Connection, Deliver, SourceConfig};
 use crate::report::Topic;
 use crate::runtime::mailbox::Receipt;
+use crate::shm::{Image, Reader};
 use crate::source::session::Reading;
+use crate::source::token::{Bookmark, Fingerprint};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ pub(super) struct Context<'a> {
     pub connection: &'a Connection,
     /// The source's create is waiting for this lane, and fails with it.
     pub is_creating: bool,
+    /// The source catches up if this lane goes live.
+    pub is_last_behind: bool,
 }
 
 impl Context<'_> {
@@ -48,6 +51,8 @@ impl Context<'_> {
 }
 
 enum State {
+    /// Another lane must be read first.
+    Waiting,
     Idle,
     /// The replay has been asked for.
     Starting(Replay),
@@ -61,25 +66,40 @@ enum State {
     Finished,
 }
 
-/// What the source must tell its host of.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Change {
-    Replaying,
-    WentLive,
-    FellBehind,
-    Finished,
+/// Where a lane begins.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    /// Where its recording is due from.
+    Start,
+    /// Where its recording now starts.
+    Position(i64),
+    Checkpoint(i64),
+    Token(Bookmark),
+}
+
+/// What a host has said of its position, until a replay has shown that it is so.
+#[derive(Clone, Copy)]
+enum Claim {
+    Boundary(i64),
+    LastFrame(Fingerprint),
 }
 
 pub(super) struct Lane {
     pub recording_id: i64,
+    pub slot: usize,
     progress: Arc<Progress>,
     state: State,
     live: Option<LiveStream>,
-    /// A position that the host gave, and that no replay has yet shown to be a message boundary.
-    unproven_checkpoint: Option<i64>,
+    claim: Option<Claim>,
     /// After an extension the next bytes beyond here come by replay, which shows whether the last frame is unchanged.
     proof_due_at: Option<i64>,
     extensions: u32,
+    /// The session that the host last read live, and so perhaps further than it was recorded.
+    live_session_id: Option<i32>,
+    /// With `deliver: RECORDED`, which stays on a replay: it has read all that had been recorded a moment before.
+    is_level: bool,
+    /// No replay has begun yet, or been put off.
+    is_untried: bool,
     /// The host's position at the last poll, and since when it has been there.
     last_seen: (i64, Instant),
     replay_at: Instant,
@@ -90,23 +110,69 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub fn begin(cx: &mut Context, recording_id: i64, position: i64, is_checkpoint: bool) -> Self {
-        let (now, entry, progress) = (cx.client.now(), &cx.catalogue.entries[&recording_id], Progress::at(position));
-        cx.host.begin(&entry.recording, &progress, !is_checkpoint && position <= entry.recording.start_position);
+    pub fn begin(cx: &mut Context, slot: usize, recording_id: i64, origin: Origin) -> Self {
+        let (now, entry) = (cx.client.now(), &cx.catalogue.entries[&recording_id]);
+        let at = |position| Bookmark::new(&entry.recording, position);
+        let (bookmark, claim, live_session_id) = match origin {
+            Origin::Start => (at(entry.due.start), None, None),
+            Origin::Position(position) => (at(position), None, None),
+            Origin::Checkpoint(position) => (at(position), Some(Claim::Boundary(position)), None),
+            Origin::Token(Bookmark { position, last_frame, finished, session_id, .. }) => {
+                let finished = finished.filter(|_| finished == entry.recording.stop_time && position >= entry.recorded);
+                (Bookmark { last_frame, finished, ..at(position) }, last_frame.map(Claim::LastFrame), Some(session_id))
+            }
+        };
+        let progress = Progress::at(bookmark.position);
+        bookmark.last_frame.inspect(|frame| progress.set_last_frame(frame.start));
+        let is_loose = claim.is_none() || matches!(origin, Origin::Token(Bookmark { finished: Some(_), .. }));
+        cx.host.tell(slot, LaneNotice::Begin { bookmark, progress: progress.clone(), is_loose });
         Self {
             recording_id,
+            slot,
             progress,
-            state: State::Idle,
+            state: if bookmark.finished.is_some() { State::Finished } else { State::Waiting },
             live: None,
-            unproven_checkpoint: is_checkpoint.then_some(position),
+            claim,
             proof_due_at: None,
             extensions: entry.extensions,
-            last_seen: (position, now),
+            live_session_id,
+            is_level: false,
+            is_untried: true,
+            last_seen: (bookmark.position, now),
             replay_at: now,
             subscribe_at: now,
             failing: None,
             patience: FIRST_PATIENCE,
         }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting)
+    }
+
+    pub fn release(&mut self) {
+        self.state = State::Idle;
+    }
+
+    /// Whether nothing of it has been read, by this source or before its checkpoint.
+    pub fn is_at_start(&self, cx: &Context) -> bool {
+        self.claim.is_none() && self.positions().reached == self.entry(cx).due.start
+    }
+
+    /// A lane that is waiting is not behind: the one that it waits for may be.
+    pub fn is_behind(&self) -> bool {
+        !self.is_level && !matches!(self.state, State::Waiting | State::Live(..) | State::Finished)
+    }
+
+    /// The host must not be reading it.
+    pub fn skip_to(&mut self, cx: &mut Context, position: i64) {
+        (self.progress, self.live) = (Progress::at(position), None);
+        (self.claim, self.proof_due_at, self.live_session_id) = (None, None, None);
+        cx.host.tell(self.slot, LaneNotice::Skip(self.progress.clone()));
+    }
+
+    fn detach(&self, cx: &mut Context) -> State {
+        State::Detaching(cx.host.tell(self.slot, LaneNotice::Detach), None)
     }
 
     pub fn positions(&self) -> Positions {
@@ -117,15 +183,15 @@ impl Lane {
         matches!(self.state, State::Finished)
     }
 
-    /// Whether it has asked for a replay, and does not know yet whether that works.
+    /// Whether it has asked for its first replay, and does not know yet whether that works.
     pub fn is_trying(&self) -> bool {
-        matches!(self.state, State::Starting(_) | State::Detaching(_, Some(_)))
+        self.is_untried && matches!(self.state, State::Starting(_) | State::Detaching(_, Some(_)))
     }
 
     /// The driver or the Archive is lost, and `receipt` is that of the notice which tells the host.
     pub fn interrupt(&mut self, receipt: Receipt) {
-        (self.live, self.failing) = (None, None);
-        if !self.is_finished() {
+        (self.live, self.failing, self.is_level) = (None, None, false);
+        if !matches!(self.state, State::Waiting | State::Finished) {
             self.state = State::Detaching(receipt, None);
         }
     }
@@ -138,7 +204,7 @@ impl Lane {
         cx.catalogue.entries.get_mut(&self.recording_id).expect("a lane's recording is kept")
     }
 
-    pub fn poll(&mut self, cx: &mut Context) -> Outcome<Option<Change>> {
+    pub fn poll(&mut self, cx: &mut Context) -> Outcome {
         let (now, positions) = (cx.client.now(), self.positions());
         if positions.reached != self.last_seen.0 {
             self.last_seen = (positions.reached, now);
@@ -146,18 +212,22 @@ impl Lane {
         self.notice_extension(cx);
         self.poll_live(cx, positions)?;
         // After a fault, `interrupt` gives the next state.
-        let (state, change) = match std::mem::replace(&mut self.state, State::Idle) {
+        self.state = match std::mem::replace(&mut self.state, State::Idle) {
+            State::Waiting => State::Waiting,
             State::Idle => self.decide(cx, positions)?,
             State::Starting(replay) => self.await_replay(cx, replay, positions)?,
             State::Replaying(replay, attachment, fault) => {
                 self.watch_replay(cx, replay, attachment, fault, positions)?
             }
             State::Live(attachment, stopped_since) => self.watch_live(cx, attachment, stopped_since, positions),
-            State::Detaching(receipt, fault) => (self.await_detached(cx, receipt, fault)?, None),
-            State::Finished => (State::Finished, None),
+            State::Detaching(receipt, fault) => self.await_detached(cx, receipt, fault)?,
+            State::Finished => State::Finished,
         };
-        self.state = state;
-        Ok(change)
+        let entry = self.entry(cx);
+        let is_near =
+            entry.is_growing() && entry.freshness == Freshness::Fresh && positions.reached >= entry.recorded_before;
+        self.is_level |= cx.config.deliver == Deliver::Recorded && is_near && !self.is_waiting();
+        Ok(())
     }
 
     fn notice_extension(&mut self, cx: &mut Context) {
@@ -166,14 +236,14 @@ impl Lane {
             return;
         }
         self.extensions = entry.extensions;
-        cx.host.rename(&entry.recording);
+        cx.host.tell(self.slot, LaneNotice::Extended { session_id: entry.recording.session_id });
         // The live stream is now that of the publisher which has extended it.
         self.live = None;
         self.proof_due_at =
             Some(self.positions().reached).filter(|_| self.progress.last_frame() < self.positions().boundary);
         match self.state {
             State::Finished => self.state = State::Idle,
-            State::Live(..) => self.state = State::Detaching(cx.host.send(Notice::Detach), None),
+            State::Live(..) => self.state = self.detach(cx),
             _ => {}
         }
     }
@@ -185,7 +255,8 @@ impl Lane {
             let is_reading = matches!(self.state, State::Idle | State::Replaying(..));
             let is_near = positions.reached >= entry.recorded_before && entry.freshness != Freshness::Unmeasured;
             let is_proven = self.proof_due_at.is_none_or(|position| positions.reached != position);
-            if entry.is_growing() && is_reading && is_near && is_proven && now >= self.subscribe_at {
+            let is_wanted = cx.config.deliver == Deliver::Received && !self.must_check_last_frame(entry);
+            if entry.is_growing() && is_wanted && is_reading && is_near && is_proven && now >= self.subscribe_at {
                 self.live = Some(LiveStream::subscribe(cx.client, cx.connection, entry));
             }
             return Ok(());
@@ -210,51 +281,63 @@ impl Lane {
         Ok(())
     }
 
-    fn join_live(&mut self, cx: &mut Context, positions: Positions) -> Option<(State, Option<Change>)> {
+    fn join_live(&mut self, cx: &mut Context, positions: Positions) -> Option<State> {
         let live = self.live.as_mut().filter(|_| cx.catalogue.entries[&self.recording_id].is_active())?;
-        let image = live.joinable(positions)?;
-        cx.host.report.meters.state.set(ACONN_STATE_LIVE);
-        let attachment = cx.host.attach(image, Via::Live);
+        let attachment = cx.host.attach(self.slot, live.joinable(positions)?, Via::Live, cx.is_last_behind);
         live.forget_lag();
-        Some((State::Live(attachment, None), Some(Change::WentLive)))
+        (self.claim, self.live_session_id) = (None, Some(self.entry(cx).recording.session_id));
+        Some(State::Live(attachment, None))
     }
 
-    fn decide(&mut self, cx: &mut Context, positions: Positions) -> Outcome<(State, Option<Change>)> {
+    /// Whether a token's last frame is in the recording, and has not been compared with it.
+    fn must_check_last_frame(&self, entry: &Entry) -> bool {
+        let position = self.positions().boundary;
+        let is_held = |frame: Fingerprint| {
+            entry.holds_from(frame.start, position) && position <= entry.due.end.min(entry.recorded)
+        };
+        matches!(self.claim, Some(Claim::LastFrame(frame)) if is_held(frame) && !entry.is_purged())
+    }
+
+    fn decide(&mut self, cx: &mut Context, positions: Positions) -> Outcome<State> {
         let Positions { reached, boundary } = positions;
         let entry = self.entry(cx);
         // A host that does not poll is sent no more, so that what waits for it is bounded.
-        if entry.freshness == Freshness::Unmeasured || cx.host.is_backed_up() {
-            return Ok((State::Idle, None));
+        if entry.freshness == Freshness::Unmeasured || (cx.host.is_backed_up() && !cx.is_creating) {
+            return Ok(State::Idle);
         }
+        // Another session has extended the recording from before what the host has read of the last.
+        if self.live_session_id.is_some_and(|id| id != entry.recording.session_id) && reached > entry.recorded {
+            self.entry_mut(cx).mark_rewritten();
+        }
+        let entry = self.entry(cx);
         if let Some(obstacle) = entry.obstacle(reached, boundary) {
             if cx.is_creating {
-                return Ok((State::Idle, None));
+                return Ok(State::Idle);
             } else if !cx.config.skip_missing {
                 return Err(FollowFault::Missing(&entry.recording, obstacle).into());
             }
             self.entry_mut(cx).skip(&obstacle);
-            (self.progress, self.live) = (Progress::at(obstacle.resume_at), None);
-            (self.unproven_checkpoint, self.proof_due_at) = (None, None);
-            cx.host.send(Notice::Gap(obstacle.bytes()));
-            cx.host.send(Notice::Skip(self.progress.clone()));
+            cx.host.tell(self.slot, LaneNotice::Gap(obstacle.bytes()));
+            self.skip_to(cx, obstacle.resume_at);
             cx.client.poll_within(Duration::ZERO);
-            return Ok((State::Idle, None));
+            return Ok(State::Idle);
         }
-        if !entry.is_growing() && reached >= entry.due.end.min(entry.recorded) {
+        let must_check = self.must_check_last_frame(entry);
+        if !entry.is_growing() && reached >= entry.due.end.min(entry.recorded) && !must_check {
             if reached > entry.recorded && !entry.is_active() {
                 // The host has had live messages that were never recorded, and an extension would reuse their positions.
                 let stop = entry.recorded;
                 self.entry_mut(cx).cut_at(stop);
             }
             self.live = None;
-            return Ok((State::Finished, Some(Change::Finished)));
+            return Ok(State::Finished);
         }
         if let Some(live) = self.join_live(cx, positions) {
             return Ok(live);
         }
         let entry = self.entry(cx);
-        if reached >= entry.due.end || cx.client.now() < self.replay_at {
-            return Ok((State::Idle, None));
+        if (reached >= entry.due.end && !must_check) || cx.client.now() < self.replay_at {
+            return Ok(State::Idle);
         }
         // The host checks its last frame again, in case the recording has been cut back and extended.
         let position =
@@ -266,15 +349,13 @@ impl Lane {
             length,
             channel: cx.config.replay_channel.clone(),
         };
-        Ok((State::Starting(Replay::start(cx.client, cx.archive, request)), Some(Change::Replaying)))
+        if !self.is_level {
+            cx.host.begin_replay();
+        }
+        Ok(State::Starting(Replay::start(cx.client, cx.archive, request)))
     }
 
-    fn await_replay(
-        &mut self,
-        cx: &mut Context,
-        mut replay: Replay,
-        positions: Positions,
-    ) -> Outcome<(State, Option<Change>)> {
+    fn await_replay(&mut self, cx: &mut Context, mut replay: Replay, positions: Positions) -> Outcome<State> {
         let (now, outcome, entry) = (cx.client.now(), replay.poll()?, self.entry(cx));
         let state = match (outcome, replay.image()) {
             (Err(ReplayFault::NoTurn), _) => {
@@ -283,17 +364,18 @@ impl Lane {
                     Topic::Replay,
                     format_args!("{}, so this source waits its turn. {advice}", ReplayFault::NoTurn),
                 );
-                self.replay_at = now + RETRY_PAUSE;
+                (self.replay_at, self.is_untried) = (now + RETRY_PAUSE, false);
                 State::Idle
             }
             (Err(fault), _) => self.abandon(cx, None, fault),
             (Ok(()), Some(image)) => {
-                let checkpoint = self.unproven_checkpoint.take().filter(|&position| position == replay.position());
-                if let Some(position) = checkpoint.filter(|&position| image.is_boundary(position) == Some(false)) {
-                    return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::MidMessage).into());
+                (self.last_seen.1, self.is_untried) = (now, false);
+                if !self.check_claim(cx, image)? || replay.end().is_some_and(|end| positions.reached >= end) {
+                    cx.client.poll_within(Duration::ZERO);
+                    return Ok(State::Idle);
                 }
-                self.last_seen.1 = now;
-                let attachment = cx.host.attach(image, Via::Replay);
+                self.live_session_id = None;
+                let attachment = cx.host.attach(self.slot, image, Via::Replay, false);
                 State::Replaying(replay, attachment, None)
             }
             _ if entry.obstacle(positions.reached, positions.boundary).is_some() => State::Idle,
@@ -302,7 +384,34 @@ impl Lane {
             }
             _ => State::Starting(replay),
         };
-        Ok((state, None))
+        Ok(state)
+    }
+
+    /// Checks the host's claim against the replay's first frame. False if it is wrong, and the source goes on.
+    fn check_claim(&mut self, cx: &mut Context, image: &Arc<Image>) -> Outcome<bool> {
+        let start = image.join_position;
+        match self.claim.take() {
+            Some(Claim::Boundary(position)) if position == start && image.is_boundary(start) == Some(false) => {
+                Err(FollowFault::BadCheckpoint(self.entry(cx), position, Misplacement::MidMessage).into())
+            }
+            Some(Claim::LastFrame(claimed)) if claimed.start == start => {
+                let mut found = None;
+                Reader::new(image.clone()).read(1, |frame| {
+                    found = (!frame.is_padding()).then(|| Fingerprint::of(&frame));
+                    false
+                });
+                if found == Some(claimed) { Ok(true) } else { self.diverge(cx).map(|()| false) }
+            }
+            _ => Ok(true),
+        }
+    }
+
+    fn diverge(&mut self, cx: &mut Context) -> Outcome {
+        if !cx.config.skip_missing {
+            return Err(FollowFault::Diverged(&self.entry(cx).recording, self.positions().boundary).into());
+        }
+        self.entry_mut(cx).mark_rewritten();
+        Ok(())
     }
 
     fn watch_replay(
@@ -312,11 +421,11 @@ impl Lane {
         attachment: Arc<Attachment>,
         fault: Option<ReplayFault>,
         positions: Positions,
-    ) -> Outcome<(State, Option<Change>)> {
+    ) -> Outcome<State> {
         let fault = fault.or(replay.poll()?.err());
         if attachment.is(Reading::Diverged) {
             self.entry_mut(cx).mark_rewritten();
-            return Ok((State::Detaching(cx.host.send(Notice::Detach), None), None));
+            return Ok(self.detach(cx));
         }
         if let Some(live) = self.join_live(cx, positions) {
             return Ok(live);
@@ -335,7 +444,7 @@ impl Lane {
         } else if attachment.has_frame(reached) {
             self.yield_turn(cx, &replay, still_for).unwrap_or(State::Replaying(replay, attachment, fault))
         } else if let Some(fault) = fault {
-            self.abandon(cx, Some(Notice::Detach), fault)
+            self.abandon(cx, Some(LaneNotice::Detach), fault)
         } else if replay.end().is_none()
             && end_of_stream.is_some_and(|end| reached >= end)
             && reached > replay.position()
@@ -343,19 +452,19 @@ impl Lane {
             // The recording has stopped, and has been extended since.
             State::Idle
         } else if replay.is_closed() || !attachment.is(Reading::Going) {
-            self.abandon(cx, Some(Notice::Detach), ReplayFault::Stopped)
+            self.abandon(cx, Some(LaneNotice::Detach), ReplayFault::Stopped)
         } else if reached >= entry.recorded {
             self.last_seen.1 = now;
             self.yield_turn(cx, &replay, Duration::ZERO).unwrap_or(State::Replaying(replay, attachment, None))
         } else if still_for >= cx.timeout() {
-            self.abandon(cx, Some(Notice::Detach), ReplayFault::Stalled)
+            self.abandon(cx, Some(LaneNotice::Detach), ReplayFault::Stalled)
         } else {
             State::Replaying(replay, attachment, None)
         };
         if let State::Replaying(replay, ..) = &state {
             cx.client.poll_soon(replay.start);
         }
-        Ok((state, None))
+        Ok(state)
     }
 
     /// Gives the replay up if another source needs one, and this has had its turn or is not being read.
@@ -368,14 +477,14 @@ impl Lane {
         let has_read = self.last_seen.0 > replay.position() && self.progress.last_frame() > replay.position();
         self.patience = if has_read { self.patience } else { MAX_PATIENCE.min(self.patience * 2) };
         self.replay_at = now + 2 * RETRY_PAUSE;
-        Some(State::Detaching(cx.host.send(Notice::Detach), None))
+        Some(self.detach(cx))
     }
 
     /// The cause of a failed replay may be in the catalogue, or the Archive may be gone, so it is asked first.
-    fn abandon(&mut self, cx: &mut Context, notice: Option<Notice>, fault: ReplayFault) -> State {
+    fn abandon(&mut self, cx: &mut Context, notice: Option<LaneNotice>, fault: ReplayFault) -> State {
         cx.catalogue.ask_again(self.recording_id);
         cx.client.poll_within(Duration::ZERO);
-        State::Detaching(notice.map_or(Receipt::default(), |notice| cx.host.send(notice)), Some(fault))
+        State::Detaching(notice.map_or(Receipt::default(), |notice| cx.host.tell(self.slot, notice)), Some(fault))
     }
 
     fn await_detached(&mut self, cx: &mut Context, receipt: Receipt, fault: Option<ReplayFault>) -> Outcome<State> {
@@ -385,12 +494,13 @@ impl Lane {
         cx.client.poll_within(Duration::ZERO);
         let (now, Positions { reached, boundary }) = (cx.client.now(), self.positions());
         let entry = self.entry(cx);
-        match (fault.filter(|_| entry.obstacle(reached, boundary).is_none()), self.unproven_checkpoint) {
+        match (fault.filter(|_| entry.obstacle(reached, boundary).is_none()), self.claim) {
             (None, _) => {}
             (Some(ReplayFault::MissingSegment(start)), _) => self.entry_mut(cx).lose_segment(start),
-            (Some(ReplayFault::MidFrame), Some(position)) => {
+            (Some(ReplayFault::MidFrame), Some(Claim::Boundary(position))) => {
                 return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::MidFrame).into());
             }
+            (Some(ReplayFault::MidFrame), Some(Claim::LastFrame(_))) => self.diverge(cx)?,
             (Some(ReplayFault::MidFrame), None) => self.entry_mut(cx).mark_rewritten(),
             (Some(fault), _) => {
                 let failure = FollowFault::Replay { entry, position: boundary, fault };
@@ -412,7 +522,7 @@ impl Lane {
         attachment: Arc<Attachment>,
         stopped_since: Option<Instant>,
         positions: Positions,
-    ) -> (State, Option<Change>) {
+    ) -> State {
         let (now, entry, reached) = (cx.client.now(), &cx.catalogue.entries[&self.recording_id], positions.reached);
         let (is_still, is_behind) = (self.last_seen.1 < now, reached < entry.recorded);
         let is_starved = is_behind && !attachment.has_frame(reached);
@@ -421,26 +531,30 @@ impl Lane {
         let end = self.live.as_ref().and_then(LiveStream::end_of_stream).or(entry.published.end());
         let stopped_since = stopped_since.or((!entry.is_active()).then_some(now));
         let has_lagged = lag.is_some_and(|lag| lag >= cx.config.fall_behind_millis.millis());
-        let change = match stopped_since {
-            _ if has_lagged || (is_lost && is_behind) => Some(Change::FellBehind),
+        let has_fallen_behind = match stopped_since {
+            _ if has_lagged || (is_lost && is_behind) => true,
             Some(since) if !is_behind => {
                 let has_more = end.map_or(!entry.published.is_open(), |end| reached < end);
                 if has_more && !is_lost && now < since + END_OF_STREAM_GRACE {
-                    return (State::Live(attachment, stopped_since), None);
+                    return State::Live(attachment, stopped_since);
                 }
-                None
+                false
             }
-            _ => return (State::Live(attachment, stopped_since), None),
+            _ => return State::Live(attachment, stopped_since),
         };
         // What the live stream has shown of its publisher outlasts the subscription.
         let published = &mut self.entry_mut(cx).published;
         match (end, &published) {
             (Some(end), _) => *published = Published::EndedAt(end),
-            (None, Published::Elsewhere) if change.is_none() => *published = Published::ElsewhereUnwatched,
+            (None, Published::Elsewhere) if !has_fallen_behind => *published = Published::ElsewhereUnwatched,
             _ => {}
         }
         self.live = None;
         cx.client.poll_within(Duration::from_millis(1));
-        (State::Detaching(cx.host.send(Notice::Detach), None), change)
+        let state = self.detach(cx);
+        if has_fallen_behind {
+            cx.host.fall_behind();
+        }
+        state
     }
 }

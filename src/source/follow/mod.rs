@@ -6,10 +6,14 @@ mod fault;
 mod feed;
 mod follower;
 mod host;
+#[allow(unsafe_code)]
+mod journal;
 mod lane;
+mod lanes;
 mod live_stream;
 mod progress;
 mod published;
+mod resume;
 mod start;
 
 pub(super) use feed::FollowFeed;

@@ -3,11 +3,13 @@
 use super::catalogue::Roster;
 use super::entry::Entry;
 use super::fault::{FollowFault, Misplacement};
-use super::lane::Context;
+use super::lane::{Context, Origin};
+use super::lanes::Order;
 use crate::aeron::Outcome;
 use crate::aeron::archive::{Call, Request};
-use crate::config::Recordings;
+use crate::config::{Publishers, Recordings};
 use crate::report::Topic;
+use crate::source::token::{MAX_BOOKMARKS, Watermark};
 use std::time::Instant;
 
 /// A start that is being looked for.
@@ -19,10 +21,42 @@ pub(super) struct Search {
     inquiry: Option<Call>,
 }
 
+/// The recordings that it does not name are read from their starts.
 pub(super) struct Start {
-    pub recording_id: i64,
-    pub position: i64,
-    pub is_checkpoint: bool,
+    pub lanes: Vec<(i64, Origin)>,
+    /// Those that are not read at all.
+    pub passed: Vec<i64>,
+    /// How many recordings were due, and are gone.
+    pub missed: usize,
+    pub watermark: Option<Watermark>,
+    pub order: Order,
+}
+
+impl Start {
+    fn new(cx: &Context, lanes: Vec<(i64, Origin)>, passed: Vec<i64>) -> Self {
+        let order = if cx.config.publishers == Publishers::One { Order::Id } else { Order::StartTime };
+        if cx.config.recording_id.is_none() && !passed.is_empty() {
+            cx.host.report.meters.passed_over_count.set(passed.len() as u64);
+            let (count, advice) = (passed.len(), "Set recordings to ALL to read them too");
+            let warning = format_args!("passed over {count} earlier recording(s) of this stream. {advice}");
+            cx.host.report.warn(Topic::Setup, warning);
+        }
+        Self { lanes, passed, missed: 0, watermark: None, order }
+    }
+
+    /// With the recordings that are active, or else the newest.
+    fn with_latest_of_many(cx: &Context) -> Outcome<Self> {
+        let entries = || cx.catalogue.entries.values();
+        let newest =
+            entries().max_by_key(|entry| entry.recording.start_time).filter(|_| !entries().any(Entry::is_active));
+        let is_read =
+            |entry: &&Entry| entry.is_active() || newest.is_some_and(|it| it.recording.id == entry.recording.id);
+        let lanes = Vec::from_iter(entries().filter(is_read).map(|entry| (entry.recording.id, Origin::Start)));
+        if lanes.len() > MAX_BOOKMARKS {
+            return Err(FollowFault::TooMany(lanes.len()).into());
+        }
+        Ok(Self::new(cx, lanes, entries().filter(|entry| !is_read(entry)).map(|entry| entry.recording.id).collect()))
+    }
 }
 
 impl Search {
@@ -37,7 +71,13 @@ impl Search {
             None if is_latest => entries.values().next_back(),
             None => entries.values().next(),
         };
-        let Some(entry) = found else { return self.explain_absence(cx, wanted_id).map(|()| None) };
+        let may_wait = cx.config.await_recording && cx.config.follows() && wanted_id.is_none();
+        let entry = match (found, cx.config.publishers) {
+            (None, _) if !may_wait => return self.explain_absence(cx, wanted_id).map(|()| None),
+            (Some(_), Publishers::Many) if is_latest => return Start::with_latest_of_many(cx).map(Some),
+            (Some(entry), Publishers::One) => entry,
+            _ => return Ok(Some(Start::new(cx, Vec::new(), Vec::new()))),
+        };
         let recording_id = entry.recording.id;
         // Which is the latest is not settled while an earlier one may yet turn out to be the only one alive.
         if let Some(rivals) = cx.catalogue.rivals(recording_id).filter(|_| is_latest && cx.config.follows()) {
@@ -57,14 +97,9 @@ impl Search {
             (false, true) => return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::MidFrame).into()),
             (_, false) => return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::Outside).into()),
         }
-        let passed_over = if is_latest { entries.len() - 1 } else { 0 };
-        cx.host.report.meters.passed_over_count.set(passed_over as u64);
-        if passed_over > 0 {
-            let advice = "Set recordings to ALL to read them too";
-            let warning = format_args!("passed over {passed_over} earlier recording(s) of this stream. {advice}");
-            cx.host.report.warn(Topic::Setup, warning);
-        }
-        Ok(Some(Start { recording_id, position, is_checkpoint: position != start }))
+        let origin = if position == start { Origin::Position(start) } else { Origin::Checkpoint(position) };
+        let passed = entries.range(..recording_id).map(|(&id, _)| id).collect();
+        Ok(Some(Start::new(cx, vec![(recording_id, origin)], passed)))
     }
 
     /// Fails, once it knows why. With `skipMissing`, a recording that seems to have been purged is read as a gap.

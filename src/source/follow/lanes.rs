@@ -1,0 +1,289 @@
+//! A source's lanes, one for each recording: when each begins, what its end means, and when it is forgotten.
+
+use super::catalogue::Catalogue;
+use super::entry::{Entry, Freshness};
+use super::host::{LaneNotice, Notice, Standing};
+use super::lane::{Context, Lane, Origin};
+use super::published::Published;
+use super::start::Start;
+use crate::aeron::Outcome;
+use crate::config::Publishers;
+use crate::event::{ACONN_EVENT_CAUGHT_UP, ACONN_EVENT_REPLAY_ENDED};
+use crate::report::Topic;
+use crate::runtime::mailbox::Receipt;
+use crate::source::token::{MAX_BOOKMARKS, Watermark};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// So many finished lanes are kept: they show a token's Archive, and one of them may be extended or continued.
+const FINISHED_KEPT: usize = 16;
+/// How many later recordings are searched for one that carries on a publication.
+const CONTINUATION_SEARCH: usize = 256;
+
+/// In what order recordings are begun.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    /// A `(recording_id, position)` checkpoint rests on this.
+    Id,
+    /// This also holds on an Archive that has copied them.
+    StartTime,
+}
+
+impl Order {
+    fn key(self, entry: &Entry) -> (i64, i64) {
+        (if self == Self::Id { 0 } else { entry.recording.start_time }, entry.recording.id)
+    }
+}
+
+pub(super) struct Lanes {
+    /// In `order`.
+    lanes: Vec<Lane>,
+    order: Order,
+    /// The recordings that have not been begun, by their keys, and by their ids alone.
+    queue: BTreeSet<(i64, i64)>,
+    queued_ids: BTreeSet<i64>,
+    /// The highest id that has been begun, queued or passed over.
+    last_id: i64,
+    watermark: Option<Watermark>,
+}
+
+impl Lanes {
+    pub fn new(cx: &mut Context, mut start: Start) -> Self {
+        let Start { order, watermark, .. } = start;
+        let last_id = cx.catalogue.entries.keys().next_back().copied().unwrap_or(-1);
+        let (queue, queued_ids) = (BTreeSet::new(), BTreeSet::new());
+        let mut lanes = Self { lanes: Vec::new(), order, queue, queued_ids, last_id, watermark };
+        start.passed.iter().for_each(|&id| lanes.cover(cx, id));
+        start.lanes.sort_by_key(|(id, _)| order.key(&cx.catalogue.entries[id]));
+        start.lanes.iter().for_each(|&(id, origin)| lanes.begin(cx, id, origin));
+        let begun = BTreeSet::from_iter(start.lanes.iter().map(|&(id, _)| id));
+        let unread =
+            cx.catalogue.entries.values().filter(|entry| !entry.is_passed && !begun.contains(&entry.recording.id));
+        unread.for_each(|entry| lanes.enqueue(entry));
+        lanes.send_watermark(cx);
+        cx.host.send(Notice::Started);
+        (0..start.missed).for_each(|_| _ = cx.host.send(Notice::Gap));
+        lanes
+    }
+
+    fn enqueue(&mut self, entry: &Entry) {
+        self.queue.insert(self.order.key(entry));
+        self.queued_ids.insert(entry.recording.id);
+    }
+
+    fn begin(&mut self, cx: &mut Context, recording_id: i64, origin: Origin) {
+        let slot = (0..).find(|&slot| self.lanes.iter().all(|lane| lane.slot != slot)).unwrap_or_default();
+        self.lanes.push(Lane::begin(cx, slot, recording_id, origin));
+    }
+
+    /// Puts a recording under the watermark.
+    fn cover(&mut self, cx: &mut Context, id: i64) {
+        self.watermark = Some(Watermark::covering(self.watermark, &cx.catalogue.entries[&id].recording));
+        cx.catalogue.pass(id);
+    }
+
+    fn send_watermark(&mut self, cx: &mut Context) {
+        if let Some(watermark) = &mut self.watermark {
+            watermark.list_from = self.queued_ids.first().copied().unwrap_or(i64::MAX).min(watermark.recording_id + 1);
+            cx.host.send(Notice::Watermark(*watermark));
+        }
+    }
+
+    /// With one publisher, the recording that is being read, or else the last that was.
+    pub fn current_id(&self) -> Option<i64> {
+        self.lanes.iter().find(|lane| !lane.is_finished()).or(self.lanes.last()).map(|lane| lane.recording_id)
+    }
+
+    /// The recording that is the likeliest to be extended next.
+    pub fn watched_id(&self) -> Option<i64> {
+        self.lanes.last().filter(|lane| lane.is_finished()).map(|lane| lane.recording_id)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = i64> {
+        self.lanes.iter().map(|lane| lane.recording_id)
+    }
+
+    pub fn is_trying(&self) -> bool {
+        self.lanes.iter().any(Lane::is_trying)
+    }
+
+    pub fn are_finished(&self) -> bool {
+        self.lanes.iter().all(Lane::is_finished)
+    }
+
+    pub fn interrupt(&mut self, receipt: Receipt) {
+        self.lanes.iter_mut().for_each(|lane| lane.interrupt(receipt));
+    }
+
+    pub fn lag(&self, catalogue: &Catalogue) -> i64 {
+        let unread = |lane: &Lane| (catalogue.entries[&lane.recording_id].due.end - lane.positions().reached).max(0);
+        let queued = self.queued_ids.iter().map(|id| &catalogue.entries[id].due).map(|due| due.end - due.start);
+        self.lanes.iter().filter(|lane| !lane.is_finished()).map(unread).chain(queued).sum()
+    }
+
+    pub fn poll(&mut self, cx: &mut Context) -> Outcome {
+        for entry in cx.catalogue.after(self.last_id) {
+            self.enqueue(entry);
+            self.last_id = entry.recording.id;
+        }
+        self.release(cx);
+        let is_one = cx.config.publishers == Publishers::One;
+        let (count, mut behind) = (self.lanes.len(), self.behind());
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            // With one publisher, going back to an earlier recording would spoil its checkpoints.
+            if lane.is_finished() && is_one && index + 1 < count {
+                continue;
+            }
+            let was_finished = lane.is_finished();
+            behind -= usize::from(lane.is_behind());
+            cx.is_last_behind = is_one || (behind == 0 && cx.host.standing() != Standing::CaughtUp);
+            lane.poll(cx)?;
+            behind += usize::from(lane.is_behind());
+            match (was_finished, lane.is_finished()) {
+                (false, true) => end_session(lane, cx),
+                (true, true) => report_unrecorded(lane, cx, Published::end),
+                _ => {}
+            }
+        }
+        self.forget_finished(cx);
+        while self.begin_next(cx) {
+            cx.client.poll_within(Duration::ZERO);
+        }
+        self.release(cx);
+        if self.behind() == 0 && matches!(cx.host.standing(), Standing::Behind | Standing::Resuming) {
+            let (standing, event) = match cx.config.follows() {
+                true => (Standing::CaughtUp, ACONN_EVENT_CAUGHT_UP),
+                false => (Standing::Ended, ACONN_EVENT_REPLAY_ENDED),
+            };
+            if self.are_finished() {
+                cx.host.report.meters.lag_bytes.set(0);
+            }
+            cx.host.stand(standing);
+            cx.host.send(Notice::Plain(event));
+        }
+        Ok(())
+    }
+
+    /// How many lanes are not live or finished. All that have not been begun count as one.
+    fn behind(&self) -> usize {
+        self.lanes.iter().filter(|lane| lane.is_behind()).count() + usize::from(!self.queue.is_empty())
+    }
+
+    /// False if the next recording must wait, or there is none.
+    fn begin_next(&mut self, cx: &mut Context) -> bool {
+        let Some(&(_, id)) = self.queue.first() else { return false };
+        let (next, is_one) = (&cx.catalogue.entries[&id], cx.config.publishers == Publishers::One);
+        let holds_it_back = |lane: &Lane| {
+            let entry = &cx.catalogue.entries[&lane.recording_id];
+            let is_earlier = is_one || entry.recording.stop_time.is_some_and(|stop| stop <= next.recording.start_time);
+            entry.is_in_doubt() || (is_earlier && !lane.is_finished())
+        };
+        // The round that measures a new recording also shows which others stopped just before it.
+        if next.freshness != Freshness::Fresh
+            || self.lanes.len() >= MAX_BOOKMARKS
+            || self.lanes.iter().any(holds_it_back)
+        {
+            return false;
+        }
+        self.queue.pop_first();
+        self.queued_ids.remove(&id);
+        // The last is begun even if it is empty, since it may be extended.
+        let is_empty = next.due.is_empty() && !next.is_active() && next.obstacle(next.due.end, next.due.end).is_none();
+        if is_empty && !self.queue.is_empty() {
+            cx.catalogue.entries.remove(&id);
+            return true;
+        }
+        if let Some(last) = self.lanes.last().filter(|_| is_one) {
+            report_unrecorded(last, cx, Published::position);
+        }
+        self.begin(cx, id, Origin::Start);
+        true
+    }
+
+    /// Lets each lane that is waiting read, once those that must be read before it have been.
+    fn release(&mut self, cx: &mut Context) {
+        for index in 0..self.lanes.len() {
+            let (earlier, [lane, ..]) = self.lanes.split_at_mut(index) else { break };
+            if !lane.is_waiting() {
+                continue;
+            }
+            let recording = &cx.catalogue.entries[&lane.recording_id].recording;
+            let recording_of = |lane: &Lane| &cx.catalogue.entries[&lane.recording_id].recording;
+            let precedes = |other: &Lane| {
+                let is_same_producer =
+                    || recording.producer().is_some_and(|id| recording_of(other).producer() == Some(id));
+                cx.config.publishers == Publishers::One
+                    || recording_of(other).session() == recording.session()
+                    || is_same_producer()
+            };
+            if earlier.iter().any(|other| !other.is_finished() && precedes(other)) {
+                continue;
+            }
+            let continued = earlier.iter().rev().map(|other| (recording_of(other), other.positions().boundary));
+            let mut continued =
+                continued.filter(|&(other, boundary)| recording.continues(other, boundary, &cx.connection.channel));
+            let (start, boundary) = (lane.positions().boundary, continued.next().map(|(_, boundary)| boundary));
+            match boundary.filter(|_| lane.is_at_start(cx)) {
+                Some(boundary) if start < boundary => {
+                    let overlap = format!("{recording} records its session again: positions {start} to {boundary}");
+                    cx.host.report.warn(Topic::Replay, format_args!("{overlap} are read once"));
+                    lane.skip_to(cx, boundary);
+                }
+                // The session went on while nothing recorded it.
+                Some(boundary) if start > boundary => _ = cx.host.tell(lane.slot, LaneNotice::Gap(start - boundary)),
+                _ => {}
+            }
+            lane.release();
+            cx.client.poll_within(Duration::ZERO);
+        }
+    }
+
+    fn forget_finished(&mut self, cx: &mut Context) {
+        // In ARCHIVE mode a lane can finish while its recording goes on, and a later source must read the rest.
+        let is_over =
+            |lane: &Lane, cx: &Context| lane.is_finished() && !cx.catalogue.entries[&lane.recording_id].is_active();
+        for _ in FINISHED_KEPT..self.lanes.iter().filter(|lane| is_over(lane, cx)).count() {
+            let Some(index) = self.lanes.iter().position(|lane| is_over(lane, cx)) else { break };
+            let lane = self.lanes.remove(index);
+            report_unrecorded(&lane, cx, Published::position);
+            self.cover(cx, lane.recording_id);
+            self.send_watermark(cx);
+            cx.host.tell(lane.slot, LaneNotice::Forget);
+        }
+    }
+}
+
+/// The recording that carries on the publication of a lane that has finished.
+fn continuation<'a>(lane: &Lane, cx: &'a Context) -> Option<&'a Entry> {
+    let (finished, boundary) = (&cx.catalogue.entries[&lane.recording_id].recording, lane.positions().boundary);
+    let later = cx.catalogue.after(lane.recording_id).take(CONTINUATION_SEARCH);
+    let mut same = later.filter(|next| next.recording.session() == finished.session());
+    same.next().filter(|next| next.recording.continues(finished, boundary, &cx.connection.channel))
+}
+
+/// Reports what the lane's publisher wrote, up to `position`, that no recording holds.
+fn report_unrecorded(lane: &Lane, cx: &mut Context, position: impl Fn(&Published) -> Option<i64>) {
+    let entry = &cx.catalogue.entries[&lane.recording_id];
+    let Some(bytes @ 1..) = position(&entry.published).map(|end| end - lane.positions().reached) else { return };
+    // A producer sends again what was not recorded.
+    if cx.config.follows() && continuation(lane, cx).is_none() && entry.recording.producer().is_none() {
+        cx.host.tell(lane.slot, LaneNotice::Gap(bytes));
+        cx.catalogue.entries.entry(lane.recording_id).and_modify(|entry| entry.published = Published::Unknown);
+    }
+}
+
+fn end_session(lane: &Lane, cx: &mut Context) {
+    let (entry, reached) = (&cx.catalogue.entries[&lane.recording_id], lane.positions().reached);
+    let may_have_more = match &entry.published {
+        _ if !cx.config.follows() || entry.recording.producer().is_some() => false,
+        Published::Unknown | Published::Elsewhere => false,
+        published => published.end().is_none_or(|end| end > reached),
+    };
+    // Only a checkpoint can lie beyond a recording whose end the source has not seen.
+    let is_beyond = reached > entry.recorded && entry.published.end().is_none() && !entry.is_purged();
+    let is_covered = continuation(lane, cx).is_some_and(|next| next.due.start <= lane.positions().boundary);
+    let stop_time = (!entry.is_active()).then(|| entry.recording.stop_time.unwrap_or_default());
+    let notice = LaneNotice::End { stop_time, is_unclean: (may_have_more || is_beyond) && !is_covered };
+    report_unrecorded(lane, cx, Published::end);
+    cx.host.tell(lane.slot, notice);
+}
