@@ -41,7 +41,8 @@ class ProducerTest {
                     assertEquals(Status.INVALID_STATE, refusal(() -> later.offer("no value")));
                     assertEquals(1, later.metrics().repeatCount());
                 }
-                assertEquals(Status.FENCED, refusal(() -> Await.until("fencing", () -> !earlier.flush(Await.PATIENCE))));
+                Executable flushing = () -> Await.until("fencing", () -> !earlier.flush(Await.PATIENCE));
+                assertEquals(Status.FENCED, refusal(flushing));
             }
             try (Source source = Source.open(site.source(stream).mode(Mode.CATCH_UP).recordings(Recordings.ALL))) {
                 assertEquals(
