@@ -120,11 +120,14 @@ impl Operator {
     }
 
     /// `request` gets the session, and a place for the number that the Archive answers with.
+    pub fn try_request(&self, request: impl FnOnce(*mut aeron_archive_t, *mut i64) -> c_int) -> Result<i64, String> {
+        let (session, mut answer) = (Session::open(&self.directory), 0);
+        aeron_result(request(session.raw, &raw mut answer)).map(|_| answer)
+    }
+
     #[track_caller]
     fn request(&self, request: impl FnOnce(*mut aeron_archive_t, *mut i64) -> c_int) -> i64 {
-        let (session, mut answer) = (Session::open(&self.directory), 0);
-        aeron_result(request(session.raw, &raw mut answer)).unwrap();
-        answer
+        self.try_request(request).unwrap()
     }
 
     /// The Archive refuses to remove what is being replayed or deleted, so this stops the replays and asks again.
