@@ -88,6 +88,26 @@ fn a_lagging_unreliable_source_reports_a_hole_at_the_end_of_a_term() {
     assert_eq!(count_reported_holes(&seen), 2);
 }
 
+#[test]
+fn loss_that_is_repaired_is_reported_to_its_source_and_is_no_gap() {
+    let (site, relay) = (Site::new(), Relay::start());
+    logged("");
+    let bystander = source(&with(&on(&site, &relay.exit), json!({"streamId": 1002})));
+    let mut source = source(&with(&on(&site, &relay.exit), json!({"name": "repaired"})));
+    let mut sink = connected_sink(&on(&site, &relay.entrance));
+    let session = format!("session {}", assert_carries(&mut sink, &mut source, 0..1)[0].session_id);
+    relay.lose_long_packets();
+    sink.offer(&numbered(1, 992)).unwrap();
+    wait_until("the report", || source.report().last_error().contains("the media driver reported packet loss"));
+    assert_mentions(&source.report().last_error(), &["1024 bytes", &session]);
+    wait_until("it to be logged", || logged("repaired").concat().contains("packet loss"));
+    assert!(!(bystander.report().last_error() + &sink.report().last_error()).contains("packet loss"));
+
+    relay.lose(0);
+    let seen = read_messages(&mut source, 1);
+    assert_eq!((numbers(&seen), notices(&seen)), (vec![1], vec![]));
+}
+
 fn gap_fills(site: &Site) -> i64 {
     let cnc = aeron_connector::shm::Cnc::open(&site.directory()).unwrap();
     cnc.counters().find(|counter| counter.label().contains("gap fills")).unwrap().value()
