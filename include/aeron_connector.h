@@ -214,12 +214,13 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_EVENT_RECONNECTED 7
 
 /**
- * A CATCH_UP source left the live stream for the Archive.
+ * A CATCH_UP source lagged, and left the live stream for the Archive.
  */
 #define ACONN_EVENT_FELL_BEHIND 8
 
 /**
- * A message was longer than `maxMessageBytes`. `value` is its length, and `position` is just past it.
+ * A message was longer than `maxMessageBytes`, or there was no memory for it. `value` is its length, and `position` is
+ * just past it.
  */
 #define ACONN_EVENT_MESSAGE_SKIPPED 9
 
@@ -239,9 +240,15 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_FLAG_UNCLEAN 4
 
 /**
- * On DISCONNECTED: the driver dropped this client while a batch was lent, so its payloads may have changed.
+ * On DISCONNECTED or SESSION_LEFT: the driver stopped protecting a batch while it was lent, so its payloads may have
+ * changed.
  */
 #define ACONN_FLAG_BATCH_SUSPECT 8
+
+/**
+ * Room for any checkpoint token, with its terminator.
+ */
+#define ACONN_CHECKPOINT_MAX 16384
 
 /**
  * The source reads the live stream, or has read all there is and waits for a publisher.
@@ -352,7 +359,7 @@ struct aconn_event {
    */
   int64_t position;
   /**
-   * -1 if none. (recording_id, position) is a checkpoint.
+   * -1 if none, as with `publishers: MANY`. Otherwise (recording_id, position) is a checkpoint.
    */
   int64_t recording_id;
   /**
@@ -604,6 +611,17 @@ int32_t aconn_source_poll(struct aconn_source *source, struct aconn_event *event
  * Returns ACONN_OK, ACONN_TIMED_OUT, or a final status.
  */
 int32_t aconn_source_wait(struct aconn_source *source, int64_t timeout_nanos);
+
+/**
+ * Writes the checkpoint token that follows the first `done` events of the last poll that had a capacity above 0.
+ *
+ * A larger `done` means all of them. A wait changes nothing, and before any poll it is the starting point. The token
+ * is terminated ASCII, for the key `checkpoint`. It neither allocates nor waits.
+ *
+ * Returns its length; ACONN_TOO_LARGE if `capacity` is too small, which ACONN_CHECKPOINT_MAX never is; or
+ * ACONN_INVALID_STATE in LIVE mode.
+ */
+int32_t aconn_source_checkpoint(struct aconn_source *source, uint32_t done, char *text, size_t capacity);
 
 /**
  * Fills up to `size` bytes of `out`, and zeroes what this version does not know. Each field is read atomically.

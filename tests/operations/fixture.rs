@@ -7,7 +7,7 @@ pub use std::ops::Range;
 
 /// The stream bytes of a message from `Sink::send`.
 pub const FRAME: i64 = crate::streams::FRAME as i64;
-/// A term is as long, so a replay runs at most half a segment ahead of its reader.
+/// A term is as long, so a replay runs at most a segment ahead of its reader.
 pub const SEGMENT: i64 = 64 * 1024;
 pub const PER_SEGMENT: u64 = (SEGMENT / FRAME) as u64;
 /// The messages in each recording of `record_series`.

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 const MIN_TIMEOUT: Duration = Duration::from_millis(1500);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
-/// A child of the host holds an embedded driver's ports from its fork to its exec, so a busy port is tried this long.
+/// A busy port is tried this long. The Java driver closes one late, and a child of the host holds an embedded
+/// driver's from its fork to its exec.
 const PORT_PATIENCE: Duration = Duration::from_millis(250);
 
 enum State {

@@ -14,6 +14,11 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
 
     // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
+    /** A CATCH_UP source may be created before any recording exists. */
+    public SourceConfig awaitRecording(boolean value) {
+        return set("awaitRecording", value);
+    }
+
     /** Payloads are bytes, not inspected. If false they are UTF-8 text, and an invalid one is flagged. */
     public SourceConfig binaryMode(boolean value) {
         return set("binaryMode", value);
@@ -29,9 +34,22 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("cacheLimitBytes", value);
     }
 
+    /** A token to resume from. It overrides {@code recordings}. */
+    public SourceConfig checkpoint(String value) {
+        return set("checkpoint", value);
+    }
+
     /** Lend copies, which nothing can spoil. Always so with {@code tether=false}. */
     public SourceConfig copyPayloads(boolean value) {
         return set("copyPayloads", value);
+    }
+
+    /** Deliver a message once it is RECEIVED, or only once it is RECORDED. */
+    public enum Deliver { RECEIVED, RECORDED }
+
+    /** Deliver a message once it is RECEIVED, or only once it is RECORDED. */
+    public SourceConfig deliver(Deliver value) {
+        return set("deliver", value);
     }
 
     /** How long a live CATCH_UP source may lag before it goes back to the Archive. */
@@ -55,6 +73,14 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
     /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
     public SourceConfig mode(Mode value) {
         return set("mode", value);
+    }
+
+    /** Follow ONE publisher at a time, or MANY: every publisher of the channel and stream at once. */
+    public enum Publishers { ONE, MANY }
+
+    /** Follow ONE publisher at a time, or MANY: every publisher of the channel and stream at once. */
+    public SourceConfig publishers(Publishers value) {
+        return set("publishers", value);
     }
 
     /** The recording of a checkpoint. Alone, it means that recording's start. */

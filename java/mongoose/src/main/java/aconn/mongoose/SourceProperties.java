@@ -10,6 +10,15 @@ public interface SourceProperties extends AeronProperties {
 
     // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
+    default boolean isAwaitRecording() {
+        return properties().get("awaitRecording", false);
+    }
+
+    /** A CATCH_UP source may be created before any recording exists. */
+    default void setAwaitRecording(boolean value) {
+        properties().put("awaitRecording", value);
+    }
+
     default boolean isBinaryMode() {
         return properties().get("binaryMode", false);
     }
@@ -37,6 +46,15 @@ public interface SourceProperties extends AeronProperties {
         properties().put("cacheLimitBytes", value);
     }
 
+    default String getCheckpoint() {
+        return properties().get("checkpoint", null);
+    }
+
+    /** A token to resume from. It overrides {@code recordings}. */
+    default void setCheckpoint(String value) {
+        properties().put("checkpoint", value);
+    }
+
     default boolean isCopyPayloads() {
         return properties().get("copyPayloads", false);
     }
@@ -44,6 +62,15 @@ public interface SourceProperties extends AeronProperties {
     /** Lend copies, which nothing can spoil. Always so with {@code tether=false}. */
     default void setCopyPayloads(boolean value) {
         properties().put("copyPayloads", value);
+    }
+
+    default String getDeliver() {
+        return properties().get("deliver", "RECEIVED");
+    }
+
+    /** Deliver a message once it is RECEIVED, or only once it is RECORDED. */
+    default void setDeliver(String value) {
+        properties().put("deliver", value);
     }
 
     default long getFallBehindMillis() {
@@ -80,6 +107,15 @@ public interface SourceProperties extends AeronProperties {
     /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
     default void setMode(String value) {
         properties().put("mode", value);
+    }
+
+    default String getPublishers() {
+        return properties().get("publishers", "ONE");
+    }
+
+    /** Follow ONE publisher at a time, or MANY: every publisher of the channel and stream at once. */
+    default void setPublishers(String value) {
+        properties().put("publishers", value);
     }
 
     default Long getRecordingId() {
