@@ -190,23 +190,25 @@ impl FollowFeed {
                 self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
                 self.change_bookmark(slot, |bookmark| Bookmark { position, last_frame: None, ..bookmark });
             }
-            LaneNotice::End { stop_time, is_unclean } => self.end(slot, stop_time, is_unclean, backlog),
+            LaneNotice::End { stop_time, is_unclean, is_resent } => {
+                self.end(slot, stop_time, is_unclean, is_resent, backlog)
+            }
             LaneNotice::Forget => self.journal.push(Step::Forget(slot)),
         }
     }
 
-    fn end(&mut self, slot: usize, stop_time: Option<i64>, is_unclean: bool, backlog: &mut Backlog) {
+    fn end(&mut self, slot: usize, stop_time: Option<i64>, is_unclean: bool, is_resent: bool, backlog: &mut Backlog) {
         self.detach(slot);
         let Positions { reached, boundary } = self.lanes[slot].progress.get();
         let is_cut = stop_time.is_some() && reached > boundary;
         if is_unclean {
             self.join(backlog, slot);
         }
-        if is_cut {
+        if is_cut && !is_resent {
             self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, reached - boundary);
         }
         if std::mem::take(&mut self.lanes[slot].has_joined) {
-            let flags = if is_unclean || is_cut { ACONN_FLAG_UNCLEAN } else { 0 };
+            let flags = if is_unclean || (is_cut && !is_resent) { ACONN_FLAG_UNCLEAN } else { 0 };
             self.tell(backlog, Some(slot), ACONN_EVENT_SESSION_LEFT, flags, 0);
         }
         self.change_bookmark(slot, |bookmark| Bookmark {

@@ -51,6 +51,8 @@ pub(in crate::source) enum LaneNotice {
     End {
         stop_time: Option<i64>,
         is_unclean: bool,
+        /// Its producer sends again what was not recorded whole.
+        is_resent: bool,
     },
     /// The watermark now covers it.
     Forget,

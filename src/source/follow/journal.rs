@@ -48,6 +48,9 @@ enum Mark {
     Unmoved,
 }
 
+// SAFETY: the payload belongs to the source that holds the mark, and moves between threads with it.
+unsafe impl Send for Mark {}
+
 impl Mark {
     /// Without `is_intact` its payload may have been overwritten.
     fn resolve(self, is_intact: bool) -> Option<(i64, Option<Fingerprint>)> {

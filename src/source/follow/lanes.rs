@@ -274,8 +274,9 @@ fn report_unrecorded(lane: &Lane, cx: &mut Context, position: impl Fn(&Published
 
 fn end_session(lane: &Lane, cx: &mut Context) {
     let (entry, reached) = (&cx.catalogue.entries[&lane.recording_id], lane.positions().reached);
+    let is_resent = entry.recording.producer().is_some();
     let may_have_more = match &entry.published {
-        _ if !cx.config.follows() || entry.recording.producer().is_some() => false,
+        _ if !cx.config.follows() || is_resent => false,
         Published::Unknown | Published::Elsewhere => false,
         published => published.end().is_none_or(|end| end > reached),
     };
@@ -283,7 +284,7 @@ fn end_session(lane: &Lane, cx: &mut Context) {
     let is_beyond = reached > entry.recorded && entry.published.end().is_none() && !entry.is_purged();
     let is_covered = continuation(lane, cx).is_some_and(|next| next.due.start <= lane.positions().boundary);
     let stop_time = (!entry.is_active()).then(|| entry.recording.stop_time.unwrap_or_default());
-    let notice = LaneNotice::End { stop_time, is_unclean: (may_have_more || is_beyond) && !is_covered };
+    let notice = LaneNotice::End { stop_time, is_unclean: (may_have_more || is_beyond) && !is_covered, is_resent };
     report_unrecorded(lane, cx, Published::end);
     cx.host.tell(lane.slot, notice);
 }
