@@ -1,6 +1,6 @@
 //! A host that reads a source, keeps its checkpoint, and starts again when it fails.
 
-use super::audit::Audit;
+use super::audit::{Audit, Scope};
 use super::history::{self, History};
 use super::process::{Life, Process, Turn};
 use super::world::World;
@@ -20,49 +20,68 @@ enum Remedy {
     Rewind,
 }
 
+#[derive(Clone, Debug)]
+pub enum Checkpoint {
+    Plain(Option<(i64, i64)>),
+    Token(Option<String>),
+}
+
+pub fn token(source: &mut Source, done: usize) -> String {
+    let mut text = [0; ACONN_CHECKPOINT_MAX];
+    let length = source.checkpoint(done, &mut text).unwrap();
+    String::from_utf8(text[..length].to_vec()).unwrap()
+}
+
 pub struct Consumer {
     config: Value,
-    /// Its credentials, by which the Archive's model tells this run from others.
-    pub name: String,
     runs: u32,
     pub life: Life<Source>,
-    checkpoint: Option<(i64, i64)>,
+    checkpoint: Checkpoint,
+    /// There is a place from which the source must go on.
+    has_begun: bool,
     remedy: Remedy,
     pub audit: Audit,
 }
 
 impl Consumer {
-    pub fn new(config: Value) -> Self {
-        let audit = Audit::new(config["mode"] == "LIVE");
+    pub fn new(config: Value, checkpoint: Checkpoint) -> Self {
+        let scope = match (config["mode"] == "LIVE", config["publishers"] == "MANY") {
+            (true, _) => Scope::Session,
+            (false, true) => Scope::Recording,
+            (false, false) => Scope::Stream,
+        };
         Self {
             config,
-            name: String::new(),
             runs: 0,
             life: Life::Down(0),
-            checkpoint: None,
+            checkpoint,
+            has_begun: false,
             remedy: Remedy::None,
-            audit,
+            audit: Audit::new(scope),
         }
-    }
-
-    pub fn is_live(&self) -> bool {
-        self.config["mode"] == "LIVE"
     }
 
     fn start(&mut self, world: &Rc<World>, history: &History) {
         self.runs += 1;
-        self.name = format!("{} {}", self.config["name"].as_str().unwrap(), self.runs);
-        let mut config = self.config.clone();
-        let checkpoint = self.checkpoint.filter(|_| self.remedy != Remedy::Rewind);
-        if !self.is_live() {
-            config["archive"]["credentials"] = json!(self.name);
+        self.audit.name = format!("{} {}", self.config["name"].as_str().unwrap(), self.runs);
+        let (mut config, mut plain) = (self.config.clone(), None);
+        self.has_begun = false;
+        if config["mode"] != "LIVE" {
+            // By these the Archive's model tells this run from others.
+            config["archive"]["credentials"] = json!(self.audit.name);
             config["skipMissing"] = json!(self.remedy != Remedy::None || config["skipMissing"] == true);
-            match checkpoint {
-                Some((id, position)) => (config["recordingId"], config["startPosition"]) = (json!(id), json!(position)),
-                None => config["recordings"] = json!("ALL"),
+            match &self.checkpoint {
+                _ if self.remedy == Remedy::Rewind => self.audit.rewind(),
+                &Checkpoint::Plain(Some((id, position))) => {
+                    (config["recordingId"], config["startPosition"], plain) =
+                        (json!(id), json!(position), Some((id, position)));
+                }
+                Checkpoint::Token(Some(token)) => config["checkpoint"] = json!(token),
+                Checkpoint::Plain(None) | Checkpoint::Token(None) => {}
             }
+            self.has_begun = plain.is_some() || config.get("checkpoint").is_some();
         }
-        self.audit.begin_run(world.now(), history, checkpoint, self.remedy == Remedy::Rewind);
+        self.audit.begin_run(world.now(), history, plain);
         let (handle, finish) = Source::prepare(SourceConfig::from_json(config.to_string()).unwrap()).unwrap();
         self.life = Life::Up(Box::new(Process::start(world, handle, finish)));
     }
@@ -76,24 +95,33 @@ impl Consumer {
         match process.step(world) {
             Turn::Idle => {}
             Turn::Created => {
-                world.tell(format_args!("{} is created, at {:?}", self.name, self.checkpoint));
-                self.audit.created(history);
+                world.tell(format_args!("{} is created", self.audit.name));
+                self.audit.created(history, std::mem::replace(&mut self.has_begun, true));
             }
             Turn::Refused(error) => {
                 self.life = Life::Down(world.now() + 200);
-                self.failed(world, &error);
+                self.failed(world, history, &error);
             }
             Turn::Closed => self.life = Life::Down(world.now() + world.pick(1..1000)),
             Turn::Open(source) => {
                 let mut events = [Event::default(); 16];
-                match source.poll(&mut events[..world.pick(1..17) as usize]) {
-                    Ok(count) => events[..count].iter().for_each(|event| self.take(world, history, event)),
+                let count = match source.poll(&mut events[..world.pick(1..17) as usize]) {
+                    Ok(count) => count,
                     Err(status) => {
                         let error = status.because(source.report().last_error());
                         process.close(world);
-                        self.failed(world, &error);
+                        return self.failed(world, history, &error);
                     }
+                };
+                // Now and then it stops part-way through a batch.
+                let done = if count > 1 && world.one_in(100) { world.pick(0..count as i64) as usize } else { count };
+                if let (Checkpoint::Token(kept), 1..) = (&mut self.checkpoint, count) {
+                    *kept = Some(token(source, done));
                 }
+                if done < count || events[..done].iter().any(|event| event.kind == ACONN_EVENT_REPLAY_ENDED) {
+                    process.close(world);
+                }
+                events[..done].iter().for_each(|event| self.take(world, history, event));
             }
         }
     }
@@ -103,42 +131,41 @@ impl Consumer {
         if kind == ACONN_EVENT_MESSAGE {
             // SAFETY: it is lent until the next poll.
             let payload = unsafe { std::slice::from_raw_parts(event.data, event.length as usize) };
-            let number = history::number_in(payload);
-            assert!(
-                number < history.accepted && payload == history::payload(number),
-                "{}: {number} is spoilt",
-                self.name
-            );
-            if self.audit.message(&self.name, history, number, session_id) {
-                (self.checkpoint, self.remedy) = (Some((recording_id, position)), Remedy::None);
+            let (name, number) = (&self.audit.name, history::number_in(payload));
+            assert!(payload == history::payload(number), "{name}: {number} is spoilt");
+            let may_be_unrecorded = self.config["deliver"] != "RECORDED" && self.config["mode"] != "ARCHIVE";
+            assert!(may_be_unrecorded || history.recorded.contains_key(&number), "{name}: {number} is not recorded");
+            if self.audit.message(history, number, session_id) {
+                self.remedy = Remedy::None;
+                if let Checkpoint::Plain(kept) = &mut self.checkpoint {
+                    *kept = Some((recording_id, position));
+                }
             }
             return;
         }
-        let (name, next) = (&self.name, self.audit.next);
+        let (name, next, lane) = (&self.audit.name, self.audit.next(), history.recording_ids.get(&session_id));
         world.tell(format_args!(
-            "{name}, before {next}: event {kind}, flags {flags}, value {value}, at {recording_id}:{position}"
+            "{name}, before {next}: event {kind} of {lane:?}, flags {flags}, value {value}, at {position}"
         ));
         match kind {
-            ACONN_EVENT_GAP => self.audit.loss_reported(u64::try_from(value).unwrap_or(u64::MAX), session_id),
-            ACONN_EVENT_REPLAY_ENDED => {
-                self.audit.replay_ended(&self.name, history);
-                self.life.process().unwrap().close(world);
-            }
+            ACONN_EVENT_GAP => self.audit.loss_reported(history, u64::try_from(value).unwrap_or(u64::MAX), session_id),
+            ACONN_EVENT_REPLAY_ENDED => self.audit.replay_ended(history),
             _ => {}
         }
     }
 
-    fn failed(&mut self, world: &World, error: &Error) {
-        world.tell(format_args!("{} fails: {error}", self.name));
+    fn failed(&mut self, world: &World, history: &History, error: &Error) {
+        world.tell(format_args!("{} fails: {error}", self.audit.name));
         match error.status {
             // Nothing has been recorded yet.
-            Status::NoRecording if !self.audit.has_begun() => {}
+            Status::NoRecording if !self.has_begun => {}
             Status::NoRecording | Status::BadCheckpoint => {
-                self.audit.loss_reported(u64::MAX, 0);
+                self.audit.loss_reported(history, u64::MAX, 0);
                 self.remedy = if self.remedy == Remedy::None { Remedy::SkipMissing } else { Remedy::Rewind };
             }
-            Status::ArchiveFailed | Status::DriverLost | Status::DriverRefused | Status::AmbiguousRecording => {}
-            status => panic!("{} failed with {status:?}", self.name),
+            Status::ArchiveFailed | Status::DriverLost | Status::DriverRefused => {}
+            Status::AmbiguousRecording if self.config["publishers"] != "MANY" => {}
+            status => panic!("{} failed with {status:?}", self.audit.name),
         }
     }
 }

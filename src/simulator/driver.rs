@@ -59,8 +59,8 @@ impl Publication {
     fn update(&mut self) {
         let slowest = self.slowest();
         self.consumed = self.links.values().map(|link| link.counter.get()).fold(self.consumed, i64::max);
-        if self.life == Life::Active {
-            let read_by_all = slowest.unwrap_or(self.consumed);
+        let (read_by_all, limit) = (slowest.unwrap_or(self.consumed), self.limit.counter.get());
+        if self.life == Life::Active && slowest.is_none_or(|slowest| slowest + WINDOW >= limit + WINDOW / 8) {
             self.log.zero(self.cleaned..read_by_all);
             self.cleaned = self.cleaned.max(read_by_all);
             self.limit.counter.set(slowest.map_or(self.consumed, |slowest| slowest + WINDOW));
@@ -68,7 +68,7 @@ impl Publication {
     }
 
     fn is_drained(&self) -> bool {
-        self.slowest().is_none_or(|slowest| slowest >= self.log.tail_position())
+        self.log.is_revoked() || self.slowest().is_none_or(|slowest| slowest >= self.log.tail_position())
     }
 }
 
@@ -159,6 +159,10 @@ impl Driver {
         let (client_id, id) = (body.long()?, body.long()?);
         let answer = Encoder::default().long(id);
         if matches!(kind, ADD_EXCLUSIVE_PUBLICATION | ADD_SUBSCRIPTION | ADD_COUNTER) {
+            if self.lacks_counters() && !self.clients.contains_key(&client_id) {
+                self.refuse(id, Shortage::Counters);
+                return None;
+            }
             self.admit(client_id);
         }
         match kind {
@@ -173,7 +177,7 @@ impl Driver {
                 let (_, stream_id, channel) = (body.long()?, body.int()?, body.text()?);
                 self.subscribe(id, client_id, stream_id, channel.parse::<Channel>().ok()?.session_id());
             }
-            ADD_COUNTER if self.lacks(&[Shortage::Counters]).is_some() => self.refuse(id, Shortage::Counters),
+            ADD_COUNTER if self.lacks_counters() => self.refuse(id, Shortage::Counters),
             ADD_COUNTER => {
                 let counter = self.counters.allocate(self.world.now(), body.int()?, &[], [id, 0]);
                 self.cnc.broadcast(COUNTER_READY, &answer.int(counter.id).0);
@@ -190,6 +194,10 @@ impl Driver {
     fn lacks(&self, needed: &[Shortage]) -> Option<Shortage> {
         let (shortage, until) = self.shortage?;
         (self.world.now() < until && needed.contains(&shortage)).then_some(shortage)
+    }
+
+    pub fn lacks_counters(&self) -> bool {
+        self.lacks(&[Shortage::Counters]).is_some()
     }
 
     fn refuse(&self, id: i64, shortage: Shortage) {
@@ -266,7 +274,7 @@ impl Driver {
         {
             return;
         }
-        if self.lacks(&[Shortage::Counters]).is_some() {
+        if self.lacks_counters() {
             // The error goes to whichever came later, and the other is not told.
             return self.refuse(publication_id.max(subscription_id), Shortage::Counters);
         }
@@ -293,6 +301,12 @@ impl Driver {
             publication.limit.counter.set(publication.limit.counter.get().min(end));
             publication.log.set_end_of_stream(end);
         }
+    }
+
+    /// Its subscribers lose it at the next timer, whatever they have read.
+    pub fn revoke_publication(&mut self, id: i64) {
+        self.publications.get(&id).inspect(|publication| publication.log.revoke());
+        self.close_publication(id);
     }
 
     pub fn unsubscribe(&mut self, id: i64) {

@@ -3,6 +3,7 @@
 use super::archive::{Context, SEGMENT_LENGTH};
 use super::driver::{Driver, Origin, Shortage};
 use super::process::Life;
+use super::publisher::Publisher;
 use super::stream::{ArchiveLife, Stream};
 use super::world::World;
 use super::{DriverLife, System};
@@ -43,6 +44,10 @@ pub enum Action {
 }
 
 impl Fault {
+    pub fn changes_recordings(self) -> bool {
+        matches!(self, Self::Operator(Action::PurgeSegments | Action::Truncate | Action::Purge | Action::Extend))
+    }
+
     pub fn all() -> Vec<Self> {
         use {Action::*, Mishap::*};
         let mut all = vec![
@@ -76,15 +81,21 @@ impl System {
                 self.driver = DriverLife::Down(until);
                 for stream in &mut self.streams {
                     stream.archive = ArchiveLife::Down(until);
-                    stream.publisher.lose_driver();
+                    stream.publishers.iter_mut().for_each(Publisher::lose_driver);
                 }
             }
             (Fault::PauseDriver, _) => driver.paused_until = until,
             (Fault::RunShort(shortage), _) => driver.shortage = Some((shortage, until)),
-            (Fault::Publisher(mishap), _) => befall(world, driver, &mut stream.publisher.life, mishap, until)?,
+            (Fault::Publisher(mishap), _) => match (world.choose(&mut stream.publishers), &mut self.relay) {
+                (Some(publisher), _) => befall(world, driver, &mut publisher.life, mishap, until)?,
+                (None, relay) => {
+                    befall(world, driver, &mut relay.as_mut()?.source, mishap, until)?;
+                    befall(world, driver, &mut relay.as_mut()?.sink, mishap, until)?;
+                }
+            },
             (Fault::Consumer(mishap), _) => {
                 let consumer = world.choose(&mut stream.consumers)?;
-                victim = consumer.name.clone();
+                victim = consumer.audit.name.clone();
                 befall(world, driver, &mut consumer.life, mishap, until)?;
             }
             (_, ArchiveLife::Down(_)) => return None,
@@ -127,9 +138,10 @@ fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, action: Acti
     }
     let is_any_active = catalogue.recordings.values().any(|stored| stored.recording.is_active());
     let stored = match action {
-        Action::Extend => {
-            catalogue.recordings.get(&catalogue.last_id()).filter(|_| !is_any_active && stream.publisher.is_down())?
-        }
+        Action::Extend => catalogue
+            .recordings
+            .get(&catalogue.last_id())
+            .filter(|_| !is_any_active && stream.publishers.iter().all(Publisher::is_down))?,
         Action::Truncate | Action::Purge => {
             world.choose(catalogue.recordings.values().filter(|it| !it.recording.is_active()))?
         }
@@ -146,7 +158,7 @@ fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, action: Acti
     let origin = Origin { initial_term_id: stored.recording.initial_term_id, position };
     let mut cx = Context { world, driver, catalogue, history };
     if !matches!(action, Action::StopRecording | Action::Extend) {
-        run.stop_replays(&mut cx, id);
+        run.stop_replays(&mut cx, id, if action == Action::PurgeSegments { position } else { i64::MAX });
     }
     match action {
         Action::StopRecording => run.stop_recordings(&mut cx),
@@ -155,7 +167,7 @@ fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, action: Acti
         Action::Truncate => cx.catalogue.truncate(id, position, world.now(), cx.history),
         Action::Purge => cx.catalogue.purge(id, world.now(), cx.history),
         Action::Extend => {
-            let publication_id = stream.publisher.begin_extension(world, cx.driver, stream.id, origin);
+            let publication_id = stream.publishers[0].begin_extension(world, cx.driver, stream.id, origin);
             run.extend(&mut cx, id, publication_id);
             stream.consumers.iter_mut().for_each(|consumer| consumer.audit.excuse_overwritten(cx.history, id));
         }

@@ -31,6 +31,7 @@ pub enum Fate {
 #[derive(Debug)]
 pub struct Recorded {
     pub recording_id: i64,
+    pub session_id: i32,
     pub start: i64,
     pub end: i64,
     pub time: Millis,
@@ -44,12 +45,16 @@ pub struct History {
     /// Every message that an Archive has ever held whole.
     pub recorded: BTreeMap<u64, Recorded>,
     pub has_removals: bool,
+    /// The recording of each session, and when each recording began and stopped. An extension has no stop here.
+    pub recording_ids: BTreeMap<i32, i64>,
+    pub starts: BTreeMap<i64, Millis>,
+    pub stops: BTreeMap<i64, Millis>,
 }
 
 impl History {
     /// Whether nothing has happened that would justify a report of loss.
     pub fn is_spotless(&self) -> bool {
-        !self.has_removals && self.recorded.len() as u64 == self.accepted
+        !self.has_removals && self.recorded.len() as u64 >= self.accepted
     }
 
     pub fn remove(&mut self, recording_id: i64, fate: Fate, is_hit: impl Fn(&Recorded) -> bool) {

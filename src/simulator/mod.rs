@@ -12,11 +12,13 @@ mod faults;
 mod history;
 mod process;
 mod publisher;
+mod relay;
 mod stream;
 mod world;
 
 use driver::Driver;
 use faults::Fault;
+use relay::Relay;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
@@ -27,6 +29,7 @@ use world::{Millis, World};
 const FAULTS_PER_SEED: u64 = 25;
 /// After the last fault is over. It is some four minutes.
 const MAX_STEPS_TO_CATCH_UP: u32 = 20_000;
+const STEPS_TO_SETTLE: u32 = 100;
 
 enum DriverLife {
     Down(Millis),
@@ -37,14 +40,18 @@ struct System {
     world: Rc<World>,
     driver: DriverLife,
     streams: Vec<Stream>,
+    /// From the first stream to the second, which has an Archive of its own.
+    relay: Option<Relay>,
     /// When every fault so far is over.
     calm_at: Millis,
 }
 
 impl System {
     fn new(world: &Rc<World>) -> Self {
-        let streams = (1..=if world.one_in(8) { 2 } else { 1 }).map(|id| Stream::new(world, id)).collect();
-        Self { world: world.clone(), driver: DriverLife::Down(0), streams, calm_at: 0 }
+        let relay = world.one_in(6).then(|| Relay::new(stream::source_config(1), stream::sink_config(2)));
+        let publishers = if relay.is_some() { vec![1, 0] } else { vec![world.choose([1, 1, 1, 2, 3]).unwrap()] };
+        let streams = (1..).zip(publishers).map(|(id, publishers)| Stream::new(world, id, publishers)).collect();
+        Self { world: world.clone(), driver: DriverLife::Down(0), streams, relay, calm_at: 0 }
     }
 
     fn step(&mut self) {
@@ -57,13 +64,15 @@ impl System {
         for stream in &mut self.streams {
             stream.step(&self.world, if let DriverLife::Up(driver) = &mut self.driver { Some(driver) } else { None });
         }
+        self.relay.iter_mut().for_each(|relay| relay.step(&self.world));
     }
 
     /// Each seed has only some kinds of fault, so that those meet each other often.
     fn suffer(&mut self) -> u64 {
         let world = self.world.clone();
         let (share, spacing) = (world.pick(2..6), world.choose([8, 30, 80]).unwrap());
-        let kinds = Vec::from_iter(Fault::all().into_iter().filter(|_| world.one_in(share)));
+        let is_possible = |fault: &Fault| self.relay.is_none() || !fault.changes_recordings();
+        let kinds = Vec::from_iter(Fault::all().into_iter().filter(is_possible).filter(|_| world.one_in(share)));
         let mut count = 0;
         for _ in 0..2 * FAULTS_PER_SEED {
             (0..world.pick(0..2 * spacing)).for_each(|_| self.step());
@@ -80,16 +89,32 @@ impl System {
             self.step();
         }
         self.world.tell("the faults are over");
-        self.streams.iter_mut().for_each(|stream| stream.last_words = Some(stream.history.accepted));
+        self.streams[0].last_words = Some(self.streams[0].history.accepted);
         let has_caught_up = (0..MAX_STEPS_TO_CATCH_UP).any(|_| {
             self.step();
-            self.streams.iter().all(Stream::has_caught_up)
+            self.streams[0]
+                .last_messages()
+                .is_some_and(|last| self.streams.iter().all(|stream| stream.has_delivered(&last)))
         });
-        for Stream { consumers, history, publisher, .. } in &mut self.streams {
-            let reached = Vec::from_iter(consumers.iter().map(|consumer| (&consumer.name, consumer.audit.next)));
-            let (accepted, vouched) = (history.accepted, publisher.vouched);
-            assert!(has_caught_up, "stuck: of {accepted} messages, {vouched:?} is the last flushed, with {reached:?}");
-            consumers.iter_mut().for_each(|consumer| consumer.audit.finish(&consumer.name, history));
+        let audits =
+            || self.streams.iter().flat_map(|stream| &stream.consumers).map(|it| (&it.audit.name, it.audit.next()));
+        assert!(
+            has_caught_up,
+            "stuck: the last messages are {:?}, with {:?}",
+            self.streams[0].last_messages(),
+            Vec::from_iter(audits())
+        );
+        // A killed publisher's recording may be the last to be read.
+        (0..STEPS_TO_SETTLE).for_each(|_| self.step());
+        for Stream { consumers, history, .. } in &self.streams {
+            consumers.iter().for_each(|consumer| consumer.audit.finish(history));
+        }
+        if let [input, output] = &self.streams[..] {
+            let in_order = output.history.recorded.values().is_sorted_by_key(|it| (it.recording_id, it.start));
+            assert!(
+                in_order && input.history.recorded.keys().eq(output.history.recorded.keys()),
+                "the relay's output is not its input"
+            );
         }
     }
 }

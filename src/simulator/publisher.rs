@@ -1,4 +1,4 @@
-//! A stream's one publisher: a recording sink, or between two of those a program that extends the last recording.
+//! A publisher: a recording sink, or between two of those a program that extends the last recording.
 
 use super::driver::{Driver, Origin};
 use super::history::{self, History};
@@ -23,8 +23,8 @@ pub struct Publisher {
     config: Value,
     pub life: Life<Sink>,
     extension: Option<Extension>,
-    /// The first message that no flush of this sink has accounted for.
-    unflushed: u64,
+    /// The messages that no flush of this sink has accounted for.
+    unflushed: Vec<u64>,
     /// The sink's `unconfirmed_bytes` at that flush.
     written_off: u64,
     /// The last message that a flush has vouched for.
@@ -34,9 +34,17 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(world: &World, config: Value) -> Self {
-        let pace = world.choose([2, 8, 30]).unwrap();
-        Self { config, life: Life::Down(0), extension: None, unflushed: 0, written_off: 0, vouched: None, pace }
+    pub fn new(world: &World, config: Value, among: i64) -> Self {
+        let pace = among * world.choose([2, 8, 30]).unwrap();
+        Self {
+            config,
+            life: Life::Down(0),
+            extension: None,
+            unflushed: Vec::new(),
+            written_off: 0,
+            vouched: None,
+            pace,
+        }
     }
 
     pub fn step(&mut self, world: &Rc<World>, mut driver: Option<&mut Driver>, history: &mut History, may_offer: bool) {
@@ -59,7 +67,7 @@ impl Publisher {
         }
         let process = match &mut self.life {
             Life::Down(until) if world.now() < *until => return,
-            Life::Down(_) => return self.start(world, history),
+            Life::Down(_) => return self.start(world),
             Life::Up(process) => process,
         };
         match process.step(world) {
@@ -73,7 +81,10 @@ impl Publisher {
             Turn::Open(sink) => {
                 for number in numbers {
                     match sink.try_offer(&history::payload(number)) {
-                        Ok(_) => history.accepted += 1,
+                        Ok(_) => {
+                            history.accepted += 1;
+                            self.unflushed.push(number);
+                        }
                         Err(status) if status.is_retry() => break,
                         Err(status) => panic!("an offer failed with {status:?}: {}", sink.report().last_error()),
                     }
@@ -86,10 +97,10 @@ impl Publisher {
         }
     }
 
-    fn start(&mut self, world: &Rc<World>, history: &History) {
+    fn start(&mut self, world: &Rc<World>) {
         let (handle, finish) = Sink::prepare(SinkConfig::from_json(self.config.to_string()).unwrap()).unwrap();
         self.life = Life::Up(Box::new(Process::start(world, handle, finish)));
-        (self.unflushed, self.written_off) = (history.accepted, 0);
+        (self.unflushed, self.written_off) = (Vec::new(), 0);
     }
 
     /// What a flush reports as lost is settled only by the next that succeeds, since more may be on its way.
@@ -100,27 +111,24 @@ impl Publisher {
             Err(status) => panic!("a flush failed with {status:?}"),
             Ok(()) => {
                 let missing =
-                    (self.unflushed..history.accepted).filter(|number| !history.recorded.contains_key(number));
-                let missing = Vec::from_iter(missing);
-                // A recording may stop within a message, and only the rest of that is lost.
-                let lost_of =
-                    |&number: &u64| if missing.contains(&number.wrapping_sub(1)) { history::length(number) } else { 1 };
-                let lost: usize = missing.iter().map(lost_of).sum();
+                    Vec::from_iter(self.unflushed.iter().filter(|number| !history.recorded.contains_key(number)));
+                // A recording may stop within a message, so only a part of each outage's first is surely lost.
+                let is_missing = |number| !history.recorded.contains_key(number);
+                let wholly_lost = self.unflushed.windows(2).filter(|pair| pair.iter().all(is_missing));
+                let lost = wholly_lost.map(|pair| history::length(pair[1])).sum::<usize>().max(missing.len());
                 let reported = written_off - self.written_off;
                 assert!(
                     lost as u64 <= reported,
                     "a flush vouched for {missing:?}, having reported {reported} bytes lost"
                 );
-                if reported == 0 && self.unflushed < history.accepted {
-                    self.vouched = Some(history.accepted - 1);
-                }
-                (self.unflushed, self.written_off) = (history.accepted, written_off);
+                self.vouched = self.unflushed.last().copied().filter(|_| reported == 0).or(self.vouched);
+                (self.unflushed, self.written_off) = (Vec::new(), written_off);
             }
         }
     }
 
-    pub fn is_flushed(&self, history: &History) -> bool {
-        self.unflushed == history.accepted
+    pub fn is_flushed(&self) -> bool {
+        self.unflushed.is_empty()
     }
 
     pub fn is_down(&self) -> bool {

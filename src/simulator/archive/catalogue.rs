@@ -19,6 +19,7 @@ pub struct Stored {
     pub end: i64,
     /// The number and the position of the message whose frames are being recorded.
     message: Option<(u64, i64)>,
+    is_extended: bool,
 }
 
 impl Stored {
@@ -30,14 +31,23 @@ impl Stored {
             self.message = Some((number_in(&frame[HEADER_LENGTH..]), start));
         }
         if let Some((number, start)) = self.message.take_if(|_| is_data && word & frame::END != 0) {
-            let recorded =
-                Recorded { recording_id: self.recording.id, start, end: self.end, time: now, fate: Fate::Held };
-            history.recorded.insert(number, recorded);
+            let recorded = Recorded {
+                recording_id: self.recording.id,
+                session_id: self.recording.session_id,
+                start,
+                end: self.end,
+                time: now,
+                fate: Fate::Held,
+            };
+            assert!(history.recorded.insert(number, recorded).is_none(), "message {number} is recorded twice");
         }
         self.frames.insert(start, frame);
     }
 
-    pub fn stop(&mut self, now: Millis) {
+    pub fn stop(&mut self, now: Millis, history: &mut History) {
+        if !self.is_extended {
+            history.stops.insert(self.recording.id, now);
+        }
         (self.recording.stop_position, self.recording.stop_time, self.message) = (Some(self.end), Some(now), None);
     }
 
@@ -77,8 +87,10 @@ impl Catalogue {
             start_time: now,
             stop_time: None,
         };
-        self.recordings
-            .insert(recording.id, Stored { recording, frames: BTreeMap::new(), end: position, message: None });
+        self.recordings.insert(
+            recording.id,
+            Stored { recording, frames: BTreeMap::new(), end: position, message: None, is_extended: false },
+        );
         self.next_id += 1;
         self.last_id()
     }
@@ -89,7 +101,8 @@ impl Catalogue {
 
     /// The id and the start time stay, and the session becomes the new publisher's.
     pub fn extend(&mut self, id: i64, session_id: i32) {
-        let recording = &mut self.recordings.get_mut(&id).unwrap().recording;
+        let Stored { recording, is_extended, .. } = self.recordings.get_mut(&id).unwrap();
+        *is_extended = true;
         (recording.session_id, recording.stop_position, recording.stop_time) = (session_id, None, None);
     }
 

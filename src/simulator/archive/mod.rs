@@ -66,7 +66,7 @@ impl Run {
     pub fn start(cx: &mut Context, control_stream_id: i32) -> Self {
         // What was being recorded when the last run died stops at its last frame.
         let active = cx.catalogue.recordings.values_mut().filter(|stored| stored.recording.is_active());
-        active.for_each(|stored| stored.stop(cx.world.now()));
+        active.for_each(|stored| stored.stop(cx.world.now(), cx.history));
         let (client_id, requests) = (cx.driver.next_id(), cx.driver.next_id());
         let heartbeat = cx.driver.admit(client_id);
         cx.driver.subscribe(requests, client_id, control_stream_id, None);
@@ -100,7 +100,9 @@ impl Run {
         self.sessions.retain(|_, session| {
             session.flush(now);
             let is_given_up = session.blocked_since.is_some_and(|since| now > since + CONNECT_TIMEOUT);
-            let is_over = is_given_up || !cx.driver.publications.contains_key(&session.requests);
+            let is_heard = cx.driver.publications.get(&session.responses).is_some_and(|it| it.log.is_connected());
+            let is_deserted = std::mem::replace(&mut session.was_heard, is_heard) && !is_heard;
+            let is_over = is_given_up || is_deserted || !cx.driver.publications.contains_key(&session.requests);
             if is_over {
                 cx.driver.close_publication(session.responses);
             }
@@ -136,11 +138,14 @@ impl Run {
         let recording_id = *recorder.recording_id.get_or_insert_with(|| match recorder.extends {
             Some(id) => {
                 cx.catalogue.extend(id, publication.session_id);
+                cx.history.stops.remove(&id);
                 id
             }
             None => cx.catalogue.begin(publication, &recorder.channel, recorder.stream_id, position.get(), now),
         });
         let stored = cx.catalogue.recordings.get_mut(&recording_id).unwrap();
+        cx.history.recording_ids.insert(publication.session_id, recording_id);
+        cx.history.starts.insert(recording_id, stored.recording.start_time);
         // It may stop between the frames of one message.
         for _ in 0..cx.world.pick(0..16) {
             let Some(frame) = publication.log.copy_frame(stored.end) else { break };
@@ -156,7 +161,7 @@ impl Run {
         let (now, recorder) = (cx.world.now(), self.recorders.remove(&id)?);
         cx.driver.unsubscribe(id);
         if let Some(stored) = recorder.recording_id.and_then(|id| cx.catalogue.recordings.get_mut(&id)) {
-            stored.stop(now);
+            stored.stop(now, cx.history);
             // Only the session that asked for the recording is told.
             if let Some(session) = self.sessions.get_mut(&recorder.session_id) {
                 let ids = Encoder::default().long(session.id).long(-1).long(stored.recording.id).long(id);
@@ -185,7 +190,9 @@ impl Run {
             return;
         }
         replay.end = replay.end.min(stored.recording.stop_position.unwrap_or(i64::MAX));
-        let limit = replay.end.min(publication.limit.counter.get());
+        // It writes a whole block if it may write at all.
+        let term_end = (replay.position / SEGMENT_LENGTH + 1) * SEGMENT_LENGTH;
+        let limit = if replay.position < publication.limit.counter.get() { replay.end.min(term_end) } else { 0 };
         for (_, frame) in
             stored.frames.range(replay.position..limit.max(replay.position)).take(cx.world.pick(0..64) as usize)
         {
@@ -193,17 +200,22 @@ impl Run {
             replay.position += frame.len() as i64;
         }
         if replay.position >= replay.end {
-            self.stop_replay(cx, id);
+            self.replays.remove(&id);
+            cx.driver.close_publication(id);
         }
     }
 
     fn stop_replay(&mut self, cx: &mut Context, id: i64) {
-        self.replays.remove(&id).inspect(|_| cx.driver.close_publication(id));
+        self.replays.remove(&id).inspect(|_| cx.driver.revoke_publication(id));
     }
 
-    /// An Archive removes nothing that is being replayed, so an operator does this first.
-    pub fn stop_replays(&mut self, cx: &mut Context, recording_id: i64) {
-        let ids = self.replays.iter().filter(|(_, replay)| replay.recording_id == recording_id).map(|(&id, _)| id);
+    /// An Archive removes nothing that a replay has yet to pass, so an operator does this first.
+    pub fn stop_replays(&mut self, cx: &mut Context, recording_id: i64, before: i64) {
+        let ids = self
+            .replays
+            .iter()
+            .filter(|(_, replay)| replay.recording_id == recording_id && replay.position < before)
+            .map(|(&id, _)| id);
         Vec::from_iter(ids).into_iter().for_each(|id| self.stop_replay(cx, id));
     }
 

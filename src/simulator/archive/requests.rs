@@ -2,13 +2,12 @@
 
 use super::session::Session;
 use super::{Context, Recorder, Replay, Run};
-use crate::aeron::archive::protocol::{NONE, error_code, split, template};
+use crate::aeron::archive::protocol::{NONE, error_code::*, split, template};
 use crate::config::Channel;
 use crate::simulator::driver::Origin;
 
 const GENERIC: i64 = 0;
 const UNKNOWN_SUBSCRIPTION: i64 = 4;
-const UNKNOWN_RECORDING: i64 = 5;
 
 type Outcome = Result<i64, (i64, &'static str)>;
 
@@ -39,9 +38,11 @@ impl Run {
         let recordings = &cx.catalogue.recordings;
         let outcome = match kind {
             template::LIST_RECORDINGS_FOR_URI => {
-                let mut next_id = fixed.long()?;
+                let (mut next_id, channel_part) = (fixed.long()?, texts.text()?);
                 for (id, stored) in recordings.range(next_id..) {
-                    session.send(now, stored.describe(session_id, correlation_id));
+                    if stored.recording.channel.contains(&channel_part) {
+                        session.send(now, stored.describe(session_id, correlation_id));
+                    }
                     next_id = id + 1;
                 }
                 session.end_listing(now, correlation_id, next_id);
@@ -69,6 +70,13 @@ impl Run {
             template::STOP_RECORDING_SUBSCRIPTION => Some(
                 self.stop_recorder(cx, fixed.long()?).ok_or((UNKNOWN_SUBSCRIPTION, "no recording subscription found")),
             ),
+            template::STOP_RECORDING_BY_IDENTITY => {
+                let id = fixed.long()?;
+                let outcome = recordings.get(&id).map(|_| 0).ok_or((UNKNOWN_RECORDING, "unknown recording id"));
+                let recorder = self.recorders.iter().find(|(_, recorder)| recorder.recording_id == Some(id));
+                _ = recorder.map(|(&id, _)| id).and_then(|id| self.stop_recorder(cx, id));
+                Some(outcome)
+            }
             template::REPLAY => {
                 let (recording_id, position, length, stream_id) =
                     (fixed.long()?, fixed.long()?, fixed.long()?, fixed.int()?);
@@ -105,7 +113,7 @@ impl Run {
         extends: Option<i64>,
     ) -> Outcome {
         if self.recorders.values().any(|recorder| recorder.channel == channel) {
-            return Err((error_code::ACTIVE_SUBSCRIPTION, "recording exists for this stream and channel"));
+            return Err((ACTIVE_SUBSCRIPTION, "recording exists for this stream and channel"));
         }
         let id = cx.driver.next_id();
         cx.driver.subscribe(id, self.client_id, stream_id, session_id_in(&channel));
@@ -114,12 +122,13 @@ impl Run {
     }
 
     fn start_replay(&mut self, cx: &mut Context, mut replay: Replay, stream_id: i32) -> Outcome {
+        if self.replays.len() >= self.max_replays || replay.start < self.no_replays_until {
+            return Err((MAX_REPLAYS, "max concurrent replays reached"));
+        }
         let stored =
             cx.catalogue.recordings.get(&replay.recording_id).ok_or((UNKNOWN_RECORDING, "unknown recording id"))?;
         let (recording, position) = (&stored.recording, replay.position);
-        if self.replays.len() >= self.max_replays || replay.start < self.no_replays_until {
-            return Err((error_code::MAX_REPLAYS, "max concurrent replays reached"));
-        } else if position < recording.start_position {
+        if position < recording.start_position {
             return Err((GENERIC, "requested replay start position is before recording start position"));
         } else if position > stored.end || Some(position) == recording.stop_position {
             return Err((GENERIC, "requested replay start position must be before highest recorded position"));

@@ -21,6 +21,8 @@ pub struct Session {
     answers: VecDeque<(Millis, Vec<u8>)>,
     /// Since when it has been unable to send.
     pub blocked_since: Option<Millis>,
+    /// Its client was subscribed at the last look.
+    pub was_heard: bool,
     /// How late each answer is, and until when.
     pub lateness: (Millis, Millis),
     /// Nothing passes between the client and the Archive until then.
@@ -41,6 +43,7 @@ impl Session {
             writer,
             answers,
             blocked_since: None,
+            was_heard: false,
             lateness: (0, 0),
             cut_off_until: 0,
             loses_answer: false,
