@@ -6,7 +6,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Cargo.toml)
 project(aeron_connector VERSION ${version} LANGUAGES C
         DESCRIPTION "Aeron sources and sinks for any event engine, behind a C ABI")
 
-option(AERON_CONNECTOR_ARCHIVE "Support Aeron Archive. Without it, the build needs no Java" ON)
+option(AERON_CONNECTOR_ARCHIVE "Support Aeron Archive. Without it, the library refuses the modes that need one" ON)
 option(AERON_CONNECTOR_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/library.cmake)

@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/lib/tools.sh"
 cd "$ROOT"
 
-need_build_tools
+need_native_tools
 need_packages cmake dpkg-dev file git
 # The system's CMake comes first, since it is what users have. Only Aeron needs the newer one in .tools.
 PATH=${PATH#"$TOOLS/venv/bin:"}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Stands in for Gradle in Aeron's CMake build, which calls it in Aeron's source root.
-# All that the C Archive client needs from Gradle is its generated codecs.
+# All that the C Archive client of the tests and benchmarks needs from Gradle is its generated codecs.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/tools.sh"
@@ -14,7 +14,7 @@ fi
 schemas=aeron-archive/src/main/resources/archive
 for argument in "$@"; do
     [[ $argument == -Dcodec.target.dir=* ]] || continue
-    [[ -f $TOOLS/jars/sbe-tool-1.38.1.jar ]] || die "the SBE generator is missing: run scripts/build.sh once"
+    [[ -f $TOOLS/jars/sbe-tool-1.38.1.jar ]] || die "the SBE generator is missing: run scripts/test.sh once"
     java --add-opens java.base/jdk.internal.misc=ALL-UNNAMED \
         -cp "$TOOLS/jars/sbe-tool-1.38.1.jar:$TOOLS/jars/agrona-2.4.1.jar" \
         -Dsbe.output.dir="${argument#*=}" -Dsbe.target.language=C -Dsbe.target.namespace=aeron.archive.client \

@@ -58,7 +58,7 @@ need_aeron_jar() {
     export AERON_JAR
 }
 
-# Enough for the live-only library.
+# Enough for the library and the tool.
 need_native_tools() {
     command -v cargo >/dev/null || die "cargo is missing: install Rust 1.89 or later with rustup"
     # rusteron formats the bindings that it generates.
@@ -69,6 +69,7 @@ need_native_tools() {
     [[ $(uname -m) != aarch64 ]] || export RUSTERON_C_MARCH=${RUSTERON_C_MARCH:-armv8-a}
 }
 
+# The tests and benchmarks also build Aeron's Archive client, whose codecs Java generates.
 need_build_tools() {
     need_native_tools
     need_jar uk.co.real-logic:sbe-tool:1.38.1
