@@ -69,3 +69,98 @@ impl Cnc {
         Ok(false)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::collections::VecDeque;
+    use std::time::Duration;
+
+    fn buffer() -> Cnc {
+        Cnc::anonymous(1, Duration::MAX, 0)
+    }
+
+    fn ids(image: i64, subscription: i64) -> Vec<u8> {
+        [image.to_le_bytes(), subscription.to_le_bytes()].concat()
+    }
+
+    #[test]
+    fn a_response_that_would_wrap_follows_padding() {
+        let cnc = buffer();
+        cnc.broadcast(1, &vec![1; cnc.responses.len() - 24]);
+        let mut position = cnc.response_position();
+        cnc.broadcast(2, &[2; 9]);
+        assert_eq!(cnc.read_response(&mut position), Ok((PADDING, vec![])));
+        assert_eq!(cnc.read_response(&mut position), Ok((2, vec![2; 9])));
+        assert_eq!(position, cnc.responses.len() as i64 + 24);
+    }
+
+    #[test]
+    fn a_response_that_is_overwritten_while_it_is_read_is_lapped() {
+        let (cnc, mut position) = (buffer(), 0);
+        cnc.broadcast(1, &[1; 56]);
+        // What replaces it looks just the same.
+        let lap = |_, _| (0..cnc.responses.len() / 64).for_each(|_| cnc.broadcast(1, &[1; 56]));
+        assert_eq!((cnc.read_record(&mut position, lap), position), (Err(Lapped), 0));
+    }
+
+    #[test]
+    fn the_drivers_intent_laps_a_reader_before_its_tail_does() {
+        let cnc = buffer();
+        cnc.broadcast(1, &[]);
+        cnc.response_field(TAIL_INTENT).store(cnc.responses.len() as i64 + 8, Relaxed);
+        assert_eq!(cnc.read_response(&mut 0), Err(Lapped));
+    }
+
+    #[test]
+    fn only_the_withdrawal_of_that_image_from_that_subscription_counts() {
+        let cnc = buffer();
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 3));
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(2, 1));
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 2)[..15]);
+        cnc.broadcast(UNAVAILABLE_IMAGE + 1, &ids(1, 2));
+        let before = cnc.response_position();
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 2));
+        assert_eq!(cnc.withdraws(0..before, [1, 2]), Ok(false));
+        assert_eq!(cnc.withdraws(0..cnc.response_position(), [1, 2]), Ok(true));
+        (0..2).for_each(|_| cnc.broadcast(1, &vec![0; cnc.responses.len() / 2]));
+        assert_eq!(cnc.withdraws(0..cnc.response_position(), [1, 2]), Err(Lapped));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(32))]
+
+        /// A step broadcasts a body of that length, or else reads a response.
+        #[test]
+        fn a_reader_gets_each_response_as_sent_unless_it_is_a_whole_buffer_behind(
+            steps in prop::collection::vec(prop::option::weighted(0.6, 0..4000usize), 0..150),
+        ) {
+            let (cnc, mut unread, mut position) = (buffer(), VecDeque::new(), 0);
+            for (kind, step) in (1..).zip(steps) {
+                let behind = (cnc.response_position() - position) as usize;
+                if let Some(length) = step {
+                    cnc.broadcast(kind, &vec![kind as u8; length]);
+                    unread.push_back((kind, vec![kind as u8; length]));
+                } else if behind >= cnc.responses.len() {
+                    prop_assert_eq!(cnc.read_response(&mut position), Err(Lapped));
+                    (position, unread) = (cnc.response_position(), VecDeque::new());
+                } else if behind > 0 {
+                    let response = cnc.read_response(&mut position).unwrap();
+                    prop_assert!(response.0 == PADDING || Some(response) == unread.pop_front());
+                }
+                prop_assert_eq!(unread.is_empty(), position == cnc.response_position());
+            }
+        }
+
+        #[test]
+        fn no_length_takes_a_reader_out_of_the_buffer(before_end in 1..8usize, length in prop_oneof![-8..80, any::<i32>()]) {
+            let cnc = buffer();
+            let start = cnc.responses.len() - 8 * before_end;
+            cnc.mapping.at::<AtomicI32>(cnc.responses.start + start).store(length, Relaxed);
+            let fits = (8..=8 * before_end as i32).contains(&length);
+            let read = cnc.read_response(&mut (start as i64)).map(|(_, body)| body.len() as i32 + 8);
+            prop_assert_eq!(read, if fits { Ok(length) } else { Err(Lapped) });
+        }
+    }
+}
