@@ -11,6 +11,7 @@ mod support;
 mod across_hosts;
 mod containers;
 mod lan;
+mod lookups;
 mod mounts;
 
 use std::process::Command;

@@ -2,6 +2,7 @@
 
 mod directory;
 mod environment;
+mod resolver;
 mod text;
 mod transport;
 
@@ -173,6 +174,7 @@ impl Running {
             let transport = &raw mut *running.transport;
             check(sys::aeron_driver_context_set_udp_channel_transport_bindings(running.context, transport))?;
             configure(running.context, &running.config, &check)?;
+            resolver::install(running.context);
             check(sys::aeron_driver_init(&raw mut running.driver, running.context))?;
             drop(creating);
             check(os::with_signals_blocked(|| sys::aeron_driver_start(running.driver, false)))?;
