@@ -1,0 +1,54 @@
+//! A sink's account of accepted and settled bytes, which both threads settle.
+
+use crate::ledger::{Account, Confirmer, Ledger};
+use crate::report::Report;
+use crate::shm::PublicationLog;
+use loom::thread;
+use std::sync::Arc;
+
+#[test]
+fn each_unconfirmed_byte_is_written_off_once() {
+    loom::model(|| {
+        let account = Arc::new(Account::new(0));
+        account.accept(64);
+        let conductors = account.clone();
+        let conductor = thread::spawn(move || {
+            conductors.confirm(32);
+            conductors.write_off()
+        });
+        account.accept(96);
+        let lost = account.write_off() + conductor.join().unwrap();
+        // The confirmation counts unless the host has given up first.
+        assert!(lost == 64 || lost == 96, "{lost}");
+        assert_eq!((account.settled(), account.write_off()), (96, 0));
+    });
+}
+
+#[test]
+fn a_flush_that_finds_the_account_settled_also_finds_what_was_lost() {
+    loom::model(|| {
+        let ledger = Arc::new(Ledger::new(Arc::new(PublicationLog { start: 0, read: 32 }), Confirmer::Driver));
+        let report = Arc::new(Report::default());
+        ledger.account.accept(96);
+        let conductors = (ledger.clone(), report.clone());
+        let conductor = thread::spawn(move || conductors.0.write_off(&conductors.1));
+        ledger.confirm_delivered();
+        assert!(!ledger.account.is_settled() || ledger.written_off_total(&report) == 64);
+        conductor.join().unwrap();
+    });
+}
+
+#[test]
+fn a_retired_publication_never_opens_again() {
+    loom::model(|| {
+        let ledger = Arc::new(Ledger::new(Arc::new(PublicationLog { start: 0, read: 0 }), Confirmer::Archive));
+        let hosts = ledger.clone();
+        let host = thread::spawn(move || hosts.mark_full());
+        ledger.pause();
+        ledger.resume();
+        assert!(ledger.is_open() || ledger.is_full());
+        ledger.retire();
+        host.join().unwrap();
+        assert!(ledger.is_retired() && !ledger.resume());
+    });
+}

@@ -1,0 +1,37 @@
+//! The hand-off between the conductor and a host's thread, in every order that loom can find.
+//!
+//! The library's own files are compiled here unchanged. This crate is their `std`, with loom's locks and atomics in it.
+
+#![cfg(test)]
+
+extern crate self as std;
+extern crate std as real_std;
+
+use real_std::*;
+
+/// The files' own property tests run with the library. Here they would use loom's atomics outside a model.
+macro_rules! proptest {
+    ($($test:tt)*) => {};
+}
+extern crate self as proptest;
+
+mod surroundings;
+mod sync;
+use surroundings::{metrics, report, shm};
+
+#[allow(dead_code)]
+#[path = "../../../src/runtime/control.rs"]
+mod control;
+#[allow(dead_code)]
+#[path = "../../../src/error.rs"]
+mod error;
+#[allow(unused)]
+#[path = "../../../src/sink/ledger.rs"]
+mod ledger;
+#[allow(dead_code)]
+#[path = "../../../src/runtime/mailbox.rs"]
+mod mailbox;
+
+mod accounts;
+mod lives;
+mod notices;
