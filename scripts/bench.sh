@@ -1,8 +1,11 @@
 #!/usr/bin/env bash
-# Measures the library beside its peers: scripts/bench.sh [--quick] [--only TEXT] [--out DIRECTORY]
+# Measures the library beside its peers:
+# scripts/bench.sh [--quick] [--only TEXT]... [--baseline DIRECTORY] [--out DIRECTORY] [--merge]
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
+# shellcheck source=scripts/lib/aeron.sh
+source "$ROOT/scripts/lib/aeron.sh"
 # shellcheck source=scripts/lib/bench.sh
 source "$ROOT/scripts/lib/bench.sh"
 # shellcheck source=scripts/lib/java.sh

@@ -11,7 +11,8 @@ static const struct {
     const char *name;
     void (*measure)(const subject_t *, const run_t *);
 } KINDS[] = {{"throughput", measure_throughput}, {"rtt", measure_round_trip},
-    {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay}};
+    {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay},
+    {"idle", measure_idle}, {"outage", measure_outage}, {"recovery", measure_recovery}};
 
 void fail(const char *doing, const char *cause) {
     fprintf(stderr, "%s: %s\n", doing, cause);

@@ -11,6 +11,7 @@ enum { BATCH = 64, FRAGMENT_LIMIT = 256, MAX_SESSIONS = 128, SESSION_SHIFT = 48 
 typedef struct {
     const char *directory;
     char subject[32], kind[32], channel[256];
+    /* The size is that of a message, or else the number of idle sources. */
     int size, stream_id, sessions;
     /* Milliseconds, or for a recording its number of messages. */
     long amount;
@@ -69,5 +70,10 @@ void measure_round_trip(const subject_t *subject, const run_t *run);
 void measure_empty_poll(const subject_t *subject, const run_t *run);
 void make_recording(const subject_t *subject, const run_t *run);
 void measure_replay(const subject_t *subject, const run_t *run);
+
+/* The steps of one run, in this order. The runner kills the driver after the first, and starts it after the second. */
+void measure_idle(const subject_t *subject, const run_t *run);
+void measure_outage(const subject_t *subject, const run_t *run);
+void measure_recovery(const subject_t *subject, const run_t *run);
 
 #endif

@@ -1,16 +1,17 @@
 # shellcheck shell=bash
-# Sourced after tools.sh, once the library is built.
+# Sourced after tools.sh and aeron.sh, once the library is built.
 
-# Leaves target/bench/worker. Its Aeron is the very build that is inside the library.
+# Leaves target/bench/worker. Its Aeron client is the tests', of the same release as the library's driver.
+# The runner says where it finds the library.
 build_native_worker() {
     local out sources
-    out=$(cargo build --release --locked --message-format=json |
-        sed -n '/"build-script-executed".*rusteron-archive/s/.*"out_dir":"\([^"]*\)".*/\1/p')
+    need_build_tools
+    out=$(aeron_build rusteron-archive --test header)
     sources=$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$out/build/CMakeCache.txt")
     mkdir -p "$ROOT/target/bench"
     cc -std=c11 -D_GNU_SOURCE -O3 -g -Wall -Wextra -Werror -I"$ROOT/include" \
         -isystem "$sources/aeron-client/src/main/c" -isystem "$sources/aeron-archive/src/main/c" \
         "$ROOT"/benches/native/*.c -o "$ROOT/target/bench/worker" \
-        -L"$ROOT/target/release" -Wl,-rpath,"$ROOT/target/release" -laeron_connector \
+        -L"$ROOT/target/release" -laeron_connector \
         -L"$out/build/lib" -laeron_archive_c_client_static -laeron_static -lbsd -luuid -lm -pthread
 }

@@ -1,8 +1,12 @@
 //! What is measured, and against what.
 
-use crate::rig::{Driver, Program};
+use crate::rig::{Build, Driver, Program};
 
 pub const SIZES: [usize; 4] = [32, 256, 1024, 65536];
+/// The kind of the case that kills its driver.
+pub const IDLE: &str = "idle";
+/// Ends the label of a contender on the baseline build.
+pub const BASELINE: &str = " (baseline)";
 const IPC: &str = "aeron:ipc";
 /// The rig puts a free port in place of 0.
 const UDP: &str = "aeron:udp?endpoint=127.0.0.1:0";
@@ -11,6 +15,7 @@ const UDP: &str = "aeron:udp?endpoint=127.0.0.1:0";
 pub struct Contender {
     pub label: &'static str,
     pub program: Program,
+    pub build: Build,
     pub driver: Driver,
     pub subject: &'static str,
     pub channel: &'static str,
@@ -24,6 +29,7 @@ pub struct Contender {
 pub struct Case {
     pub title: String,
     pub kind: &'static str,
+    /// Of a message, or else the number of idle sources.
     pub size: usize,
     /// Round trips begun each second. None sends each as soon as the last is back.
     pub send_rate: Option<usize>,
@@ -34,9 +40,28 @@ pub struct Case {
     pub is_quick: bool,
 }
 
+impl Case {
+    /// Compares each C host of the library with the same host of the baseline build.
+    pub fn with_baseline(mut self) -> Self {
+        let twinned = |ours: Contender| {
+            if matches!(ours.program, Program::Java(_)) || !ours.subject.starts_with("aconn") {
+                return vec![ours];
+            }
+            let label: &str = format!("{}{BASELINE}", ours.label).leak();
+            vec![
+                Contender { against: label, ..ours },
+                Contender { label, build: Build::Baseline, against: label, ..ours },
+            ]
+        };
+        self.contenders = self.contenders.into_iter().flat_map(twinned).collect();
+        self
+    }
+}
+
 const AERON_C: Contender = Contender {
     label: "Aeron C",
     program: Program::Native,
+    build: Build::Current,
     driver: Driver::Compact,
     subject: "aeron",
     channel: IPC,
@@ -157,6 +182,12 @@ fn archive_cases() -> [Case; 3] {
     ]
 }
 
+fn idle_sources() -> Case {
+    let ours = Contender { label: "aconn", channel: "aeron:ipc?term-length=64k", against: "aconn", ..SINGLY };
+    let case = case("", IDLE, 500, &["threads", "cpu", "outageCpu", "recovery"], &[ours]);
+    Case { title: format!("{} idle live sources", case.size), ..case }
+}
+
 pub fn all() -> Vec<Case> {
     let embedded = Contender { label: "aconn, embedded THROUGHPUT driver", subject: "aconn-embedded", ..BATCHES };
     let on_aeron = Contender { label: "feed and sink on Aeron Java", subject: "mongoose-aeron", ..JAVA_21 };
@@ -175,6 +206,7 @@ pub fn all() -> Vec<Case> {
     cases.extend([
         case("Empty poll", "empty", 32, &["nanos"], &[AERON_C, SINGLY]),
         case("Sessions on one source", "throughput", 32, RATE, &sessions()),
+        idle_sources(),
     ]);
     cases.extend(archive_cases());
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };

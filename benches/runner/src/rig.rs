@@ -1,11 +1,11 @@
 //! The drivers and the workers, each a process that is started when first needed.
 
-use crate::cases::{Case, Contender};
+use crate::cases::{Case, Contender, IDLE};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use tempfile::TempDir;
 
@@ -28,6 +28,15 @@ pub enum Program {
     Java(u8),
 }
 
+/// Which library a native worker loads. The drivers are always this checkout's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Build {
+    Current,
+    Baseline,
+}
+
+type WorkerKey = (Program, Build, Driver);
+
 struct Process(Child);
 
 impl Drop for Process {
@@ -44,11 +53,13 @@ struct Worker {
 
 /// Dropped in this order: the workers, their drivers, the files.
 pub struct Rig {
-    workers: HashMap<(Program, Driver), Worker>,
+    workers: HashMap<WorkerKey, Worker>,
     drivers: HashMap<Driver, Process>,
     /// The stream of each recording, by its number of messages.
     recordings: HashMap<usize, usize>,
     last_stream_id: usize,
+    /// The directory of the baseline build.
+    baseline: Option<PathBuf>,
     shared_memory: TempDir,
     disk: TempDir,
 }
@@ -58,11 +69,15 @@ fn variable(name: &str) -> Result<String> {
 }
 
 impl Rig {
-    pub fn new() -> Result<Self> {
+    pub fn new(baseline: Option<PathBuf>) -> Result<Self> {
+        // Otherwise the loader would quietly fall back on this checkout's.
+        if let Some(library) = baseline.as_ref().map(|directory| directory.join("libaeron_connector.so.1")) {
+            ensure!(library.is_file(), "{} is missing", library.display());
+        }
         let (workers, drivers, recordings) = Default::default();
         let (shared_memory, disk) =
             (TempDir::with_prefix_in("aconn-bench-", "/dev/shm")?, TempDir::with_prefix("aconn-bench-")?);
-        Ok(Self { workers, drivers, recordings, last_stream_id: 1000, shared_memory, disk })
+        Ok(Self { workers, drivers, recordings, last_stream_id: 1000, baseline, shared_memory, disk })
     }
 
     fn directory(&self, driver: Driver) -> PathBuf {
@@ -72,11 +87,18 @@ impl Rig {
     /// Stops the drivers and workers that the case does not need: even idle, they would take turns on the cores.
     pub fn prepare(&mut self, case: &Case) -> Result<()> {
         let driver = case.contenders[0].driver;
-        self.workers.retain(|&key, _| case.contenders.iter().any(|contender| (contender.program, driver) == key));
+        self.workers.retain(|&key, _| {
+            case.contenders.iter().any(|contender| (contender.program, contender.build, driver) == key)
+        });
         self.drivers.retain(|&running, _| running == driver);
         if self.drivers.contains_key(&driver) {
             return Ok(());
         }
+        self.start(driver)
+    }
+
+    fn start(&mut self, driver: Driver) -> Result<()> {
+        // Otherwise it would wait for a killed driver's heartbeat to grow old.
         _ = std::fs::remove_dir_all(self.directory(driver));
         let mut command =
             Command::new(if driver == Driver::Archive { "scripts/archive.sh" } else { "target/release/aconn" });
@@ -97,7 +119,7 @@ impl Rig {
         Ok(())
     }
 
-    fn command(&self, program: Program, driver: Driver) -> Result<Command> {
+    fn command(&self, (program, build, driver): WorkerKey) -> Result<Command> {
         let mut command = Command::new(match program {
             Program::Native | Program::FreshNative => "target/bench/worker".to_owned(),
             Program::Iceoryx => "target/bench/release/bench-iceoryx".to_owned(),
@@ -108,13 +130,18 @@ impl Rig {
             command.arg("-XX:+UseParallelGC");
             command.args(["-cp", &variable("JAVA_BENCH_CLASSPATH")?, "aconn.bench.Worker"]);
         }
+        let library = match build {
+            Build::Current => Path::new("target/release"),
+            Build::Baseline => self.baseline.as_ref().context("--baseline was not given")?,
+        };
+        command.env("LD_LIBRARY_PATH", library);
         command.arg(self.directory(driver)).stdin(Stdio::piped()).stdout(Stdio::piped());
         Ok(command)
     }
 
-    fn ask(&mut self, program: Program, driver: Driver, line: &str) -> Result<Value> {
-        let mut command = self.command(program, driver)?;
-        let worker = match self.workers.entry((program, driver)) {
+    fn ask(&mut self, key @ (program, build, driver): WorkerKey, line: &str) -> Result<Value> {
+        let mut command = self.command(key)?;
+        let worker = match self.workers.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let mut process = Process(command.spawn().with_context(|| format!("cannot run {command:?}"))?);
@@ -125,7 +152,7 @@ impl Rig {
         writeln!(worker.process.0.stdin.as_ref().context("it is piped")?, "{line}")?;
         let mut answer = String::new();
         ensure!(worker.answers.read_line(&mut answer)? > 0, "{program:?} ended during: {line}");
-        self.workers.remove(&(Program::FreshNative, driver));
+        self.workers.remove(&(Program::FreshNative, build, driver));
         serde_json::from_str(&answer).with_context(|| format!("{program:?} answered {answer:?} to: {line}"))
     }
 
@@ -139,8 +166,7 @@ impl Rig {
         if !self.recordings.contains_key(&messages) {
             let stream_id = self.new_stream();
             self.ask(
-                Program::Native,
-                Driver::Archive,
+                (Program::Native, Build::Current, Driver::Archive),
                 &format!("aconn-recorded record {size} {messages} {stream_id} aeron:ipc 1 0"),
             )?;
             self.recordings.insert(messages, stream_id);
@@ -149,15 +175,26 @@ impl Rig {
     }
 
     pub fn run(&mut self, case: &Case, contender: &Contender, millis: usize) -> Result<Value> {
-        let Contender { program, driver, subject, channel, sessions, recorded, .. } = *contender;
+        let Contender { program, build, driver, subject, channel, sessions, recorded, .. } = *contender;
         let stream_id = match recorded {
             Some(messages) => self.recording(case.size, messages)?,
             None => self.new_stream(),
         };
         let port = std::net::UdpSocket::bind("127.0.0.1:0")?.local_addr()?.port();
         let channel = channel.replace(":0", &format!(":{port}"));
-        let (kind, size, amount) = (case.kind, case.size, recorded.unwrap_or(millis));
+        let (key, size, amount) = ((program, build, driver), case.size, recorded.unwrap_or(millis));
         let pace = case.send_rate.map_or(0, |rate| 1_000_000_000 / rate);
-        self.ask(program, driver, &format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}"))
+        let line = |kind: &str| format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}");
+        if case.kind == IDLE { self.run_through_outage(key, line) } else { self.ask(key, &line(case.kind)) }
+    }
+
+    /// Gives the answers of the three steps as one.
+    fn run_through_outage(&mut self, key @ (.., driver): WorkerKey, line: impl Fn(&str) -> String) -> Result<Value> {
+        let idle = self.ask(key, &line(IDLE))?;
+        self.drivers.remove(&driver);
+        let outage = self.ask(key, &line("outage"))?;
+        self.start(driver)?;
+        let answers = [idle, outage, self.ask(key, &line("recovery"))?];
+        Ok(Value::Object(answers.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()))
     }
 }

@@ -1,6 +1,6 @@
 //! Medians, spreads and ratios, as Markdown and as JSON.
 
-use crate::cases::Case;
+use crate::cases::{BASELINE, Case};
 use serde_json::{Value, json};
 use std::fmt::Write;
 
@@ -23,7 +23,9 @@ fn show(figure: &str, value: f64) -> String {
         "rate" if value >= 1e6 => format!("{:.1} M/s", value / 1e6),
         "rate" => format!("{:.1} k/s", value / 1e3),
         "garbage" => format!("{value:.2} B"),
-        "lost" => format!("{value:.0}"),
+        "lost" | "threads" => format!("{value:.0}"),
+        "cpu" | "outageCpu" => format!("{value:.1}% of a core"),
+        "recovery" => format!("{:.2} s", value / 1e9),
         "kib" => format!("{:.1} MiB", value / 1024.0),
         _ if value >= 1e4 => format!("{:.0} µs", value / 1e3),
         _ if value >= 100.0 => format!("{value:.0} ns"),
@@ -31,7 +33,40 @@ fn show(figure: &str, value: f64) -> String {
     }
 }
 
+fn heading(figure: &str) -> &str {
+    match figure {
+        "p999" => "p99.9",
+        "kib" => "memory",
+        "nanos" => "time",
+        "threads" => "threads added",
+        "cpu" => "CPU",
+        "outageCpu" => "CPU while the driver is dead",
+        "recovery" => "until all work again",
+        _ => figure,
+    }
+}
+
 impl Outcome {
+    /// Reads back what `json` wrote. None if `results` lack the case, or one of its contenders.
+    pub fn recall(case: Case, results: &Value) -> Option<Self> {
+        let stored =
+            results.as_array()?.iter().find(|stored| stored["case"] == case.title)?["contenders"].as_array()?;
+        let had_baseline =
+            stored.iter().any(|stored| stored["label"].as_str().is_some_and(|it| it.ends_with(BASELINE)));
+        let case = if had_baseline { case.with_baseline() } else { case };
+        let rounds = |label: &str| {
+            let mut answers = Vec::new();
+            for (figure, values) in stored.iter().find(|stored| stored["label"] == label)?["figures"].as_object()? {
+                let runs = values["runs"].as_array()?;
+                answers.resize(runs.len().max(answers.len()), Value::Null);
+                answers.iter_mut().zip(runs).for_each(|(answer, run)| answer[figure] = run.clone());
+            }
+            Some(answers)
+        };
+        let answers = case.contenders.iter().map(|contender| rounds(contender.label)).collect::<Option<_>>()?;
+        Some(Self { case, answers })
+    }
+
     fn values(&self, contender: usize, figure: &str) -> impl Iterator<Item = f64> {
         self.answers[contender].iter().filter_map(move |answer| answer[figure].as_f64())
     }
@@ -54,9 +89,7 @@ impl Outcome {
     pub fn markdown(&self) -> String {
         let has = |figure: &&&str| (0..self.answers.len()).any(|contender| self.median(contender, figure).is_some());
         let figures: Vec<_> = self.case.figures.iter().filter(has).collect();
-        let heads = figures.iter().map(|figure| {
-            format!(" {} |", figure.replace("p999", "p99.9").replace("kib", "memory").replace("nanos", "time"))
-        });
+        let heads = figures.iter().map(|figure| format!(" {} |", heading(figure)));
         let mut text = format!(
             "### {}\n\n| |{} against |\n|---|{}---|\n",
             self.case.title,
