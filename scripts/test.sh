@@ -3,6 +3,8 @@
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
+# shellcheck source=scripts/lib/aeron.sh
+source "$ROOT/scripts/lib/aeron.sh"
 # shellcheck source=scripts/lib/bench.sh
 source "$ROOT/scripts/lib/bench.sh"
 cd "$ROOT"
@@ -15,24 +17,14 @@ for version in 1.46.7 1.42.0 1.40.0; do need_jar "io.aeron:aeron-all:$version"; 
 cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 
 say "formatting and shell scripts"
-for manifest in Cargo.toml benches/Cargo.toml fuzz/Cargo.toml; do
+for manifest in Cargo.toml benches/Cargo.toml; do
     cargo fmt --all --check --manifest-path "$manifest"
 done
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 
-say "Rust tests"
-left_out=
-suites=(--lib --bins --test header --test live --test archive --test operations --test faults --test tool)
-if unshare --map-root-user --net --mount true 2>/dev/null; then
-    suites+=(--test network)
-else
-    left_out="left out tests/network: making network and mount namespaces needs privileges that this user lacks"
-    [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
-fi
-cargo test --release --locked --no-fail-fast "${suites[@]}"
-
 say "the live-only library"
-scripts/build.sh --no-default-features
+# Unoptimised, since only its exports and its refusals are checked.
+scripts/build.sh --no-default-features --config profile.release.package.aeron-connector.opt-level=0
 live_only=$(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 refusal=$(target/release/aconn sub --mode ARCHIVE --stream-id 1001 2>&1) && die "it accepted mode ARCHIVE"
 [[ $refusal == *"without Archive support"* ]] || die "it did not say why it has no Archive: $refusal"
@@ -41,13 +33,30 @@ refusal=$(target/release/aconn sub --mode ARCHIVE --stream-id 1001 2>&1) && die 
 scripts/build.sh
 diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 
+say "Rust tests"
+left_out=
+suites=(--lib --bins --test header --test layers --test live --test archive --test operations --test faults --test tool)
+if unshare --map-root-user --net --mount true 2>/dev/null; then
+    suites+=(--test network)
+else
+    left_out="left out tests/network: making network and mount namespaces needs privileges that this user lacks"
+    [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
+fi
+# Most of them wait on drivers and timeouts.
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))} cargo test --release --locked --no-fail-fast "${suites[@]}"
+
 scripts/test-java.sh
 
 say "clippy, and the benchmarks' own code"
 cargo clippy --release --locked --all-targets -- -D warnings
 cargo clippy --release --locked --no-default-features --lib -- -D warnings
+cargo clippy --release --locked --package aeron-connector-fuzz --no-default-features \
+    --config "$(without_aeron "$(aeron_build rusteron-media-driver --lib)")" -- --cfg fuzzing -D warnings
+cargo clippy --locked --package aeron-connector-loom --tests -- -D warnings
 cargo clippy --locked --manifest-path benches/Cargo.toml --target-dir target/bench -- -D warnings
 build_native_worker
+
+scripts/sanitize.sh
 
 # Last, since one of its tests builds a clone into this checkout's target directory.
 scripts/test-native.sh
