@@ -35,7 +35,11 @@ diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/re
 
 say "Rust tests"
 left_out=
-suites=(--lib --bins --test header --test layers --test live --test archive --test operations --test faults --test tool)
+suites=(--lib --bins)
+for suite in tests/*.rs tests/*/main.rs; do
+    suite=$(basename "${suite%/main.rs}" .rs)
+    [[ $suite == network ]] || suites+=(--test "$suite")
+done
 if unshare --map-root-user --net --mount true 2>/dev/null; then
     suites+=(--test network)
 else

@@ -6,6 +6,11 @@ use crate::shm::PublicationLog;
 use loom::thread;
 use std::sync::Arc;
 
+/// Its subscriber has stopped at `read`.
+fn ledger(read: i64, confirmer: Confirmer) -> Arc<Ledger> {
+    Arc::new(Ledger::new(Arc::new(PublicationLog { start: 0, read }), confirmer, None))
+}
+
 #[test]
 fn each_unconfirmed_byte_is_written_off_once() {
     loom::model(|| {
@@ -27,7 +32,7 @@ fn each_unconfirmed_byte_is_written_off_once() {
 #[test]
 fn a_flush_that_finds_the_account_settled_also_finds_what_was_lost() {
     loom::model(|| {
-        let ledger = Arc::new(Ledger::new(Arc::new(PublicationLog { start: 0, read: 32 }), Confirmer::Driver));
+        let ledger = ledger(32, Confirmer::Driver);
         let report = Arc::new(Report::default());
         ledger.account.accept(96);
         let conductors = (ledger.clone(), report.clone());
@@ -41,7 +46,7 @@ fn a_flush_that_finds_the_account_settled_also_finds_what_was_lost() {
 #[test]
 fn a_retired_publication_never_opens_again() {
     loom::model(|| {
-        let ledger = Arc::new(Ledger::new(Arc::new(PublicationLog { start: 0, read: 0 }), Confirmer::Archive));
+        let ledger = ledger(0, Confirmer::Archive);
         let hosts = ledger.clone();
         let host = thread::spawn(move || hosts.mark_full());
         ledger.pause();
