@@ -12,9 +12,9 @@ const LAYERS: &[&[&str]] = &[
     &["source", "sink"],
     &["ffi", "bin"],
 ];
-const MAY_BE_UNSAFE: &[&str] = &["aeron", "ffi", "os.rs", "runtime/logging.rs", "shm"];
+const MAY_BE_UNSAFE: &[&str] = &["aeron", "ffi", "os.rs", "runtime/logging.rs", "shm", "source/follow/journal.rs"];
 /// Where the modules that may be unsafe are declared.
-const MAY_ALLOW_UNSAFE: &[&str] = &["lib.rs", "runtime/mod.rs"];
+const MAY_ALLOW_UNSAFE: &[&str] = &["lib.rs", "runtime/mod.rs", "source/follow/mod.rs"];
 
 struct File {
     /// Within `src`.

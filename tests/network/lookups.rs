@@ -68,7 +68,7 @@ fn assert_streams_outlast_a_lookup(site: &Site, config: &Value, new_sessions: Ne
         let names = names;
         let looking_up = scope.spawn(|| sink(&on(&named.replace("127.0.0.1", NAME))));
         wait_until("the lookup to begin", || names.is_asked());
-        let creating = scope.spawn(|| source(&with(&config, json!({"streamId": 2}))));
+        let creating = scope.spawn(|| drop(source(&with(&config, json!({"streamId": 2})))));
         let mut arriving = sink(&with(&elsewhere.embedded(), json!({"channel": arrivals})));
         let mut on_another_driver = pair(&elsewhere.embedded());
         assert_carries(&mut on_another_driver.1, &mut on_another_driver.0, 0..10);
