@@ -75,6 +75,11 @@ if(NOT PROJECT_IS_TOP_LEVEL OR NOT AERON_CONNECTOR_ARCHIVE)
     return()
 endif()
 
+add_executable(tokens cpp/tokens.cpp)
+target_compile_definitions(tokens PRIVATE "ARCHIVE_SCRIPT=\"${PROJECT_SOURCE_DIR}/scripts/archive.sh\"")
+target_link_libraries(tokens PRIVATE runner_asan aeron_connector::aeron_connector)
+add_check(cpp tokens tokens tokens.cpp)
+
 set(demo "${CMAKE_COMMAND}" -E env "CARGO_TARGET_DIR=${cargo_dir}" "${PROJECT_SOURCE_DIR}/scripts/demo.sh")
 add_check(demo live ${demo})
 add_check(demo archive ${demo} archive)

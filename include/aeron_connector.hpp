@@ -61,7 +61,7 @@ private:
     std::int64_t raw_;
 };
 
-/// Where to resume: the configuration's `recordingId` and `startPosition`.
+/// Where to resume with one publisher: the configuration's `recordingId` and `startPosition`.
 struct Checkpoint {
     std::int64_t recording_id;
     std::int64_t position;
@@ -200,6 +200,18 @@ public:
 
     /// Only takes back the last batch, so that it counts as read.
     Result release() noexcept { return Result(aconn_source_poll(native_handle(), nullptr, 0)); }
+
+    /// Sets `token` to the checkpoint that follows the first `done` events of the last poll, or by default all of them.
+    /// It is for the key `checkpoint`. A failure leaves it as it was. It allocates only if `token` has to grow.
+    Result checkpoint(std::string &token, std::size_t done = std::numeric_limits<std::size_t>::max()) {
+        char text[ACONN_CHECKPOINT_MAX];
+        const auto most = static_cast<std::uint32_t>(std::min(done, events_.size()));
+        const Result length(aconn_source_checkpoint(native_handle(), most, text, sizeof text));
+        if (length) {
+            token.assign(text, static_cast<std::size_t>(length.value()));
+        }
+        return length;
+    }
 
 private:
     std::vector<Event> events_;

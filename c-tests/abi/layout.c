@@ -16,6 +16,10 @@ FIELD(aconn_event_t, stream_id, 44, 4);
 FIELD(aconn_event_t, flags, 48, 4);
 FIELD(aconn_event_t, reserved, 52, 12);
 
+#if ACONN_ABI_MINOR >= 1
+_Static_assert(ACONN_CHECKPOINT_MAX == 16384, "hosts have buffers of this size compiled in");
+#endif
+
 _Static_assert(sizeof(aconn_buffer_t) == 24 && _Alignof(aconn_buffer_t) == 8, "aconn_buffer_t has changed");
 FIELD(aconn_buffer_t, data, 0, 8);
 FIELD(aconn_buffer_t, length, 8, 8);

@@ -9,6 +9,7 @@ TEST(a_null_handle_is_refused) {
     REFUSED(source_start_complete(NULL));
     REFUSED(source_poll(NULL, &event, 1));
     REFUSED(source_wait(NULL, 0));
+    REFUSED(source_checkpoint(NULL, 0, text, sizeof text));
     REFUSED(source_metrics(NULL, &read, sizeof read));
     REFUSED(source_last_error(NULL, text, sizeof text));
     CHECK_EQUAL(aconn.source_close(NULL), ACONN_OK);
@@ -35,6 +36,8 @@ TEST(null_pointers_are_refused_and_the_handles_go_on) {
     const aconn_buffer_t no_data = {NULL, 1, 0};
     REFUSED(source_poll(stream.source, NULL, 1));
     CHECK_CONTAINS(source_error(stream.source), "events is NULL");
+    REFUSED(source_checkpoint(stream.source, 0, NULL, 8));
+    CHECK_CONTAINS(source_error(stream.source), "text is NULL");
     REFUSED(sink_offer(stream.sink, NULL, 1));
     CHECK_CONTAINS(sink_error(stream.sink), "data is NULL");
     REFUSED(sink_try_offer(stream.sink, NULL, 1));
@@ -48,6 +51,16 @@ TEST(null_pointers_are_refused_and_the_handles_go_on) {
     REFUSED(source_last_error(stream.source, NULL, 8));
     REFUSED(sink_last_error(stream.sink, NULL, 8));
     CHECK_EQUAL(aconn.sink_offer_batch(stream.sink, NULL, 0), 0);
+    expect_working(stream);
+    close_stream(stream);
+}
+
+TEST(a_live_source_has_no_token_and_goes_on) {
+    const struct stream stream = open_stream("", "");
+    char token[ACONN_CHECKPOINT_MAX] = "stale";
+    CHECK_EQUAL(aconn.source_checkpoint(stream.source, UINT32_MAX, token, sizeof token), ACONN_INVALID_STATE);
+    CHECK_CONTAINS(source_error(stream.source), "LIVE");
+    CHECK_EQUAL(token[0], 0);
     expect_working(stream);
     close_stream(stream);
 }

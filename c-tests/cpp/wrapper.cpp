@@ -100,6 +100,15 @@ TEST(events_have_flags_positions_and_checkpoints) {
     CHECK(stream.source.release() && stream.sink.flush(patience) && stream.sink.close());
 }
 
+TEST(a_token_is_left_alone_when_there_is_none_to_take) {
+    Stream stream;
+    std::string token = "earlier";
+    CHECK_EQUAL(stream.source.checkpoint(token).status(), ACONN_INVALID_STATE);
+    CHECK(stream.source.close());
+    CHECK_EQUAL(stream.source.checkpoint(token, 1).status(), ACONN_INVALID_ARGUMENT);
+    CHECK(token == "earlier");
+}
+
 TEST(batches_come_from_any_contiguous_container) {
     Stream stream;
     const aconn::Message array[] = {{"one", 11}, {"two"}};

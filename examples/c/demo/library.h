@@ -10,7 +10,7 @@
     X(source_metrics) X(source_last_error) X(source_close)                                                             \
     X(sink_create) X(sink_await_connected) X(sink_offer) X(sink_try_offer) X(sink_offer_batch)                         \
     X(sink_claim) X(sink_commit) X(sink_abort) X(sink_flush) X(sink_metrics) X(sink_last_error) X(sink_close)         \
-    X(sink_offer_value) X(sink_resume_value)
+    X(sink_offer_value) X(sink_resume_value) X(source_checkpoint)
 
 #define DECLARE(name) __typeof__(aconn_##name) *name;
 extern struct library {
