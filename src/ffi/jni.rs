@@ -105,6 +105,7 @@ fn methods() -> Vec<JNINativeMethod> {
 /// Those that an older jar does not declare.
 fn later_methods() -> Vec<JNINativeMethod> {
     let mut methods = Vec::from(forward! {
+        aconn_source_checkpoint(source, done, text, capacity);
         aconn_sink_offer_value(sink, data, length, value);
         aconn_sink_resume_value(sink, value);
     });

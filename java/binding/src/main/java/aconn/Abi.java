@@ -4,6 +4,8 @@ package aconn;
 final class Abi {
     static final int ABI_MAJOR = 1;
 
+    static final int CHECKPOINT_MAX = 16384;
+
     static final int LOG_ERROR = 1;
     static final int LOG_WARN = 2;
     static final int LOG_INFO = 3;

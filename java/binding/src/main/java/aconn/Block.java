@@ -48,6 +48,13 @@ final class Block {
         return buffer.getLong(at);
     }
 
+    /** The ASCII text at the start. */
+    String ascii(int length) {
+        byte[] text = new byte[length];
+        buffer.get(0, text);
+        return new String(text, StandardCharsets.US_ASCII);
+    }
+
     /** The C string at the start. */
     String text() {
         int length = 0;

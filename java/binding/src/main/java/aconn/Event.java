@@ -17,6 +17,7 @@ public final class Event {
     private static final int CHUNK_BYTES = 4096;
 
     private final byte[] chunk = new byte[CHUNK_BYTES];
+    private final Source source;
     private Thread reader;
 
     /** The address of the aconn_event_t, or 0 outside a poll. */
@@ -25,7 +26,9 @@ public final class Event {
     private long data;
     private int length;
 
-    Event() {}
+    Event(Source source) {
+        this.source = source;
+    }
 
     void lend() {
         // Storing a reference costs a garbage collector's barrier.
@@ -42,6 +45,10 @@ public final class Event {
 
     void expire() {
         record = 0;
+    }
+
+    boolean isLentToThisThread() {
+        return record != 0 && reader == Thread.currentThread();
     }
 
     private long record() {
@@ -78,7 +85,7 @@ public final class Event {
         return MEMORY.getLong(record() + EventLayout.POSITION);
     }
 
-    /** The recording that holds this message, or -1 if there is none. */
+    /** The recording that holds this message, or -1 if there is none, as with {@code publishers: MANY}. */
     public long recordingId() {
         return MEMORY.getLong(record() + EventLayout.RECORDING_ID);
     }
@@ -86,6 +93,15 @@ public final class Event {
     /** Where to resume so as to get what follows this event, or null if it belongs to no recording. */
     public Checkpoint checkpoint() {
         return recordingId() < 0 ? null : new Checkpoint(recordingId(), position());
+    }
+
+    /**
+     * A token for {@link SourceConfig#checkpoint}, which resumes just after this event, with one publisher or many.
+     *
+     * @throws ConnectorException with {@link Status#INVALID_STATE} in LIVE mode
+     */
+    public String checkpointToken() {
+        return source.tokenAfter(record());
     }
 
     /** A message's reserved value. For a notice, see its {@link EventKind}. */
@@ -187,7 +203,7 @@ public final class Event {
 
     @Override
     public String toString() {
-        if (record == 0 || reader != Thread.currentThread()) {
+        if (!isLentToThisThread()) {
             return "Event[expired]";
         }
         return kind() + "[session=" + sessionId() + ", position=" + position() + ", length=" + length + "]";

@@ -13,6 +13,7 @@ final class Native {
     static final MethodHandle START_COMPLETE = function("aconn_source_start_complete", "(J)I", false);
     static final MethodHandle POLL = function("aconn_source_poll", "(JJI)I", true);
     static final MethodHandle WAIT = function("aconn_source_wait", "(JJ)I", false);
+    static final MethodHandle CHECKPOINT = function("aconn_source_checkpoint", "(JIJJ)I", false);
 
     static final Common SINK = new Common("aconn_sink");
     static final MethodHandle AWAIT_CONNECTED = function("aconn_sink_await_connected", "(JJ)I", false);

@@ -19,12 +19,18 @@ public final class Source extends Handle {
     private static MethodHandle delivery = findDeliver();
 
     private final Block events = new Block(MAX_EVENTS * EventLayout.SIZE);
-    private final Event view = new Event();
+    private final Event view = new Event(this);
 
     /** The events from {@code next} up to {@code count} have been read from the library and not yet delivered. */
     private int next;
 
     private int count;
+
+    /** How many of the batch a token covers: {@code next}, or one fewer if the handler has just thrown. */
+    private int done;
+
+    /** Made when the first token is taken. */
+    private Block token;
 
     private Source(String json) {
         super(Native.SOURCE, json);
@@ -104,17 +110,54 @@ public final class Source extends Handle {
         Event event = view;
         long first = events.address + (long) next * EventLayout.SIZE;
         int delivered = 0;
+        int unfinished = 1;
         event.lend();
         try {
             while (delivered < wanted) {
                 event.moveTo(first + (long) delivered++ * EventLayout.SIZE);
                 handler.onEvent(event);
             }
+            unfinished = 0;
             return delivered;
         } finally {
             event.expire();
             next += delivered;
+            if (delivered > 0) {
+                done = next - unfinished;
+            }
         }
+    }
+
+    /**
+     * A token for {@link SourceConfig#checkpoint}, which resumes just after the last event that a handler finished.
+     * Before any poll it is the starting point. If the handler threw, that event is left out until a poll goes on.
+     *
+     * @throws ConnectorException with {@link Status#INVALID_STATE} in LIVE mode
+     * @throws IllegalStateException inside a handler, which has {@link Event#checkpointToken}
+     */
+    public String checkpointToken() {
+        if (view.isLentToThisThread()) {
+            throw new IllegalStateException("inside a handler, take the token from the event");
+        }
+        Gate.Lease lease = gate.enter();
+        try {
+            return takeToken(done);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /** For the handler's thread, which is inside the gate. */
+    String tokenAfter(long record) {
+        return takeToken((record - events.address) / EventLayout.SIZE + 1);
+    }
+
+    private String takeToken(long eventsDone) {
+        if (token == null) {
+            token = new Block(Abi.CHECKPOINT_MAX);
+        }
+        long length = unlessFailed(Native.call(Native.CHECKPOINT, pointer, eventsDone, token.address, token.size));
+        return token.ascii((int) length);
     }
 
     /** Waits until the next poll has an event. False if the time ran out, or the thread is interrupted. */

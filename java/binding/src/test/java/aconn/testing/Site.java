@@ -77,10 +77,20 @@ public final class Site implements AutoCloseable {
 
     /** Records the messages on a new stream, and returns its id. */
     public int record(List<String> messages) {
+        return record(messages, 1);
+    }
+
+    /** As {@link #record(List)}, from several publishers at once, which take turns. */
+    public int record(List<String> messages, int publishers) {
         int stream = newStream();
-        try (Sink sink = Sink.open(sink(stream).record(true))) {
-            messages.forEach(sink::offer);
-            assertTrue(sink.flush(Await.PATIENCE));
+        List<Sink> sinks = Stream.generate(() -> Sink.open(sink(stream).record(true))).limit(publishers).toList();
+        for (int index = 0; index < messages.size(); index++) {
+            sinks.get(index % publishers).offer(messages.get(index));
+        }
+        for (Sink sink : sinks) {
+            try (sink) {
+                assertTrue(sink.flush(Await.PATIENCE));
+            }
         }
         return stream;
     }
