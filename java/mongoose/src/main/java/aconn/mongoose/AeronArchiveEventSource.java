@@ -1,6 +1,5 @@
 package aconn.mongoose;
 
-import aconn.Checkpoint;
 import aconn.ConnectorException;
 import aconn.Event;
 import aconn.EventHandler;
@@ -11,8 +10,11 @@ import com.telamin.fluxtion.runtime.annotations.runtime.ServiceRegistered;
 import com.telamin.fluxtion.runtime.lifecycle.Lifecycle;
 import com.telamin.fluxtion.runtime.service.Service;
 import com.telamin.mongoose.MongooseServer;
+import com.telamin.mongoose.dispatch.EventFlowManager;
+import com.telamin.mongoose.service.EventSubscriptionKey;
 import com.telamin.mongoose.service.extension.AbstractAgentHostedEventSourceService;
 import com.telamin.mongoose.service.servercontrol.MongooseServerController;
+import java.nio.file.Path;
 import java.util.concurrent.locks.LockSupport;
 
 /**
@@ -26,20 +28,27 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     private final PropertyValues properties = new PropertyValues();
     private final Problems problems = new Problems(() -> "feed " + label());
-    private final Connection<Source> connection = new Connection<>(this::openSource, this::keepMetrics, problems);
+    private final Connection<Source> connection = new Connection<>(this::openSource, this::beforeClose, problems);
     private final EventHandler publisher = this::publish;
 
     private boolean wrapEvents;
+    private String checkpointFile;
+    private long checkpointMillis = 100;
     private boolean hasNoAgent;
     private volatile boolean isStartComplete;
     private volatile Thread ownThread;
     private volatile SourceMetrics lastMetrics;
 
-    // The polling thread's. Closing a source waits for its poll, so whoever opens the next sees the checkpoint.
+    // Both are null without checkpointFile.
+    private volatile Progress progress;
+    private volatile TokenFile tokenFile;
+
+    /** Follows what had been queued at the last stop. The queues outlast that, so the next start goes on from here. */
+    private volatile String queuedToken;
+
+    // The polling thread's.
     private Source delivering;
     private boolean isBinary;
-    private long recordingId = -1;
-    private long position;
 
     public AeronArchiveEventSource() {
         this("aeron");
@@ -63,6 +72,24 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         wrapEvents = value;
     }
 
+    public String getCheckpointFile() {
+        return checkpointFile;
+    }
+
+    /** Where to keep a token for what the handlers have finished, and to resume from. Set it before the server boots. */
+    public void setCheckpointFile(String value) {
+        checkpointFile = value;
+    }
+
+    public long getCheckpointMillis() {
+        return checkpointMillis;
+    }
+
+    /** The pause between writes of {@code checkpointFile}. */
+    public void setCheckpointMillis(long value) {
+        checkpointMillis = value;
+    }
+
     /** Why the feed last failed to start or stopped, or an empty string. */
     public String getLastError() {
         return problems.last();
@@ -81,6 +108,18 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         super.init();
         // Mongoose connects a feed with an agent after init, and one without before.
         hasNoAgent = output != null;
+    }
+
+    @Override
+    public void setEventFlowManager(EventFlowManager manager, String serviceName) {
+        super.setEventFlowManager(manager, serviceName);
+        if (checkpointFile != null && progress == null) {
+            progress = new Progress(problems);
+            manager.registerEventMapperFactory(progress::newInvoker, progress);
+        }
+        if (progress != null) {
+            subscriptionKey = new EventSubscriptionKey<>(subscriptionKey.eventSourceKey(), progress);
+        }
     }
 
     /** A feed with no agent hears nothing of the server's stop, so it registers a service that does. */
@@ -105,9 +144,29 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     @Override
     public void start() {
+        if (checkpointFile != null && !startTokenFile()) {
+            return;
+        }
         connection.open(isReconnect());
         if (hasNoAgent) {
             startOwnThread();
+        }
+    }
+
+    private synchronized boolean startTokenFile() {
+        try {
+            if (isLive()) {
+                throw new IllegalArgumentException("checkpointFile needs mode ARCHIVE or CATCH_UP, not LIVE");
+            } else if (progress == null) {
+                throw new IllegalStateException("checkpointFile must be set before the server boots");
+            } else if (tokenFile == null) {
+                tokenFile = new TokenFile(Path.of(checkpointFile), checkpointMillis, progress::finished, problems);
+            }
+            tokenFile.start();
+            return true;
+        } catch (RuntimeException e) {
+            problems.report("cannot start", e);
+            return false;
         }
     }
 
@@ -126,7 +185,10 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
             if (source != delivering) {
                 return prepare(source);
             }
-            return source.poll(publisher, QueueRoom.of(output));
+            // No event may be queued between the token that a stop takes and its close.
+            synchronized (connection) {
+                return source == connection.handle() ? pollIntoQueues(source) : 0;
+            }
         } catch (ConnectorException e) {
             problems.report("has stopped", e);
             connection.close();
@@ -137,6 +199,18 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
             }
         }
         return 0;
+    }
+
+    private int pollIntoQueues(Source source) {
+        int room = QueueRoom.of(output);
+        if (progress == null) {
+            return source.poll(publisher, room);
+        }
+        int count = source.poll(publisher, Math.max(room - 1, 0));
+        if (count > 0) {
+            progress.mark(source.checkpointToken(), output);
+        }
+        return count;
     }
 
     /** Until the processors have subscribed, messages wait in Aeron, or with cacheEventLog in the library. */
@@ -151,10 +225,6 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     }
 
     private void publish(Event event) {
-        if (event.recordingId() >= 0) {
-            recordingId = event.recordingId();
-            position = event.position();
-        }
         Object payload = event.isMessage() ? payloadOf(event) : null;
         if (wrapEvents) {
             output.publish(new AeronEvent(event.kind(), payload, event.checkpoint(), event.sessionId(), event.value()));
@@ -172,6 +242,9 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     public void stop() {
         ownThread = null;
         connection.close();
+        if (tokenFile != null) {
+            tokenFile.stop();
+        }
     }
 
     @Override
@@ -186,11 +259,31 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     private Source openSource() {
         SourceConfig config = properties.applyTo(new SourceConfig().name(label()));
-        return Source.open(recordingId < 0 ? config : config.startFrom(new Checkpoint(recordingId, position)));
+        String token = queuedToken == null && tokenFile != null ? tokenFile.read() : queuedToken;
+        Source source = Source.open(token == null ? config : config.startFrom(null).checkpoint(token));
+        if (token == null && tokenFile != null) {
+            // Otherwise a restart before the first event is finished could pick a later recording.
+            try {
+                tokenFile.write(source.checkpointToken());
+            } catch (RuntimeException e) {
+                source.close();
+                throw e;
+            }
+        }
+        return source;
     }
 
-    private void keepMetrics(Source source) {
+    private void beforeClose(Source source) {
         lastMetrics = source.metrics();
+        try {
+            queuedToken = isLive() ? null : source.checkpointToken();
+        } catch (RuntimeException e) {
+            problems.report("may repeat events when it starts again", e);
+        }
+    }
+
+    private boolean isLive() {
+        return getMode().equalsIgnoreCase("LIVE");
     }
 
     private String label() {

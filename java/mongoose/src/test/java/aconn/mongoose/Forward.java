@@ -4,9 +4,13 @@ import com.telamin.fluxtion.runtime.annotations.runtime.ServiceRegistered;
 import com.telamin.fluxtion.runtime.node.ObjectEventHandlerNode;
 import com.telamin.fluxtion.runtime.output.MessageSink;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
 
 /** A slow processor: it stalls for longer than Mongoose waits on a full queue. */
 public final class Forward extends ObjectEventHandlerNode {
+    /** Gets the prefix, a space and the text, and may hold the handler up or throw. */
+    static volatile Consumer<String> before = text -> {};
+
     private MessageSink<Object> sink;
     private String prefix = "";
     private int handled;
@@ -26,11 +30,14 @@ public final class Forward extends ObjectEventHandlerNode {
             LockSupport.parkNanos(50_000_000);
         }
         if (event instanceof String text) {
+            before.accept(prefix + " " + text);
             sink.accept(prefix + text);
         } else if (event instanceof byte[] bytes) {
             sink.accept(bytes);
         } else if (event instanceof AeronEvent wrapped) {
             sink.accept(wrapped.kind() + " " + wrapped.payload() + " " + wrapped.checkpoint());
+        } else if (event.getClass().getName().startsWith("aconn.")) {
+            sink.accept("not for handlers: " + event);
         }
         return true;
     }

@@ -19,17 +19,22 @@ final class Server implements AutoCloseable {
 
     /** Each prefix gets a processor on a thread of its own. */
     Server(Site site, String feedKeys, String instanceKeys, String... prefixes) {
+        this(site, feedKeys, instanceKeys, List.of(), prefixes);
+    }
+
+    Server(Site site, String feedKeys, String instanceKeys, List<String> otherFeeds, String... prefixes) {
         int stream = Site.newStream();
         output = Source.open(site.source(stream).binaryMode(true));
         String driver = "aeronDirectoryName: '%s', driverTimeoutMillis: 60000".formatted(site.aeronDirectory());
         StringBuilder yaml = new StringBuilder("""
                 eventFeeds:
                   - { name: in, broadcast: true, instance: !!aconn.mongoose.AeronArchiveEventSource { %s, %s }, %s }
+                %s
                 eventSinks:
                   - name: out
                     instance: !!aconn.mongoose.AeronMessageSink { %s, streamId: %d, offerTimeoutNanos: 90000000000 }
                 eventHandlers:
-                """.formatted(driver, instanceKeys, feedKeys, driver, stream));
+                """.formatted(driver, instanceKeys, feedKeys, String.join("\n", otherFeeds), driver, stream));
         for (String prefix : prefixes) {
             yaml.append("""
                       - agentName: processor%1$s
