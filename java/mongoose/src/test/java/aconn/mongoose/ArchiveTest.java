@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import aconn.Event;
 import aconn.Sink;
 import aconn.Source;
 import aconn.SourceConfig.Mode;
@@ -56,6 +57,31 @@ class ArchiveTest {
             server.mongoose.startService("in");
             received.addAll(server.take(MESSAGES.size() - 100));
             assertEquals(MESSAGES, received);
+        }
+    }
+
+    @Test
+    void aFeedOfOneRecordingAmongSeveralGoesOnWithIt() {
+        int stream = Site.newStream();
+        try (Sink chosen = Sink.open(site.sink(stream).record(true))) {
+            chosen.offer("one");
+            assertTrue(chosen.flush(Await.PATIENCE));
+            String keys;
+            try (Source source = Source.open(site.source(stream).mode(Mode.ARCHIVE))) {
+                keys = "mode: CATCH_UP, streamId: %d, recordingId: %d"
+                        .formatted(stream, Site.take(source, 1, Event::recordingId).get(0));
+            }
+            try (Sink other = Sink.open(site.sink(stream).record(true));
+                    Server server = new Server(site, Server.AGENT, keys, "")) {
+                other.offer("other");
+                assertTrue(other.flush(Await.PATIENCE));
+                assertEquals(List.of("one"), server.take(1), server.feed.getLastError());
+                server.mongoose.stopService("in");
+                server.mongoose.startService("in");
+                assertEquals("", server.feed.getLastError());
+                chosen.offer("two");
+                assertEquals(List.of("two"), server.take(1));
+            }
         }
     }
 

@@ -12,6 +12,9 @@ import aconn.Source;
 import aconn.SourceConfig.Mode;
 import aconn.testing.Await;
 import aconn.testing.Site;
+import com.telamin.mongoose.service.CallBackType;
+import com.telamin.mongoose.service.EventSourceKey;
+import com.telamin.mongoose.service.EventSubscriptionKey;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
@@ -48,6 +51,7 @@ class CheckpointTest {
     @AfterEach
     void disarm() {
         Forward.before = text -> {};
+        Forward.onStart = subscriptions -> {};
     }
 
     private Path file() {
@@ -182,6 +186,33 @@ class CheckpointTest {
                 assertEquals(onAnotherFeed ? "unhandled" : "bad", first);
             }
         }
+    }
+
+    @Test
+    void aProcessorMaySubscribeByName() {
+        stream = site.record(List.of("first"));
+        Forward.onStart = subscriptions -> subscriptions.subscribeToNamedFeed("in");
+        try (Server server = new Server(site, Server.AGENT + ", broadcast: false", keys(""), "");
+                Sink input = publisher()) {
+            send(input, "second");
+            assertEquals(List.of("first", "second"), server.take(2));
+            Await.until("the first event to be stored", () -> {
+                send(input, "more");
+                return !resumesAt("first");
+            });
+        }
+    }
+
+    @Test
+    void nothingIsStoredForAProcessorWithItsOwnKey() {
+        stream = site.record(List.of("first"));
+        Forward.onStart = subscriptions -> subscriptions.subscribe(
+                new EventSubscriptionKey<>(new EventSourceKey<>("in"), CallBackType.ON_EVENT_CALL_BACK));
+        try (Server server = new Server(site, Server.AGENT + ", broadcast: false", keys(""), "")) {
+            assertEquals(List.of("first"), server.take(1));
+            Await.until("the error", () -> server.feed.getLastError().contains("a key of its own"));
+        }
+        assertTrue(resumesAt("first"));
     }
 
     @Test

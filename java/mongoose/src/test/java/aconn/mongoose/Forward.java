@@ -1,6 +1,7 @@
 package aconn.mongoose;
 
 import com.telamin.fluxtion.runtime.annotations.runtime.ServiceRegistered;
+import com.telamin.fluxtion.runtime.input.SubscriptionManager;
 import com.telamin.fluxtion.runtime.node.ObjectEventHandlerNode;
 import com.telamin.fluxtion.runtime.output.MessageSink;
 import java.util.concurrent.locks.LockSupport;
@@ -10,6 +11,8 @@ import java.util.function.Consumer;
 public final class Forward extends ObjectEventHandlerNode {
     /** Gets the prefix, a space and the text, and may hold the handler up or throw. */
     static volatile Consumer<String> before = text -> {};
+
+    static volatile Consumer<SubscriptionManager> onStart = subscriptions -> {};
 
     private MessageSink<Object> sink;
     private String prefix = "";
@@ -22,6 +25,11 @@ public final class Forward extends ObjectEventHandlerNode {
     @ServiceRegistered
     public void sinkRegistered(MessageSink<Object> registered, String name) {
         sink = registered;
+    }
+
+    @Override
+    public void start() {
+        onStart.accept(getContext().getSubscriptionManager());
     }
 
     @Override
