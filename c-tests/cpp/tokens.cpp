@@ -88,7 +88,8 @@ void expect_every_token_to_resume(const std::string &publishers, const Texts &re
     });
     CHECK(sorted(texts) == recorded);
     for (std::size_t read = 0; read < tokens.size(); read++) {
-        const Texts rest = read_all(replay(publishers + R"(, "checkpoint": ")" + tokens[read] + '"'), [](auto &&...) {});
+        const std::string keys = publishers + R"(, "checkpoint": ")" + tokens[read] + '"';
+        const Texts rest = read_all(replay(keys), [](auto &&...) {});
         CHECK(sorted(rest) == sorted(Texts(texts.begin() + read, texts.end())));
     }
 }

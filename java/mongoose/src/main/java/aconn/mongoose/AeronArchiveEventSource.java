@@ -76,7 +76,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         return checkpointFile;
     }
 
-    /** Where to keep a token for what the handlers have finished, and to resume from. Set it before the server boots. */
+    /** Keeps a token for what the handlers have finished, to resume from. Set it before the server boots. */
     public void setCheckpointFile(String value) {
         checkpointFile = value;
     }
