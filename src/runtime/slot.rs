@@ -220,9 +220,9 @@ impl Slot {
             _ if matches!(self.control.phase(), Phase::Closing(_)) => State::Gone,
             State::Failed | State::Gone => self.state,
             _ if self.connection.reconnect && !matches!(fault, Fault::Handle(_)) => {
-                self.report.warn(Topic::Connection, format_args!("{error}. Reconnecting"));
-                self.report.fail(error);
+                self.report.fail(error.clone());
                 self.role.interrupted(&fault, None);
+                self.report.warn(Topic::Connection, format_args!("{error}. Reconnecting"));
                 let retry_at = now + self.next_pause(&fault, now);
                 self.schedule.poll_by(retry_at);
                 State::Reconnecting { retry_at }

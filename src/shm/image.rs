@@ -74,6 +74,11 @@ impl Image {
         self.position.last_value()
     }
 
+    /// How far the driver has received it, or its publisher has written it.
+    pub fn written(&self) -> i64 {
+        self.received.as_ref().map_or(self.log.tail_position(), Counter::get)
+    }
+
     /// The bytes that the driver holds beyond the committed position.
     pub fn backlog(&self) -> i64 {
         let written = self.received.as_ref().map_or(Some(self.log.tail_position()), Counter::last_value);

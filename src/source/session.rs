@@ -37,6 +37,8 @@ pub(super) struct Session {
     assembler: Assembler,
     /// All before this position has been delivered or reported. Ahead of the reader while it skips to there.
     pub boundary: i64,
+    /// No frame that ends beyond here is taken. It holds only for a session that lends copies.
+    pub limit: i64,
     /// The reserved value of the first fragment of the message being assembled.
     first_value: i64,
     /// The driver's count at the last padding that ended a term.
@@ -79,6 +81,7 @@ impl Session {
             rules: Rules { copies: rules.copies || !image.is_tethered(), ..rules },
             assembler: Assembler::new(rules.max_message, may_start_mid_message),
             boundary: start,
+            limit: i64::MAX,
             first_value: 0,
             gap_fills: 0,
             is_dirty: false,
@@ -174,7 +177,11 @@ impl Session {
         let room = &mut batch.events[batch.tally.events..];
         let limit = room.len().min(batch.fragments);
         let (mut slots, mut bytes, mut flagged, mut is_simple) = (room[..limit].iter_mut(), 0, 0, true);
+        let last_position = self.limit;
         let is_well_formed = self.reader.read(limit, |frame| {
+            if COPY && frame.end > last_position {
+                return false;
+            }
             is_simple = frame.is_whole() && frame.payload.len() <= max_message;
             let value = frame.reserved_value();
             let payload = match is_simple {
@@ -241,9 +248,12 @@ impl Session {
         let gap =
             |from: i64, to: i64| Event { kind: ACONN_EVENT_GAP, position: to, value: to - from, flags: 0, ..*template };
         let (fills_now, term_length) = (reader.image().gap_fills(), reader.image().term_length());
-        let mut goes_on = false;
+        let (mut goes_on, limit) = (false, self.limit);
         let is_well_formed = reader.read(1, |frame: Frame| {
-            goes_on = true;
+            goes_on = frame.end <= limit;
+            if !goes_on {
+                return false;
+            }
             if frame.is_padding() {
                 // A term's end is padded in any case, so there it is a loss only if the driver has filled some gap.
                 // The driver can be half a term ahead, so only a count from the term before predates this padding.

@@ -74,6 +74,8 @@ pub(super) struct Catalogue {
     connection: Connection,
     pub entries: BTreeMap<i64, Entry>,
     pub due: Due,
+    /// Each position is asked for with a description, which shows whether it is still that of the same session.
+    pub checks_positions: bool,
     extent: Extent,
     /// The Archive's recordings before this one have been listed in this session.
     pub unlisted_id: i64,
@@ -96,6 +98,7 @@ impl Catalogue {
             connection,
             entries: BTreeMap::new(),
             due,
+            checks_positions: false,
             extent: Extent::Growing,
             unlisted_id: 0,
             newest: None,
@@ -153,6 +156,12 @@ impl Catalogue {
         self.next_round = None;
     }
 
+    /// Has the next round begin as soon as it can, since the position of `id` is awaited.
+    pub fn hurry(&mut self, client: &Client, id: i64) {
+        let soon = self.entries.get(&id).is_some_and(Entry::is_active).then(|| client.now());
+        self.next_round = self.next_round.map(|time| soon.unwrap_or(time));
+    }
+
     /// `watched_id` is described in every round. True if a round has just ended.
     pub fn poll(&mut self, client: &Client, archive: &Archive, watched_id: Option<i64>) -> Outcome<bool> {
         let has_ended = match self.round.take_if(|round| round.calls().all(Call::is_answered)) {
@@ -188,6 +197,7 @@ impl Catalogue {
         let mut positions = Vec::new();
         for (&recording_id, entry) in &mut self.entries {
             if entry.needs_position() {
+                described.extend(self.checks_positions.then_some(recording_id));
                 positions.push((recording_id, archive.call(Request::Position { recording_id })));
             }
             if entry.freshness == Freshness::Stale {

@@ -237,6 +237,7 @@ impl FollowFeed {
     fn read_lane(&mut self, batch: &mut Batch) {
         let Attached { slot, session, attachment } = &mut self.attached[self.turn];
         let (before, is_replay, lane) = (batch.tally, attachment.via == Via::Replay, &mut self.lanes[*slot]);
+        session.limit = attachment.limit();
         session.read(batch);
         lane.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
         lane.bookmark.position = session.boundary;

@@ -8,7 +8,7 @@ use super::lanes::Lanes;
 use super::resume::{Probe, resume};
 use super::start::Search;
 use crate::aeron::{Archive, Client, Fault, Outcome, Subscription};
-use crate::config::{Connection, Publishers, SourceConfig, invalid};
+use crate::config::{Connection, Deliver, Publishers, SourceConfig, invalid};
 use crate::error::Error;
 use crate::event::*;
 use crate::metrics::*;
@@ -130,6 +130,7 @@ impl Follower {
         };
         if let Some(start) = start {
             cx.catalogue.due = Due::AsRecorded;
+            cx.catalogue.checks_positions = cx.config.deliver == Deliver::Recorded;
             if !cx.config.follows() {
                 cx.catalogue.fix_extent();
             }

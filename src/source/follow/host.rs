@@ -1,12 +1,11 @@
 //! The host's thread, as the conductor sees it: the notices that it is sent, and the images that it holds.
 
-use super::progress::{Attachment, Progress, Via};
+use super::progress::{Attachment, Progress};
 use crate::error::Error;
 use crate::event::*;
 use crate::metrics::*;
 use crate::report::Report;
 use crate::runtime::mailbox::{Outbox, Receipt};
-use crate::shm::Image;
 use crate::source::token::{Bookmark, Watermark};
 use std::sync::Arc;
 
@@ -128,8 +127,7 @@ impl Host {
         }
     }
 
-    pub fn attach(&mut self, slot: usize, image: &Arc<Image>, via: Via, is_caught_up: bool) -> Arc<Attachment> {
-        let attachment = Attachment::new(image.clone(), via);
+    pub fn attach(&mut self, slot: usize, attachment: Arc<Attachment>, is_caught_up: bool) -> Arc<Attachment> {
         self.attachments.push(attachment.clone());
         if is_caught_up {
             self.stand(Standing::CaughtUp);

@@ -22,6 +22,8 @@ use crate::source::token::{Bookmark, Fingerprint};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+/// With `deliver: RECORDED`, how often the live stream is checked for messages that are held back.
+const HOLD_BACK_PERIOD: Duration = Duration::from_millis(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
 /// How long after its recording stops a live session has to show its end of stream.
@@ -96,8 +98,6 @@ pub(super) struct Lane {
     extensions: u32,
     /// The session that the host last read live, and so perhaps further than it was recorded.
     live_session_id: Option<i32>,
-    /// With `deliver: RECORDED`, which stays on a replay: it has read all that had been recorded a moment before.
-    is_level: bool,
     /// No replay has begun yet, or been put off.
     is_untried: bool,
     /// The host's position at the last poll, and since when it has been there.
@@ -136,7 +136,6 @@ impl Lane {
             proof_due_at: None,
             extensions: entry.extensions,
             live_session_id,
-            is_level: false,
             is_untried: true,
             last_seen: (bookmark.position, now),
             replay_at: now,
@@ -161,7 +160,7 @@ impl Lane {
 
     /// A lane that is waiting is not behind: the one that it waits for may be.
     pub fn is_behind(&self) -> bool {
-        !self.is_level && !matches!(self.state, State::Waiting | State::Live(..) | State::Finished)
+        !matches!(self.state, State::Waiting | State::Live(..) | State::Finished)
     }
 
     /// The host must not be reading it.
@@ -190,7 +189,7 @@ impl Lane {
 
     /// The driver or the Archive is lost, and `receipt` is that of the notice which tells the host.
     pub fn interrupt(&mut self, receipt: Receipt) {
-        (self.live, self.failing, self.is_level) = (None, None, false);
+        (self.live, self.failing) = (None, None);
         if !matches!(self.state, State::Waiting | State::Finished) {
             self.state = State::Detaching(receipt, None);
         }
@@ -223,10 +222,6 @@ impl Lane {
             State::Detaching(receipt, fault) => self.await_detached(cx, receipt, fault)?,
             State::Finished => State::Finished,
         };
-        let entry = self.entry(cx);
-        let is_near =
-            entry.is_growing() && entry.freshness == Freshness::Fresh && positions.reached >= entry.recorded_before;
-        self.is_level |= cx.config.deliver == Deliver::Recorded && is_near && !self.is_waiting();
         Ok(())
     }
 
@@ -255,7 +250,7 @@ impl Lane {
             let is_reading = matches!(self.state, State::Idle | State::Replaying(..));
             let is_near = positions.reached >= entry.recorded_before && entry.freshness != Freshness::Unmeasured;
             let is_proven = self.proof_due_at.is_none_or(|position| positions.reached != position);
-            let is_wanted = cx.config.deliver == Deliver::Received && !self.must_check_last_frame(entry);
+            let is_wanted = !self.must_check_last_frame(entry);
             if entry.is_growing() && is_wanted && is_reading && is_near && is_proven && now >= self.subscribe_at {
                 self.live = Some(LiveStream::subscribe(cx.client, cx.connection, entry));
             }
@@ -281,9 +276,16 @@ impl Lane {
         Ok(())
     }
 
+    /// How far the host may read the live stream.
+    fn live_limit(&self, cx: &Context) -> i64 {
+        if cx.config.deliver == Deliver::Recorded { self.entry(cx).recorded } else { i64::MAX }
+    }
+
     fn join_live(&mut self, cx: &mut Context, positions: Positions) -> Option<State> {
+        let limit = self.live_limit(cx);
         let live = self.live.as_mut().filter(|_| cx.catalogue.entries[&self.recording_id].is_active())?;
-        let attachment = cx.host.attach(self.slot, live.joinable(positions)?, Via::Live, cx.is_last_behind);
+        let attachment = Attachment::new(live.joinable(positions)?.clone(), Via::Live, limit);
+        let attachment = cx.host.attach(self.slot, attachment, cx.is_last_behind);
         live.forget_lag();
         (self.claim, self.live_session_id) = (None, Some(self.entry(cx).recording.session_id));
         Some(State::Live(attachment, None))
@@ -349,9 +351,7 @@ impl Lane {
             length,
             channel: cx.config.replay_channel.clone(),
         };
-        if !self.is_level {
-            cx.host.begin_replay();
-        }
+        cx.host.begin_replay();
         Ok(State::Starting(Replay::start(cx.client, cx.archive, request)))
     }
 
@@ -375,7 +375,8 @@ impl Lane {
                     return Ok(State::Idle);
                 }
                 self.live_session_id = None;
-                let attachment = cx.host.attach(self.slot, image, Via::Replay, false);
+                let attachment =
+                    cx.host.attach(self.slot, Attachment::new(image.clone(), Via::Replay, i64::MAX), false);
                 State::Replaying(replay, attachment, None)
             }
             _ if entry.obstacle(positions.reached, positions.boundary).is_some() => State::Idle,
@@ -516,6 +517,19 @@ impl Lane {
         Ok(State::Idle)
     }
 
+    /// Lets the host read what has been recorded, and asks the Archive again if more than that has arrived.
+    fn raise_limit(&self, cx: &mut Context, attachment: &Attachment) {
+        let entry = self.entry(cx);
+        // An extension's bytes are not this session's.
+        if entry.extensions == self.extensions {
+            attachment.set_limit(entry.recorded);
+        }
+        if attachment.image.written() > attachment.limit() {
+            cx.catalogue.hurry(cx.client, self.recording_id);
+        }
+        cx.client.poll_within(HOLD_BACK_PERIOD);
+    }
+
     fn watch_live(
         &mut self,
         cx: &mut Context,
@@ -523,6 +537,9 @@ impl Lane {
         stopped_since: Option<Instant>,
         positions: Positions,
     ) -> State {
+        if cx.config.deliver == Deliver::Recorded {
+            self.raise_limit(cx, &attachment);
+        }
         let (now, entry, reached) = (cx.client.now(), &cx.catalogue.entries[&self.recording_id], positions.reached);
         let (is_still, is_behind) = (self.last_seen.1 < now, reached < entry.recorded);
         let is_starved = is_behind && !attachment.has_frame(reached);
@@ -534,7 +551,8 @@ impl Lane {
         let has_fallen_behind = match stopped_since {
             _ if has_lagged || (is_lost && is_behind) => true,
             Some(since) if !is_behind => {
-                let has_more = end.map_or(!entry.published.is_open(), |end| reached < end);
+                let has_more = cx.config.deliver == Deliver::Received
+                    && end.map_or(!entry.published.is_open(), |end| reached < end);
                 if has_more && !is_lost && now < since + END_OF_STREAM_GRACE {
                     return State::Live(attachment, stopped_since);
                 }

@@ -239,9 +239,7 @@ impl Lanes {
     }
 
     fn forget_finished(&mut self, cx: &mut Context) {
-        // In ARCHIVE mode a lane can finish while its recording goes on, and a later source must read the rest.
-        let is_over =
-            |lane: &Lane, cx: &Context| lane.is_finished() && !cx.catalogue.entries[&lane.recording_id].is_active();
+        let is_over = |lane: &Lane, cx: &Context| lane.is_finished() && has_read_all(lane, cx);
         for _ in FINISHED_KEPT..self.lanes.iter().filter(|lane| is_over(lane, cx)).count() {
             let Some(index) = self.lanes.iter().position(|lane| is_over(lane, cx)) else { break };
             let lane = self.lanes.remove(index);
@@ -251,6 +249,12 @@ impl Lanes {
             cx.host.tell(lane.slot, LaneNotice::Forget);
         }
     }
+}
+
+/// In ARCHIVE mode a lane can finish before its recording does, and a later source must then read the rest.
+fn has_read_all(lane: &Lane, cx: &Context) -> bool {
+    let entry = &cx.catalogue.entries[&lane.recording_id];
+    entry.is_purged() || (!entry.is_active() && lane.positions().reached >= entry.recorded)
 }
 
 /// The recording that carries on the publication of a lane that has finished.
@@ -283,7 +287,7 @@ fn end_session(lane: &Lane, cx: &mut Context) {
     // Only a checkpoint can lie beyond a recording whose end the source has not seen.
     let is_beyond = reached > entry.recorded && entry.published.end().is_none() && !entry.is_purged();
     let is_covered = continuation(lane, cx).is_some_and(|next| next.due.start <= lane.positions().boundary);
-    let stop_time = (!entry.is_active()).then(|| entry.recording.stop_time.unwrap_or_default());
+    let stop_time = has_read_all(lane, cx).then(|| entry.recording.stop_time.unwrap_or_default());
     let notice = LaneNotice::End { stop_time, is_unclean: (may_have_more || is_beyond) && !is_covered, is_resent };
     report_unrecorded(lane, cx, Published::end);
     cx.host.tell(lane.slot, notice);

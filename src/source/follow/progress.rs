@@ -1,4 +1,4 @@
-//! What the host's thread shows the conductor of a lane. Only the host's thread writes it.
+//! What the host's thread shows the conductor of a lane.
 
 use crate::shm::Image;
 use crate::source::session::Reading;
@@ -59,11 +59,22 @@ pub(in crate::source) struct Attachment {
     pub image: Arc<Image>,
     pub(super) via: Via,
     reading: AtomicU8,
+    /// Nothing beyond here may be read. The conductor raises it.
+    limit: AtomicI64,
 }
 
 impl Attachment {
-    pub(super) fn new(image: Arc<Image>, via: Via) -> Arc<Self> {
-        Arc::new(Self { image, via, reading: AtomicU8::new(Reading::Going as u8) })
+    pub(super) fn new(image: Arc<Image>, via: Via, limit: i64) -> Arc<Self> {
+        Arc::new(Self { image, via, reading: AtomicU8::new(Reading::Going as u8), limit: limit.into() })
+    }
+
+    #[inline(always)]
+    pub(super) fn limit(&self) -> i64 {
+        self.limit.load(Acquire)
+    }
+
+    pub(super) fn set_limit(&self, limit: i64) {
+        self.limit.store(limit, Release);
     }
 
     pub(super) fn set_reading(&self, reading: Reading) {
