@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the fault harness for longer than the test suite does.
+# Runs the simulator and the fault harness for longer than the test suite does.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
@@ -8,7 +8,10 @@ usage() {
     cat <<'USAGE'
 usage: scripts/soak.sh [SEEDS [FIRST_SEED [ROUNDS]]]
 
-Runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at the first that fails. Odd seeds use IPC, even ones UDP.
+First runs the simulator until it has injected $ACONN_FAULTS faults (default a million), from seed $ACONN_SEED (0).
+
+Then the harness runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at the first that fails.
+Odd seeds use IPC, even ones UDP.
 Each runs ROUNDS rounds (3). A round kills and pauses the driver, the Archive, the publisher and both consumers once,
 and has an operator purge segments, detach them, truncate a recording and purge one. It takes about two minutes.
 A seed fixes the order of the faults and the length of the pauses, but not the scheduler's timing.
@@ -25,9 +28,11 @@ seeds=${1:-10} first=${2:-1} rounds=${3:-3}
 need_build_tools
 need_aeron_jar
 cd "$ROOT"
+say "the simulator"
+ACONN_FAULTS=${ACONN_FAULTS:-1000000} cargo test --release --quiet --lib simulator::nothing -- --nocapture
 for ((seed = first; seed < first + seeds; seed++)); do
     say "seed $seed"
     ACONN_SOAK_SEED=$seed ACONN_SOAK_ROUNDS=$rounds cargo test --release --quiet --test faults harness:: -- --nocapture ||
-        die "seed $seed failed; repeat it with scripts/soak.sh 1 $seed $rounds"
+        die "seed $seed failed; repeat it with ACONN_FAULTS=0 scripts/soak.sh 1 $seed $rounds"
 done
 say "$seeds seeds passed"

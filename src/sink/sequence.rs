@@ -13,7 +13,7 @@ pub(super) struct Sequence {
     last_repeat: Option<i64>,
 }
 
-enum Place {
+enum Verdict {
     New,
     Repeat,
     /// Holds the last value accepted.
@@ -25,11 +25,11 @@ impl Sequence {
         Self { resume, highest: resume, last_repeat: None }
     }
 
-    fn place(&self, value: i64) -> Place {
+    fn judge(&self, value: i64) -> Verdict {
         match if self.highest == self.resume { self.last_repeat } else { self.highest } {
-            Some(last) if value <= last => Place::OutOfOrder(last),
-            _ if Some(value) <= self.resume => Place::Repeat,
-            _ => Place::New,
+            Some(last) if value <= last => Verdict::OutOfOrder(last),
+            _ if Some(value) <= self.resume => Verdict::Repeat,
+            _ => Verdict::New,
         }
     }
 
@@ -81,15 +81,15 @@ impl Sink {
 
     /// As `admit`. False for a repeat, which is then accepted.
     pub(super) fn admit_value(&mut self, length: usize, value: i64) -> Result<bool, Status> {
-        let place = self.sequence.as_ref().map_or(Place::New, |sequence| sequence.place(value));
-        if let Place::OutOfOrder(last) = place {
+        let verdict = self.sequence.as_ref().map_or(Verdict::New, |sequence| sequence.judge(value));
+        if let Verdict::OutOfOrder(last) = verdict {
             let cause = format!("the value {value} is not above {last}, the last that this sink accepted");
             return Err(self
                 .report
                 .fail(Status::InvalidArgument.because(cause + ": with producerId, values must rise")));
         }
         self.admit(length)?;
-        let (Place::Repeat, Some(sequence)) = (place, &mut self.sequence) else { return Ok(true) };
+        let (Verdict::Repeat, Some(sequence)) = (verdict, &mut self.sequence) else { return Ok(true) };
         sequence.last_repeat = Some(value);
         self.report.meters.repeat_count.add(1);
         Ok(false)

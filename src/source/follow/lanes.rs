@@ -270,7 +270,8 @@ fn report_unrecorded(lane: &Lane, cx: &mut Context, position: impl Fn(&Published
     let entry = &cx.catalogue.entries[&lane.recording_id];
     let Some(bytes @ 1..) = position(&entry.published).map(|end| end - lane.positions().reached) else { return };
     // A producer sends again what was not recorded.
-    if cx.config.follows() && continuation(lane, cx).is_none() && entry.recording.producer().is_none() {
+    let is_lost = continuation(lane, cx).is_none() && entry.recording.producer().is_none();
+    if is_lost && cx.config.follows() && has_read_all(lane, cx) {
         cx.host.tell(lane.slot, LaneNotice::Gap(bytes));
         cx.catalogue.entries.entry(lane.recording_id).and_modify(|entry| entry.published = Published::Unknown);
     }
