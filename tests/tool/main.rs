@@ -4,6 +4,8 @@
 mod support;
 
 mod check;
+#[cfg(feature = "archive")]
+mod checkpoints;
 mod driver;
 mod java_keys;
 mod manual;

@@ -2,22 +2,29 @@
 
 use crate::run::*;
 
-const REPLAY: &str = "sub --stream-id 1001 --mode archive --checkpoint at.json";
+pub const REPLAY: &str = "sub --stream-id 1001 --mode archive --checkpoint at.json";
 
-fn site_with_recording(count: u32) -> (Site, Process) {
+pub fn site_with_recording(count: u32) -> (Site, Process) {
     let site = Site::new();
     let archive = site.archive(&[]);
     record(&site, 0..count);
     (site, archive)
 }
 
-fn record(site: &Site, numbers: std::ops::Range<u32>) {
+pub fn record(site: &Site, numbers: std::ops::Range<u32>) {
     publish(site, "--record", lines(numbers)).ok();
     wait_until("the recording to stop", || !run(site, "recordings").ok().contains("active"));
 }
 
-fn checkpoint(site: &Site) -> Value {
+pub fn checkpoint(site: &Site) -> Value {
     fs::read(site.file("at.json")).map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap())
+}
+
+/// A file of the first release, after `count` messages of recording 0.
+fn version_1(site: &Site, count: u32) -> Value {
+    let session = &run(site, "recordings --json").json()[0]["sessionId"];
+    let position = json!({"recordingId": 0, "startPosition": count * 64, "sessionId": session});
+    with(&json!({"version": 1, "channel": "aeron:ipc", "streamId": 1001}), position)
 }
 
 #[test]
@@ -25,7 +32,7 @@ fn runs_with_a_checkpoint_neither_miss_nor_repeat() {
     let (site, _archive) = site_with_recording(1000);
     assert_eq!(run(&site, &format!("{REPLAY} --count 0")).ok(), "");
     assert_eq!(run(&site, &format!("{REPLAY} --count 7")).ok(), lines(0..7));
-    let expected = json!({"version": 1, "streamId": 1001, "recordingId": 0, "startPosition": 7 * 64});
+    let expected = json!({"version": 2, "channel": "aeron:ipc", "streamId": 1001});
     assert_eq!(checkpoint(&site), with(&checkpoint(&site), expected));
     run(&site, &format!("{REPLAY} > /dev/full")).fails(1, &["cannot write"]);
     assert_eq!(run(&site, &format!("{REPLAY} --count 493")).ok(), lines(7..500));
@@ -43,7 +50,7 @@ fn runs_with_a_checkpoint_neither_miss_nor_repeat() {
 
     record(&site, 1200..1300);
     let killed = start(&site, &follow);
-    wait_until("a save", || checkpoint(&site)["recordingId"] == 3 && checkpoint(&site)["startPosition"] == 100 * 64);
+    wait_until("a save", || run(&site, "checkpoint at.json --json").json()["behindBytes"] == 0);
     assert_eq!(killed.stdout(), lines(1200..1300));
     drop(killed);
     assert_eq!(run(&site, REPLAY).ok(), "");
@@ -54,16 +61,24 @@ fn an_unusable_checkpoint_is_refused_and_left_as_it_is() {
     let (site, _archive) = site_with_recording(10);
     run(&site, &format!("{REPLAY} --count 2")).ok();
     let good = checkpoint(&site);
+    let token = good["token"].as_str().unwrap();
     let changed = |changes| with(&good, changes).to_string();
+    let old = |changes| with(&version_1(&site, 2), changes).to_string();
     for (contents, cause) in [
         (String::new(), "damaged"),
         (good.to_string()[..40].to_owned(), "damaged"),
-        (changed(json!({"startPosition": null})), "damaged"),
-        (json!({"version": 2, "cursor": []}).to_string(), "version 2"),
+        (token[..40].to_owned(), "cut short"),
+        (changed(json!({"token": token[..40]})), "cut short"),
+        (changed(json!({"token": null})), "damaged"),
+        (json!({"version": 3, "cursor": []}).to_string(), "version 3"),
         (changed(json!({"streamId": 5})), "stream 5"),
-        (changed(json!({"recordingId": 99})), "no recording 99"),
-        (changed(json!({"startPosition": 64_000})), "64000"),
-        (changed(json!({"sessionId": good["sessionId"].as_i64().unwrap() ^ 1})), "Archive was replaced"),
+        (changed(json!({"channel": "aeron:udp?endpoint=127.0.0.1:9"})), "127.0.0.1:9"),
+        (old(json!({"startPosition": null})), "damaged"),
+        (old(json!({"streamId": 5})), "stream 5"),
+        (old(json!({"recordingId": 99})), "no recording 99"),
+        (old(json!({"startPosition": 64_000})), "64000"),
+        (old(json!({"startPosition": 96})), "96"),
+        (old(json!({"sessionId": 1})), "Archive was replaced"),
     ] {
         fs::write(site.file("at.json"), &contents).unwrap();
         assert_eq!(run(&site, REPLAY).fails(5, &[cause]).stdout, "");
@@ -71,8 +86,10 @@ fn an_unusable_checkpoint_is_refused_and_left_as_it_is() {
     }
     run(&site, &format!("{REPLAY} --checkpoint missing/at.json")).fails(5, &["cannot write in its directory"]);
     run(&site, &format!("{REPLAY} --mode live")).fails(2, &["--mode archive"]);
-    fs::write(site.file("at.json"), format!("\u{feff}{good:#}\n").replace('\n', "\r\n")).unwrap();
-    assert_eq!(run(&site, REPLAY).ok(), lines(2..10));
+    for text in [format!("{good:#}"), token.to_owned(), format!("{:#}", version_1(&site, 2))] {
+        fs::write(site.file("at.json"), format!("\u{feff}{text}\n").replace('\n', "\r\n")).unwrap();
+        assert_eq!(run(&site, REPLAY).ok(), lines(2..10));
+    }
 }
 
 #[test]
@@ -153,19 +170,19 @@ fn a_checkpoint_of_another_archive_is_refused_though_no_message_follows_it() {
         }
         let [first, second] = &sites;
         assert_eq!(run(first, REPLAY).ok(), lines(0..1000));
-        let mut files = vec![checkpoint(first)];
-        let mut released = checkpoint(first);
-        released.as_object_mut().unwrap().retain(|key, _| key != "initialTermId" && key != "startTimestamp");
+        let mut files = vec![(checkpoint(first), "none of the publications")];
+        let released = version_1(first, 1000);
         fs::write(first.file("at.json"), released.to_string()).unwrap();
         assert_eq!(run(first, REPLAY).ok(), "");
-        files.extend((channel == "aeron:ipc").then_some(released));
+        files.extend((channel == "aeron:ipc").then_some((released, "recording 0 is of session")));
 
         let assert_refused = || {
-            for (file, mode) in files.iter().flat_map(|file| [(file, "archive"), (file, "catch_up")]) {
+            for ((file, cause), mode) in files.iter().flat_map(|file| [(file, "archive"), (file, "catch_up")]) {
                 fs::write(second.file("at.json"), file.to_string()).unwrap();
                 let ended = run(second, &format!("{REPLAY} --mode {mode}"));
-                assert_eq!(ended.fails(5, &["recording 0", "Archive was replaced"]).stdout, "");
+                assert_eq!(ended.fails(5, &[cause, "at.json", "Archive was replaced"]).stdout, "");
                 assert_eq!(checkpoint(second), *file);
+                run(second, "checkpoint at.json").fails(5, &[cause]);
             }
         };
         assert_refused();

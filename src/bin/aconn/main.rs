@@ -4,6 +4,7 @@
 
 mod attach;
 mod check;
+mod checkpoint;
 mod console;
 mod driver;
 mod failure;
@@ -43,6 +44,7 @@ enum Command {
     Sub(subscribe::Options),
     Driver(driver::Options),
     Recordings(recordings::Options),
+    Checkpoint(checkpoint::Options),
     Stat(stat::Options),
     Check(check::Options),
     /// Print the JSON Schema of a source's or a sink's configuration
@@ -63,6 +65,7 @@ fn run(command: Command) -> Result<()> {
         Command::Sub(options) => subscribe::run(&options),
         Command::Driver(options) => driver::run(&options),
         Command::Recordings(options) => recordings::run(&options),
+        Command::Checkpoint(options) => checkpoint::run(&options),
         Command::Stat(options) => stat::run(&options),
         Command::Check(options) => check::run(&options),
         Command::Schema { role } => console::print(&format!("{:#}\n", role.schema())).map(drop),

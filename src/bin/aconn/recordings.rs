@@ -50,12 +50,7 @@ struct Row {
 
 impl Row {
     fn new(archive: &BlockingArchive, mut recording: Recording) -> Result<Self> {
-        let position = if recording.is_active() { archive.active_position(recording.id)? } else { None };
-        if recording.is_active() && position.is_none() {
-            // It has stopped since it was listed.
-            recording = archive.describe(recording.id)?.unwrap_or(recording);
-        }
-        let end_position = recording.stop_position.or(position).unwrap_or(recording.start_position);
+        let end_position = end_position(archive, &mut recording)?;
         Ok(Self {
             recording_id: recording.id,
             state: if recording.is_active() { "active" } else { "stopped" },
@@ -76,6 +71,18 @@ impl Row {
         let stopped = self.stop_time.unwrap_or("-".to_owned());
         [id, self.state.to_owned(), stream, session, bytes, self.start_time, stopped, self.channel]
     }
+}
+
+/// How far it has been recorded. One that has stopped since it was listed is brought up to date.
+pub fn end_position(archive: &BlockingArchive, recording: &mut Recording) -> Result<i64> {
+    let position = if recording.is_active() { archive.active_position(recording.id)? } else { None };
+    if recording.is_active()
+        && position.is_none()
+        && let Some(stopped) = archive.describe(recording.id)?
+    {
+        *recording = stopped;
+    }
+    Ok(recording.stop_position.or(position).unwrap_or(recording.start_position))
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -99,7 +106,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// RFC 3339, from milliseconds since the epoch.
-fn utc(millis: i64) -> String {
+pub fn utc(millis: i64) -> String {
     let time = jiff::Timestamp::from_second(millis.div_euclid(1000));
     time.map_or_else(|_| millis.to_string(), |time| time.to_string())
 }

@@ -3,8 +3,9 @@
 use super::Outcome;
 use crate::attach::Attachment;
 use crate::settings::Role;
-use aeron_connector::aeron::{BlockingArchive, BlockingClient, Publication, Subscription};
+use aeron_connector::aeron::{BlockingArchive, BlockingClient, Publication, Recording, Subscription};
 use aeron_connector::config::{Channel, Connection, SourceConfig};
+use aeron_connector::source::token::Token;
 
 pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
     let cnc = attachment.client.client.cnc();
@@ -50,11 +51,21 @@ pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
         Ok(recordings) => recordings,
         Err(error) => return Outcome::Failed(error.message),
     };
+    let next_id = recordings.last().map_or(0, |last| last.id + 1);
     recordings.retain(|recording| recording.is_for(&connection));
+    if let Some(text) = &config.checkpoint {
+        return match place(text, config, &recordings, next_id) {
+            Ok(()) => Outcome::Ok("the checkpoint fits the Archive's recordings".to_owned()),
+            Err(cause) => Outcome::Failed(format!("cannot resume from the checkpoint: {cause}")),
+        };
+    }
     let advice = "`aconn recordings` lists what there is, and a sink with record: true makes one";
     let Some(id) = config.recording_id.map(|id| id.0) else {
         return match recordings.last() {
             Some(latest) => Outcome::Ok(format!("{} found; the latest is {latest}", recordings.len())),
+            None if config.await_recording && config.follows() => {
+                Outcome::Ok("there is none yet, and the source will wait for one".to_owned())
+            }
             None => Outcome::Failed(format!("there is no recording of {channel} stream {stream_id}. {advice}")),
         };
     };
@@ -68,4 +79,14 @@ pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
         )),
         _ => Outcome::Ok(format!("found {recording}")),
     }
+}
+
+fn place(text: &str, config: &SourceConfig, recordings: &[Recording], next_id: i64) -> Result<(), String> {
+    let token = text.parse::<Token>().map_err(|flaw| flaw.to_string())?;
+    if token.stream_id != config.stream_id.int() {
+        return Err(format!("it is of stream {}", token.stream_id));
+    }
+    let placement = token.place(&Vec::from_iter(recordings), &config.channel, next_id).map_err(|it| it.to_string())?;
+    let missing = placement.missing.first().filter(|_| !config.skip_missing);
+    missing.map_or(Ok(()), |it| Err(format!("recording {} was purged before it was read", it.recording_id)))
 }

@@ -96,6 +96,10 @@ impl Key {
     }
 
     pub fn flag(&self) -> String {
+        // `--checkpoint` names a file.
+        if self.root() == "checkpoint" {
+            return "checkpoint-token".to_owned();
+        }
         let mut flag = self.parent.map(|parent| format!("{parent}-")).unwrap_or_default();
         for letter in self.name.chars() {
             flag.extend(letter.is_ascii_uppercase().then_some('-'));

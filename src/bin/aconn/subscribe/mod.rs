@@ -1,7 +1,6 @@
 //! `aconn sub`.
 
 mod checkpoint;
-mod identity;
 mod notices;
 mod output;
 mod progress;
@@ -39,7 +38,7 @@ pub struct Options {
     /// Stop after this many messages
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<u64>,
-    /// Start from the position in this file, if it exists, and keep it up to date with what was written
+    /// Start from the checkpoint in this file, if it exists, and keep it up to date with what was written
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     checkpoint: Option<PathBuf>,
     /// Say on standard error when sessions join and leave, and every other event
@@ -71,8 +70,10 @@ impl Scope for Options {
 pub fn run(options: &Options) -> Result<()> {
     let mut config = parse(&options.settings.values()?, SourceConfig::from_json)?;
     config.binary_mode |= options.format.binary;
+    let checkpoint = options.checkpoint.as_deref().map(|path| CheckpointFile::resume(path, &mut config)).transpose()?;
+    // A position is only proved right by reading from it.
+    let keeps_start = config.start_position.is_none() || options.count == Some(0);
     let mut reader = Reader {
-        checkpoint: options.checkpoint.as_deref().map(|path| CheckpointFile::resume(path, &mut config)).transpose()?,
         output: Output::new(options.format)?,
         progress: Progress::new(),
         stop: Stop::on_signal(),
@@ -80,9 +81,20 @@ pub fn run(options: &Options) -> Result<()> {
         wanted: options.count.unwrap_or(u64::MAX),
         shows_events: options.show_events,
         is_live: !config.uses_archive(),
-        source: Source::create(config)?,
+        source: Source::create(config).map_err(|error| match &checkpoint {
+            Some(checkpoint) => checkpoint.explain(error),
+            None => error.into(),
+        })?,
+        checkpoint,
     };
-    reader.checkpoint.as_ref().map_or(Ok(()), CheckpointFile::verify_recording)?;
+    if let Some(checkpoint) = &mut reader.checkpoint {
+        checkpoint.verify(&mut reader.source)?;
+        // Kept, the start stops a later run from beginning at a later recording.
+        if keeps_start {
+            checkpoint.advance(&mut reader.source, &[])?;
+            reader.save()?;
+        }
+    }
     reader.source.start_complete();
     let outcomes = [reader.copy(), reader.save(), reader.losses.verdict()];
     if let split @ 1.. = reader.output.split_count {
@@ -133,7 +145,6 @@ impl Reader {
         let batch = self.source.receive(events).map_err(|status| Failure::from(status.because(report.last_error())))?;
         let count = batch.len();
         for lent in batch {
-            self.checkpoint.as_ref().map_or(Ok(()), |checkpoint| checkpoint.verify(lent.event))?;
             if lent.event.kind == ACONN_EVENT_MESSAGE {
                 self.output.add(lent.event, lent.payload);
                 self.wanted -= 1;
@@ -145,10 +156,13 @@ impl Reader {
             }
         }
         let events = &events[..count];
-        if !self.output.write()? {
+        let (whole, written) = self.output.write();
+        if let Some(checkpoint) = &mut self.checkpoint {
+            let first_unwritten = (0..count).filter(|&index| events[index].kind == ACONN_EVENT_MESSAGE).nth(whole);
+            checkpoint.advance(&mut self.source, &events[..first_unwritten.unwrap_or(count)])?;
+        }
+        if !written? {
             self.abandon();
-        } else if let Some(checkpoint) = &mut self.checkpoint {
-            events.iter().for_each(|event| checkpoint.advance(event));
         }
         if events.iter().any(|event| event.kind == ACONN_EVENT_REPLAY_ENDED) {
             self.wanted = 0;

@@ -17,6 +17,8 @@ pub struct Output {
     format: Format,
     is_terminal: bool,
     pending: Vec<u8>,
+    /// Where each pending message ends.
+    ends: Vec<usize>,
     /// Messages that came out as more than one line.
     pub split_count: u64,
 }
@@ -25,10 +27,22 @@ impl Output {
     pub fn new(format: Format) -> Result<Self> {
         let descriptor = io::stdout().as_fd().try_clone_to_owned();
         let file = File::from(descriptor.map_err(|error| Exit::Failed.because(error).within("standard output"))?);
-        Ok(Self { is_terminal: file.is_terminal(), file, format, pending: Vec::new(), split_count: 0 })
+        Ok(Self {
+            is_terminal: file.is_terminal(),
+            file,
+            format,
+            pending: Vec::new(),
+            ends: Vec::new(),
+            split_count: 0,
+        })
     }
 
     pub fn add(&mut self, event: &Event, payload: &[u8]) {
+        self.encode(event, payload);
+        self.ends.push(self.pending.len());
+    }
+
+    fn encode(&mut self, event: &Event, payload: &[u8]) {
         if self.format.binary {
             self.pending.extend(length_prefix(payload));
             return self.pending.extend(payload);
@@ -48,11 +62,19 @@ impl Output {
         self.pending.push(b'\n');
     }
 
-    /// False if the reader has gone.
-    pub fn write(&mut self) -> Result<bool> {
-        let written = self.file.write_all(&self.pending);
+    /// How many messages were written whole, even if it then failed; and false if the reader has gone.
+    pub fn write(&mut self) -> (usize, Result<bool>) {
+        let (mut sent, mut outcome) = (0, Ok(()));
+        while sent < self.pending.len() && outcome.is_ok() {
+            match self.file.write(&self.pending[sent..]) {
+                Ok(0) => outcome = Err(io::ErrorKind::WriteZero.into()),
+                Ok(length) => sent += length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => outcome = Err(error),
+            }
+        }
         self.pending.clear();
-        was_written(written)
+        (self.ends.drain(..).take_while(|&end| end <= sent).count(), was_written(outcome))
     }
 
     pub fn has_lost_reader(&self) -> bool {
