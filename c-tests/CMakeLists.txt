@@ -68,7 +68,8 @@ endforeach()
 
 # scripts/demo.sh compiles these itself. Here a warning in them is an error.
 add_library(demo_sources OBJECT
-    "${examples}/c/demo/live.c" "${examples}/c/demo/archive.c" "${examples}/c/demo/numbered.c")
+    "${examples}/c/demo/live.c" "${examples}/c/demo/archive.c" "${examples}/c/demo/numbered.c"
+    "${examples}/relay/relay.c")
 
 # The rest run scripts/build.sh with its defaults, or need CPack.
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT AERON_CONNECTOR_ARCHIVE)
@@ -78,6 +79,7 @@ endif()
 set(demo "${CMAKE_COMMAND}" -E env "CARGO_TARGET_DIR=${cargo_dir}" "${PROJECT_SOURCE_DIR}/scripts/demo.sh")
 add_check(demo live ${demo})
 add_check(demo archive ${demo} archive)
+add_check(demo relay ${demo} relay)
 
 foreach(check install_and_pack installed_and_moved tarball deb fetch_content)
     add_check(package ${check} "${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh" ${check}
@@ -88,6 +90,6 @@ set_tests_properties(package.install_and_pack PROPERTIES FIXTURES_SETUP packages
 set_tests_properties(package.installed_and_moved package.tarball package.deb PROPERTIES FIXTURES_REQUIRED packages)
 
 # These share cargo's directory. They go first, so that the slow FetchContent build can follow them early.
-set(cargo_users demo.live demo.archive package.install_and_pack)
+set(cargo_users demo.live demo.archive demo.relay package.install_and_pack)
 set_tests_properties(${cargo_users} PROPERTIES RESOURCE_LOCK cargo COST 2000)
 set_tests_properties(package.fetch_content PROPERTIES DEPENDS "${cargo_users}" COST 1000)

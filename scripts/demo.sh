@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the library, installing what is missing, and runs a C host that loads it with dlopen.
+# Builds the library, installing what is missing, and runs a C host.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
@@ -7,16 +7,17 @@ cd "$ROOT"
 
 usage() {
     cat <<'USAGE'
-usage: scripts/demo.sh [live | archive]
+usage: scripts/demo.sh [live | archive | relay]
 
   live     stream a million numbered messages on an embedded driver, and check them (the default)
   archive  record a stream, kill its consumer part-way, and restart it from its checkpoint
+  relay    copy one stream to another, kill the relay as it runs, and check that its output has each input once
 USAGE
 }
 
 demo=${*:-live}
 case $demo in
-    live | archive) ;;
+    live | archive | relay) ;;
     -h | --help) usage; exit ;;
     *) usage >&2; die "unknown demo: $demo" ;;
 esac
@@ -25,8 +26,15 @@ scripts/build.sh
 release=$(realpath "${CARGO_TARGET_DIR:-target}/release")
 host=$release/demo-$demo
 library=$release/libaeron_connector.so
-cc -std=c99 -O2 -Wall -Wextra -Iinclude examples/c/demo/{"$demo",numbered,library}.c -pthread -ldl -o "$host"
-[[ $demo == archive ]] || exec "$host" "$library"
+compile=(cc -std=c99 -O2 -Wall -Wextra -Iinclude -o "$host")
+if [[ $demo == relay ]]; then
+    "${compile[@]}" examples/relay/relay.c "$library" -Wl,-rpath,"$release"
+    run=("$ROOT/examples/relay/demo.sh" "$host" "$release/aconn")
+else
+    "${compile[@]}" examples/c/demo/{"$demo",numbered,library}.c -pthread -ldl
+    run=("$host" "$library")
+fi
+[[ $demo != live ]] || exec "${run[@]}"
 
 need_java
 need_aeron_jar
@@ -46,4 +54,4 @@ trap clean_up EXIT
 
 say "starting Aeron's Java Archive"
 cd "$work"
-"$host" "$library"
+"${run[@]}"
