@@ -11,5 +11,6 @@ mod fixture;
 mod ids;
 mod offers;
 mod outages;
+mod relay;
 mod removals;
 mod resuming;

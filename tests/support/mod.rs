@@ -8,6 +8,7 @@ mod aeron_client;
 mod handles;
 #[cfg(feature = "archive")]
 mod operator;
+mod relay_example;
 mod servers;
 mod shared_archive;
 mod watchdog;
@@ -17,6 +18,7 @@ pub use aeron_client::AeronClient;
 pub use handles::*;
 #[cfg(feature = "archive")]
 pub use operator::*;
+pub use relay_example::*;
 pub use servers::*;
 pub use shared_archive::*;
 pub use watchdog::*;
