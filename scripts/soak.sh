@@ -11,6 +11,7 @@ usage: scripts/soak.sh [SEEDS [FIRST_SEED [ROUNDS]]]
 Runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at the first that fails. Odd seeds use IPC, even ones UDP.
 Each runs ROUNDS rounds (3). A round kills and pauses the driver, the Archive, the publisher and both consumers once,
 and has an operator purge segments, detach them, truncate a recording and purge one. It takes about two minutes.
+Beside it, a second system kills and pauses two publishers behind a token, and the relay.
 A seed fixes the order of the faults and the length of the pauses, but not the scheduler's timing.
 USAGE
 }

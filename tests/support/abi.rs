@@ -4,6 +4,7 @@ use super::{
     Duration, Event, PATIENCE, Reads, Seen, SinkMetrics, SourceMetrics, Status, Value, json, logged, numbered, roomy,
     watched, with,
 };
+use aeron_connector::event::ACONN_CHECKPOINT_MAX;
 use aeron_connector::ffi::sink::*;
 use aeron_connector::ffi::source::*;
 use std::ffi::{CStr, CString, c_char};
@@ -66,6 +67,14 @@ impl Source {
             // SAFETY: the payload stays mapped until the source is next used.
             length => (event, unsafe { std::slice::from_raw_parts(event.data, length as usize) }),
         }))
+    }
+
+    pub fn checkpoint(&mut self, done: u32) -> Result<String, Status> {
+        let mut token = vec![0u8; ACONN_CHECKPOINT_MAX];
+        // SAFETY: the handle is open, and the buffer has the capacity given.
+        let call = |handle| unsafe { aconn_source_checkpoint(handle, done, token.as_mut_ptr().cast(), token.len()) };
+        let length = self.call("checkpoint", Duration::ZERO, call)? as usize;
+        Ok(str::from_utf8(&token[..length]).unwrap().to_owned())
     }
 
     pub fn start_complete(&mut self) {

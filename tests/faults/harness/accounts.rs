@@ -1,10 +1,10 @@
 //! Holds the journals against each other, and against what the Archive has at the end.
 
-use super::actors::BATCH;
+use super::actors::{BATCH, life_of};
 use super::faults::History;
 use super::journal::Entry;
 use crate::support::*;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// What the sink said of an accepted message.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +64,24 @@ pub fn check_catch_up(
             let is_reported = has(ACONN_EVENT_GAP, 0) && has(ACONN_EVENT_SESSION_LEFT, ACONN_FLAG_UNCLEAN);
             assert!(is_reported, "message {number} was never recorded, with only {between:?}");
         }
+    }
+}
+
+/// With MANY, order holds only within one life of one publisher.
+pub fn check_many(journal: &[Entry], verdicts: &BTreeMap<u64, Verdict>, recorded: &HashMap<u64, i32>) {
+    let mut kept: Vec<(usize, Entry)> = Vec::new();
+    for (at, &entry) in journal.iter().enumerate() {
+        match entry {
+            Entry::Rewound(covered) => kept.retain(|&(at, _)| at < covered),
+            _ => kept.push((at, entry)),
+        }
+    }
+    for life in BTreeSet::from_iter(verdicts.keys().chain(recorded.keys()).map(|&number| life_of(number))) {
+        let is_its = |number: u64| life_of(number) == life;
+        let journal = Vec::from_iter(kept.iter().map(|it| it.1).filter(|entry| entry.number().is_none_or(is_its)));
+        let verdicts = verdicts.iter().map(|(&number, &it)| (number, it)).filter(|it| is_its(it.0)).collect();
+        let recorded = recorded.iter().map(|(&number, &it)| (number, it)).filter(|it| is_its(it.0)).collect();
+        check_catch_up(&journal, &verdicts, &recorded, &History::default());
     }
 }
 

@@ -8,6 +8,19 @@ use std::path::{Path, PathBuf};
 pub const FLUSH_EVERY: u64 = 20;
 pub const BATCH: usize = 16;
 
+/// A message's number is its publisher, then that one's life, then a count.
+pub fn first_number(publisher: u64, life: u64) -> u64 {
+    publisher << 56 | life << 32
+}
+
+pub fn publisher_of(number: u64) -> u64 {
+    number >> 56
+}
+
+pub fn life_of(number: u64) -> u64 {
+    number >> 32
+}
+
 fn payload(number: u64) -> Vec<u8> {
     numbered(number, 8 + mixed_length(number))
 }
@@ -20,7 +33,7 @@ pub fn stall_file(journal: &Path) -> PathBuf {
 pub fn act(role: &Value) {
     let (config, path) = (&role["config"], Path::new(role["journal"].as_str().unwrap()));
     if config["record"] == true {
-        publish(config, path, role["start"].as_u64().unwrap() << 32)
+        publish(config, path, role["start"].as_u64().unwrap())
     } else {
         consume(config, path)
     }
@@ -66,9 +79,13 @@ fn consume(config: &Value, path: &Path) {
         }
         _ => None,
     });
-    let config = with(config, resume.unwrap_or(json!({})));
+    // With MANY, no message has a recording id.
+    let (token_file, keeps_token) = (path.with_extension("token"), config["publishers"] == "MANY");
+    let stored = std::fs::read(&token_file).map(|stored| serde_json::from_slice(&stored).unwrap());
+    let (covered, token): (usize, Option<String>) = stored.unwrap_or_default();
+    let config = with(config, resume.unwrap_or(json!({"checkpoint": token})));
     let (mut source, mut note) = (create(|| try_source(&config)), journal::appender(path));
-    note(Entry::Started);
+    note(if keeps_token { Entry::Rewound(covered) } else { Entry::Started });
     let (stall, mut events) = (stall_file(path), [Event::default(); BATCH]);
     let failure = loop {
         while stall.exists() {
@@ -80,6 +97,7 @@ fn consume(config: &Value, path: &Path) {
         };
         // So that most pauses find a batch lent.
         std::thread::sleep(Duration::from_millis(1));
+        let count = batch.clone().count();
         for (&Event { kind, flags, session_id: session, recording_id, position, .. }, lent) in batch {
             note(match lent.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)) {
                 _ if kind != ACONN_EVENT_MESSAGE => Entry::Notice { kind, flags, session },
@@ -88,6 +106,13 @@ fn consume(config: &Value, path: &Path) {
                 }
                 _ => Entry::Corrupt,
             });
+        }
+        if keeps_token && count > 0 {
+            // Most tokens are from part-way through a batch.
+            let (done, draft) = (fastrand::usize(..=count), path.with_extension("draft"));
+            let covered = journal::length(path) - (count - done);
+            std::fs::write(&draft, json!([covered, source.checkpoint(done as u32).unwrap()]).to_string()).unwrap();
+            std::fs::rename(draft, &token_file).unwrap();
         }
     };
     panic!("{failure:?}: {}", source.last_error());

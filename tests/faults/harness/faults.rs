@@ -1,7 +1,7 @@
 //! What is done to the system, and what the harness then knows that the accounts must allow for.
 
 use super::journal::Entry;
-use super::system::{PARTS, Part, SEGMENT, System};
+use super::system::{CROWD, PARTS, Part, SEGMENT, System};
 use crate::support::*;
 use std::collections::HashSet;
 use std::ops::Range;
@@ -36,6 +36,16 @@ pub fn round(random: &mut fastrand::Rng) -> Vec<Fault> {
         faults.push(Fault::RemoveSegments { are_kept: either, is_consumer_down: random.bool() });
         faults.push(Fault::RemoveEnd { is_whole: either });
     }
+    random.shuffle(&mut faults);
+    faults
+}
+
+/// Removals are left out, since the relay's recipe does not survive them.
+pub fn crowd_round(random: &mut fastrand::Rng) -> Vec<Fault> {
+    let mut faults = Vec::from_iter(CROWD.iter().map(|&part| Fault::Kill(part)));
+    faults.extend([Part::CatchUp, Part::Relay].map(Fault::Kill));
+    faults.extend(random.choose_multiple(CROWD, 3).into_iter().map(Fault::Pause));
+    faults.push(Fault::LongPause(CROWD[random.usize(..CROWD.len())]));
     random.shuffle(&mut faults);
     faults
 }
@@ -129,7 +139,7 @@ impl History {
         let new_stop = record_two_segments(system, id) / SEGMENT * SEGMENT;
         operator.stop_recording(id);
         operator.await_recordings(|all| all.iter().any(|recording| recording.id > id));
-        system.await_flow(&[Part::Publisher]);
+        system.await_flow(Part::Publisher, &[Part::Publisher]);
         self.note_removal(system, id, if is_whole { 0 } else { new_stop }..i64::MAX);
         if is_whole {
             operator.purge(id)

@@ -12,6 +12,8 @@ const RECORD_BYTES: usize = 128;
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Entry {
     Started,
+    /// It has resumed from a token, which covers this many of the journal's entries. The later ones come again.
+    Rewound(usize),
     Accepted(u64),
     /// An offer was refused with NOT_RECORDING, after this message.
     NotRecording(u64),
@@ -48,6 +50,10 @@ pub fn appender(path: &Path) -> impl FnMut(Entry) + use<> {
         let record = format!("{:RECORD_BYTES$}", serde_json::to_string(&entry).unwrap());
         file.write_all(record.as_bytes()).unwrap();
     }
+}
+
+pub fn length(path: &Path) -> usize {
+    std::fs::metadata(path).unwrap().len() as usize / RECORD_BYTES
 }
 
 pub fn read(path: &Path) -> Vec<Entry> {

@@ -18,11 +18,24 @@ pub enum Part {
     Publisher,
     CatchUp,
     Live,
+    /// A second publisher of the same stream.
+    Rival,
+    /// The publisher of the relay's input.
+    Feeder,
+    Relay,
 }
 
 pub const PARTS: [Part; 5] = [Part::Driver, Part::Archive, Part::Publisher, Part::CatchUp, Part::Live];
+/// CatchUp follows both publishers behind a token, and Live reads the relay's output.
+pub const CROWD: [Part; 8] =
+    [Part::Driver, Part::Archive, Part::Publisher, Part::Rival, Part::CatchUp, Part::Feeder, Part::Relay, Part::Live];
+
+pub const RELAY_INPUT: i32 = 1002;
+pub const RELAY_OUTPUT: i32 = 1003;
 
 pub struct System {
+    /// Only a crowd has one.
+    pub relay: Option<RelayExample>,
     running: HashMap<Part, Process>,
     pub config: Value,
     starts: u64,
@@ -30,15 +43,17 @@ pub struct System {
 }
 
 impl System {
-    pub fn new(channel: &str) -> Self {
+    pub fn new(channel: &str, parts: &[Part]) -> Self {
         let site = Site::new();
         // Longer than any pause, and than two killed publishers in a row stay recorded.
         let patient = json!({"channel": channel, "driverTimeoutMillis": 30_000, "archive": {"timeoutMillis": 30_000}});
-        let mut system = Self { running: HashMap::new(), config: with(&site.external(), patient), starts: 0, site };
-        for part in PARTS {
+        let relay = parts.contains(&Part::Relay).then(|| RelayExample::build(&site));
+        let mut system =
+            Self { relay, running: HashMap::new(), config: with(&site.external(), patient), starts: 0, site };
+        for &part in parts {
             system.start(part);
             if part == Part::Publisher {
-                system.await_flow(&[part]);
+                system.await_flow(part, &[part]);
             }
         }
         system.settle();
@@ -47,9 +62,9 @@ impl System {
 
     pub fn start(&mut self, part: Part) {
         self.starts += 1;
+        let (start, is_crowd) = (actors::first_number(part as u64, self.starts), self.relay.is_some());
         let actor = |settings| {
-            let role =
-                json!({"config": with(&self.config, settings), "journal": self.path(part), "start": self.starts});
+            let role = json!({"config": with(&self.config, settings), "journal": self.path(part), "start": start});
             Process::spawn(rerun(&[], &role).stdout(Stdio::null()))
         };
         let segments = format!("-Daeron.archive.segment.file.length={SEGMENT}");
@@ -57,7 +72,14 @@ impl System {
             Part::Driver => self.site.c_driver(json!({"termBufferLength": SEGMENT, "ipcTermBufferLength": SEGMENT})),
             // With this timeout it outlives its driver until the harness kills it.
             Part::Archive => self.site.archive(&["--attach", "-Daeron.driver.timeout=600000", &segments]),
-            Part::Publisher => actor(json!({"record": true})),
+            Part::Publisher | Part::Rival => actor(json!({"record": true})),
+            Part::Feeder => actor(json!({"record": true, "streamId": RELAY_INPUT})),
+            Part::Relay => {
+                let [input, output] = [RELAY_INPUT, RELAY_OUTPUT].map(|id| with(&self.config, json!({"streamId": id})));
+                Process::spawn(&mut self.relay.as_ref().unwrap().command(&input, &output))
+            }
+            Part::CatchUp if is_crowd => actor(json!({"mode": "CATCH_UP", "recordings": "ALL", "publishers": "MANY"})),
+            Part::Live if is_crowd => actor(json!({"mode": "LIVE", "streamId": RELAY_OUTPUT})),
             Part::CatchUp => actor(json!({"mode": "CATCH_UP", "recordings": "ALL", "skipMissing": true})),
             Part::Live => actor(json!({"mode": "LIVE"})),
         };
@@ -110,17 +132,24 @@ impl System {
         });
     }
 
-    /// Waits until `parts` have each got beyond what the publisher has accepted so far.
-    pub fn await_flow(&mut self, parts: &[Part]) {
-        let accepted = self.last(Part::Publisher, |entry| if let Entry::Accepted(n) = entry { Some(n) } else { None });
+    /// Waits until `parts` have each got beyond what `publisher` has accepted so far.
+    pub fn await_flow(&mut self, publisher: Part, parts: &[Part]) {
+        let accepted = self.last(publisher, |entry| if let Entry::Accepted(n) = entry { Some(n) } else { None });
         let number = accepted.unwrap_or(0) + 2 * actors::FLUSH_EVERY;
+        let its = |entry: Entry| entry.number().filter(|&number| actors::publisher_of(number) == publisher as u64);
         for &part in parts {
-            self.await_that(&format!("{part:?} to get beyond message {number}"), |system| system.newest(part) > number);
+            let what = format!("{part:?} to get beyond message {number} of {publisher:?}");
+            self.await_that(&what, |system| system.last(part, its) > Some(number));
         }
     }
 
     pub fn settle(&mut self) {
-        self.await_flow(&[Part::Publisher, Part::CatchUp, Part::Live]);
+        if self.relay.is_none() {
+            return self.await_flow(Part::Publisher, &[Part::Publisher, Part::CatchUp, Part::Live]);
+        }
+        for (from, to) in [(Part::Publisher, Part::CatchUp), (Part::Rival, Part::CatchUp), (Part::Feeder, Part::Live)] {
+            self.await_flow(from, &[from, to]);
+        }
     }
 
     /// The recorded messages, from `start` on.
