@@ -11,6 +11,10 @@ fn streams() -> (Value, Value) {
     (SHARED.stream("aeron:ipc?term-length=1m"), SHARED.stream("aeron:ipc?term-length=1m"))
 }
 
+fn relayed(output: &Value) -> Vec<Seen> {
+    read_to(&mut source(&archived(output, json!({"recordings": "ALL"}))), ACONN_EVENT_REPLAY_ENDED)
+}
+
 #[test]
 fn a_relay_that_is_killed_twelve_times_passes_each_input_on_once() {
     const SHARE: u64 = INPUTS / (KILLS + 1);
@@ -39,7 +43,7 @@ fn a_relay_that_is_killed_twelve_times_passes_each_input_on_once() {
     }
     eprintln!("from each start to its first new output: {restarts:.0?}");
 
-    let seen = read_to(&mut source(&archived(&output, json!({"recordings": "ALL"}))), ACONN_EVENT_REPLAY_ENDED);
+    let seen = relayed(&output);
     assert_numbers(&seen, 0..INPUTS);
     assert!(messages(&seen).all(|seen| seen.value as u64 == seen.number() + 1));
 }
@@ -56,4 +60,24 @@ fn a_relay_stops_if_its_output_ends_before_its_stored_state() {
     let mut second = Process::spawn(example.command(&input, &SHARED.stream("aeron:ipc")).stderr(Stdio::piped()));
     assert_eq!(second.wait().code(), Some(1));
     assert_mentions(&std::io::read_to_string(second.0.stderr.take().unwrap()).unwrap(), &["ends at 0, before 10"]);
+}
+
+#[test]
+fn a_relay_whose_output_goes_unrecorded_begins_again_from_its_stored_state() {
+    let (site, input) = (Site::new(), SHARED.stream("aeron:ipc"));
+    let (_driver, archive, output) = (site.c_driver(json!({})), site.archive(&["--attach"]), site.external());
+    let (example, mut feeder) = (RelayExample::build(&site), sink(&with(&input, json!({"record": true}))));
+    let (log, mut watcher) = (site.file("log"), source(&output));
+    let _relay = Process::spawn(example.command(&input, &output).stderr(std::fs::File::create(&log).unwrap()));
+    send(&mut feeder, 0..100);
+    wait_until("the input to be stored", || example.stored() == 100);
+
+    archive.signal(libc::SIGSTOP);
+    send(&mut feeder, 100..200);
+    read_messages(&mut watcher, 200);
+    drop((archive, watcher));
+    let _archive = site.archive(&["--attach"]);
+    wait_until("the rest to be stored", || example.stored() == 200);
+    assert_mentions(&std::fs::read_to_string(&log).unwrap(), &["SEQUENCE_LOST"]);
+    assert_numbers(&relayed(&output), 0..200);
 }
