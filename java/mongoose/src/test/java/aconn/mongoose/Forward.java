@@ -1,12 +1,19 @@
 package aconn.mongoose;
 
 import com.telamin.fluxtion.runtime.annotations.runtime.ServiceRegistered;
+import com.telamin.fluxtion.runtime.input.SubscriptionManager;
 import com.telamin.fluxtion.runtime.node.ObjectEventHandlerNode;
 import com.telamin.fluxtion.runtime.output.MessageSink;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
 
 /** A slow processor: it stalls for longer than Mongoose waits on a full queue. */
 public final class Forward extends ObjectEventHandlerNode {
+    /** Gets the prefix, a space and the text, and may hold the handler up or throw. */
+    static volatile Consumer<String> before = text -> {};
+
+    static volatile Consumer<SubscriptionManager> onStart = subscriptions -> {};
+
     private MessageSink<Object> sink;
     private String prefix = "";
     private int handled;
@@ -21,16 +28,24 @@ public final class Forward extends ObjectEventHandlerNode {
     }
 
     @Override
+    public void start() {
+        onStart.accept(getContext().getSubscriptionManager());
+    }
+
+    @Override
     protected boolean handleEvent(Object event) {
         if (++handled % 1000 == 0) {
             LockSupport.parkNanos(50_000_000);
         }
         if (event instanceof String text) {
+            before.accept(prefix + " " + text);
             sink.accept(prefix + text);
         } else if (event instanceof byte[] bytes) {
             sink.accept(bytes);
         } else if (event instanceof AeronEvent wrapped) {
             sink.accept(wrapped.kind() + " " + wrapped.payload() + " " + wrapped.checkpoint());
+        } else if (event.getClass().getName().startsWith("aconn.")) {
+            sink.accept("not for handlers: " + event);
         }
         return true;
     }
