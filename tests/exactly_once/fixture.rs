@@ -93,6 +93,14 @@ pub fn assert_output(stream: &Value, expected: RangeInclusive<i64>) {
     assert_eq!((first_wrong, found.len()), (None, expected.count()));
 }
 
+/// Returns once it has stopped.
+pub fn pause(process: &Process) {
+    process.signal(libc::SIGSTOP);
+    let mut status = 0;
+    // SAFETY: the id is that of our own child, and this only waits for it to stop.
+    assert!(unsafe { libc::waitpid(process.0.id() as i32, &raw mut status, libc::WUNTRACED) } > 0);
+}
+
 /// The same producer in a process of its own, where a line's number is its value.
 pub struct Child(pub Process);
 

@@ -14,10 +14,7 @@ fn lose_one_message(site: &Site, changes: Value) -> (Value, Sink) {
     let mut sink = sink(&with(&producing(&stream), changes));
     offer(&mut sink, 1..=10);
     flush(&mut sink);
-    archive.signal(libc::SIGSTOP);
-    let mut status = 0;
-    // SAFETY: the id is that of our own child, and this only waits for it to stop.
-    assert!(unsafe { libc::waitpid(archive.0.id() as i32, &raw mut status, libc::WUNTRACED) } > 0);
+    pause(&archive);
     offer(&mut sink, 11..=11);
     (stream, sink)
 }

@@ -72,7 +72,7 @@ fn a_relay_whose_output_goes_unrecorded_begins_again_from_its_stored_state() {
     send(&mut feeder, 0..100);
     wait_until("the input to be stored", || example.stored() == 100);
 
-    archive.signal(libc::SIGSTOP);
+    pause(&archive);
     send(&mut feeder, 100..200);
     read_messages(&mut watcher, 200);
     drop((archive, watcher));
