@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds and runs the C and C++ tests, the ABI and package checks, the examples and both demos.
+# Builds and runs the C and C++ tests, the ABI and package checks, the examples and the demos.
 # Arguments go to ctest: `-L api` runs one group, and `-LE package` leaves one out.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
