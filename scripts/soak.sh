@@ -14,6 +14,7 @@ Then the harness runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at
 Odd seeds use IPC, even ones UDP.
 Each runs ROUNDS rounds (3). A round kills and pauses the driver, the Archive, the publisher and both consumers once,
 and has an operator purge segments, detach them, truncate a recording and purge one. It takes about two minutes.
+Beside it, a second system kills and pauses two publishers behind a token, and the relay.
 A seed fixes the order of the faults and the length of the pauses, but not the scheduler's timing.
 USAGE
 }
