@@ -68,6 +68,11 @@ impl Source {
         }))
     }
 
+    /// For a call that is made without a deadline, whose watchdog would allocate.
+    pub fn raw(&mut self) -> *mut SourceHandle {
+        self.0
+    }
+
     pub fn start_complete(&mut self) {
         // SAFETY: the handle is open.
         self.call("start_complete", Duration::ZERO, |handle| unsafe { aconn_source_start_complete(handle) }).unwrap();

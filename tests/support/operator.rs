@@ -15,7 +15,7 @@ struct Session {
 }
 
 impl Session {
-    fn open(directory: &str) -> Self {
+    fn open(Operator { directory, control_stream_id, .. }: &Operator) -> Self {
         let mut session = Self { raw: null_mut(), context: null_mut(), client: AeronClient::connect(directory) };
         // SAFETY: each call gets what the one before made, Aeron copies the strings, and the client outlives the session.
         unsafe {
@@ -24,6 +24,7 @@ impl Session {
             for result in [
                 aeron_archive_context_set_aeron(context, session.client.raw),
                 aeron_archive_context_set_control_request_channel(context, c"aeron:ipc".as_ptr()),
+                aeron_archive_context_set_control_request_stream_id(context, *control_stream_id),
                 aeron_archive_context_set_control_response_channel(context, c"aeron:ipc".as_ptr()),
                 aeron_archive_context_set_control_response_stream_id(context, fastrand::i32(..-1)),
                 aeron_archive_context_set_message_timeout_ns(context, PATIENCE.as_nanos() as u64),
@@ -95,22 +96,24 @@ unsafe extern "C" fn on_descriptor(descriptor: *mut aeron_archive_recording_desc
 pub struct Operator {
     directory: String,
     stream_id: i32,
+    control_stream_id: i32,
 }
 
 impl Operator {
     pub fn of(stream: &Value) -> Self {
         let directory = stream["aeronDirectoryName"].as_str().unwrap().to_owned();
-        Self { directory, stream_id: stream["streamId"].as_i64().unwrap() as i32 }
+        let control_stream_id = stream["archive"]["controlRequestStreamId"].as_i64().unwrap_or(10) as i32;
+        Self { directory, stream_id: stream["streamId"].as_i64().unwrap() as i32, control_stream_id }
     }
 
     pub fn recordings(&self) -> Vec<Recording> {
-        Session::open(&self.directory).list(self.stream_id)
+        Session::open(self).list(self.stream_id)
     }
 
     /// Waits until there are recordings, and they satisfy `is_ready`. Gives the last.
     #[track_caller]
     pub fn await_recordings(&self, is_ready: impl Fn(&[Recording]) -> bool) -> Recording {
-        let session = Session::open(&self.directory);
+        let session = Session::open(self);
         wait_for("the recordings", || Some(session.list(self.stream_id)).filter(|all| is_ready(all))?.pop())
     }
 
@@ -121,7 +124,7 @@ impl Operator {
 
     /// `request` gets the session, and a place for the number that the Archive answers with.
     pub fn try_request(&self, request: impl FnOnce(*mut aeron_archive_t, *mut i64) -> c_int) -> Result<i64, String> {
-        let (session, mut answer) = (Session::open(&self.directory), 0);
+        let (session, mut answer) = (Session::open(self), 0);
         aeron_result(request(session.raw, &raw mut answer)).map(|_| answer)
     }
 
@@ -133,7 +136,7 @@ impl Operator {
     /// The Archive refuses to remove what is being replayed or deleted, so this stops the replays and asks again.
     #[track_caller]
     fn remove(&self, id: i64, request: impl Fn(*mut aeron_archive_t, *mut i64) -> c_int) {
-        let (session, mut segments) = (Session::open(&self.directory), 0);
+        let (session, mut segments) = (Session::open(self), 0);
         wait_until("the Archive to remove the data", || {
             let Err(refusal) = aeron_result(request(session.raw, &raw mut segments)) else { return true };
             assert!(["replay", "delete"].iter().any(|cause| refusal.contains(cause)), "{refusal}");
@@ -177,7 +180,7 @@ impl Operator {
 
     /// Starts `count` replays that follow an active recording, to an IPC stream. They last until the result is dropped.
     pub fn follow(&self, id: i64, to_stream_id: i32, count: usize) -> impl Drop + use<> {
-        let (session, mut replay_id) = (Session::open(&self.directory), 0);
+        let (session, mut replay_id) = (Session::open(self), 0);
         for _ in 0..count {
             // SAFETY: the session is open, and the parameters are plain numbers, which Aeron initialises.
             let result = unsafe {
