@@ -43,6 +43,8 @@ pub(in crate::source) struct FollowFeed {
     turn: usize,
     /// By slot.
     lanes: Vec<Lane>,
+    /// How many of the journal's slots after those of `lanes` hold a recording that is missing.
+    missing: usize,
     inbox: Inbox<Notice>,
     journal: Journal,
     publishers: Publishers,
@@ -60,6 +62,7 @@ impl FollowFeed {
             attached: Vec::new(),
             turn: 0,
             lanes: Vec::new(),
+            missing: 0,
             inbox,
             journal: Journal::new(config.fragment_limit.size()),
             publishers: config.publishers,
@@ -142,7 +145,15 @@ impl FollowFeed {
             Notice::Lane(slot, notice) => self.act_on_lane(slot, notice, backlog),
             Notice::Watermark(watermark) => self.journal.push(Step::Watermark(watermark)),
             Notice::Started => {}
-            Notice::Gap => self.tell(backlog, None, ACONN_EVENT_GAP, 0, -1),
+            Notice::Missing(bookmark) => {
+                self.journal.push(Step::Put { slot: self.lanes.len() + self.missing, bookmark, events: 0 });
+                self.missing += 1;
+            }
+            Notice::Gap => {
+                self.tell(backlog, None, ACONN_EVENT_GAP, 0, -1);
+                self.missing -= 1;
+                self.journal.push(Step::Forget(self.lanes.len() + self.missing));
+            }
             Notice::Plain(kind) => {
                 if kind == ACONN_EVENT_DISCONNECTED {
                     self.attached.clear();

@@ -5,7 +5,7 @@ use super::fault::FollowFault;
 use super::host::{Host, Notice, Standing};
 use super::lane::Context;
 use super::lanes::Lanes;
-use super::resume::{Probe, resume};
+use super::resume::{OldIds, Probe, resume};
 use super::start::Search;
 use crate::aeron::{Archive, Client, Fault, Outcome, Subscription};
 use crate::config::{Connection, Publishers, SourceConfig, invalid};
@@ -32,7 +32,7 @@ enum Connectivity {
 enum Stage {
     Searching(Search),
     Probing(Token, Option<Probe>),
-    Resuming(Token),
+    Resuming(Token, OldIds),
     Reading(Lanes),
 }
 
@@ -113,11 +113,11 @@ impl Follower {
     fn poll_probe(&mut self, client: &Client, archive: &Archive) -> Outcome<bool> {
         let (stage, mut cx) = self.split(client, archive);
         let Stage::Probing(token, probe) = stage else { return Ok(true) };
-        let is_done = probe.get_or_insert_with(|| Probe::begin(&cx, token)).poll(&mut cx, token)?;
-        if is_done {
-            *stage = Stage::Resuming(std::mem::take(token));
+        let old_ids = probe.get_or_insert_with(|| Probe::begin(&cx, token)).poll(&mut cx, token)?;
+        if let Some(old_ids) = old_ids {
+            *stage = Stage::Resuming(std::mem::take(token), old_ids);
         }
-        Ok(is_done)
+        Ok(old_ids.is_some())
     }
 
     /// True once the first replays have begun, so that create can refuse a checkpoint or a channel that does not work.
@@ -125,7 +125,7 @@ impl Follower {
         let (stage, mut cx) = self.split(client, archive);
         let start = match stage {
             Stage::Searching(search) => search.poll(&mut cx)?,
-            Stage::Resuming(token) => Some(resume(&cx, token)?),
+            Stage::Resuming(token, old_ids) => Some(resume(&cx, token, *old_ids)?),
             Stage::Probing(..) | Stage::Reading(_) => None,
         };
         if let Some(start) = start {

@@ -19,7 +19,9 @@ pub(in crate::source) enum Notice {
     Watermark(Watermark),
     /// The notices before this one say where the source starts.
     Started,
-    /// A recording that has no lane was missed.
+    /// A recording that is gone. Tokens name it until its `Gap` has been delivered, so that a restart hides no loss.
+    Missing(Bookmark),
+    /// Reports one that is `Missing`. All come before another lane begins.
     Gap,
     /// An event that has only a kind.
     Plain(u32),

@@ -61,8 +61,9 @@ impl Lanes {
             cx.catalogue.entries.values().filter(|entry| !entry.is_passed && !begun.contains(&entry.recording.id));
         unread.for_each(|entry| lanes.enqueue(entry));
         lanes.send_watermark(cx);
+        start.missed.iter().for_each(|&bookmark| _ = cx.host.send(Notice::Missing(bookmark)));
         cx.host.send(Notice::Started);
-        (0..start.missed).for_each(|_| _ = cx.host.send(Notice::Gap));
+        start.missed.iter().for_each(|_| _ = cx.host.send(Notice::Gap));
         lanes
     }
 

@@ -12,38 +12,50 @@ use crate::source::token::{Misfit, Token};
 /// With so many bookmarks at their old ids it is the token's own Archive, and not one with copies in another order.
 const PROOF_OF_HOME: usize = 8;
 
+/// Whether the Archive has any recording, of any stream, under an id that a token names.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OldIds {
+    Vacant,
+    InUse,
+}
+
 /// Looks for each bookmark at its old id. If all are there, what lies under the watermark need not be listed.
 pub(super) struct Probe(Vec<Call>);
 
 impl Probe {
     pub fn begin(cx: &Context, token: &Token) -> Self {
-        let is_worth_it = token.watermark.is_some() && token.bookmarks.len() >= PROOF_OF_HOME;
-        let ids = token.bookmarks.iter().map(|bookmark| bookmark.recording_id).filter(|_| is_worth_it);
+        let ids = token.bookmarks.iter().map(|bookmark| bookmark.recording_id);
         Self(ids.map(|recording_id| cx.archive.call(Request::Describe { recording_id })).collect())
     }
 
-    /// True once the catalogue can be listed.
-    pub fn poll(&self, cx: &mut Context, token: &Token) -> Outcome<bool> {
+    /// None until the catalogue can be listed.
+    pub fn poll(&self, cx: &mut Context, token: &Token) -> Outcome<Option<OldIds>> {
         if let Some(call) = self.0.iter().find(|call| !call.is_answered()) {
             call.hurry(cx.client);
-            return Ok(false);
+            return Ok(None);
         }
-        let described = |call: &Call| call.take()?.ok()?.into_recordings().pop();
-        let found =
-            self.0.iter().zip(&token.bookmarks).map(|(call, bookmark)| described(call).filter(|it| bookmark.is_of(it)));
-        if let (Some(found), Some(watermark), false) = (found.collect(), token.watermark, self.0.is_empty()) {
+        let found = Vec::from_iter(self.0.iter().filter_map(|call| call.take()?.ok()?.into_recordings().pop()));
+        let old_ids = if found.is_empty() { OldIds::Vacant } else { OldIds::InUse };
+        let is_home = found.len() == token.bookmarks.len()
+            && found.len() >= PROOF_OF_HOME
+            && found.iter().zip(&token.bookmarks).all(|(recording, bookmark)| bookmark.is_of(recording));
+        if let Some(watermark) = token.watermark.filter(|_| is_home) {
             cx.catalogue.list_from(watermark, found)?;
         }
-        Ok(true)
+        Ok(Some(old_ids))
     }
 }
 
 /// The catalogue must be settled.
-pub(super) fn resume(cx: &Context, token: &Token) -> Outcome<Start> {
+pub(super) fn resume(cx: &Context, token: &Token, old_ids: OldIds) -> Outcome<Start> {
     let (entries, is_many) = (&cx.catalogue.entries, cx.config.publishers == Publishers::Many);
     let recordings = Vec::from_iter(entries.values().map(|entry| &entry.recording));
     let placement =
         token.place(&recordings, &cx.connection.channel, cx.catalogue.unlisted_id).map_err(FollowFault::Misfit)?;
+    // An Archive never gives out an id twice, so these are not the token's recordings, purged.
+    if placement.found.is_empty() && old_ids == OldIds::InUse {
+        return Err(FollowFault::Misfit(Misfit::Unrelated).into());
+    }
     // It has been extended since it was read, and the token no longer says how far that was.
     if let Some(id) = placement.read.iter().find(|id| is_many && entries[id].is_active()) {
         return Err(FollowFault::Misfit(Misfit::Unplaceable(Box::new(entries[id].recording.clone()))).into());
@@ -54,7 +66,7 @@ pub(super) fn resume(cx: &Context, token: &Token) -> Outcome<Start> {
     Ok(Start {
         lanes: placement.found.into_iter().map(|(id, bookmark)| (id, Origin::Token(bookmark))).collect(),
         passed: placement.read,
-        missed: placement.missing.len(),
+        missed: placement.missing,
         watermark: placement.watermark,
         order: if placement.is_home && !is_many { Order::Id } else { Order::StartTime },
     })

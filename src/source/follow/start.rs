@@ -9,7 +9,7 @@ use crate::aeron::Outcome;
 use crate::aeron::archive::{Call, Request};
 use crate::config::{Publishers, Recordings};
 use crate::report::Topic;
-use crate::source::token::{MAX_BOOKMARKS, Watermark};
+use crate::source::token::{Bookmark, MAX_BOOKMARKS, Watermark};
 use std::time::Instant;
 
 /// A start that is being looked for.
@@ -26,8 +26,8 @@ pub(super) struct Start {
     pub lanes: Vec<(i64, Origin)>,
     /// Those that are not read at all.
     pub passed: Vec<i64>,
-    /// How many recordings were due, and are gone.
-    pub missed: usize,
+    /// The recordings that were due, and are gone.
+    pub missed: Vec<Bookmark>,
     pub watermark: Option<Watermark>,
     pub order: Order,
 }
@@ -41,7 +41,7 @@ impl Start {
             let warning = format_args!("passed over {count} earlier recording(s) of this stream. {advice}");
             cx.host.report.warn(Topic::Setup, warning);
         }
-        Self { lanes, passed, missed: 0, watermark: None, order }
+        Self { lanes, passed, missed: Vec::new(), watermark: None, order }
     }
 
     /// With the recordings that are active, or else the newest.

@@ -53,7 +53,8 @@ impl Token {
         placement.is_home = !has_own_clock && placement.found.iter().all(|(&id, found)| id == found.recording_id);
         placement.missing = absent.into_iter().filter(|bookmark| bookmark.finished.is_none()).collect();
         placement.watermark = match self.watermark {
-            Some(watermark) if placement.is_home => Some(watermark),
+            // With nothing found it may be a new Archive, whose later recordings the old ids would hide.
+            Some(watermark) if placement.is_home && !placement.found.is_empty() => Some(watermark),
             Some(watermark) if !has_own_clock => Some(Watermark { recording_id: -1, list_from: 0, ..watermark }),
             _ => None,
         };
