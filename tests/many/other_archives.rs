@@ -92,15 +92,23 @@ fn a_token_works_on_an_archive_that_recorded_for_itself() {
 fn a_token_of_an_unrelated_archive_is_refused() {
     with_two_archives(|home, away, finished| {
         let stops = history(home, finished, |_| ());
-        // The other Archive has no recording of the stream, then fewer, and then more.
-        for count in [0, 1, finished + 3] {
-            (0..count).for_each(|index| _ = record(away, index, 10));
+        let assert_all_refused = || {
             for (_, token) in &stops {
                 for config in [many(away, "ARCHIVE"), one(away, "CATCH_UP"), skipping(&many(away, "CATCH_UP"))] {
                     assert_refused(&resuming(&config, token), Status::BadCheckpoint, &["another Archive"]);
                 }
             }
-        }
+        };
+        let early = record(away, 0, 10);
+        assert_all_refused();
+        // Its recordings of the stream could now follow the token's, but that another stream has their ids.
+        Operator::of(away).purge(early.id);
+        let (other_stream, last_id) = (with(away, json!({"streamId": 99})), Operator::of(home).await_stopped().id);
+        while record(&other_stream, 0, 1).id < last_id {}
+        record(away, 0, 10);
+        stops.iter().skip(1).for_each(|(_, token)| {
+            assert_refused(&resuming(&many(away, "CATCH_UP"), token), Status::BadCheckpoint, &["another Archive"]);
+        });
     });
 }
 

@@ -115,6 +115,7 @@ fn a_recording_that_was_cut_back_and_extended_is_refused() {
     let [at_cut, beyond] = [50, 80].map(|count| read_some(&config, count));
     let (_, finished) = read_all(&config);
     rewrite(&stream, &recording, 50);
+    record(&stream, 2, 1);
     for config in [beyond.1, finished].iter().flat_map(|token| each_source(&stream, token)) {
         assert_fails(&config, Status::BadCheckpoint, &[&format!("recording {}", recording.id), "truncated"]);
         assert_eq!(gaps(&read_some(&skipping(&config), 1).0).len(), 1);
