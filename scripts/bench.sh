@@ -14,6 +14,7 @@ cd "$ROOT"
 
 scripts/build.sh
 need_aeron_jar
+export AERON_JAR
 build_native_worker
 build_java_benchmarks
 cargo build --release --locked --manifest-path benches/Cargo.toml --target-dir target/bench

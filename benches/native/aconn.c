@@ -14,23 +14,26 @@ static void write_config(char json[1024], const run_t *run, int stream_id, const
 }
 
 static void *open_source(const run_t *run, int stream_id) {
-    const char *mode = is(run, &ACONN_REPLAY) ? "ARCHIVE" : is(run, &ACONN_CATCH_UP) ? "CATCH_UP" : "LIVE";
+    bool catches_up = is(run, &ACONN_CATCH_UP) || is(run, &ACONN_MANY);
+    const char *mode = is(run, &ACONN_REPLAY) ? "ARCHIVE" : catches_up ? "CATCH_UP" : "LIVE";
     char more[256], json[1024], error[1024];
     /* A source that falls back would be measured on its replay. */
-    snprintf(more, sizeof more, "\"binaryMode\": true, \"fragmentLimit\": %d, \"mode\": \"%s\", \"fallBehindMillis\": 60000", FRAGMENT_LIMIT, mode);
+    snprintf(more, sizeof more, "\"binaryMode\": true, \"fragmentLimit\": %d, \"mode\": \"%s\", \"fallBehindMillis\": 60000%s",
+        FRAGMENT_LIMIT, mode, is(run, &ACONN_MANY) ? ", \"publishers\": \"MANY\"" : "");
     write_config(json, run, stream_id, more);
     aconn_source_t *source;
     if (aconn_source_create(json, &source, error, sizeof error) < 0) fail("cannot create a source", error);
-    for (aconn_event_t event = {0}; is(run, &ACONN_CATCH_UP) && event.kind != ACONN_EVENT_CAUGHT_UP;) {
+    for (aconn_event_t event = {0}; catches_up && event.kind != ACONN_EVENT_CAUGHT_UP;) {
         if (aconn_source_wait(source, PATIENCE_NANOS) < 0 || aconn_source_poll(source, &event, 1) < 0) fail("cannot go", "live");
     }
     return source;
 }
 
 static void *open_sink(const run_t *run, int stream_id) {
-    bool records = is(run, &ACONN_RECORDED) || is(run, &ACONN_CATCH_UP);
+    bool records = is(run, &ACONN_RECORDED) || is(run, &ACONN_CATCH_UP) || is(run, &ACONN_MANY) || is(run, &ACONN_VALUED);
     char json[1024], error[1024];
-    write_config(json, run, stream_id, records ? "\"record\": true" : "\"initialBufferCapacity\": 65536, \"closeTimeoutMillis\": 50");
+    const char *more = records ? "\"record\": true" : "\"initialBufferCapacity\": 65536, \"closeTimeoutMillis\": 50";
+    write_config(json, run, stream_id, is(run, &ACONN_PRODUCER) ? "\"record\": true, \"producerId\": \"bench\"" : more);
     aconn_sink_t *sink;
     if (aconn_sink_create(json, &sink, error, sizeof error) < 0) fail("cannot create a sink", error);
     if (aconn_sink_await_connected(sink, PATIENCE_NANOS) < 0) fail("timed out", "a subscriber");
@@ -45,6 +48,13 @@ static int check_refusal(int64_t status) {
 static int send_batch(void *sink, const aconn_buffer_t *messages, int count) {
     int32_t result = aconn_sink_offer_batch(sink, messages, (uint32_t)count);
     return result >= 0 ? result : check_refusal(result);
+}
+
+/* Each message's number is its value, since a producer's values must rise. */
+static int send_valued(void *sink, const aconn_buffer_t *messages, int count) {
+    aconn_buffer_t *valued = (aconn_buffer_t *)messages;
+    for (int i = 0; i < count; i++) memcpy(&valued[i].value, valued[i].data, sizeof valued[i].value);
+    return send_batch(sink, valued, count);
 }
 
 static int send_singly(void *sink, const aconn_buffer_t *messages, int count) {
@@ -75,3 +85,6 @@ const subject_t ACONN_EMBEDDED = SUBJECT("aconn-embedded", send_batch);
 const subject_t ACONN_REPLAY = SUBJECT("aconn-replay", send_batch);
 const subject_t ACONN_RECORDED = SUBJECT("aconn-recorded", send_batch);
 const subject_t ACONN_CATCH_UP = SUBJECT("aconn-catch-up", send_batch);
+const subject_t ACONN_MANY = SUBJECT("aconn-many", send_batch);
+const subject_t ACONN_VALUED = SUBJECT("aconn-valued", send_valued);
+const subject_t ACONN_PRODUCER = SUBJECT("aconn-producer", send_valued);

@@ -47,7 +47,7 @@ static flow_t *new_flow(const subject_t *subject, const run_t *run) {
 static flow_t *open_flow(const subject_t *subject, const run_t *run, int stream_id) {
     flow_t *flow = new_flow(subject, run);
     /* A source that catches up needs its recording to exist. */
-    if (subject != &ACONN_CATCH_UP) flow->receiver = subject->open_receiver(run, stream_id);
+    if (subject != &ACONN_CATCH_UP && subject != &ACONN_MANY) flow->receiver = subject->open_receiver(run, stream_id);
     for (int i = 0; i < run->sessions; i++) flow->senders[i] = subject->open_sender(run, stream_id);
     if (!flow->receiver) flow->receiver = subject->open_receiver(run, stream_id);
     return flow;
@@ -157,7 +157,7 @@ static void *echo(void *argument) {
     return NULL;
 }
 
-static int ascending(const void *a, const void *b) { return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b); }
+int ascending(const void *a, const void *b) { return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b); }
 
 /* With a pace it sends on a schedule, and times from when it meant to send. */
 void measure_round_trip(const subject_t *subject, const run_t *run) {
@@ -199,12 +199,57 @@ void measure_empty_poll(const subject_t *subject, const run_t *run) {
     printf("{\"nanos\": %.2f}\n", nanos);
 }
 
+/* One full poll's worth, shared among the sessions. Gives how long it took to read. */
+static int64_t send_and_drain(flow_t *flow) {
+    uint64_t total = flow->checker.count + FRAGMENT_LIMIT;
+    for (int burst = 0; burst < 8; burst++) send_all(flow, burst % flow->run->sessions, FRAGMENT_LIMIT / 8);
+    int64_t began = now_nanos();
+    for (unsigned fruitless = 0; flow->checker.count < total;) receive_some(flow, &fruitless, 0);
+    return now_nanos() - began;
+}
+
+/* What a message costs its reader. The Archive would bound a rate, and so hide that. */
+void measure_read_cost(const subject_t *subject, const run_t *run) {
+    enum { POLLS = 4001 };
+    static int64_t samples[POLLS];
+    flow_t *flow = open_flow(subject, run, run->stream_id);
+    for (int i = 0; i < 2 * POLLS; i++) samples[i % POLLS] = send_and_drain(flow);
+    close_flow(flow);
+    qsort(samples, POLLS, sizeof *samples, ascending);
+    printf("{\"nanos\": %.2f}\n", (double)samples[POLLS / 2] / FRAGMENT_LIMIT);
+}
+
+/* Tokens after each event of a batch in turn. */
+void measure_token(const subject_t *subject, const run_t *run) {
+    static char token[ACONN_CHECKPOINT_MAX];
+    flow_t *flow = open_flow(subject, run, run->stream_id);
+    send_and_drain(flow);
+    int64_t began = now_nanos(), tokens = 0;
+    for (; now_nanos() - began < run->amount * 1000000; tokens += FRAGMENT_LIMIT) {
+        for (uint32_t done = 1; done <= FRAGMENT_LIMIT; done++) {
+            if (aconn_source_checkpoint(flow->receiver, done, token, sizeof token) < 0) fail("cannot take", "a token");
+        }
+    }
+    double nanos = (double)(now_nanos() - began) / (double)tokens;
+    close_flow(flow);
+    printf("{\"nanos\": %.2f}\n", nanos);
+}
+
 void make_recording(const subject_t *subject, const run_t *run) {
     flow_t *flow = new_flow(subject, run);
     flow->senders[0] = subject->open_sender(run, run->stream_id);
     for (long left = run->amount; left > 0; left -= BATCH) send_all(flow, 0, left < BATCH ? (int)left : BATCH);
     close_flow(flow);
     printf("{}\n");
+}
+
+long status_kib(const char *format) {
+    long kib = 0;
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status) && sscanf(line, format, &kib) != 1) continue;
+    fclose(status);
+    return kib;
 }
 
 /* Timed from the first message. Also gives the process's peak resident memory. */
@@ -217,10 +262,5 @@ void measure_replay(const subject_t *subject, const run_t *run) {
     while (flow->checker.count < (uint64_t)run->amount) receive_some(flow, &fruitless, 0);
     double rate = (double)run->amount * 1e9 / (double)(now_nanos() - began);
     close_flow(flow);
-    long kib = 0;
-    char line[256];
-    FILE *status = fopen("/proc/self/status", "r");
-    while (fgets(line, sizeof line, status) && sscanf(line, "VmHWM: %ld", &kib) != 1) continue;
-    fclose(status);
-    printf("{\"rate\": %.0f, \"kib\": %ld}\n", rate, kib);
+    printf("{\"rate\": %.0f, \"kib\": %ld}\n", rate, status_kib("VmHWM: %ld"));
 }

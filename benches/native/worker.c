@@ -5,13 +5,15 @@
 #include <time.h>
 
 static const subject_t *const SUBJECTS[] = {&AERON, &AERON_REPLAY, &RING, &ACONN_BATCH, &ACONN_SINGLE,
-    &ACONN_EMBEDDED, &ACONN_REPLAY, &ACONN_RECORDED, &ACONN_CATCH_UP};
+    &ACONN_EMBEDDED, &ACONN_REPLAY, &ACONN_RECORDED, &ACONN_CATCH_UP, &ACONN_MANY, &ACONN_VALUED, &ACONN_PRODUCER};
 
 static const struct {
     const char *name;
     void (*measure)(const subject_t *, const run_t *);
 } KINDS[] = {{"throughput", measure_throughput}, {"rtt", measure_round_trip},
     {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay},
+    {"cost", measure_read_cost}, {"token", measure_token},
+    {"empty-recordings", measure_empty_recordings}, {"churn", measure_churn},
     {"idle", measure_idle}, {"outage", measure_outage}, {"recovery", measure_recovery}};
 
 void fail(const char *doing, const char *cause) {

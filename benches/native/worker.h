@@ -13,7 +13,7 @@ typedef struct {
     char subject[32], kind[32], channel[256];
     /* The size is that of a message, or else the number of idle sources. */
     int size, stream_id, sessions;
-    /* Milliseconds, or for a recording its number of messages. */
+    /* Milliseconds, or for a recording its number of messages, or for a catalogue its number of recordings. */
     long amount;
     /* Nanoseconds between the starts of round trips. 0 sends each as soon as the last is back. */
     long pace;
@@ -57,6 +57,7 @@ typedef struct {
 
 extern const subject_t AERON, AERON_REPLAY, RING;
 extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_EMBEDDED, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
+extern const subject_t ACONN_MANY, ACONN_VALUED, ACONN_PRODUCER;
 
 /* Left open, its thread would wake, and unmap old logs, during other subjects' runs. */
 void close_aeron_client(void);
@@ -64,10 +65,18 @@ void close_aeron_client(void);
 int64_t now_nanos(void);
 /* Sleeps briefly. Fails once `since` is half a minute ago. */
 void pause_or_fail(int64_t since, const char *awaited);
+/* For qsort, of int64_t. */
+int ascending(const void *a, const void *b);
+/* The number in the line of /proc/self/status that fits `format`. */
+long status_kib(const char *format);
 
 void measure_throughput(const subject_t *subject, const run_t *run);
 void measure_round_trip(const subject_t *subject, const run_t *run);
 void measure_empty_poll(const subject_t *subject, const run_t *run);
+void measure_read_cost(const subject_t *subject, const run_t *run);
+void measure_token(const subject_t *subject, const run_t *run);
+void measure_empty_recordings(const subject_t *subject, const run_t *run);
+void measure_churn(const subject_t *subject, const run_t *run);
 void make_recording(const subject_t *subject, const run_t *run);
 void measure_replay(const subject_t *subject, const run_t *run);
 

@@ -5,6 +5,9 @@ use crate::rig::{Build, Driver, Program};
 pub const SIZES: [usize; 4] = [32, 256, 1024, 65536];
 /// The kind of the case that kills its driver.
 pub const IDLE: &str = "idle";
+/// The kinds of the cases in which each contender fills the catalogue of a new Archive.
+pub const EMPTY_RECORDINGS: &str = "empty-recordings";
+pub const CHURN: &str = "churn";
 /// Ends the label of a contender on the baseline build.
 pub const BASELINE: &str = " (baseline)";
 const IPC: &str = "aeron:ipc";
@@ -20,7 +23,7 @@ pub struct Contender {
     pub subject: &'static str,
     pub channel: &'static str,
     pub sessions: usize,
-    /// For a replay, the messages in its recording.
+    /// For a replay, the messages in its recording. For a catalogue, its recordings.
     pub recorded: Option<usize>,
     /// The label of the contender that it is compared with.
     pub against: &'static str,
@@ -182,6 +185,45 @@ fn archive_cases() -> [Case; 3] {
     ]
 }
 
+fn many_publishers() -> [Case; 5] {
+    let one = Contender {
+        label: "1 publisher",
+        subject: "aconn-many",
+        driver: Driver::Archive,
+        channel: "aeron:ipc?term-length=1m",
+        against: "1 publisher",
+        ..AERON_C
+    };
+    let lanes = [one, Contender { label: "8 publishers", sessions: 8, ..one }];
+    let plain = Contender { label: "record", subject: "aconn-valued", channel: IPC, against: "record", ..one };
+    let sinks = [plain, Contender { label: "producerId", subject: "aconn-producer", ..plain }];
+    let [ten, hundred, ten_thousand] = [("10", 10), ("100", 100), ("10,000", 10_000)].map(|(label, count)| Contender {
+        label,
+        program: Program::FreshNative,
+        driver: Driver::BriskArchive,
+        channel: "aeron:ipc?term-length=64k",
+        recorded: Some(count),
+        against: "10",
+        ..one
+    });
+    let history = |title: &str, kind, figures, contenders| Case {
+        title: title.to_owned(),
+        ..case("", kind, 32, figures, contenders)
+    };
+    [
+        case("Many publishers, reading a live message", "cost", 32, &["nanos"], &lanes),
+        case("Many publishers, taking a token", "token", 32, &["nanos"], &lanes),
+        case("A producerId sink", "throughput", 32, RATE, &sinks),
+        history("Many publishers that recorded nothing", EMPTY_RECORDINGS, &["first"], &[ten, ten_thousand]),
+        history(
+            "Many publishers that have come and gone",
+            CHURN,
+            &["first", "kib", "heap"],
+            &[ten, hundred, ten_thousand],
+        ),
+    ]
+}
+
 fn idle_sources() -> Case {
     let ours = Contender { label: "aconn", channel: "aeron:ipc?term-length=64k", against: "aconn", ..SINGLY };
     let case = case("", IDLE, 500, &["threads", "cpu", "outageCpu", "recovery"], &[ours]);
@@ -209,6 +251,7 @@ pub fn all() -> Vec<Case> {
         idle_sources(),
     ]);
     cases.extend(archive_cases());
+    cases.extend(many_publishers());
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
     cases.push(Case {
         is_quick: false,

@@ -7,7 +7,7 @@ mod rig;
 mod table;
 
 use anyhow::{Context, Result, ensure};
-use cases::{Case, IDLE};
+use cases::{CHURN, Case, EMPTY_RECORDINGS, IDLE};
 use options::Options;
 use rig::Rig;
 use serde_json::Value;
@@ -32,6 +32,10 @@ fn effort(kind: &str, is_quick: bool) -> (usize, usize) {
 
 fn measure(rig: &mut Rig, case: Case, is_quick: bool) -> Result<Outcome> {
     let (rounds, millis) = effort(case.kind, is_quick);
+    if [EMPTY_RECORDINGS, CHURN].contains(&case.kind) {
+        let answers = case.contenders.iter().map(|contender| Ok(vec![rig.run_on_new_archive(&case, contender)?]));
+        return Ok(Outcome { answers: answers.collect::<Result<_>>()?, case });
+    }
     rig.prepare(&case)?;
     let mut answers = vec![Vec::new(); case.contenders.len()];
     // Round 0 warms the JVMs up. The order alternates, so that no contender always follows the same one.
@@ -67,6 +71,7 @@ fn main() -> Result<()> {
     let [(rounds, millis), (idle_rounds, idle_millis)] = ["", IDLE].map(|kind| effort(kind, options.is_quick));
     let method = format!(
         "Medians of {rounds} interleaved runs of {millis} ms, and for idle sources {idle_rounds} of {idle_millis} ms. \
+         The cases with 10,000 publishers are run once. \
          Each ratio is the median of the ratios within a round, with its quartiles.\n"
     );
     println!("{method}Tables, JSON and plots are in {}", directory.display());

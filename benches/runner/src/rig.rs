@@ -1,6 +1,6 @@
 //! The drivers and the workers, each a process that is started when first needed.
 
-use crate::cases::{Case, Contender, IDLE};
+use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::collections::hash_map::{Entry, HashMap};
@@ -17,7 +17,16 @@ pub enum Driver {
     AeronDefaults,
     /// Aeron's Java driver and Archive, as `scripts/archive.sh` runs them.
     Archive,
+    /// The same, but quick to free what a publisher leaves, so that hundreds can come and go each second.
+    BriskArchive,
 }
+
+const BRISK: [&str; 4] = [
+    "-Daeron.timer.interval=10ms",
+    "-Daeron.publication.linger.timeout=10ms",
+    "-Daeron.counters.buffer.length=8m",
+    "-Daeron.archive.segment.file.length=64k",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Program {
@@ -84,6 +93,11 @@ impl Rig {
         self.shared_memory.path().join(format!("{driver:?}"))
     }
 
+    /// For the next Archive that is started.
+    fn archive_directory(&self) -> PathBuf {
+        self.disk.path().join(self.last_stream_id.to_string())
+    }
+
     /// Stops the drivers and workers that the case does not need: even idle, they would take turns on the cores.
     pub fn prepare(&mut self, case: &Case) -> Result<()> {
         let driver = case.contenders[0].driver;
@@ -100,12 +114,12 @@ impl Rig {
     fn start(&mut self, driver: Driver) -> Result<()> {
         // Otherwise it would wait for a killed driver's heartbeat to grow old.
         _ = std::fs::remove_dir_all(self.directory(driver));
-        let mut command =
-            Command::new(if driver == Driver::Archive { "scripts/archive.sh" } else { "target/release/aconn" });
-        if driver == Driver::Archive {
+        let is_archive = [Driver::Archive, Driver::BriskArchive].contains(&driver);
+        let mut command = Command::new(if is_archive { "scripts/archive.sh" } else { "target/release/aconn" });
+        if is_archive {
             self.recordings.clear();
-            let recordings = self.disk.path().join(self.last_stream_id.to_string());
-            command.arg("--aeron-dir").arg(self.directory(driver)).arg("--archive-dir").arg(recordings);
+            command.arg("--aeron-dir").arg(self.directory(driver)).arg("--archive-dir").arg(self.archive_directory());
+            command.args(if driver == Driver::BriskArchive { &BRISK[..] } else { &[] });
         } else {
             let aerons = json!({"threadingMode": "DEDICATED", "termBufferLength": 16 << 20});
             let settings = if driver == Driver::Compact { json!({}) } else { aerons };
@@ -186,6 +200,23 @@ impl Rig {
         let pace = case.send_rate.map_or(0, |rate| 1_000_000_000 / rate);
         let line = |kind: &str| format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}");
         if case.kind == IDLE { self.run_through_outage(key, line) } else { self.ask(key, &line(case.kind)) }
+    }
+
+    /// The Archive's catalogue holds only the contender's recordings.
+    pub fn run_on_new_archive(&mut self, case: &Case, contender: &Contender) -> Result<Value> {
+        let Contender { program, build, driver, subject, channel, recorded, .. } = *contender;
+        let (stream_id, count, kind) = (self.new_stream(), recorded.context("it has a count")?, case.kind);
+        self.workers.clear();
+        self.drivers.clear();
+        if kind == EMPTY_RECORDINGS {
+            let mut fill = Command::new("java");
+            fill.args(["--add-opens", "java.base/jdk.internal.misc=ALL-UNNAMED", "-cp", &variable("AERON_JAR")?]);
+            fill.arg("tests/archive/FillCatalogue.java").arg(self.archive_directory());
+            fill.args([&count.to_string(), &stream_id.to_string(), channel]);
+            ensure!(fill.status()?.success(), "cannot fill the catalogue");
+        }
+        self.start(driver)?;
+        self.ask((program, build, driver), &format!("{subject} {kind} {} {count} {stream_id} {channel} 1 0", case.size))
     }
 
     /// Gives the answers of the three steps as one.

@@ -26,6 +26,8 @@ fn show(figure: &str, value: f64) -> String {
         "lost" | "threads" => format!("{value:.0}"),
         "cpu" | "outageCpu" => format!("{value:.1}% of a core"),
         "recovery" => format!("{:.2} s", value / 1e9),
+        "first" => format!("{:.1} ms", value / 1e6),
+        "heap" => format!("{:.0} KiB", value / 1024.0),
         "kib" => format!("{:.1} MiB", value / 1024.0),
         _ if value >= 1e4 => format!("{:.0} µs", value / 1e3),
         _ if value >= 100.0 => format!("{value:.0} ns"),
@@ -37,7 +39,9 @@ fn heading(figure: &str) -> &str {
     match figure {
         "p999" => "p99.9",
         "kib" => "memory",
+        "heap" => "heap in use",
         "nanos" => "time",
+        "first" => "to the first message",
         "threads" => "threads added",
         "cpu" => "CPU",
         "outageCpu" => "CPU while the driver is dead",
