@@ -121,3 +121,16 @@ fn where_the_ids_are_pinned_the_start_time_tells_publications_apart() {
     record(&pinned, 1, 10);
     assert_whole(&[before, replay(&resuming(&many(&stream, "ARCHIVE"), &token))].concat(), &[10, 10]);
 }
+
+/// No real Archive can be made to do this at will.
+#[test]
+fn another_archive_may_begin_only_some_recordings_in_the_same_millisecond() {
+    let stream = SHARED.stream(SHORT_IPC);
+    let mut recordings = [0, 1, 2].map(|index| record(&stream, index, 10));
+    let token: Token = read_some(&many(&stream, "ARCHIVE"), 25).1.parse().unwrap();
+    recordings[0].start_time += 1;
+    recordings[2].start_time -= 1;
+    let placement = token.place(&recordings.each_ref(), &SHORT_IPC.parse().unwrap(), recordings[2].id + 1).unwrap();
+    assert_eq!(Vec::from_iter(placement.found.into_values()), token.bookmarks);
+    assert!(placement.missing.is_empty() && !placement.is_home);
+}

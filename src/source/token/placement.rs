@@ -35,6 +35,12 @@ impl Bookmark {
         (self.initial_term_id, self.term_length) == (recording.initial_term_id, recording.term_length)
     }
 
+    /// Whether it records the same publication, and does more than carry on from where this one ended.
+    fn overlaps(&self, recording: &Recording) -> bool {
+        let is_next = recording.start_position == self.position && self.finished.is_some();
+        self.is_of_publication(recording) && recording.start_position <= self.position && !is_next
+    }
+
     /// Whether it is the recording that this was made in, or a copy of that.
     pub fn is_of(&self, recording: &Recording) -> bool {
         self.is_of_publication(recording) && self.start_time == recording.start_time
@@ -46,7 +52,11 @@ impl Token {
     pub fn place(&self, recordings: &[&Recording], channel: &Channel, next_id: i64) -> Result<Placement, Misfit> {
         let mut placement = Placement::default();
         let mut absent = self.find_copies(recordings, &mut placement);
-        let has_own_clock = placement.found.is_empty() && find_others(&mut absent, recordings, channel, &mut placement);
+        // Two Archives can begin a recording in the same millisecond, so one that looks like a copy proves nothing.
+        let unfound = || recordings.iter().filter(|it| !placement.found.contains_key(&it.id) && !it.is_pinned(channel));
+        let is_recorded_anew = absent.iter().any(|bookmark| unfound().any(|it| bookmark.overlaps(it)));
+        let has_own_clock = (placement.found.is_empty() || is_recorded_anew)
+            && find_others(&mut absent, recordings, channel, &mut placement);
         if placement.found.is_empty() && !self.may_all_be_removed(recordings, next_id) {
             return Err(Misfit::Unrelated);
         }
