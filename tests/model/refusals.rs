@@ -11,8 +11,9 @@ fn each_drivers_words_for_a_bad_channel_are_understood() {
         for (route, kind) in [
             ("endpoint=127.0.0.1:4000|reliable=false", RefusalKind::Conflict),
             ("endpoint=192.0.2.1:4001", RefusalKind::ForeignAddress),
-            ("endpoint=224.0.1.1:4003|interface=192.0.2.1", RefusalKind::NoInterface),
-            ("endpoint=nowhere.invalid:4002", RefusalKind::UnknownHost),
+            ("endpoint=127.0.0.1:4003|interface=192.0.2.1", RefusalKind::NoInterface),
+            // No name server is asked for a name with an empty label.
+            ("endpoint=no..where:4002", RefusalKind::UnknownHost),
         ] {
             let refusal = peer.try_subscribe(&format!("aeron:udp?{route}")).err().expect(route);
             assert_eq!(refusal.kind, kind, "{refusal}");
