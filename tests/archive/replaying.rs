@@ -132,14 +132,18 @@ fn replays_reach_no_live_source_no_other_replay_and_no_recording() {
     let mut sink = connected_sink(&stream);
     let mut live = source(&stream);
     read_to(&mut live, ACONN_EVENT_SESSION_JOINED);
-    send_recorded(&mut sink, 0..2000);
+    send(&mut sink, 0..2000);
+    // Without `record`, a flush waits for every subscriber.
+    let mut seen = read_messages(&mut live, 2000);
+    poll(&mut live, 0).unwrap();
+    sink.flush(PATIENCE).unwrap();
     let mut replays = [(); 2].map(|()| source(&archived(&stream, json!({}))));
     send(&mut sink, 2000..2100);
     for replay in &mut replays {
         assert_numbers(&read_to(replay, ACONN_EVENT_REPLAY_ENDED), 0..2000);
     }
     send(&mut sink, 2100..2200);
-    let seen = read_messages(&mut live, 2200);
+    seen.extend(read_messages(&mut live, 200));
     assert_numbers(&seen, 0..2200);
     assert_eq!((notices(&seen), operator.recordings().len()), (vec![], 1));
 }
