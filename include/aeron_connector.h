@@ -606,11 +606,20 @@ int32_t aconn_source_poll(struct aconn_source *source, struct aconn_event *event
 
 /**
  * Takes back the last batch, and waits until the next poll has an event: it spins, then yields, then sleeps for up to
- * a millisecond at a time. A timeout of 0 only checks.
+ * a millisecond at a time. This library's sinks on the same driver wake it directly. A timeout of 0 only checks.
  *
  * Returns ACONN_OK, ACONN_TIMED_OUT, or a final status.
  */
 int32_t aconn_source_wait(struct aconn_source *source, int64_t timeout_nanos);
+
+/**
+ * Returns a descriptor to sleep on with epoll, poll or io_uring; or ACONN_DRIVER_REFUSED if the process has none left.
+ *
+ * It is readable within about a millisecond of an event or a failure, and until a poll with capacity finds nothing left
+ * to read. Now and then it is readable for nothing. It lasts until close, through reconnects. Never read or close it.
+ * From this call on, a poll that finds nothing makes a system call, since it is taken as the host going to sleep.
+ */
+int32_t aconn_source_fd(struct aconn_source *source);
 
 /**
  * Writes the checkpoint token that follows the first `done` events of the last poll that had a capacity above 0.

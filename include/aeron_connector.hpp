@@ -198,6 +198,9 @@ public:
     /// Takes back the last batch, and waits until poll has an event.
     Result wait(Timeout timeout) noexcept { return Result(aconn_source_wait(native_handle(), timeout.nanos())); }
 
+    /// The value is a descriptor that is readable until a poll finds nothing. The source owns it.
+    Result fd() noexcept { return Result(aconn_source_fd(native_handle())); }
+
     /// Only takes back the last batch, so that it counts as read.
     Result release() noexcept { return Result(aconn_source_poll(native_handle(), nullptr, 0)); }
 

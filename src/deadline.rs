@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+/// 292 years, which an Instant holds.
+const LONGEST_TIMEOUT: Duration = Duration::from_nanos(i64::MAX as u64);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Deadline(Instant);
 
 impl Deadline {
     pub fn after(timeout: Duration) -> Self {
-        // The largest int64 of nanoseconds is 292 years, which an Instant holds.
-        Self(Instant::now() + timeout.min(Duration::from_nanos(i64::MAX as u64)))
+        Self(Instant::now() + timeout.min(LONGEST_TIMEOUT))
     }
 
     pub fn instant(self) -> Instant {
@@ -21,6 +23,11 @@ impl Deadline {
 
     pub fn remaining(self) -> Duration {
         self.0.saturating_duration_since(Instant::now())
+    }
+
+    /// How much has passed of the `timeout` that it was made with.
+    pub fn elapsed_of(self, timeout: Duration) -> Duration {
+        timeout.min(LONGEST_TIMEOUT).saturating_sub(self.remaining())
     }
 }
 
@@ -48,19 +55,26 @@ impl Backoff {
         self.rounds = 0;
     }
 
+    pub fn remaining(&self) -> Duration {
+        self.deadline.remaining()
+    }
+
     /// Pauses once. False, at once, if the deadline has passed.
     pub fn pause(&mut self) -> bool {
-        let remaining = self.deadline.remaining();
-        if remaining.is_zero() {
-            return false;
-        }
+        self.spin_or_plan_nap().map(std::thread::sleep).is_some()
+    }
+
+    /// As `pause`, but leaves any sleep to the caller, and gives its length.
+    pub fn spin_or_plan_nap(&mut self) -> Option<Duration> {
+        let remaining = Some(self.remaining()).filter(|remaining| !remaining.is_zero())?;
         self.rounds = self.rounds.saturating_add(1);
-        match self.rounds.checked_sub(Self::SPINS + Self::YIELDS) {
+        let naps = self.rounds.checked_sub(Self::SPINS + Self::YIELDS);
+        match naps {
             None if self.rounds < Self::SPINS => std::hint::spin_loop(),
             None => std::thread::yield_now(),
-            Some(sleeps) => std::thread::sleep(remaining.min(Duration::from_micros(10 * u64::from(sleeps.min(100))))),
+            Some(_) => {}
         }
-        true
+        Some(remaining.min(Duration::from_micros(10 * u64::from(naps.unwrap_or(0).min(100)))))
     }
 }
 

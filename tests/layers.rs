@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["source", "sink"],
     &["ffi", "bin"],
 ];
-const MAY_BE_UNSAFE: &[&str] = &["aeron", "ffi", "os.rs", "runtime/logging.rs", "shm", "source/follow/journal.rs"];
+const MAY_BE_UNSAFE: &[&str] = &["aeron", "ffi", "os", "runtime/logging.rs", "shm", "source/follow/journal.rs"];
 /// Where the modules that may be unsafe are declared.
 const MAY_ALLOW_UNSAFE: &[&str] = &["lib.rs", "runtime/mod.rs", "source/follow/mod.rs"];
 
@@ -123,7 +123,7 @@ fn an_upward_import_is_found_however_it_is_spelt() {
     assert_eq!(upward("shm/a.rs", "use crate::{error::{Error, sink},\n    aeron::Client, ffi};"), "aeron ffi");
     assert_eq!(upward("sink/mod.rs", "let x = super::source::make(crate::runtime::X);"), "source");
     assert_eq!(upward("aeron/client/a.rs", "use super::super::super::runtime;"), "runtime");
-    assert_eq!(upward("os.rs", "#[cfg(test)]\nmod tests {\n    use crate::sink;\n}\nuse crate::shm;"), "shm");
+    assert_eq!(upward("os/mod.rs", "#[cfg(test)]\nmod tests {\n    use crate::sink;\n}\nuse crate::shm;"), "shm");
 }
 
 #[test]

@@ -3,7 +3,10 @@
 
 #include <array>
 #include <cstring>
+#include <fcntl.h>
 #include <filesystem>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 using namespace std::chrono_literals;
 
@@ -173,6 +176,20 @@ TEST(assignment_and_destruction_close_the_handle) {
         CHECK(driver_is_running());
     }
     CHECK(!driver_is_running());
+}
+
+TEST(the_descriptor_serves_epoll_and_goes_with_its_source) {
+    Stream stream;
+    const int descriptor = static_cast<int>(stream.source.fd().value()), epoll = epoll_create1(0);
+    epoll_event ready{EPOLLIN, {}};
+    CHECK_EQUAL(epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor, &ready), 0);
+    CHECK_EQUAL(fcntl(descriptor, F_GETFD), FD_CLOEXEC);
+    CHECK(stream.poll_once().empty() && stream.sink.offer("wake up"));
+    CHECK_EQUAL(epoll_wait(epoll, &ready, 1, 0), 1);
+    CHECK(stream.poll_once() == Texts{"wake up"} && stream.source.close());
+    CHECK_EQUAL(epoll_wait(epoll, &ready, 1, 0), 0);
+    CHECK_EQUAL(stream.source.fd().status(), ACONN_INVALID_ARGUMENT);
+    close(epoll);
 }
 
 TEST(close_reports_what_was_left_once) {

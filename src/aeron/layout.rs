@@ -75,6 +75,7 @@ check_offsets! {
 const _: () = {
     assert!(cfg!(target_endian = "little"));
     assert!(size_of::<sys::aeron_data_header_stct>() == frame::HEADER_LENGTH);
+    assert!(size_of::<sys::aeron_logbuffer_metadata_stct>() <= log_buffer::ZEROING);
     assert!(size_of::<sys::aeron_rb_descriptor_stct>() == commands::TRAILER_LENGTH);
     assert!(size_of::<sys::aeron_broadcast_descriptor_stct>() == responses::TRAILER_LENGTH);
     assert!(size_of::<sys::aeron_counter_metadata_descriptor_stct>() == counters::DESCRIPTION_LENGTH);

@@ -3,6 +3,7 @@
 use super::invalid;
 use super::values::{Bounded, Millis, choice};
 use crate::error::Result;
+use crate::os::Cpus;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -37,6 +38,7 @@ type TermLength = Bounded<{ 1 << 16 }, { 1 << 30 }>;
 type MtuLength = Bounded<64, 65504>;
 type BufferLength = Bounded<4096, { 1 << 30 }>;
 type LivenessMillis = Bounded<1000, 86_400_000>;
+pub(super) type Cpu = Bounded<0, { Cpus::HIGHEST }>;
 
 /// The embedded driver's settings. The profile supplies those left out.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -56,12 +58,18 @@ pub struct DriverConfig {
     pub mtu_length: Option<MtuLength>,
     /// The longest IPC frame, a multiple of 32.
     pub ipc_mtu_length: Option<MtuLength>,
+    /// Zeroes every IPC log behind its readers, as Aeron does. It is slower: an exclusive sink's log needs no zeroing.
+    pub zero_ipc_logs: Option<bool>,
     /// The sockets' receive buffer.
     pub socket_buffer_length: Option<BufferLength>,
     /// How far a UDP sender may run ahead of this receiver. At most `socketBufferLength`.
     pub receiver_window_length: Option<BufferLength>,
     /// Datagrams sent or received in one system call.
-    pub messages_per_send: Option<Bounded<1, 16>>,
+    pub messages_per_send: Option<Bounded<1, 64>>,
+    /// Send each run of equally long datagrams through the kernel as one (`UDP_SEGMENT`).
+    pub udp_segmentation: Option<bool>,
+    /// Receive each run of datagrams from the kernel as one (`UDP_GRO`).
+    pub udp_coalescing: Option<bool>,
     /// How long a closed UDP publication stays to answer retransmit requests.
     pub linger_millis: Option<Millis>,
     /// How long a client may be silent before the driver drops it.
@@ -70,6 +78,12 @@ pub struct DriverConfig {
     pub image_liveness_millis: Option<LivenessMillis>,
     /// Room for counters, at 640 bytes each. By default 49152, or as few as 8192 on a small file system.
     pub max_counters: Option<Bounded<{ DriverConfig::MIN_COUNTERS }, { 1 << 20 }>>,
+    /// The CPU for the driver's conductor. With SHARED, that is its only thread.
+    pub conductor_cpu: Option<Cpu>,
+    /// The CPU for the driver's sender. With SHARED_NETWORK, that thread also receives.
+    pub sender_cpu: Option<Cpu>,
+    /// The CPU for the driver's receiver. Needs DEDICATED.
+    pub receiver_cpu: Option<Cpu>,
 }
 
 const KIB: i64 = 1024;
@@ -81,14 +95,14 @@ impl Profile {
             "profile": self, "threadingMode": "SHARED", "idleStrategy": "BACKOFF",
             "termBufferLength": 2 * MIB, "ipcTermBufferLength": 4 * MIB, "mtuLength": 1408, "ipcMtuLength": 1408,
             "socketBufferLength": 128 * KIB, "receiverWindowLength": 128 * KIB, "messagesPerSend": 4,
-            "lingerMillis": 1000,
+            "udpSegmentation": true, "udpCoalescing": true, "zeroIpcLogs": false, "lingerMillis": 1000,
         });
         let changes = match self {
             Self::Compact => json!({}),
             Self::Latency => json!({ "threadingMode": "SHARED_NETWORK", "idleStrategy": "YIELD" }),
             Self::Throughput => json!({
                 "termBufferLength": 4 * MIB, "mtuLength": 8192, "ipcMtuLength": 8192,
-                "socketBufferLength": 2 * MIB, "receiverWindowLength": MIB, "messagesPerSend": 16,
+                "socketBufferLength": 2 * MIB, "receiverWindowLength": MIB, "messagesPerSend": 64,
             }),
         };
         given(compact).chain(given(changes)).collect()
@@ -110,6 +124,29 @@ impl DriverConfig {
         let mut settings = self.profile.unwrap_or(Profile::Compact).settings();
         settings.extend(given(json!(self)));
         serde_json::from_value(Value::Object(settings)).expect("profiles hold valid settings")
+    }
+
+    /// The keys that pin the conductor, the sender and the receiver, with their values.
+    pub fn cpus(&self) -> [(&'static str, Option<usize>); 3] {
+        [("conductorCpu", self.conductor_cpu), ("senderCpu", self.sender_cpu), ("receiverCpu", self.receiver_cpu)]
+            .map(|(key, cpu)| (key, cpu.map(Cpu::size)))
+    }
+
+    /// Refuses a CPU for a thread that the driver would not have. The settings are resolved.
+    fn validate_cpus(&self) -> Result<()> {
+        let (threads, instead) = match self.threading_mode {
+            Some(ThreadingMode::Dedicated) => return Ok(()),
+            Some(ThreadingMode::SharedNetwork) => (2, "senderCpu"),
+            Some(ThreadingMode::Shared) | None => (1, "conductorCpu"),
+        };
+        match self.cpus().into_iter().skip(threads).find(|(_, cpu)| cpu.is_some()) {
+            None => Ok(()),
+            Some((key, _)) => Err(invalid(format_args!(
+                "driver.{key} would be ignored: with driver.threadingMode {}, that work is on the thread that \
+                 driver.{instead} pins",
+                json!(self.threading_mode)
+            ))),
+        }
     }
 
     /// Refuses settings that differ from those of the driver already running.
@@ -139,6 +176,7 @@ impl DriverConfig {
             require(key, length.map(|length| length.0), &|length| length % 32 == 0, "a multiple of 32")?;
         }
         let resolved = self.resolved();
+        resolved.validate_cpus()?;
         let socket = resolved.socket_buffer_length.map_or(0, |length| length.0);
         let window = resolved.receiver_window_length.map(|length| length.0);
         let rule = format!("at most driver.socketBufferLength, which is {socket}");

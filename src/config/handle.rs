@@ -1,5 +1,6 @@
 //! The top-level keys of a source and of a sink.
 
+use super::driver::Cpu;
 use super::values::{Bounded, INT_MAX, Millis, PositiveMillis, choice};
 use super::{ArchiveConfig, Channel, DriverConfig, invalid, parse, routes};
 use crate::error::Result;
@@ -52,6 +53,7 @@ pub struct Connection {
     pub embedded: Option<DriverConfig>,
     pub driver_timeout: Duration,
     pub reconnect: bool,
+    pub conductor_cpu: Option<usize>,
     pub name: String,
     pub archive: ArchiveConfig,
 }
@@ -77,6 +79,8 @@ macro_rules! handle_config {
             pub driver_timeout_millis: PositiveMillis,
             /// Rebuild after the driver or the Archive is lost. If false, that finishes the handle.
             pub reconnect: bool,
+            /// The CPU for the library's conductor, a thread that this process's handles on one driver share.
+            pub conductor_cpu: Option<Cpu>,
             /// Labels logs and counters. By default made from the channel and stream.
             pub name: Option<String>,
             /// The embedded driver's settings.
@@ -96,6 +100,7 @@ macro_rules! handle_config {
                     launch_embedded_driver: false,
                     driver_timeout_millis: Bounded(10_000),
                     reconnect: true,
+                    conductor_cpu: None,
                     name: None,
                     driver: None,
                     archive: None,
@@ -126,6 +131,7 @@ macro_rules! handle_config {
                     embedded: self.launch_embedded_driver.then(|| self.driver.clone().unwrap_or_default()),
                     driver_timeout: self.driver_timeout_millis.millis(),
                     reconnect: self.reconnect,
+                    conductor_cpu: self.conductor_cpu.map(Cpu::size),
                     name: given(&self.name)
                         .unwrap_or_else(|| crate::report::clip(&default_name(), MAX_NAME_BYTES).to_owned()),
                     archive: self.archive.clone().unwrap_or_default(),
@@ -190,6 +196,8 @@ handle_config! {
         close_timeout_millis: Millis = Bounded(5000),
         /// A name that lasts across restarts, for exactly-once output. Needs `record`.
         producer_id: Option<String> = None,
+        /// An offer wakes this library's sources that sleep on the same driver. If false it never makes a system call.
+        wake_readers: bool = true,
     }
 }
 

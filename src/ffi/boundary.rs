@@ -116,6 +116,18 @@ impl<T, M: Meters> Handle<T, M> {
         outcome.unwrap_or_else(|panic| handle.poison(panic).code().into())
     }
 
+    /// The core, for a short cut that has no way to panic, and leaves every failure to `enter`.
+    ///
+    /// # Safety
+    /// As for `enter`, throughout `'a`.
+    #[inline(always)]
+    pub unsafe fn admit<'a>(handle: *mut Self) -> Option<&'a mut T> {
+        // SAFETY: the caller's promise.
+        let handle = unsafe { handle.as_ref() }.filter(|it| it.admitted.load(Relaxed) == os::fork_generation())?;
+        // SAFETY: the caller's promise. Other threads use only the fields outside the cell.
+        Some(unsafe { &mut *handle.core.get() })
+    }
+
     fn is_forked(&self) -> bool {
         self.born_in != os::fork_generation()
     }

@@ -106,6 +106,7 @@ fn methods() -> Vec<JNINativeMethod> {
 fn later_methods() -> Vec<JNINativeMethod> {
     let mut methods = Vec::from(forward! {
         aconn_source_checkpoint(source, done, text, capacity);
+        aconn_source_fd(source);
         aconn_sink_offer_value(sink, data, length, value);
         aconn_sink_resume_value(sink, value);
     });

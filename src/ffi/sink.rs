@@ -55,7 +55,30 @@ pub unsafe extern "C" fn aconn_sink_await_connected(sink: *mut SinkHandle, timeo
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_offer(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { Open::enter(sink.cast(), |sink| sink.offer(bytes(data, length).ok_or_else(|| no_data(sink))?)) }
+    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer::<true>(sink, data, length)) }
+}
+
+/// # Safety
+/// The arguments are as the header asks for an offer.
+#[inline(always)]
+unsafe fn offer_short(sink: *mut SinkHandle, data: *const u8, length: usize) -> Option<i64> {
+    // SAFETY: the caller's promise.
+    unsafe { Open::admit(sink.cast())?.offer_short(bytes(data, length)?) }
+}
+
+/// It cannot unwind, which lets its caller jump to it.
+///
+/// # Safety
+/// As for `offer_short`.
+#[inline(never)]
+unsafe extern "C" fn offer<const MAY_WAIT: bool>(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
+    let call = |sink: &mut Sink| {
+        // SAFETY: the caller's promise.
+        let payload = unsafe { bytes(data, length) }.ok_or_else(|| no_data(sink))?;
+        if MAY_WAIT { sink.offer(payload) } else { sink.try_offer(payload) }
+    };
+    // SAFETY: the caller's promise.
+    unsafe { Open::enter(sink.cast(), call) }
 }
 
 /// As aconn_sink_offer, with the message's value, which readers get in `aconn_event_t.value`. Since ABI 1.1.
@@ -98,7 +121,7 @@ pub unsafe extern "C" fn aconn_sink_resume_value(sink: *const SinkHandle, value:
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_try_offer(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { Open::enter(sink.cast(), |sink| sink.try_offer(bytes(data, length).ok_or_else(|| no_data(sink))?)) }
+    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer::<false>(sink, data, length)) }
 }
 
 /// Copies and publishes the leading messages that need no wait. Each is an ordinary Aeron message.

@@ -67,7 +67,7 @@ impl Conductor {
             if slot.is_due(now) || is_tick || has_found_driver {
                 slot.poll(&self.driver, &*self.environment, now, self.tick.next());
             }
-            next = next.min(slot.schedule.due());
+            next = next.min(slot.sample(now));
         }
         self.slots.extract_if(.., |slot| slot.is_gone()).for_each(Slot::leave);
         next

@@ -1,10 +1,11 @@
 //! What a handle's host and its conductor tell each other of the handle's life.
 
+use super::Descriptor;
 use crate::error::Error;
 use crate::report::lock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Instant;
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,8 @@ pub struct Control {
     changed: Condvar,
     /// The host has asked for a poll. It lets the conductor pass over an idle handle with one load.
     is_poll_wanted: AtomicBool,
+    /// The host's thread owns it, so that it is closed by the time that the handle is.
+    pub(super) descriptor: OnceLock<Weak<Descriptor>>,
 }
 
 impl Control {

@@ -2,16 +2,19 @@
 
 mod conductor;
 mod control;
+mod descriptor;
 mod driver_reports;
 #[allow(unsafe_code)]
 pub mod logging;
 pub mod mailbox;
 mod mirror;
+mod pinning;
 mod slot;
 mod threads;
 
 pub use conductor::Conductor;
 pub use control::{Control, Phase};
+pub use descriptor::Descriptor;
 pub use mirror::MirrorKey;
 pub use slot::{NewHandle, Readiness, Role};
 pub use threads::Registration;

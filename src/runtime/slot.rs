@@ -1,6 +1,7 @@
 //! One handle on its conductor: its client, and what follows each fault.
 
 use super::control::{Control, Phase};
+use super::descriptor::SAMPLING_PERIOD;
 use super::mirror::Mirror;
 use crate::aeron::client::Schedule;
 use crate::aeron::{ArchiveFault, Client, Driver, DriverAbsence, Environment, Fault, Outcome};
@@ -8,7 +9,7 @@ use crate::config::Connection;
 use crate::error::{Error, Status};
 use crate::report::{AnyReport, Topic};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(8);
@@ -32,6 +33,10 @@ pub trait Role {
     fn sweep(&mut self, now: Instant);
     /// Called in place of `poll` once the host closes the handle. True when it has nothing more to wait for.
     fn close(&mut self, client: &Client) -> bool;
+    /// Whether a source's host has a notice to take, or a frame to read. It is asked every millisecond.
+    fn has_work_for_host(&self) -> bool {
+        false
+    }
 }
 
 /// A handle on its way to a conductor. Its role is made there, and stays there.
@@ -122,6 +127,15 @@ impl Slot {
             }
             slot.role.sweep(now);
         });
+    }
+
+    /// Brings its descriptor up to date, if it has one. Returns when it next needs the conductor.
+    pub fn sample(&self, now: Instant) -> Instant {
+        let Some(descriptor) = self.control.descriptor.get().and_then(Weak::upgrade) else {
+            return self.schedule.due();
+        };
+        descriptor.sample(|| self.role.has_work_for_host());
+        self.schedule.due().min(now + SAMPLING_PERIOD)
     }
 
     /// The connection that its client was of is lost.

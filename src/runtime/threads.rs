@@ -2,7 +2,9 @@
 
 use super::conductor::Conductor;
 use super::control::{Control, Phase};
+use super::descriptor::Descriptor;
 use super::logging::Lease;
+use super::pinning::{Pin, Pinned};
 use super::slot::NewHandle;
 use crate::aeron::{EmbeddedDriver, Machine, canonical, default_directory};
 use crate::deadline::Every;
@@ -30,9 +32,10 @@ static THREADS: PerProcess<Mutex<HashMap<Option<PathBuf>, Weak<ConductorThread>>
 type Arrival = (NewHandle, Option<Weak<EmbeddedDriver>>);
 
 /// It ends when its last handle drops this.
-struct ConductorThread {
+pub(super) struct ConductorThread {
     arrivals: Option<mpsc::Sender<Arrival>>,
-    thread: Option<JoinHandle<()>>,
+    pub thread: Option<JoinHandle<()>>,
+    pub pinned: Mutex<Option<Pinned>>,
 }
 
 impl ConductorThread {
@@ -46,7 +49,7 @@ impl ConductorThread {
         let builder = thread::Builder::new().name("aconn-conductor".to_owned());
         let thread = os::with_signals_blocked(|| builder.spawn(move || run(directory, &arrivals)))
             .map_err(|error| Status::DriverRefused.because(format!("cannot start a thread: {error}")))?;
-        let started = Arc::new(Self { arrivals: Some(sender), thread: Some(thread) });
+        let started = Arc::new(Self { arrivals: Some(sender), thread: Some(thread), pinned: Mutex::default() });
         threads.insert(key, Arc::downgrade(&started));
         Ok(started)
     }
@@ -104,6 +107,7 @@ fn run(directory: PathBuf, arrivals: &mpsc::Receiver<Arrival>) {
 /// A handle's place on a conductor. Dropping it closes the handle there. The fields are dropped in this order.
 pub struct Registration {
     control: Arc<Control>,
+    _pin: Option<Pin>,
     thread: Option<Arc<ConductorThread>>,
     /// The driver stops with its last handle, on the thread that closes that.
     embedded: Option<Arc<EmbeddedDriver>>,
@@ -124,13 +128,14 @@ impl Registration {
         let is_private = embedded.is_some() && connection.directory.is_none();
         let key = (!is_private).then(|| canonical(&directory));
         let thread = ConductorThread::find_or_start(key, std::path::absolute(&directory).unwrap_or(directory))?;
+        let pin = connection.conductor_cpu.map(|cpu| Pin::take(&thread, cpu)).transpose()?;
         let control = handle.control.clone();
         let arrival = (handle, embedded.as_ref().map(Arc::downgrade));
         if thread.arrivals.as_ref().is_none_or(|arrivals| arrivals.send(arrival).is_err()) {
             return Err(Status::Panic.because("the library's thread has ended"));
         }
         thread.wake();
-        let registration = Self { control, thread: Some(thread), embedded, _log: Some(log) };
+        let registration = Self { control, _pin: pin, thread: Some(thread), embedded, _log: Some(log) };
         match registration.control.await_settled() {
             Phase::Refused(error) => Err(error),
             _ => Ok(registration),
@@ -140,13 +145,19 @@ impl Registration {
     /// For a handle whose conductor the caller polls. Nothing waits for it.
     #[cfg(test)]
     pub fn without_thread(control: Arc<Control>) -> Self {
-        Self { control, thread: None, embedded: None, _log: None }
+        Self { control, _pin: None, thread: None, embedded: None, _log: None }
     }
 
     /// Has the handle polled now.
     pub fn wake(&self) {
         self.control.request_poll();
         self.thread.iter().for_each(|thread| thread.wake());
+    }
+
+    /// Has the conductor make `descriptor` readable whenever the handle has something for its host.
+    pub fn keep_up_to_date(&self, descriptor: &Arc<Descriptor>) {
+        _ = self.control.descriptor.set(Arc::downgrade(descriptor));
+        self.wake();
     }
 
     /// Closes the handle, politely until `deadline`.

@@ -3,7 +3,9 @@
 use super::mapping::Mapping;
 use std::io;
 use std::ops::Range;
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64};
 use std::time::{Duration, SystemTime};
@@ -28,6 +30,8 @@ pub struct Cnc {
     pub(super) counter_descriptions: Range<usize>,
     pub(super) counter_values: Range<usize>,
     pub(super) errors: Range<usize>,
+    /// What this process's writers wake descriptors with, once one has had to.
+    pub(super) waking_socket: OnceLock<Option<UnixDatagram>>,
 }
 
 impl Cnc {
@@ -56,8 +60,17 @@ impl Cnc {
         if end > mapping.len() || !is_ring(&commands) || !is_ring(&responses) || !is_aligned {
             return Err(unready());
         }
-        let directory = directory.to_owned();
-        Ok(Self { mapping, directory, commands, responses, counter_descriptions, counter_values, errors })
+        let (directory, waking_socket) = (directory.to_owned(), OnceLock::new());
+        Ok(Self {
+            mapping,
+            directory,
+            commands,
+            responses,
+            counter_descriptions,
+            counter_values,
+            errors,
+            waking_socket,
+        })
     }
 
     pub fn is_missing(directory: &Path) -> bool {

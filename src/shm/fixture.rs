@@ -6,7 +6,7 @@ use super::cnc::{self, Cnc};
 use super::commands::{self, PADDING, RECORD_HEADER_LENGTH};
 use super::counters::{self, Counter};
 use super::image::{Image, Untethered};
-use super::log_buffer::{self, LogBuffer, METADATA_LENGTH, TERM_COUNT};
+use super::log_buffer::{self, LogBuffer, METADATA_LENGTH, TERM_COUNT, Zeroing};
 use super::mapping::Mapping;
 use super::{frame, responses};
 use std::path::Path;
@@ -127,6 +127,14 @@ impl LogBuffer {
 
     pub fn set_end_of_stream(&self, position: i64) {
         self.metadata::<AtomicI64>(log_buffer::END_OF_STREAM_POSITION).store(position, Release);
+    }
+
+    pub fn offer_to_stop_zeroing(&self) {
+        self.metadata::<AtomicI64>(log_buffer::ZEROING).store(Zeroing::Offered as i64, Release);
+    }
+
+    pub fn zeroing(&self) -> Zeroing {
+        self.metadata::<AtomicI64>(log_buffer::ZEROING).load(Acquire).into()
     }
 
     pub fn revoke(&self) {

@@ -5,7 +5,7 @@ use super::mapping::{Mapping, Word};
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU8};
 
 pub const METADATA_LENGTH: usize = 4096;
@@ -22,6 +22,28 @@ pub const MTU_LENGTH: usize = 272;
 pub const TERM_LENGTH: usize = 276;
 pub const RELIABLE: usize = 491;
 pub const IS_PUBLICATION_REVOKED: usize = 496;
+/// This library's own word, far past Aeron's fields. It holds a `Zeroing`.
+pub const ZEROING: usize = 3584;
+
+/// Who keeps old bytes from being read as frames. The values are unlikely ones, since other drivers know nothing of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i64)]
+pub enum Zeroing {
+    ByDriver = 0,
+    /// The driver zeroes, and will stop if the writer agrees.
+    Offered = i64::from_le_bytes(*b"aconnZ:o"),
+    /// The writer has agreed, for good. The driver may zero or not.
+    ByWriter = i64::from_le_bytes(*b"aconnZ:w"),
+    /// The driver zeroes, for good.
+    Withdrawn = i64::from_le_bytes(*b"aconnZ:x"),
+}
+
+impl From<i64> for Zeroing {
+    fn from(word: i64) -> Self {
+        let known = [Self::Offered, Self::ByWriter, Self::Withdrawn];
+        known.into_iter().find(|&state| state as i64 == word).unwrap_or(Self::ByDriver)
+    }
+}
 
 /// Where a driver keeps a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,6 +152,12 @@ impl LogBuffer {
     /// Drivers before 1.47 do not say, and give false.
     pub fn is_reliable(&self) -> bool {
         self.metadata::<AtomicU8>(RELIABLE).load(Relaxed) != 0
+    }
+
+    /// Accepts the driver's offer to stop zeroing. False if there is none.
+    pub(super) fn take_over_zeroing(&self) -> bool {
+        let word = self.metadata::<AtomicI64>(ZEROING);
+        word.compare_exchange(Zeroing::Offered as i64, Zeroing::ByWriter as i64, AcqRel, Acquire).is_ok()
     }
 
     pub fn file_length(&self) -> usize {

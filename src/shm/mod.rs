@@ -14,10 +14,11 @@ mod image;
 pub(crate) mod log_buffer;
 pub mod loss_report;
 pub(crate) mod mapping;
-mod prefetch;
+pub(crate) mod prefetch;
 mod publication;
 mod reader;
 pub(crate) mod responses;
+mod sleepers;
 mod writer;
 
 pub use cnc::Cnc;
@@ -26,4 +27,5 @@ pub use image::{Image, Untethered};
 pub use log_buffer::{Folder, LogBuffer};
 pub use publication::PublicationLog;
 pub use reader::{Frame, Reader};
+pub use sleepers::{Alarm, Sleepers, SocketName, Wakers};
 pub use writer::{Accepted, Writer};

@@ -22,3 +22,23 @@ pub fn span(start: *const u8, length: usize) {
         offset += CACHE_LINE;
     }
 }
+
+/// As `span`, for lines that will be written: it also takes them from other cores' caches.
+#[inline(always)]
+pub fn span_for_writing(start: *const u8, length: usize) {
+    line_for_writing(start);
+    let mut offset = CACHE_LINE;
+    while offset < length {
+        line_for_writing(start.wrapping_add(offset));
+        offset += CACHE_LINE;
+    }
+}
+
+#[inline(always)]
+fn line_for_writing(_address: *const u8) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: a prefetch never faults. The few x86-64 processors that lack this one take it for a no-op.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}

@@ -1,6 +1,6 @@
 //! Reads frames in place, ahead of the position that the driver sees.
 //!
-//! The driver zeroes and reuses memory behind a subscriber's position, so the position moves only in `commit`, once
+//! Memory is zeroed or reused behind a subscriber's position, so the position moves only in `commit`, once
 //! nothing that was read is in use.
 
 use super::frame::{self, HEADER_LENGTH};
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};
 
-/// Fetched only within a run of long frames. A reader that has caught up would take lines from under the writer.
+/// Fetched only within a backlog of long frames. A reader that has caught up would take lines from under the writer.
 const READ_AHEAD: usize = 1024;
 
 impl Image {
@@ -40,6 +40,12 @@ impl Frame<'_> {
     #[inline(always)]
     pub fn is_whole(&self) -> bool {
         self.kind & (frame::TYPE_MASK | frame::BEGIN | frame::END) == frame::WHOLE
+    }
+
+    /// A fragment that neither begins nor ends its message.
+    #[inline(always)]
+    pub fn is_middle(&self) -> bool {
+        self.kind & (frame::TYPE_MASK | frame::BEGIN | frame::END) == frame::DATA
     }
 
     pub fn is_padding(&self) -> bool {
@@ -71,6 +77,8 @@ struct Cursor {
     left_in_term: usize,
     term_id: u32,
     position: i64,
+    /// The last read stopped at its limit.
+    is_behind: bool,
 }
 
 impl Cursor {
@@ -78,7 +86,13 @@ impl Cursor {
         let term_count = log.term_count(position);
         let offset = position as usize & (log.term_length - HEADER_LENGTH);
         let frame = log.term(term_count).wrapping_add(offset).cast_const();
-        Self { frame, left_in_term: log.term_length - offset, term_id: log.term_id(term_count), position }
+        Self {
+            frame,
+            left_in_term: log.term_length - offset,
+            term_id: log.term_id(term_count),
+            position,
+            is_behind: false,
+        }
     }
 
     /// `step` is less than what is left in the term.
@@ -111,6 +125,7 @@ impl Cursor {
                 _ => self.within_term(taken),
             };
         }
+        self.is_behind = left == 0 && limit > 1;
         stop != Stop::Malformed
     }
 
@@ -159,7 +174,8 @@ impl Cursor {
                 if !(may_repeat && header_at(offset)[0].load(Acquire) == first && is_of_term(header_at(offset))) {
                     break;
                 }
-                if step > CACHE_LINE {
+                // Fragments are published many at a time.
+                if step > CACHE_LINE && (self.is_behind || kind != frame::WHOLE) {
                     prefetch::span(self.frame.wrapping_add(offset + READ_AHEAD), step);
                 }
             }

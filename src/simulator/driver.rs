@@ -6,6 +6,7 @@ use crate::aeron::client::protocol::*;
 use crate::aeron::wire::{Decoder, Encoder};
 use crate::config::Channel;
 use crate::shm::fixture::TERM_LENGTH;
+use crate::shm::log_buffer::Zeroing;
 use crate::shm::responses::UNAVAILABLE_IMAGE;
 use crate::shm::{Cnc, Counter, LogBuffer, PublicationLog, Writer, counter_type};
 use std::collections::BTreeMap;
@@ -61,7 +62,10 @@ impl Publication {
         self.consumed = self.links.values().map(|link| link.counter.get()).fold(self.consumed, i64::max);
         let (read_by_all, limit) = (slowest.unwrap_or(self.consumed), self.limit.counter.get());
         if self.life == Life::Active && slowest.is_none_or(|slowest| slowest + WINDOW >= limit + WINDOW / 8) {
-            self.log.zero(self.cleaned..read_by_all);
+            // Our driver zeroes again once it has dropped a reader. The library's own readers must not need that.
+            if self.log.zeroing() != Zeroing::ByWriter {
+                self.log.zero(self.cleaned..read_by_all);
+            }
             self.cleaned = self.cleaned.max(read_by_all);
             self.limit.counter.set(slowest.map_or(self.consumed, |slowest| slowest + WINDOW));
         }
@@ -231,6 +235,9 @@ impl Driver {
         let Origin { initial_term_id, position } =
             from.unwrap_or_else(|| Origin { initial_term_id: draw(), position: 0 });
         let log = LogBuffer::anonymous(id, initial_term_id, position);
+        if self.world.one_in(2) {
+            log.offer_to_stop_zeroing();
+        }
         let key = stream_key(id, session_id, stream_id);
         let limit = self.counters.allocate(self.world.now(), counter_type::PUBLISHER_LIMIT, &key, [id, 0]);
         let ready = Encoder::default().long(id).long(id).int(session_id).int(stream_id).int(limit.id);

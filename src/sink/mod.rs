@@ -17,7 +17,7 @@ use crate::metrics::{SinkMeters, SinkMetrics};
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::{Inbox, mailbox};
 use crate::runtime::{NewHandle, Registration};
-use crate::shm::{Accepted, Writer};
+use crate::shm::{Accepted, Sleepers, Writer};
 use ledger::Ledger;
 use outage::Outage;
 use policy::Reaction;
@@ -29,6 +29,7 @@ use std::time::Duration;
 /// After a failure, `report().last_error()` gives the cause.
 pub struct Sink {
     writer: Writer,
+    sleepers: Sleepers,
     ledger: Arc<Ledger>,
     /// Messages shorter than this need no further check. 0 while a claim is open.
     quick_below: usize,
@@ -88,6 +89,7 @@ impl Sink {
             let sequence = config.producer_id.as_ref().map(|_| Sequence::after(ledger.last_value));
             let mut sink = Self {
                 writer,
+                sleepers: Sleepers::of(ledger.log.clone(), config.wake_readers),
                 ledger,
                 quick_below: 0,
                 unvalued_below: 0,
@@ -142,6 +144,7 @@ impl Sink {
                 None => self.ledger.write_off(&self.report),
             }
             self.writer = Writer::new(ledger.log.clone());
+            self.sleepers = Sleepers::of(ledger.log.clone(), self.config.wake_readers);
             self.ledger = ledger;
             self.allow_writes();
         }
@@ -215,10 +218,28 @@ impl Sink {
 
     #[inline(always)]
     fn count(&self, accepted: Accepted) -> i64 {
+        self.enter_in_account(accepted);
+        self.sleepers.wake();
+        accepted.position
+    }
+
+    #[inline(always)]
+    fn enter_in_account(&self, accepted: Accepted) {
         self.ledger.account.accept(accepted.position);
         self.report.meters.published_count.add(accepted.count as u64);
         self.report.meters.published_bytes.add(accepted.bytes as u64);
-        accepted.position
+    }
+
+    /// The commonest offer, which calls nothing and so saves no registers. None leaves it to `offer` or `try_offer`.
+    #[inline(always)]
+    pub fn offer_short(&mut self, payload: &[u8]) -> Option<i64> {
+        let is_plain = Writer::is_short(payload) && payload.len() < self.unvalued_below && self.ledger.is_open();
+        if !is_plain || self.sleepers.are_waiting() {
+            return None;
+        }
+        let position = self.writer.write_short(payload, 0)?;
+        self.enter_in_account(Accepted { count: 1, bytes: payload.len(), position });
+        Some(position)
     }
 
     #[inline(always)]

@@ -113,6 +113,23 @@ impl Assembler {
         }
     }
 
+    #[inline(always)]
+    pub fn is_gathering(&self) -> bool {
+        matches!(self.state, State::Gathering(_))
+    }
+
+    /// The short way for a fragment that neither begins nor ends the message. False if it is left for `push`.
+    #[inline(always)]
+    pub fn extend(&mut self, payload: &[u8]) -> bool {
+        let State::Gathering(start) = self.state else { return false };
+        let end = self.buffer.len() + payload.len();
+        let fits = end <= self.buffer.capacity() && end - start <= self.limit;
+        if fits {
+            self.buffer.extend_from_slice(payload);
+        }
+        fits
+    }
+
     /// False if there is no memory, which must not abort the host.
     #[cold]
     fn grow(&mut self, length: usize) -> bool {

@@ -7,25 +7,25 @@ pub mod fixture;
 mod follow;
 mod live;
 mod session;
+mod sleeping;
 pub mod token;
 
 use crate::aeron::Archive;
 use crate::config::{Mode, SourceConfig};
-use crate::deadline::{Backoff, Deadline};
 use crate::error::{Error, Result, Status};
 use crate::event::Event;
 use crate::memory;
 use crate::metrics::{SourceMeters, SourceMetrics};
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::mailbox;
-use crate::runtime::{NewHandle, Registration, Role};
+use crate::runtime::{Descriptor, NewHandle, Registration, Role};
 use batch::{Batch, Caching, Copies, Tally};
 use follow::{FollowFeed, Follower};
 use live::{LiveFeed, Subscriber};
 use session::Rules;
+use sleeping::Traffic;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 use token::Token;
 
 /// Where a source's events come from.
@@ -106,7 +106,10 @@ pub struct Source {
     /// Something may have been read since the last release.
     is_lending: bool,
     report: Arc<Report<SourceMeters>>,
-    _registration: Registration,
+    traffic: Traffic,
+    /// Once the host has asked for it.
+    descriptor: Option<Arc<Descriptor>>,
+    registration: Registration,
 }
 
 impl Source {
@@ -153,7 +156,9 @@ impl Source {
             is_irregular,
             is_lending: false,
             report,
-            _registration: registration,
+            traffic: Traffic::Brisk,
+            descriptor: None,
+            registration,
         }))
     }
 
@@ -169,6 +174,7 @@ impl Source {
     pub fn start_complete(&mut self) {
         self.cache_room = None;
         self.copies.caching = Caching::Off;
+        self.descriptor.iter().for_each(|descriptor| descriptor.make_readable());
     }
 
     /// Takes back the last batch, and fills `events` with the next. Never waits.
@@ -264,12 +270,17 @@ impl Source {
 
     #[inline(never)]
     fn poll_irregular(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        if self.descriptor.is_some() { self.poll_before_sleep(events) } else { self.poll_held_back(events) }
+    }
+
+    /// Delivers what was read ahead, and then the rest.
+    fn poll_held_back(&mut self, events: &mut [Event]) -> Result<usize, Status> {
         if self.cache_room.is_some() {
             self.fill_cache();
             return Ok(0);
         }
         if self.ahead.is_empty() {
-            self.is_irregular = false;
+            self.is_irregular = self.descriptor.is_some();
             self.take_back(events);
             self.copies.free_cache();
             self.ahead.shrink_to(1);
@@ -319,35 +330,6 @@ impl Source {
             }
             (Caching::OutOfMemory, _) => {}
             _ => self.release(),
-        }
-    }
-
-    /// Takes back the last batch, and waits until a poll would give an event.
-    pub fn wait(&mut self, timeout: Duration) -> Result<(), Status> {
-        let mut backoff = None;
-        loop {
-            let before = self.progress();
-            if self.cache_room.is_some() {
-                self.fill_cache();
-            } else if !self.ahead.is_empty() || self.read_ahead()?.is_some() {
-                return Ok(());
-            }
-            let backoff = backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout)));
-            // A long message takes many polls, with no reason to sleep between them.
-            if self.progress() != before {
-                backoff.restart();
-            }
-            if !backoff.pause() {
-                return Err(self.report.retry(Status::TimedOut));
-            }
-        }
-    }
-
-    /// Changes whenever a frame is read.
-    fn progress(&self) -> i64 {
-        match &self.feed {
-            AnyFeed::Live(feed) => feed.progress(),
-            AnyFeed::Follow(feed) => feed.progress(),
         }
     }
 }

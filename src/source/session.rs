@@ -216,10 +216,23 @@ impl Session {
             return;
         }
         for _ in 0..SKIP_LIMIT {
+            if self.assembler.is_gathering() && batch.wants_more() {
+                self.read_middle_fragments(batch);
+            }
             if !(batch.wants_more() && self.read_irregular(batch) && batch.wants_more() && !self.read_simple(batch)) {
                 break;
             }
         }
+    }
+
+    /// Whatever it stops at is left for `read_irregular`, even a malformed frame.
+    fn read_middle_fragments(&mut self, batch: &mut Batch) {
+        let Self { reader, assembler, limit, .. } = self;
+        reader.read(batch.fragments, |frame| {
+            let is_taken = frame.is_middle() && frame.end <= *limit && assembler.extend(frame.payload);
+            batch.fragments -= usize::from(is_taken);
+            is_taken
+        });
     }
 
     /// Passes over frames that have been delivered before. True once it is past them.

@@ -125,3 +125,24 @@ fn flush_waits_for_the_archive_and_not_for_a_subscriber() {
     send_recorded(&mut sink, 100..200);
     assert_numbers(&replay(&stream, json!({})), 0..200);
 }
+
+/// The Archive writes whole blocks, with their padding and the bytes that align each frame.
+#[test]
+fn no_old_payload_reaches_a_recording_from_a_log_that_is_not_zeroed() {
+    let site = Site::new();
+    let (_driver, _archive) = (site.c_driver(json!({})), site.archive(&["--attach"]));
+    let stream = with(&site.external(), json!({"channel": "aeron:ipc?term-length=64k"}));
+    let (mut sink, lengths) = (recorder(&stream), Vec::from_iter((0..3000).map(mixed_length)));
+    lengths.iter().for_each(|&length| _ = sink.offer(&vec![0xf7; length]).unwrap());
+    sink.flush(PATIENCE).unwrap();
+    let mut segment = std::fs::read(site.file("archive/0-0.rec")).unwrap();
+    let mut offset = 0;
+    while let length @ 1.. = u32::from_le_bytes(segment[offset..offset + 4].try_into().unwrap()) as usize {
+        let is_padding = segment[offset + 6] == 0;
+        segment[offset..offset + if is_padding { 32 } else { length }].fill(0);
+        offset += length.next_multiple_of(32);
+    }
+    assert!(offset > 8 << 16);
+    assert_eq!(segment.iter().position(|&byte| byte != 0), None);
+    assert!(messages(&replay(&stream, json!({}))).map(|seen| seen.payload.len()).eq(lengths));
+}

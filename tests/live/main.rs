@@ -1,5 +1,10 @@
 //! LIVE sources and sinks on real media drivers, with nothing going wrong.
 
+#[path = "../faults/isolation.rs"]
+mod isolation;
+#[allow(dead_code)]
+#[path = "../faults/streams.rs"]
+mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -9,4 +14,7 @@ mod drivers;
 mod interop;
 mod lending;
 mod offers;
+mod pinning;
 mod sessions;
+mod waking;
+mod zeroing;

@@ -48,3 +48,23 @@ fn recorded_holds_messages_back_while_the_archive_is_frozen() {
         assert_whole(&read_messages(&mut recorded, 100), &[100]);
     }
 }
+
+#[test]
+fn a_descriptor_serves_a_replay_the_join_and_live_messages() {
+    for deliver in ["RECEIVED", "RECORDED"] {
+        let stream = SHARED.stream(SHORT_IPC);
+        let mut sink = recorder(&stream);
+        sink.send_and_flush(0..3000);
+        let mut source = source(&with(&one(&stream, "CATCH_UP"), json!({"deliver": deliver})));
+        let mut seen = read_asleep_until(&mut source, |seen| seen.kind == ACONN_EVENT_CAUGHT_UP);
+        for number in 3000..3100 {
+            wait_until("the descriptor to go quiet", || {
+                seen.extend(poll(&mut source, 100).unwrap());
+                !source.is_readable_within(Duration::ZERO)
+            });
+            sink.send(number..number + 1);
+            seen.extend(read_asleep_until(&mut source, |seen| seen.is_message() && seen.number() == number));
+        }
+        assert_numbers(&seen, 0..3100);
+    }
+}

@@ -1,32 +1,11 @@
 //! Streams between hosts, under packet loss and across a partition that heals.
 
 use crate::in_namespaces;
-use crate::lan::{Host, SUBNET, hosts};
+use crate::lan::{Host, Route, hosts};
 use crate::streams::*;
 use crate::support::*;
 
 const COUNT: usize = 5000;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Route {
-    Unicast,
-    Multicast,
-    MultiDestination,
-}
-
-impl Route {
-    /// A unicast stream goes to `receiver`.
-    fn channel(self, sender: &Host, receiver: &Host, is_for_sink: bool) -> String {
-        let endpoint = format!("endpoint={}:40456", receiver.address);
-        let control = format!("control={}:40457|control-mode=dynamic", sender.address);
-        match self {
-            Self::Unicast => format!("aeron:udp?{endpoint}"),
-            Self::Multicast => format!("aeron:udp?endpoint=224.0.1.1:40456|interface={SUBNET}"),
-            Self::MultiDestination if is_for_sink => format!("aeron:udp?{control}"),
-            Self::MultiDestination => format!("aeron:udp?{control}|{endpoint}"),
-        }
-    }
-}
 
 fn driver_on(host: &Host) -> Process {
     host.start(|site| site.c_driver(json!({"imageLivenessMillis": 3000})))

@@ -13,6 +13,7 @@ mod containers;
 mod lan;
 mod lookups;
 mod mounts;
+mod offloads;
 
 use std::process::Command;
 

@@ -10,6 +10,11 @@ fn hold_a_batch_through_a_rejection(site: &Site, settings: Value) -> (bool, Vec<
     let (mut holder, mut keen) = (source(&with(&stream, settings)), source(&stream));
     let mut sink = connected_sink(&stream);
     read_to(&mut holder, ACONN_EVENT_SESSION_JOINED);
+    // After four terms, our driver is no longer zeroing the log.
+    for _ in 0..16 {
+        sink.send(0..256);
+        [&mut holder, &mut keen].into_iter().for_each(|source| drop(read_messages(source, 256)));
+    }
     sink.send(0..BATCH as u64);
     let mut events = [Event::default(); BATCH];
     let batch = holder.lend(&mut events).unwrap();

@@ -82,6 +82,17 @@ impl Source {
         self.0
     }
 
+    pub fn fd(&mut self) -> std::os::fd::RawFd {
+        // SAFETY: the handle is open.
+        self.call("fd", Duration::ZERO, |handle| unsafe { aconn_source_fd(handle) }).unwrap() as i32
+    }
+
+    pub fn is_readable_within(&mut self, timeout: Duration) -> bool {
+        let mut request = libc::pollfd { fd: self.fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: the pointer is to one pollfd.
+        unsafe { libc::poll(&raw mut request, 1, timeout.as_millis() as i32) == 1 }
+    }
+
     pub fn start_complete(&mut self) {
         // SAFETY: the handle is open.
         self.call("start_complete", Duration::ZERO, |handle| unsafe { aconn_source_start_complete(handle) }).unwrap();

@@ -158,6 +158,17 @@ pub fn read_until(source: &mut impl Reads, mut is_last: impl FnMut(&Seen) -> boo
     seen
 }
 
+/// As `read_until`, but it polls only when the descriptor is readable.
+#[track_caller]
+pub fn read_asleep_until(source: &mut abi::Source, mut is_last: impl FnMut(&Seen) -> bool) -> Vec<Seen> {
+    let mut seen: Vec<Seen> = Vec::new();
+    while !seen.last().is_some_and(&mut is_last) {
+        assert!(source.is_readable_within(PATIENCE), "not woken after {} events", seen.len());
+        seen.extend(poll(source, 1).unwrap());
+    }
+    seen
+}
+
 #[track_caller]
 pub fn read_to(source: &mut impl Reads, kind: u32) -> Vec<Seen> {
     read_until(source, |seen| seen.kind == kind)

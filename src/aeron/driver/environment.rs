@@ -82,7 +82,7 @@ pub(super) fn announce(config: &DriverConfig) {
             }
             Some(Ignored::SetByKey(key)) => &format!("set driver.{key} instead"),
             Some(Ignored::Fixed) => "the library decides that. To choose, run Aeron's own driver",
-            Some(Ignored::Affinity) => "its threads inherit their affinity",
+            Some(Ignored::Affinity) => "set driver.conductorCpu, senderCpu or receiverCpu instead",
             Some(Ignored::EventLogFile) => "events go to the library's log",
         };
         log::warn!("the embedded driver ignores {name}: {advice}");

@@ -2,9 +2,11 @@
 
 mod directory;
 mod environment;
+mod pinning;
 mod resolver;
 mod text;
 mod transport;
+mod zeroing;
 
 use super::{Fault, Refusal, sys};
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
@@ -14,6 +16,7 @@ use crate::os::{self, PerProcess};
 use crate::report::lock;
 use crate::shm::{Cnc, Counter};
 use directory::Directory;
+use pinning::Pinning;
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::os::unix::ffi::OsStrExt;
@@ -43,6 +46,7 @@ pub struct EmbeddedDriver {
     /// What starts it again.
     named: Option<PathBuf>,
     config: DriverConfig,
+    pinning: Pinning,
 }
 
 impl EmbeddedDriver {
@@ -58,7 +62,11 @@ impl EmbeddedDriver {
         let (running, users) = &mut *guard;
         let running = match running {
             Some(running) => config.check_against(&running.config).map(|()| running)?,
-            None => running.insert(Running::start(named.as_deref(), config.resolved(), timeout)?),
+            None => {
+                let config = config.resolved();
+                let pinning = Pinning::new(&config)?;
+                running.insert(Running::start(named.as_deref(), config, pinning, timeout)?)
+            }
         };
         *users += 1;
         Ok(Self {
@@ -66,6 +74,7 @@ impl EmbeddedDriver {
             slot: slot.clone(),
             named,
             config: running.config.clone(),
+            pinning: running.pinning.clone(),
         })
     }
 
@@ -76,7 +85,8 @@ impl EmbeddedDriver {
             deleted.lingering.clear();
         }
         if running.is_none() {
-            let started = Running::start(self.named.as_deref(), self.config.clone(), Duration::ZERO);
+            let started =
+                Running::start(self.named.as_deref(), self.config.clone(), self.pinning.clone(), Duration::ZERO);
             *running = started.inspect_err(|error| log::warn!("{error}")).ok();
         }
         running.as_ref().map(|running| running.directory.path.clone())
@@ -128,6 +138,7 @@ struct Running {
     cnc: Option<Cnc>,
     directory: Directory,
     config: DriverConfig,
+    pinning: Pinning,
     lingering: Vec<(Counter, Deadline)>,
 }
 
@@ -135,17 +146,18 @@ struct Running {
 unsafe impl Send for Running {}
 
 impl Running {
-    fn start(named: Option<&Path>, config: DriverConfig, timeout: Duration) -> Result<Self> {
+    fn start(named: Option<&Path>, config: DriverConfig, pinning: Pinning, timeout: Duration) -> Result<Self> {
         let _vetting = named.map(|path| directory::lock_parent(path, timeout));
         let directory = named.map_or_else(Directory::private, |path| Directory::named(path, timeout))?;
         let path = directory.path.clone();
         let mut running = Self {
             context: null_mut(),
             driver: null_mut(),
-            transport: transport::bindings(),
+            transport: transport::bindings(&config),
             cnc: None,
             directory,
             config,
+            pinning,
             lingering: Vec::new(),
         };
         let check = |result: c_int| {
@@ -176,8 +188,12 @@ impl Running {
             configure(running.context, &running.config, &check)?;
             resolver::install(running.context);
             check(sys::aeron_driver_init(&raw mut running.driver, running.context))?;
+            if running.config.zero_ipc_logs != Some(true) {
+                zeroing::install(running.driver);
+            }
             drop(creating);
             check(os::with_signals_blocked(|| sys::aeron_driver_start(running.driver, false)))?;
+            running.pinning.apply(running.driver)?;
         }
         running.cnc = Cnc::open(&path).ok();
         Ok(running)

@@ -87,8 +87,8 @@ impl FollowFeed {
         self.journal.settle();
     }
 
-    pub fn progress(&self) -> i64 {
-        self.attached.iter().fold(0, |sum, lane| sum.wrapping_add(lane.session.reached()))
+    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.attached.iter().map(|lane| &lane.session)
     }
 
     #[inline(always)]

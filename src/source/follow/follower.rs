@@ -229,6 +229,10 @@ impl Role for Follower {
         self.archive = None;
     }
 
+    fn has_work_for_host(&self) -> bool {
+        self.host.has_work()
+    }
+
     fn restored(&mut self) {
         if std::mem::replace(&mut self.connectivity, Connectivity::Connected) == Connectivity::Disconnected {
             self.host.stand(self.host.standing());

@@ -6,6 +6,7 @@ use crate::event::*;
 use crate::metrics::*;
 use crate::report::Report;
 use crate::runtime::mailbox::{Outbox, Receipt};
+use crate::source::session::Reading;
 use crate::source::token::{Bookmark, Watermark};
 use std::sync::Arc;
 
@@ -136,6 +137,13 @@ impl Host {
         }
         self.tell(slot, LaneNotice::Read { attachment: attachment.clone(), is_caught_up });
         attachment
+    }
+
+    pub fn has_work(&self) -> bool {
+        let is_readable = |attachment: &Arc<Attachment>| {
+            attachment.is(Reading::Going) && attachment.image.has_unread_frame(attachment.limit())
+        };
+        self.outbox.waiting() > 0 || self.attachments.iter().any(is_readable)
     }
 
     pub fn sweep(&mut self) {

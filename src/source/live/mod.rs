@@ -78,8 +78,8 @@ impl LiveFeed {
         }
     }
 
-    pub fn progress(&self) -> i64 {
-        self.sessions.iter().fold(0, |sum, session| sum.wrapping_add(session.reached()))
+    pub fn sessions(&self) -> &[Session] {
+        &self.sessions
     }
 
     /// See `Session::read_lone`. Nothing may be lent.

@@ -169,4 +169,8 @@ impl Role for Subscriber {
     fn close(&mut self, _: &Client) -> bool {
         true
     }
+
+    fn has_work_for_host(&self) -> bool {
+        self.outbox.waiting() > 0 || self.images.iter().any(|image| image.has_unread_frame(i64::MAX))
+    }
 }

@@ -17,7 +17,7 @@ extern crate self as proptest;
 
 mod surroundings;
 mod sync;
-use surroundings::{metrics, report, shm};
+use surroundings::{Descriptor, metrics, report, shm};
 
 #[allow(dead_code)]
 #[path = "../../../src/runtime/control.rs"]

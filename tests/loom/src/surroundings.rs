@@ -1,5 +1,7 @@
 //! What the files under test need from the rest of the library, without a driver.
 
+pub struct Descriptor;
+
 pub mod metrics {
     use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

@@ -2,7 +2,7 @@
 
 pub use loom::sync::{Mutex, MutexGuard};
 // Loom's own would only add orders in which reference counts change.
-pub use real_std::sync::{Arc, LockResult, PoisonError};
+pub use real_std::sync::{Arc, LockResult, OnceLock, PoisonError, Weak};
 
 /// Loom's lacks `wait_while`.
 #[derive(Default)]

@@ -12,6 +12,11 @@ public final class DriverConfig extends Settings<DriverConfig> {
         return set("clientLivenessMillis", value);
     }
 
+    /** The CPU for the driver's conductor. With SHARED, that is its only thread. */
+    public DriverConfig conductorCpu(int value) {
+        return set("conductorCpu", value);
+    }
+
     /** What the driver's threads do when there is no work: BACKOFF, SLEEP, YIELD or SPIN. */
     public enum IdleStrategy { BACKOFF, SLEEP, YIELD, SPIN }
 
@@ -63,9 +68,19 @@ public final class DriverConfig extends Settings<DriverConfig> {
         return set("profile", value);
     }
 
+    /** The CPU for the driver's receiver. Needs DEDICATED. */
+    public DriverConfig receiverCpu(int value) {
+        return set("receiverCpu", value);
+    }
+
     /** How far a UDP sender may run ahead of this receiver. At most {@code socketBufferLength}. */
     public DriverConfig receiverWindowLength(int value) {
         return set("receiverWindowLength", value);
+    }
+
+    /** The CPU for the driver's sender. With SHARED_NETWORK, that thread also receives. */
+    public DriverConfig senderCpu(int value) {
+        return set("senderCpu", value);
     }
 
     /** The sockets' receive buffer. */
@@ -84,5 +99,20 @@ public final class DriverConfig extends Settings<DriverConfig> {
     /** One driver thread (SHARED), two (SHARED_NETWORK) or three (DEDICATED). */
     public DriverConfig threadingMode(ThreadingMode value) {
         return set("threadingMode", value);
+    }
+
+    /** Receive each run of datagrams from the kernel as one ({@code UDP_GRO}). */
+    public DriverConfig udpCoalescing(boolean value) {
+        return set("udpCoalescing", value);
+    }
+
+    /** Send each run of equally long datagrams through the kernel as one ({@code UDP_SEGMENT}). */
+    public DriverConfig udpSegmentation(boolean value) {
+        return set("udpSegmentation", value);
+    }
+
+    /** Zeroes every IPC log behind its readers, as Aeron does. It is slower: an exclusive sink's log needs no zeroing. */
+    public DriverConfig zeroIpcLogs(boolean value) {
+        return set("zeroIpcLogs", value);
     }
 }

@@ -25,6 +25,11 @@ public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S
         return set("channel", value);
     }
 
+    /** The CPU for the library's conductor, a thread that this process's handles on one driver share. */
+    public final S conductorCpu(int value) {
+        return set("conductorCpu", value);
+    }
+
     /** The UDP destinations of a channel with {@code control-mode=manual}. */
     public final S destinations(java.util.List<String> value) {
         return set("destinations", value);

@@ -24,6 +24,8 @@ final class Jni {
 
     static native long aconn_source_wait(long source, long nanos);
 
+    static native long aconn_source_fd(long source);
+
     static native long aconn_source_checkpoint(long source, long done, long text, long capacity);
 
     static native long aconn_source_metrics(long source, long out, long size);

@@ -13,6 +13,7 @@ final class Native {
     static final MethodHandle START_COMPLETE = function("aconn_source_start_complete", "(J)I", false);
     static final MethodHandle POLL = function("aconn_source_poll", "(JJI)I", true);
     static final MethodHandle WAIT = function("aconn_source_wait", "(JJ)I", false);
+    static final MethodHandle FD = function("aconn_source_fd", "(J)I", false);
     static final MethodHandle CHECKPOINT = function("aconn_source_checkpoint", "(JIJJ)I", false);
 
     static final Common SINK = new Common("aconn_sink");

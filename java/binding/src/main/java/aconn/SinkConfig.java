@@ -36,4 +36,9 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
     public SinkConfig record(boolean value) {
         return set("record", value);
     }
+
+    /** An offer wakes this library's sources that sleep on the same driver. If false it never makes a system call. */
+    public SinkConfig wakeReaders(boolean value) {
+        return set("wakeReaders", value);
+    }
 }

@@ -165,6 +165,19 @@ public final class Source extends Handle {
         return waitFor(Native.WAIT, timeout);
     }
 
+    /**
+     * A file descriptor for an event loop such as Netty's epoll or io_uring. It is readable until a poll finds nothing,
+     * and lasts until {@link #close}. Never read or close it.
+     */
+    public int fileDescriptor() {
+        Gate.Lease lease = gate.enter();
+        try {
+            return (int) unlessFailed(Native.call(Native.FD, pointer, 0, 0, 0));
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
     @Override
     boolean isReady() {
         return next < count;

@@ -14,6 +14,8 @@ import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -42,6 +44,18 @@ class MessagesTest {
             assertEquals(pair.sink.metrics().publishedBytes(), pair.source.metrics().receivedBytes());
             assertEquals(SourceState.LIVE, pair.source.metrics().state());
             assertFalse(pair.source.await(Duration.ZERO));
+        }
+    }
+
+    @Test
+    void theFileDescriptorIsOneSocketThatLeavesPollsAsTheyWere() throws IOException {
+        try (Pair pair = new Pair()) {
+            int descriptor = pair.source.fileDescriptor();
+            assertTrue(Files.readSymbolicLink(Path.of("/proc/self/fd/" + descriptor)).toString().startsWith("socket:"));
+            assertEquals(0, pair.source.poll(event -> {}));
+            pair.sink.offer("wake up");
+            assertEquals(List.of("wake up"), pair.take(1, Event::text));
+            assertEquals(descriptor, pair.source.fileDescriptor());
         }
     }
 

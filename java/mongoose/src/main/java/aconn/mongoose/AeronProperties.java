@@ -34,6 +34,15 @@ public interface AeronProperties {
         properties().put("channel", value);
     }
 
+    default Integer getConductorCpu() {
+        return properties().get("conductorCpu", null);
+    }
+
+    /** The CPU for the library's conductor, a thread that this process's handles on one driver share. */
+    default void setConductorCpu(Integer value) {
+        properties().put("conductorCpu", value);
+    }
+
     default java.util.List<String> getDestinations() {
         return properties().get("destinations", java.util.List.of());
     }

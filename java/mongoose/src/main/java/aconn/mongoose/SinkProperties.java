@@ -66,4 +66,13 @@ public interface SinkProperties extends AeronProperties {
     default void setRecord(boolean value) {
         properties().put("record", value);
     }
+
+    default boolean isWakeReaders() {
+        return properties().get("wakeReaders", true);
+    }
+
+    /** An offer wakes this library's sources that sleep on the same driver. If false it never makes a system call. */
+    default void setWakeReaders(boolean value) {
+        properties().put("wakeReaders", value);
+    }
 }

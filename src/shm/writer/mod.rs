@@ -2,32 +2,28 @@
 //!
 //! A frame becomes visible when its first word, which holds its length, is stored. Everything else comes before that.
 
+mod clearing;
+mod slot;
+
 use super::counters::Counter;
 use super::frame::{self, HEADER_LENGTH, word};
 use super::log_buffer::{LogBuffer, TERM_COUNT};
 use super::prefetch;
 use super::publication::PublicationLog;
 use crate::error::Status;
-use std::ptr::copy_nonoverlapping;
+use slot::{SHORT_MAX, SHORT_MIN, Slot, claimed};
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64, fence};
 
 /// Aeron's longest message.
 const MAX_MESSAGE_LENGTH: usize = 16 << 20;
 /// A position is a signed 32-bit count of terms, and an offset.
 const LAST_TERM_COUNT: u32 = i32::MAX as u32;
 
-/// Payloads of these lengths are copied inline.
-const SHORT_MIN: usize = 8;
-const SHORT_MAX: usize = 64;
-
 /// A long batch is published in parts of this size, so that the reader works on one while the next is written.
 /// With shorter parts, the reader follows so closely that it takes cache lines from under the writer.
 const MAX_RUN_LENGTH: usize = 32 * 1024;
-
-/// Stores finish in order, so one to a line that is not in cache holds up all behind it.
-const WRITE_AHEAD: usize = 4096;
 
 /// What a batch took.
 #[derive(Clone, Copy, Default)]
@@ -38,98 +34,6 @@ pub struct Accepted {
     pub position: i64,
 }
 
-/// Where a frame goes, and the header words that follow from that.
-#[derive(Clone, Copy)]
-struct Slot {
-    frame: *mut u8,
-    offset_and_session: u64,
-    stream_and_term: u64,
-    position: i64,
-}
-
-impl Slot {
-    #[inline(always)]
-    fn after(self, step: usize) -> Self {
-        Self {
-            frame: self.frame.wrapping_add(step),
-            offset_and_session: self.offset_and_session + step as u64,
-            position: self.position + step as i64,
-            ..self
-        }
-    }
-
-    /// Fetches as much of the log further on as this frame takes. Only for a log that has no other writer.
-    #[inline(always)]
-    fn fetch_ahead(self, step: usize) {
-        prefetch::span(self.frame.wrapping_add(WRITE_AHEAD), step);
-    }
-
-    /// # Safety
-    /// The slot has been reserved, and its log is still mapped.
-    #[inline(always)]
-    unsafe fn first_word<'a>(self) -> &'a AtomicU64 {
-        // SAFETY: the caller's promise; slots are aligned to 32 bytes.
-        unsafe { &*self.frame.cast() }
-    }
-
-    /// Writes all of the frame but its first word.
-    ///
-    /// # Safety
-    /// A frame of this payload has been reserved here.
-    #[inline(always)]
-    unsafe fn fill(self, payload: &[u8], value: i64) {
-        // SAFETY: the caller's promise. No reader looks past a first word that is not yet positive.
-        unsafe {
-            self.frame.add(8).cast::<[u64; 3]>().write([self.offset_and_session, self.stream_and_term, value as u64]);
-            copy(payload, self.frame.add(HEADER_LENGTH));
-        }
-    }
-
-    /// # Safety
-    /// The frame has been reserved and filled.
-    #[inline(always)]
-    unsafe fn publish(self, payload_length: usize, kind: u32) {
-        // SAFETY: the caller's promise.
-        unsafe { self.first_word() }.store(word((HEADER_LENGTH + payload_length) as u32, kind), Release);
-    }
-
-    /// Marks a shared log's frame as unfinished, so that the driver can pad over it if this process dies.
-    ///
-    /// # Safety
-    /// The frame has been reserved.
-    unsafe fn mark_claimed(self, payload_length: usize, kind: u32) {
-        // SAFETY: the caller's promise.
-        unsafe { self.first_word() }.store(claimed(payload_length, kind), Relaxed);
-        fence(Release);
-    }
-}
-
-fn claimed(payload_length: usize, kind: u32) -> u64 {
-    word(((HEADER_LENGTH + payload_length) as u32).wrapping_neg(), kind)
-}
-
-/// Copies a short payload as two overlapping halves, which is faster than a call to memcpy.
-///
-/// # Safety
-/// `to` has room for `payload`, and does not overlap it.
-#[inline(always)]
-unsafe fn copy(payload: &[u8], to: *mut u8) {
-    let (from, length) = (payload.as_ptr(), payload.len());
-    // SAFETY: the caller's promise; each half lies within `length`.
-    unsafe {
-        let halves = |half: usize| {
-            copy_nonoverlapping(from, to, half);
-            copy_nonoverlapping(from.add(length - half), to.add(length - half), half);
-        };
-        match length {
-            16..=32 => halves(16),
-            33..=SHORT_MAX => halves(32),
-            SHORT_MIN..=15 => halves(8),
-            _ => copy_nonoverlapping(from, to, length),
-        }
-    }
-}
-
 pub struct Writer {
     /// The start of an exclusive publication's term. Only `offset` changes with each message, which keeps the stores
     /// few, and the loads as wide as the stores that they follow.
@@ -137,6 +41,8 @@ pub struct Writer {
     offset: usize,
     /// The term's length. For a shared publication it is `offset`, so that there is never room.
     end: usize,
+    /// The term is zero from `offset` up to here, which is at least a header further on.
+    cleared: usize,
     tail: *const AtomicI64,
     max_payload: usize,
     limit: Counter,
@@ -158,6 +64,7 @@ impl Writer {
             term: Self::slot(&publication, term_count, 0),
             offset,
             end: if publication.is_exclusive { log.term_length } else { offset },
+            cleared: clearing::ALL,
             tail: log.tail(term_count),
             max_payload: log.mtu - HEADER_LENGTH,
             limit: publication.limit.clone(),
@@ -209,22 +116,55 @@ impl Writer {
         unsafe { &*self.tail }.store(tail as i64, Release);
     }
 
+    #[inline(always)]
+    pub fn is_short(payload: &[u8]) -> bool {
+        (SHORT_MIN..=SHORT_MAX).contains(&payload.len())
+    }
+
+    /// As `write_quickly`, but only if that takes no call: the payload is short, and the log is clear well past it.
+    #[inline(always)]
+    pub fn write_short(&mut self, payload: &[u8], value: i64) -> Option<i64> {
+        if !Self::is_short(payload) || !self.is_clear_ahead() {
+            return None;
+        }
+        let step = self.step_if_one_frame(payload)?;
+        // SAFETY: it fits, and the header after it is zero.
+        Some(unsafe { self.write_frame(payload, value, step) })
+    }
+
     /// The position past the message, if it could be written as one frame with nothing else to do.
     #[inline(always)]
     pub fn write_quickly(&mut self, payload: &[u8], value: i64) -> Option<i64> {
-        let (slot, step) = (self.next(), frame::aligned(HEADER_LENGTH + payload.len()));
+        let step = self.step_if_one_frame(payload)?;
+        self.clear_header_after(step);
+        // SAFETY: it fits, and the header after it is zero.
+        let position = unsafe { self.write_frame(payload, value, step) };
+        self.clear_ahead(step);
+        Some(position)
+    }
+
+    /// None unless the payload fits in one frame of this term, below the limit, and there is no other writer.
+    #[inline(always)]
+    fn step_if_one_frame(&self, payload: &[u8]) -> Option<usize> {
+        let step = frame::aligned(HEADER_LENGTH + payload.len());
         // The limit is read every time: it falls when the last subscriber leaves.
-        if payload.len() > self.max_payload || step > self.room() || slot.position >= self.limit.get() {
-            return None;
-        }
-        // SAFETY: the frame fits in the term, starts below the limit, and has no other writer.
+        (payload.len() <= self.max_payload && step <= self.room() && self.next().position < self.limit.get())
+            .then_some(step)
+    }
+
+    /// # Safety
+    /// `step_if_one_frame` has given `step`, and the header after the frame is zero.
+    #[inline(always)]
+    unsafe fn write_frame(&mut self, payload: &[u8], value: i64, step: usize) -> i64 {
+        let slot = self.next();
+        // SAFETY: the caller's promise.
         unsafe {
             slot.fill(payload, value);
             slot.publish(payload.len(), frame::WHOLE);
         }
         self.advance(slot.after(step));
         slot.fetch_ahead(step);
-        Some(slot.after(step).position)
+        slot.after(step).position
     }
 
     /// Writes a message of at most `max_message` bytes, and returns the position past it.
@@ -232,29 +172,45 @@ impl Writer {
         assert!(payload.len() <= self.max_message() && self.claim.is_none());
         let fragments = payload.len().div_ceil(self.max_payload).max(1);
         let length = frame::aligned(payload.len() + fragments * HEADER_LENGTH);
-        let mut slot = self.reserve(length)?;
-        for index in 0..fragments {
-            let part = &payload[index * self.max_payload..payload.len().min((index + 1) * self.max_payload)];
+        let max_payload = self.max_payload;
+        let mut parts = (0..fragments).map(|index| {
+            let part = &payload[index * max_payload..payload.len().min((index + 1) * max_payload)];
             let begin = if index == 0 { frame::BEGIN } else { 0 };
-            let kind = frame::DATA | begin | if index + 1 == fragments { frame::END } else { 0 };
+            (part, frame::DATA | begin | if index + 1 == fragments { frame::END } else { 0 })
+        });
+        if !self.publication.is_exclusive {
+            let mut slot = self.reserve_shared(length)?;
+            for (part, kind) in parts {
+                // SAFETY: `length` covers every fragment.
+                unsafe {
+                    slot.mark_claimed(part.len(), kind);
+                    slot.fill(part, value);
+                    slot.publish(part.len(), kind);
+                }
+                slot = slot.after(frame::aligned(HEADER_LENGTH + part.len()));
+            }
+            return Ok(slot.position);
+        }
+        let (start, mut written) = (self.make_room(length)?, 0);
+        // Fragments are published in runs, as batches are.
+        while let Some((first_part, first_kind)) = parts.next() {
+            let (first, run_end) = (start.after(written), written + MAX_RUN_LENGTH);
             // SAFETY: `length` covers every fragment.
             unsafe {
-                if !self.publication.is_exclusive {
-                    slot.mark_claimed(part.len(), kind);
+                written += first.fill_fragment(first_part, value);
+                while written < run_end
+                    && let Some((part, kind)) = parts.next()
+                {
+                    let slot = start.after(written);
+                    written += slot.fill_fragment(part, value);
+                    slot.publish(part.len(), kind);
                 }
-                slot.fill(part, value);
-                slot.publish(part.len(), kind);
+                self.clear_header_after(written);
+                first.publish(first_part.len(), first_kind);
             }
-            let step = frame::aligned(HEADER_LENGTH + part.len());
-            if self.publication.is_exclusive {
-                slot.fetch_ahead(step);
-            }
-            slot = slot.after(step);
         }
-        if self.publication.is_exclusive {
-            self.advance(slot);
-        }
-        Ok(slot.position)
+        self.advance(start.after(length));
+        Ok(start.after(length).position)
     }
 
     /// Writes the messages that `message` gives for 0, 1, 2 and so on, until it gives none, or one longer than
@@ -318,6 +274,7 @@ impl Writer {
                 slot.publish(payload.len(), frame::WHOLE);
                 (written, count, bytes) = (end, count + 1, bytes + payload.len());
             }
+            self.clear_header_after(written);
             first.publish(first_payload.len(), frame::WHOLE);
         }
         first.fetch_ahead(frame::aligned(HEADER_LENGTH + first_payload.len()));
@@ -359,6 +316,7 @@ impl Writer {
             unsafe { slot.publish(length, frame::WHOLE) };
             self.advance(slot.after(step));
             slot.fetch_ahead(step);
+            self.clear_ahead(step);
         } else if !self.settle_shared(slot, length, frame::WHOLE) {
             return None;
         }
@@ -382,12 +340,21 @@ impl Writer {
         unsafe { slot.first_word() }.compare_exchange(claimed(length, frame::WHOLE), settled, Release, Relaxed).is_ok()
     }
 
-    /// Finds `length` bytes within one term, starting below the limit. An exclusive writer then calls `advance`.
+    /// Finds `length` bytes within one term, starting below the limit. They are zero, as is the header after them, so
+    /// frames may be published in them in any way. An exclusive writer then calls `advance`.
     #[inline]
     fn reserve(&mut self, length: usize) -> Result<Slot, Status> {
         if !self.publication.is_exclusive {
             return self.reserve_shared(length);
         }
+        let slot = self.make_room(length)?;
+        self.clear_through(length);
+        Ok(slot)
+    }
+
+    /// As `reserve`, for an exclusive writer, but the bytes may be an old payload's.
+    #[inline]
+    fn make_room(&mut self, length: usize) -> Result<Slot, Status> {
         loop {
             self.check_limit(self.next().position, length)?;
             if length <= self.room() {
@@ -422,6 +389,8 @@ impl Writer {
 
     #[cold]
     fn begin_next_term(&mut self) -> Result<(), Status> {
+        // A block read hands on the whole of the padding.
+        self.clear_through(self.room());
         // SAFETY: the rest of the term is this writer's, and starts below the limit.
         unsafe { Self::pad(self.next(), self.room()) };
         self.advance(self.term.after(self.end));
@@ -434,6 +403,7 @@ impl Writer {
         log.active_term_count().store(term_count as i32, Release);
         (self.tail, self.offset) = (log.tail(term_count), 0);
         self.term = Self::slot(&self.publication, term_count, 0);
+        self.begin_clearing(term_count);
         Ok(())
     }
 

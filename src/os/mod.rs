@@ -1,5 +1,8 @@
 //! The few process-wide facts that the safe core needs from the C library.
 
+mod cpus;
+
+pub use cpus::Cpus;
 use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;

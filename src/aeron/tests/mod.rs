@@ -1,7 +1,10 @@
 //! The frame writer and reader, against Aeron's own offer and poll on a real driver.
 
+mod dirty_logs;
+
 use super::*;
 use crate::config::Channel;
+use crate::deadline::Deadline;
 use crate::error::Status;
 use crate::shm::{PublicationLog, Reader, Writer};
 use proptest::prelude::*;
@@ -26,7 +29,9 @@ struct Clients {
 impl Clients {
     /// Polls a request of Aeron's client until it is granted.
     fn await_aeron(&self, mut poll: impl FnMut() -> c_int) {
+        let deadline = Deadline::after(PATIENCE);
         let granted = || {
+            assert!(!deadline.has_passed(), "timed out");
             // SAFETY: the client is open, and only this thread uses it.
             while unsafe { sys::aeron_main_do_work(self.aeron) } > 0 {}
             Ok(Some(poll()).filter(|&result| result != 0))
@@ -137,8 +142,8 @@ impl AeronEnds {
                 AeronPublication::Shared(raw) => sys::aeron_publication_offer(raw, data, length, Some(supply), value),
             }
         };
-        // It refuses once when it begins a term.
-        std::iter::repeat_with(offer).take(2).find(|&result| result > 0).unwrap()
+        let deadline = Deadline::after(PATIENCE);
+        std::iter::repeat_with(offer).take_while(|_| !deadline.has_passed()).find(|&result| result > 0).unwrap()
     }
 
     fn poll(&self) -> Vec<Fragment> {

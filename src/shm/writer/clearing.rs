@@ -1,0 +1,77 @@
+//! What an exclusive writer does in place of the driver's zeroing.
+//!
+//! The log then holds old payloads, which may look like anything. A reader goes only from one frame to the next, so it
+//! is enough that, **before a frame is published, every byte of it is written and the header after it is zero**. That
+//! holds after every instruction, so the writer may be killed anywhere.
+
+use super::{HEADER_LENGTH, Writer};
+
+/// `Writer::cleared`, while the driver zeroes the log.
+pub(super) const ALL: usize = usize::MAX;
+
+/// Between frames of up to `MAX_SHORT_STEP`, this much is kept clear. For longer ones, that would cost more than it saves.
+const CLEAR_AHEAD: usize = 512;
+const MAX_SHORT_STEP: usize = 128;
+
+impl Writer {
+    /// Zeroes the term from `start` up to `end`, or up to its own end.
+    #[inline(always)]
+    fn zero(&mut self, start: usize, end: usize) {
+        let length = end.min(self.end).saturating_sub(start);
+        // SAFETY: the bytes lie in this writer's term, and are unpublished. What they held was read two terms ago.
+        unsafe { self.term.frame.wrapping_add(start).write_bytes(0, length) };
+        self.cleared = end;
+    }
+
+    /// For frames that end `length` bytes on, and are written in full.
+    #[inline(always)]
+    pub(super) fn clear_header_after(&mut self, length: usize) {
+        let header = self.offset + length;
+        if header >= self.cleared {
+            if header < self.end {
+                // SAFETY: as in `zero`.
+                unsafe { self.term.frame.add(header).write_bytes(0, HEADER_LENGTH) };
+            }
+            self.cleared = header + HEADER_LENGTH;
+        }
+    }
+
+    /// Zeroes the next `length` bytes, and the header after them.
+    #[inline(always)]
+    pub(super) fn clear_through(&mut self, length: usize) {
+        if self.offset + length >= self.cleared {
+            self.zero(self.cleared, self.offset + length + HEADER_LENGTH);
+        }
+    }
+
+    /// After a short message. Its reader watches the header after the next one too, and would have to fetch that
+    /// again if it were cleared only then.
+    #[inline(always)]
+    pub(super) fn clear_ahead(&mut self, step: usize) {
+        if step <= MAX_SHORT_STEP && !self.is_clear_ahead() {
+            self.clear_more();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_clear_ahead(&self) -> bool {
+        self.offset + CLEAR_AHEAD <= self.cleared
+    }
+
+    #[inline(never)]
+    fn clear_more(&mut self) {
+        self.zero(self.cleared, self.offset + 3 * CLEAR_AHEAD);
+    }
+
+    /// At the start of each term but the first, whose first header is zero.
+    pub(super) fn begin_clearing(&mut self, term_count: u32) {
+        let log = &self.publication.log;
+        if self.cleared == ALL && !log.take_over_zeroing() {
+            return;
+        }
+        // Not left until this term ends: if the writer dies, the driver may pad it, and send readers on to the next.
+        // SAFETY: the header is in the mapping, and every subscriber has left the term that it was part of.
+        unsafe { log.term(term_count + 1).write_bytes(0, HEADER_LENGTH) };
+        self.cleared = HEADER_LENGTH;
+    }
+}
