@@ -15,7 +15,9 @@ cd "$ROOT"
 scripts/build.sh
 need_aeron_jar
 export AERON_JAR
+need_packages ethtool iproute2 util-linux
 build_native_worker
+build_stock_driver
 build_java_benchmarks
 cargo build --release --locked --manifest-path benches/Cargo.toml --target-dir target/bench
 exec target/bench/release/bench-runner "$@"

@@ -8,9 +8,8 @@ static const int64_t PATIENCE_NANOS = 30000000000LL;
 static bool is(const run_t *run, const subject_t *subject) { return strcmp(run->subject, subject->name) == 0; }
 
 static void write_config(char json[1024], const run_t *run, int stream_id, const char *more) {
-    const char *driver = is(run, &ACONN_EMBEDDED) ? "\"launchEmbeddedDriver\": true, \"driver\": {\"profile\": \"THROUGHPUT\"}, " : "";
-    snprintf(json, 1024, "{\"aeronDirectoryName\": \"%s\", \"channel\": \"%s\", \"streamId\": %d, %s%s}",
-        *driver ? "" : run->directory, run->channel, stream_id, driver, more);
+    snprintf(json, 1024, "{\"aeronDirectoryName\": \"%s\", \"channel\": \"%s\", \"streamId\": %d, %s}",
+        run->directory, run->channel, stream_id, more);
 }
 
 static void *open_source(const run_t *run, int stream_id) {
@@ -81,7 +80,7 @@ static void close_source(void *source) { aconn_source_close(source); }
 #define SUBJECT(name, send) {name, open_source, open_sink, send, receive, close_sink, close_source}
 const subject_t ACONN_BATCH = SUBJECT("aconn-batch", send_batch);
 const subject_t ACONN_SINGLE = SUBJECT("aconn-single", send_singly);
-const subject_t ACONN_EMBEDDED = SUBJECT("aconn-embedded", send_batch);
+const subject_t ACONN_DESCRIPTOR = SUBJECT("aconn-descriptor", send_singly);
 const subject_t ACONN_REPLAY = SUBJECT("aconn-replay", send_batch);
 const subject_t ACONN_RECORDED = SUBJECT("aconn-recorded", send_batch);
 const subject_t ACONN_CATCH_UP = SUBJECT("aconn-catch-up", send_batch);

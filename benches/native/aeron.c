@@ -15,25 +15,28 @@ static int must(int result) {
     return result;
 }
 
-static aeron_context_t *client_context;
-static aeron_t *aeron;
+/* One for each driver of a run. */
+static aeron_context_t *contexts[2];
+static aeron_t *clients[2];
 
 static aeron_t *client(const run_t *run) {
-    if (!aeron) {
-        must(aeron_context_init(&client_context));
-        must(aeron_context_set_dir(client_context, run->directory));
-        must(aeron_context_set_pre_touch_mapped_memory(client_context, true));
-        must(aeron_init(&aeron, client_context));
-        must(aeron_start(aeron));
+    int i = clients[0] && strcmp(aeron_context_get_dir(contexts[0]), run->directory) != 0;
+    if (!clients[i]) {
+        must(aeron_context_init(&contexts[i]));
+        must(aeron_context_set_dir(contexts[i], run->directory));
+        must(aeron_context_set_pre_touch_mapped_memory(contexts[i], true));
+        must(aeron_init(&clients[i], contexts[i]));
+        must(aeron_start(clients[i]));
     }
-    return aeron;
+    return clients[i];
 }
 
 void close_aeron_client(void) {
-    if (!aeron) return;
-    must(aeron_close(aeron));
-    must(aeron_context_close(client_context));
-    aeron = NULL;
+    for (int i = 0; i < 2 && clients[i]; i++) {
+        must(aeron_close(clients[i]));
+        must(aeron_context_close(contexts[i]));
+        clients[i] = NULL;
+    }
 }
 
 static void on_message(void *receiver, const uint8_t *payload, size_t length, aeron_header_t *header) {

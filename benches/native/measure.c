@@ -1,5 +1,6 @@
 /* The measurements. Every subject runs in these same loops. */
 #include "worker.h"
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000 };
+enum { MIXED_LENGTHS = 1 << 14, SHORTEST_MIXED = 32, MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000 };
 /* Long enough for new handles to add their counters, and for the driver to free the last run's logs. */
 static const int64_t SETTLING_NANOS = 150000000;
 static const int64_t GIVE_UP_NANOS = 30000000000LL;
@@ -44,12 +45,30 @@ static flow_t *new_flow(const subject_t *subject, const run_t *run) {
     return flow;
 }
 
-static flow_t *open_flow(const subject_t *subject, const run_t *run, int stream_id) {
+typedef enum { OUT, BACK } way_t;
+
+/* Between two drivers, a run's directory and its channel are each a pair with a comma between: out, and back. */
+static void pick(char *text, size_t capacity, const char *pair, way_t way) {
+    const char *comma = strchr(pair, ',');
+    if (comma && way == OUT) snprintf(text, capacity, "%.*s", (int)(comma - pair), pair);
+    else snprintf(text, capacity, "%s", comma ? comma + 1 : pair);
+}
+
+static flow_t *open_flow(const subject_t *subject, const run_t *run, way_t way) {
     flow_t *flow = new_flow(subject, run);
+    int stream_id = run->stream_id + (way == BACK);
+    char from[PATH_MAX], to[PATH_MAX];
+    pick(from, sizeof from, run->directory, way);
+    pick(to, sizeof to, run->directory, way == OUT ? BACK : OUT);
+    run_t sending = *run;
+    pick(sending.channel, sizeof sending.channel, run->channel, way);
+    run_t receiving = sending;
+    sending.directory = from;
+    receiving.directory = to;
     /* A source that catches up needs its recording to exist. */
-    if (subject != &ACONN_CATCH_UP && subject != &ACONN_MANY) flow->receiver = subject->open_receiver(run, stream_id);
-    for (int i = 0; i < run->sessions; i++) flow->senders[i] = subject->open_sender(run, stream_id);
-    if (!flow->receiver) flow->receiver = subject->open_receiver(run, stream_id);
+    if (subject != &ACONN_CATCH_UP && subject != &ACONN_MANY) flow->receiver = subject->open_receiver(&receiving, stream_id);
+    for (int i = 0; i < run->sessions; i++) flow->senders[i] = subject->open_sender(&sending, stream_id);
+    if (!flow->receiver) flow->receiver = subject->open_receiver(&receiving, stream_id);
     return flow;
 }
 
@@ -97,8 +116,7 @@ static void pin(int turn) {
     sched_setaffinity(0, sizeof chosen, &chosen);
 }
 
-/* Puts the new thread and this one on a core each, until `join`. */
-static pthread_t start(void *(*work)(void *), void *argument) {
+pthread_t start_pinned(void *(*work)(void *), void *argument) {
     pthread_t thread;
     pin(1);
     if (pthread_create(&thread, NULL, work, argument) != 0) fail("cannot start", "a thread");
@@ -106,7 +124,7 @@ static pthread_t start(void *(*work)(void *), void *argument) {
     return thread;
 }
 
-static void join(pthread_t thread) {
+void join_pinned(pthread_t thread) {
     pthread_join(thread, NULL);
     pin(-1);
 }
@@ -122,6 +140,21 @@ static void *publish(void *argument) {
     return NULL;
 }
 
+/* Lengths up to the run's size, in an order that is the same for every subject and too long to favour any. */
+static void *publish_mixed(void *argument) {
+    static uint16_t lengths[MIXED_LENGTHS];
+    flow_t *flow = argument;
+    unsigned seed = 1;
+    for (int i = 0; i < MIXED_LENGTHS; i++) lengths[i] = (uint16_t)(SHORTEST_MIXED + rand_r(&seed) % (flow->run->size - SHORTEST_MIXED + 1));
+    uint64_t total = 0;
+    while (!atomic_load_explicit(&flow->should_stop, memory_order_relaxed)) {
+        for (int i = 0; i < flow->batch; i++) flow->messages[i].length = lengths[total++ % MIXED_LENGTHS];
+        send_all(flow, 0, flow->batch);
+    }
+    flow->total = total;
+    return NULL;
+}
+
 static void receive_for(flow_t *flow, int64_t nanos) {
     unsigned fruitless = 0;
     for (int64_t end = now_nanos() + nanos; now_nanos() < end;) {
@@ -129,9 +162,9 @@ static void receive_for(flow_t *flow, int64_t nanos) {
     }
 }
 
-void measure_throughput(const subject_t *subject, const run_t *run) {
-    flow_t *flow = open_flow(subject, run, run->stream_id);
-    pthread_t publisher = start(publish, flow);
+static void measure_rate(const subject_t *subject, const run_t *run, void *(*publishing)(void *)) {
+    flow_t *flow = open_flow(subject, run, OUT);
+    pthread_t publisher = start_pinned(publishing, flow);
     receive_for(flow, run->sessions > 1 ? SETTLING_NANOS : WARM_UP_NANOS);
     uint64_t before = flow->checker.count;
     int64_t began = now_nanos();
@@ -139,10 +172,14 @@ void measure_throughput(const subject_t *subject, const run_t *run) {
     double rate = (double)(flow->checker.count - before) * 1e9 / (double)(now_nanos() - began);
     flow->should_stop = true;
     for (unsigned fruitless = 0; flow->checker.count < flow->total;) receive_some(flow, &fruitless, 0);
-    join(publisher);
+    join_pinned(publisher);
     close_flow(flow);
     printf("{\"rate\": %.0f}\n", rate);
 }
+
+void measure_throughput(const subject_t *subject, const run_t *run) { measure_rate(subject, run, publish); }
+
+void measure_mixed_throughput(const subject_t *subject, const run_t *run) { measure_rate(subject, run, publish_mixed); }
 
 /* Over IPC nothing but the two ends is on the path, so they need not give way. */
 static unsigned spins_for(const run_t *run) { return is_udp(run) ? 0 : 100000; }
@@ -164,8 +201,8 @@ void measure_round_trip(const subject_t *subject, const run_t *run) {
     static int64_t samples[MAX_SAMPLES];
     static bool is_touched;
     if (!is_touched) is_touched = memset(samples, 0, sizeof samples);
-    flow_t *flows[] = {open_flow(subject, run, run->stream_id), open_flow(subject, run, run->stream_id + 1)};
-    pthread_t echoer = start(echo, flows);
+    flow_t *flows[] = {open_flow(subject, run, OUT), open_flow(subject, run, BACK)};
+    pthread_t echoer = start_pinned(echo, flows);
     unsigned spins = spins_for(run);
     size_t count = 0;
     int64_t due = now_nanos(), warm = due + SETTLING_NANOS, end = warm + run->amount * 1000000;
@@ -178,7 +215,7 @@ void measure_round_trip(const subject_t *subject, const run_t *run) {
         if (due >= warm) samples[count++] = now - due;
     }
     flows[0]->should_stop = true;
-    join(echoer);
+    join_pinned(echoer);
     close_flow(flows[0]);
     close_flow(flows[1]);
     qsort(samples, count, sizeof *samples, ascending);
@@ -187,7 +224,7 @@ void measure_round_trip(const subject_t *subject, const run_t *run) {
 }
 
 void measure_empty_poll(const subject_t *subject, const run_t *run) {
-    flow_t *flow = open_flow(subject, run, run->stream_id);
+    flow_t *flow = open_flow(subject, run, OUT);
     for (int session = 0; session < run->sessions; session++) send_all(flow, session, 1);
     for (unsigned fruitless = 0; flow->checker.count < (uint64_t)run->sessions;) receive_some(flow, &fruitless, 0);
     int64_t began = now_nanos(), polls = 0;
@@ -212,7 +249,7 @@ static int64_t send_and_drain(flow_t *flow) {
 void measure_read_cost(const subject_t *subject, const run_t *run) {
     enum { POLLS = 4001 };
     static int64_t samples[POLLS];
-    flow_t *flow = open_flow(subject, run, run->stream_id);
+    flow_t *flow = open_flow(subject, run, OUT);
     for (int i = 0; i < 2 * POLLS; i++) samples[i % POLLS] = send_and_drain(flow);
     close_flow(flow);
     qsort(samples, POLLS, sizeof *samples, ascending);
@@ -222,7 +259,7 @@ void measure_read_cost(const subject_t *subject, const run_t *run) {
 /* Tokens after each event of a batch in turn. */
 void measure_token(const subject_t *subject, const run_t *run) {
     static char token[ACONN_CHECKPOINT_MAX];
-    flow_t *flow = open_flow(subject, run, run->stream_id);
+    flow_t *flow = open_flow(subject, run, OUT);
     send_and_drain(flow);
     int64_t began = now_nanos(), tokens = 0;
     for (; now_nanos() - began < run->amount * 1000000; tokens += FRAGMENT_LIMIT) {

@@ -4,15 +4,15 @@
 #include <stdlib.h>
 #include <time.h>
 
-static const subject_t *const SUBJECTS[] = {&AERON, &AERON_REPLAY, &RING, &ACONN_BATCH, &ACONN_SINGLE,
-    &ACONN_EMBEDDED, &ACONN_REPLAY, &ACONN_RECORDED, &ACONN_CATCH_UP, &ACONN_MANY, &ACONN_VALUED, &ACONN_PRODUCER};
+static const subject_t *const SUBJECTS[] = {&AERON, &AERON_REPLAY, &RING, &PIPE, &ACONN_BATCH, &ACONN_SINGLE,
+    &ACONN_DESCRIPTOR, &ACONN_REPLAY, &ACONN_RECORDED, &ACONN_CATCH_UP, &ACONN_MANY, &ACONN_VALUED, &ACONN_PRODUCER};
 
 static const struct {
     const char *name;
     void (*measure)(const subject_t *, const run_t *);
-} KINDS[] = {{"throughput", measure_throughput}, {"rtt", measure_round_trip},
+} KINDS[] = {{"throughput", measure_throughput}, {"mixed", measure_mixed_throughput}, {"rtt", measure_round_trip},
     {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay},
-    {"cost", measure_read_cost}, {"token", measure_token},
+    {"waking", measure_waking}, {"cost", measure_read_cost}, {"token", measure_token},
     {"empty-recordings", measure_empty_recordings}, {"churn", measure_churn},
     {"idle", measure_idle}, {"outage", measure_outage}, {"recovery", measure_recovery}};
 

@@ -3,6 +3,7 @@
 #define WORKER_H
 
 #include <aeron_connector.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -55,12 +56,16 @@ typedef struct {
     void (*close_receiver)(void *receiver);
 } subject_t;
 
-extern const subject_t AERON, AERON_REPLAY, RING;
-extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_EMBEDDED, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
+extern const subject_t AERON, AERON_REPLAY, RING, PIPE;
+extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_DESCRIPTOR, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
 extern const subject_t ACONN_MANY, ACONN_VALUED, ACONN_PRODUCER;
 
 /* Left open, its thread would wake, and unmap old logs, during other subjects' runs. */
 void close_aeron_client(void);
+
+/* Puts the new thread and this one on a core each, until `join_pinned`. */
+pthread_t start_pinned(void *(*work)(void *), void *argument);
+void join_pinned(pthread_t thread);
 
 int64_t now_nanos(void);
 /* Sleeps briefly. Fails once `since` is half a minute ago. */
@@ -71,7 +76,9 @@ int ascending(const void *a, const void *b);
 long status_kib(const char *format);
 
 void measure_throughput(const subject_t *subject, const run_t *run);
+void measure_mixed_throughput(const subject_t *subject, const run_t *run);
 void measure_round_trip(const subject_t *subject, const run_t *run);
+void measure_waking(const subject_t *subject, const run_t *run);
 void measure_empty_poll(const subject_t *subject, const run_t *run);
 void measure_read_cost(const subject_t *subject, const run_t *run);
 void measure_token(const subject_t *subject, const run_t *run);

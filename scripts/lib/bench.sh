@@ -15,3 +15,11 @@ build_native_worker() {
         -L"$ROOT/target/release" -laeron_connector \
         -L"$out/build/lib" -laeron_archive_c_client_static -laeron_static -lbsd -luuid -lm -pthread
 }
+
+# Leaves target/bench/aeronmd: Aeron's own driver, with none of the library's changes.
+build_stock_driver() {
+    local build
+    build=$(aeron_build rusteron-media-driver --lib)/build
+    cmake --build "$build" --target aeronmd_s >/dev/null
+    cp "$build/binaries/aeronmd_s" "$ROOT/target/bench/aeronmd"
+}

@@ -11,8 +11,6 @@ pub const CHURN: &str = "churn";
 /// Ends the label of a contender on the baseline build.
 pub const BASELINE: &str = " (baseline)";
 const IPC: &str = "aeron:ipc";
-/// The rig puts a free port in place of 0.
-const UDP: &str = "aeron:udp?endpoint=127.0.0.1:0";
 
 #[derive(Clone, Copy)]
 pub struct Contender {
@@ -61,7 +59,7 @@ impl Case {
     }
 }
 
-const AERON_C: Contender = Contender {
+pub const AERON_C: Contender = Contender {
     label: "Aeron C",
     program: Program::Native,
     build: Build::Current,
@@ -72,8 +70,10 @@ const AERON_C: Contender = Contender {
     recorded: None,
     against: "Aeron C",
 };
-const BATCHES: Contender = Contender { label: "aconn, batches", subject: "aconn-batch", ..AERON_C };
-const SINGLY: Contender = Contender { label: "aconn, one at a time", subject: "aconn-single", ..AERON_C };
+pub const BATCHES: Contender = Contender { label: "aconn, batches", subject: "aconn-batch", ..AERON_C };
+pub const SINGLY: Contender = Contender { label: "aconn, one at a time", subject: "aconn-single", ..AERON_C };
+/// Whichever of this and `AERON_C` does better in a case is the peer.
+pub const ON_STOCK: Contender = Contender { label: "Aeron C, on Aeron's driver", driver: Driver::Stock, ..AERON_C };
 const RING: Contender = Contender { label: "bare ring", subject: "ring", ..AERON_C };
 const ICEORYX: Contender = Contender { label: "iceoryx2", program: Program::Iceoryx, subject: "iceoryx", ..AERON_C };
 
@@ -92,7 +92,7 @@ pub fn size_name(size: usize) -> String {
     if size < 1024 { format!("{size} B") } else { format!("{} KiB", size / 1024) }
 }
 
-fn case(
+pub fn case(
     title: &str,
     kind: &'static str,
     size: usize,
@@ -100,12 +100,18 @@ fn case(
     contenders: &[Contender],
 ) -> Case {
     let (title, contenders) = (format!("{title}, {}", size_name(size)), contenders.to_vec());
-    let is_quick =
-        size == 32 && contenders.iter().all(|contender| contender.driver == Driver::Compact && contender.sessions == 1);
+    let is_plain = |it: &Contender| [Driver::Compact, Driver::Stock].contains(&it.driver) && it.sessions == 1;
+    let is_quick = size == 32 && contenders.iter().all(is_plain);
     Case { title, kind, size, send_rate: None, figures, contenders, is_quick }
 }
 
-fn paced(title: &str, rate: usize, size: usize, figures: &'static [&'static str], contenders: &[Contender]) -> Case {
+pub fn paced(
+    title: &str,
+    rate: usize,
+    size: usize,
+    figures: &'static [&'static str],
+    contenders: &[Contender],
+) -> Case {
     let rate_name = if rate < 1000 { rate.to_string() } else { format!("{},{:03}", rate / 1000, rate % 1000) };
     let title = format!("{title} at {rate_name} a second");
     Case { send_rate: Some(rate), ..case(&title, "rtt", size, figures, contenders) }
@@ -115,21 +121,21 @@ fn paced(title: &str, rate: usize, size: usize, figures: &'static [&'static str]
 fn round_trips() -> Vec<Case> {
     let singly = |contender| Contender { subject: SINGLY.subject, ..contender };
     let java = [JAVA_25, Contender { against: JAVA_25.label, ..COPYING }, singly(PANAMA), JAVA_21, singly(JNI)];
-    let native = [AERON_C, SINGLY, RING, ICEORYX];
-    let udp = [AERON_C, SINGLY].map(over_udp);
+    let native = [AERON_C, ON_STOCK, SINGLY, RING, ICEORYX];
     // At a rate that a contender cannot keep, the figure would be the length of its queue.
     let rate = |size| if size > 1024 { 4_000 } else { 200_000 };
-    let mut cases = vec![case("IPC round trip, back to back", "rtt", 32, &["p50", "p99"], &[AERON_C, SINGLY])];
+    let mut cases = vec![case("IPC round trip, back to back", "rtt", 32, &["p50", "p99"], &native[..3])];
     cases.extend(SIZES.map(|size| paced("IPC round trip", rate(size), size, PERCENTILES, &native)));
     cases.extend([32, 1024].map(|size| paced("Java IPC round trip", rate(size), size, PERCENTILES, &java)));
-    // A run has too few samples for the higher percentiles.
-    cases.extend([32, 256, 1024].map(|size| paced("UDP round trip", 1_000, size, &["p50", "p99"], &udp)));
-    cases.push(paced("UDP round trip", 200, 65536, &["p50"], &udp));
     cases
 }
 
-fn over_udp(contender: Contender) -> Contender {
-    Contender { driver: Driver::AeronDefaults, channel: UDP, ..contender }
+fn waking() -> Case {
+    let pipe = Contender { label: "Unix pipe", subject: "pipe", against: "Unix pipe", ..AERON_C };
+    let by_wait = Contender { label: "aconn, by wait", subject: SINGLY.subject, ..pipe };
+    let by_descriptor = Contender { label: "aconn, by descriptor", subject: "aconn-descriptor", ..pipe };
+    let contenders = [pipe, by_wait, by_descriptor];
+    Case { kind: "waking", ..paced("Waking a sleeper", 1_000, 32, &["p50", "p99", "cpu"], &contenders) }
 }
 
 fn sessions() -> [Contender; 6] {
@@ -231,21 +237,21 @@ fn idle_sources() -> Case {
 }
 
 pub fn all() -> Vec<Case> {
-    let embedded = Contender { label: "aconn, embedded THROUGHPUT driver", subject: "aconn-embedded", ..BATCHES };
     let on_aeron = Contender { label: "feed and sink on Aeron Java", subject: "mongoose-aeron", ..JAVA_21 };
     let on_aeron = Contender { against: on_aeron.label, ..on_aeron };
     let mut cases = Vec::new();
     for size in SIZES {
-        let mut contenders = vec![AERON_C, BATCHES, SINGLY, RING, ICEORYX, JAVA_25, COPYING, PANAMA, PANAMA_SINGLY];
+        let mut contenders = vec![AERON_C, ON_STOCK, BATCHES, SINGLY, RING, ICEORYX];
+        contenders.extend([JAVA_25, COPYING, PANAMA, PANAMA_SINGLY]);
         if size == 32 {
             contenders.extend([JAVA_21, JNI]);
         }
         cases.push(case("IPC throughput", "throughput", size, &["rate", "garbage"], &contenders));
     }
-    let udp = [AERON_C, BATCHES, embedded, JAVA_25, PANAMA].map(over_udp);
-    cases.extend(SIZES.map(|size| case("UDP throughput", "throughput", size, RATE, &udp)));
     cases.extend(round_trips());
+    cases.extend(crate::udp::cases());
     cases.extend([
+        waking(),
         case("Empty poll", "empty", 32, &["nanos"], &[AERON_C, SINGLY]),
         case("Sessions on one source", "throughput", 32, RATE, &sessions()),
         idle_sources(),

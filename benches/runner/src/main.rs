@@ -4,7 +4,9 @@ mod cases;
 mod options;
 mod plots;
 mod rig;
+mod stock;
 mod table;
+mod udp;
 
 use anyhow::{Context, Result, ensure};
 use cases::{CHURN, Case, EMPTY_RECORDINGS, IDLE};

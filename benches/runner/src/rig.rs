@@ -1,8 +1,11 @@
 //! The drivers and the workers, each a process that is started when first needed.
 
 use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE};
+use crate::stock;
+use crate::udp::{Hosts, Link};
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
+use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -11,10 +14,12 @@ use tempfile::TempDir;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Driver {
-    /// Aeron's C driver with this library's default settings.
+    /// This library's driver, with its default settings.
     Compact,
-    /// Aeron's C driver with Aeron's default settings.
-    AeronDefaults,
+    /// Aeron's own C driver.
+    Stock,
+    /// Two C drivers, one at each end.
+    Udp(Link),
     /// Aeron's Java driver and Archive, as `scripts/archive.sh` runs them.
     Archive,
     /// The same, but quick to free what a publisher leaves, so that hundreds can come and go each second.
@@ -46,7 +51,7 @@ pub enum Build {
 
 type WorkerKey = (Program, Build, Driver);
 
-struct Process(Child);
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -64,6 +69,8 @@ struct Worker {
 pub struct Rig {
     workers: HashMap<WorkerKey, Worker>,
     drivers: HashMap<Driver, Process>,
+    /// With the drivers of the UDP cases.
+    hosts: Option<Hosts>,
     /// The stream of each recording, by its number of messages.
     recordings: HashMap<usize, usize>,
     last_stream_id: usize,
@@ -86,11 +93,14 @@ impl Rig {
         let (workers, drivers, recordings) = Default::default();
         let (shared_memory, disk) =
             (TempDir::with_prefix_in("aconn-bench-", "/dev/shm")?, TempDir::with_prefix("aconn-bench-")?);
-        Ok(Self { workers, drivers, recordings, last_stream_id: 1000, baseline, shared_memory, disk })
+        Ok(Self { workers, drivers, hosts: None, recordings, last_stream_id: 1000, baseline, shared_memory, disk })
     }
 
     fn directory(&self, driver: Driver) -> PathBuf {
-        self.shared_memory.path().join(format!("{driver:?}"))
+        match driver {
+            Driver::Udp(link) => link.directories(self.shared_memory.path()),
+            _ => self.shared_memory.path().join(format!("{driver:?}")),
+        }
     }
 
     /// For the next Archive that is started.
@@ -100,34 +110,44 @@ impl Rig {
 
     /// Stops the drivers and workers that the case does not need: even idle, they would take turns on the cores.
     pub fn prepare(&mut self, case: &Case) -> Result<()> {
-        let driver = case.contenders[0].driver;
+        let needed: HashSet<_> = case.contenders.iter().map(|contender| contender.driver).collect();
         self.workers.retain(|&key, _| {
-            case.contenders.iter().any(|contender| (contender.program, contender.build, driver) == key)
+            case.contenders.iter().any(|contender| (contender.program, contender.build, contender.driver) == key)
         });
-        self.drivers.retain(|&running, _| running == driver);
-        if self.drivers.contains_key(&driver) {
+        self.drivers.retain(|running, _| needed.contains(running));
+        self.hosts = None;
+        if let Driver::Udp(_) = case.contenders[0].driver {
+            self.hosts = Some(Hosts::start(case, self.shared_memory.path())?);
             return Ok(());
         }
-        self.start(driver)
+        for driver in needed {
+            if !self.drivers.contains_key(&driver) {
+                self.start(driver)?;
+            }
+        }
+        Ok(())
     }
 
     fn start(&mut self, driver: Driver) -> Result<()> {
         // Otherwise it would wait for a killed driver's heartbeat to grow old.
         _ = std::fs::remove_dir_all(self.directory(driver));
-        let is_archive = [Driver::Archive, Driver::BriskArchive].contains(&driver);
-        let mut command = Command::new(if is_archive { "scripts/archive.sh" } else { "target/release/aconn" });
-        if is_archive {
-            self.recordings.clear();
-            command.arg("--aeron-dir").arg(self.directory(driver)).arg("--archive-dir").arg(self.archive_directory());
-            command.args(if driver == Driver::BriskArchive { &BRISK[..] } else { &[] });
-        } else {
-            let aerons = json!({"threadingMode": "DEDICATED", "termBufferLength": 16 << 20});
-            let settings = if driver == Driver::Compact { json!({}) } else { aerons };
-            let config =
-                json!({"aeronDirectoryName": self.directory(driver), "launchEmbeddedDriver": true, "driver": settings});
-            let file = self.disk.path().join("driver.json");
-            std::fs::write(&file, config.to_string())?;
-            command.args(["driver", "--config"]).arg(file);
+        let mut command;
+        match driver {
+            Driver::Archive | Driver::BriskArchive => {
+                self.recordings.clear();
+                command = Command::new("scripts/archive.sh");
+                command.arg("--aeron-dir").arg(self.directory(driver));
+                command.arg("--archive-dir").arg(self.archive_directory());
+                command.args(if driver == Driver::BriskArchive { &BRISK[..] } else { &[] });
+            }
+            Driver::Stock => {
+                command = Command::new(stock::PROGRAM);
+                command.envs(stock::SETTINGS).env("AERON_DIR", self.directory(driver));
+            }
+            Driver::Compact | Driver::Udp(_) => {
+                command = Command::new("target/release/aconn");
+                command.args(["driver", "--aeron-directory-name"]).arg(self.directory(driver));
+            }
         }
         self.drivers.insert(driver, Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?));
         Ok(())
@@ -194,8 +214,7 @@ impl Rig {
             Some(messages) => self.recording(case.size, messages)?,
             None => self.new_stream(),
         };
-        let port = std::net::UdpSocket::bind("127.0.0.1:0")?.local_addr()?.port();
-        let channel = channel.replace(":0", &format!(":{port}"));
+        let channel = if let Driver::Udp(link) = driver { &link.channels(stream_id) } else { channel };
         let (key, size, amount) = ((program, build, driver), case.size, recorded.unwrap_or(millis));
         let pace = case.send_rate.map_or(0, |rate| 1_000_000_000 / rate);
         let line = |kind: &str| format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}");
@@ -208,6 +227,7 @@ impl Rig {
         let (stream_id, count, kind) = (self.new_stream(), recorded.context("it has a count")?, case.kind);
         self.workers.clear();
         self.drivers.clear();
+        self.hosts = None;
         if kind == EMPTY_RECORDINGS {
             let mut fill = Command::new("java");
             fill.args(["--add-opens", "java.base/jdk.internal.misc=ALL-UNNAMED", "-cp", &variable("AERON_JAR")?]);

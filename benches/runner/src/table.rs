@@ -1,6 +1,6 @@
 //! Medians, spreads and ratios, as Markdown and as JSON.
 
-use crate::cases::{BASELINE, Case};
+use crate::cases::{AERON_C, BASELINE, Case, ON_STOCK};
 use serde_json::{Value, json};
 use std::fmt::Write;
 
@@ -81,7 +81,13 @@ impl Outcome {
 
     fn baseline(&self, contender: usize) -> Option<usize> {
         let against = self.case.contenders[contender].against;
-        self.case.contenders.iter().position(|other| other.label == against).filter(|&other| other != contender)
+        let is_peer = |label| label == against || (against, label) == (AERON_C.label, ON_STOCK.label);
+        let peers = (0..self.answers.len()).filter(|&other| is_peer(self.case.contenders[other].label));
+        // The first figure is a rate, or else a time.
+        let figure = self.case.figures[0];
+        let merit =
+            |&peer: &usize| self.median(peer, figure).unwrap_or(0.0) * if figure == "rate" { 1.0 } else { -1.0 };
+        peers.max_by(|one, other| merit(one).total_cmp(&merit(other))).filter(|&best| best != contender)
     }
 
     /// Each run is divided by the baseline's run of the same round.
@@ -109,7 +115,7 @@ impl Outcome {
                     .map(|[low, ratio, high]| format!(", **{ratio:.2}×** ({low:.2} to {high:.2})"));
                 _ = write!(text, " {median}{} |", ratio.unwrap_or_default());
             }
-            _ = writeln!(text, " {} |", self.baseline(index).map_or("", |_| contender.against));
+            _ = writeln!(text, " {} |", self.baseline(index).map_or("", |peer| self.case.contenders[peer].label));
         }
         text
     }
