@@ -44,6 +44,10 @@ pub enum Action {
 }
 
 impl Fault {
+    /// What it takes to rewrite a recording. By chance they seldom come in this order.
+    pub const REWRITING: [Self; 3] =
+        [Self::Publisher(Mishap::Restart), Self::Operator(Action::Truncate), Self::Operator(Action::Extend)];
+
     pub fn changes_recordings(self) -> bool {
         matches!(self, Self::Operator(Action::PurgeSegments | Action::Truncate | Action::Purge | Action::Extend))
     }
@@ -142,6 +146,7 @@ fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, action: Acti
             .recordings
             .get(&catalogue.last_id())
             .filter(|_| !is_any_active && stream.publishers.iter().all(Publisher::is_down))?,
+        Action::Truncate if !is_any_active && world.one_in(2) => catalogue.recordings.get(&catalogue.last_id())?,
         Action::Truncate | Action::Purge => {
             world.choose(catalogue.recordings.values().filter(|it| !it.recording.is_active()))?
         }

@@ -72,7 +72,11 @@ impl System {
         let world = self.world.clone();
         let (share, spacing) = (world.pick(2..6), world.choose([8, 30, 80]).unwrap());
         let is_possible = |fault: &Fault| self.relay.is_none() || !fault.changes_recordings();
-        let kinds = Vec::from_iter(Fault::all().into_iter().filter(is_possible).filter(|_| world.one_in(share)));
+        let mut kinds = Vec::from_iter(Fault::all().into_iter().filter(|_| world.one_in(share)));
+        if world.one_in(5) {
+            kinds.extend(Fault::REWRITING.repeat(3));
+        }
+        kinds.retain(is_possible);
         let mut count = 0;
         for _ in 0..2 * FAULTS_PER_SEED {
             (0..world.pick(0..2 * spacing)).for_each(|_| self.step());

@@ -126,6 +126,26 @@ fn a_recording_that_was_cut_back_and_extended_is_refused() {
 }
 
 #[test]
+fn so_is_one_whose_extension_ends_before_the_token() {
+    let stream = SHARED.stream(SHORT_IPC);
+    let recording = record(&stream, 0, 300);
+    let (_, beyond) = read_some(&many(&stream, "ARCHIVE"), 280);
+    rewrite(&stream, &recording, 50);
+    record(&stream, 2, 1);
+    // A host may store the starting point before it polls.
+    let stored_again = token(&mut source(&resuming(&many(&stream, "ARCHIVE"), &beyond)), ALL);
+    for config in [beyond, stored_again].iter().flat_map(|token| each_source(&stream, token)) {
+        assert_fails(&config, Status::BadCheckpoint, &[&format!("recording {}", recording.id), "truncated"]);
+        let (seen, later) = read_some(&skipping(&config), 1);
+        assert_eq!(gaps(&seen), [-1]);
+        assert_eq!(
+            notices(&read_all(&resuming(&many(&stream, "ARCHIVE"), &later)).0).last(),
+            Some(&ACONN_EVENT_REPLAY_ENDED)
+        );
+    }
+}
+
+#[test]
 fn a_finished_recording_that_was_only_extended_is_read_on() {
     let stream = SHARED.stream(SHORT_IPC);
     let recording = record(&stream, 0, 100);

@@ -243,7 +243,13 @@ impl Entry {
     /// `reached` is past the last frame that was read, and `boundary` past the last whole message.
     pub fn obstacle(&self, reached: i64, boundary: i64) -> Option<Obstacle> {
         let is_unread = reached < self.due.end;
-        if !is_unread && self.extent == Extent::Fixed && self.damage != (Damage::Purged { was_active: true }) {
+        let is_end_in_doubt = match self.damage {
+            Damage::Purged { was_active } => was_active,
+            // A checkpoint beyond the end hides all that has been recorded in the place of what it had read.
+            Damage::Rewritten => reached > self.due.end,
+            _ => false,
+        };
+        if !is_unread && self.extent == Extent::Fixed && !is_end_in_doubt {
             return None;
         }
         let obstacle =

@@ -195,11 +195,12 @@ impl FollowFeed {
             }
             LaneNotice::Detach => self.detach(slot),
             LaneNotice::Gap(bytes) => self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, bytes),
-            LaneNotice::Skip(progress) => {
+            LaneNotice::Skip { progress, session_id } => {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
                 (lane.progress, lane.loose_start) = (progress, Some(position));
                 self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
-                self.change_bookmark(slot, |bookmark| Bookmark { position, last_frame: None, ..bookmark });
+                self.change_bookmark(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
+                self.lanes[slot].template = self.name(&{ self.lanes[slot].bookmark });
             }
             LaneNotice::End { stop_time, is_unclean, is_resent } => {
                 self.end(slot, stop_time, is_unclean, is_resent, backlog)

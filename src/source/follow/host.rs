@@ -48,7 +48,10 @@ pub(in crate::source) enum LaneNotice {
     /// This many bytes were missed, or -1 if that is unknown.
     Gap(i64),
     /// Go on from another position. The lane is not being read.
-    Skip(Arc<Progress>),
+    Skip {
+        progress: Arc<Progress>,
+        session_id: i32,
+    },
     /// The recording has been read to its end, or for an active one as far as it is going to be.
     End {
         stop_time: Option<i64>,

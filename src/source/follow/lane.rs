@@ -119,7 +119,10 @@ impl Lane {
             Origin::Checkpoint(position) => (at(position), Some(Claim::Boundary(position)), None),
             Origin::Token(Bookmark { position, last_frame, finished, session_id, .. }) => {
                 let finished = finished.filter(|_| finished == entry.recording.stop_time && position >= entry.recorded);
-                (Bookmark { last_frame, finished, ..at(position) }, last_frame.map(Claim::LastFrame), Some(session_id))
+                // Beyond the end, only the session shows a rewrite. Later tokens must show it too.
+                let kept_id = if position > entry.recorded { session_id } else { entry.recording.session_id };
+                let bookmark = Bookmark { last_frame, finished, session_id: kept_id, ..at(position) };
+                (bookmark, last_frame.map(Claim::LastFrame), Some(session_id))
             }
         };
         let progress = Progress::at(bookmark.position);
@@ -167,7 +170,8 @@ impl Lane {
     pub fn skip_to(&mut self, cx: &mut Context, position: i64) {
         (self.progress, self.live) = (Progress::at(position), None);
         (self.claim, self.proof_due_at, self.live_session_id) = (None, None, None);
-        cx.host.tell(self.slot, LaneNotice::Skip(self.progress.clone()));
+        let session_id = self.entry(cx).recording.session_id;
+        cx.host.tell(self.slot, LaneNotice::Skip { progress: self.progress.clone(), session_id });
     }
 
     fn detach(&self, cx: &mut Context) -> State {
