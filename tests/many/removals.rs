@@ -91,8 +91,8 @@ fn a_token_beyond_the_stop_position_resumes_with_an_unclean_session_left() {
     }
 }
 
-/// Keeps the first `kept` messages, and adds a hundred of publisher 1.
-fn rewrite(stream: &Value, recording: &Recording, kept: i64) {
+/// Keeps the first `kept` messages, and adds those of publisher 1.
+fn rewrite(stream: &Value, recording: &Recording, kept: i64, added: u64) {
     let operator = Operator::of(stream);
     if recording.stop_position != Some(kept * FRAME) {
         operator.truncate(recording.id, kept * FRAME);
@@ -103,7 +103,7 @@ fn rewrite(stream: &Value, recording: &Recording, kept: i64) {
     let channel = format!("aeron:ipc?{}", continuing(recording, kept * FRAME));
     let mut sink = connected_sink(&with(stream, json!({"channel": channel})));
     operator.await_recordings(|all| all[0].is_active());
-    sink.send_and_flush(PER_PUBLISHER..PER_PUBLISHER + 100);
+    sink.send_and_flush(PER_PUBLISHER..PER_PUBLISHER + added);
     drop(sink);
     operator.await_stopped();
 }
@@ -114,7 +114,7 @@ fn a_recording_that_was_cut_back_and_extended_is_refused() {
     let (recording, config) = (record(&stream, 0, 100), many(&stream, "ARCHIVE"));
     let [at_cut, beyond] = [50, 80].map(|count| read_some(&config, count));
     let (_, finished) = read_all(&config);
-    rewrite(&stream, &recording, 50);
+    rewrite(&stream, &recording, 50, 100);
     record(&stream, 2, 1);
     for config in [beyond.1, finished].iter().flat_map(|token| each_source(&stream, token)) {
         assert_fails(&config, Status::BadCheckpoint, &[&format!("recording {}", recording.id), "truncated"]);
@@ -130,7 +130,7 @@ fn so_is_one_whose_extension_ends_before_the_token() {
     let stream = SHARED.stream(SHORT_IPC);
     let recording = record(&stream, 0, 300);
     let (_, beyond) = read_some(&many(&stream, "ARCHIVE"), 280);
-    rewrite(&stream, &recording, 50);
+    rewrite(&stream, &recording, 50, 100);
     record(&stream, 2, 1);
     // A host may store the starting point before it polls.
     let stored_again = token(&mut source(&resuming(&many(&stream, "ARCHIVE"), &beyond)), ALL);
@@ -146,11 +146,25 @@ fn so_is_one_whose_extension_ends_before_the_token() {
 }
 
 #[test]
+fn skipping_a_rewrite_goes_on_from_the_next_term_of_the_same_recording() {
+    let stream = SHARED.stream(SHORT_IPC);
+    let recording = record(&stream, 0, 100);
+    let (_, token) = read_some(&many(&stream, "ARCHIVE"), 80);
+    rewrite(&stream, &recording, 50, 2000);
+    let skipped = (i64::from(recording.term_length) / FRAME - 50) as u64;
+    for config in each_source(&stream, &token) {
+        let (seen, _) = read_some(&skipping(&config), 2000 - skipped);
+        assert_eq!(gaps(&seen), [-1]);
+        assert_numbers(&seen, PER_PUBLISHER + skipped..PER_PUBLISHER + 2000);
+    }
+}
+
+#[test]
 fn a_finished_recording_that_was_only_extended_is_read_on() {
     let stream = SHARED.stream(SHORT_IPC);
     let recording = record(&stream, 0, 100);
     let (_, token) = read_all(&many(&stream, "ARCHIVE"));
-    rewrite(&stream, &recording, 100);
+    rewrite(&stream, &recording, 100, 100);
     for config in each_source(&stream, &token) {
         assert_whole(&read_some(&config, 100).0, &[0, 100]);
     }

@@ -298,7 +298,14 @@ impl Entry {
             Cause::Purged | Cause::PurgedWhileActive => self.damage = Damage::Purged { was_active: false },
             Cause::Truncated | Cause::Rewritten => {
                 self.damage = Damage::None;
-                self.due.end = if self.extent == Extent::Growing { self.recorded } else { obstacle.resume_at };
+                self.due.end = match self.extent {
+                    Extent::Growing => self.recorded,
+                    // It was rewritten before this source was created, so the rest of it is due.
+                    Extent::Fixed if obstacle.cause == Cause::Rewritten && self.extensions == 0 => {
+                        self.due.end.min(self.recorded).max(obstacle.resume_at)
+                    }
+                    Extent::Fixed => obstacle.resume_at,
+                };
             }
         }
         // What its publisher wrote beyond here has just been reported.
