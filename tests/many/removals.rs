@@ -102,7 +102,7 @@ fn rewrite(stream: &Value, recording: &Recording, kept: i64, added: u64) {
     operator.extend(&any_session);
     let channel = format!("aeron:ipc?{}", continuing(recording, kept * FRAME));
     let mut sink = connected_sink(&with(stream, json!({"channel": channel})));
-    operator.await_recordings(|all| all[0].is_active());
+    operator.await_recordings(|all| all.iter().any(Recording::is_active));
     sink.send_and_flush(PER_PUBLISHER..PER_PUBLISHER + added);
     drop(sink);
     operator.await_stopped();
@@ -168,4 +168,15 @@ fn a_finished_recording_that_was_only_extended_is_read_on() {
     for config in each_source(&stream, &token) {
         assert_whole(&read_some(&config, 100).0, &[0, 100]);
     }
+}
+
+#[test]
+fn an_empty_recording_before_the_last_does_not_hide_its_extension() {
+    let stream = SHARED.stream(SHORT_IPC);
+    let [_, _, last] = [(2, 10), (3, 0), (0, 10)].map(|(publisher, count)| record(&stream, publisher, count));
+    let (_, token) = read_all(&one(&stream, "ARCHIVE"));
+    let mut source = source(&resuming(&one(&stream, "CATCH_UP"), &token));
+    read_to(&mut source, ACONN_EVENT_CAUGHT_UP);
+    rewrite(&stream, &last, 10, 100);
+    assert_whole(&read_messages(&mut source, 100), &[0, 100]);
 }

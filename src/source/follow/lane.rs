@@ -5,7 +5,7 @@
 //! the host reads nothing and its position stands still.
 
 use super::catalogue::Catalogue;
-use super::entry::{Entry, Freshness};
+use super::entry::{Cause, Entry, Freshness};
 use super::fault::{FollowFault, Misplacement};
 use super::host::{Host, LaneNotice};
 use super::live_stream::LiveStream;
@@ -311,8 +311,9 @@ impl Lane {
         if entry.freshness == Freshness::Unmeasured || (cx.host.is_backed_up() && !cx.is_creating) {
             return Ok(State::Idle);
         }
+        let is_of_other_session = self.live_session_id.is_some_and(|id| id != entry.recording.session_id);
         // Another session has extended the recording from before what the host has read of the last.
-        if self.live_session_id.is_some_and(|id| id != entry.recording.session_id) && reached > entry.recorded {
+        if is_of_other_session && reached > entry.recorded {
             self.entry_mut(cx).mark_rewritten();
         }
         let entry = self.entry(cx);
@@ -322,8 +323,11 @@ impl Lane {
             } else if !cx.config.skip_missing {
                 return Err(FollowFault::Missing(&entry.recording, obstacle).into());
             }
+            // The extension may have begun below here, and what would show that is gone.
+            let is_unproven = self.proof_due_at == Some(reached) || is_of_other_session;
+            let bytes = if is_unproven && obstacle.cause == Cause::SegmentsRemoved { -1 } else { obstacle.bytes() };
             self.entry_mut(cx).skip(&obstacle);
-            cx.host.tell(self.slot, LaneNotice::Gap(obstacle.bytes()));
+            cx.host.tell(self.slot, LaneNotice::Gap(bytes));
             self.skip_to(cx, obstacle.resume_at);
             cx.client.poll_within(Duration::ZERO);
             return Ok(State::Idle);
@@ -372,6 +376,11 @@ impl Lane {
                 State::Idle
             }
             (Err(fault), _) => self.abandon(cx, None, fault),
+            // It was asked for before a truncation, and may have begun only once that had been extended.
+            _ if entry.obstacle(positions.reached, positions.boundary).is_some() => State::Idle,
+            _ if replay.end().zip(entry.replay_limit(positions.boundary)).is_some_and(|(end, limit)| end > limit) => {
+                State::Idle
+            }
             (Ok(()), Some(image)) => {
                 (self.last_seen.1, self.is_untried) = (now, false);
                 if !self.check_claim(cx, image)? || replay.end().is_some_and(|end| positions.reached >= end) {
@@ -383,7 +392,6 @@ impl Lane {
                     cx.host.attach(self.slot, Attachment::new(image.clone(), Via::Replay, i64::MAX), false);
                 State::Replaying(replay, attachment, None)
             }
-            _ if entry.obstacle(positions.reached, positions.boundary).is_some() => State::Idle,
             _ if now >= replay.start + cx.timeout() => {
                 self.abandon(cx, None, ReplayFault::Unreachable("nothing came within archive.timeoutMillis".to_owned()))
             }

@@ -4,6 +4,7 @@ use super::catalogue::Catalogue;
 use super::entry::{Entry, Freshness};
 use super::host::{LaneNotice, Notice, Standing};
 use super::lane::{Context, Lane, Origin};
+use super::progress::Positions;
 use super::published::Published;
 use super::start::Start;
 use crate::aeron::Outcome;
@@ -190,7 +191,9 @@ impl Lanes {
         self.queued_ids.remove(&id);
         // The last is begun even if it is empty, since it may be extended.
         let is_empty = next.due.is_empty() && !next.is_active() && next.obstacle(next.due.end, next.due.end).is_none();
-        if is_empty && !self.queue.is_empty() {
+        // A token names no empty recording, so after a resume one can come up behind later lanes.
+        let is_later = |lane: &Lane| self.order.key(&cx.catalogue.entries[&lane.recording_id]) > self.order.key(next);
+        if is_empty && (!self.queue.is_empty() || self.lanes.last().is_some_and(is_later)) {
             cx.catalogue.entries.remove(&id);
             return true;
         }
@@ -254,8 +257,10 @@ impl Lanes {
 
 /// In ARCHIVE mode a lane can finish before its recording does, and a later source must then read the rest.
 fn has_read_all(lane: &Lane, cx: &Context) -> bool {
-    let entry = &cx.catalogue.entries[&lane.recording_id];
-    entry.is_purged() || (!entry.is_active() && lane.positions().reached >= entry.recorded)
+    let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.recording_id], lane.positions());
+    // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
+    let has_overrun = !cx.config.follows() && reached > entry.recorded.max(boundary);
+    entry.is_purged() || (!entry.is_active() && reached >= entry.recorded && !has_overrun)
 }
 
 /// The recording that carries on the publication of a lane that has finished.
