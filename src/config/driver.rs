@@ -102,7 +102,7 @@ impl Profile {
             Self::Latency => json!({ "threadingMode": "SHARED_NETWORK", "idleStrategy": "YIELD" }),
             Self::Throughput => json!({
                 "termBufferLength": 4 * MIB, "mtuLength": 8192, "ipcMtuLength": 8192,
-                "socketBufferLength": 2 * MIB, "receiverWindowLength": MIB, "messagesPerSend": 64,
+                "socketBufferLength": 2 * MIB, "receiverWindowLength": MIB, "messagesPerSend": 16,
             }),
         };
         given(compact).chain(given(changes)).collect()

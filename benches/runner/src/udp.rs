@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// With two cores, one thread suits Aeron best.
-const OUR_SETTINGS: &str = "--driver-profile THROUGHPUT --driver-mtu-length 1408 --driver-linger-millis 50";
+const OUR_SETTINGS: &str =
+    "--driver-profile THROUGHPUT --driver-mtu-length 1408 --driver-messages-per-send 64 --driver-linger-millis 50";
 /// The same, for Aeron's driver.
 const STOCK_SETTINGS: [(&str, &str); 8] = [
     ("AERON_MTU_LENGTH", "1408"),
