@@ -50,7 +50,10 @@ fn after_each_instruction<T>(look: &mut dyn FnMut(), work: impl FnOnce() -> T) -
 fn write(writer: &mut Writer, call: &Call, payloads: &[Vec<u8>]) -> Result<i64, usize> {
     let payload = &payloads[0];
     match call {
-        Call::Offer(_) => writer.write_quickly(payload, 0).map_or_else(|| writer.write(payload, 0), Ok).or(Err(0)),
+        Call::Offer(_) => {
+            let quickly = writer.write_short(payload, 0).or_else(|| writer.write_quickly(payload, 0));
+            quickly.map_or_else(|| writer.write(payload, 0), Ok).or(Err(0))
+        }
         Call::Batch(_) => {
             let batch = writer.write_batch(8192, |index| Some((&payloads.get(index)?[..], 0))).or(Err(0usize))?;
             if batch.count == payloads.len() { Ok(batch.position) } else { Err(batch.count) }
@@ -81,6 +84,7 @@ fn a_reader_finds_only_what_aeron_would_have_written_wherever_the_writer_stops()
     let length = || prop_oneof![3 => 0..130usize, 3 => 0..1500usize, 1 => 0..8000usize];
     let call = prop_oneof![
         length().prop_map(Call::Offer),
+        (8..=64usize).prop_map(Call::Offer),
         prop::collection::vec(length(), 1..4).prop_map(Call::Batch),
         (0..=1376usize).prop_map(Call::Commit),
         (0..=1376usize).prop_map(Call::Abort),
