@@ -12,24 +12,24 @@ pub fn line(_address: *const u8) {
     }
 }
 
-/// Consecutive spans leave no line out.
 #[inline(always)]
 pub fn span(start: *const u8, length: usize) {
-    line(start);
-    let mut offset = CACHE_LINE;
-    while offset < length {
-        line(start.wrapping_add(offset));
-        offset += CACHE_LINE;
-    }
+    each_line(start, length, line);
 }
 
 /// As `span`, for lines that will be written: it also takes them from other cores' caches.
 #[inline(always)]
 pub fn span_for_writing(start: *const u8, length: usize) {
-    line_for_writing(start);
+    each_line(start, length, line_for_writing);
+}
+
+/// Consecutive spans leave no line out.
+#[inline(always)]
+fn each_line(start: *const u8, length: usize, fetch: impl Fn(*const u8)) {
+    fetch(start);
     let mut offset = CACHE_LINE;
     while offset < length {
-        line_for_writing(start.wrapping_add(offset));
+        fetch(start.wrapping_add(offset));
         offset += CACHE_LINE;
     }
 }

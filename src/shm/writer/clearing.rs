@@ -14,12 +14,12 @@ const CLEAR_AHEAD: usize = 512;
 const MAX_SHORT_STEP: usize = 128;
 
 impl Writer {
-    /// Zeroes the term from `start` up to `end`, or up to its own end.
+    /// Zeroes the term from where it is clear up to `end`, or up to its own end.
     #[inline(always)]
-    fn zero(&mut self, start: usize, end: usize) {
-        let length = end.min(self.end).saturating_sub(start);
+    fn zero_to(&mut self, end: usize) {
+        let length = end.min(self.end).saturating_sub(self.cleared);
         // SAFETY: the bytes lie in this writer's term, and are unpublished. What they held was read two terms ago.
-        unsafe { self.term.frame.wrapping_add(start).write_bytes(0, length) };
+        unsafe { self.term.frame.wrapping_add(self.cleared).write_bytes(0, length) };
         self.cleared = end;
     }
 
@@ -29,7 +29,7 @@ impl Writer {
         let header = self.offset + length;
         if header >= self.cleared {
             if header < self.end {
-                // SAFETY: as in `zero`.
+                // SAFETY: as in `zero_to`.
                 unsafe { self.term.frame.add(header).write_bytes(0, HEADER_LENGTH) };
             }
             self.cleared = header + HEADER_LENGTH;
@@ -40,7 +40,7 @@ impl Writer {
     #[inline(always)]
     pub(super) fn clear_through(&mut self, length: usize) {
         if self.offset + length >= self.cleared {
-            self.zero(self.cleared, self.offset + length + HEADER_LENGTH);
+            self.zero_to(self.offset + length + HEADER_LENGTH);
         }
     }
 
@@ -60,7 +60,7 @@ impl Writer {
 
     #[inline(never)]
     fn clear_more(&mut self) {
-        self.zero(self.cleared, self.offset + 3 * CLEAR_AHEAD);
+        self.zero_to(self.offset + 3 * CLEAR_AHEAD);
     }
 
     /// At the start of each term but the first, whose first header is zero.

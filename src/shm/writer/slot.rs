@@ -1,5 +1,6 @@
 //! One frame's place in a log, and the stores that fill it.
 
+use super::Writer;
 use crate::shm::frame::{self, HEADER_LENGTH, word};
 use crate::shm::prefetch;
 use std::ptr::copy_nonoverlapping;
@@ -113,7 +114,7 @@ pub(super) fn claimed(payload_length: usize, kind: u32) -> u64 {
 unsafe fn copy(payload: &[u8], to: *mut u8) {
     // SAFETY: the caller's promise, and each length is from one half to two.
     unsafe {
-        if !(SHORT_MIN..=SHORT_MAX).contains(&payload.len()) {
+        if !Writer::is_short(payload) {
             copy_nonoverlapping(payload.as_ptr(), to, payload.len());
         } else if payload.len() > 32 {
             copy_halves::<4>(payload, to);

@@ -130,6 +130,12 @@ impl FollowFeed {
         self.journal.push(Step::Put { slot, bookmark, events: 0 });
     }
 
+    /// As `change_bookmark`, and the lane's events then name the bookmark's session.
+    fn change_session(&mut self, slot: usize, change: impl FnOnce(Bookmark) -> Bookmark) {
+        self.change_bookmark(slot, change);
+        self.lanes[slot].template = self.name(&{ self.lanes[slot].bookmark });
+    }
+
     fn name(&mut self, bookmark: &Bookmark) -> Event {
         let template = Event { session_id: bookmark.session_id, ..self.template };
         if self.publishers == Publishers::Many {
@@ -183,8 +189,7 @@ impl FollowFeed {
                 self.change_bookmark(slot, |_| bookmark);
             }
             LaneNotice::Extended { session_id } => {
-                self.change_bookmark(slot, |bookmark| Bookmark { session_id, finished: None, ..bookmark });
-                self.lanes[slot].template = self.name(&{ self.lanes[slot].bookmark });
+                self.change_session(slot, |bookmark| Bookmark { session_id, finished: None, ..bookmark });
             }
             LaneNotice::Read { attachment, is_caught_up } => {
                 self.join(backlog, slot);
@@ -199,8 +204,7 @@ impl FollowFeed {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
                 (lane.progress, lane.loose_start) = (progress, Some(position));
                 self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
-                self.change_bookmark(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
-                self.lanes[slot].template = self.name(&{ self.lanes[slot].bookmark });
+                self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
             }
             LaneNotice::End { stop_time, is_unclean, is_resent } => {
                 self.end(slot, stop_time, is_unclean, is_resent, backlog)
