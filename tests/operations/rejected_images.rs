@@ -23,22 +23,23 @@ fn hold_a_batch_through_a_rejection(site: &Site, settings: Value) -> (bool, Vec<
     // The driver links everyone again where its fastest reader was, and zeroes what lies before that.
     read_messages(&mut keen, BATCH);
     poll(&mut keen, 0).unwrap();
-    sink.send(40..500);
-    read_messages(&mut keen, 460);
+    // The window holds 512, but the driver moves the limit only for every 64 that are read.
+    sink.send(40..440);
+    read_messages(&mut keen, 400);
     wait_until("the driver to see the reader's position", || {
         poll(&mut keen, 0).unwrap();
-        sink.try_offer(&numbered(500, 32)).is_ok()
+        sink.try_offer(&numbered(440, 32)).is_ok()
     });
     AeronClient::connect(site.directory()).reject_image(&stream);
     read_to(&mut keen, ACONN_EVENT_SESSION_LEFT);
     read_to(&mut keen, ACONN_EVENT_SESSION_JOINED);
-    let mut sent = 501;
+    let mut sent = 441;
     wait_until("the publisher to fill its window again", || {
         while sink.try_offer(&numbered(sent, 32)).is_ok() {
             sent += 1;
         }
         poll(&mut keen, 1000).unwrap();
-        sent > 900
+        sent > 840
     });
     let has_changed = batch.zip(0..).any(|((_, payload), number)| payload != numbered(number, 32));
     (has_changed, read_until(&mut holder, Seen::is_message))
