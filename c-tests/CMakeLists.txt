@@ -85,16 +85,18 @@ set(demo "${CMAKE_COMMAND}" -E env "CARGO_TARGET_DIR=${cargo_dir}" "${PROJECT_SO
 add_check(demo live ${demo})
 add_check(demo archive ${demo} archive)
 add_check(demo relay ${demo} relay)
+add_check(demo failover ${demo} failover)
 
-foreach(check install_and_pack installed_and_moved tarball deb fetch_content)
+foreach(check install_and_pack installed_and_moved tarball deb deb_in_throwaway_root fetch_content)
     add_check(package ${check} "${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh" ${check}
               "${CMAKE_COMMAND}" "${CMAKE_CURRENT_BINARY_DIR}/package-output" "${cargo_dir}")
 endforeach()
 
 set_tests_properties(package.install_and_pack PROPERTIES FIXTURES_SETUP packages)
-set_tests_properties(package.installed_and_moved package.tarball package.deb PROPERTIES FIXTURES_REQUIRED packages)
+set_tests_properties(package.installed_and_moved package.tarball package.deb package.deb_in_throwaway_root
+    PROPERTIES FIXTURES_REQUIRED packages)
 
 # These share cargo's directory. They go first, so that the slow FetchContent build can follow them early.
-set(cargo_users demo.live demo.archive demo.relay package.install_and_pack)
+set(cargo_users demo.live demo.archive demo.relay demo.failover package.install_and_pack)
 set_tests_properties(${cargo_users} PROPERTIES RESOURCE_LOCK cargo COST 2000)
 set_tests_properties(package.fetch_content PROPERTIES DEPENDS "${cargo_users}" COST 1000)

@@ -225,6 +225,11 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_EVENT_MESSAGE_SKIPPED 9
 
 /**
+ * A session is now read from another of `archives`. `value` is that one's index in the list. Since ABI 1.1.
+ */
+#define ACONN_EVENT_ARCHIVE_CHANGED 10
+
+/**
  * The message came from the Archive.
  */
 #define ACONN_FLAG_REPLAYED 1
@@ -359,7 +364,7 @@ struct aconn_event {
    */
   int64_t position;
   /**
-   * -1 if none, as with `publishers: MANY`. Otherwise (recording_id, position) is a checkpoint.
+   * -1 if none, as with `publishers: MANY` or `archives`. Otherwise (recording_id, position) is a checkpoint.
    */
   int64_t recording_id;
   /**

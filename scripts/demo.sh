@@ -7,23 +7,28 @@ cd "$ROOT"
 
 usage() {
     cat <<'USAGE'
-usage: scripts/demo.sh [live | archive | relay]
+usage: scripts/demo.sh [live | archive | relay | failover]
 
-  live     stream a million numbered messages on an embedded driver, and check them (the default)
-  archive  record a stream, kill its consumer part-way, and restart it from its checkpoint
-  relay    copy one stream to another, kill the relay as it runs, and check that its output has each input once
+  live      stream a million numbered messages on an embedded driver, and check them (the default)
+  archive   record a stream, kill its consumer part-way, and restart it from its checkpoint
+  relay     copy one stream to another, kill the relay as it runs, and check that its output has each input once
+  failover  record on two Archives, kill one under a running consumer, and check that nothing is lost or repeated
 USAGE
 }
 
 demo=${*:-live}
 case $demo in
-    live | archive | relay) ;;
+    live | archive | relay | failover) ;;
     -h | --help) usage; exit ;;
     *) usage >&2; die "unknown demo: $demo" ;;
 esac
 
 scripts/build.sh
 release=$(realpath "${CARGO_TARGET_DIR:-target}/release")
+if [[ $demo == failover ]]; then
+    need_aeron_jar
+    PATH=$release:$PATH exec examples/failover/demo.sh
+fi
 host=$release/demo-$demo
 library=$release/libaeron_connector.so
 compile=(cc -std=c99 -O2 -Wall -Wextra -Iinclude -o "$host")

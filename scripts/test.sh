@@ -9,9 +9,10 @@ source "$ROOT/scripts/lib/aeron.sh"
 source "$ROOT/scripts/lib/bench.sh"
 cd "$ROOT"
 
-need_packages shellcheck git iproute2 nftables util-linux bsdutils mount
+need_packages shellcheck curl jq git iproute2 nftables util-linux bsdutils mount
 need_build_tools
 need_aeron_jar
+need_promtool
 # Older drivers: two that are supported, and one that is refused.
 for version in 1.46.7 1.42.0 1.40.0; do need_jar "io.aeron:aeron-all:$version"; done
 cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
@@ -43,7 +44,7 @@ done
 if unshare --map-root-user --net --mount true 2>/dev/null; then
     suites+=(--test network)
 else
-    left_out="left out tests/network: making network and mount namespaces needs privileges that this user lacks"
+    left_out="left out tests/network and the package's installation: making network and mount namespaces needs privileges that this user lacks"
     [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
 fi
 # Most of them wait on drivers and timeouts.
@@ -63,7 +64,7 @@ build_native_worker
 scripts/sanitize.sh
 
 # Last, since one of its tests builds a clone into this checkout's target directory.
-scripts/test-native.sh
+scripts/test-native.sh ${left_out:+--exclude-regex throwaway_root}
 
 [[ -z $left_out ]] || say "$left_out"
 say "all passed"

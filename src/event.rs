@@ -22,6 +22,8 @@ pub const ACONN_EVENT_FELL_BEHIND: u32 = 8;
 /// A message was longer than `maxMessageBytes`, or there was no memory for it. `value` is its length, and `position` is
 /// just past it.
 pub const ACONN_EVENT_MESSAGE_SKIPPED: u32 = 9;
+/// A session is now read from another of `archives`. `value` is that one's index in the list. Since ABI 1.1.
+pub const ACONN_EVENT_ARCHIVE_CHANGED: u32 = 10;
 
 /// The message came from the Archive.
 pub const ACONN_FLAG_REPLAYED: u32 = 1;
@@ -50,7 +52,7 @@ pub struct Event {
     pub kind: u32,
     /// Just past this message. In the Archive modes, other events carry the last checkpoint.
     pub position: i64,
-    /// -1 if none, as with `publishers: MANY`. Otherwise (recording_id, position) is a checkpoint.
+    /// -1 if none, as with `publishers: MANY` or `archives`. Otherwise (recording_id, position) is a checkpoint.
     pub recording_id: i64,
     /// For a message, its frame's reserved value. Otherwise see the kind.
     pub value: i64,

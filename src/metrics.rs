@@ -114,10 +114,11 @@ pub trait AnyMeters: Send + Sync {
     /// Gives each value to `take`, in the order of the names.
     fn read(&self, take: &mut dyn FnMut(u64));
     fn reconnects(&self) -> &Meter;
+    fn message_count(&self) -> u64;
 }
 
 macro_rules! meters {
-    ($meters:ident for $plain:ident, $kind:literal, $counter_type:literal: $($field:ident)*) => {
+    ($meters:ident for $plain:ident, $kind:literal, $counter_type:literal, $messages:ident: $($field:ident)*) => {
         // Aligned so that another handle's thread never writes the same cache line.
         #[derive(Debug, Default)]
         #[repr(C, align(128))]
@@ -161,18 +162,22 @@ macro_rules! meters {
             fn reconnects(&self) -> &Meter {
                 &self.reconnect_count
             }
+
+            fn message_count(&self) -> u64 {
+                self.$messages.get()
+            }
         }
     };
 }
 
 meters! {
-    SourceMeters for SourceMetrics, "source", 4210:
+    SourceMeters for SourceMetrics, "source", 4210, received_count:
     received_count received_bytes session_count gap_count reconnect_count replayed_count lag_bytes state
     invalid_utf8_count skipped_count unclean_count fell_behind_count passed_over_count
 }
 
 meters! {
-    SinkMeters for SinkMetrics, "sink", 4211:
+    SinkMeters for SinkMetrics, "sink", 4211, published_count:
     published_count dropped_count not_connected_retry_count published_bytes back_pressure_count unconfirmed_bytes
     reconnect_count repeat_count
 }

@@ -3,7 +3,7 @@
 use crate::error::{Error, Status};
 use crate::metrics::AnyMeters;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -36,6 +36,8 @@ pub struct Report<M: ?Sized> {
     limiters: [Limiter; TOPIC_COUNT],
     /// A status whose text is fixed, kept apart so that the hot path records it with no lock. 0 if `message` is newer.
     last_retry: AtomicI32,
+    /// The host has polled or waited since the conductor last looked.
+    was_polled: AtomicBool,
     message: Mutex<String>,
     not_connected: String,
     pub meters: M,
@@ -49,6 +51,7 @@ impl<M: Default> Report<M> {
             born: Instant::now(),
             limiters: Default::default(),
             last_retry: AtomicI32::new(0),
+            was_polled: AtomicBool::new(false),
             message: Mutex::default(),
             not_connected: "no subscriber is connected".to_owned(),
         }
@@ -63,6 +66,15 @@ impl<M: Default> Report<M> {
 impl<M: ?Sized> Report<M> {
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    #[inline(always)]
+    pub fn note_poll(&self) {
+        self.was_polled.store(true, Relaxed);
+    }
+
+    pub fn take_poll(&self) -> bool {
+        self.was_polled.swap(false, Relaxed)
     }
 
     /// Makes `error` the last error.

@@ -32,7 +32,9 @@ static void *open_sink(const run_t *run, int stream_id) {
     bool records = is(run, &ACONN_RECORDED) || is(run, &ACONN_CATCH_UP) || is(run, &ACONN_MANY) || is(run, &ACONN_VALUED);
     char json[1024], error[1024];
     const char *more = records ? "\"record\": true" : "\"initialBufferCapacity\": 65536, \"closeTimeoutMillis\": 50";
-    write_config(json, run, stream_id, is(run, &ACONN_PRODUCER) ? "\"record\": true, \"producerId\": \"bench\"" : more);
+    if (is(run, &ACONN_PRODUCER)) more = "\"record\": true, \"producerId\": \"bench\"";
+    if (is(run, &ACONN_STAMPED)) more = "\"initialBufferCapacity\": 65536, \"closeTimeoutMillis\": 50, \"stampTime\": true";
+    write_config(json, run, stream_id, more);
     aconn_sink_t *sink;
     if (aconn_sink_create(json, &sink, error, sizeof error) < 0) fail("cannot create a sink", error);
     if (aconn_sink_await_connected(sink, PATIENCE_NANOS) < 0) fail("timed out", "a subscriber");
@@ -87,3 +89,24 @@ const subject_t ACONN_CATCH_UP = SUBJECT("aconn-catch-up", send_batch);
 const subject_t ACONN_MANY = SUBJECT("aconn-many", send_batch);
 const subject_t ACONN_VALUED = SUBJECT("aconn-valued", send_valued);
 const subject_t ACONN_PRODUCER = SUBJECT("aconn-producer", send_valued);
+const subject_t ACONN_STAMPED = SUBJECT("aconn-stamped", send_batch);
+const subject_t ACONN_RANGE = SUBJECT("aconn-range", send_batch);
+
+/* From the call to create until one of the recording's last messages arrives: by `from`, or by reading up to it. */
+void measure_range(const subject_t *subject, const run_t *run) {
+    int64_t wanted = run->amount - 1000, began = now_nanos();
+    char more[256], json[1024], error[1024];
+    int length = snprintf(more, sizeof more, "\"binaryMode\": true, \"fragmentLimit\": %d, \"mode\": \"ARCHIVE\"", FRAGMENT_LIMIT);
+    if (subject == &ACONN_RANGE) snprintf(more + length, sizeof more - (size_t)length, ", \"from\": %ld, \"until\": %ld", wanted, wanted + 500);
+    write_config(json, run, run->stream_id, more);
+    aconn_source_t *source;
+    if (aconn_source_create(json, &source, error, sizeof error) < 0) fail("cannot create a source", error);
+    _Alignas(64) aconn_event_t events[FRAGMENT_LIMIT];
+    for (bool has_come = false; !has_come;) {
+        int32_t count = aconn_source_wait(source, PATIENCE_NANOS);
+        if (count < 0 || (count = aconn_source_poll(source, events, FRAGMENT_LIMIT)) < 0) fail("cannot read", aconn_status_name(count));
+        for (int32_t i = 0; i < count; i++) has_come |= events[i].kind == ACONN_EVENT_MESSAGE && events[i].value == wanted;
+    }
+    printf("{\"first\": %ld}\n", now_nanos() - began);
+    aconn_source_close(source);
+}

@@ -5,7 +5,8 @@
 #include <time.h>
 
 static const subject_t *const SUBJECTS[] = {&AERON, &AERON_REPLAY, &RING, &PIPE, &ACONN_BATCH, &ACONN_SINGLE,
-    &ACONN_DESCRIPTOR, &ACONN_REPLAY, &ACONN_RECORDED, &ACONN_CATCH_UP, &ACONN_MANY, &ACONN_VALUED, &ACONN_PRODUCER};
+    &ACONN_DESCRIPTOR, &ACONN_REPLAY, &ACONN_RECORDED, &ACONN_CATCH_UP, &ACONN_MANY, &ACONN_VALUED, &ACONN_PRODUCER,
+    &ACONN_STAMPED, &ACONN_RANGE};
 
 static const struct {
     const char *name;
@@ -13,7 +14,7 @@ static const struct {
 } KINDS[] = {{"throughput", measure_throughput}, {"mixed", measure_mixed_throughput}, {"rtt", measure_round_trip},
     {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay},
     {"waking", measure_waking}, {"cost", measure_read_cost}, {"token", measure_token},
-    {"empty-recordings", measure_empty_recordings}, {"churn", measure_churn},
+    {"empty-recordings", measure_empty_recordings}, {"churn", measure_churn}, {"range", measure_range},
     {"idle", measure_idle}, {"outage", measure_outage}, {"recovery", measure_recovery}};
 
 void fail(const char *doing, const char *cause) {

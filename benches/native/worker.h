@@ -58,7 +58,7 @@ typedef struct {
 
 extern const subject_t AERON, AERON_REPLAY, RING, PIPE;
 extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_DESCRIPTOR, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
-extern const subject_t ACONN_MANY, ACONN_VALUED, ACONN_PRODUCER;
+extern const subject_t ACONN_MANY, ACONN_VALUED, ACONN_PRODUCER, ACONN_STAMPED, ACONN_RANGE;
 
 /* Left open, its thread would wake, and unmap old logs, during other subjects' runs. */
 void close_aeron_client(void);
@@ -85,6 +85,7 @@ void measure_token(const subject_t *subject, const run_t *run);
 void measure_empty_recordings(const subject_t *subject, const run_t *run);
 void measure_churn(const subject_t *subject, const run_t *run);
 void make_recording(const subject_t *subject, const run_t *run);
+void measure_range(const subject_t *subject, const run_t *run);
 void measure_replay(const subject_t *subject, const run_t *run);
 
 /* The steps of one run, in this order. The runner kills the driver after the first, and starts it after the second. */

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and runs consumers outside the checkout, with the CMake files and commands that docs/c-api.md gives.
-# usage: check.sh CHECK CMAKE OUTPUT_DIRECTORY CARGO_DIRECTORY, where CHECK is one of the last five functions.
+# usage: check.sh CHECK CMAKE OUTPUT_DIRECTORY CARGO_DIRECTORY, where CHECK is one of the last six functions.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/../../scripts/lib/tools.sh"
@@ -10,13 +10,13 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-# Prints the first fenced block of the manual that holds the text $1.
+# Prints the first fenced block of the manual that holds the text $1, on the page $2 or else c-api.md.
 documented() {
     awk -v wanted="$1" '
         /^```/ && inside && index(block, wanted) { printf "%s", block; found = 1; exit }
         /^```/ { inside = !inside; block = ""; next }
         { block = block $0 "\n" }
-        END { exit !found }' "$ROOT/docs/c-api.md"
+        END { exit !found }' "$ROOT/docs/${2:-c-api.md}"
 }
 
 expect_orders() { "$ROOT/c-tests/support/expect_orders.sh" "$@"; }
@@ -72,6 +72,13 @@ deb() {
     grep ldconfig root/DEBIAN/postinst
     check_tree "$work/root/usr"
     consume_with_cmake find_package -DCMAKE_PREFIX_PATH="$work/root/usr"
+}
+
+deb_in_throwaway_root() {
+    cp "$output"/packages/aeron-connector_*.deb "$ROOT/examples/c/hello.c" "$ROOT/c-tests/support/expect_orders.sh" .
+    documented 'dpkg -i' operations.md >install
+    documented 'pkg-config --cflags' >compile
+    unshare --map-root-user --mount --net "$ROOT/c-tests/package/installed.sh" "$ROOT"
 }
 
 fetch_content() {

@@ -58,6 +58,24 @@ need_aeron_jar() {
     export AERON_JAR
 }
 
+# Taken out of Debian's package, since installing that would start a server.
+need_promtool() {
+    [[ -x $TOOLS/bin/promtool ]] && return
+    mkdir -p "$TOOLS/bin"
+    if command -v promtool >/dev/null; then
+        ln -s "$(command -v promtool)" "$TOOLS/bin/promtool"
+        return
+    fi
+    local sudo=() package=prometheus
+    ((EUID == 0)) || sudo=(sudo)
+    say "fetching promtool"
+    apt-cache show prometheus >/dev/null 2>&1 || "${sudo[@]}" apt-get update -qq >&2
+    [[ -z $(apt-cache search --names-only '^promtool$') ]] || package=promtool
+    (cd "$TOOLS" && apt-get download -qq "$package" 2>/dev/null)
+    dpkg-deb --fsys-tarfile "$TOOLS/$package"_*.deb | tar -x -C "$TOOLS" --strip-components=2 ./usr/bin/promtool
+    rm "$TOOLS/$package"_*.deb
+}
+
 # Enough for the library and the tool.
 need_native_tools() {
     command -v cargo >/dev/null || die "cargo is missing: install Rust 1.89 or later with rustup"

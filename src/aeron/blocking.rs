@@ -1,10 +1,12 @@
 //! A client and an Archive session that wait for their answers, for the tool and the tests.
 
-use super::archive::{Answer, Request};
+use super::archive::{Answer, ArchiveRefusal, Call, ReplayFault, Request, Scan};
 use super::client::{DriverFinder, Schedule};
 use super::{Archive, Client, DriverAbsence, Fault, Machine, Outcome, Recording};
-use crate::config::ArchiveConfig;
-use crate::error::Result;
+use crate::config::{ArchiveConfig, Channel};
+use crate::error::{Result, Status};
+use crate::shm::Frame;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -65,11 +67,41 @@ impl BlockingArchive {
         Ok(Self { archive, client: client.clone() })
     }
 
-    fn call(&self, request: Request, doing: &str) -> Result<Answer> {
+    /// An Archive ends a session whose pings are not taken, and a driver a client that is not polled.
+    pub fn keep_alive(&self) -> Result<()> {
+        self.client.wait_for(|| self.archive.poll().map(|_| Some(())))
+    }
+
+    /// Gives the call too, since a replication can be refused after it has been accepted.
+    pub fn ask(&self, request: Request) -> Result<(Result<Answer, ArchiveRefusal>, Call)> {
         // The request's timeout runs from the last poll.
-        self.client.wait_for(|| Ok(Some(())))?;
+        self.keep_alive()?;
         let call = self.archive.call(request);
-        self.client.wait_for(|| self.archive.poll().and_then(|_| call.poll(&self.client.client, doing)))
+        let answer = self.client.wait_for(|| {
+            call.hurry(&self.client.client);
+            self.archive.poll().map(|_| call.take())
+        })?;
+        Ok((answer, call))
+    }
+
+    fn call(&self, request: Request, doing: &str) -> Result<Answer> {
+        self.ask(request)?.0.map_err(|refusal| refusal.into_fault(doing).into())
+    }
+
+    /// As `Scan`.
+    pub fn scan(
+        &self,
+        recording_id: i64,
+        positions: Range<i64>,
+        mut take: impl FnMut(&Frame) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.keep_alive()?;
+        let (client, start) = (&self.client.client, positions.start);
+        let mut scan = Scan::start(client, &self.archive, &Channel::default(), recording_id, positions);
+        let outcome = self.client.wait_for(|| self.archive.poll().and_then(|_| scan.poll(client, &mut take)))?;
+        outcome.map_err(|fault: ReplayFault| {
+            Status::ArchiveFailed.because(format!("cannot read recording {recording_id} at position {start}: {fault}"))
+        })
     }
 
     /// The recordings from `from_id` on, in order: those of one stream, or all.

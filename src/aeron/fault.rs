@@ -34,6 +34,17 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether it is the end of a handle's client, and not only of what it had asked for.
+    pub fn is_of_driver(&self) -> bool {
+        matches!(self, Self::DriverLost(..) | Self::NoDriver { .. })
+    }
+
+    /// From the last fault of each of `archives` that has one.
+    pub fn too_few<'a>(faults: impl Iterator<Item = Option<&'a Self>>) -> Self {
+        let named = faults.enumerate().filter_map(|(index, fault)| Some(format!("archives[{index}]: {}", fault?)));
+        ArchiveFault::TooFew(Vec::from_iter(named).join("; ")).into()
+    }
+
     /// What a client that has `waited` for a driver is told. None while it should wait on.
     pub fn of_absence(directory: &Path, absence: &DriverAbsence, waited: Duration, timeout: Duration) -> Option<Self> {
         match absence {
@@ -172,6 +183,11 @@ pub enum ArchiveFault {
     SessionEnded,
     #[error("lost the Archive: it has not answered within archive.timeoutMillis")]
     Silent,
+    #[error("it has not answered within failoverMillis")]
+    Overdue,
+    /// Holds why, for each that is missing.
+    #[error("too few of archives are left: {0}")]
+    TooFew(String),
     #[error("{doing}: {words}")]
     Refused { doing: String, words: String },
     #[error("the Archive did not begin to record {channel} within {} ms: {cause}", waited.as_millis())]

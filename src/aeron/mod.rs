@@ -15,7 +15,7 @@ pub(crate) mod wire;
 pub use archive::{Archive, Recording};
 pub use blocking::{BlockingArchive, BlockingClient};
 pub use client::{Client, Driver, ImageChange, Publication, Subscription};
-pub use driver::{EmbeddedDriver, canonical};
+pub use driver::{EmbeddedDriver, Occupant, canonical, check_vacant};
 pub use environment::{Environment, Machine, default_directory};
 pub use fault::{ArchiveFault, DriverAbsence, DriverLoss, Fault, Outcome, Refusal, RefusalKind, readable};
 

@@ -1,12 +1,15 @@
 //! The `archive` object.
 
 use super::values::{Bounded, INT_MAX, PositiveMillis, Secret};
-use super::{Channel, invalid};
+use super::{Channel, invalid, routes};
 use crate::error::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 type AnyStreamId = Bounded<{ i32::MIN as i64 }, INT_MAX>;
+
+/// The most that `archives` can list.
+pub const MAX_ARCHIVES: usize = 8;
 
 /// How to reach the Archive.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -20,6 +23,8 @@ pub struct ArchiveConfig {
     pub control_response_channel: Option<Channel>,
     /// The stream on which the Archive answers. By default a negative one, which no `streamId` can equal.
     pub control_response_stream_id: Option<AnyStreamId>,
+    /// Where this Archive sends replays, in place of the source's `replayChannel`.
+    pub replay_channel: Option<Channel>,
     /// Bounds each request, a replay that makes no progress, and the wait for one of two recordings to stop.
     pub timeout_millis: PositiveMillis,
     /// Sent to the Archive's authenticator as it is, such as `user:password`.
@@ -37,6 +42,7 @@ impl Default for ArchiveConfig {
             control_request_stream_id: Bounded(10),
             control_response_channel: None,
             control_response_stream_id: None,
+            replay_channel: None,
             // A crashed publisher's recording stays active for the 10 s that its driver takes to notice.
             timeout_millis: Bounded(15_000),
             credentials: None,
@@ -53,7 +59,11 @@ impl ArchiveConfig {
                  that the Archive can reach, such as aeron:udp?endpoint=127.0.0.1:0",
             ));
         }
-        Ok(())
+        self.replay_channel.as_ref().map_or(Ok(()), routes::check_replay)
+    }
+
+    pub fn address(&self) -> String {
+        format!("{} stream {}", self.control_request_channel, self.control_request_stream_id.0)
     }
 
     pub fn takes_requests_on(&self, channel: &Channel, stream_id: i32) -> bool {

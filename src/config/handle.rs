@@ -2,7 +2,7 @@
 
 use super::driver::Cpu;
 use super::values::{Bounded, INT_MAX, Millis, PositiveMillis, choice};
-use super::{ArchiveConfig, Channel, DriverConfig, invalid, parse, routes};
+use super::{ArchiveConfig, Channel, DriverConfig, MAX_ARCHIVES, Moment, invalid, parse, routes};
 use crate::error::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -55,7 +55,11 @@ pub struct Connection {
     pub reconnect: bool,
     pub conductor_cpu: Option<usize>,
     pub name: String,
+    /// The first, if there are several.
     pub archive: ArchiveConfig,
+    /// Empty unless the key of that name is set.
+    pub archives: Vec<ArchiveConfig>,
+    pub failover: Duration,
 }
 
 /// Declares a config struct with the shared keys first. serde's `flatten` would let unknown keys through.
@@ -87,6 +91,10 @@ macro_rules! handle_config {
             pub driver: Option<DriverConfig>,
             /// How to reach the Archive. By default the one on this driver, over IPC.
             pub archive: Option<ArchiveConfig>,
+            /// Several Archives, best first, in place of `archive`.
+            pub archives: Option<Vec<ArchiveConfig>>,
+            /// How long one of `archives` may be silent before reads and flushes go on without it.
+            pub failover_millis: PositiveMillis,
             $($(#[$doc])* pub $field: $type,)*
         }
 
@@ -104,6 +112,8 @@ macro_rules! handle_config {
                     name: None,
                     driver: None,
                     archive: None,
+                    archives: None,
+                    failover_millis: Bounded(1000),
                     $($field: $default,)*
                 }
             }
@@ -114,6 +124,9 @@ macro_rules! handle_config {
                 let config: Self = parse(json.as_ref())?;
                 if config.driver.is_some() && !config.launch_embedded_driver {
                     return Err(invalid("driver configures the embedded driver, so it needs launchEmbeddedDriver: true"));
+                }
+                if let Some(archives) = &config.archives {
+                    validate_archives(archives, config.archive.is_some())?;
                 }
                 config.connection().validate(config.uses_archive())?;
                 config.validate()?;
@@ -134,7 +147,9 @@ macro_rules! handle_config {
                     conductor_cpu: self.conductor_cpu.map(Cpu::size),
                     name: given(&self.name)
                         .unwrap_or_else(|| crate::report::clip(&default_name(), MAX_NAME_BYTES).to_owned()),
-                    archive: self.archive.clone().unwrap_or_default(),
+                    archive: self.archive.iter().chain(self.archives.iter().flatten()).next().cloned().unwrap_or_default(),
+                    archives: self.archives.clone().unwrap_or_default(),
+                    failover: self.failover_millis.millis(),
                 }
             }
         }
@@ -178,6 +193,10 @@ handle_config! {
         await_recording: bool = false,
         /// Deliver a message once it is RECEIVED, or only once it is RECORDED.
         deliver: Deliver = Deliver::Received,
+        /// The first value to deliver: a whole number, or an RFC 3339 time. It implies `recordings: ALL`.
+        from: Option<Moment> = None,
+        /// The first value not to deliver, in mode ARCHIVE: a whole number, or an RFC 3339 time.
+        until: Option<Moment> = None,
     }
 }
 
@@ -198,10 +217,35 @@ handle_config! {
         producer_id: Option<String> = None,
         /// An offer wakes this library's sources that sleep on the same driver. If false it never makes a system call.
         wake_readers: bool = true,
+        /// How many of `archives` must be recording.
+        min_archives: Bounded<1, { MAX_ARCHIVES as i64 }> = Bounded(1),
+        /// Each message's value is the time in nanoseconds since the epoch, which never falls.
+        stamp_time: bool = false,
     }
 }
 
+fn validate_archives(archives: &[ArchiveConfig], has_archive: bool) -> Result<()> {
+    if has_archive {
+        return Err(invalid("archive and archives both say how to reach the Archive: give only one"));
+    }
+    if !(1..=MAX_ARCHIVES).contains(&archives.len()) {
+        return Err(invalid(format_args!("archives lists {}; it must list from 1 to {MAX_ARCHIVES}", archives.len())));
+    }
+    for (index, archive) in archives.iter().enumerate() {
+        let (channel, stream_id) = (&archive.control_request_channel, archive.control_request_stream_id.int());
+        if archives[..index].iter().any(|earlier| earlier.takes_requests_on(channel, stream_id)) {
+            return Err(invalid(format_args!("archives lists the Archive on {} twice", archive.address())));
+        }
+    }
+    Ok(())
+}
+
 impl Connection {
+    /// Those of `archives`, or else the one.
+    pub fn each_archive(&self) -> &[ArchiveConfig] {
+        if self.archives.is_empty() { std::slice::from_ref(&self.archive) } else { &self.archives }
+    }
+
     /// Its channel, and each of its destinations.
     pub fn routes(&self) -> impl Iterator<Item = &Channel> {
         std::iter::once(&self.channel).chain(&self.destinations)
@@ -221,7 +265,7 @@ impl Connection {
         if !uses_archive {
             return Ok(());
         }
-        if self.archive.takes_requests_on(&self.channel, self.stream_id) {
+        if self.each_archive().iter().any(|archive| archive.takes_requests_on(&self.channel, self.stream_id)) {
             return Err(invalid(format_args!(
                 "the Archive takes its requests on {} stream {}, and data there would jam it. Choose another \
                  streamId, or move the Archive's aeron.archive.local.control.stream.id (over UDP, \
@@ -229,7 +273,7 @@ impl Connection {
                 self.channel, self.stream_id
             )));
         }
-        self.archive.validate()
+        self.each_archive().iter().try_for_each(ArchiveConfig::validate)
     }
 }
 
@@ -243,6 +287,16 @@ impl SourceConfig {
         self.mode != Mode::Live
     }
 
+    /// Whether `(recording_id, position)` is a checkpoint.
+    pub fn has_plain_checkpoints(&self) -> bool {
+        self.publishers == Publishers::One && self.archives.is_none()
+    }
+
+    /// Whether it passes over earlier recordings, when it has no token.
+    pub fn starts_with_latest(&self) -> bool {
+        self.recordings == Recordings::Latest && self.recording_id.is_none() && self.from.is_none()
+    }
+
     /// A key that is set, and means something only with an Archive.
     fn archive_key(&self) -> Option<&'static str> {
         let keys = [
@@ -251,6 +305,8 @@ impl SourceConfig {
             ("checkpoint", self.checkpoint.is_some()),
             ("awaitRecording", self.await_recording),
             ("deliver: RECORDED", self.deliver == Deliver::Recorded),
+            ("archives", self.archives.is_some()),
+            ("from", self.from.is_some()),
         ];
         keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
     }
@@ -258,6 +314,14 @@ impl SourceConfig {
     fn validate(&self) -> Result<()> {
         if let Some(key) = self.archive_key().filter(|_| !self.uses_archive()) {
             return Err(invalid(format_args!("{key} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP")));
+        }
+        if self.until.is_some() && self.mode != Mode::Archive {
+            return Err(invalid("until ends a replay, so it needs mode ARCHIVE"));
+        }
+        if let (Some(from), Some(until)) = (self.from, self.until)
+            && until < from
+        {
+            return Err(invalid(format_args!("until ({}) is before from ({})", until.0, from.0)));
         }
         match (self.recording_id, self.start_position) {
             (None, Some(position)) => Err(invalid(format_args!(
@@ -274,10 +338,12 @@ impl SourceConfig {
             (Some(_), _) if self.publishers == Publishers::Many => Err(invalid(
                 "recordingId names one publisher's recording, so with publishers: MANY give a checkpoint token",
             )),
+            (Some(_), _) if self.archives.is_some() => {
+                Err(invalid("recordingId names a recording of one Archive, so with archives give a checkpoint token"))
+            }
             _ if self.mode == Mode::CatchUp && self.channel.get("reliable") == Some("false") => {
                 Err(invalid("mode CATCH_UP misses no message, so its channel cannot have reliable=false"))
             }
-            _ if self.uses_archive() && self.replay_channel.is_spy() => Err(invalid("replayChannel cannot be a spy")),
             // In these modes the channel also picks the recordings, which are read whether or not it carries data.
             _ if self.uses_archive() => routes::check_replay(&self.replay_channel),
             _ => routes::check_source(&self.channel, &self.destinations),
@@ -295,6 +361,16 @@ impl SinkConfig {
             return Err(invalid(format_args!("channel {} is a spy, which only a source can use", self.channel)));
         }
         self.producer_id.as_deref().map_or(Ok(()), |id| self.validate_producer(id))?;
+        if self.stamp_time {
+            self.check_owns_values("stampTime")?;
+        }
+        let listed = self.connection().each_archive().len();
+        if self.min_archives.size() > listed {
+            return Err(invalid(format_args!("minArchives is {}, but archives lists {listed}", self.min_archives.0)));
+        }
+        if self.archives.is_some() && !self.record {
+            return Err(invalid("archives would be ignored without record: true"));
+        }
         routes::check_sink(&self.channel, &self.destinations)
     }
 
@@ -308,8 +384,20 @@ impl SinkConfig {
         if !self.record {
             return Err(invalid("producerId needs record: true, since what it has sent is read from its recordings"));
         }
+        if self.archives.is_some() {
+            return Err(invalid("producerId relies on one Archive to fence earlier sinks, so it cannot have archives"));
+        }
+        if self.stamp_time {
+            return Err(invalid("producerId and stampTime both decide each message's value: give only one"));
+        }
+        self.check_owns_values("producerId")
+    }
+
+    /// Refuses what would let another write the values that `setting` relies on.
+    fn check_owns_values(&self, setting: &str) -> Result<()> {
         if !self.exclusive_publication {
-            return Err(invalid("producerId needs a session of its own, so exclusivePublication cannot be false"));
+            let cause = "needs a session of its own, so exclusivePublication cannot be false";
+            return Err(invalid(format_args!("{setting} {cause}")));
         }
         let connection = self.connection();
         // Offsets count from the payload, so a negative one is in the header.
@@ -318,7 +406,7 @@ impl SinkConfig {
         };
         match ["channel-snd-ts-offset", "channel-rcv-ts-offset", "media-rcv-ts-offset"].into_iter().find(stamps) {
             Some(key) => Err(invalid(format_args!(
-                "producerId keeps each message's value in the reserved value, which {key} in the channel overwrites"
+                "{setting} keeps each message's value in the reserved value, which {key} in the channel overwrites"
             ))),
             None => Ok(()),
         }

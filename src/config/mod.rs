@@ -4,13 +4,15 @@ mod archive;
 mod channel;
 mod driver;
 mod handle;
+mod moment;
 mod routes;
 mod values;
 
-pub use archive::ArchiveConfig;
+pub use archive::{ArchiveConfig, MAX_ARCHIVES};
 pub use channel::Channel;
 pub use driver::{DriverConfig, IdleStrategy, Profile, ThreadingMode};
 pub use handle::{Connection, Deliver, Mode, Publishers, Recordings, SinkConfig, SourceConfig};
+pub use moment::Moment;
 pub use values::{Bounded, Secret};
 
 use crate::error::{Error, Result, Status};
@@ -33,12 +35,16 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
         return Err(invalid(r#"it must be one JSON object, such as {"channel": "aeron:ipc", "streamId": 1001}"#));
     }
     let malformed = |error: &serde_json::Error| invalid(format_args!("malformed JSON: {error}"));
+    let is_of_archives = |path: &str| path.starts_with("archives") && !path.contains('.');
     let mut reader = serde_json::Deserializer::from_slice(json);
     let config = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner() {
         cause if !cause.is_data() => malformed(cause),
         // Text given in its place could be credentials.
         cause if error.path().to_string() == "archive" && cause.to_string().starts_with("invalid type") => {
             invalid(r#"archive: expected an object, such as {"timeoutMillis": 15000}"#)
+        }
+        cause if is_of_archives(&error.path().to_string()) && cause.to_string().starts_with("invalid type") => {
+            invalid(r#"archives: expected a list of objects, such as [{"controlRequestChannel": "aeron:ipc"}]"#)
         }
         _ => invalid(error.to_string().replacen("unknown field", "unknown key", 1)),
     })?;

@@ -71,6 +71,9 @@ pub fn check_sink(channel: &Channel, destinations: &[Channel]) -> Result<()> {
 }
 
 pub fn check_replay(channel: &Channel) -> Result<()> {
+    if channel.is_spy() {
+        return Err(invalid("replayChannel cannot be a spy"));
+    }
     if !channel.is_ipc() && channel.has_control_mode("manual") {
         return Err(invalid(format_args!(
             "replayChannel {channel} would have no destinations. Write aeron:udp?endpoint=HOST:0, with an address of \

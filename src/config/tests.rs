@@ -44,6 +44,16 @@ fn errors_name_the_key_the_value_and_what_is_allowed() {
         (r#"{"mode": "ARCHIVE", "streamId": 1, "startPosition": 64}"#, &["startPosition", "recordingId"]),
         (r#"{"recordingId": 3}"#, &["recordingId", "LIVE"]),
         (r#"{"mode": "ARCHIVE"}"#, &["another streamId", "aeron.archive.local.control.stream.id"]),
+        (r#"{"archives": [{}]}"#, &["archives", "LIVE"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": []}"#, &["archives", "from 1 to 8"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": [{}, {}]}"#, &["aeron:ipc stream 10", "twice"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": [{}], "archive": {}}"#, &["only one"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": [{}], "recordingId": 0}"#, &["recordingId", "token"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 11, "archives": [{}, {"controlRequestStreamId": 11}]}"#, &["jam"]),
+        (r#"{"from": 5}"#, &["from", "LIVE"]),
+        (r#"{"mode": "CATCH_UP", "streamId": 1, "until": 5}"#, &["until", "ARCHIVE"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 1, "from": 6, "until": "5"}"#, &["until (5) is before from (6)"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 1, "from": "2026-03-02 14:02"}"#, &["from", "no time zone"]),
         (r#"{"streamId": 1,}"#, &["malformed JSON", "line 1"]),
         ("{} {}", &["malformed JSON"]),
         ("[]", &["JSON object"]),
@@ -52,6 +62,21 @@ fn errors_name_the_key_the_value_and_what_is_allowed() {
     for (json, expected) in cases {
         let message = source_error(json);
         assert!(expected.iter().all(|part| message.contains(part)), "{json}: {message}");
+    }
+}
+
+#[test]
+fn a_sinks_keys_must_fit_together() {
+    for (keys, expected) in [
+        (r#""archives": [{}]"#, "record: true"),
+        (r#""record": true, "minArchives": 2"#, "minArchives is 2, but archives lists 1"),
+        (r#""record": true, "archives": [{}], "producerId": "a""#, "cannot have archives"),
+        (r#""record": true, "stampTime": true, "producerId": "a""#, "give only one"),
+        (r#""stampTime": true, "exclusivePublication": false"#, "stampTime needs a session of its own"),
+        (r#""stampTime": true, "channel": "aeron:udp?endpoint=h:1|channel-snd-ts-offset=reserved""#, "overwrites"),
+    ] {
+        let error = SinkConfig::from_json(format!(r#"{{"streamId": 1, {keys}}}"#)).unwrap_err();
+        assert!(error.status == Status::InvalidConfig && error.message.contains(expected), "{keys}: {error}");
     }
 }
 
@@ -68,7 +93,9 @@ fn credentials_are_never_echoed() {
         let message = source_error(&format!(r#"{{"archive": {{"credentials": {credentials}}}}}"#));
         assert!(message.contains("archive.credentials") && !message.contains("987654"), "{message}");
     }
-    assert!(!source_error(r#"{"archive": "a:987654"}"#).contains("987654"));
+    for json in [r#"{"archive": "a:987654"}"#, r#"{"archives": "a:987654"}"#, r#"{"archives": ["a:987654"]}"#] {
+        assert!(!source_error(json).contains("987654"));
+    }
     let config = SourceConfig::from_json(r#"{"archive": {"credentials": "a:987654"}}"#).unwrap();
     assert!(!format!("{config:?}").contains("987654"));
 }

@@ -83,6 +83,17 @@ pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Whether a process has mapped the file with this inode. None if we may not look.
+pub fn has_mapped(pid: i64, inode: u64) -> Option<bool> {
+    let inode = inode.to_string();
+    let is_its = |line: &[u8]| line.split(|&byte| byte == b' ').nth(4) == Some(inode.as_bytes());
+    match std::fs::read(format!("/proc/{pid}/maps")) {
+        Ok(maps) => Some(maps.split(|&byte| byte == b'\n').any(is_its)),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => None,
+        Err(_) => Some(false),
+    }
+}
+
 /// The room left on the file system that holds `path`, or would hold it.
 pub fn free_bytes(path: &Path) -> Option<u64> {
     let existing = path.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));

@@ -57,8 +57,10 @@ impl Conductor {
     pub fn poll(&mut self, now: Instant) -> Instant {
         let health = self.driver.as_ref().map_or(Ok(()), |driver| driver.poll(now));
         self.keep_driver_if(health, now);
-        let has_found_driver = self.search.is_due(now) && self.lacks_driver() && self.find_driver(now);
         let is_tick = self.tick.is_due(now);
+        let has_failure_to_show = is_tick && self.driver.is_err() && self.slots.iter().any(Slot::has_failed);
+        let should_search = (self.search.is_due(now) && self.lacks_driver()) || has_failure_to_show;
+        let has_found_driver = should_search && self.find_driver(now);
         if let (true, Ok(driver), Some(reports)) = (is_tick, &self.driver, &mut self.reports) {
             reports.pass_on(driver.cnc(), &self.slots, now);
         }

@@ -1,5 +1,6 @@
-//! Copies a handle's metrics into Aeron counters, where `aconn stat` and AeronStat find them.
+//! Copies a handle's metrics and health into Aeron counters, where `aconn stat` and AeronStat find them.
 
+use super::health::Health;
 use crate::aeron::client::NewCounter;
 use crate::aeron::{Client, Fault, Outcome};
 use crate::report::{AnyReport, Topic, printable};
@@ -8,6 +9,10 @@ use std::time::{Duration, Instant};
 
 /// A handle that lasts less than this takes no counters.
 const DELAY: Duration = Duration::from_millis(100);
+
+/// Its fields are `HEALTH_NAMES`, and then one for each Archive. A finished handle's first has the cause for its name.
+pub const HEALTH_COUNTER_TYPE: i32 = 4212;
+pub const HEALTH_NAMES: [&str; 5] = Health::NAMES;
 
 /// The key of a mirrored counter: these fields in order, little-endian. The label is `aconn KIND FIELD NAME`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,15 +50,23 @@ enum State {
 
 pub(super) struct Mirror {
     stream_id: i32,
+    archive_count: usize,
+    /// Why the handle is finished, if it is.
+    failure: Option<String>,
     state: State,
 }
 
 impl Mirror {
-    pub fn new(stream_id: i32, now: Instant) -> Self {
-        Self { stream_id, state: State::AddAt(now + DELAY) }
+    pub fn new(stream_id: i32, archive_count: usize, failure: Option<String>, now: Instant) -> Self {
+        Self { stream_id, archive_count, failure, state: State::AddAt(now + DELAY) }
     }
 
-    pub fn poll(&mut self, client: &Client, report: &AnyReport) {
+    pub fn is_added(&self) -> bool {
+        matches!(self.state, State::Added(_))
+    }
+
+    /// `health` gives the values that follow the metrics, whenever there are new ones.
+    pub fn poll(&mut self, client: &Client, report: &AnyReport, health: Option<impl Iterator<Item = i64>>) {
         match &mut self.state {
             State::AddAt(time) if client.now() < *time => client.poll_within(*time - client.now()),
             State::AddAt(_) => self.state = State::Adding(self.add(client, report)),
@@ -71,18 +84,26 @@ impl Mirror {
         }
         if let State::Added(counters) = &self.state {
             let mut counters = counters.iter();
-            report.meters.read(&mut |value| {
-                counters.next().filter(|counter| counter.is_allocated()).inspect(|counter| counter.set(value as i64));
-            });
+            let mut set = |value| _ = counters.next().filter(|it| it.is_allocated()).inspect(|it| it.set(value));
+            report.meters.read(&mut |value| set(value as i64));
+            health.into_iter().flatten().for_each(set);
         }
     }
 
     fn add(&self, client: &Client, report: &AnyReport) -> Vec<NewCounter> {
-        let add = |(field, name)| {
+        let add = |type_id, field, label: String| {
             let key = MirrorKey { client_id: client.id(), field, stream_id: self.stream_id, pid: std::process::id() };
-            let label = format!("aconn {} {name} {}", report.meters.kind(), printable(report.name()));
-            NewCounter::add(client, report.meters.counter_type(), key.encode(), &label)
+            NewCounter::add(client, type_id, key.encode(), &printable(&label))
         };
-        (0..).zip(report.meters.names()).map(add).collect()
+        let (kind, handle) = (report.meters.kind(), report.name());
+        let metrics = (0..).zip(report.meters.names());
+        let metrics = metrics
+            .map(|(field, name)| add(report.meters.counter_type(), field, format!("aconn {kind} {name} {handle}")));
+        let health = Health::NAMES.into_iter().chain(std::iter::repeat_n("archive_position", self.archive_count));
+        let health = (0..).zip(health).map(|(field, name)| {
+            let text = self.failure.as_deref().filter(|_| field == 0).unwrap_or(handle);
+            add(HEALTH_COUNTER_TYPE, field, format!("aconn {kind} {name} {text}"))
+        });
+        metrics.chain(health).collect()
     }
 }

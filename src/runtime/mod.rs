@@ -4,6 +4,7 @@ mod conductor;
 mod control;
 mod descriptor;
 mod driver_reports;
+mod health;
 #[allow(unsafe_code)]
 pub mod logging;
 pub mod mailbox;
@@ -15,6 +16,7 @@ mod threads;
 pub use conductor::Conductor;
 pub use control::{Control, Phase};
 pub use descriptor::Descriptor;
-pub use mirror::MirrorKey;
+pub use health::{Condition, Vitals};
+pub use mirror::{HEALTH_COUNTER_TYPE, HEALTH_NAMES, MirrorKey};
 pub use slot::{NewHandle, Readiness, Role};
 pub use threads::Registration;

@@ -2,6 +2,7 @@
 
 use super::control::{Control, Phase};
 use super::descriptor::SAMPLING_PERIOD;
+use super::health::{Condition, Health, Vitals};
 use super::mirror::Mirror;
 use crate::aeron::client::Schedule;
 use crate::aeron::{ArchiveFault, Client, Driver, DriverAbsence, Environment, Fault, Outcome};
@@ -14,6 +15,8 @@ use std::time::{Duration, Instant};
 
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(8);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// Less than the conductor's tick, so that no tick is passed over.
+const HEALTH_PERIOD: Duration = Duration::from_millis(80);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readiness {
@@ -37,6 +40,7 @@ pub trait Role {
     fn has_work_for_host(&self) -> bool {
         false
     }
+    fn vitals(&self) -> Vitals;
 }
 
 /// A handle on its way to a conductor. Its role is made there, and stays there.
@@ -47,7 +51,7 @@ pub struct NewHandle {
     pub control: Arc<Control>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum State {
     Creating,
     Connected {
@@ -55,8 +59,10 @@ enum State {
     },
     Reconnecting {
         retry_at: Instant,
+        condition: Condition,
     },
-    Failed,
+    /// Holds the cause.
+    Failed(String),
     /// It leaves the conductor.
     Gone,
 }
@@ -70,6 +76,9 @@ pub(super) struct Slot {
     control: Arc<Control>,
     pub schedule: Schedule,
     state: State,
+    /// Made with the first client, which has the time.
+    health: Option<Health>,
+    next_health: Instant,
     /// Since when it has had no client.
     waiting_since: Instant,
     retry_pause: Duration,
@@ -90,6 +99,8 @@ impl Slot {
             control: handle.control,
             schedule: Schedule::new(now),
             state: State::Creating,
+            health: None,
+            next_health: now,
             waiting_since: now,
             retry_pause: Duration::ZERO,
             last_phase: Phase::Closed,
@@ -106,6 +117,11 @@ impl Slot {
 
     pub fn wants_driver(&self) -> bool {
         matches!(self.state, State::Creating | State::Reconnecting { .. })
+    }
+
+    /// A finished handle needs a driver only to show there that it has failed.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, State::Failed(_))
     }
 
     /// Lets its host go on, once nothing of it is left.
@@ -159,23 +175,22 @@ impl Slot {
     }
 
     fn advance(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant) -> Outcome {
-        if let State::Failed | State::Gone = self.state {
+        if self.is_gone() || (self.client.is_none() && !self.attach(driver, environment, now)?) {
             return Ok(());
         }
-        if self.client.is_none() && !self.attach(driver, environment, now)? {
-            return Ok(());
-        }
-        let Some((client, mirror)) = &mut self.client else { return Ok(()) };
+        let Some(client) = self.client.as_ref().map(|(client, _)| client.clone()) else { return Ok(()) };
         client.check()?;
-        mirror.poll(client, &self.report);
-        if let State::Reconnecting { retry_at } = self.state
+        self.show(&client);
+        if self.has_failed() {
+            return Ok(());
+        }
+        if let State::Reconnecting { retry_at, .. } = self.state
             && now < retry_at
         {
             self.schedule.poll_by(retry_at);
             return Ok(());
         }
-        let client = client.clone();
-        match (self.role.poll(&client)?, self.state) {
+        match (self.role.poll(&client)?, &self.state) {
             (Readiness::Connected, State::Creating) => self.announce_created(&client),
             (Readiness::Connected, State::Reconnecting { .. }) => {
                 self.report.meters.reconnects().add(1);
@@ -189,13 +204,37 @@ impl Slot {
         Ok(())
     }
 
+    fn show(&mut self, client: &Client) {
+        let Some((_, mirror)) = &mut self.client else { return };
+        let now = client.driver().environment().epoch_millis();
+        let health = self.health.get_or_insert_with(|| Health::new(now));
+        let values = (self.next_health <= client.now() || !mirror.is_added()).then(|| {
+            self.next_health = client.now() + HEALTH_PERIOD;
+            let vitals = self.role.vitals();
+            let condition = match self.state {
+                State::Reconnecting { condition, .. } => condition,
+                State::Failed(_) | State::Gone => Condition::Failed,
+                State::Connected { .. } if vitals.is_cut_off => Condition::CutOff,
+                State::Creating | State::Connected { .. } => Condition::Working,
+            };
+            // A host that sleeps on its descriptor has no reason to poll.
+            let is_asleep = self.control.descriptor.get().is_some() && !self.role.has_work_for_host();
+            let was_polled =
+                self.report.take_poll() || is_asleep || !vitals.needs_polls || matches!(self.state, State::Creating);
+            health.update(now, condition, vitals, self.report.meters.message_count(), was_polled)
+        });
+        mirror.poll(client, &self.report, values);
+    }
+
     /// Makes a client, if there is a live driver. Each timeout without one is a fault.
     fn attach(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant) -> Outcome<bool> {
         let timeout = self.connection.driver_timeout;
         let absence = match driver {
             Ok(driver) if driver.is_responsive(timeout) => {
                 let client = Client::new(driver, timeout, &self.schedule);
-                self.client = Some((client, Mirror::new(self.connection.stream_id, now)));
+                let failure = if let State::Failed(cause) = &self.state { Some(cause.clone()) } else { None };
+                let mirror = Mirror::new(self.connection.stream_id, self.role.vitals().archive_count, failure, now);
+                self.client = Some((client, mirror));
                 return Ok(true);
             }
             Ok(driver) => &DriverAbsence::Stopped(driver.cnc().pid()),
@@ -223,7 +262,7 @@ impl Slot {
 
     fn interrupt(&mut self, fault: Fault, now: Instant) {
         let error = Error::from(fault.clone());
-        if let Fault::DriverLost(..) | Fault::NoDriver { .. } = fault {
+        if fault.is_of_driver() {
             (self.client, self.waiting_since) = (None, now);
         }
         self.state = match self.state {
@@ -232,14 +271,15 @@ impl Slot {
                 State::Gone
             }
             _ if matches!(self.control.phase(), Phase::Closing(_)) => State::Gone,
-            State::Failed | State::Gone => self.state,
+            State::Failed(_) | State::Gone => return,
             _ if self.connection.reconnect && !matches!(fault, Fault::Handle(_)) => {
                 self.report.fail(error.clone());
                 self.role.interrupted(&fault, None);
                 self.report.warn(Topic::Connection, format_args!("{error}. Reconnecting"));
                 let retry_at = now + self.next_pause(&fault, now);
                 self.schedule.poll_by(retry_at);
-                State::Reconnecting { retry_at }
+                let condition = if let Fault::Archive(_) = fault { Condition::CutOff } else { Condition::Reconnecting };
+                State::Reconnecting { retry_at, condition }
             }
             _ => {
                 let error = if error.status.is_final() { error } else { Status::DriverLost.because(error.message) };
@@ -247,25 +287,26 @@ impl Slot {
                 self.report.fail(error.clone());
                 self.role.interrupted(&fault, Some(&error));
                 self.client = None;
-                State::Failed
+                State::Failed(error.message)
             }
         };
     }
 
     /// Only a fault that may come straight back needs a pause. A lost driver is waited for.
     fn next_pause(&mut self, fault: &Fault, now: Instant) -> Duration {
-        self.retry_pause = match (fault, self.state) {
+        self.retry_pause = match (fault, &self.state) {
             // Whoever stopped it may have more to do.
             (Fault::Archive(ArchiveFault::RecordingStopped { .. }), _) => MAX_RETRY_PAUSE,
             (Fault::DriverLost(..) | Fault::NoDriver { .. }, _) => Duration::ZERO,
-            (_, State::Connected { since }) if now > since + MAX_RETRY_PAUSE => Duration::ZERO,
+            (_, State::Connected { since }) if now > *since + MAX_RETRY_PAUSE => Duration::ZERO,
             _ => (self.retry_pause * 2).clamp(MIN_RETRY_PAUSE, MAX_RETRY_PAUSE),
         };
         self.retry_pause
     }
 
     fn close(&mut self, now: Instant, deadline: Instant) {
-        let client = self.client.as_ref().map(|(client, _)| client).filter(|client| client.check().is_ok());
+        let client = self.client.as_ref().map(|(client, _)| client);
+        let client = client.filter(|client| client.check().is_ok() && !self.has_failed());
         if client.is_none_or(|client| self.role.close(client)) || now >= deadline {
             self.state = State::Gone;
         }

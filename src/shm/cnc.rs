@@ -108,13 +108,7 @@ impl Cnc {
     /// Whether the process that the file names has it mapped. None if we may not look.
     /// A driver in another container gives false, so false alone proves nothing.
     pub fn is_mapped_by_driver(&self) -> Option<bool> {
-        let inode = self.mapping.inode().to_string();
-        let is_ours = |line: &[u8]| line.split(|&byte| byte == b' ').nth(4) == Some(inode.as_bytes());
-        match std::fs::read(format!("/proc/{}/maps", self.pid())) {
-            Ok(maps) => Some(maps.split(|&byte| byte == b'\n').any(is_ours)),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
-            Err(_) => Some(false),
-        }
+        crate::os::has_mapped(self.pid(), self.mapping.inode())
     }
 
     /// False once the directory has been deleted, or taken over by another driver.

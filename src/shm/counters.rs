@@ -17,6 +17,7 @@ pub const MAX_LABEL_LENGTH: usize = DESCRIPTION_LENGTH - LABEL;
 pub const VALUE_LENGTH: usize = 128;
 pub const VALUE: usize = 0;
 pub const REGISTRATION_ID: usize = 8;
+const OWNER_ID: usize = 16;
 pub const REFERENCE_ID: usize = 24;
 
 const UNUSED: i32 = 0;
@@ -29,9 +30,10 @@ pub mod counter_type {
     pub const SENDER_POSITION: i32 = 2;
     pub const RECEIVER_HIGH_WATER_MARK: i32 = 3;
     pub const SUBSCRIBER_POSITION: i32 = 4;
+    pub const CLIENT_HEARTBEAT: i32 = 11;
     /// Its key is the id of a channel's status counter, and the address that its socket is bound to.
     pub const SOCKET_ADDRESS: i32 = 14;
-    /// Each Archive has one.
+    /// Each Archive has one, whose key is its id.
     pub const ARCHIVE_SESSIONS: i32 = 102;
 }
 
@@ -54,7 +56,7 @@ pub struct StreamKey {
 }
 
 impl Cnc {
-    fn counter_capacity(&self) -> usize {
+    pub fn counter_capacity(&self) -> usize {
         (self.counter_descriptions.len() / DESCRIPTION_LENGTH).min(self.counter_values.len() / VALUE_LENGTH)
     }
 
@@ -86,6 +88,17 @@ impl Cnc {
 
     pub fn has_archive(&self) -> bool {
         self.counters_of(counter_type::ARCHIVE_SESSIONS).next().is_some()
+    }
+
+    /// Has the driver time out, at its next look, the client of an Archive that was dead by `epoch_millis`. False once
+    /// it has, or if the client has beaten since, and so is another's.
+    pub fn expire_archive(&self, archive_id: i64, epoch_millis: i64) -> bool {
+        let is_its = |record: &CounterRecord| record.key().starts_with(&archive_id.to_le_bytes());
+        let Some(sessions) = self.counters_of(counter_type::ARCHIVE_SESSIONS).find(is_its) else { return false };
+        let client_id = sessions.word(OWNER_ID).load(Acquire);
+        let mut heartbeats = self.counters_of(counter_type::CLIENT_HEARTBEAT);
+        let heartbeat = heartbeats.find(|it| it.registration_id() == client_id && it.value() <= epoch_millis);
+        heartbeat.inspect(|it| it.word(VALUE).store(0, Release)).is_some()
     }
 }
 

@@ -130,7 +130,9 @@ impl Audit {
     }
 
     pub fn loss_reported(&mut self, history: &History, bytes: u64, session_id: i32) {
-        self.alarms += u32::from(self.scope != Scope::Session);
+        // One of several Archives can begin to record what a publisher has left, after its loss has been reported.
+        let is_true_for_now = history.pieces.is_some() && !history.is_spotless();
+        self.alarms += u32::from(self.scope != Scope::Session && !is_true_for_now);
         match self.key(history, session_id) {
             Some(key) if self.scope == Scope::Session => _ = self.sequences.remove(&key),
             Some(key) => {
@@ -205,6 +207,10 @@ impl Audit {
             self.unreported(key, due, self.sequences.get(&key).map_or(0, |sequence| sequence.reported))
         };
         (0..keys).map(of_key).find(|lost| !lost.is_empty()).unwrap_or_default()
+    }
+
+    pub fn is_owed_more(&self, history: &History) -> bool {
+        !self.outstanding(history, Millis::MAX).is_empty()
     }
 
     pub fn replay_ended(&self, history: &History) {

@@ -45,7 +45,7 @@ pub struct Consumer {
 
 impl Consumer {
     pub fn new(config: Value, checkpoint: Checkpoint) -> Self {
-        let scope = match (config["mode"] == "LIVE", config["publishers"] == "MANY") {
+        let scope = match (config["mode"] == "LIVE", config["publishers"] == "MANY" || config["archives"].is_array()) {
             (true, _) => Scope::Session,
             (false, true) => Scope::Recording,
             (false, false) => Scope::Stream,
@@ -68,7 +68,9 @@ impl Consumer {
         self.has_begun = false;
         if config["mode"] != "LIVE" {
             // By these the Archive's model tells this run from others.
-            config["archive"]["credentials"] = json!(self.audit.name);
+            if config["archives"].is_null() {
+                config["archive"]["credentials"] = json!(self.audit.name);
+            }
             config["skipMissing"] = json!(self.remedy != Remedy::None || config["skipMissing"] == true);
             match &self.checkpoint {
                 _ if self.remedy == Remedy::Rewind => self.audit.rewind(),
@@ -84,6 +86,11 @@ impl Consumer {
         self.audit.begin_run(world.now(), history, plain);
         let (handle, finish) = Source::prepare(SourceConfig::from_json(config.to_string()).unwrap()).unwrap();
         self.life = Life::Up(Box::new(Process::start(world, handle, finish)));
+    }
+
+    pub fn has_checkpoint(&self) -> bool {
+        matches!(self.checkpoint, Checkpoint::Plain(Some(_)) | Checkpoint::Token(Some(_)))
+            || self.config["mode"] == "LIVE"
     }
 
     pub fn step(&mut self, world: &Rc<World>, history: &History) {
@@ -149,7 +156,8 @@ impl Consumer {
         ));
         match kind {
             ACONN_EVENT_GAP => self.audit.loss_reported(history, u64::try_from(value).unwrap_or(u64::MAX), session_id),
-            ACONN_EVENT_REPLAY_ENDED => self.audit.replay_ended(history),
+            // What only a silent Archive holds is left for the next run.
+            ACONN_EVENT_REPLAY_ENDED if history.pieces.is_none() => self.audit.replay_ended(history),
             _ => {}
         }
     }
@@ -159,7 +167,8 @@ impl Consumer {
         match error.status {
             // Nothing has been recorded yet.
             Status::NoRecording if !self.has_begun => {}
-            Status::NoRecording | Status::BadCheckpoint => {
+            // With several Archives, only what another holds is removed.
+            Status::NoRecording | Status::BadCheckpoint if history.pieces.is_none() => {
                 self.audit.loss_reported(history, u64::MAX, 0);
                 self.remedy = if self.remedy == Remedy::None { Remedy::SkipMissing } else { Remedy::Rewind };
             }

@@ -17,7 +17,6 @@ use std::time::Duration;
 pub const CLIENT_LIVENESS: Millis = 10_000;
 const TIMER_PERIOD: Millis = 1000;
 const WINDOW: i64 = TERM_LENGTH as i64 / 2;
-const HEARTBEAT_TYPE: i32 = 11;
 /// Not Aeron's. Between these are the last words of a process that was killed, which it would never have said.
 const MUTE: i32 = 0x7001;
 const UNMUTE: i32 = 0x7002;
@@ -221,7 +220,7 @@ impl Driver {
     pub fn admit(&mut self, client_id: i64) -> Counter {
         let now = self.world.now();
         let counters = self.clients.entry(client_id).or_insert_with(|| {
-            let heartbeat = self.counters.allocate(now, HEARTBEAT_TYPE, &[], [client_id, 0]);
+            let heartbeat = self.counters.allocate(now, counter_type::CLIENT_HEARTBEAT, &[], [client_id, 0]);
             heartbeat.counter.set(now);
             self.cnc.broadcast(COUNTER_READY, &Encoder::default().long(client_id).int(heartbeat.id).0);
             vec![heartbeat]

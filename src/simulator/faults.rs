@@ -1,10 +1,12 @@
 //! What goes wrong, and what operators do.
 
 use super::archive::{Context, SEGMENT_LENGTH};
+use super::consumer::Consumer;
 use super::driver::{Driver, Origin, Shortage};
+use super::history::History;
 use super::process::Life;
 use super::publisher::Publisher;
-use super::stream::{ArchiveLife, Stream};
+use super::stream::{ArchiveLife, Keeper, Stream};
 use super::world::World;
 use super::{DriverLife, System};
 
@@ -79,12 +81,13 @@ impl System {
     pub fn inflict(&mut self, fault: Fault) -> Option<()> {
         let (world, DriverLife::Up(driver)) = (&*self.world, &mut self.driver) else { return None };
         let (until, stream) = (world.later(), world.choose(&mut self.streams)?);
-        let mut victim = format!("stream {}", stream.id);
-        match (fault, &mut stream.archive) {
+        let index = world.pick(0..stream.archives.len() as i64) as usize;
+        let mut victim = format!("stream {}, Archive {index}", stream.id);
+        match (fault, &mut stream.archives[index].life) {
             (Fault::KillDriver, _) => {
                 self.driver = DriverLife::Down(until);
                 for stream in &mut self.streams {
-                    stream.archive = ArchiveLife::Down(until);
+                    stream.archives.iter_mut().for_each(|keeper| keeper.life = ArchiveLife::Down(until));
                     stream.publishers.iter_mut().for_each(Publisher::lose_driver);
                 }
             }
@@ -108,14 +111,14 @@ impl System {
             (Fault::NoReplays, ArchiveLife::Up(run)) => run.no_replays_until = until,
             (Fault::Partition | Fault::LateAnswers | Fault::LostAnswer, ArchiveLife::Up(run)) => {
                 let session = world.choose(run.sessions.values_mut())?;
-                victim = format!("the session of {:?}", session.name);
+                victim += &format!(", the session of {:?}", session.name);
                 match fault {
                     Fault::Partition => session.cut_off_until = until,
                     Fault::LateAnswers => session.lateness = (world.pick(0..300), until),
                     _ => session.loses_answer = true,
                 }
             }
-            (Fault::Operator(action), _) => victim = operate(world, driver, stream, action)?,
+            (Fault::Operator(action), _) => victim += &operate(world, driver, stream, index, action)?,
         }
         world.tell(format_args!("FAULT {fault:?} for {} ms: {victim}", until - world.now()));
         self.calm_at = self.calm_at.max(until);
@@ -135,8 +138,11 @@ fn befall<H>(world: &World, driver: &mut Driver, life: &mut Life<H>, mishap: Mis
 }
 
 /// Says what was done.
-fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, action: Action) -> Option<String> {
-    let Stream { archive: ArchiveLife::Up(run), catalogue, history, .. } = stream else { return None };
+fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, index: usize, action: Action) -> Option<String> {
+    let (before, [Keeper { life: ArchiveLife::Up(run), catalogue }, after @ ..]) = stream.archives.split_at_mut(index)
+    else {
+        return None;
+    };
     if world.now() < run.paused_until || driver.is_paused() {
         return None;
     }
@@ -161,6 +167,14 @@ fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, action: Acti
         _ => end,
     };
     let origin = Origin { initial_term_id: stored.recording.initial_term_id, position };
+    let (mut history, mut unkept) = (&mut stream.history, History::default());
+    // Retention with several Archives removes what another holds, so nothing is lost.
+    if history.pieces.is_some() && matches!(action, Action::PurgeSegments | Action::Purge) {
+        let is_held =
+            |at: &i64| before.iter().chain(&*after).any(|it| it.catalogue.holds(stored.recording.session_id, *at));
+        let is_safe = !stored.frames.is_empty() && stored.frames.range(..position).map(|(at, _)| at).all(is_held);
+        history = (is_safe && stream.consumers.iter().all(Consumer::has_checkpoint)).then_some(&mut unkept)?;
+    }
     let mut cx = Context { world, driver, catalogue, history };
     if !matches!(action, Action::StopRecording | Action::Extend) {
         run.stop_replays(&mut cx, id, if action == Action::PurgeSegments { position } else { i64::MAX });
@@ -178,5 +192,5 @@ fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, action: Acti
         }
     }
     stream.consumers.iter_mut().for_each(|consumer| consumer.audit.excuse_unseen(cx.history));
-    Some(format!("recording {id} of {start} to {end}, at {position}"))
+    Some(format!(", recording {id} of {start} to {end}, at {position}"))
 }

@@ -38,8 +38,20 @@ pub struct Recorded {
     pub fate: Fate,
 }
 
+/// One frame of a stream that several Archives record.
+pub struct Piece {
+    pub end: i64,
+    /// That of the message which it begins.
+    pub number: Option<u64>,
+    pub ends_message: bool,
+    /// How many Archives have recorded it.
+    pub copies: usize,
+}
+
 #[derive(Default)]
 pub struct History {
+    /// With several Archives, by session and position. A "recording" below is then all the copies of one session.
+    pub pieces: Option<BTreeMap<(i32, i64), Piece>>,
     /// Every message below this number has been accepted by a publisher.
     pub accepted: u64,
     /// Every message that an Archive has ever held whole.
@@ -55,6 +67,38 @@ impl History {
     /// Whether nothing has happened that would justify a report of loss.
     pub fn is_spotless(&self) -> bool {
         !self.has_removals && self.recorded.len() as u64 >= self.accepted
+    }
+
+    /// An Archive has begun to record a session, or goes on with it.
+    pub fn note_recording(&mut self, session_id: i32, recording_id: i64, start: Millis) {
+        let next_id = if self.pieces.is_some() { self.starts.len() as i64 } else { recording_id };
+        self.starts.entry(*self.recording_ids.entry(session_id).or_insert(next_id)).or_insert(start);
+    }
+
+    /// A message is recorded once each of its frames is, on whichever Archives.
+    pub fn add_piece(&mut self, session_id: i32, position: i64, piece: Piece, time: Millis) {
+        let Some(pieces) = &mut self.pieces else { return };
+        pieces.entry((session_id, position)).or_insert(piece).copies += 1;
+        let mut earlier = pieces.range((session_id, 0)..=(session_id, position)).rev();
+        let Some((start, number)) = earlier.find_map(|(&(_, start), piece)| Some((start, piece.number?))) else {
+            return;
+        };
+        let mut end = start;
+        while let Some(piece) = pieces.get(&(session_id, end)) {
+            end = piece.end;
+            if piece.ends_message {
+                let (recording_id, fate) = (self.recording_ids[&session_id], Fate::Held);
+                self.recorded.entry(number).or_insert(Recorded { recording_id, session_id, start, end, time, fate });
+                return;
+            }
+        }
+    }
+
+    /// The fewest Archives that have recorded any frame of a message.
+    pub fn copies(&self, number: u64) -> usize {
+        let Some(&Recorded { session_id, start, end, .. }) = self.recorded.get(&number) else { return 0 };
+        let pieces = self.pieces.iter().flat_map(|pieces| pieces.range((session_id, start)..(session_id, end)));
+        pieces.map(|(_, piece)| piece.copies).min().unwrap_or(1)
     }
 
     pub fn remove(&mut self, recording_id: i64, fate: Fate, is_hit: impl Fn(&Recorded) -> bool) {

@@ -17,7 +17,7 @@ mod stream;
 mod world;
 
 use driver::Driver;
-use faults::Fault;
+use faults::{Action, Fault};
 use relay::Relay;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -48,9 +48,11 @@ struct System {
 
 impl System {
     fn new(world: &Rc<World>) -> Self {
-        let relay = world.one_in(6).then(|| Relay::new(stream::source_config(1), stream::sink_config(2)));
+        let relay = world.one_in(6).then(|| Relay::new(stream::source_config(1, 1), stream::sink_config(2, 1)));
         let publishers = if relay.is_some() { vec![1, 0] } else { vec![world.choose([1, 1, 1, 2, 3]).unwrap()] };
-        let streams = (1..).zip(publishers).map(|(id, publishers)| Stream::new(world, id, publishers)).collect();
+        let archives = if relay.is_some() { 1 } else { world.choose([1, 1, 1, 1, 1, 2, 2, 3]).unwrap() };
+        let streams =
+            (1..).zip(publishers).map(|(id, publishers)| Stream::new(world, id, publishers, archives)).collect();
         Self { world: world.clone(), driver: DriverLife::Down(0), streams, relay, calm_at: 0 }
     }
 
@@ -77,6 +79,10 @@ impl System {
             kinds.extend(Fault::REWRITING.repeat(3));
         }
         kinds.retain(is_possible);
+        if self.streams[0].archives.len() > 1 {
+            kinds.retain(|fault| !matches!(fault, Fault::Operator(Action::Truncate | Action::Extend)));
+            kinds.extend([Fault::KillArchive, Fault::Operator(Action::StopRecording)]);
+        }
         let mut count = 0;
         for _ in 0..2 * FAULTS_PER_SEED {
             (0..world.pick(0..2 * spacing)).for_each(|_| self.step());

@@ -121,6 +121,9 @@ impl Publisher {
                     lost as u64 <= reported,
                     "a flush vouched for {missing:?}, having reported {reported} bytes lost"
                 );
+                let needed = self.config["minArchives"].as_u64().unwrap_or(1) as usize;
+                let too_few = self.unflushed.iter().find(|&&number| reported == 0 && history.copies(number) < needed);
+                assert_eq!(too_few, None, "a flush vouched for it, and fewer than {needed} Archives hold it");
                 self.vouched = self.unflushed.last().copied().filter(|_| reported == 0).or(self.vouched);
                 (self.unflushed, self.written_off) = (Vec::new(), written_off);
             }

@@ -42,8 +42,12 @@ impl Account {
 
     /// Gives up on what is outstanding, and returns its length. Each byte is returned once, whichever threads call.
     pub fn write_off(&self) -> u64 {
-        let accepted = self.accepted();
-        (accepted - self.settled.fetch_max(accepted, AcqRel)).max(0) as u64
+        self.write_off_before(i64::MAX)
+    }
+
+    fn write_off_before(&self, position: i64) -> u64 {
+        let end = self.accepted().min(position);
+        (end - self.settled.fetch_max(end, AcqRel)).max(0) as u64
     }
 }
 
@@ -140,8 +144,17 @@ impl Ledger {
         if !self.account.is_settled() {
             self.confirm_delivered();
         }
+        self.count_loss(report, Account::write_off);
+    }
+
+    /// Counts what is unconfirmed before `position` as lost.
+    pub fn write_off_before(&self, position: i64, report: &Report<SinkMeters>) {
+        self.count_loss(report, |account| account.write_off_before(position));
+    }
+
+    fn count_loss(&self, report: &Report<SinkMeters>, write_off: impl FnOnce(&Account) -> u64) {
         let counting = lock(&self.counting);
-        let lost = self.account.write_off();
+        let lost = write_off(&self.account);
         report.meters.unconfirmed_bytes.add_shared(lost);
         drop(counting);
         if lost > 0 {

@@ -1,5 +1,6 @@
 //! A sink: publishes messages, and accounts for each one that it accepts.
 
+mod coverage;
 mod ledger;
 mod outage;
 mod policy;
@@ -7,7 +8,9 @@ mod producer;
 mod publisher;
 mod recorded_channel;
 mod recorder;
+mod recorders;
 mod sequence;
+mod stamp;
 
 use crate::aeron::{Archive, Fault};
 use crate::config::{Channel, SinkConfig};
@@ -23,6 +26,7 @@ use outage::Outage;
 use policy::Reaction;
 use publisher::Publisher;
 use sequence::Sequence;
+use stamp::Clock;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,10 +37,12 @@ pub struct Sink {
     ledger: Arc<Ledger>,
     /// Messages shorter than this need no further check. 0 while a claim is open.
     quick_below: usize,
-    /// The same for a message with no value. Always 0 for a producer, so that other sinks pay for no check.
+    /// The same for a message with no value. Always 0 with `producerId` or `stampTime`, so that other sinks pay for no check.
     unvalued_below: usize,
     /// Only with a `producerId`.
     sequence: Option<Sequence>,
+    /// Only with `stampTime`.
+    clock: Option<Clock>,
     report: Arc<Report<SinkMeters>>,
     /// The part of `unconfirmed_bytes` that a flush has reported.
     reported_loss: u64,
@@ -94,6 +100,7 @@ impl Sink {
                 quick_below: 0,
                 unvalued_below: 0,
                 sequence,
+                clock: config.stamp_time.then(Clock::default),
                 report,
                 reported_loss: 0,
                 inbox,
@@ -116,7 +123,7 @@ impl Sink {
 
     fn allow_writes(&mut self) {
         self.quick_below = self.config.initial_buffer_capacity.size().min(self.writer.max_message()) + 1;
-        self.unvalued_below = if self.sequence.is_none() { self.quick_below } else { 0 };
+        self.unvalued_below = if self.sequence.is_none() && self.clock.is_none() { self.quick_below } else { 0 };
     }
 
     fn check_no_claim(&self) -> Result<(), Status> {
@@ -258,7 +265,8 @@ impl Sink {
             Some(value) if self.admit_value(payload.len(), value)? => {}
             Some(_) => return Ok(self.ledger.account.accepted()),
         }
-        let position = self.writer.write(payload, value.unwrap_or(0)).map_err(|status| self.declined(status))?;
+        let stamped = self.stamp(value.unwrap_or(0))?;
+        let position = self.writer.write(payload, stamped).map_err(|status| self.declined(status))?;
         value.inspect(|&value| self.note_published(value));
         Ok(self.count(Accepted { count: 1, bytes: payload.len(), position }))
     }
@@ -313,11 +321,14 @@ impl Sink {
         &mut self,
         message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy,
     ) -> Result<usize, Status> {
-        let Some((first, _)) = message(0) else { return self.check_no_claim().map(|()| 0) };
+        let Some((first, first_value)) = message(0) else { return self.check_no_claim().map(|()| 0) };
         if self.sequence.is_some() {
             return self.offer_sequence(message);
         }
         self.admit(first.len())?;
+        if self.clock.is_some() {
+            return self.offer_stamped(first_value, message);
+        }
         self.write_batch(message)
     }
 
@@ -363,6 +374,9 @@ impl Sink {
         if !self.ledger.is_open() {
             self.writer.abort();
             return Err(self.replace_publication().err().unwrap_or_else(|| self.report.retry(Status::Reconnecting)));
+        }
+        if let Some(clock) = &mut self.clock {
+            self.writer.set_claimed_value(clock.read());
         }
         match self.writer.commit() {
             Some(accepted) => Ok(self.count(accepted)),

@@ -4,6 +4,7 @@ use super::ledger::{Confirmer, Ledger};
 use super::outage::Outage;
 use super::producer::{Producer, ProducerFault, Takeover};
 use super::recorder::Recorder;
+use super::recorders::Recorders;
 use crate::aeron::{ArchiveFault, Client, Fault, Outcome, Publication};
 use crate::config::{Channel, Connection, SinkConfig};
 use crate::deadline::Every;
@@ -11,7 +12,7 @@ use crate::error::{Error, Status};
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::Outbox;
-use crate::runtime::{Readiness, Role};
+use crate::runtime::{Readiness, Role, Vitals};
 use crate::shm::PublicationLog;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -49,7 +50,7 @@ pub(super) struct Publisher {
     outbox: Outbox<Arc<Ledger>>,
     outage: Arc<Outage>,
     state: State,
-    recorder: Option<Recorder>,
+    recorders: Option<Recorders>,
     producer: Option<Producer>,
     /// The current one, if any, and those that the host has not yet let go of.
     ledgers: Vec<Arc<Ledger>>,
@@ -72,7 +73,7 @@ impl Publisher {
             outbox,
             outage,
             state,
-            recorder: None,
+            recorders: None,
             producer,
             ledgers: Vec::new(),
             confirm: None,
@@ -103,7 +104,7 @@ impl Publisher {
                 Some(log) => self.open(publication, log),
             },
             State::AwaitingRecording(publication, log) => {
-                match self.recorder.as_mut().map_or(Ok(true), |recorder| recorder.poll_started(log.session_id))? {
+                match self.recorders.as_mut().map_or(Ok(true), |all| all.poll_started(client, log.session_id))? {
                     true if self.producer.is_some() => self.next_state(State::TakingOver(publication, log), client)?,
                     true => self.next_state(State::AwaitingSubscriber(publication, log, now), client)?,
                     false => State::AwaitingRecording(publication, log),
@@ -117,7 +118,7 @@ impl Publisher {
                         self.next_state(State::AwaitingSubscriber(publication, log, now), client)?
                     }
                     Some(Takeover::Stale) => {
-                        self.recorder = None;
+                        self.recorders = None;
                         client.poll_soon(now);
                         State::Unpublished
                     }
@@ -165,8 +166,9 @@ impl Publisher {
         if !self.config.record {
             return Ok(Some(self.connection.channel.clone()));
         }
-        let connect = || Recorder::connect(client, &self.connection, self.report.clone());
-        self.recorder.get_or_insert_with(connect).poll_channel()
+        let connect =
+            || Recorders::new(&self.connection, self.config.min_archives.size(), self.report.clone(), client.now());
+        self.recorders.get_or_insert_with(connect).poll_channel(client)
     }
 
     fn publish(&self, client: &Client, channel: &Channel) -> State {
@@ -181,7 +183,8 @@ impl Publisher {
     }
 
     fn producing(&mut self) -> (&mut Producer, &mut Recorder) {
-        self.producer.as_mut().zip(self.recorder.as_mut()).expect("only a producer with an Archive is in this state")
+        let recorder = self.recorders.as_mut().and_then(Recorders::first);
+        self.producer.as_mut().zip(recorder).expect("only a producer with an Archive is in this state")
     }
 
     /// A sink that will not reconnect must learn that it is fenced too, so this does not wait for the rebuild.
@@ -218,20 +221,20 @@ impl Publisher {
             self.report.fail(error);
         }
         let is_outstanding = !ledger.account.is_settled();
-        let Some(recorder) = &mut self.recorder else {
+        let Some(recorders) = &mut self.recorders else {
             let period = self.confirm.get_or_insert_with(|| Every::new(CONFIRM_PERIOD, client.now()));
             if is_outstanding && period.is_due(client.now()) {
                 ledger.confirm_delivered();
             }
             return Ok(());
         };
-        recorder.poll_position(&ledger.account, is_outstanding && self.outage.is_flushing())?;
+        recorders.poll_positions(client, ledger, is_outstanding && self.outage.is_flushing())?;
         // A dead Archive's subscriber lasts until its driver times it out, and takes messages all the while.
-        if recorder.is_silent() {
+        if let Some(shortfall) = recorders.shortfall() {
             self.outage.set_status(Status::NotRecording);
             if ledger.pause() {
-                let error = Status::ArchiveFailed.because("the Archive has stopped answering");
-                self.report.warn(Topic::Replay, format_args!("{error}. Offers are refused until it does"));
+                let error = Status::ArchiveFailed.because(shortfall);
+                self.report.warn(Topic::Replay, format_args!("{error}. Offers are refused meanwhile"));
                 self.report.fail(error);
             }
         } else if ledger.resume() {
@@ -272,7 +275,7 @@ impl Role for Publisher {
             }
         }
         self.producer.iter_mut().for_each(Producer::lose_session);
-        (self.state, self.recorder) = (State::Unpublished, None);
+        (self.state, self.recorders) = (State::Unpublished, None);
     }
 
     fn restored(&mut self) {
@@ -303,12 +306,19 @@ impl Role for Publisher {
             _ => return true,
         };
         // Other sinks may still be writing to a shared publication.
-        let (State::Closing(ledger, since), Some(recorder), true) =
-            (&self.state, &mut self.recorder, self.config.exclusive_publication)
+        let (State::Closing(ledger, since), Some(recorders), true) =
+            (&self.state, &mut self.recorders, self.config.exclusive_publication)
         else {
             return true;
         };
         client.poll_soon(*since);
-        (ledger.log.has_ended() || client.now() > *since + END_OF_STREAM_PATIENCE) && recorder.poll_stopped()
+        (ledger.log.has_ended() || client.now() > *since + END_OF_STREAM_PATIENCE) && recorders.poll_stopped()
+    }
+
+    fn vitals(&self) -> Vitals {
+        let archive_count = if self.config.record { self.connection.each_archive().len() } else { 0 };
+        let mut vitals = Vitals { archive_count, ..Vitals::default() };
+        self.recorders.iter().for_each(|recorders| recorders.add_to(&mut vitals));
+        vitals
     }
 }

@@ -1,6 +1,5 @@
-//! Has the Archive record one publication, and follows how far it has got.
+//! Has one Archive record one publication, and follows how far it has got.
 
-use super::ledger::Account;
 use super::recorded_channel::{recordable, recorded_channel, route};
 use crate::aeron::archive::protocol::error_code;
 use crate::aeron::archive::{Call, Request};
@@ -12,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const POSITION_PERIOD: Duration = Duration::from_millis(20);
-/// An Archive that leaves a request unanswered this long may be dead, though its session has not timed out.
-const MAX_SILENCE: Duration = Duration::from_secs(2);
+/// Tells the recordings of a sink's several Archives from each other's replicas.
+const INDEX_KEY: &str = "aconn-archive";
 
 /// Each holds the request whose answer it waits for.
 enum State {
@@ -39,11 +38,15 @@ pub(super) struct Recorder {
     client: Client,
     archive: Archive,
     connection: Connection,
+    /// That of its Archive in the connection.
+    index: usize,
     report: Arc<Report<SinkMeters>>,
     state: State,
     /// When the recording was first asked for.
     start: Instant,
     session_id: i32,
+    /// How far the recording is known to have got.
+    pub position: i64,
     /// None if another sink of a shared publication made it.
     subscription_id: Option<i64>,
     complaint: Option<String>,
@@ -52,15 +55,17 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub fn connect(client: &Client, connection: &Connection, report: Arc<Report<SinkMeters>>) -> Self {
+    pub fn connect(client: &Client, connection: &Connection, index: usize, report: Arc<Report<SinkMeters>>) -> Self {
         Self {
             client: client.clone(),
-            archive: Archive::connect(client, &connection.archive),
+            archive: Archive::connect(client, &connection.each_archive()[index]),
             connection: connection.clone(),
+            index,
             report,
             state: State::Unasked,
             start: client.now(),
             session_id: 0,
+            position: 0,
             subscription_id: None,
             complaint: None,
             mark: Vec::new(),
@@ -82,6 +87,7 @@ impl Recorder {
 
     fn recorded_channel(&self, session_id: i32) -> Channel {
         let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local());
+        let channel = if self.connection.archives.is_empty() { channel } else { channel.with(INDEX_KEY, self.index) };
         self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
     }
 
@@ -111,8 +117,8 @@ impl Recorder {
         Ok(Some(recordable))
     }
 
-    /// True once the recording has begun.
-    pub fn poll_started(&mut self, session_id: i32) -> Outcome<bool> {
+    /// Where the recording starts, once it has begun.
+    pub fn poll_started(&mut self, session_id: i32) -> Outcome<Option<i64>> {
         self.archive.poll()?;
         self.complaint = self.archive.take_complaint().or(self.complaint.take());
         let (now, stream_id, is_local) = (self.client.now(), self.connection.stream_id, self.archive.is_local());
@@ -144,7 +150,10 @@ impl Recorder {
             }),
             State::Checking(call) => call.poll(&self.client, doing)?.map(|answer| {
                 match answer.into_recordings().pop().filter(|found| self.is_own(found, &channel)) {
-                    Some(recording) => State::Recording { id: recording.id, asked_at: now, position: None },
+                    Some(recording) => {
+                        self.position = recording.start_position;
+                        State::Recording { id: recording.id, asked_at: now, position: None }
+                    }
                     None => pause,
                 }
             }),
@@ -157,28 +166,28 @@ impl Recorder {
         if let Some(next) = next {
             self.state = next;
         }
-        let waited = self.connection.archive.timeout_millis.millis();
+        let waited = self.connection.each_archive()[self.index].timeout_millis.millis();
         if let State::Recording { .. } = self.state {
-            return Ok(true);
+            return Ok(Some(self.position));
         } else if now > self.start + waited {
             let cause =
                 self.complaint.take().unwrap_or("check that the channel reaches it, and its error log".to_owned());
             return Err(ArchiveFault::NotRecording { channel: channel.to_string(), waited, cause }.into());
         }
         self.client.poll_soon(self.start);
-        Ok(false)
+        Ok(None)
     }
 
-    /// Confirms what has been recorded, as soon as it can if `is_awaited`. Fails once the recording has stopped.
-    pub fn poll_position(&mut self, account: &Account, is_awaited: bool) -> Outcome {
+    /// Brings `position` up to date, and hurries while it is below `awaited`. Fails once the recording has stopped.
+    pub fn poll_position(&mut self, awaited: Option<i64>) -> Outcome {
         self.archive.poll()?;
         // The Archive says only once why a recording failed, such as for a full disk.
         if let Some(complaint) = self.archive.take_complaint() {
             self.report.warn(Topic::Replay, format_args!("the Archive said: {complaint}"));
         }
-        let stopped = |recording_id, position: Option<i64>| {
-            position.inspect(|&position| account.confirm(position));
-            Err(ArchiveFault::RecordingStopped { recording_id, position: position.unwrap_or(account.settled()) }.into())
+        let stopped = |recording_id, known: &mut i64, stop: Option<i64>| {
+            *known = stop.unwrap_or(*known);
+            Err(ArchiveFault::RecordingStopped { recording_id, position: *known }.into())
         };
         let now = self.client.now();
         self.client.poll_within(POSITION_PERIOD);
@@ -186,7 +195,7 @@ impl Recorder {
             State::Recording { id, asked_at, position } => {
                 // This is exact even if the recording has been extended or purged since.
                 if let Some(stop) = self.archive.stop_signalled(*id) {
-                    return stopped(*id, Some(stop));
+                    return stopped(*id, &mut self.position, Some(stop));
                 }
                 if let Some(answer) = position.as_ref().and_then(Call::take) {
                     let Some(recorded) = answer.ok().and_then(|answer| answer.value()) else {
@@ -194,10 +203,10 @@ impl Recorder {
                         self.state = State::Stopped { id: *id, description };
                         return Ok(());
                     };
-                    account.confirm(recorded);
+                    self.position = recorded;
                     *position = None;
                 }
-                let is_awaited = is_awaited && !account.is_settled();
+                let is_awaited = awaited.is_some_and(|awaited| self.position < awaited);
                 if position.is_none() && (is_awaited || now >= *asked_at + POSITION_PERIOD) {
                     (*asked_at, *position) = (now, Some(self.archive.call(Request::Position { recording_id: *id })));
                 }
@@ -211,6 +220,7 @@ impl Recorder {
                             answer.into_recordings().pop().filter(|recording| recording.session_id == self.session_id);
                         stopped(
                             *id,
+                            &mut self.position,
                             self.archive.stop_signalled(*id).or(ours.and_then(|recording| recording.stop_position)),
                         )
                     }
@@ -219,10 +229,6 @@ impl Recorder {
             }
             _ => Ok(()),
         }
-    }
-
-    pub fn is_silent(&self) -> bool {
-        self.archive.silence() > MAX_SILENCE
     }
 
     /// The Archive drops its subscription by itself when the session ends, but only some time after.

@@ -180,6 +180,7 @@ impl Source {
     /// Takes back the last batch, and fills `events` with the next. Never waits.
     #[inline(always)]
     pub fn poll(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        self.report.note_poll();
         if self.is_irregular {
             return self.poll_irregular(events);
         }

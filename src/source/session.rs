@@ -93,6 +93,13 @@ impl Session {
         }
     }
 
+    /// Takes up the message that `earlier` is in the middle of, if this image begins just where that has got to.
+    pub fn carry_on(&mut self, earlier: Self) {
+        if self.reading == Reading::Stuck && earlier.reached() == self.image().join_position {
+            (self.assembler, self.first_value, self.reading) = (earlier.assembler, earlier.first_value, Reading::Going);
+        }
+    }
+
     pub fn image(&self) -> &Arc<Image> {
         self.reader.image()
     }

@@ -71,6 +71,7 @@ impl Source {
     }
 
     fn has_event(&mut self) -> Result<bool, Status> {
+        self.report.note_poll();
         if self.cache_room.is_some() {
             self.fill_cache();
             return Ok(false);

@@ -7,19 +7,19 @@ use crate::support::*;
 
 const COUNT: usize = 5000;
 
-fn driver_on(host: &Host) -> Process {
+pub fn driver_on(host: &Host) -> Process {
     host.start(|site| site.c_driver(json!({"imageLivenessMillis": 3000})))
 }
 
-fn on(host: &Host, channel: String) -> Value {
+pub fn on(host: &Host, channel: String) -> Value {
     with(&host.site.external(), json!({"channel": channel}))
 }
 
-fn archive_on(host: &Host) -> Process {
+pub fn archive_on(host: &Host) -> Process {
     host.start(|site| site.archive(&["--attach", "--udp", &format!("{}:8010", host.address)]))
 }
 
-fn any_port(host: &Host) -> String {
+pub fn any_port(host: &Host) -> String {
     format!("aeron:udp?endpoint={}:0", host.address)
 }
 
@@ -30,14 +30,14 @@ fn using_archive(host: &Host, keeper: &Host, channel: String, settings: Value) -
 }
 
 /// Keeps messages flowing from a sink to its sources, and keeps what each has given.
-struct Flow {
-    sink: Sink,
-    feeder: Feeder,
-    sources: Vec<(Source, Vec<Seen>)>,
+pub struct Flow {
+    pub sink: Sink,
+    pub feeder: Feeder,
+    pub sources: Vec<(Source, Vec<Seen>)>,
 }
 
 impl Flow {
-    fn until(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
+    pub fn until(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
         wait_until(what, || {
             self.feeder.feed(&mut self.sink, 5);
             self.sources.iter_mut().for_each(|(source, seen)| take(source, seen));
@@ -45,12 +45,29 @@ impl Flow {
         });
     }
 
-    fn deliver_more(&mut self) {
+    pub fn deliver_more(&mut self) {
         let goal = self.feeder.next + COUNT as u64;
         let has_reached =
             |seen: &[Seen]| seen.iter().rfind(|seen| seen.is_message()).is_some_and(|m| m.number() > goal);
         self.until("more messages", |flow| flow.sources.iter().all(|(_, seen)| has_reached(seen)));
     }
+}
+
+#[test]
+fn the_channels_that_the_manual_gives_are_those_of_these_tests() {
+    in_namespaces("64m", || {
+        let ([sender, receiver], page) =
+            (hosts::<2>(), std::fs::read_to_string(root().join("docs/deployment.md")).unwrap());
+        for route in [Route::Unicast, Route::Multicast, Route::MultiDestination] {
+            let [of_sink, of_source] =
+                [true, false].map(|is_sink| route.channel(&sender, &receiver, is_sink).replace('|', r"\|"));
+            let more = of_source.strip_prefix(&of_sink).filter(|more| !more.is_empty());
+            assert_mentions(
+                &page,
+                &[&format!("| `{of_sink}` | the same{}", more.map_or(" |".to_owned(), |it| format!(", and `{it}`")))],
+            );
+        }
+    });
 }
 
 fn live(route: Route) {
@@ -114,7 +131,13 @@ fn catch_up(route: Route) {
         send(&mut sink, 0..COUNT as u64);
         sink.flush(PATIENCE).unwrap();
         let settings = json!({"mode": "CATCH_UP", "replayChannel": any_port(receiver)});
-        let source = source(&remote(receiver, route.channel(sender, receiver, false), settings));
+        let mut config = remote(receiver, route.channel(sender, receiver, false), settings);
+        if route == Route::Multicast {
+            let (_, example) =
+                blocks("docs/deployment.md").into_iter().find(|(language, _)| language == "json").unwrap();
+            config = with(&receiver.site.external(), serde_json::from_str(&example).unwrap());
+        }
+        let source = source(&config);
         let mut flow = Flow { sink, feeder: Feeder { next: COUNT as u64 }, sources: vec![(source, Vec::new())] };
         let state = |flow: &Flow| flow.sources[0].0.metrics().state;
         flow.until("the source to go live", |flow| state(flow) == ACONN_STATE_LIVE);

@@ -95,6 +95,15 @@ impl Host {
         ));
     }
 
+    /// Nothing from `other` arrives here, until `heal`.
+    pub fn ignore(&self, other: &Self) {
+        self.run(&format!("nft add rule inet faults arriving ip saddr {} drop", other.address));
+    }
+
+    pub fn heal(&self) {
+        self.run("nft flush chain inet faults arriving");
+    }
+
     pub fn has_lost_packets(&self) -> bool {
         let rules = self.run("nft list chain inet faults arriving");
         rules.contains("counter packets") && !rules.contains("counter packets 0 ")

@@ -10,8 +10,10 @@ mod support;
 
 mod across_hosts;
 mod containers;
+mod failover;
 mod lan;
 mod lookups;
+mod manual;
 mod mounts;
 mod offloads;
 

@@ -158,6 +158,12 @@ impl Sink {
         self.call("offer", PATIENCE, |handle| unsafe { aconn_sink_offer(handle, payload.as_ptr(), payload.len()) })
     }
 
+    pub fn offer_value(&mut self, payload: &[u8], value: i64) -> Answer {
+        // SAFETY: the handle is open, and the payload has the length given.
+        let call = |handle| unsafe { aconn_sink_offer_value(handle, payload.as_ptr(), payload.len(), value) };
+        self.call("offer_value", PATIENCE, call)
+    }
+
     pub fn try_offer(&mut self, payload: &[u8]) -> Answer {
         // SAFETY: the handle is open, and the payload has the length given.
         let call = |handle| unsafe { aconn_sink_try_offer(handle, payload.as_ptr(), payload.len()) };

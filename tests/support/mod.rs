@@ -9,6 +9,7 @@ mod handles;
 #[cfg(feature = "archive")]
 mod operator;
 mod relay_example;
+mod remote_archive;
 mod servers;
 mod shared_archive;
 mod watchdog;
@@ -19,6 +20,7 @@ pub use handles::*;
 #[cfg(feature = "archive")]
 pub use operator::*;
 pub use relay_example::*;
+pub use remote_archive::*;
 pub use servers::*;
 pub use shared_archive::*;
 pub use watchdog::*;
@@ -79,6 +81,12 @@ pub fn endpoint() -> String {
         )
     };
     (0..200).map(candidate).find(|address| UdpSocket::bind(address).is_ok()).expect("a free port")
+}
+
+/// The language and the text of each fenced block of a page of the manual.
+pub fn blocks(page: &str) -> Vec<(String, String)> {
+    let split = |block: &str| block.split_once('\n').map(|(language, text)| (language.to_owned(), text.to_owned()));
+    std::fs::read_to_string(root().join(page)).unwrap().split("```").skip(1).step_by(2).filter_map(split).collect()
 }
 
 pub fn udp() -> String {

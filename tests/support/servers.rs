@@ -69,9 +69,17 @@ pub fn java() -> Command {
     java_of(AERON_VERSION)
 }
 
-fn java_of(aeron_version: &str) -> Command {
+pub fn aeron_jar() -> PathBuf {
+    jar_of(AERON_VERSION)
+}
+
+fn jar_of(aeron_version: &str) -> PathBuf {
     let jar = root().join(format!(".tools/jars/aeron-all-{aeron_version}.jar"));
     assert!(jar.exists(), "the jar of Aeron {aeron_version} is missing: scripts/test.sh fetches it");
+    jar
+}
+
+fn java_of(aeron_version: &str) -> Command {
     let mut command = Command::new("java");
     command.args([
         "--add-opens",
@@ -81,7 +89,7 @@ fn java_of(aeron_version: &str) -> Command {
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",
     ]);
-    command.arg("-cp").arg(jar);
+    command.arg("-cp").arg(jar_of(aeron_version));
     command
 }
 
@@ -153,8 +161,7 @@ impl Site {
             .await_ready("the Java driver", |pid| self.has_driver(pid))
     }
 
-    /// The Java Archive, with `arguments` for `scripts/archive.sh`: on a Java driver of its own unless `--attach`.
-    /// It can be started again straight after a kill.
+    /// The Java Archive, with `arguments` for `aconn archive`: on a Java driver of its own unless `--attach`.
     pub fn archive(&self, arguments: &[&str]) -> Process {
         let archive_counters = || {
             let cnc = Cnc::open(&self.directory()).ok()?;
@@ -162,15 +169,10 @@ impl Site {
             Some((cnc.pid(), newest?))
         };
         let before = archive_counters();
-        // Otherwise it takes a killed Archive for a live one, for ten seconds.
-        _ = std::fs::remove_file(self.file("archive/archive-mark.dat"));
-        let mut command = Command::new(root().join("scripts/archive.sh"));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        command.arg("archive").arg("--jar").arg(aeron_jar());
         command.arg("--aeron-dir").arg(self.directory()).arg("--archive-dir").arg(self.file("archive"));
-        command.args([
-            "-Daeron.dir.delete.on.start=true",
-            "-Daeron.timer.interval=50ms",
-            "-Daeron.archive.segment.file.length=4m",
-        ]);
+        command.args(["-Daeron.timer.interval=50ms", "-Daeron.archive.segment.file.length=4m"]);
         // Several start at once, and none runs for long enough to gain from the slower compiler.
         command.env("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1");
         command.args(arguments).env("ARCHIVE_CLASSPATH", self.disk.path()).stdout(Stdio::null());

@@ -66,6 +66,7 @@ impl Key<'_> {
             "integer" => "int",
             "string" => "String",
             "array" if self.schema["items"]["type"] == "string" => "java.util.List<String>",
+            "array" => "java.util.List<java.util.Map<String, Object>>",
             "object" => "java.util.Map<String, Object>",
             _ => panic!("no Java type is known for {}: {}", self.name, self.schema),
         }
@@ -88,6 +89,7 @@ impl Key<'_> {
                 (format!("{javadoc}    public enum {capitalised} {{ {names} }}\n"), capitalised)
             }
             None if self.json_type() == "object" => (String::new(), format!("{capitalised}Config")),
+            None if self.name == "archives" => (String::new(), "java.util.List<ArchiveConfig>".to_owned()),
             None => (String::new(), self.plain_type().to_owned()),
         };
         let method =

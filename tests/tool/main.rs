@@ -3,15 +3,25 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "archive")]
+mod archive;
 mod check;
 #[cfg(feature = "archive")]
 mod checkpoints;
 mod driver;
 mod java_keys;
 mod manual;
+#[cfg(feature = "archive")]
+mod monitoring;
 mod pipes;
 #[cfg(feature = "archive")]
+mod purge;
+#[cfg(feature = "archive")]
 mod replay;
+#[cfg(feature = "archive")]
+mod replicate;
 mod run;
 mod settings;
 mod stat;
+#[cfg(feature = "archive")]
+mod time;

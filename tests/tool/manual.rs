@@ -69,12 +69,6 @@ fn the_configuration_page_has_every_profile() {
     }
 }
 
-/// Each fenced block's language and text.
-fn blocks(page: &str) -> Vec<(String, String)> {
-    let split = |block: &str| block.split_once('\n').map(|(language, text)| (language.to_owned(), text.to_owned()));
-    read(page).split("```").skip(1).step_by(2).filter_map(split).collect()
-}
-
 #[test]
 fn the_configuration_example_is_valid() {
     let (_, example) = blocks("docs/configuration.md").into_iter().find(|(language, _)| language == "json").unwrap();

@@ -63,6 +63,23 @@ pub fn lines(numbers: std::ops::Range<u32>) -> String {
     numbers.map(|number| format!("message {number}\n")).collect()
 }
 
+/// The stream bytes of a message from `abi::Sink::send`, and of a segment of a `RemoteArchive`.
+pub const FRAME: i64 = 64;
+pub const SEGMENT: i64 = 64 * 1024;
+pub const PER_SEGMENT: u64 = (SEGMENT / FRAME) as u64;
+
+/// Makes one stopped recording, when no other of the stream is active.
+#[cfg(feature = "archive")]
+pub fn record(stream: &Value, numbers: std::ops::Range<u64>) -> aeron_connector::aeron::Recording {
+    abi::recorder(stream).send_and_flush(numbers);
+    Operator::of(stream).await_stopped()
+}
+
+/// One key of each object that a command has printed.
+pub fn column(ended: &Ended, key: &str) -> Value {
+    ended.json().as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
 impl Running {
     pub fn type_in(&mut self, text: &str) {
         self.process.0.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
@@ -72,6 +89,10 @@ impl Running {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into_owned()
     }
 
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(&self.stderr).unwrap()
+    }
+
     #[track_caller]
     pub fn await_stdout(&self, part: &str) {
         wait_until(part, || self.stdout().contains(part));
@@ -79,15 +100,14 @@ impl Running {
 
     #[track_caller]
     pub fn await_stderr(&self, part: &str) {
-        wait_until(part, || fs::read_to_string(&self.stderr).unwrap().contains(part));
+        wait_until(part, || self.stderr().contains(part));
     }
 
     /// Closes its input, and waits.
     pub fn end(mut self) -> Ended {
         self.process.0.stdin = None;
         let code = self.process.wait().code();
-        let stderr = fs::read_to_string(&self.stderr).unwrap();
-        Ended { code, bytes: fs::read(&self.stdout).unwrap(), stdout: self.stdout(), stderr }
+        Ended { code, bytes: fs::read(&self.stdout).unwrap(), stdout: self.stdout(), stderr: self.stderr() }
     }
 
     /// Ctrl-C, with its input still open.

@@ -191,6 +191,21 @@ fn archive_cases() -> [Case; 3] {
     ]
 }
 
+fn time_cases() -> [Case; 3] {
+    // A message of 32 bytes takes 64 of a recording.
+    let read = Contender { label: "reading up to it", subject: "aconn-replay", against: "reading up to it", ..AERON_C };
+    let read = Contender { driver: Driver::Archive, recorded: Some(16_000_000), ..read };
+    let found = Contender { label: "from and until", subject: "aconn-range", ..read };
+    let short = Contender { label: "100 MB", recorded: Some(1_600_000), against: "100 MB", ..found };
+    let plain = Contender { against: BATCHES.label, ..BATCHES };
+    let slow = |case| Case { is_quick: false, ..case };
+    [
+        slow(case("A range at the end of 1 GB", "range", 32, &["first"], &[read, found])),
+        slow(case("A range, by the recording's length", "range", 32, &["first"], &[short, Contender { label: "1 GB", recorded: read.recorded, ..short }])),
+        case("A stampTime sink", "throughput", 32, RATE, &[plain, Contender { label: "stampTime", subject: "aconn-stamped", ..plain }]),
+    ]
+}
+
 fn many_publishers() -> [Case; 5] {
     let one = Contender {
         label: "1 publisher",
@@ -257,6 +272,7 @@ pub fn all() -> Vec<Case> {
         idle_sources(),
     ]);
     cases.extend(archive_cases());
+    cases.extend(time_cases());
     cases.extend(many_publishers());
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
     cases.push(Case {

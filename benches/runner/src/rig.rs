@@ -201,7 +201,7 @@ impl Rig {
             let stream_id = self.new_stream();
             self.ask(
                 (Program::Native, Build::Current, Driver::Archive),
-                &format!("aconn-recorded record {size} {messages} {stream_id} aeron:ipc 1 0"),
+                &format!("aconn-valued record {size} {messages} {stream_id} aeron:ipc 1 0"),
             )?;
             self.recordings.insert(messages, stream_id);
         }

@@ -38,6 +38,11 @@ pub struct ArchiveRefusal {
 }
 
 impl ArchiveRefusal {
+    /// Whether a removal was refused only for a replay or an earlier removal, either of which will end.
+    pub fn is_for_now(&self) -> bool {
+        ["replay in progress", "active replay", "delete operation in progress"].iter().any(|it| self.words.contains(it))
+    }
+
     pub fn into_fault(self, doing: impl std::fmt::Display) -> Fault {
         ArchiveFault::Refused { doing: doing.to_string(), words: self.words }.into()
     }
@@ -53,7 +58,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// The answer, once. A replay that has begun can still get a refusal after it.
+    /// The answer, once. A replay or a replication that has begun can still get a refusal after it.
     pub fn take(&self) -> Option<Result<Answer, ArchiveRefusal>> {
         self.answers.borrow_mut().pop_front()
     }
@@ -78,7 +83,7 @@ impl Call {
 enum Stage {
     Unsent,
     Sent,
-    /// A replay has begun.
+    /// A replay or a replication has begun.
     Answered,
 }
 
@@ -115,6 +120,9 @@ impl Calls {
     }
 
     pub fn add(&mut self, request: Request) -> Call {
+        if let Request::Replicate { from, .. } = &request {
+            self.secrets.extend(from.credentials.clone().filter(|secret| !self.secrets.contains(secret)));
+        }
         let call =
             Call { answers: Rc::default(), start: self.client.now(), id: self.client.cnc().next_correlation_id() };
         let answers = Rc::downgrade(&call.answers);
@@ -126,7 +134,7 @@ impl Calls {
     /// Offers the requests in order, until one is not taken or must wait for a listing.
     pub fn send(&mut self, mut offer: impl FnMut(&[u8]) -> Outcome<bool>) -> Outcome {
         // A replay that is dropped before it begins stops by itself, since nothing subscribes to it.
-        self.pending.retain(|_, pending| !pending.is_replay() || pending.answers.strong_count() > 0);
+        self.pending.retain(|_, pending| !pending.goes_on() || pending.answers.strong_count() > 0);
         let mut is_listing = false;
         for (&id, pending) in &mut self.pending {
             let is_held_up = is_listing && pending.request.is_listing();
@@ -148,7 +156,7 @@ impl Calls {
 
     /// An Archive can take seconds over a replay, so those do not count.
     fn awaited(&self) -> impl Iterator<Item = &Pending> {
-        self.pending.values().filter(|pending| !pending.is_replay())
+        self.pending.values().filter(|pending| !pending.is_replay() && pending.stage != Stage::Answered)
     }
 
     pub fn silence(&self) -> Duration {
@@ -195,7 +203,7 @@ impl Calls {
             Response::Error { code, words } => Err(ArchiveRefusal { code, words: self.hide_secrets(&words) }),
             Response::Challenge | Response::RecordingStopped { .. } => Ok(Answer::Challenge),
         };
-        let has_begun = pending.is_replay() && answer.is_ok();
+        let has_begun = pending.goes_on() && answer.is_ok();
         if let Some(answers) = pending.answers.upgrade() {
             answers.borrow_mut().push_back(answer);
         }
@@ -222,6 +230,10 @@ impl Calls {
 }
 
 impl Pending {
+    fn goes_on(&self) -> bool {
+        self.is_replay() || matches!(self.request, Request::Replicate { .. })
+    }
+
     fn is_replay(&self) -> bool {
         matches!(self.request, Request::Replay { .. })
     }

@@ -5,11 +5,13 @@ mod channels;
 pub(crate) mod protocol;
 mod recording;
 mod replay;
+mod scan;
 
 pub use call::{Answer, ArchiveRefusal, Call};
 pub use protocol::Request;
 pub use recording::Recording;
 pub use replay::{Replay, ReplayFault, ReplayRequest};
+pub use scan::Scan;
 
 use super::{ArchiveFault, Client, Fault, Outcome};
 use crate::config::{ArchiveConfig, Channel, Secret, invalid};
@@ -110,6 +112,19 @@ impl Archive {
         self.0.borrow().is_local
     }
 
+    pub fn is_same_session(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Where it is to send replays: its own `replayChannel`, or else `otherwise` if it can reach that.
+    pub fn replay_channel(&self, otherwise: &Channel) -> Channel {
+        let Session { config, is_local, .. } = &*self.0.borrow();
+        // An Archive elsewhere is known to reach the channel on which it answers.
+        let answers_on = config.control_response_channel.as_ref().filter(|_| otherwise.is_ipc() && !is_local);
+        let answers_on = answers_on.map(|channel| channel.without(&["term-length", "mtu"]));
+        config.replay_channel.clone().or(answers_on).unwrap_or_else(|| otherwise.clone())
+    }
+
     /// An Archive on this driver takes requests over IPC too, even from a handle that reaches it over UDP.
     pub fn check_room_for(&self, channel: &Channel, stream_id: i32) -> Result<()> {
         let is_over_udp = !self.0.borrow().config.control_request_channel.is_ipc();
@@ -139,7 +154,7 @@ impl Archive {
 
 impl Session {
     fn address(&self) -> String {
-        format!("{} stream {}", self.config.control_request_channel, self.config.control_request_stream_id.0)
+        self.config.address()
     }
 
     fn poll(&mut self) -> Outcome<bool> {

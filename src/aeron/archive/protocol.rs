@@ -2,6 +2,7 @@
 
 use super::Recording;
 use crate::aeron::wire::{Decoder, Encoder};
+use crate::config::{ArchiveConfig, Secret};
 
 const SCHEMA_ID: u16 = 101;
 const SCHEMA_VERSION: u16 = 11;
@@ -22,11 +23,14 @@ pub mod template {
     pub const FIND_LAST_MATCHING_RECORDING: u16 = 16;
     pub const RECORDING_DESCRIPTOR: u16 = 22;
     pub const RECORDING_SIGNAL: u16 = 24;
+    pub const PURGE_SEGMENTS: u16 = 55;
     pub const AUTH_CONNECT: u16 = 58;
     pub const CHALLENGE: u16 = 59;
     pub const CHALLENGE_RESPONSE: u16 = 60;
     pub const START_RECORDING: u16 = 63;
     pub const STOP_RECORDING_BY_IDENTITY: u16 = 65;
+    pub const REPLICATE: u16 = 66;
+    pub const PURGE_RECORDING: u16 = 104;
     pub const REPLAY_TOKEN: u16 = 105;
 }
 
@@ -108,6 +112,21 @@ pub enum Request {
     StopReplay {
         replay_id: i64,
     },
+    /// Has this Archive copy a recording of the one that `from` reaches. The answer comes before it has begun.
+    Replicate {
+        from: Box<ArchiveConfig>,
+        recording_id: i64,
+        copy_id: Option<i64>,
+        /// With none it follows the recording.
+        stop_position: Option<i64>,
+    },
+    PurgeSegments {
+        recording_id: i64,
+        new_start: i64,
+    },
+    PurgeRecording {
+        recording_id: i64,
+    },
 }
 
 /// `fixed` holds the numbers, and `texts` what follows them.
@@ -170,6 +189,17 @@ impl Request {
                 )
             }
             Self::StopReplay { replay_id } => message(STOP_REPLAY, ids.long(*replay_id), &[]),
+            Self::Replicate { from, recording_id, copy_id, stop_position } => {
+                let range = ids.long(*recording_id).long(copy_id.unwrap_or(NONE)).long(stop_position.unwrap_or(NONE));
+                // No tags, no live stream to merge with, and the Archive's own choice of all else.
+                let fixed = range.long(NONE).long(NONE).int(from.control_request_stream_id.int()).int(-1).int(-1);
+                let credentials = from.credentials.as_ref().map_or("", Secret::reveal);
+                message(REPLICATE, fixed, &[&from.control_request_channel.to_string(), "", "", credentials, ""])
+            }
+            Self::PurgeSegments { recording_id, new_start } => {
+                message(PURGE_SEGMENTS, ids.long(*recording_id).long(*new_start), &[])
+            }
+            Self::PurgeRecording { recording_id } => message(PURGE_RECORDING, ids.long(*recording_id), &[]),
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Recording {
 
 impl Recording {
     pub const PRODUCER_KEY: &str = "aconn-producer";
+    /// Ids from here on are no Archive's. Each stands for all the recordings of one publication, on several Archives.
+    pub const FIRST_MERGED_ID: i64 = 1 << 48;
 
     pub fn is_active(&self) -> bool {
         self.stop_position.is_none()
@@ -60,13 +62,42 @@ impl Recording {
             || self.channel.parse().is_ok_and(|recorded| pins(&recorded))
     }
 
+    /// Whether both record the same publication, as far as their term ids tell. Pinned ones can tell no more.
+    pub fn has_terms_of(&self, other: &Self) -> bool {
+        let terms = |it: &Self| (it.stream_id, it.initial_term_id, it.term_length);
+        terms(self) == terms(other)
+    }
+
+    /// Whether one was made from the other, by replication.
+    pub fn is_replica_of(&self, other: &Self) -> bool {
+        self.has_terms_of(other) && self.start_time == other.start_time && self.channel == other.channel
+    }
+
+    /// Whether both hold the same bytes wherever their positions meet, unless one has been rewritten.
+    pub fn is_same_publication(&self, other: &Self, channel: &Channel) -> bool {
+        let began_during = |one: &Self, other: &Self| other.stop_time.is_none_or(|stop| one.start_time <= stop);
+        let is_concurrent =
+            self.session_id == other.session_id && began_during(self, other) && began_during(other, self);
+        self.has_terms_of(other) && (self.is_replica_of(other) || is_concurrent || !self.is_pinned(channel))
+    }
+
+    /// Where its publication began.
+    pub fn published_from(&self) -> i64 {
+        let channel = self.channel.parse::<Channel>().unwrap_or_default();
+        let number = |key| channel.get(key)?.parse::<i32>().ok();
+        let terms_before = number("term-id").map_or(0, |id| id.wrapping_sub(self.initial_term_id));
+        i64::from(terms_before) * i64::from(self.term_length) + i64::from(number("term-offset").unwrap_or(0))
+    }
+
+    /// The last position up to `position` at which a frame is sure to begin.
+    pub fn term_start(&self, position: i64) -> i64 {
+        (position - position % i64::from(self.term_length)).max(self.start_position)
+    }
+
     /// Where it began, if its first segments have been removed since. The Archive keeps no note of that, but a removal
     /// leaves the start at a term's boundary, where an Archive that joins a stream late is very rarely.
     pub fn original_start(&self) -> i64 {
-        let (channel, term_length) = (self.channel.parse::<Channel>().unwrap_or_default(), i64::from(self.term_length));
-        let number = |key| channel.get(key)?.parse::<i32>().ok();
-        let terms_before = number("term-id").map_or(0, |id| id.wrapping_sub(self.initial_term_id));
-        let published_from = i64::from(terms_before) * term_length + i64::from(number("term-offset").unwrap_or(0));
+        let (published_from, term_length) = (self.published_from(), i64::from(self.term_length));
         let removed = self.start_position - (published_from - published_from % term_length);
         let is_purged = self.start_position % term_length == 0 && removed >= self.segment_length.into();
         if is_purged { published_from } else { self.start_position }
@@ -90,7 +121,8 @@ impl fmt::Display for Recording {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { id, channel, stream_id, session_id, .. } = self;
         let state = if self.is_active() { "active" } else { "stopped" };
-        write!(formatter, "recording {id} ({channel}, stream {stream_id}, session {session_id}, {state})")
+        let name = if *id < Self::FIRST_MERGED_ID { format!("recording {id}") } else { "the recording".to_owned() };
+        write!(formatter, "{name} ({channel}, stream {stream_id}, session {session_id}, {state})")
     }
 }
 

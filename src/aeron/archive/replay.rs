@@ -9,6 +9,8 @@ use crate::shm::Image;
 use std::sync::Arc;
 use std::time::Instant;
 
+const SHORT_BYTES: i64 = 16 * 1024;
+
 /// Why a replay did not begin, or broke off. The session with the Archive goes on.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ReplayFault {
@@ -106,6 +108,10 @@ impl Replay {
         }
     }
 
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
     pub fn position(&self) -> i64 {
         self.request.position
     }
@@ -174,6 +180,9 @@ impl Replay {
 
     fn replay_request(&self, token: Option<i64>) -> Request {
         let ReplayRequest { recording_id, position, length, ref channel } = self.request;
+        // Giving a whole log its storage would take far longer than a short replay does.
+        let is_short = length.is_some_and(|length| length <= SHORT_BYTES);
+        let channel = if is_short { channel.with_default("sparse", true) } else { channel.clone() };
         Request::Replay {
             recording_id,
             position,

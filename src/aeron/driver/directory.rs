@@ -40,15 +40,18 @@ impl Directory {
 
     /// Accepts a directory that is missing, empty, or left by a driver that is dead.
     pub fn named(path: &Path, timeout: Duration) -> Result<Self> {
-        match foreign_file(path) {
-            Ok(None) => await_death(path, timeout)?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(refuse(path, error)),
-            Ok(Some(file)) => {
-                let advice = "Aeron would delete it, so choose an empty or new directory for aeronDirectoryName";
-                return Err(refuse(path, format_args!("it holds {file:?}, which is not a driver's file. {advice}")));
-            }
-        }
+        check_vacant(path, timeout).map_err(|occupant| {
+            let advice = match occupant {
+                Occupant::File(_) => {
+                    ". Aeron would delete it, so choose an empty or new directory for aeronDirectoryName"
+                }
+                Occupant::Driver(_) => {
+                    ". To use it, turn launchEmbeddedDriver off; otherwise choose another aeronDirectoryName"
+                }
+                Occupant::Unknown(_) => "",
+            };
+            refuse(path, format_args!("{occupant}{advice}"))
+        })?;
         path.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| refuse(path, error))?;
         Ok(Self { path: path.to_owned(), private: None })
     }
@@ -58,6 +61,27 @@ impl Directory {
         if self.private.is_none() && matches!(foreign_file(&self.path), Ok(None)) {
             _ = fs::remove_dir_all(&self.path);
         }
+    }
+}
+
+/// Why a directory is not to be given to a new driver, which would empty it.
+#[derive(Debug, thiserror::Error)]
+pub enum Occupant {
+    #[error("it holds {0:?}, which is not a driver's file")]
+    File(PathBuf),
+    #[error("a live driver, process {0}, is using it")]
+    Driver(i64),
+    #[error(transparent)]
+    Unknown(io::Error),
+}
+
+/// A driver that cannot be seen counts as dead once it has been silent for `timeout`.
+pub fn check_vacant(path: &Path, timeout: Duration) -> Result<(), Occupant> {
+    match foreign_file(path) {
+        Ok(None) => await_death(path, timeout),
+        Ok(Some(file)) => Err(Occupant::File(file)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(Occupant::Unknown(error)),
     }
 }
 
@@ -89,10 +113,10 @@ fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
 
-fn await_death(path: &Path, timeout: Duration) -> Result<()> {
+fn await_death(path: &Path, timeout: Duration) -> Result<(), Occupant> {
     let cnc = match Cnc::open(path) {
         Ok(cnc) => cnc,
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(refuse(path, error)),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(Occupant::Unknown(error)),
         Err(_) => return Ok(()),
     };
     let (first_beat, is_mapped) = (cnc.heartbeat(), cnc.is_mapped_by_driver() == Some(true));
@@ -103,8 +127,7 @@ fn await_death(path: &Path, timeout: Duration) -> Result<()> {
     let deadline = crate::deadline::Deadline::after(silence);
     loop {
         if is_running || (cnc.heartbeat().is_some() && cnc.heartbeat() != first_beat) {
-            let advice = "To use it, turn launchEmbeddedDriver off; otherwise choose another aeronDirectoryName";
-            return Err(refuse(path, format_args!("a live driver, process {}, is using it. {advice}", cnc.pid())));
+            return Err(Occupant::Driver(cnc.pid()));
         }
         if cnc.heartbeat_age().is_none_or(|age| age > silence) || deadline.has_passed() {
             return Ok(());

@@ -8,6 +8,8 @@ mod text;
 mod transport;
 mod zeroing;
 
+pub use directory::{Occupant, check_vacant};
+
 use super::{Fault, Refusal, sys};
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use crate::deadline::{Backoff, Deadline};

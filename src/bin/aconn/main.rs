@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
+mod archives;
 mod attach;
 mod check;
 mod checkpoint;
@@ -10,9 +12,12 @@ mod driver;
 mod failure;
 mod framing;
 mod publish;
+mod purge;
 mod recordings;
+mod replicate;
 mod settings;
 mod signals;
+mod standby;
 mod stat;
 mod subscribe;
 
@@ -43,7 +48,10 @@ enum Command {
     Pub(publish::Options),
     Sub(subscribe::Options),
     Driver(driver::Options),
+    Archive(archive::Options),
     Recordings(recordings::Options),
+    Replicate(replicate::Options),
+    Purge(purge::Options),
     Checkpoint(checkpoint::Options),
     Stat(stat::Options),
     Check(check::Options),
@@ -64,7 +72,10 @@ fn run(command: Command) -> Result<()> {
         Command::Pub(options) => publish::run(&options),
         Command::Sub(options) => subscribe::run(&options),
         Command::Driver(options) => driver::run(&options),
+        Command::Archive(options) => archive::run(&options),
         Command::Recordings(options) => recordings::run(&options),
+        Command::Replicate(options) => replicate::run(&options),
+        Command::Purge(options) => purge::run(&options),
         Command::Checkpoint(options) => checkpoint::run(&options),
         Command::Stat(options) => stat::run(&options),
         Command::Check(options) => check::run(&options),

@@ -1,14 +1,16 @@
 //! `aconn recordings`.
 
+use crate::archives::{Archives, Held};
 use crate::attach::Attachment;
 use crate::console::{print, table};
 use crate::failure::Result;
-use crate::settings::{Role, Scope, Settings};
-use aeron_connector::aeron::{Archive, BlockingArchive, Recording};
+use crate::settings::{Scope, Settings};
+use aeron_connector::aeron::Archive;
 use serde::Serialize;
 
 const EXAMPLES: &str = "\
-With no channel or stream id, every recording is listed. Times are UTC.
+With no channel or stream id, every recording is listed. Times are UTC. With several Archives, an id follows
+its Archive's index.
 
 Examples:
   aconn recordings
@@ -27,14 +29,16 @@ pub struct Options {
 
 impl Scope for Options {
     fn takes(key: &str) -> bool {
-        let of_driver = matches!(key, "aeronDirectoryName" | "driverTimeoutMillis" | "launchEmbeddedDriver");
-        of_driver || matches!(key, "channel" | "streamId" | "archive")
+        Archives::takes(key)
     }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Row {
+    /// Only with several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    archive: Option<usize>,
     recording_id: i64,
     state: &'static str,
     channel: String,
@@ -49,9 +53,9 @@ struct Row {
 }
 
 impl Row {
-    fn new(archive: &BlockingArchive, mut recording: Recording) -> Result<Self> {
-        let end_position = end_position(archive, &mut recording)?;
-        Ok(Self {
+    fn new(archive: Option<usize>, Held { recording, end: end_position }: Held) -> Self {
+        Self {
+            archive,
             recording_id: recording.id,
             state: if recording.is_active() { "active" } else { "stopped" },
             stream_id: recording.stream_id,
@@ -62,41 +66,28 @@ impl Row {
             start_time: utc(recording.start_time),
             stop_time: recording.stop_time.map(utc),
             channel: recording.channel,
-        })
+        }
     }
 
     fn cells(self) -> [String; 8] {
         let [id, stream, session, bytes] =
             [self.recording_id, self.stream_id.into(), self.session_id.into(), self.bytes].map(|it| it.to_string());
         let stopped = self.stop_time.unwrap_or("-".to_owned());
+        let id = self.archive.map_or_else(|| id.clone(), |index| format!("{index}:{id}"));
         [id, self.state.to_owned(), stream, session, bytes, self.start_time, stopped, self.channel]
     }
 }
 
-/// How far it has been recorded. One that has stopped since it was listed is brought up to date.
-pub fn end_position(archive: &BlockingArchive, recording: &mut Recording) -> Result<i64> {
-    let position = if recording.is_active() { archive.active_position(recording.id)? } else { None };
-    if recording.is_active()
-        && position.is_none()
-        && let Some(stopped) = archive.describe(recording.id)?
-    {
-        *recording = stopped;
-    }
-    Ok(recording.stop_position.or(position).unwrap_or(recording.start_position))
-}
-
 pub fn run(options: &Options) -> Result<()> {
-    let values = options.settings.values()?;
-    let connection = Role::Source.validate(&values)?;
-    connection.archive.validate()?;
+    let archives = Archives::new(options.settings.values()?, [])?;
     Archive::check_supported()?;
-    let attachment = Attachment::new(&connection)?;
-    let archive = BlockingArchive::connect(&attachment.client, &connection.archive)?;
-    let mut recordings = archive.list(0, values.contains_key("streamId").then_some(connection.stream_id))?;
-    if values.contains_key("channel") {
-        recordings.retain(|recording| recording.is_of(&connection.channel, recording.stream_id));
+    let attachment = Attachment::new(&archives.connection)?;
+    let mut rows = Vec::new();
+    for index in 0..archives.configs.len() {
+        let listed = archives.list(&archives.connect(&attachment, index)?)?;
+        let shown_index = (archives.configs.len() > 1).then_some(index);
+        rows.extend(listed.into_iter().filter(|held| archives.is_chosen(held)).map(|held| Row::new(shown_index, held)));
     }
-    let rows = recordings.into_iter().map(|recording| Row::new(&archive, recording)).collect::<Result<Vec<_>>>()?;
     let headings = ["ID", "STATE", "STREAM", "SESSION", "BYTES", "STARTED", "STOPPED", "CHANNEL"];
     let text = match options.json {
         true => format!("{:#}\n", serde_json::json!(rows)),

@@ -307,6 +307,13 @@ impl Writer {
         unsafe { std::slice::from_raw_parts_mut(slot.frame.add(HEADER_LENGTH), length) }
     }
 
+    pub fn set_claimed_value(&mut self, value: i64) {
+        if let Some((slot, _)) = self.claim {
+            // SAFETY: `claim` reserved the header, whose last word this is, and no reader looks at it yet.
+            unsafe { slot.frame.cast::<i64>().add(3).write(value) };
+        }
+    }
+
     /// Publishes the claim. None if there is none, or if the driver tired of waiting and padded over it.
     pub fn commit(&mut self) -> Option<Accepted> {
         let (slot, length) = self.claim.take()?;

@@ -6,7 +6,7 @@ use crate::aeron::wire::Encoder;
 use crate::shm::fixture::{MTU, TERM_LENGTH};
 use crate::shm::frame::{self, HEADER_LENGTH};
 use crate::simulator::driver::Publication;
-use crate::simulator::history::{Fate, History, Recorded, number_in};
+use crate::simulator::history::{Fate, History, Piece, Recorded, number_in};
 use crate::simulator::world::Millis;
 use std::collections::BTreeMap;
 
@@ -27,10 +27,17 @@ impl Stored {
         let (start, word) = (self.end, u32::from_le_bytes(*frame[4..].first_chunk().unwrap()));
         self.end += frame.len() as i64;
         let is_data = word & frame::TYPE_MASK == frame::DATA;
-        if is_data && word & frame::BEGIN != 0 {
-            self.message = Some((number_in(&frame[HEADER_LENGTH..]), start));
-        }
-        if let Some((number, start)) = self.message.take_if(|_| is_data && word & frame::END != 0) {
+        let number = (is_data && word & frame::BEGIN != 0).then(|| number_in(&frame[HEADER_LENGTH..]));
+        let ends_message = is_data && word & frame::END != 0;
+        self.message = number.map(|number| (number, start)).or(self.message);
+        if history.pieces.is_some() {
+            history.add_piece(
+                self.recording.session_id,
+                start,
+                Piece { end: self.end, number, ends_message, copies: 0 },
+                now,
+            );
+        } else if let Some((number, start)) = self.message.take_if(|_| ends_message) {
             let recorded = Recorded {
                 recording_id: self.recording.id,
                 session_id: self.recording.session_id,
@@ -45,7 +52,7 @@ impl Stored {
     }
 
     pub fn stop(&mut self, now: Millis, history: &mut History) {
-        if !self.is_extended {
+        if !self.is_extended && history.pieces.is_none() {
             history.stops.insert(self.recording.id, now);
         }
         (self.recording.stop_position, self.recording.stop_time, self.message) = (Some(self.end), Some(now), None);
@@ -93,6 +100,10 @@ impl Catalogue {
         );
         self.next_id += 1;
         self.last_id()
+    }
+
+    pub fn holds(&self, session_id: i32, position: i64) -> bool {
+        self.recordings.values().any(|it| it.recording.session_id == session_id && it.frames.contains_key(&position))
     }
 
     pub fn last_id(&self) -> i64 {

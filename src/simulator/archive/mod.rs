@@ -144,8 +144,7 @@ impl Run {
             None => cx.catalogue.begin(publication, &recorder.channel, recorder.stream_id, position.get(), now),
         });
         let stored = cx.catalogue.recordings.get_mut(&recording_id).unwrap();
-        cx.history.recording_ids.insert(publication.session_id, recording_id);
-        cx.history.starts.insert(recording_id, stored.recording.start_time);
+        cx.history.note_recording(publication.session_id, recording_id, stored.recording.start_time);
         // It may stop between the frames of one message.
         for _ in 0..cx.world.pick(0..16) {
             let Some(frame) = publication.log.copy_frame(stored.end) else { break };

@@ -85,8 +85,7 @@ impl History {
             let Some(mut end) = *end else { return Step::Measure(recording.id) };
             let mut content = Content::NoMessage;
             while content == Content::NoMessage && end > recording.start_position {
-                let term_start = (end - 1) - (end - 1) % i64::from(recording.term_length);
-                let span = Span { recording_id: recording.id, start: term_start.max(recording.start_position), end };
+                let span = Span { recording_id: recording.id, start: recording.term_start(end - 1), end };
                 let Some(known) = self.contents.get(&span) else { return Step::Read(span) };
                 (content, end) = (*known, span.start);
             }

@@ -1,72 +1,36 @@
 //! Replays one span of a recording, to find the value of its last whole message.
 
 use super::history::{Content, Span};
-use crate::aeron::archive::{Replay, ReplayFault, ReplayRequest};
+use crate::aeron::archive::{self, ReplayFault};
 use crate::aeron::{Archive, Client, Outcome};
-use crate::config::{ArchiveConfig, Channel};
-use crate::shm::Reader;
-use std::time::{Duration, Instant};
-
-/// How many frames one poll takes, since other handles share the thread.
-const MAX_FRAMES: usize = 8192;
+use crate::config::Channel;
+use std::ops::ControlFlow;
 
 pub(super) struct Scan {
     pub span: Span,
-    reader: Option<Reader>,
-    replay: Replay,
+    frames: archive::Scan,
     content: Content,
-    last_progress: Instant,
-    timeout: Duration,
 }
 
 impl Scan {
-    pub fn start(client: &Client, archive: &Archive, config: &ArchiveConfig, span: Span) -> Self {
-        // A sink has no replayChannel, but an Archive elsewhere is known to reach the channel on which it answers.
-        let answers_on = config.control_response_channel.as_ref().filter(|_| !archive.is_local());
-        let channel = answers_on.map_or_else(Channel::default, |channel| channel.without(&["term-length", "mtu"]));
-        let Span { recording_id, start, end } = span;
-        let request = ReplayRequest { recording_id, position: start, length: Some(end - start), channel };
-        Self {
-            span,
-            reader: None,
-            replay: Replay::start(client, archive, request),
-            content: Content::NoMessage,
-            last_progress: client.now(),
-            timeout: config.timeout_millis.millis(),
-        }
+    pub fn start(client: &Client, archive: &Archive, span: Span) -> Self {
+        let frames =
+            archive::Scan::start(client, archive, &Channel::default(), span.recording_id, span.start..span.end);
+        Self { span, frames, content: Content::NoMessage }
     }
 
     /// None while it is under way.
     pub fn poll(&mut self, client: &Client) -> Outcome<Option<Result<Content, ReplayFault>>> {
-        Ok(match self.replay.poll()?.and_then(|()| self.read(client)) {
-            // A term begins with a frame, unless its file has been wiped.
-            Err(ReplayFault::MissingSegment(_) | ReplayFault::MidFrame) => Some(Ok(Content::Removed)),
-            outcome => outcome.transpose(),
-        })
-    }
-
-    fn read(&mut self, client: &Client) -> Result<Option<Content>, ReplayFault> {
-        if let Some(image) = self.replay.image() {
-            let reader = self.reader.get_or_insert_with(|| Reader::new(image.clone()));
-            let (before, content) = (reader.position(), &mut self.content);
-            let is_well_formed = reader.read(MAX_FRAMES, |frame| {
-                if !frame.is_padding() && frame.ends() {
-                    *content = Content::Value(frame.reserved_value());
-                }
-                true
-            });
-            if !(is_well_formed && reader.commit()) {
-                return Err(ReplayFault::Stopped);
-            } else if reader.position() >= self.span.end {
-                return Ok(Some(self.content));
-            } else if reader.position() > before {
-                self.last_progress = client.now();
-                client.poll_within(Duration::ZERO);
-            } else if self.replay.is_closed() || image.end_of_stream().is_some_and(|end| end <= before) {
-                return Err(ReplayFault::Stopped);
+        let outcome = self.frames.poll(client, |frame| {
+            if frame.ends() {
+                self.content = Content::Value(frame.reserved_value());
             }
-        }
-        client.poll_soon(self.last_progress);
-        if client.now() > self.last_progress + self.timeout { Err(ReplayFault::Stalled) } else { Ok(None) }
+            ControlFlow::Continue(())
+        })?;
+        Ok(outcome.map(|outcome| match outcome {
+            // A term begins with a frame, unless its file has been wiped.
+            Err(ReplayFault::MissingSegment(_) | ReplayFault::MidFrame) => Ok(Content::Removed),
+            outcome => outcome.map(|()| self.content),
+        }))
     }
 }

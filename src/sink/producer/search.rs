@@ -134,9 +134,7 @@ impl Search {
                     Step::Measure(id) => {
                         State::Measuring(id, self.archive.call(Request::Position { recording_id: id }))
                     }
-                    Step::Read(span) => {
-                        State::Scanning(Scan::start(&self.client, &self.archive, &self.connection.archive, span).into())
-                    }
+                    Step::Read(span) => State::Scanning(Scan::start(&self.client, &self.archive, span).into()),
                 },
                 &mut State::Measuring(id, ref call) => {
                     let Some(answer) = call.poll(&self.client, format_args!("cannot look up recording {id}"))? else {

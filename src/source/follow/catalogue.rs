@@ -51,6 +51,7 @@ impl std::fmt::Display for Roster {
 
 /// Requests that were made together. Their answers are applied together, in this order.
 struct Round {
+    start: Instant,
     positions: Vec<(i64, Call)>,
     descriptions: Vec<(i64, Call)>,
     listing: Option<Call>,
@@ -89,7 +90,9 @@ pub(super) struct Catalogue {
     next_audit: Option<Instant>,
     audited_id: i64,
     /// A round of this session has left nothing to be asked.
-    is_settled: bool,
+    pub is_settled: bool,
+    /// When the last round that has ended began.
+    pub as_of: Option<Instant>,
 }
 
 impl Catalogue {
@@ -108,11 +111,12 @@ impl Catalogue {
             next_audit: None,
             audited_id: -1,
             is_settled: false,
+            as_of: None,
         }
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.is_settled
+    pub fn is_growing(&self) -> bool {
+        self.extent == Extent::Growing
     }
 
     /// Nothing more becomes due.
@@ -162,14 +166,27 @@ impl Catalogue {
         self.next_round = self.next_round.map(|time| soon.unwrap_or(time));
     }
 
-    /// `watched_id` is described in every round. True if a round has just ended.
-    pub fn poll(&mut self, client: &Client, archive: &Archive, watched_id: Option<i64>) -> Outcome<bool> {
+    /// Has a round begin now, unless one has since `time`.
+    pub fn refresh_since(&mut self, client: &Client, time: Instant) {
+        if self.as_of < Some(time) {
+            self.round.iter().flat_map(Round::calls).take(1).for_each(|call| call.hurry(client));
+            self.next_round = None;
+        }
+    }
+
+    /// `watched_ids` are described in every round. True if a round has just ended.
+    pub fn poll(
+        &mut self,
+        client: &Client,
+        archive: &Archive,
+        watched_ids: impl Iterator<Item = i64>,
+    ) -> Outcome<bool> {
         let has_ended = match self.round.take_if(|round| round.calls().all(Call::is_answered)) {
             Some(round) => self.apply(round, client).map(|()| true)?,
             None => false,
         };
         if self.round.is_none() && self.next_round.is_none_or(|time| client.now() >= time) {
-            self.round = Some(self.begin_round(client.now(), archive, watched_id));
+            self.round = Some(self.begin_round(client.now(), archive, watched_ids.collect()));
             let period = if self.extent == Extent::Growing { ROUND_PERIOD } else { AUDIT_PERIOD };
             self.next_round = Some(client.now() + period);
         }
@@ -185,8 +202,7 @@ impl Catalogue {
         self.entries.get(&id).is_some_and(|entry| entry.freshness == Freshness::Asked)
     }
 
-    fn begin_round(&mut self, now: Instant, archive: &Archive, watched_id: Option<i64>) -> Round {
-        let mut described = Vec::from_iter(watched_id);
+    fn begin_round(&mut self, now: Instant, archive: &Archive, mut described: Vec<i64>) -> Round {
         if self.next_audit.is_none_or(|time| now >= time) {
             self.next_audit = Some(now + AUDIT_PERIOD);
             let in_turn = self.entries.range(self.audited_id + 1..).chain(self.entries.range(..=self.audited_id));
@@ -211,7 +227,7 @@ impl Catalogue {
         let descriptions = described.into_iter().map(describe).collect();
         let list =
             || archive.call(Request::List { from_id: self.unlisted_id, stream_id: Some(self.connection.stream_id) });
-        Round { positions, descriptions, listing: (self.extent == Extent::Growing).then(list) }
+        Round { start: now, positions, descriptions, listing: (self.extent == Extent::Growing).then(list) }
     }
 
     fn apply(&mut self, round: Round, client: &Client) -> Outcome {
@@ -245,12 +261,8 @@ impl Catalogue {
             self.unlisted_id = self.unlisted_id.max(next_id);
         }
         self.entries.retain(|_, entry| !entry.is_passed || entry.is_active());
-        for entry in self.entries.values_mut() {
-            if let (Published::Unknown, true) = (&entry.published, entry.is_growing()) {
-                entry.published = Published::find(client, &entry.recording);
-            }
-            entry.published.update(client);
-        }
+        self.entries.values_mut().for_each(|entry| entry.watch_publisher(client));
+        self.as_of = Some(round.start);
         if self.entries.values().all(|entry| entry.freshness == Freshness::Fresh) {
             self.is_settled = true;
         } else {
@@ -293,7 +305,7 @@ impl Catalogue {
 
     /// The recordings among which it is unclear which to follow, if `current_id` is the one being read.
     pub fn rivals(&self, current_id: i64) -> Option<Roster> {
-        let mut active = self.entries.values().filter(|entry| entry.is_active()).map(|entry| &entry.recording);
+        let mut active = self.entries.values().filter(|entry| entry.is_being_recorded()).map(|entry| &entry.recording);
         let first = active.next()?;
         // One session may be recorded twice. An active recording before a stopped current one would never be read.
         let is_current_active = self.entries.get(&current_id).is_some_and(Entry::is_active);

@@ -1,7 +1,7 @@
 //! One recording: what a source is due to deliver of it, and what the Archive still holds.
 
 use super::published::Published;
-use crate::aeron::Recording;
+use crate::aeron::{Client, Recording};
 use std::ops::Range;
 
 /// What has been done to a recording since it was first seen, other than removing its first segments.
@@ -50,6 +50,11 @@ pub(super) enum Cause {
     SegmentLost,
     #[error("it was truncated and then extended, so those positions now hold other messages")]
     Rewritten,
+    #[error("no Archive was recording then")]
+    Unrecorded,
+    /// As for a single Archive, this is no loss.
+    #[error("it was published before any recording began")]
+    BeforeRecording,
 }
 
 /// Why a lane cannot go on from where it is.
@@ -77,6 +82,19 @@ pub(super) enum Extent {
     Fixed,
 }
 
+/// What several Archives hold between them of one publication.
+#[derive(Default)]
+pub(super) struct Spread {
+    /// In order, with those that meet joined. An Archive that is silent counts as it was last seen.
+    pub held: Vec<Range<i64>>,
+    /// What every Archive has answered without.
+    pub holes: Vec<(Range<i64>, Cause)>,
+    /// When the last of its recordings began.
+    pub latest_start: i64,
+    /// An Archive that answers is recording it.
+    pub is_being_recorded: bool,
+}
+
 pub(super) struct Entry {
     /// As it was last described.
     pub recording: Recording,
@@ -91,6 +109,8 @@ pub(super) struct Entry {
     pub published: Published,
     /// The source began after it.
     pub is_passed: bool,
+    /// Only if it stands for the recordings of several Archives.
+    pub spread: Option<Spread>,
     damage: Damage,
     lost_segment: Option<Range<i64>>,
 }
@@ -108,6 +128,7 @@ impl Entry {
             extensions: 0,
             published: Published::Unknown,
             is_passed: false,
+            spread: None,
             damage: Damage::None,
             lost_segment: None,
             recording,
@@ -134,6 +155,11 @@ impl Entry {
         self.recording.is_active() && !self.is_purged()
     }
 
+    /// Whether it is known to be active. One that only a silent Archive was recording may be.
+    pub fn is_being_recorded(&self) -> bool {
+        self.is_active() && self.spread.as_ref().is_none_or(|spread| spread.is_being_recorded)
+    }
+
     /// Whether more will become due.
     pub fn is_growing(&self) -> bool {
         self.is_active() && self.extent == Extent::Growing
@@ -142,6 +168,14 @@ impl Entry {
     /// Whether its description is being asked for again.
     pub fn is_in_doubt(&self) -> bool {
         matches!(self.freshness, Freshness::Stale | Freshness::Asked)
+    }
+
+    pub fn is_unmeasured(&self) -> bool {
+        self.freshness == Freshness::Unmeasured
+    }
+
+    pub fn latest_start(&self) -> i64 {
+        self.spread.as_ref().map_or(i64::MIN, |spread| spread.latest_start).max(self.recording.start_time)
     }
 
     pub fn needs_position(&self) -> bool {
@@ -185,6 +219,26 @@ impl Entry {
         }
     }
 
+    /// Takes what several Archives now show between them. It has stopped if it has a `stop_time`.
+    pub fn merge(&mut self, session_id: i32, recorded: i64, stop_time: Option<i64>) {
+        let is_of_other_session = std::mem::replace(&mut self.recording.session_id, session_id) != session_id;
+        let has_gone_on = !self.is_active() && (stop_time.is_none() || recorded > self.recorded);
+        if is_of_other_session || has_gone_on {
+            (self.extensions, self.published) = (self.extensions + 1, Published::Unknown);
+        }
+        if self.is_active() || has_gone_on {
+            (self.recording.stop_time, self.recording.stop_position) = (stop_time, stop_time.map(|_| recorded));
+        }
+        self.measure(recorded);
+    }
+
+    pub fn watch_publisher(&mut self, client: &Client) {
+        if let (Published::Unknown, true) = (&self.published, self.is_growing()) {
+            self.published = Published::find(client, &self.recording);
+        }
+        self.published.update(client);
+    }
+
     /// Takes the position up to which the Archive now holds it.
     pub fn measure(&mut self, recorded: i64) {
         if recorded < self.recorded {
@@ -222,6 +276,23 @@ impl Entry {
     /// The Archive has found no file for the segment that begins at `start`.
     pub fn lose_segment(&mut self, start: i64) {
         self.lost_segment = Some(start..start + i64::from(self.recording.segment_length));
+    }
+
+    /// What a replay can give of what it was first seen to hold. A segment that is lost splits that.
+    pub fn held(&self) -> impl Iterator<Item = Range<i64>> + use<> {
+        let (start, end) = match self.damage {
+            Damage::None => (self.recording.start_position, self.recorded),
+            Damage::Cut { at, .. } | Damage::CutAndExtended { at, .. } => (self.recording.start_position, at),
+            Damage::Rewritten | Damage::Purged { .. } => (0, 0),
+        };
+        let lost = self.lost_segment.clone().unwrap_or(end..end);
+        [start..lost.start.min(end), lost.end.max(start)..end].into_iter().filter(|range| !range.is_empty())
+    }
+
+    /// How far all that follows `position` has been recorded.
+    pub fn recorded_after(&self, position: i64) -> i64 {
+        let Some(spread) = &self.spread else { return self.recorded };
+        spread.held.iter().find(|range| range.contains(&position)).map_or(position, |range| range.end)
     }
 
     /// Whether a replay that reaches `boundary` can begin at the earlier `position`.
@@ -273,6 +344,14 @@ impl Entry {
             Damage::CutAndExtended { at, .. } if reached >= at => {
                 Some(Obstacle { cause: Cause::Rewritten, missing: at..boundary.max(at), resume_at: at })
             }
+            _ if self.spread.is_some() => {
+                let mut holes = self.spread.iter().flat_map(|spread| &spread.holes);
+                let (hole, cause) =
+                    holes.find(|(hole, _)| is_unread && reached >= hole.start && boundary < hole.end)?;
+                // A source can only have got this far by a recording that has gone since.
+                let is_purged = *cause == Cause::BeforeRecording && boundary > self.recording.published_from();
+                obstacle(if is_purged { Cause::Purged } else { *cause }, hole.end.min(end), hole.end.min(end))
+            }
             _ if is_unread && boundary < start => obstacle(Cause::SegmentsRemoved, start.min(end), start.min(end)),
             _ => {
                 let lost = self
@@ -294,7 +373,8 @@ impl Entry {
     /// The source goes on from `obstacle.resume_at`.
     pub fn skip(&mut self, obstacle: &Obstacle) {
         match obstacle.cause {
-            Cause::SegmentsRemoved | Cause::SegmentLost => {}
+            _ if self.spread.is_some() && self.damage == Damage::None => {}
+            Cause::SegmentsRemoved | Cause::SegmentLost | Cause::Unrecorded | Cause::BeforeRecording => {}
             Cause::Purged | Cause::PurgedWhileActive => self.damage = Damage::Purged { was_active: false },
             Cause::Truncated | Cause::Rewritten => {
                 self.damage = Damage::None;

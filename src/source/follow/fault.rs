@@ -38,6 +38,8 @@ pub(super) enum FollowFault<'a> {
     /// A token's last frame is not the one that the recording holds there.
     Diverged(&'a Recording, i64),
     TooMany(usize),
+    /// `from` or `until` is set, and the recording's first and last values are 0.
+    NoValues(&'a Recording),
     Replay {
         entry: &'a Entry,
         position: i64,
@@ -82,18 +84,33 @@ impl fmt::Display for FollowFault<'_> {
                  in the channel"
             ),
             Self::Misfit(misfit) => write!(out, "cannot resume from the checkpoint: {misfit}"),
-            Self::Removed(Bookmark { recording_id, session_id, position, .. }) => write!(
-                out,
-                "the Archive no longer has recording {recording_id} (session {session_id}), which the checkpoint has \
-                 read only to position {position}: it was purged. To go on past a GAP, set skipMissing"
-            ),
+            Self::Removed(Bookmark { recording_id, session_id, position, .. }) => {
+                let is_real = (0..Recording::FIRST_MERGED_ID).contains(recording_id);
+                let name = if is_real { format!("recording {recording_id}") } else { "a recording".to_owned() };
+                write!(
+                    out,
+                    "the Archive no longer has {name} (session {session_id}), which the checkpoint has read only to \
+                     position {position}: it was purged. To go on past a GAP, set skipMissing"
+                )
+            }
             Self::Diverged(recording, position) => write!(
                 out,
                 "cannot resume from the checkpoint: {recording} holds another message before position {position}, so \
                  it was truncated and then extended. To go on past a GAP, set skipMissing"
             ),
             Self::TooMany(count) => {
-                write!(out, "{count} publishers are being recorded; a source follows {MAX_BOOKMARKS} at most")
+                write!(
+                    out,
+                    "{count} recordings are part-read or being recorded; a source follows {MAX_BOOKMARKS} at most"
+                )
+            }
+            Self::NoValues(recording) => write!(
+                out,
+                "from and until go by each message's value, but the first and last of {recording} are both 0. Publish \
+                 with stampTime, or give values that do not fall"
+            ),
+            Self::Replay { entry, position, fault } if entry.spread.is_some() => {
+                write!(out, "no Archive can replay {} from position {position}: {fault}", entry.recording)
             }
             Self::Replay { entry, position, fault } => write!(
                 out,
@@ -111,7 +128,7 @@ impl From<FollowFault<'_>> for Fault {
             FollowFault::Missing(_, Obstacle { cause: Cause::Rewritten, .. }) => Status::BadCheckpoint,
             FollowFault::Missing(..) | FollowFault::NotFound { .. } | FollowFault::Removed(_) => Status::NoRecording,
             FollowFault::BadCheckpoint(..) | FollowFault::OtherStream(..) => Status::BadCheckpoint,
-            FollowFault::Misfit(_) | FollowFault::Diverged(..) => Status::BadCheckpoint,
+            FollowFault::Misfit(_) | FollowFault::Diverged(..) | FollowFault::NoValues(_) => Status::BadCheckpoint,
             FollowFault::Ambiguous(_) | FollowFault::TooMany(_) => Status::AmbiguousRecording,
             FollowFault::Replay { .. } => Status::ArchiveFailed,
         };

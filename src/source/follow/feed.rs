@@ -48,9 +48,10 @@ pub(in crate::source) struct FollowFeed {
     inbox: Inbox<Notice>,
     journal: Journal,
     publishers: Publishers,
+    has_plain_checkpoints: bool,
     /// For the events that are of no lane.
     template: Event,
-    /// With one publisher: the last message's recording and position, or where the source started.
+    /// With one publisher and one Archive: the last message's recording and position, or where the source started.
     checkpoint: Option<(i64, i64)>,
     rules: Rules,
     report: Arc<Report<SourceMeters>>,
@@ -66,6 +67,7 @@ impl FollowFeed {
             inbox,
             journal: Journal::new(config.fragment_limit.size()),
             publishers: config.publishers,
+            has_plain_checkpoints: config.has_plain_checkpoints(),
             template: Event { stream_id: config.stream_id.int(), ..Event::default() },
             checkpoint: None,
             rules: Rules { takes_fingerprints: true, ..rules },
@@ -80,7 +82,7 @@ impl FollowFeed {
             self.act_on(notice, &mut backlog);
         }
         let current = self.lanes.iter().find(|lane| lane.bookmark.finished.is_none()).or(self.lanes.last());
-        if let (Some(Lane { template, bookmark, .. }), Publishers::One) = (current, self.publishers) {
+        if let (Some(Lane { template, bookmark, .. }), true) = (current, self.has_plain_checkpoints) {
             (self.template, self.checkpoint) = (*template, Some((bookmark.recording_id, bookmark.position)));
         }
         self.journal.lend(0);
@@ -140,6 +142,9 @@ impl FollowFeed {
         let template = Event { session_id: bookmark.session_id, ..self.template };
         if self.publishers == Publishers::Many {
             return template;
+        } else if !self.has_plain_checkpoints {
+            self.template = template;
+            return template;
         }
         self.template = Event { recording_id: bookmark.recording_id, ..template };
         self.checkpoint.get_or_insert((bookmark.recording_id, bookmark.position));
@@ -160,12 +165,8 @@ impl FollowFeed {
                 self.missing -= 1;
                 self.journal.push(Step::Forget(self.lanes.len() + self.missing));
             }
-            Notice::Plain(kind) => {
-                if kind == ACONN_EVENT_DISCONNECTED {
-                    self.attached.clear();
-                }
-                self.tell(backlog, None, kind, 0, 0);
-            }
+            Notice::DetachAll => self.attached.clear(),
+            Notice::Plain(kind) => self.tell(backlog, None, kind, 0, 0),
             Notice::Failed(error) => {
                 self.attached.clear();
                 let reached =
@@ -197,6 +198,9 @@ impl FollowFeed {
                     self.tell(backlog, Some(slot), ACONN_EVENT_CAUGHT_UP, 0, 0);
                 }
                 self.attach(slot, attachment);
+            }
+            LaneNotice::ArchiveChanged(index) => {
+                self.tell(backlog, Some(slot), ACONN_EVENT_ARCHIVE_CHANGED, 0, index as i64)
             }
             LaneNotice::Detach => self.detach(slot),
             LaneNotice::Gap(bytes) => self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, bytes),
@@ -235,16 +239,18 @@ impl FollowFeed {
     }
 
     fn attach(&mut self, slot: usize, attachment: Arc<Attachment>) {
-        self.detach(slot);
+        let earlier =
+            self.attached.iter().position(|lane| lane.slot == slot).map(|index| self.attached.remove(index).session);
         let (lane, is_replay) = (&self.lanes[slot], attachment.via == Via::Replay);
         let template = Event { flags: if is_replay { ACONN_FLAG_REPLAYED } else { 0 }, ..lane.template };
         // The live stream is left without waiting for the host, and its other readers then let it be zeroed.
         let rules = Rules { copies: self.rules.copies || !is_replay, ..self.rules };
         let start = lane.progress.get().boundary;
-        lane.progress.set(Positions { reached: start, boundary: start });
         let mut session =
             Session::new(attachment.image.clone(), template, rules, start, lane.loose_start == Some(start));
         session.last_frame = lane.bookmark.last_frame;
+        earlier.into_iter().for_each(|earlier| session.carry_on(earlier));
+        lane.progress.set(Positions { reached: session.reached(), boundary: start });
         attachment.set_reading(session.reading);
         self.attached.push(Attached { slot, session, attachment });
     }

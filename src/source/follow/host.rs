@@ -23,6 +23,8 @@ pub(in crate::source) enum Notice {
     Missing(Bookmark),
     /// Reports one that is `Missing`. All come before another lane begins.
     Gap,
+    /// Stop reading every lane.
+    DetachAll,
     /// An event that has only a kind.
     Plain(u32),
     Failed(Error),
@@ -43,6 +45,8 @@ pub(in crate::source) enum LaneNotice {
         attachment: Arc<Attachment>,
         is_caught_up: bool,
     },
+    /// Holds the index in `archives` of the one that the next replay is from.
+    ArchiveChanged(usize),
     /// Stop reading.
     Detach,
     /// This many bytes were missed, or -1 if that is unknown.
@@ -81,12 +85,14 @@ pub(super) struct Host {
     /// Held here too, so that unmapping falls to the conductor.
     attachments: Vec<Arc<Attachment>>,
     standing: Standing,
+    /// The index in `archives` of the one that gave the last replay.
+    pub archive_in_use: usize,
 }
 
 impl Host {
     pub fn new(outbox: Outbox<Notice>, report: Arc<Report<SourceMeters>>) -> Self {
         report.meters.state.set(ACONN_STATE_REPLAYING);
-        Self { outbox, report, attachments: Vec::new(), standing: Standing::Behind }
+        Self { outbox, report, attachments: Vec::new(), standing: Standing::Behind, archive_in_use: 0 }
     }
 
     pub fn send(&mut self, notice: Notice) -> Receipt {

@@ -1,9 +1,11 @@
 //! A source's lanes, one for each recording: when each begins, what its end means, and when it is forgotten.
 
 use super::catalogue::Catalogue;
+use super::context::Context;
 use super::entry::{Entry, Freshness};
+use super::fault::FollowFault;
 use super::host::{LaneNotice, Notice, Standing};
-use super::lane::{Context, Lane, Origin};
+use super::lane::{Lane, Origin};
 use super::progress::Positions;
 use super::published::Published;
 use super::start::Start;
@@ -46,6 +48,10 @@ pub(super) struct Lanes {
     /// The highest id that has been begun, queued or passed over.
     last_id: i64,
     watermark: Option<Watermark>,
+    /// The lowest key, and the lowest id, of those that lie wholly beyond `until`. The watermark stays below them.
+    beyond_range: ((i64, i64), i64),
+    /// The stream bytes of the lanes that have been forgotten.
+    forgotten_bytes: i64,
 }
 
 impl Lanes {
@@ -53,8 +59,13 @@ impl Lanes {
         let Start { order, watermark, .. } = start;
         let last_id = cx.catalogue.entries.keys().next_back().copied().unwrap_or(-1);
         let (queue, queued_ids) = (BTreeSet::new(), BTreeSet::new());
-        let mut lanes = Self { lanes: Vec::new(), order, queue, queued_ids, last_id, watermark };
-        start.passed.iter().for_each(|&id| lanes.cover(cx, id));
+        let beyond_range = ((i64::MAX, i64::MAX), i64::MAX);
+        let mut lanes =
+            Self { lanes: Vec::new(), order, queue, queued_ids, last_id, watermark, beyond_range, forgotten_bytes: 0 };
+        start.passed.iter().for_each(|&id| lanes.cover(cx, id, i64::MAX));
+        if let (Some(several), Some(watermark)) = (cx.archives.several(), lanes.watermark) {
+            several.publications.done_until = watermark.start_time;
+        }
         start.lanes.sort_by_key(|(id, _)| order.key(&cx.catalogue.entries[id]));
         start.lanes.iter().for_each(|&(id, origin)| lanes.begin(cx, id, origin));
         let begun = BTreeSet::from_iter(start.lanes.iter().map(|&(id, _)| id));
@@ -78,15 +89,23 @@ impl Lanes {
         self.lanes.push(Lane::begin(cx, slot, recording_id, origin));
     }
 
-    /// Puts a recording under the watermark.
-    fn cover(&mut self, cx: &mut Context, id: i64) {
-        self.watermark = Some(Watermark::covering(self.watermark, &cx.catalogue.entries[&id].recording));
-        cx.catalogue.pass(id);
+    /// Puts a recording that has been read to `position` under the watermark.
+    fn cover(&mut self, cx: &mut Context, id: i64, position: i64) {
+        let entry = &cx.catalogue.entries[&id];
+        let mut watermark = Watermark::covering(self.watermark, &entry.recording);
+        // A copy that began later may be the only one left when the token is used. Nothing unread may be covered.
+        if entry.spread.is_some() && position < i64::MAX {
+            let unread = self.queue.first().map_or(i64::MAX, |&(start_time, _)| start_time).min(self.beyond_range.0.0);
+            watermark.start_time = watermark.start_time.max(entry.latest_start().min(unread - 1));
+        }
+        self.watermark = Some(watermark);
+        cx.pass(id, position);
     }
 
     fn send_watermark(&mut self, cx: &mut Context) {
         if let Some(watermark) = &mut self.watermark {
-            watermark.list_from = self.queued_ids.first().copied().unwrap_or(i64::MAX).min(watermark.recording_id + 1);
+            watermark.list_from = self.queued_ids.first().copied().unwrap_or(i64::MAX).min(self.beyond_range.1);
+            watermark.list_from = watermark.list_from.min(watermark.recording_id + 1);
             cx.host.send(Notice::Watermark(*watermark));
         }
     }
@@ -99,6 +118,15 @@ impl Lanes {
     /// The recording that is the likeliest to be extended next.
     pub fn watched_id(&self) -> Option<i64> {
         self.lanes.last().filter(|lane| lane.is_finished()).map(|lane| lane.recording_id)
+    }
+
+    /// Those that are being read, and the likeliest to go on.
+    pub fn open_ids(&self) -> impl Iterator<Item = i64> {
+        self.lanes.iter().filter(|lane| !lane.is_finished()).map(|lane| lane.recording_id).chain(self.watched_id())
+    }
+
+    pub fn read_bytes(&self) -> i64 {
+        self.forgotten_bytes + self.lanes.iter().map(|lane| lane.positions().reached - lane.began_at).sum::<i64>()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = i64> {
@@ -118,7 +146,8 @@ impl Lanes {
     }
 
     pub fn lag(&self, catalogue: &Catalogue) -> i64 {
-        let unread = |lane: &Lane| (catalogue.entries[&lane.recording_id].due.end - lane.positions().reached).max(0);
+        let end = |lane: &Lane| lane.range_end().unwrap_or(catalogue.entries[&lane.recording_id].due.end);
+        let unread = |lane: &Lane| (end(lane) - lane.positions().reached).max(0);
         let queued = self.queued_ids.iter().map(|id| &catalogue.entries[id].due).map(|due| due.end - due.start);
         self.lanes.iter().filter(|lane| !lane.is_finished()).map(unread).chain(queued).sum()
     }
@@ -130,17 +159,17 @@ impl Lanes {
         }
         self.release(cx);
         let is_one = cx.config.publishers == Publishers::One;
-        let (count, mut behind) = (self.lanes.len(), self.behind());
+        let (count, mut behind) = (self.lanes.len(), self.behind(cx));
         for (index, lane) in self.lanes.iter_mut().enumerate() {
             // With one publisher, going back to an earlier recording would spoil its checkpoints.
-            if lane.is_finished() && is_one && index + 1 < count {
+            if lane.is_finished() && cx.config.has_plain_checkpoints() && index + 1 < count {
                 continue;
             }
             let was_finished = lane.is_finished();
-            behind -= usize::from(lane.is_behind());
+            behind -= usize::from(lane.is_behind(cx));
             cx.is_last_behind = is_one || (behind == 0 && cx.host.standing() != Standing::CaughtUp);
             lane.poll(cx)?;
-            behind += usize::from(lane.is_behind());
+            behind += usize::from(lane.is_behind(cx));
             match (was_finished, lane.is_finished()) {
                 (false, true) => end_session(lane, cx),
                 (true, true) => report_unrecorded(lane, cx, Published::end),
@@ -151,8 +180,11 @@ impl Lanes {
         while self.begin_next(cx) {
             cx.client.poll_within(Duration::ZERO);
         }
+        if self.lanes.len() >= MAX_BOOKMARKS && !self.queue.is_empty() && self.are_finished() && !cx.config.follows() {
+            return Err(FollowFault::TooMany(self.lanes.len() + 1).into());
+        }
         self.release(cx);
-        if self.behind() == 0 && matches!(cx.host.standing(), Standing::Behind | Standing::Resuming) {
+        if self.behind(cx) == 0 && matches!(cx.host.standing(), Standing::Behind | Standing::Resuming) {
             let (standing, event) = match cx.config.follows() {
                 true => (Standing::CaughtUp, ACONN_EVENT_CAUGHT_UP),
                 false => (Standing::Ended, ACONN_EVENT_REPLAY_ENDED),
@@ -167,8 +199,8 @@ impl Lanes {
     }
 
     /// How many lanes are not live or finished. All that have not been begun count as one.
-    fn behind(&self) -> usize {
-        self.lanes.iter().filter(|lane| lane.is_behind()).count() + usize::from(!self.queue.is_empty())
+    fn behind(&self, cx: &Context) -> usize {
+        self.lanes.iter().filter(|lane| lane.is_behind(cx)).count() + usize::from(!self.queue.is_empty())
     }
 
     /// False if the next recording must wait, or there is none.
@@ -177,8 +209,10 @@ impl Lanes {
         let (next, is_one) = (&cx.catalogue.entries[&id], cx.config.publishers == Publishers::One);
         let holds_it_back = |lane: &Lane| {
             let entry = &cx.catalogue.entries[&lane.recording_id];
-            let is_earlier = is_one || entry.recording.stop_time.is_some_and(|stop| stop <= next.recording.start_time);
-            entry.is_in_doubt() || (is_earlier && !lane.is_finished())
+            let is_earlier = (is_one && comes_before(entry, next))
+                || entry.recording.stop_time.is_some_and(|stop| stop <= next.recording.start_time);
+            // A purged one has stopped, though nothing says when.
+            entry.is_in_doubt() || ((is_earlier || entry.is_purged()) && !lane.is_finished())
         };
         // The round that measures a new recording also shows which others stopped just before it.
         if next.freshness != Freshness::Fresh
@@ -194,7 +228,7 @@ impl Lanes {
         // A token names no empty recording, so after a resume one can come up behind later lanes.
         let is_later = |lane: &Lane| self.order.key(&cx.catalogue.entries[&lane.recording_id]) > self.order.key(next);
         if is_empty && (!self.queue.is_empty() || self.lanes.last().is_some_and(is_later)) {
-            cx.catalogue.entries.remove(&id);
+            cx.pass(id, next.due.end);
             return true;
         }
         if let Some(last) = self.lanes.last().filter(|_| is_one) {
@@ -216,14 +250,19 @@ impl Lanes {
             let precedes = |other: &Lane| {
                 let is_same_producer =
                     || recording.producer().is_some_and(|id| recording_of(other).producer() == Some(id));
-                cx.config.publishers == Publishers::One
+                let [one, next] = [other, lane].map(|lane| &cx.catalogue.entries[&lane.recording_id]);
+                (cx.config.publishers == Publishers::One && comes_before(one, next))
                     || recording_of(other).session() == recording.session()
                     || is_same_producer()
             };
             if earlier.iter().any(|other| !other.is_finished() && precedes(other)) {
                 continue;
             }
-            let continued = earlier.iter().rev().map(|other| (recording_of(other), other.positions().boundary));
+            let continued = earlier
+                .iter()
+                .rev()
+                .filter(|other| other.range_end().is_none())
+                .map(|other| (recording_of(other), other.positions().boundary));
             let mut continued =
                 continued.filter(|&(other, boundary)| recording.continues(other, boundary, &cx.connection.channel));
             let (start, boundary) = (lane.positions().boundary, continued.next().map(|(_, boundary)| boundary));
@@ -234,7 +273,7 @@ impl Lanes {
                     lane.skip_to(cx, boundary);
                 }
                 // The session went on while nothing recorded it.
-                Some(boundary) if start > boundary => _ = cx.host.tell(lane.slot, LaneNotice::Gap(start - boundary)),
+                Some(boundary) if start > boundary => lane.report_gap_before(cx, start - boundary),
                 _ => {}
             }
             lane.release();
@@ -243,16 +282,35 @@ impl Lanes {
     }
 
     fn forget_finished(&mut self, cx: &mut Context) {
-        let is_over = |lane: &Lane, cx: &Context| lane.is_finished() && has_read_all(lane, cx);
+        let is_beyond_range =
+            |lane: &mut Lane| lane.is_finished() && lane.range_end().is_some() && lane.is_at_start(cx);
+        for lane in Vec::from_iter(self.lanes.extract_if(.., is_beyond_range)) {
+            let key = self.order.key(&cx.catalogue.entries[&lane.recording_id]);
+            self.beyond_range = (self.beyond_range.0.min(key), self.beyond_range.1.min(lane.recording_id));
+            cx.host.tell(lane.slot, LaneNotice::Forget);
+        }
+        let (order, ceiling) = (self.order, self.beyond_range.0);
+        let is_over = |lane: &Lane, cx: &Context| {
+            lane.is_finished()
+                && has_read_all(lane, cx)
+                && order.key(&cx.catalogue.entries[&lane.recording_id]) < ceiling
+        };
         for _ in FINISHED_KEPT..self.lanes.iter().filter(|lane| is_over(lane, cx)).count() {
             let Some(index) = self.lanes.iter().position(|lane| is_over(lane, cx)) else { break };
             let lane = self.lanes.remove(index);
             report_unrecorded(&lane, cx, Published::position);
-            self.cover(cx, lane.recording_id);
+            self.forgotten_bytes += lane.positions().reached - lane.began_at;
+            self.cover(cx, lane.recording_id, lane.positions().reached);
             self.send_watermark(cx);
             cx.host.tell(lane.slot, LaneNotice::Forget);
         }
     }
+}
+
+/// With one publisher, whether `next` waits for `entry`, which was begun first. One of several Archives that returns
+/// can show an earlier publication, and that must not wait for one which may never end.
+fn comes_before(entry: &Entry, next: &Entry) -> bool {
+    entry.spread.is_none() || entry.recording.start_time <= next.recording.start_time
 }
 
 /// In ARCHIVE mode a lane can finish before its recording does, and a later source must then read the rest.

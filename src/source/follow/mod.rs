@@ -1,6 +1,9 @@
 //! ARCHIVE and CATCH_UP modes. `Follower` runs on the conductor, and `FollowFeed` on the host's thread.
 
+mod archives;
+mod bounds;
 mod catalogue;
+mod context;
 mod entry;
 mod fault;
 mod feed;
@@ -14,6 +17,8 @@ mod live_stream;
 mod progress;
 mod published;
 mod resume;
+mod seek;
+mod several;
 mod start;
 
 pub(super) use feed::FollowFeed;

@@ -1,13 +1,14 @@
 //! Starts a source from a token.
 
+use super::context::Context;
 use super::fault::FollowFault;
-use super::lane::{Context, Origin};
+use super::lane::Origin;
 use super::lanes::Order;
 use super::start::Start;
-use crate::aeron::Outcome;
 use crate::aeron::archive::{Call, Request};
+use crate::aeron::{Archive, Outcome};
 use crate::config::Publishers;
-use crate::source::token::{Misfit, Token};
+use crate::source::token::{Bookmark, Misfit, REORDER_MILLIS, Token};
 
 /// With so many bookmarks at their old ids it is the token's own Archive, and not one with copies in another order.
 const PROOF_OF_HOME: usize = 8;
@@ -23,9 +24,9 @@ pub(super) enum OldIds {
 pub(super) struct Probe(Vec<Call>);
 
 impl Probe {
-    pub fn begin(cx: &Context, token: &Token) -> Self {
+    pub fn begin(archive: &Archive, token: &Token) -> Self {
         let ids = token.bookmarks.iter().map(|bookmark| bookmark.recording_id);
-        Self(ids.map(|recording_id| cx.archive.call(Request::Describe { recording_id })).collect())
+        Self(ids.map(|recording_id| archive.call(Request::Describe { recording_id })).collect())
     }
 
     /// None until the catalogue can be listed.
@@ -46,8 +47,41 @@ impl Probe {
     }
 }
 
+/// `token`, in the ids and times of a merged catalogue. Those depend on which Archives answer.
+fn translate(cx: &mut Context, token: &Token) -> Option<Token> {
+    let (has_silent, mut token) = (cx.archives.has_silent(), token.clone());
+    let publications = &mut cx.archives.several()?.publications;
+    // Of the bookmarks of one publication, the first unfinished one says where to go on, or else the last.
+    token.bookmarks.sort_by_key(|it| if it.finished.is_none() { (false, it.position) } else { (true, -it.position) });
+    let (mut found, mut anchor) = (Vec::new(), None);
+    token.bookmarks.retain_mut(|bookmark| {
+        let Some(id) = publications.claim(bookmark, cx.catalogue, token.stream_id, has_silent) else {
+            bookmark.recording_id = -1;
+            return true;
+        };
+        let (recording, is_first) = (&cx.catalogue.entries[&id].recording, !found.contains(&id));
+        if token.watermark.is_some_and(|watermark| bookmark.start_time > watermark.start_time) {
+            anchor = Some(anchor.unwrap_or(i64::MAX).min(recording.start_time));
+        }
+        let finished = bookmark.finished.and(recording.stop_time.or(bookmark.finished));
+        *bookmark = Bookmark { recording_id: id, start_time: recording.start_time, finished, ..*bookmark };
+        found.push(id);
+        is_first
+    });
+    if let Some(watermark) = &mut token.watermark {
+        // An Archive that was silent when the token was taken may have begun the same recordings a little later.
+        let later = anchor.map_or(i64::MIN, |anchor| (anchor - 1).min(watermark.start_time + REORDER_MILLIS));
+        watermark.start_time = watermark.start_time.max(later);
+        watermark.recording_id =
+            if found.is_empty() { -1 } else { cx.catalogue.entries.keys().next_back().copied()? };
+    }
+    Some(token)
+}
+
 /// The catalogue must be settled.
-pub(super) fn resume(cx: &Context, token: &Token, old_ids: OldIds) -> Outcome<Start> {
+pub(super) fn resume(cx: &mut Context, token: &Token, old_ids: OldIds) -> Outcome<Start> {
+    let translated = translate(cx, token);
+    let token = translated.as_ref().unwrap_or(token);
     let (entries, is_many) = (&cx.catalogue.entries, cx.config.publishers == Publishers::Many);
     let recordings = Vec::from_iter(entries.values().map(|entry| &entry.recording));
     let placement =
@@ -68,6 +102,6 @@ pub(super) fn resume(cx: &Context, token: &Token, old_ids: OldIds) -> Outcome<St
         passed: placement.read,
         missed: placement.missing,
         watermark: placement.watermark,
-        order: if placement.is_home && !is_many { Order::Id } else { Order::StartTime },
+        order: if placement.is_home && cx.config.has_plain_checkpoints() { Order::Id } else { Order::StartTime },
     })
 }

@@ -1,15 +1,17 @@
 //! Chooses where a source starts, and refuses a checkpoint that cannot be right.
 
 use super::catalogue::Roster;
+use super::context::Context;
 use super::entry::Entry;
 use super::fault::{FollowFault, Misplacement};
-use super::lane::{Context, Origin};
+use super::lane::Origin;
 use super::lanes::Order;
 use crate::aeron::Outcome;
 use crate::aeron::archive::{Call, Request};
-use crate::config::{Publishers, Recordings};
+use crate::config::Publishers;
+use crate::error::Status;
 use crate::report::Topic;
-use crate::source::token::{Bookmark, MAX_BOOKMARKS, Watermark};
+use crate::source::token::{Bookmark, MAX_BOOKMARKS, REORDER_MILLIS, Watermark};
 use std::time::Instant;
 
 /// A start that is being looked for.
@@ -34,14 +36,19 @@ pub(super) struct Start {
 
 impl Start {
     fn new(cx: &Context, lanes: Vec<(i64, Origin)>, passed: Vec<i64>) -> Self {
-        let order = if cx.config.publishers == Publishers::One { Order::Id } else { Order::StartTime };
+        let order = if cx.config.has_plain_checkpoints() { Order::Id } else { Order::StartTime };
         if cx.config.recording_id.is_none() && !passed.is_empty() {
             cx.host.report.meters.passed_over_count.set(passed.len() as u64);
             let (count, advice) = (passed.len(), "Set recordings to ALL to read them too");
             let warning = format_args!("passed over {count} earlier recording(s) of this stream. {advice}");
             cx.host.report.warn(Topic::Setup, warning);
         }
-        Self { lanes, passed, missed: Vec::new(), watermark: None, order }
+        // An Archive that is silent now may show earlier ones later.
+        let first_start = lanes.iter().map(|(id, _)| cx.catalogue.entries[id].recording.start_time).min();
+        let first_start = first_start.filter(|_| cx.config.starts_with_latest() && cx.archives.has_silent());
+        let watermark =
+            first_start.map(|time| Watermark { start_time: time - REORDER_MILLIS, recording_id: -1, list_from: 0 });
+        Self { lanes, passed, missed: Vec::new(), watermark, order }
     }
 
     /// With the recordings that are active, or else the newest.
@@ -65,7 +72,7 @@ impl Search {
         let now = cx.client.now();
         let is_overdue = now >= *self.start.get_or_insert(now) + cx.connection.archive.timeout_millis.millis();
         let (wanted_id, entries) = (cx.config.recording_id.map(|id| id.0), &cx.catalogue.entries);
-        let is_latest = wanted_id.is_none() && cx.config.recordings == Recordings::Latest;
+        let is_latest = cx.config.starts_with_latest();
         let found = match wanted_id {
             Some(id) => entries.get(&id),
             None if is_latest => entries.values().next_back(),
@@ -97,7 +104,11 @@ impl Search {
             (false, true) => return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::MidFrame).into()),
             (_, false) => return Err(FollowFault::BadCheckpoint(entry, position, Misplacement::Outside).into()),
         }
-        let origin = if position == start { Origin::Position(start) } else { Origin::Checkpoint(position) };
+        let origin = match cx.config.from {
+            Some(_) if cx.config.start_position.is_none() => Origin::Start,
+            _ if position == start => Origin::Position(start),
+            _ => Origin::Checkpoint(position),
+        };
         let passed = entries.range(..recording_id).map(|(&id, _)| id).collect();
         Ok(Some(Start::new(cx, vec![(recording_id, origin)], passed)))
     }
@@ -105,8 +116,12 @@ impl Search {
     /// Fails, once it knows why. With `skipMissing`, a recording that seems to have been purged is read as a gap.
     fn explain_absence(&mut self, cx: &mut Context, wanted_id: Option<i64>) -> Outcome {
         let (channel, stream_id) = (&cx.connection.channel, cx.connection.stream_id);
-        if let Some(recording_id) = wanted_id {
-            let inquiry = self.inquiry.get_or_insert_with(|| cx.archive.call(Request::Describe { recording_id }));
+        if let Some(several) = cx.archives.several().filter(|several| several.silent().next().is_some()) {
+            let absent = format!("no Archive that answers has a recording of {channel} stream {stream_id}");
+            return Err(Status::ArchiveFailed.because(format!("{absent}, and {}", several.faults())).into());
+        }
+        if let (Some(recording_id), Some(archive)) = (wanted_id, cx.archives.only()) {
+            let inquiry = self.inquiry.get_or_insert_with(|| archive.call(Request::Describe { recording_id }));
             let Some(answer) = inquiry.poll(cx.client, "cannot look up the checkpoint's recording")? else {
                 return Ok(());
             };

@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::metrics::{ACONN_STATE_FAILED, ACONN_STATE_LIVE, ACONN_STATE_RECONNECTING, SourceMeters};
 use crate::report::Report;
 use crate::runtime::mailbox::Outbox;
-use crate::runtime::{Readiness, Role};
+use crate::runtime::{Readiness, Role, Vitals};
 use crate::shm::Image;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -35,6 +35,8 @@ pub(in crate::source) struct Subscriber {
     connectivity: Connectivity,
     /// Held here too, so that unmapping falls to the conductor.
     images: Vec<Arc<Image>>,
+    /// What was read of those that are gone.
+    departed_bytes: i64,
     /// The `Cnc::identity` of the last connection, and whether the one before it had another.
     driver: (i64, i64),
     is_new_driver: bool,
@@ -51,6 +53,7 @@ impl Subscriber {
             subscription: None,
             connectivity: Connectivity::Connected,
             images: Vec::new(),
+            departed_bytes: 0,
             driver: (0, 0),
             is_new_driver: false,
         }
@@ -86,6 +89,10 @@ impl Subscriber {
             merge_missed(notices);
         });
     }
+}
+
+fn read_bytes(image: &Image) -> i64 {
+    image.released().map_or(0, |position| position - image.join_position)
 }
 
 /// Puts a report in the place of the session that joins at `index`.
@@ -163,11 +170,22 @@ impl Role for Subscriber {
         if self.outbox.waiting() > MAX_ENDED_SESSIONS {
             self.bound_unpolled(now);
         }
-        self.images.retain(|image| Arc::strong_count(image) > 1);
+        let departed = self.images.extract_if(.., |image| Arc::strong_count(image) == 1);
+        self.departed_bytes += departed.map(|image| read_bytes(&image)).sum::<i64>();
     }
 
     fn close(&mut self, _: &Client) -> bool {
         true
+    }
+
+    fn vitals(&self) -> Vitals {
+        let read_bytes = self.departed_bytes + self.images.iter().map(|image| read_bytes(image)).sum::<i64>();
+        Vitals {
+            needs_polls: true,
+            read_bytes,
+            lag_bytes: self.images.iter().map(|image| image.backlog()).sum(),
+            ..Vitals::default()
+        }
     }
 
     fn has_work_for_host(&self) -> bool {

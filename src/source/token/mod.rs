@@ -3,7 +3,7 @@
 mod placement;
 mod text;
 
-pub use placement::{Misfit, Placement};
+pub use placement::{Misfit, Placement, REORDER_MILLIS};
 pub(super) use text::MAX_BODY_BYTES;
 pub use text::{Flaw, MAX_BOOKMARKS};
 
@@ -65,6 +65,22 @@ impl Bookmark {
             position,
             last_frame: None,
             finished: None,
+        }
+    }
+
+    /// All that it tells of its recording.
+    pub(super) fn recording(&self, stream_id: i32) -> Recording {
+        let &Self { initial_term_id, term_length, start_time, session_id, position, finished, .. } = self;
+        Recording {
+            stream_id,
+            session_id,
+            initial_term_id,
+            term_length,
+            start_position: position,
+            stop_position: finished.map(|_| position),
+            start_time,
+            stop_time: finished,
+            ..Recording::default()
         }
     }
 }

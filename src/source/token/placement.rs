@@ -6,7 +6,7 @@ use crate::config::Channel;
 use std::collections::BTreeMap;
 
 /// Two Archives that record the same publications may begin them in another order, if they begin within this time.
-const REORDER_MILLIS: i64 = 1000;
+pub const REORDER_MILLIS: i64 = 1000;
 
 /// A recording that is neither found nor read has not been begun.
 #[derive(Debug, Default)]

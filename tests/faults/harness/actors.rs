@@ -79,8 +79,9 @@ fn consume(config: &Value, path: &Path) {
         }
         _ => None,
     });
-    // With MANY, no message has a recording id.
-    let (token_file, keeps_token) = (path.with_extension("token"), config["publishers"] == "MANY");
+    // With MANY or with archives, no message has a recording id.
+    let (token_file, keeps_token) =
+        (path.with_extension("token"), config["publishers"] == "MANY" || config["archives"].is_array());
     let stored = std::fs::read(&token_file).map(|stored| serde_json::from_slice(&stored).unwrap());
     let (covered, token): (usize, Option<String>) = stored.unwrap_or_default();
     let config = with(config, resume.unwrap_or(json!({"checkpoint": token})));

@@ -1,7 +1,7 @@
 //! What is done to the system, and what the harness then knows that the accounts must allow for.
 
 use super::journal::Entry;
-use super::system::{CROWD, PARTS, Part, SEGMENT, System};
+use super::system::{CROWD, PAIR, PARTS, Part, SEGMENT, System};
 use crate::support::*;
 use std::collections::HashSet;
 use std::ops::Range;
@@ -46,6 +46,13 @@ pub fn crowd_round(random: &mut fastrand::Rng) -> Vec<Fault> {
     faults.extend([Part::CatchUp, Part::Relay].map(Fault::Kill));
     faults.extend(random.choose_multiple(CROWD, 3).into_iter().map(Fault::Pause));
     faults.push(Fault::LongPause(CROWD[random.usize(..CROWD.len())]));
+    random.shuffle(&mut faults);
+    faults
+}
+
+/// For two Archives.
+pub fn pair_round(random: &mut fastrand::Rng) -> Vec<Fault> {
+    let mut faults = PAIR[1..].iter().flat_map(|&part| [Fault::Kill(part), Fault::Pause(part)]).collect::<Vec<_>>();
     random.shuffle(&mut faults);
     faults
 }

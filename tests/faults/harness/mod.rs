@@ -1,5 +1,6 @@
 //! Kills and pauses the driver, the Archive, a publisher and two consumers, and removes recorded data, in a seeded order
 //! while numbered messages flow. A second system has two publishers behind a token, and the manual's relay.
+//! A third has two Archives.
 //! `scripts/soak.sh` sets `ACONN_SOAK_SEED` and `ACONN_SOAK_ROUNDS`.
 
 #![cfg(feature = "archive")]
@@ -13,7 +14,7 @@ mod system;
 use crate::isolation::role;
 use crate::support::*;
 use std::collections::{HashMap, HashSet};
-use system::{CROWD, PARTS, Part, RELAY_INPUT, RELAY_OUTPUT, System};
+use system::{CROWD, PAIR, PARTS, Part, RELAY_INPUT, RELAY_OUTPUT, SECOND_CONTROL_STREAM, System};
 
 fn setting(name: &str) -> u64 {
     std::env::var(name).map_or(1, |value| value.parse().expect(name))
@@ -43,10 +44,11 @@ fn random_faults_lose_nothing_in_silence() {
     if let Some(role) = role() {
         return actors::act(&role);
     }
-    // Both mostly wait, so side by side they take as long as one. An actor is started by its thread's name.
-    let beside = std::thread::Builder::new().name(std::thread::current().name().unwrap().to_owned());
+    // All mostly wait, so side by side they take as long as one. An actor is started by its thread's name.
+    let beside = || std::thread::Builder::new().name(std::thread::current().name().unwrap().to_owned());
     std::thread::scope(|scope| {
-        beside.spawn_scoped(scope, with_many_publishers_and_a_relay).unwrap();
+        beside().spawn_scoped(scope, with_many_publishers_and_a_relay).unwrap();
+        beside().spawn_scoped(scope, with_two_archives).unwrap();
         with_one_publisher();
     });
 }
@@ -76,15 +78,7 @@ fn with_many_publishers_and_a_relay() {
         Operator::of(&with(&system.config, json!({"streamId": stream_id}))).await_stopped();
     }
 
-    let replayed = system.replay(json!({"recordings": "ALL", "publishers": "MANY"}));
-    let recorded: HashMap<_, _> = replayed.iter().map(|seen| (seen.number(), seen.session_id)).collect();
-    let lasts: HashMap<_, _> = replayed.iter().map(|seen| (actors::life_of(seen.number()), seen.number())).collect();
-    system.await_that("CatchUp to read the last message of each life", |system| {
-        let read = HashSet::<u64>::from_iter(system.journal(Part::CatchUp).iter().filter_map(journal::Entry::number));
-        lasts.values().all(|last| read.contains(last))
-    });
-    let verdicts = accounts::verdicts(&[Part::Publisher, Part::Rival].map(|part| system.journal(part)).concat());
-    accounts::check_many(&system.journal(Part::CatchUp), &verdicts, &recorded);
+    let accepted = check_lives(&mut system, &[Part::Publisher, Part::Rival]);
 
     let inputs = numbers(&system.replay(json!({"recordings": "ALL", "streamId": RELAY_INPUT})));
     let is_done = |system: &System| system.relay.as_ref().unwrap().stored() >= inputs.len() as u64;
@@ -93,5 +87,30 @@ fn with_many_publishers_and_a_relay() {
     let first_wrong = outputs.iter().zip(&inputs).find(|(output, input)| output != input);
     assert_eq!((first_wrong, outputs.len()), (None, inputs.len()), "the relay's output is not its input");
     system.assert_running();
-    eprintln!("{} accepted and {} relayed messages are accounted for", verdicts.len(), inputs.len());
+    eprintln!("{accepted} accepted and {} relayed messages are accounted for", inputs.len());
+}
+
+fn with_two_archives() {
+    let (mut system, _) = inflict_rounds(&PAIR, faults::pair_round);
+    system.kill(Part::Publisher);
+    for archive in [json!({}), json!({"controlRequestStreamId": SECOND_CONTROL_STREAM})] {
+        Operator::of(&with(&system.config, json!({"archive": archive}))).await_stopped();
+    }
+    let accepted = check_lives(&mut system, &[Part::Publisher]);
+    system.assert_running();
+    eprintln!("{accepted} messages to two Archives are accounted for");
+}
+
+/// Holds a consumer that keeps a token against each life of `publishers`. Gives how many messages they accepted.
+fn check_lives(system: &mut System, publishers: &[Part]) -> usize {
+    let replayed = system.replay(json!({"recordings": "ALL", "publishers": "MANY"}));
+    let recorded: HashMap<_, _> = replayed.iter().map(|seen| (seen.number(), seen.session_id)).collect();
+    let lasts: HashMap<_, _> = replayed.iter().map(|seen| (actors::life_of(seen.number()), seen.number())).collect();
+    system.await_that("CatchUp to read the last message of each life", |system| {
+        let read = HashSet::<u64>::from_iter(system.journal(Part::CatchUp).iter().filter_map(journal::Entry::number));
+        lasts.values().all(|last| read.contains(last))
+    });
+    let verdicts = accounts::verdicts(&Vec::from_iter(publishers.iter().flat_map(|&part| system.journal(part))));
+    accounts::check_many(&system.journal(Part::CatchUp), &verdicts, &recorded);
+    verdicts.len()
 }

@@ -23,6 +23,8 @@ pub enum Part {
     /// The publisher of the relay's input.
     Feeder,
     Relay,
+    /// On the same driver, with `archives`.
+    SecondArchive,
 }
 
 pub const PARTS: [Part; 5] = [Part::Driver, Part::Archive, Part::Publisher, Part::CatchUp, Part::Live];
@@ -30,6 +32,9 @@ pub const PARTS: [Part; 5] = [Part::Driver, Part::Archive, Part::Publisher, Part
 pub const CROWD: [Part; 8] =
     [Part::Driver, Part::Archive, Part::Publisher, Part::Rival, Part::CatchUp, Part::Feeder, Part::Relay, Part::Live];
 
+pub const PAIR: [Part; 5] = [Part::Driver, Part::Archive, Part::SecondArchive, Part::Publisher, Part::CatchUp];
+
+pub const SECOND_CONTROL_STREAM: i32 = 11;
 pub const RELAY_INPUT: i32 = 1002;
 pub const RELAY_OUTPUT: i32 = 1003;
 
@@ -46,7 +51,12 @@ impl System {
     pub fn new(channel: &str, parts: &[Part]) -> Self {
         let site = Site::new();
         // Longer than any pause, and than two killed publishers in a row stay recorded.
-        let patient = json!({"channel": channel, "driverTimeoutMillis": 30_000, "archive": {"timeoutMillis": 30_000}});
+        let mut patient =
+            json!({"channel": channel, "driverTimeoutMillis": 30_000, "archive": {"timeoutMillis": 30_000}});
+        if parts.contains(&Part::SecondArchive) {
+            let (first, second) = (patient["archive"].take(), json!({"controlRequestStreamId": SECOND_CONTROL_STREAM}));
+            patient["archives"] = json!([first, with(&first, second)]);
+        }
         let relay = parts.contains(&Part::Relay).then(|| RelayExample::build(&site));
         let mut system =
             Self { relay, running: HashMap::new(), config: with(&site.external(), patient), starts: 0, site };
@@ -72,6 +82,11 @@ impl System {
             Part::Driver => self.site.c_driver(json!({"termBufferLength": SEGMENT, "ipcTermBufferLength": SEGMENT})),
             // With this timeout it outlives its driver until the harness kills it.
             Part::Archive => self.site.archive(&["--attach", "-Daeron.driver.timeout=600000", &segments]),
+            Part::SecondArchive => {
+                let control = format!("-Daeron.archive.local.control.stream.id={SECOND_CONTROL_STREAM}");
+                let directory = format!("--archive-dir={}", self.site.file("second").display());
+                self.site.archive(&["--attach", "-Daeron.driver.timeout=600000", &segments, &control, &directory])
+            }
             Part::Publisher | Part::Rival => actor(json!({"record": true})),
             Part::Feeder => actor(json!({"record": true, "streamId": RELAY_INPUT})),
             Part::Relay => {
@@ -80,10 +95,15 @@ impl System {
             }
             Part::CatchUp if is_crowd => actor(json!({"mode": "CATCH_UP", "recordings": "ALL", "publishers": "MANY"})),
             Part::Live if is_crowd => actor(json!({"mode": "LIVE", "streamId": RELAY_OUTPUT})),
+            Part::CatchUp if self.has_pair() => actor(json!({"mode": "CATCH_UP", "recordings": "ALL"})),
             Part::CatchUp => actor(json!({"mode": "CATCH_UP", "recordings": "ALL", "skipMissing": true})),
             Part::Live => actor(json!({"mode": "LIVE"})),
         };
         assert!(self.running.insert(part, process).is_none());
+    }
+
+    fn has_pair(&self) -> bool {
+        self.config["archives"].is_array()
     }
 
     pub fn assert_running(&mut self) {
@@ -144,7 +164,9 @@ impl System {
     }
 
     pub fn settle(&mut self) {
-        if self.relay.is_none() {
+        if self.has_pair() {
+            return self.await_flow(Part::Publisher, &[Part::Publisher, Part::CatchUp]);
+        } else if self.relay.is_none() {
             return self.await_flow(Part::Publisher, &[Part::Publisher, Part::CatchUp, Part::Live]);
         }
         for (from, to) in [(Part::Publisher, Part::CatchUp), (Part::Rival, Part::CatchUp), (Part::Feeder, Part::Live)] {

@@ -8,11 +8,12 @@ use crate::console::{print, table};
 use crate::failure::{Exit, Result};
 use crate::settings::{Entry, Flags, Object, Pick, Role, Scope, parse};
 use aeron_connector::aeron::{BlockingArchive, BlockingClient};
-use aeron_connector::config::{Connection, SinkConfig, SourceConfig};
+use aeron_connector::config::{ArchiveConfig, Connection, SinkConfig, SourceConfig};
 use serde_json::json;
 use std::path::PathBuf;
 
 const CONFIGURATION: &str = "configuration";
+const RECORDING: &str = "recording";
 
 const EXAMPLES: &str = "\
 It neither reads from the stream nor writes to it. The exit code is 2 if the file is invalid, and 1 if a check failed.
@@ -151,21 +152,34 @@ impl Subject {
         if has_room {
             findings.push(("channel", trial::channel(&attachment.client, self.role, channel, destinations)));
             if self.uses_archive {
-                self.try_archive(&attachment.client, findings);
+                self.try_archives(&attachment.client, findings);
             }
         }
     }
 
-    fn try_archive(&self, client: &BlockingClient, findings: &mut Findings) {
-        let archive = match BlockingArchive::connect(client, &self.connection.archive) {
+    fn try_archives(&self, client: &BlockingClient, findings: &mut Findings) {
+        self.connection.each_archive().iter().for_each(|config| self.try_archive(client, config, findings));
+        // One of several is enough to hold the recording.
+        if findings.iter().any(|(check, outcome)| *check == RECORDING && !outcome.has_failed()) {
+            for (_, outcome) in
+                findings.iter_mut().filter(|(check, outcome)| *check == RECORDING && outcome.has_failed())
+            {
+                *outcome = Outcome::Warning(outcome.parts()[1].to_owned());
+            }
+        }
+    }
+
+    fn try_archive(&self, client: &BlockingClient, archive_config: &ArchiveConfig, findings: &mut Findings) {
+        let archive = match BlockingArchive::connect(client, archive_config) {
             Ok(archive) => archive,
             Err(error) => return findings.push(("archive", Outcome::Failed(error.message))),
         };
-        let requests = &self.connection.archive.control_request_channel;
+        let requests = &archive_config.control_request_channel;
         findings.push(("archive", Outcome::Ok(format!("it answers on {requests}"))));
         if let Some(config) = &self.replay {
-            findings.push(("recording", trial::recording(&archive, config)));
-            findings.push(("replay channel", trial::channel(client, Role::Source, &config.replay_channel, &[])));
+            findings.push((RECORDING, trial::recording(&archive, config)));
+            let channel = archive_config.replay_channel.as_ref().unwrap_or(&config.replay_channel);
+            findings.push(("replay channel", trial::channel(client, Role::Source, channel, &[])));
         }
     }
 }

@@ -2,13 +2,13 @@
 
 pub mod file;
 
+use crate::archives::{Archives, Held};
 use crate::attach::Attachment;
 use crate::console::{print, table};
 use crate::failure::Result;
-use crate::recordings::{self, end_position, utc};
-use crate::settings::{Role, Scope, Settings};
-use aeron_connector::aeron::{Archive, BlockingArchive, Recording};
-use aeron_connector::config::Connection;
+use crate::recordings::utc;
+use crate::settings::{Scope, Settings};
+use aeron_connector::aeron::{BlockingArchive, Recording};
 use aeron_connector::report::printable;
 use aeron_connector::source::token::Bookmark;
 use file::{Point, refuse};
@@ -17,6 +17,7 @@ use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
 It only reads the file, so it is safe while `aconn sub` runs. With no Archive it shows what the file holds, and exits with 4.
+With several Archives it measures against the first that answers.
 
 Examples:
   aconn checkpoint orders.checkpoint
@@ -38,7 +39,7 @@ pub struct Options {
 
 impl Scope for Options {
     fn takes(key: &str) -> bool {
-        key == "destinations" || (key != "streamId" && recordings::Options::takes(key))
+        key == "destinations" || (key != "streamId" && Archives::takes(key))
     }
 }
 
@@ -73,7 +74,7 @@ impl Lane {
     }
 
     fn measure(self, archive: &BlockingArchive, recording: &Recording) -> Result<Self> {
-        let end = end_position(archive, &mut recording.clone())?;
+        let end = Held::measure(archive, recording.clone())?.end;
         Ok(Self {
             recording_id: recording.id,
             state: if self.position < recording.start_position { MISSING } else { self.state },
@@ -108,10 +109,12 @@ fn held_lanes(point: &Point) -> Vec<Lane> {
 }
 
 /// As the Archive has them, with the recordings that have not been begun.
-fn measured_lanes(options: &Options, point: &Point, connection: &Connection) -> Result<Vec<Lane>> {
-    Archive::check_supported()?;
+fn measured_lanes(options: &Options, point: &Point, archives: &Archives) -> Result<Vec<Lane>> {
+    let connection = &archives.connection;
     let attachment = Attachment::new(connection)?;
-    let archive = BlockingArchive::connect(&attachment.client, &connection.archive)?;
+    let first = archives.connect(&attachment, 0);
+    let archive = (1..archives.configs.len())
+        .fold(first, |found, index| found.or_else(|_| archives.connect(&attachment, index)))?;
     let listed = archive.list(0, Some(connection.stream_id))?;
     let recordings = Vec::from_iter(listed.iter().filter(|recording| recording.is_for(connection)));
     let mut lanes = Vec::new();
@@ -150,10 +153,9 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(channel) = &saved.channel {
         values.entry("channel").or_insert(channel.to_string().into());
     }
-    let connection = Role::Source.validate(&values)?;
-    connection.archive.validate()?;
+    let archives = Archives::new(values, [])?;
 
-    let (lanes, behind, verdict) = match measured_lanes(options, &saved.point, &connection) {
+    let (lanes, behind, verdict) = match measured_lanes(options, &saved.point, &archives) {
         Ok(lanes) => {
             let verdict =
                 lanes.iter().find(|lane| lane.state == MISSING).map_or(Ok(()), |Lane { recording_id, .. }| {
@@ -168,7 +170,7 @@ pub fn run(options: &Options) -> Result<()> {
         Point::Token(token) => token.watermark.map(|watermark| utc(watermark.start_time)),
         Point::Position(_) => None,
     };
-    let (channel, stream_id) = (&connection.channel, saved.stream_id);
+    let (channel, stream_id) = (&archives.connection.channel, saved.stream_id);
     let text = if options.json {
         let report = serde_json::json!({
             "version": saved.version, "channel": channel, "streamId": stream_id,

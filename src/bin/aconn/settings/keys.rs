@@ -1,5 +1,6 @@
 //! The configuration's keys, read from its JSON Schema so that a new key gets its flag by itself.
 
+use super::address::{FORMS, archive_at};
 use crate::failure::{Exit, Result};
 use aeron_connector::config::{Connection, SinkConfig, SourceConfig};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
@@ -75,6 +76,12 @@ pub fn parse<T>(values: &Object, from_json: fn(String) -> aeron_connector::error
     if values.get("archive").is_some_and(is_run_together) {
         return Err(Exit::Usage.because("archive must hold keys and their values, with a space after each colon"));
     }
+    if values.get("archives").and_then(Value::as_array).is_some_and(|archives| archives.iter().any(is_run_together)) {
+        let forms = format!("In a file it is keys and their values. In a flag it is {FORMS}");
+        return Err(
+            Exit::Usage.because(format_args!("one of the Archives is malformed, or its host is unknown. {forms}"))
+        );
+    }
     from_json(Value::from(values.clone()).to_string()).map_err(|error| {
         // That line and column are of the text made here, which the user never saw.
         let place = error.message.rsplit_once(" at line 1 column ").filter(|(_, at)| at.parse::<u32>().is_ok());
@@ -142,6 +149,11 @@ impl Key {
                 .value_name("N")
                 .allow_negative_numbers(true)
                 .value_parser(|text: &str| number(text).ok_or("expected a whole number")),
+            ("array", _) if self.name == "archives" => argument
+                .value_name("ARCHIVE")
+                .help(format!("One of several Archives, best first: {FORMS}. Repeat it for each"))
+                .action(ArgAction::Append)
+                .value_parser(clap::builder::StringValueParser::new().map(|text| archive_at(&text))),
             ("array", _) => argument.value_name("TEXT").action(ArgAction::Append).value_parser(text),
             (_, Some(names)) => argument
                 .value_name("NAME")
@@ -149,7 +161,11 @@ impl Key {
                 .hide_possible_values(true)
                 .value_parser(PossibleValuesParser::new(names.iter().filter_map(Value::as_str)).map(Value::from)),
             // Otherwise a secret that starts with a hyphen would be quoted back as an unknown flag.
-            _ => argument.value_name("TEXT").allow_hyphen_values(self.is_secret()).value_parser(text),
+            _ => argument
+                .value_name("TEXT")
+                .allow_hyphen_values(self.is_secret())
+                .allow_negative_numbers(true)
+                .value_parser(text),
         }
     }
 
@@ -169,6 +185,10 @@ impl Key {
             None => values.get_mut(self.name),
         };
         let Some(value) = value else { return };
+        for item in value.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            let keys = self.schema["items"]["properties"].as_object().into_iter().flatten();
+            keys.for_each(|(name, schema)| Key { parent: None, name, schema }.coerce(item));
+        }
         let coerced = match (self.json_type(), &*value) {
             ("integer", Value::String(text)) => number(text),
             ("boolean", Value::String(text)) => match text.trim().to_ascii_lowercase().as_str() {

@@ -1,5 +1,6 @@
 //! A command's settings: its flags, over a file, over the library's defaults.
 
+pub mod address;
 mod file;
 mod json;
 mod keys;

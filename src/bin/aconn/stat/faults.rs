@@ -1,5 +1,6 @@
 //! The driver's distinct errors and its loss report: as tables, as JSON and as Prometheus text.
 
+use super::prometheus::Families;
 use crate::console;
 use aeron_connector::shm::Cnc;
 use aeron_connector::shm::error_log::{self, DriverError};
@@ -57,19 +58,17 @@ impl Faults {
     }
 
     /// Totals only: a text or a session id as a label would make a new series without end.
-    pub fn prometheus(&self) -> String {
-        let header = |family: &str, help: &str| format!("# HELP {family} {help}\n# TYPE {family} counter\n");
+    pub fn add_to(&self, families: &mut Families) {
         let errors: i64 = self.errors.iter().map(|error| i64::from(error.count)).sum();
-        let mut text = header("aconn_driver_errors_total", "Errors in the media driver's error log.");
-        text += &format!("aconn_driver_errors_total {errors}\n");
+        families.add("driver_errors_total", "Errors in the media driver's error log.", "", errors);
         let mut streams = BTreeMap::<i32, i128>::new();
-        self.losses.iter().for_each(|loss| *streams.entry(loss.stream_id).or_default() += i128::from(loss.bytes));
-        if !streams.is_empty() {
-            text += &header("aconn_driver_loss_bytes_total", "UDP bytes found missing, whether or not sent again.");
-        }
+        // Each replay has a stream id of its own, below -1.
+        self.losses
+            .iter()
+            .for_each(|loss| *streams.entry(loss.stream_id.max(-1)).or_default() += i128::from(loss.bytes));
         for (stream_id, bytes) in streams {
-            text += &format!("aconn_driver_loss_bytes_total{{stream_id=\"{stream_id}\"}} {bytes}\n");
+            let help = "UDP bytes found missing, whether or not sent again.";
+            families.add("driver_loss_bytes_total", help, &format!("stream_id=\"{stream_id}\""), bytes);
         }
-        text
     }
 }

@@ -1,10 +1,13 @@
 //! `aconn stat`.
 
 mod faults;
+mod health;
+mod prometheus;
 mod render;
 mod sample;
+mod serve;
 
-use crate::attach::running_driver;
+use crate::attach::{directory, running_driver};
 use crate::console::{print, say};
 use crate::failure::Result;
 use crate::settings::{Role, Scope, Settings};
@@ -24,7 +27,8 @@ Examples:
   aconn stat
   aconn stat --watch --aeron-directory-name /dev/shm/prices
   aconn stat --errors
-  aconn stat --prometheus > aconn.prom";
+  aconn stat --prometheus > aconn.prom
+  aconn stat --listen 9464";
 
 /// Show every source and sink on a media driver
 #[derive(clap::Args)]
@@ -45,6 +49,12 @@ pub struct Options {
     /// Print Prometheus text, once
     #[arg(long, conflicts_with_all = ["json", "watch", "errors"])]
     prometheus: bool,
+    /// Serve /metrics and /healthz over HTTP until Ctrl-C. A bare port is on loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = serve::address, conflicts_with_all = ["json", "watch", "errors", "prometheus"])]
+    listen: Option<std::net::SocketAddr>,
+    /// A source that has not been polled for this long is unhealthy
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = clap::value_parser!(u64).range(500..))]
+    max_poll_age_millis: u64,
     #[command(flatten)]
     settings: Settings<Self>,
 }
@@ -57,12 +67,17 @@ impl Scope for Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let connection = Role::Source.validate(&options.settings.values()?)?;
+    let max_poll_age = Duration::from_millis(options.max_poll_age_millis);
+    if let Some(address) = options.listen {
+        let (directory, driver_timeout) = (directory(&connection), connection.driver_timeout);
+        return serve::Exporter { directory, driver_timeout, max_poll_age }.serve(address);
+    }
     // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
     let open = || running_driver(&connection);
-    let mut sample = Sample::take(&open()?);
     if options.prometheus {
-        return print(&(render::prometheus(&sample.handles) + &Faults::read(&open()?).prometheus())).map(drop);
+        return print(&prometheus::render(Some(&open()?), max_poll_age)).map(drop);
     }
+    let mut sample = Sample::take(&open()?);
     let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
     // Errors have no rates to wait for.
     let mut pause = if options.errors { Duration::ZERO } else { interval };
@@ -71,7 +86,7 @@ pub fn run(options: &Options) -> Result<()> {
         sample = Sample::take(&cnc).with_rates_since(&sample);
         let text = match (options.errors, options.json) {
             (false, false) => render::table(&sample.handles),
-            (false, true) => render::json(&sample.handles),
+            (false, true) => render::json(&sample.handles, max_poll_age),
             (true, false) => Faults::read(&cnc).tables(),
             (true, true) => Faults::read(&cnc).json(),
         };
@@ -85,6 +100,7 @@ pub fn run(options: &Options) -> Result<()> {
         }
         if !options.watch {
             if !options.errors && !options.json {
+                sample.handles.iter().flat_map(|handle| handle.problems(max_poll_age)).for_each(say);
                 Faults::read(&cnc).summary().inspect(|summary| say(summary));
             }
             break;

@@ -1,13 +1,10 @@
-//! A sample as a table, as JSON and as Prometheus text.
+//! A sample as a table and as JSON.
 
 use super::sample::Handle;
 use crate::console;
 use aeron_connector::metrics::*;
-use aeron_connector::report::printable;
 use serde_json::json;
-use std::collections::BTreeMap;
-
-const GAUGES: [&str; 3] = ["session_count", "lag_bytes", "state"];
+use std::time::Duration;
 
 fn state(handle: &Handle) -> Option<&'static str> {
     Some(match handle.metric(&["state"])? {
@@ -44,8 +41,9 @@ pub fn table(handles: &[Handle]) -> String {
 }
 
 /// One line, so that a refreshing run gives JSON Lines.
-pub fn json(handles: &[Handle]) -> String {
+pub fn json(handles: &[Handle], max_poll_age: Duration) -> String {
     let object = |handle: &Handle| {
+        let problems = handle.health.problems(handle.kind, max_poll_age);
         json!({
             "kind": handle.kind,
             "name": handle.name,
@@ -56,29 +54,8 @@ pub fn json(handles: &[Handle]) -> String {
             "messagesPerSecond": handle.rates.map(|[messages, _]| messages),
             "bytesPerSecond": handle.rates.map(|[_, bytes]| bytes),
             "metrics": handle.metrics,
+            "problems": Vec::from_iter(problems.into_iter().map(|(problem, reason)| json!({"name": problem.name(), "reason": reason}))),
         })
     };
     format!("{}\n", handles.iter().map(object).collect::<serde_json::Value>())
-}
-
-pub fn prometheus(handles: &[Handle]) -> String {
-    let mut families = BTreeMap::new();
-    for handle in handles {
-        let name = printable(&handle.name).replace('\\', r"\\").replace('"', r#"\""#);
-        let (kind, key) = (handle.kind, handle.key);
-        // The client id tells apart handles that have the same name.
-        let labels =
-            format!(r#"name="{name}",stream_id="{}",pid="{}",client_id="{}""#, key.stream_id, key.pid, key.client_id);
-        for (field, value) in &handle.metrics {
-            let stem = field.strip_suffix("_count");
-            let (family, metric_type) = match (GAUGES.contains(field), stem) {
-                (true, Some(stem)) => (format!("aconn_{kind}_{stem}s"), "gauge"),
-                (true, None) => (format!("aconn_{kind}_{field}"), "gauge"),
-                (false, _) => (format!("aconn_{kind}_{}_total", stem.unwrap_or(field)), "counter"),
-            };
-            let header = || format!("# HELP {family} The {kind}'s {field}.\n# TYPE {family} {metric_type}\n");
-            *families.entry(family.clone()).or_insert_with(header) += &format!("{family}{{{labels}}} {value}\n");
-        }
-    }
-    families.into_values().collect()
 }

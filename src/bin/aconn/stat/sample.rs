@@ -1,16 +1,18 @@
 //! The handles on a driver, read from the counters that they mirror their metrics into.
 
+use super::health::Health;
 use aeron_connector::metrics::{Meters, SinkMeters, SourceMeters};
-use aeron_connector::runtime::MirrorKey;
+use aeron_connector::runtime::{HEALTH_COUNTER_TYPE, HEALTH_NAMES, MirrorKey};
 use aeron_connector::shm::Cnc;
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub struct Handle {
     pub kind: &'static str,
     pub name: String,
     pub key: MirrorKey,
     pub metrics: BTreeMap<&'static str, u64>,
+    pub health: Health,
     /// Messages and payload bytes a second. None if it was not in the sample before.
     pub rates: Option<[u64; 2]>,
 }
@@ -19,6 +21,13 @@ impl Handle {
     /// The first of these metrics that this kind of handle has.
     pub fn metric(&self, names: &[&str]) -> Option<u64> {
         names.iter().find_map(|name| self.metrics.get(name).copied())
+    }
+
+    /// A line for each.
+    pub fn problems(&self, max_poll_age: Duration) -> impl Iterator<Item = String> {
+        let Self { kind, name, key, health, .. } = self;
+        let line = move |(_, reason)| format!("{kind} {name} (process {}): {reason}", key.pid);
+        health.problems(kind, max_poll_age).into_iter().map(line)
     }
 
     /// Messages and payload bytes.
@@ -36,6 +45,15 @@ pub struct Sample {
 impl Sample {
     pub fn take(cnc: &Cnc) -> Self {
         let mut handles: Vec<_> = handles_of::<SourceMeters>(cnc).chain(handles_of::<SinkMeters>(cnc)).collect();
+        let mut by_client = BTreeMap::from_iter(handles.iter_mut().map(|handle| (handle.key.client_id, handle)));
+        for counter in cnc.counters_of(HEALTH_COUNTER_TYPE) {
+            let Some(key) = MirrorKey::decode(&counter.key()) else { continue };
+            let Some(handle) = by_client.get_mut(&key.client_id) else { continue };
+            let field = HEALTH_NAMES.get(key.field as usize).unwrap_or(&"archive_position");
+            if let Some(text) = counter.label().strip_prefix(&format!("aconn {} {field} ", handle.kind)) {
+                handle.health.set(key.field as usize, counter.value(), text);
+            }
+        }
         handles.sort_by_key(|handle| (handle.key.stream_id, handle.kind, handle.key.client_id));
         Self { taken: Instant::now(), handles }
     }
@@ -65,6 +83,7 @@ fn handles_of<M: Meters>(cnc: &Cnc) -> impl Iterator<Item = Handle> {
             name: name.to_owned(),
             key,
             metrics: BTreeMap::new(),
+            health: Health::default(),
             rates: None,
         });
         handle.metrics.insert(field, counter.value() as u64);

@@ -1,6 +1,7 @@
 //! `aconn sub`.
 
 mod checkpoint;
+mod jsonl;
 mod notices;
 mod output;
 mod progress;
@@ -29,6 +30,7 @@ Examples:
   aconn sub --stream-id 1001 --count 10
   aconn sub --stream-id 1001 --mode archive --show-position
   aconn sub --stream-id 1001 --mode catch_up --checkpoint orders.checkpoint >> orders.txt
+  aconn sub --stream-id 1001 --mode archive --from 2026-03-02T14:02:00Z --until 2026-03-02T14:03:00Z --format jsonl
   aconn sub --config server.yaml --sink orders";
 
 /// Write a stream to standard output, a message a line: live, or from the Archive
@@ -50,8 +52,17 @@ pub struct Options {
     settings: Settings<Self>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Style {
+    Lines,
+    Jsonl,
+}
+
 #[derive(Clone, Copy, clap::Args)]
 struct Format {
+    /// `jsonl` writes every event as a line of JSON, with its session, position and time
+    #[arg(long = "format", value_name = "NAME", ignore_case = true, conflicts_with_all = ["binary", "show_session", "show_position"])]
+    style: Option<Style>,
     /// Write frames, not lines: a 4-byte big-endian length, then that many bytes
     #[arg(long, conflicts_with_all = ["show_session", "show_position"])]
     binary: bool,
@@ -69,7 +80,7 @@ impl Scope for Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut config = parse(&options.settings.values()?, SourceConfig::from_json)?;
-    config.binary_mode |= options.format.binary;
+    config.binary_mode |= options.format.binary || options.format.style == Some(Style::Jsonl);
     let checkpoint = options.checkpoint.as_deref().map(|path| CheckpointFile::resume(path, &mut config)).transpose()?;
     // A position is only proved right by reading from it.
     let keeps_start = config.start_position.is_none() || options.count == Some(0);
@@ -150,6 +161,7 @@ impl Reader {
                 self.wanted -= 1;
                 continue;
             }
+            self.output.add_notice(lent.event);
             self.losses.note(lent.event, self.is_live);
             if self.shows_events {
                 self.progress.say(notices::describe(lent.event));

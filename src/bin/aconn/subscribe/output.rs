@@ -1,6 +1,6 @@
 //! Messages on their way to standard output.
 
-use super::Format;
+use super::{Format, Style, jsonl};
 use crate::console::was_written;
 use crate::failure::{Exit, Result};
 use crate::framing::length_prefix;
@@ -42,8 +42,16 @@ impl Output {
         self.ends.push(self.pending.len());
     }
 
+    pub fn add_notice(&mut self, event: &Event) {
+        if self.format.style == Some(Style::Jsonl) {
+            jsonl::write(&mut self.pending, event, &[]);
+        }
+    }
+
     fn encode(&mut self, event: &Event, payload: &[u8]) {
-        if self.format.binary {
+        if self.format.style == Some(Style::Jsonl) {
+            return jsonl::write(&mut self.pending, event, payload);
+        } else if self.format.binary {
             self.pending.extend(length_prefix(payload));
             return self.pending.extend(payload);
         }

@@ -37,6 +37,11 @@ public final class ArchiveConfig extends Settings<ArchiveConfig> {
         return set("credentials", value);
     }
 
+    /** Where this Archive sends replays, in place of the source's {@code replayChannel}. */
+    public ArchiveConfig replayChannel(String value) {
+        return set("replayChannel", value);
+    }
+
     /** Bounds each request, a replay that makes no progress, and the wait for one of two recordings to stop. */
     public ArchiveConfig timeoutMillis(long value) {
         return set("timeoutMillis", value);

@@ -85,7 +85,7 @@ public final class Event {
         return MEMORY.getLong(record() + EventLayout.POSITION);
     }
 
-    /** The recording that holds this message, or -1 if there is none, as with {@code publishers: MANY}. */
+    /** The recording that holds this message, or -1 if there is none, as with {@code MANY} or {@code archives}. */
     public long recordingId() {
         return MEMORY.getLong(record() + EventLayout.RECORDING_ID);
     }

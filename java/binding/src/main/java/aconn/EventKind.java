@@ -28,6 +28,8 @@ public enum EventKind {
      * past it.
      */
     MESSAGE_SKIPPED,
+    /** A session is now read from another of {@code archives}. {@code value} is that one's index in the list. */
+    ARCHIVE_CHANGED,
     /** A kind of a later library. Skip it. */
     UNKNOWN;
 

@@ -20,6 +20,11 @@ public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S
         return set("archive", value);
     }
 
+    /** Several Archives, best first, in place of {@code archive}. */
+    public final S archives(java.util.List<ArchiveConfig> value) {
+        return set("archives", value);
+    }
+
     /** Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy. */
     public final S channel(String value) {
         return set("channel", value);
@@ -43,6 +48,11 @@ public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S
     /** Bounds connecting, and noticing a dead driver. */
     public final S driverTimeoutMillis(long value) {
         return set("driverTimeoutMillis", value);
+    }
+
+    /** How long one of {@code archives} may be silent before reads and flushes go on without it. */
+    public final S failoverMillis(long value) {
+        return set("failoverMillis", value);
     }
 
     /** Run Aeron's C driver in this process. Handles with the same directory share it. */

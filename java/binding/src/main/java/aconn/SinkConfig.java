@@ -22,6 +22,11 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
         return set("initialBufferCapacity", value);
     }
 
+    /** How many of {@code archives} must be recording. */
+    public SinkConfig minArchives(int value) {
+        return set("minArchives", value);
+    }
+
     /** The longest wait in one offer. */
     public SinkConfig offerTimeoutNanos(long value) {
         return set("offerTimeoutNanos", value);
@@ -35,6 +40,11 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
     /** The Archive records from the first message. */
     public SinkConfig record(boolean value) {
         return set("record", value);
+    }
+
+    /** Each message's value is the time in nanoseconds since the epoch, which never falls. */
+    public SinkConfig stampTime(boolean value) {
+        return set("stampTime", value);
     }
 
     /** An offer wakes this library's sources that sleep on the same driver. If false it never makes a system call. */

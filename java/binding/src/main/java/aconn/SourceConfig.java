@@ -12,6 +12,26 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
                 : recordingId(checkpoint.recordingId()).startPosition(checkpoint.position());
     }
 
+    /** The first value to deliver. */
+    public SourceConfig from(long value) {
+        return set("from", value);
+    }
+
+    /** The first time to deliver, of a stream whose sink has {@code stampTime}. */
+    public SourceConfig from(java.time.Instant time) {
+        return set("from", time);
+    }
+
+    /** The first value not to deliver. */
+    public SourceConfig until(long value) {
+        return set("until", value);
+    }
+
+    /** The first time not to deliver. */
+    public SourceConfig until(java.time.Instant time) {
+        return set("until", time);
+    }
+
     // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
     /** A CATCH_UP source may be created before any recording exists. */
@@ -62,6 +82,11 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("fragmentLimit", value);
     }
 
+    /** The first value to deliver: a whole number, or an RFC 3339 time. It implies {@code recordings: ALL}. */
+    public SourceConfig from(String value) {
+        return set("from", value);
+    }
+
     /** A longer message is a MESSAGE_SKIPPED event. */
     public SourceConfig maxMessageBytes(int value) {
         return set("maxMessageBytes", value);
@@ -109,5 +134,10 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
     /** The position of a checkpoint. */
     public SourceConfig startPosition(long value) {
         return set("startPosition", value);
+    }
+
+    /** The first value not to deliver, in mode ARCHIVE: a whole number, or an RFC 3339 time. */
+    public SourceConfig until(String value) {
+        return set("until", value);
     }
 }

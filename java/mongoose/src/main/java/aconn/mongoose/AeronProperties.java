@@ -25,6 +25,15 @@ public interface AeronProperties {
         properties().put("archive", value);
     }
 
+    default java.util.List<java.util.Map<String, Object>> getArchives() {
+        return properties().get("archives", null);
+    }
+
+    /** Several Archives, best first, in place of {@code archive}. */
+    default void setArchives(java.util.List<java.util.Map<String, Object>> value) {
+        properties().put("archives", value);
+    }
+
     default String getChannel() {
         return properties().get("channel", "aeron:ipc");
     }
@@ -68,6 +77,15 @@ public interface AeronProperties {
     /** Bounds connecting, and noticing a dead driver. */
     default void setDriverTimeoutMillis(long value) {
         properties().put("driverTimeoutMillis", value);
+    }
+
+    default long getFailoverMillis() {
+        return properties().get("failoverMillis", 1000L);
+    }
+
+    /** How long one of {@code archives} may be silent before reads and flushes go on without it. */
+    default void setFailoverMillis(long value) {
+        properties().put("failoverMillis", value);
     }
 
     default boolean isLaunchEmbeddedDriver() {

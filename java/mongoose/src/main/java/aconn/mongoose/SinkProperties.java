@@ -31,6 +31,15 @@ public interface SinkProperties extends AeronProperties {
         properties().put("initialBufferCapacity", value);
     }
 
+    default int getMinArchives() {
+        return properties().get("minArchives", 1);
+    }
+
+    /** How many of {@code archives} must be recording. */
+    default void setMinArchives(int value) {
+        properties().put("minArchives", value);
+    }
+
     default String getName() {
         return properties().get("name", null);
     }
@@ -65,6 +74,15 @@ public interface SinkProperties extends AeronProperties {
     /** The Archive records from the first message. */
     default void setRecord(boolean value) {
         properties().put("record", value);
+    }
+
+    default boolean isStampTime() {
+        return properties().get("stampTime", false);
+    }
+
+    /** Each message's value is the time in nanoseconds since the epoch, which never falls. */
+    default void setStampTime(boolean value) {
+        properties().put("stampTime", value);
     }
 
     default boolean isWakeReaders() {

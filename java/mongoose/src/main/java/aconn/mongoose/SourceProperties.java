@@ -91,6 +91,15 @@ public interface SourceProperties extends AeronProperties {
         properties().put("fragmentLimit", value);
     }
 
+    default String getFrom() {
+        return properties().get("from", null);
+    }
+
+    /** The first value to deliver: a whole number, or an RFC 3339 time. It implies {@code recordings: ALL}. */
+    default void setFrom(String value) {
+        properties().put("from", value);
+    }
+
     default int getMaxMessageBytes() {
         return properties().get("maxMessageBytes", 16777216);
     }
@@ -161,5 +170,14 @@ public interface SourceProperties extends AeronProperties {
     /** The position of a checkpoint. */
     default void setStartPosition(Long value) {
         properties().put("startPosition", value);
+    }
+
+    default String getUntil() {
+        return properties().get("until", null);
+    }
+
+    /** The first value not to deliver, in mode ARCHIVE: a whole number, or an RFC 3339 time. */
+    default void setUntil(String value) {
+        properties().put("until", value);
     }
 }

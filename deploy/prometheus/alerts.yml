@@ -1,0 +1,81 @@
+# For `aconn stat --listen`. The manual's page on operations says what to do about each.
+groups:
+  - name: aeron-connector
+    rules:
+      - alert: AconnDriverDown
+        expr: aconn_driver_up == 0
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: "The media driver on {{ $labels.instance }} is down"
+      - alert: AconnHandleFailed
+        expr: aconn_source_problem{reason="failed"} == 1 or aconn_sink_problem{reason="failed"} == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} has failed. /healthz on {{ $labels.instance }} gives the cause"
+      - alert: AconnHandleReconnecting
+        expr: aconn_source_problem{reason="reconnecting"} == 1 or aconn_sink_problem{reason=~"reconnecting|unresponsive"} == 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} is not working with its media driver"
+      - alert: AconnSourceCutOff
+        expr: aconn_source_problem{reason="cut_off"} == 1
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: "No Archive answers {{ $labels.name }}"
+      - alert: AconnSourceNotPolled
+        expr: aconn_source_problem{reason="not_polled"} == 1
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} is not being polled"
+      - alert: AconnSinkNotRecording
+        expr: aconn_sink_problem{reason="not_recording"} == 1
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} is not being recorded, and refuses offers"
+      - alert: AconnMessagesLost
+        expr: >-
+          increase(aconn_source_gap_total[5m]) > 0 or increase(aconn_source_skipped_total[5m]) > 0
+          or increase(aconn_sink_dropped_total[5m]) > 0 or increase(aconn_sink_unconfirmed_bytes_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} has dropped or missed messages"
+      - alert: AconnArchiveDown
+        expr: aconn_sink_archive_up == 0 or aconn_source_archive_up == 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} is without its Archive {{ $labels.archive }}"
+      - alert: AconnSourceLagging
+        expr: aconn_source_lag_seconds > 30
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} is {{ $value | humanizeDuration }} behind"
+      - alert: AconnCountersLow
+        expr: aconn_driver_free_counters / aconn_driver_counters < 0.1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The media driver on {{ $labels.instance }} is running out of counters"
+      - alert: AconnSharedMemoryLow
+        expr: aconn_driver_free_shared_memory_bytes < 16 * 1024 * 1024
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The media driver on {{ $labels.instance }} has no room for another stream"

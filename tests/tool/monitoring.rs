@@ -1,0 +1,183 @@
+//! `aconn stat --listen`, and the alert rules and the dashboard that go with it.
+
+use crate::manual::read;
+use crate::run::*;
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+struct Exporter {
+    running: Running,
+    address: String,
+}
+
+impl Exporter {
+    fn start(site: &Site) -> Self {
+        let running = start(site, "stat --listen 0 --max-poll-age-millis 1000");
+        running.await_stderr("\n");
+        let address = running.stderr().trim().rsplit_once("http://").unwrap().1.to_owned();
+        assert!(address.starts_with("127.0.0.1:"));
+        Self { running, address }
+    }
+
+    fn send(&self, request: &str) -> TcpStream {
+        let mut connection = TcpStream::connect(&self.address).unwrap();
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        connection.write_all(request.as_bytes()).unwrap();
+        connection
+    }
+
+    fn get(&self, path: &str) -> (u16, String) {
+        let mut answer = String::new();
+        self.send(&format!("GET {path} HTTP/1.1\r\nHost: x\r\n\r\n")).read_to_string(&mut answer).unwrap();
+        (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
+    }
+
+    /// Waits until `/healthz` has a line for each of `problems` and no other, doing `meanwhile`.
+    #[track_caller]
+    fn await_health(&self, problems: &[[&str; 2]], mut meanwhile: impl FnMut()) {
+        let mut last = None;
+        wait_until("the health to be as expected", || {
+            meanwhile();
+            let (status, text) = self.get("/healthz");
+            if last.replace(text.clone()).as_ref() != Some(&text) {
+                eprintln!("healthz: {text}");
+            }
+            let has = |parts: &[&str; 2]| text.lines().any(|line| parts.iter().all(|part| line.contains(part)));
+            match problems.len() {
+                0 => (status, &*text) == (200, "ok\n"),
+                count => status == 503 && text.lines().count() == count && problems.iter().all(has),
+            }
+        });
+    }
+}
+
+fn value(scrape: &str, family: &str, label: &str) -> Option<f64> {
+    let is_it = |line: &&str| line.split(['{', ' ']).next() == Some(family) && line.contains(label);
+    scrape.lines().find(is_it)?.rsplit(' ').next()?.parse().ok()
+}
+
+fn promtool(site: &Site, arguments: &str) {
+    start_script(site, &format!("{} {arguments}", root().join(".tools/bin/promtool").display())).end().ok();
+}
+
+/// Has Prometheus's own engine apply the rules to a scrape that stays as it is for half an hour.
+fn assert_alerts(site: &Site, scrape: &str, expected: &[&str]) {
+    let samples = scrape.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
+    let series =
+        Vec::from_iter(samples.map(|(series, value)| json!({"series": series, "values": format!("{value}+0x30")})));
+    let firing =
+        Vec::from_iter(expected.iter().map(|name| json!({"labels": format!("{{alertname=\"{name}\"}}"), "value": 1})));
+    let query = json!({"expr": "group by (alertname) (ALERTS{alertstate='firing'})", "eval_time": "30m", "exp_samples": firing});
+    let test = json!({"interval": "1m", "input_series": series, "promql_expr_test": [query]});
+    let file = json!({"rule_files": [root().join("deploy/prometheus/alerts.yml")], "tests": [test]});
+    fs::write(site.file("rules-test.yml"), file.to_string()).unwrap();
+    promtool(site, "test rules rules-test.yml");
+}
+
+/// Every query must parse, and name only metrics that `scrape` has.
+fn assert_queries_fit(site: &Site, scrape: &str) {
+    let dashboard: Value = serde_json::from_str(&read("deploy/grafana/dashboard.json")).unwrap();
+    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let queries =
+        Vec::from_iter(targets.map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "1m")));
+    let rules = Vec::from_iter(
+        queries.iter().zip(0..).map(|(query, index)| json!({"record": format!("panel{index}"), "expr": query})),
+    );
+    fs::write(site.file("panels.yml"), json!({"groups": [{"name": "panels", "rules": rules}]}).to_string()).unwrap();
+    promtool(site, &format!("check rules panels.yml {}", root().join("deploy/prometheus/alerts.yml").display()));
+    assert!(queries.iter().all(|query| query.contains("aconn_")));
+    for text in [dashboard.to_string(), read("deploy/prometheus/alerts.yml"), read("docs/operations.md")] {
+        let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        let names = BTreeSet::from_iter(words.filter(|word| word.starts_with("aconn_")));
+        assert!(!names.is_empty());
+        names.iter().for_each(|name| assert!(scrape.contains(&format!("# TYPE {name} ")), "there is no {name}"));
+    }
+    let alerts = read("deploy/prometheus/alerts.yml");
+    for alert in alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+        assert!(read("docs/operations.md").contains(&format!("`{alert}`")), "the manual says nothing of {alert}");
+    }
+}
+
+#[test]
+fn health_tells_the_truth_and_the_alerts_follow_it() {
+    let site = Site::new();
+    let (driver, exporter) = (site.c_driver(json!({})), Exporter::start(&site));
+    let archive = site.archive(&["--attach"]);
+    let named = |name: &str| with(&site.external(), json!({"name": name}));
+    let mut sink = abi::recorder(&named("writer"));
+    let mut reader = abi::source(&catching_up(&named("reader"), json!({})));
+    let mut sleeper = abi::source(&with(&named("sleeper"), json!({"streamId": 1002})));
+    sleeper.fd();
+    sink.send_and_flush(0..10);
+    let mut poll_reader = || _ = poll(&mut reader, 100).unwrap();
+    let healthy = wait_for("the figures", || {
+        poll_reader();
+        let scrape = exporter.get("/metrics").1;
+        let figures = ["aconn_sink_archive_position_bytes", "aconn_source_archive_position_bytes"]
+            .map(|it| value(&scrape, it, ""));
+        let is_idle = value(&scrape, "aconn_source_last_message_age_seconds", "reader") > Some(1.5);
+        (figures == [Some(640.0); 2] && is_idle && exporter.get("/healthz").0 == 200).then_some(scrape)
+    });
+    assert_eq!(
+        ["archive_in_use", "lag_seconds"].map(|it| value(&healthy, &format!("aconn_source_{it}"), "reader")),
+        [Some(0.0); 2]
+    );
+    fs::write(site.file("scrape"), &healthy).unwrap();
+    promtool(&site, "check metrics < scrape");
+    assert_queries_fit(&site, &healthy);
+    assert_alerts(&site, &healthy, &[]);
+
+    sink.send_and_flush(10..20);
+    exporter.await_health(&[["source reader", "not been polled"]], || ());
+    wait_until("the lag to grow", || {
+        value(&exporter.get("/metrics").1, "aconn_source_lag_seconds", "reader") > Some(1.0)
+    });
+    assert_alerts(&site, &exporter.get("/metrics").1, &["AconnSourceNotPolled"]);
+
+    let mut doomed =
+        abi::source(&catching_up(&named("doomed"), json!({"reconnect": false, "archive": {"timeoutMillis": 3000}})));
+    drop(archive);
+    let problems = [
+        ["source reader", "cut off from its Archive"],
+        ["sink writer", "not being recorded"],
+        ["source doomed", "failed: lost the Archive"],
+    ];
+    exporter.await_health(&problems, || _ = (poll_reader(), poll(&mut doomed, 100)));
+    let scrape = wait_for("a scrape with only those", || {
+        poll_reader();
+        Some(exporter.get("/metrics").1).filter(|scrape| !scrape.contains("not_polled\"} 1"))
+    });
+    assert_alerts(
+        &site,
+        &scrape,
+        &["AconnArchiveDown", "AconnHandleFailed", "AconnSinkNotRecording", "AconnSourceCutOff"],
+    );
+
+    drop((sink, reader, sleeper, driver));
+    exporter.await_health(&[["driver", "no media driver answers"]], || ());
+    assert_alerts(&site, &exporter.get("/metrics").1, &["AconnDriverDown"]);
+    let _driver = site.c_driver(json!({}));
+    exporter.await_health(&[["source doomed", "failed"]], || ());
+    drop(doomed);
+    exporter.await_health(&[], || ());
+    assert!(!exporter.get("/metrics").1.contains("name="));
+    exporter.running.interrupt().ok();
+}
+
+#[test]
+fn slow_and_oversized_requests_hold_up_no_other() {
+    let site = Site::new();
+    let exporter = Exporter::start(&site);
+    let slow = Vec::from_iter((0..400).map(|_| exporter.send("GET /metr")));
+    let mut status = [0; 12];
+    exporter.send(&format!("GET /metrics HTTP/1.1\r\nX: {}", "x".repeat(17_000))).read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 431");
+    assert_eq!(value(&exporter.get("/metrics").1, "aconn_driver_up", ""), Some(0.0));
+    assert_eq!((exporter.get("/healthz").0, exporter.get("/other").0), (503, 404));
+    // The newest is still being waited for, so the answers did not come by its being timed out.
+    let mut newest = slow.last().unwrap();
+    newest.write_all(b"ics HTTP/1.1\r\n\r\n").and_then(|()| newest.read_exact(&mut status)).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 200");
+    run(&site, &format!("stat --listen {}", exporter.address)).fails(1, &["cannot listen", "in use"]);
+}

@@ -1,0 +1,131 @@
+//! `aconn purge`.
+
+use crate::run::*;
+use std::time::SystemTime;
+
+/// Each recording's id and start.
+fn starts(stream: &Value) -> Vec<(i64, i64)> {
+    Operator::of(stream).recordings().iter().map(|recording| (recording.id, recording.start_position)).collect()
+}
+
+fn purge(archive: &RemoteArchive, stream: &Value, arguments: &str) -> Ended {
+    run(&archive.site, &format!("purge --json --stream-id {} {arguments}", stream["streamId"]))
+}
+
+#[test]
+fn the_limits_are_met_and_nothing_that_is_needed_goes() {
+    let archive = RemoteArchive::new();
+    by_size_it_removes_the_oldest_and_only_with_yes(&archive, &archive.local(1001));
+    by_age_it_goes_by_stamps_or_by_files(&archive);
+    what_a_checkpoint_has_not_read_stays(&archive, &archive.local(1004));
+    a_producers_last_message_stays(&archive, &archive.local(1005));
+    a_segment_under_a_replay_is_left_for_next_time(&archive, &archive.local(1006));
+}
+
+fn by_size_it_removes_the_oldest_and_only_with_yes(archive: &RemoteArchive, stream: &Value) {
+    let old = record(stream, 0..2 * PER_SEGMENT).id;
+    let mut sink = abi::recorder(stream);
+    sink.send_and_flush(0..4 * PER_SEGMENT + 1);
+    let planned = purge(archive, stream, "--max-size 200k").fails(0, &["--yes"]);
+    assert_eq!(column(&planned, "bytes"), json!([2 * SEGMENT, SEGMENT]));
+    assert_eq!(starts(stream), [(old, 0), (old + 1, 0)]);
+    let removed = purge(archive, stream, "--max-size 200k --yes").exits(0);
+    assert_eq!(column(&removed, "outcome"), json!(["removed", "removed"]));
+    assert_eq!(starts(stream), [(old + 1, SEGMENT)]);
+    assert_eq!(purge(archive, stream, "--max-size 200k --yes").json(), json!([]));
+
+    let watcher = start(&archive.site, "purge --stream-id 1001 --max-size 0 --yes --watch --interval-millis 100");
+    sink.send_and_flush(0..2 * PER_SEGMENT);
+    wait_until("the later segments to go", || starts(stream) == [(old + 1, 6 * SEGMENT)]);
+    wait_until("their files to go", || {
+        !archive.site.file(&format!("archive/{}-{}.rec", old + 1, 5 * SEGMENT)).exists()
+    });
+    watcher.interrupt().ok();
+}
+
+fn by_age_it_goes_by_stamps_or_by_files(archive: &RemoteArchive) {
+    let (stamped, plain) = (archive.local(1002), archive.local(1003));
+    let stopped = record(&plain, 0..10).id;
+    let mut sinks = [abi::recorder(&with(&stamped, json!({"stampTime": true}))), abi::recorder(&plain)];
+    sinks.iter_mut().for_each(|sink| sink.send_and_flush(0..2 * PER_SEGMENT + 1));
+    // What follows is dated a day ahead, so any short age lies between the two.
+    let tomorrow = SystemTime::now() + Duration::from_secs(86_400);
+    sinks.iter_mut().for_each(|sink| sink.send_and_flush(0..2 * PER_SEGMENT));
+    for segment in [2, 3] {
+        let file = archive.site.file(&format!("archive/{}-{}.rec", stopped + 2, segment * SEGMENT));
+        fs::File::open(file).unwrap().set_modified(tomorrow).unwrap();
+    }
+    for stream in [&stamped, &plain] {
+        assert_eq!(purge(archive, stream, "--max-age 1h --yes").json(), json!([]));
+    }
+    purge(archive, &stamped, "--max-age 0s --yes").ok();
+    assert_eq!(starts(&stamped), [(stopped + 1, 4 * SEGMENT)]);
+    purge(archive, &plain, "--max-age 0s --yes").fails(0, &["is unknown", "--archive-dir"]);
+    assert_eq!(starts(&plain), [(stopped + 2, 0)]);
+    purge(archive, &plain, "--max-age 0s --yes --archive-dir nowhere").fails(1, &["nothing was removed", "nowhere"]);
+    purge(archive, &plain, "--max-age 0s --yes --archive-dir archive").ok();
+    assert_eq!(starts(&plain), [(stopped + 2, 2 * SEGMENT)]);
+
+    // Only the segments before the first that is stamped later than the limit.
+    let valued = archive.local(1007);
+    let mut sink = abi::recorder(&valued);
+    for number in 0..6 * PER_SEGMENT {
+        let time = if number < 5 * PER_SEGMENT / 2 { SystemTime::now() } else { tomorrow };
+        sink.offer_value(&numbered(number, 32), time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_nanos() as i64)
+            .unwrap();
+    }
+    sink.flush(PATIENCE).unwrap();
+    assert_eq!(column(&purge(archive, &valued, "--max-age 0s"), "startPosition"), json!([2 * SEGMENT]));
+}
+
+fn what_a_checkpoint_has_not_read_stays(archive: &RemoteArchive, stream: &Value) {
+    let [first, ..] = [0, 1, 2].map(|index| record(stream, index * 3000..(index + 1) * 3000).id);
+    let before = starts(stream);
+    let read = |count: u32| {
+        let sub = "sub --stream-id 1004 --mode archive --recordings all --binary --checkpoint reader.checkpoint";
+        run(&archive.site, &format!("{sub} --count {count}")).exits(0).bytes.len() / 36
+    };
+    let all = "--max-size 0 --yes --checkpoint reader.checkpoint";
+    purge(archive, stream, all).fails(5, &["nothing was removed", "no such file"]);
+    assert_eq!(read(3000 + 2500), 5500);
+    fs::write(archive.site.file("damaged"), "aconn1.AAAA").unwrap();
+    purge(archive, stream, &format!("{all} --checkpoint damaged")).fails(5, &["nothing was removed", "damaged"]);
+    let absent = with(&control_at(&endpoint()), json!({"timeoutMillis": 200}));
+    purge(archive, stream, &format!("{all} --standby '{absent}'"))
+        .fails(4, &["nothing was removed", "no Archive answered"]);
+    assert_eq!(starts(stream), before);
+
+    assert_mentions(&purge(archive, stream, all).ok(), &["reader.checkpoint has not read it"]);
+    assert_eq!(starts(stream), [(first + 1, 2 * SEGMENT), (first + 2, 0)]);
+    assert_eq!(read(9000), 3500);
+    purge(archive, stream, all).ok();
+    assert_eq!(starts(stream), [(first + 2, 2 * SEGMENT)]);
+    record(stream, 9000..9010);
+    assert_eq!(read(9000), 10);
+}
+
+fn a_producers_last_message_stays(archive: &RemoteArchive, stream: &Value) {
+    let producer = with(stream, json!({"record": true, "producerId": "engine"}));
+    for numbers in [1..100, 100..2500, 0..0] {
+        let mut sink = sink(&producer);
+        numbers.for_each(|number| _ = sink.offer_value(&numbered(number, 32), number as i64).unwrap());
+        sink.close().unwrap();
+    }
+    let last = Operator::of(stream).await_stopped().id;
+    assert_mentions(&purge(archive, stream, "--max-size 0 --max-age 0s --yes").ok(), &["a producer's last message"]);
+    assert_eq!(starts(stream), [(last - 1, 2 * SEGMENT), (last, 0)]);
+    assert_eq!(sink(&producer).resume_value(), Some(2499));
+}
+
+fn a_segment_under_a_replay_is_left_for_next_time(archive: &RemoteArchive, stream: &Value) {
+    let id = record(stream, 0..16 * PER_SEGMENT).id;
+    let mut reader = abi::source(&archived(stream, json!({})));
+    let mut seen = read_messages(&mut reader, 9 * PER_SEGMENT as usize);
+    assert_mentions(&purge(archive, stream, "--max-size 0 --yes").ok(), &["being replayed"]);
+    let [(_, start)] = starts(stream)[..] else { panic!("it has gone") };
+    assert!((SEGMENT..=10 * SEGMENT).contains(&start), "{start}");
+    seen.extend(read_to(&mut reader, ACONN_EVENT_REPLAY_ENDED));
+    assert_numbers(&seen, 0..16 * PER_SEGMENT);
+    assert_eq!(column(&purge(archive, stream, "--max-size 0 --yes"), "recordingId"), json!([id]));
+    assert_eq!(starts(stream), []);
+}
