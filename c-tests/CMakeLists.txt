@@ -69,7 +69,7 @@ endforeach()
 # scripts/demo.sh compiles these itself. Here a warning in them is an error.
 add_library(demo_sources OBJECT
     "${examples}/c/demo/live.c" "${examples}/c/demo/archive.c" "${examples}/c/demo/numbered.c"
-    "${examples}/relay/relay.c")
+    "${examples}/relay/relay.c" "${examples}/cluster/payer.c")
 
 # The rest run scripts/build.sh with its defaults, or need CPack.
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT AERON_CONNECTOR_ARCHIVE)
@@ -81,11 +81,17 @@ target_compile_definitions(tokens PRIVATE "ARCHIVE_SCRIPT=\"${PROJECT_SOURCE_DIR
 target_link_libraries(tokens PRIVATE runner_asan aeron_connector::aeron_connector)
 add_check(cpp tokens tokens tokens.cpp)
 
+add_executable(cluster cpp/cluster.cpp)
+target_compile_definitions(cluster PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/cluster/member.sh\"")
+target_link_libraries(cluster PRIVATE runner_asan aeron_connector::aeron_connector)
+add_check(cpp cluster cluster cluster.cpp)
+
 set(demo "${CMAKE_COMMAND}" -E env "CARGO_TARGET_DIR=${cargo_dir}" "${PROJECT_SOURCE_DIR}/scripts/demo.sh")
 add_check(demo live ${demo})
 add_check(demo archive ${demo} archive)
 add_check(demo relay ${demo} relay)
 add_check(demo failover ${demo} failover)
+add_check(demo cluster ${demo} cluster)
 
 foreach(check install_and_pack installed_and_moved tarball deb deb_in_throwaway_root fetch_content)
     add_check(package ${check} "${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh" ${check}
@@ -97,6 +103,6 @@ set_tests_properties(package.installed_and_moved package.tarball package.deb pac
     PROPERTIES FIXTURES_REQUIRED packages)
 
 # These share cargo's directory. They go first, so that the slow FetchContent build can follow them early.
-set(cargo_users demo.live demo.archive demo.relay demo.failover package.install_and_pack)
+set(cargo_users demo.live demo.archive demo.relay demo.failover demo.cluster package.install_and_pack)
 set_tests_properties(${cargo_users} PROPERTIES RESOURCE_LOCK cargo COST 2000)
 set_tests_properties(package.fetch_content PROPERTIES DEPENDS "${cargo_users}" COST 1000)

@@ -173,6 +173,11 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_SEQUENCE_LOST -208
 
 /**
+ * Finished: the cluster is unreachable, refused the session, or has ended it.
+ */
+#define ACONN_CLUSTER_FAILED -209
+
+/**
  * A whole message.
  */
 #define ACONN_EVENT_MESSAGE 0
@@ -228,6 +233,11 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
  * A session is now read from another of `archives`. `value` is that one's index in the list. Since ABI 1.1.
  */
 #define ACONN_EVENT_ARCHIVE_CHANGED 10
+
+/**
+ * A Cluster session has a new leader, whose member id is `value`. A GAP of -1 follows. Since ABI 1.1.
+ */
+#define ACONN_EVENT_NEW_LEADER 11
 
 /**
  * The message came from the Archive.
@@ -442,6 +452,10 @@ struct aconn_source_metrics_record {
    * Earlier recordings of the stream that `recordings: LATEST` left unread.
    */
   uint64_t passed_over_count;
+  /**
+   * Messages on a Cluster's egress that were skipped as short or inconsistent.
+   */
+  uint64_t malformed_count;
 };
 
 #ifdef __cplusplus
@@ -463,6 +477,21 @@ const char *aconn_version(void);
  * this version does not have. The text is static. Any thread.
  */
 const char *aconn_status_name(int32_t status);
+
+/**
+ * Opens a session with an Aeron Cluster, from one JSON object of at most 64 KiB. Any thread. Since ABI 1.1.
+ *
+ * Returns ACONN_OK once the session is open. `*ingress` then sends to the cluster's service, and `*egress` reads its
+ * replies. The caller owns both, and the session ends when both are closed. The cluster acknowledges nothing: after
+ * NEW_LEADER or SESSION_LEFT, any message that the service has not answered may be lost.
+ *
+ * On failure both are NULL, and `error`, which may be NULL, holds the cause, terminated and cut to fit.
+ */
+int32_t aconn_cluster_connect(const char *config_json,
+                              struct aconn_sink **ingress,
+                              struct aconn_source **egress,
+                              char *error,
+                              size_t error_capacity);
 
 /**
  * Sends the process's log lines, up to `max_level` (ACONN_LOG_*), to `handler`. NULL goes back to stderr.

@@ -124,7 +124,29 @@ private:
     std::int64_t nanos_;
 };
 
+class Cluster;
+
 namespace detail {
+
+inline constexpr std::size_t error_capacity = 4096;
+
+/// Calls a function that makes handles, and throws if it fails.
+template <class Function, class... Outs> void create(Function function, const std::string &config_json, Outs... outs) {
+    if (config_json.find('\0') != std::string::npos) {
+        throw Error(ACONN_INVALID_CONFIG, "invalid configuration: it holds a NUL character");
+    }
+    char cause[error_capacity];
+    if (const std::int32_t status = function(config_json.c_str(), outs..., cause, sizeof cause); status < 0) {
+        throw Error(status, cause);
+    }
+}
+
+inline std::vector<Event> room_for(std::uint32_t batch_capacity) {
+    if (batch_capacity == 0) {
+        throw Error(ACONN_INVALID_ARGUMENT, "batch_capacity is 0: a poll needs room for at least one event");
+    }
+    return std::vector<Event>(batch_capacity);
+}
 
 /// What sources and sinks share.
 template <class Native, class Metrics, auto Create, auto ReadMetrics, auto ReadError, auto Close> class Handle {
@@ -151,21 +173,15 @@ public:
     Result close() noexcept { return Result(Close(native_.release())); }
 
 protected:
+    explicit Handle(Native *native) noexcept : native_(native) {}
+
     explicit Handle(const std::string &config_json) {
-        if (config_json.find('\0') != std::string::npos) {
-            throw Error(ACONN_INVALID_CONFIG, "invalid configuration: it holds a NUL character");
-        }
-        char cause[error_capacity];
         Native *created = nullptr;
-        if (const std::int32_t status = Create(config_json.c_str(), &created, cause, sizeof cause); status < 0) {
-            throw Error(status, cause);
-        }
+        create(Create, config_json, &created);
         native_.reset(created);
     }
 
 private:
-    static constexpr std::size_t error_capacity = 4096;
-
     struct Closer {
         void operator()(Native *native) const noexcept { Close(native); }
     };
@@ -181,11 +197,7 @@ class Source : public detail::Handle<aconn_source_t, aconn_source_metrics_t, aco
 public:
     /// `batch_capacity` is the most events that one poll returns.
     explicit Source(const std::string &config_json, std::uint32_t batch_capacity = 64)
-        : Handle(config_json), events_(batch_capacity) {
-        if (batch_capacity == 0) {
-            throw Error(ACONN_INVALID_ARGUMENT, "batch_capacity is 0: a poll needs room for at least one event");
-        }
-    }
+        : Handle(config_json), events_(detail::room_for(batch_capacity)) {}
 
     Result start_complete() noexcept { return Result(aconn_source_start_complete(native_handle())); }
 
@@ -217,6 +229,9 @@ public:
     }
 
 private:
+    friend class Cluster;
+    Source(std::vector<Event> &&events, aconn_source_t *native) noexcept : Handle(native), events_(std::move(events)) {}
+
     std::vector<Event> events_;
 };
 
@@ -281,6 +296,39 @@ public:
     }
 
     Result flush(Timeout timeout) noexcept { return Result(aconn_sink_flush(native_handle(), timeout.nanos())); }
+
+private:
+    friend class Cluster;
+    Sink(std::in_place_t, aconn_sink_t *native) noexcept : Handle(native) {}
+};
+
+/// A session with an Aeron Cluster. Either handle may be moved out, and the session ends when both are closed.
+class Cluster {
+public:
+    /// `batch_capacity` is the most events that one poll returns.
+    explicit Cluster(const std::string &config_json, std::uint32_t batch_capacity = 64)
+        : Cluster(connect(config_json, batch_capacity)) {}
+
+    /// Sends to the service. The cluster acknowledges nothing.
+    Sink ingress;
+    /// Reads its replies.
+    Source egress;
+
+private:
+    struct Parts {
+        std::vector<Event> events;
+        aconn_sink_t *sink;
+        aconn_source_t *source;
+    };
+
+    static Parts connect(const std::string &config_json, std::uint32_t batch_capacity) {
+        Parts parts{detail::room_for(batch_capacity), nullptr, nullptr};
+        detail::create(aconn_cluster_connect, config_json, &parts.sink, &parts.source);
+        return parts;
+    }
+
+    explicit Cluster(Parts &&parts) noexcept
+        : ingress(std::in_place, parts.sink), egress(std::move(parts.events), parts.source) {}
 };
 
 /// Gets an ACONN_LOG_* level and one line, lent for the call.

@@ -7,18 +7,19 @@ cd "$ROOT"
 
 usage() {
     cat <<'USAGE'
-usage: scripts/demo.sh [live | archive | relay | failover]
+usage: scripts/demo.sh [live | archive | relay | failover | cluster]
 
   live      stream a million numbered messages on an embedded driver, and check them (the default)
   archive   record a stream, kill its consumer part-way, and restart it from its checkpoint
   relay     copy one stream to another, kill the relay as it runs, and check that its output has each input once
   failover  record on two Archives, kill one under a running consumer, and check that nothing is lost or repeated
+  cluster   send to three members of Aeron Cluster, kill their leader, and check that each request is applied once
 USAGE
 }
 
 demo=${*:-live}
 case $demo in
-    live | archive | relay | failover) ;;
+    live | archive | relay | failover | cluster) ;;
     -h | --help) usage; exit ;;
     *) usage >&2; die "unknown demo: $demo" ;;
 esac
@@ -32,7 +33,12 @@ fi
 host=$release/demo-$demo
 library=$release/libaeron_connector.so
 compile=(cc -std=c99 -O2 -Wall -Wextra -Iinclude -o "$host")
-if [[ $demo == relay ]]; then
+if [[ $demo == cluster ]]; then
+    need_java
+    need_aeron_jar
+    "${compile[@]}" examples/cluster/payer.c "$library" -Wl,-rpath,"$release"
+    exec examples/cluster/demo.sh "$host"
+elif [[ $demo == relay ]]; then
     "${compile[@]}" examples/relay/relay.c "$library" -Wl,-rpath,"$release"
     run=("$ROOT/examples/relay/demo.sh" "$host" "$release/aconn")
 else

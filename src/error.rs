@@ -47,6 +47,8 @@ pub const ACONN_PANIC: i32 = -206;
 pub const ACONN_FENCED: i32 = -207;
 /// Finished: a message of this `producerId` was accepted and is not recorded, or its last one has been removed.
 pub const ACONN_SEQUENCE_LOST: i32 = -208;
+/// Finished: the cluster is unreachable, refused the session, or has ended it.
+pub const ACONN_CLUSTER_FAILED: i32 = -209;
 
 macro_rules! statuses {
     ($($variant:ident = $code:ident,)*) => {
@@ -89,6 +91,7 @@ statuses! {
     Panic = ACONN_PANIC,
     Fenced = ACONN_FENCED,
     SequenceLost = ACONN_SEQUENCE_LOST,
+    ClusterFailed = ACONN_CLUSTER_FAILED,
 }
 
 pub(crate) const fn c_text(terminated: &str) -> &CStr {

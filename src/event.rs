@@ -24,6 +24,8 @@ pub const ACONN_EVENT_FELL_BEHIND: u32 = 8;
 pub const ACONN_EVENT_MESSAGE_SKIPPED: u32 = 9;
 /// A session is now read from another of `archives`. `value` is that one's index in the list. Since ABI 1.1.
 pub const ACONN_EVENT_ARCHIVE_CHANGED: u32 = 10;
+/// A Cluster session has a new leader, whose member id is `value`. A GAP of -1 follows. Since ABI 1.1.
+pub const ACONN_EVENT_NEW_LEADER: u32 = 11;
 
 /// The message came from the Archive.
 pub const ACONN_FLAG_REPLAYED: u32 = 1;

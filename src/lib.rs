@@ -10,6 +10,7 @@ compile_error!("the library is a guest in its host's process: it needs panic = \
 
 #[allow(unsafe_code)]
 pub mod aeron;
+pub mod cluster;
 pub mod config;
 pub mod deadline;
 pub mod error;

@@ -44,6 +44,8 @@ pub struct SourceMetrics {
     pub fell_behind_count: u64,
     /// Earlier recordings of the stream that `recordings: LATEST` left unread.
     pub passed_over_count: u64,
+    /// Messages on a Cluster's egress that were skipped as short or inconsistent.
+    pub malformed_count: u64,
 }
 
 /// A sink's totals. Later versions append fields.
@@ -173,7 +175,7 @@ macro_rules! meters {
 meters! {
     SourceMeters for SourceMetrics, "source", 4210, received_count:
     received_count received_bytes session_count gap_count reconnect_count replayed_count lag_bytes state
-    invalid_utf8_count skipped_count unclean_count fell_behind_count passed_over_count
+    invalid_utf8_count skipped_count unclean_count fell_behind_count passed_over_count malformed_count
 }
 
 meters! {

@@ -10,6 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["aeron"],
     &["runtime"],
     &["source", "sink"],
+    &["cluster"],
     &["ffi", "bin"],
 ];
 const MAY_BE_UNSAFE: &[&str] = &["aeron", "ffi", "os", "runtime/logging.rs", "shm", "source/follow/journal.rs"];

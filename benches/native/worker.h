@@ -86,6 +86,10 @@ void measure_empty_recordings(const subject_t *subject, const run_t *run);
 void measure_churn(const subject_t *subject, const run_t *run);
 void make_recording(const subject_t *subject, const run_t *run);
 void measure_range(const subject_t *subject, const run_t *run);
+void measure_echoes(const subject_t *subject, const run_t *run);
+void measure_echo(const subject_t *subject, const run_t *run);
+void join_cluster(const subject_t *subject, const run_t *run);
+void measure_election(const subject_t *subject, const run_t *run);
 void measure_replay(const subject_t *subject, const run_t *run);
 
 /* The steps of one run, in this order. The runner kills the driver after the first, and starts it after the second. */

@@ -2,13 +2,14 @@
 
 #![no_main]
 
-use aeron_connector::config::{SinkConfig, SourceConfig};
+use aeron_connector::config::{ClusterConfig, SinkConfig, SourceConfig};
 use aeron_connector::error::Status;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let source = SourceConfig::from_json(json).map(|config| config.connection());
     let sink = SinkConfig::from_json(json).map(|config| config.connection());
-    for outcome in [source, sink] {
+    let cluster = ClusterConfig::from_json(json).map(|config| config.source().connection());
+    for outcome in [source, sink, cluster] {
         match outcome {
             Ok(connection) => assert_eq!(connection.channel.to_string().parse(), Ok(connection.channel)),
             Err(error) => assert!(error.status == Status::InvalidConfig && !error.message.is_empty()),

@@ -25,6 +25,9 @@ pub enum Fault {
     /// The client goes on, and the handle opens a new session with the Archive.
     #[error(transparent)]
     Archive(#[from] ArchiveFault),
+    /// The client goes on, and the handles open a new session with the cluster.
+    #[error("{0}")]
+    Cluster(String),
     /// The client goes on, and the sink gets a new publication.
     #[error("the publication has reached its maximum position; a longer term-length raises it")]
     MaxPosition,
@@ -64,6 +67,7 @@ impl From<Fault> for Error {
             Fault::DriverLost(..) | Fault::NoDriver { .. } => Status::DriverLost,
             Fault::DriverRefused(_) => Status::DriverRefused,
             Fault::Archive(_) => Status::ArchiveFailed,
+            Fault::Cluster(_) => Status::ClusterFailed,
             Fault::MaxPosition => Status::MaxPosition,
             Fault::Handle(error) => error.status,
         };

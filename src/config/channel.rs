@@ -108,6 +108,17 @@ impl FromStr for Channel {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text, true)
+    }
+}
+
+impl Channel {
+    /// With no address yet.
+    pub(super) fn udp() -> Self {
+        Self { udp: true, ..Self::default() }
+    }
+
+    pub(super) fn parse(text: &str, needs_address: bool) -> Result<Self, String> {
         if text.len() > MAX_URI_BYTES {
             return Err(format!("the URI is longer than the limit of {MAX_URI_BYTES} bytes"));
         }
@@ -131,7 +142,10 @@ impl FromStr for Channel {
                 _ => return refuse(&format!("the parameter {parameter:?} is not KEY=VALUE")),
             }
         }
-        if udp && ["endpoint", "control", "control-mode", "tags"].iter().all(|key| channel.get(key).is_none()) {
+        if udp
+            && needs_address
+            && ["endpoint", "control", "control-mode", "tags"].iter().all(|key| channel.get(key).is_none())
+        {
             return refuse("a UDP channel needs endpoint=, control= or control-mode=manual");
         }
         if channel.get("session-id").is_some_and(|id| !id.starts_with("tag:")) && channel.session_id().is_none() {

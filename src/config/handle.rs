@@ -122,15 +122,18 @@ macro_rules! handle_config {
         impl $name {
             pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
                 let config: Self = parse(json.as_ref())?;
-                if config.driver.is_some() && !config.launch_embedded_driver {
+                config.check().map(|()| config)
+            }
+
+            pub(super) fn check(&self) -> Result<()> {
+                if self.driver.is_some() && !self.launch_embedded_driver {
                     return Err(invalid("driver configures the embedded driver, so it needs launchEmbeddedDriver: true"));
                 }
-                if let Some(archives) = &config.archives {
-                    validate_archives(archives, config.archive.is_some())?;
+                if let Some(archives) = &self.archives {
+                    validate_archives(archives, self.archive.is_some())?;
                 }
-                config.connection().validate(config.uses_archive())?;
-                config.validate()?;
-                Ok(config)
+                self.connection().validate(self.uses_archive())?;
+                self.validate()
             }
 
             pub fn connection(&self) -> Connection {

@@ -1,7 +1,8 @@
-//! The JSON configuration of sources and sinks.
+//! The JSON configuration of sources, sinks and Cluster sessions.
 
 mod archive;
 mod channel;
+mod cluster;
 mod driver;
 mod handle;
 mod moment;
@@ -10,6 +11,7 @@ mod values;
 
 pub use archive::{ArchiveConfig, MAX_ARCHIVES};
 pub use channel::Channel;
+pub use cluster::{ClusterConfig, Members};
 pub use driver::{DriverConfig, IdleStrategy, Profile, ThreadingMode};
 pub use handle::{Connection, Deliver, Mode, Publishers, Recordings, SinkConfig, SourceConfig};
 pub use moment::Moment;

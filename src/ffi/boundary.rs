@@ -54,6 +54,40 @@ unsafe fn write_text(text: &str, out: *mut c_char, capacity: usize) -> i32 {
     text.len() as i32
 }
 
+/// Where a new handle goes. It is NULL until then.
+///
+/// # Safety
+/// `out` is NULL, or writable for `'a`.
+pub unsafe fn place_for<'a, H>(out: *mut *mut H, name: &str) -> Result<&'a mut *mut H> {
+    // SAFETY: the caller's promise.
+    let out = unsafe { out.as_mut() }.ok_or_else(|| Status::InvalidArgument.because(format!("{name} is NULL")))?;
+    *out = std::ptr::null_mut();
+    Ok(out)
+}
+
+/// # Safety
+/// `config_json` is NULL, or terminated and unchanged for `'a`.
+pub unsafe fn config_bytes<'a>(config_json: *const c_char) -> Result<&'a [u8]> {
+    if config_json.is_null() {
+        return Err(Status::InvalidArgument.because("config_json is NULL: pass \"{}\" for the defaults"));
+    }
+    // SAFETY: the text is terminated. One byte past the limit is enough to refuse it.
+    Ok(unsafe { std::slice::from_raw_parts(config_json.cast(), libc::strnlen(config_json, MAX_CONFIG_BYTES + 1)) })
+}
+
+/// Runs an attempt to create handles, and gives its status and any cause.
+///
+/// # Safety
+/// `error` is NULL or has room for `capacity` bytes.
+pub unsafe fn creating(error: *mut c_char, capacity: usize, attempt: impl FnOnce() -> Result<()>) -> i32 {
+    let outcome = catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
+    let (status, text) =
+        outcome.map_or_else(|error| (error.status.code(), error.message), |()| (ACONN_OK, String::new()));
+    // SAFETY: the caller's promise.
+    unsafe { write_text(&text, error, capacity) };
+    status
+}
+
 #[cold]
 pub fn bad_argument<M>(report: &Report<M>, cause: &str) -> Status {
     report.fail(Status::InvalidArgument.because(cause))
@@ -77,26 +111,18 @@ impl<T, M: Meters> Handle<T, M> {
     ) -> i32 {
         let attempt = || {
             // SAFETY: the caller's promise.
-            let out = unsafe { out.as_mut() }.ok_or_else(|| Status::InvalidArgument.because("out is NULL"))?;
-            *out = std::ptr::null_mut();
-            if config_json.is_null() {
-                return Err(Status::InvalidArgument.because("config_json is NULL: pass \"{}\" for the defaults"));
-            }
-            // SAFETY: the text is terminated. One byte past the limit is enough to refuse it.
-            let json = unsafe {
-                std::slice::from_raw_parts(config_json.cast(), libc::strnlen(config_json, MAX_CONFIG_BYTES + 1))
-            };
+            let (out, json) = unsafe { (place_for(out, "out")?, config_bytes(config_json)?) };
             let core = make(json)?;
-            let (report, born_in) = (report_of(&core).clone(), os::fork_generation());
-            *out = Box::into_raw(Box::new(Self { admitted: born_in.into(), born_in, report, core: core.into() }));
+            *out = Self::open(report_of(&core).clone(), core);
             Ok(())
         };
-        let outcome = catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
-        let (status, text) =
-            outcome.map_or_else(|error| (error.status.code(), error.message), |()| (ACONN_OK, String::new()));
         // SAFETY: the caller's promise.
-        unsafe { write_text(&text, error, error_capacity) };
-        status
+        unsafe { creating(error, error_capacity, attempt) }
+    }
+
+    pub fn open(report: Arc<Report<M>>, core: T) -> *mut Self {
+        let born_in = os::fork_generation();
+        Box::into_raw(Box::new(Self { admitted: born_in.into(), born_in, report, core: core.into() }))
     }
 
     /// Runs `call` on the handle's core, and turns its outcome into a result or a status.

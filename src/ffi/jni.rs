@@ -2,6 +2,7 @@
 //!
 //! Nothing here calls into Java. A Java thread fetches log lines, so the log's thread is never attached to the JVM.
 
+use super::cluster::aconn_cluster_connect;
 use super::logging::{ACONN_LOG_DEBUG, set_destination};
 use super::sink::*;
 use super::source::*;
@@ -109,6 +110,7 @@ fn later_methods() -> Vec<JNINativeMethod> {
         aconn_source_fd(source);
         aconn_sink_offer_value(sink, data, length, value);
         aconn_sink_resume_value(sink, value);
+        aconn_cluster_connect(config, ingress, egress, error, capacity);
     });
     methods.push(method(c"membarrier", c"()Z", membarrier as *mut c_void));
     methods

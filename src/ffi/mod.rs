@@ -4,6 +4,7 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod boundary;
+pub mod cluster;
 /// cbindgen:ignore
 mod jni;
 mod lent;

@@ -12,7 +12,7 @@ pub enum Condition {
     Working = 0,
     /// It has lost its driver, or been refused by it.
     Reconnecting = 1,
-    /// A source that no Archive answers, or a sink that too few are recording.
+    /// A source that no Archive answers, a sink that too few are recording, or a Cluster session with no leader.
     CutOff = 2,
     Failed = 3,
 }

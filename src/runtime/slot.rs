@@ -278,7 +278,8 @@ impl Slot {
                 self.report.warn(Topic::Connection, format_args!("{error}. Reconnecting"));
                 let retry_at = now + self.next_pause(&fault, now);
                 self.schedule.poll_by(retry_at);
-                let condition = if let Fault::Archive(_) = fault { Condition::CutOff } else { Condition::Reconnecting };
+                let is_cut_off = matches!(fault, Fault::Archive(_) | Fault::Cluster(_));
+                let condition = if is_cut_off { Condition::CutOff } else { Condition::Reconnecting };
                 State::Reconnecting { retry_at, condition }
             }
             _ => {

@@ -74,6 +74,11 @@ impl Image {
         self.position.last_value()
     }
 
+    /// From where it joined to the committed position.
+    pub fn read_bytes(&self) -> i64 {
+        self.released().map_or(0, |position| position - self.join_position)
+    }
+
     /// How far the driver has received it, or its publisher has written it.
     pub fn written(&self) -> i64 {
         self.received.as_ref().map_or(self.log.tail_position(), Counter::get)

@@ -28,4 +28,4 @@ pub use log_buffer::{Folder, LogBuffer};
 pub use publication::PublicationLog;
 pub use reader::{Frame, Reader};
 pub use sleepers::{Alarm, Sleepers, SocketName, Wakers};
-pub use writer::{Accepted, Writer};
+pub use writer::{Accepted, Prefix, Writer};

@@ -64,6 +64,12 @@ impl PublicationLog {
         (slowest.unwrap_or(furthest), slowest.is_some())
     }
 
+    /// Whether all that is written has been read or sent, or never will be.
+    pub fn is_drained(&self) -> bool {
+        let (position, has_taker) = self.delivered();
+        position >= self.log.tail_position() || !has_taker
+    }
+
     /// Whether `record` is, or last was, the position of a subscriber of this IPC publication.
     fn is_subscriber(&self, record: CounterRecord) -> bool {
         if record.type_id() != counter_type::SUBSCRIBER_POSITION {

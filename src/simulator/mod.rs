@@ -1,10 +1,11 @@
-//! Runs the real conductor, sources and sinks against models of a driver, Archives and operators, in virtual time.
+//! Runs the real conductor, sources and sinks against models of a driver, Archives, a cluster and operators, in virtual time.
 //!
 //! The models speak Aeron's protocols through memory of Aeron's layouts, so no line of the library knows the
 //! difference. One seed decides everything. CONTRIBUTING.md says how to run one.
 
 mod archive;
 mod audit;
+mod cluster;
 mod consumer;
 mod counters;
 mod driver;
@@ -129,15 +130,20 @@ impl System {
     }
 }
 
+/// It gives the number of faults.
+type Scenario = fn(&Rc<World>) -> u64;
+
+fn recorded_streams(world: &Rc<World>) -> u64 {
+    let mut system = System::new(world);
+    let faults = system.suffer();
+    system.recover();
+    faults
+}
+
 /// Gives the number of faults, unless it fails, and the story.
-fn run(seed: u64) -> (Option<u64>, Vec<String>) {
+fn run(scenario: Scenario, seed: u64) -> (Option<u64>, Vec<String>) {
     let world = Rc::new(World::new(seed));
-    let faults = catch_unwind(AssertUnwindSafe(|| {
-        let mut system = System::new(&world);
-        let faults = system.suffer();
-        system.recover();
-        faults
-    }));
+    let faults = catch_unwind(AssertUnwindSafe(|| scenario(&world)));
     (faults.ok(), world.story.take())
 }
 
@@ -145,21 +151,30 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|error| panic!("{name}: {error}")))
 }
 
-/// 2,000 seeds. With ACONN_SEED only that one, and with ACONN_FAULTS as many from there on as make that many faults.
 #[test]
 fn nothing_is_lost_in_silence_and_everything_catches_up() {
+    run_seeds(recorded_streams, 2000);
+}
+
+#[test]
+fn a_cluster_session_tells_of_every_loss_and_always_returns() {
+    run_seeds(cluster::run, 500);
+}
+
+/// With ACONN_SEED only that one, and with ACONN_FAULTS as many from there on as make that many faults.
+fn run_seeds(scenario: Scenario, seeds: u64) {
     let (only, wanted_faults) = (setting("ACONN_SEED"), setting("ACONN_FAULTS"));
     let first = only.unwrap_or(0);
     let end = match (only, wanted_faults) {
         (_, Some(_)) => u64::MAX,
         (Some(seed), None) => seed + 1,
-        (None, None) => 2000,
+        (None, None) => seeds,
     };
     let (next, faults, failed) = (AtomicU64::new(first), AtomicU64::new(0), AtomicU64::new(u64::MAX));
     let work = || {
         while failed.load(Relaxed) == u64::MAX && wanted_faults.is_none_or(|wanted| faults.load(Relaxed) < wanted) {
             let Ok(seed) = next.fetch_update(Relaxed, Relaxed, |seed| (seed < end).then_some(seed + 1)) else { break };
-            let (count, story) = run(seed);
+            let (count, story) = run(scenario, seed);
             if count.is_none() || end == first + 1 {
                 println!("seed {seed}:\n{}", story.join("\n"));
             }
@@ -175,8 +190,8 @@ fn nothing_is_lost_in_silence_and_everything_catches_up() {
 
 #[test]
 fn a_seed_repeats() {
-    for seed in 0..20 {
-        let (first, second) = (run(seed), run(seed));
+    for (seed, scenario) in (0..20).zip([recorded_streams as Scenario, cluster::run].into_iter().cycle()) {
+        let (first, second) = (run(scenario, seed), run(scenario, seed));
         assert!(!first.1.is_empty());
         assert_eq!(first, second);
     }

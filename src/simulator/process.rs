@@ -1,4 +1,4 @@
-//! A host's process: the library's real conductor and one real handle, run by hand.
+//! A host's process: the library's real conductor and real handles, run by hand.
 
 use super::world::{Millis, World};
 use crate::error::Error;
@@ -18,9 +18,9 @@ pub enum Turn<'a, H> {
 
 pub struct Process<H> {
     handle: Option<H>,
-    finish: Option<Box<dyn FnOnce(Registration) -> H>>,
+    finish: Option<Box<dyn FnOnce() -> H>>,
     conductor: Conductor,
-    control: Arc<Control>,
+    controls: Vec<Arc<Control>>,
     due: Instant,
     /// As by SIGSTOP.
     pub paused_until: Millis,
@@ -30,14 +30,22 @@ pub struct Process<H> {
 
 impl<H> Process<H> {
     pub fn start(world: &Rc<World>, handle: NewHandle, finish: impl FnOnce(Registration) -> H + 'static) -> Self {
-        let (due, control) = (world.instant(), handle.control.clone());
+        Self::start_several(world, [handle], |[registration]| finish(registration))
+    }
+
+    pub fn start_several<const N: usize>(
+        world: &Rc<World>,
+        handles: [NewHandle; N],
+        finish: impl FnOnce([Registration; N]) -> H + 'static,
+    ) -> Self {
+        let (due, controls) = (world.instant(), handles.each_ref().map(|handle| handle.control.clone()));
         let mut conductor = Conductor::new(world.clone(), due);
-        conductor.add(handle, due);
+        handles.into_iter().for_each(|handle| conductor.add(handle, due));
         Self {
             handle: None,
-            finish: Some(Box::new(finish)),
+            controls: controls.to_vec(),
+            finish: Some(Box::new(move || finish(controls.map(Registration::without_thread)))),
             conductor,
-            control,
             due,
             paused_until: 0,
             stalled_until: 0,
@@ -51,11 +59,12 @@ impl<H> Process<H> {
         if world.instant() >= self.due {
             self.due = self.conductor.poll(world.instant());
         }
-        match (self.control.phase(), &mut self.handle) {
+        let unopened = self.controls.iter().map(|control| control.phase()).find(|phase| !matches!(phase, Phase::Open));
+        match (unopened.unwrap_or(Phase::Open), &mut self.handle) {
             (Phase::Refused(error), _) => Turn::Refused(error),
             (Phase::Closed, _) => Turn::Closed,
             (Phase::Open, handle @ None) => {
-                *handle = self.finish.take().map(|finish| finish(Registration::without_thread(self.control.clone())));
+                *handle = self.finish.take().map(|finish| finish());
                 Turn::Created
             }
             (Phase::Open, Some(handle)) if world.now() >= self.stalled_until => Turn::Open(handle),
@@ -65,7 +74,7 @@ impl<H> Process<H> {
 
     /// Does nothing to a handle that is still being created.
     pub fn close(&self, world: &World) {
-        self.control.request_close(world.instant() + Duration::from_secs(5));
+        self.controls.iter().for_each(|control| control.request_close(world.instant() + Duration::from_secs(5)));
     }
 }
 

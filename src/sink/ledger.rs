@@ -2,7 +2,7 @@
 
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic, lock};
-use crate::shm::PublicationLog;
+use crate::shm::{Prefix, PublicationLog};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicI64, AtomicU8};
 use std::sync::{Arc, Mutex};
@@ -77,6 +77,8 @@ pub(super) struct Ledger {
     pub account: Account,
     /// Of a producer: the last value that was recorded before this publication.
     pub last_value: Option<i64>,
+    /// What goes before each of its messages.
+    pub prefix: Option<Prefix>,
     admission: AtomicU8,
     confirmer: Confirmer,
     /// Held between settling the account and counting the loss, so that a flush cannot see one without the other.
@@ -86,7 +88,11 @@ pub(super) struct Ledger {
 impl Ledger {
     pub fn new(log: Arc<PublicationLog>, confirmer: Confirmer, last_value: Option<i64>) -> Self {
         let (account, admission) = (Account::new(log.start), AtomicU8::new(Admission::Open as u8));
-        Self { log, account, last_value, admission, confirmer, counting: Mutex::default() }
+        Self { log, account, last_value, prefix: None, admission, confirmer, counting: Mutex::default() }
+    }
+
+    pub fn prefixed(self, prefix: Prefix) -> Self {
+        Self { prefix: Some(prefix), ..self }
     }
 
     #[inline(always)]

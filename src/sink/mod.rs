@@ -11,6 +11,9 @@ mod recorder;
 mod recorders;
 mod sequence;
 mod stamp;
+mod supply;
+
+pub(crate) use supply::Supply;
 
 use crate::aeron::{Archive, Fault};
 use crate::config::{Channel, SinkConfig};
@@ -20,7 +23,7 @@ use crate::metrics::{SinkMeters, SinkMetrics};
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::{Inbox, mailbox};
 use crate::runtime::{NewHandle, Registration};
-use crate::shm::{Accepted, Sleepers, Writer};
+use crate::shm::{Accepted, Prefix, Sleepers, Writer};
 use ledger::Ledger;
 use outage::Outage;
 use policy::Reaction;
@@ -37,7 +40,8 @@ pub struct Sink {
     ledger: Arc<Ledger>,
     /// Messages shorter than this need no further check. 0 while a claim is open.
     quick_below: usize,
-    /// The same for a message with no value. Always 0 with `producerId` or `stampTime`, so that other sinks pay for no check.
+    /// The same for a message with no value. Always 0 with `producerId`, `stampTime` or a prefix, so that other sinks
+    /// pay for no check.
     unvalued_below: usize,
     /// Only with a `producerId`.
     sequence: Option<Sequence>,
@@ -51,6 +55,16 @@ pub struct Sink {
     outage: Arc<Outage>,
     config: SinkConfig,
     registration: Registration,
+    /// Only for a Cluster's ingress: where its publications come from, and the session that lasts as long as it does.
+    supply: Option<(Arc<Supply>, Arc<Registration>)>,
+}
+
+/// What a sink is made of, once its first publication is in the inbox.
+struct Parts {
+    config: SinkConfig,
+    report: Arc<Report<SinkMeters>>,
+    inbox: Inbox<Arc<Ledger>>,
+    outage: Arc<Outage>,
 }
 
 /// What to do about `NOT_CONNECTED` on this channel.
@@ -85,32 +99,34 @@ impl Sink {
         }
         let connection = config.connection();
         let report = Arc::new(Report::new(connection.name.clone()).advising(not_connected_advice(&config.channel)));
-        let ((outbox, mut inbox), outage) = (mailbox(), Arc::new(Outage::new()));
+        let ((outbox, inbox), outage) = (mailbox(), Arc::new(Outage::new()));
         let shared = (config.clone(), report.clone(), outage.clone());
         let role = Box::new(move || Box::new(Publisher::new(shared.0, shared.1, outbox, shared.2)) as _);
         let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
-        Ok((handle, move |registration| {
-            let ledger: Arc<Ledger> = inbox.lock_and_take().expect("a connected sink has a publication");
-            let writer = Writer::new(ledger.log.clone());
-            let sequence = config.producer_id.as_ref().map(|_| Sequence::after(ledger.last_value));
-            let mut sink = Self {
-                writer,
-                sleepers: Sleepers::of(ledger.log.clone(), config.wake_readers),
-                ledger,
-                quick_below: 0,
-                unvalued_below: 0,
-                sequence,
-                clock: config.stamp_time.then(Clock::default),
-                report,
-                reported_loss: 0,
-                inbox,
-                outage,
-                config,
-                registration,
-            };
-            sink.allow_writes();
-            sink
-        }))
+        Ok((handle, move |registration| Self::new(Parts { config, report, inbox, outage }, registration)))
+    }
+
+    fn new(parts: Parts, registration: Registration) -> Self {
+        let Parts { config, report, mut inbox, outage } = parts;
+        let ledger = inbox.lock_and_take().expect("a connected sink has a publication");
+        let mut sink = Self {
+            writer: Writer::new(ledger.log.clone()),
+            sleepers: Sleepers::of(ledger.log.clone(), config.wake_readers),
+            sequence: config.producer_id.as_ref().map(|_| Sequence::after(ledger.last_value)),
+            ledger,
+            quick_below: 0,
+            unvalued_below: 0,
+            clock: config.stamp_time.then(Clock::default),
+            report,
+            reported_loss: 0,
+            inbox,
+            outage,
+            config,
+            registration,
+            supply: None,
+        };
+        sink.allow_writes();
+        sink
     }
 
     pub fn report(&self) -> &Arc<Report<SinkMeters>> {
@@ -122,8 +138,20 @@ impl Sink {
     }
 
     fn allow_writes(&mut self) {
-        self.quick_below = self.config.initial_buffer_capacity.size().min(self.writer.max_message()) + 1;
-        self.unvalued_below = if self.sequence.is_none() && self.clock.is_none() { self.quick_below } else { 0 };
+        self.quick_below = self.config.initial_buffer_capacity.size().min(self.max_message()) + 1;
+        let is_plain = self.sequence.is_none() && self.clock.is_none() && self.ledger.prefix.is_none();
+        self.unvalued_below = if is_plain { self.quick_below } else { 0 };
+    }
+
+    #[inline]
+    fn prefix_length(&self) -> usize {
+        if self.ledger.prefix.is_some() { size_of::<Prefix>() } else { 0 }
+    }
+
+    /// The longest payload that Aeron takes.
+    #[inline]
+    fn max_message(&self) -> usize {
+        self.writer.max_message() - self.prefix_length()
     }
 
     fn check_no_claim(&self) -> Result<(), Status> {
@@ -170,7 +198,7 @@ impl Sink {
     fn admit(&mut self, length: usize) -> Result<(), Status> {
         self.check_no_claim()?;
         let is_open = self.check_open();
-        if length >= self.quick_below { Err(self.refuse_too_large(length, self.writer.max_message())) } else { is_open }
+        if length >= self.quick_below { Err(self.refuse_too_large(length, self.max_message())) } else { is_open }
     }
 
     #[cold]
@@ -179,7 +207,7 @@ impl Sink {
         let over_capacity = format!("initialBufferCapacity, which is {capacity}");
         let limit = match aeron_limit {
             limit if length <= limit => format!("{over_capacity}. Raise it"),
-            limit if limit < self.writer.max_message() => {
+            limit if limit < self.max_message() => {
                 format!(
                     "the {limit} bytes of one frame, which is the most for a claim. Offer it, or raise mtu= in the channel"
                 )
@@ -266,7 +294,11 @@ impl Sink {
             Some(_) => return Ok(self.ledger.account.accepted()),
         }
         let stamped = self.stamp(value.unwrap_or(0))?;
-        let position = self.writer.write(payload, stamped).map_err(|status| self.declined(status))?;
+        let written = match &self.ledger.prefix {
+            Some(prefix) => self.writer.write_prefixed(prefix, payload, stamped),
+            None => self.writer.write(payload, stamped),
+        };
+        let position = written.map_err(|status| self.declined(status))?;
         value.inspect(|&value| self.note_published(value));
         Ok(self.count(Accepted { count: 1, bytes: payload.len(), position }))
     }
@@ -302,7 +334,9 @@ impl Sink {
             if !has_met_back_pressure {
                 has_met_back_pressure = self.count_back_pressure(status) == Status::BackPressured;
             }
-            match policy::reaction(status) {
+            // A host that sends again on hearing of a new leader is a moment ahead of the publication to that.
+            let awaits_leader = status == Status::Reconnecting && self.supply.is_some();
+            match if awaits_leader { Reaction::Retry } else { policy::reaction(status) } {
                 Reaction::Retry if backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout))).pause() => {
                     continue;
                 }
@@ -335,7 +369,11 @@ impl Sink {
     /// The first message has been admitted.
     #[inline(always)]
     fn write_batch<'a>(&mut self, message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy) -> Result<usize, Status> {
-        match self.writer.write_batch(self.quick_below - 1, message) {
+        let written = match &self.ledger.prefix {
+            Some(prefix) => self.writer.write_prefixed_batch(prefix, self.quick_below - 1, message),
+            None => self.writer.write_batch(self.quick_below - 1, message),
+        };
+        match written {
             Ok(accepted) => {
                 self.count(accepted);
                 Ok(accepted.count)
@@ -348,14 +386,17 @@ impl Sink {
     #[inline]
     pub fn claim(&mut self, length: usize) -> Result<&mut [u8], Status> {
         self.check_needs_no_value()?;
-        if length > self.writer.max_payload() {
+        let skip = self.prefix_length();
+        if length > self.writer.max_payload() - skip {
             self.check_no_claim()?;
-            return Err(self.refuse_too_large(length, self.writer.max_payload().min(self.writer.max_message())));
+            return Err(self.refuse_too_large(length, (self.writer.max_payload() - skip).min(self.max_message())));
         }
         self.admit(length)?;
-        self.writer.claim(length).map_err(|status| self.count_back_pressure(self.declined(status)))?;
+        self.writer.claim(skip + length).map_err(|status| self.count_back_pressure(self.declined(status)))?;
         (self.quick_below, self.unvalued_below) = (0, 0);
-        Ok(self.writer.claimed())
+        let (before, payload) = self.writer.claimed().split_at_mut(skip);
+        self.ledger.prefix.inspect(|prefix| before.copy_from_slice(prefix));
+        Ok(payload)
     }
 
     #[inline]
@@ -379,7 +420,7 @@ impl Sink {
             self.writer.set_claimed_value(clock.read());
         }
         match self.writer.commit() {
-            Some(accepted) => Ok(self.count(accepted)),
+            Some(accepted) => Ok(self.count(Accepted { bytes: accepted.bytes - self.prefix_length(), ..accepted })),
             None => Err(self.report.fail(Status::DataLost.because(
                 "the claim was held past the driver's unblock timeout, and was not published: send the message again",
             ))),
@@ -444,6 +485,10 @@ impl Sink {
     fn report_loss(&mut self, cause: &str) -> Result<(), Status> {
         let total = self.ledger.written_off_total(&self.report);
         match total - std::mem::replace(&mut self.reported_loss, total) {
+            _ if self.outage.take_doubt() => Err(self.report.fail(Status::DataLost.because(
+                "the cluster has changed its leader or ended the session: any message that its service has not \
+                 answered may be lost",
+            ))),
             0 => Ok(()),
             lost => {
                 let fate = if self.config.record { "recorded" } else { "delivered" };
@@ -480,6 +525,10 @@ impl Sink {
         self.registration.close(deadline.instant());
         unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
         let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
-        self.report_loss(&cause)
+        let outcome = self.report_loss(&cause);
+        if let Some((supply, _)) = &self.supply {
+            supply.take_back(self.ledger, self.writer);
+        }
+        outcome
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Status};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32};
 
 pub(super) struct Outage {
@@ -11,11 +11,14 @@ pub(super) struct Outage {
     failure: OnceLock<Error>,
     /// The host is waiting for the Archive's position.
     is_flushing: AtomicBool,
+    /// Even what was sent may be lost, and no flush has said so.
+    has_doubt: AtomicBool,
 }
 
 impl Outage {
     pub fn new() -> Self {
-        Self { status: Status::Reconnecting.code().into(), failure: OnceLock::new(), is_flushing: false.into() }
+        let status = Status::Reconnecting.code().into();
+        Self { status, failure: OnceLock::new(), is_flushing: false.into(), has_doubt: false.into() }
     }
 
     pub fn status(&self) -> Status {
@@ -33,6 +36,14 @@ impl Outage {
     /// The first failure stays.
     pub fn fail(&self, error: Error) {
         _ = self.failure.set(error);
+    }
+
+    pub fn raise_doubt(&self) {
+        self.has_doubt.store(true, Release);
+    }
+
+    pub fn take_doubt(&self) -> bool {
+        self.has_doubt.swap(false, AcqRel)
     }
 
     pub fn is_flushing(&self) -> bool {

@@ -57,7 +57,7 @@ impl Sink {
     pub fn offer_value(&mut self, payload: &[u8], value: i64) -> Result<i64, Status> {
         let may_be_quick = match &self.sequence {
             Some(sequence) => sequence.highest.is_some_and(|highest| value > highest),
-            None => self.clock.is_none(),
+            None => self.unvalued_below > 0,
         };
         if may_be_quick && let Some(position) = self.offer_quickly(payload, value, self.quick_below) {
             if let Some(Sequence { highest: Some(highest), .. }) = &mut self.sequence {

@@ -16,7 +16,7 @@ enum State {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Outcome<'a> {
+pub(crate) enum Outcome<'a> {
     Absorbed,
     Message(&'a [u8]),
     TooLong(usize),
@@ -26,7 +26,7 @@ pub(super) enum Outcome<'a> {
     Full,
 }
 
-pub(super) struct Assembler {
+pub(crate) struct Assembler {
     state: State,
     /// Whole messages that are lent, then the one being gathered.
     buffer: Vec<u8>,

@@ -9,7 +9,7 @@ use crate::report::{Report, Topic};
 const ARENA_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Caching {
+pub(crate) enum Caching {
     Off,
     /// Each payload is copied into the cache, and outlives its poll.
     On,
@@ -18,7 +18,7 @@ pub(super) enum Caching {
 }
 
 /// Payloads that are lent as copies.
-pub(super) struct Copies {
+pub(crate) struct Copies {
     /// Reused by every poll. It never grows, so that what is in it never moves.
     arena: Vec<u8>,
     /// Nor does any block of this.
@@ -87,14 +87,14 @@ impl Copies {
 
 /// What a poll has gathered so far.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     pub events: usize,
     pub bytes: usize,
     /// Events that are not plain messages: notices, and messages with a flag to count.
     pub unusual: usize,
 }
 
-pub(super) struct Batch<'a> {
+pub(crate) struct Batch<'a> {
     pub events: &'a mut [Event],
     pub tally: Tally,
     /// How many more frames may be read.

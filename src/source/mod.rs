@@ -10,6 +10,10 @@ mod session;
 mod sleeping;
 pub mod token;
 
+pub(crate) use assembler::{Assembler, Outcome as Assembly};
+pub(crate) use batch::Batch;
+pub(crate) use session::text_flag;
+
 use crate::aeron::Archive;
 use crate::config::{Mode, SourceConfig};
 use crate::error::{Error, Result, Status};
@@ -19,7 +23,7 @@ use crate::metrics::{SourceMeters, SourceMetrics};
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::mailbox;
 use crate::runtime::{Descriptor, NewHandle, Registration, Role};
-use batch::{Batch, Caching, Copies, Tally};
+use batch::{Caching, Copies, Tally};
 use follow::{FollowFeed, Follower};
 use live::{LiveFeed, Subscriber};
 use session::Rules;
@@ -29,7 +33,7 @@ use std::sync::Arc;
 use token::Token;
 
 /// Where a source's events come from.
-trait Feed {
+pub(crate) trait Feed: Send {
     /// The host has finished with what was lent.
     fn release(&mut self);
     fn has_notice(&self) -> bool;
@@ -39,13 +43,17 @@ trait Feed {
     fn take_notices(&mut self, backlog: &mut Backlog);
     /// The batch must want more.
     fn read(&mut self, batch: &mut Batch);
+    /// Changes whenever a frame is read that is of none of the source's own sessions.
+    fn progress(&self) -> i64 {
+        0
+    }
 }
 
 /// Notices that no poll has had room for yet, and the failure that follows them.
 #[derive(Default)]
-struct Backlog {
+pub(crate) struct Backlog {
     events: VecDeque<Event>,
-    failure: Option<Error>,
+    pub failure: Option<Error>,
     /// There is one or the other.
     is_waiting: bool,
 }
@@ -69,6 +77,8 @@ impl Backlog {
 enum AnyFeed {
     Live(LiveFeed),
     Follow(Box<FollowFeed>),
+    /// From a layer above.
+    Given(Box<dyn Feed>),
 }
 
 impl AnyFeed {
@@ -109,7 +119,8 @@ pub struct Source {
     traffic: Traffic,
     /// Once the host has asked for it.
     descriptor: Option<Arc<Descriptor>>,
-    registration: Registration,
+    /// A Cluster session's sink holds it too.
+    registration: Arc<Registration>,
 }
 
 impl Source {
@@ -128,10 +139,7 @@ impl Source {
             copies: config.copy_payloads,
             takes_fingerprints: false,
         };
-        let copies = Copies::new(if config.cache_event_log { Caching::On } else { Caching::Off });
-        let copies = copies.ok_or_else(|| Status::DriverRefused.because("there is no memory for another source"))?;
-        let (fragment_limit, is_irregular) = (config.fragment_limit.size(), config.cache_event_log);
-        let cache_room = config.cache_event_log.then_some(config.cache_limit_bytes.size());
+        let finish = Self::maker(&config, report.clone())?;
         let role_report = report.clone();
         let (feed, role): (_, Box<dyn FnOnce() -> Box<dyn Role> + Send>) = if config.mode == Mode::Live {
             let (outbox, inbox) = mailbox();
@@ -145,9 +153,29 @@ impl Source {
             let role = move || Box::new(Follower::new(config, token, role_report, outbox)) as _;
             (AnyFeed::Follow(Box::new(feed)), Box::new(role))
         };
-        let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
-        Ok((handle, move |registration| Self {
-            feed: feed.started(),
+        let handle = NewHandle { role, connection, report, control: Arc::default() };
+        Ok((handle, move |registration| finish(feed.started(), Arc::new(registration))))
+    }
+
+    /// What makes a source of `feed`, whose half on the conductor is the caller's.
+    pub(crate) fn prepare_with(
+        config: &SourceConfig,
+        feed: Box<dyn Feed>,
+        report: Arc<Report<SourceMeters>>,
+    ) -> Result<impl FnOnce(Arc<Registration>) -> Self + use<>> {
+        Self::maker(config, report).map(|finish| move |registration| finish(AnyFeed::Given(feed), registration))
+    }
+
+    fn maker(
+        config: &SourceConfig,
+        report: Arc<Report<SourceMeters>>,
+    ) -> Result<impl FnOnce(AnyFeed, Arc<Registration>) -> Self + use<>> {
+        let copies = Copies::new(if config.cache_event_log { Caching::On } else { Caching::Off });
+        let copies = copies.ok_or_else(|| Status::DriverRefused.because("there is no memory for another source"))?;
+        let (fragment_limit, is_irregular) = (config.fragment_limit.size(), config.cache_event_log);
+        let cache_room = config.cache_event_log.then_some(config.cache_limit_bytes.size());
+        Ok(move |feed, registration| Self {
+            feed,
             backlog: Backlog::default(),
             copies,
             fragment_limit,
@@ -159,7 +187,7 @@ impl Source {
             traffic: Traffic::Brisk,
             descriptor: None,
             registration,
-        }))
+        })
     }
 
     pub fn report(&self) -> &Arc<Report<SourceMeters>> {
@@ -190,6 +218,7 @@ impl Source {
         let has_work = match &mut self.feed {
             AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
             AnyFeed::Follow(feed) => feed.find_frame() || feed.has_notice(),
+            AnyFeed::Given(feed) => feed.find_frame(),
         };
         if !has_work && !self.backlog.is_waiting {
             return Ok(0);
@@ -248,6 +277,7 @@ impl Source {
         match &mut self.feed {
             AnyFeed::Live(feed) => feed.release(),
             AnyFeed::Follow(feed) => feed.release(),
+            AnyFeed::Given(feed) => feed.release(),
         }
     }
 
@@ -260,6 +290,7 @@ impl Source {
         match &mut self.feed {
             AnyFeed::Live(feed) => fill(&mut batch, feed, &mut self.backlog, may_take_notices),
             AnyFeed::Follow(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
+            AnyFeed::Given(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
         }
         if batch.tally.events > 0 {
             batch.count(&self.report);
@@ -336,7 +367,7 @@ impl Source {
 }
 
 #[inline(always)]
-fn fill(batch: &mut Batch, feed: &mut impl Feed, backlog: &mut Backlog, may_take_notices: bool) {
+fn fill(batch: &mut Batch, feed: &mut (impl Feed + ?Sized), backlog: &mut Backlog, may_take_notices: bool) {
     if feed.has_notice() || backlog.is_waiting {
         deliver_notices(batch, feed, backlog, may_take_notices);
     }
@@ -346,7 +377,7 @@ fn fill(batch: &mut Batch, feed: &mut impl Feed, backlog: &mut Backlog, may_take
 }
 
 #[cold]
-fn deliver_notices(batch: &mut Batch, feed: &mut impl Feed, backlog: &mut Backlog, may_take_notices: bool) {
+fn deliver_notices(batch: &mut Batch, feed: &mut (impl Feed + ?Sized), backlog: &mut Backlog, may_take_notices: bool) {
     if may_take_notices {
         feed.take_notices(backlog);
     }

@@ -54,7 +54,7 @@ pub(super) struct Session {
 }
 
 #[inline(always)]
-fn text_flag(is_text: bool, payload: &[u8]) -> u32 {
+pub(crate) fn text_flag(is_text: bool, payload: &[u8]) -> u32 {
     let is_valid = !is_text || payload.is_ascii() || simdutf8::basic::from_utf8(payload).is_ok();
     if is_valid { 0 } else { ACONN_FLAG_INVALID_UTF8 }
 }

@@ -28,13 +28,15 @@ impl AnyFeed {
         let (live, followed) = match self {
             Self::Live(feed) => (Some(feed.sessions()), None),
             Self::Follow(feed) => (None, Some(feed.sessions())),
+            Self::Given(_) => (None, None),
         };
         live.into_iter().flatten().chain(followed.into_iter().flatten())
     }
 
     /// Changes whenever a frame is read.
     fn progress(&self) -> i64 {
-        self.sessions().fold(0, |sum, session| sum.wrapping_add(session.reached()))
+        let given = if let Self::Given(feed) = self { feed.progress() } else { 0 };
+        self.sessions().fold(given, |sum, session| sum.wrapping_add(session.reached()))
     }
 
     /// Whether every message comes with a wake-up. One that is held back until it is recorded does not.

@@ -11,16 +11,19 @@ fn the_examples_work() {
     let page = page.replace("127.0.0.1:40456", &endpoint());
     let blocks = page.split("```json").skip(1).map(|rest| rest.split("```").next().unwrap());
     let examples: Vec<Value> = blocks.map(|block| serde_json::from_str(block).unwrap()).collect();
-    let [recording, replaying, resuming, remote] = &examples[..] else { panic!("the page has other examples") };
+    let [recording, replaying, resuming, remote, ranged] = &examples[..] else { panic!("the page has other examples") };
 
     let site = Site::new();
     let _archive = site.archive(&[]);
     let here = json!({"aeronDirectoryName": site.directory()});
     let mut writer = try_sink(&with(recording, here.clone())).unwrap();
-    (0..100).for_each(|number| _ = writer.offer(&numbered(number, 32)).unwrap());
+    // One a second, from 2026-03-02T14:01:50Z.
+    let time = |number| (1_772_460_110 + number as i64) * 1_000_000_000;
+    (0..100).for_each(|number| _ = writer.offer_value(&numbered(number, 32), time(number)).unwrap());
     writer.close().unwrap();
     assert_numbers(&read_to(&mut source(&with(replaying, here.clone())), ACONN_EVENT_REPLAY_ENDED), 0..100);
     assert_numbers(&read_to(&mut source(&with(resuming, here.clone())), ACONN_EVENT_CAUGHT_UP), 64..100);
+    assert_numbers(&read_to(&mut source(&with(ranged, here.clone())), ACONN_EVENT_REPLAY_ENDED), 10..70);
 
     // The shared Archive is on another driver than this site's.
     let stream = stream(remote["channel"].as_str().unwrap());
@@ -40,7 +43,7 @@ fn the_script_leaves_a_directory_of_other_files_alone() {
     let mut command = Command::new(root().join("scripts/archive.sh"));
     command.arg("--aeron-dir").arg(site.file("")).arg("--archive-dir").arg(site.directory());
     let output = command.output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(output.status.code(), Some(4));
     assert_mentions(&String::from_utf8_lossy(&output.stderr), &["holds other files"]);
     assert_eq!(std::fs::read_to_string(site.file("notes.txt")).unwrap(), "kept");
 }

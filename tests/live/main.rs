@@ -1,5 +1,7 @@
 //! LIVE sources and sinks on real media drivers, with nothing going wrong.
 
+#[path = "../support/allocations.rs"]
+mod allocations;
 #[path = "../faults/isolation.rs"]
 mod isolation;
 #[allow(dead_code)]

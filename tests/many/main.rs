@@ -2,6 +2,8 @@
 
 #![cfg(feature = "archive")]
 
+#[path = "../support/allocations.rs"]
+mod allocations;
 #[path = "../support/mod.rs"]
 mod support;
 

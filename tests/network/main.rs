@@ -9,6 +9,7 @@ mod streams;
 mod support;
 
 mod across_hosts;
+mod cluster;
 mod containers;
 mod failover;
 mod lan;

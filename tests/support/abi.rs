@@ -5,6 +5,7 @@ use super::{
     watched, with,
 };
 use aeron_connector::event::ACONN_CHECKPOINT_MAX;
+use aeron_connector::ffi::cluster::aconn_cluster_connect;
 use aeron_connector::ffi::sink::*;
 use aeron_connector::ffi::source::*;
 use std::ffi::{CStr, CString, c_char};
@@ -186,10 +187,21 @@ impl Sink {
         assert_eq!(self.flush(PATIENCE), Ok(()), "{}", self.last_error());
     }
 
-    pub fn claim_and_abort(&mut self, length: usize) -> Result<(), Status> {
+    pub fn claim(&mut self, length: usize) -> Result<&mut [u8], Status> {
         let mut claimed = null_mut();
         // SAFETY: the handle is open, and the pointer outlives the call.
         self.call("claim", Duration::ZERO, |handle| unsafe { aconn_sink_claim(handle, length, &raw mut claimed) })?;
+        // SAFETY: it is lent until the sink is next used.
+        Ok(unsafe { std::slice::from_raw_parts_mut(claimed, length) })
+    }
+
+    pub fn commit(&mut self) -> Answer {
+        // SAFETY: the handle is open.
+        self.call("commit", Duration::ZERO, |handle| unsafe { aconn_sink_commit(handle) })
+    }
+
+    pub fn claim_and_abort(&mut self, length: usize) -> Result<(), Status> {
+        self.claim(length)?;
         // SAFETY: the handle is open.
         self.call("abort", Duration::ZERO, |handle| unsafe { aconn_sink_abort(handle) }).map(drop)
     }
@@ -261,4 +273,17 @@ pub fn connected_sink(config: &Value) -> Sink {
 #[track_caller]
 pub fn recorder(stream: &Value) -> Sink {
     sink(&with(stream, json!({"record": true})))
+}
+
+pub fn try_cluster(config: &Value) -> Result<(Sink, Source), Refusal> {
+    logged("");
+    let (config, mut sink, mut source) = (CString::new(config.to_string()).unwrap(), null_mut(), null_mut());
+    let mut result = 0;
+    let message = text(|error, capacity| {
+        // SAFETY: the configuration is terminated, and the buffer has the capacity given.
+        let connect =
+            || unsafe { aconn_cluster_connect(config.as_ptr(), &raw mut sink, &raw mut source, error, capacity) };
+        result = watched("connect", PATIENCE, connect);
+    });
+    outcome(result).map(|_| (Sink(sink), Source(source))).map_err(|status| Refusal { status, message })
 }

@@ -5,6 +5,7 @@
 pub mod abi;
 #[cfg(feature = "archive")]
 mod aeron_client;
+mod cluster;
 mod handles;
 #[cfg(feature = "archive")]
 mod operator;
@@ -16,6 +17,7 @@ mod watchdog;
 
 #[cfg(feature = "archive")]
 pub use aeron_client::AeronClient;
+pub use cluster::*;
 pub use handles::*;
 #[cfg(feature = "archive")]
 pub use operator::*;

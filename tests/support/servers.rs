@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
-const AERON_VERSION: &str = "1.49.3";
+pub const AERON_VERSION: &str = "1.49.3";
 /// The type of a counter that each Archive has.
 const ARCHIVE_SESSIONS: i32 = 102;
 
@@ -73,13 +73,13 @@ pub fn aeron_jar() -> PathBuf {
     jar_of(AERON_VERSION)
 }
 
-fn jar_of(aeron_version: &str) -> PathBuf {
+pub fn jar_of(aeron_version: &str) -> PathBuf {
     let jar = root().join(format!(".tools/jars/aeron-all-{aeron_version}.jar"));
     assert!(jar.exists(), "the jar of Aeron {aeron_version} is missing: scripts/test.sh fetches it");
     jar
 }
 
-fn java_of(aeron_version: &str) -> Command {
+pub fn java_of(aeron_version: &str) -> Command {
     let mut command = Command::new("java");
     command.args([
         "--add-opens",

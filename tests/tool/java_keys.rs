@@ -21,6 +21,7 @@ fn the_generated_java_is_current() {
         ("HandleConfig", &shared),
         ("SourceConfig", &source),
         ("SinkConfig", &sink),
+        ("ClusterConfig", &keys(&schema("cluster"))),
         ("ArchiveConfig", &keys(&shared["archive"])),
         ("DriverConfig", &keys(&shared["driver"])),
     ] {

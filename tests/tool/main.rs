@@ -8,6 +8,7 @@ mod archive;
 mod check;
 #[cfg(feature = "archive")]
 mod checkpoints;
+mod cluster;
 mod driver;
 mod java_keys;
 mod manual;

@@ -22,7 +22,7 @@ pub fn assert_current(path: &str, generated: &str) {
 
 #[test]
 fn the_generated_schemas_are_current() {
-    for role in ["source", "sink"] {
+    for role in ["source", "sink", "cluster"] {
         assert_current(&format!("schema/{role}.schema.json"), &format!("{:#}\n", schema(role)));
     }
 }
@@ -56,6 +56,19 @@ fn the_configuration_page_has_every_key_and_default() {
         let documented: BTreeMap<_, _> = rows.map(|(key, cells)| (key, value_in(&cells[0]))).collect();
         let keys = object["properties"].as_object().unwrap().iter();
         assert_eq!(documented, keys.map(|(key, schema)| (key.clone(), schema["default"].clone())).collect());
+    }
+}
+
+#[test]
+fn the_configuration_page_has_every_key_of_a_cluster() {
+    let (schema, own, page) = (schema("cluster"), table("Cluster sessions"), read("docs/configuration.md"));
+    let section = page.split("\n## ").find(|section| section.starts_with("Cluster sessions")).unwrap();
+    for (key, schema) in schema["properties"].as_object().unwrap() {
+        let row = own.get(key).cloned().or_else(|| {
+            assert!(section.contains(&format!("`{key}`")), "{key}");
+            ["Sources and sinks", "Sources", "Sinks"].into_iter().find_map(|heading| table(heading).remove(key))
+        });
+        assert_eq!(value_in(&row.expect(key)[0]), schema["default"], "{key}");
     }
 }
 

@@ -201,8 +201,20 @@ fn time_cases() -> [Case; 3] {
     let slow = |case| Case { is_quick: false, ..case };
     [
         slow(case("A range at the end of 1 GB", "range", 32, &["first"], &[read, found])),
-        slow(case("A range, by the recording's length", "range", 32, &["first"], &[short, Contender { label: "1 GB", recorded: read.recorded, ..short }])),
-        case("A stampTime sink", "throughput", 32, RATE, &[plain, Contender { label: "stampTime", subject: "aconn-stamped", ..plain }]),
+        slow(case(
+            "A range, by the recording's length",
+            "range",
+            32,
+            &["first"],
+            &[short, Contender { label: "1 GB", recorded: read.recorded, ..short }],
+        )),
+        case(
+            "A stampTime sink",
+            "throughput",
+            32,
+            RATE,
+            &[plain, Contender { label: "stampTime", subject: "aconn-stamped", ..plain }],
+        ),
     ]
 }
 
@@ -274,6 +286,7 @@ pub fn all() -> Vec<Case> {
     cases.extend(archive_cases());
     cases.extend(time_cases());
     cases.extend(many_publishers());
+    cases.extend(crate::cluster::cases());
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
     cases.push(Case {
         is_quick: false,

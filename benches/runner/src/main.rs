@@ -1,6 +1,7 @@
 //! Runs every contender of each case in turn, round after round, and reports the ratios within each round.
 
 mod cases;
+mod cluster;
 mod options;
 mod plots;
 mod rig;
@@ -40,6 +41,12 @@ fn measure(rig: &mut Rig, case: Case, is_quick: bool) -> Result<Outcome> {
     }
     rig.prepare(&case)?;
     let mut answers = vec![Vec::new(); case.contenders.len()];
+    if case.kind == cluster::ELECTION {
+        for _ in 0..effort(IDLE, is_quick).0 {
+            answers.iter_mut().zip(rig.run_election(&case)?).for_each(|(answers, answer)| answers.push(answer));
+        }
+        return Ok(Outcome { case, answers });
+    }
     // Round 0 warms the JVMs up. The order alternates, so that no contender always follows the same one.
     for round in 0..=rounds {
         for turn in 0..answers.len() {
@@ -73,7 +80,7 @@ fn main() -> Result<()> {
     let [(rounds, millis), (idle_rounds, idle_millis)] = ["", IDLE].map(|kind| effort(kind, options.is_quick));
     let method = format!(
         "Medians of {rounds} interleaved runs of {millis} ms, and for idle sources {idle_rounds} of {idle_millis} ms. \
-         The cases with 10,000 publishers are run once. \
+         The cases with 10,000 publishers are run once, and a leader is killed {idle_rounds} times. \
          Each ratio is the median of the ratios within a round, with its quartiles.\n"
     );
     println!("{method}Tables, JSON and plots are in {}", directory.display());

@@ -1,6 +1,7 @@
 //! The drivers and the workers, each a process that is started when first needed.
 
 use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE};
+use crate::cluster::{ELECTION, Members};
 use crate::stock;
 use crate::udp::{Hosts, Link};
 use anyhow::{Context, Result, ensure};
@@ -24,6 +25,8 @@ pub enum Driver {
     Archive,
     /// The same, but quick to free what a publisher leaves, so that hundreds can come and go each second.
     BriskArchive,
+    /// This library's driver, which yields when idle, beside a cluster that has drivers of its own.
+    Cluster,
 }
 
 const BRISK: [&str; 4] = [
@@ -71,6 +74,7 @@ pub struct Rig {
     drivers: HashMap<Driver, Process>,
     /// With the drivers of the UDP cases.
     hosts: Option<Hosts>,
+    members: Option<Members>,
     /// The stream of each recording, by its number of messages.
     recordings: HashMap<usize, usize>,
     last_stream_id: usize,
@@ -80,7 +84,7 @@ pub struct Rig {
     disk: TempDir,
 }
 
-fn variable(name: &str) -> Result<String> {
+pub fn variable(name: &str) -> Result<String> {
     std::env::var(name).with_context(|| format!("{name} is not set: use scripts/bench.sh"))
 }
 
@@ -93,7 +97,17 @@ impl Rig {
         let (workers, drivers, recordings) = Default::default();
         let (shared_memory, disk) =
             (TempDir::with_prefix_in("aconn-bench-", "/dev/shm")?, TempDir::with_prefix("aconn-bench-")?);
-        Ok(Self { workers, drivers, hosts: None, recordings, last_stream_id: 1000, baseline, shared_memory, disk })
+        Ok(Self {
+            workers,
+            drivers,
+            hosts: None,
+            members: None,
+            recordings,
+            last_stream_id: 1000,
+            baseline,
+            shared_memory,
+            disk,
+        })
     }
 
     fn directory(&self, driver: Driver) -> PathBuf {
@@ -115,7 +129,10 @@ impl Rig {
             case.contenders.iter().any(|contender| (contender.program, contender.build, contender.driver) == key)
         });
         self.drivers.retain(|running, _| needed.contains(running));
-        self.hosts = None;
+        (self.hosts, self.members) = (None, None);
+        if needed.contains(&Driver::Cluster) && case.kind != ELECTION {
+            self.members = Some(Members::start(1, self.disk.path())?);
+        }
         if let Driver::Udp(_) = case.contenders[0].driver {
             self.hosts = Some(Hosts::start(case, self.shared_memory.path())?);
             return Ok(());
@@ -144,9 +161,10 @@ impl Rig {
                 command = Command::new(stock::PROGRAM);
                 command.envs(stock::SETTINGS).env("AERON_DIR", self.directory(driver));
             }
-            Driver::Compact | Driver::Udp(_) => {
+            Driver::Compact | Driver::Udp(_) | Driver::Cluster => {
                 command = Command::new("target/release/aconn");
                 command.args(["driver", "--aeron-directory-name"]).arg(self.directory(driver));
+                command.args((driver == Driver::Cluster).then_some("--driver-idle-strategy=yield"));
             }
         }
         self.drivers.insert(driver, Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?));
@@ -173,7 +191,12 @@ impl Rig {
         Ok(command)
     }
 
-    fn ask(&mut self, key @ (program, build, driver): WorkerKey, line: &str) -> Result<Value> {
+    fn ask(&mut self, key: WorkerKey, line: &str) -> Result<Value> {
+        self.tell(key, line)?;
+        self.hear(key, line)
+    }
+
+    fn tell(&mut self, key: WorkerKey, line: &str) -> Result<()> {
         let mut command = self.command(key)?;
         let worker = match self.workers.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -183,8 +206,11 @@ impl Rig {
                 entry.insert(Worker { process, answers })
             }
         };
-        writeln!(worker.process.0.stdin.as_ref().context("it is piped")?, "{line}")?;
-        let mut answer = String::new();
+        Ok(writeln!(worker.process.0.stdin.as_ref().context("it is piped")?, "{line}")?)
+    }
+
+    fn hear(&mut self, key @ (program, build, driver): WorkerKey, line: &str) -> Result<Value> {
+        let (worker, mut answer) = (self.workers.get_mut(&key).context("it has been told")?, String::new());
         ensure!(worker.answers.read_line(&mut answer)? > 0, "{program:?} ended during: {line}");
         self.workers.remove(&(Program::FreshNative, build, driver));
         serde_json::from_str(&answer).with_context(|| format!("{program:?} answered {answer:?} to: {line}"))
@@ -215,6 +241,7 @@ impl Rig {
             None => self.new_stream(),
         };
         let channel = if let Driver::Udp(link) = driver { &link.channels(stream_id) } else { channel };
+        let channel = self.members.as_ref().map_or(channel, |members| &members.endpoints).to_owned();
         let (key, size, amount) = ((program, build, driver), case.size, recorded.unwrap_or(millis));
         let pace = case.send_rate.map_or(0, |rate| 1_000_000_000 / rate);
         let line = |kind: &str| format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}");
@@ -237,6 +264,18 @@ impl Rig {
         }
         self.start(driver)?;
         self.ask((program, build, driver), &format!("{subject} {kind} {} {count} {stream_id} {channel} 1 0", case.size))
+    }
+
+    /// Every contender hears of the same election, in a new cluster. The first says who leads it.
+    pub fn run_election(&mut self, case: &Case) -> Result<Vec<Value>> {
+        let mut members = Members::start(3, self.disk.path())?;
+        let line = |it: &Contender, kind: &str| format!("{} {kind} 32 0 1 {} 1 0", it.subject, members.endpoints);
+        let key = |it: &Contender| (it.program, it.build, it.driver);
+        let joined = case.contenders.iter().map(|it| self.ask(key(it), &line(it, "join")));
+        let leader = joined.collect::<Result<Vec<_>>>()?[0]["leader"].as_u64().context("no leader was named")?;
+        members.processes[leader as usize].0.kill()?;
+        case.contenders.iter().try_for_each(|it| self.tell(key(it), &line(it, ELECTION)))?;
+        case.contenders.iter().map(|it| self.hear(key(it), ELECTION)).collect()
     }
 
     /// Gives the answers of the three steps as one.

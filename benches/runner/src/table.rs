@@ -25,7 +25,7 @@ fn show(figure: &str, value: f64) -> String {
         "garbage" => format!("{value:.2} B"),
         "lost" | "threads" => format!("{value:.0}"),
         "cpu" | "outageCpu" => format!("{value:.1}% of a core"),
-        "recovery" => format!("{:.2} s", value / 1e9),
+        "recovery" | "heard" => format!("{:.2} s", value / 1e9),
         "first" => format!("{:.1} ms", value / 1e6),
         "heap" => format!("{:.0} KiB", value / 1024.0),
         "kib" => format!("{:.1} MiB", value / 1024.0),
@@ -45,6 +45,7 @@ fn heading(figure: &str) -> &str {
         "threads" => "threads added",
         "cpu" => "CPU",
         "outageCpu" => "CPU while the driver is dead",
+        "heard" => "until it hears of the next",
         "recovery" => "until all work again",
         _ => figure,
     }

@@ -222,10 +222,8 @@ impl Calls {
         self.client.poll_soon(self.client.now());
     }
 
-    /// An authenticator's own words could quote what it was sent.
     fn hide_secrets(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().map(Secret::reveal).filter(|secret| !secret.is_empty());
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "(hidden)"))
+        Secret::hide_in(text, &self.secrets)
     }
 }
 

@@ -1,10 +1,9 @@
 //! The two streams of a session with the Archive: requests out, and responses in.
 
-use crate::aeron::{ArchiveFault, Client, ImageChange, Outcome, Publication, Subscription};
+use crate::aeron::client::Outlet;
+use crate::aeron::{ArchiveFault, Client, ImageChange, Outcome, Subscription};
 use crate::config::{ArchiveConfig, Channel};
-use crate::error::Status;
-use crate::shm::{PublicationLog, Reader, Writer};
-use std::sync::Arc;
+use crate::shm::Reader;
 
 /// How many frames one poll takes.
 const MAX_FRAMES: usize = 512;
@@ -16,40 +15,13 @@ fn with_small_terms(channel: &Channel) -> Channel {
     channel.with_default("term-length", "64k").with_default("mtu", 1408).with_default("sparse", false)
 }
 
-pub(super) struct Requests {
-    publication: Publication,
-    writer: Option<(Arc<PublicationLog>, Writer)>,
-}
-
-impl Requests {
-    /// With `response_subscription_id`, the Archive's answers can find their way back to that subscription.
-    pub fn open(client: &Client, config: &ArchiveConfig, response_subscription_id: Option<i64>) -> Self {
-        let mut channel = with_small_terms(&config.control_request_channel.without(&["session-id"]));
-        if let Some(id) = response_subscription_id {
-            channel = channel.with("response-correlation-id", id);
-        }
-        let publication = Publication::add(client, &channel, config.control_request_stream_id.int(), true, &[]);
-        Self { publication, writer: None }
+/// With `response_subscription_id`, the Archive's answers can find their way back to that subscription.
+pub(super) fn open_requests(client: &Client, config: &ArchiveConfig, response_subscription_id: Option<i64>) -> Outlet {
+    let mut channel = with_small_terms(&config.control_request_channel.without(&["session-id"]));
+    if let Some(id) = response_subscription_id {
+        channel = channel.with("response-correlation-id", id);
     }
-
-    /// Whether there is an Archive at the other end.
-    pub fn poll_connected(&mut self) -> Outcome<bool> {
-        if self.writer.is_none() {
-            self.writer = self.publication.poll()?.map(|log| (log.clone(), Writer::new(log)));
-        }
-        Ok(self.writer.as_ref().is_some_and(|(log, _)| log.is_connected()))
-    }
-
-    /// False if it must be offered again.
-    pub fn offer(&mut self, message: &[u8]) -> Outcome<bool> {
-        match &mut self.writer {
-            Some((_, writer)) if message.len() > writer.max_message() => {
-                Err(Status::InvalidConfig.because("a request is too long for archive.controlRequestChannel").into())
-            }
-            Some((_, writer)) => Ok(writer.write(message, 0).is_ok()),
-            None => Ok(false),
-        }
-    }
+    Outlet::add(client, &channel, config.control_request_stream_id.int())
 }
 
 pub(super) struct Responses {

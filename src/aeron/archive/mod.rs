@@ -13,11 +13,12 @@ pub use recording::Recording;
 pub use replay::{Replay, ReplayFault, ReplayRequest};
 pub use scan::Scan;
 
+use super::client::Outlet;
 use super::{ArchiveFault, Client, Fault, Outcome};
 use crate::config::{ArchiveConfig, Channel, Secret, invalid};
 use crate::error::{Result, Status};
 use call::Calls;
-use channels::{Requests, Responses};
+use channels::{Responses, open_requests};
 use protocol::{NONE, Response, error_code};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -40,7 +41,7 @@ struct Session {
     start: Instant,
     state: State,
     responses: Responses,
-    requests: Option<Requests>,
+    requests: Option<Outlet>,
     calls: Calls,
     is_local: bool,
 }
@@ -203,13 +204,13 @@ impl Session {
         let request = match &mut self.state {
             State::Subscribing => {
                 if let Some((channel, subscription_id)) = self.responses.poll_address()? {
-                    self.requests = Some(Requests::open(&self.client, &self.config, subscription_id));
+                    self.requests = Some(open_requests(&self.client, &self.config, subscription_id));
                     self.state = State::AwaitingArchive(channel);
                 }
                 return Ok(());
             }
             State::AwaitingArchive(channel) => {
-                if !self.requests.as_mut().map_or(Ok(false), Requests::poll_connected)? {
+                if !self.requests.as_mut().map_or(Ok(false), Outlet::poll_connected)? {
                     return Ok(());
                 }
                 let (response_channel, response_stream_id) = (channel.to_string(), self.responses.stream_id);

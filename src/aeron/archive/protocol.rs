@@ -1,11 +1,10 @@
 //! The Archive's requests and responses: SBE messages of schema 101, as in `aeron-archive-codecs.xml`.
 
 use super::Recording;
-use crate::aeron::wire::{Decoder, Encoder};
+use crate::aeron::wire::{Decoder, Encoder, Schema};
 use crate::config::{ArchiveConfig, Secret};
 
-const SCHEMA_ID: u16 = 101;
-const SCHEMA_VERSION: u16 = 11;
+pub const SCHEMA: Schema = Schema { id: 101, version: 11 };
 /// 1.11.0. An Archive checks only the first number.
 const PROTOCOL_VERSION: i32 = 1 << 16 | 11 << 8;
 pub const NONE: i64 = -1;
@@ -131,17 +130,7 @@ pub enum Request {
 
 /// `fixed` holds the numbers, and `texts` what follows them.
 pub fn message(template: u16, fixed: Encoder, texts: &[&str]) -> Vec<u8> {
-    let mut message =
-        Encoder::default().short(fixed.0.len() as u16).short(template).short(SCHEMA_ID).short(SCHEMA_VERSION);
-    message.0.extend(fixed.0);
-    texts.iter().fold(message, Encoder::text).0
-}
-
-/// The template, the numbers and the texts. A later version may have more numbers than are known here.
-pub fn split(message: &[u8]) -> Option<(u16, Decoder<'_>, Decoder<'_>)> {
-    let mut rest = Decoder(message);
-    let (fixed_length, template, schema_id, _version) = (rest.short()?, rest.short()?, rest.short()?, rest.short()?);
-    (schema_id == SCHEMA_ID).then_some((template, Decoder(rest.bytes(fixed_length.into())?), rest))
+    SCHEMA.message(template, fixed, texts)
 }
 
 impl Request {
@@ -228,7 +217,7 @@ pub enum Response {
 impl Response {
     /// Also gives the ids of its session and of its request. None if it is of no use here, such as a ping.
     pub fn decode(message: &[u8]) -> Option<(i64, i64, Self)> {
-        let (template, mut fixed, mut texts) = split(message)?;
+        let (template, mut fixed, mut texts) = SCHEMA.split(message)?;
         let (session_id, correlation_id) = (fixed.long()?, fixed.long()?);
         let response = match template {
             template::CONTROL_RESPONSE => match (fixed.long()?, fixed.int()?) {

@@ -1,8 +1,9 @@
 //! One replay: its subscription, the request for it, and its image.
 
-use super::channels::Requests;
+use super::channels::open_requests;
 use super::protocol::{NONE, Request, error_code};
 use super::{Archive, ArchiveRefusal, Call};
+use crate::aeron::client::Outlet;
 use crate::aeron::{Client, Fault, ImageChange, Outcome, Refusal, Subscription};
 use crate::config::Channel;
 use crate::shm::Image;
@@ -81,7 +82,7 @@ pub struct Replay {
     request: ReplayRequest,
     stream_id: i32,
     /// Only for a response channel.
-    requests: Option<Requests>,
+    requests: Option<Outlet>,
     state: State,
     image: Option<Arc<Image>>,
     is_closed: bool,
@@ -195,7 +196,7 @@ impl Replay {
 
     fn request_by_own_publication(&mut self, client: &Client, token: Option<i64>) -> Outcome {
         let (request, mut session) = (self.replay_request(token), self.archive.0.borrow_mut());
-        let open = || Requests::open(client, &session.config, Some(self.subscription.id()));
+        let open = || open_requests(client, &session.config, Some(self.subscription.id()));
         let requests = self.requests.get_or_insert_with(open);
         if requests.poll_connected()? {
             let call = session.calls.add(request.clone());

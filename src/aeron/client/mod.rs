@@ -3,6 +3,7 @@
 mod counter;
 mod driver;
 mod finder;
+mod outlet;
 mod prefault;
 pub(crate) mod protocol;
 mod publication;
@@ -13,6 +14,7 @@ mod survey;
 pub use counter::NewCounter;
 pub use driver::Driver;
 pub use finder::DriverFinder;
+pub use outlet::Outlet;
 pub use publication::Publication;
 pub use subscription::{ImageChange, Subscription};
 

@@ -37,7 +37,9 @@ impl From<Error> for Failure {
         let exit = match error.status {
             Status::InvalidConfig | Status::InvalidArgument | Status::Unsupported => Exit::Usage,
             Status::DataLost | Status::TooLarge | Status::Fenced | Status::SequenceLost => Exit::Lost,
-            Status::DriverLost | Status::DriverRefused | Status::ArchiveFailed => Exit::Unreachable,
+            Status::DriverLost | Status::DriverRefused | Status::ArchiveFailed | Status::ClusterFailed => {
+                Exit::Unreachable
+            }
             Status::NoRecording | Status::AmbiguousRecording | Status::BadCheckpoint => Exit::Checkpoint,
             status if status.is_retry() => Exit::Unreachable,
             _ => Exit::Failed,

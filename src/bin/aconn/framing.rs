@@ -57,6 +57,10 @@ impl Splitter {
         self.has_ended = bytes.is_empty();
     }
 
+    pub fn unit(&self) -> &'static str {
+        if self.is_binary { "frame" } else { "line" }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.start == self.buffer.len()
     }

@@ -7,6 +7,7 @@ mod archives;
 mod attach;
 mod check;
 mod checkpoint;
+mod cluster;
 mod console;
 mod driver;
 mod failure;
@@ -38,7 +39,7 @@ Exit codes:
   1  another failure, such as a full disk or a failed check
   2  a wrong flag or configuration
   3  messages were dropped, missed or skipped
-  4  the media driver or the Archive is unreachable, or refused
+  4  the media driver, the Archive or the cluster is unreachable, or refused
   5  the checkpoint or the recording cannot be used";
 
 /// Publish, read, replay and watch Aeron streams.
@@ -47,6 +48,7 @@ Exit codes:
 enum Command {
     Pub(publish::Options),
     Sub(subscribe::Options),
+    Cluster(cluster::Options),
     Driver(driver::Options),
     Archive(archive::Options),
     Recordings(recordings::Options),
@@ -55,7 +57,7 @@ enum Command {
     Checkpoint(checkpoint::Options),
     Stat(stat::Options),
     Check(check::Options),
-    /// Print the JSON Schema of a source's or a sink's configuration
+    /// Print the JSON Schema of a source's, a sink's or a Cluster session's configuration
     #[command(after_help = "Examples:\n  aconn schema source > source.schema.json")]
     Schema {
         role: Role,
@@ -71,6 +73,7 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Pub(options) => publish::run(&options),
         Command::Sub(options) => subscribe::run(&options),
+        Command::Cluster(options) => cluster::run(&options),
         Command::Driver(options) => driver::run(&options),
         Command::Archive(options) => archive::run(&options),
         Command::Recordings(options) => recordings::run(&options),

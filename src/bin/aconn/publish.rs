@@ -41,20 +41,13 @@ pub fn run(options: &Options) -> Result<()> {
         values.entry("record").or_insert(true.into());
     }
     let config = parse(&values, SinkConfig::from_json)?;
-    let (is_numbered, unit) = (config.producer_id.is_some(), if options.binary { "frame" } else { "line" });
     let splitter = Splitter::new(options.binary, config.initial_buffer_capacity.size());
-    let patience = Duration::from_nanos(config.offer_timeout_nanos.0 as u64);
-    let mut publisher =
-        Publisher { stop: Stop::on_signal(), sink: Sink::create(config)?, patience, is_numbered, number: 1 };
-    if let Some(last) = publisher.sink.resume_value() {
-        say(format_args!("resuming after {unit} {last}, the last that is recorded"));
+    let (stop, mut sink) = (Stop::on_signal(), Sink::create(config.clone())?);
+    if let Some(last) = sink.resume_value() {
+        say(format_args!("resuming after {} {last}, the last that is recorded", splitter.unit()));
     }
-    let published = publisher.publish_input(splitter).map_err(|cause| {
-        let number = publisher.number;
-        Exit::Lost.because(format_args!("{unit} {number} and all after it were dropped: {cause}"))
-    });
-    let report = publisher.sink.report().clone();
-    if publisher.sink.close().is_ok() {
+    let (published, report) = (publish_input(&mut sink, &config, splitter, &stop), sink.report().clone());
+    if sink.close().is_ok() {
         return published;
     }
     if let Err(failure) = published {
@@ -63,9 +56,18 @@ pub fn run(options: &Options) -> Result<()> {
     Err(Exit::Lost.because(report.last_error()))
 }
 
-struct Publisher {
-    sink: Sink,
-    stop: Stop,
+/// Publishes standard input, to its end or to a signal.
+pub fn publish_input(sink: &mut Sink, config: &SinkConfig, splitter: Splitter, stop: &Stop) -> Result<()> {
+    let (patience, unit) = (Duration::from_nanos(config.offer_timeout_nanos.0 as u64), splitter.unit());
+    let mut publisher = Publisher { sink, stop, patience, is_numbered: config.producer_id.is_some(), number: 1 };
+    publisher.publish_input(splitter).map_err(|cause| {
+        Exit::Lost.because(format_args!("{unit} {} and all after it were dropped: {cause}", publisher.number))
+    })
+}
+
+struct Publisher<'a> {
+    sink: &'a mut Sink,
+    stop: &'a Stop,
     patience: Duration,
     /// Each message's value is its number.
     is_numbered: bool,
@@ -73,7 +75,7 @@ struct Publisher {
     number: i64,
 }
 
-impl Publisher {
+impl Publisher<'_> {
     /// Stops at the first message that it cannot publish, so that what was published has no holes.
     fn publish_input(&mut self, mut splitter: Splitter) -> Result<(), String> {
         let reads = read_in_background();

@@ -23,6 +23,10 @@ impl Stop {
         Self(asked)
     }
 
+    pub fn ask(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
     pub fn is_asked(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }

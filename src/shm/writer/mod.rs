@@ -3,7 +3,10 @@
 //! A frame becomes visible when its first word, which holds its length, is stored. Everything else comes before that.
 
 mod clearing;
+mod prefixed;
 mod slot;
+
+pub use prefixed::Prefix;
 
 use super::counters::Counter;
 use super::frame::{self, HEADER_LENGTH, word};
@@ -32,6 +35,14 @@ pub struct Accepted {
     pub bytes: usize,
     /// Just past the last message.
     pub position: i64,
+}
+
+impl Accepted {
+    /// With one more message, which ends at `position`.
+    #[inline(always)]
+    fn and(self, payload: &[u8], position: i64) -> Self {
+        Self { count: self.count + 1, bytes: self.bytes + payload.len(), position }
+    }
 }
 
 pub struct Writer {
@@ -232,9 +243,7 @@ impl Writer {
                 continue;
             }
             match self.write(payload, value) {
-                Ok(position) => {
-                    accepted = Accepted { count: accepted.count + 1, bytes: accepted.bytes + payload.len(), position };
-                }
+                Ok(position) => accepted = accepted.and(payload, position),
                 Err(status) if accepted.count == 0 => return Err(status),
                 Err(_) => break,
             }

@@ -2,7 +2,7 @@
 
 use super::session::Session;
 use super::{Context, Recorder, Replay, Run};
-use crate::aeron::archive::protocol::{NONE, error_code::*, split, template};
+use crate::aeron::archive::protocol::{NONE, SCHEMA, error_code::*, template};
 use crate::config::Channel;
 use crate::simulator::driver::Origin;
 
@@ -18,7 +18,7 @@ fn session_id_in(channel: &str) -> Option<i32> {
 impl Run {
     /// `from` is the id of the publication that it came by.
     pub(super) fn serve(&mut self, cx: &mut Context, from: i64, request: &[u8]) -> Option<()> {
-        let (now, (kind, mut fixed, mut texts)) = (cx.world.now(), split(request)?);
+        let (now, (kind, mut fixed, mut texts)) = (cx.world.now(), SCHEMA.split(request)?);
         if kind == template::AUTH_CONNECT {
             let (correlation_id, stream_id, channel, name) =
                 (fixed.long()?, fixed.int()?, texts.text()?, texts.text()?);

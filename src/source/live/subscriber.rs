@@ -91,10 +91,6 @@ impl Subscriber {
     }
 }
 
-fn read_bytes(image: &Image) -> i64 {
-    image.released().map_or(0, |position| position - image.join_position)
-}
-
 /// Puts a report in the place of the session that joins at `index`.
 fn let_go(notices: &mut VecDeque<Notice>, index: usize) {
     let Some(Notice::Joined(image, _)) = notices.remove(index) else { return };
@@ -171,7 +167,7 @@ impl Role for Subscriber {
             self.bound_unpolled(now);
         }
         let departed = self.images.extract_if(.., |image| Arc::strong_count(image) == 1);
-        self.departed_bytes += departed.map(|image| read_bytes(&image)).sum::<i64>();
+        self.departed_bytes += departed.map(|image| image.read_bytes()).sum::<i64>();
     }
 
     fn close(&mut self, _: &Client) -> bool {
@@ -179,7 +175,7 @@ impl Role for Subscriber {
     }
 
     fn vitals(&self) -> Vitals {
-        let read_bytes = self.departed_bytes + self.images.iter().map(|image| read_bytes(image)).sum::<i64>();
+        let read_bytes = self.departed_bytes + self.images.iter().map(|image| image.read_bytes()).sum::<i64>();
         Vitals {
             needs_polls: true,
             read_bytes,

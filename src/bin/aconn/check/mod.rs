@@ -8,7 +8,7 @@ use crate::console::{print, table};
 use crate::failure::{Exit, Result};
 use crate::settings::{Entry, Flags, Object, Pick, Role, Scope, parse};
 use aeron_connector::aeron::{BlockingArchive, BlockingClient};
-use aeron_connector::config::{ArchiveConfig, Connection, SinkConfig, SourceConfig};
+use aeron_connector::config::{ArchiveConfig, ClusterConfig, Connection, SinkConfig, SourceConfig};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -16,7 +16,8 @@ const CONFIGURATION: &str = "configuration";
 const RECORDING: &str = "recording";
 
 const EXAMPLES: &str = "\
-It neither reads from the stream nor writes to it. The exit code is 2 if the file is invalid, and 1 if a check failed.
+It neither reads from the stream nor writes to it. With a Cluster it opens a session and closes it.
+The exit code is 2 if the file is invalid, and 1 if a check failed.
 
 Examples:
   aconn check source.json
@@ -104,7 +105,10 @@ fn examine(options: &Options, entry: Entry, role: Role) -> Findings {
     };
     let Connection { channel, stream_id, .. } = &subject.connection;
     let hint = if is_guess { " (for a sink, add --as sink)" } else { "" };
-    let summary = format!("a valid {} on {channel} stream {stream_id}{hint}", role.name());
+    let summary = match &subject.cluster {
+        Some(cluster) => format!("a valid cluster session with {}", cluster.address()),
+        None => format!("a valid {} on {channel} stream {stream_id}{hint}", role.name()),
+    };
     let mut findings = vec![(CONFIGURATION, Outcome::Ok(summary))];
     if !options.offline {
         subject.try_out(&mut findings);
@@ -118,18 +122,22 @@ struct Subject {
     uses_archive: bool,
     /// The configuration of a source that replays.
     replay: Option<SourceConfig>,
+    cluster: Option<ClusterConfig>,
 }
 
 impl Subject {
     fn new(role: Role, values: &Object) -> Result<Self> {
-        let (connection, uses_archive, replay) = if role == Role::Source {
+        let cluster = (role == Role::Cluster).then(|| parse(values, ClusterConfig::from_json)).transpose()?;
+        let (connection, uses_archive, replay) = if let Some(cluster) = &cluster {
+            (cluster.source().connection(), false, None)
+        } else if role == Role::Source {
             let config = parse(values, SourceConfig::from_json)?;
             (config.connection(), config.uses_archive(), config.uses_archive().then_some(config))
         } else {
             let config = parse(values, SinkConfig::from_json)?;
             (config.connection(), config.uses_archive(), None)
         };
-        Ok(Self { role, connection, uses_archive, replay })
+        Ok(Self { role, connection, uses_archive, replay, cluster })
     }
 
     fn try_out(&self, findings: &mut Findings) {
@@ -149,7 +157,9 @@ impl Subject {
         };
         findings.push(("driver", trial::driver(&self.connection, &attachment)));
         // What follows takes shared memory, which a driver that is in use may need.
-        if has_room {
+        if let (true, Some(cluster)) = (has_room, &self.cluster) {
+            findings.push(("session", trial::session(&attachment, cluster)));
+        } else if has_room {
             findings.push(("channel", trial::channel(&attachment.client, self.role, channel, destinations)));
             if self.uses_archive {
                 self.try_archives(&attachment.client, findings);

@@ -4,7 +4,7 @@ use super::Outcome;
 use crate::attach::Attachment;
 use crate::settings::Role;
 use aeron_connector::aeron::{BlockingArchive, BlockingClient, Publication, Recording, Subscription};
-use aeron_connector::config::{Channel, Connection, SourceConfig};
+use aeron_connector::config::{Channel, ClusterConfig, Connection, SourceConfig};
 use aeron_connector::source::token::Token;
 
 pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
@@ -23,7 +23,7 @@ pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
 pub fn channel(blocking: &BlockingClient, role: Role, channel: &Channel, destinations: &[Channel]) -> Outcome {
     let (client, stream_id) = (&blocking.client, blocking.client.private_stream_id());
     let opened = match role {
-        Role::Source => {
+        Role::Source | Role::Cluster => {
             let mut subscription = Subscription::add(client, channel, stream_id, destinations);
             blocking.wait_for(|| Ok(subscription.poll_ready()?.then_some(())))
         }
@@ -35,12 +35,23 @@ pub fn channel(blocking: &BlockingClient, role: Role, channel: &Channel, destina
     let advice = match role {
         _ if channel.is_ipc() => "Correct the channel's parameters",
         _ if channel.is_multicast() => "Set interface= to the address or subnet of an interface that is up",
-        Role::Source => "A source's endpoint must be an address of this host, with a port that no other driver holds",
+        Role::Source | Role::Cluster => {
+            "A source's endpoint must be an address of this host, with a port that no other driver holds"
+        }
         Role::Sink => "Check that the host name resolves, and the channel's parameters",
     };
     match opened {
         Ok(()) => Outcome::Ok(format!("the driver opens {channel} for a {}", role.name())),
         Err(error) => Outcome::Failed(format!("{error}. {advice}")),
+    }
+}
+
+pub fn session(attachment: &Attachment, config: &ClusterConfig) -> Outcome {
+    let directory = Some(attachment.client.client.cnc().directory().display().to_string());
+    let attached = ClusterConfig { aeron_directory_name: directory, launch_embedded_driver: false, ..config.clone() };
+    match aeron_connector::cluster::connect(attached) {
+        Ok(_) => Outcome::Ok("the cluster opens a session".to_owned()),
+        Err(error) => Outcome::Failed(error.message),
     }
 }
 

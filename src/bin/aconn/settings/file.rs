@@ -20,11 +20,16 @@ const MAX_FILE_BYTES: usize = 256 * 1024;
 const MONGOOSE_LISTS: [(&str, &str, Role); 2] =
     [("eventFeeds", "AeronArchiveEventSource", Role::Source), ("eventSinks", "AeronMessageSink", Role::Sink)];
 
+/// Our plugin's own, which the library does not have.
+const PLUGIN_PROPERTIES: [&str; 3] = ["wrapEvents", "checkpointFile", "checkpointMillis"];
+
 /// One handle's keys, not yet validated.
 #[derive(Clone, Default)]
 pub struct Entry {
     /// Its name in a Mongoose file.
     pub name: Option<String>,
+    /// Whether it is a feed or a sink there.
+    pub listed_as: Option<Role>,
     /// None if the keys suit a source and a sink alike.
     pub role: Option<Role>,
     pub values: Object,
@@ -60,7 +65,7 @@ fn from_json(text: &str) -> Result<Vec<Entry>> {
         refuse(format_args!("malformed JSON: {error}. For comments or a looser syntax, use a .yaml file"))
     })?;
     let values = object(&document)?;
-    Ok(vec![Entry { name: None, role: Role::of(&values), values }])
+    Ok(vec![Entry { name: None, listed_as: None, role: Role::of(&values), values }])
 }
 
 fn from_yaml(text: &str) -> Result<Vec<Entry>> {
@@ -70,7 +75,7 @@ fn from_yaml(text: &str) -> Result<Vec<Entry>> {
         from_mongoose(yaml::parse(text).map_err(refuse)?)?
     } else {
         let values = object(&yaml::parse(text).map_err(refuse)?)?;
-        vec![Entry { name: None, role: Role::of(&values), values }]
+        vec![Entry { name: None, listed_as: None, role: Role::of(&values), values }]
     };
     for entry in &mut entries {
         entry.role.unwrap_or(Role::Source).keys().iter().for_each(|key| key.coerce(&mut entry.values));
@@ -101,7 +106,7 @@ fn no_instance() -> Tagged<Value> {
 
 fn from_mongoose(server: Mongoose) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for ((list, class, role), items) in MONGOOSE_LISTS.into_iter().zip([server.event_feeds, server.event_sinks]) {
+    for ((list, class, listed_as), items) in MONGOOSE_LISTS.into_iter().zip([server.event_feeds, server.event_sinks]) {
         for (index, item) in items.into_iter().flatten().enumerate() {
             let Some(Item { name, instance: Tagged(properties, Some(tag)) }) = item else { continue };
             if tag.rsplit(['.', ':']).next() != Some(class) {
@@ -117,10 +122,21 @@ fn from_mongoose(server: Mongoose) -> Result<Vec<Entry>> {
                 empty if empty.is_null() || empty == "" => Object::new(),
                 properties => object(properties).map_err(|failure| failure.within(&name))?,
             };
-            // Our plugin's own property, which the library does not have.
-            values.remove("wrapEvents");
-            values.entry("name").or_insert(name.clone().into());
-            entries.push(Entry { name: Some(name), role: Some(role), values });
+            values.retain(|key, _| !PLUGIN_PROPERTIES.contains(&key.as_str()));
+            let role = match values.remove("cluster") {
+                Some(_) if !values.is_empty() => {
+                    return Err(refuse("with cluster, the library's keys go inside it").within(&name));
+                }
+                Some(cluster) => {
+                    values = object(&cluster).map_err(|failure| failure.within(&name))?;
+                    Role::Cluster
+                }
+                None => {
+                    values.entry("name").or_insert(name.clone().into());
+                    listed_as
+                }
+            };
+            entries.push(Entry { name: Some(name), listed_as: Some(listed_as), role: Some(role), values });
         }
     }
     if entries.is_empty() {

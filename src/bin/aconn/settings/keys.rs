@@ -2,7 +2,7 @@
 
 use super::address::{FORMS, archive_at};
 use crate::failure::{Exit, Result};
-use aeron_connector::config::{Connection, SinkConfig, SourceConfig};
+use aeron_connector::config::{ClusterConfig, Connection, SinkConfig, SourceConfig};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ValueEnum};
 use schemars::generate::SchemaSettings;
@@ -15,17 +15,22 @@ pub type Object = Map<String, Value>;
 pub enum Role {
     Source,
     Sink,
+    Cluster,
 }
 
 impl Role {
     pub fn name(self) -> &'static str {
-        ["source", "sink"][self as usize]
+        ["source", "sink", "cluster"][self as usize]
     }
 
     pub fn schema(self) -> &'static Value {
-        static SCHEMAS: LazyLock<[Value; 2]> = LazyLock::new(|| {
+        static SCHEMAS: LazyLock<[Value; 3]> = LazyLock::new(|| {
             let generator = || SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true).into_generator();
-            [generator().root_schema_for::<SourceConfig>().into(), generator().root_schema_for::<SinkConfig>().into()]
+            [
+                generator().root_schema_for::<SourceConfig>().into(),
+                generator().root_schema_for::<SinkConfig>().into(),
+                generator().root_schema_for::<ClusterConfig>().into(),
+            ]
         });
         &SCHEMAS[self as usize]
     }
@@ -36,6 +41,9 @@ impl Role {
 
     /// The role that knows more of these keys. None if they suit both alike.
     pub fn of(values: &Object) -> Option<Self> {
+        if values.keys().any(|key| key.starts_with("ingress") || key.starts_with("egress")) {
+            return Some(Self::Cluster);
+        }
         let known = |role: Self| values.keys().filter(|key| role.has(key)).count();
         match known(Self::Source).cmp(&known(Self::Sink)) {
             std::cmp::Ordering::Greater => Some(Self::Source),
@@ -62,6 +70,7 @@ impl Role {
         match self {
             Self::Source => parse(values, SourceConfig::from_json).map(|config| config.connection()),
             Self::Sink => parse(values, SinkConfig::from_json).map(|config| config.connection()),
+            Self::Cluster => parse(values, ClusterConfig::from_json).map(|config| config.source().connection()),
         }
     }
 }

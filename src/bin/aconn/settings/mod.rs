@@ -96,7 +96,7 @@ impl Pick {
             (_, Some(name)) => (Role::Sink, name),
             _ => return Ok(entries),
         };
-        let is_named = |entry: &&Entry| entry.role == Some(role) && entry.name.as_ref() == Some(name);
+        let is_named = |entry: &&Entry| entry.listed_as == Some(role) && entry.name.as_ref() == Some(name);
         let named: Vec<_> = entries.iter().filter(is_named).cloned().collect();
         let cause = match named.len() {
             1 => return Ok(named),
@@ -117,7 +117,7 @@ fn noun(role: Role) -> &'static str {
 }
 
 fn choices(entries: &[Entry]) -> String {
-    let flag = |entry: &Entry| Some(format!("--{} {:?}", noun(entry.role?), entry.name.as_ref()?));
+    let flag = |entry: &Entry| Some(format!("--{} {:?}", noun(entry.listed_as?), entry.name.as_ref()?));
     format!("choose {}", entries.iter().filter_map(flag).collect::<Vec<_>>().join(" or "))
 }
 
@@ -142,6 +142,14 @@ impl<S: Scope> Settings<S> {
         let entries = self.pick.read(path)?;
         let is_candidate =
             |entry: &&Entry| self.pick.is_given() || entry.name.is_none() || S::ROLE.is_none() || entry.role == S::ROLE;
+        let is_cluster = |role| role == Some(Role::Cluster);
+        // A plain file's role is a guess, unless it has a Cluster's keys.
+        let is_known = |entry: &Entry| entry.name.is_some() || is_cluster(entry.role);
+        let is_unfit = |entry: &Entry| is_known(entry) && is_cluster(entry.role) != is_cluster(S::ROLE);
+        if S::ROLE.is_some() && entries.iter().filter(is_candidate).any(is_unfit) {
+            let cause = "a Cluster session's keys are for `aconn cluster`, and it takes no others";
+            return Err(Exit::Usage.because(cause).within(path.display()));
+        }
         let mut candidates: Vec<_> = entries.iter().filter(is_candidate).map(Self::usable_keys).collect();
         candidates.dedup();
         match <[Object; 1]>::try_from(candidates) {
@@ -152,7 +160,8 @@ impl<S: Scope> Settings<S> {
 
     /// Leaves out the valid keys that this command has no use for. Unknown ones stay, for the parser to refuse.
     fn usable_keys(entry: &Entry) -> Object {
-        let is_valid = |key: &str| entry.role.unwrap_or(S::role()).has(key);
+        let role = entry.role.filter(|_| S::role() != Role::Cluster).unwrap_or(S::role());
+        let is_valid = |key: &str| role.has(key);
         let mut values = entry.values.clone();
         values.retain(|key, _| !is_valid(key) || (S::role().has(key) && S::takes(key)));
         values

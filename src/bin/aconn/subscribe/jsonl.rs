@@ -7,7 +7,7 @@ use serde::Serialize;
 /// A lower value would be a time before 1973, so it is taken for something else.
 const EARLIEST_TIME: i64 = 100_000_000_000_000_000;
 
-const KINDS: [&str; 11] = [
+const KINDS: [&str; 12] = [
     "MESSAGE",
     "SESSION_JOINED",
     "SESSION_LEFT",
@@ -19,6 +19,7 @@ const KINDS: [&str; 11] = [
     "FELL_BEHIND",
     "MESSAGE_SKIPPED",
     "ARCHIVE_CHANGED",
+    "NEW_LEADER",
 ];
 
 #[derive(Serialize)]

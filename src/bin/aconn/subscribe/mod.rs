@@ -6,6 +6,9 @@ mod notices;
 mod output;
 mod progress;
 
+pub use notices::{Losses, describe};
+pub use output::Output;
+
 use crate::failure::{Failure, Result};
 use crate::settings::{Role, Scope, Settings, parse};
 use crate::signals::{Stop, TICK};
@@ -15,8 +18,6 @@ use aeron_connector::error::Status;
 use aeron_connector::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
 use aeron_connector::source::Source;
 use checkpoint::CheckpointFile;
-use notices::Losses;
-use output::Output;
 use progress::Progress;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -59,13 +60,13 @@ enum Style {
 }
 
 #[derive(Clone, Copy, clap::Args)]
-struct Format {
+pub struct Format {
     /// `jsonl` writes every event as a line of JSON, with its session, position and time
     #[arg(long = "format", value_name = "NAME", ignore_case = true, conflicts_with_all = ["binary", "show_session", "show_position"])]
     style: Option<Style>,
-    /// Write frames, not lines: a 4-byte big-endian length, then that many bytes
+    /// Frames, not lines: a 4-byte big-endian length, then that many bytes
     #[arg(long, conflicts_with_all = ["show_session", "show_position"])]
-    binary: bool,
+    pub binary: bool,
     /// Begin each line with the session id and a tab
     #[arg(long)]
     show_session: bool,
@@ -164,7 +165,7 @@ impl Reader {
             self.output.add_notice(lent.event);
             self.losses.note(lent.event, self.is_live);
             if self.shows_events {
-                self.progress.say(notices::describe(lent.event));
+                self.progress.say(describe(lent.event));
             }
         }
         let events = &events[..count];

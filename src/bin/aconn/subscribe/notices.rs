@@ -15,6 +15,7 @@ pub fn describe(event: &Event) -> String {
         ACONN_EVENT_GAP => format!("a gap of {value} bytes in session {session_id}"),
         ACONN_EVENT_MESSAGE_SKIPPED => format!("a skipped message of {value} bytes in session {session_id}"),
         ACONN_EVENT_ARCHIVE_CHANGED => format!("session {session_id} is now read from archives[{value}]"),
+        ACONN_EVENT_NEW_LEADER => return format!("member {value} is the cluster's new leader"),
         ACONN_EVENT_CAUGHT_UP => "caught up".to_owned(),
         ACONN_EVENT_REPLAY_ENDED => "the replay ended".to_owned(),
         ACONN_EVENT_FELL_BEHIND => "fell behind, and went back to the Archive".to_owned(),

@@ -30,6 +30,8 @@ public enum EventKind {
     MESSAGE_SKIPPED,
     /** A session is now read from another of {@code archives}. {@code value} is that one's index in the list. */
     ARCHIVE_CHANGED,
+    /** A Cluster session has a new leader, whose member id is {@code value}. A GAP of -1 follows. */
+    NEW_LEADER,
     /** A kind of a later library. Skip it. */
     UNKNOWN;
 

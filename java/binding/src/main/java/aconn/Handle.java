@@ -26,21 +26,37 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
 
     private boolean freed;
 
+    Handle(Native.Common functions, long pointer) {
+        this.functions = functions;
+        this.pointer = pointer;
+    }
+
     Handle(Native.Common functions, String json) {
+        this(functions, create(json, (config, out, error, capacity) ->
+                Native.call(functions.create(), config, out, error, capacity))[0]);
+    }
+
+    /** A C function that makes handles. At {@code out} there is room for two pointers. */
+    interface Creator {
+        long call(long config, long out, long error, long capacity);
+    }
+
+    static long[] create(String json, Creator creator) {
         if (json.indexOf('\0') >= 0) {
             throw new ConnectorException(Status.INVALID_CONFIG.code(), "the configuration holds a NUL character");
         }
-        this.functions = functions;
         byte[] text = json.getBytes(StandardCharsets.UTF_8);
         Block config = new Block(text.length + 1);
         config.put(0, text, 0, text.length);
-        Block out = new Block(Long.BYTES);
-        long status = Native.call(functions.create(), config.address, out.address, scratch.address, scratch.size);
+        Block out = new Block(2 * Long.BYTES);
+        Block error = new Block(SCRATCH_BYTES);
+        long status = creator.call(config.address, out.address, error.address, error.size);
         Reference.reachabilityFence(config);
         if (status < 0) {
-            throw new ConnectorException(status, scratch.text());
+            throw new ConnectorException(status, error.text());
         }
-        pointer = out.getLong(0);
+        Reference.reachabilityFence(error);
+        return new long[] {out.getLong(0), out.getLong(Long.BYTES)};
     }
 
     /** The cause of the last failure, or an empty string. */

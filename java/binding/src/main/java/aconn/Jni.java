@@ -55,4 +55,6 @@ final class Jni {
     static native long aconn_sink_last_error(long sink, long text, long capacity);
 
     static native long aconn_sink_close(long sink);
+
+    static native long aconn_cluster_connect(long config, long ingress, long egress, long error, long capacity);
 }

@@ -46,6 +46,17 @@ final class Native {
         return MethodHandles.dropArguments(widened, count, longs(ARITY - count).parameterList());
     }
 
+    /** The one function with five arguments. The sink goes to {@code out}, and the source after it. */
+    static long connectCluster(long config, long out, long error, long capacity) {
+        MethodType type = MethodType.fromMethodDescriptorString("(JJJJJ)I", null);
+        MethodHandle connect = Backend.CURRENT.function("aconn_cluster_connect", type, false);
+        try {
+            return (long) connect.invoke(config, out, out + Long.BYTES, error, capacity);
+        } catch (Throwable e) {
+            throw unchecked(e);
+        }
+    }
+
     static MethodType longs(int count) {
         return MethodType.methodType(long.class, Collections.nCopies(count, long.class));
     }

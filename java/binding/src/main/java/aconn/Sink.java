@@ -25,6 +25,10 @@ public final class Sink extends Handle {
         super(Native.SINK, json);
     }
 
+    Sink(long pointer) {
+        super(Native.SINK, pointer);
+    }
+
     /**
      * Returns once the publication exists and, with {@code record}, recording has begun. It never waits for a
      * subscriber.

@@ -36,6 +36,10 @@ public final class Source extends Handle {
         super(Native.SOURCE, json);
     }
 
+    Source(long pointer) {
+        super(Native.SOURCE, pointer);
+    }
+
     /**
      * Returns once the subscription exists or the recording is found. It never waits for a publisher.
      *

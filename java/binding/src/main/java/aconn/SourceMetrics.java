@@ -16,6 +16,7 @@ package aconn;
  * @param uncleanCount SESSION_LEFT events flagged UNCLEAN
  * @param fellBehindCount FELL_BEHIND events
  * @param passedOverCount earlier recordings of the stream that recordings: LATEST left unread
+ * @param malformedCount messages on a Cluster's egress that were skipped as short or inconsistent
  */
 public record SourceMetrics(
         long receivedCount,
@@ -30,12 +31,21 @@ public record SourceMetrics(
         long skippedCount,
         long uncleanCount,
         long fellBehindCount,
-        long passedOverCount) {
-    static final int FIELDS = 13;
+        long passedOverCount,
+        long malformedCount) {
+    static final int FIELDS = 14;
+
+    /** With the fields of ABI 1.0. */
+    public SourceMetrics(long receivedCount, long receivedBytes, long sessionCount, long gapCount, long reconnectCount,
+            long replayedCount, long lagBytes, SourceState state, long invalidUtf8Count, long skippedCount,
+            long uncleanCount, long fellBehindCount, long passedOverCount) {
+        this(receivedCount, receivedBytes, sessionCount, gapCount, reconnectCount, replayedCount, lagBytes, state,
+                invalidUtf8Count, skippedCount, uncleanCount, fellBehindCount, passedOverCount, 0);
+    }
 
     static SourceMetrics of(long[] fields) {
         return new SourceMetrics(
                 fields[0], fields[1], fields[2], fields[3], fields[4], fields[5], fields[6],
-                SourceState.of(fields[7]), fields[8], fields[9], fields[10], fields[11], fields[12]);
+                SourceState.of(fields[7]), fields[8], fields[9], fields[10], fields[11], fields[12], fields[13]);
     }
 }

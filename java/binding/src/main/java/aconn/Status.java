@@ -46,6 +46,8 @@ public enum Status {
     FENCED(-207),
     /** Finished: a message of this {@code producerId} was accepted and is not recorded, or its last was removed. */
     SEQUENCE_LOST(-208),
+    /** Finished: the cluster is unreachable, refused the session, or has ended it. */
+    CLUSTER_FAILED(-209),
     /** A status of a later library. */
     UNKNOWN(Integer.MIN_VALUE);
 

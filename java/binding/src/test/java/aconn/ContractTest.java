@@ -93,6 +93,7 @@ class ContractTest {
     void everyKeyHasASetter() {
         assertHasEveryKey(new SourceConfig(), Source::open);
         assertHasEveryKey(new SinkConfig(), Sink::open);
+        assertHasEveryKey(new ClusterConfig(), Cluster::connect);
         assertHasEveryKey(new ArchiveConfig(), archive -> Sink.open(new SinkConfig().archive(archive)));
         assertHasEveryKey(new DriverConfig(), driver -> Sink.open(new SinkConfig().driver(driver)));
     }

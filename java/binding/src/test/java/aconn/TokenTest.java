@@ -12,6 +12,7 @@ import aconn.SourceConfig.Recordings;
 import aconn.testing.Await;
 import aconn.testing.Site;
 import java.io.IOException;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CancellationException;
@@ -38,6 +39,26 @@ class TokenTest {
     @AfterAll
     static void close() throws IOException {
         site.close();
+    }
+
+    @Test
+    void aRangeOfTimeIsReadFromTheArchiveThatAnswers() {
+        int stream = Site.newStream();
+        Instant start = Instant.now();
+        try (Sink sink = Sink.open(site.sink(stream).record(true).stampTime(true))) {
+            MESSAGES.forEach(sink::offer);
+        }
+        SourceConfig config = site.source(stream).mode(Mode.ARCHIVE)
+                .archives(List.of(new ArchiveConfig().controlRequestStreamId(11), new ArchiveConfig()));
+        List<Long> times;
+        try (Source source = Source.open(config.from(start))) {
+            times = Site.take(source, MESSAGES.size(), Event::value);
+        }
+        List<Long> range = new ArrayList<>();
+        try (Source source = Source.open(config.from(times.get(10)).until(times.get(20)))) {
+            readToEnd(source, event -> range.add(event.value()));
+        }
+        assertEquals(times.stream().filter(time -> time >= times.get(10) && time < times.get(20)).toList(), range);
     }
 
     private static Source open(Publishers publishers, String token) {

@@ -27,6 +27,7 @@ public final class Worker {
     private final String directory;
     private final Aeron aeron;
     private final Set<String> warmed = new HashSet<>();
+    private ClusterPeer joined;
 
     private Worker(String directory, Aeron aeron) {
         this.directory = directory;
@@ -57,11 +58,21 @@ public final class Worker {
     }
 
     private String measure(Run run) throws InterruptedException, ExecutionException {
+        return switch (run.kind()) {
+            case "echoes" -> new ClusterPeer(aeron, run).echoes(run.millis());
+            case "echo" -> new ClusterPeer(aeron, run).echo(run.millis());
+            case "join" -> (joined = new ClusterPeer(aeron, run)).join();
+            case "election" -> joined.election();
+            default -> measureStream(run);
+        };
+    }
+
+    private String measureStream(Run run) throws InterruptedException, ExecutionException {
         boolean isRelayed = run.subject().startsWith("mongoose-");
         boolean isRoundTrip = switch (run.kind()) {
             case "throughput" -> false;
             case "rtt" -> true;
-            default -> throw new IllegalArgumentException("KIND is throughput or rtt, not " + run.kind());
+            default -> throw new IllegalArgumentException("unknown KIND: " + run.kind());
         };
         boolean isFirst = warmed.add(run.subject() + run.kind() + run.size());
         int spins = isRelayed || run.isUdp() ? 0 : isRoundTrip ? ROUND_TRIP_SPINS : SPINS;

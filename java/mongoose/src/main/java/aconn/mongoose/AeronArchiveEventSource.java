@@ -1,5 +1,6 @@
 package aconn.mongoose;
 
+import aconn.Cluster;
 import aconn.ConnectorException;
 import aconn.Event;
 import aconn.EventHandler;
@@ -18,8 +19,8 @@ import java.nio.file.Path;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * A Mongoose feed from an Aeron stream, live or from the Archive. It publishes Strings, or with {@code binaryMode}
- * byte arrays, and never more than the processors' queues have room for.
+ * A Mongoose feed from an Aeron stream, live, from the Archive or from a Cluster. It publishes Strings, or with
+ * {@code binaryMode} byte arrays, and never more than the processors' queues have room for.
  */
 public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourceService<Object>
         implements SourceProperties {
@@ -147,7 +148,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         if (checkpointFile != null && !startTokenFile()) {
             return;
         }
-        connection.open(isReconnect());
+        connection.open(properties.flag("reconnect", true));
         if (hasNoAgent) {
             startOwnThread();
         }
@@ -217,11 +218,11 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     private int prepare(Source source) {
         if (isStartComplete) {
             source.startComplete();
-            isBinary = isBinaryMode();
+            isBinary = properties.flag("binaryMode", false);
             delivering = source;
             return 1;
         }
-        return isCacheEventLog() ? source.poll(publisher) : 0;
+        return properties.flag("cacheEventLog", false) ? source.poll(publisher) : 0;
     }
 
     private void publish(Event event) {
@@ -258,6 +259,9 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     }
 
     private Source openSource() {
+        if (getCluster() != null) {
+            return SharedCluster.take(properties, Cluster::egress);
+        }
         SourceConfig config = properties.applyTo(new SourceConfig().name(label()));
         String token = queuedToken == null && tokenFile != null ? tokenFile.read() : queuedToken;
         Source source = Source.open(token == null ? config : config.startFrom(null).checkpoint(token));

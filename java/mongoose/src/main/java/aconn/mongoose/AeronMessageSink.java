@@ -1,5 +1,6 @@
 package aconn.mongoose;
 
+import aconn.Cluster;
 import aconn.ConnectorException;
 import aconn.Sink;
 import aconn.SinkConfig;
@@ -21,7 +22,7 @@ import java.util.function.ToLongFunction;
  */
 public final class AeronMessageSink extends AbstractMessageSink<Object> implements Lifecycle, SinkProperties {
     private final PropertyValues properties = new PropertyValues();
-    private final Problems problems = new Problems(() -> "sink to " + getChannel() + " stream " + getStreamId());
+    private final Problems problems = new Problems(this::label);
     private final Connection<Sink> connection = new Connection<>(this::openSink, this::keepTotals, problems);
     private final AtomicLong dropped = new AtomicLong();
 
@@ -109,7 +110,7 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
 
     @Override
     public void start() {
-        connection.open(isReconnect());
+        connection.open(properties.flag("reconnect", true));
     }
 
     private record MappingFailure(RuntimeException cause) {}
@@ -223,13 +224,28 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     }
 
     private Sink openSink() {
-        return Sink.open(properties.applyTo(new SinkConfig()));
+        if (getCluster() == null) {
+            return Sink.open(properties.applyTo(new SinkConfig()));
+        }
+        Sink sink = SharedCluster.take(properties, Cluster::ingress);
+        // The feed may have kept the session open since this sink last stopped.
+        synchronized (connection) {
+            addTotals(sink.metrics(), -1);
+        }
+        return sink;
     }
 
     private void keepTotals(Sink sink) {
-        SinkMetrics totals = sink.metrics();
-        publishedBefore += totals.publishedCount();
-        retriedBefore += totals.notConnectedRetryCount();
-        repeatedBefore += totals.repeatCount();
+        addTotals(sink.metrics(), 1);
+    }
+
+    private void addTotals(SinkMetrics totals, int sign) {
+        publishedBefore += sign * totals.publishedCount();
+        retriedBefore += sign * totals.notConnectedRetryCount();
+        repeatedBefore += sign * totals.repeatCount();
+    }
+
+    private String label() {
+        return getCluster() == null ? "sink to " + getChannel() + " stream " + getStreamId() : "sink to a cluster";
     }
 }

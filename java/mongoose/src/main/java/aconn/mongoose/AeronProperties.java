@@ -5,6 +5,18 @@ public interface AeronProperties {
     /** Where the accessors keep their values. */
     PropertyValues properties();
 
+    default java.util.Map<String, Object> getCluster() {
+        return properties().cluster();
+    }
+
+    /**
+     * The keys of a session with an Aeron Cluster, in place of all the other keys. A feed and a sink with equal maps
+     * share one session.
+     */
+    default void setCluster(java.util.Map<String, Object> value) {
+        properties().put("cluster", value);
+    }
+
     // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
 
     default String getAeronDirectoryName() {

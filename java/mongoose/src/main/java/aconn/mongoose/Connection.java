@@ -16,7 +16,8 @@ final class Connection<H extends Handle> {
 
     /** What another process may put right by starting. */
     private static final Set<Status> WORTH_RETRYING =
-            EnumSet.of(Status.DRIVER_LOST, Status.ARCHIVE_FAILED, Status.NO_RECORDING, Status.AMBIGUOUS_RECORDING);
+            EnumSet.of(Status.DRIVER_LOST, Status.ARCHIVE_FAILED, Status.NO_RECORDING, Status.AMBIGUOUS_RECORDING,
+                    Status.CLUSTER_FAILED);
 
     private final Supplier<H> opener;
     private final Consumer<H> beforeClose;
@@ -65,7 +66,7 @@ final class Connection<H extends Handle> {
                     return true;
                 }
             }
-            opened.close();
+            SharedCluster.close(opened);
             return true;
         } catch (RuntimeException | LinkageError e) {
             boolean retries = mayRetry && e instanceof ConnectorException failure
@@ -87,7 +88,7 @@ final class Connection<H extends Handle> {
             beforeClose.accept(closing);
         }
         try {
-            closing.close();
+            SharedCluster.close(closing);
         } catch (RuntimeException e) {
             problems.report("did not close cleanly", e);
         }

@@ -2,6 +2,7 @@ package aconn.mongoose;
 
 import aconn.Settings;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** The properties that have been set. Only these reach the library, which has the defaults and the checks. */
@@ -17,6 +18,20 @@ public final class PropertyValues {
 
     void put(String key, Object value) {
         values.compute(key, (same, old) -> value);
+    }
+
+    Set<String> names() {
+        return values.keySet();
+    }
+
+    /** Null unless the handle is half of a Cluster session. */
+    Map<String, Object> cluster() {
+        return get("cluster", null);
+    }
+
+    /** A key of the library's, wherever it was given. */
+    boolean flag(String key, boolean otherwise) {
+        return (cluster() == null ? values : cluster()).get(key) instanceof Boolean flag ? flag : otherwise;
     }
 
     <S extends Settings<S>> S applyTo(S settings) {

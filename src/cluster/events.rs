@@ -1,0 +1,250 @@
+//! Turns the messages on egress into events for the host, and signals for the conductor.
+
+use super::protocol::{Reply, SessionEvent, Ticket, code};
+use super::queue::{Item, Keeping, Queue};
+use crate::config::{ClusterConfig, Members};
+use crate::event::*;
+use crate::metrics::SourceMeters;
+use crate::report::{Report, Topic};
+use crate::runtime::mailbox::Outbox;
+use crate::shm::Prefix;
+use crate::sink::Supply;
+use crate::source::{Assembler, Assembly};
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Acquire;
+
+/// The cluster's own events must get through, however low `maxMessageBytes` is.
+const MAX_EVENT_BYTES: usize = 64 * 1024;
+
+/// From whoever read it to the conductor.
+pub(super) enum Signal {
+    /// To the request that is awaited.
+    Answer(SessionEvent),
+    Challenge {
+        correlation_id: i64,
+        session_id: i64,
+    },
+    /// The endpoint is the leader's.
+    NewLeader(Ticket, String),
+    Closed(Ticket, String),
+    /// The stream from this term's leader has ended.
+    Silence(Ticket),
+}
+
+/// Where a message came.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub image_id: i64,
+    pub start: i64,
+    pub end: i64,
+}
+
+/// One image's message, as it is put together.
+pub(super) struct Fragments {
+    assembler: Assembler,
+    start: i64,
+    /// Its session, if it is a reply.
+    owner: Option<i64>,
+}
+
+impl Fragments {
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.assembler.is_idle()
+    }
+}
+
+struct OpenSession {
+    ticket: Ticket,
+    /// The image of this term's leader, and that of the one before.
+    image_id: i64,
+    former_image_id: Option<i64>,
+    /// An image whose replies have come ahead of the news that it is the leader's.
+    early_image_id: Option<i64>,
+    position: i64,
+}
+
+pub(super) struct Events {
+    pub queue: Queue,
+    max_message: usize,
+    session: Option<OpenSession>,
+    pub awaited: Arc<AtomicI64>,
+    signals: Outbox<Signal>,
+    supply: Arc<Supply>,
+    report: Arc<Report<SourceMeters>>,
+}
+
+impl Events {
+    pub fn new(
+        config: &ClusterConfig,
+        signals: Outbox<Signal>,
+        supply: Arc<Supply>,
+        report: Arc<Report<SourceMeters>>,
+    ) -> Self {
+        let (queue, max_message) = (Queue::new(config.cache_limit_bytes.size()), config.max_message_bytes.size());
+        Self { queue, max_message, session: None, awaited: Arc::default(), signals, supply, report }
+    }
+
+    pub fn new_fragments(&self) -> Fragments {
+        Fragments { assembler: Assembler::new(self.max_message + MAX_EVENT_BYTES, true), start: 0, owner: None }
+    }
+
+    /// Nothing more will be read of this image.
+    pub fn lose(&mut self, image_id: i64) {
+        if let Some(session) = self.session.as_ref().filter(|session| session.image_id == image_id) {
+            self.signals.send(Signal::Silence(session.ticket));
+        }
+    }
+
+    fn notify(&mut self, kind: u32, value: i64, flags: u32) {
+        if let Some(OpenSession { ticket, position, .. }) = self.session {
+            let session_id = ticket.session_id as i32;
+            self.queue.push_notice(Item { kind, flags, length: 0, session_id, position, value });
+        }
+    }
+
+    fn ticket_of(&self, session_id: i64) -> Option<Ticket> {
+        self.session.as_ref().map(|session| session.ticket).filter(|ticket| ticket.session_id == session_id)
+    }
+
+    /// Returns a reply of this session, unless events must go before it.
+    #[inline]
+    pub fn take(&mut self, message: &[u8], place: Place) -> Option<Item> {
+        let reply = Reply::decode(message);
+        let Some(Reply::Message { session_id, timestamp, payload }) = reply else {
+            self.take_other(reply, place);
+            return None;
+        };
+        let session = self.session.as_mut().filter(|session| session.ticket.session_id == session_id)?;
+        let (length, position) = (payload.len() as u32, place.end);
+        let item = Item { length, session_id: session_id as i32, position, value: timestamp, ..Item::default() };
+        if session.image_id == place.image_id && payload.len() <= self.max_message {
+            session.position = position;
+            return Some(item);
+        }
+        self.take_unusual(item, payload, place)
+    }
+
+    #[cold]
+    fn take_unusual(&mut self, item: Item, payload: &[u8], place: Place) -> Option<Item> {
+        let session = self.session.as_mut()?;
+        // A former leader's replies would be out of order. The GAP after NEW_LEADER covers them.
+        if session.former_image_id == Some(place.image_id) {
+            return None;
+        }
+        session.position = place.end;
+        let is_after_hole = session.image_id != place.image_id
+            && session.early_image_id.replace(place.image_id) != Some(place.image_id);
+        if is_after_hole {
+            self.notify(ACONN_EVENT_GAP, -1, 0);
+        }
+        if payload.len() > self.max_message {
+            self.notify(ACONN_EVENT_MESSAGE_SKIPPED, payload.len() as i64, 0);
+        } else if is_after_hole {
+            self.queue.push_message(item, payload, 0, Keeping::Always);
+        } else {
+            return Some(item);
+        }
+        None
+    }
+
+    #[cold]
+    fn take_other(&mut self, reply: Option<Reply>, place: Place) {
+        match reply {
+            None => self.count_malformed(),
+            Some(Reply::Event(event)) => self.take_event(event, place),
+            Some(Reply::Challenge { correlation_id, session_id }) if self.is_awaited(correlation_id) => {
+                self.signals.send(Signal::Challenge { correlation_id, session_id });
+            }
+            Some(Reply::NewLeader { ticket, leader_id, members })
+                if self.ticket_of(ticket.session_id).is_some_and(|current| ticket.term > current.term) =>
+            {
+                match members.parse::<Members>().ok().as_ref().and_then(|members| members.endpoint_of(leader_id)) {
+                    Some(endpoint) => self.follow(ticket, leader_id, endpoint, place),
+                    None => self.count_malformed(),
+                }
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn count_malformed(&self) {
+        self.report.meters.malformed_count.add(1);
+        self.report.warn(Topic::Payload, "skipped a message on egress that is short, inconsistent or not a Cluster's");
+    }
+
+    fn is_awaited(&self, correlation_id: i64) -> bool {
+        self.session.is_none() && correlation_id != 0 && correlation_id == self.awaited.load(Acquire)
+    }
+
+    fn take_event(&mut self, event: SessionEvent, place: Place) {
+        let SessionEvent { ticket, code, .. } = event;
+        if self.is_awaited(event.correlation_id) {
+            if code == code::OK {
+                self.open(ticket, place, None);
+                self.notify(ACONN_EVENT_SESSION_JOINED, ticket.session_id, 0);
+            }
+            self.signals.send(Signal::Answer(event));
+        // A leader that has been replaced can no longer close anything.
+        } else if code == code::CLOSED && self.ticket_of(ticket.session_id).is_some_and(|now| ticket.term >= now.term) {
+            self.end_session();
+            self.signals.send(Signal::Closed(ticket, event.detail));
+        }
+    }
+
+    /// The sink turns to the new term first, so that nothing offered after the event goes to the old one.
+    fn open(&mut self, ticket: Ticket, place: Place, former_image_id: Option<i64>) {
+        self.supply.change_prefix(Some(ticket.header()));
+        let (image_id, position) = (place.image_id, place.end);
+        let former_image_id = former_image_id.filter(|&former| former != image_id);
+        self.session = Some(OpenSession { ticket, image_id, former_image_id, early_image_id: None, position });
+    }
+
+    fn follow(&mut self, ticket: Ticket, leader_id: i32, endpoint: &str, place: Place) {
+        self.open(ticket, place, self.session.as_ref().map(|session| session.image_id));
+        self.notify(ACONN_EVENT_NEW_LEADER, leader_id.into(), 0);
+        self.notify(ACONN_EVENT_GAP, -1, 0);
+        self.signals.send(Signal::NewLeader(ticket, endpoint.to_owned()));
+    }
+
+    pub fn end_session(&mut self) {
+        self.supply.change_prefix(None);
+        self.notify(ACONN_EVENT_SESSION_LEFT, 0, ACONN_FLAG_UNCLEAN);
+        self.session = None;
+    }
+
+    /// Takes a frame that is not a whole message, or is one where a fragment was due.
+    #[inline(never)]
+    pub fn assemble(&mut self, into: &mut Fragments, flags: (bool, bool), part: &[u8], place: Place, keeping: Keeping) {
+        let ((begins, ends), Fragments { assembler, start, owner }) = (flags, into);
+        assembler.release();
+        if begins && assembler.has_partial() {
+            self.count_malformed();
+            assembler.abandon();
+            if owner.and_then(|session_id| self.ticket_of(session_id)).is_some() {
+                self.notify(ACONN_EVENT_GAP, -1, 0);
+            }
+        }
+        if begins {
+            *start = place.start;
+            *owner = match Reply::decode(part) {
+                Some(Reply::Message { session_id, .. }) => Some(session_id),
+                _ => None,
+            };
+        }
+        match assembler.push(begins, ends, part) {
+            Assembly::Message(message) => {
+                if let Some(item) = self.take(message, place) {
+                    let payload = &message[message.len() - item.length as usize..];
+                    self.queue.push_message(item, payload, place.end - *start, keeping);
+                }
+            }
+            Assembly::TooLong(length) if owner.and_then(|session_id| self.ticket_of(session_id)).is_some() => {
+                self.notify(ACONN_EVENT_MESSAGE_SKIPPED, (length - size_of::<Prefix>()) as i64, 0);
+            }
+            Assembly::Broken => self.count_malformed(),
+            Assembly::Absorbed | Assembly::TooLong(_) | Assembly::Full => {}
+        }
+    }
+}

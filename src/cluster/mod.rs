@@ -1,0 +1,58 @@
+//! A session with Aeron Cluster, as a sink and a source. `docs/architecture.md` has how its parts fit.
+
+mod egress;
+mod events;
+mod feed;
+#[cfg(any(test, fuzzing))]
+pub mod fixture;
+mod handshake;
+mod ingress;
+pub(crate) mod protocol;
+mod queue;
+mod session;
+mod standin;
+
+use crate::config::ClusterConfig;
+use crate::error::Result;
+use crate::report::Report;
+use crate::runtime::mailbox::mailbox;
+use crate::runtime::{NewHandle, Registration};
+use crate::sink::{Sink, Supply};
+use crate::source::Source;
+use egress::{Egress, Shared};
+use events::Events;
+use feed::ClusterFeed;
+use session::Session;
+use standin::StandIn;
+use std::sync::Arc;
+
+/// Returns once the session is open. It ends when both handles are closed.
+pub fn connect(config: ClusterConfig) -> Result<(Sink, Source)> {
+    let ([session, sink], finish) = prepare(config)?;
+    let session = Registration::start(session)?;
+    Ok(finish([session, Registration::start(sink)?]))
+}
+
+type Places = [Registration; 2];
+type Handles = (Sink, Source);
+
+/// The session's and the sink's places on the conductor, and what makes the handles once both have connected.
+pub(crate) fn prepare(config: ClusterConfig) -> Result<([NewHandle; 2], impl FnOnce(Places) -> Handles)> {
+    let (source_config, (supply, sink_handle, finish_sink)) = (config.source(), Supply::prepare(config.sink()));
+    let connection = source_config.connection();
+    let report = Arc::new(Report::new(connection.name.clone()));
+    let ((order_outbox, order_inbox), (signal_outbox, signal_inbox)) = (mailbox(), mailbox());
+    let egress = Egress::new(order_inbox, Events::new(&config, signal_outbox, supply.clone(), report.clone()));
+    let shared = Arc::new(Shared::new(egress));
+    let feed = ClusterFeed::new(shared.clone(), &config);
+    let finish_source = Source::prepare_with(&source_config, Box::new(feed), report.clone())?;
+    let role_report = report.clone();
+    let role = move || {
+        Box::new(Session::new(config, StandIn::new(shared, order_outbox), signal_inbox, supply, role_report)) as _
+    };
+    let session_handle = NewHandle { role: Box::new(role), connection, report, control: Arc::default() };
+    Ok(([session_handle, sink_handle], move |[session, sink]: Places| {
+        let session = Arc::new(session);
+        (finish_sink(sink, session.clone()), finish_source(session))
+    }))
+}

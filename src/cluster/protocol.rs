@@ -1,0 +1,130 @@
+//! A Cluster client's messages: SBE messages of schema 111, as in `aeron-cluster-codecs.xml`.
+
+use crate::aeron::wire::{Decoder, Encoder, Schema};
+use crate::shm::Prefix;
+use std::time::Duration;
+
+pub const SCHEMA: Schema = Schema { id: 111, version: 14 };
+/// 0.3.0. A cluster checks only the first number.
+const PROTOCOL_VERSION: i32 = 3 << 8;
+
+pub mod template {
+    pub const SESSION_MESSAGE: u16 = 1;
+    pub const SESSION_EVENT: u16 = 2;
+    pub const CONNECT: u16 = 3;
+    pub const CLOSE: u16 = 4;
+    pub const KEEP_ALIVE: u16 = 5;
+    pub const NEW_LEADER: u16 = 6;
+    pub const CHALLENGE: u16 = 7;
+    pub const CHALLENGE_RESPONSE: u16 = 8;
+}
+
+pub mod code {
+    pub const OK: i32 = 0;
+    pub const REDIRECT: i32 = 2;
+    pub const AUTHENTICATION_REJECTED: i32 = 3;
+    pub const CLOSED: i32 = 4;
+}
+
+/// What a leader checks in everything that a session sends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ticket {
+    pub term: i64,
+    pub session_id: i64,
+}
+
+impl Ticket {
+    fn fields(self) -> Encoder {
+        Encoder::default().long(self.term).long(self.session_id)
+    }
+
+    /// What goes before each payload. The cluster ignores its timestamp.
+    pub fn header(self) -> Prefix {
+        let header = SCHEMA.message(template::SESSION_MESSAGE, self.fields().long(0), &[]);
+        header.try_into().expect("four shorts and three longs")
+    }
+
+    pub fn keep_alive(self) -> Vec<u8> {
+        SCHEMA.message(template::KEEP_ALIVE, self.fields(), &[])
+    }
+
+    pub fn close(self) -> Vec<u8> {
+        SCHEMA.message(template::CLOSE, self.fields(), &[])
+    }
+}
+
+pub fn connect(correlation_id: i64, response_channel: &str, response_stream_id: i32, credentials: &str) -> Vec<u8> {
+    let fixed = Encoder::default().long(correlation_id).int(response_stream_id).int(PROTOCOL_VERSION);
+    SCHEMA.message(template::CONNECT, fixed, &[response_channel, credentials, "name=aconn"])
+}
+
+pub fn challenge_response(correlation_id: i64, session_id: i64, credentials: &str) -> Vec<u8> {
+    let fixed = Encoder::default().long(correlation_id).long(session_id);
+    SCHEMA.message(template::CHALLENGE_RESPONSE, fixed, &[credentials])
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SessionEvent {
+    pub ticket: Ticket,
+    pub correlation_id: i64,
+    pub leader_id: i32,
+    pub code: i32,
+    /// None from a cluster older than schema 13.
+    pub heartbeat_timeout: Option<Duration>,
+    pub detail: String,
+}
+
+/// What comes on egress.
+#[derive(Debug, PartialEq)]
+pub enum Reply<'a> {
+    Message {
+        session_id: i64,
+        timestamp: i64,
+        payload: &'a [u8],
+    },
+    Event(SessionEvent),
+    NewLeader {
+        ticket: Ticket,
+        leader_id: i32,
+        members: String,
+    },
+    Challenge {
+        correlation_id: i64,
+        session_id: i64,
+    },
+    /// Of a template that a client may skip.
+    Unknown,
+}
+
+impl<'a> Reply<'a> {
+    /// None if it is short, or of another schema.
+    #[inline]
+    pub fn decode(message: &'a [u8]) -> Option<Self> {
+        let (template, mut fixed, rest) = SCHEMA.split(message)?;
+        if template != template::SESSION_MESSAGE {
+            return Self::decode_control(template, fixed, rest);
+        }
+        let (_term, session_id, timestamp) = (fixed.long()?, fixed.long()?, fixed.long()?);
+        Some(Self::Message { session_id, timestamp, payload: rest.0 })
+    }
+
+    #[cold]
+    fn decode_control(template: u16, mut fixed: Decoder, mut texts: Decoder) -> Option<Self> {
+        Some(match template {
+            template::SESSION_EVENT => {
+                let (session_id, correlation_id, term) = (fixed.long()?, fixed.long()?, fixed.long()?);
+                let (ticket, leader_id, code) = (Ticket { term, session_id }, fixed.int()?, fixed.int()?);
+                let nanos = fixed.int().and_then(|_version| fixed.long()).filter(|&nanos| nanos > 0);
+                let heartbeat_timeout = nanos.map(|nanos| Duration::from_nanos(nanos as u64));
+                let detail = texts.text()?;
+                Self::Event(SessionEvent { ticket, correlation_id, leader_id, code, heartbeat_timeout, detail })
+            }
+            template::NEW_LEADER => {
+                let ticket = Ticket { term: fixed.long()?, session_id: fixed.long()? };
+                Self::NewLeader { ticket, leader_id: fixed.int()?, members: texts.text()? }
+            }
+            template::CHALLENGE => Self::Challenge { correlation_id: fixed.long()?, session_id: fixed.long()? },
+            _ => Self::Unknown,
+        })
+    }
+}

@@ -1,0 +1,190 @@
+//! The session on the conductor: opens it, keeps it alive, follows its leaders, and closes it.
+
+use super::egress::Order;
+use super::events::Signal;
+use super::handshake::{FIRST_PATIENCE, Handshake, words};
+use super::ingress::{Ingress, Link, add_control, channel_to};
+use super::protocol::Ticket;
+use super::standin::StandIn;
+use crate::aeron::{Client, Fault, Outcome};
+use crate::config::ClusterConfig;
+use crate::error::{Error, Status};
+use crate::event::{ACONN_EVENT_DISCONNECTED, ACONN_EVENT_RECONNECTED};
+use crate::metrics::{ACONN_STATE_FAILED, ACONN_STATE_LIVE, ACONN_STATE_RECONNECTING, SourceMeters};
+use crate::report::{Report, Topic};
+use crate::runtime::mailbox::Inbox;
+use crate::runtime::{Readiness, Role, Vitals};
+use crate::shm::PublicationLog;
+use crate::sink::Supply;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+enum State {
+    Subscribing,
+    Connecting(Handshake),
+    Led(Ingress),
+    /// The leader of this term was lost then, and the session lasts if another is heard of in time.
+    Leaderless(Ticket, Instant),
+    /// The request to close is in this log, since then. The publications last until it is sent.
+    Closing(#[expect(dead_code)] Ingress, Arc<PublicationLog>, Instant),
+}
+
+pub(super) struct Session {
+    config: ClusterConfig,
+    state: State,
+    egress: StandIn,
+    signals: Inbox<Signal>,
+    supply: Arc<Supply>,
+    report: Arc<Report<SourceMeters>>,
+    /// For an answer to a request, and for a new leader.
+    patience: Duration,
+    leader_wait: Duration,
+    /// The host has been told that the driver is lost.
+    is_disconnected: bool,
+}
+
+impl Session {
+    pub fn new(
+        config: ClusterConfig,
+        egress: StandIn,
+        signals: Inbox<Signal>,
+        supply: Arc<Supply>,
+        report: Arc<Report<SourceMeters>>,
+    ) -> Self {
+        let (state, patience, leader_wait) = (State::Subscribing, FIRST_PATIENCE, Duration::ZERO);
+        Self { config, state, egress, signals, supply, report, patience, leader_wait, is_disconnected: false }
+    }
+
+    fn ticket(&self) -> Option<Ticket> {
+        match self.state {
+            State::Led(Ingress { ticket, .. }) | State::Leaderless(ticket, _) => Some(ticket),
+            _ => None,
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        matches!(self.state, State::Led(Ingress { link: Link::Open, .. }))
+    }
+
+    fn take(&mut self, signal: Signal, client: &Client) -> Outcome {
+        if let State::Connecting(handshake) = &mut self.state {
+            if let Some((ingress, leader_wait)) = handshake.take(signal, client, &self.config, &self.egress)? {
+                self.egress.await_answer(0);
+                (self.state, self.leader_wait, self.patience) = (State::Led(ingress), leader_wait, FIRST_PATIENCE);
+            }
+            return Ok(());
+        }
+        let Some(current) = self.ticket() else { return Ok(()) };
+        match signal {
+            Signal::NewLeader(ticket, endpoint) if ticket.session_id == current.session_id => {
+                log::info!("{}: the cluster's leader is now at {endpoint}", self.report.name());
+                let channel = channel_to(&self.config, &endpoint);
+                let control = add_control(client, &self.config, &channel);
+                self.state = State::Led(Ingress::new(client, &self.config, ticket, &channel, control));
+            }
+            Signal::Closed(Ticket { session_id, .. }, detail) if session_id == current.session_id => {
+                let cause = format!("the cluster closed session {session_id}: {}", words(&self.config, &detail));
+                return Err(Fault::Cluster(cause));
+            }
+            Signal::Silence(ticket) if ticket == current && matches!(self.state, State::Led(_)) => {
+                self.lose_leader(ticket, "its replies have ended", client.now());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Even if it listens again, it may be a cluster that has restarted, and drops all that this session sends.
+    fn lose_leader(&mut self, ticket: Ticket, sign: &str, now: Instant) {
+        let cause = Status::ClusterFailed.because(format!("lost the cluster's leader: {sign}. Waiting for another"));
+        self.report.warn(Topic::Connection, &cause);
+        self.supply.withdraw(cause);
+        self.state = State::Leaderless(ticket, now);
+    }
+
+    fn advance(&mut self, client: &Client) -> Outcome {
+        let now = client.now();
+        let waiting_since = match &mut self.state {
+            State::Connecting(handshake) => {
+                return handshake.poll(client, &self.config, &self.egress, &mut self.patience);
+            }
+            State::Led(ingress) => match ingress.poll(client, &self.supply)? {
+                Link::Opening(since) => since,
+                Link::Open => now,
+                Link::Broken => {
+                    let ticket = ingress.ticket;
+                    self.lose_leader(ticket, "it has stopped listening", now);
+                    now
+                }
+            },
+            State::Leaderless(_, since) => *since,
+            State::Subscribing | State::Closing(..) => now,
+        };
+        if now > waiting_since + self.leader_wait {
+            let millis = self.leader_wait.as_millis();
+            return Err(Fault::Cluster(format!("the session has ended: no leader could be reached for {millis} ms")));
+        }
+        Ok(())
+    }
+}
+
+impl Role for Session {
+    fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
+        if let State::Subscribing = self.state {
+            let Some(channel) = self.egress.subscribe(client, &self.config)? else { return Ok(Readiness::Connecting) };
+            if std::mem::take(&mut self.is_disconnected) {
+                self.egress.order(Order::Tell(ACONN_EVENT_RECONNECTED));
+            }
+            self.state = State::Connecting(Handshake::new(client.now(), channel));
+        }
+        self.egress.poll(client, !self.is_open())?;
+        while let Some(signal) = self.signals.take() {
+            self.take(signal, client)?;
+        }
+        self.advance(client)?;
+        self.report.meters.lag_bytes.set(self.egress.vitals().lag_bytes as u64);
+        self.report.meters.state.set(if self.is_open() { ACONN_STATE_LIVE } else { ACONN_STATE_RECONNECTING });
+        Ok(if self.is_open() { Readiness::Connected } else { Readiness::Connecting })
+    }
+
+    fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>) {
+        self.state = State::Subscribing;
+        self.report.meters.state.set(if failure.is_some() { ACONN_STATE_FAILED } else { ACONN_STATE_RECONNECTING });
+        failure.into_iter().for_each(|failure| self.supply.fail(failure.clone()));
+        self.supply.change_prefix(None);
+        self.supply.withdraw(fault.clone().into());
+        if fault.is_of_driver() && !std::mem::replace(&mut self.is_disconnected, true) {
+            self.egress.order(Order::Tell(ACONN_EVENT_DISCONNECTED));
+        }
+        self.egress.end();
+        failure.into_iter().for_each(|failure| self.egress.order(Order::Fail(failure.clone())));
+    }
+
+    fn restored(&mut self) {}
+
+    fn sweep(&mut self, _: Instant) {
+        self.egress.sweep();
+        self.supply.sweep();
+    }
+
+    fn close(&mut self, client: &Client) -> bool {
+        self.state = match std::mem::replace(&mut self.state, State::Subscribing) {
+            State::Led(mut ingress) => match ingress.request_close(&self.supply) {
+                Some(log) => State::Closing(ingress, log, client.now()),
+                None => return true,
+            },
+            state => state,
+        };
+        let State::Closing(_, log, since) = &self.state else { return true };
+        client.poll_soon(*since);
+        log.is_drained()
+    }
+
+    fn has_work_for_host(&self) -> bool {
+        self.egress.has_work_for_host()
+    }
+
+    fn vitals(&self) -> Vitals {
+        Vitals { is_cut_off: !self.is_open(), ..self.egress.vitals() }
+    }
+}

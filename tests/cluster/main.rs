@@ -1,0 +1,11 @@
+//! Sessions with Aeron's Java Cluster, through the C ABI.
+
+#[path = "../support/allocations.rs"]
+mod allocations;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod elections;
+mod messages;
+mod refusals;
+mod sessions;
