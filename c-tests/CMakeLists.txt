@@ -66,6 +66,10 @@ foreach(language c cpp)
               $<TARGET_FILE:hello_${language}>)
 endforeach()
 
+add_executable(epoll_loop "${examples}/c/epoll.c")
+target_link_libraries(epoll_loop PRIVATE aeron_connector::aeron_connector)
+add_check(example epoll "${CMAKE_CURRENT_SOURCE_DIR}/support/expect_orders.sh" $<TARGET_FILE:epoll_loop>)
+
 # scripts/demo.sh compiles these itself. Here a warning in them is an error.
 add_library(demo_sources OBJECT
     "${examples}/c/demo/live.c" "${examples}/c/demo/archive.c" "${examples}/c/demo/numbered.c"

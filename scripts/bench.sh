@@ -10,6 +10,8 @@ source "$ROOT/scripts/lib/aeron.sh"
 source "$ROOT/scripts/lib/bench.sh"
 # shellcheck source=scripts/lib/java.sh
 source "$ROOT/scripts/lib/java.sh"
+# shellcheck source=scripts/lib/python.sh
+source "$ROOT/scripts/lib/python.sh"
 cd "$ROOT"
 
 scripts/build.sh
@@ -19,5 +21,7 @@ need_packages ethtool iproute2 util-linux
 build_native_worker
 build_stock_driver
 build_java_benchmarks
+scripts/build-wheel.sh --quiet
+install_wheel
 cargo build --release --locked --manifest-path benches/Cargo.toml --target-dir target/bench
 exec target/bench/release/bench-runner "$@"

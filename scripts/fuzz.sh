@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fuzzes the config parser, the frame reader and checkpoint tokens: scripts/fuzz.sh [SECONDS_EACH]
+# Fuzzes the config parser, the frame reader, checkpoint tokens and a Cluster's egress: scripts/fuzz.sh [SECONDS_EACH]
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
@@ -13,6 +13,6 @@ cat >fuzz/corpus/config/seed <<'JSON'
  "driver": {"profile": "latency", "mtuLength": 4096}, "archive": {"timeoutMillis": 1e3, "credentials": "a:b"}}
 JSON
 # A log is a mapping, in which a sanitizer sees no bounds; without one, stable Rust is enough.
-for target in config frames token; do
+for target in config frames token egress; do
     cargo fuzz run --sanitizer none "$target" -- -max_total_time="${1:-60}" -timeout=10 -max_len=8192
 done

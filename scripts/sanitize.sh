@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Checks the library's unsafe code and its threads, installing what is missing:
 # scripts/sanitize.sh [loom] [valgrind] [address] [thread]. With no argument it runs all four.
+# With --build, it only does their slow builds.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
@@ -12,6 +13,7 @@ need_native_tools
 
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 sysroot=$(rustc --print sysroot)
+core=(--package aeron-connector-core)
 
 # Prints the directory of the standard library's source: rustup's, or else the same release from conda-forge.
 need_rust_source() {
@@ -93,19 +95,22 @@ check_valgrind() {
 
 # Only this crate is instrumented, so the rest of the usual build serves.
 # Debug assertions add Rust's own checks of alignment and of the preconditions of unsafe functions.
+build_address() {
+    RUSTC_WORKSPACE_WRAPPER=$ROOT/scripts/lib/unstable-rustc.sh cargo rustc --release --locked --lib "${core[@]}" \
+        --crate-type staticlib -- -Zsanitizer=address -Copt-level=0 -Cdebug-assertions -Cdebuginfo=line-tables-only
+}
+
 check_address() {
     say "the library under AddressSanitizer"
-    RUSTC_WORKSPACE_WRAPPER=$ROOT/scripts/lib/unstable-rustc.sh cargo rustc --release --locked --lib \
-        --crate-type staticlib -- -Zsanitizer=address -Copt-level=0 -Cdebug-assertions -Cdebuginfo=line-tables-only
-    link_library address "$target/release/libaeron_connector.a"
+    build_address
+    link_library address "$target/release/libaconn_core.a"
     export ASAN_OPTIONS=detect_leaks=1
     run_api_suites address
     run_archive_demo address
 }
 
 # The standard library is instrumented too, or its locks would be invisible.
-check_thread() {
-    say "the library under ThreadSanitizer"
+build_thread() {
     local directory=$target/sanitize/thread aeron source
     source=$(need_rust_source)
     aeron=$(aeron_build rusteron-media-driver --lib)
@@ -113,17 +118,30 @@ check_thread() {
     RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread __CARGO_TESTS_ONLY_SRC_ROOT=$source \
         CARGO_PROFILE_DEV_DEBUG=line-tables-only CARGO_INCREMENTAL=0 \
         cargo rustc --locked --lib --crate-type staticlib -Zbuild-std=std,panic_unwind --target "$TRIPLE" \
-        --target-dir "$directory" --config "$(without_aeron "$aeron")"
+        "${core[@]}" --no-default-features --features archive,c-abi --target-dir "$directory" --config "$(without_aeron "$aeron")"
+}
+
+check_thread() {
+    say "the library under ThreadSanitizer"
+    local directory=$target/sanitize/thread aeron
+    build_thread
+    aeron=$(aeron_build rusteron-media-driver --lib)
     # In a file of its own, so that the sanitizer can tell its calls from the library's.
     cc -shared -o "$directory/libaeron_driver_unchecked.so" -Wl,--wrap=getenv \
         -Wl,--whole-archive "$aeron/build/lib/libaeron_driver_static.a" -Wl,--no-whole-archive -lbsd -luuid -lm
-    link_library thread "$directory/$TRIPLE/debug/libaeron_connector.a" "$directory/libaeron_driver_unchecked.so" \
+    link_library thread "$directory/$TRIPLE/debug/libaconn_core.a" "$directory/libaeron_driver_unchecked.so" \
         -fPIC -Wall -Wextra -Werror scripts/lib/thread-sanitizer.c
     export TSAN_OPTIONS="halt_on_error=1 suppressions='$ROOT/scripts/lib/thread-sanitizer.supp'"
     run_api_suites thread
     run_archive_demo thread
 }
 
+if [[ $* == --build ]]; then
+    cargo test --locked --package aeron-connector-loom --no-run
+    build_address
+    build_thread
+    exit
+fi
 (($#)) || set -- loom valgrind address thread
 for check in "$@"; do
     declare -F "check_$check" >/dev/null || die "usage: scripts/sanitize.sh [loom] [valgrind] [address] [thread]"

@@ -30,7 +30,7 @@ need_build_tools
 need_aeron_jar
 cd "$ROOT"
 say "the simulator"
-ACONN_FAULTS=${ACONN_FAULTS:-1000000} cargo test --release --quiet --lib simulator::nothing -- --nocapture
+ACONN_FAULTS=${ACONN_FAULTS:-1000000} cargo test --release --quiet --lib simulator:: -- --nocapture
 for ((seed = first; seed < first + seeds; seed++)); do
     say "seed $seed"
     ACONN_SOAK_SEED=$seed ACONN_SOAK_ROUNDS=$rounds cargo test --release --quiet --test faults harness:: -- --nocapture ||

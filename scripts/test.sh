@@ -3,19 +3,14 @@
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
-# shellcheck source=scripts/lib/aeron.sh
-source "$ROOT/scripts/lib/aeron.sh"
-# shellcheck source=scripts/lib/bench.sh
-source "$ROOT/scripts/lib/bench.sh"
 cd "$ROOT"
 
-need_packages shellcheck curl jq git iproute2 nftables util-linux bsdutils mount
+need_packages shellcheck curl jq git iproute2 nftables util-linux bsdutils mount valgrind
 need_build_tools
 need_aeron_jar
 need_promtool
 # Older drivers: two that are supported, and one that is refused.
 for version in 1.46.7 1.42.0 1.40.0; do need_jar "io.aeron:aeron-all:$version"; done
-cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
 
 say "formatting and shell scripts"
 for manifest in Cargo.toml benches/Cargo.toml; do
@@ -36,7 +31,8 @@ diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/re
 
 say "Rust tests"
 left_out=
-suites=(--lib --bins)
+core=(--package aeron-connector-core)
+suites=("${core[@]}" --package aeron-connector --test api)
 for suite in tests/*.rs tests/*/main.rs; do
     suite=$(basename "${suite%/main.rs}" .rs)
     [[ $suite == network ]] || suites+=(--test "$suite")
@@ -47,20 +43,29 @@ else
     left_out="left out tests/network and the package's installation: making network and mount namespaces needs privileges that this user lacks"
     [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
 fi
-# Most of them wait on drivers and timeouts.
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))} cargo test --release --locked --no-fail-fast "${suites[@]}"
+cargo test --release --locked --no-run "${suites[@]}"
+cargo test --release --locked --lib "${core[@]}"
 
+# Most tests wait on drivers and timeouts, so the builds that later steps need go on beside them.
+builds_log=$(mktemp)
+(
+    scripts/test-from-git.sh rust
+    when_idle scripts/build-wheel.sh
+    when_idle scripts/lint.sh
+    when_idle scripts/sanitize.sh --build
+    scripts/test-from-git.sh python
+) >"$builds_log" 2>&1 &
+builds=$!
+trap 'wait; cat "$builds_log"; rm "$builds_log"' EXIT
+
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))} cargo test --release --locked --no-fail-fast "${suites[@]}"
 scripts/test-java.sh
 
-say "clippy, and the benchmarks' own code"
-cargo clippy --release --locked --all-targets -- -D warnings
-cargo clippy --release --locked --no-default-features --lib -- -D warnings
-cargo clippy --release --locked --package aeron-connector-fuzz --no-default-features \
-    --config "$(without_aeron "$(aeron_build rusteron-media-driver --lib)")" -- --cfg fuzzing -D warnings
-cargo clippy --locked --package aeron-connector-loom --tests -- -D warnings
-cargo clippy --locked --manifest-path benches/Cargo.toml --target-dir target/bench -- -D warnings
-build_native_worker
-
+say "waiting for the builds and clippy"
+wait "$builds" || die "a build or a linter failed: its output follows"
+: >"$builds_log"
+cargo test --release --locked --doc "${core[@]}" --package aeron-connector
+scripts/test-python.sh
 scripts/sanitize.sh
 
 # Last, since one of its tests builds a clone into this checkout's target directory.

@@ -116,6 +116,17 @@ impl Status {
         self.code() <= ACONN_DRIVER_LOST
     }
 
+    /// What a try-again status means.
+    pub const fn meaning(self) -> &'static str {
+        match self {
+            Self::NotConnected => "no subscriber is connected",
+            Self::BackPressured => "back-pressured: a subscriber, the Archive or the network is behind",
+            Self::Reconnecting => "reconnecting",
+            Self::NotRecording => "the Archive is not recording this sink",
+            _ => "the timeout passed",
+        }
+    }
+
     /// An error with this status.
     pub fn because(self, message: impl Into<String>) -> Error {
         Error { status: self, message: message.into() }

@@ -67,6 +67,15 @@ pub struct Event {
     pub reserved: [u32; 3],
 }
 
+impl Event {
+    /// Whether it says that messages are, or may be, missing or spoilt.
+    #[inline]
+    pub fn is_loss(&self) -> bool {
+        matches!(self.kind, ACONN_EVENT_GAP | ACONN_EVENT_MESSAGE_SKIPPED)
+            || self.flags & (ACONN_FLAG_UNCLEAN | ACONN_FLAG_BATCH_SUSPECT) != 0
+    }
+}
+
 impl Default for Event {
     fn default() -> Self {
         Self {

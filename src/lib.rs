@@ -1,7 +1,6 @@
-//! Aeron sources and sinks for any event engine.
+//! The inside of aeron-connector: all that its C ABI, its Rust and Python packages and its tool share.
 //!
-//! The product is the C ABI in `include/aeron_connector.h`. This crate's Rust API is internal: it serves the `aconn`
-//! tool and the tests, and may change in any release.
+//! Nothing here is promised. Rust hosts use the package `aeron-connector`, in `rust/`.
 
 #![deny(unsafe_code)]
 
@@ -15,8 +14,11 @@ pub mod config;
 pub mod deadline;
 pub mod error;
 pub mod event;
+#[cfg(feature = "c-abi")]
 #[allow(unsafe_code)]
 pub mod ffi;
+#[allow(unsafe_code)]
+pub mod logging;
 mod memory;
 pub mod metrics;
 #[allow(unsafe_code)]
@@ -30,6 +32,8 @@ pub mod shm;
 mod simulator;
 pub mod sink;
 pub mod source;
+#[cfg(feature = "tool")]
+pub mod tool;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What a handle tells the world: metrics, its last error and rate-limited warnings. Any thread may use it.
 
 use crate::error::{Error, Status};
+use crate::logging;
 use crate::metrics::AnyMeters;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
@@ -53,7 +54,7 @@ impl<M: Default> Report<M> {
             last_retry: AtomicI32::new(0),
             was_polled: AtomicBool::new(false),
             message: Mutex::default(),
-            not_connected: "no subscriber is connected".to_owned(),
+            not_connected: Status::NotConnected.meaning().to_owned(),
         }
     }
 
@@ -111,20 +112,14 @@ impl<M: ?Sized> Report<M> {
         }
         limiter.quiet_until_millis.store(now + QUIET_MILLIS, Relaxed);
         match limiter.suppressed.swap(0, Relaxed) {
-            0 => log::warn!("{}: {message}", self.name),
-            count => log::warn!("{}: {message} ({count} similar warnings were left out)", self.name),
+            0 => logging::warn(format_args!("{}: {message}", self.name)),
+            count => logging::warn(format_args!("{}: {message} ({count} similar warnings were left out)", self.name)),
         }
     }
 
     /// The fixed text of a try-again status.
     pub fn explain(&self, status: Status) -> &str {
-        match status {
-            Status::NotConnected => &self.not_connected,
-            Status::BackPressured => "back-pressured: a subscriber, the Archive or the network is behind",
-            Status::Reconnecting => "reconnecting",
-            Status::NotRecording => "the Archive is not recording this sink",
-            _ => "the timeout passed",
-        }
+        if status == Status::NotConnected { &self.not_connected } else { status.meaning() }
     }
 }
 

@@ -5,17 +5,19 @@ use std::path::{Path, PathBuf};
 
 /// A module may use those of earlier rows, and in the first row its neighbours.
 const LAYERS: &[&[&str]] = &[
-    &["config", "deadline", "error", "event", "memory", "metrics", "os", "report"],
+    &["config", "deadline", "error", "event", "logging", "memory", "metrics", "os", "report"],
     &["shm"],
     &["aeron"],
     &["runtime"],
     &["source", "sink"],
     &["cluster"],
-    &["ffi", "bin"],
+    &["ffi", "tool"],
+    &["bin"],
 ];
-const MAY_BE_UNSAFE: &[&str] = &["aeron", "ffi", "os", "runtime/logging.rs", "shm", "source/follow/journal.rs"];
+const MAY_BE_UNSAFE: &[&str] =
+    &["aeron", "ffi", "os", "logging.rs", "shm", "source/follow/journal.rs", "source/lent.rs"];
 /// Where the modules that may be unsafe are declared.
-const MAY_ALLOW_UNSAFE: &[&str] = &["lib.rs", "runtime/mod.rs", "source/follow/mod.rs"];
+const MAY_ALLOW_UNSAFE: &[&str] = &["lib.rs", "source/mod.rs", "source/follow/mod.rs"];
 
 struct File {
     /// Within `src`.

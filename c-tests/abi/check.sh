@@ -51,7 +51,7 @@ v1_declarations() {
 # Aeron's build defaults to -march=native. Some crates do have AVX2 or FMA variants, which they pick at run time.
 baseline_cpu() {
     objdump --disassemble --no-show-raw-insn "$library" | awk '
-        />:$/ { name = $2; is_ours = name !~ /^<_(ZN|R)/ || name ~ /aeron/; aeron_functions += name ~ /^<aeron_/ }
+        />:$/ { name = $2; is_ours = name !~ /^<_(ZN|R)/ || name ~ /aeron|aconn/; aeron_functions += name ~ /^<aeron_/ }
         /%zmm|%k[0-7]/ || (is_ours && $2 ~ /^(v.*|shlx|shrx|sarx|rorx|mulx|andn|bzhi|lzcnt|popcnt|movbe|crc32.?)$/) {
             print name, $0
             found = 1

@@ -87,7 +87,7 @@ fetch_content() {
     export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-$ROOT/cmake/aeron-toolchain.cmake}
     export GRADLE_WRAPPER=${GRADLE_WRAPPER:-$ROOT/scripts/lib/sbe-codecs.sh}
     # Cargo would take the clone's build for one of the checkout, uncommitted changes and all.
-    if [[ -n $(git -C "$ROOT" status --porcelain -- src build.rs Cargo.toml) ]]; then
+    if [[ -n $(git -C "$ROOT" status --porcelain -- src c-abi Cargo.toml) ]]; then
         trap 'rm -rf "$work" "$CARGO_TARGET_DIR"/release/.fingerprint/aeron-connector-*' EXIT
     fi
     consume_with_cmake FetchContent_Declare \

@@ -12,7 +12,7 @@ for tree in usr etc var; do
     mkdir -p layers/$tree/{upper,work}
     # Without privileges, a directory of the real root can be written to only if it is in the upper layer already.
     find /$tree -maxdepth 4 -xdev -type d -printf "layers/$tree/upper/%P\0" 2>/dev/null | xargs -0 mkdir -p || true
-    mount -t overlay overlay -o "lowerdir=/$tree,upperdir=$PWD/layers/$tree/upper,workdir=$PWD/layers/$tree/work" /$tree
+    mount -t overlay overlay -o "userxattr,lowerdir=/$tree,upperdir=$PWD/layers/$tree/upper,workdir=$PWD/layers/$tree/work" /$tree
 done
 mount -t tmpfs tmpfs "$1"
 mount -t tmpfs tmpfs /dev/shm

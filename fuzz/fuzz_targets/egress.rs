@@ -3,5 +3,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    aeron_connector::cluster::fixture::read_egress(input);
+    aconn_core::cluster::fixture::read_egress(input);
 });

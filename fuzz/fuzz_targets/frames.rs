@@ -3,5 +3,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    aeron_connector::source::fixture::read_log(input);
+    aconn_core::source::fixture::read_log(input);
 });

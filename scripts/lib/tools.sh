@@ -9,6 +9,9 @@ export PATH=$TOOLS/venv/bin:$PATH:$HOME/.cargo/bin
 say() { printf '== %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
+# Runs a build on what time other processes leave, so that tests can run beside it.
+when_idle() { chrt --idle 0 "$@"; }
+
 need_packages() {
     local package missing=() sudo=()
     if ! command -v dpkg-query >/dev/null; then

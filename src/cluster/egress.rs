@@ -3,7 +3,7 @@
 //! The host's thread reads it as it polls, and the conductor reads it when the host does not. Whichever is reading
 //! holds `Shared::egress`. The other only tries that lock, and never waits for it.
 
-use super::events::{Events, Fragments, Place};
+use super::events::{Events, Fragments, Span};
 use super::queue::{Item, Keeping, Queue};
 use crate::error::Error;
 use crate::memory;
@@ -151,21 +151,21 @@ impl Egress {
             }
             flags.is_some()
         });
-        let place = Place { image_id: stream.reader.image().id, start, end: stream.reader.position() };
+        let span = Span { image_id: stream.reader.image().id, start, end: stream.reader.position() };
         stream.is_dirty = true;
         // The copy is good only if the driver was still protecting the frame.
         let step = match flags {
             _ if !is_well_formed || !stream.reader.is_held() => {
-                self.lose(place.image_id);
+                self.lose(span.image_id);
                 Step::Taken
             }
             None => Step::Idle,
             Some((true, ..)) => Step::Taken,
             Some((_, true, true)) if stream.fragments.is_idle() => {
-                self.events.take(&buffer[before..], place).map_or(Step::Taken, Step::Message)
+                self.events.take(&buffer[before..], span).map_or(Step::Taken, Step::Message)
             }
             Some((_, begins, ends)) => {
-                self.events.assemble(&mut stream.fragments, (begins, ends), &buffer[before..], place, keeping);
+                self.events.assemble(&mut stream.fragments, (begins, ends), &buffer[before..], span, keeping);
                 Step::Taken
             }
         };

@@ -1,6 +1,6 @@
 //! Turns the messages on egress into events for the host, and signals for the conductor.
 
-use super::protocol::{Reply, SessionEvent, Ticket, code};
+use super::protocol::{Reply, SessionEvent, SessionTerm, code};
 use super::queue::{Item, Keeping, Queue};
 use crate::config::{ClusterConfig, Members};
 use crate::event::*;
@@ -8,7 +8,7 @@ use crate::metrics::SourceMeters;
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::Outbox;
 use crate::shm::Prefix;
-use crate::sink::Supply;
+use crate::sink::Handoff;
 use crate::source::{Assembler, Assembly};
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -26,15 +26,15 @@ pub(super) enum Signal {
         session_id: i64,
     },
     /// The endpoint is the leader's.
-    NewLeader(Ticket, String),
-    Closed(Ticket, String),
+    NewLeader(SessionTerm, String),
+    Closed(SessionTerm, String),
     /// The stream from this term's leader has ended.
-    Silence(Ticket),
+    Silence(SessionTerm),
 }
 
 /// Where a message came.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Span {
     pub image_id: i64,
     pub start: i64,
     pub end: i64,
@@ -56,7 +56,7 @@ impl Fragments {
 }
 
 struct OpenSession {
-    ticket: Ticket,
+    session_term: SessionTerm,
     /// The image of this term's leader, and that of the one before.
     image_id: i64,
     former_image_id: Option<i64>,
@@ -71,7 +71,7 @@ pub(super) struct Events {
     session: Option<OpenSession>,
     pub awaited: Arc<AtomicI64>,
     signals: Outbox<Signal>,
-    supply: Arc<Supply>,
+    handoff: Arc<Handoff>,
     report: Arc<Report<SourceMeters>>,
 }
 
@@ -79,11 +79,11 @@ impl Events {
     pub fn new(
         config: &ClusterConfig,
         signals: Outbox<Signal>,
-        supply: Arc<Supply>,
+        handoff: Arc<Handoff>,
         report: Arc<Report<SourceMeters>>,
     ) -> Self {
         let (queue, max_message) = (Queue::new(config.cache_limit_bytes.size()), config.max_message_bytes.size());
-        Self { queue, max_message, session: None, awaited: Arc::default(), signals, supply, report }
+        Self { queue, max_message, session: None, awaited: Arc::default(), signals, handoff, report }
     }
 
     pub fn new_fragments(&self) -> Fragments {
@@ -93,49 +93,52 @@ impl Events {
     /// Nothing more will be read of this image.
     pub fn lose(&mut self, image_id: i64) {
         if let Some(session) = self.session.as_ref().filter(|session| session.image_id == image_id) {
-            self.signals.send(Signal::Silence(session.ticket));
+            self.signals.send(Signal::Silence(session.session_term));
         }
     }
 
     fn notify(&mut self, kind: u32, value: i64, flags: u32) {
-        if let Some(OpenSession { ticket, position, .. }) = self.session {
-            let session_id = ticket.session_id as i32;
+        if let Some(OpenSession { session_term, position, .. }) = self.session {
+            let session_id = session_term.session_id as i32;
             self.queue.push_notice(Item { kind, flags, length: 0, session_id, position, value });
         }
     }
 
-    fn ticket_of(&self, session_id: i64) -> Option<Ticket> {
-        self.session.as_ref().map(|session| session.ticket).filter(|ticket| ticket.session_id == session_id)
+    fn term_of(&self, session_id: i64) -> Option<SessionTerm> {
+        self.session
+            .as_ref()
+            .map(|session| session.session_term)
+            .filter(|session_term| session_term.session_id == session_id)
     }
 
     /// Returns a reply of this session, unless events must go before it.
     #[inline]
-    pub fn take(&mut self, message: &[u8], place: Place) -> Option<Item> {
+    pub fn take(&mut self, message: &[u8], span: Span) -> Option<Item> {
         let reply = Reply::decode(message);
         let Some(Reply::Message { session_id, timestamp, payload }) = reply else {
-            self.take_other(reply, place);
+            self.take_other(reply, span);
             return None;
         };
-        let session = self.session.as_mut().filter(|session| session.ticket.session_id == session_id)?;
-        let (length, position) = (payload.len() as u32, place.end);
+        let session = self.session.as_mut().filter(|session| session.session_term.session_id == session_id)?;
+        let (length, position) = (payload.len() as u32, span.end);
         let item = Item { length, session_id: session_id as i32, position, value: timestamp, ..Item::default() };
-        if session.image_id == place.image_id && payload.len() <= self.max_message {
+        if session.image_id == span.image_id && payload.len() <= self.max_message {
             session.position = position;
             return Some(item);
         }
-        self.take_unusual(item, payload, place)
+        self.take_unusual(item, payload, span)
     }
 
     #[cold]
-    fn take_unusual(&mut self, item: Item, payload: &[u8], place: Place) -> Option<Item> {
+    fn take_unusual(&mut self, item: Item, payload: &[u8], span: Span) -> Option<Item> {
         let session = self.session.as_mut()?;
         // A former leader's replies would be out of order. The GAP after NEW_LEADER covers them.
-        if session.former_image_id == Some(place.image_id) {
+        if session.former_image_id == Some(span.image_id) {
             return None;
         }
-        session.position = place.end;
-        let is_after_hole = session.image_id != place.image_id
-            && session.early_image_id.replace(place.image_id) != Some(place.image_id);
+        session.position = span.end;
+        let is_after_hole =
+            session.image_id != span.image_id && session.early_image_id.replace(span.image_id) != Some(span.image_id);
         if is_after_hole {
             self.notify(ACONN_EVENT_GAP, -1, 0);
         }
@@ -150,18 +153,18 @@ impl Events {
     }
 
     #[cold]
-    fn take_other(&mut self, reply: Option<Reply>, place: Place) {
+    fn take_other(&mut self, reply: Option<Reply>, span: Span) {
         match reply {
             None => self.count_malformed(),
-            Some(Reply::Event(event)) => self.take_event(event, place),
+            Some(Reply::Event(event)) => self.take_event(event, span),
             Some(Reply::Challenge { correlation_id, session_id }) if self.is_awaited(correlation_id) => {
                 self.signals.send(Signal::Challenge { correlation_id, session_id });
             }
-            Some(Reply::NewLeader { ticket, leader_id, members })
-                if self.ticket_of(ticket.session_id).is_some_and(|current| ticket.term > current.term) =>
+            Some(Reply::NewLeader { session_term, leader_id, members })
+                if self.term_of(session_term.session_id).is_some_and(|current| session_term.term > current.term) =>
             {
                 match members.parse::<Members>().ok().as_ref().and_then(|members| members.endpoint_of(leader_id)) {
-                    Some(endpoint) => self.follow(ticket, leader_id, endpoint, place),
+                    Some(endpoint) => self.follow(session_term, leader_id, endpoint, span),
                     None => self.count_malformed(),
                 }
             }
@@ -178,56 +181,58 @@ impl Events {
         self.session.is_none() && correlation_id != 0 && correlation_id == self.awaited.load(Acquire)
     }
 
-    fn take_event(&mut self, event: SessionEvent, place: Place) {
-        let SessionEvent { ticket, code, .. } = event;
+    fn take_event(&mut self, event: SessionEvent, span: Span) {
+        let SessionEvent { session_term, code, .. } = event;
         if self.is_awaited(event.correlation_id) {
             if code == code::OK {
-                self.open(ticket, place, None);
-                self.notify(ACONN_EVENT_SESSION_JOINED, ticket.session_id, 0);
+                self.open(session_term, span, None);
+                self.notify(ACONN_EVENT_SESSION_JOINED, session_term.session_id, 0);
             }
             self.signals.send(Signal::Answer(event));
         // A leader that has been replaced can no longer close anything.
-        } else if code == code::CLOSED && self.ticket_of(ticket.session_id).is_some_and(|now| ticket.term >= now.term) {
+        } else if code == code::CLOSED
+            && self.term_of(session_term.session_id).is_some_and(|now| session_term.term >= now.term)
+        {
             self.end_session();
-            self.signals.send(Signal::Closed(ticket, event.detail));
+            self.signals.send(Signal::Closed(session_term, event.detail));
         }
     }
 
     /// The sink turns to the new term first, so that nothing offered after the event goes to the old one.
-    fn open(&mut self, ticket: Ticket, place: Place, former_image_id: Option<i64>) {
-        self.supply.change_prefix(Some(ticket.header()));
-        let (image_id, position) = (place.image_id, place.end);
+    fn open(&mut self, session_term: SessionTerm, span: Span, former_image_id: Option<i64>) {
+        self.handoff.change_prefix(Some(session_term.header()));
+        let (image_id, position) = (span.image_id, span.end);
         let former_image_id = former_image_id.filter(|&former| former != image_id);
-        self.session = Some(OpenSession { ticket, image_id, former_image_id, early_image_id: None, position });
+        self.session = Some(OpenSession { session_term, image_id, former_image_id, early_image_id: None, position });
     }
 
-    fn follow(&mut self, ticket: Ticket, leader_id: i32, endpoint: &str, place: Place) {
-        self.open(ticket, place, self.session.as_ref().map(|session| session.image_id));
+    fn follow(&mut self, session_term: SessionTerm, leader_id: i32, endpoint: &str, span: Span) {
+        self.open(session_term, span, self.session.as_ref().map(|session| session.image_id));
         self.notify(ACONN_EVENT_NEW_LEADER, leader_id.into(), 0);
         self.notify(ACONN_EVENT_GAP, -1, 0);
-        self.signals.send(Signal::NewLeader(ticket, endpoint.to_owned()));
+        self.signals.send(Signal::NewLeader(session_term, endpoint.to_owned()));
     }
 
     pub fn end_session(&mut self) {
-        self.supply.change_prefix(None);
+        self.handoff.change_prefix(None);
         self.notify(ACONN_EVENT_SESSION_LEFT, 0, ACONN_FLAG_UNCLEAN);
         self.session = None;
     }
 
     /// Takes a frame that is not a whole message, or is one where a fragment was due.
     #[inline(never)]
-    pub fn assemble(&mut self, into: &mut Fragments, flags: (bool, bool), part: &[u8], place: Place, keeping: Keeping) {
+    pub fn assemble(&mut self, into: &mut Fragments, flags: (bool, bool), part: &[u8], span: Span, keeping: Keeping) {
         let ((begins, ends), Fragments { assembler, start, owner }) = (flags, into);
         assembler.release();
         if begins && assembler.has_partial() {
             self.count_malformed();
             assembler.abandon();
-            if owner.and_then(|session_id| self.ticket_of(session_id)).is_some() {
+            if owner.and_then(|session_id| self.term_of(session_id)).is_some() {
                 self.notify(ACONN_EVENT_GAP, -1, 0);
             }
         }
         if begins {
-            *start = place.start;
+            *start = span.start;
             *owner = match Reply::decode(part) {
                 Some(Reply::Message { session_id, .. }) => Some(session_id),
                 _ => None,
@@ -235,12 +240,12 @@ impl Events {
         }
         match assembler.push(begins, ends, part) {
             Assembly::Message(message) => {
-                if let Some(item) = self.take(message, place) {
+                if let Some(item) = self.take(message, span) {
                     let payload = &message[message.len() - item.length as usize..];
-                    self.queue.push_message(item, payload, place.end - *start, keeping);
+                    self.queue.push_message(item, payload, span.end - *start, keeping);
                 }
             }
-            Assembly::TooLong(length) if owner.and_then(|session_id| self.ticket_of(session_id)).is_some() => {
+            Assembly::TooLong(length) if owner.and_then(|session_id| self.term_of(session_id)).is_some() => {
                 self.notify(ACONN_EVENT_MESSAGE_SKIPPED, (length - size_of::<Prefix>()) as i64, 0);
             }
             Assembly::Broken => self.count_malformed(),

@@ -9,7 +9,7 @@ use crate::event::*;
 use crate::report::Report;
 use crate::runtime::mailbox::mailbox;
 use crate::shm::Image;
-use crate::sink::Supply;
+use crate::sink::Handoff;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
@@ -36,7 +36,7 @@ pub fn read_egress(mut input: &[u8]) -> (Vec<u32>, u64) {
     }
     let config = ClusterConfig { max_message_bytes: Bounded(MAX_MESSAGE_BYTES), ..ClusterConfig::default() };
     let ((mut orders, inbox), report) = (mailbox(), Arc::new(Report::new(String::new())));
-    let events = Events::new(&config, mailbox().0, Supply::prepare(config.sink()).0, report.clone());
+    let events = Events::new(&config, mailbox().0, Handoff::prepare(config.sink()).0, report.clone());
     let (shared, image) = (Shared::new(Egress::new(inbox, events)), Image::holding(&log, 0, false, true));
     shared.awaited.store(1, Release);
     orders.send(Order::Joined(image.clone()));

@@ -3,8 +3,8 @@
 use super::events::Signal;
 use super::ingress::{Ingress, add_control, channel_to};
 use super::protocol::{self, SessionEvent, code};
-use super::standin::StandIn;
-use crate::aeron::client::Outlet;
+use super::subscriber::EgressSubscriber;
+use crate::aeron::client::RequestPublication;
 use crate::aeron::{Client, Fault, Outcome};
 use crate::config::{Channel, ClusterConfig, Members, Secret};
 use crate::error::Status;
@@ -23,7 +23,7 @@ const LEADER_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Member {
     channel: Channel,
-    outlet: Box<Outlet>,
+    requests: Box<RequestPublication>,
 }
 
 enum State {
@@ -69,7 +69,7 @@ impl Handshake {
         &mut self,
         client: &Client,
         config: &ClusterConfig,
-        egress: &StandIn,
+        egress: &EgressSubscriber,
         patience: &mut Duration,
     ) -> Outcome {
         let now = client.now();
@@ -85,7 +85,7 @@ impl Handshake {
                 (None, Some(members)) => members.endpoints().map(|endpoint| channel_to(config, endpoint)).collect(),
                 (None, None) => vec![config.ingress()],
             };
-            let call = |channel| Member { outlet: add_control(client, config, &channel).into(), channel };
+            let call = |channel| Member { requests: add_control(client, config, &channel).into(), channel };
             let until = leader.as_ref().map(|_| now + REDIRECT_PATIENCE);
             self.state = State::Calling(channels.into_iter().map(call).collect(), until);
         }
@@ -99,14 +99,14 @@ impl Handshake {
             }
         }
         if let State::Asking { member, unsent, since, .. } = &mut self.state {
-            if unsent.as_ref().map_or(Ok(false), |request| member.outlet.offer(request))? {
+            if unsent.as_ref().map_or(Ok(false), |request| member.requests.offer(request))? {
                 *unsent = None;
             }
             let is_overdue = now > *since + *patience;
             if is_overdue {
                 *patience = (2 * *patience).min(MAX_PATIENCE);
             }
-            if is_overdue || !member.outlet.poll_connected()? {
+            if is_overdue || !member.requests.poll_connected()? {
                 // An answer that is being read just now would open a session, which only a fresh start gets rid of.
                 egress.await_answer(0);
                 self.state = State::Pausing(now, None);
@@ -115,7 +115,13 @@ impl Handshake {
         Ok(())
     }
 
-    fn ask(&mut self, client: &Client, egress: &StandIn, member: Member, request: impl FnOnce(i64) -> Vec<u8>) {
+    fn ask(
+        &mut self,
+        client: &Client,
+        egress: &EgressSubscriber,
+        member: Member,
+        request: impl FnOnce(i64) -> Vec<u8>,
+    ) {
         // Sessions on other drivers may share the egress channel, so a driver's own ids would not do.
         let correlation_id = (client.driver().environment().random() >> 1) as i64 | 1;
         egress.await_answer(correlation_id);
@@ -138,7 +144,7 @@ impl Handshake {
         signal: Signal,
         client: &Client,
         config: &ClusterConfig,
-        egress: &StandIn,
+        egress: &EgressSubscriber,
     ) -> Outcome<Option<Opened>> {
         match signal {
             Signal::Challenge { correlation_id, session_id } => {
@@ -169,7 +175,7 @@ impl Handshake {
             || format!("the cluster on {} refused the session: {}", config.address(), words(config, &answer.detail));
         match answer.code {
             code::OK => {
-                let ingress = Ingress::new(client, config, answer.ticket, &member.channel, *member.outlet);
+                let ingress = Ingress::new(client, config, answer.session_term, &member.channel, *member.requests);
                 // As Aeron's own client does.
                 let leader_wait = 2 * answer.heartbeat_timeout.unwrap_or(LEADER_HEARTBEAT_TIMEOUT).min(MAX_PATIENCE);
                 return Ok(Some((ingress, leader_wait)));
@@ -224,7 +230,7 @@ impl Handshake {
 /// A member that the driver refuses, as for a name that does not resolve, is a fault only if it is the last.
 fn first_connected(members: &mut Vec<Member>) -> Outcome<Option<Member>> {
     for index in (0..members.len()).rev() {
-        match members[index].outlet.poll_connected() {
+        match members[index].requests.poll_connected() {
             Ok(true) => return Ok(Some(members.remove(index))),
             Ok(false) => {}
             Err(Fault::DriverRefused(_)) if members.len() > 1 => drop(members.remove(index)),

@@ -3,12 +3,12 @@
 //! The conductor has one, for connecting and keep-alives, and the cluster ties the session to that. The host's sink
 //! has the other to itself, so its offers share nothing with the conductor.
 
-use super::protocol::Ticket;
-use crate::aeron::client::Outlet;
+use super::protocol::SessionTerm;
+use crate::aeron::client::RequestPublication;
 use crate::aeron::{Client, Outcome, Publication};
 use crate::config::{Channel, ClusterConfig};
 use crate::shm::PublicationLog;
-use crate::sink::Supply;
+use crate::sink::Handoff;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,9 +21,13 @@ pub(super) fn channel_to(config: &ClusterConfig, endpoint: &str) -> Channel {
     if channel.is_ipc() || channel.is_multicast() { channel } else { channel.with("endpoint", endpoint) }
 }
 
-pub(super) fn add_control(client: &Client, config: &ClusterConfig, channel: &Channel) -> Outlet {
+pub(super) fn add_control(client: &Client, config: &ClusterConfig, channel: &Channel) -> RequestPublication {
     let channel = channel.without(&["session-id", "init-term-id", "term-id", "term-offset", "tags", "pub-wnd"]);
-    Outlet::add(client, &channel.with("term-length", "64k").with("sparse", false), config.ingress_stream_id.int())
+    RequestPublication::add(
+        client,
+        &channel.with("term-length", "64k").with("sparse", false),
+        config.ingress_stream_id.int(),
+    )
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,8 +39,8 @@ pub(super) enum Link {
 }
 
 pub(super) struct Ingress {
-    pub ticket: Ticket,
-    control: Outlet,
+    pub session_term: SessionTerm,
+    control: RequestPublication,
     data: Publication,
     log: Option<Arc<PublicationLog>>,
     pub link: Link,
@@ -44,20 +48,26 @@ pub(super) struct Ingress {
 }
 
 impl Ingress {
-    pub fn new(client: &Client, config: &ClusterConfig, ticket: Ticket, channel: &Channel, control: Outlet) -> Self {
+    pub fn new(
+        client: &Client,
+        config: &ClusterConfig,
+        session_term: SessionTerm,
+        channel: &Channel,
+        control: RequestPublication,
+    ) -> Self {
         let data = Publication::add(client, channel, config.ingress_stream_id.int(), true, &[]);
         let now = client.now();
-        Self { ticket, control, data, log: None, link: Link::Opening(now), next_keep_alive: now }
+        Self { session_term, control, data, log: None, link: Link::Opening(now), next_keep_alive: now }
     }
 
-    pub fn poll(&mut self, client: &Client, supply: &Supply) -> Outcome<Link> {
+    pub fn poll(&mut self, client: &Client, handoff: &Handoff) -> Outcome<Link> {
         let has_control = self.control.poll_connected()?;
-        if has_control && client.now() >= self.next_keep_alive && self.control.offer(&self.ticket.keep_alive())? {
+        if has_control && client.now() >= self.next_keep_alive && self.control.offer(&self.session_term.keep_alive())? {
             self.next_keep_alive = client.now() + KEEP_ALIVE_PERIOD;
         }
         self.log = self.data.poll()?;
         match (self.link, self.log.as_ref().filter(|log| has_control && log.is_connected())) {
-            (Link::Opening(_), Some(log)) if supply.provide(log.clone(), self.ticket.header()) => {
+            (Link::Opening(_), Some(log)) if handoff.provide(log.clone(), self.session_term.header()) => {
                 self.link = Link::Open
             }
             (Link::Opening(since), _) => client.poll_soon(since),
@@ -68,9 +78,9 @@ impl Ingress {
     }
 
     /// Asks the cluster to close the session, behind all that the sink accepted. Returns where the request is.
-    pub fn request_close(&mut self, supply: &Supply) -> Option<Arc<PublicationLog>> {
-        let request = self.ticket.close();
-        if supply.append(&request) {
+    pub fn request_close(&mut self, handoff: &Handoff) -> Option<Arc<PublicationLog>> {
+        let request = self.session_term.close();
+        if handoff.append(&request) {
             return self.log.clone();
         }
         // With messages unsent, the sink's close has already said that they are lost.

@@ -10,21 +10,21 @@ mod ingress;
 pub(crate) mod protocol;
 mod queue;
 mod session;
-mod standin;
+mod subscriber;
 
 use crate::config::ClusterConfig;
 use crate::error::Result;
 use crate::report::Report;
 use crate::runtime::mailbox::mailbox;
 use crate::runtime::{NewHandle, Registration};
-use crate::sink::{Sink, Supply};
+use crate::sink::{Handoff, Sink};
 use crate::source::Source;
 use egress::{Egress, Shared};
 use events::Events;
 use feed::ClusterFeed;
 use session::Session;
-use standin::StandIn;
 use std::sync::Arc;
+use subscriber::EgressSubscriber;
 
 /// Returns once the session is open. It ends when both handles are closed.
 pub fn connect(config: ClusterConfig) -> Result<(Sink, Source)> {
@@ -33,25 +33,26 @@ pub fn connect(config: ClusterConfig) -> Result<(Sink, Source)> {
     Ok(finish([session, Registration::start(sink)?]))
 }
 
-type Places = [Registration; 2];
+type Registrations = [Registration; 2];
 type Handles = (Sink, Source);
 
 /// The session's and the sink's places on the conductor, and what makes the handles once both have connected.
-pub(crate) fn prepare(config: ClusterConfig) -> Result<([NewHandle; 2], impl FnOnce(Places) -> Handles)> {
-    let (source_config, (supply, sink_handle, finish_sink)) = (config.source(), Supply::prepare(config.sink()));
+pub(crate) fn prepare(config: ClusterConfig) -> Result<([NewHandle; 2], impl FnOnce(Registrations) -> Handles)> {
+    let (source_config, (handoff, sink_handle, finish_sink)) = (config.source(), Handoff::prepare(config.sink()));
     let connection = source_config.connection();
     let report = Arc::new(Report::new(connection.name.clone()));
     let ((order_outbox, order_inbox), (signal_outbox, signal_inbox)) = (mailbox(), mailbox());
-    let egress = Egress::new(order_inbox, Events::new(&config, signal_outbox, supply.clone(), report.clone()));
+    let egress = Egress::new(order_inbox, Events::new(&config, signal_outbox, handoff.clone(), report.clone()));
     let shared = Arc::new(Shared::new(egress));
     let feed = ClusterFeed::new(shared.clone(), &config);
     let finish_source = Source::prepare_with(&source_config, Box::new(feed), report.clone())?;
     let role_report = report.clone();
     let role = move || {
-        Box::new(Session::new(config, StandIn::new(shared, order_outbox), signal_inbox, supply, role_report)) as _
+        Box::new(Session::new(config, EgressSubscriber::new(shared, order_outbox), signal_inbox, handoff, role_report))
+            as _
     };
     let session_handle = NewHandle { role: Box::new(role), connection, report, control: Arc::default() };
-    Ok(([session_handle, sink_handle], move |[session, sink]: Places| {
+    Ok(([session_handle, sink_handle], move |[session, sink]: Registrations| {
         let session = Arc::new(session);
         (finish_sink(sink, session.clone()), finish_source(session))
     }))

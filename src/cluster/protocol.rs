@@ -28,12 +28,12 @@ pub mod code {
 
 /// What a leader checks in everything that a session sends.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ticket {
+pub struct SessionTerm {
     pub term: i64,
     pub session_id: i64,
 }
 
-impl Ticket {
+impl SessionTerm {
     fn fields(self) -> Encoder {
         Encoder::default().long(self.term).long(self.session_id)
     }
@@ -65,7 +65,7 @@ pub fn challenge_response(correlation_id: i64, session_id: i64, credentials: &st
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SessionEvent {
-    pub ticket: Ticket,
+    pub session_term: SessionTerm,
     pub correlation_id: i64,
     pub leader_id: i32,
     pub code: i32,
@@ -84,7 +84,7 @@ pub enum Reply<'a> {
     },
     Event(SessionEvent),
     NewLeader {
-        ticket: Ticket,
+        session_term: SessionTerm,
         leader_id: i32,
         members: String,
     },
@@ -113,15 +113,15 @@ impl<'a> Reply<'a> {
         Some(match template {
             template::SESSION_EVENT => {
                 let (session_id, correlation_id, term) = (fixed.long()?, fixed.long()?, fixed.long()?);
-                let (ticket, leader_id, code) = (Ticket { term, session_id }, fixed.int()?, fixed.int()?);
+                let (session_term, leader_id, code) = (SessionTerm { term, session_id }, fixed.int()?, fixed.int()?);
                 let nanos = fixed.int().and_then(|_version| fixed.long()).filter(|&nanos| nanos > 0);
                 let heartbeat_timeout = nanos.map(|nanos| Duration::from_nanos(nanos as u64));
                 let detail = texts.text()?;
-                Self::Event(SessionEvent { ticket, correlation_id, leader_id, code, heartbeat_timeout, detail })
+                Self::Event(SessionEvent { session_term, correlation_id, leader_id, code, heartbeat_timeout, detail })
             }
             template::NEW_LEADER => {
-                let ticket = Ticket { term: fixed.long()?, session_id: fixed.long()? };
-                Self::NewLeader { ticket, leader_id: fixed.int()?, members: texts.text()? }
+                let session_term = SessionTerm { term: fixed.long()?, session_id: fixed.long()? };
+                Self::NewLeader { session_term, leader_id: fixed.int()?, members: texts.text()? }
             }
             template::CHALLENGE => Self::Challenge { correlation_id: fixed.long()?, session_id: fixed.long()? },
             _ => Self::Unknown,

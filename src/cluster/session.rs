@@ -4,18 +4,19 @@ use super::egress::Order;
 use super::events::Signal;
 use super::handshake::{FIRST_PATIENCE, Handshake, words};
 use super::ingress::{Ingress, Link, add_control, channel_to};
-use super::protocol::Ticket;
-use super::standin::StandIn;
+use super::protocol::SessionTerm;
+use super::subscriber::EgressSubscriber;
 use crate::aeron::{Client, Fault, Outcome};
 use crate::config::ClusterConfig;
 use crate::error::{Error, Status};
 use crate::event::{ACONN_EVENT_DISCONNECTED, ACONN_EVENT_RECONNECTED};
+use crate::logging;
 use crate::metrics::{ACONN_STATE_FAILED, ACONN_STATE_LIVE, ACONN_STATE_RECONNECTING, SourceMeters};
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::Inbox;
 use crate::runtime::{Readiness, Role, Vitals};
 use crate::shm::PublicationLog;
-use crate::sink::Supply;
+use crate::sink::Handoff;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,7 +25,7 @@ enum State {
     Connecting(Handshake),
     Led(Ingress),
     /// The leader of this term was lost then, and the session lasts if another is heard of in time.
-    Leaderless(Ticket, Instant),
+    Leaderless(SessionTerm, Instant),
     /// The request to close is in this log, since then. The publications last until it is sent.
     Closing(#[expect(dead_code)] Ingress, Arc<PublicationLog>, Instant),
 }
@@ -32,9 +33,9 @@ enum State {
 pub(super) struct Session {
     config: ClusterConfig,
     state: State,
-    egress: StandIn,
+    egress: EgressSubscriber,
     signals: Inbox<Signal>,
-    supply: Arc<Supply>,
+    handoff: Arc<Handoff>,
     report: Arc<Report<SourceMeters>>,
     /// For an answer to a request, and for a new leader.
     patience: Duration,
@@ -46,18 +47,18 @@ pub(super) struct Session {
 impl Session {
     pub fn new(
         config: ClusterConfig,
-        egress: StandIn,
+        egress: EgressSubscriber,
         signals: Inbox<Signal>,
-        supply: Arc<Supply>,
+        handoff: Arc<Handoff>,
         report: Arc<Report<SourceMeters>>,
     ) -> Self {
         let (state, patience, leader_wait) = (State::Subscribing, FIRST_PATIENCE, Duration::ZERO);
-        Self { config, state, egress, signals, supply, report, patience, leader_wait, is_disconnected: false }
+        Self { config, state, egress, signals, handoff, report, patience, leader_wait, is_disconnected: false }
     }
 
-    fn ticket(&self) -> Option<Ticket> {
+    fn session_term(&self) -> Option<SessionTerm> {
         match self.state {
-            State::Led(Ingress { ticket, .. }) | State::Leaderless(ticket, _) => Some(ticket),
+            State::Led(Ingress { session_term, .. }) | State::Leaderless(session_term, _) => Some(session_term),
             _ => None,
         }
     }
@@ -74,20 +75,20 @@ impl Session {
             }
             return Ok(());
         }
-        let Some(current) = self.ticket() else { return Ok(()) };
+        let Some(current) = self.session_term() else { return Ok(()) };
         match signal {
-            Signal::NewLeader(ticket, endpoint) if ticket.session_id == current.session_id => {
-                log::info!("{}: the cluster's leader is now at {endpoint}", self.report.name());
+            Signal::NewLeader(session_term, endpoint) if session_term.session_id == current.session_id => {
+                logging::info(format_args!("{}: the cluster's leader is now at {endpoint}", self.report.name()));
                 let channel = channel_to(&self.config, &endpoint);
                 let control = add_control(client, &self.config, &channel);
-                self.state = State::Led(Ingress::new(client, &self.config, ticket, &channel, control));
+                self.state = State::Led(Ingress::new(client, &self.config, session_term, &channel, control));
             }
-            Signal::Closed(Ticket { session_id, .. }, detail) if session_id == current.session_id => {
+            Signal::Closed(SessionTerm { session_id, .. }, detail) if session_id == current.session_id => {
                 let cause = format!("the cluster closed session {session_id}: {}", words(&self.config, &detail));
                 return Err(Fault::Cluster(cause));
             }
-            Signal::Silence(ticket) if ticket == current && matches!(self.state, State::Led(_)) => {
-                self.lose_leader(ticket, "its replies have ended", client.now());
+            Signal::Silence(session_term) if session_term == current && matches!(self.state, State::Led(_)) => {
+                self.lose_leader(session_term, "its replies have ended", client.now());
             }
             _ => {}
         }
@@ -95,11 +96,11 @@ impl Session {
     }
 
     /// Even if it listens again, it may be a cluster that has restarted, and drops all that this session sends.
-    fn lose_leader(&mut self, ticket: Ticket, sign: &str, now: Instant) {
+    fn lose_leader(&mut self, session_term: SessionTerm, sign: &str, now: Instant) {
         let cause = Status::ClusterFailed.because(format!("lost the cluster's leader: {sign}. Waiting for another"));
         self.report.warn(Topic::Connection, &cause);
-        self.supply.withdraw(cause);
-        self.state = State::Leaderless(ticket, now);
+        self.handoff.withdraw(cause);
+        self.state = State::Leaderless(session_term, now);
     }
 
     fn advance(&mut self, client: &Client) -> Outcome {
@@ -108,12 +109,12 @@ impl Session {
             State::Connecting(handshake) => {
                 return handshake.poll(client, &self.config, &self.egress, &mut self.patience);
             }
-            State::Led(ingress) => match ingress.poll(client, &self.supply)? {
+            State::Led(ingress) => match ingress.poll(client, &self.handoff)? {
                 Link::Opening(since) => since,
                 Link::Open => now,
                 Link::Broken => {
-                    let ticket = ingress.ticket;
-                    self.lose_leader(ticket, "it has stopped listening", now);
+                    let session_term = ingress.session_term;
+                    self.lose_leader(session_term, "it has stopped listening", now);
                     now
                 }
             },
@@ -150,9 +151,9 @@ impl Role for Session {
     fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>) {
         self.state = State::Subscribing;
         self.report.meters.state.set(if failure.is_some() { ACONN_STATE_FAILED } else { ACONN_STATE_RECONNECTING });
-        failure.into_iter().for_each(|failure| self.supply.fail(failure.clone()));
-        self.supply.change_prefix(None);
-        self.supply.withdraw(fault.clone().into());
+        failure.into_iter().for_each(|failure| self.handoff.fail(failure.clone()));
+        self.handoff.change_prefix(None);
+        self.handoff.withdraw(fault.clone().into());
         if fault.is_of_driver() && !std::mem::replace(&mut self.is_disconnected, true) {
             self.egress.order(Order::Tell(ACONN_EVENT_DISCONNECTED));
         }
@@ -164,12 +165,12 @@ impl Role for Session {
 
     fn sweep(&mut self, _: Instant) {
         self.egress.sweep();
-        self.supply.sweep();
+        self.handoff.sweep();
     }
 
     fn close(&mut self, client: &Client) -> bool {
         self.state = match std::mem::replace(&mut self.state, State::Subscribing) {
-            State::Led(mut ingress) => match ingress.request_close(&self.supply) {
+            State::Led(mut ingress) => match ingress.request_close(&self.handoff) {
                 Some(log) => State::Closing(ingress, log, client.now()),
                 None => return true,
             },

@@ -17,7 +17,8 @@ use std::sync::{Mutex, PoisonError};
 static LOG_LINES: Lazy<Mutex<Receiver<Vec<u8>>>> = Lazy::new(|| {
     // While Java takes no lines they stay in the log's own queue, which is bounded and counts what it drops.
     let (sender, receiver) = sync_channel(0);
-    let enqueue = move |level, text: &str| _ = sender.send([&[level as u8], text.as_bytes()].concat());
+    let enqueue =
+        move |level: crate::logging::Level, text: &str| _ = sender.send([&[level as u8], text.as_bytes()].concat());
     set_destination(Some(Box::new(enqueue)), ACONN_LOG_DEBUG);
     Mutex::new(receiver)
 });

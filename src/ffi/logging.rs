@@ -1,8 +1,7 @@
 //! Where the library's log goes.
 
 use crate::error::{ACONN_INVALID_ARGUMENT, ACONN_OK};
-use crate::runtime::logging::{self, Destination};
-use log::{Level, LevelFilter};
+use crate::logging::{self, Destination, Level};
 use std::ffi::{CString, c_char, c_void};
 
 /// As `max_level`: nothing is logged.
@@ -16,7 +15,7 @@ pub const ACONN_LOG_INFO: i32 = 3;
 /// Detail for diagnosis.
 pub const ACONN_LOG_DEBUG: i32 = 4;
 
-const _: () = assert!(Level::Error as i32 == ACONN_LOG_ERROR && Level::Debug as i32 == ACONN_LOG_DEBUG);
+const _: () = assert!(Level::Error as i32 == ACONN_LOG_ERROR && Level::Info as i32 == ACONN_LOG_INFO);
 
 /// Rust's own hook would write to stderr from the thread that panics, which may be the host's.
 #[cfg(not(miri))]
@@ -35,15 +34,16 @@ static LOG_PANICS: extern "C" fn() = {
         let program = unsafe { libc::getauxval(libc::AT_ENTRY) } as *const c_void;
         // The shared library has a hook to itself. The tool and the tests share theirs with this crate.
         if object_of(log_panics as *const c_void) != object_of(program) {
-            std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+            std::panic::set_hook(Box::new(|panic| logging::error(format_args!("{panic}"))));
         }
     }
     log_panics
 };
 
 /// None is stderr. The text has no control characters.
-pub fn set_destination(destination: Option<Destination>, max_level: i32) {
-    logging::set_destination(destination, LevelFilter::iter().nth(max_level as usize).unwrap_or(LevelFilter::Debug));
+pub(super) fn set_destination(destination: Option<Destination>, max_level: i32) {
+    let levels = [Level::Info, Level::Warn, Level::Error];
+    logging::set_destination(destination, levels.into_iter().find(|&level| level as i32 <= max_level));
 }
 
 /// Sends the process's log lines, up to `max_level` (ACONN_LOG_*), to `handler`. NULL goes back to stderr.
@@ -66,7 +66,7 @@ pub unsafe extern "C" fn aconn_set_log_handler(
         Box::new(move |level, text| {
             let text = CString::new(text).unwrap_or_default();
             // SAFETY: the host gave this handler for this context, to be called from any thread.
-            unsafe { handler(std::ptr::with_exposed_provenance_mut(context), level, text.as_ptr()) }
+            unsafe { handler(std::ptr::with_exposed_provenance_mut(context), level as i32, text.as_ptr()) }
         })
     });
     set_destination(destination, max_level);

@@ -7,12 +7,9 @@ mod boundary;
 pub mod cluster;
 /// cbindgen:ignore
 mod jni;
-mod lent;
 pub mod logging;
 pub mod sink;
 pub mod source;
-
-pub use lent::Lent;
 
 use crate::error::{Status, c_text};
 use std::ffi::c_char;

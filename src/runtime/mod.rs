@@ -1,12 +1,10 @@
-//! What runs beside the host: one conductor for each media driver, and the log's thread.
+//! What runs beside the host: one conductor for each media driver.
 
 mod conductor;
 mod control;
 mod descriptor;
 mod driver_reports;
 mod health;
-#[allow(unsafe_code)]
-pub mod logging;
 pub mod mailbox;
 mod mirror;
 mod pinning;

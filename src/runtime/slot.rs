@@ -8,6 +8,7 @@ use crate::aeron::client::Schedule;
 use crate::aeron::{ArchiveFault, Client, Driver, DriverAbsence, Environment, Fault, Outcome};
 use crate::config::Connection;
 use crate::error::{Error, Status};
+use crate::logging;
 use crate::report::{AnyReport, Topic};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
@@ -195,7 +196,7 @@ impl Slot {
             (Readiness::Connected, State::Reconnecting { .. }) => {
                 self.report.meters.reconnects().add(1);
                 self.role.restored();
-                log::info!("{}: reconnected", self.report.name());
+                logging::info(format_args!("{}: reconnected", self.report.name()));
             }
             _ => return Ok(()),
         }
@@ -284,7 +285,7 @@ impl Slot {
             }
             _ => {
                 let error = if error.status.is_final() { error } else { Status::DriverLost.because(error.message) };
-                log::error!("{}: {error}. This handle is finished", self.report.name());
+                logging::error(format_args!("{}: {error}. This handle is finished", self.report.name()));
                 self.report.fail(error.clone());
                 self.role.interrupted(&fault, Some(&error));
                 self.client = None;

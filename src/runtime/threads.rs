@@ -3,12 +3,12 @@
 use super::conductor::Conductor;
 use super::control::{Control, Phase};
 use super::descriptor::Descriptor;
-use super::logging::Lease;
 use super::pinning::{Pin, Pinned};
 use super::slot::NewHandle;
 use crate::aeron::{EmbeddedDriver, Machine, canonical, default_directory};
 use crate::deadline::Every;
 use crate::error::{Error, Result, Status};
+use crate::logging::Lease;
 use crate::os::{self, PerProcess};
 use crate::report::lock;
 use crate::shm::Counter;

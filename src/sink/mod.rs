@@ -1,6 +1,7 @@
 //! A sink: publishes messages, and accounts for each one that it accepts.
 
 mod coverage;
+mod handoff;
 mod ledger;
 mod outage;
 mod policy;
@@ -11,9 +12,8 @@ mod recorder;
 mod recorders;
 mod sequence;
 mod stamp;
-mod supply;
 
-pub(crate) use supply::Supply;
+pub(crate) use handoff::Handoff;
 
 use crate::aeron::{Archive, Fault};
 use crate::config::{Channel, SinkConfig};
@@ -56,7 +56,7 @@ pub struct Sink {
     config: SinkConfig,
     registration: Registration,
     /// Only for a Cluster's ingress: where its publications come from, and the session that lasts as long as it does.
-    supply: Option<(Arc<Supply>, Arc<Registration>)>,
+    handoff: Option<(Arc<Handoff>, Arc<Registration>)>,
 }
 
 /// What a sink is made of, once its first publication is in the inbox.
@@ -123,7 +123,7 @@ impl Sink {
             outage,
             config,
             registration,
-            supply: None,
+            handoff: None,
         };
         sink.allow_writes();
         sink
@@ -312,6 +312,15 @@ impl Sink {
         }
     }
 
+    /// As `try_offer`, with a value if there is one.
+    #[inline]
+    pub fn try_offer_with(&mut self, payload: &[u8], value: Option<i64>) -> Result<i64, Status> {
+        match value {
+            None => self.try_offer(payload),
+            Some(_) => self.attempt(payload, value).map_err(|status| self.count_back_pressure(status)),
+        }
+    }
+
     /// Publishes one message, or drops it once `offerTimeoutNanos` has passed. Returns the position past it.
     #[inline(always)]
     pub fn offer(&mut self, payload: &[u8]) -> Result<i64, Status> {
@@ -335,7 +344,7 @@ impl Sink {
                 has_met_back_pressure = self.count_back_pressure(status) == Status::BackPressured;
             }
             // A host that sends again on hearing of a new leader is a moment ahead of the publication to that.
-            let awaits_leader = status == Status::Reconnecting && self.supply.is_some();
+            let awaits_leader = status == Status::Reconnecting && self.handoff.is_some();
             match if awaits_leader { Reaction::Retry } else { policy::reaction(status) } {
                 Reaction::Retry if backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout))).pause() => {
                     continue;
@@ -448,7 +457,7 @@ impl Sink {
     }
 
     /// False if the deadline passes with something still on its way.
-    fn drain(&mut self, deadline: Deadline) -> bool {
+    pub fn drain(&mut self, deadline: Deadline) -> bool {
         _ = self.check_open();
         if self.config.record && !self.ledger.account.is_settled() {
             self.outage.set_flushing(true);
@@ -515,8 +524,12 @@ impl Sink {
     }
 
     /// Aborts any open claim, and drains for at most `closeTimeoutMillis`. Fails if a loss is still unreported.
-    pub fn close(mut self) -> Result<(), Status> {
+    pub fn close(self) -> Result<(), Status> {
         let deadline = Deadline::after(self.config.close_timeout_millis.millis());
+        self.close_by(deadline)
+    }
+
+    pub fn close_by(mut self, deadline: Deadline) -> Result<(), Status> {
         self.writer.abort();
         self.allow_writes();
         self.drain(deadline);
@@ -526,8 +539,8 @@ impl Sink {
         unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
         let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
         let outcome = self.report_loss(&cause);
-        if let Some((supply, _)) = &self.supply {
-            supply.take_back(self.ledger, self.writer);
+        if let Some((handoff, _)) = &self.handoff {
+            handoff.take_back(self.ledger, self.writer);
         }
         outcome
     }

@@ -5,6 +5,7 @@ use super::ledger::Ledger;
 use super::recorder::Recorder;
 use crate::aeron::{ArchiveFault, Client, Fault, Outcome};
 use crate::config::{Channel, Connection};
+use crate::logging;
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic};
 use crate::runtime::Vitals;
@@ -147,7 +148,7 @@ impl Recorders {
             }
             let fault = match outcome {
                 Ok(()) if was_lost && member.fault.is_none() => {
-                    log::info!("{}: archives[{index}] is recording again", self.report.name());
+                    logging::info(format_args!("{}: archives[{index}] is recording again", self.report.name()));
                     continue;
                 }
                 Ok(()) => continue,

@@ -5,6 +5,8 @@ mod batch;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
 mod follow;
+#[allow(unsafe_code)]
+mod lent;
 mod live;
 mod session;
 mod sleeping;
@@ -12,6 +14,7 @@ pub mod token;
 
 pub(crate) use assembler::{Assembler, Outcome as Assembly};
 pub(crate) use batch::Batch;
+pub use lent::{Buffered, Lent};
 pub(crate) use session::text_flag;
 
 use crate::aeron::Archive;
@@ -115,6 +118,8 @@ pub struct Source {
     is_irregular: bool,
     /// Something may have been read since the last release.
     is_lending: bool,
+    /// Its host is closing it with events of the last poll not yet handed on.
+    has_undelivered: bool,
     report: Arc<Report<SourceMeters>>,
     traffic: Traffic,
     /// Once the host has asked for it.
@@ -183,6 +188,7 @@ impl Source {
             cache_room,
             is_irregular,
             is_lending: false,
+            has_undelivered: false,
             report,
             traffic: Traffic::Brisk,
             descriptor: None,
@@ -391,7 +397,7 @@ impl Drop for Source {
     /// Lets a sink that is flushing see that the last batch was read.
     fn drop(&mut self) {
         // What a wait has read ahead was never delivered.
-        if self.ahead.is_empty() {
+        if self.ahead.is_empty() && !self.has_undelivered {
             self.release();
         }
     }

@@ -1,7 +1,7 @@
 //! The ways to reach an Archive, and those that cannot work.
 
 use crate::fixture::*;
-use aeron_connector::shm::Cnc;
+use aconn_core::shm::Cnc;
 
 /// Records, replays and catches up, with `reading` added for the sources.
 #[track_caller]

@@ -1,8 +1,8 @@
 //! One Archive for all the tests that do it no harm, and short ways to record and replay.
 
 pub use crate::support::*;
-pub use aeron_connector::aeron::Recording;
-pub use aeron_connector::error::Error;
+pub use aconn_core::aeron::Recording;
+pub use aconn_core::error::Error;
 pub use std::ops::Range;
 
 use std::process::Command;

@@ -44,6 +44,6 @@ fn the_script_leaves_a_directory_of_other_files_alone() {
     command.arg("--aeron-dir").arg(site.file("")).arg("--archive-dir").arg(site.directory());
     let output = command.output().unwrap();
     assert_eq!(output.status.code(), Some(4));
-    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["holds other files"]);
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["notes.txt", "not a driver's file"]);
     assert_eq!(std::fs::read_to_string(site.file("notes.txt")).unwrap(), "kept");
 }

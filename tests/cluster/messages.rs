@@ -2,7 +2,7 @@
 
 use crate::allocations::ALLOCATIONS;
 use crate::support::*;
-use aeron_connector::config::ClusterConfig;
+use aconn_core::config::ClusterConfig;
 
 /// Around the edges of a frame of 1,408 bytes, which has a header and a session header.
 const LENGTHS: [usize; 12] = [0, 1, 31, 32, 33, 1343, 1344, 1345, 2720, 2721, 5000, 100_000];
@@ -46,7 +46,7 @@ fn an_older_cluster_works() {
 fn offers_batches_and_claims_arrive_in_order_and_allocate_nothing() {
     let cluster = Cluster::single(&[]);
     let config = ClusterConfig::from_json(roomy(&with(&cluster.config(), json!({"binaryMode": true}))).to_string());
-    let (mut sink, mut source) = aeron_connector::cluster::connect(config.unwrap()).unwrap();
+    let (mut sink, mut source) = aconn_core::cluster::connect(config.unwrap()).unwrap();
     let (messages, mut events) =
         (Vec::from_iter((0..13).map(|number| numbered(number, 8 + 120 * number as usize))), [Event::default(); 8]);
     let mut round = || {

@@ -1,7 +1,7 @@
 //! How a session lasts, ends and begins again.
 
 use crate::support::*;
-use aeron_connector::shm::Cnc;
+use aconn_core::shm::Cnc;
 
 const SHORT_SESSIONS: &str = "aeron.cluster.session.timeout=3s";
 

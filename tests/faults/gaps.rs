@@ -109,7 +109,7 @@ fn loss_that_is_repaired_is_reported_to_its_source_and_is_no_gap() {
 }
 
 fn gap_fills(site: &Site) -> i64 {
-    let cnc = aeron_connector::shm::Cnc::open(&site.directory()).unwrap();
+    let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
     cnc.counters().find(|counter| counter.label().contains("gap fills")).unwrap().value()
 }
 

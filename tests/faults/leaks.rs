@@ -41,7 +41,7 @@ impl Usage {
 fn assert_flat(cycles: usize, mut cycle: impl FnMut()) {
     (0..5).for_each(|_| cycle());
     // The tests' own handler keeps every line.
-    log::set_max_level(log::LevelFilter::Off);
+    aconn_core::logging::set_max_level(None);
     let before = Usage::now();
     (0..cycles).for_each(|_| cycle());
     println!("before {before:?}\nafter {:?}", Usage::now());

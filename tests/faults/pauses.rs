@@ -120,7 +120,7 @@ fn a_session_that_comes_and_goes_during_a_short_pause_does_not_cost_the_connecti
     wait_until("its log to be deleted", || site.directory().join("publications").read_dir().unwrap().count() == 1);
     host.signal(libc::SIGCONT);
     wait_until("the gap to be counted", || {
-        let cnc = aeron_connector::shm::Cnc::open(&site.directory()).unwrap();
+        let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
         let mut counters = cnc.counters_of(SourceMeters::COUNTER_TYPE);
         counters.any(|counter| counter.label().contains("gap_count") && counter.value() == 1)
     });

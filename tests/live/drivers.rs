@@ -1,8 +1,8 @@
 //! The embedded driver's sharing and manners, and a driver's refusals.
 
 use crate::support::*;
-use aeron_connector::error::Error;
-use aeron_connector::shm::Cnc;
+use aconn_core::error::Error;
+use aconn_core::shm::Cnc;
 use std::fs;
 
 fn refusal(config: &Value) -> Error {

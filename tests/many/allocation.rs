@@ -2,7 +2,7 @@
 
 use crate::allocations::ALLOCATIONS;
 use crate::fixture::*;
-use aeron_connector::ffi::source::aconn_source_poll;
+use aconn_core::ffi::source::aconn_source_poll;
 
 #[test]
 fn neither_polls_nor_tokens_allocate() {

@@ -2,10 +2,10 @@
 
 pub use crate::support::abi::{Sink, Source, connected_sink, recorder, source, try_source};
 pub use crate::support::*;
-pub use aeron_connector::aeron::Recording;
-pub use aeron_connector::source::token::Token;
+pub use aconn_core::aeron::Recording;
+pub use aconn_core::source::token::Token;
 
-use aeron_connector::ffi::source::aconn_source_checkpoint;
+use aconn_core::ffi::source::aconn_source_checkpoint;
 use std::collections::BTreeMap;
 
 /// The stream bytes of a message from `Sink::send`.

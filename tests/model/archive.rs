@@ -1,7 +1,7 @@
 //! The rules of `src/simulator/archive`, and of the operator's actions in `src/simulator/faults.rs`.
 
 use crate::fixture::*;
-use aeron_connector::shm::CounterRecord;
+use aconn_core::shm::CounterRecord;
 use rusteron_archive::bindings as sys;
 
 const GENERIC: i64 = 0;

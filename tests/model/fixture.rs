@@ -1,13 +1,13 @@
 //! Plain clients of a driver and of an Archive, with none of a handle's recovery.
 
 pub use crate::support::*;
-pub use aeron_connector::aeron::archive::{Answer, ArchiveRefusal, Call, ReplayFault, Request};
-pub use aeron_connector::aeron::*;
-pub use aeron_connector::shm::{Cnc, Counter, Folder, Image, LogBuffer, Reader, Writer, counter_type};
+pub use aconn_core::aeron::archive::{Answer, ArchiveRefusal, Call, ReplayFault, Request};
+pub use aconn_core::aeron::*;
+pub use aconn_core::shm::{Cnc, Counter, Folder, Image, LogBuffer, Reader, Writer, counter_type};
 pub use std::sync::Arc;
 pub use std::time::Instant;
 
-use aeron_connector::config::{ArchiveConfig, Channel};
+use aconn_core::config::{ArchiveConfig, Channel};
 use std::path::Path;
 use std::process::Command;
 

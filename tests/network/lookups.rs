@@ -3,7 +3,7 @@
 use crate::streams::{assert_carries, pair};
 use crate::support::*;
 use crate::{in_namespaces, run};
-use aeron_connector::shm::Cnc;
+use aconn_core::shm::Cnc;
 use std::net::UdpSocket;
 use std::thread::scope;
 

@@ -2,7 +2,7 @@
 
 pub use crate::support::abi::{Sink, Source, connected_sink, recorder, sink, source, try_sink, try_source};
 pub use crate::support::*;
-pub use aeron_connector::aeron::Recording;
+pub use aconn_core::aeron::Recording;
 pub use std::ops::Range;
 
 /// The stream bytes of a message from `Sink::send`.

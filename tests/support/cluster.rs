@@ -1,7 +1,7 @@
 //! Members of Aeron's Java Cluster, which run `tests/cluster/Echo.java`, and sessions with them.
 
 use super::*;
-use aeron_connector::shm::Cnc;
+use aconn_core::shm::Cnc;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;

@@ -1,10 +1,10 @@
 //! Sources and sinks, and numbered messages that can be checked.
 
 use super::*;
-use aeron_connector::config::{SinkConfig, SourceConfig};
-use aeron_connector::error::Result;
-pub use aeron_connector::sink::Sink;
-pub use aeron_connector::source::Source;
+use aconn_core::config::{SinkConfig, SourceConfig};
+use aconn_core::error::Result;
+pub use aconn_core::sink::Sink;
+pub use aconn_core::source::Source;
 use std::ops::Range;
 
 /// A source, whether it is reached through Rust or through the C ABI.

@@ -27,13 +27,13 @@ pub use servers::*;
 pub use shared_archive::*;
 pub use watchdog::*;
 
-pub use aeron_connector::error::Status;
-pub use aeron_connector::event::*;
-pub use aeron_connector::metrics::*;
+pub use aconn_core::error::Status;
+pub use aconn_core::event::*;
+pub use aconn_core::metrics::*;
 pub use serde_json::{Value, json};
 pub use std::time::Duration;
 
-use aeron_connector::ffi::logging::{ACONN_LOG_INFO, aconn_set_log_handler};
+use aconn_core::ffi::logging::{ACONN_LOG_INFO, aconn_set_log_handler};
 use std::ffi::{CStr, c_char, c_void};
 use std::net::UdpSocket;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -107,6 +107,6 @@ pub fn logged(part: &str) -> Vec<String> {
     }
     // SAFETY: the handler needs no context, and may run on any thread.
     COLLECTING.call_once(|| _ = unsafe { aconn_set_log_handler(Some(collect), std::ptr::null_mut(), ACONN_LOG_INFO) });
-    log::logger().flush();
+    aconn_core::logging::flush();
     LINES.lock().unwrap().iter().filter(|line| line.contains(part)).cloned().collect()
 }

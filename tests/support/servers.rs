@@ -1,7 +1,7 @@
 //! Real media drivers and Archives, each in a process of its own that ends with the test.
 
 use super::*;
-use aeron_connector::shm::Cnc;
+use aconn_core::shm::Cnc;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};

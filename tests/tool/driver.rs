@@ -57,7 +57,7 @@ fn counter_capacity(site: &Site) -> u32 {
 #[test]
 fn counters_suffice_for_a_thousand_sinks_and_thirty_sources_or_are_as_set() {
     let site = Site::new();
-    let free = aeron_connector::os::free_bytes(&site.directory()).unwrap();
+    let free = aconn_core::os::free_bytes(&site.directory()).unwrap();
     let driver = site.c_driver(json!({}));
     let least = if free > 600 << 20 { 1000 * 10 + 30 * 15 + 1000 * 30 } else { 8192 };
     assert!(counter_capacity(&site) >= least, "{} counters, with {free} bytes free", counter_capacity(&site));

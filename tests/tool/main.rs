@@ -10,6 +10,7 @@ mod check;
 mod checkpoints;
 mod cluster;
 mod driver;
+mod host_keys;
 mod java_keys;
 mod manual;
 #[cfg(feature = "archive")]

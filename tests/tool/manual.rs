@@ -1,7 +1,7 @@
 //! The committed schemas and the manual's pages, against the code.
 
 use crate::run::*;
-use aeron_connector::config::{DriverConfig, Profile, SourceConfig};
+use aconn_core::config::{DriverConfig, Profile, SourceConfig};
 use std::collections::BTreeMap;
 
 pub fn read(path: &str) -> String {

@@ -70,7 +70,7 @@ pub const PER_SEGMENT: u64 = (SEGMENT / FRAME) as u64;
 
 /// Makes one stopped recording, when no other of the stream is active.
 #[cfg(feature = "archive")]
-pub fn record(stream: &Value, numbers: std::ops::Range<u64>) -> aeron_connector::aeron::Recording {
+pub fn record(stream: &Value, numbers: std::ops::Range<u64>) -> aconn_core::aeron::Recording {
     abi::recorder(stream).send_and_flush(numbers);
     Operator::of(stream).await_stopped()
 }

@@ -45,7 +45,7 @@ impl Case {
     /// Compares each C host of the library with the same host of the baseline build.
     pub fn with_baseline(mut self) -> Self {
         let twinned = |ours: Contender| {
-            if matches!(ours.program, Program::Java(_)) || !ours.subject.starts_with("aconn") {
+            if matches!(ours.program, Program::Java(_) | Program::Python) || !ours.subject.starts_with("aconn") {
                 return vec![ours];
             }
             let label: &str = format!("{}{BASELINE}", ours.label).leak();
@@ -257,6 +257,14 @@ fn many_publishers() -> [Case; 5] {
     ]
 }
 
+fn python(size: usize) -> Case {
+    let zmq = Contender { label: "pyzmq", against: "pyzmq", subject: "pyzmq", program: Program::Python, ..AERON_C };
+    let singly = Contender { label: "aconn Python, one at a time", subject: SINGLY.subject, ..zmq };
+    let c_host = Contender { label: "aconn C host, batches", against: "aconn C host, batches", ..BATCHES };
+    let columns = Contender { label: "aconn Python, columns", subject: "aconn-columns", against: c_host.label, ..zmq };
+    Case { is_quick: false, ..case("Python throughput", "throughput", size, RATE, &[zmq, singly, c_host, columns]) }
+}
+
 fn idle_sources() -> Case {
     let ours = Contender { label: "aconn", channel: "aeron:ipc?term-length=64k", against: "aconn", ..SINGLY };
     let case = case("", IDLE, 500, &["threads", "cpu", "outageCpu", "recovery"], &[ours]);
@@ -287,6 +295,7 @@ pub fn all() -> Vec<Case> {
     cases.extend(time_cases());
     cases.extend(many_publishers());
     cases.extend(crate::cluster::cases());
+    cases.extend([32, 256].map(python));
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
     cases.push(Case {
         is_quick: false,

@@ -43,6 +43,7 @@ pub enum Program {
     FreshNative,
     Iceoryx,
     Java(u8),
+    Python,
 }
 
 /// Which library a native worker loads. The drivers are always this checkout's.
@@ -175,6 +176,7 @@ impl Rig {
         let mut command = Command::new(match program {
             Program::Native | Program::FreshNative => "target/bench/worker".to_owned(),
             Program::Iceoryx => "target/bench/release/bench-iceoryx".to_owned(),
+            Program::Python => ".tools/venv/bin/python".to_owned(),
             Program::Java(release) => variable(&format!("JAVA{release}_HOME"))? + "/bin/java",
         });
         if let Program::Java(_) = program {
@@ -182,6 +184,7 @@ impl Rig {
             command.arg("-XX:+UseParallelGC");
             command.args(["-cp", &variable("JAVA_BENCH_CLASSPATH")?, "aconn.bench.Worker"]);
         }
+        command.args((program == Program::Python).then_some("benches/python/worker.py"));
         let library = match build {
             Build::Current => Path::new("target/release"),
             Build::Baseline => self.baseline.as_ref().context("--baseline was not given")?,

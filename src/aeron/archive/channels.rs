@@ -1,6 +1,6 @@
 //! The two streams of a session with the Archive: requests out, and responses in.
 
-use crate::aeron::client::Outlet;
+use crate::aeron::client::RequestPublication;
 use crate::aeron::{ArchiveFault, Client, ImageChange, Outcome, Subscription};
 use crate::config::{ArchiveConfig, Channel};
 use crate::shm::Reader;
@@ -16,12 +16,16 @@ fn with_small_terms(channel: &Channel) -> Channel {
 }
 
 /// With `response_subscription_id`, the Archive's answers can find their way back to that subscription.
-pub(super) fn open_requests(client: &Client, config: &ArchiveConfig, response_subscription_id: Option<i64>) -> Outlet {
+pub(super) fn open_requests(
+    client: &Client,
+    config: &ArchiveConfig,
+    response_subscription_id: Option<i64>,
+) -> RequestPublication {
     let mut channel = with_small_terms(&config.control_request_channel.without(&["session-id"]));
     if let Some(id) = response_subscription_id {
         channel = channel.with("response-correlation-id", id);
     }
-    Outlet::add(client, &channel, config.control_request_stream_id.int())
+    RequestPublication::add(client, &channel, config.control_request_stream_id.int())
 }
 
 pub(super) struct Responses {

@@ -13,7 +13,7 @@ pub use recording::Recording;
 pub use replay::{Replay, ReplayFault, ReplayRequest};
 pub use scan::Scan;
 
-use super::client::Outlet;
+use super::client::RequestPublication;
 use super::{ArchiveFault, Client, Fault, Outcome};
 use crate::config::{ArchiveConfig, Channel, Secret, invalid};
 use crate::error::{Result, Status};
@@ -41,7 +41,7 @@ struct Session {
     start: Instant,
     state: State,
     responses: Responses,
-    requests: Option<Outlet>,
+    requests: Option<RequestPublication>,
     calls: Calls,
     is_local: bool,
 }
@@ -210,7 +210,7 @@ impl Session {
                 return Ok(());
             }
             State::AwaitingArchive(channel) => {
-                if !self.requests.as_mut().map_or(Ok(false), Outlet::poll_connected)? {
+                if !self.requests.as_mut().map_or(Ok(false), RequestPublication::poll_connected)? {
                     return Ok(());
                 }
                 let (response_channel, response_stream_id) = (channel.to_string(), self.responses.stream_id);

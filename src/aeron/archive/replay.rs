@@ -3,7 +3,7 @@
 use super::channels::open_requests;
 use super::protocol::{NONE, Request, error_code};
 use super::{Archive, ArchiveRefusal, Call};
-use crate::aeron::client::Outlet;
+use crate::aeron::client::RequestPublication;
 use crate::aeron::{Client, Fault, ImageChange, Outcome, Refusal, Subscription};
 use crate::config::Channel;
 use crate::shm::Image;
@@ -82,7 +82,7 @@ pub struct Replay {
     request: ReplayRequest,
     stream_id: i32,
     /// Only for a response channel.
-    requests: Option<Outlet>,
+    requests: Option<RequestPublication>,
     state: State,
     image: Option<Arc<Image>>,
     is_closed: bool,

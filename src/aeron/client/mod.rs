@@ -3,19 +3,19 @@
 mod counter;
 mod driver;
 mod finder;
-mod outlet;
 mod prefault;
 pub(crate) mod protocol;
 mod publication;
 mod request;
+mod request_publication;
 mod subscription;
 mod survey;
 
 pub use counter::NewCounter;
 pub use driver::Driver;
 pub use finder::DriverFinder;
-pub use outlet::Outlet;
 pub use publication::Publication;
+pub use request_publication::RequestPublication;
 pub use subscription::{ImageChange, Subscription};
 
 use super::{DriverLoss, Outcome};

@@ -3,6 +3,7 @@
 //! Changing the environment is unsafe among a host's threads, so the code that we link gets a `getenv` of its own.
 
 use crate::config::DriverConfig;
+use crate::logging;
 use std::ffi::{CStr, c_char};
 
 /// These always have a value in the configuration, if only the profile's.
@@ -77,7 +78,7 @@ pub(super) fn announce(config: &DriverConfig) {
     for name in names {
         let advice = match always_ignored(&name).or_else(|| overridden(&name, config)) {
             None => {
-                log::info!("the embedded driver is given {name}");
+                logging::info(format_args!("the embedded driver is given {name}"));
                 continue;
             }
             Some(Ignored::SetByKey(key)) => &format!("set driver.{key} instead"),
@@ -85,7 +86,7 @@ pub(super) fn announce(config: &DriverConfig) {
             Some(Ignored::Affinity) => "set driver.conductorCpu, senderCpu or receiverCpu instead",
             Some(Ignored::EventLogFile) => "events go to the library's log",
         };
-        log::warn!("the embedded driver ignores {name}: {advice}");
+        logging::warn(format_args!("the embedded driver ignores {name}: {advice}"));
     }
 }
 

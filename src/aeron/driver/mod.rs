@@ -14,6 +14,7 @@ use super::{Fault, Refusal, sys};
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::Result;
+use crate::logging;
 use crate::os::{self, PerProcess};
 use crate::report::lock;
 use crate::shm::{Cnc, Counter};
@@ -89,7 +90,7 @@ impl EmbeddedDriver {
         if running.is_none() {
             let started =
                 Running::start(self.named.as_deref(), self.config.clone(), self.pinning.clone(), Duration::ZERO);
-            *running = started.inspect_err(|error| log::warn!("{error}")).ok();
+            *running = started.inspect_err(|error| logging::warn(format_args!("{error}"))).ok();
         }
         running.as_ref().map(|running| running.directory.path.clone())
     }

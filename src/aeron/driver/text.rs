@@ -2,6 +2,7 @@
 
 use super::sys;
 use crate::error::Result;
+use crate::logging;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
 type PrintHandler = unsafe extern "C" fn(*const c_char, u64, *mut c_void, *const c_char, *mut c_void) -> c_int;
@@ -37,7 +38,7 @@ unsafe extern "C" fn print(
     // SAFETY: Aeron passes a format with its arguments, and vsnprintf terminates what it writes.
     let (length, text) = unsafe { (vsnprintf(text.as_mut_ptr(), text.len(), format, list), copy(text.as_ptr())) };
     if !text.trim().is_empty() {
-        log::warn!("Aeron: {}", text.trim());
+        logging::warn(format_args!("Aeron: {}", text.trim()));
     }
     length
 }

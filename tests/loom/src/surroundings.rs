@@ -46,6 +46,8 @@ pub mod report {
 }
 
 pub mod shm {
+    pub type Prefix = [u8; 32];
+
     /// One whose subscriber has stopped at `read`.
     pub struct PublicationLog {
         pub start: i64,

@@ -2,6 +2,7 @@
 
 use super::super::text;
 use super::{Control, MAX_DATAGRAMS, Offload, Transport, sys};
+use crate::logging;
 use std::ffi::c_int;
 use std::io;
 use std::mem::MaybeUninit;
@@ -142,9 +143,9 @@ unsafe fn log_refusal(refusal: &io::Error, address: *mut sys::sockaddr_storage, 
         sys::aeron_format_source_identity(name.as_mut_ptr(), name.len() - 1, address);
         text::copy(name.as_ptr())
     };
-    log::warn!(
+    logging::warn(format_args!(
         "UDP segmentation to {name} was refused: {refusal}. Nothing is lost, but this channel now sends datagrams \
          one by one, which is slower. Check that {length} bytes fit the route's MTU (driver.mtuLength), or set \
          driver.udpSegmentation to false"
-    );
+    ));
 }

@@ -11,6 +11,7 @@ use super::archives::Copy;
 use super::catalogue::Catalogue;
 use crate::aeron::{Archive, ArchiveFault, Client, Fault, Outcome};
 use crate::config::Connection;
+use crate::logging;
 use crate::report::{AnyReport, Topic};
 use crate::runtime::Vitals;
 use link::Link;
@@ -107,7 +108,7 @@ impl Several {
             }
             match link.poll(client, &self.connection, watched_ids, report) {
                 Ok(()) if was_lost && link.fault.is_none() => {
-                    log::info!("{}: archives[{index}] answers", report.name())
+                    logging::info(format_args!("{}: archives[{index}] answers", report.name()))
                 }
                 Ok(()) => {}
                 Err(fault) if fault.is_of_driver() || (is_creating && matches!(fault, Fault::Handle(_))) => {

@@ -1,0 +1,3 @@
+//! Links the core's C functions into a shared library.
+
+pub use aconn_core::ffi;

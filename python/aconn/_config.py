@@ -1,0 +1,48 @@
+"""Turns keywords into the library's JSON."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from difflib import get_close_matches
+from typing import SupportsIndex
+
+from ._errors import Status, error_for
+from ._keys import ArchiveConfig, DriverConfig
+
+_NESTED: dict[str, type] = {"archive": ArchiveConfig, "archives": ArchiveConfig, "driver": DriverConfig}
+
+
+def to_json(keywords: Mapping[str, object], config: type) -> str:
+    return json.dumps(_object(keywords, config), ensure_ascii=False)
+
+
+def _object(keywords: Mapping[str, object], config: type) -> dict[str, object]:
+    known = config.__annotations__
+    for keyword in keywords.keys() - known.keys():
+        guesses = "".join(f"; did you mean {guess}?" for guess in get_close_matches(str(keyword), known, n=1))
+        raise error_for(Status.INVALID_CONFIG, f"{config.__name__} has no keyword {keyword}{guesses}")
+    return {_camel_case(name): _value(name, value) for name, value in keywords.items() if value is not None}
+
+
+def _camel_case(name: str) -> str:
+    return re.sub("_(.?)", lambda match: match[1].upper(), name)
+
+
+def _value(name: str, value: object) -> object:
+    """The library checks types and ranges, so this only converts."""
+    match value:
+        case str() | bool() | float():
+            return value
+        case datetime():
+            return value.isoformat()
+        case os.PathLike():
+            return os.fsdecode(value)
+        case Mapping() if name in _NESTED:
+            return _object(value, _NESTED[name])
+        case Sequence() if not isinstance(value, bytes | bytearray):
+            return [_value(name, item) for item in value]
+        case SupportsIndex():
+            return value.__index__()
+    raise error_for(Status.INVALID_CONFIG, f"{name} cannot be of type {type(value).__name__}")

@@ -1,0 +1,76 @@
+"""The exceptions."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """Exactly why a call failed. Each is the C API's status of the same name."""
+
+    NOT_CONNECTED = -1
+    BACK_PRESSURED = -2
+    RECONNECTING = -3
+    TIMED_OUT = -4
+    NOT_RECORDING = -5
+    INVALID_ARGUMENT = -100
+    INVALID_CONFIG = -101
+    TOO_LARGE = -102
+    INVALID_STATE = -103
+    UNSUPPORTED = -104
+    DATA_LOST = -105
+    DRIVER_REFUSED = -106
+    DRIVER_LOST = -200
+    MAX_POSITION = -201
+    ARCHIVE_FAILED = -202
+    NO_RECORDING = -203
+    AMBIGUOUS_RECORDING = -204
+    BAD_CHECKPOINT = -205
+    PANIC = -206
+    FENCED = -207
+    SEQUENCE_LOST = -208
+    CLUSTER_FAILED = -209
+
+
+class Error(Exception):
+    """A failure of the library. Its text names the cause."""
+
+    status: Status
+    accepted: int = 0
+    """From a batch: how many leading messages were published."""
+
+
+class RetryableError(Error):
+    """The same call may succeed later. An offer has published nothing."""
+
+
+class DataLostError(Error):
+    """Accepted messages may not have been delivered. The sink goes on, unless it was being closed."""
+
+
+class ConfigError(Error, ValueError):
+    """A keyword is wrong, or the media driver refused what it asked for."""
+
+
+class UsageError(Error):
+    """The call does not suit the handle: it is closed or the parent's, or a message is too long or out of order."""
+
+
+class FinalError(Error):
+    """The handle could not be opened, or is finished and can only be closed."""
+
+
+def error_for(code: int, message: str) -> Error:
+    status = Status(code)
+    kind: type[Error]
+    if status > Status.INVALID_ARGUMENT:
+        kind = RetryableError
+    elif status <= Status.DRIVER_LOST:
+        kind = FinalError
+    elif status == Status.DATA_LOST:
+        kind = DataLostError
+    elif status in (Status.INVALID_CONFIG, Status.UNSUPPORTED, Status.DRIVER_REFUSED):
+        kind = ConfigError
+    else:
+        kind = UsageError
+    error = kind(message)
+    error.status = status
+    return error

@@ -1,0 +1,53 @@
+//! `aconn._native`: the hot paths, and all that must be safe whatever Python code does. The rest is in `aconn/`.
+
+mod columns;
+mod event;
+mod handle;
+mod sink;
+mod source;
+
+use aconn_core::config::ClusterConfig;
+use aconn_core::logging::{Level, set_destination};
+use pyo3::prelude::*;
+use std::ffi::OsString;
+
+/// Opens a Cluster session in two handles that are not yet open.
+#[pyfunction]
+fn connect_cluster(py: Python, json: &str, sink: &sink::Sink, source: &source::Source) -> PyResult<()> {
+    let mut config = ClusterConfig::from_json(json).map_err(|error| handle::raise(py, error))?;
+    let patience = sink::Patience::take(&mut config.offer_timeout_nanos.0, config.close_timeout_millis.millis());
+    let (ingress, egress) = handle::create(py, move || aconn_core::cluster::connect(config))?;
+    sink.adopt(py, ingress, patience).and(source.adopt(py, egress))
+}
+
+/// Sends the library's log to `handler`, or with None to standard error.
+#[pyfunction]
+fn set_log_handler(py: Python, handler: Option<Py<PyAny>>) {
+    let level = if handler.is_some() { Level::Info } else { Level::Warn };
+    let forward = |handler: Py<PyAny>| {
+        Box::new(move |level: Level, text: &str| {
+            Python::try_attach(|py| {
+                handler.call1(py, (level as i32, text)).map_err(|it| it.write_unraisable(py, None))
+            });
+        }) as _
+    };
+    // It waits for the previous handler, which may be waiting for the interpreter.
+    py.detach(|| set_destination(handler.map(forward), Some(level)));
+}
+
+/// Runs the `aconn` tool, and returns its exit code.
+#[pyfunction]
+fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| aconn_core::tool::main(arguments))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        columns::Columns, connect_cluster, event::Event, run_tool, set_log_handler, sink::Sink, source::Source,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

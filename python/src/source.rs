@@ -1,0 +1,224 @@
+//! A source: events one at a time, or as columns.
+
+use crate::columns::{Columns, Rows};
+use crate::event::Event;
+use crate::handle::{self, Handle, SLICE};
+use aconn_core::config::SourceConfig;
+use aconn_core::deadline::Deadline;
+use aconn_core::error::Status;
+use aconn_core::event::ACONN_CHECKPOINT_MAX;
+use aconn_core::metrics::SourceMeters;
+use aconn_core::source::Buffered;
+use pyo3::exceptions::PyMemoryError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use std::num::NonZero;
+
+/// Reading the clock costs as much as several messages.
+const ROUNDS_PER_CLOCK: usize = 64;
+const INTERRUPTED: &str = "read_columns was interrupted, and holds what it had read: call it again to take that";
+
+struct Reading {
+    source: Buffered,
+    /// What a `read_columns` has gathered, and not yet returned.
+    rows: Rows,
+    /// Of the last columns, as a guess at the next.
+    last_size: (usize, usize),
+}
+
+enum Gathering {
+    Complete,
+    Unfinished,
+    OutOfMemory,
+}
+
+impl Reading {
+    #[inline]
+    fn source(&mut self) -> Result<&mut Buffered, Status> {
+        if self.rows.is_empty() {
+            return Ok(&mut self.source);
+        }
+        Err(self.source.source().report().fail(Status::InvalidState.because(INTERRUPTED)))
+    }
+
+    /// Works for about a slice of time.
+    fn gather(&mut self, limit: usize, deadline: Deadline) -> Result<Gathering, Status> {
+        let (slice_end, mut rounds) = (Deadline::after(SLICE), 0);
+        if self.rows.is_empty() {
+            _ = self.rows.reserve(self.last_size);
+        }
+        while self.rows.len() < limit && !self.source.has_ended() {
+            let count = match self.source.peek(limit - self.rows.len()) {
+                Ok(events) if self.rows.extend(events.clone()).is_ok() => events.len(),
+                Ok(_) => return Ok(Gathering::OutOfMemory),
+                // The next call gets the failure.
+                Err(_) if !self.rows.is_empty() => break,
+                Err(status) => return Err(status),
+            };
+            self.source.advance(count);
+            rounds += 1;
+            if count > 0 && rounds % ROUNDS_PER_CLOCK != 0 {
+                continue;
+            }
+            let is_dry = count == 0 && self.source.wait(deadline.min(slice_end).remaining()) == Err(Status::TimedOut);
+            // What has already arrived is taken even with no time left, but only for a slice.
+            match (is_dry || slice_end.has_passed(), deadline.has_passed()) {
+                (true, true) => break,
+                (true, false) => return Ok(Gathering::Unfinished),
+                (false, _) => {}
+            }
+        }
+        Ok(Gathering::Complete)
+    }
+
+    fn take_rows(&mut self) -> Rows {
+        self.last_size = self.rows.size();
+        std::mem::replace(&mut self.rows, Rows::new())
+    }
+}
+
+#[pyclass(frozen, subclass, module = "aconn._native")]
+pub struct Source(Handle<Reading, SourceMeters>);
+
+enum Next {
+    Event(Event),
+    NotYet,
+    Ended,
+}
+
+impl Source {
+    pub fn adopt(&self, py: Python, source: aconn_core::source::Source) -> PyResult<()> {
+        let report = source.report().clone();
+        self.0.adopt(py, report, Reading { source: Buffered::new(source), rows: Rows::new(), last_size: (0, 0) })
+    }
+
+    #[inline]
+    fn call<R>(&self, py: Python, call: impl FnOnce(&mut Buffered) -> Result<R, Status>) -> PyResult<R> {
+        self.0.with(py, |reading| reading.source().and_then(call))?.map_err(|status| self.0.failure(py, status))
+    }
+
+    #[inline]
+    fn next_now(&self, py: Python) -> PyResult<Next> {
+        self.call(py, |source| {
+            let event = source.peek(1)?.next().map(|lent| Event::copy(py, lent));
+            source.advance(event.is_some().into());
+            Ok(event.map_or(if source.has_ended() { Next::Ended } else { Next::NotYet }, Next::Event))
+        })
+    }
+
+    #[inline]
+    fn next_within(&self, py: Python, timeout: Option<f64>) -> PyResult<Option<Event>> {
+        // The commonest calls, with no limit or no wait, do not read the clock while there are events.
+        let mut deadline = timeout.filter(|&seconds| seconds != 0.0).map(|_| handle::deadline(timeout)).transpose()?;
+        loop {
+            match self.next_now(py)? {
+                Next::Event(event) => return Ok(Some(event)),
+                Next::Ended => return Ok(None),
+                Next::NotYet if timeout == Some(0.0) => return Ok(None),
+                Next::NotYet => {}
+            }
+            let deadline = *deadline.get_or_insert(handle::deadline(timeout)?);
+            if self.0.wait(py, deadline, |reading, slice| reading.source.wait(slice))? == Err(Status::TimedOut) {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+#[pymethods]
+impl Source {
+    #[new]
+    #[pyo3(signature = (*_arguments, **_keys))]
+    fn new(_arguments: &Bound<PyTuple>, _keys: Option<&Bound<PyDict>>) -> Self {
+        Self(Handle::new())
+    }
+
+    fn _open(&self, py: Python, json: &str) -> PyResult<()> {
+        let config = SourceConfig::from_json(json).map_err(|error| handle::raise(py, error))?;
+        self.adopt(py, handle::create(py, move || aconn_core::source::Source::create(config))?)
+    }
+
+    fn __iter__(this: Bound<Self>) -> Bound<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python) -> PyResult<Option<Event>> {
+        match self.next_within(py, None) {
+            Err(error) if self.0.is_closed() && error.is_instance_of::<pyo3::exceptions::PyException>(py) => Ok(None),
+            next => next,
+        }
+    }
+
+    /// The next event, waiting for up to `timeout` seconds, or with None for ever.
+    ///
+    /// Returns None if the time runs out, or a replay has ended.
+    #[pyo3(signature = (timeout = Some(0.0)), text_signature = "($self, timeout=0.0)")]
+    fn poll(&self, py: Python, timeout: Option<f64>) -> PyResult<Option<Event>> {
+        self.next_within(py, timeout)
+    }
+
+    /// Reads until there are `max_messages`, a replay ends, or `timeout` seconds have passed.
+    ///
+    /// After Ctrl-C or MemoryError nothing is lost: the next call goes on with what this one had read.
+    #[pyo3(signature = (max_messages = None, timeout = None))]
+    fn read_columns(
+        &self,
+        py: Python,
+        max_messages: Option<NonZero<usize>>,
+        timeout: Option<f64>,
+    ) -> PyResult<Columns> {
+        let (limit, deadline) = (max_messages.map_or(usize::MAX, NonZero::get), handle::deadline(timeout)?);
+        loop {
+            let gather = |reading: &mut Reading| {
+                let gathering = py.detach(|| reading.gather(limit, deadline))?;
+                Ok((matches!(gathering, Gathering::Complete).then(|| reading.take_rows()), gathering))
+            };
+            match self.0.with(py, gather)?.map_err(|status| self.0.failure(py, status))? {
+                (Some(rows), _) => return Columns::of(py, rows),
+                (_, Gathering::OutOfMemory) => {
+                    return Err(PyMemoryError::new_err("give read_columns a lower max_messages"));
+                }
+                _ => py.check_signals()?,
+            }
+        }
+    }
+
+    /// The token that follows every event handed out so far, for the keyword `checkpoint`. Not in mode LIVE.
+    fn checkpoint(&self, py: Python) -> PyResult<String> {
+        let mut token = [0; ACONN_CHECKPOINT_MAX];
+        let length = self.call(py, |source| source.checkpoint(&mut token))?;
+        Ok(String::from_utf8_lossy(&token[..length]).into_owned())
+    }
+
+    /// With `cache_event_log`, begins delivery.
+    fn start_complete(&self, py: Python) -> PyResult<()> {
+        self.0.with(py, |reading| reading.source.start_complete())
+    }
+
+    /// A descriptor for `select`. It is readable from an event until `poll` returns None. Never read or close it.
+    fn fileno(&self, py: Python) -> PyResult<i32> {
+        self.call(py, Buffered::descriptor)
+    }
+
+    /// Its totals and gauges, by name. They outlast a close.
+    fn metrics<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.0.metrics(py)
+    }
+
+    /// Whether it has handed out REPLAY_ENDED, or is closed.
+    #[getter]
+    fn has_ended(&self, py: Python) -> PyResult<bool> {
+        if self.0.is_closed() { Ok(true) } else { self.0.with(py, |it| it.source.has_ended() && it.rows.is_empty()) }
+    }
+
+    /// Whether it has been closed.
+    #[getter]
+    fn closed(&self) -> bool {
+        self.0.is_closed()
+    }
+
+    fn _close(&self, py: Python) {
+        let reading = self.0.take(py);
+        py.detach(|| drop(reading));
+    }
+}

@@ -1,0 +1,90 @@
+import gc
+import signal
+import threading
+
+import numpy
+import pandas
+import polars
+import pytest
+
+import aconn
+
+
+def test_a_recording_loads_into_numpy_pandas_and_polars(archived):
+    count = 300_000
+    rows = numpy.zeros(count, dtype=[("price", "<f8"), ("size", "<i8")])
+    rows["price"], rows["size"] = numpy.arange(count) / 4, numpy.arange(count) % 7
+    with aconn.Sink(**archived, record=True, offer_timeout_nanos=60 * 10**9) as sink:
+        sink.offer_columns(rows.view(numpy.uint8), numpy.arange(count + 1) * 16, numpy.arange(count) * 2)
+    with aconn.Source(**archived, mode="ARCHIVE", binary_mode=True) as source:
+        columns = source.read_columns()
+        assert len(source.read_columns()) == 0
+    assert (len(columns), columns.has_loss) == (count, False)
+    assert columns.notices[-1][0] == count and columns.notices[-1][1].kind == aconn.EventKind.REPLAY_ENDED
+
+    loaded = numpy.frombuffer(columns.payloads, dtype=rows.dtype)
+    frame = {name: numpy.asarray(getattr(columns, name)) for name in ("positions", "sessions", "values")}
+    del columns
+    gc.collect()
+    assert (loaded == rows).all() and not loaded.flags.writeable
+    assert [frame[name].dtype for name in frame] == [numpy.int64, numpy.int32, numpy.int64]
+    assert pandas.DataFrame(frame)["positions"].is_monotonic_increasing
+    assert polars.DataFrame(frame).select(polars.col("values").sum(), polars.col("sessions").n_unique()).row(0) == (
+        count * (count - 1),
+        1,
+    )
+
+
+def test_columns_and_events_take_turns_and_tokens_follow_both(archived):
+    with aconn.Sink(**archived, record=True) as sink:
+        sink.offer_batch(b"x" * length for length in range(30))
+    with aconn.Source(**archived, mode="ARCHIVE") as source:
+        assert next(event for event in source if event.is_message).data == b""
+        columns = source.read_columns(10)
+        token = source.checkpoint()
+        assert list(numpy.diff(columns.offsets)) == list(range(1, 11)) and len(columns.payloads) == 55
+        assert source.poll(60).data == b"x" * 11
+    with aconn.Source(**archived, mode="ARCHIVE", checkpoint=token) as source:
+        assert len(source.read_columns()) == 19
+
+
+def test_a_timeout_gives_what_has_come_and_a_loss_is_in_it(stream):
+    with aconn.Source(**stream, max_message_bytes=4) as source, aconn.Sink(**stream) as sink:
+        assert source.poll(60).kind == aconn.EventKind.SESSION_JOINED
+        empty = source.read_columns(timeout=0)
+        assert (len(empty), list(empty.offsets), list(empty.values), bytes(empty.payloads)) == (0, [0], [], b"")
+        sink.await_connected(60)
+        sink.offer_batch([b"one", b"too long", b"two"])
+        columns = source.read_columns(timeout=0)
+        assert (bytes(columns.payloads), columns.has_loss) == (b"onetwo", True)
+        assert [(row, event.kind.name) for row, event in columns.notices] == [(1, "MESSAGE_SKIPPED")]
+
+
+def test_an_interrupted_read_keeps_what_it_had(pair):
+    sink, source = pair
+    sink.offer(b"first")
+
+    def interrupt():
+        sink.flush(60)
+        signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        threading.Thread(target=interrupt).start()
+        source.read_columns(2, 60)
+    with pytest.raises(aconn.UsageError, match="call it again"):
+        source.poll()
+    sink.offer(b"second")
+    assert bytes(source.read_columns(2, 60).payloads) == b"firstsecond"
+
+
+def test_offsets_that_do_not_fit_are_refused(pair):
+    sink, _ = pair
+    for offsets in ([0, 2, 9], [0, 2, 1], [0, 2, -1]):
+        with pytest.raises(ValueError, match="message 1") as raised:
+            sink.offer_columns(b"abcd", numpy.array(offsets))
+        assert raised.value.accepted == 1
+    for offsets in (numpy.array([0, 1], dtype=numpy.int32), numpy.arange(4)[::2], [0, 1]):
+        with pytest.raises(TypeError, match="int64"):
+            sink.offer_columns(b"abcd", offsets)
+    with pytest.raises(ValueError, match="one more"):
+        sink.offer_columns(b"abcd", numpy.arange(3), numpy.arange(3))

@@ -1,0 +1,31 @@
+"""The manual's examples run, and print what it says."""
+
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
+PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```python" in page.read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run_in_turn(page, run_python, archive_directory):
+    for program, output in EXAMPLE.findall(page.read_text()):
+        ended = run_python(program, AERON_DIR=str(archive_directory))
+        assert (ended.returncode, ended.stdout) == (0, output), program + ended.stderr
+
+
+def test_the_tool_has_its_exit_codes_and_answers_ctrl_c(archive_directory):
+    tool = [Path(sys.executable).with_name("aconn")]
+    assert subprocess.run([*tool, "sub", "--stream-id", "0"], capture_output=True).returncode == 2
+    stream = ["--stream-id", "4999", "--aeron-directory-name", archive_directory]
+    with subprocess.Popen([*tool, "sub", *stream], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as reader:
+        subprocess.run([*tool, "pub", "--offer-timeout-nanos", "60e9", *stream], input=b"hello\n", check=True)
+        assert reader.stdout.readline() == b"hello\n"
+        reader.send_signal(signal.SIGINT)
+        assert (reader.wait(60), reader.stderr.read()) == (0, b"")

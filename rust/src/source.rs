@@ -1,0 +1,95 @@
+//! Reading.
+
+use crate::owned::Owned;
+use crate::{Error, Event, Result, SourceConfig, SourceMetrics};
+use aconn_core::error::Status;
+use aconn_core::event::ACONN_CHECKPOINT_MAX;
+use aconn_core::metrics::SourceMeters;
+use aconn_core::report::Report;
+use std::fmt;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The most events in one poll, whatever `fragment_limit` is.
+const MAX_EVENTS: usize = 1024;
+
+/// Reads one stream, live or from the Archive. Dropping it closes it.
+pub struct Source {
+    core: Owned<aconn_core::source::Source>,
+    report: Arc<Report<SourceMeters>>,
+    events: Box<[aconn_core::event::Event]>,
+}
+
+impl Source {
+    /// Returns once the subscription exists, or the recording is found. It never waits for a publisher.
+    pub fn open(config: &SourceConfig) -> Result<Self> {
+        let mut config = aconn_core::config::SourceConfig::from_json(config.to_json()).map_err(Error::of)?;
+        // A driver that gives up on a paused process reuses its logs, which would change a slice while it is borrowed.
+        config.copy_payloads = true;
+        aconn_core::source::Source::create(config).map(Self::new).map_err(Error::of)
+    }
+
+    pub(crate) fn new(core: aconn_core::source::Source) -> Self {
+        Self {
+            report: core.report().clone(),
+            core: Owned::new(core),
+            events: vec![Default::default(); MAX_EVENTS].into(),
+        }
+    }
+
+    /// The next events, of which there may be none. It never waits or allocates.
+    ///
+    /// They are gone at the next poll, whether or not they were iterated over. Publishers count them as unread until
+    /// the next poll, wait or drop. A failure comes only after every event before it.
+    #[inline]
+    pub fn poll(&mut self) -> Result<impl ExactSizeIterator<Item = Event<'_>>> {
+        let lent = self.core.get()?.receive(&mut self.events).map_err(|status| Error::last(&self.report, status))?;
+        Ok(lent.map(Event))
+    }
+
+    /// Waits until a poll has an event. False if the time ran out first.
+    pub fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        match self.core.get()?.wait(timeout) {
+            Ok(()) => Ok(true),
+            Err(Status::TimedOut) => Ok(false),
+            Err(status) => Err(Error::last(&self.report, status)),
+        }
+    }
+
+    /// A descriptor for epoll or an async runtime. It is readable from an event until a poll finds nothing.
+    pub fn descriptor(&mut self) -> Result<BorrowedFd<'_>> {
+        let raw = self.core.get()?.descriptor().map_err(|status| Error::last(&self.report, status))?;
+        // SAFETY: the source keeps it open until it is dropped.
+        Ok(unsafe { BorrowedFd::borrow_raw(raw) })
+    }
+
+    /// The token that follows the last poll's events, for [`SourceConfig::checkpoint`]. Not in mode `Live`.
+    pub fn checkpoint(&mut self) -> Result<String> {
+        self.checkpoint_after(usize::MAX)
+    }
+
+    /// As [`checkpoint`](Self::checkpoint), when only the first `done` of those events have been handled.
+    pub fn checkpoint_after(&mut self, done: usize) -> Result<String> {
+        let mut token = [0; ACONN_CHECKPOINT_MAX];
+        let length =
+            self.core.get()?.checkpoint(done, &mut token).map_err(|status| Error::last(&self.report, status))?;
+        Ok(String::from_utf8_lossy(&token[..length]).into_owned())
+    }
+
+    /// With `cache_event_log`, begins delivery.
+    pub fn start_complete(&mut self) -> Result<()> {
+        self.core.get().map(|core| core.start_complete())
+    }
+
+    /// Its totals and gauges.
+    pub fn metrics(&self) -> SourceMetrics {
+        SourceMetrics::of(&self.report.meters)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_tuple("Source").field(&self.report.name()).finish()
+    }
+}

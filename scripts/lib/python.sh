@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Sourced after tools.sh.
+
+# Leaves the wheel that scripts/build-wheel.sh built in .tools/venv, with what its tests and benchmarks need.
+install_wheel() {
+    need_wheel bin/pytest "--requirement=$ROOT/python/requirements-test.txt"
+    pip install --quiet --disable-pip-version-check --force-reinstall --no-index "$ROOT"/target/wheels/aconn-*.whl
+}
+
+readme_example() {
+    sed -n "/^\`\`\`python\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$ROOT/README.md"
+}

@@ -1,0 +1,134 @@
+//! `aconn pub`.
+
+use crate::config::SinkConfig;
+use crate::deadline::{Backoff, Deadline};
+use crate::sink::Sink;
+use crate::tool::console::say;
+use crate::tool::failure::{Exit, Result};
+use crate::tool::framing::Splitter;
+use crate::tool::settings::{Role, Scope, Settings, parse};
+use crate::tool::signals::{Stop, TICK};
+use std::io::{self, Read};
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::Duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  echo hello | aconn pub --stream-id 1001
+  aconn pub --stream-id 1001 --record < orders.txt
+  aconn pub --stream-id 1001 --producer-id monday < orders.txt
+  aconn pub --config server.yaml --feed prices --binary < prices.bin";
+
+/// Publish standard input, a message a line, and drain before exiting
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Read frames, not lines: a 4-byte big-endian length, then that many bytes
+    #[arg(long)]
+    binary: bool,
+    #[command(flatten)]
+    settings: Settings<Self>,
+}
+
+impl Scope for Options {
+    const ROLE: Option<Role> = Some(Role::Sink);
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut values = options.settings.values()?;
+    if values.get("producerId").is_some_and(|id| !id.is_null()) {
+        values.entry("record").or_insert(true.into());
+    }
+    let config = parse(&values, SinkConfig::from_json)?;
+    let splitter = Splitter::new(options.binary, config.initial_buffer_capacity.size());
+    let (stop, mut sink) = (Stop::on_signal(), Sink::create(config.clone())?);
+    if let Some(last) = sink.resume_value() {
+        say(format_args!("resuming after {} {last}, the last that is recorded", splitter.unit()));
+    }
+    let (published, report) = (publish_input(&mut sink, &config, splitter, &stop), sink.report().clone());
+    if sink.close().is_ok() {
+        return published;
+    }
+    if let Err(failure) = published {
+        say(failure.message);
+    }
+    Err(Exit::Lost.because(report.last_error()))
+}
+
+/// Publishes standard input, to its end or to a signal.
+pub fn publish_input(sink: &mut Sink, config: &SinkConfig, splitter: Splitter, stop: &Stop) -> Result<()> {
+    let (patience, unit) = (Duration::from_nanos(config.offer_timeout_nanos.0 as u64), splitter.unit());
+    let mut publisher = Publisher { sink, stop, patience, is_numbered: config.producer_id.is_some(), number: 1 };
+    publisher.publish_input(splitter).map_err(|cause| {
+        Exit::Lost.because(format_args!("{unit} {} and all after it were dropped: {cause}", publisher.number))
+    })
+}
+
+struct Publisher<'a> {
+    sink: &'a mut Sink,
+    stop: &'a Stop,
+    patience: Duration,
+    /// Each message's value is its number.
+    is_numbered: bool,
+    /// That of the next message, from 1.
+    number: i64,
+}
+
+impl Publisher<'_> {
+    /// Stops at the first message that it cannot publish, so that what was published has no holes.
+    fn publish_input(&mut self, mut splitter: Splitter) -> Result<(), String> {
+        let reads = read_in_background();
+        loop {
+            let read = reads.recv_timeout(TICK).ok().transpose();
+            let read = read.map_err(|error| format!("cannot read standard input: {error}"))?;
+            // Ctrl-C also ends the program that feeds the pipe, perhaps in the middle of a line.
+            if self.stop.is_asked() {
+                let has_input = !splitter.is_empty() || read.is_some_and(|bytes| !bytes.is_empty());
+                return if has_input { Err("interrupted".to_owned()) } else { Ok(()) };
+            }
+            let Some(bytes) = read else { continue };
+            splitter.push(&bytes);
+            while let Some(message) = splitter.next_message().map_err(|malformed| malformed.to_string())? {
+                self.publish(message)?;
+            }
+            if bytes.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Unlike the sink's own `offer`, this waits out a reconnection, and gives way to a signal.
+    fn publish(&mut self, message: &[u8]) -> Result<(), String> {
+        let mut backoff = None;
+        while let Err(status) = self.sink.try_offer_with(message, self.is_numbered.then_some(self.number)) {
+            let cause = || self.sink.report().last_error();
+            if !status.is_retry() {
+                return Err(cause());
+            }
+            if self.stop.is_asked() {
+                return Err(format!("interrupted while waiting: {}", cause()));
+            }
+            if !backoff.get_or_insert_with(|| Backoff::until(Deadline::after(self.patience))).pause() {
+                return Err(format!("{}. To wait beyond {:?}, raise --offer-timeout-nanos", cause(), self.patience));
+            }
+        }
+        self.number += 1;
+        Ok(())
+    }
+}
+
+/// A signal does not end a read, so another thread does the reading. An empty read is the last.
+fn read_in_background() -> Receiver<io::Result<Vec<u8>>> {
+    let (sender, receiver) = sync_channel(1);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; 64 * 1024];
+        loop {
+            let read = io::stdin().read(&mut buffer).map(|length| buffer[..length].to_vec());
+            let is_last = read.as_ref().map_or(true, Vec::is_empty);
+            if sender.send(read).is_err() || is_last {
+                return;
+            }
+        }
+    });
+    receiver
+}
