@@ -1,6 +1,7 @@
 """`worker.py AERON_DIR` reads one run a line, as the native worker does. Each run's sender is another process."""
 
 import contextlib
+import itertools
 import json
 import logging
 import multiprocessing
@@ -120,8 +121,9 @@ def measure(run: Run) -> float:
                 return bool((payloads[::words] == numbers).all())
 
             return rate(run, read_columns)
-        messages = (event.data for event in source if event.is_message)
-        return rate(run, lambda: [message for _, message in zip(block, messages, strict=False)] == block)
+        # The first event is the notice that the sender has joined.
+        events = itertools.islice(source, 1, None)
+        return rate(run, lambda: [event.data for event in itertools.islice(events, BLOCK)] == block)
 
 
 def main() -> None:

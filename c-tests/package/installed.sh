@@ -41,7 +41,9 @@ echo before | aconn pub --record "${patient[@]}"
 aconn sub --mode archive --checkpoint reader.checkpoint "${patient[@]}" | grep -x before
 for unit in replicate purge; do
     start_unit $unit
-    wait $! && exit 1 || (($? == 2))
+    status=0
+    wait $! || status=$?
+    ((status == 2))
 done
 
 dpkg-deb --raw-extract aeron-connector_*.deb newer

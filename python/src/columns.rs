@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 use std::collections::TryReserveError;
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 
 /// The columns while they are filled.
 pub struct Rows {
@@ -70,17 +71,49 @@ impl Rows {
         Ok(())
     }
 
-    /// A column at a time, so that each loop checks its capacity once.
+    /// There must be room for them.
     #[inline]
-    fn extend_with_messages<'a>(&mut self, messages: impl Iterator<Item = Lent<'a>> + Clone) {
-        self.positions.extend(messages.clone().map(|lent| lent.event.position));
-        self.sessions.extend(messages.clone().map(|lent| lent.event.session_id));
-        self.values.extend(messages.clone().map(|lent| lent.event.value));
-        let payloads = &mut self.payloads;
-        self.offsets.extend(messages.map(|lent| {
-            payloads.extend_from_slice(lent.payload);
-            payloads.len() as i64
-        }));
+    fn extend_with_messages<'a>(&mut self, messages: impl Iterator<Item = Lent<'a>>) {
+        let (mut rows, mut end) = (self.len(), self.payloads.len());
+        let mut room = self.payloads.spare_capacity_mut();
+        let longs = self.positions.spare_capacity_mut().iter_mut().zip(self.values.spare_capacity_mut());
+        let cells = longs.zip(self.offsets.spare_capacity_mut()).zip(self.sessions.spare_capacity_mut());
+        for (Lent { event, payload }, (((position, value), offset), session)) in messages.zip(cells) {
+            let place;
+            (place, room) = std::mem::take(&mut room).split_at_mut(payload.len());
+            copy(payload, place);
+            (rows, end) = (rows + 1, end + payload.len());
+            position.write(event.position);
+            value.write(event.value);
+            offset.write(end as i64);
+            session.write(event.session_id);
+        }
+        // SAFETY: the loop has written every item up to these lengths.
+        unsafe {
+            self.positions.set_len(rows);
+            self.values.set_len(rows);
+            self.offsets.set_len(rows + 1);
+            self.sessions.set_len(rows);
+            self.payloads.set_len(end);
+        }
+    }
+}
+
+/// A short payload goes as two overlapping halves, which is faster than a call to memcpy.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [MaybeUninit<u8>]) {
+    #[inline(always)]
+    fn halves<const HALF: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
+        for start in [0, from.len() - HALF] {
+            let half: [u8; HALF] = from[start..][..HALF].try_into().expect("that many");
+            to[start..][..HALF].copy_from_slice(&half.map(MaybeUninit::new));
+        }
+    }
+    match from.len() {
+        16..=32 => halves::<16>(from, to),
+        33..=64 => halves::<32>(from, to),
+        // SAFETY: a slice that is borrowed mutably overlaps no other, and this one is as long as `from`.
+        length => unsafe { std::ptr::copy_nonoverlapping(from.as_ptr(), to[..length].as_mut_ptr().cast(), length) },
     }
 }
 

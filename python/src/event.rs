@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 /// A message, or a notice in order with the messages. It stays valid for ever.
-#[pyclass(frozen, module = "aconn")]
+#[pyclass(frozen, module = "aconn", freelist = 16)]
 pub struct Event {
     /// The payload. Empty unless it is a message.
     #[pyo3(get)]

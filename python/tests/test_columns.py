@@ -37,15 +37,15 @@ def test_a_recording_loads_into_numpy_pandas_and_polars(archived):
 
 def test_columns_and_events_take_turns_and_tokens_follow_both(archived):
     with aconn.Sink(**archived, record=True) as sink:
-        sink.offer_batch(b"x" * length for length in range(30))
+        sink.offer_batch(messages := [bytes(range(length)) for length in range(70)])
     with aconn.Source(**archived, mode="ARCHIVE") as source:
         assert next(event for event in source if event.is_message).data == b""
         columns = source.read_columns(10)
         token = source.checkpoint()
         assert list(numpy.diff(columns.offsets)) == list(range(1, 11)) and len(columns.payloads) == 55
-        assert source.poll(60).data == b"x" * 11
+        assert source.poll(60).data == messages[11]
     with aconn.Source(**archived, mode="ARCHIVE", checkpoint=token) as source:
-        assert len(source.read_columns()) == 19
+        assert bytes(source.read_columns().payloads) == b"".join(messages[11:])
 
 
 def test_a_timeout_gives_what_has_come_and_a_loss_is_in_it(stream):
