@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 /// The kind of the case that kills a leader.
 pub const ELECTION: &str = "election";
+pub const ECHO_KINDS: [&str; 2] = ["echoes", "echo"];
 const FIRST_PORT: usize = 9600;
 
 pub fn cases() -> Vec<Case> {
@@ -17,8 +18,8 @@ pub fn cases() -> Vec<Case> {
     let ours = Contender { label: "aconn, C host", program: Program::Native, subject: "aconn-single", ..peer };
     let mut cases = Vec::new();
     for size in [32, 256] {
-        cases.push(case("Cluster throughput", "echoes", size, &["rate"], &[peer, ours]));
-        cases.push(case("Cluster round trip", "echo", size, &["p50", "p99"], &[peer, ours]));
+        cases.push(case("Cluster throughput", ECHO_KINDS[0], size, &["rate"], &[peer, ours]));
+        cases.push(case("Cluster round trip", ECHO_KINDS[1], size, &["p50", "p99"], &[peer, ours]));
     }
     let election = case("", ELECTION, 32, &["heard"], &[peer, ours]);
     cases.push(Case { title: "Cluster, with its leader killed".to_owned(), ..election });

@@ -19,6 +19,8 @@ use table::Outcome;
 
 const ROUNDS: usize = 21;
 const MILLIS: usize = 250;
+/// With more threads than cores, single runs differ by more than the clients do.
+const ECHO_ROUNDS: usize = 63;
 /// Each round of the idle case takes seconds.
 const IDLE_ROUNDS: usize = 5;
 const IDLE_MILLIS: usize = 2000;
@@ -26,6 +28,7 @@ const IDLE_MILLIS: usize = 2000;
 /// How many rounds are counted, and how long each contender is measured in one.
 fn effort(kind: &str, is_quick: bool) -> (usize, usize) {
     match (kind == IDLE, is_quick) {
+        (false, false) if cluster::ECHO_KINDS.contains(&kind) => (ECHO_ROUNDS, MILLIS),
         (false, false) => (ROUNDS, MILLIS),
         (false, true) => (3, 80),
         (true, false) => (IDLE_ROUNDS, IDLE_MILLIS),
@@ -80,7 +83,7 @@ fn main() -> Result<()> {
     let [(rounds, millis), (idle_rounds, idle_millis)] = ["", IDLE].map(|kind| effort(kind, options.is_quick));
     let method = format!(
         "Medians of {rounds} interleaved runs of {millis} ms, and for idle sources {idle_rounds} of {idle_millis} ms. \
-         The cases with 10,000 publishers are run once, and a leader is killed {idle_rounds} times. \
+         A cluster's echoes are run {ECHO_ROUNDS} times, the cases with 10,000 publishers once, and a leader is killed {idle_rounds} times. \
          Each ratio is the median of the ratios within a round, with its quartiles.\n"
     );
     println!("{method}Tables, JSON and plots are in {}", directory.display());

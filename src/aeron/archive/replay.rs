@@ -10,7 +10,8 @@ use crate::shm::Image;
 use std::sync::Arc;
 use std::time::Instant;
 
-const SHORT_BYTES: i64 = 16 * 1024;
+/// A replay of up to this much has a sparse log. Its subscription gives that much storage in one step.
+const SHORT_BYTES: i64 = 1 << 20;
 
 /// Why a replay did not begin, or broke off. The session with the Archive goes on.
 #[derive(Clone, Debug, thiserror::Error)]
