@@ -64,12 +64,13 @@ TEST(a_session_echoes) {
 }
 
 TEST(a_failure_leaves_no_handle) {
+    std::int32_t thrown = ACONN_OK;
     try {
         const aconn::Cluster cluster(R"({"launchEmbeddedDriver": true, "timeoutMillis": 50})");
-        CHECK(!cluster.ingress.is_open());
     } catch (const aconn::Error &error) {
-        CHECK_EQUAL(error.status(), ACONN_CLUSTER_FAILED);
+        thrown = error.status();
     }
+    CHECK_EQUAL(thrown, ACONN_CLUSTER_FAILED);
     auto *egress = reinterpret_cast<aconn_source_t *>(1);
     CHECK_EQUAL(aconn_cluster_connect("{}", nullptr, &egress, nullptr, 0), ACONN_INVALID_ARGUMENT);
     CHECK(egress == nullptr);

@@ -115,7 +115,7 @@ impl System {
             self.streams[0].last_messages(),
             Vec::from_iter(audits())
         );
-        // A killed publisher's recording may be the last to be read.
+        // For anything that would come twice.
         (0..STEPS_TO_SETTLE).for_each(|_| self.step());
         for Stream { consumers, history, .. } in &self.streams {
             consumers.iter().for_each(|consumer| consumer.audit.finish(history));

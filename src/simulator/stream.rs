@@ -133,9 +133,9 @@ impl Stream {
 
     pub fn has_delivered(&self, numbers: &[u64]) -> bool {
         let has_all = |consumer: &Consumer| {
-            // One of several Archives can be back later than the last message is read, with more.
-            let is_owed_more = self.archives.len() > 1 && consumer.audit.is_owed_more(&self.history);
-            numbers.iter().all(|&number| consumer.audit.has_had(&self.history, number)) && !is_owed_more
+            // A killed publisher's recording, or one on an Archive that is back late, may be the last to be read.
+            numbers.iter().all(|&number| consumer.audit.has_had(&self.history, number))
+                && !consumer.audit.is_owed_more(&self.history)
         };
         self.consumers.iter().all(has_all)
     }
