@@ -14,6 +14,9 @@ for tree in usr etc var; do
     find /$tree -maxdepth 4 -xdev -type d -printf "layers/$tree/upper/%P\0" 2>/dev/null | xargs -0 mkdir -p || true
     mount -t overlay overlay -o "userxattr,lowerdir=/$tree,upperdir=$PWD/layers/$tree/upper,workdir=$PWD/layers/$tree/work" /$tree
 done
+# The package adds a user, and these files' owners do not exist in this namespace.
+rm -f /etc/shadow /etc/gshadow
+for file in /etc/passwd /etc/group; do cp $file $file.own && mv $file.own $file; done
 mount -t tmpfs tmpfs "$1"
 mount -t tmpfs tmpfs /dev/shm
 mount -t tmpfs tmpfs /run
