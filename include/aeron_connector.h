@@ -630,7 +630,7 @@ int32_t aconn_source_create(const char *config_json, struct aconn_source **out, 
 int32_t aconn_source_start_complete(struct aconn_source *source);
 
 /**
- * Takes back the last batch, and writes up to `capacity` events. Never waits.
+ * Takes back the last batch, and writes up to `capacity` events. Never waits, unless `gatherNanos` is set.
  *
  * Returns how many, which may be 0; or a final status, once every event before it has been delivered. Payloads are
  * lent until the next poll, wait or close, and count as unread until then. With a capacity of 0, `events` may be NULL

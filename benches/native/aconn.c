@@ -16,9 +16,10 @@ static void *open_source(const run_t *run, int stream_id) {
     bool catches_up = is(run, &ACONN_CATCH_UP) || is(run, &ACONN_MANY);
     const char *mode = is(run, &ACONN_REPLAY) ? "ARCHIVE" : catches_up ? "CATCH_UP" : "LIVE";
     char more[256], json[1024], error[1024];
+    const char *own = is(run, &ACONN_MANY) ? ", \"publishers\": \"MANY\"" : is(run, &ACONN_GATHERING) ? ", \"gatherNanos\": 3000" : "";
     /* A source that falls back would be measured on its replay. */
     snprintf(more, sizeof more, "\"binaryMode\": true, \"fragmentLimit\": %d, \"mode\": \"%s\", \"fallBehindMillis\": 60000%s",
-        FRAGMENT_LIMIT, mode, is(run, &ACONN_MANY) ? ", \"publishers\": \"MANY\"" : "");
+        FRAGMENT_LIMIT, mode, own);
     write_config(json, run, stream_id, more);
     aconn_source_t *source;
     if (aconn_source_create(json, &source, error, sizeof error) < 0) fail("cannot create a source", error);
@@ -82,6 +83,7 @@ static void close_source(void *source) { aconn_source_close(source); }
 #define SUBJECT(name, send) {name, open_source, open_sink, send, receive, close_sink, close_source}
 const subject_t ACONN_BATCH = SUBJECT("aconn-batch", send_batch);
 const subject_t ACONN_SINGLE = SUBJECT("aconn-single", send_singly);
+const subject_t ACONN_GATHERING = SUBJECT("aconn-gathering", send_singly);
 const subject_t ACONN_DESCRIPTOR = SUBJECT("aconn-descriptor", send_singly);
 const subject_t ACONN_REPLAY = SUBJECT("aconn-replay", send_batch);
 const subject_t ACONN_RECORDED = SUBJECT("aconn-recorded", send_batch);

@@ -58,7 +58,7 @@ typedef struct {
 
 extern const subject_t AERON, AERON_REPLAY, RING, PIPE;
 extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_DESCRIPTOR, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
-extern const subject_t ACONN_MANY, ACONN_VALUED, ACONN_PRODUCER, ACONN_STAMPED, ACONN_RANGE;
+extern const subject_t ACONN_MANY, ACONN_VALUED, ACONN_PRODUCER, ACONN_STAMPED, ACONN_RANGE, ACONN_GATHERING;
 
 /* Left open, its thread would wake, and unmap old logs, during other subjects' runs. */
 void close_aeron_client(void);

@@ -115,6 +115,8 @@ class SourceConfig(TypedDict, total=False):
     """The most fragments read in one poll. Default: `50`."""
     from_: int | str | datetime | None
     """The first value to deliver: a whole number, or an RFC 3339 time. It implies `recordings: ALL`."""
+    gather_nanos: int
+    """After a poll has caught up with a burst, the next spins until this much has passed. 3000 suits IPC. Default: `0`."""
     launch_embedded_driver: bool
     """Run Aeron's C driver in this process. Handles with the same directory share it. Default: `false`."""
     max_message_bytes: int

@@ -176,6 +176,8 @@ handle_config! {
         cache_limit_bytes: Bounded<0, { i64::MAX }> = Bounded(16 << 20),
         /// Lend copies, which nothing can spoil. Always so with `tether=false`.
         copy_payloads: bool = false,
+        /// After a poll has caught up with a burst, the next spins until this much has passed. 3000 suits IPC.
+        gather_nanos: Bounded<0, 100_000> = Bounded(0),
         /// A longer message is a MESSAGE_SKIPPED event.
         max_message_bytes: Bounded<1, INT_MAX> = Bounded(MAX_MESSAGE_BYTES),
         /// Where to start with no checkpoint: the LATEST recording, or ALL from the first.

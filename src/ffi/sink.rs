@@ -55,7 +55,7 @@ pub unsafe extern "C" fn aconn_sink_await_connected(sink: *mut SinkHandle, timeo
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_offer(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer::<true>(sink, data, length)) }
+    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer_middling::<true>(sink, data, length)) }
 }
 
 /// # Safety
@@ -64,6 +64,22 @@ pub unsafe extern "C" fn aconn_sink_offer(sink: *mut SinkHandle, data: *const u8
 unsafe fn offer_short(sink: *mut SinkHandle, data: *const u8, length: usize) -> Option<i64> {
     // SAFETY: the caller's promise.
     unsafe { Open::admit(sink.cast())?.offer_short(bytes(data, length)?) }
+}
+
+/// # Safety
+/// As for `offer_short`.
+#[inline(never)]
+unsafe extern "C" fn offer_middling<const MAY_WAIT: bool>(
+    sink: *mut SinkHandle,
+    data: *const u8,
+    length: usize,
+) -> i64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let position =
+            Open::admit(sink.cast()).zip(bytes(data, length)).and_then(|(sink, payload)| sink.offer_middling(payload));
+        position.unwrap_or_else(|| offer::<MAY_WAIT>(sink, data, length))
+    }
 }
 
 /// It cannot unwind, which lets its caller jump to it.
@@ -121,7 +137,7 @@ pub unsafe extern "C" fn aconn_sink_resume_value(sink: *const SinkHandle, value:
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_try_offer(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer::<false>(sink, data, length)) }
+    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer_middling::<false>(sink, data, length)) }
 }
 
 /// Copies and publishes the leading messages that need no wait. Each is an ordinary Aeron message.

@@ -44,7 +44,7 @@ pub unsafe extern "C" fn aconn_source_start_complete(source: *mut SourceHandle) 
     unsafe { Open::enter(source.cast(), call) }
 }
 
-/// Takes back the last batch, and writes up to `capacity` events. Never waits.
+/// Takes back the last batch, and writes up to `capacity` events. Never waits, unless `gatherNanos` is set.
 ///
 /// Returns how many, which may be 0; or a final status, once every event before it has been delivered. Payloads are
 /// lent until the next poll, wait or close, and count as unread until then. With a capacity of 0, `events` may be NULL

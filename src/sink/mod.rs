@@ -277,6 +277,17 @@ impl Sink {
         Some(position)
     }
 
+    /// As `offer_short`, for a payload of middling length.
+    #[inline(always)]
+    pub fn offer_middling(&mut self, payload: &[u8]) -> Option<i64> {
+        if payload.len() >= self.unvalued_below || !self.ledger.is_open() || self.sleepers.are_waiting() {
+            return None;
+        }
+        let position = self.writer.write_middling(payload, 0)?;
+        self.enter_in_account(Accepted { count: 1, bytes: payload.len(), position });
+        Some(position)
+    }
+
     #[inline(always)]
     fn offer_quickly(&mut self, payload: &[u8], value: i64, below: usize) -> Option<i64> {
         if payload.len() >= below || !self.ledger.is_open() {

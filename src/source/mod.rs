@@ -5,6 +5,7 @@ mod batch;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
 mod follow;
+mod gathering;
 #[allow(unsafe_code)]
 mod lent;
 mod live;
@@ -28,11 +29,13 @@ use crate::runtime::mailbox::mailbox;
 use crate::runtime::{Descriptor, NewHandle, Registration, Role};
 use batch::{Caching, Copies, Tally};
 use follow::{FollowFeed, Follower};
+use gathering::Gathering;
 use live::{LiveFeed, Subscriber};
 use session::Rules;
 use sleeping::Traffic;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 use token::Token;
 
 /// Where a source's events come from.
@@ -110,6 +113,7 @@ pub struct Source {
     backlog: Backlog,
     copies: Copies,
     fragment_limit: usize,
+    gathering: Gathering,
     /// Events that were read and counted ahead of a poll: by `wait`, or before `start_complete`.
     ahead: VecDeque<Event>,
     /// How much more may be kept before `start_complete`. None once delivery has begun.
@@ -179,11 +183,13 @@ impl Source {
         let copies = copies.ok_or_else(|| Status::DriverRefused.because("there is no memory for another source"))?;
         let (fragment_limit, is_irregular) = (config.fragment_limit.size(), config.cache_event_log);
         let cache_room = config.cache_event_log.then_some(config.cache_limit_bytes.size());
+        let gathering = Gathering::new(Duration::from_nanos(config.gather_nanos.0 as u64));
         Ok(move |feed, registration| Self {
             feed,
             backlog: Backlog::default(),
             copies,
             fragment_limit,
+            gathering,
             ahead: VecDeque::with_capacity(1),
             cache_room,
             is_irregular,
@@ -211,7 +217,7 @@ impl Source {
         self.descriptor.iter().for_each(|descriptor| descriptor.make_readable());
     }
 
-    /// Takes back the last batch, and fills `events` with the next. Never waits.
+    /// Takes back the last batch, and fills `events` with the next. It waits only for `gatherNanos`.
     #[inline(always)]
     pub fn poll(&mut self, events: &mut [Event]) -> Result<usize, Status> {
         self.report.note_poll();
@@ -220,6 +226,9 @@ impl Source {
         }
         if self.is_lending {
             self.take_back(events);
+        }
+        if self.gathering.is_under_way() && !events.is_empty() {
+            self.gathering.finish();
         }
         let has_work = match &mut self.feed {
             AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
@@ -300,6 +309,7 @@ impl Source {
         }
         if batch.tally.events > 0 {
             batch.count(&self.report);
+            self.gathering.note_read(batch.tally.events, batch.wants_more());
         } else if let (Some(failure), true) = (&self.backlog.failure, self.backlog.events.is_empty()) {
             return Err(self.report.fail(failure.clone()));
         }

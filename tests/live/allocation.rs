@@ -8,7 +8,8 @@ fn the_steady_state_allocates_nothing() {
     for (is_plain, channel) in [(true, "aeron:ipc?term-length=1m".to_owned()), (false, udp())] {
         let site = Site::new();
         let config = with(&site.embedded(), json!({"channel": channel}));
-        let mut source = source(&with(&config, json!({"binaryMode": is_plain, "copyPayloads": !is_plain})));
+        let mut source =
+            source(&with(&config, json!({"binaryMode": is_plain, "copyPayloads": !is_plain, "gatherNanos": 1})));
         let mut sink = connected_sink(&with(&config, json!({"exclusivePublication": is_plain})));
         let (payload, mut events) = ([b'a'; 5000], [Event::default(); 16]);
         let mut round = || {

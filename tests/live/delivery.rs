@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use std::thread;
+use std::time::Instant;
 
 fn stream(sink_config: Value, source_configs: &[Value]) {
     const COUNT: u64 = 30_000;
@@ -36,10 +37,28 @@ fn on(site: &Site, channel: impl Into<Value>) -> Value {
 }
 
 #[test]
-fn ipc_with_short_terms_and_two_sources() {
+fn ipc_with_short_terms_and_three_sources() {
     let site = Site::new();
     let config = on(&site, "aeron:ipc?term-length=64k");
-    stream(config.clone(), &[config.clone(), with(&config, json!({"copyPayloads": true}))]);
+    stream(
+        config.clone(),
+        &[config.clone(), with(&config, json!({"copyPayloads": true})), with(&config, json!({"gatherNanos": 3000}))],
+    );
+}
+
+#[test]
+fn a_source_that_gathers_looks_again_no_sooner_than_it_was_told() {
+    const PERIOD: Duration = Duration::from_micros(100);
+    let site = Site::new();
+    let mut source = source(&with(&site.embedded(), json!({"gatherNanos": PERIOD.as_nanos() as u64})));
+    let (mut sink, mut events) = (connected_sink(&site.embedded()), [Event::default(); 4]);
+    read_to(&mut source, ACONN_EVENT_SESSION_JOINED);
+    for _ in 0..20 {
+        (0..2).for_each(|_| _ = sink.offer(b"burst").unwrap());
+        let began = Instant::now();
+        assert_eq!([source.poll(&mut events), source.poll(&mut []), source.poll(&mut events)], [Ok(2), Ok(0), Ok(0)]);
+        assert!(began.elapsed() >= PERIOD);
+    }
 }
 
 #[test]

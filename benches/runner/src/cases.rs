@@ -278,6 +278,11 @@ pub fn all() -> Vec<Case> {
     for size in SIZES {
         let mut contenders = vec![AERON_C, ON_STOCK, BATCHES, SINGLY, RING, ICEORYX];
         contenders.extend([JAVA_25, COPYING, PANAMA, PANAMA_SINGLY]);
+        if size <= 256 {
+            let gathering = |label, singly| Contender { label, subject: "aconn-gathering", ..singly };
+            contenders.push(gathering("aconn, one at a time, gathering", SINGLY));
+            contenders.push(gathering("aconn Panama, one at a time, gathering", PANAMA_SINGLY));
+        }
         if size == 32 {
             contenders.extend([JAVA_21, JNI]);
         }

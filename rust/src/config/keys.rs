@@ -170,6 +170,8 @@ config! {
         fragment_limit: u32 = "fragmentLimit",
         /// The first value to deliver: a whole number, or an RFC 3339 time. It implies `recordings: ALL`.
         from: Moment = "from",
+        /// After a poll has caught up with a burst, the next spins until this much has passed. 3000 suits IPC. Default: `0`.
+        gather_nanos: u32 = "gatherNanos",
         /// Run Aeron's C driver in this process. Handles with the same directory share it. Default: `false`.
         launch_embedded_driver: bool = "launchEmbeddedDriver",
         /// A longer message is a MESSAGE_SKIPPED event. Default: `16777216`.

@@ -51,7 +51,8 @@ fn write(writer: &mut Writer, call: &Call, payloads: &[Vec<u8>]) -> Result<i64, 
     let payload = &payloads[0];
     match call {
         Call::Offer(_) => {
-            let quickly = writer.write_short(payload, 0).or_else(|| writer.write_quickly(payload, 0));
+            let quickly = writer.write_short(payload, 0).or_else(|| writer.write_middling(payload, 0));
+            let quickly = quickly.or_else(|| writer.write_quickly(payload, 0));
             quickly.map_or_else(|| writer.write(payload, 0), Ok).or(Err(0))
         }
         Call::Batch(_) => {

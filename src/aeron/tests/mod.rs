@@ -260,7 +260,9 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
                             writer.claimed().copy_from_slice(payload);
                             return writer.commit().unwrap().position;
                         }
-                        writer.write_quickly(payload, *value).unwrap_or_else(|| writer.write(payload, *value).unwrap())
+                        let quickly =
+                            writer.write_middling(payload, *value).or_else(|| writer.write_quickly(payload, *value));
+                        quickly.unwrap_or_else(|| writer.write(payload, *value).unwrap())
                     };
                     let position = match call {
                         0 => writer

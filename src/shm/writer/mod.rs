@@ -5,6 +5,7 @@
 mod clearing;
 mod prefixed;
 mod slot;
+mod wide;
 
 pub use prefixed::Prefix;
 
@@ -27,6 +28,13 @@ const LAST_TERM_COUNT: u32 = i32::MAX as u32;
 /// A long batch is published in parts of this size, so that the reader works on one while the next is written.
 /// With shorter parts, the reader follows so closely that it takes cache lines from under the writer.
 const MAX_RUN_LENGTH: usize = 32 * 1024;
+
+/// Which lengths of payload a run takes. Each has its own way to copy. A const parameter cannot be an enum.
+mod lengths {
+    pub const SHORT: u8 = 0;
+    pub const MIDDLING: u8 = 1;
+    pub const ANY: u8 = 2;
+}
 
 /// What a batch took.
 #[derive(Clone, Copy, Default)]
@@ -56,6 +64,8 @@ pub struct Writer {
     cleared: usize,
     tail: *const AtomicI64,
     max_payload: usize,
+    /// The longest payload that is one frame, and suits `wide::copy`.
+    max_middling: usize,
     limit: Counter,
     claim: Option<(Slot, usize)>,
     publication: Arc<PublicationLog>,
@@ -78,6 +88,7 @@ impl Writer {
             cleared: clearing::ALL,
             tail: log.tail(term_count),
             max_payload: log.mtu - HEADER_LENGTH,
+            max_middling: wide::longest().min(log.mtu - HEADER_LENGTH),
             limit: publication.limit.clone(),
             claim: None,
             publication,
@@ -141,6 +152,26 @@ impl Writer {
         let step = self.step_if_one_frame(payload)?;
         // SAFETY: it fits, and the header after it is zero.
         Some(unsafe { self.write_frame(payload, value, step) })
+    }
+
+    #[inline(always)]
+    fn is_middling(&self, payload: &[u8]) -> bool {
+        (wide::MIN..=self.max_middling).contains(&payload.len())
+    }
+
+    /// As `write_short`, for a payload of middling length.
+    #[inline(always)]
+    pub fn write_middling(&mut self, payload: &[u8], value: i64) -> Option<i64> {
+        let step = self.step_if_one_frame(payload).filter(|_| self.is_middling(payload))?;
+        let slot = self.next();
+        self.clear_header_after(step);
+        // SAFETY: it fits, it is middling, and the header after it is zero.
+        unsafe {
+            slot.fill_middling(payload, value);
+            slot.publish(payload.len(), frame::WHOLE);
+        }
+        self.advance(slot.after(step));
+        Some(slot.after(step).position)
     }
 
     /// The position past the message, if it could be written as one frame with nothing else to do.
@@ -236,8 +267,11 @@ impl Writer {
         let mut accepted = Accepted::default();
         while let Some((payload, value)) = message(accepted.count).filter(|(payload, _)| payload.len() <= longest) {
             let has_written = match payload.len() {
-                SHORT_MIN..=SHORT_MAX => self.write_run::<true>(longest, message, &mut accepted),
-                _ => self.write_run::<false>(longest, message, &mut accepted),
+                SHORT_MIN..=SHORT_MAX => self.write_run::<{ lengths::SHORT }>(longest, message, &mut accepted),
+                _ if self.is_middling(payload) => {
+                    self.write_run::<{ lengths::MIDDLING }>(longest, message, &mut accepted)
+                }
+                _ => self.write_run::<{ lengths::ANY }>(longest, message, &mut accepted),
             };
             if has_written {
                 continue;
@@ -254,32 +288,40 @@ impl Writer {
     /// Writes consecutive one-frame messages and publishes the first one last. A reader that is waiting then leaves
     /// the cache lines alone until they are all written. False if there was none to write.
     ///
-    /// With `SHORT` it takes only what is copied inline. A loop with no call in it keeps its state in registers.
+    /// Short and middling payloads are copied inline. A loop with no call in it keeps its state in registers.
     #[inline(never)]
-    fn write_run<'a, const SHORT: bool>(
+    fn write_run<'a, const LENGTHS: u8>(
         &mut self,
         longest: usize,
         message: impl Fn(usize) -> Option<(&'a [u8], i64)>,
         accepted: &mut Accepted,
     ) -> bool {
         let (first, longest) = (self.next(), longest.min(self.max_payload));
-        let lengths = if SHORT { SHORT_MIN..=longest.min(SHORT_MAX) } else { 0..=longest };
+        let taken = match LENGTHS {
+            lengths::SHORT => SHORT_MIN..=longest.min(SHORT_MAX),
+            lengths::MIDDLING => wide::MIN..=longest.min(self.max_middling),
+            _ => 0..=longest,
+        };
         // Only whole frames below the limit: `write` takes the one that may straddle it.
         let room = self.room().min(MAX_RUN_LENGTH).min((self.limit.get() - first.position).max(0) as usize);
         let fitting = |index: usize, written: usize| {
-            let (payload, value) = message(index).filter(|(payload, _)| lengths.contains(&payload.len()))?;
+            let (payload, value) = message(index).filter(|(payload, _)| taken.contains(&payload.len()))?;
             let end = written + frame::aligned(HEADER_LENGTH + payload.len());
             (end <= room).then_some((payload, value, end))
         };
         let Some((first_payload, value, mut written)) = fitting(accepted.count, 0) else { return false };
         let (mut count, mut bytes) = (accepted.count + 1, accepted.bytes + first_payload.len());
-        // SAFETY: each frame fits in the term, lies below the limit, and has no other writer.
+        // SAFETY: each frame fits in the term, lies below the limit, has no other writer, and is of a length that is taken.
         unsafe {
             first.fill(first_payload, value);
             while let Some((payload, value, end)) = fitting(count, written) {
                 let slot = first.after(written);
-                slot.fetch_ahead(if SHORT { prefetch::CACHE_LINE } else { end - written });
-                slot.fill(payload, value);
+                if LENGTHS == lengths::MIDDLING {
+                    slot.fill_middling(payload, value);
+                } else {
+                    slot.fetch_ahead(if LENGTHS == lengths::SHORT { prefetch::CACHE_LINE } else { end - written });
+                    slot.fill(payload, value);
+                }
                 slot.publish(payload.len(), frame::WHOLE);
                 (written, count, bytes) = (end, count + 1, bytes + payload.len());
             }

@@ -1,6 +1,6 @@
 //! One frame's place in a log, and the stores that fill it.
 
-use super::Writer;
+use super::{Writer, wide};
 use crate::shm::frame::{self, HEADER_LENGTH, word};
 use crate::shm::prefetch;
 use std::ptr::copy_nonoverlapping;
@@ -59,6 +59,26 @@ impl Slot {
     /// A frame of this payload has been reserved here.
     #[inline(always)]
     pub unsafe fn fill(self, payload: &[u8], value: i64) {
+        // SAFETY: the caller's promise.
+        unsafe { copy(payload, self.surround(payload, value)) };
+    }
+
+    /// As `fill` and `fetch_ahead`.
+    ///
+    /// # Safety
+    /// As for `fill`, and the payload is middling.
+    #[inline(always)]
+    pub unsafe fn fill_middling(self, payload: &[u8], value: i64) {
+        // SAFETY: the caller's promise.
+        unsafe { wide::copy(payload, self.surround(payload, value), self.frame.wrapping_add(WRITE_AHEAD)) };
+    }
+
+    /// Writes what lies around the payload, and returns where that goes.
+    ///
+    /// # Safety
+    /// As for `fill`.
+    #[inline(always)]
+    unsafe fn surround(self, payload: &[u8], value: i64) -> *mut u8 {
         // SAFETY: the caller's promise. No reader looks past a first word that is not yet positive.
         unsafe {
             self.frame.add(8).cast::<[u64; 3]>().write([self.offset_and_session, self.stream_and_term, value as u64]);
@@ -66,7 +86,7 @@ impl Slot {
             if !payload.len().is_multiple_of(HEADER_LENGTH) {
                 self.frame.add(frame::aligned(payload.len())).write_bytes(0, HEADER_LENGTH);
             }
-            copy(payload, self.frame.add(HEADER_LENGTH));
+            self.frame.add(HEADER_LENGTH)
         }
     }
 

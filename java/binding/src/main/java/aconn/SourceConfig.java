@@ -87,6 +87,11 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("from", value);
     }
 
+    /** After a poll has caught up with a burst, the next spins until this much has passed. 3000 suits IPC. */
+    public SourceConfig gatherNanos(int value) {
+        return set("gatherNanos", value);
+    }
+
     /** A longer message is a MESSAGE_SKIPPED event. */
     public SourceConfig maxMessageBytes(int value) {
         return set("maxMessageBytes", value);

@@ -82,6 +82,7 @@ final class AconnPeer {
                     .channel(run.channel())
                     .streamId(streamId)
                     .binaryMode(true)
+                    .gatherNanos(run.subject().equals("aconn-gathering") ? 3000 : 0)
                     .fragmentLimit(Run.FRAGMENT_LIMIT));
         }
 

@@ -100,6 +100,15 @@ public interface SourceProperties extends AeronProperties {
         properties().put("from", value);
     }
 
+    default int getGatherNanos() {
+        return properties().get("gatherNanos", 0);
+    }
+
+    /** After a poll has caught up with a burst, the next spins until this much has passed. 3000 suits IPC. */
+    default void setGatherNanos(int value) {
+        properties().put("gatherNanos", value);
+    }
+
     default int getMaxMessageBytes() {
         return properties().get("maxMessageBytes", 16777216);
     }
