@@ -46,6 +46,9 @@ pub struct Audit {
     checkpoint: Option<(i64, i64)>,
     /// Those of them that name a message which the recording no longer holds, or never did.
     void_checkpoints: Vec<(i64, i64)>,
+    /// With several Archives, the session and position of each GAP. One for a message that was cut short reports
+    /// that message, though the rest of it is recorded later and makes it longer than the GAP said.
+    pub gap_starts: BTreeSet<(i32, i64)>,
 }
 
 impl Audit {
@@ -133,6 +136,10 @@ impl Audit {
         // One of several Archives can begin to record what a publisher has left, after its loss has been reported.
         let is_true_for_now = history.pieces.is_some() && !history.is_spotless();
         self.alarms += u32::from(self.scope != Scope::Session && !is_true_for_now);
+        // Nobody knows where a rewritten recording was cut, so its GAP comes before what is left of it.
+        if let (u64::MAX, Some(&id)) = (bytes, history.recording_ids.get(&session_id)) {
+            self.excuse(history, |message| message.recording_id == id && matches!(message.fate, Fate::Erased(_)));
+        }
         match self.key(history, session_id) {
             Some(key) if self.scope == Scope::Session => _ = self.sequences.remove(&key),
             Some(key) => {
@@ -154,7 +161,8 @@ impl Audit {
             self.void_checkpoints.iter().any(|&(id, position)| id == it.recording_id && it.start < position)
         };
         let is_owed = |&(number, it): &(&u64, &Recorded)| {
-            self.key_of(it) == key && !self.excused.contains(number) && !is_hidden(it)
+            let is_reported = self.gap_starts.contains(&(it.session_id, it.start));
+            self.key_of(it) == key && !self.excused.contains(number) && !is_hidden(it) && !is_reported
         };
         let owed = Vec::from_iter(messages.filter(is_owed).map(|(&number, _)| number));
         let bytes: u64 = owed.iter().map(|&number| history::length(number) as u64).sum();

@@ -155,7 +155,10 @@ impl Consumer {
             "{name}, before {next}: event {kind} of {lane:?}, flags {flags}, value {value}, at {position}"
         ));
         match kind {
-            ACONN_EVENT_GAP => self.audit.loss_reported(history, u64::try_from(value).unwrap_or(u64::MAX), session_id),
+            ACONN_EVENT_GAP => {
+                self.audit.loss_reported(history, u64::try_from(value).unwrap_or(u64::MAX), session_id);
+                self.audit.gap_starts.extend(history.pieces.is_some().then_some((session_id, position)));
+            }
             // What only a silent Archive holds is left for the next run.
             ACONN_EVENT_REPLAY_ENDED if history.pieces.is_none() => self.audit.replay_ended(history),
             _ => {}

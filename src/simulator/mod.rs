@@ -156,6 +156,12 @@ fn nothing_is_lost_in_silence_and_everything_catches_up() {
     run_seeds(recorded_streams, 2000);
 }
 
+/// It holds for as long as the models draw the same numbers.
+#[test]
+fn no_gap_is_reported_for_what_another_archive_has_only_just_recorded() {
+    assert!(run(recorded_streams, 3234).0.is_some());
+}
+
 #[test]
 fn a_cluster_session_tells_of_every_loss_and_always_returns() {
     run_seeds(cluster::run, 500);

@@ -93,6 +93,8 @@ pub(super) struct Spread {
     pub latest_start: i64,
     /// An Archive that answers is recording it.
     pub is_being_recorded: bool,
+    /// Every Archive has answered since its publisher was seen to end.
+    pub is_final: bool,
 }
 
 pub(super) struct Entry {

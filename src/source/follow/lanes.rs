@@ -172,7 +172,7 @@ impl Lanes {
             behind += usize::from(lane.is_behind(cx));
             match (was_finished, lane.is_finished()) {
                 (false, true) => end_session(lane, cx),
-                (true, true) => report_unrecorded(lane, cx, Published::end),
+                (true, true) if !may_be_recorded_late(lane, cx) => report_unrecorded(lane, cx, Published::end),
                 _ => {}
             }
         }
@@ -327,6 +327,12 @@ fn continuation<'a>(lane: &Lane, cx: &'a Context) -> Option<&'a Entry> {
     let later = cx.catalogue.after(lane.recording_id).take(CONTINUATION_SEARCH);
     let mut same = later.filter(|next| next.recording.session() == finished.session());
     same.next().filter(|next| next.recording.continues(finished, boundary, &cx.connection.channel))
+}
+
+/// One of several Archives can begin on what a publisher left, until that has ended.
+fn may_be_recorded_late(lane: &Lane, cx: &Context) -> bool {
+    let entry = &cx.catalogue.entries[&lane.recording_id];
+    !entry.is_purged() && entry.spread.as_ref().is_some_and(|spread| !spread.is_final)
 }
 
 /// Reports what the lane's publisher wrote, up to `position`, that no recording holds.

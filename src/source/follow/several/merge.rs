@@ -51,13 +51,13 @@ pub(super) struct Publication {
     pub read_to: i64,
     /// A token shows that it goes at least this far.
     expected: i64,
-    /// As at the last merge, with whether any Archive was silent.
-    shapes: (Vec<Shape>, bool),
+    /// As at the last merge, with whether any Archive was silent, and whether its publisher had ended.
+    shapes: (Vec<Shape>, bool, bool),
 }
 
 impl Publication {
     pub fn new(first: Recording, read_to: i64) -> Self {
-        let (copy_ids, shapes) = (Vec::new(), (Vec::new(), true));
+        let (copy_ids, shapes) = (Vec::new(), (Vec::new(), true, false));
         Self { first, copy_ids, is_listed: false, is_end_proven: false, read_to, expected: 0, shapes }
     }
 
@@ -111,7 +111,8 @@ impl Publication {
 
     /// True if something has changed that the other Archives have yet to have their say on.
     pub fn update(&mut self, entry: &mut Entry, sightings: &[Sighting], has_silent: bool) -> bool {
-        let shapes = (Vec::from_iter(sightings.iter().map(Sighting::shape)), has_silent);
+        let has_ended = entry.published.end().is_some();
+        let shapes = (Vec::from_iter(sightings.iter().map(Sighting::shape)), has_silent, has_ended);
         let is_steady =
             shapes == self.shapes && !sightings.iter().any(|it| it.is_answering && it.entry.is_unmeasured());
         self.shapes = shapes;
@@ -138,6 +139,7 @@ impl Publication {
             holes: if is_steady && !has_silent { holes(sightings, recorded) } else { Vec::new() },
             latest_start: sightings.iter().map(Sighting::start_time).fold(entry.latest_start(), i64::max),
             is_being_recorded,
+            is_final: has_ended && is_steady && !has_silent,
         });
         !is_steady
     }
