@@ -1,5 +1,5 @@
-//! The right to have a standby make a new copy. It lists one only some time after it is asked, and until then another
-//! run of this tool on this host, or the same one restarted, would ask again.
+//! The right to have a standby make or extend a copy. That shows in its catalogue only some time later, and until then
+//! another run of this tool on this host, or the same one restarted, would ask again. Two replications spoil one copy.
 
 use crate::config::ArchiveConfig;
 use crate::tool::failure::{Exit, Result};

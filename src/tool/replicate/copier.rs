@@ -17,7 +17,7 @@ const STOPPED_AT_ONCE: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Without --watch, a recording is given up after so many failures.
 const ATTEMPTS: u32 = 3;
-/// New copies are asked for one at a time, so that their ids keep their order. Progress is shown this often meanwhile.
+/// Copies are asked for one at a time, so that new ones keep their order. Progress is shown this often meanwhile.
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -193,21 +193,20 @@ impl<'a> Copier<'a> {
         originals: &Index,
         attempts: &mut Attempts,
     ) -> Result<Standing> {
-        let is_listed = || -> Result<bool> {
+        let look = || -> Result<Option<(bool, i64)>> {
             let listed = self.standby.list(0, Some(original.recording.stream_id))?;
             let kin = listed.into_iter().filter(|it| it.has_terms_of(&original.recording));
             let kin = kin.map(|it| Held::measure(&self.standby, it)).collect::<Result<Vec<_>>>()?;
-            Ok(Index::new(&kin).copy_of(original, originals).is_some())
+            Ok(Index::new(&kin).copy_of(original, originals).map(|it| (it.recording.is_active(), it.end)))
         };
-        let claim = match copy {
-            Some(_) => None,
-            None => match Claim::take(&self.archives.configs[1])? {
-                Some(claim) if !is_listed()? => Some(claim),
-                _ => return Ok(Standing::Waiting),
-            },
+        let claim = match Claim::take(&self.archives.configs[1])? {
+            Some(claim) if look()? == copy.map(|copy| (false, copy.end)) => claim,
+            _ => return Ok(Standing::Waiting),
         };
-        claim.iter().try_for_each(|claim| claim.mark(true))?;
+        claim.mark(true)?;
         let is_active = original.recording.is_active();
+        let from = copy.map_or(original.recording.start_position, |copy| copy.end);
+        let has_begun = |(is_copying, end): (bool, i64)| is_copying || end > from || (end >= goal && !is_active);
         let (answer, call) = self.standby.ask(Request::Replicate {
             from: Box::new(self.archives.configs[0].clone()),
             recording_id: original.recording.id,
@@ -216,16 +215,14 @@ impl<'a> Copier<'a> {
         })?;
         let start = Instant::now();
         while answer.is_ok()
-            && claim.is_some()
             && !call.is_answered()
             && start.elapsed() < LONGEST_START
-            && !is_listed()?
+            && !look()?.is_some_and(has_begun)
         {
             self.primary.keep_alive()?;
             std::thread::sleep(crate::tool::signals::TICK);
         }
-        claim.iter().try_for_each(|claim| claim.mark(false))?;
-        let from = copy.map_or(original.recording.start_position, |copy| copy.end);
+        claim.mark(false)?;
         let (session_id, is_bounded) = (original.recording.session_id, !(is_active && self.is_watching));
         match answer {
             Ok(_) => attempts.running = Some(Replication { call, start, from, session_id, is_bounded }),
