@@ -43,8 +43,10 @@ impl End {
 
     fn send(&mut self) -> Result<()> {
         self.payload[..8].copy_from_slice(&self.sent.to_le_bytes());
-        self.publisher.loan_slice_uninit(self.payload.len())?.write_from_slice(&self.payload).send()?;
-        self.sent += 1;
+        let recipients =
+            self.publisher.loan_slice_uninit(self.payload.len())?.write_from_slice(&self.payload).send()?;
+        // A send to a full queue can succeed and reach nobody. The next then has the same number.
+        self.sent += recipients as u64;
         Ok(())
     }
 
