@@ -7,7 +7,7 @@ source "$(dirname "$0")/lib/tools.sh"
 cd "$ROOT"
 
 need_native_tools
-need_packages cmake dpkg-dev file git iproute2 systemd util-linux
+need_packages cmake dpkg-dev file git iproute2 qemu-user systemd util-linux
 # The system's CMake comes first, since it is what users have. Only Aeron needs the newer one in .tools.
 PATH=${PATH#"$TOOLS/venv/bin:"}
 
