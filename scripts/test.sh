@@ -3,14 +3,51 @@
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
+# shellcheck source=scripts/lib/java.sh
+source "$ROOT/scripts/lib/java.sh"
+# shellcheck source=scripts/lib/python.sh
+source "$ROOT/scripts/lib/python.sh"
 cd "$ROOT"
 
+# in_background FUNCTION runs it beside what follows. Its output is shown only if `finish FUNCTION` is not reached or fails.
+declare -A job_ids
+logs=$(mktemp -d)
+trap 'wait; find "$logs" -type f -exec cat {} +; rm -r "$logs"' EXIT
+in_background() {
+    "$1" >"$logs/$1" 2>&1 &
+    job_ids[$1]=$!
+}
+finish() {
+    say "waiting for $1"
+    wait "${job_ids[$1]}" || die "$1 failed: its output follows"
+    rm "$logs/$1"
+}
+
+downloads() {
+    need_build_tools
+    need_aeron_jar
+    need_promtool
+    # Older drivers: two that are supported, and one that is refused.
+    for version in 1.46.7 1.42.0 1.40.0; do need_jar "io.aeron:aeron-all:$version"; done
+    need_jdks
+    need_packages qemu-user
+    need_python_test_tools
+}
+
+# It has a target directory of its own, so it can use what time the first builds leave.
+rust_from_git() { scripts/test-from-git.sh rust; }
+
+# The tests often wait on drivers and timeouts, so what later steps need is built beside them.
+builds_and_clippy() {
+    when_idle scripts/sanitize.sh --build
+    when_idle scripts/build-wheel.sh
+    when_idle scripts/lint.sh
+    scripts/test-from-git.sh python
+}
+
 need_packages shellcheck curl jq git iproute2 nftables util-linux bsdutils mount valgrind
-need_build_tools
-need_aeron_jar
-need_promtool
-# Older drivers: two that are supported, and one that is refused.
-for version in 1.46.7 1.42.0 1.40.0; do need_jar "io.aeron:aeron-all:$version"; done
+need_native_tools
+in_background downloads
 
 say "formatting and shell scripts"
 for manifest in Cargo.toml benches/Cargo.toml; do
@@ -20,16 +57,19 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 
 say "the live-only library"
 # Unoptimised, since only its exports and its refusals are checked.
-scripts/build.sh --no-default-features --config profile.release.package.aeron-connector.opt-level=0
+scripts/build.sh --no-default-features --config profile.release.package.aeron-connector-core.opt-level=0
 live_only=$(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 refusal=$(target/release/aconn sub --mode ARCHIVE --stream-id 1001 2>&1) && die "it accepted mode ARCHIVE"
 [[ $refusal == *"without Archive support"* ]] || die "it did not say why it has no Archive: $refusal"
 [[ $(echo hello | target/release/aconn pub --launch-embedded-driver --offer-timeout-nanos 0 2>&1) == *"no subscriber"* ]] ||
     die "its embedded driver did not start"
+finish downloads
+in_background rust_from_git
 scripts/build.sh
 diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 
 say "Rust tests"
+need_aeron_jar
 left_out=
 core=(--package aeron-connector-core)
 suites=("${core[@]}" --package aeron-connector --test api)
@@ -46,24 +86,12 @@ fi
 cargo test --release --locked --no-run "${suites[@]}"
 cargo test --release --locked --lib "${core[@]}"
 
-# Most tests wait on drivers and timeouts, so the builds that later steps need go on beside them.
-builds_log=$(mktemp)
-(
-    scripts/test-from-git.sh rust
-    when_idle scripts/build-wheel.sh
-    when_idle scripts/lint.sh
-    when_idle scripts/sanitize.sh --build
-    scripts/test-from-git.sh python
-) >"$builds_log" 2>&1 &
-builds=$!
-trap 'wait; cat "$builds_log"; rm "$builds_log"' EXIT
-
+in_background builds_and_clippy
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))} cargo test --release --locked --no-fail-fast "${suites[@]}"
 scripts/test-java.sh
 
-say "waiting for the builds and clippy"
-wait "$builds" || die "a build or a linter failed: its output follows"
-: >"$builds_log"
+finish rust_from_git
+finish builds_and_clippy
 cargo test --release --locked --doc "${core[@]}" --package aeron-connector
 scripts/test-python.sh
 scripts/sanitize.sh

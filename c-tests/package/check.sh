@@ -86,10 +86,10 @@ fetch_content() {
     export CMAKE=${CMAKE:-$ROOT/scripts/lib/cmake.sh}
     export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-$ROOT/cmake/aeron-toolchain.cmake}
     export GRADLE_WRAPPER=${GRADLE_WRAPPER:-$ROOT/scripts/lib/sbe-codecs.sh}
-    # Cargo would take the clone's build for one of the checkout, uncommitted changes and all.
-    if [[ -n $(git -C "$ROOT" status --porcelain -- src c-abi Cargo.toml) ]]; then
-        trap 'rm -rf "$work" "$CARGO_TARGET_DIR"/release/.fingerprint/aeron-connector-*' EXIT
-    fi
+    # The clone's core has a quick profile of its own, so cargo cannot take it for the checkout's, whose library is put back.
+    mkdir .cargo
+    echo 'profile.release.package.aeron-connector-core.opt-level = 0' >.cargo/config.toml
+    trap 'rm -rf "$work"; "$ROOT/scripts/build.sh"' EXIT
     consume_with_cmake FetchContent_Declare \
         -DCONNECTOR_URL="file://$ROOT" -DCONNECTOR_COMMIT="$(git -C "$ROOT" rev-parse HEAD)"
 }

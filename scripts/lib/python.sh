@@ -1,9 +1,13 @@
 # shellcheck shell=bash
 # Sourced after tools.sh.
 
+need_python_test_tools() {
+    need_wheel bin/pytest "--requirement=$ROOT/python/requirements-test.txt"
+}
+
 # Leaves the wheel that scripts/build-wheel.sh built in .tools/venv, with what its tests and benchmarks need.
 install_wheel() {
-    need_wheel bin/pytest "--requirement=$ROOT/python/requirements-test.txt"
+    need_python_test_tools
     pip install --quiet --disable-pip-version-check --force-reinstall --no-index "$ROOT"/target/wheels/aconn-*.whl
 }
 
