@@ -9,7 +9,7 @@ source "$ROOT/scripts/lib/java.sh"
 source "$ROOT/scripts/lib/python.sh"
 cd "$ROOT"
 
-# in_background FUNCTION runs it beside what follows. Its output is shown only if `finish FUNCTION` is not reached or fails.
+# in_background FUNCTION runs it beside what follows. Its output is held back until `finish FUNCTION`, or the end.
 declare -A job_ids
 logs=$(mktemp -d)
 trap 'wait; find "$logs" -type f -exec cat {} +; rm -r "$logs"' EXIT
@@ -20,6 +20,7 @@ in_background() {
 finish() {
     say "waiting for $1"
     wait "${job_ids[$1]}" || die "$1 failed: its output follows"
+    cat "$logs/$1"
     rm "$logs/$1"
 }
 
@@ -44,6 +45,8 @@ builds_and_clippy() {
     when_idle scripts/lint.sh
     scripts/test-from-git.sh python
 }
+
+python_tests() { scripts/test-python.sh; }
 
 need_packages shellcheck curl jq git iproute2 nftables util-linux bsdutils mount valgrind
 need_native_tools
@@ -92,9 +95,10 @@ scripts/test-java.sh
 
 finish rust_from_git
 finish builds_and_clippy
+in_background python_tests
 cargo test --release --locked --doc "${core[@]}" --package aeron-connector
-scripts/test-python.sh
 scripts/sanitize.sh
+finish python_tests
 
 # Last, since one of its tests builds a clone into this checkout's target directory.
 scripts/test-native.sh ${left_out:+--exclude-regex throwaway_root}
