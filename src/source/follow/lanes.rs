@@ -172,7 +172,7 @@ impl Lanes {
             behind += usize::from(lane.is_behind(cx));
             match (was_finished, lane.is_finished()) {
                 (false, true) => end_session(lane, cx),
-                (true, true) if !may_be_recorded_late(lane, cx) => report_unrecorded(lane, cx, Published::end),
+                (true, true) => report_unrecorded_end(lane, cx),
                 _ => {}
             }
         }
@@ -329,10 +329,12 @@ fn continuation<'a>(lane: &Lane, cx: &'a Context) -> Option<&'a Entry> {
     same.next().filter(|next| next.recording.continues(finished, boundary, &cx.connection.channel))
 }
 
-/// One of several Archives can begin on what a publisher left, until that has ended.
-fn may_be_recorded_late(lane: &Lane, cx: &Context) -> bool {
+/// With several Archives it waits until each has answered since the publisher ended, since any may hold the rest.
+fn report_unrecorded_end(lane: &Lane, cx: &mut Context) {
     let entry = &cx.catalogue.entries[&lane.recording_id];
-    !entry.is_purged() && entry.spread.as_ref().is_some_and(|spread| !spread.is_final)
+    if entry.is_purged() || entry.spread.as_ref().is_none_or(|spread| spread.is_final) {
+        report_unrecorded(lane, cx, Published::end);
+    }
 }
 
 /// Reports what the lane's publisher wrote, up to `position`, that no recording holds.
@@ -360,6 +362,6 @@ fn end_session(lane: &Lane, cx: &mut Context) {
     let is_covered = continuation(lane, cx).is_some_and(|next| next.due.start <= lane.positions().boundary);
     let stop_time = has_read_all(lane, cx).then(|| entry.recording.stop_time.unwrap_or_default());
     let notice = LaneNotice::End { stop_time, is_unclean: (may_have_more || is_beyond) && !is_covered, is_resent };
-    report_unrecorded(lane, cx, Published::end);
+    report_unrecorded_end(lane, cx);
     cx.host.tell(lane.slot, notice);
 }
