@@ -159,7 +159,7 @@ fn nothing_is_lost_in_silence_and_everything_catches_up() {
 /// It holds for as long as the models draw the same numbers.
 #[test]
 fn no_gap_is_reported_for_what_another_archive_has_only_just_recorded() {
-    for seed in [3234, 37666] {
+    for seed in [3234, 37666, 38435] {
         assert!(run(recorded_streams, seed).0.is_some(), "seed {seed}");
     }
 }

@@ -147,11 +147,12 @@ impl Publication {
     /// Whether there is a sign that a silent Archive holds more. A copy that stops does not prove that the stream has.
     fn may_go_on_unseen(&self, entry: &Entry, sightings: &[Sighting], recorded: i64) -> bool {
         let was_being_recorded = sightings.iter().any(|it| !it.is_answering && it.entry.is_active());
+        let has_written_more = entry.published.position().is_some_and(|position| recorded < position);
         match entry.published.end() {
             _ if self.is_end_proven => false,
             _ if recorded < self.expected => true,
             Some(end) => recorded < end,
-            None => was_being_recorded && !is_end_witnessed(sightings, recorded),
+            None => was_being_recorded && (has_written_more || !is_end_witnessed(sightings, recorded)),
         }
     }
 }
