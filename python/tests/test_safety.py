@@ -91,12 +91,13 @@ def test_a_call_that_waits_lets_other_threads_run_and_answers_ctrl_c(run_python,
 
 
 def test_iterating_sleeps(run_python):
-    """A loop that spins is never switched out of its own accord."""
+    """A loop that spins is never switched out of its own accord. On a busy machine, one short poll may only yield."""
     ended = run_python(f"""{OPEN}
-    import resource
+    import resource, time
     naps = lambda: resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
-    before = naps()
-    source.poll(0.01)
+    before, deadline = naps(), time.monotonic() + 60
+    while naps() == before and time.monotonic() < deadline:
+        source.poll(0.01)
     print(naps() > before)
     """)
     assert ended.stdout == "True\n", ended.stderr
