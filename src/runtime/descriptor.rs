@@ -1,8 +1,9 @@
 //! The descriptor that a host sleeps on: a datagram socket, which is readable while it holds a datagram.
 //!
-//! The library's own writers send one directly. The conductor looks every millisecond, for all else.
+//! The library's own writers send an empty one directly. For all else the conductor looks every millisecond, unless
+//! every writer has promised to.
 
-use crate::shm::SocketName;
+use crate::shm::{SocketName, WakeUp};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -23,11 +24,21 @@ enum State {
     Readable,
 }
 
+/// Whether the conductor looks every millisecond. Otherwise it looks after each long nap, in case a writer was killed.
+#[repr(u8)]
+enum Sampling {
+    Needed,
+    Needless,
+    /// The conductor has seen that it is needless, and may be in a long nap.
+    Stopped,
+}
+
 pub struct Descriptor {
     socket: UnixDatagram,
     name: SocketName,
     address: SocketAddr,
     state: AtomicU8,
+    sampling: AtomicU8,
 }
 
 impl Descriptor {
@@ -36,7 +47,8 @@ impl Descriptor {
         let address = name.address()?;
         let socket = UnixDatagram::bind_addr(&address)?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket, name, address, state: AtomicU8::new(State::Awake as u8) })
+        let (state, sampling) = (AtomicU8::new(State::Awake as u8), AtomicU8::new(Sampling::Needed as u8));
+        Ok(Self { socket, name, address, state, sampling })
     }
 
     pub fn raw(&self) -> RawFd {
@@ -56,27 +68,61 @@ impl Descriptor {
     }
 
     /// The host has found nothing to read. It must look once more after this.
-    pub fn fall_asleep(&self) {
-        for _ in 0..MAX_TAKEN {
-            if self.socket.recv(&mut []).is_err() {
-                break;
-            }
-        }
+    ///
+    /// `ask_writers` asks them to wake it. Returns true if the conductor must be woken, to begin sampling again.
+    #[must_use]
+    pub fn fall_asleep(&self, ask_writers: impl FnOnce() -> WakeUp) -> bool {
+        let lengths = (0..MAX_TAKEN).map_while(|_| self.socket.recv(&mut [0]).ok());
+        // A writer's promise may be to other readers, and this one beyond its reach.
+        let was_woken_by_writer = lengths.min() == Some(0);
         self.state.store(State::Asleep as u8, SeqCst);
+        if ask_writers() == WakeUp::Promised && was_woken_by_writer {
+            _ = self.sampling.compare_exchange(Sampling::Needed as u8, Sampling::Needless as u8, AcqRel, Acquire);
+            return false;
+        }
+        self.sampling.swap(Sampling::Needed as u8, AcqRel) == Sampling::Stopped as u8
     }
 
     pub fn make_readable(&self) {
         // The state comes first, so that a host which empties the socket always has the last word on it.
         let was_readable = self.state.swap(State::Readable as u8, AcqRel) == State::Readable as u8;
-        if !was_readable && self.socket.send_to_addr(&[], &self.address).is_err() {
+        if !was_readable && self.socket.send_to_addr(&[0], &self.address).is_err() {
             self.state.store(State::Awake as u8, Release);
         }
     }
 
-    pub(super) fn sample(&self, has_work: impl FnOnce() -> bool) {
+    /// Returns whether it must be called again within `SAMPLING_PERIOD`.
+    pub(super) fn sample(&self, has_work: impl FnOnce() -> bool) -> bool {
         let state = self.state.load(Acquire);
         if state == State::Awake as u8 || (state == State::Asleep as u8 && has_work()) {
             self.make_readable();
         }
+        let stopping =
+            self.sampling.compare_exchange(Sampling::Needless as u8, Sampling::Stopped as u8, AcqRel, Acquire);
+        stopping == Err(Sampling::Needed as u8)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sampling_stops_only_while_a_writer_that_has_reached_it_promises_to_again() {
+        let descriptor = Descriptor::open().unwrap();
+        let write = || _ = UnixDatagram::unbound().unwrap().send_to_addr(&[], &descriptor.address).unwrap();
+        // Whether the conductor is woken, and whether it then goes on sampling.
+        let sleep = |wake_up| (descriptor.fall_asleep(|| wake_up), descriptor.sample(|| false));
+        descriptor.make_readable();
+        assert_eq!(sleep(WakeUp::Promised), (false, true));
+        write();
+        assert_eq!(sleep(WakeUp::InDoubt), (false, true));
+        for _ in 0..2 {
+            write();
+            assert_eq!(sleep(WakeUp::Promised), (false, false));
+        }
+        write();
+        assert_eq!(sleep(WakeUp::InDoubt), (true, true));
+        assert_eq!(sleep(WakeUp::InDoubt), (false, true));
     }
 }

@@ -1,5 +1,6 @@
 //! One handle on its conductor: its client, and what follows each fault.
 
+use super::conductor::LONGEST_NAP;
 use super::control::{Control, Phase};
 use super::descriptor::SAMPLING_PERIOD;
 use super::health::{Condition, Health, Vitals};
@@ -37,7 +38,7 @@ pub trait Role {
     fn sweep(&mut self, now: Instant);
     /// Called in place of `poll` once the host closes the handle. True when it has nothing more to wait for.
     fn close(&mut self, client: &Client) -> bool;
-    /// Whether a source's host has a notice to take, or a frame to read. It is asked every millisecond.
+    /// Whether a source's host has a notice to take, or a frame to read. It may be asked every millisecond.
     fn has_work_for_host(&self) -> bool {
         false
     }
@@ -151,8 +152,8 @@ impl Slot {
         let Some(descriptor) = self.control.descriptor.get().and_then(Weak::upgrade) else {
             return self.schedule.due();
         };
-        descriptor.sample(|| self.role.has_work_for_host());
-        self.schedule.due().min(now + SAMPLING_PERIOD)
+        let needs_sampling = descriptor.sample(|| self.role.has_work_for_host());
+        self.schedule.due().min(now + if needs_sampling { SAMPLING_PERIOD } else { LONGEST_NAP })
     }
 
     /// The connection that its client was of is lost.

@@ -27,5 +27,5 @@ pub use image::{Image, Untethered};
 pub use log_buffer::{Folder, LogBuffer};
 pub use publication::PublicationLog;
 pub use reader::{Frame, Reader};
-pub use sleepers::{Alarm, Sleepers, SocketName, Wakers};
+pub use sleepers::{Alarm, Sleepers, SocketName, WakeUp, Wakers};
 pub use writer::{Accepted, Prefix, Writer};

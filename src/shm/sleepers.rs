@@ -2,14 +2,15 @@
 //!
 //! A reader that is about to sleep says so at the end of the log's metadata, which Aeron does not use. The writer looks
 //! there with each write, and takes the request as it acts on it, so one left by a dead reader costs one system call.
-//! The writer has no fence between its write and that look. Now and then it misses a request, so no reader may sleep
-//! for long on the strength of one.
+//! The writer has no fence between its write and that look, so now and then it misses a request. Only for a few writes
+//! after it has woken a socket does it pay for one.
 
 use super::cnc::Cnc;
 use super::commands::CORRELATION_COUNTER;
 use super::image::Image;
 use super::log_buffer::{LogBuffer, METADATA_LENGTH};
 use super::publication::PublicationLog;
+use std::cell::Cell;
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -28,6 +29,18 @@ const SOCKET_COUNT: usize = 31;
 // Bits of REQUESTS.
 const WAKE_WAITERS: i32 = 1;
 const WAKE_SOCKETS: i32 = 2;
+/// An exclusive writer's own. While it is set the word is not 0, so each write is followed by a swap, which is a fence.
+const FENCING: i32 = 4;
+
+/// After so many writes with no socket to wake, the readers are busy, and the writer stops fencing.
+const FENCED_WRITES: u8 = 16;
+
+/// Whether the next write will act on a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WakeUp {
+    InDoubt,
+    Promised,
+}
 
 /// Which of a log's writers wake its readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,14 +124,16 @@ impl Image {
     }
 
     /// Asks the next write to make that socket readable.
-    pub fn wake_socket(&self, name: SocketName) {
+    pub fn wake_socket(&self, name: SocketName) -> WakeUp {
         if self.wakers() == Wakers::None {
-            return;
+            return WakeUp::InDoubt;
         }
         let has_slot = self.log.sockets().any(|slot| slot.load(Acquire) == name.0)
             || self.log.sockets().any(|slot| slot.compare_exchange(0, name.0, AcqRel, Acquire).is_ok());
-        if has_slot {
-            self.log.requests().fetch_or(WAKE_SOCKETS, SeqCst);
+        if has_slot && self.log.requests().fetch_or(WAKE_SOCKETS, SeqCst) & FENCING != 0 {
+            WakeUp::Promised
+        } else {
+            WakeUp::InDoubt
         }
     }
 
@@ -132,6 +147,7 @@ impl Image {
 /// A writer's side.
 pub struct Sleepers {
     requests: *const AtomicI32,
+    fenced_writes_left: Cell<u8>,
     publication: Arc<PublicationLog>,
 }
 
@@ -142,11 +158,11 @@ impl Sleepers {
     pub fn of(publication: Arc<PublicationLog>, should_wake: bool) -> Self {
         static NO_REQUESTS: AtomicI32 = AtomicI32::new(0);
         if !should_wake {
-            return Self { requests: &raw const NO_REQUESTS, publication };
+            return Self { requests: &raw const NO_REQUESTS, fenced_writes_left: 0.into(), publication };
         }
         let wakers = if publication.is_exclusive { Wakers::All } else { Wakers::Some };
         publication.log.metadata::<AtomicI32>(WRITERS).store(wakers as i32, Relaxed);
-        Self { requests: publication.log.requests(), publication }
+        Self { requests: publication.log.requests(), fenced_writes_left: 0.into(), publication }
     }
 
     #[inline(always)]
@@ -167,19 +183,77 @@ impl Sleepers {
     #[inline(never)]
     fn act_on_requests(&self) {
         let (log, cnc) = (&self.publication.log, self.publication.limit.cnc());
-        let requests = log.requests().swap(0, SeqCst);
+        self.fenced_writes_left.update(|left| left.saturating_sub(1));
+        let requests = log.requests().swap(if self.fenced_writes_left.get() > 0 { FENCING } else { 0 }, SeqCst);
         if requests & WAKE_WAITERS != 0 {
             cnc.next_correlation_id();
             cnc.futex(libc::FUTEX_WAKE_BITSET, i32::MAX as u32, None, self.publication.stream_id);
         }
-        if requests & WAKE_SOCKETS == 0 {
-            return;
+        if requests & WAKE_SOCKETS != 0 {
+            let can_promise = self.wake_sockets() && self.publication.is_exclusive;
+            self.fenced_writes_left.set(if can_promise { FENCED_WRITES } else { 0 });
         }
+    }
+
+    /// False if one was not reached. Its reader may be dead, or in another network namespace.
+    fn wake_sockets(&self) -> bool {
+        let (log, cnc) = (&self.publication.log, self.publication.limit.cnc());
         let open = || UnixDatagram::unbound().and_then(|socket| socket.set_nonblocking(true).map(|()| socket)).ok();
-        let Some(socket) = cnc.waking_socket.get_or_init(open) else { return };
+        let Some(socket) = cnc.waking_socket.get_or_init(open) else { return false };
+        let mut has_reached_all = true;
         for slot in log.sockets().filter(|slot| slot.load(Relaxed) != 0) {
-            // The reader may be dead, or in another network namespace.
-            _ = SocketName(slot.swap(0, AcqRel)).address().and_then(|address| socket.send_to_addr(&[], &address));
+            let address = SocketName(slot.swap(0, AcqRel)).address();
+            has_reached_all &= address.and_then(|address| socket.send_to_addr(&[], &address)).is_ok();
         }
+        has_reached_all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Stream {
+        image: Arc<Image>,
+        writer: Sleepers,
+        name: SocketName,
+        socket: Option<UnixDatagram>,
+    }
+
+    impl Stream {
+        fn new(is_exclusive: bool) -> Self {
+            let image = Image::holding(&[], 0, false, true);
+            let publication = PublicationLog::new(image.log.share(0), image.position.clone(), 0, 0, 0, is_exclusive);
+            let name = SocketName(getrandom::u64().unwrap() as i64 | 1);
+            let socket = UnixDatagram::bind_addr(&name.address().unwrap()).unwrap();
+            socket.set_nonblocking(true).unwrap();
+            Self { image, writer: Sleepers::of(Arc::new(publication), true), name, socket: Some(socket) }
+        }
+
+        /// The reader sleeps, and a write wakes it. Gives whether that had been promised.
+        fn sleep(&self) -> bool {
+            let wake_up = self.image.wake_socket(self.name);
+            self.writer.wake();
+            self.socket.iter().for_each(|socket| assert_eq!(socket.recv(&mut [0]).unwrap(), 0));
+            wake_up == WakeUp::Promised
+        }
+    }
+
+    #[test]
+    fn a_promise_is_kept_whenever_it_is_made_and_a_busy_writer_makes_none() {
+        let stream = Stream::new(true);
+        assert_eq!([(); 3].map(|()| stream.sleep()), [false, false, true]);
+        for writes in 0..=FENCED_WRITES {
+            (0..writes).for_each(|_| stream.writer.wake());
+            assert_eq!(stream.writer.are_waiting(), writes < FENCED_WRITES);
+            assert_eq!(stream.sleep(), writes < FENCED_WRITES);
+            stream.sleep();
+        }
+    }
+
+    #[test]
+    fn a_writer_that_shares_its_log_or_cannot_reach_a_socket_promises_nothing() {
+        let (shared, unreachable) = (Stream::new(false), Stream { socket: None, ..Stream::new(true) });
+        assert!(!(0..5).any(|_| shared.sleep() || unreachable.sleep()));
     }
 }

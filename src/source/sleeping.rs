@@ -6,7 +6,7 @@ use crate::deadline::{Backoff, Deadline};
 use crate::error::Status;
 use crate::event::Event;
 use crate::runtime::Descriptor;
-use crate::shm::{Alarm, Wakers};
+use crate::shm::{Alarm, SocketName, WakeUp, Wakers};
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,6 +52,11 @@ impl AnyFeed {
         let alarm = first.image().alarm(first.template.stream_id);
         self.sessions().for_each(|session| session.image().wake_waiters());
         Some(alarm)
+    }
+
+    fn wake_socket(&self, name: SocketName) -> WakeUp {
+        let weakest = self.sessions().map(|session| session.image().wake_socket(name)).min();
+        weakest.filter(|_| self.is_always_woken()).unwrap_or(WakeUp::InDoubt)
     }
 }
 
@@ -125,8 +130,9 @@ impl Source {
         self.descriptor.iter().for_each(|descriptor| descriptor.note_awake());
         let count = self.poll_held_back(events)?;
         let (Some(descriptor), 0, 1..) = (&self.descriptor, count, events.len()) else { return Ok(count) };
-        descriptor.fall_asleep();
-        self.feed.sessions().for_each(|session| session.image().wake_socket(descriptor.name()));
+        if descriptor.fall_asleep(|| self.feed.wake_socket(descriptor.name())) {
+            self.registration.wake();
+        }
         let before = self.feed.progress();
         let outcome = self.poll_held_back(events);
         if outcome != Ok(0) || self.feed.progress() != before {
