@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 /// Every handle is polled this often, all of them together. Most have nothing else to do.
 const TICK: Duration = Duration::from_millis(100);
 /// About the longest that a new session or a lost driver goes unnoticed. Aeron's own clients sleep as long.
-const LONGEST_NAP: Duration = Duration::from_millis(16);
+pub(super) const LONGEST_NAP: Duration = Duration::from_millis(16);
 const SHORTEST_NAP: Duration = Duration::from_micros(250);
 const SEARCH_PERIOD: Duration = Duration::from_millis(10);
 
@@ -25,6 +25,8 @@ pub struct Conductor {
     reports: Option<DriverReports>,
     tick: Every,
     search: Every,
+    /// When a handle next needs it, unless a host or the driver says something first.
+    handles_due: Instant,
 }
 
 impl Conductor {
@@ -37,6 +39,7 @@ impl Conductor {
             reports: None,
             tick: Every::new(TICK, now),
             search: Every::new(SEARCH_PERIOD, now),
+            handles_due: now,
         }
     }
 
@@ -46,6 +49,12 @@ impl Conductor {
         self.keep_driver_if(health, now);
         self.search.make_due(now);
         self.slots.push(Slot::new(handle, now));
+        self.note_request(now);
+    }
+
+    /// A host may have asked for its handle to be polled.
+    pub fn note_request(&mut self, now: Instant) {
+        self.handles_due = now;
     }
 
     /// Whether a handle is waiting for a driver, and there is none.
@@ -57,6 +66,14 @@ impl Conductor {
     pub fn poll(&mut self, now: Instant) -> Instant {
         let health = self.driver.as_ref().map_or(Ok(()), |driver| driver.poll(now));
         self.keep_driver_if(health, now);
+        // Going through hundreds of idle handles after every nap would cost more than all else that they need.
+        if now >= self.handles_due || !self.driver.as_ref().is_ok_and(|driver| driver.last_response() < now) {
+            self.handles_due = self.poll_handles(now);
+        }
+        self.handles_due.min(now + self.longest_nap(now))
+    }
+
+    fn poll_handles(&mut self, now: Instant) -> Instant {
         let is_tick = self.tick.is_due(now);
         let has_failure_to_show = is_tick && self.driver.is_err() && self.slots.iter().any(Slot::has_failed);
         let should_search = (self.search.is_due(now) && self.lacks_driver()) || has_failure_to_show;
@@ -64,7 +81,7 @@ impl Conductor {
         if let (true, Ok(driver), Some(reports)) = (is_tick, &self.driver, &mut self.reports) {
             reports.pass_on(driver.cnc(), &self.slots, now);
         }
-        let mut next = self.tick.next().min(now + self.longest_nap(now));
+        let mut next = self.tick.next();
         for slot in &mut self.slots {
             if slot.is_due(now) || is_tick || has_found_driver {
                 slot.poll(&self.driver, &*self.environment, now, self.tick.next());

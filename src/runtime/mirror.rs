@@ -45,7 +45,8 @@ impl MirrorKey {
 enum State {
     AddAt(Instant),
     Adding(Vec<NewCounter>),
-    Added(Vec<Counter>),
+    /// With the values that they hold.
+    Added(Vec<Counter>, Vec<i64>),
 }
 
 pub(super) struct Mirror {
@@ -62,7 +63,7 @@ impl Mirror {
     }
 
     pub fn is_added(&self) -> bool {
-        matches!(self.state, State::Added(_))
+        matches!(self.state, State::Added(..))
     }
 
     /// `health` gives the values that follow the metrics, whenever there are new ones.
@@ -72,19 +73,27 @@ impl Mirror {
             State::AddAt(_) => self.state = State::Adding(self.add(client, report)),
             State::Adding(requests) => match requests.iter_mut().map(NewCounter::poll).collect::<Outcome<_>>() {
                 Ok(None) => {}
-                Ok(Some(counters)) => self.state = State::Added(counters),
+                Ok(Some(counters)) => self.state = State::Added(counters, vec![0; requests.len()]),
                 Err(fault) => {
                     if let Fault::DriverRefused(_) = fault {
                         report.warn(Topic::Setup, format_args!("{fault}. aconn stat will not show this handle"));
                     }
-                    self.state = State::Added(Vec::new());
+                    self.state = State::Added(Vec::new(), Vec::new());
                 }
             },
-            State::Added(_) => {}
+            State::Added(..) => {}
         }
-        if let State::Added(counters) = &self.state {
-            let mut counters = counters.iter();
-            let mut set = |value| _ = counters.next().filter(|it| it.is_allocated()).inspect(|it| it.set(value));
+        if let State::Added(counters, values) = &mut self.state {
+            let mut shown = counters.iter().zip(values);
+            // Each counter is two cold cache lines, and an idle handle's values stay as they are.
+            let mut set = |value| {
+                if let Some((counter, last)) = shown.next()
+                    && std::mem::replace(last, value) != value
+                    && counter.is_allocated()
+                {
+                    counter.set(value);
+                }
+            };
             report.meters.read(&mut |value| set(value as i64));
             health.into_iter().flatten().for_each(set);
         }

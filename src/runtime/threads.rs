@@ -16,6 +16,8 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::AcqRel;
 use std::sync::mpsc::{self, TryRecvError};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
@@ -34,6 +36,8 @@ type Arrival = (NewHandle, Option<Weak<EmbeddedDriver>>);
 /// It ends when its last handle drops this.
 pub(super) struct ConductorThread {
     arrivals: Option<mpsc::Sender<Arrival>>,
+    /// A host has woken it. Parking does not tell that from a nap that is over.
+    is_asked: Arc<AtomicBool>,
     pub thread: Option<JoinHandle<()>>,
     pub pinned: Mutex<Option<Pinned>>,
 }
@@ -46,15 +50,19 @@ impl ConductorThread {
             return Ok(running);
         }
         let (sender, arrivals) = mpsc::channel();
+        let is_asked = Arc::<AtomicBool>::default();
+        let shared = is_asked.clone();
         let builder = thread::Builder::new().name("aconn-conductor".to_owned());
-        let thread = os::with_signals_blocked(|| builder.spawn(move || run(directory, &arrivals)))
+        let thread = os::with_signals_blocked(|| builder.spawn(move || run(directory, &arrivals, &shared)))
             .map_err(|error| Status::DriverRefused.because(format!("cannot start a thread: {error}")))?;
-        let started = Arc::new(Self { arrivals: Some(sender), thread: Some(thread), pinned: Mutex::default() });
+        let started =
+            Arc::new(Self { arrivals: Some(sender), is_asked, thread: Some(thread), pinned: Mutex::default() });
         threads.insert(key, Arc::downgrade(&started));
         Ok(started)
     }
 
     fn wake(&self) {
+        self.is_asked.swap(true, AcqRel);
         self.thread.iter().for_each(|thread| thread.thread().unpark());
     }
 }
@@ -67,7 +75,7 @@ impl Drop for ConductorThread {
     }
 }
 
-fn run(directory: PathBuf, arrivals: &mpsc::Receiver<Arrival>) {
+fn run(directory: PathBuf, arrivals: &mpsc::Receiver<Arrival>, is_asked: &AtomicBool) {
     let machine = Rc::new(Machine::new(directory));
     let mut conductor = Conductor::new(machine.clone(), Instant::now());
     let (mut embedded, mut restart) = (Vec::<Weak<EmbeddedDriver>>::new(), Every::new(RESTART_PERIOD, Instant::now()));
@@ -93,6 +101,9 @@ fn run(directory: PathBuf, arrivals: &mpsc::Receiver<Arrival>) {
                     embedded.iter().find_map(Weak::upgrade).and_then(|driver| driver.restart_if_deleted())
             {
                 machine.move_to(directory);
+            }
+            if is_asked.swap(false, AcqRel) {
+                conductor.note_request(now);
             }
             Some(conductor.poll(now))
         });

@@ -57,6 +57,7 @@ impl<H> Process<H> {
             return Turn::Idle;
         }
         if world.instant() >= self.due {
+            self.conductor.note_request(world.instant());
             self.due = self.conductor.poll(world.instant());
         }
         let unopened = self.controls.iter().map(|control| control.phase()).find(|phase| !matches!(phase, Phase::Open));
