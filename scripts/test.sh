@@ -86,7 +86,7 @@ else
     left_out="left out tests/network and the package's installation: making network and mount namespaces needs privileges that this user lacks"
     [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
 fi
-cargo test --release --locked --no-run "${suites[@]}"
+RUSTC_WRAPPER=$ROOT/scripts/lib/quick-test-rustc.sh cargo test --release --locked --no-run "${suites[@]}"
 cargo test --release --locked --lib "${core[@]}"
 
 in_background builds_and_clippy

@@ -36,7 +36,7 @@ need_wheel() {
         python3 -m venv "$TOOLS/venv"
     fi
     say "installing $2"
-    "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check "$2" >&2
+    "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$2" >&2
 }
 
 need_java() {
@@ -52,8 +52,8 @@ need_jar() {
     need_java
     say "fetching $1"
     mkdir -p "$TOOLS/jars"
-    (cd "$TOOLS" && mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy \
-        -Dartifact="$1" -DoutputDirectory="$TOOLS/jars" >&2)
+    (cd "$TOOLS" && MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" mvn --batch-mode --quiet \
+        org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy -Dartifact="$1" -DoutputDirectory="$TOOLS/jars" >&2)
 }
 
 need_aeron_jar() {

@@ -6,7 +6,7 @@ use super::cluster::aconn_cluster_connect;
 use super::logging::{ACONN_LOG_DEBUG, set_destination};
 use super::sink::*;
 use super::source::*;
-use jni::sys::{JNI_ERR, JNI_OK, JNI_VERSION_1_8, JNIEnv, JNINativeMethod, JavaVM, jclass, jint, jlong, jobject};
+use jni_sys::{JNI_ERR, JNI_OK, JNI_VERSION_1_8, JNIEnv, JNINativeMethod, JavaVM, jclass, jint, jlong, jobject};
 use once_cell::sync::Lazy;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
