@@ -10,9 +10,13 @@ const MAX_FRAMES: usize = 512;
 /// Far more than any response needs.
 const MAX_RESPONSE_BYTES: usize = 1 << 16;
 
+const REQUEST_TERM_LENGTH: &str = "64k";
+/// With less, an Archive that lists a long catalogue spends most of the time back-pressured.
+const RESPONSE_TERM_LENGTH: &str = "256k";
+
 /// Control traffic is light, and each handle has logs of its own for it.
-fn with_small_terms(channel: &Channel) -> Channel {
-    channel.with_default("term-length", "64k").with_default("mtu", 1408).with_default("sparse", false)
+fn with_small_terms(channel: &Channel, term_length: &str) -> Channel {
+    channel.with_default("term-length", term_length).with_default("mtu", 1408).with_default("sparse", false)
 }
 
 /// With `response_subscription_id`, the Archive's answers can find their way back to that subscription.
@@ -21,7 +25,7 @@ pub(super) fn open_requests(
     config: &ArchiveConfig,
     response_subscription_id: Option<i64>,
 ) -> RequestPublication {
-    let mut channel = with_small_terms(&config.control_request_channel.without(&["session-id"]));
+    let mut channel = with_small_terms(&config.control_request_channel.without(&["session-id"]), REQUEST_TERM_LENGTH);
     if let Some(id) = response_subscription_id {
         channel = channel.with("response-correlation-id", id);
     }
@@ -39,7 +43,8 @@ pub(super) struct Responses {
 impl Responses {
     pub fn open(client: &Client, config: &ArchiveConfig) -> Self {
         let stream_id = config.control_response_stream_id.map_or_else(|| client.private_stream_id(), |id| id.int());
-        let mut channel = with_small_terms(&config.control_response_channel.clone().unwrap_or_default());
+        let mut channel =
+            with_small_terms(&config.control_response_channel.clone().unwrap_or_default(), RESPONSE_TERM_LENGTH);
         if !channel.is_response() {
             // Other sessions may share the stream.
             channel = channel.with("session-id", client.driver().environment().random() as i32);
