@@ -51,6 +51,7 @@ python_tests() { scripts/test-python.sh; }
 need_packages shellcheck curl jq git iproute2 nftables util-linux bsdutils mount valgrind
 need_native_tools
 in_background downloads
+in_background rust_from_git
 
 say "formatting and shell scripts"
 for manifest in Cargo.toml benches/Cargo.toml; do
@@ -67,7 +68,6 @@ refusal=$(target/release/aconn sub --mode ARCHIVE --stream-id 1001 2>&1) && die 
 [[ $(echo hello | target/release/aconn pub --launch-embedded-driver --offer-timeout-nanos 0 2>&1) == *"no subscriber"* ]] ||
     die "its embedded driver did not start"
 finish downloads
-in_background rust_from_git
 scripts/build.sh
 diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 
