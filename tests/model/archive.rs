@@ -131,7 +131,7 @@ fn alias(peer: &Peer) -> String {
 /// A session, and the log of the Archive's answers to it.
 fn watched_session(peer: &Peer) -> (Session<'_>, LogBuffer) {
     let answers = peer.on_another_stream();
-    let channel = format!("aeron:ipc?{}", alias(peer));
+    let channel = format!("aeron:ipc?term-length={TERM}|{}", alias(peer));
     let session = peer.session_with(json!({
         "controlRequestChannel": channel, "controlResponseChannel": channel,
         "controlResponseStreamId": answers.stream_id,
