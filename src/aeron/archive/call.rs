@@ -4,7 +4,7 @@ use super::Recording;
 use super::protocol::{NONE, Request, Response};
 use crate::aeron::{ArchiveFault, Client, Fault, Outcome};
 use crate::config::Secret;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
@@ -54,6 +54,7 @@ type Answers = RefCell<VecDeque<Result<Answer, ArchiveRefusal>>>;
 pub struct Call {
     answers: Rc<Answers>,
     start: Instant,
+    last_turn: Rc<Cell<Instant>>,
     pub(super) id: i64,
 }
 
@@ -75,7 +76,7 @@ impl Call {
 
     /// Has the handle polled again soon.
     pub fn hurry(&self, client: &Client) {
-        client.poll_soon(self.start);
+        client.poll_soon(self.start.max(self.last_turn.get()));
     }
 }
 
@@ -101,6 +102,8 @@ pub(super) struct Calls {
     secrets: Vec<Secret>,
     /// By correlation id, and so in the order in which they were made.
     pending: BTreeMap<i64, Pending>,
+    /// When a listing last made way for one that it had held up. A wait behind others is no sign of a slow Archive.
+    last_turn: Rc<Cell<Instant>>,
     pub session_id: Option<i64>,
     pub complaint: Option<String>,
     /// The id and the stop position of the last recording that the Archive has signalled as stopped.
@@ -113,6 +116,7 @@ impl Calls {
             client: client.clone(),
             secrets,
             pending: BTreeMap::new(),
+            last_turn: Rc::new(Cell::new(client.now())),
             session_id: None,
             complaint: None,
             last_stop: None,
@@ -123,8 +127,8 @@ impl Calls {
         if let Request::Replicate { from, .. } = &request {
             self.secrets.extend(from.credentials.clone().filter(|secret| !self.secrets.contains(secret)));
         }
-        let call =
-            Call { answers: Rc::default(), start: self.client.now(), id: self.client.cnc().next_correlation_id() };
+        let (start, id) = (self.client.now(), self.client.cnc().next_correlation_id());
+        let call = Call { answers: Rc::default(), start, last_turn: self.last_turn.clone(), id };
         let answers = Rc::downgrade(&call.answers);
         let pending = Pending { request, stage: Stage::Unsent, answers, last_progress: call.start, found: Vec::new() };
         self.pending.insert(call.id, pending);
@@ -209,8 +213,10 @@ impl Calls {
         }
         if pending.request.is_listing() {
             // The listings behind it have not been waiting on the Archive.
-            let held_up = self.pending.values_mut().filter(|pending| pending.stage == Stage::Unsent);
-            held_up.for_each(|pending| pending.last_progress = self.client.now());
+            for held_up in self.pending.values_mut().filter(|pending| pending.stage == Stage::Unsent) {
+                held_up.last_progress = self.client.now();
+                self.last_turn.set(self.client.now());
+            }
         }
         if has_begun {
             self.keep(correlation_id, Pending { stage: Stage::Answered, ..pending });

@@ -203,7 +203,8 @@ impl Catalogue {
     }
 
     fn begin_round(&mut self, now: Instant, archive: &Archive, mut described: Vec<i64>) -> Round {
-        if self.next_audit.is_none_or(|time| now >= time) {
+        // All that the first round could audit has only just been described.
+        if now >= *self.next_audit.get_or_insert(now + AUDIT_PERIOD) {
             self.next_audit = Some(now + AUDIT_PERIOD);
             let in_turn = self.entries.range(self.audited_id + 1..).chain(self.entries.range(..=self.audited_id));
             let audited = Vec::from_iter(in_turn.map(|(&id, _)| id).take(AUDIT_LENGTH));
