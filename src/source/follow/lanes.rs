@@ -172,6 +172,7 @@ impl Lanes {
             behind += usize::from(lane.is_behind(cx));
             match (was_finished, lane.is_finished()) {
                 (false, true) => end_session(lane, cx),
+                (true, true) if lane.is_cut_in_doubt && !may_be_whole_elsewhere(lane, cx) => end_session(lane, cx),
                 (true, true) => report_unrecorded_end(lane, cx),
                 _ => {}
             }
@@ -318,7 +319,15 @@ fn has_read_all(lane: &Lane, cx: &Context) -> bool {
     let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.recording_id], lane.positions());
     // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
     let has_overrun = !cx.config.follows() && reached > entry.recorded.max(boundary);
-    entry.is_purged() || (!entry.is_active() && reached >= entry.recorded && !has_overrun)
+    entry.is_purged() || (!entry.is_active() && reached >= entry.recorded && !has_overrun && !lane.is_cut_in_doubt)
+}
+
+/// Whether a silent Archive may hold the rest of a message that the others cut short. Later lanes do not wait for it,
+/// since it may have died with the publisher.
+fn may_be_whole_elsewhere(lane: &Lane, cx: &Context) -> bool {
+    let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.recording_id], lane.positions());
+    let may_have_written_more = entry.published.end().is_none_or(|end| end > reached);
+    reached > boundary && may_have_written_more && !entry.is_active() && cx.archives.has_silent()
 }
 
 /// The recording that carries on the publication of a lane that has finished.
@@ -349,7 +358,8 @@ fn report_unrecorded(lane: &Lane, cx: &mut Context, position: impl Fn(&Published
     }
 }
 
-fn end_session(lane: &Lane, cx: &mut Context) {
+fn end_session(lane: &mut Lane, cx: &mut Context) {
+    lane.is_cut_in_doubt = may_be_whole_elsewhere(lane, cx);
     let (entry, reached) = (&cx.catalogue.entries[&lane.recording_id], lane.positions().reached);
     let is_resent = entry.recording.producer().is_some();
     let may_have_more = match &entry.published {
@@ -361,7 +371,8 @@ fn end_session(lane: &Lane, cx: &mut Context) {
     let is_beyond = reached > entry.recorded && entry.published.end().is_none() && !entry.is_purged();
     let is_covered = continuation(lane, cx).is_some_and(|next| next.due.start <= lane.positions().boundary);
     let stop_time = has_read_all(lane, cx).then(|| entry.recording.stop_time.unwrap_or_default());
-    let notice = LaneNotice::End { stop_time, is_unclean: (may_have_more || is_beyond) && !is_covered, is_resent };
+    let is_unclean = (may_have_more || is_beyond || (lane.is_cut_in_doubt && !is_resent)) && !is_covered;
+    let notice = LaneNotice::End { stop_time, is_unclean, is_resent };
     report_unrecorded_end(lane, cx);
     cx.host.tell(lane.slot, notice);
 }

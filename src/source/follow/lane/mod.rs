@@ -73,6 +73,8 @@ pub(super) struct Lane {
     /// What was not recorded just before it, until it is known whether that lies before `from`.
     gap_before: Option<i64>,
     pub began_at: i64,
+    /// It has finished in the middle of a message, and a silent Archive may hold the rest.
+    pub is_cut_in_doubt: bool,
     claim: Option<Claim>,
     /// After an extension the next bytes beyond here come by replay, which shows whether the last frame is unchanged.
     proof_due_at: Option<i64>,
@@ -120,6 +122,7 @@ impl Lane {
             bounds: Bounds::new(cx.config, bookmark.position),
             gap_before: None,
             began_at: bookmark.position,
+            is_cut_in_doubt: false,
             claim,
             proof_due_at: None,
             extensions: entry.extensions,
