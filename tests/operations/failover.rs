@@ -124,6 +124,46 @@ fn with_too_few_recording_offers_are_refused_and_what_was_accepted_is_reported()
 }
 
 #[test]
+fn a_message_that_one_cuts_short_is_lost_only_once_the_other_has_answered_without_it() {
+    const FRAGMENT: i64 = 1408;
+    for is_whole_on_second in [true, false] {
+        let mut pair = Pair::new();
+        let mut sink = recorder(&with(&pair.stream, json!({"minArchives": 2})));
+        sink.send_and_flush(0..100);
+        sink.try_offer(&numbered(100, 4000)).unwrap();
+        sink.close().unwrap();
+        let ids = [0, 1].map(|index| pair.operator(index).await_stopped().id);
+        for index in 0..if is_whole_on_second { 1 } else { 2 } {
+            pair.operator(index).truncate(ids[index], 100 * FRAME + FRAGMENT);
+        }
+        pair.archives[1].kill();
+
+        let [mut first_run, mut follower] = ["ARCHIVE", "CATCH_UP"].map(|mode| source(&pair.reading(mode)));
+        for reader in [&mut first_run, &mut follower] {
+            let seen = read_to(reader, ACONN_EVENT_SESSION_LEFT);
+            assert_numbers(&seen, 0..100);
+            assert!(seen.iter().all(|seen| seen.kind != ACONN_EVENT_GAP));
+            assert!(seen.iter().any(|seen| seen.flags & ACONN_FLAG_UNCLEAN != 0));
+        }
+        let token = first_run.checkpoint(u32::MAX).unwrap();
+
+        let check_outcome = |reader: &mut Source| {
+            if is_whole_on_second {
+                let seen = read_messages(reader, 1);
+                assert_numbers(&seen, 100..101);
+                assert_no_alarm(&seen);
+            } else {
+                let seen = read_to(reader, ACONN_EVENT_GAP);
+                assert_eq!(seen.iter().find(|seen| seen.kind == ACONN_EVENT_GAP).unwrap().value, FRAGMENT);
+            }
+        };
+        pair.archives[1].start();
+        check_outcome(&mut follower);
+        check_outcome(&mut source(&with(&pair.reading("ARCHIVE"), json!({"checkpoint": token}))));
+    }
+}
+
+#[test]
 fn with_none_answering_create_names_each_and_why() {
     let site = Site::new();
     let _driver = site.c_driver(json!({}));
