@@ -133,8 +133,9 @@ fn a_message_that_one_cuts_short_is_lost_only_once_the_other_has_answered_withou
         sink.try_offer(&numbered(100, 4000)).unwrap();
         sink.close().unwrap();
         let ids = [0, 1].map(|index| pair.operator(index).await_stopped().id);
-        for index in 0..if is_whole_on_second { 1 } else { 2 } {
-            pair.operator(index).truncate(ids[index], 100 * FRAME + FRAGMENT);
+        pair.operator(0).truncate(ids[0], 100 * FRAME + FRAGMENT);
+        if !is_whole_on_second {
+            pair.operator(1).truncate(ids[1], 100 * FRAME + FRAGMENT);
         }
         pair.archives[1].kill();
 
