@@ -35,7 +35,7 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 /**
  * Rises when functions or fields are added.
  */
-#define ACONN_ABI_MINOR 1
+#define ACONN_ABI_MINOR 2
 
 /**
  * As `max_level`: nothing is logged.
@@ -126,6 +126,11 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
  * The call failed: the media driver refused a request, or could not start.
  */
 #define ACONN_DRIVER_REFUSED -106
+
+/**
+ * The call failed: the receipt is so old that the sink no longer knows what became of its message.
+ */
+#define ACONN_EXPIRED -107
 
 /**
  * Finished: the media driver is missing or dead.
@@ -291,7 +296,7 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_STATE_FAILED 5
 
 /**
- * A sink. One caller at a time, except for metrics and last error; it may move between threads.
+ * A sink. One caller at a time, except for receipts, metrics and last error; it may move between threads.
  */
 struct aconn_sink;
 
@@ -591,8 +596,35 @@ int32_t aconn_sink_abort(struct aconn_sink *sink);
  *
  * Returns ACONN_OK, ACONN_TIMED_OUT, a final status, or ACONN_DATA_LOST if `unconfirmed_bytes` has risen since a
  * flush last said so. A sink with `producerId` gives ACONN_SEQUENCE_LOST or ACONN_FENCED in its place.
+ *
+ * Where several callers share the sink, each whose own messages were lost gets ACONN_DATA_LOST once, whoever flushed
+ * first. So does one that has offered nothing, if the sink's last message was lost.
  */
 int32_t aconn_sink_flush(struct aconn_sink *sink, int64_t timeout_nanos);
+
+/**
+ * Says whose the offers and flushes that follow are, for a host whose callers are not threads: tasks, fibers or virtual
+ * threads. Give each its own `id`. With 0, as at first, the caller is whichever thread calls. Since ABI 1.2.
+ */
+int32_t aconn_sink_set_caller(struct aconn_sink *sink, uint64_t id);
+
+/**
+ * Gives the receipt of the last message that the sink accepted, or 0 before the first. Receipts rise with each
+ * message, also across reconnects, and mean nothing to another sink. Any thread, but not during close: for the receipt
+ * of your own message, ask before another caller can offer. Since ABI 1.2.
+ */
+int64_t aconn_sink_receipt(const struct aconn_sink *sink);
+
+/**
+ * Waits until the one message of `receipt` has been read, sent or recorded, as aconn_sink_flush does for all. A timeout
+ * of 0 only checks. Any thread, even while another offers, but not during close. Since ABI 1.2.
+ *
+ * Returns ACONN_OK or ACONN_DATA_LOST, which are final, and change nothing about the next flush; ACONN_TIMED_OUT;
+ * ACONN_INVALID_ARGUMENT for a number that the sink has not reached; or ACONN_EXPIRED once there have been 1,024 later
+ * losses. A sink with `producerId` gives ACONN_SEQUENCE_LOST or ACONN_FENCED in place of ACONN_DATA_LOST, and the
+ * receipt of a repeat succeeds.
+ */
+int32_t aconn_sink_await_receipt(struct aconn_sink *sink, int64_t receipt, int64_t timeout_nanos);
 
 /**
  * Fills up to `size` bytes of `out`, and zeroes what this version does not know. Each field is read atomically.

@@ -297,6 +297,17 @@ public:
 
     Result flush(Timeout timeout) noexcept { return Result(aconn_sink_flush(native_handle(), timeout.nanos())); }
 
+    /// The value names the last message that was accepted. Any thread.
+    Result receipt() const noexcept { return Result(aconn_sink_receipt(native_handle())); }
+
+    /// As flush, for the one message of `receipt`. Any thread, even while another offers.
+    Result await_receipt(std::int64_t receipt, Timeout timeout) noexcept {
+        return Result(aconn_sink_await_receipt(native_handle(), receipt, timeout.nanos()));
+    }
+
+    /// Says whose the offers and flushes that follow are, where callers are not threads. 0 is whichever thread calls.
+    Result set_caller(std::uint64_t id) noexcept { return Result(aconn_sink_set_caller(native_handle(), id)); }
+
 private:
     friend class Cluster;
     Sink(std::in_place_t, aconn_sink_t *native) noexcept : Handle(native) {}

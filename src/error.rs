@@ -29,6 +29,8 @@ pub const ACONN_UNSUPPORTED: i32 = -104;
 pub const ACONN_DATA_LOST: i32 = -105;
 /// The call failed: the media driver refused a request, or could not start.
 pub const ACONN_DRIVER_REFUSED: i32 = -106;
+/// The call failed: the receipt is so old that the sink no longer knows what became of its message.
+pub const ACONN_EXPIRED: i32 = -107;
 /// Finished: the media driver is missing or dead.
 pub const ACONN_DRIVER_LOST: i32 = -200;
 /// Finished: the publication reached the largest position that its term length allows.
@@ -82,6 +84,7 @@ statuses! {
     Unsupported = ACONN_UNSUPPORTED,
     DataLost = ACONN_DATA_LOST,
     DriverRefused = ACONN_DRIVER_REFUSED,
+    Expired = ACONN_EXPIRED,
     DriverLost = ACONN_DRIVER_LOST,
     MaxPosition = ACONN_MAX_POSITION,
     ArchiveFailed = ACONN_ARCHIVE_FAILED,

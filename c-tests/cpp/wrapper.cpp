@@ -2,10 +2,12 @@
 #include "check.h"
 
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <fcntl.h>
 #include <filesystem>
 #include <sys/epoll.h>
+#include <thread>
 #include <unistd.h>
 
 using namespace std::chrono_literals;
@@ -213,4 +215,52 @@ TEST(a_log_handler_may_throw_and_is_destroyed_when_replaced) {
     CHECK_EQUAL(lines.use_count(), 1);
     drop_a_message();
     CHECK_EQUAL(lines->size(), 1);
+}
+
+TEST(a_receipt_answers_for_one_message) {
+    Stream stream;
+    CHECK(stream.sink.receipt() && stream.sink.receipt().value() == 0);
+    CHECK(stream.sink.offer("read"));
+    const std::int64_t read = stream.sink.receipt().value();
+    CHECK_EQUAL(stream.sink.await_receipt(read, 0s).status(), ACONN_TIMED_OUT);
+    CHECK_EQUAL(stream.sink.await_receipt(read + 1, 0s).status(), ACONN_INVALID_ARGUMENT);
+    CHECK_CONTAINS(stream.sink.last_error().c_str(), "is not a receipt");
+    std::thread waiter([&] { CHECK(stream.sink.await_receipt(read, patience)); });
+    CHECK(stream.poll_once() == Texts{"read"} && stream.source.release() && stream.sink.offer("unread"));
+    waiter.join();
+    CHECK(stream.source.close());
+    CHECK_EQUAL(stream.sink.await_receipt(stream.sink.receipt().value(), patience).status(), ACONN_DATA_LOST);
+    CHECK(stream.sink.await_receipt(read, 0s));
+    CHECK_EQUAL(stream.sink.close().status(), ACONN_DATA_LOST);
+    CHECK_EQUAL(stream.sink.receipt().status(), ACONN_INVALID_ARGUMENT);
+}
+
+TEST(each_thread_that_shares_a_sink_is_told_of_its_own_loss) {
+    Stream stream;
+    std::mutex turn;
+    std::atomic<int> offered{0};
+    std::vector<std::thread> threads;
+    for (int index = 0; index < 10; index++) {
+        threads.emplace_back([&] {
+            std::unique_lock<std::mutex> held(turn);
+            CHECK(stream.sink.offer("unread"));
+            if (++offered == 10) CHECK(stream.source.close());
+            held.unlock();
+            while (offered < 10) std::this_thread::yield();
+            held.lock();
+            CHECK_EQUAL(stream.sink.flush(patience).status(), ACONN_DATA_LOST);
+            CHECK(stream.sink.flush(patience));
+        });
+    }
+    for (std::thread &thread : threads) thread.join();
+}
+
+TEST(so_is_each_caller_that_is_named) {
+    Stream stream;
+    for (const std::uint64_t id : {1u, 2u}) CHECK(stream.sink.set_caller(id) && stream.sink.offer("unread"));
+    CHECK(stream.source.close());
+    for (const std::uint64_t id : {1u, 2u}) {
+        CHECK(stream.sink.set_caller(id));
+        CHECK_EQUAL(stream.sink.flush(patience).status(), ACONN_DATA_LOST);
+    }
 }

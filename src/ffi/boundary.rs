@@ -14,11 +14,20 @@ use std::time::Duration;
 
 const FORKED: &str = "this handle belongs to the parent process: create another after fork()";
 
-pub struct Handle<T, M> {
+/// What a handle is a pointer to.
+pub trait Core {
+    /// What any thread may use, while another is in a call on the core.
+    type Shared;
+
+    fn shared(&self) -> Self::Shared;
+}
+
+pub struct Handle<T: Core, M> {
     /// The fork generation in which calls are let in. A panic sets it to one that never comes.
     admitted: AtomicU32,
     born_in: u32,
     report: Arc<Report<M>>,
+    shared: T::Shared,
     core: UnsafeCell<T>,
 }
 
@@ -98,7 +107,7 @@ pub fn timeout<M>(report: &Report<M>, nanos: i64) -> Result<Duration, Status> {
     u64::try_from(nanos).map(Duration::from_nanos).map_err(|_| bad_argument(report, advice))
 }
 
-impl<T, M: Meters> Handle<T, M> {
+impl<T: Core, M: Meters> Handle<T, M> {
     /// # Safety
     /// `config_json` is NULL or terminated, `out` is NULL or writable, and `error` is NULL or holds `error_capacity`.
     pub unsafe fn create(
@@ -122,7 +131,13 @@ impl<T, M: Meters> Handle<T, M> {
 
     pub fn open(report: Arc<Report<M>>, core: T) -> *mut Self {
         let born_in = os::fork_generation();
-        Box::into_raw(Box::new(Self { admitted: born_in.into(), born_in, report, core: core.into() }))
+        Box::into_raw(Box::new(Self {
+            admitted: born_in.into(),
+            born_in,
+            report,
+            shared: core.shared(),
+            core: core.into(),
+        }))
     }
 
     /// Runs `call` on the handle's core, and turns its outcome into a result or a status.
@@ -131,14 +146,32 @@ impl<T, M: Meters> Handle<T, M> {
     /// `handle` is NULL or open, and no other thread is in such a call on it.
     #[inline(always)]
     pub unsafe fn enter<R: From<i32>>(handle: *mut Self, call: impl FnOnce(&mut T) -> Result<R, Status>) -> R {
+        // SAFETY: the caller's promise. Other threads use only the fields outside the cell.
+        unsafe { Self::contain(handle, |handle| call(&mut *handle.core.get())) }
+    }
+
+    /// As `enter`, for a call that any thread may make at any time.
+    ///
+    /// # Safety
+    /// `handle` is NULL or open.
+    pub unsafe fn enter_shared<R: From<i32>>(
+        handle: *const Self,
+        call: impl FnOnce(&T::Shared, &Report<M>) -> Result<R, Status>,
+    ) -> R {
+        // SAFETY: the caller's promise.
+        unsafe { Self::contain(handle, |handle| call(&handle.shared, &handle.report)) }
+    }
+
+    /// # Safety
+    /// `handle` is NULL or open.
+    #[inline(always)]
+    unsafe fn contain<R: From<i32>>(handle: *const Self, call: impl FnOnce(&Self) -> Result<R, Status>) -> R {
         // SAFETY: the caller's promise.
         let Some(handle) = (unsafe { handle.as_ref() }) else { return Status::InvalidArgument.code().into() };
         if handle.admitted.load(Relaxed) != os::fork_generation() {
             return handle.refusal().code().into();
         }
-        // SAFETY: the caller's promise. Other threads use only the fields outside the cell.
-        let core = unsafe { &mut *handle.core.get() };
-        let outcome = catch_unwind(AssertUnwindSafe(|| call(core).unwrap_or_else(|status| status.code().into())));
+        let outcome = catch_unwind(AssertUnwindSafe(|| call(handle).unwrap_or_else(|status| status.code().into())));
         outcome.unwrap_or_else(|panic| handle.poison(panic).code().into())
     }
 
@@ -225,6 +258,12 @@ mod tests {
     use super::*;
     use crate::error::ACONN_PANIC;
     use crate::metrics::SinkMeters;
+
+    impl Core for Arc<Report<SinkMeters>> {
+        type Shared = ();
+
+        fn shared(&self) {}
+    }
 
     #[test]
     fn a_panic_is_a_status_and_finishes_only_its_handle() {

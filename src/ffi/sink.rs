@@ -1,19 +1,29 @@
 //! The sink's functions.
 
-use super::boundary::{Handle, bad_argument, bytes, timeout};
+use super::boundary::{Core, Handle, bad_argument, bytes, timeout};
 use crate::config::SinkConfig;
 use crate::error::{ACONN_OK, Status};
 use crate::event::Buffer;
 use crate::metrics::{SinkMeters, SinkMetrics};
-use crate::sink::Sink;
+use crate::report::Report;
+use crate::sink::{Receipts, Sink};
 use std::ffi::c_char;
+use std::sync::Arc;
 
-/// A sink. One caller at a time, except for metrics and last error; it may move between threads.
+/// A sink. One caller at a time, except for receipts, metrics and last error; it may move between threads.
 pub struct SinkHandle {
     _opaque: (),
 }
 
 type Open = Handle<Sink, SinkMeters>;
+
+impl Core for Sink {
+    type Shared = Arc<Receipts>;
+
+    fn shared(&self) -> Arc<Receipts> {
+        self.receipts().clone()
+    }
+}
 
 fn no_data(sink: &Sink) -> Status {
     bad_argument(sink.report(), "data is NULL, but length is not 0")
@@ -209,11 +219,51 @@ pub unsafe extern "C" fn aconn_sink_abort(sink: *mut SinkHandle) -> i32 {
 ///
 /// Returns ACONN_OK, ACONN_TIMED_OUT, a final status, or ACONN_DATA_LOST if `unconfirmed_bytes` has risen since a
 /// flush last said so. A sink with `producerId` gives ACONN_SEQUENCE_LOST or ACONN_FENCED in its place.
+///
+/// Where several callers share the sink, each whose own messages were lost gets ACONN_DATA_LOST once, whoever flushed
+/// first. So does one that has offered nothing, if the sink's last message was lost.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_flush(sink: *mut SinkHandle, timeout_nanos: i64) -> i32 {
     let call = |sink: &mut Sink| sink.flush(timeout(sink.report(), timeout_nanos)?).map(|()| ACONN_OK);
     // SAFETY: the host keeps to the header.
     unsafe { Open::enter(sink.cast(), call) }
+}
+
+/// Says whose the offers and flushes that follow are, for a host whose callers are not threads: tasks, fibers or virtual
+/// threads. Give each its own `id`. With 0, as at first, the caller is whichever thread calls. Since ABI 1.2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_set_caller(sink: *mut SinkHandle, id: u64) -> i32 {
+    let call = |sink: &mut Sink| {
+        sink.set_caller(id);
+        Ok(ACONN_OK)
+    };
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter(sink.cast(), call) }
+}
+
+/// Gives the receipt of the last message that the sink accepted, or 0 before the first. Receipts rise with each
+/// message, also across reconnects, and mean nothing to another sink. Any thread, but not during close: for the receipt
+/// of your own message, ask before another caller can offer. Since ABI 1.2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_receipt(sink: *const SinkHandle) -> i64 {
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter_shared(sink.cast(), |receipts, _| Ok(receipts.last())) }
+}
+
+/// Waits until the one message of `receipt` has been read, sent or recorded, as aconn_sink_flush does for all. A timeout
+/// of 0 only checks. Any thread, even while another offers, but not during close. Since ABI 1.2.
+///
+/// Returns ACONN_OK or ACONN_DATA_LOST, which are final, and change nothing about the next flush; ACONN_TIMED_OUT;
+/// ACONN_INVALID_ARGUMENT for a number that the sink has not reached; or ACONN_EXPIRED once there have been 1,024 later
+/// losses. A sink with `producerId` gives ACONN_SEQUENCE_LOST or ACONN_FENCED in place of ACONN_DATA_LOST, and the
+/// receipt of a repeat succeeds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_await_receipt(sink: *mut SinkHandle, receipt: i64, timeout_nanos: i64) -> i32 {
+    let call = |receipts: &Arc<Receipts>, report: &Report<SinkMeters>| {
+        receipts.wait_and_report(receipt, timeout(report, timeout_nanos)?).map(|()| ACONN_OK)
+    };
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter_shared(sink.cast(), call) }
 }
 
 /// Fills up to `size` bytes of `out`, and zeroes what this version does not know. Each field is read atomically.

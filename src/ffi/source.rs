@@ -1,6 +1,6 @@
 //! The source's functions.
 
-use super::boundary::{Handle, bad_argument, timeout};
+use super::boundary::{Core, Handle, bad_argument, timeout};
 use crate::config::SourceConfig;
 use crate::error::ACONN_OK;
 use crate::event::{ACONN_CHECKPOINT_MAX, Event};
@@ -14,6 +14,12 @@ pub struct SourceHandle {
 }
 
 type Open = Handle<Source, SourceMeters>;
+
+impl Core for Source {
+    type Shared = ();
+
+    fn shared(&self) {}
+}
 
 /// Creates a source from one JSON object of at most 64 KiB. Any thread.
 ///

@@ -1,6 +1,7 @@
 //! The few process-wide facts that the safe core needs from the C library.
 
 mod cpus;
+mod thread;
 
 pub use cpus::Cpus;
 use std::ffi::CString;
@@ -9,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
+pub use thread::thread_pointer;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 

@@ -17,4 +17,4 @@ pub use descriptor::Descriptor;
 pub use health::{Condition, Vitals};
 pub use mirror::{HEALTH_COUNTER_TYPE, HEALTH_NAMES, MirrorKey};
 pub use slot::{NewHandle, Readiness, Role};
-pub use threads::Registration;
+pub use threads::{Registration, Waker};

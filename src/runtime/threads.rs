@@ -115,6 +115,22 @@ fn run(directory: PathBuf, arrivals: &mpsc::Receiver<Arrival>, is_asked: &Atomic
     }
 }
 
+/// Has a handle polled now, from any thread. It keeps neither the handle nor its conductor alive.
+pub struct Waker {
+    control: Arc<Control>,
+    conductor: Option<(Arc<AtomicBool>, thread::Thread)>,
+}
+
+impl Waker {
+    pub fn wake(&self) {
+        self.control.request_poll();
+        if let Some((is_asked, thread)) = &self.conductor {
+            is_asked.swap(true, AcqRel);
+            thread.unpark();
+        }
+    }
+}
+
 /// A handle's place on a conductor. Dropping it closes the handle there. The fields are dropped in this order.
 pub struct Registration {
     control: Arc<Control>,
@@ -163,6 +179,11 @@ impl Registration {
     pub fn wake(&self) {
         self.control.request_poll();
         self.thread.iter().for_each(|thread| thread.wake());
+    }
+
+    pub fn waker(&self) -> Waker {
+        let parts = |it: &Arc<ConductorThread>| Some((it.is_asked.clone(), it.thread.as_ref()?.thread().clone()));
+        Waker { control: self.control.clone(), conductor: self.thread.as_ref().and_then(parts) }
     }
 
     /// Has the conductor make `descriptor` readable whenever the handle has something for its host.

@@ -59,6 +59,7 @@ impl Handoff {
         let mut publications = lock(&self.publications);
         if std::mem::replace(&mut publications.prefix, prefix).is_some() {
             self.outage.raise_doubt();
+            publications.ledgers.iter().for_each(|ledger| ledger.doubt());
         }
         publications.ledgers.iter().for_each(|ledger| ledger.retire());
     }

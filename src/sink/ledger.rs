@@ -1,27 +1,61 @@
 //! One publication as both threads see it, and the account of what it accepted.
 
+use super::losses::{Losses, Span};
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic, lock};
 use crate::shm::{Prefix, PublicationLog};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicI64, AtomicU8};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// Stream positions: what lies between them is neither known to be delivered nor yet reported lost.
 #[repr(align(128))]
 pub(super) struct Account {
     accepted: AtomicI64,
     settled: AtomicI64,
+    /// A flush or a receipt waits for this position.
+    awaited: AtomicI64,
+    /// A producer's last value. It is at least that of the message which ends at `valued`.
+    value: AtomicI64,
+    valued: AtomicI64,
 }
 
 impl Account {
     pub fn new(start: i64) -> Self {
-        Self { accepted: start.into(), settled: start.into() }
+        Self {
+            accepted: start.into(),
+            settled: start.into(),
+            awaited: start.into(),
+            value: 0.into(),
+            valued: start.into(),
+        }
     }
 
     #[inline(always)]
     pub fn accept(&self, position: i64) {
         self.accepted.store(position, Release);
+    }
+
+    /// A producer's last message had this value.
+    #[inline(always)]
+    pub fn note_value(&self, value: i64) {
+        self.value.store(value, Release);
+        self.valued.store(self.accepted(), Release);
+    }
+
+    /// A position beyond what is settled, and a value that is no lower than that of any message before it.
+    pub fn unsettled_value(&self) -> Option<(i64, i64)> {
+        let position = self.valued.load(Acquire);
+        (position > self.settled()).then(|| (position, self.value.load(Acquire)))
+    }
+
+    /// True if the conductor has yet to hear that someone waits for `position`.
+    pub fn await_position(&self, position: i64) -> bool {
+        position > self.settled() && self.awaited.fetch_max(position, AcqRel) < position
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.awaited.load(Acquire) > self.settled()
     }
 
     pub fn confirm(&self, position: i64) {
@@ -40,14 +74,11 @@ impl Account {
         self.settled() >= self.accepted()
     }
 
-    /// Gives up on what is outstanding, and returns its length. Each byte is returned once, whichever threads call.
-    pub fn write_off(&self) -> u64 {
-        self.write_off_before(i64::MAX)
-    }
-
-    fn write_off_before(&self, position: i64) -> u64 {
+    /// Gives up on what is outstanding before `position`, and returns the positions between which that lay. Each byte
+    /// is returned once, whichever threads call.
+    pub fn write_off_before(&self, position: i64) -> (i64, i64) {
         let end = self.accepted().min(position);
-        (end - self.settled.fetch_max(end, AcqRel)).max(0) as u64
+        (self.settled.fetch_max(end, AcqRel).min(end), end)
     }
 }
 
@@ -81,14 +112,62 @@ pub(super) struct Ledger {
     pub prefix: Option<Prefix>,
     admission: AtomicU8,
     confirmer: Confirmer,
+    /// What turns one of its positions into a receipt.
+    receipt_offset: AtomicI64,
+    /// Even what it has sent may be lost.
+    is_doubted: AtomicBool,
     /// Held between settling the account and counting the loss, so that a flush cannot see one without the other.
-    counting: Mutex<()>,
+    losses: Mutex<Losses>,
 }
 
 impl Ledger {
     pub fn new(log: Arc<PublicationLog>, confirmer: Confirmer, last_value: Option<i64>) -> Self {
-        let (account, admission) = (Account::new(log.start), AtomicU8::new(Admission::Open as u8));
-        Self { log, account, last_value, prefix: None, admission, confirmer, counting: Mutex::default() }
+        Self {
+            account: Account::new(log.start),
+            last_value,
+            prefix: None,
+            admission: AtomicU8::new(Admission::Open as u8),
+            confirmer,
+            receipt_offset: AtomicI64::new(-log.start),
+            is_doubted: AtomicBool::new(false),
+            losses: Mutex::default(),
+            log,
+        }
+    }
+
+    /// Takes over the receipts and losses of the sink's `earlier` ledger, before it accepts anything.
+    pub fn follow(&self, earlier: &Self) {
+        self.receipt_offset.store(earlier.last_receipt() - self.log.start, Release);
+        let losses = std::mem::take(&mut *earlier.losses());
+        *lock(&self.losses) = losses;
+    }
+
+    #[inline]
+    pub fn last_receipt(&self) -> i64 {
+        self.account.accepted() + self.receipt_offset.load(Acquire)
+    }
+
+    pub fn position_of(&self, receipt: i64) -> i64 {
+        receipt - self.receipt_offset.load(Acquire)
+    }
+
+    /// What a confirmed message has been, in a word.
+    pub fn goal(&self) -> &'static str {
+        if self.confirmer == Confirmer::Archive { "recorded" } else { "delivered" }
+    }
+
+    /// From now on its messages count as lost, even the confirmed ones, unless a host has been told otherwise.
+    pub fn doubt(&self) {
+        self.is_doubted.store(true, Release);
+    }
+
+    /// Nothing is written off while this is held.
+    pub fn losses(&self) -> MutexGuard<'_, Losses> {
+        let mut losses = lock(&self.losses);
+        if self.is_doubted.load(Acquire) {
+            losses.doubt_through(self.last_receipt());
+        }
+        losses
     }
 
     pub fn prefixed(self, prefix: Prefix) -> Self {
@@ -150,28 +229,36 @@ impl Ledger {
         if !self.account.is_settled() {
             self.confirm_delivered();
         }
-        self.count_loss(report, Account::write_off);
+        self.write_off_before(i64::MAX, report);
     }
 
-    /// Counts what is unconfirmed before `position` as lost.
+    /// Counts what is unconfirmed before `position` as lost. That may be in the middle of a fragmented message, whose
+    /// end is not known here, so the receipts of all that is on its way tell of a loss.
     pub fn write_off_before(&self, position: i64, report: &Report<SinkMeters>) {
-        self.count_loss(report, |account| account.write_off_before(position));
+        self.count_loss(position, report, |_| self.account.accepted());
     }
 
-    fn count_loss(&self, report: &Report<SinkMeters>, write_off: impl FnOnce(&Account) -> u64) {
-        let counting = lock(&self.counting);
-        let lost = write_off(&self.account);
-        report.meters.unconfirmed_bytes.add_shared(lost);
-        drop(counting);
-        if lost > 0 {
-            let fate = if self.confirmer == Confirmer::Archive { "recorded" } else { "delivered" };
-            report.warn(Topic::Loss, format_args!("{lost} accepted bytes may not have been {fate}"));
+    /// Counts the message that ends at `position` as lost, with all that is unconfirmed before it.
+    pub fn write_off_through(&self, position: i64, report: &Report<SinkMeters>) {
+        self.count_loss(position, report, |end| end);
+    }
+
+    fn count_loss(&self, position: i64, report: &Report<SinkMeters>, last_spoilt: impl FnOnce(i64) -> i64) {
+        let mut losses = lock(&self.losses);
+        let (start, end) = self.account.write_off_before(position);
+        if start == end {
+            return;
         }
+        let offset = self.receipt_offset.load(Acquire);
+        losses.add(Span { after: start + offset, through: last_spoilt(end) + offset });
+        report.meters.unconfirmed_bytes.add_shared((end - start) as u64);
+        drop(losses);
+        report.warn(Topic::Loss, format_args!("{} accepted bytes may not have been {}", end - start, self.goal()));
     }
 
     /// `unconfirmed_bytes`, with all that has been written off this ledger included.
     pub fn written_off_total(&self, report: &Report<SinkMeters>) -> u64 {
-        let _counting = lock(&self.counting);
+        let _losses = lock(&self.losses);
         report.meters.unconfirmed_bytes.get()
     }
 }
@@ -198,7 +285,12 @@ mod tests {
                     1 => (fates.len() * amount as usize / 100, false),
                     _ => (fates.len(), true),
                 };
-                if is_lost { lost += account.write_off() } else { account.confirm(settled as i64) }
+                if is_lost {
+                    let (start, end) = account.write_off_before(i64::MAX);
+                    lost += end - start;
+                } else {
+                    account.confirm(settled as i64);
+                }
                 fates[..settled].iter_mut().for_each(|fate| _ = fate.get_or_insert(is_lost));
                 prop_assert_eq!(account.is_settled(), !fates.contains(&None));
             }

@@ -1,12 +1,16 @@
 //! A sink: publishes messages, and accounts for each one that it accepts.
 
+mod callers;
 mod coverage;
+mod flush;
 mod handoff;
 mod ledger;
+mod losses;
 mod outage;
 mod policy;
 mod producer;
 mod publisher;
+mod receipts;
 mod recorded_channel;
 mod recorder;
 mod recorders;
@@ -14,6 +18,7 @@ mod sequence;
 mod stamp;
 
 pub(crate) use handoff::Handoff;
+pub use receipts::Receipts;
 
 use crate::aeron::{Archive, Fault};
 use crate::config::{Channel, SinkConfig};
@@ -24,10 +29,12 @@ use crate::report::{Report, Topic};
 use crate::runtime::mailbox::{Inbox, mailbox};
 use crate::runtime::{NewHandle, Registration};
 use crate::shm::{Accepted, Prefix, Sleepers, Writer};
+use callers::Callers;
 use ledger::Ledger;
 use outage::Outage;
 use policy::Reaction;
 use publisher::Publisher;
+use receipts::Bookkeeper;
 use sequence::Sequence;
 use stamp::Clock;
 use std::sync::Arc;
@@ -50,6 +57,8 @@ pub struct Sink {
     report: Arc<Report<SinkMeters>>,
     /// The part of `unconfirmed_bytes` that a flush has reported.
     reported_loss: u64,
+    callers: Callers,
+    bookkeeper: Bookkeeper,
     /// The publications that replace this one.
     inbox: Inbox<Arc<Ledger>>,
     outage: Arc<Outage>,
@@ -113,6 +122,8 @@ impl Sink {
             writer: Writer::new(ledger.log.clone()),
             sleepers: Sleepers::of(ledger.log.clone(), config.wake_readers),
             sequence: config.producer_id.as_ref().map(|_| Sequence::after(ledger.last_value)),
+            callers: Callers::new(),
+            bookkeeper: Bookkeeper::new(ledger.clone(), &config, report.clone(), outage.clone(), registration.waker()),
             ledger,
             quick_below: 0,
             unvalued_below: 0,
@@ -178,6 +189,7 @@ impl Sink {
                 Some(Ok(())) => self.ledger.account.confirm(self.ledger.account.accepted()),
                 None => self.ledger.write_off(&self.report),
             }
+            self.bookkeeper.turn_to(&ledger);
             self.writer = Writer::new(ledger.log.clone());
             self.sleepers = Sleepers::of(ledger.log.clone(), self.config.wake_readers);
             self.ledger = ledger;
@@ -197,6 +209,7 @@ impl Sink {
     #[inline]
     fn admit(&mut self, length: usize) -> Result<(), Status> {
         self.check_no_claim()?;
+        self.callers.note_thread(&self.ledger);
         let is_open = self.check_open();
         if length >= self.quick_below { Err(self.refuse_too_large(length, self.max_message())) } else { is_open }
     }
@@ -265,10 +278,16 @@ impl Sink {
         self.report.meters.published_bytes.add(accepted.bytes as u64);
     }
 
+    /// Whether the publication is open, and the caller the same as before.
+    #[inline(always)]
+    fn is_ready(&self) -> bool {
+        self.ledger.is_open() && self.callers.is_same_thread()
+    }
+
     /// The commonest offer, which calls nothing and so saves no registers. None leaves it to `offer` or `try_offer`.
     #[inline(always)]
     pub fn offer_short(&mut self, payload: &[u8]) -> Option<i64> {
-        let is_plain = Writer::is_short(payload) && payload.len() < self.unvalued_below && self.ledger.is_open();
+        let is_plain = Writer::is_short(payload) && payload.len() < self.unvalued_below && self.is_ready();
         if !is_plain || self.sleepers.are_waiting() {
             return None;
         }
@@ -280,7 +299,7 @@ impl Sink {
     /// As `offer_short`, for a payload of middling length.
     #[inline(always)]
     pub fn offer_middling(&mut self, payload: &[u8]) -> Option<i64> {
-        if payload.len() >= self.unvalued_below || !self.ledger.is_open() || self.sleepers.are_waiting() {
+        if payload.len() >= self.unvalued_below || !self.is_ready() || self.sleepers.are_waiting() {
             return None;
         }
         let position = self.writer.write_middling(payload, 0)?;
@@ -290,7 +309,7 @@ impl Sink {
 
     #[inline(always)]
     fn offer_quickly(&mut self, payload: &[u8], value: i64, below: usize) -> Option<i64> {
-        if payload.len() >= below || !self.ledger.is_open() {
+        if payload.len() >= below || !self.is_ready() {
             return None;
         }
         let position = self.writer.write_quickly(payload, value)?;
@@ -432,6 +451,7 @@ impl Sink {
     #[inline]
     pub fn commit(&mut self) -> Result<i64, Status> {
         self.end_claim()?;
+        self.callers.note_thread(&self.ledger);
         if !self.ledger.is_open() {
             self.writer.abort();
             return Err(self.replace_publication().err().unwrap_or_else(|| self.report.retry(Status::Reconnecting)));
@@ -465,94 +485,5 @@ impl Sink {
                 return Err(status);
             }
         }
-    }
-
-    /// False if the deadline passes with something still on its way.
-    pub fn drain(&mut self, deadline: Deadline) -> bool {
-        _ = self.check_open();
-        if self.config.record && !self.ledger.account.is_settled() {
-            self.outage.set_flushing(true);
-            self.registration.wake();
-        }
-        let mut backoff = Backoff::until(deadline);
-        loop {
-            if !self.ledger.confirm_delivered() {
-                self.settle_lost_publication();
-            }
-            if self.ledger.account.is_settled() || !backoff.pause() {
-                break;
-            }
-        }
-        // After a flush that only checked, the conductor should go on asking the Archive.
-        let is_drained = self.ledger.account.is_settled();
-        self.outage.set_flushing(!is_drained);
-        is_drained
-    }
-
-    /// A producer waits for its next publication, which shows whether the rest of this one was recorded.
-    fn settle_lost_publication(&mut self) {
-        if self.sequence.is_none() || self.outage.failure().is_some() {
-            self.ledger.write_off(&self.report);
-        } else {
-            _ = self.check_open();
-        }
-    }
-
-    fn producer_failure(&self) -> Option<Error> {
-        self.outage.failure().filter(|_| self.sequence.is_some()).cloned()
-    }
-
-    fn report_loss(&mut self, cause: &str) -> Result<(), Status> {
-        let total = self.ledger.written_off_total(&self.report);
-        match total - std::mem::replace(&mut self.reported_loss, total) {
-            _ if self.outage.take_doubt() => Err(self.report.fail(Status::DataLost.because(
-                "the cluster has changed its leader or ended the session: any message that its service has not \
-                 answered may be lost",
-            ))),
-            0 => Ok(()),
-            lost => {
-                let fate = if self.config.record { "recorded" } else { "delivered" };
-                let message =
-                    format!("{lost} accepted bytes, frame headers included, may not have been {fate}: {cause}");
-                Err(self.report.fail(Status::DataLost.because(message)))
-            }
-        }
-    }
-
-    /// Waits until all that was accepted is read, sent or recorded. Reports each loss once.
-    pub fn flush(&mut self, timeout: Duration) -> Result<(), Status> {
-        self.check_no_claim()?;
-        let is_drained = self.drain(Deadline::after(timeout));
-        if let Some(failure) = self.producer_failure() {
-            return Err(self.report.fail(failure));
-        }
-        self.report_loss("the subscriber, the media driver or the recording went away first")?;
-        match self.outage.failure() {
-            _ if !is_drained => Err(self.report.retry(Status::TimedOut)),
-            Some(failure) => Err(self.report.fail(failure.clone())),
-            None => Ok(()),
-        }
-    }
-
-    /// Aborts any open claim, and drains for at most `closeTimeoutMillis`. Fails if a loss is still unreported.
-    pub fn close(self) -> Result<(), Status> {
-        let deadline = Deadline::after(self.config.close_timeout_millis.millis());
-        self.close_by(deadline)
-    }
-
-    pub fn close_by(mut self, deadline: Deadline) -> Result<(), Status> {
-        self.writer.abort();
-        self.allow_writes();
-        self.drain(deadline);
-        self.ledger.write_off(&self.report);
-        let unsent = self.ledger.log.sender_position().filter(|_| self.ledger.log.is_connected());
-        self.registration.close(deadline.instant());
-        unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
-        let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
-        let outcome = self.report_loss(&cause);
-        if let Some((handoff, _)) = &self.handoff {
-            handoff.take_back(self.ledger, self.writer);
-        }
-        outcome
     }
 }

@@ -1,4 +1,4 @@
-//! What a sink's host is told while it has no open publication, and what it asks of the conductor.
+//! What a sink's host is told while it has no open publication.
 
 use crate::error::{Error, Status};
 use std::sync::OnceLock;
@@ -9,8 +9,6 @@ pub(super) struct Outage {
     /// What an offer gets.
     status: AtomicI32,
     failure: OnceLock<Error>,
-    /// The host is waiting for the Archive's position.
-    is_flushing: AtomicBool,
     /// Even what was sent may be lost, and no flush has said so.
     has_doubt: AtomicBool,
 }
@@ -18,7 +16,7 @@ pub(super) struct Outage {
 impl Outage {
     pub fn new() -> Self {
         let status = Status::Reconnecting.code().into();
-        Self { status, failure: OnceLock::new(), is_flushing: false.into(), has_doubt: false.into() }
+        Self { status, failure: OnceLock::new(), has_doubt: false.into() }
     }
 
     pub fn status(&self) -> Status {
@@ -44,13 +42,5 @@ impl Outage {
 
     pub fn take_doubt(&self) -> bool {
         self.has_doubt.swap(false, AcqRel)
-    }
-
-    pub fn is_flushing(&self) -> bool {
-        self.is_flushing.load(Acquire)
-    }
-
-    pub fn set_flushing(&self, is_flushing: bool) {
-        self.is_flushing.store(is_flushing, Release);
     }
 }

@@ -115,6 +115,8 @@ impl Publisher {
                 match producer.poll_takeover(client, recorder.archive())? {
                     None => State::TakingOver(publication, log),
                     Some(Takeover::Complete) => {
+                        let recorded = producer.last_value();
+                        self.settle_earlier_publications(recorded)?;
                         self.next_state(State::AwaitingSubscriber(publication, log, now), client)?
                     }
                     Some(Takeover::Stale) => {
@@ -197,6 +199,21 @@ impl Publisher {
         self.next_state(State::Stopped(fault), client)
     }
 
+    /// A producer's last `recorded` value shows whether its earlier publications were recorded to their ends. The host
+    /// checks that too, at its next call, but a thread that awaits a receipt cannot wait for one.
+    fn settle_earlier_publications(&self, recorded: Option<i64>) -> Outcome {
+        for account in self.ledgers.iter().map(|ledger| &ledger.account) {
+            match account.unsettled_value() {
+                Some((position, value)) if recorded == Some(value) => account.confirm(position),
+                Some((_, accepted)) if recorded < Some(accepted) => {
+                    return Err(ProducerFault::Unrecorded { accepted, recorded }.into());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// Whether what a retired publication left unconfirmed is lost. A producer's next one shows if it was recorded.
     fn writes_off(&self) -> bool {
         self.producer.is_none() || self.outage.failure().is_some()
@@ -228,7 +245,7 @@ impl Publisher {
             }
             return Ok(());
         };
-        recorders.poll_positions(client, ledger, is_outstanding && self.outage.is_flushing())?;
+        recorders.poll_positions(client, ledger, ledger.account.is_awaited())?;
         // A dead Archive's subscriber lasts until its driver times it out, and takes messages all the while.
         if let Some(shortfall) = recorders.shortfall() {
             self.outage.set_status(Status::NotRecording);

@@ -60,9 +60,7 @@ impl Sink {
             None => self.unvalued_below > 0,
         };
         if may_be_quick && let Some(position) = self.offer_quickly(payload, value, self.quick_below) {
-            if let Some(Sequence { highest: Some(highest), .. }) = &mut self.sequence {
-                *highest = value;
-            }
+            self.note_published(value);
             return Ok(position);
         }
         self.offer_patiently(payload, Some(value))
@@ -95,9 +93,11 @@ impl Sink {
         Ok(false)
     }
 
+    #[inline(always)]
     pub(super) fn note_published(&mut self, value: i64) {
         if let Some(sequence) = &mut self.sequence {
             sequence.highest = Some(value);
+            self.ledger.account.note_value(value);
         }
     }
 

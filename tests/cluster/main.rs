@@ -7,5 +7,6 @@ mod support;
 
 mod elections;
 mod messages;
+mod receipts;
 mod refusals;
 mod sessions;

@@ -74,3 +74,18 @@ fn a_refused_message_does_not_use_up_its_value() {
     sink.close().unwrap();
     assert_output(&stream, 1..=1);
 }
+
+#[test]
+fn receipts_rise_over_repeats_and_succeed() {
+    let stream = SHARED.stream(SHORT_IPC);
+    live(&producing(&stream), 1..=3);
+    let mut sink = producer(&stream);
+    let receipts = [1, 2, 3, 4, 5].map(|value| {
+        offer(&mut sink, value..=value);
+        sink.receipt()
+    });
+    assert!(receipts.is_sorted_by(|earlier, later| earlier < later) && receipts[0] > 0, "{receipts:?}");
+    receipts.into_iter().for_each(|receipt| sink.receipts().wait(receipt, PATIENCE).unwrap());
+    let operator = Operator::of(&stream);
+    assert_eq!(operator.recorded(operator.recordings()[1].id), 2 * 64);
+}

@@ -26,6 +26,8 @@ fn a_message_that_was_not_recorded_finishes_the_sink_and_the_next_fills_it_in() 
     let (stream, mut sink) = lose_one_message(&site, json!({}));
     assert_eq!(sink.flush(Duration::ZERO), Err(Status::TimedOut));
     let _archive = site.archive(&["--attach"]);
+    // The receipt is answered with no call on the sink itself.
+    assert_eq!(sink.receipts().wait(sink.receipt(), PATIENCE).unwrap_err().status, Status::SequenceLost);
     assert_eq!(sink.flush(PATIENCE), Err(Status::SequenceLost));
     assert_mentions(&sink.report().last_error(), &["up to 11", "up to 10", "Create a new sink"]);
     assert_eq!(sink.offer_value(b"beyond the hole", 12), Err(Status::SequenceLost));
@@ -59,6 +61,7 @@ fn a_sink_that_has_lost_nothing_goes_on() {
     wait_until("the messages to be recorded", || operator.recorded(id) == position);
     drop(archive);
     let _archive = site.archive(&[]);
+    sink.receipts().wait(sink.receipt(), PATIENCE).unwrap();
     await_rebuilt(&mut sink, 2);
     offer(&mut sink, 21..=30);
     flush(&mut sink);

@@ -14,5 +14,6 @@ mod isolation;
 mod leaks;
 mod max_position;
 mod pauses;
+mod receipts;
 mod relay;
 mod streams;

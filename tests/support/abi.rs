@@ -211,6 +211,17 @@ impl Sink {
         self.call("flush", timeout, |handle| unsafe { aconn_sink_flush(handle, timeout.as_nanos() as i64) }).map(drop)
     }
 
+    pub fn receipt(&self) -> i64 {
+        // SAFETY: the handle is open.
+        outcome(unsafe { aconn_sink_receipt(self.0) }).unwrap()
+    }
+
+    pub fn await_receipt(&mut self, receipt: i64, timeout: Duration) -> Result<(), Status> {
+        // SAFETY: the handle is open.
+        let call = |handle| unsafe { aconn_sink_await_receipt(handle, receipt, timeout.as_nanos() as i64) };
+        self.call("await_receipt", timeout, call).map(drop)
+    }
+
     pub fn metrics(&self) -> SinkMetrics {
         let mut metrics = SinkMetrics::default();
         // SAFETY: the handle is open, and the struct has the size given.

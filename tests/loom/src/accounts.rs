@@ -1,6 +1,7 @@
 //! A sink's account of accepted and settled bytes, which both threads settle.
 
 use crate::ledger::{Account, Confirmer, Ledger};
+use crate::losses::{Finding, Span};
 use crate::report::Report;
 use crate::shm::PublicationLog;
 use loom::thread;
@@ -11,6 +12,11 @@ fn ledger(read: i64, confirmer: Confirmer) -> Arc<Ledger> {
     Arc::new(Ledger::new(Arc::new(PublicationLog { start: 0, read }), confirmer, None))
 }
 
+fn write_off(account: &Account) -> i64 {
+    let (start, end) = account.write_off_before(i64::MAX);
+    end - start
+}
+
 #[test]
 fn each_unconfirmed_byte_is_written_off_once() {
     loom::model(|| {
@@ -19,13 +25,13 @@ fn each_unconfirmed_byte_is_written_off_once() {
         let conductors = account.clone();
         let conductor = thread::spawn(move || {
             conductors.confirm(32);
-            conductors.write_off()
+            write_off(&conductors)
         });
         account.accept(96);
-        let lost = account.write_off() + conductor.join().unwrap();
+        let lost = write_off(&account) + conductor.join().unwrap();
         // The confirmation counts unless the host has given up first.
         assert!(lost == 64 || lost == 96, "{lost}");
-        assert_eq!((account.settled(), account.write_off()), (96, 0));
+        assert_eq!((account.settled(), write_off(&account)), (96, 0));
     });
 }
 
@@ -39,6 +45,21 @@ fn a_flush_that_finds_the_account_settled_also_finds_what_was_lost() {
         let conductor = thread::spawn(move || conductors.0.write_off(&conductors.1));
         ledger.confirm_delivered();
         assert!(!ledger.account.is_settled() || ledger.written_off_total(&report) == 64);
+        conductor.join().unwrap();
+    });
+}
+
+#[test]
+fn a_receipt_that_is_settled_by_a_loss_is_found_lost() {
+    loom::model(|| {
+        let ledger = ledger(32, Confirmer::Driver);
+        ledger.account.accept(96);
+        let conductors = ledger.clone();
+        let conductor = thread::spawn(move || conductors.write_off(&Report::default()));
+        let losses = ledger.losses();
+        assert_eq!(ledger.account.is_settled(), losses.find(Span::only(96)) == Finding::Loss);
+        assert_eq!(losses.find(Span::only(32)), Finding::NoLoss);
+        drop(losses);
         conductor.join().unwrap();
     });
 }

@@ -28,6 +28,9 @@ mod error;
 #[allow(unused)]
 #[path = "../../../src/sink/ledger.rs"]
 mod ledger;
+#[allow(unused)]
+#[path = "../../../src/sink/losses.rs"]
+mod losses;
 #[allow(dead_code)]
 #[path = "../../../src/runtime/mailbox.rs"]
 mod mailbox;
