@@ -104,7 +104,7 @@ impl Publisher {
                 Some(log) => self.open(publication, log),
             },
             State::AwaitingRecording(publication, log) => {
-                match self.recorders.as_mut().map_or(Ok(true), |all| all.poll_started(client, log.session_id))? {
+                match self.recorders.as_mut().map_or(Ok(true), |all| all.poll_started(client, &log))? {
                     true if self.producer.is_some() => self.next_state(State::TakingOver(publication, log), client)?,
                     true => self.next_state(State::AwaitingSubscriber(publication, log, now), client)?,
                     false => State::AwaitingRecording(publication, log),

@@ -7,6 +7,7 @@ use crate::aeron::{Archive, ArchiveFault, Client, Outcome, Recording};
 use crate::config::{Channel, Connection, invalid};
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic};
+use crate::shm::PublicationLog;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,8 @@ enum State {
     Subscribing(Call),
     Finding(Call),
     Checking(Call),
+    /// The recording's terms are the publication's, but those are pinned. Its position is asked for too.
+    Measuring(Box<Recording>, Call),
     /// The recording has not begun yet. It is looked for again at that time.
     Pausing(Instant),
     /// Holds when its position was last asked for, and that request until it is answered.
@@ -52,6 +55,9 @@ pub(super) struct Recorder {
     complaint: Option<String>,
     /// What a producer adds to the recording's channel. No other recording has the same.
     mark: Vec<(&'static str, String)>,
+    /// A recording that has this publication's session id, and another's messages. An Archive on another driver goes
+    /// on with a dead publisher's until that driver times the session out.
+    pub foreign_recording: Option<i64>,
 }
 
 impl Recorder {
@@ -69,6 +75,7 @@ impl Recorder {
             subscription_id: None,
             complaint: None,
             mark: Vec::new(),
+            foreign_recording: None,
         }
     }
 
@@ -102,6 +109,26 @@ impl Recorder {
         }
     }
 
+    fn begin(&mut self, recording: &Recording) -> State {
+        self.position = recording.start_position;
+        State::Recording { id: recording.id, asked_at: self.client.now(), position: None }
+    }
+
+    /// What follows once the Archive has described the last recording of this session id. None if it is foreign.
+    fn check(&mut self, found: Recording, log: &PublicationLog) -> Option<State> {
+        let has_our_terms =
+            (found.initial_term_id, found.term_length as usize) == (log.log.initial_term_id, log.log.term_length);
+        if !has_our_terms || self.foreign_recording == Some(found.id) {
+            self.foreign_recording = Some(found.id);
+            return None;
+        }
+        if self.connection.channel.get("init-term-id").is_none() || !found.is_active() {
+            return Some(self.begin(&found));
+        }
+        let position = self.archive.call(Request::Position { recording_id: found.id });
+        Some(State::Measuring(Box::new(found), position))
+    }
+
     /// The channel to publish on, once the Archive has answered.
     pub fn poll_channel(&mut self) -> Outcome<Option<Channel>> {
         if !self.archive.poll()? {
@@ -118,16 +145,16 @@ impl Recorder {
     }
 
     /// Where the recording starts, once it has begun.
-    pub fn poll_started(&mut self, session_id: i32) -> Outcome<Option<i64>> {
+    pub fn poll_started(&mut self, log: &PublicationLog) -> Outcome<Option<i64>> {
+        let session_id = log.session_id;
         self.archive.poll()?;
         self.complaint = self.archive.take_complaint().or(self.complaint.take());
         let (now, stream_id, is_local) = (self.client.now(), self.connection.stream_id, self.archive.is_local());
         let channel = self.recorded_channel(session_id);
         let doing = format_args!("cannot record {channel} stream {stream_id}");
-        let subscribe =
-            || self.archive.call(Request::StartRecording { channel: channel.to_string(), stream_id, is_local });
-        let find =
-            || self.archive.call(Request::Find { channel_part: route(&channel).to_owned(), stream_id, session_id });
+        let archive = self.archive.clone();
+        let subscribe = || archive.call(Request::StartRecording { channel: channel.to_string(), stream_id, is_local });
+        let find = || archive.call(Request::Find { channel_part: route(&channel).to_owned(), stream_id, session_id });
         let pause = State::Pausing(now + ((now - self.start) / 4).min(POSITION_PERIOD));
         let next = match &self.state {
             State::Unasked => {
@@ -139,7 +166,7 @@ impl Recorder {
                     return Err(refusal.into_fault(doing));
                 }
                 Some(answer) => {
-                    self.subscription_id = answer.ok().and_then(|answer| answer.value());
+                    self.subscription_id = answer.ok().and_then(|answer| answer.value()).or(self.subscription_id);
                     Some(State::Finding(find()))
                 }
                 None => None,
@@ -149,17 +176,26 @@ impl Recorder {
                 None => pause,
             }),
             State::Checking(call) => call.poll(&self.client, doing)?.map(|answer| {
-                match answer.into_recordings().pop().filter(|found| self.is_own(found, &channel)) {
-                    Some(recording) => {
-                        self.position = recording.start_position;
-                        State::Recording { id: recording.id, asked_at: now, position: None }
+                let found = answer.into_recordings().pop().filter(|found| self.is_own(found, &channel));
+                found.and_then(|found| self.check(found, log)).unwrap_or(pause)
+            }),
+            State::Measuring(found, call) => match (found.clone(), call.poll(&self.client, doing)?) {
+                (found, Some(answer)) => Some(match answer.value() {
+                    Some(recorded) if recorded <= log.log.tail_position() => self.begin(&found),
+                    Some(_) => {
+                        self.foreign_recording = Some(found.id);
+                        pause
                     }
                     None => pause,
-                }
-            }),
+                }),
+                (_, None) => None,
+            },
             State::Pausing(until) if now < *until => None,
-            // A subscription that the Archive has already may be on its way out, so the request is repeated.
-            State::Pausing(_) if self.subscription_id.is_none() => Some(State::Subscribing(subscribe())),
+            // A subscription that the Archive has already may be on its way out, so the request is repeated. Our own
+            // ends too, with a foreign session that it has recorded.
+            State::Pausing(_) if self.subscription_id.is_none() || self.foreign_recording.is_some() => {
+                Some(State::Subscribing(subscribe()))
+            }
             State::Pausing(_) => Some(State::Finding(find())),
             State::Recording { .. } | State::Stopped { .. } => None,
         };
@@ -170,8 +206,14 @@ impl Recorder {
         if let State::Recording { .. } = self.state {
             return Ok(Some(self.position));
         } else if now > self.start + waited {
-            let cause =
-                self.complaint.take().unwrap_or("check that the channel reaches it, and its error log".to_owned());
+            let foreign = self.foreign_recording.map(|id| {
+                format!(
+                    "its recording {id} is of another publisher with session id {session_id}, such as an earlier life \
+                     of this one. Take session-id out of the channel, or wait until that recording has stopped"
+                )
+            });
+            let advice = || "check that the channel reaches it, and its error log".to_owned();
+            let cause = foreign.or(self.complaint.take()).unwrap_or_else(advice);
             return Err(ArchiveFault::NotRecording { channel: channel.to_string(), waited, cause }.into());
         }
         self.client.poll_soon(self.start);

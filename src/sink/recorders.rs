@@ -9,6 +9,7 @@ use crate::logging;
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic};
 use crate::runtime::Vitals;
+use crate::shm::PublicationLog;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -36,18 +37,16 @@ struct Member {
     fault: Option<Fault>,
     /// When its recording was last known to be keeping up.
     last_seen: Instant,
+    /// What its last recorder found, for the next.
+    foreign_recording: Option<i64>,
 }
 
 /// The sink's publication, as far as it has got.
 #[derive(Clone, Copy)]
 enum Stream<'a> {
     Unpublished,
-    /// Holds its session id.
-    Unopened(i32),
-    Open {
-        ledger: &'a Ledger,
-        is_flushing: bool,
-    },
+    Unopened(&'a PublicationLog),
+    Open { ledger: &'a Ledger, is_flushing: bool },
 }
 
 pub(super) struct Recorders {
@@ -73,11 +72,11 @@ impl Member {
                 }
             }
             // Nothing has been accepted yet, so it misses nothing, wherever a shared publication has got to.
-            (State::Answering(_), Stream::Unopened(session_id)) => {
-                recorder.poll_started(session_id)?.inspect(|_| self.begin(0, now));
+            (State::Answering(_), Stream::Unopened(log)) => {
+                recorder.poll_started(log)?.inspect(|_| self.begin(0, now));
             }
             (State::Answering(_), Stream::Open { ledger, .. }) => {
-                recorder.poll_started(ledger.log.session_id)?.inspect(|&start| self.begin(start, now));
+                recorder.poll_started(&ledger.log)?.inspect(|&start| self.begin(start, now));
             }
             (State::Recording, Stream::Open { ledger, is_flushing }) => {
                 let outcome = recorder.poll_position(is_flushing.then(|| ledger.account.accepted()));
@@ -110,6 +109,7 @@ impl Recorders {
             holding: Holding { ranges: Vec::new(), prospect: Prospect::Stopped },
             fault: None,
             last_seen: now,
+            foreign_recording: None,
         };
         let members = connection.each_archive().iter().map(member).collect();
         Self { connection: connection.clone(), report, members, needed, enough_since: None }
@@ -136,7 +136,8 @@ impl Recorders {
         let (now, has_only_one) = (client.now(), self.has_only_one());
         for (index, member) in self.members.iter_mut().enumerate() {
             if matches!(member.state, State::Lost(retry_at) if now >= retry_at) {
-                member.recorder = Some(Recorder::connect(client, &self.connection, index, self.report.clone()));
+                let recorder = Recorder::connect(client, &self.connection, index, self.report.clone());
+                member.recorder.insert(recorder).foreign_recording = member.foreign_recording;
                 member.state = State::Connecting;
             }
             let was_lost = member.fault.is_some();
@@ -158,7 +159,7 @@ impl Recorders {
             if has_only_one || fault.is_of_driver() || is_wrong_from_the_start {
                 return Err(fault);
             }
-            member.recorder = None;
+            member.foreign_recording = member.recorder.take().and_then(|recorder| recorder.foreign_recording);
             let is_stop = matches!(fault, Fault::Archive(ArchiveFault::RecordingStopped { .. }));
             member.state = State::Lost(now + if is_stop { PAUSE_AFTER_STOP } else { RETRY_PAUSE });
             member.holding.prospect = match member.holding.prospect {
@@ -207,8 +208,8 @@ impl Recorders {
     }
 
     /// True once the recordings have begun.
-    pub fn poll_started(&mut self, client: &Client, session_id: i32) -> Outcome<bool> {
-        self.poll_each(client, Stream::Unopened(session_id))?;
+    pub fn poll_started(&mut self, client: &Client, log: &PublicationLog) -> Outcome<bool> {
+        self.poll_each(client, Stream::Unopened(log))?;
         self.await_enough(client.now(), |member| matches!(member.state, State::Recording))
     }
 

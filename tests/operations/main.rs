@@ -26,6 +26,7 @@ mod independence;
 mod low_memory;
 mod never_polled;
 mod old_drivers;
+mod pinned_sessions;
 mod ranges;
 mod rejected_images;
 mod remote_archives;
