@@ -3,6 +3,7 @@
 //! The host's thread reads it as it polls, and the conductor reads it when the host does not. Whichever is reading
 //! holds `Shared::egress`. The other only tries that lock, and never waits for it.
 
+use super::awaited::Awaited;
 use super::events::{Events, Fragments, Span};
 use super::queue::{Item, Keeping, Queue};
 use crate::error::Error;
@@ -11,7 +12,7 @@ use crate::runtime::mailbox::Inbox;
 use crate::shm::frame::{HEADER_LENGTH, aligned};
 use crate::shm::{Image, Reader};
 use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 /// From the conductor to whoever reads next.
@@ -27,8 +28,9 @@ pub(super) enum Order {
 
 pub(super) struct Shared {
     egress: Mutex<Egress>,
-    /// The correlation id of the request that the conductor has sent, or 0.
-    pub awaited: Arc<AtomicI64>,
+    pub awaited: Arc<Awaited>,
+    /// How many messages a session has had from its leader, as of the last read.
+    pub heard_count: AtomicU64,
     /// What waits for the host, as of the last read. A failure counts as a byte.
     pub kept_bytes: AtomicUsize,
     pub was_polled: AtomicBool,
@@ -40,6 +42,7 @@ impl Shared {
         Self {
             awaited: egress.events.awaited.clone(),
             egress: egress.into(),
+            heard_count: 0.into(),
             kept_bytes: 0.into(),
             was_polled: false.into(),
             is_source_closed: false.into(),
@@ -56,6 +59,7 @@ impl Shared {
         let result = read(&mut egress);
         egress.streams.iter_mut().filter(|stream| stream.is_dirty).for_each(Stream::commit);
         self.kept_bytes.store(egress.events.queue.bytes() + usize::from(egress.failure.is_some()), Release);
+        self.heard_count.store(egress.events.heard_count, Release);
         Some(result)
     }
 

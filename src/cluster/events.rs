@@ -1,5 +1,6 @@
 //! Turns the messages on egress into events for the host, and signals for the conductor.
 
+use super::awaited::Awaited;
 use super::protocol::{Reply, SessionEvent, SessionTerm, code};
 use super::queue::{Item, Keeping, Queue};
 use crate::config::{ClusterConfig, Members};
@@ -11,8 +12,6 @@ use crate::shm::Prefix;
 use crate::sink::Handoff;
 use crate::source::{Assembler, Assembly};
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::Acquire;
 
 /// The cluster's own events must get through, however low `maxMessageBytes` is.
 const MAX_EVENT_BYTES: usize = 64 * 1024;
@@ -28,6 +27,8 @@ pub(super) enum Signal {
     /// The endpoint is the leader's.
     NewLeader(SessionTerm, String),
     Closed(SessionTerm, String),
+    /// The cluster has given this session's id out again.
+    Displaced(SessionTerm),
     /// The stream from this term's leader has ended.
     Silence(SessionTerm),
 }
@@ -57,6 +58,8 @@ impl Fragments {
 
 struct OpenSession {
     session_term: SessionTerm,
+    /// Of the request that opened it. Every leader repeats it, and it tells this session from another with its id.
+    correlation_id: i64,
     /// The image of this term's leader, and that of the one before.
     image_id: i64,
     former_image_id: Option<i64>,
@@ -69,7 +72,8 @@ pub(super) struct Events {
     pub queue: Queue,
     max_message: usize,
     session: Option<OpenSession>,
-    pub awaited: Arc<AtomicI64>,
+    pub awaited: Arc<Awaited>,
+    pub heard_count: u64,
     signals: Outbox<Signal>,
     handoff: Arc<Handoff>,
     report: Arc<Report<SourceMeters>>,
@@ -83,7 +87,7 @@ impl Events {
         report: Arc<Report<SourceMeters>>,
     ) -> Self {
         let (queue, max_message) = (Queue::new(config.cache_limit_bytes.size()), config.max_message_bytes.size());
-        Self { queue, max_message, session: None, awaited: Arc::default(), signals, handoff, report }
+        Self { queue, max_message, session: None, awaited: Arc::default(), heard_count: 0, signals, handoff, report }
     }
 
     pub fn new_fragments(&self) -> Fragments {
@@ -115,7 +119,7 @@ impl Events {
     #[inline]
     pub fn take(&mut self, message: &[u8], span: Span) -> Option<Item> {
         let reply = Reply::decode(message);
-        let Some(Reply::Message { session_id, timestamp, payload }) = reply else {
+        let Some(Reply::Message { term, session_id, timestamp, payload }) = reply else {
             self.take_other(reply, span);
             return None;
         };
@@ -124,16 +128,21 @@ impl Events {
         let item = Item { length, session_id: session_id as i32, position, value: timestamp, ..Item::default() };
         if session.image_id == span.image_id && payload.len() <= self.max_message {
             session.position = position;
+            self.heard_count += 1;
             return Some(item);
         }
-        self.take_unusual(item, payload, span)
+        self.take_unusual(item, term, payload, span)
     }
 
     #[cold]
-    fn take_unusual(&mut self, item: Item, payload: &[u8], span: Span) -> Option<Item> {
+    fn take_unusual(&mut self, item: Item, term: i64, payload: &[u8], span: Span) -> Option<Item> {
         let session = self.session.as_mut()?;
         // A former leader's replies would be out of order. The GAP after NEW_LEADER covers them.
         if session.former_image_id == Some(span.image_id) {
+            return None;
+        }
+        // A stream that is older than the leader's, and of no later term, has replies to another session with this id.
+        if span.image_id < session.image_id && term <= session.session_term.term {
             return None;
         }
         session.position = span.end;
@@ -160,6 +169,7 @@ impl Events {
             Some(Reply::Challenge { correlation_id, session_id }) if self.is_awaited(correlation_id) => {
                 self.signals.send(Signal::Challenge { correlation_id, session_id });
             }
+            Some(Reply::Pong { session_id, correlation_id }) => self.take_pong(session_id, correlation_id, span),
             Some(Reply::NewLeader { session_term, leader_id, members })
                 if self.term_of(session_term.session_id).is_some_and(|current| session_term.term > current.term) =>
             {
@@ -172,42 +182,73 @@ impl Events {
         }
     }
 
+    fn take_pong(&mut self, session_id: i64, correlation_id: i64, span: Span) {
+        let Some(session) = &self.session else { return };
+        if (session.session_term.session_id, session.image_id) == (session_id, span.image_id) {
+            self.heard_count += 1;
+            if correlation_id == session.correlation_id {
+                self.handoff.note_last_ping_answered();
+            }
+        }
+    }
+
     fn count_malformed(&self) {
         self.report.meters.malformed_count.add(1);
         self.report.warn(Topic::Payload, "skipped a message on egress that is short, inconsistent or not a Cluster's");
     }
 
     fn is_awaited(&self, correlation_id: i64) -> bool {
-        self.session.is_none() && correlation_id != 0 && correlation_id == self.awaited.load(Acquire)
+        self.session.is_none() && self.awaited.contains(correlation_id)
     }
 
     fn take_event(&mut self, event: SessionEvent, span: Span) {
-        let SessionEvent { session_term, code, .. } = event;
-        if self.is_awaited(event.correlation_id) {
+        let SessionEvent { session_term, correlation_id, code, .. } = event;
+        if self.is_awaited(correlation_id) {
             if code == code::OK {
-                self.open(session_term, span, None);
+                self.open(session_term, correlation_id, span, None);
                 self.notify(ACONN_EVENT_SESSION_JOINED, session_term.session_id, 0);
             }
             self.signals.send(Signal::Answer(event));
-        // A leader that has been replaced can no longer close anything.
-        } else if code == code::CLOSED
-            && self.term_of(session_term.session_id).is_some_and(|now| session_term.term >= now.term)
-        {
-            self.end_session();
-            self.signals.send(Signal::Closed(session_term, event.detail));
+            return;
         }
+        let has_this_id = |session: &&OpenSession| session.session_term.session_id == session_term.session_id;
+        let Some(session) = self.session.as_ref().filter(has_this_id) else { return };
+        let signal = match code {
+            // A cluster that has lost its log counts from 1 again. This comes before any reply to the other session.
+            code::OK if correlation_id != session.correlation_id => Signal::Displaced(session_term),
+            // One term has one leader. Over IPC, a rebuilt member can read this session's own request again.
+            code::OK if session_term == session.session_term && span.image_id != session.image_id => {
+                Signal::Displaced(session_term)
+            }
+            // A leader that has been replaced can no longer close anything.
+            code::CLOSED if session_term.term >= session.session_term.term => {
+                Signal::Closed(session_term, event.detail)
+            }
+            _ => return,
+        };
+        self.end_session();
+        self.signals.send(signal);
     }
 
     /// The sink turns to the new term first, so that nothing offered after the event goes to the old one.
-    fn open(&mut self, session_term: SessionTerm, span: Span, former_image_id: Option<i64>) {
+    fn open(&mut self, session_term: SessionTerm, correlation_id: i64, span: Span, former_image_id: Option<i64>) {
         self.handoff.change_prefix(Some(session_term.header()));
+        self.handoff.set_last_ping(session_term.ping(correlation_id));
         let (image_id, position) = (span.image_id, span.end);
         let former_image_id = former_image_id.filter(|&former| former != image_id);
-        self.session = Some(OpenSession { session_term, image_id, former_image_id, early_image_id: None, position });
+        self.session = Some(OpenSession {
+            session_term,
+            correlation_id,
+            image_id,
+            former_image_id,
+            early_image_id: None,
+            position,
+        });
     }
 
     fn follow(&mut self, session_term: SessionTerm, leader_id: i32, endpoint: &str, span: Span) {
-        self.open(session_term, span, self.session.as_ref().map(|session| session.image_id));
+        let Some(OpenSession { correlation_id, image_id, .. }) = self.session else { return };
+        self.open(session_term, correlation_id, span, Some(image_id));
         self.notify(ACONN_EVENT_NEW_LEADER, leader_id.into(), 0);
         self.notify(ACONN_EVENT_GAP, -1, 0);
         self.signals.send(Signal::NewLeader(session_term, endpoint.to_owned()));

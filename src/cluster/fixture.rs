@@ -11,7 +11,6 @@ use crate::runtime::mailbox::mailbox;
 use crate::shm::Image;
 use crate::sink::Handoff;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
 
 const WHOLE: u8 = 0xC0;
 const MAX_MESSAGE_BYTES: i64 = 200;
@@ -38,7 +37,7 @@ pub fn read_egress(mut input: &[u8]) -> (Vec<u32>, u64) {
     let ((mut orders, inbox), report) = (mailbox(), Arc::new(Report::new(String::new())));
     let events = Events::new(&config, mailbox().0, Handoff::prepare(config.sink()).0, report.clone());
     let (shared, image) = (Shared::new(Egress::new(inbox, events)), Image::holding(&log, 0, false, true));
-    shared.awaited.store(1, Release);
+    shared.awaited.set(0, 1);
     orders.send(Order::Joined(image.clone()));
     let mut kinds = Vec::new();
     shared.try_read(|egress| {
@@ -95,6 +94,18 @@ mod tests {
             kinds[1..],
             [ACONN_EVENT_NEW_LEADER, ACONN_EVENT_GAP, ACONN_EVENT_MESSAGE, ACONN_EVENT_SESSION_LEFT]
         );
+    }
+
+    fn opened(correlation_id: i64) -> Vec<u8> {
+        let fixed = Encoder::default().long(0).long(correlation_id).long(0).int(0).int(0);
+        SCHEMA.message(template::SESSION_EVENT, fixed, &[""])
+    }
+
+    #[test]
+    fn a_session_ends_when_its_id_is_given_to_another_client() {
+        let frames = [opened(1), reply(), opened(7), reply(), new_leader(1), reply()];
+        let (kinds, _) = read_egress(&input(&frames.each_ref().map(|frame| (WHOLE, &frame[..]))));
+        assert_eq!(kinds[1..], [ACONN_EVENT_MESSAGE, ACONN_EVENT_SESSION_LEFT]);
     }
 
     proptest! {

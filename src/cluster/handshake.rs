@@ -1,38 +1,50 @@
-//! Opens a session: finds a member that listens, goes where it redirects, and answers a challenge.
+//! Opens a session: asks the members that listen in turn, goes where they redirect, and answers a challenge.
 
+use super::awaited::Awaited;
 use super::events::Signal;
-use super::ingress::{Ingress, add_control, channel_to};
+use super::ingress::Ingress;
+use super::line::{Line, MAX_LINES, channel_to};
 use super::protocol::{self, SessionEvent, code};
-use super::subscriber::EgressSubscriber;
-use crate::aeron::client::RequestPublication;
 use crate::aeron::{Client, Fault, Outcome};
 use crate::config::{Channel, ClusterConfig, Members, Secret};
 use crate::error::Status;
 use crate::report::clip;
 use std::time::{Duration, Instant};
 
-/// A follower can name a leader that has just died.
-const REDIRECT_PATIENCE: Duration = Duration::from_secs(1);
+/// How long one member has to answer before the next is asked too. Each that answers opens a stream to this host, so
+/// they are not all asked at once.
+const HEAD_START: Duration = Duration::from_millis(500);
+/// The head start of a member that a follower names, which may be a leader that has just died.
+const LEADER_HEAD_START: Duration = Duration::from_secs(1);
 /// How long an answer is waited for at first. A member that begins an election forgets what it was asked.
 pub(super) const FIRST_PATIENCE: Duration = Duration::from_secs(2);
-const MAX_PATIENCE: Duration = Duration::from_secs(60);
+const MAX_PATIENCE: Duration = Duration::from_secs(8);
 /// While followers know of no leader, or of different ones, they redirect in circles.
 const REDIRECT_PAUSE: Duration = Duration::from_millis(50);
+const MAX_LEADER_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Aeron's default, for a cluster that does not say.
 const LEADER_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Member {
-    channel: Channel,
-    requests: Box<RequestPublication>,
+struct Request {
+    correlation_id: i64,
+    unsent: Option<Vec<u8>>,
+    since: Instant,
 }
 
-enum State {
-    /// Until then. The request then goes to the leader at this channel, or with none to any member.
-    Pausing(Instant, Option<Channel>),
-    /// Until one connects, or for a leader until then.
-    Calling(Vec<Member>, Option<Instant>),
-    /// The request has yet to be sent, if it is here.
-    Asking { member: Member, unsent: Option<Vec<u8>>, correlation_id: i64, since: Instant },
+struct Member {
+    line: Line,
+    is_listening: bool,
+    /// It is not yet answered.
+    request: Option<Request>,
+    last_asked: Option<Instant>,
+    /// It doubles each time that it runs out, since an unanswered request may hold one of the cluster's sessions.
+    patience: Duration,
+}
+
+impl Member {
+    fn new(line: Line, patience: Duration) -> Self {
+        Self { line, is_listening: false, request: None, last_asked: None, patience }
+    }
 }
 
 /// How far it has got, for the error if it gets no further.
@@ -45,7 +57,11 @@ enum Progress {
 pub(super) struct Handshake {
     start: Instant,
     response_channel: Channel,
-    state: State,
+    members: Vec<Member>,
+    /// The index of the member that a follower has named, and from when it may be asked.
+    leader: Option<(usize, Instant)>,
+    /// From when any other may be asked.
+    next_turn: Instant,
     progress: Progress,
     redirects: u32,
 }
@@ -54,22 +70,24 @@ pub(super) struct Handshake {
 pub(super) type Opened = (Ingress, Duration);
 
 impl Handshake {
-    pub fn new(now: Instant, response_channel: Channel) -> Self {
+    pub fn new(now: Instant, config: &ClusterConfig, response_channel: Channel, patience: Duration) -> Self {
         Self {
             start: now,
             response_channel,
-            state: State::Pausing(now, None),
+            members: Line::to_each_member(config).into_iter().map(|line| Member::new(line, patience)).collect(),
+            leader: None,
+            next_turn: now,
             progress: Progress::NoMember,
             redirects: 0,
         }
     }
 
-    /// `patience` doubles each time that it runs out, since an unanswered request holds one of the cluster's sessions.
+    /// Raises `patience`, for the next handshake, to the most that a member has come to be given.
     pub fn poll(
         &mut self,
         client: &Client,
         config: &ClusterConfig,
-        egress: &EgressSubscriber,
+        awaited: &Awaited,
         patience: &mut Duration,
     ) -> Outcome {
         let now = client.now();
@@ -77,66 +95,72 @@ impl Handshake {
             return Err(self.time_out(config));
         }
         client.poll_soon(self.start);
-        if let State::Pausing(until, leader) = &self.state
-            && now >= *until
+        for member in &mut self.members {
+            member.is_listening = member.line.poll_listening(client, config)?;
+        }
+        // A member that the driver refuses, as for a name that does not resolve, is a fault only if all are.
+        if let Some(mut refusals) = self.members.iter().map(|member| member.line.refusal()).collect::<Option<Vec<_>>>()
         {
-            let channels = match (leader, &config.ingress_endpoints) {
-                (Some(leader), _) => vec![leader.clone()],
-                (None, Some(members)) => members.endpoints().map(|endpoint| channel_to(config, endpoint)).collect(),
-                (None, None) => vec![config.ingress()],
-            };
-            let call = |channel| Member { requests: add_control(client, config, &channel).into(), channel };
-            let until = leader.as_ref().map(|_| now + REDIRECT_PATIENCE);
-            self.state = State::Calling(channels.into_iter().map(call).collect(), until);
+            return Err(refusals.swap_remove(0).clone());
         }
-        if let State::Calling(members, until) = &mut self.state {
-            if let Some(member) = first_connected(members)? {
-                let (channel, stream_id) = (self.response_channel.to_string(), config.egress_stream_id.int());
-                let request = |id| protocol::connect(id, &channel, stream_id, reveal(config.credentials.as_ref()));
-                self.ask(client, egress, member, request);
-            } else if until.is_some_and(|until| now > until) {
-                self.state = State::Pausing(now, None);
-            }
+        if let Some(index) = self.next_to_ask(now) {
+            let (channel, stream_id) = (self.response_channel.to_string(), config.egress_stream_id.int());
+            let request = |id| protocol::connect(id, &channel, stream_id, reveal(config.credentials.as_ref()));
+            self.ask(client, awaited, index, request);
         }
-        if let State::Asking { member, unsent, since, .. } = &mut self.state {
-            if unsent.as_ref().map_or(Ok(false), |request| member.requests.offer(request))? {
+        for (index, member) in self.members.iter_mut().enumerate() {
+            let Some(Request { unsent, since, .. }) = &mut member.request else { continue };
+            if unsent.as_ref().map_or(Ok(false), |request| member.line.offer(request))? {
                 *unsent = None;
             }
-            let is_overdue = now > *since + *patience;
+            let is_overdue = now > *since + member.patience;
             if is_overdue {
-                *patience = (2 * *patience).min(MAX_PATIENCE);
+                member.patience = (2 * member.patience).min(MAX_PATIENCE);
+                *patience = member.patience.max(*patience);
             }
-            if is_overdue || !member.requests.poll_connected()? {
+            if is_overdue || !member.is_listening {
                 // An answer that is being read just now would open a session, which only a fresh start gets rid of.
-                egress.await_answer(0);
-                self.state = State::Pausing(now, None);
+                awaited.forget(index);
+                member.request = None;
+                // The cluster closes a session whose publication ends.
+                drop(member.line.take_publication());
             }
         }
         Ok(())
     }
 
-    fn ask(
-        &mut self,
-        client: &Client,
-        egress: &EgressSubscriber,
-        member: Member,
-        request: impl FnOnce(i64) -> Vec<u8>,
-    ) {
-        // Sessions on other drivers may share the egress channel, so a driver's own ids would not do.
-        let correlation_id = (client.driver().environment().random() >> 1) as i64 | 1;
-        egress.await_answer(correlation_id);
-        self.progress = Progress::Unanswered(member.channel.clone());
-        self.state =
-            State::Asking { member, unsent: Some(request(correlation_id)), correlation_id, since: client.now() };
+    /// The leader if one has been named, and otherwise the member that has waited longest.
+    fn next_to_ask(&self, now: Instant) -> Option<usize> {
+        // The host and a follower may give one member different addresses, and it must not open two sessions.
+        let is_being_asked = |member_id| {
+            self.members.iter().any(|member| member.line.member_id == member_id && member.request.is_some())
+        };
+        let is_free = |&index: &usize| {
+            let member = &self.members[index];
+            member.is_listening && !is_being_asked(member.line.member_id)
+        };
+        let leader = self.leader.filter(|&(_, from)| now >= from).map(|(index, _)| index).filter(is_free);
+        let longest_waiting =
+            (0..self.members.len()).filter(is_free).min_by_key(|&index| self.members[index].last_asked);
+        leader.or(longest_waiting.filter(|_| now >= self.next_turn))
     }
 
-    /// The member that was sent this request, if its answer is still wanted.
-    fn take_asked(&mut self, answered_id: i64, now: Instant) -> Option<Member> {
-        let is_wanted = matches!(self.state, State::Asking { correlation_id, .. } if correlation_id == answered_id);
-        match is_wanted.then(|| std::mem::replace(&mut self.state, State::Pausing(now, None)))? {
-            State::Asking { member, .. } => Some(member),
-            _ => None,
-        }
+    fn ask(&mut self, client: &Client, awaited: &Awaited, index: usize, request: impl FnOnce(i64) -> Vec<u8>) {
+        // Sessions on other drivers may share the egress channel, so a driver's own ids would not do.
+        let (correlation_id, now) = ((client.driver().environment().random() >> 1) as i64 | 1, client.now());
+        awaited.set(index, correlation_id);
+        let member = &mut self.members[index];
+        member.request = Some(Request { correlation_id, unsent: Some(request(correlation_id)), since: now });
+        member.last_asked = Some(now);
+        self.leader.take_if(|(leader, _)| *leader == index);
+        self.next_turn = self.next_turn.max(now + HEAD_START);
+        self.progress = Progress::Unanswered(member.line.channel.clone());
+    }
+
+    /// The index of the member that was sent this request, if its answer is still wanted.
+    fn take_asked(&mut self, answered_id: i64) -> Option<usize> {
+        let is_answered = |request: &mut Request| request.correlation_id == answered_id;
+        self.members.iter_mut().position(|member| member.request.take_if(is_answered).is_some())
     }
 
     pub fn take(
@@ -144,30 +168,30 @@ impl Handshake {
         signal: Signal,
         client: &Client,
         config: &ClusterConfig,
-        egress: &EgressSubscriber,
+        awaited: &Awaited,
     ) -> Outcome<Option<Opened>> {
         match signal {
             Signal::Challenge { correlation_id, session_id } => {
-                if let Some(member) = self.take_asked(correlation_id, client.now()) {
+                if let Some(index) = self.take_asked(correlation_id) {
                     let response = reveal(config.challenge_response.as_ref());
-                    self.ask(client, egress, member, |id| protocol::challenge_response(id, session_id, response));
+                    self.ask(client, awaited, index, |id| protocol::challenge_response(id, session_id, response));
                 }
                 Ok(None)
             }
-            Signal::Answer(answer) => match self.take_asked(answer.correlation_id, client.now()) {
-                Some(member) => self.take_answer(&answer, member, client, config),
-                None if answer.code == code::OK => Err(Fault::Cluster("the cluster answered too late".to_owned())),
+            Signal::Answer(answer) => match self.take_asked(answer.correlation_id) {
+                Some(index) => self.take_answer(&answer, index, client, config),
+                None if answer.code == code::OK => Err(too_late()),
                 None => Ok(None),
             },
             // Of an earlier session.
-            Signal::NewLeader(..) | Signal::Closed(..) | Signal::Silence(_) => Ok(None),
+            Signal::NewLeader(..) | Signal::Closed(..) | Signal::Displaced(_) | Signal::Silence(_) => Ok(None),
         }
     }
 
     fn take_answer(
         &mut self,
         answer: &SessionEvent,
-        member: Member,
+        index: usize,
         client: &Client,
         config: &ClusterConfig,
     ) -> Outcome<Option<Opened>> {
@@ -175,20 +199,16 @@ impl Handshake {
             || format!("the cluster on {} refused the session: {}", config.address(), words(config, &answer.detail));
         match answer.code {
             code::OK => {
-                let ingress = Ingress::new(client, config, answer.session_term, &member.channel, *member.requests);
+                let line = &mut self.members[index].line;
+                let control = line.take_publication().ok_or_else(too_late)?;
+                let ingress = Ingress::new(client, config, answer.session_term, &line.channel, control);
+                let heartbeat_timeout = answer.heartbeat_timeout.unwrap_or(LEADER_HEARTBEAT_TIMEOUT);
                 // As Aeron's own client does.
-                let leader_wait = 2 * answer.heartbeat_timeout.unwrap_or(LEADER_HEARTBEAT_TIMEOUT).min(MAX_PATIENCE);
-                return Ok(Some((ingress, leader_wait)));
+                return Ok(Some((ingress, 2 * heartbeat_timeout.min(MAX_LEADER_HEARTBEAT_TIMEOUT))));
             }
-            code::REDIRECT => {
-                let members = answer.detail.parse::<Members>().ok();
-                let endpoint = members.as_ref().and_then(|members| members.endpoint_of(answer.leader_id));
-                let leader = endpoint.map(|endpoint| channel_to(config, endpoint));
-                self.state = State::Pausing(client.now() + REDIRECT_PAUSE * self.redirects.min(10), leader.clone());
-                (self.progress, self.redirects) = (Progress::Redirected(leader), self.redirects + 1);
-            }
+            code::REDIRECT => self.redirect(answer, client.now(), config),
             // By an election.
-            code::CLOSED => self.state = State::Pausing(client.now() + REDIRECT_PAUSE, None),
+            code::CLOSED => self.next_turn = client.now() + REDIRECT_PAUSE,
             code::AUTHENTICATION_REJECTED => {
                 let cause = format!("{}. Check credentials and challengeResponse", refusal());
                 return Err(Status::ClusterFailed.because(cause).into());
@@ -200,6 +220,27 @@ impl Handshake {
             _ => return Err(Fault::Cluster(refusal())),
         }
         Ok(None)
+    }
+
+    fn redirect(&mut self, answer: &SessionEvent, now: Instant, config: &ClusterConfig) {
+        let members = answer.detail.parse::<Members>().ok();
+        let endpoint = members.as_ref().and_then(|members| members.endpoint_of(answer.leader_id));
+        let channel = endpoint.map(|endpoint| channel_to(config, endpoint));
+        let from = now + REDIRECT_PAUSE * self.redirects.min(10);
+        let index = channel.as_ref().and_then(|channel| self.find_or_add(answer.leader_id, channel));
+        self.leader = index.map(|index| (index, from));
+        self.next_turn = if index.is_some() { from + LEADER_HEAD_START } else { from };
+        (self.progress, self.redirects) = (Progress::Redirected(channel), self.redirects + 1);
+    }
+
+    /// None if there is no room for another.
+    fn find_or_add(&mut self, member_id: i32, channel: &Channel) -> Option<usize> {
+        let known = self.members.iter().position(|member| member.line.channel == *channel);
+        if known.is_some() || self.members.len() == MAX_LINES {
+            return known;
+        }
+        self.members.push(Member::new(Line::new(Some(member_id), channel.clone()), FIRST_PATIENCE));
+        Some(self.members.len() - 1)
     }
 
     fn time_out(&self, config: &ClusterConfig) -> Fault {
@@ -227,17 +268,8 @@ impl Handshake {
     }
 }
 
-/// A member that the driver refuses, as for a name that does not resolve, is a fault only if it is the last.
-fn first_connected(members: &mut Vec<Member>) -> Outcome<Option<Member>> {
-    for index in (0..members.len()).rev() {
-        match members[index].requests.poll_connected() {
-            Ok(true) => return Ok(Some(members.remove(index))),
-            Ok(false) => {}
-            Err(Fault::DriverRefused(_)) if members.len() > 1 => drop(members.remove(index)),
-            Err(fault) => return Err(fault),
-        }
-    }
-    Ok(None)
+fn too_late() -> Fault {
+    Fault::Cluster("the cluster answered too late".to_owned())
 }
 
 fn reveal(secret: Option<&Secret>) -> &str {

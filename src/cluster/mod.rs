@@ -1,5 +1,6 @@
 //! A session with Aeron Cluster, as a sink and a source. `docs/architecture.md` has how its parts fit.
 
+mod awaited;
 mod egress;
 mod events;
 mod feed;
@@ -7,10 +8,13 @@ mod feed;
 pub mod fixture;
 mod handshake;
 mod ingress;
+mod line;
 pub(crate) mod protocol;
 mod queue;
+mod search;
 mod session;
 mod subscriber;
+mod watch;
 
 use crate::config::ClusterConfig;
 use crate::error::Result;

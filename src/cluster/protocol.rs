@@ -7,6 +7,10 @@ use std::time::Duration;
 pub const SCHEMA: Schema = Schema { id: 111, version: 14 };
 /// 0.3.0. A cluster checks only the first number.
 const PROTOCOL_VERSION: i32 = 3 << 8;
+/// 255.0.0, which no cluster speaks.
+pub const PROBE_VERSION: i32 = 255 << 16;
+/// SBE's null for an `AdminRequestType`.
+const NO_ADMIN_ACTION: i32 = i32::MIN;
 
 pub mod template {
     pub const SESSION_MESSAGE: u16 = 1;
@@ -17,10 +21,13 @@ pub mod template {
     pub const NEW_LEADER: u16 = 6;
     pub const CHALLENGE: u16 = 7;
     pub const CHALLENGE_RESPONSE: u16 = 8;
+    pub const ADMIN_REQUEST: u16 = 26;
+    pub const ADMIN_RESPONSE: u16 = 27;
 }
 
 pub mod code {
     pub const OK: i32 = 0;
+    pub const ERROR: i32 = 1;
     pub const REDIRECT: i32 = 2;
     pub const AUTHENTICATION_REJECTED: i32 = 3;
     pub const CLOSED: i32 = 4;
@@ -48,6 +55,12 @@ impl SessionTerm {
         SCHEMA.message(template::KEEP_ALIVE, self.fields(), &[])
     }
 
+    /// An admin request that asks for nothing. Only the leader of this term answers, and only while the session is
+    /// open. It does so once it has put in its log all that came before on the same publication.
+    pub fn ping(self, correlation_id: i64) -> Vec<u8> {
+        SCHEMA.message(template::ADMIN_REQUEST, self.fields().long(correlation_id).int(NO_ADMIN_ACTION), &[""])
+    }
+
     pub fn close(self) -> Vec<u8> {
         SCHEMA.message(template::CLOSE, self.fields(), &[])
     }
@@ -56,6 +69,13 @@ impl SessionTerm {
 pub fn connect(correlation_id: i64, response_channel: &str, response_stream_id: i32, credentials: &str) -> Vec<u8> {
     let fixed = Encoder::default().long(correlation_id).int(response_stream_id).int(PROTOCOL_VERSION);
     SCHEMA.message(template::CONNECT, fixed, &[response_channel, credentials, "name=aconn"])
+}
+
+/// A request to connect that a follower redirects, and that a leader refuses for its version. So it takes none of the
+/// cluster's sessions, and neither the authenticator nor the service hears of it.
+pub fn probe(correlation_id: i64, response_channel: &str, response_stream_id: i32) -> Vec<u8> {
+    let fixed = Encoder::default().long(correlation_id).int(response_stream_id).int(PROBE_VERSION);
+    SCHEMA.message(template::CONNECT, fixed, &[response_channel, "", "name=aconn"])
 }
 
 pub fn challenge_response(correlation_id: i64, session_id: i64, credentials: &str) -> Vec<u8> {
@@ -78,6 +98,7 @@ pub struct SessionEvent {
 #[derive(Debug, PartialEq)]
 pub enum Reply<'a> {
     Message {
+        term: i64,
         session_id: i64,
         timestamp: i64,
         payload: &'a [u8],
@@ -92,6 +113,11 @@ pub enum Reply<'a> {
         correlation_id: i64,
         session_id: i64,
     },
+    /// The answer to a ping, which is always a refusal.
+    Pong {
+        session_id: i64,
+        correlation_id: i64,
+    },
     /// Of a template that a client may skip.
     Unknown,
 }
@@ -104,8 +130,8 @@ impl<'a> Reply<'a> {
         if template != template::SESSION_MESSAGE {
             return Self::decode_control(template, fixed, rest);
         }
-        let (_term, session_id, timestamp) = (fixed.long()?, fixed.long()?, fixed.long()?);
-        Some(Self::Message { session_id, timestamp, payload: rest.0 })
+        let (term, session_id, timestamp) = (fixed.long()?, fixed.long()?, fixed.long()?);
+        Some(Self::Message { term, session_id, timestamp, payload: rest.0 })
     }
 
     #[cold]
@@ -124,6 +150,10 @@ impl<'a> Reply<'a> {
                 Self::NewLeader { session_term, leader_id: fixed.int()?, members: texts.text()? }
             }
             template::CHALLENGE => Self::Challenge { correlation_id: fixed.long()?, session_id: fixed.long()? },
+            template::ADMIN_RESPONSE => match (fixed.long(), fixed.long()) {
+                (Some(session_id), Some(correlation_id)) => Self::Pong { session_id, correlation_id },
+                _ => Self::Unknown,
+            },
             _ => Self::Unknown,
         })
     }

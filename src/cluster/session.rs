@@ -3,8 +3,10 @@
 use super::egress::Order;
 use super::events::Signal;
 use super::handshake::{FIRST_PATIENCE, Handshake, words};
-use super::ingress::{Ingress, Link, add_control, channel_to};
+use super::ingress::{Ingress, Link};
+use super::line::{add_control, channel_to};
 use super::protocol::SessionTerm;
+use super::search::Search;
 use super::subscriber::EgressSubscriber;
 use crate::aeron::{Client, Fault, Outcome};
 use crate::config::ClusterConfig;
@@ -25,7 +27,7 @@ enum State {
     Connecting(Handshake),
     Led(Ingress),
     /// The leader of this term was lost then, and the session lasts if another is heard of in time.
-    Leaderless(SessionTerm, Instant),
+    Leaderless(SessionTerm, Instant, Search),
     /// The request to close is in this log, since then. The publications last until it is sent.
     Closing(#[expect(dead_code)] Ingress, Arc<PublicationLog>, Instant),
 }
@@ -58,19 +60,19 @@ impl Session {
 
     fn session_term(&self) -> Option<SessionTerm> {
         match self.state {
-            State::Led(Ingress { session_term, .. }) | State::Leaderless(session_term, _) => Some(session_term),
+            State::Led(Ingress { session_term, .. }) | State::Leaderless(session_term, ..) => Some(session_term),
             _ => None,
         }
     }
 
     fn is_open(&self) -> bool {
-        matches!(self.state, State::Led(Ingress { link: Link::Open, .. }))
+        matches!(&self.state, State::Led(Ingress { link: Link::Open, watch, .. }) if !watch.is_doubtful())
     }
 
     fn take(&mut self, signal: Signal, client: &Client) -> Outcome {
         if let State::Connecting(handshake) = &mut self.state {
-            if let Some((ingress, leader_wait)) = handshake.take(signal, client, &self.config, &self.egress)? {
-                self.egress.await_answer(0);
+            if let Some((ingress, leader_wait)) = handshake.take(signal, client, &self.config, self.egress.awaited())? {
+                self.egress.awaited().forget_all();
                 (self.state, self.leader_wait, self.patience) = (State::Led(ingress), leader_wait, FIRST_PATIENCE);
             }
             return Ok(());
@@ -87,8 +89,14 @@ impl Session {
                 let cause = format!("the cluster closed session {session_id}: {}", words(&self.config, &detail));
                 return Err(Fault::Cluster(cause));
             }
-            Signal::Silence(session_term) if session_term == current && matches!(self.state, State::Led(_)) => {
-                self.lose_leader(session_term, "its replies have ended", client.now());
+            Signal::Displaced(SessionTerm { session_id, .. }) if session_id == current.session_id => {
+                return Err(Fault::Cluster(format!(
+                    "session {session_id} has ended: its id has been given out again on this egressChannel. \
+                     Either the cluster has lost its log, or two clusters share the channel"
+                )));
+            }
+            Signal::Silence(session_term) if session_term == current => {
+                self.lose_leader("its replies have ended", client);
             }
             _ => {}
         }
@@ -96,29 +104,54 @@ impl Session {
     }
 
     /// Even if it listens again, it may be a cluster that has restarted, and drops all that this session sends.
-    fn lose_leader(&mut self, session_term: SessionTerm, sign: &str, now: Instant) {
+    fn lose_leader(&mut self, sign: &str, client: &Client) {
+        let State::Led(Ingress { session_term, channel, .. }) = &self.state else { return };
         let cause = Status::ClusterFailed.because(format!("lost the cluster's leader: {sign}. Waiting for another"));
         self.report.warn(Topic::Connection, &cause);
         self.handoff.withdraw(cause);
-        self.state = State::Leaderless(session_term, now);
+        self.state = State::Leaderless(*session_term, client.now(), Search::new(client, &self.config, channel));
+    }
+
+    /// Holds the sink's offers back for as long as the leader is in doubt.
+    fn watch_leader(&mut self, client: &Client) -> Outcome {
+        let State::Led(Ingress { watch, channel, .. }) = &mut self.state else { return Ok(()) };
+        let (was_overdue, was_doubtful) = (watch.is_overdue(), watch.is_doubtful());
+        watch.poll(client, &self.config, channel, self.egress.heard_count())?;
+        if watch.is_overdue() && !was_overdue {
+            logging::info(format_args!("{}: the cluster's leader is slow to answer", self.report.name()));
+        }
+        match (was_doubtful, watch.is_doubtful()) {
+            (false, true) => {
+                let cause =
+                    Status::ClusterFailed.because("the cluster's leader is silent. Waiting for it, or for another");
+                self.report.warn(Topic::Connection, &cause);
+                self.handoff.hold(cause);
+            }
+            (true, false) => self.handoff.release(),
+            _ => {}
+        }
+        Ok(())
     }
 
     fn advance(&mut self, client: &Client) -> Outcome {
+        self.watch_leader(client)?;
         let now = client.now();
         let waiting_since = match &mut self.state {
             State::Connecting(handshake) => {
-                return handshake.poll(client, &self.config, &self.egress, &mut self.patience);
+                return handshake.poll(client, &self.config, self.egress.awaited(), &mut self.patience);
             }
             State::Led(ingress) => match ingress.poll(client, &self.handoff)? {
                 Link::Opening(since) => since,
                 Link::Open => now,
                 Link::Broken => {
-                    let session_term = ingress.session_term;
-                    self.lose_leader(session_term, "it has stopped listening", now);
+                    self.lose_leader("it has stopped listening", client);
                     now
                 }
             },
-            State::Leaderless(_, since) => *since,
+            State::Leaderless(_, since, search) => {
+                search.poll(client, &self.config)?;
+                *since
+            }
             State::Subscribing | State::Closing(..) => now,
         };
         if now > waiting_since + self.leader_wait {
@@ -136,7 +169,7 @@ impl Role for Session {
             if std::mem::take(&mut self.is_disconnected) {
                 self.egress.order(Order::Tell(ACONN_EVENT_RECONNECTED));
             }
-            self.state = State::Connecting(Handshake::new(client.now(), channel));
+            self.state = State::Connecting(Handshake::new(client.now(), &self.config, channel, self.patience));
         }
         self.egress.poll(client, !self.is_open())?;
         while let Some(signal) = self.signals.take() {

@@ -1,5 +1,6 @@
 //! Egress on the conductor: keeps the subscription, and reads it whenever the host leaves it unread.
 
+use super::awaited::Awaited;
 use super::egress::{Order, Shared};
 use crate::aeron::{Client, ImageChange, Outcome, Subscription};
 use crate::config::{Channel, ClusterConfig};
@@ -7,7 +8,7 @@ use crate::runtime::Vitals;
 use crate::runtime::mailbox::Outbox;
 use crate::shm::Image;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 /// The host is behind if it leaves a frame unread from one check to the next.
@@ -53,9 +54,13 @@ impl EgressSubscriber {
         self.orders.send(order);
     }
 
-    /// Only an answer to this request is passed on, or opens a session.
-    pub fn await_answer(&self, correlation_id: i64) {
-        self.shared.awaited.store(correlation_id, Release);
+    /// Only an answer to one of these requests is passed on, or opens a session.
+    pub fn awaited(&self) -> &Awaited {
+        &self.shared.awaited
+    }
+
+    pub fn heard_count(&self) -> u64 {
+        self.shared.heard_count.load(Acquire)
     }
 
     /// Once subscribed: the channel to give the cluster.
@@ -69,7 +74,7 @@ impl EgressSubscriber {
 
     /// Each session has a subscription of its own, since one that lost an image never takes it again.
     pub fn end(&mut self) {
-        self.await_answer(0);
+        self.awaited().forget_all();
         self.subscription = None;
         self.order(Order::End);
     }

@@ -9,8 +9,6 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
-/// Each takes a publication while a session connects.
-const MAX_MEMBERS: usize = 16;
 const MAX_ENDPOINT_BYTES: usize = 300;
 
 /// A Cluster session's configuration.
@@ -225,8 +223,11 @@ impl From<IngressChannel> for String {
 pub struct Members(Vec<(i32, String)>);
 
 impl Members {
-    pub fn endpoints(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(_, endpoint)| endpoint.as_str())
+    /// As many as a list may hold. Each takes a publication while a session connects.
+    pub const MAX: usize = 16;
+
+    pub fn iter(&self) -> impl Iterator<Item = (i32, &str)> {
+        self.0.iter().map(|(id, endpoint)| (*id, endpoint.as_str()))
     }
 
     pub fn endpoint_of(&self, member_id: i32) -> Option<&str> {
@@ -252,7 +253,7 @@ impl FromStr for Members {
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let shown = crate::report::clip(entry, MAX_ENDPOINT_BYTES);
             match entry.split_once('=').map(|(id, endpoint)| (id.trim().parse(), endpoint.trim())) {
-                _ if members.0.len() == MAX_MEMBERS => return refuse(&format!("it lists more than {MAX_MEMBERS}")),
+                _ if members.0.len() == Self::MAX => return refuse(&format!("it lists more than {}", Self::MAX)),
                 Some((Ok(id), _)) if members.endpoint_of(id).is_some() => {
                     return refuse(&format!("it lists member {id} twice"));
                 }

@@ -5,18 +5,26 @@ use super::outage::Outage;
 use super::{Parts, Sink};
 use crate::aeron::{Client, Fault, Outcome};
 use crate::config::SinkConfig;
-use crate::error::Error;
+use crate::deadline::{Backoff, Deadline};
+use crate::error::{Error, Status};
 use crate::metrics::SinkMeters;
-use crate::report::{Report, lock};
+use crate::report::{Report, Topic, lock};
 use crate::runtime::mailbox::{Outbox, mailbox};
 use crate::runtime::{NewHandle, Readiness, Registration, Role, Vitals};
 use crate::shm::{Prefix, PublicationLog, Writer};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// A leader drops its answer to a ping when egress is full.
+const LAST_PING_PERIOD: Duration = Duration::from_millis(100);
 
 struct Publications {
     /// The prefix that messages must now have, if any can be sent.
     prefix: Option<Prefix>,
+    /// What a sink that is closing writes behind its messages. The leader answers once it has read them.
+    last_ping: Vec<u8>,
     outbox: Outbox<Arc<Ledger>>,
     /// The current one last, after those that the host has not yet let go of.
     ledgers: Vec<Arc<Ledger>>,
@@ -31,6 +39,7 @@ pub(crate) struct Handoff {
     publications: Mutex<Publications>,
     report: Arc<Report<SinkMeters>>,
     outage: Arc<Outage>,
+    is_last_ping_answered: AtomicBool,
 }
 
 impl Handoff {
@@ -41,10 +50,20 @@ impl Handoff {
         let advice = "the cluster's leader is not listening, as during an election".to_owned();
         let report = Arc::new(Report::new(connection.name.clone()).advising(advice));
         let ((outbox, inbox), outage) = (mailbox(), Arc::new(Outage::new()));
-        let publications =
-            Publications { prefix: None, outbox, ledgers: Vec::new(), counts_next: false, returned: None };
-        let handoff =
-            Arc::new(Self { publications: publications.into(), report: report.clone(), outage: outage.clone() });
+        let publications = Publications {
+            prefix: None,
+            last_ping: Vec::new(),
+            outbox,
+            ledgers: Vec::new(),
+            counts_next: false,
+            returned: None,
+        };
+        let handoff = Arc::new(Self {
+            publications: publications.into(),
+            report: report.clone(),
+            outage: outage.clone(),
+            is_last_ping_answered: false.into(),
+        });
         let shown = handoff.clone();
         let role = Box::new(move || Box::new(SinkCounters(shown)) as _);
         let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
@@ -68,6 +87,51 @@ impl Handoff {
     pub fn withdraw(&self, cause: Error) {
         self.report.fail(cause);
         lock(&self.publications).ledgers.iter().for_each(|ledger| ledger.retire());
+    }
+
+    /// Refuses offers until `release`, and keeps the publication.
+    pub fn hold(&self, cause: Error) {
+        self.report.fail(cause);
+        lock(&self.publications).ledgers.iter().for_each(|ledger| _ = ledger.pause());
+    }
+
+    pub fn release(&self) {
+        lock(&self.publications).ledgers.iter().for_each(|ledger| _ = ledger.resume());
+    }
+
+    pub fn set_last_ping(&self, ping: Vec<u8>) {
+        lock(&self.publications).last_ping = ping;
+    }
+
+    pub fn note_last_ping_answered(&self) {
+        self.is_last_ping_answered.store(true, Release);
+    }
+
+    /// For a sink that is closing: waits until the leader has read all that `ledger` accepted. That a message was sent
+    /// is not enough, since a leader drops what it has not read when the session ends.
+    pub(super) fn await_read(&self, ledger: &Ledger, writer: &mut Writer, deadline: Deadline) -> Result<(), Status> {
+        let (mut backoff, mut next_ping) = (Backoff::sleeping_until(deadline), Deadline::after(Duration::ZERO));
+        let ping = lock(&self.publications).last_ping.clone();
+        while ledger.account.accepted() > ledger.log.start && !self.is_last_ping_answered.load(Acquire) {
+            if ledger.is_retired() || !backoff.pause() {
+                // A change of prefix has a report of its own, which covers these messages.
+                let is_reported = lock(&self.publications).prefix != ledger.prefix;
+                return if is_reported { Ok(()) } else { Err(self.report_unread()) };
+            }
+            if next_ping.has_passed() && writer.write(&ping, 0).is_ok() {
+                next_ping = Deadline::after(LAST_PING_PERIOD);
+            }
+        }
+        Ok(())
+    }
+
+    fn report_unread(&self) -> Status {
+        let error = Status::DataLost.because(
+            "the cluster's leader did not confirm that it had read every message: any that its service has not \
+             answered may be lost. If the service is only slow, raise closeTimeoutMillis",
+        );
+        self.report.warn(Topic::Loss, &error);
+        self.report.fail(error)
     }
 
     pub fn fail(&self, failure: Error) {

@@ -3,10 +3,13 @@ import io.aeron.cluster.service.ClientSession;
 import io.aeron.logbuffer.Header;
 import io.aeron.security.Authenticator;
 import io.aeron.security.AuthenticatorSupplier;
+import io.aeron.security.AuthorisationService;
+import io.aeron.security.AuthorisationServiceSupplier;
 import io.aeron.security.SessionProxy;
 import java.nio.charset.StandardCharsets;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
 import org.agrona.DirectBuffer;
 import org.agrona.concurrent.UnsafeBuffer;
 
@@ -14,11 +17,13 @@ import org.agrona.concurrent.UnsafeBuffer;
 public final class Echo extends Service {
     private final Map<Long, Long> echoed = new HashMap<>();
     private final Map<Long, CloseReason> closed = new HashMap<>();
+    private long delayNanos;
 
     @Override
     public void onSessionMessage(
             ClientSession session, long timestamp, DirectBuffer buffer, int offset, int length, Header header) {
         if (length < 4 || buffer.getInt(offset) != 0x206F6423) {
+            LockSupport.parkNanos(delayNanos);
             echoed.merge(session.id(), 1L, Long::sum);
             reply(session, buffer, offset, length);
             return;
@@ -27,6 +32,7 @@ public final class Echo extends Service {
         long number = words.length > 2 ? Long.parseLong(words[2]) : 0;
         switch (words[1]) {
             case "close" -> session.close();
+            case "delay" -> delayNanos = number * 1_000_000;
             case "describe" -> reply(session, closed.get(number) + " " + echoed.getOrDefault(number, 0L));
             case "flood" -> {
                 UnsafeBuffer message = new UnsafeBuffer(new byte[Integer.parseInt(words[3])]);
@@ -43,6 +49,14 @@ public final class Echo extends Service {
     @Override
     public void onSessionClose(ClientSession session, long timestamp, CloseReason reason) {
         closed.put(session.id(), reason);
+    }
+
+    /** Authorises every request. */
+    public static final class Anything implements AuthorisationServiceSupplier {
+        @Override
+        public AuthorisationService get() {
+            return AuthorisationService.ALLOW_ALL;
+        }
     }
 
     /** Lets in "open:sesame", and "ask:me" if it answers a challenge with "answer:42". */

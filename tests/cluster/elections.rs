@@ -1,10 +1,24 @@
 //! Three members, and what becomes of a session as they come and go.
 
+use crate::closing::{SHORT_LOG, assert_close_waits_for_a_slow_service};
+use crate::restarts::assert_is_served_soon_after_a_restart;
 use crate::support::*;
+use std::sync::Mutex;
 
-/// One test, since the members of two such clusters would starve each other into elections.
+/// The members of two such clusters would starve each other into elections.
+static ONE_CLUSTER: Mutex<()> = Mutex::new(());
+
+#[test]
+fn a_session_returns_soon_after_all_restart_and_its_close_waits_for_a_slow_service() {
+    let _turn = ONE_CLUSTER.lock();
+    let mut cluster = Cluster::of(3, AERON_VERSION, &[SLOW_ELECTIONS, &[SHORT_LOG]].concat()).started();
+    assert_is_served_soon_after_a_restart(&mut cluster);
+    assert_close_waits_for_a_slow_service(&cluster, &cluster.config(), true);
+}
+
 #[test]
 fn the_same_handles_outlast_every_loss_of_members() {
+    let _turn = ONE_CLUSTER.lock();
     let mut cluster = Cluster::of(3, AERON_VERSION, STEADY_ELECTIONS).started();
     let first = cluster.await_leader();
     let only_a_follower = json!({"ingressEndpoints": cluster.endpoints_of([(first + 1) % 3])});

@@ -5,8 +5,11 @@ mod allocations;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod closing;
 mod elections;
 mod messages;
 mod receipts;
 mod refusals;
+mod restarts;
 mod sessions;
+mod silence;

@@ -14,6 +14,10 @@ const ELECTION: (i32, i64) = (207, 17);
 pub const STEADY_ELECTIONS: &[&str] =
     &["aeron.cluster.leader.heartbeat.timeout=3s", "aeron.cluster.startup.canvass.timeout=6s"];
 
+/// Aeron's default, with which a session waits twenty seconds to hear of a new leader.
+pub const SLOW_ELECTIONS: &[&str] =
+    &["aeron.cluster.leader.heartbeat.timeout=10s", "aeron.cluster.startup.canvass.timeout=60s"];
+
 /// The directory of the members' classes.
 fn classes() -> &'static PathBuf {
     static CLASSES: OnceLock<PathBuf> = OnceLock::new();
@@ -84,6 +88,14 @@ impl Cluster {
         self.members[id].process = None;
     }
 
+    /// Kills a member, and removes its log.
+    pub fn wipe(&mut self, id: usize) {
+        self.kill(id);
+        for folder in ["archive", "cluster"] {
+            std::fs::remove_dir_all(self.members[id].site.file(folder)).unwrap();
+        }
+    }
+
     pub fn signal(&self, id: usize, signal: i32) {
         self.members[id].process.as_ref().unwrap().signal(signal);
     }
@@ -145,6 +157,11 @@ impl Session {
     pub fn describe(&mut self, id: i64) -> String {
         self.sink.offer(format!("#do describe {id}").as_bytes()).unwrap();
         String::from_utf8(read_messages(&mut self.source, 1).pop().unwrap().payload).unwrap()
+    }
+
+    /// Waits for the cluster to close a session, and describes it.
+    pub fn describe_closed(&mut self, id: i64) -> String {
+        wait_for("the session to close", || Some(self.describe(id)).filter(|text| !text.starts_with("null")))
     }
 
     /// Checks that the host is told of a loss, by the source and by one flush, and that its handles then work.

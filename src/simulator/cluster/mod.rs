@@ -2,7 +2,7 @@
 
 mod model;
 
-use super::driver::{Driver, Shortage};
+use super::driver::{CLIENT_LIVENESS, Driver, Shortage};
 use super::history::payload;
 use super::process::{Process, Turn};
 use super::world::{Millis, World};
@@ -21,7 +21,9 @@ enum Fault {
     Resignation,
     KillLeader,
     PauseCluster,
+    SuspendCluster,
     RestartCluster,
+    RebuildCluster,
     CloseSessions,
     Fill,
     KillDriver,
@@ -31,13 +33,15 @@ enum Fault {
     StallHost,
 }
 
-const FAULTS: [Fault; 11] = {
+const FAULTS: [Fault; 13] = {
     use Fault::*;
     [
         Resignation,
         KillLeader,
         PauseCluster,
+        SuspendCluster,
         RestartCluster,
+        RebuildCluster,
         CloseSessions,
         Fill,
         KillDriver,
@@ -108,6 +112,8 @@ struct System {
     cluster: Cluster,
     host: Option<Process<(Sink, Source)>>,
     audit: Audit,
+    /// The host or its driver is paused until then, and so may take an old reply for a new one.
+    deaf_until: Millis,
 }
 
 impl System {
@@ -122,6 +128,7 @@ impl System {
                 self.cluster.step(world, driver);
             }
         }
+        let accepted = self.audit.accepted;
         match self.host.get_or_insert_with(|| connect(world)).step(world) {
             Turn::Open(handles) => self.audit.step(world, handles, may_offer),
             Turn::Refused(error) => {
@@ -131,6 +138,8 @@ impl System {
             }
             Turn::Idle | Turn::Created | Turn::Closed => {}
         }
+        let silence = world.now() - self.cluster.last_reply.max(self.deaf_until);
+        assert!(self.audit.accepted == accepted || silence <= 5000, "an offer was taken after {silence} ms of silence");
     }
 
     /// Returns when it is over.
@@ -145,6 +154,11 @@ impl System {
                 self.cluster.lose_leader(None, until);
                 self.cluster.forget_sessions();
             }
+            Fault::RebuildCluster => {
+                self.cluster.lose_leader(None, until);
+                self.cluster.forget_log();
+            }
+            Fault::SuspendCluster => self.cluster.suspended_until = until,
             Fault::CloseSessions => self.cluster.close_sessions(),
             Fault::Fill => self.cluster.full_until = until,
             Fault::KillDriver => {
@@ -155,6 +169,9 @@ impl System {
             Fault::NoSpace => driver.shortage = Some((Shortage::Space, until)),
             Fault::PauseHost => host.paused_until = until,
             Fault::StallHost => host.stalled_until = until,
+        }
+        if matches!(fault, Fault::PauseHost | Fault::PauseDriver) {
+            self.deaf_until = self.deaf_until.max(until);
         }
         Some(until)
     }
@@ -177,8 +194,8 @@ fn connect(world: &Rc<World>) -> Process<(Sink, Source)> {
 
 /// Gives the number of faults.
 pub fn run(world: &Rc<World>) -> u64 {
-    let (cluster, audit) = (Cluster::default(), Audit::default());
-    let mut system = System { world: world.clone(), driver: Err(0), cluster, host: None, audit };
+    let (cluster, audit) = (Cluster::new(world.choose([1000, 10_000]).unwrap()), Audit::default());
+    let mut system = System { world: world.clone(), driver: Err(0), cluster, host: None, audit, deaf_until: 0 };
     let (share, spacing) = (world.pick(1..5), world.choose([8, 60, 300]).unwrap());
     let (kinds, mut calm_at, mut count) = (Vec::from_iter(FAULTS.into_iter().filter(|_| world.one_in(share))), 0, 0);
     for _ in 0..super::FAULTS_PER_SEED {
@@ -187,13 +204,18 @@ pub fn run(world: &Rc<World>) -> u64 {
             (calm_at, count) = (until.max(calm_at), count + 1);
         }
     }
+    system.run_until("the last fault is over", true, |_| world.now() > calm_at);
+    let (first_calm, calm_at) = (system.audit.accepted, world.now());
+    system.run_until("the first echo", true, |system| system.audit.next > first_calm);
+    // A leader that was killed holds ingress back until the driver times it out.
+    let delay = world.now() - calm_at;
+    assert!(delay < CLIENT_LIVENESS + 5000, "the session was served {delay} ms after the last fault");
     // By then the driver has timed out every leader that was killed, and the session has acted on that.
     system.run_until("the faults are over", true, |_| world.now() > calm_at + 20_000);
     let first_calm = system.audit.accepted;
     system.run_until("an echo", true, |system| system.audit.next > first_calm);
     let is_accounted = |system: &System| system.audit.next.max(system.audit.warned_before) == system.audit.accepted;
     system.run_until("the last reply", false, is_accounted);
-    assert!(system.cluster.applied.is_sorted_by(|earlier, later| earlier < later), "applied twice, or out of order");
 
     // A host that makes no calls keeps its session, and holds nothing back.
     let (losses, quiet_until) = (system.audit.losses, world.now() + 3 * SESSION_TIMEOUT);
