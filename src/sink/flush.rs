@@ -114,12 +114,16 @@ impl Sink {
         self.writer.abort();
         self.allow_writes();
         self.drain(deadline);
+        let read = match &self.handoff {
+            Some((handoff, _)) => handoff.await_read(&self.ledger, &mut self.writer, deadline),
+            None => Ok(()),
+        };
         self.ledger.write_off(&self.report);
         let unsent = self.ledger.log.sender_position().filter(|_| self.ledger.log.is_connected());
         self.registration.close(deadline.instant());
         unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
         let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
-        let outcome = self.report_loss(self.ledger.written_off_total(&self.report), &cause);
+        let outcome = self.report_loss(self.ledger.written_off_total(&self.report), &cause).and(read);
         if let Some((handoff, _)) = &self.handoff {
             handoff.take_back(self.ledger, self.writer);
         }
