@@ -1,5 +1,6 @@
 //! The channels on which a recording sink publishes and its Archive subscribes.
 
+use crate::aeron::archive::ValueMark;
 use crate::config::{Channel, invalid};
 use crate::error::Result;
 
@@ -28,8 +29,8 @@ fn can_be_joined(channel: &Channel) -> bool {
         || (has_control && !channel.has_control_mode("manual") && !channel.has_control_mode("response"))
 }
 
-/// The channel on which the Archive finds one session of `channel`.
-pub(super) fn recorded_channel(channel: &Channel, session_id: i32, is_local: bool) -> Channel {
+/// The channel on which the Archive finds one session of `channel`, and which it keeps in its catalogue.
+pub(super) fn recorded_channel(channel: &Channel, session_id: i32, is_local: bool, values: ValueMark) -> Channel {
     let mut recorded = channel.keeping(|key, value| match key {
         "endpoint" | "control" | "control-mode" | "alias" => true,
         // They tell a reader where the publication began, and that a later one may have the same ids.
@@ -45,7 +46,7 @@ pub(super) fn recorded_channel(channel: &Channel, session_id: i32, is_local: boo
         recorded = recorded.with("gtag", tag);
     }
     // Its driver may untether by default. The Archive would drop `reliable`, so that stays the driver's choice.
-    recorded.with("tether", true).with("session-id", session_id)
+    values.added_to(&recorded.with("tether", true).with("session-id", session_id))
 }
 
 /// The tag of the receivers that `fc=tagged,g:TAG/SIZE` waits for.
