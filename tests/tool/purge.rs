@@ -4,11 +4,11 @@ use crate::run::*;
 use std::time::SystemTime;
 
 /// Each recording's id and start.
-fn starts(stream: &Value) -> Vec<(i64, i64)> {
+pub fn starts(stream: &Value) -> Vec<(i64, i64)> {
     Operator::of(stream).recordings().iter().map(|recording| (recording.id, recording.start_position)).collect()
 }
 
-fn purge(archive: &RemoteArchive, stream: &Value, arguments: &str) -> Ended {
+pub fn purge(archive: &RemoteArchive, stream: &Value, arguments: &str) -> Ended {
     run(&archive.site, &format!("purge --json --stream-id {} {arguments}", stream["streamId"]))
 }
 
@@ -20,6 +20,7 @@ fn the_limits_are_met_and_nothing_that_is_needed_goes() {
     what_a_checkpoint_has_not_read_stays(&archive, &archive.local(1004));
     a_producers_last_message_stays(&archive, &archive.local(1005));
     a_segment_under_a_replay_is_left_for_next_time(&archive, &archive.local(1006));
+    a_producers_last_message_is_that_of_its_newest_life(&archive, &archive.local(1008));
 }
 
 fn by_size_it_removes_the_oldest_and_only_with_yes(archive: &RemoteArchive, stream: &Value) {
@@ -63,6 +64,21 @@ fn by_age_it_goes_by_stamps_or_by_files(archive: &RemoteArchive) {
     purge(archive, &plain, "--max-age 0s --yes").fails(0, &["is unknown", "--archive-dir"]);
     assert_eq!(starts(&plain), [(stopped + 2, 0)]);
     purge(archive, &plain, "--max-age 0s --yes --archive-dir nowhere").fails(1, &["nothing was removed", "nowhere"]);
+    // Another Archive's directory has files of the same names.
+    fs::create_dir(archive.site.file("other")).unwrap();
+    for segment in 0..5 {
+        let file = format!("other/{}-{}.rec", stopped + 2, segment * SEGMENT);
+        let foreign = format!("archive/{}-{}.rec", stopped + 1, 4 * SEGMENT);
+        fs::copy(archive.site.file(&foreign), archive.site.file(&file)).unwrap();
+    }
+    purge(archive, &plain, "--max-age 0s --yes --archive-dir other")
+        .fails(1, &["nothing was removed", "another Archive"]);
+    // A restore can give files any time.
+    let first = fs::File::open(archive.site.file(&format!("archive/{}-0.rec", stopped + 2))).unwrap();
+    first.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    purge(archive, &plain, "--max-age 0s --yes --archive-dir archive").fails(0, &["before the recording began"]);
+    assert_eq!(starts(&plain), [(stopped + 2, 0)]);
+    first.set_modified(SystemTime::now()).unwrap();
     purge(archive, &plain, "--max-age 0s --yes --archive-dir archive").ok();
     assert_eq!(starts(&plain), [(stopped + 2, 2 * SEGMENT)]);
 
@@ -75,7 +91,10 @@ fn by_age_it_goes_by_stamps_or_by_files(archive: &RemoteArchive) {
             .unwrap();
     }
     sink.flush(PATIENCE).unwrap();
-    assert_eq!(column(&purge(archive, &valued, "--max-age 0s"), "startPosition"), json!([2 * SEGMENT]));
+    assert_eq!(
+        column(&purge(archive, &valued, "--max-age 0s --values-are-times"), "startPosition"),
+        json!([2 * SEGMENT])
+    );
 }
 
 fn what_a_checkpoint_has_not_read_stays(archive: &RemoteArchive, stream: &Value) {
@@ -117,6 +136,21 @@ fn a_producers_last_message_stays(archive: &RemoteArchive, stream: &Value) {
     assert_eq!(sink(&producer).resume_value(), Some(2499));
 }
 
+/// The newer life's recording seems to have begun first, as it does once the Archive's clock has been set back.
+fn a_producers_last_message_is_that_of_its_newest_life(archive: &RemoteArchive, stream: &Value) {
+    let operator = Operator::of(stream);
+    for life in [2, 1] {
+        let channel = format!("aeron:ipc?session-id={life}");
+        operator.start_recording(&format!("{channel}|aconn-producer=engine|aconn-life={life}.0.0"));
+        let mut sink = abi::connected_sink(&with(stream, json!({"channel": channel})));
+        sink.offer_value(b"message", life * 100).unwrap();
+        sink.close().unwrap();
+        operator.await_recordings(|all| all.iter().any(|it| i64::from(it.session_id) == life && !it.is_active()));
+    }
+    purge(archive, stream, "--max-size 0 --yes").ok();
+    assert_eq!(sink(&with(stream, json!({"record": true, "producerId": "engine"}))).resume_value(), Some(200));
+}
+
 fn a_segment_under_a_replay_is_left_for_next_time(archive: &RemoteArchive, stream: &Value) {
     let id = record(stream, 0..16 * PER_SEGMENT).id;
     let mut reader = abi::source(&archived(stream, json!({})));
@@ -128,4 +162,54 @@ fn a_segment_under_a_replay_is_left_for_next_time(archive: &RemoteArchive, strea
     assert_numbers(&seen, 0..16 * PER_SEGMENT);
     assert_eq!(column(&purge(archive, stream, "--max-size 0 --yes"), "recordingId"), json!([id]));
     assert_eq!(starts(stream), []);
+}
+
+#[test]
+fn a_unit_that_can_be_read_in_two_ways_is_refused() {
+    let site = Site::new();
+    for (arguments, spellings) in [
+        ("purge --max-age 6M", ["6min", "180d"]),
+        ("purge --max-age 6m", ["6min", "180d"]),
+        ("purge --max-age 1y", ["365d", "days"]),
+        ("purge --max-age 1,500h", ["1500", "1.5"]),
+        ("purge --max-size 1Mb", ["1MiB", "bits"]),
+        ("purge --max-size 2GB", ["2GiB", "1000"]),
+        ("purge --max-size 500", ["500B", "500G"]),
+        ("sub --driver-timeout-millis 10.000", ["10000", "separator"]),
+    ] {
+        run(&site, arguments).fails(2, &spellings);
+    }
+}
+
+#[test]
+fn it_keeps_to_what_it_was_pointed_at() {
+    let archive = RemoteArchive::new();
+    let (site, ipc, address) = (&archive.site, archive.local(1001), endpoint());
+    let udp = with(&ipc, json!({"channel": format!("aeron:udp?endpoint={address}|term-length=64k")}));
+    let [on_ipc, on_udp] = [&ipc, &udp].map(|stream| record(stream, 0..10).id);
+    let planned =
+        |arguments: &str| column(&run(site, &format!("purge --max-size 0 --json {arguments}")).exits(0), "recordingId");
+
+    // A handle's file names one channel and one stream, though it leaves them to their defaults.
+    let sink = "eventSinks:\n  - name: orders\n    instance: !!AeronMessageSink\n      streamId: 1001\n";
+    for (file, text, expected) in [
+        ("server.yaml", sink, json!([on_ipc])),
+        ("sink.json", r#"{"streamId": 1001, "record": true}"#, json!([on_ipc])),
+        ("source.json", r#"{"binaryMode": true}"#, json!([])),
+        ("purge.json", r#"{"streamId": 1001}"#, json!([on_ipc, on_udp])),
+    ] {
+        fs::write(site.file(file), text).unwrap();
+        assert_eq!(planned(&format!("--config {file}")), expected, "{file}");
+    }
+
+    // It takes requests on IPC and on UDP, and would hold all that it holds.
+    run(site, &format!("purge --max-size 0 --yes --standby {}", archive.address)).fails(2, &["is the Archive that"]);
+
+    // A checkpoint file has its source's channel, and not the destinations by which that finds recordings.
+    let source = format!("--channel aeron:udp?control-mode=manual --destinations aeron:udp?endpoint={address}");
+    let sub = format!("{SUB} --mode archive --binary --checkpoint at.json {source}");
+    assert_eq!(run(site, &sub).exits(0).bytes.len(), 10 * 36);
+    record(&udp, 10..20);
+    run(site, "purge --max-size 0 --yes --checkpoint at.json").ok();
+    assert_eq!(run(site, &sub).exits(0).bytes.len(), 10 * 36);
 }

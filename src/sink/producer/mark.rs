@@ -63,6 +63,11 @@ impl Mark {
     }
 }
 
+/// Sorts a producer's recordings in the order in which they can have been written to, whatever any clock said.
+pub fn writing_order(recording: &Recording) -> impl Ord + use<> {
+    (recording.channel.parse().ok().and_then(|channel| Mark::read(&channel)), recording.id)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

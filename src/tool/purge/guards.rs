@@ -2,11 +2,12 @@
 
 use super::plan::{Cut, Segments};
 use crate::aeron::{BlockingArchive, Recording};
-use crate::config::Channel;
+use crate::config::{ArchiveConfig, Channel};
+use crate::sink::writing_order;
 use crate::tool::archives::{Archives, Held};
 use crate::tool::attach::Attachment;
 use crate::tool::checkpoint::file::{self, Point, Saved, refuse};
-use crate::tool::failure::Result;
+use crate::tool::failure::{Exit, Failure, Result};
 use crate::tool::standby::{Index, find_fork};
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
@@ -58,6 +59,7 @@ impl<'a> Guards<'a> {
             Ok(Standby { address: archives.configs[index].address(), copies: archives.list(&archive)?, archive })
         };
         let standbys = (1..archives.configs.len()).map(connect).collect::<Result<Vec<_>>>()?;
+        refuse_aliases(archives, attachment, archive, &standbys)?;
         let (recordings, mut needs) = (archives.list(archive)?, Needs::default());
         for (path, saved) in files.iter().zip(checkpoints) {
             let listed = archive.list(0, Some(saved.stream_id))?;
@@ -66,6 +68,10 @@ impl<'a> Guards<'a> {
         standbys.iter().for_each(|standby| keep_uncopied(&mut needs, standby, &recordings));
         keep_last_messages(&mut needs, archive, recordings.iter().filter(|held| archives.is_chosen(held)))?;
         Ok(Self { archive, recordings, standbys, needs })
+    }
+
+    pub fn keep_alive(&self) -> Result<()> {
+        self.standbys.iter().try_for_each(|standby| Ok(standby.archive.keep_alive()?))
     }
 
     /// None if all of it may go.
@@ -89,9 +95,31 @@ impl<'a> Guards<'a> {
     }
 }
 
+pub fn refuse_own_standby(standby: &ArchiveConfig) -> Failure {
+    Exit::Usage.because(format_args!("the standby on {} is the Archive that is to be purged", standby.address()))
+}
+
+/// An Archive has several addresses, and would seem to hold a copy of all that it has. It numbers its sessions upwards from
+/// a random start, so a session that was opened between two of its own, and has a number between theirs, is its own too.
+fn refuse_aliases(
+    archives: &Archives,
+    attachment: &Attachment,
+    archive: &BlockingArchive,
+    standbys: &[Standby],
+) -> Result<()> {
+    if standbys.is_empty() {
+        return Ok(());
+    }
+    let own = archive.control_session_id()..archives.connect(attachment, 0)?.control_session_id();
+    let is_alias = |standby: &Standby| own.contains(&standby.archive.control_session_id());
+    standbys.iter().position(is_alias).map_or(Ok(()), |index| Err(refuse_own_standby(&archives.configs[index + 1])))
+}
+
 fn keep_unread(needs: &mut Needs, path: &Path, saved: &Saved, listed: &[Recording]) -> Result<()> {
     let reason = format!("{} has not read it", path.display());
-    let is_its = |it: &&Recording| saved.channel.as_ref().is_none_or(|channel| it.is_of(channel, saved.stream_id));
+    // A source with a manual channel also reads the recordings of its destinations, which the file does not name.
+    let channel = saved.channel.as_ref().filter(|channel| !channel.has_control_mode("manual"));
+    let is_its = |it: &&Recording| channel.is_none_or(|channel| it.is_of(channel, saved.stream_id));
     let recordings = Vec::from_iter(listed.iter().filter(is_its));
     let token = match &saved.point {
         Point::Token(token) => token,
@@ -146,7 +174,7 @@ fn keep_last_messages<'a>(
     recordings: impl Iterator<Item = &'a Held>,
 ) -> Result<()> {
     let mut newest_first = Vec::from_iter(recordings.filter(|held| held.recording.producer().is_some()));
-    newest_first.sort_by_key(|held| std::cmp::Reverse((held.recording.start_time, held.recording.id)));
+    newest_first.sort_by_cached_key(|held| std::cmp::Reverse(writing_order(&held.recording)));
     let mut settled: Vec<&Recording> = Vec::new();
     for held @ Held { recording, .. } in newest_first {
         let channel = recording.channel.parse::<Channel>().unwrap_or_default().without(&["session-id"]);

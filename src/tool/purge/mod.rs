@@ -14,6 +14,7 @@ use crate::tool::failure::{Exit, Result};
 use crate::tool::settings::address::{FORMS, archive_at};
 use crate::tool::settings::{Scope, Settings};
 use crate::tool::signals::{Stop, TICK};
+use age::AgeLimit;
 use guards::Guards;
 use plan::{Cut, Segments};
 use std::path::PathBuf;
@@ -24,7 +25,8 @@ const REFUSALS: u32 = 10;
 
 const EXAMPLES: &str = "\
 It works on the Archive of `archive`, or on the first of `archives`, whose others then count as standbys. With no channel
-or stream id, it takes every recording. It removes whole segments from the start of a recording, or all of a stopped one.
+or stream id, it takes every recording; a source's or a sink's file chooses that handle's channel and stream. It removes
+whole segments from the start of a recording, or all of a stopped one.
 
 It always keeps a producer's last message. If it cannot read that, a checkpoint or a standby, it removes nothing.
 
@@ -36,7 +38,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("limit").required(true).multiple(true))]
 pub struct Options {
-    /// Remove what was recorded longer ago than this, such as 36h or 7d
+    /// Remove what was recorded longer ago than this, such as 15min, 36h or 7d
     #[arg(long, value_name = "AGE", group = "limit", value_parser = units::duration)]
     max_age: Option<Duration>,
     /// Remove the oldest until the chosen recordings take at most this, such as 500M or 2T. K is 1024
@@ -50,6 +52,9 @@ pub struct Options {
     /// The Archive's directory. Its files show the age of segments whose values are not times
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     archive_dir: Option<PathBuf>,
+    /// Take the values of all chosen recordings for nanoseconds since the epoch, though no mark of `stampTime` says so
+    #[arg(long)]
+    values_are_times: bool,
     /// Remove it. Without this, it only says what it would remove
     #[arg(long)]
     yes: bool,
@@ -84,9 +89,10 @@ struct Row {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let archives = Archives::new(options.settings.values()?, options.standby.iter().map(|text| archive_at(text)))?;
+    let archives =
+        Archives::new(options.settings.values_naming_stream()?, options.standby.iter().map(|text| archive_at(text)))?;
     if archives.configs[1..].iter().any(|standby| standby.address() == archives.configs[0].address()) {
-        return Err(Exit::Usage.because("a standby is the Archive that is to be purged"));
+        return Err(guards::refuse_own_standby(&archives.configs[0]));
     }
     let stop = Stop::on_signal();
     loop {
@@ -105,8 +111,10 @@ pub fn run(options: &Options) -> Result<()> {
 fn round(options: &Options, archives: &Archives, stop: &Stop) -> Result<bool> {
     let attachment = Attachment::new(&archives.connection)?;
     let archive = archives.connect(&attachment, 0)?;
-    let cuts =
-        plan(options, archives, &attachment, &archive).map_err(|failure| failure.within("nothing was removed"))?;
+    let cuts = match plan(options, archives, &attachment, &archive, stop) {
+        Err(_) if stop.is_asked() => return Ok(true),
+        cuts => cuts.map_err(|failure| failure.within("nothing was removed"))?,
+    };
     let (mut rows, mut outcome) = (Vec::new(), Ok(()));
     for (held, cut, mut kept_for) in cuts {
         let done = match cut {
@@ -145,16 +153,24 @@ fn plan(
     archives: &Archives,
     attachment: &Attachment,
     archive: &BlockingArchive,
+    stop: &Stop,
 ) -> Result<Vec<Planned>> {
     let guards = Guards::read(archives, attachment, archive, &options.checkpoint)?;
     let chosen = Vec::from_iter(guards.recordings.iter().filter(|held| archives.is_chosen(held)));
     let now = jiff::Timestamp::now().as_millisecond();
     let mut wanted = vec![None; chosen.len()];
     if let Some(age) = options.max_age {
-        let cutoff = now.saturating_sub(age.as_millis() as i64);
-        for (held, wanted) in chosen.iter().zip(&mut wanted) {
-            *wanted = age::cut_before(archive, held, cutoff, options.archive_dir.as_deref())?;
-        }
+        let limit = AgeLimit {
+            archive,
+            cutoff: now.saturating_sub(age.as_millis() as i64),
+            directory: options.archive_dir.as_deref(),
+            values_are_times: options.values_are_times,
+            between_replays: &|| match stop.is_asked() {
+                true => Err(Exit::Failed.because("interrupted")),
+                false => guards.keep_alive(),
+            },
+        };
+        wanted = chosen.iter().map(|held| limit.cut(held)).collect::<Result<_>>()?;
     }
     let limits = Vec::from_iter(chosen.iter().map(|held| guards.limit(held)));
     let allowed = Vec::from_iter(limits.iter().map(|limit| limit.as_ref().map_or(Some(Cut::Whole), |limit| limit.cut)));

@@ -33,6 +33,10 @@ impl Segments {
         Self { base, length, last: base + (end - 1 - base).max(0) / length * length }
     }
 
+    pub fn starts_before_last(&self) -> impl Iterator<Item = i64> + use<> {
+        (self.base..self.last).step_by(self.length as usize)
+    }
+
     /// The most that can go if all from `position` on is kept.
     pub fn cut_before(&self, position: i64) -> Option<Cut> {
         let start = self.base + (position.min(self.last) - self.base) / self.length * self.length;

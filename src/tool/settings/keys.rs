@@ -1,6 +1,7 @@
 //! The configuration's keys, read from its JSON Schema so that a new key gets its flag by itself.
 
 use super::address::{FORMS, archive_at};
+use super::digits::check_separators;
 use crate::config::{ClusterConfig, Connection, SinkConfig, SourceConfig};
 use crate::tool::failure::{Exit, Result};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
@@ -154,10 +155,10 @@ impl Key {
                 .default_missing_value("true")
                 .hide_possible_values(true)
                 .value_parser(BoolishValueParser::new().map(Value::from)),
-            ("integer", _) => argument
-                .value_name("N")
-                .allow_negative_numbers(true)
-                .value_parser(|text: &str| number(text).ok_or("expected a whole number")),
+            ("integer", _) => argument.value_name("N").allow_negative_numbers(true).value_parser(|text: &str| {
+                check_separators(text.trim())?;
+                number(text).ok_or("expected a whole number".to_owned())
+            }),
             ("array", _) if self.name == "archives" => argument
                 .value_name("ARCHIVE")
                 .help(format!("One of several Archives, best first: {FORMS}. Repeat it for each"))

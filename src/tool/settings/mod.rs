@@ -1,6 +1,7 @@
 //! A command's settings: its flags, over a file, over the library's defaults.
 
 pub mod address;
+pub mod digits;
 mod file;
 mod json;
 mod keys;
@@ -134,11 +135,27 @@ pub struct Settings<S: Scope> {
 
 impl<S: Scope> Settings<S> {
     pub fn values(&self) -> Result<Object> {
-        let from_file = self.config.as_deref().map(|path| self.read(path)).transpose()?;
+        self.values_by(Self::usable_keys)
+    }
+
+    /// For a command that takes every stream unless one is named. A file that is clearly a source's or a
+    /// sink's names that handle's stream, even where it leaves that to the defaults.
+    pub fn values_naming_stream(&self) -> Result<Object> {
+        self.values_by(|entry| {
+            let mut values = Self::usable_keys(entry);
+            for key in ["channel", "streamId"].into_iter().filter(|_| entry.role.is_some()) {
+                values.entry(key).or_insert_with(|| S::role().schema()["properties"][key]["default"].clone());
+            }
+            values
+        })
+    }
+
+    fn values_by(&self, keys_of: impl Fn(&Entry) -> Object) -> Result<Object> {
+        let from_file = self.config.as_deref().map(|path| self.read(path, keys_of)).transpose()?;
         Ok(self.flags.over(from_file.unwrap_or_default()))
     }
 
-    fn read(&self, path: &Path) -> Result<Object> {
+    fn read(&self, path: &Path, keys_of: impl Fn(&Entry) -> Object) -> Result<Object> {
         let entries = self.pick.read(path)?;
         let is_candidate =
             |entry: &&Entry| self.pick.is_given() || entry.name.is_none() || S::ROLE.is_none() || entry.role == S::ROLE;
@@ -150,7 +167,7 @@ impl<S: Scope> Settings<S> {
             let cause = "a Cluster session's keys are for `aconn cluster`, and it takes no others";
             return Err(Exit::Usage.because(cause).within(path.display()));
         }
-        let mut candidates: Vec<_> = entries.iter().filter(is_candidate).map(Self::usable_keys).collect();
+        let mut candidates: Vec<_> = entries.iter().filter(is_candidate).map(keys_of).collect();
         candidates.dedup();
         match <[Object; 1]>::try_from(candidates) {
             Ok([values]) => Ok(values),
