@@ -3,7 +3,9 @@
 use crate::report::printable;
 use crate::tool::failure::{Exit, Result};
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 
 /// One line on stderr. Unlike `eprintln!`, it does not panic when stderr is closed.
 pub fn say(text: impl Display) {
@@ -19,10 +21,14 @@ pub fn was_written(result: io::Result<()>) -> Result<bool> {
     }
 }
 
+/// With no buffer. Unlike `io::stdout`, it does not take a descriptor that cannot be written for a success.
+pub fn open_stdout() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(File::from)
+}
+
 /// False if the reader has gone.
 pub fn print(text: &str) -> Result<bool> {
-    let mut stdout = io::stdout().lock();
-    was_written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+    was_written(open_stdout().and_then(|mut stdout| stdout.write_all(text.as_bytes())))
 }
 
 /// Aligned columns. The last is not padded, so it is the place for long or wide text.

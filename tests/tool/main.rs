@@ -14,6 +14,8 @@ mod host_keys;
 mod java_keys;
 mod manual;
 #[cfg(feature = "archive")]
+mod marks;
+#[cfg(feature = "archive")]
 mod monitoring;
 mod pipes;
 #[cfg(feature = "archive")]
@@ -27,3 +29,5 @@ mod settings;
 mod stat;
 #[cfg(feature = "archive")]
 mod time;
+#[cfg(feature = "archive")]
+mod whole_messages;

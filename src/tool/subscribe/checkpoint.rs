@@ -63,6 +63,15 @@ impl CheckpointFile {
         Ok(Self { path, channel, stream_id, old_position, saved, reached, is_at_skip: false, buffer, _lock: lock })
     }
 
+    /// Whether an earlier run had saved it. Ask before the first save.
+    pub fn existed(&self) -> bool {
+        !self.saved.is_empty() || self.old_position.is_some()
+    }
+
+    pub fn journal_path(&self) -> PathBuf {
+        beside(&self.path, ".writing")
+    }
+
     /// Names the file, if that is why the source could not be created.
     pub fn explain(&self, error: Error) -> Failure {
         if error.status != Status::BadCheckpoint || self.saved.is_empty() {
@@ -97,11 +106,12 @@ impl CheckpointFile {
         if self.reached == self.saved {
             return Ok(());
         }
-        secure_output()?;
-        // A failure is reported once.
+        // A second sync can succeed though what the first failed to write is lost, so the checkpoint goes back.
+        secure_output().inspect_err(|_| self.reached.clone_from(&self.saved))?;
+        let stored = file::store(&self.path, &self.channel, self.stream_id, &self.reached);
+        stored.map_err(|error| refuse(&self.path, format_args!("cannot save it: {error}")))?;
         self.saved.clone_from(&self.reached);
-        let stored = file::store(&self.path, &self.channel, self.stream_id, &self.saved);
-        stored.map_err(|error| refuse(&self.path, format_args!("cannot save it: {error}")))
+        Ok(())
     }
 }
 

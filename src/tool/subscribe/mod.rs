@@ -1,6 +1,8 @@
 //! `aconn sub`.
 
 mod checkpoint;
+mod destination;
+mod journal;
 mod jsonl;
 mod notices;
 mod output;
@@ -85,8 +87,12 @@ pub fn run(options: &Options) -> Result<()> {
     let checkpoint = options.checkpoint.as_deref().map(|path| CheckpointFile::resume(path, &mut config)).transpose()?;
     // A position is only proved right by reading from it.
     let keeps_start = config.start_position.is_none() || options.count == Some(0);
+    let mut output = Output::new(options.format)?;
+    if let Some(checkpoint) = &checkpoint {
+        output.destination.keep_journal(&checkpoint.journal_path(), checkpoint.existed() && !options.format.binary)?;
+    }
     let mut reader = Reader {
-        output: Output::new(options.format)?,
+        output,
         progress: Progress::new(),
         stop: Stop::on_signal(),
         losses: Losses::default(),
@@ -108,13 +114,14 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
     reader.source.start_complete();
-    let outcomes = [reader.copy(), reader.save(), reader.losses.verdict()];
+    let outcomes = [reader.copy(), reader.finish(), reader.losses.verdict()];
     if let split @ 1.. = reader.output.split_count {
         reader.progress.say(format_args!("{split} messages held a newline, so took several lines: use --binary"));
     }
     let mut failures = outcomes.into_iter().filter_map(Result::err);
     let first = failures.next();
-    failures.for_each(|failure| reader.progress.say(failure.message));
+    let is_new = |failure: &Failure| first.as_ref().is_some_and(|first| first.message != failure.message);
+    failures.filter(is_new).for_each(|failure| reader.progress.say(failure.message));
     first.map_or(Ok(()), Err)
 }
 
@@ -142,7 +149,7 @@ impl Reader {
                 Err(status) => return Err(status.because(self.source.report().last_error()).into()),
             }
             if self.wanted > 0 && (upkeep.is_due(Instant::now()) || self.stop.is_asked()) {
-                if self.output.has_lost_reader() {
+                if self.output.destination.has_lost_reader() {
                     self.abandon();
                 }
                 self.save()?;
@@ -189,6 +196,12 @@ impl Reader {
     }
 
     fn save(&mut self) -> Result<()> {
-        self.checkpoint.as_mut().map_or(Ok(()), |checkpoint| checkpoint.save(|| self.output.secure()))
+        self.checkpoint.as_mut().map_or(Ok(()), |checkpoint| checkpoint.save(|| self.output.destination.secure()))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        // On a full disk, the room that the journal took lets the checkpoint be saved.
+        self.output.destination.end_journal();
+        if self.checkpoint.is_some() { self.save() } else { self.output.destination.secure() }
     }
 }
