@@ -8,9 +8,14 @@ use crate::tool::failure::{Exit, Result};
 use crate::tool::framing::Splitter;
 use crate::tool::settings::{Role, Scope, Settings, parse};
 use crate::tool::signals::{Stop, TICK};
+use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
+
+/// After a signal, how long a read of a pipe or a terminal has to show that input was waiting.
+const LAST_READ_PATIENCE: Duration = Duration::from_millis(200);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,7 +66,15 @@ pub fn publish_input(sink: &mut Sink, config: &SinkConfig, splitter: Splitter, s
     let mut publisher = Publisher { sink, stop, patience, is_numbered: config.producer_id.is_some(), number: 1 };
     publisher.publish_input(splitter).map_err(|cause| {
         Exit::Lost.because(format_args!("{unit} {} and all after it were dropped: {cause}", publisher.number))
-    })
+    })?;
+    let count = publisher.number - 1;
+    match sink.resume_value().filter(|&recorded| (1..recorded).contains(&count) && !stop.is_asked()) {
+        Some(recorded) => Err(Exit::Lost.because(format_args!(
+            "nothing was published: the input ends with {unit} {count}, but this producerId has recorded {recorded}, so \
+             it is not the same input. Give it another --producer-id"
+        ))),
+        None => Ok(()),
+    }
 }
 
 struct Publisher<'a> {
@@ -77,12 +90,19 @@ struct Publisher<'a> {
 impl Publisher<'_> {
     /// Stops at the first message that it cannot publish, so that what was published has no holes.
     fn publish_input(&mut self, mut splitter: Splitter) -> Result<(), String> {
-        let reads = read_in_background();
+        let unreadable = |error| format!("cannot read standard input: {error}");
+        // Unlike `io::stdin`, this does not take a descriptor that cannot be read for empty input.
+        let input = File::from(io::stdin().as_fd().try_clone_to_owned().map_err(unreadable)?);
+        // The read of a file always returns, however busy the machine is.
+        let last_wait =
+            if input.metadata().map_err(unreadable)?.is_file() { Duration::MAX } else { LAST_READ_PATIENCE };
+        let reads = read_in_background(input);
         loop {
-            let read = reads.recv_timeout(TICK).ok().transpose();
-            let read = read.map_err(|error| format!("cannot read standard input: {error}"))?;
+            let read = reads.recv_timeout(TICK).ok().transpose().map_err(unreadable)?;
             // Ctrl-C also ends the program that feeds the pipe, perhaps in the middle of a line.
             if self.stop.is_asked() {
+                let read =
+                    read.map(Ok).or_else(|| reads.recv_timeout(last_wait).ok()).transpose().map_err(unreadable)?;
                 let has_input = !splitter.is_empty() || read.is_some_and(|bytes| !bytes.is_empty());
                 return if has_input { Err("interrupted".to_owned()) } else { Ok(()) };
             }
@@ -118,12 +138,12 @@ impl Publisher<'_> {
 }
 
 /// A signal does not end a read, so another thread does the reading. An empty read is the last.
-fn read_in_background() -> Receiver<io::Result<Vec<u8>>> {
+fn read_in_background(mut input: File) -> Receiver<io::Result<Vec<u8>>> {
     let (sender, receiver) = sync_channel(1);
     std::thread::spawn(move || {
         let mut buffer = vec![0; 64 * 1024];
         loop {
-            let read = io::stdin().read(&mut buffer).map(|length| buffer[..length].to_vec());
+            let read = input.read(&mut buffer).map(|length| buffer[..length].to_vec());
             let is_last = read.as_ref().map_or(true, Vec::is_empty);
             if sender.send(read).is_err() || is_last {
                 return;

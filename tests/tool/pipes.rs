@@ -75,6 +75,13 @@ fn ctrl_c_ends_both_ends_cleanly_unless_input_is_left() {
 }
 
 #[test]
+fn input_that_cannot_be_read_and_output_that_cannot_be_written_are_failures() {
+    let (site, _driver) = site_with_driver();
+    run(&site, &format!("{PUB} 0> input")).fails(3, &["cannot read standard input"]);
+    run(&site, "schema source 1< input").fails(1, &["cannot write to standard output"]);
+}
+
+#[test]
 fn a_closed_pipe_ends_sub_quietly_and_a_full_disk_does_not() {
     let (site, _driver) = site_with_driver();
     let piped = start_script(&site, &format!("aconn {SUB} | head -1"));
@@ -160,6 +167,7 @@ fn pub_with_a_producer_id_adds_only_what_is_missing() {
     publish(&site, named, spoilt).fails(3, &["resuming after line 40", "line 61 and all after it"]);
     publish(&site, named, lines(0..100)).fails(0, &["resuming after line 60"]);
     publish(&site, named, lines(0..100)).fails(0, &["resuming after line 100"]);
+    publish(&site, named, "other input\n").fails(3, &["ends with line 1", "100", "another"]);
     assert_eq!(run(&site, &format!("{SUB} --mode archive --recordings all")).ok(), lines(0..100));
     publish(&site, &format!("{named} --record=false"), "").fails(2, &["producerId", "record"]);
 }
