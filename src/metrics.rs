@@ -1,5 +1,9 @@
 //! What handles count. The structs are part of the ABI: append only.
 
+mod mishaps;
+
+pub use mishaps::{Mishap, MishapTotals, Witness};
+
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -117,14 +121,18 @@ pub trait AnyMeters: Send + Sync {
     fn read(&self, take: &mut dyn FnMut(u64));
     fn reconnects(&self) -> &Meter;
     fn message_count(&self) -> u64;
+    fn witness(&self) -> &Witness;
+    /// Adds the losses that are new to its driver's totals. It never waits, so the host's thread can call it as it counts
+    /// a loss, and the process may then end at once.
+    fn share_mishaps(&self);
 }
 
 macro_rules! meters {
-    ($meters:ident for $plain:ident, $kind:literal, $counter_type:literal, $messages:ident: $($field:ident)*) => {
+    ($meters:ident for $plain:ident, $kind:literal, $counter_type:literal, $messages:ident, [$($mishap:ident = $loss:ident),*]: $($field:ident)*) => {
         // Aligned so that another handle's thread never writes the same cache line.
         #[derive(Debug, Default)]
         #[repr(C, align(128))]
-        pub struct $meters { $(pub $field: Meter,)* }
+        pub struct $meters { $(pub $field: Meter,)* witness: Witness }
 
         $(const _: () = assert!(offset_of!($meters, $field) == offset_of!($plain, $field));)*
 
@@ -168,18 +176,28 @@ macro_rules! meters {
             fn message_count(&self) -> u64 {
                 self.$messages.get()
             }
+
+            fn witness(&self) -> &Witness {
+                &self.witness
+            }
+
+            #[cold]
+            fn share_mishaps(&self) {
+                self.witness.share(&[$((Mishap::$mishap, &self.$loss),)*]);
+            }
         }
     };
 }
 
 meters! {
-    SourceMeters for SourceMetrics, "source", 4210, received_count:
+    SourceMeters for SourceMetrics, "source", 4210, received_count, [Gap = gap_count, Skipped = skipped_count]:
     received_count received_bytes session_count gap_count reconnect_count replayed_count lag_bytes state
     invalid_utf8_count skipped_count unclean_count fell_behind_count passed_over_count malformed_count
 }
 
 meters! {
-    SinkMeters for SinkMetrics, "sink", 4211, published_count:
+    SinkMeters for SinkMetrics, "sink", 4211, published_count,
+    [Dropped = dropped_count, UnconfirmedByte = unconfirmed_bytes]:
     published_count dropped_count not_connected_retry_count published_bytes back_pressure_count unconfirmed_bytes
     reconnect_count repeat_count
 }

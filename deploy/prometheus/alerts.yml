@@ -9,12 +9,20 @@ groups:
           severity: critical
         annotations:
           summary: "The media driver on {{ $labels.instance }} is down"
+      # The second half is for a handle that is closed as soon as it fails. See AconnMessagesLost for how it works.
       - alert: AconnHandleFailed
-        expr: aconn_source_problem{reason="failed"} == 1 or aconn_sink_problem{reason="failed"} == 1
+        expr: >-
+          (aconn_source_problem{reason="failed"} == 1 or aconn_sink_problem{reason="failed"} == 1)
+          or on (instance) (
+            aconn_driver_handle_failures_total > 0
+            unless aconn_driver_handle_failures_total == last_over_time(aconn_driver_handle_failures_total[1h] offset 5m)
+          )
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.name }} has failed. /healthz on {{ $labels.instance }} gives the cause"
+          summary: >-
+            {{ if $labels.name }}{{ $labels.name }} has failed. /healthz on {{ $labels.instance }} gives the cause
+            {{- else }}A handle on {{ $labels.instance }} has failed, and is gone. Its host's log gives the cause{{ end }}
       - alert: AconnHandleReconnecting
         expr: aconn_source_problem{reason="reconnecting"} == 1 or aconn_sink_problem{reason=~"reconnecting|unresponsive"} == 1
         for: 30s
@@ -43,14 +51,30 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.name }} is not being recorded, and refuses offers"
+      # increase() needs two scrapes of a handle, so a series that is new and not 0 counts too. A reconnect gives a handle
+      # a new client_id, and that is no new loss. Where no handle shows a loss, the driver's totals have it all the same.
       - alert: AconnMessagesLost
         expr: >-
-          increase(aconn_source_gap_total[5m]) > 0 or increase(aconn_source_skipped_total[5m]) > 0
-          or increase(aconn_sink_dropped_total[5m]) > 0 or increase(aconn_sink_unconfirmed_bytes_total[5m]) > 0
+          (
+            increase(aconn_source_gap_total[5m]) > 0 or increase(aconn_source_skipped_total[5m]) > 0
+            or increase(aconn_sink_dropped_total[5m]) > 0 or increase(aconn_sink_unconfirmed_bytes_total[5m]) > 0
+            or (
+              (aconn_source_gap_total > 0 or aconn_source_skipped_total > 0)
+              unless ignoring (client_id) last_over_time(aconn_source_gap_total[1h] offset 5m)
+            )
+            or (
+              (aconn_sink_dropped_total > 0 or aconn_sink_unconfirmed_bytes_total > 0)
+              unless ignoring (client_id) last_over_time(aconn_sink_dropped_total[1h] offset 5m)
+            )
+          )
+          or on (instance) (
+            aconn_driver_handle_losses_total > 0
+            unless aconn_driver_handle_losses_total == last_over_time(aconn_driver_handle_losses_total[1h] offset 5m)
+          )
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.name }} has dropped or missed messages"
+          summary: '{{ or $labels.name "A handle" }} on {{ $labels.instance }} has dropped or missed messages'
       - alert: AconnArchiveDown
         expr: aconn_sink_archive_up == 0 or aconn_source_archive_up == 0
         for: 1m

@@ -2,9 +2,10 @@
 
 use super::health::Health;
 use crate::aeron::client::NewCounter;
-use crate::aeron::{Client, Fault, Outcome};
+use crate::aeron::{Client, Driver, Fault, Outcome};
 use crate::report::{AnyReport, Topic, printable};
 use crate::shm::Counter;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A handle that lasts less than this takes no counters.
@@ -40,6 +41,11 @@ impl MirrorKey {
             pid: u32::from_le_bytes(word(16)?),
         })
     }
+}
+
+/// Has a handle add its losses to the totals of `driver`, from now on. It needs no client for that, and no counter.
+pub(super) fn share_mishaps_with(driver: Option<&Driver>, report: &AnyReport) {
+    report.meters.witness().report_to(driver.map(|driver| Arc::downgrade(driver.cnc()) as _));
 }
 
 enum State {

@@ -2,7 +2,7 @@
 
 use crate::manual::read;
 use crate::run::*;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
@@ -63,13 +63,26 @@ fn promtool(site: &Site, arguments: &str) {
 
 /// Has Prometheus's own engine apply the rules to a scrape that stays as it is for half an hour.
 fn assert_alerts(site: &Site, scrape: &str, expected: &[&str]) {
-    let samples = scrape.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
-    let series =
-        Vec::from_iter(samples.map(|(series, value)| json!({"series": series, "values": format!("{value}+0x30")})));
-    let firing =
-        Vec::from_iter(expected.iter().map(|name| json!({"labels": format!("{{alertname=\"{name}\"}}"), "value": 1})));
-    let query = json!({"expr": "group by (alertname) (ALERTS{alertstate='firing'})", "eval_time": "30m", "exp_samples": firing});
-    let test = json!({"interval": "1m", "input_series": series, "promql_expr_test": [query]});
+    assert_firing(site, &[scrape; 31], "alertname", &[(30, expected)]);
+}
+
+/// There is a scrape for each minute. Each of `expected` is a minute, and the values of `label` of the alerts then.
+fn assert_firing(site: &Site, scrapes: &[&str], label: &str, expected: &[(u32, &[&str])]) {
+    let mut values = BTreeMap::new();
+    for (minute, scrape) in scrapes.iter().enumerate() {
+        for line in scrape.lines().filter(|line| !line.starts_with('#')) {
+            let (series, value) = line.rsplit_once(' ').unwrap();
+            values.entry(series).or_insert_with(|| vec!["stale"; scrapes.len()])[minute] = value;
+        }
+    }
+    let series = Vec::from_iter(values.iter().map(|(series, it)| json!({"series": series, "values": it.join(" ")})));
+    let query = |&(minute, firing): &(u32, &[&str])| {
+        let firing = firing.iter().map(|value| json!({"labels": format!("{{{label}=\"{value}\"}}"), "value": 1}));
+        let expression = format!("group by ({label}) (ALERTS{{alertstate='firing', {label}!=''}})");
+        json!({"expr": expression, "eval_time": format!("{minute}m"), "exp_samples": Vec::from_iter(firing)})
+    };
+    let queries = Vec::from_iter(expected.iter().map(query));
+    let test = json!({"interval": "1m", "input_series": series, "promql_expr_test": queries});
     let file = json!({"rule_files": [root().join("deploy/prometheus/alerts.yml")], "tests": [test]});
     fs::write(site.file("rules-test.yml"), file.to_string()).unwrap();
     promtool(site, "test rules rules-test.yml");
@@ -163,6 +176,112 @@ fn health_tells_the_truth_and_the_alerts_follow_it() {
     exporter.await_health(&[], || ());
     assert!(!exporter.get("/metrics").1.contains("name="));
     exporter.running.interrupt().ok();
+}
+
+const LOST: &[&str] = &["AconnMessagesLost"];
+
+/// `before` lasts ten minutes, and `after` ten more. The alerts fire at the change, and are over by the end.
+fn assert_fires_once(site: &Site, before: &str, after: &str, alerts: &[&str]) {
+    assert_firing(site, &[[before; 10], [after; 10]].concat(), "alertname", &[(9, &[]), (11, alerts), (19, &[])]);
+}
+
+fn drop_a_message(config: &Value) -> abi::Sink {
+    let mut sink = abi::sink(&with(config, json!({"name": "dropper", "offerTimeoutNanos": 0})));
+    assert_eq!(sink.offer(b"unheard"), Err(Status::NotConnected));
+    sink
+}
+
+#[test]
+fn a_loss_before_the_first_scrape_fires_and_names_its_handle() {
+    let site = Site::new();
+    let (driver, exporter) = (site.c_driver(json!({})), Exporter::start(&site));
+    let before = exporter.get("/metrics").1;
+    let _sink = drop_a_message(&site.external());
+    let shows_drop = |scrape: &String| value(scrape, "aconn_sink_dropped_total", "") == Some(1.0);
+    let after = wait_for("the handle's series", || Some(exporter.get("/metrics").1).filter(shows_drop));
+    assert_fires_once(&site, &before, &after, LOST);
+    // Prometheus's very first scrape.
+    assert_firing(&site, &[&*after; 3], "name", &[(1, &["dropper"])]);
+
+    // Neither scrapes that fail nor a new driver make an old loss new.
+    drop(driver);
+    let _driver = site.c_driver(json!({}));
+    let client =
+        |scrape: &str| scrape.lines().find(|it| it.starts_with("aconn_sink_reconnect_total")).map(str::to_owned);
+    let has_reconnected = |scrape: &String| shows_drop(scrape) && client(scrape).is_some_and(|it| it.ends_with(" 1"));
+    let later = wait_for("the reconnect", || Some(exporter.get("/metrics").1).filter(has_reconnected));
+    let scrapes = [&[&*after; 10][..], &[""; 7], &[&*later; 8]].concat();
+    assert_firing(&site, &scrapes, "alertname", &[(17, &[]), (19, &[]), (23, &[])]);
+}
+
+#[test]
+fn a_loss_or_a_failure_fires_though_its_handle_is_gone_by_the_scrape() {
+    let site = Site::new();
+    let (_driver, exporter) = (site.c_driver(json!({})), Exporter::start(&site));
+    let assert_fires = |alerts: &[&str], happen: &dyn Fn()| {
+        let before = exporter.get("/metrics").1;
+        happen();
+        let is_gone = |scrape: &String| !scrape.contains("name=");
+        let after = wait_for("the handles to go", || Some(exporter.get("/metrics").1).filter(is_gone));
+        assert_fires_once(&site, &before, &after, alerts);
+    };
+    assert_fires(LOST, &|| drop_a_message(&site.external()).close().unwrap());
+    // A process that skips a message and exits.
+    assert_fires(LOST, &|| {
+        let reader = start(&site, &format!("{SUB} --max-message-bytes 5 --count 1"));
+        publish(&site, "", "much too long\none\n");
+        reader.end().exits(3);
+    });
+    // A process whose close is what gives up on its messages.
+    assert_fires(LOST, &|| {
+        let _idle = source(&with(&site.external(), json!({"streamId": 1002})));
+        publish(&site, "--stream-id 1002 --close-timeout-millis 50", "one\n").exits(3);
+    });
+    let _archive = site.archive(&["--attach"]);
+    assert_fires(&["AconnHandleFailed"], &|| {
+        let stream = with(&site.external(), json!({"streamId": 1003, "reconnect": false}));
+        let (mut sink, operator) = (abi::recorder(&stream), Operator::of(&stream));
+        operator.stop_recording(operator.recordings()[0].id);
+        wait_until("the sink to fail", || sink.flush(Duration::ZERO).is_err_and(Status::is_final));
+    });
+}
+
+#[test]
+fn a_loss_is_on_the_driver_before_the_call_returns() {
+    let site = Site::new();
+    let _driver = site.c_driver(json!({}));
+    let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
+    let mut sink = drop_a_message(&site.external());
+    // So a host may exit at once, with no close. The conductor takes 100 ms to come round.
+    let totals = (2..100).map(|count| (sink.offer(b"unheard").is_err(), count == cnc.mishap_total(Mishap::Dropped)));
+    assert!(totals.filter(|&outcome| outcome == (true, true)).count() > 90);
+}
+
+#[test]
+fn a_loss_fires_though_its_embedded_driver_has_gone_with_it() {
+    let site = Site::new();
+    let exporter = Exporter::start(&site);
+    let host = abi::source(&with(&site.embedded(), json!({"streamId": 1002})));
+    let before = exporter.get("/metrics").1;
+    drop((drop_a_message(&site.embedded()), host));
+    assert!(!site.directory().exists());
+    let _driver = site.c_driver(json!({}));
+    assert_fires_once(&site, &before, &exporter.get("/metrics").1, LOST);
+}
+
+#[test]
+fn what_is_lost_with_a_driver_fires_on_the_next() {
+    let site = Site::new();
+    let driver = site.c_driver(json!({}));
+    let (_idle, mut sink) = (source(&site.external()), abi::connected_sink(&site.external()));
+    sink.send(0..10);
+    drop(driver);
+    wait_until("the loss", || sink.metrics().unconfirmed_bytes > 0);
+    let (_driver, exporter) = (site.c_driver(json!({})), Exporter::start(&site));
+    wait_until("the reconnect", || sink.metrics().reconnect_count > 0);
+    drop((sink, _idle));
+    let after = wait_for("the handles to go", || Some(exporter.get("/metrics").1).filter(|it| !it.contains("name=")));
+    assert_fires_once(&site, "", &after, LOST);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod faults;
 mod health;
+mod mishaps;
 mod prometheus;
 mod render;
 mod sample;
@@ -13,6 +14,8 @@ use crate::tool::failure::Result;
 use crate::tool::settings::{Role, Scope, Settings};
 use crate::tool::signals::Stop;
 use faults::Faults;
+use mishaps::Totals;
+use prometheus::Families;
 use sample::Sample;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -70,12 +73,15 @@ pub fn run(options: &Options) -> Result<()> {
     let max_poll_age = Duration::from_millis(options.max_poll_age_millis);
     if let Some(address) = options.listen {
         let (directory, driver_timeout) = (directory(&connection), connection.driver_timeout);
-        return serve::Exporter { directory, driver_timeout, max_poll_age }.serve(address);
+        return serve::Exporter { directory, driver_timeout, max_poll_age, mishaps: Default::default() }.serve(address);
     }
     // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
     let open = || running_driver(&connection);
     if options.prometheus {
-        return print(&prometheus::render(Some(&open()?), max_poll_age)).map(drop);
+        let cnc = open()?;
+        let mut families = Families::of(Some(&cnc), max_poll_age);
+        Totals::read(&cnc).add_to(&mut families);
+        return print(&families.into_text()).map(drop);
     }
     let mut sample = Sample::take(&open()?);
     let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));

@@ -17,6 +17,21 @@ const GAUGES: [&str; 3] = ["session_count", "lag_bytes", "state"];
 pub struct Families(BTreeMap<String, String>);
 
 impl Families {
+    /// With no `cnc` the driver is down.
+    pub fn of(cnc: Option<&Cnc>, max_poll_age: Duration) -> Self {
+        let mut families = Self::default();
+        families.add("driver_up", "1 while the media driver is running.", "", u8::from(cnc.is_some()));
+        if let Some(cnc) = cnc {
+            families.add_driver(cnc);
+            Sample::take(cnc).handles.iter().for_each(|handle| families.add_handle(handle, max_poll_age));
+        }
+        families
+    }
+
+    pub fn into_text(self) -> String {
+        self.0.into_values().collect()
+    }
+
     /// A name that ends in `_total` is a counter's.
     pub fn add(&mut self, name: &str, help: &str, labels: &str, value: impl Display) {
         let metric_type = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -86,15 +101,4 @@ impl Families {
             gauge("archive_position_bytes", "How far this Archive has recorded.", &label, position.map(|it| it as f64));
         }
     }
-}
-
-/// With no `cnc` the driver is down.
-pub fn render(cnc: Option<&Cnc>, max_poll_age: Duration) -> String {
-    let mut families = Families::default();
-    families.add("driver_up", "1 while the media driver is running.", "", u8::from(cnc.is_some()));
-    if let Some(cnc) = cnc {
-        families.add_driver(cnc);
-        Sample::take(cnc).handles.iter().for_each(|handle| families.add_handle(handle, max_poll_age));
-    }
-    families.0.into_values().collect()
 }

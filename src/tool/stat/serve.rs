@@ -1,9 +1,10 @@
 //! `aconn stat --listen`: `/metrics` and `/healthz`.
 
 use super::health::live_driver;
-use super::prometheus;
+use super::mishaps::Watch;
+use super::prometheus::Families;
 use super::sample::Sample;
-use crate::report::printable;
+use crate::report::{lock, printable};
 use crate::tool::console::say;
 use crate::tool::failure::{Exit, Result};
 use crate::tool::signals::{Stop, TICK};
@@ -14,7 +15,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -37,6 +38,7 @@ pub struct Exporter {
     pub directory: PathBuf,
     pub driver_timeout: Duration,
     pub max_poll_age: Duration,
+    pub mishaps: Mutex<Watch>,
 }
 
 impl Exporter {
@@ -49,16 +51,21 @@ impl Exporter {
         handles.iter().flat_map(|handle| handle.problems(self.max_poll_age)).collect()
     }
 
+    fn metrics(&self) -> String {
+        // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
+        let cnc = live_driver(&self.directory, self.driver_timeout).ok();
+        let (mut families, mut mishaps) = (Families::of(cnc.as_ref(), self.max_poll_age), lock(&self.mishaps));
+        mishaps.look(&self.directory);
+        mishaps.add_to(&mut families);
+        families.into_text()
+    }
+
     fn answer<B>(&self, request: &Request<B>) -> Response<String> {
         let (status, body) = match request.uri().path() {
             _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
                 (StatusCode::METHOD_NOT_ALLOWED, String::new())
             }
-            "/metrics" => {
-                // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
-                let cnc = live_driver(&self.directory, self.driver_timeout).ok();
-                (StatusCode::OK, prometheus::render(cnc.as_ref(), self.max_poll_age))
-            }
+            "/metrics" => (StatusCode::OK, self.metrics()),
             "/healthz" => match &self.problems()[..] {
                 [] => (StatusCode::OK, "ok\n".to_owned()),
                 problems => {
@@ -80,7 +87,9 @@ impl Exporter {
             say(format_args!("serving /metrics and /healthz on http://{}", listener.local_addr().map_err(refuse)?));
             let mut open = VecDeque::<JoinHandle<()>>::new();
             while !stop.is_asked() {
-                let Ok(accepted) = timeout(10 * TICK, listener.accept()).await else { continue };
+                // An embedded driver can come and go between two scrapes.
+                lock(&exporter.mishaps).look(&exporter.directory);
+                let Ok(accepted) = timeout(TICK, listener.accept()).await else { continue };
                 open.retain(|connection| !connection.is_finished());
                 if accepted.is_err() || open.len() == MAX_CONNECTIONS {
                     open.pop_front().inspect(JoinHandle::abort);
