@@ -110,5 +110,7 @@ fn a_sink_is_not_recorded_under_the_mark_of_another() {
     let stream = with(&archive.local(1001), keys);
     // What an earlier sink with this session id asked for, and the Archive has yet to drop.
     Operator::of(&stream).start_recording("aeron:ipc?session-id=7|aconn-values=times");
-    assert_eq!(try_sink(&stream).err().map(|error| error.status), Some(Status::ArchiveFailed));
+    let refusal = try_sink(&stream).err().expect("a refusal");
+    assert_eq!(refusal.status, Status::ArchiveFailed);
+    assert_mentions(&refusal.message, &["another publisher with session id 7"]);
 }

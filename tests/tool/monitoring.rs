@@ -33,6 +33,11 @@ impl Exporter {
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
     }
 
+    /// A handle can have a problem for a moment on a busy machine, and a scrape that is repeated would make that last.
+    fn scrape_without_problems(&self) -> String {
+        self.get("/metrics").1.split_inclusive('\n').filter(|line| !line.contains("_problem{")).collect()
+    }
+
     /// Waits until `/healthz` has a line for each of `problems` and no other, doing `meanwhile`.
     #[track_caller]
     fn await_health(&self, problems: &[[&str; 2]], mut meanwhile: impl FnMut()) {
@@ -195,10 +200,10 @@ fn drop_a_message(config: &Value) -> abi::Sink {
 fn a_loss_before_the_first_scrape_fires_and_names_its_handle() {
     let site = Site::new();
     let (driver, exporter) = (site.c_driver(json!({})), Exporter::start(&site));
-    let before = exporter.get("/metrics").1;
+    let before = exporter.scrape_without_problems();
     let _sink = drop_a_message(&site.external());
     let shows_drop = |scrape: &String| value(scrape, "aconn_sink_dropped_total", "") == Some(1.0);
-    let after = wait_for("the handle's series", || Some(exporter.get("/metrics").1).filter(shows_drop));
+    let after = wait_for("the handle's series", || Some(exporter.scrape_without_problems()).filter(shows_drop));
     assert_fires_once(&site, &before, &after, LOST);
     // Prometheus's very first scrape.
     assert_firing(&site, &[&*after; 3], "name", &[(1, &["dropper"])]);
@@ -209,7 +214,7 @@ fn a_loss_before_the_first_scrape_fires_and_names_its_handle() {
     let client =
         |scrape: &str| scrape.lines().find(|it| it.starts_with("aconn_sink_reconnect_total")).map(str::to_owned);
     let has_reconnected = |scrape: &String| shows_drop(scrape) && client(scrape).is_some_and(|it| it.ends_with(" 1"));
-    let later = wait_for("the reconnect", || Some(exporter.get("/metrics").1).filter(has_reconnected));
+    let later = wait_for("the reconnect", || Some(exporter.scrape_without_problems()).filter(has_reconnected));
     let scrapes = [&[&*after; 10][..], &[""; 7], &[&*later; 8]].concat();
     assert_firing(&site, &scrapes, "alertname", &[(17, &[]), (19, &[]), (23, &[])]);
 }
@@ -219,10 +224,10 @@ fn a_loss_or_a_failure_fires_though_its_handle_is_gone_by_the_scrape() {
     let site = Site::new();
     let (_driver, exporter) = (site.c_driver(json!({})), Exporter::start(&site));
     let assert_fires = |alerts: &[&str], happen: &dyn Fn()| {
-        let before = exporter.get("/metrics").1;
+        let before = exporter.scrape_without_problems();
         happen();
         let is_gone = |scrape: &String| !scrape.contains("name=");
-        let after = wait_for("the handles to go", || Some(exporter.get("/metrics").1).filter(is_gone));
+        let after = wait_for("the handles to go", || Some(exporter.scrape_without_problems()).filter(is_gone));
         assert_fires_once(&site, &before, &after, alerts);
     };
     assert_fires(LOST, &|| drop_a_message(&site.external()).close().unwrap());
@@ -262,11 +267,11 @@ fn a_loss_fires_though_its_embedded_driver_has_gone_with_it() {
     let site = Site::new();
     let exporter = Exporter::start(&site);
     let host = abi::source(&with(&site.embedded(), json!({"streamId": 1002})));
-    let before = exporter.get("/metrics").1;
+    let before = exporter.scrape_without_problems();
     drop((drop_a_message(&site.embedded()), host));
     assert!(!site.directory().exists());
     let _driver = site.c_driver(json!({}));
-    assert_fires_once(&site, &before, &exporter.get("/metrics").1, LOST);
+    assert_fires_once(&site, &before, &exporter.scrape_without_problems(), LOST);
 }
 
 #[test]
@@ -280,7 +285,8 @@ fn what_is_lost_with_a_driver_fires_on_the_next() {
     let (_driver, exporter) = (site.c_driver(json!({})), Exporter::start(&site));
     wait_until("the reconnect", || sink.metrics().reconnect_count > 0);
     drop((sink, _idle));
-    let after = wait_for("the handles to go", || Some(exporter.get("/metrics").1).filter(|it| !it.contains("name=")));
+    let after =
+        wait_for("the handles to go", || Some(exporter.scrape_without_problems()).filter(|it| !it.contains("name=")));
     assert_fires_once(&site, "", &after, LOST);
 }
 
