@@ -67,6 +67,10 @@ impl BlockingArchive {
         Ok(Self { archive, client: client.clone() })
     }
 
+    pub fn control_session_id(&self) -> Option<i64> {
+        self.archive.control_session_id()
+    }
+
     /// An Archive ends a session whose pings are not taken, and a driver a client that is not polled.
     pub fn keep_alive(&self) -> Result<()> {
         self.client.wait_for(|| self.archive.poll().map(|_| Some(())))

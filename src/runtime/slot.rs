@@ -4,7 +4,7 @@ use super::conductor::LONGEST_NAP;
 use super::control::{Control, Phase};
 use super::descriptor::SAMPLING_PERIOD;
 use super::health::{Condition, Health, Vitals};
-use super::mirror::Mirror;
+use super::mirror::{Mirror, share_mishaps_with};
 use crate::aeron::client::Schedule;
 use crate::aeron::{ArchiveFault, Client, Driver, DriverAbsence, Environment, Fault, Outcome};
 use crate::config::Connection;
@@ -136,6 +136,9 @@ impl Slot {
     /// `next_tick` is when every handle is polled in any case.
     pub fn poll(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant, next_tick: Instant) {
         self.schedule.set(next_tick);
+        if self.client.is_none() {
+            share_mishaps_with(driver.as_ref().ok(), &self.report);
+        }
         self.contain(now, |slot| {
             if let Phase::Closing(deadline) = slot.control.phase() {
                 return slot.close(now, deadline);
@@ -145,6 +148,7 @@ impl Slot {
             }
             slot.role.sweep(now);
         });
+        self.report.meters.share_mishaps();
     }
 
     /// Brings its descriptor up to date, if it has one. Returns when it next needs the conductor.
@@ -158,6 +162,7 @@ impl Slot {
 
     /// The connection that its client was of is lost.
     pub fn lose_driver(&mut self, fault: &Fault, now: Instant) {
+        share_mishaps_with(None, &self.report);
         if self.client.is_some() {
             self.contain(now, |slot| slot.interrupt(fault.clone(), now));
         }
@@ -288,6 +293,8 @@ impl Slot {
                 let error = if error.status.is_final() { error } else { Status::DriverLost.because(error.message) };
                 logging::error(format_args!("{}: {error}. This handle is finished", self.report.name()));
                 self.report.fail(error.clone());
+                self.report.meters.witness().note_failure();
+                self.report.meters.share_mishaps();
                 self.role.interrupted(&fault, Some(&error));
                 self.client = None;
                 State::Failed(error.message)

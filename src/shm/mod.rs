@@ -14,6 +14,7 @@ mod image;
 pub(crate) mod log_buffer;
 pub mod loss_report;
 pub(crate) mod mapping;
+mod mishaps;
 pub(crate) mod prefetch;
 mod publication;
 mod reader;

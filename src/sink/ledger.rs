@@ -1,7 +1,7 @@
 //! One publication as both threads see it, and the account of what it accepted.
 
 use super::losses::{Losses, Span};
-use crate::metrics::SinkMeters;
+use crate::metrics::{AnyMeters, SinkMeters};
 use crate::report::{Report, Topic, lock};
 use crate::shm::{Prefix, PublicationLog};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -252,6 +252,7 @@ impl Ledger {
         let offset = self.receipt_offset.load(Acquire);
         losses.add(Span { after: start + offset, through: last_spoilt(end) + offset });
         report.meters.unconfirmed_bytes.add_shared((end - start) as u64);
+        report.meters.share_mishaps();
         drop(losses);
         report.warn(Topic::Loss, format_args!("{} accepted bytes may not have been {}", end - start, self.goal()));
     }

@@ -18,13 +18,14 @@ mod sequence;
 mod stamp;
 
 pub(crate) use handoff::Handoff;
+pub use producer::writing_order;
 pub use receipts::Receipts;
 
 use crate::aeron::{Archive, Fault};
 use crate::config::{Channel, SinkConfig};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::{Error, Result, Status};
-use crate::metrics::{SinkMeters, SinkMetrics};
+use crate::metrics::{AnyMeters, SinkMeters, SinkMetrics};
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::{Inbox, mailbox};
 use crate::runtime::{NewHandle, Registration};
@@ -237,6 +238,7 @@ impl Sink {
 
     fn count_drop(&self, cause: impl std::fmt::Display) {
         self.report.meters.dropped_count.add(1);
+        self.report.meters.share_mishaps();
         self.report.warn(Topic::Drop, format_args!("dropped a message: {cause}"));
     }
 

@@ -5,6 +5,7 @@ use super::outage::Outage;
 use super::producer::{Producer, ProducerFault, Takeover};
 use super::recorder::Recorder;
 use super::recorders::Recorders;
+use crate::aeron::archive::ValueMark;
 use crate::aeron::{ArchiveFault, Client, Fault, Outcome, Publication};
 use crate::config::{Channel, Connection, SinkConfig};
 use crate::deadline::Every;
@@ -168,8 +169,8 @@ impl Publisher {
         if !self.config.record {
             return Ok(Some(self.connection.channel.clone()));
         }
-        let connect =
-            || Recorders::new(&self.connection, self.config.min_archives.size(), self.report.clone(), client.now());
+        let (needed, values) = (self.config.min_archives.size(), ValueMark::of_sink(&self.config));
+        let connect = || Recorders::new(&self.connection, needed, values, self.report.clone(), client.now());
         self.recorders.get_or_insert_with(connect).poll_channel(client)
     }
 

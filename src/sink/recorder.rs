@@ -2,7 +2,7 @@
 
 use super::recorded_channel::{recordable, recorded_channel, route};
 use crate::aeron::archive::protocol::error_code;
-use crate::aeron::archive::{Call, Request};
+use crate::aeron::archive::{Call, Request, ValueMark};
 use crate::aeron::{Archive, ArchiveFault, Client, Outcome, Recording};
 use crate::config::{Channel, Connection, invalid};
 use crate::metrics::SinkMeters;
@@ -43,6 +43,7 @@ pub(super) struct Recorder {
     connection: Connection,
     /// That of its Archive in the connection.
     index: usize,
+    values: ValueMark,
     report: Arc<Report<SinkMeters>>,
     state: State,
     /// When the recording was first asked for.
@@ -61,12 +62,19 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub fn connect(client: &Client, connection: &Connection, index: usize, report: Arc<Report<SinkMeters>>) -> Self {
+    pub fn connect(
+        client: &Client,
+        connection: &Connection,
+        index: usize,
+        values: ValueMark,
+        report: Arc<Report<SinkMeters>>,
+    ) -> Self {
         Self {
             client: client.clone(),
             archive: Archive::connect(client, &connection.each_archive()[index]),
             connection: connection.clone(),
             index,
+            values,
             report,
             state: State::Unasked,
             start: client.now(),
@@ -93,7 +101,7 @@ impl Recorder {
     }
 
     fn recorded_channel(&self, session_id: i32) -> Channel {
-        let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local());
+        let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local(), self.values);
         let channel = if self.connection.archives.is_empty() { channel } else { channel.with(INDEX_KEY, self.index) };
         self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
     }
@@ -118,7 +126,7 @@ impl Recorder {
     fn check(&mut self, found: Recording, log: &PublicationLog) -> Option<State> {
         let has_our_terms =
             (found.initial_term_id, found.term_length as usize) == (log.log.initial_term_id, log.log.term_length);
-        if !has_our_terms || self.foreign_recording == Some(found.id) {
+        if !has_our_terms || !self.values.suits(&found) || self.foreign_recording == Some(found.id) {
             self.foreign_recording = Some(found.id);
             return None;
         }

@@ -3,6 +3,7 @@
 use super::coverage::{Holding, Prospect, Verdict, judge};
 use super::ledger::Ledger;
 use super::recorder::Recorder;
+use crate::aeron::archive::ValueMark;
 use crate::aeron::{ArchiveFault, Client, Fault, Outcome};
 use crate::config::{Channel, Connection};
 use crate::logging;
@@ -54,6 +55,7 @@ pub(super) struct Recorders {
     report: Arc<Report<SinkMeters>>,
     members: Vec<Member>,
     needed: usize,
+    values: ValueMark,
     /// Since when enough have been ready, while the others are waited for.
     enough_since: Option<Instant>,
 }
@@ -102,7 +104,13 @@ impl Member {
 }
 
 impl Recorders {
-    pub fn new(connection: &Connection, needed: usize, report: Arc<Report<SinkMeters>>, now: Instant) -> Self {
+    pub fn new(
+        connection: &Connection,
+        needed: usize,
+        values: ValueMark,
+        report: Arc<Report<SinkMeters>>,
+        now: Instant,
+    ) -> Self {
         let member = |_| Member {
             state: State::Lost(now),
             recorder: None,
@@ -112,7 +120,7 @@ impl Recorders {
             foreign_recording: None,
         };
         let members = connection.each_archive().iter().map(member).collect();
-        Self { connection: connection.clone(), report, members, needed, enough_since: None }
+        Self { connection: connection.clone(), report, members, needed, values, enough_since: None }
     }
 
     /// A producer has only one.
@@ -136,7 +144,7 @@ impl Recorders {
         let (now, has_only_one) = (client.now(), self.has_only_one());
         for (index, member) in self.members.iter_mut().enumerate() {
             if matches!(member.state, State::Lost(retry_at) if now >= retry_at) {
-                let recorder = Recorder::connect(client, &self.connection, index, self.report.clone());
+                let recorder = Recorder::connect(client, &self.connection, index, self.values, self.report.clone());
                 member.recorder.insert(recorder).foreign_recording = member.foreign_recording;
                 member.state = State::Connecting;
             }

@@ -2,7 +2,7 @@
 
 use crate::event::*;
 use crate::memory;
-use crate::metrics::SourceMeters;
+use crate::metrics::{AnyMeters, SourceMeters};
 use crate::report::{Report, Topic};
 
 /// Holds several of the longest frames, and stays in cache.
@@ -158,6 +158,7 @@ fn count_unusual(events: &[Event], report: &Report<SourceMeters>) -> usize {
             }
             ACONN_EVENT_GAP => {
                 meters.gap_count.add(1);
+                meters.share_mishaps();
                 let size = if value < 0 { "an unknown number of".to_owned() } else { value.to_string() };
                 report.warn(
                     Topic::Loss,
@@ -166,6 +167,7 @@ fn count_unusual(events: &[Event], report: &Report<SourceMeters>) -> usize {
             }
             ACONN_EVENT_MESSAGE_SKIPPED => {
                 meters.skipped_count.add(1);
+                meters.share_mishaps();
                 report.warn(
                     Topic::Drop,
                     format_args!("skipped a message of {value} bytes: it is longer than maxMessageBytes, or there is no memory for it"),

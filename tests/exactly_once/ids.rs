@@ -15,7 +15,7 @@ fn any_text_is_an_id_of_its_own_and_leaves_the_channel_alone() {
     for recording in Operator::of(&stream).recordings() {
         let keys = recording.channel.split(['?', '|']).map(|parameter| parameter.split('=').next().unwrap());
         let keys = Vec::from_iter(keys.filter(|&key| key != "aconn-after"));
-        assert_eq!(keys, ["aeron:ipc", "tether", "session-id", "aconn-producer", "aconn-life"]);
+        assert_eq!(keys, ["aeron:ipc", "tether", "session-id", "aconn-values", "aconn-producer", "aconn-life"]);
     }
     assert_output(&stream, 1..=ids.len() as i64);
 }

@@ -6,12 +6,14 @@ pub(crate) mod protocol;
 mod recording;
 mod replay;
 mod scan;
+mod value_mark;
 
 pub use call::{Answer, ArchiveRefusal, Call};
 pub use protocol::Request;
 pub use recording::Recording;
 pub use replay::{Replay, ReplayFault, ReplayRequest};
 pub use scan::Scan;
+pub use value_mark::ValueMark;
 
 use super::client::RequestPublication;
 use super::{ArchiveFault, Client, Fault, Outcome};
@@ -91,6 +93,11 @@ impl Archive {
     /// How long the oldest unanswered request has waited.
     pub fn silence(&self) -> Duration {
         self.0.borrow().calls.silence()
+    }
+
+    /// The Archive's number for this control session, once it is open.
+    pub fn control_session_id(&self) -> Option<i64> {
+        self.0.borrow().calls.session_id
     }
 
     /// Whether every request has been answered.

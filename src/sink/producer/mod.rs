@@ -17,6 +17,7 @@ mod scan;
 mod search;
 
 pub(super) use fault::ProducerFault;
+pub use mark::writing_order;
 
 use crate::aeron::{Archive, Client, Outcome};
 use crate::config::Connection;

@@ -22,6 +22,12 @@ pub mod metrics {
     pub struct SinkMeters {
         pub unconfirmed_bytes: Meter,
     }
+
+    pub trait AnyMeters {
+        fn share_mishaps(&self) {}
+    }
+
+    impl AnyMeters for SinkMeters {}
 }
 
 pub mod report {
