@@ -1,8 +1,10 @@
 //! The few process-wide facts that the safe core needs from the C library.
 
+mod access;
 mod cpus;
 mod thread;
 
+pub use access::{Access, this_user};
 pub use cpus::Cpus;
 use std::ffi::CString;
 use std::mem::MaybeUninit;
