@@ -60,8 +60,7 @@ impl Environment for Machine {
     }
 
     fn has_driver_exited(&self, cnc: &Cnc) -> bool {
-        let program = std::fs::read_link(format!("/proc/{}/exe", cnc.pid()));
-        program.is_err_and(|error| error.kind() == io::ErrorKind::NotFound) && cnc.is_mapped_by_driver() == Some(false)
+        crate::os::has_ended(cnc.pid())
     }
 
     fn epoch_millis(&self) -> i64 {

@@ -2,10 +2,15 @@
 
 mod access;
 mod cpus;
+mod process;
 mod thread;
+mod unmapping;
 
 pub use access::{Access, this_user};
 pub use cpus::Cpus;
+pub use process::{LifeLock, has_ended, has_mapped, is_this_process, try_has_mapped, user_of};
+pub use unmapping::unmap;
+
 use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
@@ -87,15 +92,46 @@ pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Whether a process has mapped the file with this inode. None if we may not look.
-pub fn has_mapped(pid: i64, inode: u64) -> Option<bool> {
-    let inode = inode.to_string();
-    let is_its = |line: &[u8]| line.split(|&byte| byte == b' ').nth(4) == Some(inode.as_bytes());
-    match std::fs::read(format!("/proc/{pid}/maps")) {
-        Ok(maps) => Some(maps.split(|&byte| byte == b'\n').any(is_its)),
-        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => None,
-        Err(_) => Some(false),
+/// Refuses a file longer than this process may make. The kernel would answer with `SIGXFSZ`, which kills.
+pub fn check_file_size(length: u64) -> std::io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+    if length <= limit.rlim_cur {
+        return Ok(());
     }
+    let words = format!(
+        "it needs a file of {length} bytes, and the driver's process may make none over {} (RLIMIT_FSIZE). Raise that \
+         with ulimit -f",
+        limit.rlim_cur
+    );
+    Err(std::io::Error::new(std::io::ErrorKind::FileTooLarge, words))
+}
+
+/// Has the kernel drop, before it wakes anybody, each datagram to `socket` that does not begin with `password`.
+pub fn require_password(socket: &impl std::os::fd::AsRawFd, password: u64) -> std::io::Result<()> {
+    let step = |code: u32, k: u32, steps_to_skip_if_unequal: u8| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: steps_to_skip_if_unequal,
+        k,
+    };
+    let (load, compare) = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K);
+    // A load is big-endian, and drops a datagram that is too short for it. The result is how many bytes to keep.
+    let mut steps = [
+        step(load, 0, 0),
+        step(compare, (password >> 32) as u32, 3),
+        step(load, 4, 0),
+        step(compare, password as u32, 1),
+        step(libc::BPF_RET | libc::BPF_K, u32::MAX, 0),
+        step(libc::BPF_RET | libc::BPF_K, 0, 0),
+    ];
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    let (value, length) = ((&raw const program).cast(), size_of_val(&program) as libc::socklen_t);
+    // SAFETY: the pointer and the length are those of `program`, which the kernel copies with its steps.
+    let result =
+        unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, length) };
+    if result == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 
 /// The room left on the file system that holds `path`, or would hold it.

@@ -1,7 +1,7 @@
 //! The descriptor that a host sleeps on: a datagram socket, which is readable while it holds a datagram.
 //!
-//! The library's own writers send an empty one directly. For all else the conductor looks every millisecond, unless
-//! every writer has promised to.
+//! The library's own writers send one directly. For all else the conductor looks every millisecond, unless every writer
+//! has promised to.
 
 use crate::shm::{SocketName, WakeUp};
 use std::io;
@@ -14,6 +14,8 @@ use std::time::Duration;
 pub(super) const SAMPLING_PERIOD: Duration = Duration::from_millis(1);
 /// Any more are left for the next poll.
 const MAX_TAKEN: usize = 16;
+/// A writer sends the socket's password. This process sends one byte more, so that the two can be told apart.
+const OWN_LENGTH: usize = 9;
 
 #[repr(u8)]
 enum State {
@@ -44,9 +46,7 @@ pub struct Descriptor {
 impl Descriptor {
     pub fn open() -> io::Result<Self> {
         let name = SocketName(getrandom::u64()? as i64 | 1);
-        let address = name.address()?;
-        let socket = UnixDatagram::bind_addr(&address)?;
-        socket.set_nonblocking(true)?;
+        let (address, socket) = (name.address()?, name.bind()?);
         let (state, sampling) = (AtomicU8::new(State::Awake as u8), AtomicU8::new(Sampling::Needed as u8));
         Ok(Self { socket, name, address, state, sampling })
     }
@@ -72,9 +72,9 @@ impl Descriptor {
     /// `ask_writers` asks them to wake it. Returns true if the conductor must be woken, to begin sampling again.
     #[must_use]
     pub fn fall_asleep(&self, ask_writers: impl FnOnce() -> WakeUp) -> bool {
-        let lengths = (0..MAX_TAKEN).map_while(|_| self.socket.recv(&mut [0]).ok());
+        let lengths = (0..MAX_TAKEN).map_while(|_| self.socket.recv(&mut [0; OWN_LENGTH]).ok());
         // A writer's promise may be to other readers, and this one beyond its reach.
-        let was_woken_by_writer = lengths.min() == Some(0);
+        let was_woken_by_writer = lengths.min().is_some_and(|length| length < OWN_LENGTH);
         self.state.store(State::Asleep as u8, SeqCst);
         if ask_writers() == WakeUp::Promised && was_woken_by_writer {
             _ = self.sampling.compare_exchange(Sampling::Needed as u8, Sampling::Needless as u8, AcqRel, Acquire);
@@ -86,7 +86,9 @@ impl Descriptor {
     pub fn make_readable(&self) {
         // The state comes first, so that a host which empties the socket always has the last word on it.
         let was_readable = self.state.swap(State::Readable as u8, AcqRel) == State::Readable as u8;
-        if !was_readable && self.socket.send_to_addr(&[0], &self.address).is_err() {
+        let mut datagram = [0; OWN_LENGTH];
+        datagram[..OWN_LENGTH - 1].copy_from_slice(&self.name.password());
+        if !was_readable && self.socket.send_to_addr(&datagram, &self.address).is_err() {
             self.state.store(State::Awake as u8, Release);
         }
     }
@@ -110,7 +112,8 @@ mod tests {
     #[test]
     fn sampling_stops_only_while_a_writer_that_has_reached_it_promises_to_again() {
         let descriptor = Descriptor::open().unwrap();
-        let write = || _ = UnixDatagram::unbound().unwrap().send_to_addr(&[], &descriptor.address).unwrap();
+        let password = descriptor.name.password();
+        let write = || _ = UnixDatagram::unbound().unwrap().send_to_addr(&password, &descriptor.address).unwrap();
         // Whether the conductor is woken, and whether it then goes on sampling.
         let sleep = |wake_up| (descriptor.fall_asleep(|| wake_up), descriptor.sample(|| false));
         descriptor.make_readable();

@@ -105,7 +105,7 @@ impl Cnc {
         Some(beat.elapsed().unwrap_or_default())
     }
 
-    /// Whether the process that the file names has it mapped. None if we may not look.
+    /// Whether the process that the file names has it mapped. None if we may not look, or cannot.
     /// A driver in another container gives false, so false alone proves nothing.
     pub fn is_mapped_by_driver(&self) -> Option<bool> {
         crate::os::has_mapped(self.pid(), self.mapping.inode())

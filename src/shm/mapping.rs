@@ -3,6 +3,7 @@
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::fs::{Metadata, OpenOptions};
 use std::io;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -15,9 +16,18 @@ impl Word for AtomicU8 {}
 impl Word for AtomicI32 {}
 impl Word for AtomicI64 {}
 
+struct Memory(ManuallyDrop<MmapRaw>);
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: it is mapped from the file's start, and this was its last user. An empty file's mapping has one byte.
+        unsafe { crate::os::unmap(self.0.as_mut_ptr().cast(), self.0.len().max(1)) };
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Mapping {
-    memory: Arc<MmapRaw>,
+    memory: Arc<Memory>,
     /// Its device and inode.
     file: Option<(u64, u64)>,
 }
@@ -29,21 +39,22 @@ fn identity(file: &Metadata) -> (u64, u64) {
 impl Mapping {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
-        Ok(Self { memory: MmapOptions::new().map_raw(&file)?.into(), file: Some(identity(&file.metadata()?)) })
+        let memory = Memory(ManuallyDrop::new(MmapOptions::new().map_raw(&file)?));
+        Ok(Self { memory: memory.into(), file: Some(identity(&file.metadata()?)) })
     }
 
     #[cfg(any(test, fuzzing))]
     pub fn anonymous(length: usize) -> Self {
         let memory = MmapOptions::new().len(length).map_anon().expect("memory for a test");
-        Self { memory: Arc::new(memory.into()), file: None }
+        Self { memory: Memory(ManuallyDrop::new(memory.into())).into(), file: None }
     }
 
     pub fn len(&self) -> usize {
-        self.memory.len()
+        self.memory.0.len()
     }
 
     pub fn base(&self) -> *mut u8 {
-        self.memory.as_mut_ptr()
+        self.memory.0.as_mut_ptr()
     }
 
     pub fn inode(&self) -> u64 {
@@ -77,7 +88,7 @@ impl Mapping {
             return Ok(());
         }
         let advice = if for_writing { Advice::PopulateWrite } else { Advice::PopulateRead };
-        match self.memory.advise_range(advice, range.start, range.len()) {
+        match self.memory.0.advise_range(advice, range.start, range.len()) {
             // Linux before 5.14 has no such advice.
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
             result => result,

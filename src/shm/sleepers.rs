@@ -11,6 +11,7 @@ use super::image::Image;
 use super::log_buffer::{LogBuffer, METADATA_LENGTH};
 use super::publication::PublicationLog;
 use std::cell::Cell;
+use std::hash::Hasher;
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -60,15 +61,36 @@ impl LogBuffer {
     }
 }
 
-/// A datagram socket's abstract name. It needs no file, and goes with its process.
+/// The secret name of a datagram socket, which takes only datagrams that begin with it. It is written nowhere but in
+/// logs, so only those who can use the driver can wake the socket.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SocketName(pub i64);
 
 impl SocketName {
+    /// An abstract address needs no file, and goes with its process. Every user can see it, so it must not give the
+    /// name away.
     pub fn address(self) -> io::Result<SocketAddr> {
-        let mut name = *b"aconn-wake-00000000";
-        name[11..].copy_from_slice(&self.0.to_le_bytes());
-        SocketAddr::from_abstract_name(name)
+        // Processes of different builds must agree on the hash, which `DefaultHasher` does not promise.
+        #[allow(deprecated)]
+        let hash = std::hash::SipHasher::new_with_keys(self.0 as u64, 0).finish();
+        let mut address = *b"aconn-wake-00000000";
+        address[11..].copy_from_slice(&hash.to_le_bytes());
+        SocketAddr::from_abstract_name(address)
+    }
+
+    /// What a writer sends.
+    pub fn password(self) -> [u8; 8] {
+        self.0.to_be_bytes()
+    }
+
+    /// The socket does not block.
+    pub fn bind(self) -> io::Result<UnixDatagram> {
+        let socket = UnixDatagram::bind_addr(&self.address()?)?;
+        socket.set_nonblocking(true)?;
+        crate::os::require_password(&socket, u64::from_be_bytes(self.password()))?;
+        // These came before the password was required.
+        while socket.recv(&mut [0]).is_ok() {}
+        Ok(socket)
     }
 }
 
@@ -202,8 +224,9 @@ impl Sleepers {
         let Some(socket) = cnc.waking_socket.get_or_init(open) else { return false };
         let mut has_reached_all = true;
         for slot in log.sockets().filter(|slot| slot.load(Relaxed) != 0) {
-            let address = SocketName(slot.swap(0, AcqRel)).address();
-            has_reached_all &= address.and_then(|address| socket.send_to_addr(&[], &address)).is_ok();
+            let name = SocketName(slot.swap(0, AcqRel));
+            let send = |address| socket.send_to_addr(&name.password(), &address);
+            has_reached_all &= name.address().and_then(send).is_ok();
         }
         has_reached_all
     }
@@ -225,8 +248,7 @@ mod tests {
             let image = Image::holding(&[], 0, false, true);
             let publication = PublicationLog::new(image.log.share(0), image.position.clone(), 0, 0, 0, is_exclusive);
             let name = SocketName(getrandom::u64().unwrap() as i64 | 1);
-            let socket = UnixDatagram::bind_addr(&name.address().unwrap()).unwrap();
-            socket.set_nonblocking(true).unwrap();
+            let socket = name.bind().unwrap();
             Self { image, writer: Sleepers::of(Arc::new(publication), true), name, socket: Some(socket) }
         }
 
@@ -234,7 +256,7 @@ mod tests {
         fn sleep(&self) -> bool {
             let wake_up = self.image.wake_socket(self.name);
             self.writer.wake();
-            self.socket.iter().for_each(|socket| assert_eq!(socket.recv(&mut [0]).unwrap(), 0));
+            self.socket.iter().for_each(|socket| assert_eq!(socket.recv(&mut [0; 9]).unwrap(), 8));
             wake_up == WakeUp::Promised
         }
     }

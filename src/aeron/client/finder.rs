@@ -3,6 +3,7 @@
 use super::Driver;
 use crate::aeron::{DriverAbsence, Environment};
 use crate::shm::{Cnc, counter_type};
+use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -21,7 +22,7 @@ impl DriverFinder {
     }
 
     pub fn find(&mut self, now: Instant) -> Result<Driver, DriverAbsence> {
-        let cnc = self.environment.open_cnc().map_err(|error| DriverAbsence::Unreadable(error.to_string()))?;
+        let cnc = self.environment.open_cnc().map_err(unreadable)?;
         let heartbeat = cnc.heartbeat().ok_or(DriverAbsence::Stopped(cnc.pid()))?;
         let has_ticked = *self.first_heartbeat.get_or_insert(heartbeat) != heartbeat;
         let is_running = self.environment.is_driver_running(&cnc);
@@ -34,6 +35,15 @@ impl DriverFinder {
         self.first_heartbeat = None;
         Ok(Driver::new(self.environment.clone(), cnc, is_running == Some(true), now))
     }
+}
+
+fn unreadable(error: io::Error) -> DriverAbsence {
+    let advice = match error.kind() {
+        io::ErrorKind::PermissionDenied => "; run as the driver's user, or in a group that its driver.group names",
+        io::ErrorKind::OutOfMemory => "; give this process more address space, with ulimit -v",
+        _ => "",
+    };
+    DriverAbsence::Unreadable(format!("{error}{advice}"))
 }
 
 fn is_too_old(cnc: &Cnc) -> bool {
