@@ -36,6 +36,8 @@ class DriverConfig(TypedDict, total=False):
     """How long a client may be silent before the driver drops it."""
     conductor_cpu: int | None
     """The CPU for the driver's conductor. With SHARED, that is its only thread."""
+    group: str | None
+    """A group, by name or number, whose members may use the driver too. By default only its own user can."""
     idle_strategy: Literal["BACKOFF", "SLEEP", "YIELD", "SPIN"] | None
     """What the driver's threads do when there is no work: BACKOFF, SLEEP, YIELD or SPIN."""
     image_liveness_millis: int | None

@@ -3,9 +3,10 @@
 use super::invalid;
 use super::values::{Bounded, Millis, choice};
 use crate::error::Result;
-use crate::os::Cpus;
+use crate::os::{Access, Cpus};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 choice! {
@@ -39,6 +40,21 @@ type MtuLength = Bounded<64, 65504>;
 type BufferLength = Bounded<4096, { 1 << 30 }>;
 type LivenessMillis = Bounded<1000, 86_400_000>;
 pub(super) type Cpu = Bounded<0, { Cpus::HIGHEST }>;
+
+/// A group's name or number.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Group(String);
+
+impl<'de> Deserialize<'de> for Group {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(name) if !name.is_empty() => Ok(Self(name)),
+            Value::Number(number) if number.is_u64() => Ok(Self(number.to_string())),
+            other => Err(D::Error::custom(format_args!("invalid value {other}, expected a group's name or number"))),
+        }
+    }
+}
 
 /// The embedded driver's settings. The profile supplies those left out.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -84,6 +100,8 @@ pub struct DriverConfig {
     pub sender_cpu: Option<Cpu>,
     /// The CPU for the driver's receiver. Needs DEDICATED.
     pub receiver_cpu: Option<Cpu>,
+    /// A group, by name or number, whose members may use the driver too. By default only its own user can.
+    pub group: Option<Group>,
 }
 
 const KIB: i64 = 1024;
@@ -124,6 +142,12 @@ impl DriverConfig {
         let mut settings = self.profile.unwrap_or(Profile::Compact).settings();
         settings.extend(given(json!(self)));
         serde_json::from_value(Value::Object(settings)).expect("profiles hold valid settings")
+    }
+
+    /// Who may use the driver. It looks the group up on this host.
+    pub fn access(&self) -> Result<Access> {
+        let Some(Group(group)) = &self.group else { return Ok(Access::Owner) };
+        Access::of_group(group).map_err(|error| invalid(format_args!("driver.group is {group:?}, but {error}")))
     }
 
     /// The keys that pin the conductor, the sender and the receiver, with their values.

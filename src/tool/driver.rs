@@ -12,11 +12,12 @@ const EXAMPLES: &str = "\
 Examples:
   aconn driver
   aconn driver --aeron-directory-name /dev/shm/prices --driver-profile latency
+  aconn driver --group trading
   aconn driver --config driver.yaml";
 
 /// Run a media driver, with no Java, until Ctrl-C or SIGTERM
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("driver-group", |flag| flag.visible_alias("group")))]
 pub struct Options {
     #[command(flatten)]
     settings: Settings<Self>,

@@ -1,11 +1,16 @@
 //! What a slow name lookup delays. The name server is a socket of the test's, which answers when told to.
 
+use self::bare_client::BareClient;
 use crate::streams::{assert_carries, pair};
 use crate::support::*;
 use crate::{in_namespaces, run};
 use aconn_core::shm::Cnc;
 use std::net::UdpSocket;
 use std::thread::scope;
+
+#[allow(dead_code)]
+#[path = "../embedded_driver/bare_client.rs"]
+mod bare_client;
 
 const NAME: &str = "slow.test";
 const CLIENT_LIVENESS_MILLIS: i64 = 2000;
@@ -30,30 +35,27 @@ impl NameServer {
         self.0.peek_from(&mut [0; 512]).is_ok()
     }
 
-    /// Every name is 127.0.0.1, and has no other kind of record.
     fn answer(&self) {
+        self.answer_with([127, 0, 0, 1]);
+    }
+
+    /// Every name has this address, and no other kind of record.
+    fn answer_with(&self, address: [u8; 4]) {
         const ASKS_FOR_IPV4: [u8; 4] = [0, 1, 0, 1];
         // The name in the question, its type and class, a lifetime of 0, and four bytes of address.
-        const LOOPBACK: [u8; 16] = [0xC0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4, 127, 0, 0, 1];
+        let found = [&[0xC0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4][..], &address].concat();
         let mut query = [0; 512];
         while let Ok((length, asker)) = self.0.recv_from(&mut query) {
             let (id, question) = (&query[..2], &query[12..length]);
-            let record: &[u8] = if question.ends_with(&ASKS_FOR_IPV4) { &LOOPBACK } else { &[] };
+            let record: &[u8] = if question.ends_with(&ASKS_FOR_IPV4) { &found } else { &[] };
             let header = [0x81, 0x80, 0, 1, 0, u8::from(!record.is_empty()), 0, 0, 0, 0];
             self.0.send_to(&[id, &header, question, record].concat(), asker).unwrap();
         }
     }
 }
 
-/// What becomes of a publisher on another driver that starts during the lookup.
-enum NewSessions {
-    Join,
-    /// The C driver makes logs on the thread that looks names up.
-    Wait,
-}
-
 /// `config` is for the handles on `site`'s driver.
-fn assert_streams_outlast_a_lookup(site: &Site, config: &Value, new_sessions: NewSessions) {
+fn assert_streams_outlast_a_lookup(site: &Site, config: &Value) {
     let config = with(config, json!({"driverTimeoutMillis": PATIENCE.as_millis() as u64}));
     let on = |channel: &str| with(&config, json!({"channel": channel}));
     // The terms are short, so that the streams go on only while the driver moves their limits.
@@ -82,10 +84,7 @@ fn assert_streams_outlast_a_lookup(site: &Site, config: &Value, new_sessions: Ne
         assert!(!looking_up.is_finished());
         // Every driver carries out one command at a time.
         assert!(!creating.is_finished());
-        match new_sessions {
-            NewSessions::Join => _ = assert_carries(&mut arriving, &mut listener, 0..10),
-            NewSessions::Wait => assert_eq!(arriving.await_connected(Duration::ZERO), Err(Status::NotConnected)),
-        }
+        assert_carries(&mut arriving, &mut listener, 0..10);
 
         wait_until("the lookup to end", || {
             names.answer();
@@ -108,11 +107,7 @@ fn impatient_driver() -> Value {
 fn streams_on_the_embedded_driver_outlast_a_lookup() {
     in_namespaces("256m", || {
         let site = Site::new();
-        assert_streams_outlast_a_lookup(
-            &site,
-            &with(&site.embedded(), json!({"driver": impatient_driver()})),
-            NewSessions::Wait,
-        );
+        assert_streams_outlast_a_lookup(&site, &with(&site.embedded(), json!({"driver": impatient_driver()})));
     });
 }
 
@@ -121,7 +116,7 @@ fn streams_on_a_c_driver_with_dedicated_threads_outlast_a_lookup() {
     in_namespaces("256m", || {
         let site = Site::new();
         let _driver = site.c_driver(with(&impatient_driver(), json!({"threadingMode": "DEDICATED"})));
-        assert_streams_outlast_a_lookup(&site, &site.external(), NewSessions::Wait);
+        assert_streams_outlast_a_lookup(&site, &site.external());
     });
 }
 
@@ -130,7 +125,72 @@ fn streams_on_the_java_driver_outlast_a_lookup() {
     in_namespaces("256m", || {
         let site = Site::new();
         let _driver = site.java_driver(&[&format!("-Daeron.client.liveness.timeout={CLIENT_LIVENESS_MILLIS}ms")]);
-        assert_streams_outlast_a_lookup(&site, &site.external(), NewSessions::Join);
+        assert_streams_outlast_a_lookup(&site, &site.external());
+    });
+}
+
+#[test]
+fn a_log_is_zeroed_again_for_a_reader_that_times_out_during_a_lookup() {
+    in_namespaces("256m", || {
+        let site = Site::new();
+        let short = json!({"channel": "aeron:ipc?term-length=64k", "driver": impatient_driver()});
+        let config = with(&with(&site.embedded(), short), json!({"driverTimeoutMillis": PATIENCE.as_millis() as u64}));
+        let (mut source, mut sink) = pair(&config);
+        let log = std::fs::read_dir(site.directory().join("publications")).unwrap().next().unwrap().unwrap().path();
+        let mut stays_dirty = || {
+            for _ in 0..6 * 64 {
+                sink.offer(&[0xff; 992]).unwrap();
+                read_messages(&mut source, 1);
+            }
+            std::fs::read(&log).unwrap().iter().filter(|&&byte| byte == 0xff).count() > 2 << 16
+        };
+        assert!(stays_dirty());
+        let (names, silent) = (NameServer::start(&site), BareClient::new(&site));
+        silent.subscribe("aeron:ipc", 1001);
+        silent.subscribe(&udp().replace("127.0.0.1", NAME), 2);
+        wait_until("the lookup to begin", || names.is_asked());
+        // The sink is held back until the driver has dropped the silent reader.
+        assert!(!stays_dirty());
+    });
+}
+
+#[test]
+fn a_close_does_not_wait_for_a_lookup() {
+    in_namespaces("256m", || {
+        let site = Site::new();
+        let (names, source) = (NameServer::start(&site), source(&site.embedded()));
+        BareClient::new(&site).subscribe(&udp().replace("127.0.0.1", NAME), 2);
+        wait_until("the lookup to begin", || names.is_asked());
+        watched("the close", Duration::ZERO, || drop(source));
+        assert!(!site.directory().exists());
+    });
+}
+
+#[test]
+fn a_name_that_is_looked_up_again_delays_nothing_and_its_new_address_is_used() {
+    in_namespaces("256m", || {
+        let (site, elsewhere, channel) = (Site::new(), Site::new(), udp());
+        let on = |site: &Site, channel: &str| with(&site.embedded(), json!({"channel": channel}));
+        let names = NameServer::start(&site);
+        let mut named_sink = scope(|scope| {
+            let creating = scope.spawn(|| sink(&on(&site, &channel.replace("127.0.0.1", NAME))));
+            wait_until("the first lookup", || {
+                names.answer();
+                creating.is_finished()
+            });
+            creating.join().unwrap()
+        });
+        // A driver looks again when no receiver has answered for five seconds.
+        wait_until("the second lookup", || names.is_asked());
+        let (mut source, mut sink) = pair(&on(&site, &udp()));
+        assert_carries(&mut sink, &mut source, 0..10);
+
+        let mut moved = self::source(&on(&elsewhere, &channel.replace("127.0.0.1", "127.0.0.2")));
+        wait_until("the new address to be used", || {
+            names.answer_with([127, 0, 0, 2]);
+            named_sink.await_connected(Duration::ZERO).is_ok()
+        });
+        assert_carries(&mut named_sink, &mut moved, 0..10);
     });
 }
 

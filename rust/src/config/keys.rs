@@ -92,6 +92,8 @@ config! {
         client_liveness_millis: u64 = "clientLivenessMillis",
         /// The CPU for the driver's conductor. With SHARED, that is its only thread.
         conductor_cpu: u32 = "conductorCpu",
+        /// A group, by name or number, whose members may use the driver too. By default only its own user can.
+        group: &str = "group",
         /// What the driver's threads do when there is no work: BACKOFF, SLEEP, YIELD or SPIN.
         idle_strategy: IdleStrategy = "idleStrategy",
         /// How long a UDP sender may be silent before its session ends.

@@ -1,30 +1,83 @@
-//! The directory of an embedded driver. Aeron's driver wipes whatever it is pointed at, so it is vetted here first.
+//! The directory of an embedded driver.
+//!
+//! Aeron's driver deletes the directory that it is pointed at, and makes it anew with whatever access the umask leaves.
+//! So it is pointed at one within ours, and its files are moved out of that once they are private.
 
+use super::canonical;
+use super::occupant::{LOG_FOLDERS, LOSS_REPORT, Occupant, WORKSHOP, check_vacant, foreign_file};
+use crate::deadline::{Backoff, Deadline};
 use crate::error::{Error, Result, Status};
+use crate::os::{self, Access, LifeLock};
 use crate::shm::cnc::{self, Cnc};
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{io, thread};
 
 const PRIVATE_PREFIX: &str = "aconn-private-";
 const PRIVATE_DRIVER: &str = "driver";
-/// How long a driver in another container has to show a heartbeat. It ticks once a second.
-const MIN_SILENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct Directory {
     pub path: PathBuf,
+    pub access: Access,
+    /// Until the driver has started.
+    turn: Option<Turn>,
+    /// From then on. It tells others that the driver is alive.
+    life: Option<LifeLock>,
     private: Option<(tempfile::TempDir, File)>,
 }
 
-fn refuse(path: &Path, cause: impl std::fmt::Display) -> Error {
+/// The lock on a directory that a process holds while it fills or removes it.
+struct Turn(File);
+
+impl Turn {
+    /// None if another has the turn, or has removed the directory since it was opened.
+    fn take(directory: File, path: &Path) -> io::Result<Option<Self>> {
+        let turn = match directory.try_lock() {
+            Ok(()) => Self(directory),
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error),
+        };
+        let inode = turn.0.metadata()?.ino();
+        Ok(path.metadata().is_ok_and(|now| now.ino() == inode).then_some(turn))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // A child that was forked meanwhile would keep it.
+        _ = self.0.unlock();
+    }
+}
+
+pub(super) fn refuse(path: &Path, cause: impl std::fmt::Display) -> Error {
     Status::DriverRefused.because(format!("cannot start the embedded driver in {}: {cause}", path.display()))
 }
 
+fn advice_for(error: &io::Error) -> &'static str {
+    match error.raw_os_error() {
+        Some(libc::ENOMEM) => "Give this process more address space (ulimit -v), and check aeronDirectoryName",
+        Some(libc::EMFILE | libc::ENFILE) => {
+            "Let this process open more files (ulimit -n), and check aeronDirectoryName"
+        }
+        Some(libc::ENOSPC | libc::EDQUOT) => "Free or enlarge the file system, or choose another aeronDirectoryName",
+        _ => "Set aeronDirectoryName to a directory that this user owns, or can make",
+    }
+}
+
+fn refuse_for(path: &Path, error: &io::Error) -> Error {
+    refuse(path, format_args!("{error}. {}", advice_for(error)))
+}
+
 impl Directory {
-    /// A new directory that only this user can enter. Its lock tells later processes that it is in use.
-    pub fn private() -> Result<Self> {
+    /// Gives an empty directory with this access: the one that is named, or else a new one.
+    pub fn take(named: Option<&Path>, access: Access, timeout: Duration) -> Result<Self> {
+        named.map_or_else(|| Self::private(access), |path| Self::named(path, access, timeout))
+    }
+
+    /// Its lock tells later processes that it is in use.
+    fn private(access: Access) -> Result<Self> {
         let parent = Path::new("/dev/shm");
         let create = || -> io::Result<Self> {
             let mut builder = tempfile::Builder::new();
@@ -32,115 +85,113 @@ impl Directory {
                 builder.prefix(PRIVATE_PREFIX).permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)?;
             let lock = File::open(holder.path())?;
             lock.lock()?;
-            reclaim_abandoned(parent, lock.metadata()?.uid());
-            Ok(Self { path: holder.path().join(PRIVATE_DRIVER), private: Some((holder, lock)) })
+            access.apply(&lock)?;
+            reclaim_abandoned(parent);
+            let path = holder.path().join(PRIVATE_DRIVER);
+            fs::create_dir(&path)?;
+            access.apply(&File::open(&path)?)?;
+            Ok(Self { path, access, turn: None, life: None, private: Some((holder, lock)) })
         };
-        create().map_err(|error| refuse(parent, format_args!("{error}. Name a directory with aeronDirectoryName")))
+        create().map_err(|error| refuse_for(parent, &error))
     }
 
     /// Accepts a directory that is missing, empty, or left by a driver that is dead.
-    pub fn named(path: &Path, timeout: Duration) -> Result<Self> {
-        check_vacant(path, timeout).map_err(|occupant| {
-            let advice = match occupant {
-                Occupant::File(_) => {
-                    ". Aeron would delete it, so choose an empty or new directory for aeronDirectoryName"
+    fn named(spelt: &Path, access: Access, timeout: Duration) -> Result<Self> {
+        let path = canonical(spelt);
+        let failed = |error| refuse_for(&path, &error);
+        let check = || {
+            check_vacant(&path, timeout).map_err(|occupant| {
+                let advice = match &occupant {
+                    Occupant::File(_) => {
+                        "Aeron would delete it, so choose an empty or new directory for aeronDirectoryName"
+                    }
+                    Occupant::Driver(_) => {
+                        "To use it, turn launchEmbeddedDriver off; otherwise choose another aeronDirectoryName"
+                    }
+                    Occupant::Unknown(error) => advice_for(error),
+                };
+                refuse(&path, format_args!("{occupant}. {advice}"))
+            })
+        };
+        let mut backoff = Backoff::sleeping_until(Deadline::after(timeout));
+        let mut may_retry = true;
+        let turn = loop {
+            // A directory that is refused keeps even its mode.
+            check()?;
+            access.check_way_to(spelt).map_err(failed)?;
+            match access.make_directory(&path).and_then(|directory| Turn::take(directory, &path)) {
+                Ok(Some(turn)) => break turn,
+                Ok(None) if backoff.pause() => {}
+                // Its last driver may have removed it just then.
+                Err(error) if error.kind() == ErrorKind::NotFound && std::mem::take(&mut may_retry) => {}
+                Ok(None) => {
+                    let advice = "Let that finish, or choose another aeronDirectoryName";
+                    return Err(refuse(
+                        &path,
+                        format_args!("another process has locked it to start a driver. {advice}"),
+                    ));
                 }
-                Occupant::Driver(_) => {
-                    ". To use it, turn launchEmbeddedDriver off; otherwise choose another aeronDirectoryName"
-                }
-                Occupant::Unknown(_) => "",
-            };
-            refuse(path, format_args!("{occupant}{advice}"))
-        })?;
-        path.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| refuse(path, error))?;
-        Ok(Self { path: path.to_owned(), private: None })
+                Err(error) => return Err(failed(error)),
+            }
+        };
+        check()?;
+        empty(&path).map_err(failed)?;
+        Ok(Self { path, access, turn: Some(turn), life: None, private: None })
     }
 
-    /// Deletes the driver's files. A private directory goes when this is dropped.
-    pub fn remove(&self) {
-        if self.private.is_none() && matches!(foreign_file(&self.path), Ok(None)) {
+    /// The directory for Aeron to make the driver's first files in.
+    pub fn workshop(&self) -> PathBuf {
+        self.path.join(WORKSHOP)
+    }
+
+    /// Gives those files their access, and moves them to where clients look.
+    pub fn open_to_clients(&mut self) -> Result<Cnc> {
+        let workshop = self.workshop();
+        let mut open = || {
+            self.life = Some(LifeLock::take(&workshop.join(cnc::FILE_NAME))?);
+            // A client that finds `cnc.dat` expects the rest.
+            for name in LOG_FOLDERS.into_iter().chain([LOSS_REPORT, cnc::FILE_NAME]) {
+                self.access.apply(&File::open(workshop.join(name))?)?;
+                fs::rename(workshop.join(name), self.path.join(name))?;
+            }
+            fs::remove_dir(&workshop)?;
+            Cnc::open(&self.path)
+        };
+        let cnc = open().map_err(|error| refuse_for(&self.path, &error))?;
+        self.turn = None;
+        Ok(cnc)
+    }
+
+    /// Deletes the driver's files, unless another driver is taking their place. A private directory goes when this is
+    /// dropped.
+    pub fn remove_if(&mut self, is_still_ours: impl FnOnce() -> bool) {
+        if self.private.is_some() {
+            return;
+        }
+        let turn = self.turn.take().or_else(|| Turn::take(File::open(&self.path).ok()?, &self.path).ok()?);
+        if turn.is_some() && is_still_ours() && matches!(foreign_file(&self.path), Ok(None)) {
             _ = fs::remove_dir_all(&self.path);
         }
     }
 }
 
-/// Why a directory is not to be given to a new driver, which would empty it.
-#[derive(Debug, thiserror::Error)]
-pub enum Occupant {
-    #[error("it holds {0:?}, which is not a driver's file")]
-    File(PathBuf),
-    #[error("a live driver, process {0}, is using it")]
-    Driver(i64),
-    #[error(transparent)]
-    Unknown(io::Error),
-}
-
-/// A driver that cannot be seen counts as dead once it has been silent for `timeout`.
-pub fn check_vacant(path: &Path, timeout: Duration) -> Result<(), Occupant> {
-    match foreign_file(path) {
-        Ok(None) => await_death(path, timeout),
-        Ok(Some(file)) => Err(Occupant::File(file)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(Occupant::Unknown(error)),
-    }
-}
-
-/// Holds off other processes that would vet and take `path` at the same moment.
-pub(super) fn lock_parent(path: &Path, timeout: Duration) -> Option<File> {
-    let parent = File::open(path.ancestors().skip(1).find(|parent| parent.exists())?).ok()?;
-    let mut backoff = crate::deadline::Backoff::sleeping_until(crate::deadline::Deadline::after(timeout));
-    while matches!(parent.try_lock(), Err(fs::TryLockError::WouldBlock)) && backoff.pause() {}
-    Some(parent)
-}
-
-/// The first file in `directory` that no driver would have made.
-fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
-    for entry in fs::read_dir(directory)? {
-        let entry = entry?;
-        match entry.file_name().to_str() {
-            Some(cnc::FILE_NAME | "loss-report.dat") if entry.file_type()?.is_file() => {}
-            Some("publications" | "images") if entry.file_type()?.is_dir() => {
-                for log in fs::read_dir(entry.path())? {
-                    let log = log?;
-                    if !log.file_type()?.is_file() || log.path().extension().is_none_or(|end| end != "logbuffer") {
-                        return Ok(Some(log.path()));
-                    }
-                }
-            }
-            _ => return Ok(Some(entry.path())),
-        }
-    }
-    Ok(None)
-}
-
-fn await_death(path: &Path, timeout: Duration) -> Result<(), Occupant> {
-    let cnc = match Cnc::open(path) {
-        Ok(cnc) => cnc,
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(Occupant::Unknown(error)),
-        Err(_) => return Ok(()),
-    };
-    let (first_beat, is_mapped) = (cnc.heartbeat(), cnc.is_mapped_by_driver() == Some(true));
-    // This process maps the file just to look at it, and a restarted container reuses its process id.
-    let is_running = is_mapped && first_beat.is_some() && cnc.pid() != i64::from(std::process::id());
-    let silence = timeout.clamp(MIN_SILENCE, Duration::from_secs(10));
-    // The deadline covers a heartbeat from before the clock was set back.
-    let deadline = crate::deadline::Deadline::after(silence);
-    loop {
-        if is_running || (cnc.heartbeat().is_some() && cnc.heartbeat() != first_beat) {
-            return Err(Occupant::Driver(cnc.pid()));
-        }
-        if cnc.heartbeat_age().is_none_or(|age| age > silence) || deadline.has_passed() {
-            return Ok(());
-        }
-        thread::sleep(Duration::from_millis(10));
-    }
+/// Deletes a dead driver's files.
+fn empty(directory: &Path) -> io::Result<()> {
+    let files = [cnc::FILE_NAME, LOSS_REPORT].map(|name| fs::remove_file(directory.join(name)));
+    let folders = LOG_FOLDERS.into_iter().chain([WORKSHOP]).map(|name| fs::remove_dir_all(directory.join(name)));
+    files
+        .into_iter()
+        .chain(folders)
+        .filter_map(io::Result::err)
+        .find(|error| error.kind() != ErrorKind::NotFound)
+        .map_or(Ok(()), Err)
 }
 
 /// Deletes this user's private directories whose process has died.
-fn reclaim_abandoned(parent: &Path, user: u32) {
+fn reclaim_abandoned(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let is_ours = entry.file_name().to_string_lossy().starts_with(PRIVATE_PREFIX)
-            && entry.metadata().is_ok_and(|facts| facts.is_dir() && facts.uid() == user);
+            && entry.metadata().is_ok_and(|facts| facts.is_dir() && facts.uid() == os::this_user());
         // A directory that is so new that it is not yet locked has no driver in it.
         let driver = entry.path().join(PRIVATE_DRIVER);
         if is_ours

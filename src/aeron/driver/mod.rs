@@ -1,25 +1,34 @@
 //! Aeron's C media driver, in this process.
 
+mod cycle;
 mod directory;
 mod environment;
+mod logs;
+mod occupant;
 mod pinning;
+mod queues;
 mod resolver;
+mod resources;
+mod storage;
 mod text;
 mod transport;
+mod untethered;
 mod zeroing;
 
-pub use directory::{Occupant, check_vacant};
+pub use occupant::{Occupant, check_vacant};
 
 use super::{Fault, Refusal, sys};
 use crate::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::Result;
 use crate::logging;
-use crate::os::{self, PerProcess};
+use crate::os::{self, Access, PerProcess};
 use crate::report::lock;
 use crate::shm::{Cnc, Counter};
+use cycle::Cycle;
 use directory::Directory;
 use pinning::Pinning;
+use resources::Resources;
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::os::unix::ffi::OsStrExt;
@@ -49,6 +58,7 @@ pub struct EmbeddedDriver {
     /// What starts it again.
     named: Option<PathBuf>,
     config: DriverConfig,
+    access: Access,
     pinning: Pinning,
 }
 
@@ -67,8 +77,9 @@ impl EmbeddedDriver {
             Some(running) => config.check_against(&running.config).map(|()| running)?,
             None => {
                 let config = config.resolved();
-                let pinning = Pinning::new(&config)?;
-                running.insert(Running::start(named.as_deref(), config, pinning, timeout)?)
+                let (access, pinning) = (config.access()?, Pinning::new(&config)?);
+                let directory = Directory::take(directory, access, timeout)?;
+                running.insert(Running::start(directory, config, pinning)?)
             }
         };
         *users += 1;
@@ -76,6 +87,7 @@ impl EmbeddedDriver {
             directory: running.directory.path.clone(),
             slot: slot.clone(),
             named,
+            access: running.directory.access,
             config: running.config.clone(),
             pinning: running.pinning.clone(),
         })
@@ -88,8 +100,8 @@ impl EmbeddedDriver {
             deleted.lingering.clear();
         }
         if running.is_none() {
-            let started =
-                Running::start(self.named.as_deref(), self.config.clone(), self.pinning.clone(), Duration::ZERO);
+            let started = Directory::take(self.named.as_deref(), self.access, Duration::ZERO)
+                .and_then(|directory| Running::start(directory, self.config.clone(), self.pinning.clone()));
             *running = started.inspect_err(|error| logging::warn(format_args!("{error}"))).ok();
         }
         running.as_ref().map(|running| running.directory.path.clone())
@@ -138,6 +150,7 @@ struct Running {
     driver: *mut sys::aeron_driver_t,
     /// The context points to it.
     transport: Box<transport::Bindings>,
+    cycle: *mut Cycle,
     cnc: Option<Cnc>,
     directory: Directory,
     config: DriverConfig,
@@ -149,14 +162,13 @@ struct Running {
 unsafe impl Send for Running {}
 
 impl Running {
-    fn start(named: Option<&Path>, config: DriverConfig, pinning: Pinning, timeout: Duration) -> Result<Self> {
-        let _vetting = named.map(|path| directory::lock_parent(path, timeout));
-        let directory = named.map_or_else(Directory::private, |path| Directory::named(path, timeout))?;
+    fn start(directory: Directory, config: DriverConfig, pinning: Pinning) -> Result<Self> {
         let path = directory.path.clone();
         let mut running = Self {
             context: null_mut(),
             driver: null_mut(),
             transport: transport::bindings(&config),
+            cycle: null_mut(),
             cnc: None,
             directory,
             config,
@@ -182,23 +194,29 @@ impl Running {
                 running.context,
                 counters * COUNTER_VALUE_BYTES,
             ))?;
-            check(sys::aeron_driver_context_set_dir(
-                running.context,
-                terminated(path.as_os_str().as_bytes())?.as_ptr(),
-            ))?;
+            let set_directory = |context, path: &Path| {
+                check(sys::aeron_driver_context_set_dir(context, terminated(path.as_os_str().as_bytes())?.as_ptr()))
+            };
+            set_directory(running.context, &running.directory.workshop())?;
             let transport = &raw mut *running.transport;
             check(sys::aeron_driver_context_set_udp_channel_transport_bindings(running.context, transport))?;
             configure(running.context, &running.config, &check)?;
-            resolver::install(running.context);
+            let longest_file = sys::aeron_cnc_length(running.context).max((*running.context).loss_report_length);
+            os::check_file_size(longest_file as u64).map_err(|error| directory::refuse(&path, error))?;
+            check(queues::enlarge(running.context, counters))?;
+            logs::install(running.context);
+            let names = resolver::install(running.context);
             check(sys::aeron_driver_init(&raw mut running.driver, running.context))?;
-            if running.config.zero_ipc_logs != Some(true) {
-                zeroing::install(running.driver);
-            }
             drop(creating);
+            queues::guard(running.driver);
+            let resources = Resources::new(running.driver, names, running.directory.access, running.pinning.inherited);
+            let zeroes_all_logs = running.config.zero_ipc_logs == Some(true);
+            running.cycle = Cycle::install(running.driver, resources, zeroes_all_logs);
+            set_directory(running.context, &path)?;
+            running.cnc = Some(running.directory.open_to_clients()?);
             check(os::with_signals_blocked(|| sys::aeron_driver_start(running.driver, false)))?;
             running.pinning.apply(running.driver)?;
         }
-        running.cnc = Cnc::open(&path).ok();
         Ok(running)
     }
 }
@@ -240,7 +258,7 @@ unsafe fn configure(
     let vectors = config.messages_per_send.map(|count| count.0 as u32);
     let client_liveness = config.client_liveness_millis.map(|millis| nanos(millis.0));
     set! {
-        // The directory has been vetted, and is removed by us only if it is still ours.
+        // Aeron starts in a directory of its own within ours, which is removed by us only if it is still ours.
         aeron_driver_context_set_dir_delete_on_start = true;
         aeron_driver_context_set_dir_delete_on_shutdown = false;
         aeron_driver_context_set_dir_warn_if_exists = false;
@@ -291,6 +309,9 @@ impl Drop for Running {
         }
         // SAFETY: each is closed once, the driver first.
         unsafe {
+            if !self.cycle.is_null() {
+                Cycle::stop(self.cycle);
+            }
             if !self.driver.is_null() {
                 sys::aeron_driver_close(self.driver);
             }
@@ -298,8 +319,6 @@ impl Drop for Running {
                 sys::aeron_driver_context_close(self.context);
             }
         }
-        if self.cnc.as_ref().is_none_or(Cnc::is_current) {
-            self.directory.remove();
-        }
+        self.directory.remove_if(|| self.cnc.as_ref().is_none_or(Cnc::is_current));
     }
 }

@@ -12,7 +12,7 @@ pub(super) struct Pinning {
     /// By the index of Aeron's runner.
     pins: [Option<Pin>; sys::AERON_AGENT_RUNNER_MAX as usize],
     /// For the other threads. A driver that is started again would otherwise inherit the library's conductor's.
-    inherited: Cpus,
+    pub inherited: Cpus,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +31,6 @@ impl Pinning {
         let mut pins = [None; sys::AERON_AGENT_RUNNER_MAX as usize];
         // The conductor's runner is also the only one of a shared driver.
         pins[sys::AERON_AGENT_RUNNER_CONDUCTOR as usize] = conductor;
-        pins[sys::AERON_AGENT_RUNNER_NATIVE_RESOURCE_AGENT as usize] = conductor;
         if config.threading_mode == Some(ThreadingMode::Dedicated) {
             pins[sys::AERON_AGENT_RUNNER_SENDER as usize] = sender;
             pins[sys::AERON_AGENT_RUNNER_RECEIVER as usize] = receiver;

@@ -1,29 +1,109 @@
-//! Name lookups of an embedded driver that has only one thread: Aeron's own, but with the driver kept running.
+//! Name lookups of the embedded driver: Aeron's own, but each on a thread that the driver need not wait for.
 //!
-//! In the other threading modes Aeron gives lookups a thread of their own. In this one a slow lookup would stop every
-//! stream and the heartbeat, so a second thread does the driver's other work until the lookup ends.
+//! A driver looks a name up again every second while nothing is heard from it, and takes no new session meanwhile. So a
+//! repeat is answered at once from the last lookup, and starts the next.
 
-use super::sys;
-use std::ffi::{c_char, c_int};
+use super::{sys, text};
+use crate::report::lock;
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-const NAP: Duration = Duration::from_micros(100);
+/// How often a wait for a lookup checks whether the driver is closing.
+const NAP: Duration = Duration::from_millis(10);
 
+/// An address, or the code and the words of Aeron's error.
+type Answer = Result<sys::sockaddr_storage, (c_int, String)>;
+
+thread_local! {
+    /// From `install` to `supply`, which Aeron calls on the same thread and with no state of ours.
+    static INSTALLED: Cell<*const Names> = const { Cell::new(std::ptr::null()) };
+}
+
+#[derive(Default)]
+struct Name {
+    last_answer: Option<Answer>,
+    is_being_repeated: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    known: Arc<Mutex<HashMap<CString, Name>>>,
+    is_abandoned: AtomicBool,
+}
+
+impl Names {
+    /// From now on nothing waits for a lookup.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
+    }
+
+    fn look_up(&self, name: &CStr) -> Answer {
+        let (sender, answers) = mpsc::channel();
+        let answer = match look_up_aside(name, move |answer| _ = sender.send(answer)) {
+            Err(_) => look_up_here(name),
+            Ok(()) => loop {
+                match answers.recv_timeout(NAP) {
+                    Ok(answer) => break answer,
+                    Err(_) if self.is_abandoned.load(Relaxed) => break Err((libc::ECANCELED, "closing".to_owned())),
+                    Err(_) => {}
+                }
+            },
+        };
+        if answer.is_ok() {
+            lock(&self.known).entry(name.to_owned()).or_default().last_answer = Some(answer.clone());
+        }
+        answer
+    }
+
+    fn repeat(&self, name: &CStr) -> Answer {
+        let mut known = lock(&self.known);
+        let entry = known.entry(name.to_owned()).or_default();
+        if !entry.is_being_repeated {
+            let (known, key) = (self.known.clone(), name.to_owned());
+            let keep = move |answer| {
+                _ = lock(&known).insert(key, Name { last_answer: Some(answer), is_being_repeated: false })
+            };
+            entry.is_being_repeated = look_up_aside(name, keep).is_ok();
+        }
+        entry.last_answer.clone().unwrap_or_else(|| Err((libc::EAGAIN, "it is being looked up".to_owned())))
+    }
+}
+
+fn look_up_aside(name: &CStr, take: impl FnOnce(Answer) + Send + 'static) -> std::io::Result<()> {
+    let (name, builder) = (name.to_owned(), std::thread::Builder::new().name("aconn-lookup".to_owned()));
+    // It inherits this thread's blocked signals, and touches nothing of the driver's.
+    builder.spawn(move || take(look_up_here(&name))).map(drop)
+}
+
+fn look_up_here(name: &CStr) -> Answer {
+    // SAFETY: zeros are an address of no family. The name is terminated, and it is all that the default resolver reads.
+    unsafe {
+        let (mut address, resolver) = (std::mem::zeroed(), std::ptr::null_mut());
+        match sys::aeron_default_name_resolver_resolve(resolver, name.as_ptr(), c"".as_ptr(), false, &raw mut address) {
+            0.. => Ok(address),
+            _ => Err((sys::aeron_errcode(), crate::aeron::readable(&text::last_error()))),
+        }
+    }
+}
+
+/// None if the environment has chosen another resolver.
+///
 /// # Safety
-/// `context` is open and has its threading mode, and no driver uses it yet.
-pub(super) unsafe fn install(context: *mut sys::aeron_driver_context_t) {
+/// `context` is open. This thread initialises its driver next, which looks nothing up once the result is dropped.
+pub(super) unsafe fn install(context: *mut sys::aeron_driver_context_t) -> Option<Box<Names>> {
     // SAFETY: the caller's promise. The name is terminated.
     unsafe {
         let address = |supplier: sys::aeron_name_resolver_supplier_func_t| supplier.map(|function| function as usize);
-        // The environment may have chosen another resolver.
         let is_default = address(sys::aeron_driver_context_get_name_resolver_supplier(context))
             == address(sys::aeron_name_resolver_supplier_load(c"default".as_ptr()));
-        let mode = sys::aeron_driver_context_get_threading_mode(context);
-        if is_default && mode == sys::aeron_threading_mode_enum::AERON_THREADING_MODE_SHARED {
-            sys::aeron_driver_context_set_name_resolver_supplier(context, Some(supply));
-        }
+        let names = is_default.then(Box::<Names>::default)?;
+        INSTALLED.set(&raw const *names);
+        sys::aeron_driver_context_set_name_resolver_supplier(context, Some(supply));
+        Some(names)
     }
 }
 
@@ -36,61 +116,26 @@ unsafe extern "C" fn supply(
     unsafe {
         let result = sys::aeron_default_name_resolver_supplier(resolver, arguments, context);
         (*resolver).resolve_func = Some(resolve);
-        (*resolver).state = context.cast();
+        (*resolver).state = INSTALLED.get().cast_mut().cast();
         result
     }
 }
 
-/// The lookup stays on the driver's thread, since Aeron keeps the text of an error with the thread that met it.
 unsafe extern "C" fn resolve(
     resolver: *mut sys::aeron_name_resolver_t,
     name: *const c_char,
-    parameter: *const c_char,
+    _parameter: *const c_char,
     is_repeat: bool,
     address: *mut sys::sockaddr_storage,
 ) -> c_int {
-    // SAFETY: `supply` put the context there.
-    let agents = OtherAgents(unsafe { (*resolver).state.cast() });
-    let has_ended = &AtomicBool::new(false);
-    thread::scope(|scope| {
-        // It inherits this thread's blocked signals. Without it the lookup still works.
-        let stand_in = thread::Builder::new()
-            .name("aconn-lookup".to_owned())
-            .spawn_scoped(scope, move || agents.run_until(has_ended));
-        // SAFETY: the arguments are the driver's own for this function.
-        let result = unsafe { sys::aeron_default_name_resolver_resolve(resolver, name, parameter, is_repeat, address) };
-        has_ended.store(true, Relaxed);
-        _ = stand_in.map(|stand_in| {
-            stand_in.thread().unpark();
-            stand_in.join()
-        });
-        result
-    })
-}
-
-/// The sender, receiver and conductor of a driver whose only thread is inside a lookup.
-struct OtherAgents(*mut sys::aeron_driver_context_t);
-
-// SAFETY: the agents belong to no one thread, and starting and joining the stand-in orders its work with the driver's.
-unsafe impl Send for OtherAgents {}
-
-impl OtherAgents {
-    fn run_until(self, has_ended: &AtomicBool) {
-        // Most lookups are over by then.
-        thread::park_timeout(NAP);
-        while !has_ended.load(Relaxed) {
-            // SAFETY: only Aeron's native resource agent looks names up, so none of these three is running, and they
-            // reach that agent only through its queue. The driver cannot close before its thread has joined this one.
-            let work = unsafe {
-                let context = self.0;
-                // It counts waiting for the lookup as work.
-                sys::aeron_driver_conductor_do_work((*(*context).conductor_proxy).conductor.cast());
-                sys::aeron_driver_sender_do_work((*(*context).sender_proxy).sender.cast())
-                    + sys::aeron_driver_receiver_do_work((*(*context).receiver_proxy).receiver.cast())
-            };
-            if work == 0 {
-                thread::park_timeout(NAP);
-            }
+    // SAFETY: `supply` put the names there, and the arguments are the driver's own for this function.
+    let (names, name) = unsafe { (&*(*resolver).state.cast::<Names>(), CStr::from_ptr(name)) };
+    match if is_repeat { names.repeat(name) } else { names.look_up(name) } {
+        Ok(found) => {
+            // SAFETY: as above.
+            unsafe { address.write(found) };
+            0
         }
+        Err((code, words)) => text::fail(code, &words),
     }
 }

@@ -54,6 +54,14 @@ pub(super) fn terminated(text: impl Into<Vec<u8>>) -> Result<CString> {
     CString::new(text).map_err(|_| crate::config::invalid("a name or path holds a NUL character"))
 }
 
+/// Makes `words` this thread's last error, and gives the result by which Aeron's functions report one.
+pub(super) fn fail(code: c_int, words: &str) -> c_int {
+    let words = CString::new(words).unwrap_or_default();
+    // SAFETY: the texts are terminated, and the format takes one.
+    unsafe { sys::aeron_err_set(code, c"aconn".as_ptr(), c"driver".as_ptr(), 0, c"%s".as_ptr(), words.as_ptr()) };
+    -1
+}
+
 /// This thread's last error, as a trace.
 pub(super) fn last_error() -> String {
     // SAFETY: aeron_errmsg returns this thread's terminated buffer.

@@ -24,35 +24,11 @@ thread_local! {
     static TIMEOUTS: Cell<Option<(*const i64, i64)>> = const { Cell::new(None) };
 }
 
-/// Adds a step to each of the conductor's duty cycles.
+/// Runs `do_work`, which is one of the conductor's duty cycles, and then decides which logs are zeroed.
 ///
 /// # Safety
-/// `driver` has been initialised, and not started.
-pub(super) unsafe fn install(driver: *mut sys::aeron_driver_t) {
-    // SAFETY: the caller's promise. The first runner is the conductor's, whatever the threading mode.
-    unsafe {
-        let runner = &mut (*driver).runners[0];
-        let is_shared = runner.agent_state == driver.cast();
-        runner.do_work = Some(if is_shared { shared_cycle } else { conductor_cycle });
-    }
-}
-
-unsafe extern "C" fn shared_cycle(driver: *mut c_void) -> c_int {
-    unsafe extern "C" {
-        fn aeron_driver_shared_do_work(driver: *mut c_void) -> c_int;
-    }
-    // SAFETY: the shared runner's state is the driver, and this is its thread.
-    unsafe { cycle(&raw mut (*driver.cast::<sys::aeron_driver_t>()).conductor, || aeron_driver_shared_do_work(driver)) }
-}
-
-unsafe extern "C" fn conductor_cycle(conductor: *mut c_void) -> c_int {
-    // SAFETY: this runner's state is the conductor, and this is its thread.
-    unsafe { cycle(conductor.cast(), || sys::aeron_driver_conductor_do_work(conductor)) }
-}
-
-/// # Safety
 /// This is the thread of `conductor`.
-unsafe fn cycle(conductor: *mut sys::aeron_driver_conductor_t, do_work: impl FnOnce() -> c_int) -> c_int {
+pub(super) unsafe fn cycle(conductor: *mut sys::aeron_driver_conductor_t, do_work: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the caller's promise. Only this thread changes the counter and the list, whose entries are all live.
     unsafe {
         let timeouts = (*conductor).client_timeouts_counter.cast_const();

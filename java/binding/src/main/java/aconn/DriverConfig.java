@@ -17,6 +17,11 @@ public final class DriverConfig extends Settings<DriverConfig> {
         return set("conductorCpu", value);
     }
 
+    /** A group, by name or number, whose members may use the driver too. By default only its own user can. */
+    public DriverConfig group(String value) {
+        return set("group", value);
+    }
+
     /** What the driver's threads do when there is no work: BACKOFF, SLEEP, YIELD or SPIN. */
     public enum IdleStrategy { BACKOFF, SLEEP, YIELD, SPIN }
 

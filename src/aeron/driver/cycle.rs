@@ -1,0 +1,115 @@
+//! The duty cycle of the thread that runs the driver's conductor: Aeron's own, with our steps around it.
+//!
+//! It is the same in every threading mode, except that with SHARED it also runs the sender and the receiver.
+
+use super::resources::Resources;
+use super::{sys, untethered, zeroing};
+use std::ffi::{c_char, c_int, c_void};
+use sys::aeron_driver_conductor_command_state_t::AERON_DRIVER_CONDUCTOR_COMMAND_STATE_RUNNING as RUNNING;
+
+pub(super) struct Cycle {
+    driver: *mut sys::aeron_driver_t,
+    /// What Aeron gave the runner, and expects when it closes it.
+    aerons_state: *mut c_void,
+    is_shared: bool,
+    zeroes_all_logs: bool,
+    resources: Resources,
+}
+
+impl Cycle {
+    /// The result is for `stop`.
+    ///
+    /// # Safety
+    /// `driver` has been initialised, and not started.
+    pub unsafe fn install(driver: *mut sys::aeron_driver_t, resources: Resources, zeroes_all_logs: bool) -> *mut Self {
+        // SAFETY: the caller's promise. The first runner is the conductor's, whatever the threading mode.
+        unsafe {
+            let runners = &mut (*driver).runners;
+            runners[sys::AERON_AGENT_RUNNER_NATIVE_RESOURCE_AGENT as usize].state = sys::AERON_AGENT_STATE_UNUSED as u8;
+            let runner = &mut runners[0];
+            let (aerons_state, is_shared) = (runner.agent_state, runner.agent_state == driver.cast());
+            let cycle = Box::into_raw(Box::new(Self { driver, aerons_state, is_shared, zeroes_all_logs, resources }));
+            runner.agent_state = cycle.cast();
+            runner.do_work = Some(do_work);
+            runner.on_start_state = driver.cast();
+            runner.on_start = Some(on_start);
+            cycle
+        }
+    }
+
+    /// Ends all of the driver's threads, and leaves it ready to be closed.
+    ///
+    /// # Safety
+    /// `cycle` is from `install`, and is not used again. Its driver is open.
+    pub unsafe fn stop(cycle: *mut Self) {
+        // SAFETY: the caller's promise. Once the runners have stopped, this thread is the conductor's.
+        unsafe {
+            let driver = (*cycle).driver;
+            // The conductor goes last, so that no other thread can be left waiting for room in its queue.
+            for index in (0..sys::AERON_AGENT_RUNNER_MAX as usize).rev() {
+                sys::aeron_agent_stop(&raw mut (*driver).runners[index]);
+            }
+            let mut cycle = Box::from_raw(cycle);
+            (*driver).runners[0].agent_state = cycle.aerons_state;
+            cycle.resources.finish();
+            while advance_commands(&raw mut (*driver).conductor) {
+                cycle.resources.finish();
+            }
+        }
+    }
+}
+
+unsafe extern "C" fn on_start(driver: *mut c_void, _role: *const c_char) {
+    // SAFETY: `install` made the driver this function's state, and this is the conductor's thread.
+    unsafe { untethered::install(&raw mut (*driver.cast::<sys::aeron_driver_t>()).conductor) };
+}
+
+unsafe extern "C" fn do_work(cycle: *mut c_void) -> c_int {
+    // SAFETY: `install` made the cycle this runner's state, and this is its thread.
+    unsafe {
+        let cycle = cycle.cast::<Cycle>();
+        let (driver, resources) = ((*cycle).driver, &mut (*cycle).resources);
+        let conductor = &raw mut (*driver).conductor;
+        let mut work_count = 0;
+        if (*cycle).is_shared {
+            work_count += sys::aeron_driver_sender_do_work((&raw mut (*driver).sender).cast());
+            work_count += sys::aeron_driver_receiver_do_work((&raw mut (*driver).receiver).cast());
+        }
+        let conduct = || sys::aeron_driver_conductor_do_work(conductor.cast());
+        work_count += if (*cycle).zeroes_all_logs { conduct() } else { zeroing::cycle(conductor, conduct) };
+        if resources.is_busy() {
+            // Aeron counts waiting for a log or a name as work, and would spin for as long as that takes.
+            let waiting = [(*conductor).client_command.is_null(), (*conductor).driver_command.is_null()];
+            work_count -= waiting.iter().filter(|&&is_free| !is_free).count() as c_int;
+        }
+        // A negative count would end the thread.
+        work_count.max(0) + resources.poll()
+    }
+}
+
+/// Takes each command that the conductor has begun one step on, and gives whether there was one. Aeron would close
+/// without freeing a log that has been made for such a command.
+///
+/// # Safety
+/// This is the thread of `conductor`.
+unsafe fn advance_commands(conductor: *mut sys::aeron_driver_conductor_t) -> bool {
+    let mut had_command = false;
+    macro_rules! advance {
+        ($slot:ident) => {
+            // SAFETY: the caller's promise. These are the calls that the conductor's duty cycle makes.
+            unsafe {
+                let command = (*conductor).$slot;
+                if let Some((Some(execute), Some(free))) = command.as_ref().map(|it| (it.execute, it.free)) {
+                    had_command = true;
+                    if execute(conductor, command) != RUNNING {
+                        free(conductor, command);
+                        (*conductor).$slot = std::ptr::null_mut();
+                    }
+                }
+            }
+        };
+    }
+    advance!(client_command);
+    advance!(driver_command);
+    had_command
+}

@@ -1,0 +1,114 @@
+//! Keeps the queues between the driver's agents from filling.
+//!
+//! An agent that finds a queue full spins until it has room. With one thread that is for ever, and with several the
+//! conductor and the receiver can each wait for the other. Two things fill them. The conductor can end all that a client
+//! had in one step, so the queues are made long enough for that. And peers can call without limit, so the frames that
+//! would add to a backlog are dropped. Their senders repeat them, as after any loss.
+
+use super::{sys, text};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+/// Whatever ends with a command in a queue has counters, except a subscription. That takes this much too.
+const BYTES_PER_COUNTER: usize = 32;
+const MIN_CAPACITY: usize = 1 << 20;
+/// About 200 sessions that wait for their logs. The rest of the conductor's queue is for what cannot be dropped.
+const MAX_BACKLOG: i64 = 64 * 1024;
+
+/// Where a frame has its type.
+const TYPE: usize = 6;
+// The types that are passed on to the conductor.
+const ERROR: u16 = 0x04;
+const SETUP: u16 = 0x05;
+const RESPONSE_SETUP: u16 = 0x0B;
+
+/// Gives a result as Aeron's functions do. Memory that a queue has not yet passed through costs nothing.
+///
+/// # Safety
+/// `context` is open, and no driver uses it yet.
+pub(super) unsafe fn enlarge(context: *mut sys::aeron_driver_context_t, counters: usize) -> c_int {
+    let capacity = (counters * BYTES_PER_COUNTER).next_power_of_two().max(MIN_CAPACITY);
+    let length = capacity + size_of::<sys::aeron_rb_descriptor_t>();
+    macro_rules! replace {
+        ($($queue:ident by $initialise:ident;)*) => {$(
+            // SAFETY: the caller's promise. The context frees the queue's buffer, with the C library's `free`.
+            unsafe {
+                let buffer = libc::calloc(1, length);
+                if buffer.is_null() {
+                    return text::fail(libc::ENOMEM, "no memory for its queues");
+                }
+                libc::free((*context).$queue.buffer.cast());
+                (*context).$queue.buffer = buffer.cast();
+                if sys::$initialise(&raw mut (*context).$queue, buffer, length) < 0 {
+                    return -1;
+                }
+            }
+        )*};
+    }
+    replace! {
+        conductor_command_queue by aeron_mpsc_rb_init;
+        sender_command_queue by aeron_spsc_rb_init;
+        receiver_command_queue by aeron_spsc_rb_init;
+        native_resource_agent_command_queue by aeron_spsc_rb_init;
+    }
+    0
+}
+
+/// Has the sender and the receiver drop what would add to the conductor's backlog.
+///
+/// # Safety
+/// `driver` has been initialised, and not started.
+pub(super) unsafe fn guard(driver: *mut sys::aeron_driver_t) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (*driver).sender.poller_poll_func = Some(poll::<true>);
+        (*driver).receiver.poller_poll_func = Some(poll::<false>);
+    }
+}
+
+unsafe extern "C" fn poll<const IS_SENDER: bool>(
+    poller: *mut sys::aeron_udp_transport_poller_t,
+    vector: *mut sys::mmsghdr,
+    capacity: usize,
+    bytes_received: *mut i64,
+    _dispatch: sys::aeron_udp_transport_recv_func_t,
+    receive: sys::aeron_udp_channel_transport_recvmmsg_func_t,
+    agent: *mut c_void,
+) -> c_int {
+    let dispatch: sys::aeron_udp_transport_recv_func_t = Some(admit::<IS_SENDER>);
+    // SAFETY: the arguments are the driver's own for this function.
+    unsafe { sys::aeron_udp_transport_poller_poll(poller, vector, capacity, bytes_received, dispatch, receive, agent) }
+}
+
+unsafe extern "C" fn admit<const IS_SENDER: bool>(
+    paths: *mut sys::aeron_udp_channel_data_paths_t,
+    transport: *mut sys::aeron_udp_channel_transport_t,
+    agent: *mut c_void,
+    endpoint: *mut c_void,
+    destination: *mut c_void,
+    datagram: *mut u8,
+    length: usize,
+    from: *mut sys::sockaddr_storage,
+    timestamp: *mut sys::timespec,
+) {
+    // SAFETY: the arguments are the driver's own for this function, and `guard` chose `IS_SENDER` by the agent.
+    unsafe {
+        let frame_type = (length >= TYPE + 2).then(|| u16::from_le(datagram.add(TYPE).cast::<u16>().read_unaligned()));
+        if let Some(ERROR | SETUP | RESPONSE_SETUP) = frame_type {
+            let context = match IS_SENDER {
+                true => (*agent.cast::<sys::aeron_driver_sender_t>()).context,
+                false => (*agent.cast::<sys::aeron_driver_receiver_t>()).context,
+            };
+            let queue = (*context).conductor_command_queue.descriptor;
+            let load = |position| AtomicI64::from_ptr(position).load(Relaxed);
+            let backlog = load(&raw mut (*queue).tail_position) - load(&raw mut (*queue).head_position);
+            // A burst of new sessions is not to keep a sender's frames out.
+            if backlog > if IS_SENDER { 2 * MAX_BACKLOG } else { MAX_BACKLOG } {
+                return;
+            }
+        }
+        if let Some(dispatch) = (*paths).recv_func {
+            dispatch(paths, transport, agent, endpoint, destination, datagram, length, from, timestamp);
+        }
+    }
+}

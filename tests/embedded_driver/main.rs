@@ -1,0 +1,19 @@
+//! The embedded driver under strain, beside other drivers and among other users.
+//!
+//! The tests of a second user need root, or else `unshare --map-auto`.
+
+#[path = "../faults/isolation.rs"]
+mod isolation;
+#[allow(dead_code)]
+#[path = "../faults/streams.rs"]
+mod streams;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bare_client;
+mod limits;
+mod neighbours;
+mod privacy;
+mod proof_of_death;
+
+const THREADING_MODES: [&str; 3] = ["SHARED", "SHARED_NETWORK", "DEDICATED"];
