@@ -7,6 +7,7 @@ const ADD_SUBSCRIPTION: i32 = 0x04;
 const REMOVE_SUBSCRIPTION: i32 = 0x05;
 const KEEP_ALIVE: i32 = 0x06;
 const CLOSE: i32 = 0x0B;
+const REJECT_IMAGE: i32 = 0x10;
 
 pub struct BareClient {
     pub cnc: Cnc,
@@ -33,6 +34,12 @@ impl BareClient {
 
     pub fn unsubscribe(&self, subscription_id: i64) {
         self.send(REMOVE_SUBSCRIPTION, &[&subscription_id.to_le_bytes()]);
+    }
+
+    pub fn reject(&self, log_id: i64) {
+        let reason = b"unwanted\0";
+        let length = (reason.len() as i32 - 1).to_le_bytes();
+        self.send(REJECT_IMAGE, &[&log_id.to_le_bytes(), &0i64.to_le_bytes(), &length, reason]);
     }
 
     pub fn close(&self) {

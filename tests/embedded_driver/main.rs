@@ -15,5 +15,6 @@ mod limits;
 mod neighbours;
 mod privacy;
 mod proof_of_death;
+mod resolvers;
 
 const THREADING_MODES: [&str; 3] = ["SHARED", "SHARED_NETWORK", "DEDICATED"];

@@ -171,3 +171,57 @@ fn an_untethered_subscriber_that_was_dropped_for_good_frees_nobody_elses_counter
         });
     }
 }
+
+/// Gives a keen reader and its sink, once these have left an untethered subscriber resting, and that one's id.
+fn leave_resting(site: &Site, route: &str, prefix: &str) -> (Source, Sink, i64) {
+    const TIMEOUTS: &str =
+        "untethered-window-limit-timeout=50ms|untethered-linger-timeout=50ms|untethered-resting-timeout=100s";
+    let driver = json!({"lingerMillis": 0, "imageLivenessMillis": 1000});
+    let on = |channel: String| with(&site.embedded(), json!({"channel": channel, "driver": driver}));
+    let mut keen = source(&on(format!("{prefix}{route}tether=true")));
+    let hasty = json!({"closeTimeoutMillis": 0});
+    let mut sink = connected_sink(&with(&on(format!("{route}term-length=64k|ssc=true|{TIMEOUTS}")), hasty));
+    let laggard = BareClient::new(site).subscribe(&format!("{prefix}{route}tether=false"), 1001);
+    wait_until("it to join", || position_of(site, laggard).is_some());
+    for number in 0..2000 {
+        send_short(&mut sink, number..number + 1);
+        read_messages(&mut keen, 1);
+    }
+    (keen, sink, laggard)
+}
+
+/// The id of the log that a subscription has a position in.
+fn position_of(site: &Site, subscription_id: i64) -> Option<i64> {
+    let cnc = Cnc::open(&site.directory()).unwrap();
+    let mut positions = cnc.counters_of(counter_type::SUBSCRIBER_POSITION);
+    positions.find(|it| it.registration_id() == subscription_id).map(|it| it.reference_id())
+}
+
+#[test]
+fn a_spy_that_is_resting_when_its_sink_closes_costs_another_nothing() {
+    let site = Site::new();
+    let (mut keen, mut sink, laggard) = leave_resting(&site, &(udp() + "|"), "aeron-spy:");
+    send_short(&mut sink, 0..10);
+    drop(sink);
+    wait_until("the driver to close it", || position_of(&site, laggard).is_none());
+    let cnc = Cnc::open(&site.directory()).unwrap();
+    let start = cnc.heartbeat().unwrap();
+    wait_until("many ticks of the driver", || cnc.heartbeat().unwrap() > start + 300);
+    assert_eq!(cnc.counters_of(counter_type::SUBSCRIBER_POSITION).count(), 1);
+    assert_numbers(&read_messages(&mut keen, 10), 0..10);
+}
+
+#[test]
+fn a_subscriber_that_is_resting_when_an_image_is_rejected_does_not_stop_the_stream() {
+    let site = Site::new();
+    let (mut keen, mut sink, laggard) = leave_resting(&site, "aeron:ipc?", "");
+    let client = BareClient::new(&site);
+    client.reject(position_of(&site, laggard).unwrap());
+    client.unsubscribe(laggard);
+    read_to(&mut keen, ACONN_EVENT_SESSION_LEFT);
+    let mut feeder = Feeder::default();
+    wait_until("the stream to go on", || {
+        feeder.feed(&mut sink, 10);
+        numbers(&poll(&mut keen, 1000).unwrap()).last().is_some_and(|&number| number > 1000)
+    });
+}

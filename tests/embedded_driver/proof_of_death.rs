@@ -128,6 +128,18 @@ fn of_drivers_that_start_in_the_same_instant_one_runs() {
 }
 
 #[test]
+fn an_archives_mark_beside_the_drivers_files_is_no_obstacle_and_is_kept() {
+    let site = Site::new();
+    let files = ["archive-mark.dat", "archive-2026-01-02-03-04-05-678+0000-error.log"];
+    let files = files.map(|name| site.directory().join(name));
+    fs::create_dir(site.directory()).unwrap();
+    files.iter().for_each(|file| fs::write(file, "the Archive's").unwrap());
+    drop(pair(&site.embedded()));
+    assert_eq!(fs::read_dir(site.directory()).unwrap().count(), 2);
+    assert!(files.iter().all(|file| file.exists()));
+}
+
+#[test]
 fn a_path_that_cannot_be_a_directory_is_refused_with_what_to_do() {
     let site = Site::new();
     fs::write(site.file("plain"), "mine").unwrap();

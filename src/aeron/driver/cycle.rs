@@ -75,8 +75,12 @@ unsafe extern "C" fn do_work(cycle: *mut c_void) -> c_int {
             work_count += sys::aeron_driver_sender_do_work((&raw mut (*driver).sender).cast());
             work_count += sys::aeron_driver_receiver_do_work((&raw mut (*driver).receiver).cast());
         }
+        let rejections = *(*conductor).images_rejected_counter;
         let conduct = || sys::aeron_driver_conductor_do_work(conductor.cast());
         work_count += if (*cycle).zeroes_all_logs { conduct() } else { zeroing::cycle(conductor, conduct) };
+        if *(*conductor).images_rejected_counter != rejections {
+            untethered::recount(conductor);
+        }
         if resources.is_busy() {
             // Aeron counts waiting for a log or a name as work, and would spin for as long as that takes.
             let waiting = [(*conductor).client_command.is_null(), (*conductor).driver_command.is_null()];

@@ -170,12 +170,12 @@ impl Directory {
         }
         let turn = self.turn.take().or_else(|| Turn::take(File::open(&self.path).ok()?, &self.path).ok()?);
         if turn.is_some() && is_still_ours() && matches!(foreign_file(&self.path), Ok(None)) {
-            _ = fs::remove_dir_all(&self.path);
+            _ = empty(&self.path).and_then(|()| fs::remove_dir(&self.path));
         }
     }
 }
 
-/// Deletes a dead driver's files.
+/// Deletes the files of a driver that has ended.
 fn empty(directory: &Path) -> io::Result<()> {
     let files = [cnc::FILE_NAME, LOSS_REPORT].map(|name| fs::remove_file(directory.join(name)));
     let folders = LOG_FOLDERS.into_iter().chain([WORKSHOP]).map(|name| fs::remove_dir_all(directory.join(name)));

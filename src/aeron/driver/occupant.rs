@@ -42,7 +42,7 @@ pub fn check_vacant(path: &Path, timeout: Duration) -> Result<(), Occupant> {
     }
 }
 
-/// The first file in `directory` that no driver would have made.
+/// The first file in `directory` that no driver, nor its Archive, would have made.
 pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
@@ -50,6 +50,7 @@ pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
             Some(cnc::FILE_NAME | LOSS_REPORT) if entry.file_type()?.is_file() => continue,
             Some(WORKSHOP) if entry.file_type()?.is_dir() => foreign_file(&entry.path()),
             Some(name) if LOG_FOLDERS.contains(&name) && entry.file_type()?.is_dir() => foreign_log(&entry.path()),
+            Some(name) if is_archives(name) && entry.file_type()?.is_file() => continue,
             _ => return Ok(Some(entry.path())),
         };
         match found {
@@ -60,6 +61,11 @@ pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
         }
     }
     Ok(None)
+}
+
+/// An Archive keeps these beside its driver's files if `aeron.archive.mark.file.dir` says so. Our driver leaves them.
+fn is_archives(name: &str) -> bool {
+    name == "archive-mark.dat" || (name.starts_with("archive-") && name.ends_with("-error.log"))
 }
 
 fn foreign_log(folder: &Path) -> io::Result<Option<PathBuf>> {

@@ -3,6 +3,7 @@
 //! - It frees the counter of one that cannot rejoin, and frees that id again when the subscription closes. By then the id
 //!   may be another's.
 //! - It counts one twice as inactive if it goes from resting to closed, and so overlooks one that is active.
+//! - It goes on counting one as inactive after a rejection has dropped it, and so overlooks the next that joins.
 
 use super::sys;
 use std::cell::Cell;
@@ -48,6 +49,24 @@ unsafe extern "C" fn on_state_change(
             (*entry).counter_id = NO_COUNTER;
             if old == RESTING {
                 (*(*entry).subscribable).inactive_count -= 1;
+            }
+        }
+    }
+}
+
+/// Call it after a duty cycle in which a subscriber has rejected an image.
+///
+/// # Safety
+/// This is the thread of `conductor`.
+pub(super) unsafe fn recount(conductor: *mut Conductor) {
+    // SAFETY: the caller's promise. The array holds `length` entries.
+    unsafe {
+        let publications = &(*conductor).ipc_publications;
+        for index in 0..publications.length {
+            if let Some(publication) = (*publications.array.add(index)).publication.as_mut()
+                && publication.conductor_fields.subscribable.length == 0
+            {
+                publication.conductor_fields.subscribable.inactive_count = 0;
             }
         }
     }
