@@ -25,7 +25,9 @@ pub fn running_driver(connection: &Connection) -> Result<Cnc> {
     let start_one = "Start one with `aconn driver`, or set aeronDirectoryName to the directory of one that runs";
     let cnc = Cnc::open(&directory).map_err(|error| match error.kind() {
         ErrorKind::NotFound => refuse("it has no cnc.dat", start_one),
-        ErrorKind::PermissionDenied => refuse(&error.to_string(), "Run as the driver's user"),
+        ErrorKind::PermissionDenied => {
+            refuse(&error.to_string(), "Run as the driver's user, or in a group that its driver.group names")
+        }
         _ => refuse(&error.to_string(), start_one),
     })?;
     loop {
