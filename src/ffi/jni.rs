@@ -2,10 +2,12 @@
 //!
 //! Nothing here calls into Java. A Java thread fetches log lines, so the log's thread is never attached to the JVM.
 
+use super::boundary::config_bytes;
 use super::cluster::aconn_cluster_connect;
 use super::logging::{ACONN_LOG_DEBUG, set_destination};
 use super::sink::*;
 use super::source::*;
+use crate::config::{ClusterConfig, SinkConfig};
 use jni_sys::{JNI_ERR, JNI_OK, JNI_VERSION_1_8, JNIEnv, JNINativeMethod, JavaVM, jclass, jint, jlong, jobject};
 use once_cell::sync::Lazy;
 use std::ffi::{CStr, c_void};
@@ -51,6 +53,21 @@ extern "system" fn membarrier(_: *mut JNIEnv, _: jclass) -> bool {
         .into_iter()
         // SAFETY: the call takes no pointers.
         .all(|command| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0)
+}
+
+/// Writes the three numbers of `aconn.SinkTraits`, for a configuration from which a sink has been created.
+unsafe extern "system" fn sink_traits(_: *mut JNIEnv, _: jclass, config: jlong, is_cluster: bool, out: jlong) {
+    let parse = |json| {
+        if is_cluster { ClusterConfig::from_json(json).map(|it| it.sink()) } else { SinkConfig::from_json(json) }
+    };
+    // SAFETY: the binding gave terminated text.
+    let Ok(sink) = unsafe { config_bytes(config as _) }.and_then(parse) else { return };
+    let close_timeout = sink.close_timeout_millis.0;
+    let driver = sink.driver.clone().unwrap_or_default().resolved();
+    let linger = driver.linger_millis.filter(|_| sink.launch_embedded_driver && !sink.channel.is_ipc());
+    let traits = [sink.producer_id.is_some().into(), close_timeout, linger.map_or(0, |it| it.0.min(close_timeout))];
+    // SAFETY: the binding gave aligned room for three numbers.
+    unsafe { (out as *mut [i64; 3]).write(traits) }
 }
 
 fn method(name: &'static CStr, signature: &'static CStr, function: *mut c_void) -> JNINativeMethod {
@@ -112,8 +129,14 @@ fn later_methods() -> Vec<JNINativeMethod> {
         aconn_sink_offer_value(sink, data, length, value);
         aconn_sink_resume_value(sink, value);
         aconn_cluster_connect(config, ingress, egress, error, capacity);
+        aconn_sink_receipt(sink);
+        aconn_sink_await_receipt(sink, receipt, nanos);
+        aconn_sink_set_caller(sink, id);
     });
-    methods.push(method(c"membarrier", c"()Z", membarrier as *mut c_void));
+    methods.extend([
+        method(c"membarrier", c"()Z", membarrier as *mut c_void),
+        method(c"sinkTraits", c"(JZJ)V", sink_traits as *mut c_void),
+    ]);
     methods
 }
 

@@ -3,6 +3,7 @@ package aconn;
 /** The numbers of aeron_connector.h. A test compiles each against the header. */
 final class Abi {
     static final int ABI_MAJOR = 1;
+    static final int ABI_MINOR = 2;
 
     static final int CHECKPOINT_MAX = 16384;
 

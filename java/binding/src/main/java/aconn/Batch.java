@@ -10,7 +10,8 @@ import java.util.Objects;
  * Messages for {@link Sink#tryOffer(Batch)}, which removes those that it publishes. Their room comes back once the
  * batch is empty. It is meant to be reused, by one thread at a time.
  *
- * <p>{@code add} copies a message. It throws {@link IllegalStateException} unless the batch {@link #hasRoomFor} it.
+ * <p>{@code add} copies a message. It throws {@link IllegalStateException} unless the batch {@link #hasRoomFor} it. A
+ * sink with {@code producerId} refuses a batch in which any message was added without a value.
  */
 public final class Batch {
     private final int maxMessages;
@@ -19,6 +20,9 @@ public final class Batch {
     private int first;
     private int end;
     private int used;
+
+    /** Just past the last message that was added without a value. */
+    private int unvaluedEnd;
 
     /** Makes room for a number of messages, whose lengths add up to at most {@code maxBytes}. */
     public Batch(int maxMessages, int maxBytes) {
@@ -35,15 +39,25 @@ public final class Batch {
         return add(message.getBytes(StandardCharsets.UTF_8));
     }
 
+    /** As {@link #add(String)}, with a value that subscribers get as {@link Event#value}. */
+    public Batch add(String message, long value) {
+        return add(message.getBytes(StandardCharsets.UTF_8), value);
+    }
+
     /** Adds an array. */
     public Batch add(byte[] message) {
-        payloads.put(append(message.length, 0), message, 0, message.length);
+        return add(message, 0).markLastUnvalued();
+    }
+
+    /** As {@link #add(byte[])}, with a value that subscribers get as {@link Event#value}. */
+    public Batch add(byte[] message, long value) {
+        payloads.put(append(message.length, value), message, 0, message.length);
         return this;
     }
 
     /** Adds part of an array. */
     public Batch add(byte[] message, int offset, int length) {
-        return add(message, offset, length, 0);
+        return add(message, offset, length, 0).markLastUnvalued();
     }
 
     /** Adds part of an array, with a value that subscribers get as {@link Event#value}. */
@@ -55,7 +69,7 @@ public final class Batch {
 
     /** Adds the bytes from a buffer's position to its limit, and changes neither. */
     public Batch add(ByteBuffer message) {
-        return add(message, 0);
+        return add(message, 0).markLastUnvalued();
     }
 
     /** As {@link #add(ByteBuffer)}, with a value that subscribers get as {@link Event#value}. */
@@ -63,6 +77,15 @@ public final class Batch {
         int length = message.remaining();
         payloads.put(append(length, value), message, length);
         return this;
+    }
+
+    private Batch markLastUnvalued() {
+        unvaluedEnd = end;
+        return this;
+    }
+
+    boolean hasMessageWithoutValue() {
+        return first < unvaluedEnd;
     }
 
     /** Describes one more message, and returns where its payload goes. */
@@ -107,6 +130,7 @@ public final class Batch {
         first = 0;
         end = 0;
         used = 0;
+        unvaluedEnd = 0;
     }
 
     long offerTo(long sink) {

@@ -24,6 +24,14 @@ final class Block {
         address = Backend.CURRENT.addressOf(buffer);
     }
 
+    /** Text as a C string. */
+    static Block of(String text) {
+        byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
+        Block block = new Block(bytes.length + 1);
+        block.put(0, bytes, 0, bytes.length);
+        return block;
+    }
+
     /** The caller has checked both ranges. */
     void put(int at, byte[] source, int offset, int length) {
         long target = address + at;

@@ -10,8 +10,9 @@ public final class Cluster implements AutoCloseable {
     private final Sink ingress;
     private final Source egress;
 
-    private Cluster(long[] pointers) {
-        ingress = new Sink(pointers[0]);
+    private Cluster(String json) {
+        long[] pointers = Handle.create(json, Native::connectCluster);
+        ingress = new Sink(pointers[0], SinkTraits.of(json, true));
         egress = new Source(pointers[1]);
     }
 
@@ -26,7 +27,7 @@ public final class Cluster implements AutoCloseable {
 
     /** As {@link #connect(ClusterConfig)}, from the JSON object that the C API takes. */
     public static Cluster connect(String json) {
-        return new Cluster(Handle.create(json, Native::connectCluster));
+        return new Cluster(json);
     }
 
     /** Sends to the service. */

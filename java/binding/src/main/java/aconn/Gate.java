@@ -17,6 +17,7 @@ import java.util.function.BooleanSupplier;
 final class Gate {
     private static final int MAX_LEASES = 4;
     private static final long PAUSE_NANOS = 50_000;
+    private static final long GIVE_WAY_NANOS = 1_000_000;
     private static final VarHandle INSIDE = flag("inside");
     private static final VarHandle REVOKED = flag("revoked");
 
@@ -30,6 +31,7 @@ final class Gate {
     private Lease lease = LOCKED;
     private int leasesLeft;
     private volatile boolean closed;
+    private volatile Runnable onTurn = () -> {};
 
     /** The library must have been loaded. */
     Gate() {
@@ -68,6 +70,11 @@ final class Gate {
         }
     }
 
+    /** The task runs inside the gate, at the start of each turn that may follow another thread's. */
+    void onChangeOfThread(Runnable task) {
+        onTurn = task;
+    }
+
     /** Waits for this thread's turn. The result goes to {@link #leave}. */
     Lease enter() {
         Lease current = lease;
@@ -87,6 +94,15 @@ final class Gate {
             lock.unlock();
         } else {
             INSIDE.setRelease(entered, false);
+        }
+    }
+
+    /** Between two turns of a long wait. The lock is unfair, and a virtual thread keeps its carrier until it yields. */
+    void giveWay() {
+        if (lock.hasQueuedThreads()) {
+            LockSupport.parkNanos(GIVE_WAY_NANOS);
+        } else {
+            Thread.yield();
         }
     }
 
@@ -126,6 +142,7 @@ final class Gate {
         try {
             refuseIfClosed();
             revoke();
+            onTurn.run();
             keepsLock = leasesLeft == 0;
             if (!keepsLock) {
                 leasesLeft--;

@@ -2,7 +2,6 @@ package aconn;
 
 import java.lang.invoke.MethodHandle;
 import java.lang.ref.Reference;
-import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
@@ -31,9 +30,9 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         this.pointer = pointer;
     }
 
-    Handle(Native.Common functions, String json) {
-        this(functions, create(json, (config, out, error, capacity) ->
-                Native.call(functions.create(), config, out, error, capacity))[0]);
+    static long create(Native.Common functions, String json) {
+        return create(json, (config, out, error, capacity) ->
+                Native.call(functions.create(), config, out, error, capacity))[0];
     }
 
     /** A C function that makes handles. At {@code out} there is room for two pointers. */
@@ -45,9 +44,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         if (json.indexOf('\0') >= 0) {
             throw new ConnectorException(Status.INVALID_CONFIG.code(), "the configuration holds a NUL character");
         }
-        byte[] text = json.getBytes(StandardCharsets.UTF_8);
-        Block config = new Block(text.length + 1);
-        config.put(0, text, 0, text.length);
+        Block config = Block.of(json);
         Block out = new Block(2 * Long.BYTES);
         Block error = new Block(SCRATCH_BYTES);
         long status = creator.call(config.address, out.address, error.address, error.size);
@@ -62,23 +59,26 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
     /** The cause of the last failure, or an empty string. */
     public final String lastError() {
         synchronized (scratch) {
-            fillScratch(functions.lastError(), scratch.size);
+            callOutOfTurn(functions.lastError(), scratch.address, scratch.size);
             return scratch.text();
         }
     }
 
     final long[] readMetrics(int count) {
         synchronized (scratch) {
-            fillScratch(functions.metrics(), count * Long.BYTES);
+            callOutOfTurn(functions.metrics(), scratch.address, count * Long.BYTES);
             return IntStream.range(0, count).mapToLong(index -> scratch.getLong(index * Long.BYTES)).toArray();
         }
     }
 
-    private void fillScratch(MethodHandle function, int size) {
-        if (freed) {
-            gate.refuseIfClosed();
+    /** Calls a function that may run beside any other but close. It must not wait, since a close waits for it. */
+    final long callOutOfTurn(MethodHandle function, long first, long second) {
+        synchronized (scratch) {
+            if (freed) {
+                gate.refuseIfClosed();
+            }
+            return Native.call(function, pointer, first, second, 0);
         }
-        Native.call(function, pointer, scratch.address, size, 0);
     }
 
     final ConnectorException failure(long status) {
@@ -95,13 +95,10 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
 
     /** Calls a function that waits. False if the time ran out, or the thread is interrupted. */
     final boolean waitFor(MethodHandle function, Duration timeout) {
-        if (timeout.isNegative()) {
-            throw new IllegalArgumentException("the timeout is negative: " + timeout);
-        }
-        long limit = TimeUnit.NANOSECONDS.convert(timeout);
+        long limit = nanosOf(timeout);
         long start = System.nanoTime();
         long left = limit;
-        do {
+        while (true) {
             Gate.Lease lease = gate.enter();
             try {
                 long slice = Math.min(left, WAIT_SLICE_NANOS);
@@ -112,14 +109,26 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
                 gate.leave(lease);
             }
             left = limit - (System.nanoTime() - start);
-        } while (left > 0 && !Thread.currentThread().isInterrupted());
-        return false;
+            if (left <= 0 || Thread.currentThread().isInterrupted()) {
+                return false;
+            }
+            gate.giveWay();
+        }
+    }
+
+    static long nanosOf(Duration timeout) {
+        if (timeout.isNegative()) {
+            throw new IllegalArgumentException("the timeout is negative: " + timeout);
+        }
+        return TimeUnit.NANOSECONDS.convert(timeout);
     }
 
     /** Whether a wait is over without asking the library. */
     boolean isReady() {
         return false;
     }
+
+    void afterClose() {}
 
     /**
      * Waits for any call under way, and frees the handle. A sink first drains, for up to {@code closeTimeoutMillis}.
@@ -134,6 +143,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
             freed = true;
         }
         long status = Native.call(functions.close(), pointer, 0, 0, 0);
+        afterClose();
         if (status < 0) {
             throw new ConnectorException(status, "closed, but accepted messages may not have been delivered");
         }

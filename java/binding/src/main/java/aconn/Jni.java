@@ -13,6 +13,9 @@ final class Jni {
     /** Runs a full memory barrier on every thread of the process. False if the kernel refuses. */
     static native boolean membarrier();
 
+    /** Writes the three numbers of {@link SinkTraits} at {@code out}. */
+    static native void sinkTraits(long config, boolean isCluster, long out);
+
     /** Waits for a line: its level as one byte, then its text. */
     static native byte[] nextLogLine();
 
@@ -49,6 +52,12 @@ final class Jni {
     static native long aconn_sink_offer_batch(long sink, long messages, long count);
 
     static native long aconn_sink_flush(long sink, long nanos);
+
+    static native long aconn_sink_receipt(long sink);
+
+    static native long aconn_sink_await_receipt(long sink, long receipt, long nanos);
+
+    static native long aconn_sink_set_caller(long sink, long id);
 
     static native long aconn_sink_metrics(long sink, long out, long size);
 

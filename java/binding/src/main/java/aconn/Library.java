@@ -32,8 +32,10 @@ public final class Library {
             System.load(Path.of(path).toAbsolutePath().toString());
         }
         int major = Jni.abiVersion() >>> 16;
-        if (major != Abi.ABI_MAJOR) {
-            throw new UnsatisfiedLinkError(path + " has ABI version " + major + ", not " + Abi.ABI_MAJOR);
+        int minor = Jni.abiVersion() & 0xffff;
+        if (major != Abi.ABI_MAJOR || minor < Abi.ABI_MINOR) {
+            throw new UnsatisfiedLinkError("%s has ABI version %d.%d, and this jar needs %d.%d or a later %4$d.x"
+                    .formatted(path, major, minor, Abi.ABI_MAJOR, Abi.ABI_MINOR));
         }
         Thread forwarder = new Thread(Library::forwardLog, "aconn-log");
         forwarder.setDaemon(true);

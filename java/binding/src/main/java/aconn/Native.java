@@ -24,6 +24,9 @@ final class Native {
     static final MethodHandle TRY_OFFER = function("aconn_sink_try_offer", "(JJJ)J", true);
     static final MethodHandle OFFER_BATCH = function("aconn_sink_offer_batch", "(JJI)I", true);
     static final MethodHandle FLUSH = function("aconn_sink_flush", "(JJ)I", false);
+    static final MethodHandle RECEIPT = function("aconn_sink_receipt", "(J)J", true);
+    static final MethodHandle AWAIT_RECEIPT = function("aconn_sink_await_receipt", "(JJJ)I", false);
+    static final MethodHandle SET_CALLER = function("aconn_sink_set_caller", "(JJ)I", true);
 
     /** The functions that sources and sinks both have. */
     record Common(MethodHandle create, MethodHandle metrics, MethodHandle lastError, MethodHandle close) {

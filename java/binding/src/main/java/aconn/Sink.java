@@ -6,6 +6,7 @@ import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.OptionalLong;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * Writes one Aeron stream. Payloads are copied, so the caller may reuse them at once.
@@ -13,20 +14,32 @@ import java.util.OptionalLong;
  * <p>{@code offer} waits for up to {@code offerTimeoutNanos}, and returns the position just past the message or throws
  * {@link ConnectorException}. {@code tryOffer} never waits: where {@code offer} would, it returns a negative
  * {@link Status} code. After an exception or a negative result nothing was published, so sending again is safe.
+ *
+ * <p>A JVM that exits with a sink open first waits for it to drain, for up to {@code closeTimeoutMillis}.
  */
 public final class Sink extends Handle {
     /** Below this, copying a payload to native memory first costs less than passing it where it is. */
     private static final int IN_PLACE_BYTES = 256;
 
+    /** A wait for a receipt pauses for an eighth of the time that it has taken so far, within these bounds. */
+    private static final long MIN_PAUSE_NANOS = 10_000;
+
+    private static final long MAX_PAUSE_NANOS = 1_000_000;
+
+    final SinkTraits traits;
+    private final Callers callers = new Callers(pointer);
     private final InPlace inPlace = Backend.CURRENT.newInPlace();
     private Block staging = new Block(4096);
 
     private Sink(String json) {
-        super(Native.SINK, json);
+        this(create(Native.SINK, json), SinkTraits.of(json, false));
     }
 
-    Sink(long pointer) {
+    Sink(long pointer, SinkTraits traits) {
         super(Native.SINK, pointer);
+        this.traits = traits;
+        gate.onChangeOfThread(callers::beginTurn);
+        DrainAtExit.add(this);
     }
 
     /**
@@ -141,11 +154,17 @@ public final class Sink extends Handle {
      *
      * @return how many; or, if none, a negative {@link Status} code that means "try again"
      * @throws ConnectorException with {@link Status#TOO_LARGE} when such a message comes first. That message is
-     *     removed, and the rest can be offered again
+     *     removed, and the rest can be offered again. With {@link Status#INVALID_STATE}, and nothing sent, if the sink
+     *     has a {@code producerId} and a message has no value
      */
     public int tryOffer(Batch batch) {
         Gate.Lease lease = gate.enter();
         try {
+            // The library would take a missing value for 0, and so the message for a repeat.
+            if (traits.isProducer() && batch.hasMessageWithoutValue()) {
+                throw new ConnectorException(Status.INVALID_STATE.code(),
+                        "a sink with producerId needs a value with each message: give one to each Batch.add");
+            }
             int result = (int) batch.offerTo(pointer);
             batch.remove(result == Status.TOO_LARGE.code() ? 1 : Math.max(result, 0));
             return (int) unlessFailed(result);
@@ -240,11 +259,58 @@ public final class Sink extends Handle {
      * Waits until all that was accepted has been read by the current subscribers (IPC), sent once (UDP) or, with
      * {@code record}, recorded. False if the time ran out, or the thread is interrupted.
      *
+     * <p>Each loss is reported to the next flush, and also to that of every thread whose own messages it took.
+     *
      * @throws ConnectorException with {@link Status#DATA_LOST} if that can no longer happen; with {@code producerId},
      *     {@link Status#SEQUENCE_LOST} or {@link Status#FENCED}
      */
     public boolean flush(Duration timeout) {
         return waitFor(Native.FLUSH, timeout);
+    }
+
+    /**
+     * Names the last message that the sink accepted, from any thread, for {@link #awaitReceipt}. It is 0 before the
+     * first, and rises, also across reconnects. It never waits for a turn.
+     */
+    public long receipt() {
+        return unlessFailed(callOutOfTurn(Native.RECEIPT, 0, 0));
+    }
+
+    /** As {@link #receipt}, for the last message that was accepted from the calling thread, or 0 if none was. */
+    public long ownReceipt() {
+        Gate.Lease lease = gate.enter();
+        try {
+            return unlessFailed(callers.ownReceipt());
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /**
+     * As {@link #flush}, for one message alone. Any thread may ask, as often as it likes, and while others offer. It
+     * leaves the next flush's result as it was.
+     *
+     * @throws ConnectorException as {@link #flush} does, or with {@link Status#EXPIRED} if its fate is forgotten
+     * @throws IllegalStateException if the sink is closed meanwhile
+     */
+    public boolean awaitReceipt(long receipt, Duration timeout) {
+        long limit = nanosOf(timeout);
+        long start = System.nanoTime();
+        // The pauses are Java's: a native wait would keep a virtual thread's carrier from those that offer.
+        while (unlessFailed(callOutOfTurn(Native.AWAIT_RECEIPT, receipt, 0)) < 0) {
+            long waited = System.nanoTime() - start;
+            if (waited >= limit || Thread.currentThread().isInterrupted()) {
+                return false;
+            }
+            long pause = Math.max(MIN_PAUSE_NANOS, Math.min(waited / 8, MAX_PAUSE_NANOS));
+            LockSupport.parkNanos(Math.min(pause, limit - waited));
+        }
+        return true;
+    }
+
+    @Override
+    void afterClose() {
+        DrainAtExit.remove(this);
     }
 
     /** The totals so far. */

@@ -33,7 +33,7 @@ public final class Source extends Handle {
     private Block token;
 
     private Source(String json) {
-        super(Native.SOURCE, json);
+        this(create(Native.SOURCE, json));
     }
 
     Source(long pointer) {
@@ -91,6 +91,7 @@ public final class Source extends Handle {
                     return 0;
                 }
                 next = 0;
+                done = 0;
                 count = (int) read;
             }
             return (int) delivery.invokeExact(this, handler, Math.min(limit, count - next));

@@ -28,6 +28,8 @@ public enum Status {
     DATA_LOST(-105),
     /** The call failed: the media driver refused a request, or could not start. */
     DRIVER_REFUSED(-106),
+    /** The call failed: the receipt is so old that its message's fate is forgotten. */
+    EXPIRED(-107),
     /** Finished: the media driver is missing or dead. */
     DRIVER_LOST(-200),
     /** Finished: the publication reached the largest position that its term length allows. */

@@ -1,5 +1,6 @@
 package aconn.testing;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import aconn.Event;
@@ -54,6 +55,16 @@ public final class Site implements AutoCloseable {
             return Files.exists(directory.resolve("archive/archive.catalog"));
         });
         return this;
+    }
+
+    /** Freezes the Archive and its driver, so that offers are accepted and not recorded. */
+    public void pauseArchive() throws IOException {
+        Process signal = new ProcessBuilder("sh", "-c", "kill -STOP " + archive.pid()).start();
+        assertEquals(0, signal.onExit().join().exitValue());
+    }
+
+    public void killArchive() {
+        archive.destroyForcibly().onExit().join();
     }
 
     public String aeronDirectory() {
@@ -117,7 +128,7 @@ public final class Site implements AutoCloseable {
     @Override
     public void close() throws IOException {
         if (archive != null) {
-            archive.destroyForcibly().onExit().join();
+            killArchive();
         }
         try (Stream<Path> files = Files.walk(directory)) {
             for (Path file : files.sorted(Comparator.reverseOrder()).toList()) {

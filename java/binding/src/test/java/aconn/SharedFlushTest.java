@@ -1,0 +1,84 @@
+package aconn;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import aconn.testing.Await;
+import aconn.testing.Site;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Phaser;
+import org.junit.jupiter.api.Test;
+
+class SharedFlushTest {
+    private static final int EACH = 10;
+
+    private static Status flush(Sink sink) {
+        try {
+            return sink.flush(Await.PATIENCE) ? Status.OK : Status.TIMED_OUT;
+        } catch (ConnectorException e) {
+            return e.status();
+        }
+    }
+
+    @Test
+    void noThreadsFlushSucceedsWhenTheArchiveDiesBeforeItHasTheirMessages() throws IOException {
+        try (Site site = new Site().startArchive();
+                Sink sink = Sink.open(site.sink(Site.newStream()).record(true))) {
+            assertTrue(sink.awaitConnected(Await.PATIENCE));
+            int count = EACH * Threads.available().length;
+            Phaser steps = new Phaser(count + 1);
+            List<CompletableFuture<Status>> flushes = new ArrayList<>();
+            for (Threads kind : Threads.available()) {
+                for (int index = 0; index < EACH; index++) {
+                    flushes.add(kind.start(() -> {
+                        steps.arriveAndAwaitAdvance();
+                        try {
+                            sink.offer("never recorded");
+                        } finally {
+                            steps.arrive();
+                        }
+                        return flush(sink);
+                    }));
+                }
+            }
+            site.pauseArchive();
+            steps.arriveAndAwaitAdvance();
+            steps.arriveAndAwaitAdvance();
+            site.killArchive();
+            assertEquals(Collections.nCopies(count, Status.DATA_LOST),
+                    flushes.stream().map(CompletableFuture::join).toList());
+        }
+    }
+
+    @Test
+    void aThreadIsToldOfItsOwnLossOnceAndNotOfAnothersThatHasBeenReported() throws IOException {
+        try (Site site = new Site()) {
+            for (Threads kind : Threads.available()) {
+                int stream = Site.newStream();
+                try (Sink sink = Sink.open(site.sink(stream))) {
+                    CompletableFuture<Void> offered = new CompletableFuture<>();
+                    CompletableFuture<Void> reported = new CompletableFuture<>();
+                    Source leaver = Source.open(site.source(stream));
+                    sink.offer("read");
+                    Site.take(leaver, 1, Event::text);
+                    CompletableFuture<List<Status>> loser = kind.start(() -> {
+                        sink.offer("never read");
+                        offered.complete(null);
+                        reported.join();
+                        return List.of(flush(sink), flush(sink));
+                    });
+                    CompletableFuture.anyOf(offered, loser).join();
+                    leaver.close();
+                    assertEquals(Status.DATA_LOST, kind.start(() -> flush(sink)).join());
+                    assertEquals(Status.OK, flush(sink));
+                    reported.complete(null);
+                    assertEquals(List.of(Status.DATA_LOST, Status.OK), loser.join());
+                }
+            }
+        }
+    }
+}
