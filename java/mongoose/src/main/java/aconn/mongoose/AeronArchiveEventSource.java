@@ -4,6 +4,7 @@ import aconn.Cluster;
 import aconn.ConnectorException;
 import aconn.Event;
 import aconn.EventHandler;
+import aconn.EventKind;
 import aconn.Source;
 import aconn.SourceConfig;
 import aconn.SourceMetrics;
@@ -17,6 +18,7 @@ import com.telamin.mongoose.service.extension.AbstractAgentHostedEventSourceServ
 import com.telamin.mongoose.service.servercontrol.MongooseServerController;
 import java.nio.file.Path;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Function;
 
 /**
  * A Mongoose feed from an Aeron stream, live, from the Archive or from a Cluster. It publishes Strings, or with
@@ -29,7 +31,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     private final PropertyValues properties = new PropertyValues();
     private final Problems problems = new Problems(() -> "feed " + label());
-    private final Connection<Source> connection = new Connection<>(this::openSource, this::beforeClose, problems);
+    private final Connection<Source> connection = new Connection<>(new SourceOwner(), problems);
     private final EventHandler publisher = this::publish;
 
     private boolean wrapEvents;
@@ -77,7 +79,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         return checkpointFile;
     }
 
-    /** Keeps a token for what the handlers have finished, to resume from. Set it before the server boots. */
+    /** Keeps a token for what is handled and its output delivered, to resume from. Set it before the server boots. */
     public void setCheckpointFile(String value) {
         checkpointFile = value;
     }
@@ -117,10 +119,16 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         if (checkpointFile != null && progress == null) {
             progress = new Progress(problems);
             manager.registerEventMapperFactory(progress::newInvoker, progress);
+            setDataMapper(getDataMapper());
         }
         if (progress != null) {
             subscriptionKey = new EventSubscriptionKey<>(subscriptionKey.eventSourceKey(), progress);
         }
+    }
+
+    @Override
+    public void setDataMapper(Function<Object, ?> mapper) {
+        super.setDataMapper(progress == null ? mapper : progress.watch(mapper));
     }
 
     /** A feed with no agent hears nothing of the server's stop, so it registers a service that does. */
@@ -161,7 +169,8 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
             } else if (progress == null) {
                 throw new IllegalStateException("checkpointFile must be set before the server boots");
             } else if (tokenFile == null) {
-                tokenFile = new TokenFile(Path.of(checkpointFile), checkpointMillis, progress::finished, problems);
+                Path path = Path.of(checkpointFile);
+                tokenFile = new TokenFile(path, checkpointMillis, progress.outputs::confirmedToken, problems);
             }
             tokenFile.start();
             return true;
@@ -207,7 +216,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         if (progress == null) {
             return source.poll(publisher, room);
         }
-        int count = source.poll(publisher, Math.max(room - 1, 0));
+        int count = source.poll(publisher, progress.outputs.isBackedUp() ? 0 : Math.max(room - 1, 0));
         if (count > 0) {
             progress.mark(source.checkpointToken(), output);
         }
@@ -226,11 +235,25 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     }
 
     private void publish(Event event) {
+        try {
+            queue(event);
+        } catch (RuntimeException | Error e) {
+            // The next poll goes on with the following event.
+            if (progress != null) {
+                progress.hold("an event could not be published: " + e);
+            }
+            throw e;
+        }
+    }
+
+    private void queue(Event event) {
         Object payload = event.isMessage() ? payloadOf(event) : null;
         if (wrapEvents) {
             output.publish(new AeronEvent(event.kind(), payload, event.checkpoint(), event.sessionId(), event.value()));
         } else if (payload != null) {
             output.publish(payload);
+        } else if (progress != null && event.kind() == EventKind.MESSAGE_SKIPPED) {
+            progress.hold("it skipped a message of " + event.value() + " bytes: raise maxMessageBytes, or the memory");
         }
     }
 
@@ -244,6 +267,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         ownThread = null;
         connection.close();
         if (tokenFile != null) {
+            progress.outputs.awaitAtStop();
             tokenFile.stop();
         }
     }
@@ -256,6 +280,18 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     @Override
     public void tearDown() {
         stop();
+    }
+
+    private final class SourceOwner implements Connection.Owner<Source> {
+        @Override
+        public Source open() {
+            return openSource();
+        }
+
+        @Override
+        public void beforeClose(Source source) {
+            keepPlace(source);
+        }
     }
 
     private Source openSource() {
@@ -277,7 +313,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         return source;
     }
 
-    private void beforeClose(Source source) {
+    private void keepPlace(Source source) {
         lastMetrics = source.metrics();
         try {
             queuedToken = isLive() ? null : source.checkpointToken();

@@ -1,41 +1,38 @@
 package aconn.mongoose;
 
-import aconn.Cluster;
-import aconn.ConnectorException;
 import aconn.Sink;
-import aconn.SinkConfig;
 import aconn.SinkMetrics;
-import aconn.Status;
+import aconn.mongoose.Offers.Fate;
 import com.telamin.fluxtion.runtime.lifecycle.Lifecycle;
 import com.telamin.fluxtion.runtime.output.AbstractMessageSink;
-import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.OptionalLong;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Function;
-import java.util.function.ToLongFunction;
+import java.util.function.Supplier;
 
 /**
  * A Mongoose sink to an Aeron stream, for text, byte arrays, ByteBuffers and {@link AeronMessage}s. Several processor
  * threads may use it. It never throws, which would stop the processor: a message that it cannot send is logged and
  * counted as dropped.
+ *
+ * <p>Once a handler has called it with an event of a feed that has {@code checkpointFile}, it keeps each message until
+ * that is delivered, and the feed's token waits for that.
  */
 public final class AeronMessageSink extends AbstractMessageSink<Object> implements Lifecycle, SinkProperties {
+    /** Added to the outbox's numbers to make receipts, which are then above any that a handle has given. */
+    private static final long OUTBOX_RECEIPTS = 1L << 62;
+
     private final PropertyValues properties = new PropertyValues();
     private final Problems problems = new Problems(this::label);
-    private final Connection<Sink> connection = new Connection<>(this::openSink, this::keepTotals, problems);
-    private final AtomicLong dropped = new AtomicLong();
+    private final Offers offers = new Offers(() -> getProducerId() != null, problems);
+    private final Lives lives = new Lives(this, offers, problems);
+    private final Outbox outbox = new Outbox(lives, offers, problems);
+    private final Courier courier = new Courier(outbox, problems);
+    private final ThreadLocal<Caller> callers = ThreadLocal.withInitial(Caller::new);
+    private volatile boolean bestEffort;
 
-    // The totals of sinks that have been closed. The connection's monitor guards them.
-    private long publishedBefore;
-    private long retriedBefore;
-    private long repeatedBefore;
-
-    /** Its monitor guards {@link #missing}, and keeps messages with values in order. */
-    private final Object sequence = new Object();
-
-    /** With a producerId, the value of a dropped message. A higher one would make it a repeat for good. */
-    private OptionalLong missing = OptionalLong.empty();
+    /** Never goes back: a message that went round the outbox could overtake those in it. */
+    private volatile boolean usesOutbox;
 
     public AeronMessageSink() {}
 
@@ -44,76 +41,126 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
         return properties;
     }
 
+    public boolean isBestEffort() {
+        return bestEffort;
+    }
+
+    /** Lets feeds with {@code checkpointFile} ignore what becomes of this sink's messages. Set it before the boot. */
+    public void setBestEffort(boolean value) {
+        bestEffort = value;
+    }
+
     /** Messages accepted by Aeron. */
     public long getPublishedCount() {
-        synchronized (connection) {
-            return publishedBefore + current(SinkMetrics::publishedCount);
-        }
+        return lives.total(SinkMetrics::publishedCount);
     }
 
     /** Messages not sent, for any reason. */
     public long getDroppedCount() {
-        return dropped.get();
+        return offers.droppedCount();
+    }
+
+    /** Messages kept to be sent when the sink can take them. Feeds with {@code checkpointFile} wait for those. */
+    public long getWaitingCount() {
+        return outbox.unsentCount();
     }
 
     /** Attempts that found no subscriber. */
     public long getNotConnectedRetryCount() {
-        synchronized (connection) {
-            return retriedBefore + current(SinkMetrics::notConnectedRetryCount);
-        }
+        return lives.total(SinkMetrics::notConnectedRetryCount);
     }
 
     /** Messages not published, since an earlier sink of this producerId had recorded them. */
     public long getRepeatCount() {
-        synchronized (connection) {
-            return repeatedBefore + current(SinkMetrics::repeatCount);
-        }
+        return lives.total(SinkMetrics::repeatCount);
     }
 
     /** As {@link Sink#resumeValue}. Empty too while the sink is not started. */
     public OptionalLong resumeValue() {
-        return ask(Sink::resumeValue, OptionalLong.empty());
+        Life life = lives.life();
+        return life == null ? OptionalLong.empty() : ask(life.sink::resumeValue, OptionalLong.empty());
     }
 
     /**
-     * As {@link Sink#flush}. False too if that fails, if the sink is not started, or if it has a producerId and a
-     * dropped message has not been sent again.
+     * As {@link Sink#flush}. False too if that fails, if the sink is not started, or if a message of the calling
+     * thread's was dropped since its last flush. With a producerId, it is false until a dropped value is sent again.
      */
     public boolean flush(Duration timeout) {
-        synchronized (sequence) {
-            if (missing.isPresent()) {
-                return false;
-            }
+        Caller caller = callers.get();
+        Life life = lives.life();
+        if (life == null) {
+            return false;
         }
-        return ask(sink -> sink.flush(timeout), false);
+        caller.answerForEndedLife(life);
+        boolean isDelivered = !offers.hasHole() && ask(() -> awaitAll(life, caller, timeout), false);
+        return !caller.takeLoss() && isDelivered && !offers.hasHole();
     }
 
-    private <T> T ask(Function<Sink, T> question, T otherwise) {
-        Sink sink = connection.handle();
+    private boolean awaitAll(Life life, Caller caller, Duration timeout) {
+        long start = System.nanoTime();
+        // The handle would report losses that the outbox has made good.
+        if (!usesOutbox || caller.isUnflushed) {
+            if (!life.flush(timeout)) {
+                return false;
+            }
+            caller.isUnflushed = false;
+        }
+        return !usesOutbox || outbox.awaitSettled(outbox.lastNumber(), timeout.minusNanos(System.nanoTime() - start));
+    }
+
+    /** Names the last message that the calling thread gave this sink: 0 if there is none, or -1 if it was dropped. */
+    public long receipt() {
+        Caller caller = callers.get();
+        if (caller.receipt != 0 || caller.life == null) {
+            return caller.receipt;
+        }
+        return caller.life.base + caller.life.ownReceipt();
+    }
+
+    /**
+     * As {@link Sink#awaitReceipt}, from any thread. False too if that fails, or the message was dropped. After a stop,
+     * it is true only if the sink had delivered everything.
+     */
+    public boolean awaitReceipt(long receipt, Duration timeout) {
+        if (receipt <= 0) {
+            return receipt == 0;
+        }
+        if (receipt > OUTBOX_RECEIPTS) {
+            long number = receipt - OUTBOX_RECEIPTS;
+            return number <= outbox.lastNumber() && outbox.awaitSettled(number, timeout) && outbox.wasConfirmed(number);
+        }
+        return ask(() -> lives.await(receipt, timeout), false);
+    }
+
+    private <T> T ask(Supplier<T> question, T otherwise) {
         try {
-            return sink == null ? otherwise : question.apply(sink);
+            return question.get();
         } catch (RuntimeException e) {
             problems.remember(e);
             return otherwise;
         }
     }
 
-    /** Why the sink last dropped a message or failed to start, or an empty string. */
+    /** Why the sink last dropped or kept back a message, or failed to start; or an empty string. */
     public String getLastError() {
         return problems.last();
     }
 
-    private long current(ToLongFunction<SinkMetrics> metric) {
-        Sink sink = connection.handle();
-        return sink == null ? 0 : metric.applyAsLong(sink.metrics());
-    }
-
     @Override
     public void start() {
-        connection.open(properties.flag("reconnect", true));
+        lives.start();
+        updateCourier();
     }
 
-    private record MappingFailure(RuntimeException cause) {}
+    private void updateCourier() {
+        synchronized (courier) {
+            if (usesOutbox && lives.isStarted()) {
+                courier.start();
+            } else {
+                courier.stop();
+            }
+        }
+    }
 
     /** The mapper runs before {@link #sendToSink}, so its exceptions are carried there as values. */
     @Override
@@ -122,127 +169,58 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
             try {
                 return mapper.apply(value);
             } catch (RuntimeException e) {
-                return new MappingFailure(e);
+                return new Offers.MappingFailure(e);
             }
         });
     }
 
     @Override
-    protected void sendToSink(Object value) {
-        if (value instanceof AeronMessage message && getProducerId() != null) {
-            sendInSequence(message);
+    protected void sendToSink(Object message) {
+        Outputs feed = bestEffort ? null : Progress.outputsOfThisThread();
+        if (feed != null && !usesOutbox) {
+            usesOutbox = true;
+            updateCourier();
+        }
+        Caller caller = callers.get();
+        if (usesOutbox) {
+            Outputs.Account account = feed == null ? null : feed.accountIn(outbox);
+            caller.receipt = OUTBOX_RECEIPTS + outbox.keep(message, caller, account);
         } else {
-            send(value);
+            sendDirectly(message, caller);
         }
     }
 
-    private void sendInSequence(AeronMessage message) {
-        synchronized (sequence) {
-            if (missing.isPresent() && message.value() > missing.getAsLong()) {
-                drop("the one with value " + missing.getAsLong() + " was dropped, and must be sent again first");
-                return;
-            }
-            Fate fate = send(message);
-            if (fate == Fate.DROPPED) {
-                missing = OptionalLong.of(message.value());
-            } else if (missing.isPresent() && message.value() == missing.getAsLong()) {
-                missing = OptionalLong.empty();
-            }
+    private void sendDirectly(Object message, Caller caller) {
+        Life life = lives.life();
+        if (offers.offer(life == null ? null : life.sink, message) == Fate.SENT) {
+            caller.noteSent(life);
+            lives.letGo(life, message);
+            return;
+        }
+        caller.receipt = Caller.DROPPED;
+        // A producer's flush goes by its values instead, since a dropped one can be sent again.
+        if (!offers.isInSequence(message)) {
+            caller.hasLoss = true;
         }
     }
 
-    private enum Fate {
-        SENT,
-        DROPPED,
-        /** Dropped, but a message with that value or a higher one has been sent, so it leaves no hole. */
-        OUT_OF_ORDER
-    }
-
-    private Fate send(Object value) {
-        Sink sink = connection.handle();
-        if (sink == null) {
-            return drop("it is not started");
-        }
-        try {
-            switch (value) {
-                case byte[] bytes -> sink.offer(bytes);
-                case CharSequence text -> sink.offer(text.toString());
-                case ByteBuffer buffer -> sink.offer(buffer);
-                case AeronMessage(byte[] bytes, long number) -> sink.offerValue(bytes, number);
-                case AeronMessage(CharSequence text, long number) -> sink.offerValue(text.toString(), number);
-                case AeronMessage(ByteBuffer buffer, long number) -> sink.offerValue(buffer, number);
-                case null, default -> {
-                    return drop(whyUnfit(value));
-                }
-            }
-            return Fate.SENT;
-        } catch (ConnectorException e) {
-            return dropRefused(e);
-        } catch (RuntimeException e) {
-            return drop(e);
-        }
-    }
-
-    private static String whyUnfit(Object value) {
-        return switch (value) {
-            case null -> "it is null";
-            case MappingFailure failure -> "its valueMapper threw " + failure.cause();
-            case AeronMessage message -> whyUnfit(message.payload());
-            default -> "it needs a valueMapper to text or bytes: " + value.getClass().getName();
-        };
-    }
-
-    /** The library logs what it drops, but not its caller's mistakes. */
-    private Fate dropRefused(ConnectorException refusal) {
-        if (refusal.status() == Status.INVALID_ARGUMENT) {
-            drop(refusal.getMessage());
-            return Fate.OUT_OF_ORDER;
-        }
-        if (refusal.status() == Status.INVALID_STATE && getProducerId() != null) {
-            return drop("with producerId, each message must be an AeronMessage");
-        }
-        problems.remember(refusal);
-        dropped.incrementAndGet();
-        return Fate.DROPPED;
-    }
-
-    private Fate drop(Object cause) {
-        problems.report("dropped a message", cause);
-        dropped.incrementAndGet();
-        return Fate.DROPPED;
-    }
-
-    /** Drains for up to {@code closeTimeoutMillis}, and closes. */
+    /** Drains for up to {@code closeTimeoutMillis}, and closes. What it keeps is sent if it is started again. */
     @Override
     public void stop() {
-        connection.close();
+        if (usesOutbox) {
+            outbox.awaitAtStop(outbox.lastNumber());
+        }
+        boolean wasStarted = lives.isStarted();
+        lives.stop();
+        updateCourier();
+        if (wasStarted && usesOutbox && !outbox.awaitSettled(outbox.lastNumber(), Duration.ZERO)) {
+            problems.report("has stopped with messages undelivered", "the tokens of their feeds stay before them");
+        }
     }
 
     @Override
     public void tearDown() {
         stop();
-    }
-
-    private Sink openSink() {
-        if (getCluster() == null) {
-            return Sink.open(properties.applyTo(new SinkConfig()));
-        }
-        Sink sink = SharedCluster.take(properties, Cluster::ingress);
-        // The feed may have kept the session open since this sink last stopped.
-        synchronized (connection) {
-            addTotals(sink.metrics(), -1);
-        }
-        return sink;
-    }
-
-    private void keepTotals(Sink sink) {
-        addTotals(sink.metrics(), 1);
-    }
-
-    private void addTotals(SinkMetrics totals, int sign) {
-        publishedBefore += sign * totals.publishedCount();
-        retriedBefore += sign * totals.notConnectedRetryCount();
-        repeatedBefore += sign * totals.repeatCount();
     }
 
     private String label() {

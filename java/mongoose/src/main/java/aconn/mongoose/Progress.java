@@ -13,10 +13,12 @@ import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Function;
 
 /**
  * How far a feed's handlers have got. A marker follows each batch through every queue, and a processor's thread reaches
  * it only once the handlers have returned. Processors subscribe with this callback type, whose invoker hides markers.
+ * A marker's token then waits in {@link Outputs} for the sinks.
  */
 final class Progress implements CallBackType {
     private static final String NAME = "aconnCheckpointed";
@@ -24,6 +26,9 @@ final class Progress implements CallBackType {
     /** After an exception, whichever feed's event caused it, a processor takes events and handles none of them. */
     private static final Set<DataFlow> BROKEN =
             Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
+
+    /** Those of the feed whose event this thread is handling. */
+    private static final ThreadLocal<Outputs> HANDLING = new ThreadLocal<>();
 
     static {
         // Mongoose reports on the processor's thread, while that processor is still the current one.
@@ -36,10 +41,10 @@ final class Progress implements CallBackType {
 
     private record Marker(String token, AtomicInteger queuesLeft) {}
 
+    final Outputs outputs = new Outputs(cause -> hold("a sink reported: " + cause));
     private final Problems problems;
-    private volatile String finished;
 
-    /** Why some event will never be finished, or null. */
+    /** Why some event will never be finished, or null. No marker is queued after that. */
     private volatile String obstacle;
 
     Progress(Problems problems) {
@@ -51,9 +56,29 @@ final class Progress implements CallBackType {
         return NAME;
     }
 
-    /** The token of the last marker that every processor has reached, or null. */
-    String finished() {
-        return finished;
+    /** Null unless this thread is in a handler, with an event of a feed that has {@code checkpointFile}. */
+    static Outputs outputsOfThisThread() {
+        return HANDLING.get();
+    }
+
+    /** Keeps the token before an event that was not handled, until the server restarts. */
+    void hold(String cause) {
+        if (obstacle == null) {
+            obstacle = cause;
+        }
+        reportObstacle();
+    }
+
+    /** Mongoose logs an exception from a feed's valueMapper, and goes on without the event. */
+    Function<Object, ?> watch(Function<Object, ?> mapper) {
+        return event -> {
+            try {
+                return mapper.apply(event);
+            } catch (Throwable e) {
+                hold("its valueMapper threw " + e);
+                throw e;
+            }
+        };
     }
 
     /** For the queues' producer, which has left room for one more in each. */
@@ -82,19 +107,35 @@ final class Progress implements CallBackType {
 
     /** One for each queue. */
     private final class Invoker extends EventToOnEventInvokeStrategy {
+        /** Whether an event of this queue was left unhandled. Later markers in it then count for nothing. */
+        private volatile boolean hasMissedEvent;
+
         @Override
         public void processEvent(Object event) {
-            if (!(event instanceof Marker marker)) {
-                super.processEvent(event);
+            if (event instanceof Marker marker) {
+                reach(marker);
                 return;
             }
-            if (eventProcessorSinks.stream().anyMatch(BROKEN::contains)) {
-                obstacle = "a handler has thrown an exception";
+            HANDLING.set(outputs);
+            try {
+                super.processEvent(event);
+            } finally {
+                HANDLING.set(null);
             }
-            if (obstacle != null) {
-                reportObstacle();
-            } else if (marker.queuesLeft().decrementAndGet() == 0) {
-                finished = marker.token();
+        }
+
+        private void reach(Marker marker) {
+            if (eventProcessorSinks.stream().anyMatch(BROKEN::contains)) {
+                hasMissedEvent = true;
+                hold("a handler has thrown an exception");
+            }
+            // Mongoose interrupts a processor to stop it, and a handler may have returned early for that.
+            if (Thread.currentThread().isInterrupted()) {
+                hasMissedEvent = true;
+                obstacle = "a processor was interrupted";
+            }
+            if (!hasMissedEvent && marker.queuesLeft().decrementAndGet() == 0) {
+                outputs.noteHandled(marker.token());
             }
         }
 
@@ -112,6 +153,7 @@ final class Progress implements CallBackType {
         @Override
         public void deregisterProcessor(DataFlow processor) {
             if (eventProcessorSinks.contains(processor)) {
+                hasMissedEvent = true;
                 obstacle = "a processor has left, and will not handle what follows";
             }
             super.deregisterProcessor(processor);

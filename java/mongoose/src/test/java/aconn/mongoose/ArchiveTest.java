@@ -138,6 +138,38 @@ class ArchiveTest {
     }
 
     @Test
+    void aProducerThatIsStartedAgainSendsNothingBeyondAMessageThatWasNotRecorded() throws IOException {
+        try (Site dying = new Site().startArchive()) {
+            AeronMessageSink sink = new AeronMessageSink();
+            sink.setAeronDirectoryName(dying.aeronDirectory());
+            sink.setStreamId(Site.newStream());
+            sink.setOfferTimeoutNanos(Await.PATIENCE.toNanos());
+            sink.setCloseTimeoutMillis(0);
+            sink.setRecord(true);
+            sink.setProducerId("engine");
+            sink.start();
+            Await.until("the first to be recorded", () -> {
+                sink.accept(new AeronMessage("a", 1));
+                return sink.flush(Await.PATIENCE);
+            });
+            dying.pauseArchive();
+            sink.accept(new AeronMessage("b", 2));
+            dying.killArchive();
+            sink.stop();
+            dying.startArchive();
+            sink.start();
+            Await.until("the sink", () -> sink.resumeValue().equals(OptionalLong.of(1)));
+            sink.accept(new AeronMessage("c", 3));
+            assertTrue(sink.getLastError().contains("value 2 was dropped"), sink.getLastError());
+            assertFalse(sink.flush(Await.PATIENCE));
+            sink.accept(new AeronMessage("b", 2));
+            sink.accept(new AeronMessage("c", 3));
+            assertTrue(sink.flush(Await.PATIENCE));
+            sink.stop();
+        }
+    }
+
+    @Test
     void aFeedMayStartBeforeItsRecordingAndCatchUpToLive() {
         int stream = Site.newStream();
         try (Server server = new Server(site, Server.AGENT, "mode: catch_up, streamId: " + stream, "");

@@ -1,0 +1,46 @@
+package aconn.mongoose;
+
+/** What a sink knows of one thread's messages. {@code accept} has no result, so a flush or a receipt must tell. */
+final class Caller {
+    /** The receipt of a message that was dropped. */
+    static final long DROPPED = -1;
+
+    /** The last life that took a message of its own, not counting those that went through the outbox. */
+    Life life;
+
+    /** Whether {@link #life} has messages of this thread's that no flush has answered for. */
+    boolean isUnflushed;
+
+    /** Of its last message, if that was dropped or went through the outbox. Otherwise 0, and {@link #life} has it. */
+    long receipt;
+
+    /** Whether one of its messages was dropped or lost since a flush last said so. The outbox's thread sets it too. */
+    volatile boolean hasLoss;
+
+    void noteSent(Life taker) {
+        if (life != taker) {
+            answerForEndedLife(taker);
+            life = taker;
+        }
+        isUnflushed = true;
+        receipt = 0;
+    }
+
+    /** What a life before {@code current} did not deliver is a loss that no handle will report. */
+    void answerForEndedLife(Life current) {
+        if (isUnflushed && life != current) {
+            isUnflushed = false;
+            if (life.verdictOfClose() != Life.Verdict.CONFIRMED) {
+                hasLoss = true;
+            }
+        }
+    }
+
+    boolean takeLoss() {
+        if (!hasLoss) {
+            return false;
+        }
+        hasLoss = false;
+        return true;
+    }
+}
