@@ -31,6 +31,9 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     private final ThreadLocal<Caller> callers = ThreadLocal.withInitial(Caller::new);
     private volatile boolean bestEffort;
 
+    /** Spares a run of arrays from one thread the look at {@link #callers}. Any thread may see any earlier value. */
+    private Caller lastCaller = new Caller();
+
     /** Never goes back: a message that went round the outbox could overtake those in it. */
     private volatile boolean usesOutbox;
 
@@ -176,27 +179,45 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
 
     @Override
     protected void sendToSink(Object message) {
-        Outputs feed = bestEffort ? null : Progress.outputsOfThisThread();
-        if (feed != null && !usesOutbox) {
+        Outputs feed = Progress.outputsOfThisThread();
+        Life life = lives.life();
+        Caller caller = lastCaller;
+        if (usesOutbox || feed != null && !bestEffort) {
+            keep(message, feed);
+        } else if (message instanceof byte[] bytes && caller.isSendingTo(life)) {
+            // A short cut for a run of arrays. From any deeper, the JIT compiler would not inline the whole offer.
+            try {
+                life.sink.offer(bytes);
+            } catch (RuntimeException e) {
+                offers.dropAfter(e);
+                noteDropped(message, caller);
+            }
+        } else {
+            send(message, life);
+        }
+    }
+
+    private void keep(Object message, Outputs feed) {
+        if (!usesOutbox) {
             usesOutbox = true;
             updateCourier();
         }
         Caller caller = callers.get();
-        if (usesOutbox) {
-            Outputs.Account account = feed == null ? null : feed.accountIn(outbox);
-            caller.receipt = OUTBOX_RECEIPTS + outbox.keep(message, caller, account);
-        } else {
-            sendDirectly(message, caller);
-        }
+        caller.receipt = OUTBOX_RECEIPTS + outbox.keep(message, caller, feed == null ? null : feed.accountIn(outbox));
     }
 
-    private void sendDirectly(Object message, Caller caller) {
-        Life life = lives.life();
+    private void send(Object message, Life life) {
+        Caller caller = callers.get();
         if (offers.offer(life == null ? null : life.sink, message) == Fate.SENT) {
             caller.noteSent(life);
             lives.letGo(life, message);
-            return;
+        } else {
+            noteDropped(message, caller);
         }
+        lastCaller = caller;
+    }
+
+    private void noteDropped(Object message, Caller caller) {
         caller.receipt = Caller.DROPPED;
         // A producer's flush goes by its values instead, since a dropped one can be sent again.
         if (!offers.isInSequence(message)) {

@@ -5,6 +5,8 @@ final class Caller {
     /** The receipt of a message that was dropped. */
     static final long DROPPED = -1;
 
+    private final Thread thread = Thread.currentThread();
+
     /** The last life that took a message of its own, not counting those that went through the outbox. */
     Life life;
 
@@ -18,12 +20,15 @@ final class Caller {
     volatile boolean hasLoss;
 
     void noteSent(Life taker) {
-        if (life != taker) {
-            answerForEndedLife(taker);
-            life = taker;
-        }
+        answerForEndedLife(taker);
+        life = taker;
         isUnflushed = true;
         receipt = 0;
+    }
+
+    /** Whether this is the calling thread's, and {@link #noteSent} would change nothing. */
+    boolean isSendingTo(Life taker) {
+        return thread == Thread.currentThread() && life == taker && isUnflushed && receipt == 0;
     }
 
     /** What a life before {@code current} did not deliver is a loss that no handle will report. */

@@ -158,11 +158,14 @@ final class Offers {
                 }
             }
             return Fate.SENT;
-        } catch (ConnectorException e) {
-            return dropRefused(e);
         } catch (RuntimeException e) {
-            return drop(e);
+            return dropAfter(e);
         }
+    }
+
+    /** For a message whose offer threw. */
+    Fate dropAfter(RuntimeException failure) {
+        return failure instanceof ConnectorException refusal ? dropRefused(refusal) : drop(failure);
     }
 
     private Fate offerAtOnce(Sink sink, Object message) {

@@ -30,6 +30,9 @@ final class Progress implements CallBackType {
     /** Those of the feed whose event this thread is handling. */
     private static final ThreadLocal<Outputs> HANDLING = new ThreadLocal<>();
 
+    /** Spares the sinks of a JVM with no such feed the look at {@link #HANDLING}. */
+    private static volatile boolean exists;
+
     static {
         // Mongoose reports on the processor's thread, while that processor is still the current one.
         ErrorReporting.getReporter().addListener(error -> {
@@ -49,6 +52,7 @@ final class Progress implements CallBackType {
 
     Progress(Problems problems) {
         this.problems = problems;
+        exists = true;
     }
 
     @Override
@@ -58,7 +62,7 @@ final class Progress implements CallBackType {
 
     /** Null unless this thread is in a handler, with an event of a feed that has {@code checkpointFile}. */
     static Outputs outputsOfThisThread() {
-        return HANDLING.get();
+        return exists ? HANDLING.get() : null;
     }
 
     /** Keeps the token before an event that was not handled, until the server restarts. */

@@ -273,6 +273,39 @@ class RelayTest {
         }
     }
 
+    @Test
+    void aSinkKeepsOnlySoMuchOfWhatComesFromElsewhere() {
+        inputStream = site.record(List.of("first"));
+        try (Relay relay = relay("", "")) {
+            Await.until("the handler", () -> relay.sink.getWaitingCount() == 1);
+            byte[] message = new byte[4096];
+            for (int count = 0; count < 16_384 && relay.sink.getDroppedCount() == 0; count++) {
+                relay.sink.accept(message);
+            }
+            assertEquals(1, relay.sink.getDroppedCount());
+            assertTrue(relay.sink.getWaitingCount() > 15_000);
+        }
+    }
+
+    @Test
+    void aFencedProducerKeepsTheTokenBeforeWhatItCannotSend() {
+        try (Sink input = Sink.open(site.sink(inputStream = Site.newStream()).record(true));
+                Relay relay = relay("", "record: true, producerId: relay")) {
+            input.offer(FEW.get(0));
+            assertTrue(input.flush(Await.PATIENCE));
+            awaitTokenAtEnd();
+            try (Sink newer = Sink.open(site.sink(outputStream).channel(SHORT_LOG).record(true).producerId("relay"))) {
+                input.offer(FEW.get(1));
+                assertTrue(input.flush(Await.PATIENCE));
+                Await.until("the error", () -> relay.sink.getLastError().contains("FENCED"));
+                assertFalse(relay.sink.flush(Await.PATIENCE));
+                assertEquals(FEW.subList(1, 2), afterToken());
+                newer.offerValue("not fenced in turn", 1);
+                assertTrue(newer.flush(Await.PATIENCE));
+            }
+        }
+    }
+
     private List<String> recorded(Site at, int count) {
         try (Source all = Source.open(at.source(outputStream)
                 .channel(SHORT_LOG).mode(Mode.CATCH_UP).recordings(Recordings.ALL))) {
