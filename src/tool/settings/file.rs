@@ -21,7 +21,7 @@ const MONGOOSE_LISTS: [(&str, &str, Role); 2] =
     [("eventFeeds", "AeronArchiveEventSource", Role::Source), ("eventSinks", "AeronMessageSink", Role::Sink)];
 
 /// Our plugin's own, which the library does not have.
-const PLUGIN_PROPERTIES: [&str; 3] = ["wrapEvents", "checkpointFile", "checkpointMillis"];
+const PLUGIN_PROPERTIES: [&str; 4] = ["wrapEvents", "checkpointFile", "checkpointMillis", "bestEffort"];
 
 /// One handle's keys, not yet validated.
 #[derive(Clone, Default)]
