@@ -2,11 +2,13 @@
 
 use crate::aeron::{BlockingArchive, Recording};
 use crate::config::{ArchiveConfig, Connection};
+use crate::tool::archive::secret;
 use crate::tool::attach::Attachment;
 use crate::tool::failure::Result;
 use crate::tool::settings::{Object, Role};
 use serde_json::Value;
 use std::ops::Range;
+use std::path::PathBuf;
 
 /// A recording, and how far it had got when it was listed.
 #[derive(Clone, Debug)]
@@ -34,6 +36,27 @@ impl Held {
 
     pub fn bytes(&self) -> i64 {
         self.end - self.recording.start_position
+    }
+}
+
+#[derive(clap::Args)]
+pub struct SecretFlag {
+    /// Holds the Archive's secret, in place of `credentials`. With neither, it is ACONN_ARCHIVE_SECRET
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    secret_file: Option<PathBuf>,
+}
+
+impl SecretFlag {
+    /// It travels unencrypted, so give it only to the Archives that may ask for it.
+    pub fn present_to(&self, archives: &mut [ArchiveConfig]) -> Result<()> {
+        let secret = secret::read(self.secret_file.as_deref())?;
+        for archive in archives {
+            let needs_it = archive.credentials.is_none() && !archive.control_request_channel.is_ipc();
+            if needs_it || self.secret_file.is_some() {
+                archive.credentials = secret.clone();
+            }
+        }
+        Ok(())
     }
 }
 

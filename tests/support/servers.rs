@@ -172,6 +172,8 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
         command.arg("archive").arg("--jar").arg(aeron_jar());
         command.arg("--aeron-dir").arg(self.directory()).arg("--archive-dir").arg(self.file("archive"));
+        // Many run at once on one disk, and no test cuts the power.
+        command.arg("--no-sync");
         command.args(["-Daeron.timer.interval=50ms", "-Daeron.archive.segment.file.length=4m"]);
         // Several start at once, and none runs for long enough to gain from the slower compiler.
         command.env("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1");

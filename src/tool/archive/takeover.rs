@@ -2,15 +2,18 @@
 //!
 //! Aeron takes a killed Archive, and its driver, for live ones for ten seconds.
 
-use crate::aeron::{Occupant, check_vacant};
+use super::mark::{LIVENESS, Mark};
+use super::settings::{Driver, Settings};
+use super::{catalogue, control_stream};
+use crate::aeron::{BlockingClient, Occupant, check_vacant};
 use crate::deadline::{Backoff, Deadline};
-use crate::os::has_mapped;
+use crate::os::Access;
 use crate::shm::Cnc;
 use crate::tool::failure::{Exit, Failure, Result};
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -18,103 +21,97 @@ use std::time::Duration;
 const PID_FILE: &str = "aconn.pid";
 /// How long a process that has been killed may take to let go of its files.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
-/// Aeron's own timeout. Only an Archive or a driver that this tool did not start is waited on for so long.
-const LIVENESS: Duration = Duration::from_secs(10);
+/// How long another Archive may take to start on the same driver.
+const START_PATIENCE: Duration = Duration::from_secs(60);
 
-/// An Archive marks its file once a second, so its client beat for at most about this long after the last mark.
-const MARK_PERIOD_MILLIS: i64 = 1500;
-
-/// `archive-mark.dat`: the fields of `MarkFileHeader`, which since Aeron 1.47 follow an SBE header.
-struct Mark {
-    file: File,
-    header_length: u64,
+pub struct Locks {
+    /// It is held for as long as the Archive lives.
+    pub recordings: File,
+    /// On the driver's directory. It is held until the Archive is ready, and so can be seen by the next.
+    pub start: File,
 }
 
-impl Mark {
-    const ACTIVITY_TIME: u64 = 8;
-    const PID: u64 = 24;
-    const ARCHIVE_ID: u64 = 56;
-    const TEMPLATE_AND_SCHEMA: [u8; 4] = [200, 0, 100, 0];
-
-    fn open(directory: &Path) -> io::Result<Option<Self>> {
-        let file = match File::options().read(true).write(true).open(directory.join("archive-mark.dat")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => opened?,
-        };
-        let mut header = [0; 128];
-        let is_whole = file.read_exact_at(&mut header, 0).is_ok();
-        Ok(is_whole
-            .then_some(Self { file, header_length: if header[2..6] == Self::TEMPLATE_AND_SCHEMA { 8 } else { 0 } }))
-    }
-
-    fn field(&self, offset: u64) -> io::Result<i64> {
-        let mut bytes = [0; 8];
-        self.file.read_exact_at(&mut bytes, self.header_length + offset).map(|()| i64::from_le_bytes(bytes))
-    }
-
-    fn is_live(&self) -> io::Result<bool> {
-        let first = self.field(Self::ACTIVITY_TIME)?;
-        let age = Duration::from_millis(jiff::Timestamp::now().as_millisecond().saturating_sub(first).max(0) as u64);
-        if has_mapped(self.field(Self::PID)?, self.file.metadata()?.ino()) == Some(true) {
-            return Ok(true);
-        }
-        let mut backoff = Backoff::sleeping_until(Deadline::after(LIVENESS.saturating_sub(age)));
-        while self.field(Self::ACTIVITY_TIME)? == first && backoff.pause() {}
-        Ok(self.field(Self::ACTIVITY_TIME)? > first)
-    }
-
-    /// As an Archive leaves it when it shuts down.
-    fn close(&self) -> io::Result<()> {
-        self.file.write_all_at(&(-1i64).to_le_bytes(), self.header_length + Self::ACTIVITY_TIME)
-    }
+pub fn refuse(recordings: &Path, cause: impl Display) -> Failure {
+    Exit::Unreachable.because(format_args!("cannot start an Archive in {}: {cause}", recordings.display()))
 }
 
-fn refuse(directory: &Path, cause: impl Display) -> Failure {
-    Exit::Unreachable.because(format_args!("cannot start an Archive in {}: {cause}", directory.display()))
+fn refuse_driver(directory: &Path, cause: impl Display) -> Failure {
+    Exit::Unreachable.because(format_args!("cannot start a driver in {}: {cause}", directory.display()))
 }
 
-/// Gives the lock on `recordings`. With `is_attached`, the driver is another process's.
-pub fn take(recordings: &Path, driver: &Path, is_attached: bool) -> Result<File> {
-    let failed = |error: io::Error| refuse(recordings, error);
-    let in_use = || refuse(recordings, "another is running there. Stop it, or choose another --archive-dir");
-    let lock = fs::create_dir_all(recordings).and_then(|()| File::open(recordings)).map_err(failed)?;
-    let mut backoff = Backoff::sleeping_until(Deadline::after(EXIT_PATIENCE));
-    while let Err(error) = lock.try_lock() {
-        match error {
-            fs::TryLockError::Error(error) => return Err(failed(error)),
-            fs::TryLockError::WouldBlock if !backoff.pause() => return Err(in_use()),
-            fs::TryLockError::WouldBlock => {}
-        }
+/// No file or permission of another Archive or driver changes before it is known to be dead.
+pub fn take(settings: &Settings) -> Result<Locks> {
+    let (directory, access) = (&settings.recordings, settings.access);
+    let failed = |error: io::Error| refuse(directory, error);
+    let in_use = || refuse(directory, "another is running there. Stop it, or choose another --archive-dir");
+    let recordings = lock(directory, Some(access), EXIT_PATIENCE).map_err(failed)?.ok_or_else(in_use)?;
+    if is_at(&recordings, &settings.driver_directory) {
+        return Err(Exit::Usage.because("--archive-dir is the driver's directory, which is emptied at each start"));
     }
     // It no longer holds the lock, so it is dead.
-    let dead_pid = fs::read_to_string(recordings.join(PID_FILE)).ok().and_then(|text| text.trim().parse::<i64>().ok());
-    let mark = Mark::open(recordings).map_err(failed)?;
-    if let Some(mark) = &mark
-        && dead_pid != Some(mark.field(Mark::PID).map_err(failed)?)
-        && mark.is_live().map_err(failed)?
-    {
-        return Err(in_use());
+    let dead_pid = fs::read_to_string(directory.join(PID_FILE)).ok().and_then(|text| text.trim().parse::<i64>().ok());
+    let mut marks = Vec::new();
+    let places = [Some(directory.clone()), Mark::linked_directory(directory), Some(settings.mark_directory())];
+    for place in places.iter().flatten() {
+        let Some(mark) = Mark::open(place).map_err(|error| failed(error).within(place.display()))? else { continue };
+        if dead_pid != Some(mark.pid) && mark.is_live().map_err(failed)? {
+            let advice = "Stop it, or choose another --archive-dir or aeron.archive.mark.file.dir";
+            return Err(refuse(
+                directory,
+                format_args!("another is running, by its mark in {}. {advice}", place.display()),
+            ));
+        }
+        marks.push(mark);
     }
-    if !is_attached {
-        vacate_driver(driver, dead_pid)?;
+    let mut backoff = Backoff::sleeping_until(Deadline::after(EXIT_PATIENCE));
+    while catalogue::is_mapped(directory) {
+        if !backoff.pause() {
+            return Err(in_use());
+        }
     }
-    if let Some(mark) = &mark {
-        let [archive_id, last_active] =
-            [Mark::ARCHIVE_ID, Mark::ACTIVITY_TIME].map(|offset| mark.field(offset).unwrap_or(-1));
-        mark.close().map_err(failed)?;
-        // Aeron refuses a second Archive of one id on a driver.
-        let cnc =
-            Cnc::open(driver).ok().filter(|cnc| is_attached && cnc.heartbeat_age().is_some_and(|age| age < LIVENESS));
-        let mut backoff = Backoff::sleeping_until(Deadline::after(LIVENESS));
-        while cnc.as_ref().is_some_and(|cnc| cnc.expire_archive(archive_id, last_active + MARK_PERIOD_MILLIS))
-            && backoff.pause()
-        {}
+    let start = match settings.driver {
+        Driver::Own => take_driver_directory(settings, dead_pid)?,
+        Driver::Attached => join_driver(settings, &marks)?,
+    };
+    access.make_directory(directory).map_err(failed)?;
+    marks.iter().try_for_each(Mark::release).map_err(failed)?;
+    match write_pid(directory) {
+        // Without it, the next start is only slower.
+        Err(error) if error.kind() == ErrorKind::StorageFull => {}
+        written => written.map_err(failed)?,
     }
-    fs::write(recordings.join(PID_FILE), format!("{}\n", std::process::id())).map_err(failed)?;
-    Ok(lock)
+    restrict_files(directory, access).map_err(failed)?;
+    Ok(Locks { recordings, start })
 }
 
-fn vacate_driver(directory: &Path, dead_pid: Option<i64>) -> Result<()> {
+/// With `access`, a directory that is missing is made. None if another process keeps the lock.
+fn lock(path: &Path, access: Option<Access>, patience: Duration) -> io::Result<Option<File>> {
+    let mut backoff = Backoff::sleeping_until(Deadline::after(patience));
+    loop {
+        let directory = match access {
+            Some(access) if !path.exists() => access.make_directory(path)?,
+            _ => File::open(path)?,
+        };
+        match directory.try_lock() {
+            // A driver removes its directory as it stops.
+            Ok(()) if is_at(&directory, path) => return Ok(Some(directory)),
+            Err(fs::TryLockError::Error(error)) => return Err(error),
+            _ if !backoff.pause() => return Ok(None),
+            _ => {}
+        }
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |facts: io::Result<fs::Metadata>| facts.ok().map(|facts| (facts.dev(), facts.ino()));
+    identity(file.metadata()) == identity(path.metadata())
+}
+
+fn take_driver_directory(settings: &Settings, dead_pid: Option<i64>) -> Result<File> {
+    let directory = &settings.driver_directory;
+    let failed = |error: io::Error| refuse_driver(directory, error);
+    let starting = || refuse_driver(directory, "another is starting there. Choose another --aeron-directory-name");
+    let start = lock(directory, Some(settings.access), START_PATIENCE).map_err(failed)?.ok_or_else(starting)?;
     let has_died_with_it = |cnc: Cnc| Some(cnc.pid()) == dead_pid && cnc.is_mapped_by_driver() != Some(true);
     // In another container a live driver can have the same process id, so its heartbeat is watched all the same.
     let silence = if Cnc::open(directory).is_ok_and(has_died_with_it) { Duration::ZERO } else { LIVENESS };
@@ -123,7 +120,61 @@ fn vacate_driver(directory: &Path, dead_pid: Option<i64>) -> Result<()> {
             Occupant::Driver(_) => "To use it, add --attach",
             _ => "Choose an empty or new --aeron-directory-name",
         };
-        Exit::Unreachable
-            .because(format_args!("cannot start a driver in {}: {occupant}. {advice}", directory.display()))
-    })
+        refuse_driver(directory, format_args!("{occupant}. {advice}"))
+    })?;
+    settings.access.make_directory(directory).map_err(failed)?;
+    Ok(start)
+}
+
+/// `marks` are those of dead Archives.
+fn join_driver(settings: &Settings, marks: &[Mark]) -> Result<File> {
+    let (directory, stream_id) = (&settings.driver_directory, settings.control_stream_id()?);
+    let timeout = settings.driver_timeout()?;
+    let refuse = |cause: &dyn Display| refuse(&settings.recordings, cause);
+    let no_driver = |error| refuse(&format_args!("--attach finds no media driver: {error}"));
+    // Only a driver that runs is sure to keep the directory that is locked.
+    BlockingClient::connect(directory, timeout).map_err(no_driver)?;
+    let start = lock(directory, None, START_PATIENCE).map_err(|error| refuse(&error).within(directory.display()))?;
+    let start =
+        start.ok_or_else(|| refuse(&"another is still starting on its driver. Stop that one, or wait for it"))?;
+    let client = BlockingClient::connect(directory, timeout).map_err(no_driver)?;
+    marks.iter().for_each(|mark| control_stream::expire(client.client.cnc(), mark));
+    if control_stream::is_taken(&client, stream_id)? {
+        return Err(refuse(&format_args!(
+            "another Archive takes requests on stream {stream_id} of the driver in {}. Stop it, or give this one a \
+             stream of its own with -Daeron.archive.local.control.stream.id",
+            directory.display()
+        )));
+    }
+    Ok(start)
+}
+
+/// It is written in place, which takes no more room on a full disk.
+fn write_pid(directory: &Path) -> io::Result<()> {
+    let mut options = File::options();
+    options.create(true).write(true).mode(Access::Owner.file_mode()).custom_flags(libc::O_NOFOLLOW);
+    let (file, text) = (options.open(directory.join(PID_FILE))?, format!("{}\n", std::process::id()));
+    file.write_all_at(text.as_bytes(), 0)?;
+    file.set_len(text.len() as u64)
+}
+
+/// Gives `access` to the files that earlier Archives left, and leaves all others as they are.
+fn restrict_files(directory: &Path, access: Access) -> io::Result<()> {
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let (name, facts) = (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
+        let is_an_archives = ["archive.catalog", "archive-", "aconn."].iter().any(|start| name.starts_with(start))
+            || [".rec", ".rec.del"].iter().any(|end| name.ends_with(end));
+        let has_access = facts.mode() & 0o7777 == access.file_mode()
+            && [Access::Owner, Access::Group(facts.gid())].contains(&access);
+        if facts.is_file() && is_an_archives && !has_access {
+            let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(entry.path());
+            match file.and_then(|file| access.apply(&file)) {
+                // It is another user's. The directory keeps everyone else from it.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                applied => applied?,
+            }
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 mod claim;
 mod copier;
 
-use crate::tool::archives::Archives;
+use crate::tool::archives::{Archives, SecretFlag};
 use crate::tool::attach::Attachment;
 use crate::tool::console::{print, say, table};
 use crate::tool::failure::{Exit, Failure, Result};
@@ -42,6 +42,8 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    secret: SecretFlag,
+    #[command(flatten)]
     settings: Settings<Self>,
 }
 
@@ -52,7 +54,8 @@ impl Scope for Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let archives = Archives::new(options.settings.values()?, options.standby.as_deref().map(archive_at))?;
+    let mut archives = Archives::new(options.settings.values()?, options.standby.as_deref().map(archive_at))?;
+    options.secret.present_to(&mut archives.configs)?;
     let [primary, standby] = &archives.configs[..] else {
         return Err(Exit::Usage.because("give two Archives: one and --standby, or two of archives"));
     };

@@ -1,0 +1,129 @@
+//! `archive.catalog`, while no Archive has it. The layouts are those of `aeron-archive-codecs.xml`.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+const FILE_NAME: &str = "archive.catalog";
+/// Of the file's header, and of each entry's.
+const HEADER_LENGTH: usize = 32;
+
+// `CatalogHeader`.
+const MAJOR_VERSION: usize = 2;
+const KNOWN_MAJOR_VERSION: u8 = 3;
+const NEXT_RECORDING_ID: usize = 8;
+const ALIGNMENT: usize = 16;
+
+// `RecordingDescriptorHeader`, and the `RecordingDescriptor` after it.
+const LENGTH: usize = 0;
+const STATE: usize = 4;
+const VALID: i32 = 1;
+const RECORDING_ID: usize = HEADER_LENGTH + 16;
+const STOP_TIME: usize = HEADER_LENGTH + 32;
+const START_POSITION: usize = HEADER_LENGTH + 40;
+const STOP_POSITION: usize = HEADER_LENGTH + 48;
+const SEGMENT_LENGTH: usize = HEADER_LENGTH + 60;
+const TERM_LENGTH: usize = HEADER_LENGTH + 64;
+const SESSION_ID: usize = HEADER_LENGTH + 72;
+const FIXED_LENGTH: usize = HEADER_LENGTH + 80;
+
+pub struct Entry {
+    offset: usize,
+    /// False once it has been purged.
+    pub is_valid: bool,
+    pub id: i64,
+    pub start_position: u64,
+    pub stop_position: Option<u64>,
+    pub segment_length: u64,
+    pub term_length: u64,
+    /// Of the publication that it recorded last.
+    pub session_id: i32,
+}
+
+pub struct Catalogue {
+    file: File,
+    next_id: i64,
+    pub entries: Vec<Entry>,
+}
+
+pub fn int(bytes: &[u8], offset: usize) -> i32 {
+    i32::from_le_bytes(std::array::from_fn(|index| bytes[offset + index]))
+}
+
+fn long(bytes: &[u8], offset: usize) -> i64 {
+    i64::from_le_bytes(std::array::from_fn(|index| bytes[offset + index]))
+}
+
+impl Catalogue {
+    /// None if there is none, or it is of a version that only Aeron can judge.
+    pub fn open(directory: &Path) -> io::Result<Option<Self>> {
+        let (path, mut bytes) = (directory.join(FILE_NAME), Vec::new());
+        let mut file = match File::options().read(true).write(true).open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        file.read_to_end(&mut bytes)?;
+        // Its Archive was killed as it made it, and Aeron refuses such a file for ever.
+        if bytes.iter().skip(ALIGNMENT).all(|&byte| byte == 0) {
+            return fs::remove_file(path).map(|()| None);
+        }
+        if bytes.len() < HEADER_LENGTH || bytes[MAJOR_VERSION] != KNOWN_MAJOR_VERSION || int(&bytes, ALIGNMENT) <= 0 {
+            return Ok(None);
+        }
+        let (mut entries, mut offset) = (Vec::new(), HEADER_LENGTH);
+        while let Some(entry) = bytes.get(offset..offset + FIXED_LENGTH).filter(|entry| int(entry, LENGTH) > 0) {
+            entries.push(Entry {
+                offset,
+                is_valid: int(entry, STATE) == VALID,
+                id: long(entry, RECORDING_ID),
+                start_position: long(entry, START_POSITION) as u64,
+                stop_position: long(entry, STOP_POSITION).try_into().ok(),
+                segment_length: int(entry, SEGMENT_LENGTH).try_into().unwrap_or(0),
+                term_length: int(entry, TERM_LENGTH).try_into().unwrap_or(0),
+                session_id: int(entry, SESSION_ID),
+            });
+            offset += (HEADER_LENGTH + int(entry, LENGTH) as usize).next_multiple_of(int(&bytes, ALIGNMENT) as usize);
+        }
+        Ok(Some(Self { file, next_id: long(&bytes, NEXT_RECORDING_ID), entries }))
+    }
+
+    /// An Archive adds an entry before it counts it, and does not start if it was killed in between.
+    pub fn count_last_entry(&self) -> io::Result<()> {
+        match self.entries.last() {
+            Some(last) if last.id >= self.next_id => self.write(NEXT_RECORDING_ID, last.id.saturating_add(1)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn stop(&mut self, index: usize, position: u64) -> io::Result<()> {
+        self.entries[index].stop_position = Some(position);
+        let offset = self.entries[index].offset;
+        self.write(offset + STOP_TIME, jiff::Timestamp::now().as_millisecond())?;
+        self.write(offset + STOP_POSITION, position as i64)
+    }
+
+    fn write(&self, offset: usize, value: i64) -> io::Result<()> {
+        self.file.write_all_at(&value.to_le_bytes(), offset as u64)
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+}
+
+/// Whether any process that we may look at has it mapped, as an Archive has wherever its mark file is.
+pub fn is_mapped(directory: &Path) -> bool {
+    let path = directory.join(FILE_NAME);
+    let (Ok(facts), Ok(path)) = (path.metadata(), path.canonicalize()) else { return false };
+    let device = format!("{:02x}:{:02x}", libc::major(facts.dev()), libc::minor(facts.dev()));
+    let (inode, path) = (facts.ino().to_string(), path.to_string_lossy());
+    let is_its = |line: &str| {
+        let fields = Vec::from_iter(line.splitn(6, ' ').map(str::trim_start));
+        // Btrfs and overlays show another device here, and a container another path.
+        matches!(fields[..], [.., its_device, its_inode, its_path] if its_inode == inode && (its_device == device || its_path == path))
+    };
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut maps = processes.filter_map(|process| fs::read(process.path().join("maps")).ok());
+    maps.any(|maps| String::from_utf8_lossy(&maps).lines().filter(|line| line.ends_with(FILE_NAME)).any(is_its))
+}

@@ -1,0 +1,215 @@
+package io.aeron.archive;
+
+import static io.aeron.archive.AconnFailure.FAILED;
+import static io.aeron.archive.AconnFailure.UNREACHABLE;
+import static io.aeron.archive.AconnFailure.USAGE;
+import static io.aeron.archive.AconnFailure.say;
+import static io.aeron.archive.AconnFailure.words;
+
+import io.aeron.CommonContext;
+import io.aeron.driver.MediaDriver;
+import io.aeron.exceptions.AeronException;
+import io.aeron.exceptions.ConfigurationException;
+import java.io.File;
+import java.io.FileDescriptor;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Base64;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ThreadFactory;
+import java.util.concurrent.TimeUnit;
+import org.agrona.concurrent.AgentRunner;
+
+/**
+ * The main class of {@code aconn archive}: it starts Aeron's Archive, says when that is ready, and ends the process when
+ * it can no longer serve. Aeron's own main classes run on after their agents have died. {@code launch.rs} sets the
+ * {@code aconn.} properties. These classes are in Aeron's package since {@link AconnGuard} needs its conductor.
+ */
+public final class AconnLauncher {
+    /** How long closing may take after a signal, and after a failure. */
+    private static final long STOP_MILLIS = 30_000;
+
+    private static final long FAILURE_MILLIS = 2_000;
+    private static final int PAGE = 4096;
+
+    private final Archive.Context context = new Archive.Context();
+    private final AconnWatch watch = new AconnWatch(context);
+    private final CountDownLatch stopRequest = new CountDownLatch(1);
+
+    private AconnLauncher() {}
+
+    public static void main(String[] arguments) {
+        int exitCode = FAILED;
+        try {
+            exitCode = new AconnLauncher().run();
+        } catch (Throwable error) {
+            AconnFailure failure = explainStart(error);
+            say("cannot start the Archive: " + failure.getMessage());
+            exitCode = failure.exitCode;
+        } finally {
+            // An exit would wait for the shutdown hook, which waits for this thread.
+            Runtime.getRuntime().halt(exitCode);
+        }
+    }
+
+    private int run() throws IOException, InterruptedException {
+        Thread main = Thread.currentThread();
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+            stopRequest.countDown();
+            try {
+                main.join();
+            } catch (InterruptedException interruption) {
+                Thread.currentThread().interrupt();
+            }
+        }));
+        context.threadFactory(this::newArchiveThread);
+        AutoCloseable servers = Boolean.getBoolean("aconn.attach")
+                ? Archive.launch(context.errorHandler(watch))
+                : launchWithDriver();
+        watch.begin();
+        announce();
+
+        AconnFailure failure = null;
+        while (failure == null && !stopRequest.await(AconnWatch.PERIOD_MILLIS, TimeUnit.MILLISECONDS)) {
+            failure = watch.check();
+        }
+        if (failure != null) {
+            say("the Archive has stopped: " + failure.getMessage());
+            close(servers, FAILURE_MILLIS);
+            return failure.exitCode;
+        } else if (!close(servers, STOP_MILLIS)) {
+            say("the Archive did not shut down cleanly. Its next start recovers the recordings");
+            return FAILED;
+        }
+        return 0;
+    }
+
+    private AutoCloseable launchWithDriver() throws IOException {
+        ThreadFactory watched = watch::newThread;
+        MediaDriver.Context driver = new MediaDriver.Context()
+                .errorHandler(watch)
+                .terminationHook(stopRequest::countDown)
+                .sharedThreadFactory(watched)
+                .sharedNetworkThreadFactory(watched)
+                .conductorThreadFactory(watched)
+                .senderThreadFactory(watched)
+                .receiverThreadFactory(watched);
+        KeptDirectory directory = new KeptDirectory(new File(driver.aeronDirectoryName()).getCanonicalPath());
+        AconnFields.set(CommonContext.class, driver, "aeronDirectory", directory);
+        ArchivingMediaDriver servers = ArchivingMediaDriver.launch(driver, context);
+        directory.isKept = false;
+        return () -> {
+            // The directory may be another driver's by now.
+            driver.dirDeleteOnShutdown(driver.dirDeleteOnShutdown() && watch.hasItsDriversFiles());
+            servers.close();
+        };
+    }
+
+    /** A driver removes its directory and makes a new one, which would lack the group and the lock that it was given. */
+    private static final class KeptDirectory extends File {
+        private static final long serialVersionUID = 1;
+
+        volatile boolean isKept = true;
+
+        KeptDirectory(String path) {
+            super(path);
+        }
+
+        @Override
+        public boolean delete() {
+            return isKept || super.delete();
+        }
+    }
+
+    /** This is the one moment at which the conductor exists, and has yet to read a request. */
+    private Thread newArchiveThread(Runnable runner) {
+        if (runner instanceof AgentRunner agents && agents.agent() instanceof ArchiveConductor conductor) {
+            giveStorage(new File(context.markFileDir(), ArchiveMarkFile.FILENAME));
+            giveStorage(new File(context.archiveDir(), AconnWatch.CATALOGUE));
+            if (context.controlChannelEnabled() && !Boolean.getBoolean("aconn.open")) {
+                guard(conductor);
+            }
+        }
+        return watch.newThread(runner);
+    }
+
+    private static void guard(ArchiveConductor conductor) {
+        String secret = System.getenv("ACONN_ARCHIVE_SECRET_BASE64");
+        try {
+            AconnGuard.install(conductor, secret == null ? null : Base64.getDecoder().decode(secret));
+        } catch (LinkageError error) {
+            throw new AconnFailure(USAGE, "its UDP port cannot be guarded with this jar. Use Aeron 1.49.3, or --open");
+        }
+    }
+
+    /** Aeron maps these files sparse, so on a full disk its thread would die of a fault as it logged the first error. */
+    private static void giveStorage(File file) {
+        byte[] page = new byte[PAGE];
+        byte[] zeros = new byte[PAGE];
+        try (RandomAccessFile pages = new RandomAccessFile(file, "rw")) {
+            for (long offset = 0; offset + PAGE <= pages.length(); offset += PAGE) {
+                pages.readFully(page);
+                if (Arrays.equals(page, zeros)) {
+                    pages.seek(offset);
+                    pages.write(zeros);
+                }
+            }
+        } catch (IOException error) {
+            // It runs all the same, so that recordings can be purged.
+            say("cannot set room aside for " + file + ": " + words(error));
+        }
+    }
+
+    private void announce() throws IOException {
+        inherited(Integer.getInteger("aconn.start.lock")).close();
+        String udp = context.controlChannelEnabled() ? ", requests on " + context.controlChannel() : "";
+        say("the Archive is ready: recordings in " + context.archiveDir() + ", media driver in "
+                + context.aeronDirectoryName() + udp);
+        Integer socket = Integer.getInteger("aconn.systemd.socket");
+        if (socket != null) {
+            try (FileOutputStream systemd = inherited(socket)) {
+                systemd.write("READY=1".getBytes(StandardCharsets.US_ASCII));
+            } catch (IOException error) {
+                say("cannot tell systemd of the start: " + words(error));
+            }
+        }
+    }
+
+    private static FileOutputStream inherited(int number) {
+        FileDescriptor descriptor = new FileDescriptor();
+        AconnFields.set(FileDescriptor.class, descriptor, "fd", number);
+        return new FileOutputStream(descriptor);
+    }
+
+    /** False if it failed, or was not over in time. */
+    private static boolean close(AutoCloseable servers, long millis) throws InterruptedException {
+        CountDownLatch closed = new CountDownLatch(1);
+        Thread closer = new Thread(() -> {
+            try {
+                servers.close();
+                closed.countDown();
+            } catch (Exception error) {
+                say("as it shut down: " + words(error));
+            }
+        });
+        closer.start();
+        closer.join(millis);
+        return closed.getCount() == 0;
+    }
+
+    private static AconnFailure explainStart(Throwable error) {
+        if (error instanceof AconnFailure failure) {
+            return failure;
+        } else if (error instanceof InternalError) {
+            return AconnWatch.memoryFault();
+        }
+        boolean isWrongSetting = error instanceof ConfigurationException
+                || error instanceof IllegalArgumentException
+                || error instanceof ReflectiveOperationException;
+        boolean isRefusal = error instanceof AeronException;
+        return new AconnFailure(isWrongSetting ? USAGE : isRefusal ? UNREACHABLE : FAILED, words(error));
+    }
+}

@@ -1,0 +1,216 @@
+package io.aeron.archive;
+
+import static io.aeron.archive.AconnFailure.FAILED;
+import static io.aeron.archive.AconnFailure.UNREACHABLE;
+import static io.aeron.archive.AconnFailure.say;
+import static io.aeron.archive.AconnFailure.words;
+
+import io.aeron.AeronCounters;
+import io.aeron.CncFileDescriptor;
+import io.aeron.exceptions.ClientTimeoutException;
+import io.aeron.exceptions.ConductorServiceTimeoutException;
+import io.aeron.exceptions.DriverTimeoutException;
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.Arrays;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicReference;
+import org.agrona.ErrorHandler;
+import org.agrona.concurrent.AgentTerminationException;
+import org.agrona.concurrent.status.CountersReader;
+
+/** Decides whether the Archive still serves. Aeron's threads report their errors, and one other thread checks. */
+final class AconnWatch implements ErrorHandler {
+    static final String CATALOGUE = "archive.catalog";
+    static final long PERIOD_MILLIS = 200;
+
+    /** How long a disk or shared memory may stay full. */
+    private static final long PATIENCE_MILLIS = 10_000;
+    /** With less room than this, neither a write to a recording nor a new session fits. */
+    private static final long FULL_BYTES = 1 << 20;
+
+    private final Archive.Context context;
+    private final List<Thread> threads = new CopyOnWriteArrayList<>();
+    private final AtomicReference<AconnFailure> fatal = new AtomicReference<>();
+    /** The first error that ends the Archive's client of the driver. */
+    private final AtomicReference<Throwable> ending = new AtomicReference<>();
+
+    private volatile boolean hasWriteFoundDiskFull;
+    /** One that starts on a full disk runs on, since only a running Archive can be purged. */
+    private boolean hasHadRoom;
+
+    private boolean isDiskLow;
+    private long lastActivity;
+    private Identity catalogue;
+    private Identity cnc;
+    private final Spell stuck = new Spell();
+    private final Spell withoutDriverFiles = new Spell();
+    private final Spell diskFull = new Spell();
+    private final Spell memoryFull = new Spell();
+
+    AconnWatch(Archive.Context context) {
+        this.context = context;
+    }
+
+    /** How long a condition has held. It counts checks, so a pause of the whole process adds nothing. */
+    private static final class Spell {
+        private long millis;
+
+        boolean exceeds(long limitMillis, boolean holds) {
+            millis = holds ? millis + PERIOD_MILLIS : 0;
+            return millis > limitMillis;
+        }
+    }
+
+    /** A file that Aeron has mapped, and would go on writing to after it was removed. */
+    private record Identity(File file, Object key) {
+        static Identity of(File file) throws IOException {
+            return new Identity(file, Files.readAttributes(file.toPath(), BasicFileAttributes.class).fileKey());
+        }
+
+        boolean isGone() {
+            try {
+                return !of(file).key.equals(key);
+            } catch (IOException error) {
+                return true;
+            }
+        }
+    }
+
+    Thread newThread(Runnable agent) {
+        Thread thread = new Thread(agent);
+        threads.add(thread);
+        return thread;
+    }
+
+    /** Call it once the Archive has been launched. */
+    void begin() throws IOException {
+        catalogue = Identity.of(new File(context.archiveDir(), CATALOGUE));
+        cnc = Identity.of(new File(context.aeronDirectoryName(), CncFileDescriptor.CNC_FILE));
+        hasHadRoom = context.archiveDir().getUsableSpace() >= FULL_BYTES;
+    }
+
+    boolean hasItsDriversFiles() {
+        return !cnc.isGone();
+    }
+
+    static AconnFailure memoryFault() {
+        return new AconnFailure(
+                FAILED, "a mapped file could not be written, so shared memory or the disk is full. Make room");
+    }
+
+    @Override
+    public void onError(Throwable error) {
+        if (error instanceof AgentTerminationException
+                || error instanceof ConductorServiceTimeoutException
+                || error instanceof ClientTimeoutException
+                || error instanceof DriverTimeoutException) {
+            ending.compareAndSet(null, error);
+        }
+        for (Throwable cause = error; cause != null; cause = cause.getCause()) {
+            if (cause instanceof InternalError) {
+                fatal.compareAndSet(null, memoryFault());
+            } else if (cause instanceof VirtualMachineError) {
+                fatal.compareAndSet(null, new AconnFailure(FAILED, "Java failed: " + cause));
+            } else if (cause instanceof IOException && isFromWriting(cause)) {
+                onWriteFailure(cause);
+            }
+        }
+    }
+
+    private static boolean isFromWriting(Throwable error) {
+        List<String> writers = List.of(RecordingWriter.class.getName(), Catalog.class.getName());
+        return Arrays.stream(error.getStackTrace()).anyMatch(frame -> writers.contains(frame.getClassName()));
+    }
+
+    private void onWriteFailure(Throwable error) {
+        if (context.archiveDir().getUsableSpace() <= Math.max(FULL_BYTES, context.lowStorageSpaceThreshold())) {
+            hasWriteFoundDiskFull = true;
+        } else {
+            String reason = "it cannot write in " + context.archiveDir() + ": " + words(error);
+            fatal.compareAndSet(null, new AconnFailure(FAILED, reason));
+        }
+    }
+
+    /** Null while it serves. Call it every {@link #PERIOD_MILLIS}. */
+    AconnFailure check() {
+        if (catalogue.isGone()) {
+            return new AconnFailure(FAILED, catalogue.file + " has been removed or replaced");
+        } else if (fatal.get() != null) {
+            return fatal.get();
+        } else if (context.aeron().isClosed() || !threads.stream().allMatch(Thread::isAlive)) {
+            return explainEnding();
+        } else if (withoutDriverFiles.exceeds(context.aeron().context().driverTimeoutMs(), cnc.isGone())) {
+            return new AconnFailure(UNREACHABLE, "its media driver's " + cnc.file + " has been removed or replaced");
+        } else if (isStuck()) {
+            return new AconnFailure(FAILED, "its thread is stuck. Check the disk of " + context.archiveDir());
+        } else if (hasDiskStayedFull()) {
+            return new AconnFailure(
+                    FAILED,
+                    "the disk of " + context.archiveDir() + " is full. Make room, or start it again and run aconn purge");
+        } else if (hasMemoryStayedFull()) {
+            return new AconnFailure(
+                    FAILED, "the shared memory of " + context.aeronDirectoryName() + " is full. Make room, or enlarge it");
+        }
+        return null;
+    }
+
+    private AconnFailure explainEnding() {
+        Throwable error = ending.get();
+        if (error instanceof ConductorServiceTimeoutException || error instanceof ClientTimeoutException) {
+            return new AconnFailure(
+                    UNREACHABLE, "it was paused or starved for longer than its media driver allows. Start it again");
+        } else if (error != null) {
+            return new AconnFailure(
+                    UNREACHABLE, "its media driver has shut down, died or been paused (" + words(error) + ")");
+        }
+        return new AconnFailure(FAILED, "one of its threads has died");
+    }
+
+    /** The conductor marks its file once a second. */
+    private boolean isStuck() {
+        long before = lastActivity;
+        lastActivity = context.archiveMarkFile().activityTimestampVolatile();
+        long allowed = TimeUnit.NANOSECONDS.toMillis(context.aeron().context().interServiceTimeoutNs());
+        return stuck.exceeds(Math.max(allowed, PATIENCE_MILLIS), lastActivity == before);
+    }
+
+    private boolean hasDiskStayedFull() {
+        long free = context.archiveDir().getUsableSpace();
+        boolean wasLow = isDiskLow;
+        isDiskLow = free <= context.lowStorageSpaceThreshold();
+        if (isDiskLow && !wasLow) {
+            say("the disk of " + context.archiveDir() + " has " + free + " bytes free, so new recordings are refused");
+        }
+        if (!isDiskLow && free >= FULL_BYTES) {
+            hasHadRoom = true;
+            hasWriteFoundDiskFull = false;
+        }
+        return diskFull.exceeds(PATIENCE_MILLIS, hasWriteFoundDiskFull || (hasHadRoom && free < FULL_BYTES));
+    }
+
+    /** Recordings that have begun need no more memory, so it runs on for their sake. */
+    private boolean hasMemoryStayedFull() {
+        boolean isFull = !cnc.isGone() && cnc.file.getUsableSpace() < FULL_BYTES;
+        return memoryFull.exceeds(PATIENCE_MILLIS, isFull && !isRecording());
+    }
+
+    private boolean isRecording() {
+        CountersReader counters = context.aeron().countersReader();
+        for (int id = 0; id <= counters.maxCounterId(); id++) {
+            int state = counters.getCounterState(id);
+            if (state == CountersReader.RECORD_UNUSED) {
+                break;
+            } else if (state == CountersReader.RECORD_ALLOCATED
+                    && counters.getCounterTypeId(id) == AeronCounters.ARCHIVE_RECORDING_POSITION_TYPE_ID
+                    && counters.getCounterOwnerId(id) == context.aeron().clientId()) {
+                return true;
+            }
+        }
+        return false;
+    }
+}
