@@ -29,6 +29,8 @@ fn the_recordings_of_an_archive_whose_mark_file_is_elsewhere_are_left_alone() {
     };
     second("");
     second("--archive-dir second -Daeron.archive.mark.file.dir=marks");
+    start_script(&site, &format!("cp -r archive {}", other.file("").display())).end().ok();
+    let _on_a_copy = other.archive(&[]);
     fs::remove_file(site.file("archive/archive-mark.lnk")).unwrap();
     second("");
     sink.send_and_flush(10..20);

@@ -120,8 +120,9 @@ pub fn is_mapped(directory: &Path) -> bool {
     let (inode, path) = (facts.ino().to_string(), path.to_string_lossy());
     let is_its = |line: &str| {
         let fields = Vec::from_iter(line.splitn(6, ' ').map(str::trim_start));
+        let [.., its_device, its_inode, its_path] = fields[..] else { return false };
         // Btrfs and overlays show another device here, and a container another path.
-        matches!(fields[..], [.., its_device, its_inode, its_path] if its_inode == inode && (its_device == device || its_path == path))
+        its_inode == inode && (its_device == device || its_path == path)
     };
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
     let mut maps = processes.filter_map(|process| fs::read(process.path().join("maps")).ok());

@@ -62,8 +62,13 @@ impl Mark {
         self.file.read_at(&mut bytes, self.header_length + offset).map(|_| i64::from_le_bytes(bytes))
     }
 
+    /// False for an Archive of another user or container too.
+    pub fn is_seen_running(&self) -> io::Result<bool> {
+        Ok(has_mapped(self.pid, self.file.metadata()?.ino()) == Some(true))
+    }
+
     pub fn is_live(&self) -> io::Result<bool> {
-        if has_mapped(self.pid, self.file.metadata()?.ino()) == Some(true) {
+        if self.is_seen_running()? {
             return Ok(true);
         }
         let age_millis = jiff::Timestamp::now().as_millisecond().saturating_sub(self.activity_millis).max(0);

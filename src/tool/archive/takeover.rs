@@ -50,19 +50,7 @@ pub fn take(settings: &Settings) -> Result<Locks> {
     }
     // It no longer holds the lock, so it is dead.
     let dead_pid = fs::read_to_string(directory.join(PID_FILE)).ok().and_then(|text| text.trim().parse::<i64>().ok());
-    let mut marks = Vec::new();
-    let places = [Some(directory.clone()), Mark::linked_directory(directory), Some(settings.mark_directory())];
-    for place in places.iter().flatten() {
-        let Some(mark) = Mark::open(place).map_err(|error| failed(error).within(place.display()))? else { continue };
-        if dead_pid != Some(mark.pid) && mark.is_live().map_err(failed)? {
-            let advice = "Stop it, or choose another --archive-dir or aeron.archive.mark.file.dir";
-            return Err(refuse(
-                directory,
-                format_args!("another is running, by its mark in {}. {advice}", place.display()),
-            ));
-        }
-        marks.push(mark);
-    }
+    let marks = dead_marks(settings, dead_pid)?;
     let mut backoff = Backoff::sleeping_until(Deadline::after(EXIT_PATIENCE));
     while catalogue::is_mapped(directory) {
         if !backoff.pause() {
@@ -82,6 +70,27 @@ pub fn take(settings: &Settings) -> Result<Locks> {
     }
     restrict_files(directory, access).map_err(failed)?;
     Ok(Locks { recordings, start })
+}
+
+/// The mark files of the last Archive on these recordings, and any that is where this one's will be.
+fn dead_marks(settings: &Settings, dead_pid: Option<i64>) -> Result<Vec<Mark>> {
+    let (directory, mut marks) = (&settings.recordings, Vec::new());
+    let own = [directory.clone(), settings.mark_directory()];
+    for place in own.iter().chain(&Mark::linked_directory(directory)) {
+        let failed = |error| refuse(directory, format_args!("the mark file in {}: {error}", place.display()));
+        let Some(mark) = Mark::open(place).map_err(failed)? else { continue };
+        // A copy of a directory links to the mark of its original. Which of them that Archive has, its mappings show.
+        if !own.contains(place) && mark.is_seen_running().map_err(failed)? {
+            continue;
+        }
+        if dead_pid != Some(mark.pid) && mark.is_live().map_err(failed)? {
+            let advice = "Stop it, or choose another --archive-dir or aeron.archive.mark.file.dir";
+            let cause = format!("another is running, with its mark file in {}. {advice}", place.display());
+            return Err(refuse(directory, cause));
+        }
+        marks.push(mark);
+    }
+    Ok(marks)
 }
 
 /// With `access`, a directory that is missing is made. None if another process keeps the lock.

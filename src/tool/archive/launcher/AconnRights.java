@@ -148,7 +148,7 @@ final class AconnRights {
         }
         String producer = producerOf((String) AconnFields.get(RecordingSession.class, recording, "originalChannel"));
         int streamId = recording.subscription().streamId();
-        // If its own recording has been fenced meanwhile, it must still get an answer from which it can learn that.
+        // Its own subscription may have ended, if a newer life has fenced it meanwhile.
         return producer != null
                 && startedBy.getOrDefault(session, List.of()).stream()
                         .anyMatch(own -> own.streamId == streamId && producer.equals(producerOf(own.channel)));

@@ -39,7 +39,8 @@ final class AconnWatch implements ErrorHandler {
     /** The first error that ends the Archive's client of the driver. */
     private final AtomicReference<Throwable> ending = new AtomicReference<>();
 
-    private volatile boolean hasWriteFoundDiskFull;
+    /** It stays set until there is room for new recordings. */
+    private volatile boolean hasDiskFilled;
     /** One that starts on a full disk runs on, since only a running Archive can be purged. */
     private boolean hasHadRoom;
 
@@ -129,7 +130,7 @@ final class AconnWatch implements ErrorHandler {
 
     private void onWriteFailure(Throwable error) {
         if (context.archiveDir().getUsableSpace() <= Math.max(FULL_BYTES, context.lowStorageSpaceThreshold())) {
-            hasWriteFoundDiskFull = true;
+            hasDiskFilled = true;
         } else {
             String reason = "it cannot write in " + context.archiveDir() + ": " + words(error);
             fatal.compareAndSet(null, new AconnFailure(FAILED, reason));
@@ -188,9 +189,11 @@ final class AconnWatch implements ErrorHandler {
         }
         if (!isDiskLow && free >= FULL_BYTES) {
             hasHadRoom = true;
-            hasWriteFoundDiskFull = false;
+            hasDiskFilled = false;
+        } else if (hasHadRoom && free < FULL_BYTES) {
+            hasDiskFilled = true;
         }
-        return diskFull.exceeds(PATIENCE_MILLIS, hasWriteFoundDiskFull || (hasHadRoom && free < FULL_BYTES));
+        return diskFull.exceeds(PATIENCE_MILLIS, hasDiskFilled);
     }
 
     /** Recordings that have begun need no more memory, so it runs on for their sake. */
