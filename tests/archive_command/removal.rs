@@ -22,7 +22,7 @@ fn with_no_secret_it_removes_only_over_ipc_unless_it_is_open() {
     record(&site.external(), 0..10);
     purge(&site, &address, "", "").fails(4, &["has no secret", "--secret-file"]);
     purge(&site, &address, "ACONN_ARCHIVE_SECRET=horse", "").fails(4, &["has no secret"]);
-    let answered_over_ipc = json!({"controlRequestChannel": format!("aeron:udp?endpoint={address}"), "controlResponseChannel": "aeron:ipc"});
+    let answered_over_ipc = with(&control_at(&address), json!({"controlResponseChannel": "aeron:ipc"}));
     purge(&site, &format!("'{answered_over_ipc}'"), "", "").fails(4, &["has no secret"]);
     assert_eq!(count(&site), 1);
     run(&site, "purge --max-size 0 --yes").ok();

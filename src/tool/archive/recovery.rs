@@ -1,7 +1,7 @@
 //! Stops the recordings that a dead Archive left active, each at the end of its whole frames.
 //!
-//! Aeron does that itself as it starts, but gives up if the last frame crosses a page and it cannot prove it whole. That
-//! goes for padding and for an unfinished write too, with checksums or without.
+//! Aeron does that itself as it starts, but gives up if the last frame crosses a page and it cannot prove it whole.
+//! That goes for padding and for an unfinished write too, with checksums or without.
 
 use super::catalogue::{Catalogue, Entry};
 use super::segment::{Ending, Segment};

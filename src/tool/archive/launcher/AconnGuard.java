@@ -85,7 +85,7 @@ final class AconnGuard implements FragmentHandler {
     }
 
     private Standing standingOf(DirectBuffer request) {
-        AuthConnectRequestDecoder connect = new AuthConnectRequestDecoder().wrapAndApplyHeader(request, 0, messageHeader);
+        var connect = new AuthConnectRequestDecoder().wrapAndApplyHeader(request, 0, messageHeader);
         connect.skipResponseChannel();
         byte[] credentials = new byte[Math.min(connect.encodedCredentialsLength(), request.capacity())];
         connect.getEncodedCredentials(credentials, 0, credentials.length);

@@ -24,9 +24,9 @@ import java.util.concurrent.TimeUnit;
 import org.agrona.concurrent.AgentRunner;
 
 /**
- * The main class of {@code aconn archive}: it starts Aeron's Archive, says when that is ready, and ends the process when
- * it can no longer serve. Aeron's own main classes run on after their agents have died. {@code launch.rs} sets the
- * {@code aconn.} properties. These classes are in Aeron's package since {@link AconnGuard} needs its conductor.
+ * The main class of {@code aconn archive}: it starts Aeron's Archive, says when that is ready, and ends the process
+ * when it can no longer serve. Aeron's own main classes run on after their agents have died. {@code launch.rs} sets
+ * the {@code aconn.} properties. These classes are in Aeron's package since {@link AconnGuard} needs its conductor.
  */
 public final class AconnLauncher {
     /** How long closing may take after a signal, and after a failure. */
@@ -108,7 +108,7 @@ public final class AconnLauncher {
         };
     }
 
-    /** A driver removes its directory and makes a new one, which would lack the group and the lock that it was given. */
+    /** A driver removes its directory and makes a new one, which would lack the old one's group and lock. */
     private static final class KeptDirectory extends File {
         private static final long serialVersionUID = 1;
 
@@ -145,7 +145,7 @@ public final class AconnLauncher {
         }
     }
 
-    /** Aeron maps these files sparse, so on a full disk its thread would die of a fault as it logged the first error. */
+    /** Aeron maps these files sparse, so on a full disk its thread would die of a fault as it logged an error. */
     private static void giveStorage(File file) {
         byte[] page = new byte[PAGE];
         byte[] zeros = new byte[PAGE];

@@ -150,12 +150,11 @@ final class AconnWatch implements ErrorHandler {
         } else if (isStuck()) {
             return new AconnFailure(FAILED, "its thread is stuck. Check the disk of " + context.archiveDir());
         } else if (hasDiskStayedFull()) {
-            return new AconnFailure(
-                    FAILED,
-                    "the disk of " + context.archiveDir() + " is full. Make room, or start it again and run aconn purge");
+            String advice = "Make room, or start it again and run aconn purge";
+            return new AconnFailure(FAILED, "the disk of " + context.archiveDir() + " is full. " + advice);
         } else if (hasMemoryStayedFull()) {
             return new AconnFailure(
-                    FAILED, "the shared memory of " + context.aeronDirectoryName() + " is full. Make room, or enlarge it");
+                    FAILED, "the shared memory of " + context.aeronDirectoryName() + " is full. Make room there");
         }
         return null;
     }
