@@ -61,6 +61,7 @@ impl Access {
     ///
     /// It refuses one that another user owns, or could exchange. What the directory holds is left as it is.
     pub fn make_directory(self, path: &Path) -> io::Result<File> {
+        let path = &std::path::absolute(path)?;
         self.check_way_to(path)?;
         path.parent().map_or(Ok(()), |parent| self.make_parents(parent))?;
         match DirBuilder::new().mode(Self::Owner.directory_mode()).create(path) {

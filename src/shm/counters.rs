@@ -146,6 +146,11 @@ impl<'a> CounterRecord<'a> {
         self.word(REGISTRATION_ID).load(Acquire)
     }
 
+    /// The client that added it, or whose subscription it belongs to.
+    pub fn owner_id(self) -> i64 {
+        self.word(OWNER_ID).load(Acquire)
+    }
+
     /// For a subscriber's position, the id of the log that it reads. Older drivers leave it 0.
     pub fn reference_id(self) -> i64 {
         self.word(REFERENCE_ID).load(Acquire)

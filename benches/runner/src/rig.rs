@@ -154,6 +154,8 @@ impl Rig {
             Driver::Archive | Driver::BriskArchive => {
                 self.recordings.clear();
                 command = Command::new("scripts/archive.sh");
+                // The rows are of the clients, and a disk that syncs would hide them.
+                command.arg("--no-sync");
                 command.arg("--aeron-dir").arg(self.directory(driver));
                 command.arg("--archive-dir").arg(self.archive_directory());
                 command.args(if driver == Driver::BriskArchive { &BRISK[..] } else { &[] });

@@ -7,7 +7,7 @@ mod units;
 
 use crate::aeron::BlockingArchive;
 use crate::aeron::archive::Request;
-use crate::tool::archives::{Archives, Held};
+use crate::tool::archives::{Archives, Held, SecretFlag};
 use crate::tool::attach::Attachment;
 use crate::tool::console::{print, say, table};
 use crate::tool::failure::{Exit, Result};
@@ -68,6 +68,8 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    secret: SecretFlag,
+    #[command(flatten)]
     settings: Settings<Self>,
 }
 
@@ -89,8 +91,9 @@ struct Row {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let archives =
+    let mut archives =
         Archives::new(options.settings.values_naming_stream()?, options.standby.iter().map(|text| archive_at(text)))?;
+    options.secret.present_to(&mut archives.configs[..1])?;
     if archives.configs[1..].iter().any(|standby| standby.address() == archives.configs[0].address()) {
         return Err(guards::refuse_own_standby(&archives.configs[0]));
     }
