@@ -50,6 +50,11 @@ impl Channel {
         if is_received { self.with_default("reliable", true).with_default("rejoin", true) } else { self.clone() }
     }
 
+    /// For a subscription: whether its publisher may leave it behind. Aeron takes any other word than `true` for false.
+    pub fn is_untethered(&self) -> bool {
+        self.get("tether").is_some_and(|tether| tether != "true")
+    }
+
     pub fn is_response(&self) -> bool {
         self.has_control_mode("response")
     }

@@ -186,7 +186,7 @@ handle_config! {
         recording_id: Option<Bounded<0, { i64::MAX }>> = None,
         /// The position of a checkpoint.
         start_position: Option<Bounded<{ i64::MIN }, { i64::MAX }>> = None,
-        /// How long a live CATCH_UP source may lag before it goes back to the Archive.
+        /// How long a source may lag before it goes back to the Archive (CATCH_UP), or is left behind (`tether=false`).
         fall_behind_millis: PositiveMillis = Bounded(500),
         /// Recorded data that was removed before it was read is a GAP event, instead of a failure.
         skip_missing: bool = false,

@@ -2,7 +2,7 @@
 
 use super::driver_reports::DriverReports;
 use super::slot::{DriverStatus, NewHandle, Slot};
-use crate::aeron::client::DriverFinder;
+use crate::aeron::client::{DriverFinder, Lifeline, Services};
 use crate::aeron::{DriverAbsence, Environment, Outcome};
 use crate::deadline::Every;
 use crate::error::Error;
@@ -23,6 +23,9 @@ pub struct Conductor {
     finder: DriverFinder,
     driver: DriverStatus,
     reports: Option<DriverReports>,
+    services: Services,
+    /// Taken with each driver, and let go of after its clients.
+    lifeline: Option<Lifeline>,
     tick: Every,
     search: Every,
     /// When a handle next needs it, unless a host or the driver says something first.
@@ -37,6 +40,8 @@ impl Conductor {
             environment,
             driver: Err(DriverAbsence::Unreadable("not yet opened".to_owned())),
             reports: None,
+            services: Services::default(),
+            lifeline: None,
             tick: Every::new(TICK, now),
             search: Every::new(SEARCH_PERIOD, now),
             handles_due: now,
@@ -66,6 +71,13 @@ impl Conductor {
     pub fn poll(&mut self, now: Instant) -> Instant {
         let health = self.driver.as_ref().map_or(Ok(()), |driver| driver.poll(now));
         self.keep_driver_if(health, now);
+        if let Ok(driver) = &self.driver {
+            self.services.poll(driver);
+        }
+        if self.services.take_news() {
+            self.slots.iter().for_each(|slot| slot.schedule.poll_by(now));
+            self.handles_due = now;
+        }
         // Going through hundreds of idle handles after every nap would cost more than all else that they need.
         if now >= self.handles_due || !self.driver.as_ref().is_ok_and(|driver| driver.last_response() < now) {
             self.handles_due = self.poll_handles(now);
@@ -81,10 +93,14 @@ impl Conductor {
         if let (true, Ok(driver), Some(reports)) = (is_tick, &self.driver, &mut self.reports) {
             reports.pass_on(driver.cnc(), &self.slots, now);
         }
+        if let (true, Ok(driver)) = (is_tick, &self.driver) {
+            Lifeline::expire_dead(driver, self.services.heartbeats(driver.cnc()));
+        }
         let mut next = self.tick.next();
         for slot in &mut self.slots {
             if slot.is_due(now) || is_tick || has_found_driver {
-                slot.poll(&self.driver, &*self.environment, now, self.tick.next());
+                slot.poll(&self.driver, &mut self.services, &*self.environment, now, self.tick.next());
+                self.lifeline.iter().for_each(|lifeline| slot.attach_to(lifeline));
             }
             next = next.min(slot.sample(now));
         }
@@ -102,12 +118,15 @@ impl Conductor {
         if let Err(fault) = health {
             self.slots.iter_mut().for_each(|slot| slot.lose_driver(&fault, now));
             self.driver = Err(DriverAbsence::Unreadable("not yet opened".to_owned()));
+            (self.services, self.lifeline) = (Services::default(), None);
             self.search.make_due(now);
         }
     }
 
     fn find_driver(&mut self, now: Instant) -> bool {
         self.driver = self.finder.find(now);
+        self.services = Services::default();
+        self.lifeline = self.driver.as_ref().ok().and_then(Lifeline::take);
         self.reports = self.driver.as_ref().ok().map(|driver| DriverReports::new(driver.cnc(), now));
         self.driver.is_ok()
     }

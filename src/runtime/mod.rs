@@ -10,11 +10,12 @@ mod mirror;
 mod pinning;
 mod slot;
 mod threads;
+mod vetting;
 
 pub use conductor::Conductor;
 pub use control::{Control, Phase};
 pub use descriptor::Descriptor;
 pub use health::{Condition, Vitals};
 pub use mirror::{HEALTH_COUNTER_TYPE, HEALTH_NAMES, MirrorKey};
-pub use slot::{NewHandle, Readiness, Role};
+pub use slot::{NewHandle, Readiness, Role, StreamUse};
 pub use threads::{Registration, Waker};

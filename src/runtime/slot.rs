@@ -5,7 +5,8 @@ use super::control::{Control, Phase};
 use super::descriptor::SAMPLING_PERIOD;
 use super::health::{Condition, Health, Vitals};
 use super::mirror::{Mirror, share_mishaps_with};
-use crate::aeron::client::Schedule;
+use super::vetting::Vetting;
+use crate::aeron::client::{Lifeline, Schedule, Server, Services};
 use crate::aeron::{ArchiveFault, Client, Driver, DriverAbsence, Environment, Fault, Outcome};
 use crate::config::Connection;
 use crate::error::{Error, Status};
@@ -19,11 +20,24 @@ const MIN_RETRY_PAUSE: Duration = Duration::from_millis(8);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Less than the conductor's tick, so that no tick is passed over.
 const HEALTH_PERIOD: Duration = Duration::from_millis(80);
+/// How often a sink whose offers are held looks for a subscriber.
+const HOLD_PERIOD: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readiness {
     Connecting,
     Connected,
+}
+
+/// What a handle does with the channel and stream of its connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamUse {
+    /// Nothing, or it reads only sessions that it names.
+    None,
+    Reads,
+    Writes {
+        has_subscriber: bool,
+    },
 }
 
 /// What a source or a sink does on the conductor. No method blocks, or reads a clock: the client gives the time.
@@ -42,6 +56,11 @@ pub trait Role {
     fn has_work_for_host(&self) -> bool {
         false
     }
+    fn stream_use(&self) -> StreamUse {
+        StreamUse::None
+    }
+    /// While they are held, a sink's offers are refused as not connected, even once a subscriber has come.
+    fn hold_offers(&mut self, _are_held: bool) {}
     fn vitals(&self) -> Vitals;
 }
 
@@ -78,6 +97,7 @@ pub(super) struct Slot {
     control: Arc<Control>,
     pub schedule: Schedule,
     state: State,
+    vetting: Vetting,
     /// Made with the first client, which has the time.
     health: Option<Health>,
     next_health: Instant,
@@ -101,6 +121,7 @@ impl Slot {
             control: handle.control,
             schedule: Schedule::new(now),
             state: State::Creating,
+            vetting: Vetting::default(),
             health: None,
             next_health: now,
             waiting_since: now,
@@ -134,7 +155,14 @@ impl Slot {
     }
 
     /// `next_tick` is when every handle is polled in any case.
-    pub fn poll(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant, next_tick: Instant) {
+    pub fn poll(
+        &mut self,
+        driver: &DriverStatus,
+        services: &mut Services,
+        environment: &dyn Environment,
+        now: Instant,
+        next_tick: Instant,
+    ) {
         self.schedule.set(next_tick);
         if self.client.is_none() {
             share_mishaps_with(driver.as_ref().ok(), &self.report);
@@ -143,12 +171,19 @@ impl Slot {
             if let Phase::Closing(deadline) = slot.control.phase() {
                 return slot.close(now, deadline);
             }
-            if let Err(fault) = slot.advance(driver, environment, now) {
+            if let Err(fault) = slot.advance(driver, services, environment, now) {
                 slot.interrupt(fault, now);
             }
             slot.role.sweep(now);
         });
         self.report.meters.share_mishaps();
+    }
+
+    /// A source that has died would otherwise hold its publishers back for as long as one that has only paused may.
+    pub fn attach_to(&self, lifeline: &Lifeline) {
+        if let (Some((client, _)), StreamUse::Reads) = (&self.client, self.role.stream_use()) {
+            lifeline.attach(client);
+        }
     }
 
     /// Brings its descriptor up to date, if it has one. Returns when it next needs the conductor.
@@ -181,7 +216,13 @@ impl Slot {
         }
     }
 
-    fn advance(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant) -> Outcome {
+    fn advance(
+        &mut self,
+        driver: &DriverStatus,
+        services: &mut Services,
+        environment: &dyn Environment,
+        now: Instant,
+    ) -> Outcome {
         if self.is_gone() || (self.client.is_none() && !self.attach(driver, environment, now)?) {
             return Ok(());
         }
@@ -197,8 +238,16 @@ impl Slot {
             self.schedule.poll_by(retry_at);
             return Ok(());
         }
-        match (self.role.poll(&client)?, &self.state) {
-            (Readiness::Connected, State::Creating) => self.announce_created(&client),
+        self.refuse_reserved_stream(&client, services)?;
+        let is_open = matches!(self.state, State::Connected { .. });
+        if !self.vetting.poll(&client, services, &self.connection, self.role.stream_use()) && !is_open {
+            return Ok(());
+        }
+        let readiness = self.role.poll(&client)?;
+        // A new publication shows who subscribes to it.
+        self.refuse_reserved_stream(&client, services)?;
+        match (readiness, &self.state) {
+            (Readiness::Connected, State::Creating) => self.control.enter(Phase::Open),
             (Readiness::Connected, State::Reconnecting { .. }) => {
                 self.report.meters.reconnects().add(1);
                 self.role.restored();
@@ -255,20 +304,35 @@ impl Slot {
         Fault::of_absence(&environment.directory(), absence, waited, timeout).map_or(Ok(false), Err)
     }
 
-    fn announce_created(&self, client: &Client) {
-        let Connection { channel, stream_id, archive, .. } = &self.connection;
-        if archive.takes_requests_on(channel, *stream_id) && client.cnc().has_archive() {
-            let advice = "Data there jams it, so choose another streamId";
-            self.report.warn(
-                Topic::Setup,
-                format_args!("the Archive on this driver takes its requests on {channel} stream {stream_id}. {advice}"),
-            );
+    /// Fails a handle on whose stream an Archive or a Cluster takes requests.
+    fn refuse_reserved_stream(&mut self, client: &Client, services: &mut Services) -> Outcome {
+        // In this order, so that a subscriber which the sink has seen is one that `services` knows of.
+        let stream_use = self.role.stream_use();
+        if stream_use == StreamUse::None {
+            return Ok(());
         }
-        self.control.enter(Phase::Open);
+        services.poll(client.driver());
+        if let Some(reservation) = services.reservation_of(&self.connection) {
+            let status = match (&self.state, reservation.server) {
+                (State::Creating, _) => Status::InvalidConfig,
+                (_, Server::Archive) => Status::ArchiveFailed,
+                (_, Server::ConsensusModule | Server::ClusteredService) => Status::ClusterFailed,
+            };
+            return Err(status.because(reservation.to_string()).into());
+        }
+        // The driver would let offers through to a new Archive before this thread could see whose subscriber that is.
+        let are_held =
+            stream_use == StreamUse::Writes { has_subscriber: false } && services.is_one_starting(client.now());
+        self.role.hold_offers(are_held);
+        if are_held {
+            client.poll_within(HOLD_PERIOD);
+        }
+        Ok(())
     }
 
     fn interrupt(&mut self, fault: Fault, now: Instant) {
         let error = Error::from(fault.clone());
+        self.vetting = Vetting::default();
         if fault.is_of_driver() {
             (self.client, self.waiting_since) = (None, now);
         }

@@ -2,8 +2,9 @@
 
 use super::Cnc;
 use super::mapping::Word;
+use crate::config::Channel;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicI64};
 
 pub const DESCRIPTION_LENGTH: usize = 512;
@@ -19,6 +20,11 @@ pub const VALUE: usize = 0;
 pub const REGISTRATION_ID: usize = 8;
 const OWNER_ID: usize = 16;
 pub const REFERENCE_ID: usize = 24;
+/// This library's own two words beside a client's heartbeat, far past Aeron's fields. No driver clears them, so the
+/// second says which client the first is for, in a form that zeroed memory does not have.
+const LIFELINE: usize = 112;
+const LIFELINE_CLIENT: usize = 120;
+const LIFELINE_MASK: i64 = i64::from_le_bytes(*b"aconnL:1");
 
 const UNUSED: i32 = 0;
 pub const ALLOCATED: i32 = 1;
@@ -30,6 +36,8 @@ pub mod counter_type {
     pub const SENDER_POSITION: i32 = 2;
     pub const RECEIVER_HIGH_WATER_MARK: i32 = 3;
     pub const SUBSCRIBER_POSITION: i32 = 4;
+    /// What an image's congestion control shows.
+    pub const PER_IMAGE: i32 = 10;
     pub const CLIENT_HEARTBEAT: i32 = 11;
     /// Its key is the id of a channel's status counter, and the address that its socket is bound to.
     pub const SOCKET_ADDRESS: i32 = 14;
@@ -75,6 +83,11 @@ impl Cnc {
         self.counters().filter(move |record| record.is_allocated() && record.type_id() == type_id)
     }
 
+    /// The counter of one type that belongs to a log.
+    pub fn counter_of_log(&self, type_id: i32, log_id: i64) -> Option<CounterRecord<'_>> {
+        self.counters_of(type_id).find(|record| record.registration_id() == log_id)
+    }
+
     pub fn system_counter(&self, id: usize) -> i64 {
         self.counter(id).map_or(0, CounterRecord::value)
     }
@@ -95,7 +108,7 @@ impl Cnc {
     pub fn expire_archive(&self, archive_id: i64, epoch_millis: i64) -> bool {
         let is_its = |record: &CounterRecord| record.key().starts_with(&archive_id.to_le_bytes());
         let Some(sessions) = self.counters_of(counter_type::ARCHIVE_SESSIONS).find(is_its) else { return false };
-        let client_id = sessions.word(OWNER_ID).load(Acquire);
+        let client_id = sessions.owner_id();
         let mut heartbeats = self.counters_of(counter_type::CLIENT_HEARTBEAT);
         let heartbeat = heartbeats.find(|it| it.registration_id() == client_id && it.value() <= epoch_millis);
         heartbeat.inspect(|it| it.word(VALUE).store(0, Release)).is_some()
@@ -156,6 +169,17 @@ impl<'a> CounterRecord<'a> {
         self.word(REFERENCE_ID).load(Acquire)
     }
 
+    /// For a client's heartbeat, the byte of `cnc.dat` that its process keeps locked, if it has named one.
+    pub fn lifeline(self) -> Option<i64> {
+        let is_named = self.word(LIFELINE_CLIENT).load(Acquire) == self.registration_id() ^ LIFELINE_MASK;
+        is_named.then(|| self.word(LIFELINE).load(Acquire))
+    }
+
+    /// For a client's heartbeat that is still `last_beat`: has the driver time the client out at its next look.
+    pub fn expire(self, last_beat: i64) {
+        _ = self.word(VALUE).compare_exchange(last_beat, 0, AcqRel, Acquire);
+    }
+
     pub fn key(self) -> Vec<u8> {
         self.cnc.mapping.copy(self.description() + KEY, LABEL_LENGTH - KEY)
     }
@@ -182,6 +206,11 @@ impl<'a> CounterRecord<'a> {
         self.text(LABEL_LENGTH, DESCRIPTION_LENGTH)
     }
 
+    /// The channel in the label of a session's or a socket's counter. The key has room for less of it.
+    pub fn channel(self) -> Option<Channel> {
+        self.label().split(' ').find(|word| word.starts_with("aeron"))?.parse().ok()
+    }
+
     fn text(self, length_offset: usize, limit: usize) -> String {
         let (length, start) = (self.described::<AtomicI32>(length_offset).load(Acquire) as usize, length_offset + 4);
         let text = self.cnc.mapping.copy(self.description() + start, length.min(limit - start));
@@ -195,6 +224,7 @@ pub struct Counter {
     value: &'static AtomicI64,
     state: &'static AtomicI32,
     owner: [(&'static AtomicI64, i64); 2],
+    id: usize,
     cnc: Arc<Cnc>,
 }
 
@@ -207,6 +237,7 @@ impl Counter {
             value: record.word(VALUE),
             state: record.described(STATE),
             owner: owner.map(|word| (word, word.load(Acquire))),
+            id: record.id,
             cnc: cnc.clone(),
         })
     }
@@ -231,6 +262,20 @@ impl Counter {
     #[inline(always)]
     pub fn set(&self, value: i64) {
         self.value.store(value, Release);
+    }
+
+    /// See `CounterRecord::lifeline`.
+    pub fn name_lifeline(&self, byte: i64) {
+        let record = CounterRecord { cnc: &self.cnc, id: self.id };
+        if self.is_allocated() && record.lifeline().is_none() {
+            record.word(LIFELINE).store(byte, Release);
+            record.word(LIFELINE_CLIENT).store(self.registration_id() ^ LIFELINE_MASK, Release);
+        }
+    }
+
+    /// For a counter that two threads move. False if it no longer held `from`.
+    pub fn advance(&self, from: i64, to: i64) -> bool {
+        self.value.compare_exchange(from, to, AcqRel, Acquire).is_ok()
     }
 
     #[inline(always)]

@@ -1,9 +1,12 @@
 //! One session of a subscription: its log, and this subscriber's position in it.
 
-use super::counters::{Counter, system_counter};
+use super::counters::{Counter, counter_type, system_counter};
 use super::log_buffer::LogBuffer;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64};
+
+/// Aeron's default for a receiver, which drivers before 1.47 do not show.
+const DEFAULT_RECEIVER_WINDOW: i64 = 128 * 1024;
 
 /// The memory stays mapped for as long as this lives, whatever becomes of the driver.
 pub struct Image {
@@ -64,6 +67,11 @@ impl Image {
         self.log.is_revoked()
     }
 
+    /// Whether padding may stand where packets were lost.
+    pub fn is_lossy(&self) -> bool {
+        self.is_lossy
+    }
+
     /// The driver's count of lost packets that it replaced with padding. None if it never does so to this image.
     pub fn gap_fills(&self) -> Option<i64> {
         self.is_lossy.then(|| self.position.cnc().system_counter(system_counter::GAP_FILLS))
@@ -88,6 +96,42 @@ impl Image {
     pub fn backlog(&self) -> i64 {
         let written = self.received.as_ref().map_or(Some(self.log.tail_position()), Counter::last_value);
         written.zip(self.released()).map_or(0, |(written, read)| (written - read).max(0))
+    }
+
+    /// Whether this subscriber is so far behind that the publisher must wait for it, or is about to.
+    pub fn holds_publisher_back(&self) -> bool {
+        if !self.has_unread_frame(i64::MAX) {
+            return false;
+        }
+        // A driver moves a limit in steps: an eighth of the window for a publisher, and a quarter for a sender.
+        let most = if self.received.is_some() { self.receiver_window() / 2 } else { self.publisher_window() / 4 * 3 };
+        self.backlog() >= most
+    }
+
+    fn publisher_window(&self) -> i64 {
+        self.log.publication_window().unwrap_or(i64::MAX).min(self.term_length() / 2)
+    }
+
+    fn receiver_window(&self) -> i64 {
+        let widest = self.log.receiver_window().unwrap_or(DEFAULT_RECEIVER_WINDOW).min(self.term_length() / 2);
+        // With `cc=cubic` the window opens and closes.
+        let mut shown = self.position.cnc().counters_of(counter_type::PER_IMAGE);
+        let cubic = shown.find(|it| it.registration_id() == self.id && it.label().starts_with("rcv-cc-cubic-wnd"));
+        cubic.map_or(widest, |window| window.value().min(widest))
+    }
+
+    /// The same session for a new reader, which starts at the committed position. None if the driver has dropped it.
+    pub fn rejoined(&self) -> Option<Self> {
+        let checked = self.untethered.as_ref().map(|untethered| untethered.checked.load(Acquire));
+        let join_position = self.position.get();
+        self.is_counted().then(|| Self {
+            log: self.log.clone(),
+            position: self.position.clone(),
+            received: self.received.clone(),
+            untethered: checked.map(Untethered::since),
+            join_position,
+            ..*self
+        })
     }
 
     /// Whether the driver has protected, up to now, all that lies beyond the committed position. It frees the counter

@@ -24,6 +24,16 @@ impl Image {
         });
         found
     }
+
+    /// Moves the subscriber's position past up to `limit` frames, and gives their length. A `Reader` of this image
+    /// then no longer `is_held`. There may be one only if the image is untethered.
+    pub fn pass_over(&self, limit: usize) -> i64 {
+        let from = self.position.get();
+        let mut cursor = Cursor::at(&self.log, from);
+        // The driver zeroes up to this position and has others join there, so it must not jump over an open claim.
+        cursor.read(&self.log, limit, |_| true);
+        if self.is_counted() && self.position.advance(from, cursor.position) { cursor.position - from } else { 0 }
+    }
 }
 
 pub struct Frame<'a> {
@@ -267,10 +277,23 @@ impl Reader {
     pub fn commit(&mut self) -> bool {
         // After the next short message comes a look at the header behind it, which should not be a cache miss.
         prefetch::line(self.cursor.frame.wrapping_add(CACHE_LINE));
+        if !self.image.is_tethered() {
+            return self.commit_untethered();
+        }
         let is_held = self.is_held();
         if is_held {
             self.committed = self.cursor.position;
             self.image.position.set(self.committed);
+        }
+        is_held
+    }
+
+    /// The conductor may be passing over frames at this moment, and the position must never go back.
+    #[inline(never)]
+    fn commit_untethered(&mut self) -> bool {
+        let is_held = self.is_held() && self.image.position.advance(self.committed, self.cursor.position);
+        if is_held {
+            self.committed = self.cursor.position;
         }
         is_held
     }

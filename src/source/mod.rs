@@ -152,7 +152,7 @@ impl Source {
         let role_report = report.clone();
         let (feed, role): (_, Box<dyn FnOnce() -> Box<dyn Role> + Send>) = if config.mode == Mode::Live {
             let (outbox, inbox) = mailbox();
-            let role = move || Box::new(Subscriber::new(config.connection(), role_report, outbox)) as _;
+            let role = move || Box::new(Subscriber::new(&config, role_report, outbox)) as _;
             (AnyFeed::Live(LiveFeed::new(inbox, rules, connection.stream_id)), Box::new(role))
         } else {
             Archive::check_supported()?;

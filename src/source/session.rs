@@ -23,7 +23,7 @@ pub(super) struct Rules {
 #[repr(u8)]
 pub(super) enum Reading {
     Going,
-    /// Nothing more can be read: the driver has dropped this subscriber, or the log is corrupt.
+    /// Nothing more can be read: this subscriber has been dropped, the log is corrupt, or what follows must be replayed.
     Stuck,
     /// The frames before the start are not those that were read before, so it is not the same stream.
     Diverged,
@@ -51,6 +51,8 @@ pub(super) struct Session {
     pub last_frame: Option<Fingerprint>,
     /// The driver dropped this subscriber while the host held payloads in its log.
     pub is_suspect: bool,
+    /// It is the live stream of a recording, so it stops at lost packets, which a replay will bring.
+    pub is_recorded: bool,
 }
 
 #[inline(always)]
@@ -89,6 +91,7 @@ impl Session {
             reading: if start < image.join_position { Reading::Stuck } else { Reading::Going },
             last_frame: None,
             is_suspect: false,
+            is_recorded: false,
             reader: Reader::new(image),
         }
     }
@@ -253,7 +256,8 @@ impl Session {
         let position = self.reader.position();
         if has_diverged || (position > boundary && expected.is_some()) {
             self.reading = Reading::Diverged;
-        } else if !is_well_formed {
+        } else if !is_well_formed || (position > boundary && self.image().is_lossy()) {
+            // Padding that runs past the boundary may stand for messages that are still due.
             self.reading = Reading::Stuck;
         } else if position >= boundary {
             self.boundary = position;
@@ -268,7 +272,7 @@ impl Session {
         let gap =
             |from: i64, to: i64| Event { kind: ACONN_EVENT_GAP, position: to, value: to - from, flags: 0, ..*template };
         let (fills_now, term_length) = (reader.image().gap_fills(), reader.image().term_length());
-        let (mut goes_on, limit) = (false, self.limit);
+        let (mut goes_on, mut needs_replay, limit, is_recorded) = (false, false, self.limit, self.is_recorded);
         let is_well_formed = reader.read(1, |frame: Frame| {
             goes_on = frame.end <= limit;
             if !goes_on {
@@ -279,6 +283,10 @@ impl Session {
                 // The driver can be half a term ahead, so only a count from the term before predates this padding.
                 let is_loss = fills_now
                     .is_some_and(|now| frame.end % term_length != 0 || std::mem::replace(gap_fills, now) != now);
+                if is_loss && is_recorded {
+                    (goes_on, needs_replay) = (false, true);
+                    return false;
+                }
                 if is_loss || assembler.has_partial() {
                     assembler.abandon();
                     batch.push(gap(*boundary, frame.end));
@@ -324,7 +332,9 @@ impl Session {
             batch.fragments -= 1;
             true
         });
-        if !is_well_formed {
+        if needs_replay {
+            self.reading = Reading::Stuck;
+        } else if !is_well_formed {
             self.reading = Reading::Stuck;
             // An untethered reader that has been lapped learns the size of the gap when it rejoins.
             if self.image().is_tethered() {

@@ -3,22 +3,29 @@
 mod counter;
 mod driver;
 mod finder;
+mod lifeline;
 mod prefault;
+mod probe;
 pub(crate) mod protocol;
 mod publication;
 mod request;
 mod request_publication;
+mod services;
 mod subscription;
 mod survey;
 
 pub use counter::NewCounter;
 pub use driver::Driver;
 pub use finder::DriverFinder;
+pub use lifeline::Lifeline;
+pub use probe::Probe;
 pub use publication::Publication;
 pub use request_publication::RequestPublication;
+pub use services::{Reservation, Server, Services};
 pub use subscription::{ImageChange, Subscription};
 
 use super::{DriverLoss, Outcome};
+use crate::config::Connection;
 use crate::shm::{Cnc, Counter};
 use driver::Inbox;
 use protocol::{Command, Response};
@@ -26,6 +33,9 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+/// With a driver's timer, which ticks once a second by default, this frees a publisher within 1.5 s.
+pub const SHORTEST_LIVENESS: Duration = Duration::from_millis(400);
 
 /// When a handle is next to be polled. Whatever it waits for can bring that forward.
 #[derive(Clone)]
@@ -109,7 +119,9 @@ impl Client {
 
     /// Another client of the same handle, which the driver drops about `liveness` after this process dies or stops.
     /// A driver has one timeout for all, so this client's heartbeats are dated back by the difference.
-    pub fn with_liveness(&self, liveness: Duration) -> Self {
+    pub fn with_liveness(&self, liveness: Duration, connection: &Connection) -> Self {
+        // An embedded driver dies and stops with this process, so an early end would free nobody.
+        let liveness = if connection.embedded.is_some() { Duration::MAX } else { liveness };
         let backdating = self.cnc().client_liveness().saturating_sub(liveness);
         Self::backdated(self.driver(), self.0.timeout, &self.0.schedule, backdating)
     }

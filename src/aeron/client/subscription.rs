@@ -2,13 +2,14 @@
 
 use super::Client;
 use super::prefault::Prefault;
+use super::probe;
 use super::protocol::{Command, Response};
 use super::request::{Destinations, Request};
 use super::survey::list_sessions;
 use crate::aeron::{Outcome, Refusal};
 use crate::config::Channel;
 use crate::shm::frame::HEADER_LENGTH;
-use crate::shm::{Counter, Folder, Image, StreamKey, Untethered, counter_type};
+use crate::shm::{Counter, Folder, Image, LogBuffer, StreamKey, Untethered, counter_type};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
@@ -39,6 +40,8 @@ pub struct Subscription {
     request: Request,
     destinations: Destinations,
     channel: Channel,
+    /// A driver tethers the sessions of an IPC or spy destination by what that says, and not by the channel.
+    has_untethered_destination: bool,
     stream_id: i32,
     /// The most that will be read of any session.
     length: i64,
@@ -56,10 +59,15 @@ impl Subscription {
         let shown = channel.keeping(|key, value| !matches!((key, value), ("tether" | "reliable" | "rejoin", "true")));
         // A driver can be set to untether by default, and lending in place depends on knowing.
         let channel = channel.with_default("tether", true);
+        let tether = channel.get("tether").unwrap_or_default();
+        let is_local = |destination: &Channel| destination.is_ipc() || destination.is_spy();
+        let inherit = |it: &Channel| if is_local(it) { it.with_default("tether", tether) } else { it.clone() };
+        let destinations = Vec::from_iter(destinations.iter().map(inherit));
         let command = Command::AddSubscription { channel: channel.to_string(), stream_id };
         Self {
             request: Request::send(client, command, format!("cannot subscribe to {shown} stream {stream_id}")),
-            destinations: Destinations::new(destinations),
+            destinations: Destinations::new(&destinations),
+            has_untethered_destination: destinations.iter().any(|it| is_local(it) && it.is_untethered()),
             channel,
             stream_id,
             length: i64::MAX,
@@ -79,6 +87,10 @@ impl Subscription {
 
     pub fn id(&self) -> i64 {
         self.request.id()
+    }
+
+    pub fn channel(&self) -> &Channel {
+        &self.channel
     }
 
     pub fn client(&self) -> &Client {
@@ -131,6 +143,13 @@ impl Subscription {
         self.images.get(&image.id).is_some_and(|(held, _)| Arc::ptr_eq(held, image))
     }
 
+    /// Puts `Image::rejoined` in the place of an image that has joined.
+    pub fn rejoin(&mut self, id: i64) -> Option<Arc<Image>> {
+        let (image, _) = self.images.get_mut(&id)?;
+        *image = Arc::new(image.rejoined()?);
+        Some(image.clone())
+    }
+
     /// Gives each change to `take`, in order.
     pub fn poll_changes(&mut self, mut take: impl FnMut(ImageChange)) -> Outcome {
         loop {
@@ -143,6 +162,7 @@ impl Subscription {
                 self.opening = None;
             }
             match self.request.next_response() {
+                Some(Response::AvailableImage { log_id, session_id: probe::SESSION_ID, .. }) => self.remember(log_id),
                 Some(Response::AvailableImage { log_id, session_id, position_id, announced_at }) => {
                     self.remember(log_id);
                     // The driver's counter of an earlier image of this log is gone, or has been set anew.
@@ -204,13 +224,13 @@ impl Subscription {
             self.length.saturating_add(HEADER_LENGTH as i64)
         };
         let prefault = Prefault::new(&log, join_position, length, false);
-        let is_reliable = self.channel.get("reliable").map_or_else(|| log.is_reliable(), |reliable| reliable == "true");
+        let is_untethered = self.channel.is_untethered() || (!is_remote && self.has_untethered_destination);
         let image = Image {
             received: is_remote
                 .then(|| Counter::find(client.cnc(), counter_type::RECEIVER_HIGH_WATER_MARK, id))
                 .flatten(),
-            is_lossy: is_remote && !is_reliable,
-            untethered: (self.channel.get("tether") != Some("true")).then(|| Untethered::since(announced_at)),
+            is_lossy: is_remote && !self.is_repaired(id, &log),
+            untethered: is_untethered.then(|| Untethered::since(announced_at)),
             log,
             position,
             id,
@@ -218,6 +238,21 @@ impl Subscription {
             join_position,
         };
         Ok(Some((Arc::new(image), prefault)))
+    }
+
+    /// Whether the driver is known to ask again for the lost packets of an image. It decides that once, by one of the
+    /// subscriptions that share the image, and compares only the options of those that give the same `session-id`.
+    fn is_repaired(&self, id: i64, log: &LogBuffer) -> bool {
+        let cnc = self.client().cnc();
+        // The image's counters are labelled with the channel of the subscription that decided.
+        let decider = cnc.counter_of_log(counter_type::RECEIVER_HIGH_WATER_MARK, id).and_then(|it| it.channel());
+        if let Some(reliable) = decider.as_ref().and_then(|channel| channel.get("reliable")) {
+            return reliable == "true";
+        }
+        // That one took the driver's default. The Java driver shows in the log what the socket's first channel said,
+        // which is its default only if that said nothing.
+        let socket = cnc.counter(self.status_id as usize).map(|status| status.label());
+        log.is_reliable() && !socket.is_some_and(|label| label.contains("reliable=true"))
     }
 
     /// However the driver has come to stop counting this subscriber, the session has left.

@@ -2,14 +2,13 @@
 
 use super::entry::Entry;
 use super::progress::Positions;
+use crate::aeron::client::SHORTEST_LIVENESS;
 use crate::aeron::{Client, DriverLoss, Fault, ImageChange, Outcome, Refusal, Subscription};
 use crate::config::Connection;
 use crate::shm::Image;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The longest that a process which is killed or stopped holds its publisher back, apart from the driver's timer.
-const CLIENT_LIVENESS: Duration = Duration::from_millis(2500);
 /// A host that has stopped reading can hold the publisher back from here on: the smallest window is half of 64 KiB.
 const STILL_LAG_BYTES: i64 = 16 * 1024;
 
@@ -36,7 +35,7 @@ pub(super) struct LiveStream {
 impl LiveStream {
     pub fn subscribe(client: &Client, connection: &Connection, entry: &Entry) -> Self {
         let channel = connection.channel.with("session-id", entry.recording.session_id).with_reliable_default();
-        let own_client = client.with_liveness(CLIENT_LIVENESS);
+        let own_client = client.with_liveness(SHORTEST_LIVENESS, connection);
         Self {
             subscription: Subscription::add(&own_client, &channel, connection.stream_id, &connection.destinations),
             initial_term_id: entry.recording.initial_term_id,

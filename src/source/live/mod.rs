@@ -1,6 +1,8 @@
 //! LIVE mode on the host's thread: every session of a subscription, read in turn.
 
+mod archive_traffic;
 mod departures;
+mod roster;
 mod subscriber;
 
 pub(super) use subscriber::Subscriber;

@@ -1,13 +1,15 @@
 //! LIVE mode on the conductor.
 
 use super::Notice;
-use crate::aeron::{Client, Fault, ImageChange, Outcome, RefusalKind, Subscription};
-use crate::config::{Channel, Connection};
+use super::roster::Roster;
+use crate::aeron::client::SHORTEST_LIVENESS;
+use crate::aeron::{Client, DriverLoss, Fault, ImageChange, Outcome, RefusalKind, Subscription};
+use crate::config::{Channel, Connection, SourceConfig};
 use crate::error::Error;
 use crate::metrics::{ACONN_STATE_FAILED, ACONN_STATE_LIVE, ACONN_STATE_RECONNECTING, SourceMeters};
-use crate::report::Report;
+use crate::report::{Report, Topic};
 use crate::runtime::mailbox::Outbox;
-use crate::runtime::{Readiness, Role, Vitals};
+use crate::runtime::{Readiness, Role, StreamUse, Vitals};
 use crate::shm::Image;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,15 +25,21 @@ const MAX_MISSED_SESSIONS: usize = 1024;
 enum Connectivity {
     Connected,
     Disconnected,
+    /// The subscription is being made again, though the handle's client goes on.
+    Lapsed,
 }
 
 pub(in crate::source) struct Subscriber {
     connection: Connection,
-    /// The connection's channel, with what the guarantees rest on stated.
-    channel: Channel,
+    /// Another subscriber's options conflict with `preferred_channel`, so the connection's is used as it is.
+    has_conflict: bool,
+    fall_behind: Duration,
     report: Arc<Report<SourceMeters>>,
     outbox: Outbox<Notice>,
     subscription: Option<Subscription>,
+    roster: Roster,
+    /// Its channel names one session and has `rejoin=false`, and that session has broken off.
+    is_spent: bool,
     connectivity: Connectivity,
     /// Held here too, so that unmapping falls to the conductor.
     images: Vec<Arc<Image>>,
@@ -43,11 +51,15 @@ pub(in crate::source) struct Subscriber {
 }
 
 impl Subscriber {
-    pub fn new(connection: Connection, report: Arc<Report<SourceMeters>>, outbox: Outbox<Notice>) -> Self {
+    pub fn new(config: &SourceConfig, report: Arc<Report<SourceMeters>>, outbox: Outbox<Notice>) -> Self {
         report.meters.state.set(ACONN_STATE_LIVE);
+        let fall_behind = config.fall_behind_millis.millis();
         Self {
-            channel: connection.channel.with_reliable_default(),
-            connection,
+            connection: config.connection(),
+            has_conflict: false,
+            fall_behind,
+            roster: Roster::new(fall_behind, config.channel.get("rejoin") != Some("false")),
+            is_spent: false,
             report,
             outbox,
             subscription: None,
@@ -59,19 +71,115 @@ impl Subscriber {
         }
     }
 
+    /// Whether it keeps `rejoin=false` from the driver, which would apply that to the session's other subscribers too.
+    fn enforces_no_rejoin(&self) -> bool {
+        let channel = &self.connection.channel;
+        let is_received = !channel.is_ipc() && !channel.is_spy();
+        is_received && channel.get("rejoin") == Some("false") && channel.session_id().is_some()
+    }
+
+    /// Whether an Archive on this driver may come to share this source's image, and record its holes as padding.
+    fn endangers_recording(&self, client: &Client) -> bool {
+        let channel = &self.connection.channel;
+        let has_many_receivers = |route: &Channel| route.is_multicast() || route.get("control").is_some();
+        channel.get("reliable") == Some("false")
+            && self.connection.routes().any(|route| !route.is_spy() && has_many_receivers(route))
+            && client.cnc().has_archive()
+    }
+
+    /// The connection's channel, with what the guarantees rest on stated, and without what would harm a neighbour.
+    fn preferred_channel(&self, client: &Client) -> Channel {
+        let mut channel = self.connection.channel.with_reliable_default();
+        if self.enforces_no_rejoin() {
+            channel = channel.with("rejoin", true);
+        }
+        if self.endangers_recording(client) {
+            let cause = "the Archive on this driver may record this stream, so lost packets are asked for again";
+            self.report.warn(Topic::Setup, format_args!("reliable=false has no effect: {cause}"));
+            channel = channel.with("reliable", true);
+        }
+        channel
+    }
+
+    fn add_subscription(&self, client: &Client) -> Subscription {
+        let Connection { channel, stream_id, destinations, .. } = &self.connection;
+        let channel = if self.has_conflict { channel.clone() } else { self.preferred_channel(client) };
+        if !self.connection.routes().any(Channel::is_untethered) {
+            return Subscription::add(client, &channel, *stream_id, destinations);
+        }
+        // Only the driver can leave this source behind once the whole process has stopped or died.
+        let liveness = (self.fall_behind * 4 / 5).max(SHORTEST_LIVENESS);
+        Subscription::add(&client.with_liveness(liveness, &self.connection), &channel, *stream_id, destinations)
+    }
+
     /// True once it is subscribed.
     fn subscribe(&mut self, client: &Client) -> Outcome<bool> {
-        let Connection { channel, stream_id, destinations, .. } = &self.connection;
-        let add = || Subscription::add(client, &self.channel, *stream_id, destinations);
-        match self.subscription.get_or_insert_with(add).poll_ready() {
+        let is_unreliable = self.subscription.as_ref().is_some_and(|it| it.channel().get("reliable") == Some("false"));
+        if is_unreliable && !self.has_conflict && self.endangers_recording(client) {
+            // An image stays as it was made, so it must go.
+            self.disconnect(Connectivity::Lapsed);
+        }
+        let mut subscription = self.subscription.take().unwrap_or_else(|| self.add_subscription(client));
+        match subscription.client().check().and_then(|()| subscription.poll_ready()) {
             // Another subscriber has the driver's defaults, which all on the stream must then share. Loss is reported.
-            Err(Fault::DriverRefused(refusal)) if refusal.kind == RefusalKind::Conflict && self.channel != *channel => {
-                self.channel = channel.clone();
-                self.subscription = Some(Subscription::add(client, channel, *stream_id, destinations));
+            Err(Fault::DriverRefused(refusal)) if refusal.kind == RefusalKind::Conflict && !self.has_conflict => {
+                self.has_conflict = true;
+                self.subscribe(client)
+            }
+            Err(Fault::DriverLost(_, DriverLoss::ClientTimedOut)) if subscription.client().id() != client.id() => {
+                let cause = "this process stood still, and the driver left its untethered source behind";
+                self.report.warn(Topic::Connection, format_args!("{cause}. Rejoining"));
+                self.disconnect(Connectivity::Lapsed);
+                client.poll_within(Duration::ZERO);
                 Ok(false)
             }
-            outcome => outcome,
+            outcome => {
+                self.subscription = Some(subscription);
+                outcome
+            }
         }
+    }
+
+    fn disconnect(&mut self, how: Connectivity) {
+        self.subscription = None;
+        self.roster.clear();
+        // A create that is still under way has told its host nothing.
+        let has_connected = self.driver != (0, 0);
+        if self.connectivity == Connectivity::Connected && has_connected {
+            self.outbox.send(Notice::Disconnected);
+        }
+        if self.connectivity != Connectivity::Disconnected && has_connected {
+            self.connectivity = how;
+        }
+    }
+
+    fn take_changes(&mut self, client: &Client) -> Outcome {
+        let enforces_no_rejoin = self.enforces_no_rejoin();
+        let Self { subscription: Some(subscription), roster, images, outbox, is_spent, .. } = self else {
+            return Ok(());
+        };
+        roster.poll(subscription, outbox, images);
+        subscription.poll_changes(|change| match change {
+            _ if *is_spent => {}
+            ImageChange::Joined(image) => {
+                images.push(image.clone());
+                roster.join(client, image, outbox);
+            }
+            ImageChange::Left(id) => {
+                let has_broken_off = |image: &Arc<Image>| image.id == id && image.end_of_stream().is_none();
+                *is_spent = enforces_no_rejoin && images.iter().any(has_broken_off);
+                roster.leave(id, client.now(), outbox);
+            }
+            ImageChange::Missed { session_id } => _ = outbox.send(Notice::unknown(session_id)),
+        })?;
+        if self.is_spent {
+            self.subscription = None;
+        }
+        Ok(())
+    }
+
+    fn lag_bytes(&self) -> i64 {
+        self.images.iter().filter(|image| !self.roster.withholds(image.id)).map(|image| image.backlog()).sum()
     }
 
     /// Lets go of the oldest sessions that have ended before the host has even heard of them.
@@ -122,35 +230,29 @@ fn merge_missed(notices: &mut VecDeque<Notice>) {
 
 impl Role for Subscriber {
     fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
-        if !self.subscribe(client)? {
+        if !self.is_spent && !self.subscribe(client)? {
             return Ok(Readiness::Connecting);
         }
         let driver = client.cnc().identity();
         self.is_new_driver = std::mem::replace(&mut self.driver, driver) != driver;
-        // The host is told that it is connected before it is told of any session.
-        let (Some(subscription), Connectivity::Connected) = (&mut self.subscription, self.connectivity) else {
-            return Ok(Readiness::Connected);
-        };
-        subscription.poll_changes(|change| {
-            self.outbox.send(match change {
-                ImageChange::Joined(image) => {
-                    self.images.push(image.clone());
-                    Notice::Joined(image, client.now())
-                }
-                ImageChange::Left(id) => Notice::Left(id),
-                ImageChange::Missed { session_id } => Notice::unknown(session_id),
-            });
-        })?;
-        self.report.meters.lag_bytes.set(self.images.iter().map(|image| image.backlog() as u64).sum());
+        match self.connectivity {
+            // The host is told that it is connected before it is told of any session.
+            Connectivity::Disconnected => return Ok(Readiness::Connected),
+            Connectivity::Lapsed => {
+                self.report.meters.reconnect_count.add(1);
+                self.restored();
+            }
+            Connectivity::Connected => {}
+        }
+        self.take_changes(client)?;
+        self.report.meters.lag_bytes.set(self.lag_bytes() as u64);
         Ok(Readiness::Connected)
     }
 
     fn interrupted(&mut self, _: &Fault, failure: Option<&Error>) {
-        self.subscription = None;
         self.report.meters.state.set(if failure.is_some() { ACONN_STATE_FAILED } else { ACONN_STATE_RECONNECTING });
-        if std::mem::replace(&mut self.connectivity, Connectivity::Disconnected) == Connectivity::Connected {
-            self.outbox.send(Notice::Disconnected);
-        }
+        self.disconnect(Connectivity::Disconnected);
+        (self.has_conflict, self.is_spent) = (false, false);
         if let Some(failure) = failure {
             self.outbox.send(Notice::Failed(failure.clone()));
         }
@@ -174,17 +276,17 @@ impl Role for Subscriber {
         true
     }
 
+    fn stream_use(&self) -> StreamUse {
+        StreamUse::Reads
+    }
+
     fn vitals(&self) -> Vitals {
         let read_bytes = self.departed_bytes + self.images.iter().map(|image| image.read_bytes()).sum::<i64>();
-        Vitals {
-            needs_polls: true,
-            read_bytes,
-            lag_bytes: self.images.iter().map(|image| image.backlog()).sum(),
-            ..Vitals::default()
-        }
+        Vitals { needs_polls: true, read_bytes, lag_bytes: self.lag_bytes(), ..Vitals::default() }
     }
 
     fn has_work_for_host(&self) -> bool {
-        self.outbox.waiting() > 0 || self.images.iter().any(|image| image.has_unread_frame(i64::MAX))
+        let is_unread = |image: &Arc<Image>| image.has_unread_frame(i64::MAX) && !self.roster.withholds(image.id);
+        self.outbox.waiting() > 0 || self.images.iter().any(is_unread)
     }
 }

@@ -1,0 +1,33 @@
+//! An empty publication, which makes a driver show who subscribes to an IPC stream. It shows no idle subscription.
+
+use super::{Client, Publication};
+use crate::config::Channel;
+use crate::shm::counter_type;
+
+/// This library's subscriptions take no notice of a session with this id.
+pub(super) const SESSION_ID: i32 = i32::from_be_bytes(*b"\x80acn");
+
+/// None if the stream has a publication already, or the driver refused another.
+pub struct Probe(Option<Publication>);
+
+impl Probe {
+    pub fn open(client: &Client, stream_id: i32) -> Self {
+        let mut published = client.cnc().counters_of(counter_type::PUBLISHER_LIMIT).map(|limit| limit.stream_key());
+        let is_needed = !published.any(|key| key.stream_id == stream_id && key.channel.starts_with("aeron:ipc"));
+        let channel = Channel::default().with("term-length", "64k").with("session-id", SESSION_ID);
+        // It is not exclusive, so that probes which are opened at the same time do not clash.
+        Self(is_needed.then(|| Publication::add(client, &channel.with("alias", "aconn-probe"), stream_id, false, &[])))
+    }
+
+    /// True once the driver has linked the subscriptions that it had, or has refused. The handle's own requests meet
+    /// the same fault, and report it.
+    pub fn poll(&mut self) -> bool {
+        match self.0.as_mut().map(Publication::poll) {
+            Some(Ok(log)) => log.is_some(),
+            Some(Err(_)) | None => {
+                self.0 = None;
+                true
+            }
+        }
+    }
+}
