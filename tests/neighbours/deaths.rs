@@ -1,0 +1,156 @@
+//! A source's process is killed or stopped.
+
+use crate::fixture::*;
+use crate::isolation::{rerun, role};
+
+/// Reads for ever. It makes one file once a message has arrived live, and another once one has after a gap.
+fn consume(role: &Value) {
+    let mut source = source(&role["config"]);
+    let flag = |name: &str| std::fs::write(role[name].as_str().unwrap(), "").unwrap();
+    read_until(&mut source, |seen| seen.is_message() && seen.flags & ACONN_FLAG_REPLAYED == 0);
+    flag("live");
+    read_to(&mut source, ACONN_EVENT_GAP);
+    read_messages(&mut source, 1);
+    flag("rejoined");
+    read_until(&mut source, |_| false);
+}
+
+/// Sends from `next` on until the consumer has made the file `name`.
+fn send_until(site: &Site, name: &str, sink: &mut Sink, next: &mut u64, mut meanwhile: impl FnMut()) {
+    wait_until(name, || {
+        *next += u64::from(sink.try_offer(&numbered(*next, 32)).is_ok());
+        meanwhile();
+        std::fs::remove_file(site.file(name)).is_ok()
+    });
+}
+
+fn start_consumer(site: &Site, config: Value) -> Process {
+    let role = json!({"config": config, "live": site.file("live"), "rejoined": site.file("rejoined")});
+    Process::spawn(rerun(&[], &role).stdout(std::process::Stdio::null()))
+}
+
+/// The shortest hold of the three routes must be under 1.5 s. A busy machine can stretch the others.
+fn assert_brief(holds: [Duration; 3]) {
+    println!("held for {holds:?}");
+    assert!(
+        holds.iter().any(|hold| hold.as_millis() < 1500) && holds.iter().all(|hold| hold.as_secs() < 4),
+        "{holds:?}"
+    );
+}
+
+fn kill_catch_up_consumers(site: &Site) {
+    let mut id = 0;
+    assert_brief(routes().map(|(sent, read)| {
+        id += 1;
+        let stream = with(&site.external(), json!({"streamId": id}));
+        let (mut sink, mut next) = (sink(&with(&on(&stream, sent), json!({"record": true}))), 0);
+        let consumer = start_consumer(site, catching_up(&on(&stream, read), json!({})));
+        send_until(site, "live", &mut sink, &mut next, || ());
+        drop(consumer);
+        longest_hold(next..next + MANY, |message| sink.try_offer(message).is_ok(), || ())
+    }));
+}
+
+#[test]
+fn a_killed_catch_up_consumer_holds_its_publisher_briefly_on_the_c_driver() {
+    if let Some(role) = role() {
+        return consume(&role);
+    }
+    let site = Site::new();
+    let _driver = site.c_driver(json!({}));
+    let _archive = site.archive(&["--attach"]);
+    kill_catch_up_consumers(&site);
+}
+
+#[test]
+fn and_on_the_java_driver() {
+    if let Some(role) = role() {
+        return consume(&role);
+    }
+    let site = Site::new();
+    let _archive = site.archive(&[DEFAULT_TIMER]);
+    kill_catch_up_consumers(&site);
+}
+
+#[test]
+fn so_does_an_untethered_source_whose_process_stops_and_it_then_reports_the_gap() {
+    if let Some(role) = role() {
+        return consume(&role);
+    }
+    on_each_driver(|site, stream| {
+        assert_brief(routes().map(|(sent, read)| {
+            let (mut keen, mut all) = (source(&on(stream, &read)), Vec::new());
+            let (mut sink, mut next) = (connected_sink(&on(stream, sent)), 0);
+            let consumer = start_consumer(site, on(&site.external(), adding(&read, "tether=false")));
+            send_until(site, "live", &mut sink, &mut next, || drain(&mut keen, &mut all));
+            freeze(&consumer);
+            let offer = |message: &[u8]| sink.try_offer(message).is_ok();
+            let hold = longest_hold(next..next + MANY, offer, || drain(&mut keen, &mut all));
+            next += MANY;
+            consumer.signal(libc::SIGCONT);
+            send_until(site, "rejoined", &mut sink, &mut next, || drain(&mut keen, &mut all));
+            read_through(&mut keen, &mut all, next - 1);
+            assert_numbers(&all, 0..next);
+            hold
+        }));
+    });
+}
+
+#[test]
+fn a_tethered_source_holds_its_publisher_while_it_is_stopped_and_briefly_once_it_is_killed() {
+    if let Some(role) = role() {
+        return consume(&role);
+    }
+    on_each_driver(|site, stream| {
+        assert_brief(routes().map(|(sent, read)| {
+            let (mut keen, mut all) = (source(&on(stream, &read)), Vec::new());
+            let (mut sink, mut next) = (connected_sink(&on(stream, sent)), 0);
+            let consumer = start_consumer(site, on(&site.external(), &read));
+            send_until(site, "live", &mut sink, &mut next, || drain(&mut keen, &mut all));
+            if read == "aeron:ipc" {
+                freeze(&consumer);
+                // The pause is the fault: longer than a dead source lasts.
+                let (paused, start) = (Instant::now(), next);
+                wait_until("the pause to end", || {
+                    (0..100).for_each(|_| next += u64::from(sink.try_offer(&numbered(next, 32)).is_ok()));
+                    drain(&mut keen, &mut all);
+                    paused.elapsed() > Duration::from_millis(1600)
+                });
+                assert!((next - start) * FRAME <= 32 * 1024, "the publisher went on to {next}");
+            }
+            drop(consumer);
+            let offer = |message: &[u8]| sink.try_offer(message).is_ok();
+            let hold = longest_hold(next..next + MANY, offer, || drain(&mut keen, &mut all));
+            read_through(&mut keen, &mut all, next + MANY - 1);
+            assert_numbers(&all, 0..next + MANY);
+            hold
+        }));
+    });
+}
+
+#[test]
+fn a_catch_up_consumer_on_another_driver_holds_its_publisher_briefly_when_it_stalls_or_is_killed() {
+    if let Some(role) = role() {
+        return consume(&role);
+    }
+    let (here, there, control) = (Site::new(), Site::new(), endpoint());
+    let (_archive, _driver) = (here.archive(&[DEFAULT_TIMER, "--udp", &control]), there.c_driver(json!({})));
+    for is_killed in [false, true] {
+        let channel = udp() + "|term-length=64k";
+        let (mut sink, mut next) = (sink(&with(&on(&here.external(), &channel), json!({"record": true}))), 0);
+        let remote = json!({"archive": control_at(&control), "replayChannel": ANY_PORT});
+        let config = catching_up(&on(&there.external(), channel), remote);
+        let _stalled = if is_killed {
+            let _consumer = start_consumer(&here, config);
+            send_until(&here, "live", &mut sink, &mut next, || ());
+            None
+        } else {
+            let mut source = source(&config);
+            read_to(&mut source, ACONN_EVENT_CAUGHT_UP);
+            Some(source)
+        };
+        let hold = longest_hold(next..next + MANY, |message| sink.try_offer(message).is_ok(), || ());
+        println!("killed: {is_killed}: held for {hold:?}");
+        assert!(hold.as_secs() < 4, "{hold:?}");
+    }
+}
