@@ -115,3 +115,20 @@ fn one_that_only_crawls_is_left_behind_too() {
     assert!(start.elapsed() < 2 * SOON, "{:?}", start.elapsed());
     assert_rejoins(&mut slow, seen, |message| sink.try_offer(message).is_ok());
 }
+
+#[test]
+fn so_is_one_that_reads_through_a_destination() {
+    let site = Site::new();
+    let manual = "aeron:udp?control-mode=manual";
+    for (channel, destination) in [(&*adding(manual, "tether=false"), "aeron:ipc"), (manual, "aeron:ipc?tether=false")]
+    {
+        let mut stalled = source(&with(&on(&site.embedded(), channel), json!({"destinations": [destination]})));
+        let mut sink = connected_sink(&on(&site.embedded(), SHORT_IPC));
+        send_short(&mut sink, 0..1);
+        let seen = read_messages(&mut stalled, 1);
+        let mut offer = |message: &[u8]| sink.try_offer(message).is_ok();
+        let hold = longest_hold(1..MANY, &mut offer, || ());
+        assert!(hold < SOON, "{channel}: {hold:?}");
+        assert_rejoins(&mut stalled, seen, offer);
+    }
+}
