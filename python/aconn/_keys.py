@@ -112,7 +112,7 @@ class SourceConfig(TypedDict, total=False):
     failover_millis: int
     """How long one of `archives` may be silent before reads and flushes go on without it. Default: `1000`."""
     fall_behind_millis: int
-    """How long a live CATCH_UP source may lag before it goes back to the Archive. Default: `500`."""
+    """How long a source may lag before it goes back to the Archive (CATCH_UP), or is left behind (`tether=false`). Default: `500`."""
     fragment_limit: int
     """The most fragments read in one poll. Default: `50`."""
     from_: int | str | datetime | None

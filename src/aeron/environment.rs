@@ -10,6 +10,10 @@ use std::time::{Instant, SystemTime};
 pub trait Environment {
     fn directory(&self) -> PathBuf;
     fn open_cnc(&self) -> io::Result<Cnc>;
+    /// For locks, which only a real file has.
+    fn open_cnc_file(&self) -> io::Result<std::fs::File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     fn open_log(&self, folder: Folder, id: i64) -> io::Result<LogBuffer>;
     /// False once the directory has been deleted, or taken over by another driver.
     fn is_current(&self, cnc: &Cnc) -> bool;
@@ -45,6 +49,10 @@ impl Environment for Machine {
 
     fn open_cnc(&self) -> io::Result<Cnc> {
         Cnc::open(&self.directory.borrow())
+    }
+
+    fn open_cnc_file(&self) -> io::Result<std::fs::File> {
+        std::fs::File::open(self.directory.borrow().join(crate::shm::cnc::FILE_NAME))
     }
 
     fn open_log(&self, folder: Folder, id: i64) -> io::Result<LogBuffer> {

@@ -54,6 +54,8 @@ check_offsets! {
         initial_term_id == log_buffer::INITIAL_TERM_ID,
         mtu_length == log_buffer::MTU_LENGTH,
         term_length == log_buffer::TERM_LENGTH,
+        publication_window_length == log_buffer::PUBLICATION_WINDOW_LENGTH,
+        receiver_window_length == log_buffer::RECEIVER_WINDOW_LENGTH,
         reliable == log_buffer::RELIABLE,
         is_publication_revoked == log_buffer::IS_PUBLICATION_REVOKED,
     }

@@ -20,6 +20,8 @@ pub const CORRELATION_ID: usize = 256;
 pub const INITIAL_TERM_ID: usize = 264;
 pub const MTU_LENGTH: usize = 272;
 pub const TERM_LENGTH: usize = 276;
+pub const PUBLICATION_WINDOW_LENGTH: usize = 284;
+pub const RECEIVER_WINDOW_LENGTH: usize = 288;
 pub const RELIABLE: usize = 491;
 pub const IS_PUBLICATION_REVOKED: usize = 496;
 /// This library's own word, far past Aeron's fields. It holds a `Zeroing`.
@@ -152,6 +154,16 @@ impl LogBuffer {
     /// Drivers before 1.47 do not say, and give false.
     pub fn is_reliable(&self) -> bool {
         self.metadata::<AtomicU8>(RELIABLE).load(Relaxed) != 0
+    }
+
+    /// How far a publisher may get ahead of its slowest subscriber. Drivers before 1.47 do not say.
+    pub fn publication_window(&self) -> Option<i64> {
+        Some(self.metadata::<AtomicI32>(PUBLICATION_WINDOW_LENGTH).load(Relaxed).into()).filter(|&length| length > 0)
+    }
+
+    /// The same for the sender of an image.
+    pub fn receiver_window(&self) -> Option<i64> {
+        Some(self.metadata::<AtomicI32>(RECEIVER_WINDOW_LENGTH).load(Relaxed).into()).filter(|&length| length > 0)
     }
 
     /// Accepts the driver's offer to stop zeroing. False if there is none.

@@ -13,7 +13,7 @@ use crate::error::{Error, Status};
 use crate::metrics::SinkMeters;
 use crate::report::{Report, Topic};
 use crate::runtime::mailbox::Outbox;
-use crate::runtime::{Readiness, Role, Vitals};
+use crate::runtime::{Readiness, Role, StreamUse, Vitals};
 use crate::shm::PublicationLog;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -331,6 +331,21 @@ impl Role for Publisher {
         };
         client.poll_soon(*since);
         (ledger.log.has_ended() || client.now() > *since + END_OF_STREAM_PATIENCE) && recorders.poll_stopped()
+    }
+
+    fn stream_use(&self) -> StreamUse {
+        StreamUse::Writes { has_subscriber: matches!(&self.state, State::Open(_, ledger) if ledger.log.is_connected()) }
+    }
+
+    fn hold_offers(&mut self, are_held: bool) {
+        // A sink that records has its own Archive for a subscriber, and pauses for reasons of its own.
+        let (State::Open(_, ledger), false) = (&self.state, self.config.record) else { return };
+        if are_held {
+            self.outage.set_status(Status::NotConnected);
+            ledger.pause();
+        } else {
+            ledger.resume();
+        }
     }
 
     fn vitals(&self) -> Vitals {

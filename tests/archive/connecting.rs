@@ -115,8 +115,8 @@ fn credentials_are_checked_and_never_shown() {
 }
 
 #[test]
-fn the_request_stream_is_refused_for_archive_handles_and_warned_of_for_live_ones() {
-    let defaults = with(&stream("aeron:ipc"), json!({"streamId": 10, "name": "on the request stream"}));
+fn the_request_stream_is_refused_for_every_handle() {
+    let defaults = with(&stream("aeron:ipc"), json!({"streamId": 10}));
     for defaults in [&defaults, &with(&defaults, json!({"archive": udp_control()}))] {
         let of_sink = expect_error(try_sink(&with(defaults, json!({"record": true}))).err(), Status::InvalidConfig);
         let of_sources = [archived, catching_up].map(|mode| refusal(&mode(defaults, json!({})), Status::InvalidConfig));
@@ -127,10 +127,8 @@ fn the_request_stream_is_refused_for_archive_handles_and_warned_of_for_live_ones
             );
         }
     }
-    drop(sink(&defaults));
-    let warnings = logged("on the request stream");
-    assert_eq!(warnings.len(), 1);
-    assert_mentions(&warnings[0], &["takes its requests", "another streamId"]);
+    let error = expect_error(try_sink(&defaults).err(), Status::InvalidConfig);
+    assert_mentions(&error, &["takes its requests", "another streamId"]);
 }
 
 #[test]

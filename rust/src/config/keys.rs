@@ -166,7 +166,7 @@ config! {
         driver_timeout_millis: u64 = "driverTimeoutMillis",
         /// How long one of `archives` may be silent before reads and flushes go on without it. Default: `1000`.
         failover_millis: u64 = "failoverMillis",
-        /// How long a live CATCH_UP source may lag before it goes back to the Archive. Default: `500`.
+        /// How long a source may lag before it goes back to the Archive (CATCH_UP), or is left behind (`tether=false`). Default: `500`.
         fall_behind_millis: u64 = "fallBehindMillis",
         /// The most fragments read in one poll. Default: `50`.
         fragment_limit: u32 = "fragmentLimit",

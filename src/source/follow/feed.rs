@@ -249,6 +249,7 @@ impl FollowFeed {
         let mut session =
             Session::new(attachment.image.clone(), template, rules, start, lane.loose_start == Some(start));
         session.last_frame = lane.bookmark.last_frame;
+        session.is_recorded = !is_replay;
         earlier.into_iter().for_each(|earlier| session.carry_on(earlier));
         lane.progress.set(Positions { reached: session.reached(), boundary: start });
         attachment.set_reading(session.reading);

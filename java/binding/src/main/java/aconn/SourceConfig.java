@@ -72,7 +72,7 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("deliver", value);
     }
 
-    /** How long a live CATCH_UP source may lag before it goes back to the Archive. */
+    /** How long a source may lag before it goes back to the Archive (CATCH_UP), or is left behind ({@code tether=false}). */
     public SourceConfig fallBehindMillis(long value) {
         return set("fallBehindMillis", value);
     }

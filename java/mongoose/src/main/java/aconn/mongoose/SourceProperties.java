@@ -77,7 +77,7 @@ public interface SourceProperties extends AeronProperties {
         return properties().get("fallBehindMillis", 500L);
     }
 
-    /** How long a live CATCH_UP source may lag before it goes back to the Archive. */
+    /** How long a source may lag before it goes back to the Archive (CATCH_UP), or is left behind ({@code tether=false}). */
     default void setFallBehindMillis(long value) {
         properties().put("fallBehindMillis", value);
     }
