@@ -1,6 +1,10 @@
 """The exceptions."""
 
 from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._native import Columns, PartialRead
 
 
 class Status(IntEnum):
@@ -18,6 +22,7 @@ class Status(IntEnum):
     UNSUPPORTED = -104
     DATA_LOST = -105
     DRIVER_REFUSED = -106
+    EXPIRED = -107
     DRIVER_LOST = -200
     MAX_POSITION = -201
     ARCHIVE_FAILED = -202
@@ -36,6 +41,16 @@ class Error(Exception):
     status: Status
     accepted: int = 0
     """From a batch: how many leading messages were published."""
+    _partial_read: "PartialRead | None" = None
+
+    @property
+    def columns(self) -> "Columns | None":
+        """From `read_columns`: what it had read. The source's checkpoint stays before them until this is used."""
+        return None if self._partial_read is None else self._partial_read.take()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Columns cannot be pickled, and must not keep a worker's exception from its parent."""
+        return type(self), self.args, {name: value for name, value in vars(self).items() if name != "_partial_read"}
 
 
 class RetryableError(Error):
@@ -65,7 +80,7 @@ def error_for(code: int, message: str) -> Error:
         kind = RetryableError
     elif status <= Status.DRIVER_LOST:
         kind = FinalError
-    elif status == Status.DATA_LOST:
+    elif status in (Status.DATA_LOST, Status.EXPIRED):
         kind = DataLostError
     elif status in (Status.INVALID_CONFIG, Status.UNSUPPORTED, Status.DRIVER_REFUSED):
         kind = ConfigError

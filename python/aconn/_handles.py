@@ -3,13 +3,11 @@
 import asyncio
 import contextlib
 import os
-import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self, Unpack
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from . import _native, _process
+from . import _native, _process, _waiting
 from ._config import to_json
-from ._errors import RetryableError
 from ._keys import ClusterConfig, SinkConfig, SourceConfig
 
 if TYPE_CHECKING:
@@ -22,13 +20,6 @@ _EVENTS_PER_TURN = 256
 def _wake(sleeper: asyncio.Future[None]) -> None:
     if not sleeper.done():
         sleeper.set_result(None)
-
-
-def _pauses(timeout: float | None) -> Iterator[float]:
-    """Ever longer pauses, until the timeout has passed."""
-    start = time.monotonic()
-    while (waited := time.monotonic() - start) < (float("inf") if timeout is None else timeout):
-        yield 0 if waited < 0.0002 else min(waited / 4, 0.005)
 
 
 class Source(_native.Source):
@@ -45,7 +36,7 @@ class Source(_native.Source):
     def _prepare(self) -> Self:
         self._sleepers: set[asyncio.Future[None]] = set()
         self._streak = 0
-        _process.sources.add(self)
+        _process.add_source(self)
         return self
 
     def close(self) -> None:
@@ -108,26 +99,43 @@ class Sink(_native.Sink):
         self._open(to_json(keywords, SinkConfig))
 
     def _prepare(self) -> Self:
-        _process.sinks.add(self)
+        self._watchers: _waiting.Watchers = {}
+        _process.add_sink(self)
         return self
 
-    async def offer_async(self, data: "_Data", value: int | None = None) -> int:
-        """As `offer`. If it is cancelled, nothing was published."""
-        if (position := self.try_offer(data, value)) is not None:
-            return position
-        for pause in _pauses(self._offer_seconds):
-            await asyncio.sleep(pause)
-            if (position := self.try_offer(data, value)) is not None:
-                return position
-        return self._offer_or_drop(data, value)
+    # These are plain functions, so that the order of the calls and the task that makes each are known. A coroutine's
+    # body may run later, in another order and in another task, as under `asyncio.as_completed`.
 
-    async def flush_async(self, timeout: float | None = None) -> None:
+    def offer_async(self, data: "_Data", value: int | None = None) -> Coroutine[Any, Any, int]:
+        """As `offer`. Offers that wait keep the order of their calls. If it is cancelled, nothing was published."""
+        return self._await_position(self._ask(data, value))
+
+    def offer_with_receipt_async(self, data: "_Data", value: int | None = None) -> Coroutine[Any, Any, int]:
+        """As `offer_async`, but it gives the message's receipt."""
+        return self._await_own_receipt(self._ask(data, value))
+
+    def flush_async(self, timeout: float | None = None) -> Coroutine[Any, Any, None]:
         """As `flush`. If it is cancelled, a later flush or the close still reports any loss."""
-        for pause in _pauses(timeout):
-            with contextlib.suppress(RetryableError):
-                return self.flush(0)
-            await asyncio.sleep(pause)
-        self.flush(0)
+        return self._await_flush(self._ask_flush(), timeout)
+
+    async def await_receipt_async(self, receipt: int, timeout: float | None = None) -> None:
+        """As `await_receipt`."""
+        await _waiting.retry(lambda: self.await_receipt(receipt, 0), timeout)
+
+    async def _await_position(self, offer: _native.Offer) -> int:
+        if (position := self._begin(offer)) is not None:
+            return position
+        return await _waiting.await_turn(self, offer, self._watchers)
+
+    async def _await_own_receipt(self, offer: _native.Offer) -> int:
+        await self._await_position(offer)
+        assert offer.receipt is not None
+        return offer.receipt
+
+    async def _await_flush(self, flush: _native.Flush, timeout: float | None) -> None:
+        for _ in range(self._turns_before(flush)):
+            await asyncio.sleep(0)
+        await _waiting.retry(lambda: self._try_flush(flush), timeout)
 
     def close(self) -> None:
         """Drains for up to `close_timeout_millis`, and closes it, if it is open.

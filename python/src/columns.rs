@@ -8,6 +8,8 @@ use pyo3::types::PyMemoryView;
 use std::collections::TryReserveError;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The columns while they are filled.
 pub struct Rows {
@@ -160,11 +162,16 @@ pub struct Columns {
     payloads: Py<PyAny>,
     /// The other events, each with the number of messages before it.
     notices: Vec<(usize, Py<Event>)>,
-    /// Whether any of those says that messages are, or may be, missing.
+    /// Whether messages are, or may be, missing: one of those says so, or a failure cut the read short.
     has_loss: bool,
 }
 
 impl Columns {
+    /// The rows of a read that failed.
+    pub fn cut_short(py: Python, rows: Rows) -> PyResult<Self> {
+        Ok(Self { has_loss: true, ..Self::of(py, rows)? })
+    }
+
     pub fn of(py: Python, rows: Rows) -> PyResult<Self> {
         let view = |items, format: &str| {
             let bytes = PyMemoryView::from(Bound::new(py, Column(items))?.as_any())?;
@@ -188,5 +195,21 @@ impl Columns {
 impl Columns {
     fn __len__(&self, py: Python) -> PyResult<usize> {
         self.positions.bind(py).len()
+    }
+}
+
+/// What an exception of `read_columns` carries.
+#[pyclass(frozen, module = "aconn._native")]
+pub struct PartialRead {
+    pub columns: Py<Columns>,
+    /// Its source's checkpoint passes the columns only once this is set.
+    pub is_taken: Arc<AtomicBool>,
+}
+
+#[pymethods]
+impl PartialRead {
+    fn take(&self, py: Python) -> Py<Columns> {
+        self.is_taken.store(true, Relaxed);
+        self.columns.clone_ref(py)
     }
 }

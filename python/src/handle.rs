@@ -80,7 +80,7 @@ impl<T: Send, M: Meters> Handle<T, M> {
         Ok(())
     }
 
-    fn is_forked(&self) -> bool {
+    pub fn is_forked(&self) -> bool {
         self.born_in != fork_generation()
     }
 
@@ -102,11 +102,20 @@ impl<T: Send, M: Meters> Handle<T, M> {
     pub fn with<R>(&self, py: Python, call: impl FnOnce(&mut T) -> R) -> PyResult<R> {
         // A thread that the child lacks may hold the lock.
         if self.is_forked() {
-            let cause = "this handle belongs to the parent process: open another after fork()";
-            return Err(raise(py, Status::InvalidState.because(cause)));
+            return Err(self.refusal(py));
         }
         let result = self.lock_unchecked(py).as_mut().filter(|_| !self.is_closed()).map(call);
-        result.ok_or_else(|| raise(py, Status::InvalidState.because(format!("the {} is closed", M::KIND))))
+        result.ok_or_else(|| self.refusal(py))
+    }
+
+    /// Why a handle that is closed, or is the parent's, cannot be used.
+    #[cold]
+    pub fn refusal(&self, py: Python) -> PyErr {
+        let cause = match self.is_forked() {
+            true => "this handle belongs to the parent process: open another after fork()".to_owned(),
+            false => format!("the {} is closed", M::KIND),
+        };
+        raise(py, Status::InvalidState.because(cause))
     }
 
     /// Repeats `call`, without the interpreter and with a slice of the time, until its status is not one to retry.

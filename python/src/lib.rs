@@ -1,12 +1,16 @@
 //! `aconn._native`: the hot paths, and all that must be safe whatever Python code does. The rest is in `aconn/`.
 
+mod buffers;
+mod caller;
 mod columns;
 mod event;
 mod handle;
 mod sink;
 mod source;
+mod termination;
+mod writing;
 
-use aconn_core::config::ClusterConfig;
+use aconn_core::config::{ClusterConfig, Mode};
 use aconn_core::logging::{Level, set_destination};
 use pyo3::prelude::*;
 use std::ffi::OsString;
@@ -15,9 +19,9 @@ use std::ffi::OsString;
 #[pyfunction]
 fn connect_cluster(py: Python, json: &str, sink: &sink::Sink, source: &source::Source) -> PyResult<()> {
     let mut config = ClusterConfig::from_json(json).map_err(|error| handle::raise(py, error))?;
-    let patience = sink::Patience::take(&mut config.offer_timeout_nanos.0, config.close_timeout_millis.millis());
+    let terms = sink::Terms::take(&mut config.offer_timeout_nanos.0, config.close_timeout_millis.millis());
     let (ingress, egress) = handle::create(py, move || aconn_core::cluster::connect(config))?;
-    sink.adopt(py, ingress, patience).and(source.adopt(py, egress))
+    sink.adopt(py, ingress, terms).and(source.adopt(py, egress, Mode::Live))
 }
 
 /// Sends the library's log to `handler`, or with None to standard error.
@@ -45,7 +49,8 @@ fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        columns::Columns, connect_cluster, event::Event, run_tool, set_log_handler, sink::Sink, source::Source,
+        columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool, set_log_handler, sink::Flush,
+        sink::Sink, source::Source, termination::limit_wait_for_sigterm_handler, writing::Offer,
     };
 
     #[pymodule_export]

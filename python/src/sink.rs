@@ -1,131 +1,179 @@
 //! A sink. The core never waits in an offer: the waiting is done here, where Ctrl-C can end it.
 
+use crate::buffers::{Array, payload};
+use crate::caller::{self, Flusher};
 use crate::handle::{self, Handle, SLICE};
+use crate::writing::{Offer, Sent, TURNS_OF_GRACE, Writing};
 use aconn_core::config::SinkConfig;
 use aconn_core::deadline::{Backoff, Deadline};
 use aconn_core::error::Status;
 use aconn_core::metrics::SinkMeters;
-use pyo3::buffer::{Element, PyBuffer};
+use aconn_core::sink::{Receipts, Sink as Core};
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyString, PyTuple};
-use std::sync::OnceLock;
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-type Core = aconn_core::sink::Sink;
+const NEEDS_VALUES: &str = "a sink with producer_id needs a value with each message: give value, or for a batch values";
 
+/// The parts of the configuration that this side acts on.
 #[derive(Clone, Copy, Default)]
-pub struct Patience {
-    offer: Duration,
-    close: Duration,
+pub struct Terms {
+    offer_timeout: Duration,
+    close_timeout: Duration,
+    is_producer: bool,
 }
 
-impl Patience {
+impl Terms {
     /// Leaves the core with no timeout for offers.
-    pub fn take(offer_timeout_nanos: &mut i64, close: Duration) -> Self {
-        Self { offer: Duration::from_nanos(std::mem::take(offer_timeout_nanos) as u64), close }
+    pub fn take(offer_timeout_nanos: &mut i64, close_timeout: Duration) -> Self {
+        let offer_timeout = Duration::from_nanos(std::mem::take(offer_timeout_nanos) as u64);
+        Self { offer_timeout, close_timeout, is_producer: false }
     }
 }
 
-/// Bytes as they are, text as UTF-8, and any other buffer as a copy.
-#[inline]
-fn payload<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
-    if let Ok(bytes) = data.cast::<PyBytes>() {
-        return Ok(bytes.clone());
-    }
-    match data.cast::<PyString>() {
-        Ok(text) => text.encode_utf8(),
-        Err(_) => Ok(PyMemoryView::from(data)?.call_method0("tobytes")?.cast_into()?),
-    }
-}
-
-/// # Safety
-/// Nothing may write to the buffer while the slice is in use.
-unsafe fn items<T: Element>(buffer: &PyBuffer<T>) -> &[T] {
-    if buffer.item_count() == 0 {
-        return &[];
-    }
-    // SAFETY: `contiguous` has checked its layout, and `buffer` keeps it in place. The rest is the caller's promise.
-    unsafe { std::slice::from_raw_parts(buffer.buf_ptr().cast(), buffer.item_count()) }
-}
-
-fn contiguous<T: Element>(name: &str, kind: &str, array: &Bound<PyAny>) -> PyResult<PyBuffer<T>> {
-    let buffer = PyBuffer::<T>::get(array).ok().filter(|buffer| buffer.is_c_contiguous());
-    buffer.ok_or_else(|| PyTypeError::new_err(format!("{name} must be a contiguous buffer of {kind}")))
+/// One call of a flush.
+#[pyclass(frozen, module = "aconn._native")]
+pub struct Flush {
+    flusher: Flusher,
+    /// It waits for the offers with a lower one.
+    ticket: u64,
 }
 
 #[pyclass(frozen, subclass, module = "aconn._native")]
 pub struct Sink {
-    handle: Handle<Core, SinkMeters>,
-    patience: OnceLock<Patience>,
+    handle: Handle<Writing, SinkMeters>,
+    terms: OnceLock<Terms>,
+    /// Outside the handle's lock, so that a thread which awaits one holds up no offer.
+    receipts: OnceLock<Arc<Receipts>>,
+    next_ticket: AtomicU64,
 }
 
 impl Sink {
-    pub fn adopt(&self, py: Python, sink: Core, patience: Patience) -> PyResult<()> {
-        _ = self.patience.set(patience);
-        self.handle.adopt(py, sink.report().clone(), sink)
+    pub fn adopt(&self, py: Python, sink: Core, terms: Terms) -> PyResult<()> {
+        _ = self.terms.set(terms);
+        _ = self.receipts.set(sink.receipts().clone());
+        self.handle.adopt(py, sink.report().clone(), Writing::new(sink, terms.offer_timeout, terms.is_producer))
     }
 
-    fn patience(&self) -> Patience {
-        self.patience.get().copied().unwrap_or_default()
+    fn terms(&self) -> Terms {
+        self.terms.get().copied().unwrap_or_default()
     }
 
-    #[inline]
-    fn call<R>(&self, py: Python, call: impl FnOnce(&mut Core) -> Result<R, Status>) -> PyResult<R> {
+    fn receipts(&self, py: Python) -> PyResult<&Receipts> {
+        let receipts = self.receipts.get().filter(|_| !self.handle.is_forked());
+        receipts.map(Arc::as_ref).ok_or_else(|| self.handle.refusal(py))
+    }
+
+    #[inline(always)]
+    fn call<R>(&self, py: Python, call: impl FnOnce(&mut Writing) -> Result<R, Status>) -> PyResult<R> {
         self.handle.with(py, call)?.map_err(|status| self.handle.failure(py, status))
     }
 
-    /// None if it should be tried again.
     #[inline]
-    fn attempt<R>(&self, py: Python, call: impl FnOnce(&mut Core) -> Result<R, Status>) -> PyResult<Option<R>> {
-        self.call(py, |core| {
-            call(core).map(Some).or_else(|status| if status.is_retry() { Ok(None) } else { Err(status) })
-        })
+    fn check_values(&self, py: Python, has_values: bool) -> PyResult<()> {
+        if has_values || !self.terms.get().is_some_and(|terms| terms.is_producer) {
+            return Ok(());
+        }
+        Err(handle::raise(py, Status::InvalidState.because(NEEDS_VALUES)))
     }
 
-    /// False once the offer has waited for as long as it may.
+    fn new_offer<'py>(&self, payload: Bound<'py, PyBytes>, value: Option<i64>) -> PyResult<Bound<'py, Offer>> {
+        let (py, caller) = (payload.py(), caller::of_offer(payload.py())?);
+        let ticket = self.next_ticket.fetch_add(1, Relaxed);
+        Bound::new(py, Offer { ticket, caller, payload: payload.unbind(), value, outcome: OnceLock::new() })
+    }
+
+    /// An offer that has no outcome was in the line when the sink was closed.
+    fn outcome(&self, offer: &Bound<Offer>) -> PyResult<Sent> {
+        let outcome = offer.get().outcome.get().ok_or_else(|| self.handle.refusal(offer.py()))?;
+        outcome.clone().map_err(|error| handle::raise(offer.py(), error))
+    }
+
+    /// Blocks until the offer has been published or has failed.
     #[cold]
-    fn pause(&self, py: Python, backoff: &mut Option<Backoff>) -> PyResult<bool> {
-        let backoff = backoff.get_or_insert_with(|| Backoff::until(Deadline::after(self.patience().offer)));
-        py.check_signals()?;
-        Ok(py.detach(|| backoff.pause()))
+    fn wait_in_line(&self, offer: &Bound<Offer>) -> PyResult<Sent> {
+        let (py, mut backoff) = (offer.py(), Backoff::until(Deadline::after(Duration::MAX)));
+        self.handle.with(py, |writing| writing.begin(offer))?;
+        while self.handle.with(py, |writing| writing.advance(py)).is_ok() && offer.get().outcome.get().is_none() {
+            py.check_signals().inspect_err(|_| self._withdraw(offer))?;
+            py.detach(|| backoff.pause());
+        }
+        self.outcome(offer)
     }
 
-    /// Publishes `count` messages. An exception has the number that were published as its `accepted`.
+    /// Publishes `count` messages, and counts them in `accepted` as it goes.
     fn offer_all<'a>(
         &self,
         py: Python,
         count: usize,
+        accepted: &mut usize,
         message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy,
     ) -> PyResult<()> {
-        let (mut accepted, mut backoff) = (0, None);
-        let mut offer_rest = || {
-            while accepted < count {
-                let from = accepted;
-                let Some((payload, value)) = message(from) else {
-                    return Err(PyValueError::new_err(format!(
-                        "the offsets of message {from} are not within payloads"
-                    )));
-                };
-                match self.attempt(py, |core| core.offer_batch(move |index| message(from + index)))? {
-                    Some(taken) => (accepted, backoff) = (accepted + taken, None),
-                    None if self.pause(py, &mut backoff)? => {}
-                    None => accepted += self.call(py, |core| core.offer_value(payload, value)).map(|_| 1)?,
+        let caller = caller::of_offer(py)?;
+        while *accepted < count {
+            let from = *accepted;
+            let Some((payload, value)) = message(from) else {
+                return Err(PyValueError::new_err(format!("the offsets of message {from} are not within payloads")));
+            };
+            let offer_rest = |core: &mut Core| core.offer_batch(move |index| message(from + index));
+            match self.call(py, |writing| writing.attempt(caller, offer_rest))? {
+                Some(taken) => *accepted += taken,
+                None => {
+                    let offer = self.new_offer(PyBytes::new(py, payload), Some(value))?;
+                    let waited = self.wait_in_line(&offer);
+                    *accepted += usize::from(offer.get().sent().is_some());
+                    waited?;
                 }
             }
-            Ok(())
+        }
+        Ok(())
+    }
+
+    fn flush_by(&self, py: Python, flush: &Flush, deadline: Deadline) -> PyResult<()> {
+        let mut backoff = Backoff::until(deadline);
+        let has_offers_ahead = |writing: &mut Writing| {
+            writing.advance(py);
+            writing.has_waiting_before(flush.ticket)
         };
-        offer_rest().inspect_err(|error| _ = error.value(py).setattr("accepted", accepted))
+        while self.handle.with(py, has_offers_ahead)? {
+            py.check_signals()?;
+            if !py.detach(|| backoff.pause()) {
+                let cause = "the timeout passed, and offers that were called before the flush are still waiting";
+                return Err(handle::raise(py, Status::TimedOut.because(cause)));
+            }
+        }
+        self.wait(py, deadline, |core, slice| {
+            core.set_caller(flush.flusher.id);
+            let own = core.flush(slice);
+            let Some(task) = flush.flusher.stands_in_for.filter(|_| own != Err(Status::TimedOut)) else { return own };
+            // Both are asked, so that a loss which is both's is not raised again by the next flush.
+            let cause = core.report().last_error();
+            core.set_caller(task);
+            let theirs = core.flush(Duration::ZERO);
+            own.map_err(|status| core.report().fail(status.because(cause))).and(theirs)
+        })
     }
 
     fn wait(
         &self,
         py: Python,
-        timeout: Option<f64>,
-        call: fn(&mut Core, Duration) -> Result<(), Status>,
+        deadline: Deadline,
+        call: impl Fn(&mut Core, Duration) -> Result<(), Status> + Sync,
     ) -> PyResult<()> {
-        self.handle.wait(py, handle::deadline(timeout)?, call)?.map_err(|status| self.handle.failure(py, status))
+        let waited = self.handle.wait(py, deadline, |writing, slice| call(&mut writing.core, slice))?;
+        waited.map_err(|status| self.handle.failure(py, status))
     }
+}
+
+/// Gives any exception of a batch the number of messages that were published, as its `accepted`.
+fn counting(py: Python, offer: impl FnOnce(&mut usize) -> PyResult<()>) -> PyResult<()> {
+    let mut accepted = 0;
+    offer(&mut accepted).inspect_err(|error| _ = error.value(py).setattr("accepted", accepted))
 }
 
 #[pymethods]
@@ -133,13 +181,14 @@ impl Sink {
     #[new]
     #[pyo3(signature = (*_arguments, **_keys))]
     fn new(_arguments: &Bound<PyTuple>, _keys: Option<&Bound<PyDict>>) -> Self {
-        Self { handle: Handle::new(), patience: OnceLock::new() }
+        Self { handle: Handle::new(), terms: OnceLock::new(), receipts: OnceLock::new(), next_ticket: 0.into() }
     }
 
     fn _open(&self, py: Python, json: &str) -> PyResult<()> {
         let mut config = SinkConfig::from_json(json).map_err(|error| handle::raise(py, error))?;
-        let patience = Patience::take(&mut config.offer_timeout_nanos.0, config.close_timeout_millis.millis());
-        self.adopt(py, handle::create(py, move || Core::create(config))?, patience)
+        let terms = Terms::take(&mut config.offer_timeout_nanos.0, config.close_timeout_millis.millis());
+        let terms = Terms { is_producer: config.producer_id.is_some(), ..terms };
+        self.adopt(py, handle::create(py, move || Core::create(config))?, terms)
     }
 
     /// Publishes bytes, or text as UTF-8, and returns the position just past it.
@@ -148,36 +197,59 @@ impl Sink {
     /// Readers get `value`. With a `producer_id` it is needed, and must rise.
     #[pyo3(signature = (data, value = None))]
     fn offer(&self, py: Python, data: &Bound<PyAny>, value: Option<i64>) -> PyResult<i64> {
-        let (data, mut backoff) = (payload(data)?, None);
-        loop {
-            if let Some(position) = self.attempt(py, |core| core.try_offer_with(data.as_bytes(), value))? {
-                return Ok(position);
-            }
-            if !self.pause(py, &mut backoff)? {
-                return self._offer_or_drop(py, &data, value);
-            }
+        self.check_values(py, value.is_some())?;
+        let (data, caller) = (payload(data)?, caller::of_offer(py)?);
+        match self.call(py, |writing| writing.attempt(caller, |core| core.try_offer_with(data.as_bytes(), value)))? {
+            Some(position) => Ok(position),
+            None => Ok(self.wait_in_line(&self.new_offer(data.into_owned(), value)?)?.position),
         }
     }
 
     /// As `offer`, but where that would wait, this returns None.
     #[pyo3(signature = (data, value = None))]
     fn try_offer(&self, py: Python, data: &Bound<PyAny>, value: Option<i64>) -> PyResult<Option<i64>> {
-        let data = payload(data)?;
-        self.attempt(py, |core| core.try_offer_with(data.as_bytes(), value))
-    }
-
-    /// The last attempt of an offer, which counts and logs a drop.
-    fn _offer_or_drop(&self, py: Python, data: &Bound<PyAny>, value: Option<i64>) -> PyResult<i64> {
-        let data = payload(data)?;
-        self.call(py, |core| match value {
-            Some(value) => core.offer_value(data.as_bytes(), value),
-            None => core.offer(data.as_bytes()),
+        self.check_values(py, value.is_some())?;
+        let (data, caller) = (payload(data)?, caller::of_offer(py)?);
+        self.call(py, |writing| {
+            writing.advance(py);
+            writing.attempt(caller, |core| core.try_offer_with(data.as_bytes(), value))
         })
     }
 
-    #[getter]
-    fn _offer_seconds(&self) -> f64 {
-        self.patience().offer.as_secs_f64()
+    /// As `offer`, but it returns the message's receipt, whatever other threads offer meanwhile.
+    #[pyo3(signature = (data, value = None))]
+    fn offer_with_receipt(&self, data: &Bound<PyAny>, value: Option<i64>) -> PyResult<i64> {
+        Ok(self.wait_in_line(&self._ask(data, value)?)?.receipt)
+    }
+
+    /// Takes an offer's message, its caller and its place among the calls. Nothing is published until `_begin`.
+    fn _ask<'py>(&self, data: &Bound<'py, PyAny>, value: Option<i64>) -> PyResult<Bound<'py, Offer>> {
+        self.check_values(data.py(), value.is_some())?;
+        self.new_offer(payload(data)?.into_owned(), value)
+    }
+
+    /// The offer's position, or None if it has joined the line.
+    fn _begin(&self, offer: &Bound<Offer>) -> PyResult<Option<i64>> {
+        self.handle.with(offer.py(), |writing| writing.begin(offer))?;
+        match offer.get().outcome.get() {
+            None => Ok(None),
+            Some(Ok(sent)) => Ok(Some(sent.position)),
+            Some(Err(error)) => Err(handle::raise(offer.py(), error.clone())),
+        }
+    }
+
+    fn _advance_a_turn(&self, py: Python) -> PyResult<()> {
+        self.handle.with(py, |writing| writing.advance_a_turn(py))
+    }
+
+    /// Once this returns, the offer has been published already or never will be.
+    fn _withdraw(&self, offer: &Bound<Offer>) {
+        _ = self.handle.with(offer.py(), |writing| writing.withdraw(offer.get()));
+    }
+
+    /// The position of an offer that has left the line.
+    fn _outcome(&self, offer: &Bound<Offer>) -> PyResult<i64> {
+        Ok(self.outcome(offer)?.position)
     }
 
     /// Publishes each of `messages` as `offer` does, but faster. `values` has a value for each.
@@ -185,18 +257,27 @@ impl Sink {
     /// If it raises, the exception's `accepted` is how many leading messages were published.
     #[pyo3(signature = (messages, values = None))]
     fn offer_batch(&self, py: Python, messages: &Bound<PyAny>, values: Option<&Bound<PyAny>>) -> PyResult<()> {
-        if messages.is_instance_of::<PyString>() {
-            return Err(PyTypeError::new_err("messages must be a list of messages, not one text"));
-        }
-        let messages = messages.try_iter()?.map(|message| payload(&message?)).collect::<PyResult<Vec<_>>>()?;
-        let values: Vec<i64> = match values {
-            Some(values) => values.try_iter()?.map(|value| value?.extract()).collect::<PyResult<_>>()?,
-            None => vec![0; messages.len()],
-        };
-        if values.len() != messages.len() {
-            return Err(PyValueError::new_err(format!("{} values for {} messages", values.len(), messages.len())));
-        }
-        self.offer_all(py, messages.len(), |index| Some((messages.get(index)?.as_bytes(), values[index])))
+        counting(py, |accepted| {
+            // Iterating over these gives letters, keys, or the names of a data frame's columns.
+            let is_whole = messages.is_instance_of::<PyString>() || messages.is_instance_of::<PyDict>();
+            if is_whole || messages.hasattr(intern!(py, "columns"))? {
+                let kind = messages.get_type().name()?;
+                return Err(PyTypeError::new_err(format!("messages must be a list of messages, not one {kind}")));
+            }
+            let messages = messages
+                .try_iter()?
+                .map(|message| payload(&message?).map(Cow::into_owned))
+                .collect::<PyResult<Vec<_>>>()?;
+            self.check_values(py, values.is_some() || messages.is_empty())?;
+            let values: Vec<i64> = match values {
+                Some(values) => values.try_iter()?.map(|value| value?.extract()).collect::<PyResult<_>>()?,
+                None => vec![0; messages.len()],
+            };
+            if values.len() != messages.len() {
+                return Err(PyValueError::new_err(format!("{} values for {} messages", values.len(), messages.len())));
+            }
+            self.offer_all(py, messages.len(), accepted, |index| Some((messages.get(index)?.as_bytes(), values[index])))
+        })
     }
 
     /// As `offer_batch`, from buffers like those of `Columns`. They must not change until it returns.
@@ -208,41 +289,75 @@ impl Sink {
         offsets: &Bound<PyAny>,
         values: Option<&Bound<PyAny>>,
     ) -> PyResult<()> {
-        let (payloads, offsets) =
-            (contiguous::<u8>("payloads", "bytes", payloads)?, contiguous::<i64>("offsets", "int64", offsets)?);
-        let values = values.map(|values| contiguous::<i64>("values", "int64", values)).transpose()?;
-        // SAFETY: the caller is told to leave them alone. If it does not, each offset is still read once and then
-        // checked, so the worst that follows is a message with the wrong bytes.
-        let (payloads, offsets, values) =
-            unsafe { (items(&payloads), items(&offsets), values.as_ref().map(|it| items(it))) };
-        let count = offsets.len().saturating_sub(1);
-        if values.is_some_and(|values| values.len() != count) {
-            return Err(PyValueError::new_err("offsets must have one more item than values"));
-        }
-        self.offer_all(py, count, move |index| {
-            let [start, end] = *offsets.get(index..)?.first_chunk()?;
-            Some((payloads.get(start as usize..end as usize)?, values.map_or(0, |values| values[index])))
+        counting(py, |accepted| {
+            let (payloads, offsets) = (Array::of_bytes("payloads", payloads)?, Array::of_int64("offsets", offsets)?);
+            let values = values.map(|values| Array::of_int64("values", values)).transpose()?;
+            // SAFETY: the caller is told to leave them alone. If it does not, each offset is still read once and then
+            // checked, so the worst that follows is a message with the wrong bytes.
+            let (payloads, offsets, values) =
+                unsafe { (payloads.items(), offsets.items(), values.as_ref().map(|it| it.items())) };
+            let count = offsets.len().saturating_sub(1);
+            self.check_values(py, values.is_some() || count == 0)?;
+            if values.is_some_and(|values| values.len() != count) {
+                return Err(PyValueError::new_err("offsets must have one more item than values"));
+            }
+            self.offer_all(py, count, accepted, move |index| {
+                let [start, end] = *offsets.get(index..)?.first_chunk()?;
+                Some((payloads.get(start as usize..end as usize)?, values.map_or(0, |values| values[index])))
+            })
         })
     }
 
     /// Waits for a subscriber, for up to `timeout` seconds. Raises what it was still waiting on.
     #[pyo3(signature = (timeout = None))]
     fn await_connected(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
-        self.wait(py, timeout, Core::await_connected)
+        self.wait(py, handle::deadline(timeout)?, Core::await_connected)
     }
 
-    /// Waits until all that was accepted has been read (IPC), sent (UDP) or, with `record`, recorded.
+    /// Waits until all that was offered has been read (IPC), sent (UDP) or, with `record`, recorded.
     ///
-    /// Raises RetryableError after `timeout` seconds, and DataLostError once for each loss.
+    /// Raises RetryableError after `timeout` seconds. Raises DataLostError once for each loss, and once for each
+    /// thread or task whose own messages were in it.
     #[pyo3(signature = (timeout = None))]
     fn flush(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
-        self.wait(py, timeout, Core::flush)
+        self.flush_by(py, &self._ask_flush(py)?, handle::deadline(timeout)?)
+    }
+
+    fn _ask_flush(&self, py: Python) -> PyResult<Flush> {
+        Ok(Flush { flusher: caller::of_flush(py)?, ticket: self.next_ticket.load(Relaxed) })
+    }
+
+    /// How many turns of its loop a flush must let pass, so that offers which were called before it can begin.
+    fn _turns_before(&self, py: Python, flush: &Flush) -> PyResult<u64> {
+        self.handle.with(py, |writing| if writing.is_early(flush.ticket) { TURNS_OF_GRACE } else { 0 })
+    }
+
+    fn _try_flush(&self, py: Python, flush: &Flush) -> PyResult<()> {
+        self.flush_by(py, flush, Deadline::after(Duration::ZERO))
+    }
+
+    /// Names the last message that the sink accepted, from any thread or task. It is 0 before the first.
+    #[getter]
+    fn receipt(&self, py: Python) -> PyResult<i64> {
+        Ok(self.receipts(py)?.last())
+    }
+
+    /// As `flush`, for that one message alone. Success and DataLostError are final, and leave the next flush as it was.
+    #[pyo3(signature = (receipt, timeout = None))]
+    fn await_receipt(&self, py: Python, receipt: i64, timeout: Option<f64>) -> PyResult<()> {
+        let (receipts, deadline) = (self.receipts(py)?, handle::deadline(timeout)?);
+        loop {
+            match py.detach(|| receipts.wait(receipt, deadline.remaining().min(SLICE))) {
+                Err(error) if error.status.is_retry() && !deadline.has_passed() => py.check_signals()?,
+                outcome => return outcome.map_err(|error| handle::raise(py, error)),
+            }
+        }
     }
 
     /// The value of the last message that was recorded under its `producer_id`, as of when it was opened.
     #[getter]
     fn resume_value(&self, py: Python) -> PyResult<Option<i64>> {
-        self.handle.with(py, |core| core.resume_value())
+        self.handle.with(py, |writing| writing.core.resume_value())
     }
 
     /// Its totals, by name. They outlast a close.
@@ -258,8 +373,8 @@ impl Sink {
 
     /// After Ctrl-C it stops draining, and closes at once.
     fn _close(&self, py: Python) -> PyResult<()> {
-        let Some(mut core) = self.handle.take(py) else { return Ok(()) };
-        let (mut deadline, mut signal) = (Deadline::after(self.patience().close), Ok(()));
+        let Some(Writing { mut core, .. }) = self.handle.take(py) else { return Ok(()) };
+        let (mut deadline, mut signal) = (Deadline::after(self.terms().close_timeout), Ok(()));
         while !py.detach(|| core.drain(deadline.min(Deadline::after(SLICE)))) && !deadline.has_passed() {
             signal = py.check_signals().inspect_err(|_| deadline = Deadline::after(Duration::ZERO));
             if signal.is_err() {

@@ -2,11 +2,13 @@
 
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import textwrap
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -49,16 +51,54 @@ def pair(stream):
             sink.close()
 
 
-@pytest.fixture(scope="session")
-def archive_directory():
-    """Started by the tool that the wheel carries."""
+@dataclass
+class Archive:
+    """An Archive with its driver, started by the tool that the wheel carries."""
+
+    directory: Path
+    recordings: Path
+    group: int
+
+    def keywords(self):
+        return {"stream_id": next(STREAMS), "aeron_directory_name": self.directory, **PATIENT}
+
+    def pause(self):
+        os.killpg(self.group, signal.SIGSTOP)
+        os.waitid(os.P_PID, self.group, os.WSTOPPED | os.WNOWAIT)
+
+    def resume(self):
+        os.killpg(self.group, signal.SIGCONT)
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.group, signal.SIGKILL)
+
+
+@contextmanager
+def running_archive(*options):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory, tempfile.TemporaryDirectory() as disk:
         directory = Path(memory, "driver")
-        tool = Path(sys.executable).with_name("aconn")
-        with running(tool, "archive", "--aeron-directory-name", directory, "--archive-dir", disk):
-            waiting = {"aeron_directory_name": directory, "archive": {"timeout_millis": 60_000}, **PATIENT}
-            aconn.Sink(stream_id=next(STREAMS), record=True, **waiting).close()
-            yield directory
+        command = [Path(sys.executable).with_name("aconn"), "archive", "--aeron-directory-name", directory]
+        with running(*command, "--archive-dir", disk, *options, process_group=0) as process:
+            archive = Archive(directory, Path(disk), process.pid)
+            try:
+                aconn.Sink(**archive.keywords(), record=True, archive={"timeout_millis": 60_000}).close()
+                yield archive
+            finally:
+                archive.kill()
+
+
+@pytest.fixture(scope="session")
+def archive_directory():
+    with running_archive() as archive:
+        yield archive.directory
+
+
+@pytest.fixture
+def own_archive():
+    """One that the test may harm. Its segments are short."""
+    with running_archive("-Daeron.archive.segment.file.length=65536") as archive:
+        yield archive
 
 
 @pytest.fixture
@@ -74,10 +114,11 @@ def cluster_endpoints(tmp_path):
 
 @pytest.fixture
 def run_python(tmp_path):
-    """Runs a program in an interpreter of its own."""
+    """Runs a program in an interpreter of its own. It is a file, so that its workers can import it."""
 
     def run(program, **environment):
-        command = [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(program)]
+        (tmp_path / "program.py").write_text(textwrap.dedent(program))
+        command = [sys.executable, "-X", "faulthandler", "program.py"]
         return subprocess.run(
             command, capture_output=True, text=True, timeout=100, cwd=tmp_path, env=os.environ | environment
         )

@@ -1,6 +1,9 @@
+import asyncio
 import gc
+import pickle
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pandas
@@ -75,6 +78,67 @@ def test_an_interrupted_read_keeps_what_it_had(pair):
         source.poll()
     sink.offer(b"second")
     assert bytes(source.read_columns(2, 60).payloads) == b"firstsecond"
+
+
+def record(archive, count):
+    """Records the values from 0 up, in many segments. Returns the keywords that replay them."""
+    stream = archive.keywords() | {"channel": "aeron:ipc?term-length=64k"}
+    with aconn.Sink(**stream, record=True, offer_timeout_nanos=60 * 10**9, close_timeout_millis=60_000) as sink:
+        sink.offer_batch([b"x"] * count, range(count))
+    return stream | {"mode": "ARCHIVE"}
+
+
+def test_a_read_that_a_missing_segment_cuts_short_raises_with_what_it_had(own_archive):
+    replay = record(own_archive, 10_000)
+    (segment,) = own_archive.recordings.glob(f"*-{5 * 65536}.rec")
+    hidden = segment.rename(segment.with_suffix(".hidden"))
+    for limits in ({}, {"max_messages": 10**6}, {"timeout": 100}):
+        with aconn.Source(**replay) as source:
+            with pytest.raises(aconn.FinalError) as raised:
+                source.read_columns(**limits)
+            before = source.checkpoint()
+            columns = raised.value.columns
+            after = source.checkpoint()
+            with pytest.raises(aconn.FinalError) as again:
+                source.read_columns()
+        assert 0 < len(columns) < 10_000 and list(columns.values) == list(range(len(columns)))
+        assert columns.has_loss and len(again.value.columns) == 0
+    assert pickle.loads(pickle.dumps(raised.value)).status == raised.value.status
+
+    hidden.rename(segment)
+    for token, first in ((before, 0), (after, len(columns))):
+        with aconn.Source(**replay, checkpoint=token) as source:
+            assert list(source.read_columns().values) == list(range(first, 10_000))
+
+
+def test_no_way_of_reading_takes_the_archives_death_for_the_end(own_archive):
+    replay = record(own_archive, 300_000) | {"reconnect": False}
+
+    async def read_async(source):
+        return [event async for event in source]
+
+    with aconn.Source(**replay) as first, aconn.Source(**replay) as second, aconn.Source(**replay) as third:
+        assert all(len(source.read_columns(1)) == 1 for source in (first, second, third))
+        own_archive.kill()
+        with pytest.raises(aconn.FinalError) as raised:
+            first.read_columns()
+        with pytest.raises(aconn.FinalError):
+            list(second)
+        with pytest.raises(aconn.FinalError):
+            asyncio.run(asyncio.wait_for(read_async(third), 100))
+    assert list(raised.value.columns.values) == list(range(1, 1 + len(raised.value.columns)))
+
+
+def test_a_read_that_a_close_ends_raises_with_what_it_had(pair):
+    sink, source = pair
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(source.read_columns)
+        sink.offer_batch([b"one", b"two"])
+        sink.flush(60)
+        source.close()
+        with pytest.raises(aconn.UsageError, match="is closed") as raised:
+            reading.result(60)
+    assert bytes(raised.value.columns.payloads) == b"onetwo"
 
 
 def test_offsets_that_do_not_fit_are_refused(pair):
