@@ -52,6 +52,8 @@ kinds! {
     DataLost,
     /// The media driver refused a request, or could not start.
     DriverRefused,
+    /// The receipt is so old that what became of its message is forgotten.
+    Expired,
     /// Final: the media driver is missing or dead.
     DriverLost,
     /// Final: the stream has reached the largest position that its term length allows.

@@ -30,6 +30,7 @@ mod event;
 mod logging;
 mod metrics;
 mod owned;
+mod receipts;
 mod sink;
 mod source;
 
@@ -39,5 +40,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, EventKind};
 pub use logging::{LogLevel, set_log_handler};
 pub use metrics::{SinkMetrics, SourceMetrics, SourceState};
+pub use receipts::Receipts;
 pub use sink::Sink;
 pub use source::Source;

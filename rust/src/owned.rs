@@ -25,7 +25,7 @@ impl<T> Owned<T> {
 }
 
 #[cold]
-fn forked() -> Error {
+pub(crate) fn forked() -> Error {
     Error::new(ErrorKind::InvalidState, "this handle belongs to the parent process: open another after fork()")
 }
 

@@ -1,7 +1,7 @@
 //! Writing.
 
 use crate::owned::Owned;
-use crate::{Error, Result, SinkConfig, SinkMetrics};
+use crate::{Error, Receipts, Result, SinkConfig, SinkMetrics};
 use aconn_core::error::Status;
 use aconn_core::metrics::SinkMeters;
 use aconn_core::report::{Report, Topic};
@@ -18,6 +18,7 @@ type Core = aconn_core::sink::Sink;
 pub struct Sink {
     core: Owned<Core>,
     report: Arc<Report<SinkMeters>>,
+    receipts: Receipts,
     resume_value: Option<i64>,
 }
 
@@ -29,7 +30,12 @@ impl Sink {
     }
 
     pub(crate) fn new(core: Core) -> Self {
-        Self { report: core.report().clone(), resume_value: core.resume_value(), core: Owned::new(core) }
+        Self {
+            report: core.report().clone(),
+            receipts: Receipts::new(core.receipts().clone()),
+            resume_value: core.resume_value(),
+            core: Owned::new(core),
+        }
     }
 
     #[inline(always)]
@@ -89,9 +95,40 @@ impl Sink {
 
     /// Waits until all that was accepted has been read (IPC), sent (UDP) or, with `record`, recorded.
     ///
-    /// Fails with `TimedOut`, or once for each loss with `DataLost`.
+    /// Fails with `TimedOut`, or with `DataLost`: once for each loss, and once for each caller whose own messages were
+    /// in it. The caller is the thread, unless [`set_caller`](Self::set_caller) has named another.
     pub fn flush(&mut self, timeout: Duration) -> Result<()> {
         self.waiting(|core| core.flush(timeout))
+    }
+
+    /// Names who makes the offers and flushes that follow, for tasks that share threads or move between them.
+    ///
+    /// Each task calls it whenever it has locked the sink, with an id that no other has had. 0 goes back to the thread.
+    #[inline]
+    pub fn set_caller(&mut self, id: u64) {
+        // In a forked child, the offer or the flush is what fails.
+        if let Ok(core) = self.core.get() {
+            core.set_caller(id);
+        }
+    }
+
+    /// Names the last message that it accepted, or is 0 before the first. It rises, also across reconnects.
+    ///
+    /// With a shared sink, take it under the same lock as the offer.
+    pub fn receipt(&self) -> i64 {
+        self.receipts.last()
+    }
+
+    /// As [`flush`](Self::flush), for that one message alone.
+    ///
+    /// Success and `DataLost` are final, and leave the next flush as it was. A receipt that is too old gives `Expired`.
+    pub fn await_receipt(&self, receipt: i64, timeout: Duration) -> Result<()> {
+        self.receipts.wait(receipt, timeout)
+    }
+
+    /// A handle with which other threads await receipts while this one offers.
+    pub fn receipts(&self) -> Receipts {
+        self.receipts.clone()
     }
 
     /// The value of the last message that was recorded under its `producer_id`, as of when it was opened.

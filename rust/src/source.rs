@@ -6,19 +6,16 @@ use aconn_core::error::Status;
 use aconn_core::event::ACONN_CHECKPOINT_MAX;
 use aconn_core::metrics::SourceMeters;
 use aconn_core::report::Report;
+use aconn_core::source::Buffered;
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The most events in one poll, whatever `fragment_limit` is.
-const MAX_EVENTS: usize = 1024;
-
 /// Reads one stream, live or from the Archive. Dropping it closes it.
 pub struct Source {
-    core: Owned<aconn_core::source::Source>,
+    core: Owned<Buffered>,
     report: Arc<Report<SourceMeters>>,
-    events: Box<[aconn_core::event::Event]>,
 }
 
 impl Source {
@@ -31,20 +28,17 @@ impl Source {
     }
 
     pub(crate) fn new(core: aconn_core::source::Source) -> Self {
-        Self {
-            report: core.report().clone(),
-            core: Owned::new(core),
-            events: vec![Default::default(); MAX_EVENTS].into(),
-        }
+        Self { report: core.report().clone(), core: Owned::new(Buffered::new(core)) }
     }
 
     /// The next events, of which there may be none. It never waits or allocates.
     ///
-    /// They are gone at the next poll, whether or not they were iterated over. Publishers count them as unread until
-    /// the next poll, wait or drop. A failure comes only after every event before it.
+    /// An event is taken when the iterator gives it. Those that are left, as by `break`, `?` or a panic, come with the
+    /// next poll. Publishers count a batch as unread until a poll, wait or drop finds all of it taken. A failure comes
+    /// only after every event before it.
     #[inline]
     pub fn poll(&mut self) -> Result<impl ExactSizeIterator<Item = Event<'_>>> {
-        let lent = self.core.get()?.receive(&mut self.events).map_err(|status| Error::last(&self.report, status))?;
+        let lent = self.core.get()?.take_each().map_err(|status| Error::last(&self.report, status))?;
         Ok(lent.map(Event))
     }
 
@@ -64,16 +58,16 @@ impl Source {
         Ok(unsafe { BorrowedFd::borrow_raw(raw) })
     }
 
-    /// The token that follows the last poll's events, for [`SourceConfig::checkpoint`]. Not in mode `Live`.
+    /// The token that follows the events taken so far, for [`SourceConfig::checkpoint`]. Not in mode `Live`.
     pub fn checkpoint(&mut self) -> Result<String> {
         self.checkpoint_after(usize::MAX)
     }
 
-    /// As [`checkpoint`](Self::checkpoint), when only the first `done` of those events have been handled.
+    /// As [`checkpoint`](Self::checkpoint), when only the first `done` of the last poll's events have been handled.
     pub fn checkpoint_after(&mut self, done: usize) -> Result<String> {
         let mut token = [0; ACONN_CHECKPOINT_MAX];
         let length =
-            self.core.get()?.checkpoint(done, &mut token).map_err(|status| Error::last(&self.report, status))?;
+            self.core.get()?.checkpoint_after(done, &mut token).map_err(|status| Error::last(&self.report, status))?;
         Ok(String::from_utf8_lossy(&token[..length]).into_owned())
     }
 

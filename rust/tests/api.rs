@@ -1,56 +1,13 @@
 //! The public API, against a real driver, Archive and cluster.
 
+mod support;
+
 use aeron_connector::*;
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
-
-const PATIENCE: Duration = Duration::from_secs(60);
-
-struct Server(Child);
-
-impl Server {
-    fn start(script: &str, arguments: &[&str]) -> Self {
-        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(script);
-        Self(Command::new(script).args(arguments).stdout(Stdio::piped()).spawn().unwrap())
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
-fn pair(stream_id: i32) -> (Sink, Source) {
-    let source = Source::open(&SourceConfig::new().stream_id(stream_id).launch_embedded_driver(true)).unwrap();
-    let mut sink = Sink::open(&SinkConfig::new().stream_id(stream_id).launch_embedded_driver(true)).unwrap();
-    sink.await_connected(PATIENCE).unwrap();
-    (sink, source)
-}
-
-/// Each message's text and value, until there are that many or the replay ends.
-fn read(source: &mut Source, count: usize) -> Vec<(String, i64)> {
-    let (mut messages, mut has_ended) = (Vec::new(), false);
-    while messages.len() < count && !has_ended {
-        assert!(source.wait(PATIENCE).unwrap());
-        for event in source.poll().unwrap() {
-            assert!(!event.is_loss(), "{event:?}");
-            has_ended |= event.kind() == EventKind::ReplayEnded;
-            messages
-                .extend(event.is_message().then(|| (String::from_utf8_lossy(event.payload()).into(), event.value())));
-        }
-    }
-    messages
-}
-
-fn texts(messages: &[(String, i64)]) -> String {
-    Vec::from_iter(messages.iter().map(|(text, _)| text.as_str())).join(" ")
-}
+use support::{Archive, PATIENCE, Server, pair, read, texts};
 
 #[test]
 fn every_way_to_offer_arrives_in_order_on_another_thread() {
@@ -118,12 +75,8 @@ fn the_descriptor_wakes_a_sleeper_and_a_forked_child_is_refused() {
 
 #[test]
 fn a_recording_is_read_from_a_token_and_by_time() {
-    let directory = tempfile::tempdir_in("/dev/shm").unwrap();
-    let [driver, recordings] = ["driver", "archive"].map(|name| directory.path().join(name).display().to_string());
-    let _archive = Server::start("scripts/archive.sh", &["--aeron-dir", &driver, "--archive-dir", &recordings]);
-    let json = format!(r#"{{"aeronDirectoryName": {driver:?}, "streamId": 5, "driverTimeoutMillis": 60000}}"#);
-    let patient = ArchiveConfig::new().timeout_millis(60_000).credentials("a:secret");
-    let recording = SinkConfig::from_json(&json).unwrap().archive(patient).record(true);
+    let archive = Archive::start();
+    let recording = archive.sink(5).archive(ArchiveConfig::new().timeout_millis(60_000).credentials("a:secret"));
     assert!(!format!("{recording:?}").contains("secret"));
 
     let mut sink = Sink::open(&recording.clone().producer_id("test")).unwrap();
@@ -131,7 +84,7 @@ fn a_recording_is_read_from_a_token_and_by_time() {
     sink.close().unwrap();
     assert_eq!(Sink::open(&recording.clone().producer_id("test")).unwrap().resume_value(), Some(3));
 
-    let replay = SourceConfig::from_json(&json).unwrap().mode(Mode::Archive).recordings(Recordings::All);
+    let replay = archive.source(5).mode(Mode::Archive).recordings(Recordings::All);
     let mut source = Source::open(&replay.clone().fragment_limit(1)).unwrap();
     assert_eq!(texts(&read(&mut source, 1)), "1");
     let resumed = replay.clone().checkpoint(&source.checkpoint().unwrap());
