@@ -2,7 +2,7 @@
 
 use super::Source;
 use crate::error::Status;
-use crate::event::{ACONN_EVENT_REPLAY_ENDED, Event};
+use crate::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
 use std::time::Duration;
 
 /// The most events in one poll of a `Buffered`, whatever `fragmentLimit` is.
@@ -52,11 +52,13 @@ pub struct Buffered {
     /// Those from `next` up to `count` are lent, and not yet taken.
     next: usize,
     count: usize,
+    /// Where the last `take_each` began.
+    first: usize,
 }
 
 impl Buffered {
     pub fn new(source: Source) -> Self {
-        Self { source, events: vec![Event::default(); MAX_EVENTS].into(), next: 0, count: 0 }
+        Self { source, events: vec![Event::default(); MAX_EVENTS].into(), next: 0, count: 0, first: 0 }
     }
 
     /// Up to `limit` of the next events, which are not taken until `advance`. It never waits.
@@ -79,6 +81,19 @@ impl Buffered {
         }
     }
 
+    /// The events that are left, or else those of a new poll. Each is taken as the iterator gives it.
+    #[inline]
+    pub fn take_each(&mut self) -> Result<impl ExactSizeIterator<Item = Lent<'_>>, Status> {
+        if self.next == self.count {
+            (self.first, self.next, self.count) = (0, 0, 0);
+            self.count = self.source.poll(&mut self.events)?;
+        }
+        self.first = self.next;
+        let next = &mut self.next;
+        // SAFETY: the last poll wrote them, and `self` is borrowed for as long as they are in use.
+        Ok(unsafe { lend(&self.events[self.first..self.count]) }.inspect(move |_| *next += 1))
+    }
+
     /// Whether REPLAY_ENDED has been taken.
     #[inline]
     pub fn has_ended(&self) -> bool {
@@ -86,12 +101,17 @@ impl Buffered {
     }
 
     pub fn wait(&mut self, timeout: Duration) -> Result<(), Status> {
-        if self.next < self.count || self.has_ended() { Ok(()) } else { self.source.wait(timeout) }
+        if self.next < self.count { Ok(()) } else { self.source.wait(timeout) }
     }
 
     /// The token that follows what has been taken.
     pub fn checkpoint(&mut self, text: &mut [u8]) -> Result<usize, Status> {
         self.source.checkpoint(self.next, text)
+    }
+
+    /// As `checkpoint`, but it follows at most `done` of the events of the last `take_each`.
+    pub fn checkpoint_after(&mut self, done: usize, text: &mut [u8]) -> Result<usize, Status> {
+        self.source.checkpoint(self.first.saturating_add(done).min(self.next), text)
     }
 
     pub fn descriptor(&mut self) -> Result<std::os::fd::RawFd, Status> {
@@ -110,6 +130,7 @@ impl Buffered {
 impl Drop for Buffered {
     /// A publisher's flush must not count what was never taken.
     fn drop(&mut self) {
-        self.source.has_undelivered = self.next < self.count;
+        let left = &self.events[self.next..self.count];
+        self.source.has_undelivered = left.iter().any(|event| event.kind == ACONN_EVENT_MESSAGE);
     }
 }
