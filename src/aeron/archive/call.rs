@@ -1,7 +1,7 @@
 //! The requests of one session that are under way, and their answers.
 
 use super::Recording;
-use super::protocol::{NONE, Request, Response};
+use super::protocol::{NONE, Request, Response, error_code};
 use crate::aeron::{ArchiveFault, Client, Fault, Outcome};
 use crate::config::Secret;
 use std::cell::{Cell, RefCell};
@@ -44,7 +44,11 @@ impl ArchiveRefusal {
     }
 
     pub fn into_fault(self, doing: impl std::fmt::Display) -> Fault {
-        ArchiveFault::Refused { doing: doing.to_string(), words: self.words }.into()
+        let advice = match self.code {
+            error_code::MAX_RECORDINGS => ". Raise the Archive's aeron.archive.max.concurrent.recordings",
+            _ => "",
+        };
+        ArchiveFault::Refused { doing: doing.to_string(), words: self.words + advice }.into()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod call;
 mod channels;
+mod deadline;
 pub(crate) mod protocol;
 mod recording;
 mod replay;
@@ -9,6 +10,7 @@ mod scan;
 mod value_mark;
 
 pub use call::{Answer, ArchiveRefusal, Call};
+pub use deadline::CreateDeadline;
 pub use protocol::Request;
 pub use recording::Recording;
 pub use replay::{Replay, ReplayFault, ReplayRequest};
@@ -28,6 +30,8 @@ use std::time::{Duration, Instant};
 
 /// How long after a refusal the other replays of this process take it that someone is waiting.
 const CONTENTION_MEMORY: Duration = Duration::from_millis(500);
+/// How often a session that could give a replay up asks whether the Archive has one to spare.
+const SPARE_REPLAY_PERIOD: Duration = Duration::from_millis(250);
 
 enum State {
     Subscribing,
@@ -46,6 +50,8 @@ struct Session {
     requests: Option<RequestPublication>,
     calls: Calls,
     is_local: bool,
+    /// When the Archive is next asked whether it has a replay to spare, and the last such request.
+    spare_replay: (Instant, Option<Call>),
 }
 
 /// The session closes when the last clone goes.
@@ -73,6 +79,7 @@ impl Archive {
             requests: None,
             calls: Calls::new(client, secrets),
             is_local: false,
+            spare_replay: (client.now(), None),
         })))
     }
 
@@ -146,17 +153,14 @@ impl Archive {
         Ok(())
     }
 
-    /// Whether a source of this process is waiting for one of this Archive's replays.
-    pub fn is_contended(&self) -> bool {
-        let session = self.0.borrow();
+    /// Whether the Archive has lately had no replay to spare. It does not tell who is waiting for one, so any process
+    /// on any host may be. Calling this has the Archive asked, and a later call gives its answer.
+    pub fn poll_contended(&self) -> bool {
+        let mut session = self.0.borrow_mut();
+        session.ask_for_spare_replay();
         let refusals = session.client.driver().replay_refusals().borrow();
         let is_recent = |time: &Instant| session.client.now() < *time + CONTENTION_MEMORY;
         !refusals.is_empty() && refusals.get(&session.address()).is_some_and(is_recent)
-    }
-
-    fn note_contention(&self) {
-        let session = self.0.borrow();
-        session.client.driver().replay_refusals().borrow_mut().insert(session.address(), session.client.now());
     }
 }
 
@@ -165,11 +169,30 @@ impl Session {
         self.config.address()
     }
 
+    fn note_contention(&self) {
+        self.client.driver().replay_refusals().borrow_mut().insert(self.address(), self.client.now());
+    }
+
+    fn ask_for_spare_replay(&mut self) {
+        let now = self.client.now();
+        if matches!(self.spare_replay, (due, None) if now >= due) {
+            self.spare_replay = (now + SPARE_REPLAY_PERIOD, Some(self.calls.add(Request::SpareReplay)));
+        }
+    }
+
+    fn take_spare_replay_answer(&mut self) {
+        let answer = self.spare_replay.1.take_if(|call| call.is_answered()).and_then(|call| call.take());
+        if let Some(Err(ArchiveRefusal { code: error_code::MAX_REPLAYS, .. })) = answer {
+            self.note_contention();
+        }
+    }
+
     fn poll(&mut self) -> Outcome<bool> {
         let timeout = self.config.timeout_millis.millis();
         let received = self.receive();
         if let State::Open = self.state {
             received?;
+            self.take_spare_replay_answer();
             self.send()?;
             return if self.calls.silence() > timeout { Err(ArchiveFault::Silent.into()) } else { Ok(true) };
         }

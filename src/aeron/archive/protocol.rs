@@ -43,6 +43,7 @@ pub mod error_code {
     pub const ACTIVE_SUBSCRIPTION: i64 = 3;
     pub const UNKNOWN_RECORDING: i64 = 5;
     pub const MAX_REPLAYS: i64 = 7;
+    pub const MAX_RECORDINGS: i64 = 8;
     pub const AUTHENTICATION_REJECTED: i64 = 10;
 }
 
@@ -108,6 +109,9 @@ pub enum Request {
         stream_id: i32,
         token: Option<i64>,
     },
+    /// Always refused: with `MAX_REPLAYS` if every replay is taken. It asks to replay a recording that cannot exist,
+    /// and an Archive counts its replays before it looks for the recording.
+    SpareReplay,
     StopReplay {
         replay_id: i64,
     },
@@ -176,6 +180,11 @@ impl Request {
                     range.int(*stream_id).int(default_file_io_length).long(token.unwrap_or(NONE)),
                     &[channel],
                 )
+            }
+            Self::SpareReplay => {
+                let (recording_id, channel) = (i64::MAX, "aeron:ipc".to_owned());
+                Self::Replay { recording_id, position: 0, length: None, channel, stream_id: -1, token: None }
+                    .encode(session_id, correlation_id)
             }
             Self::StopReplay { replay_id } => message(STOP_REPLAY, ids.long(*replay_id), &[]),
             Self::Replicate { from, recording_id, copy_id, stop_position } => {

@@ -110,6 +110,12 @@ impl Replay {
         }
     }
 
+    /// The length of a replay that the Archive can write whole while nothing reads it: a publisher may be half a term
+    /// ahead of its subscriber.
+    pub fn unattended_length(term_length: i32) -> i64 {
+        SHORT_BYTES.min(i64::from(term_length) / 2)
+    }
+
     pub fn archive(&self) -> &Archive {
         &self.archive
     }
@@ -133,12 +139,17 @@ impl Replay {
         self.is_closed
     }
 
+    /// Whether the Archive is known to be done with it, so that it no longer counts against the Archive's limit.
+    pub fn has_ended(&self) -> bool {
+        self.is_closed || self.image.as_ref().is_some_and(|image| image.end_of_stream().is_some())
+    }
+
     /// The outer error is of a wider scope than this replay.
     pub fn poll(&mut self) -> Outcome<Result<(), ReplayFault>> {
         match self.advance() {
             Err(Fault::DriverRefused(refusal)) => Ok(Err(ReplayFault::Driver(refusal))),
             Ok(Err(ReplayFault::NoTurn)) => {
-                self.archive.note_contention();
+                self.archive.0.borrow().note_contention();
                 Ok(Err(ReplayFault::NoTurn))
             }
             outcome => outcome,
@@ -229,8 +240,7 @@ impl Replay {
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        let has_ended = self.is_closed || self.image.as_ref().is_some_and(|image| image.end_of_stream().is_some());
-        if let (State::Begun(_, replay_id), false) = (&self.state, has_ended) {
+        if let (State::Begun(_, replay_id), false) = (&self.state, self.has_ended()) {
             self.archive.call(Request::StopReplay { replay_id: *replay_id });
         }
     }

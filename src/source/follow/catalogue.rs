@@ -7,6 +7,7 @@ use crate::aeron::{Archive, Client, Outcome, Recording};
 use crate::config::Connection;
 use crate::error::Status;
 use crate::source::token::Watermark;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -32,9 +33,20 @@ impl Roster {
         self.last.push_front(recording.clone());
     }
 
-    /// Newest first.
-    pub fn sort(&mut self) {
-        self.last.make_contiguous().sort_by_key(|recording| -recording.id);
+    /// Takes in `other`, and keeps the newest of both.
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.last.extend(other.last.iter().cloned());
+        self.last.make_contiguous().sort_by_key(|recording| Reverse((recording.start_time, recording.id)));
+        self.last.truncate(NAMED);
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn latest_start(&self) -> Option<i64> {
+        self.last.front().map(|recording| recording.start_time)
     }
 }
 
@@ -237,7 +249,7 @@ impl Catalogue {
             match (self.entries.get_mut(&id), position) {
                 // Whether it is still the same publication's is for its description to say.
                 (Some(entry), Some(position)) if entry.freshness != Freshness::Asked => entry.measure(position),
-                (Some(entry), None) if entry.freshness != Freshness::Asked => entry.freshness = Freshness::Stale,
+                (Some(entry), None) if entry.freshness != Freshness::Asked => entry.miss_position(),
                 _ => {}
             }
         }
@@ -305,12 +317,14 @@ impl Catalogue {
     }
 
     /// The recordings among which it is unclear which to follow, if `current_id` is the one being read.
-    pub fn rivals(&self, current_id: i64) -> Option<Roster> {
+    /// Ids are not always in the order of reading, so `is_yet_to_read` says which of the lower ones are still to come.
+    pub fn rivals(&self, current_id: i64, is_yet_to_read: impl Fn(i64) -> bool) -> Option<Roster> {
         let mut active = self.entries.values().filter(|entry| entry.is_being_recorded()).map(|entry| &entry.recording);
         let first = active.next()?;
         // One session may be recorded twice. An active recording before a stopped current one would never be read.
         let is_current_active = self.entries.get(&current_id).is_some_and(Entry::is_active);
-        if !active.any(|other| other.session() != first.session()) && (first.id >= current_id || is_current_active) {
+        let will_be_read = first.id >= current_id || is_current_active || is_yet_to_read(first.id);
+        if will_be_read && !active.any(|other| other.session() != first.session()) {
             return None;
         }
         let mut rivals = Roster::default();

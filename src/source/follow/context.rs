@@ -1,7 +1,7 @@
 //! What a lane works with on the conductor.
 
 use super::archives::{Archives, Copy};
-use super::catalogue::Catalogue;
+use super::catalogue::{Catalogue, Roster};
 use super::host::Host;
 use crate::aeron::Client;
 use crate::config::{Connection, SourceConfig};
@@ -34,6 +34,20 @@ impl Context<'_> {
             }
             Archives::Several(several) => several.copies(id),
         }
+    }
+
+    /// The recordings of this stream id that are of other channels, for each Archive.
+    pub fn others(&self) -> impl Iterator<Item = &Roster> {
+        let several = if let Archives::Several(several) = &*self.archives { Some(several.others()) } else { None };
+        std::iter::once(&self.catalogue.others).chain(several.into_iter().flatten())
+    }
+
+    /// The recordings of this stream id, whatever their channels.
+    pub fn held(&self) -> Roster {
+        let mut held = Roster::default();
+        self.catalogue.entries.values().for_each(|entry| held.add(&entry.recording));
+        self.others().for_each(|others| held.merge(others));
+        held
     }
 
     /// The Archive at `index` has found no file for the segment of its recording `copy_id` that begins at `start`.

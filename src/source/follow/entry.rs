@@ -24,7 +24,12 @@ enum Damage {
     Purged {
         was_active: bool,
     },
+    /// The Archive lists it as active, but is not recording it. It replays none of it, and cannot say how long it is.
+    Abandoned,
 }
+
+/// A recording that has no position and is then described as active may just have been extended, but not this often.
+const LOOKS_TO_PROVE_ABANDONED: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Freshness {
@@ -46,6 +51,11 @@ pub(super) enum Cause {
     Purged,
     #[error("it was purged, and may have gone on further")]
     PurgedWhileActive,
+    #[error(
+        "it lists it as active, but is not recording it, and replays none of it. Restart the Archive, which then \
+         finds what it holds"
+    )]
+    Abandoned,
     #[error("its segment file is missing")]
     SegmentLost,
     #[error("it was truncated and then extended, so those positions now hold other messages")]
@@ -69,7 +79,7 @@ pub(super) struct Obstacle {
 impl Obstacle {
     /// The value of its GAP.
     pub fn bytes(&self) -> i64 {
-        let is_unknown = matches!(self.cause, Cause::Rewritten | Cause::PurgedWhileActive);
+        let is_unknown = matches!(self.cause, Cause::Rewritten | Cause::PurgedWhileActive | Cause::Abandoned);
         if is_unknown { -1 } else { self.missing.end - self.missing.start }
     }
 }
@@ -115,6 +125,8 @@ pub(super) struct Entry {
     pub spread: Option<Spread>,
     damage: Damage,
     lost_segment: Option<Range<i64>>,
+    /// How many times running the Archive has had no position for it.
+    failed_looks: u32,
 }
 
 impl Entry {
@@ -133,6 +145,7 @@ impl Entry {
             spread: None,
             damage: Damage::None,
             lost_segment: None,
+            failed_looks: 0,
             recording,
         }
     }
@@ -149,8 +162,25 @@ impl Entry {
         Self { damage: Damage::Purged { was_active: true }, ..Self::new(recording, position) }
     }
 
+    /// Whether it is gone, or as good as gone.
     pub fn is_purged(&self) -> bool {
-        matches!(self.damage, Damage::Purged { .. })
+        matches!(self.damage, Damage::Purged { .. } | Damage::Abandoned)
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.damage == Damage::Abandoned
+    }
+
+    /// Its stop time is one that it will not have once the Archive has been restarted. So a token which has gone past
+    /// it then reads it again, as after an extension.
+    pub fn abandon(&mut self) {
+        (self.damage, self.freshness) = (Damage::Abandoned, Freshness::Fresh);
+        self.recording.stop_time = Some(self.recording.start_time);
+    }
+
+    /// The Archive has no position for it, so it has stopped unless its description says otherwise.
+    pub fn miss_position(&mut self) {
+        (self.freshness, self.failed_looks) = (Freshness::Stale, self.failed_looks + 1);
     }
 
     pub fn is_active(&self) -> bool {
@@ -216,6 +246,7 @@ impl Entry {
                 self.measure(stop);
             }
             Some(stop) => self.measure(stop),
+            None if self.failed_looks >= LOOKS_TO_PROVE_ABANDONED => self.abandon(),
             None if is_extended => self.freshness = Freshness::Unmeasured,
             None => {}
         }
@@ -248,7 +279,7 @@ impl Entry {
         }
         let is_first = self.freshness == Freshness::Unmeasured;
         self.recorded_before = if is_first { recorded } else { self.recorded.min(recorded) };
-        self.recorded = recorded;
+        (self.recorded, self.failed_looks) = (recorded, 0);
         if self.extent == Extent::Growing {
             self.due.end = self.due.end.max(recorded);
         }
@@ -265,7 +296,7 @@ impl Entry {
             Damage::Cut { at, end } => Damage::Cut { at: at.min(position), end },
             Damage::CutAndExtended { at, end } if position <= at => Damage::Cut { at: position, end },
             Damage::CutAndExtended { .. } => Damage::Rewritten,
-            Damage::Rewritten | Damage::Purged { .. } => self.damage,
+            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned => self.damage,
         };
     }
 
@@ -285,7 +316,7 @@ impl Entry {
         let (start, end) = match self.damage {
             Damage::None => (self.recording.start_position, self.recorded),
             Damage::Cut { at, .. } | Damage::CutAndExtended { at, .. } => (self.recording.start_position, at),
-            Damage::Rewritten | Damage::Purged { .. } => (0, 0),
+            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned => (0, 0),
         };
         let lost = self.lost_segment.clone().unwrap_or(end..end);
         [start..lost.start.min(end), lost.end.max(start)..end].into_iter().filter(|range| !range.is_empty())
@@ -318,6 +349,7 @@ impl Entry {
         let is_unread = reached < self.due.end;
         let is_end_in_doubt = match self.damage {
             Damage::Purged { was_active } => was_active,
+            Damage::Abandoned => true,
             // A checkpoint beyond the end hides all that has been recorded in the place of what it had read.
             Damage::Rewritten => reached > self.due.end,
             _ => false,
@@ -338,7 +370,8 @@ impl Entry {
                 obstacle(Cause::PurgedWhileActive, end, end.max(boundary))
             }
             Damage::Purged { .. } if is_unread => obstacle(Cause::Purged, end, end),
-            Damage::Purged { .. } => None,
+            Damage::Abandoned if is_unread || may_have_more(true) => obstacle(Cause::Abandoned, end, end.max(boundary)),
+            Damage::Purged { .. } | Damage::Abandoned => None,
             Damage::Rewritten => obstacle(Cause::Rewritten, end, self.next_sure_frame(boundary)),
             Damage::Cut { at, end } | Damage::CutAndExtended { at, end } if (at..end).contains(&reached) => {
                 obstacle(Cause::Truncated, end, at)
@@ -377,7 +410,9 @@ impl Entry {
         match obstacle.cause {
             _ if self.spread.is_some() && self.damage == Damage::None => {}
             Cause::SegmentsRemoved | Cause::SegmentLost | Cause::Unrecorded | Cause::BeforeRecording => {}
-            Cause::Purged | Cause::PurgedWhileActive => self.damage = Damage::Purged { was_active: false },
+            Cause::Purged | Cause::PurgedWhileActive | Cause::Abandoned => {
+                self.damage = Damage::Purged { was_active: false }
+            }
             Cause::Truncated | Cause::Rewritten => {
                 self.damage = Damage::None;
                 self.due.end = match self.extent {

@@ -2,6 +2,7 @@
 
 use super::catalogue::Roster;
 use super::entry::{Cause, Entry, Obstacle};
+use super::lanes::FINISHED_KEPT;
 use crate::aeron::archive::ReplayFault;
 use crate::aeron::{Fault, Recording};
 use crate::config::Channel;
@@ -50,6 +51,11 @@ pub(super) enum FollowFault<'a> {
 impl fmt::Display for FollowFault<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Missing(recording, Obstacle { cause: cause @ Cause::Abandoned, missing, .. }) => write!(
+                out,
+                "the Archive cannot give {recording} from position {}: {cause}. To go on past a GAP, set skipMissing",
+                missing.start
+            ),
             Self::Missing(recording, Obstacle { cause, missing, .. }) => write!(
                 out,
                 "the Archive no longer has {recording} from position {} to {}: {cause}. To go on past a GAP, set skipMissing",
@@ -98,12 +104,12 @@ impl fmt::Display for FollowFault<'_> {
                 "cannot resume from the checkpoint: {recording} holds another message before position {position}, so \
                  it was truncated and then extended. To go on past a GAP, set skipMissing"
             ),
-            Self::TooMany(count) => {
-                write!(
-                    out,
-                    "{count} recordings are part-read or being recorded; a source follows {MAX_BOOKMARKS} at most"
-                )
-            }
+            Self::TooMany(count) => write!(
+                out,
+                "{count} recordings are being recorded, part-read or among the last {FINISHED_KEPT} finished; a source \
+                 follows {MAX_BOOKMARKS} at most. Spread the publishers over more streams, or have those of one driver \
+                 share a session with exclusivePublication: false"
+            ),
             Self::NoValues(recording) => write!(
                 out,
                 "from and until go by each message's value, but the first and last of {recording} are both 0. Publish \
@@ -124,7 +130,9 @@ impl fmt::Display for FollowFault<'_> {
 impl From<FollowFault<'_>> for Fault {
     fn from(fault: FollowFault) -> Self {
         let status = match &fault {
-            FollowFault::Missing(_, Obstacle { cause: Cause::SegmentLost, .. }) => Status::ArchiveFailed,
+            FollowFault::Missing(_, Obstacle { cause: Cause::SegmentLost | Cause::Abandoned, .. }) => {
+                Status::ArchiveFailed
+            }
             FollowFault::Missing(_, Obstacle { cause: Cause::Rewritten, .. }) => Status::BadCheckpoint,
             FollowFault::Missing(..) | FollowFault::NotFound { .. } | FollowFault::Removed(_) => Status::NoRecording,
             FollowFault::BadCheckpoint(..) | FollowFault::OtherStream(..) => Status::BadCheckpoint,

@@ -3,13 +3,14 @@
 use super::archives::{Archives, connect_only};
 use super::catalogue::{Catalogue, Due};
 use super::context::Context;
-use super::fault::FollowFault;
 use super::host::{Host, Notice, Standing};
 use super::lanes::Lanes;
 use super::resume::{OldIds, Probe, resume};
 use super::start::Search;
+use super::waits::Waits;
+use crate::aeron::archive::CreateDeadline;
 use crate::aeron::{Archive, Client, Fault, Outcome, Subscription};
-use crate::config::{Connection, Deliver, Publishers, SourceConfig};
+use crate::config::{Connection, Deliver, SourceConfig};
 use crate::error::Error;
 use crate::event::*;
 use crate::metrics::*;
@@ -52,8 +53,8 @@ pub(in crate::source) struct Follower {
     catalogue: Catalogue,
     host: Host,
     connectivity: Connectivity,
-    /// Since when it has been unclear which publisher to follow.
-    ambiguous_since: Option<Instant>,
+    deadline: CreateDeadline,
+    waits: Waits,
 }
 
 impl Follower {
@@ -74,13 +75,14 @@ impl Follower {
         Self {
             catalogue: Catalogue::new(connection.clone(), due),
             archives: Archives::new(&connection),
+            deadline: CreateDeadline::new(&connection),
             config,
             connection,
             stage,
             reservation: None,
             host: Host::new(outbox, report),
             connectivity: Connectivity::Creating,
-            ambiguous_since: None,
+            waits: Waits::default(),
         }
     }
 
@@ -190,21 +192,24 @@ impl Follower {
         lanes.poll(&mut cx)
     }
 
-    /// Fails once it has been unclear for the timeout which publisher to follow.
-    fn check_ambiguity(&mut self, now: Instant) -> Outcome {
-        let (Stage::Reading(lanes), Publishers::One, true) =
-            (&self.stage, self.config.publishers, self.config.follows())
-        else {
-            return Ok(());
-        };
-        let rivals = lanes.current_id().and_then(|id| self.catalogue.rivals(id));
-        self.ambiguous_since = rivals.as_ref().map(|_| self.ambiguous_since.unwrap_or(now));
-        match (rivals, self.ambiguous_since) {
-            (Some(rivals), Some(since)) if now >= since + self.connection.archive.timeout_millis.millis() => {
-                Err(FollowFault::Ambiguous(rivals).into())
-            }
-            _ => Ok(()),
+    fn check_waits(&mut self, client: &Client) -> Outcome {
+        let mut waits = std::mem::take(&mut self.waits);
+        if let (true, (Stage::Reading(lanes), cx)) = (self.config.follows(), self.split(client)) {
+            waits.check(&cx, lanes)?;
         }
+        self.waits = waits;
+        Ok(())
+    }
+
+    /// A source that knows where it starts is created all the same: its polls tell what its replays then meet.
+    fn end_overdue_create(&mut self) -> Outcome {
+        match self.stage {
+            Stage::Reading(_) => self.connectivity = Connectivity::Connected,
+            Stage::Probing(..) => return Err(self.deadline.fault("looking for the checkpoint's recordings")),
+            _ if !self.catalogue.is_settled => return Err(self.deadline.fault("listing the stream's recordings")),
+            _ => return Err(self.deadline.fault("choosing the recording to start with")),
+        }
+        Ok(())
     }
 
     fn show_lag(&self) {
@@ -223,6 +228,9 @@ impl Role for Follower {
             }
             return Ok(Readiness::Connected);
         }
+        if self.connectivity == Connectivity::Creating && self.deadline.has_passed(client.now()) {
+            self.end_overdue_create()?;
+        }
         if !self.reserve_port(client)? {
             return Ok(Readiness::Connecting);
         }
@@ -238,7 +246,7 @@ impl Role for Follower {
             Connectivity::Disconnected => {}
             Connectivity::Connected | Connectivity::WithoutArchives => {
                 if has_news {
-                    self.check_ambiguity(client.now())?;
+                    self.check_waits(client)?;
                     self.show_lag();
                 }
                 self.poll_lanes(client)?;
@@ -251,6 +259,7 @@ impl Role for Follower {
     }
 
     fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>) {
+        self.waits = Waits::default();
         if !matches!(fault, Fault::Archive(_)) || failure.is_some() {
             self.reservation = None;
         }

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// So many finished lanes are kept: they show a token's Archive, and one of them may be extended or continued.
-const FINISHED_KEPT: usize = 16;
+pub(super) const FINISHED_KEPT: usize = 16;
 /// How many later recordings are searched for one that carries on a publication.
 const CONTINUATION_SEARCH: usize = 256;
 
@@ -133,6 +133,28 @@ impl Lanes {
         self.lanes.iter().map(|lane| lane.recording_id)
     }
 
+    /// How many recordings have a lane, or wait for one.
+    pub fn count(&self) -> usize {
+        self.lanes.len() + self.queue.len()
+    }
+
+    pub fn is_queued(&self, id: i64) -> bool {
+        self.queued_ids.contains(&id)
+    }
+
+    pub fn is_yet_to_read(&self, id: i64) -> bool {
+        self.is_queued(id) || self.lanes.iter().any(|lane| lane.recording_id == id && !lane.is_finished())
+    }
+
+    /// The next recording, if there is no lane for it, and no reading will free one until a publisher stops.
+    pub fn shut_out(&self, catalogue: &Catalogue) -> Option<i64> {
+        let &(_, id) = self.queue.first().filter(|_| self.lanes.len() >= MAX_BOOKMARKS)?;
+        let will_finish = |lane: &Lane| {
+            !lane.is_finished() && !lane.is_waiting() && !catalogue.entries[&lane.recording_id].is_active()
+        };
+        (!self.lanes.iter().any(will_finish)).then_some(id)
+    }
+
     pub fn is_trying(&self) -> bool {
         self.lanes.iter().any(Lane::is_trying)
     }
@@ -182,7 +204,7 @@ impl Lanes {
             cx.client.poll_within(Duration::ZERO);
         }
         if self.lanes.len() >= MAX_BOOKMARKS && !self.queue.is_empty() && self.are_finished() && !cx.config.follows() {
-            return Err(FollowFault::TooMany(self.lanes.len() + 1).into());
+            return Err(FollowFault::TooMany(self.count()).into());
         }
         self.release(cx);
         if self.behind(cx) == 0 && matches!(cx.host.standing(), Standing::Behind | Standing::Resuming) {

@@ -20,6 +20,7 @@ mod resume;
 mod seek;
 mod several;
 mod start;
+mod waits;
 
 pub(super) use feed::FollowFeed;
 pub(super) use follower::Follower;

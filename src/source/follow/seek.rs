@@ -161,7 +161,7 @@ impl Seek {
         &self.spans[self.current]
     }
 
-    /// None while it is under way.
+    /// None while it is under way. After a fault, another poll tries the same step again.
     pub fn poll(&mut self, client: &Client, channel: &Channel) -> Outcome<Option<Result<Found, ReplayFault>>> {
         if let Some((step, scan)) = &mut self.scan {
             let (step, target) = (*step, self.bisection.target);
@@ -172,7 +172,10 @@ impl Seek {
             })?;
             match (outcome, step) {
                 (None, _) => return Ok(None),
-                (Some(Err(fault)), _) => return Ok(Some(Err(fault))),
+                (Some(Err(fault)), _) => {
+                    self.scan = None;
+                    return Ok(Some(Err(fault)));
+                }
                 (_, Step::Probe(point)) => self.probed(point),
                 (_, Step::Read(point)) => return Ok(Some(Ok(self.conclude(point)))),
                 (_, Step::Done(_)) => {}

@@ -1,6 +1,5 @@
 //! Chooses where a source starts, and refuses a checkpoint that cannot be right.
 
-use super::catalogue::Roster;
 use super::context::Context;
 use super::entry::Entry;
 use super::fault::{FollowFault, Misplacement};
@@ -87,13 +86,16 @@ impl Search {
         };
         let recording_id = entry.recording.id;
         // Which is the latest is not settled while an earlier one may yet turn out to be the only one alive.
-        if let Some(rivals) = cx.catalogue.rivals(recording_id).filter(|_| is_latest && cx.config.follows()) {
+        if let Some(rivals) = cx.catalogue.rivals(recording_id, |_| false).filter(|_| is_latest && cx.config.follows())
+        {
             return if is_overdue { Err(FollowFault::Ambiguous(rivals).into()) } else { Ok(None) };
         }
         let start = entry.recording.start_position;
         let position = cx.config.start_position.map_or(start, |position| position.0);
         let is_aligned = position % 32 == 0;
-        let is_held = (start..=entry.recorded).contains(&position);
+        // Nothing shows where an abandoned recording ends. Its lane reports it.
+        let end = if entry.is_abandoned() { i64::MAX } else { entry.recorded };
+        let is_held = (start..=end).contains(&position);
         // A checkpoint taken from the live stream can be a little ahead of its recording.
         let is_ahead = position > entry.recorded && entry.is_active();
         let may_skip = cx.config.skip_missing && position >= 0 && !is_ahead;
@@ -136,9 +138,6 @@ impl Search {
                 return Ok(());
             }
         }
-        let mut held: Roster = std::mem::take(&mut cx.catalogue.others);
-        cx.catalogue.entries.values().for_each(|entry| held.add(&entry.recording));
-        held.sort();
-        Err(FollowFault::NotFound { wanted_id, channel, stream_id, held }.into())
+        Err(FollowFault::NotFound { wanted_id, channel, stream_id, held: cx.held() }.into())
     }
 }

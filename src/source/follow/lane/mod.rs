@@ -7,6 +7,7 @@
 mod live;
 mod replay;
 mod seeking;
+mod turns;
 
 use super::bounds::{Bound, Bounds};
 use super::context::Context;
@@ -23,9 +24,9 @@ use crate::source::token::{Bookmark, Fingerprint};
 use replay::Supplier;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use turns::Turns;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const FIRST_PATIENCE: Duration = Duration::from_millis(500);
 
 enum State {
     /// Another lane must be read first.
@@ -89,7 +90,7 @@ pub(super) struct Lane {
     subscribe_at: Instant,
     /// The position at which replays keep failing, and when to give up.
     failing: Option<(i64, Instant)>,
-    patience: Duration,
+    turns: Turns,
 }
 
 impl Lane {
@@ -132,7 +133,7 @@ impl Lane {
             replay_at: now,
             subscribe_at: now,
             failing: None,
-            patience: FIRST_PATIENCE,
+            turns: Turns::Whole,
         }
     }
 

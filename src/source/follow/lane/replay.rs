@@ -1,5 +1,6 @@
 //! A lane on a replay: which Archive gives it, and what follows if it fails.
 
+use super::turns::{TURN, Turns};
 use super::{Claim, Lane, RETRY_PAUSE, State};
 use crate::aeron::Outcome;
 use crate::aeron::archive::{Replay, ReplayFault, ReplayRequest};
@@ -16,10 +17,6 @@ use crate::source::session::Reading;
 use crate::source::token::Fingerprint;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// While others wait for a replay, one is given up after this long, or after the lane's patience with nothing read.
-const TURN: Duration = Duration::from_secs(5);
-const MAX_PATIENCE: Duration = Duration::from_secs(64);
 
 /// Where a lane's replays come from.
 #[derive(Default)]
@@ -85,7 +82,11 @@ impl Lane {
             self.entry(cx).replay_limit(positions.boundary),
             copy.entry.replay_limit(position.max(positions.boundary)),
         ];
-        let end = limits.into_iter().chain([self.bounds.limit()]).flatten().min();
+        // A ration that reached beyond what is recorded would keep the Archive waiting for more.
+        let recorded = if copy.entry.recorded > positions.reached { copy.entry.recorded } else { i64::MAX };
+        let ration_end = self.turns.ration_end(position, positions.reached, copy.entry.recording.term_length);
+        let end =
+            limits.into_iter().chain([self.bounds.limit(), ration_end.map(|end| end.min(recorded))]).flatten().min();
         let (recording_id, channel) = (copy.entry.recording.id, copy.archive.replay_channel(&cx.config.replay_channel));
         let request = ReplayRequest { recording_id, position, length: end.map(|end| end - position), channel };
         let replay = Replay::start(cx.client, copy.archive, request);
@@ -205,6 +206,7 @@ impl Lane {
         };
         let still_for = now - self.last_seen.1;
         let state = if is_complete {
+            self.turns = Turns::Whole;
             cx.client.poll_within(Duration::ZERO);
             State::Idle
         } else if self.has_better_supplier(cx, &replay, positions) {
@@ -252,17 +254,14 @@ impl Lane {
             && cx.copies(self.recording_id).iter().any(is_better)
     }
 
-    /// Gives the replay up if another source needs one, and this has had its turn or is not being read.
+    /// Gives the replay up if another source may need one, and this has had its turn or is not being read.
     fn yield_turn(&mut self, cx: &mut Context, replay: &Replay, still_for: Duration) -> Option<State> {
         let now = cx.client.now();
-        if (still_for < self.patience && now < replay.start + TURN.max(self.patience))
-            || !replay.archive().is_contended()
-        {
+        if !self.turns.is_over(replay, still_for, now) {
             return None;
         }
-        // A host that polls rarely needs a longer turn, or it would never find anything.
         let has_read = self.last_seen.0 > replay.position() && self.progress.last_frame() > replay.position();
-        self.patience = if has_read { self.patience } else { MAX_PATIENCE.min(self.patience * 2) };
+        self.turns.give_up(has_read);
         self.replay_at = now + 2 * RETRY_PAUSE;
         Some(self.detach(cx))
     }

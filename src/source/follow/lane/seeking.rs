@@ -27,17 +27,20 @@ impl Lane {
     pub(super) fn await_found(&mut self, cx: &mut Context, mut seek: Box<Seek>, bound: Bound) -> Outcome<State> {
         if !seek.spans().iter().all(|span| cx.archives.holds(&span.archive)) {
             return Ok(State::Idle);
+        } else if cx.client.now() < self.replay_at {
+            return Ok(State::Seeking(seek, bound));
         }
         let found = match seek.poll(cx.client, &cx.config.replay_channel)? {
             None => return Ok(State::Seeking(seek, bound)),
             Some(Ok(found)) => found,
             Some(Err(fault)) => {
                 (self.supplier.index, self.supplier.recording_id) = (seek.current().index, seek.current().recording_id);
-                return Ok(if let ReplayFault::NoTurn = fault {
-                    self.await_turn(cx)
-                } else {
-                    self.abandon(cx, None, fault)
-                });
+                if !matches!(fault, ReplayFault::NoTurn) {
+                    return Ok(self.abandon(cx, None, fault));
+                }
+                let state = self.await_turn(cx);
+                // A search that began again at each refusal might never end. One of several Archives has others to try.
+                return Ok(if cx.archives.only().is_some() { State::Seeking(seek, bound) } else { state });
             }
         };
         let (Found::At(position) | Found::NotBefore(position)) = found else {

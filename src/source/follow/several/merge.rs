@@ -116,7 +116,11 @@ impl Publication {
         let is_steady =
             shapes == self.shapes && !sightings.iter().any(|it| it.is_answering && it.entry.is_unmeasured());
         self.shapes = shapes;
-        if is_steady && !has_silent && sightings.iter().all(|it| it.entry.is_purged()) {
+        let is_gone = !has_silent && sightings.iter().all(|it| it.entry.is_purged());
+        if is_gone && sightings.iter().any(|it| it.entry.is_abandoned()) {
+            entry.abandon();
+            return false;
+        } else if is_gone && is_steady {
             entry.describe(None);
             return false;
         }

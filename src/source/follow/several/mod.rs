@@ -8,7 +8,7 @@ mod merge;
 mod publications;
 
 use super::archives::Copy;
-use super::catalogue::Catalogue;
+use super::catalogue::{Catalogue, Roster};
 use crate::aeron::{Archive, ArchiveFault, Client, Fault, Outcome};
 use crate::config::Connection;
 use crate::logging;
@@ -56,6 +56,10 @@ impl Several {
     /// The indexes of those that do not answer.
     pub fn silent(&self) -> impl Iterator<Item = usize> {
         self.links.iter().enumerate().filter(|(_, link)| link.is_silent()).map(|(index, _)| index)
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &Roster> {
+        self.links.iter().map(|link| &link.catalogue.others)
     }
 
     pub fn faults(&self) -> Fault {

@@ -126,7 +126,8 @@ impl Publications {
         for (index, Link { catalogue, placed, .. }) in links.iter_mut().enumerate() {
             catalogue.entries.retain(|&copy_id, entry| {
                 let known = placed.get(&copy_id).copied().filter(|id| self.open.contains_key(id));
-                let Some(id) = known.or_else(|| (!entry.is_purged()).then(|| self.place(entry))?) else { return false };
+                let is_listed = !entry.is_purged() || entry.is_abandoned();
+                let Some(id) = known.or_else(|| is_listed.then(|| self.place(entry))?) else { return false };
                 placed.insert(copy_id, id);
                 self.open.entry(id).and_modify(|publication| publication.copy_ids.push((index, copy_id)));
                 true
