@@ -1,5 +1,6 @@
 //! The Archive lists a recording as active, though nothing writes to it.
 
+use crate::absent::await_warning;
 use crate::fixture::*;
 use rusteron_archive::bindings::aeron_archive_source_location_en::AERON_ARCHIVE_SOURCE_LOCATION_LOCAL as LOCAL;
 use rusteron_archive::bindings::{aeron_archive_start_recording, aeron_archive_stop_recording_subscription};
@@ -52,11 +53,11 @@ fn gaps(seen: &[Seen]) -> Vec<i64> {
 }
 
 #[test]
-fn one_that_never_began_stops_no_create_and_is_no_rival() {
+fn one_that_never_began_is_a_gap_and_no_rival() {
     let site = Site::new();
     let _archive = site.archive(&["-Daeron.counters.buffer.length=1m"]);
     let stream = with(&site.external(), json!({"channel": SHORT_IPC}));
-    let hasty = json!({"awaitRecording": true, "skipMissing": true, "archive": {"timeoutMillis": 5000}});
+    let hasty = json!({"awaitRecording": true, "archive": {"timeoutMillis": 5000}});
     let mut running = source(&with(&one(&stream, "CATCH_UP"), hasty));
     let abandoned = abandon_for_want_of_a_counter(&site, &stream);
     let mut publisher = Publisher::new(&stream, 0);
@@ -69,6 +70,11 @@ fn one_that_never_began_stops_no_create_and_is_no_rival() {
             let latest = with(&stream, json!({"mode": mode, "publishers": publishers}));
             assert_whole(&read_some(&latest, 10).0, &[10]);
         }
+        for config in [one(&stream, mode), many(&with(&stream, json!({"archives": [{}]})), mode)] {
+            let (seen, _) = read_some(&with(&config, json!({"name": "unbegun"})), 10);
+            assert_eq!((gaps(&seen), senders(&seen)), (vec![-1], vec![0; 10]), "{config}");
+        }
+        await_warning("unbegun", &["recording 0", "never began to record it"]);
     }
 }
 

@@ -17,8 +17,12 @@ fn a_source_that_cannot_follow_every_publisher_fails_and_names_its_limit() {
     };
     let config = with(&many(&stream, "CATCH_UP"), json!({"name": "crowded", "awaitRecording": true}));
     let mut source = source(&config);
-    let mut sinks = Vec::from_iter((0..MAX_BOOKMARKS).map(join));
-    let mut seen = read_messages(&mut source, MAX_BOOKMARKS);
+    let (mut sinks, mut seen) = (Vec::new(), Vec::new());
+    // One at a time, since an Archive that falls behind its driver fails to begin some recordings.
+    for index in 0..MAX_BOOKMARKS {
+        sinks.push(join(index));
+        seen.extend(read_messages(&mut source, 1));
+    }
     assert_eq!(logged("crowded").iter().find(|line| line.contains("at most")), None);
 
     sinks.push(join(MAX_BOOKMARKS));

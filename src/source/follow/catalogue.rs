@@ -16,6 +16,9 @@ const ROUND_PERIOD: Duration = Duration::from_millis(25);
 /// An operator can change any recording at any time, so this often the next few are described again.
 const AUDIT_PERIOD: Duration = Duration::from_millis(250);
 const AUDIT_LENGTH: usize = 8;
+/// While publishers come and go, each listing brings more to be asked. So after this many, a session that has not
+/// settled lists nothing until it has.
+const LISTINGS_TO_SETTLE: u32 = 3;
 /// The most recordings named in one error.
 const NAMED: usize = 8;
 
@@ -101,6 +104,8 @@ pub(super) struct Catalogue {
     next_round: Option<Instant>,
     next_audit: Option<Instant>,
     audited_id: i64,
+    /// How many listings this session has had.
+    listings: u32,
     /// A round of this session has left nothing to be asked.
     pub is_settled: bool,
     /// When the last round that has ended began.
@@ -122,6 +127,7 @@ impl Catalogue {
             next_round: None,
             next_audit: None,
             audited_id: -1,
+            listings: 0,
             is_settled: false,
             as_of: None,
         }
@@ -141,7 +147,7 @@ impl Catalogue {
     pub fn lose_session(&mut self, begun_ids: impl Iterator<Item = i64>) {
         let begun_ids = Vec::from_iter(begun_ids);
         (self.round, self.next_round, self.is_settled) = (None, None, false);
-        self.unlisted_id = 0;
+        (self.unlisted_id, self.listings) = (0, 0);
         for entry in self.entries.values_mut() {
             if let (Published::Elsewhere, true) = (&entry.published, entry.is_active()) {
                 entry.published = Published::ElsewhereUnwatched;
@@ -215,8 +221,8 @@ impl Catalogue {
     }
 
     fn begin_round(&mut self, now: Instant, archive: &Archive, mut described: Vec<i64>) -> Round {
-        // All that the first round could audit has only just been described.
-        if now >= *self.next_audit.get_or_insert(now + AUDIT_PERIOD) {
+        // All that the first round could audit has only just been described, and nothing is read until it has settled.
+        if now >= *self.next_audit.get_or_insert(now + AUDIT_PERIOD) && self.is_settled {
             self.next_audit = Some(now + AUDIT_PERIOD);
             let in_turn = self.entries.range(self.audited_id + 1..).chain(self.entries.range(..=self.audited_id));
             let audited = Vec::from_iter(in_turn.map(|(&id, _)| id).take(AUDIT_LENGTH));
@@ -240,7 +246,8 @@ impl Catalogue {
         let descriptions = described.into_iter().map(describe).collect();
         let list =
             || archive.call(Request::List { from_id: self.unlisted_id, stream_id: Some(self.connection.stream_id) });
-        Round { start: now, positions, descriptions, listing: (self.extent == Extent::Growing).then(list) }
+        let is_listed = self.extent == Extent::Growing && (self.is_settled || self.listings < LISTINGS_TO_SETTLE);
+        Round { start: now, positions, descriptions, listing: is_listed.then(list) }
     }
 
     fn apply(&mut self, round: Round, client: &Client) -> Outcome {
@@ -271,7 +278,7 @@ impl Catalogue {
             found.into_iter().try_for_each(|recording| self.add(recording))?;
             // It may have been extended just before the next began, and the source is about to leave it.
             last_id.filter(|&id| self.after(id).next().is_some()).into_iter().for_each(|id| self.ask_again(id));
-            self.unlisted_id = self.unlisted_id.max(next_id);
+            (self.unlisted_id, self.listings) = (self.unlisted_id.max(next_id), self.listings.saturating_add(1));
         }
         self.entries.retain(|_, entry| !entry.is_passed || entry.is_active());
         self.entries.values_mut().for_each(|entry| entry.watch_publisher(client));

@@ -25,7 +25,10 @@ enum Damage {
         was_active: bool,
     },
     /// The Archive lists it as active, but is not recording it. It replays none of it, and cannot say how long it is.
-    Abandoned,
+    /// It `never_began` if the Archive failed between listing it and recording its first byte.
+    Abandoned {
+        never_began: bool,
+    },
 }
 
 /// A recording that has no position and is then described as active may just have been extended, but not this often.
@@ -56,6 +59,8 @@ pub(super) enum Cause {
          finds what it holds"
     )]
     Abandoned,
+    #[error("the Archive lists it as active, but never began to record it. Its error log says why")]
+    NeverBegan,
     #[error("its segment file is missing")]
     SegmentLost,
     #[error("it was truncated and then extended, so those positions now hold other messages")]
@@ -79,7 +84,8 @@ pub(super) struct Obstacle {
 impl Obstacle {
     /// The value of its GAP.
     pub fn bytes(&self) -> i64 {
-        let is_unknown = matches!(self.cause, Cause::Rewritten | Cause::PurgedWhileActive | Cause::Abandoned);
+        let is_unknown =
+            matches!(self.cause, Cause::Rewritten | Cause::PurgedWhileActive | Cause::Abandoned | Cause::NeverBegan);
         if is_unknown { -1 } else { self.missing.end - self.missing.start }
     }
 }
@@ -164,17 +170,21 @@ impl Entry {
 
     /// Whether it is gone, or as good as gone.
     pub fn is_purged(&self) -> bool {
-        matches!(self.damage, Damage::Purged { .. } | Damage::Abandoned)
+        matches!(self.damage, Damage::Purged { .. } | Damage::Abandoned { .. })
     }
 
     pub fn is_abandoned(&self) -> bool {
-        self.damage == Damage::Abandoned
+        matches!(self.damage, Damage::Abandoned { .. })
+    }
+
+    pub fn never_began(&self) -> bool {
+        self.damage == Damage::Abandoned { never_began: true }
     }
 
     /// Its stop time is one that it will not have once the Archive has been restarted. So a token which has gone past
     /// it then reads it again, as after an extension.
-    pub fn abandon(&mut self) {
-        (self.damage, self.freshness) = (Damage::Abandoned, Freshness::Fresh);
+    pub fn abandon(&mut self, never_began: bool) {
+        (self.damage, self.freshness) = (Damage::Abandoned { never_began }, Freshness::Fresh);
         self.recording.stop_time = Some(self.recording.start_time);
     }
 
@@ -246,7 +256,10 @@ impl Entry {
                 self.measure(stop);
             }
             Some(stop) => self.measure(stop),
-            None if self.failed_looks >= LOOKS_TO_PROVE_ABANDONED => self.abandon(),
+            None if self.failed_looks >= LOOKS_TO_PROVE_ABANDONED => {
+                // An Archive writes a stop time for each that it has recorded, even if it has lost the position.
+                self.abandon(self.recording.stop_time.is_none() && self.due.is_empty())
+            }
             None if is_extended => self.freshness = Freshness::Unmeasured,
             None => {}
         }
@@ -296,7 +309,7 @@ impl Entry {
             Damage::Cut { at, end } => Damage::Cut { at: at.min(position), end },
             Damage::CutAndExtended { at, end } if position <= at => Damage::Cut { at: position, end },
             Damage::CutAndExtended { .. } => Damage::Rewritten,
-            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned => self.damage,
+            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned { .. } => self.damage,
         };
     }
 
@@ -316,7 +329,7 @@ impl Entry {
         let (start, end) = match self.damage {
             Damage::None => (self.recording.start_position, self.recorded),
             Damage::Cut { at, .. } | Damage::CutAndExtended { at, .. } => (self.recording.start_position, at),
-            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned => (0, 0),
+            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned { .. } => (0, 0),
         };
         let lost = self.lost_segment.clone().unwrap_or(end..end);
         [start..lost.start.min(end), lost.end.max(start)..end].into_iter().filter(|range| !range.is_empty())
@@ -349,7 +362,7 @@ impl Entry {
         let is_unread = reached < self.due.end;
         let is_end_in_doubt = match self.damage {
             Damage::Purged { was_active } => was_active,
-            Damage::Abandoned => true,
+            Damage::Abandoned { .. } => true,
             // A checkpoint beyond the end hides all that has been recorded in the place of what it had read.
             Damage::Rewritten => reached > self.due.end,
             _ => false,
@@ -370,8 +383,11 @@ impl Entry {
                 obstacle(Cause::PurgedWhileActive, end, end.max(boundary))
             }
             Damage::Purged { .. } if is_unread => obstacle(Cause::Purged, end, end),
-            Damage::Abandoned if is_unread || may_have_more(true) => obstacle(Cause::Abandoned, end, end.max(boundary)),
-            Damage::Purged { .. } | Damage::Abandoned => None,
+            Damage::Abandoned { never_began: true } if reached == end => obstacle(Cause::NeverBegan, end, end),
+            Damage::Abandoned { .. } if is_unread || may_have_more(true) => {
+                obstacle(Cause::Abandoned, end, end.max(boundary))
+            }
+            Damage::Purged { .. } | Damage::Abandoned { .. } => None,
             Damage::Rewritten => obstacle(Cause::Rewritten, end, self.next_sure_frame(boundary)),
             Damage::Cut { at, end } | Damage::CutAndExtended { at, end } if (at..end).contains(&reached) => {
                 obstacle(Cause::Truncated, end, at)
@@ -410,7 +426,7 @@ impl Entry {
         match obstacle.cause {
             _ if self.spread.is_some() && self.damage == Damage::None => {}
             Cause::SegmentsRemoved | Cause::SegmentLost | Cause::Unrecorded | Cause::BeforeRecording => {}
-            Cause::Purged | Cause::PurgedWhileActive | Cause::Abandoned => {
+            Cause::Purged | Cause::PurgedWhileActive | Cause::Abandoned | Cause::NeverBegan => {
                 self.damage = Damage::Purged { was_active: false }
             }
             Cause::Truncated | Cause::Rewritten => {

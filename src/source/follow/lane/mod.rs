@@ -19,6 +19,7 @@ use super::progress::{Attachment, Positions, Progress};
 use super::seek::Seek;
 use crate::aeron::Outcome;
 use crate::aeron::archive::{Replay, ReplayFault};
+use crate::report::Topic;
 use crate::runtime::mailbox::Receipt;
 use crate::source::token::{Bookmark, Fingerprint};
 use replay::Supplier;
@@ -326,13 +327,17 @@ impl Lane {
     }
 
     fn pass_obstacle(&mut self, cx: &mut Context, obstacle: Obstacle, is_unproven: bool) -> Outcome {
-        let was_recorded = !matches!(obstacle.cause, Cause::Unrecorded | Cause::BeforeRecording);
+        let was_recorded = !matches!(obstacle.cause, Cause::Unrecorded | Cause::BeforeRecording | Cause::NeverBegan);
         if cx.is_creating {
             return Ok(());
         } else if was_recorded && !cx.config.skip_missing {
             return Err(FollowFault::Missing(&self.entry(cx).recording, obstacle).into());
         }
         let bytes = if is_unproven && obstacle.cause == Cause::SegmentsRemoved { -1 } else { obstacle.bytes() };
+        if obstacle.cause == Cause::NeverBegan {
+            let recording = &self.entry(cx).recording;
+            cx.host.report.warn(Topic::Replay, format_args!("{recording} is a GAP: {}", obstacle.cause));
+        }
         self.entry_mut(cx).skip(&obstacle);
         if obstacle.cause != Cause::BeforeRecording {
             cx.host.tell(self.slot, LaneNotice::Gap(bytes));

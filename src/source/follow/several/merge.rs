@@ -118,7 +118,7 @@ impl Publication {
         self.shapes = shapes;
         let is_gone = !has_silent && sightings.iter().all(|it| it.entry.is_purged());
         if is_gone && sightings.iter().any(|it| it.entry.is_abandoned()) {
-            entry.abandon();
+            entry.abandon(sightings.iter().all(|it| it.entry.never_began()));
             return false;
         } else if is_gone && is_steady {
             entry.describe(None);
