@@ -17,6 +17,7 @@ pub enum Topic {
     Connection,
     Replay,
     Driver,
+    Wait,
     Setup,
 }
 

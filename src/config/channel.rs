@@ -100,7 +100,7 @@ impl Channel {
 
     /// Whether both name the same traffic, whatever their tuning parameters and their order.
     pub fn same_route(&self, other: &Self) -> bool {
-        let agree = |key| Some(self.get(key)?.eq_ignore_ascii_case(other.get(key)?));
+        let agree = |key| Some(super::routes::same_address(self.get(key)?, other.get(key)?));
         if !(self.udp && other.udp) {
             return self.udp == other.udp;
         }

@@ -5,7 +5,7 @@ use super::outage::Outage;
 use super::producer::{Producer, ProducerFault, Takeover};
 use super::recorder::Recorder;
 use super::recorders::Recorders;
-use crate::aeron::archive::ValueMark;
+use crate::aeron::archive::{CreateDeadline, ValueMark};
 use crate::aeron::{ArchiveFault, Client, Fault, Outcome, Publication};
 use crate::config::{Channel, Connection, SinkConfig};
 use crate::deadline::Every;
@@ -56,6 +56,8 @@ pub(super) struct Publisher {
     /// The current one, if any, and those that the host has not yet let go of.
     ledgers: Vec<Arc<Ledger>>,
     confirm: Option<Every>,
+    /// Until a recording sink has been created.
+    deadline: Option<CreateDeadline>,
 }
 
 impl Publisher {
@@ -68,6 +70,7 @@ impl Publisher {
         let (connection, state) = (config.connection(), State::Unpublished);
         let producer = config.producer_id.as_deref().map(|id| Producer::new(id, connection.clone()));
         Self {
+            deadline: config.record.then(|| CreateDeadline::new(&connection)),
             config,
             connection,
             report,
@@ -272,6 +275,11 @@ impl Role for Publisher {
         let state = std::mem::replace(&mut self.state, State::Unpublished);
         self.state = self.next_state(state, client)?;
         let is_open = matches!(self.state, State::Open(..) | State::Draining(..));
+        self.deadline.take_if(|_| is_open);
+        if let Some(deadline) = self.deadline.take_if(|deadline| deadline.has_passed(client.now())) {
+            let doing = if self.producer.is_some() { "taking over its producerId" } else { "starting its recording" };
+            return Err(deadline.fault(doing));
+        }
         Ok(if is_open { Readiness::Connected } else { Readiness::Connecting })
     }
 

@@ -112,6 +112,10 @@ fn falls_back(stream: &Value, changes: Value, rounds: u64, mut when_live: impl F
         }
         let mut seen = Vec::new();
         sent = go_live(&mut source, &mut sink, &mut seen, sent);
+        // A session allocates for its first fragmented message, so each round ends on one.
+        while messages(&seen).next_back().unwrap().payload.len() < 2048 {
+            sent = go_live(&mut source, &mut sink, &mut seen, sent);
+        }
         assert_whole(&seen, std::mem::replace(&mut read, sent)..sent);
         turns.extend(notices(&seen).into_iter().filter(|&kind| kind != ACONN_EVENT_SESSION_JOINED));
         drop(seen);
@@ -164,6 +168,7 @@ fn many_fall_backs_leave_nothing_mapped_or_allocated() {
         10 => heap = heap_bytes(),
         60 => {
             wait_until("old logs to be unmapped", || mapped_logs(&site) <= logs);
+            eprintln!("DELTA {}", heap_bytes() as i64 - heap as i64);
             wait_until("the heap to shrink back", || heap_bytes() < heap + 8 * 1024);
         }
         _ => {}

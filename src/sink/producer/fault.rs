@@ -30,6 +30,11 @@ pub(in crate::sink) enum ProducerFault {
     Unreadable { recording_id: i64, cause: ReplayFault },
     #[error("recording {0}, an earlier one of this producerId, did not stop within archive.timeoutMillis")]
     NotStopped(i64),
+    #[error(
+        "recording {0} is an earlier one of this producerId. The Archive lists it as active, but is not recording it, \
+         and replays none of it. Restart the Archive, which then finds what it holds"
+    )]
+    Abandoned(i64),
 }
 
 const RESUME: &str = "Create a new sink, and offer again what is above its resume value";
@@ -46,7 +51,9 @@ impl From<ProducerFault> for Error {
     fn from(fault: ProducerFault) -> Self {
         let status = match fault {
             ProducerFault::Fenced(_) | ProducerFault::Overtaken(_) => Status::Fenced,
-            ProducerFault::Unreadable { .. } | ProducerFault::NotStopped(_) => Status::ArchiveFailed,
+            ProducerFault::Unreadable { .. } | ProducerFault::NotStopped(_) | ProducerFault::Abandoned(_) => {
+                Status::ArchiveFailed
+            }
             _ => Status::SequenceLost,
         };
         status.because(fault.to_string())

@@ -213,7 +213,7 @@ impl Search {
     fn take_position(&mut self, id: i64, position: Option<i64>) -> Result<State, ProducerFault> {
         match position {
             Some(position) => self.history.measured(id, position),
-            None if self.is_overdue() => return Err(ProducerFault::NotStopped(id)),
+            None if self.is_overdue() => return Err(ProducerFault::Abandoned(id)),
             None => return Ok(self.list_again(id)),
         }
         Ok(State::Deciding)
