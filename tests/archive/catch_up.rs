@@ -168,7 +168,6 @@ fn many_fall_backs_leave_nothing_mapped_or_allocated() {
         10 => heap = heap_bytes(),
         60 => {
             wait_until("old logs to be unmapped", || mapped_logs(&site) <= logs);
-            eprintln!("DELTA {}", heap_bytes() as i64 - heap as i64);
             wait_until("the heap to shrink back", || heap_bytes() < heap + 8 * 1024);
         }
         _ => {}
