@@ -1,9 +1,10 @@
 //! Which CPUs a thread may run on.
 
+use super::with_signals_blocked;
 use std::io;
 use std::os::unix::thread::JoinHandleExt;
-use std::sync::OnceLock;
-use std::thread::JoinHandle;
+use std::sync::{OnceLock, mpsc};
+use std::thread::{self, JoinHandle};
 
 /// A set of CPUs, by the kernel's numbers.
 #[derive(Clone, Copy)]
@@ -58,6 +59,19 @@ impl Cpus {
         // SAFETY: a thread that has a handle has not been joined, and the length is that of the set.
         unsafe { libc::pthread_getaffinity_np(thread.as_pthread_t(), size_of_val(&cpus.0), &raw mut cpus.0) };
         cpus
+    }
+
+    /// Runs `work` on a new thread with these CPUs. It would otherwise share one that the caller is pinned to.
+    pub fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+        // Confining a thread that has ended confines the caller, so the thread waits until the sender is dropped.
+        let (_sender, receiver) = mpsc::channel::<()>();
+        let wait_and_work = move || {
+            _ = receiver.recv();
+            work();
+        };
+        let thread = with_signals_blocked(|| thread::Builder::new().name(name.to_owned()).spawn(wait_and_work))?;
+        _ = self.confine(&thread);
+        Ok(thread)
     }
 
     pub fn confine(&self, thread: &JoinHandle<()>) -> io::Result<()> {

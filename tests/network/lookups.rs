@@ -166,11 +166,21 @@ fn a_close_does_not_wait_for_a_lookup() {
     });
 }
 
+/// The CPUs that the first of this process's threads with this name may run on.
+fn cpus_of_thread(name: &str) -> String {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let mut statuses = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
+    let status = statuses.find(|status| status.starts_with(&format!("Name:\t{}\n", name.trim()))).expect(name);
+    status.lines().find(|line| line.starts_with("Cpus_allowed_list")).unwrap().to_owned()
+}
+
 #[test]
 fn a_name_that_is_looked_up_again_delays_nothing_and_its_new_address_is_used() {
     in_namespaces("256m", || {
         let (site, elsewhere, channel) = (Site::new(), Site::new(), udp());
-        let on = |site: &Site, channel: &str| with(&site.embedded(), json!({"channel": channel}));
+        let on = |site: &Site, channel: &str| {
+            with(&site.embedded(), json!({"channel": channel, "driver": {"conductorCpu": 0}}))
+        };
         let names = NameServer::start(&site);
         let mut named_sink = scope(|scope| {
             let creating = scope.spawn(|| sink(&on(&site, &channel.replace("127.0.0.1", NAME))));
@@ -182,6 +192,10 @@ fn a_name_that_is_looked_up_again_delays_nothing_and_its_new_address_is_used() {
         });
         // A driver looks again when no receiver has answered for five seconds.
         wait_until("the second lookup", || names.is_asked());
+        assert_eq!(
+            cpus_of_thread("aconn-lookup"),
+            cpus_of_thread(&std::fs::read_to_string("/proc/self/comm").unwrap())
+        );
         let (mut source, mut sink) = pair(&on(&site, &udp()));
         assert_carries(&mut sink, &mut source, 0..10);
 

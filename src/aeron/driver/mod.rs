@@ -205,7 +205,7 @@ impl Running {
             os::check_file_size(longest_file as u64).map_err(|error| directory::refuse(&path, error))?;
             check(queues::enlarge(running.context, counters))?;
             logs::install(running.context);
-            let names = resolver::install(running.context);
+            let names = resolver::install(running.context, running.pinning.inherited);
             check(sys::aeron_driver_init(&raw mut running.driver, running.context))?;
             drop(creating);
             queues::guard(running.driver);

@@ -4,6 +4,7 @@
 //! repeat is answered at once from the last lookup, and starts the next.
 
 use super::{sys, text};
+use crate::os::Cpus;
 use crate::report::lock;
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -29,10 +30,10 @@ struct Name {
     is_being_repeated: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Names {
     known: Arc<Mutex<HashMap<CString, Name>>>,
     is_abandoned: AtomicBool,
+    cpus: Cpus,
 }
 
 impl Names {
@@ -43,7 +44,7 @@ impl Names {
 
     fn look_up(&self, name: &CStr) -> Answer {
         let (sender, answers) = mpsc::channel();
-        let answer = match look_up_aside(name, move |answer| _ = sender.send(answer)) {
+        let answer = match self.look_up_aside(name, move |answer| _ = sender.send(answer)) {
             Err(_) => look_up_here(name),
             Ok(()) => loop {
                 match answers.recv_timeout(NAP) {
@@ -67,16 +68,16 @@ impl Names {
             let keep = move |answer| {
                 _ = lock(&known).insert(key, Name { last_answer: Some(answer), is_being_repeated: false })
             };
-            entry.is_being_repeated = look_up_aside(name, keep).is_ok();
+            entry.is_being_repeated = self.look_up_aside(name, keep).is_ok();
         }
         entry.last_answer.clone().unwrap_or_else(|| Err((libc::EAGAIN, "it is being looked up".to_owned())))
     }
-}
 
-fn look_up_aside(name: &CStr, take: impl FnOnce(Answer) + Send + 'static) -> std::io::Result<()> {
-    let (name, builder) = (name.to_owned(), std::thread::Builder::new().name("aconn-lookup".to_owned()));
-    // It inherits this thread's blocked signals, and touches nothing of the driver's.
-    builder.spawn(move || take(look_up_here(&name))).map(drop)
+    /// The thread touches nothing of the driver's.
+    fn look_up_aside(&self, name: &CStr, take: impl FnOnce(Answer) + Send + 'static) -> std::io::Result<()> {
+        let name = name.to_owned();
+        self.cpus.spawn("aconn-lookup", move || take(look_up_here(&name))).map(drop)
+    }
 }
 
 fn look_up_here(name: &CStr) -> Answer {
@@ -94,13 +95,13 @@ fn look_up_here(name: &CStr) -> Answer {
 ///
 /// # Safety
 /// `context` is open. This thread initialises its driver next, which looks nothing up once the result is dropped.
-pub(super) unsafe fn install(context: *mut sys::aeron_driver_context_t) -> Option<Box<Names>> {
+pub(super) unsafe fn install(context: *mut sys::aeron_driver_context_t, cpus: Cpus) -> Option<Box<Names>> {
     // SAFETY: the caller's promise. The name is terminated.
     unsafe {
         let address = |supplier: sys::aeron_name_resolver_supplier_func_t| supplier.map(|function| function as usize);
         let is_default = address(sys::aeron_driver_context_get_name_resolver_supplier(context))
             == address(sys::aeron_name_resolver_supplier_load(c"default".as_ptr()));
-        let names = is_default.then(Box::<Names>::default)?;
+        let names = is_default.then(|| Box::new(Names { known: Arc::default(), is_abandoned: false.into(), cpus }))?;
         INSTALLED.set(&raw const *names);
         sys::aeron_driver_context_set_name_resolver_supplier(context, Some(supply));
         Some(names)

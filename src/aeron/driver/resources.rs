@@ -5,10 +5,9 @@
 
 use super::resolver::Names;
 use super::{logs, sys, text};
-use crate::os::{self, Access, Cpus};
+use crate::os::{Access, Cpus};
 use std::ffi::{c_char, c_int, c_void};
 use std::net::SocketAddr;
-use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use sys::aeron_driver_native_resource_agent_command_type_t as Kind;
@@ -28,6 +27,7 @@ enum Job {
     TendResolver,
 }
 
+#[derive(Clone)]
 struct Batch(*mut Agent, Vec<Job>);
 
 // SAFETY: these are the jobs that Aeron gives to another thread. The conductor leaves what they point to alone until
@@ -87,14 +87,9 @@ impl Worker {
             return has_ended.into();
         }
         let batch = Batch(agent, std::mem::take(&mut self.waiting));
-        let (builder, (sender, receiver)) = (thread::Builder::new().name(self.name.to_owned()), mpsc::sync_channel(1));
-        match os::with_signals_blocked(|| builder.spawn(move || receiver.into_iter().for_each(Batch::run))) {
-            Ok(thread) => {
-                // It would share the CPU that the conductor is pinned to. This comes first, since confining a thread
-                // that has ended confines the caller.
-                _ = cpus.confine(self.thread.insert(thread));
-                _ = sender.send(batch);
-            }
+        let copy = batch.clone();
+        match cpus.spawn(self.name, || copy.run()) {
+            Ok(thread) => self.thread = Some(thread),
             // A process that can start no thread is better served late than never.
             Err(_) => batch.run(),
         }
