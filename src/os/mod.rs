@@ -11,7 +11,7 @@ pub use access::{Access, this_user};
 pub use cpus::Cpus;
 pub use inheritance::{file_in_memory, hand_down};
 pub use process::{LifeLock, has_ended, has_mapped, is_this_process, try_has_mapped, user_of};
-pub use unmapping::unmap;
+pub use unmapping::{is_unmapping, unmap};
 
 use std::ffi::CString;
 use std::mem::MaybeUninit;

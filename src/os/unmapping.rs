@@ -1,12 +1,21 @@
 //! Unmaps a log. One of gigabytes takes most of a second, for which neither a conductor nor the process may stand still.
 
-use super::with_signals_blocked;
+use super::{PerProcess, with_signals_blocked};
 use std::ffi::c_void;
+use std::sync::Arc;
 
 /// Shorter mappings go at once.
 const LONG: usize = 256 << 20;
 /// While the kernel takes pages away, the process's other threads cannot map anything.
 const STEP: usize = 8 << 20;
+
+/// Each thread that is unmapping holds a clone.
+static UNDER_WAY: PerProcess<Arc<()>> = PerProcess::new();
+
+/// Whether a log that this process has let go of may still be taking room on its file system.
+pub fn is_unmapping() -> bool {
+    Arc::strong_count(UNDER_WAY.get()) > 1
+}
 
 /// # Safety
 /// These are the bounds of a whole mapping, which nothing uses again.
@@ -22,7 +31,13 @@ pub unsafe fn unmap(base: *mut c_void, length: usize) {
             libc::munmap(base, length);
         }
     };
-    let aside = || std::thread::Builder::new().name("aconn-unmap".to_owned()).spawn(in_steps);
+    let aside = || {
+        let under_way = UNDER_WAY.get().clone();
+        std::thread::Builder::new().name("aconn-unmap".to_owned()).spawn(move || {
+            in_steps();
+            drop(under_way);
+        })
+    };
     if length < LONG || with_signals_blocked(aside).is_err() {
         // SAFETY: the caller's promise.
         unsafe { libc::munmap(base, length) };

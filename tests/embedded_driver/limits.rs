@@ -1,9 +1,13 @@
 //! A host whose resource limits are too low gets errors, and harms nobody.
 
 use crate::THREADING_MODES;
+use crate::bare_client::BareClient;
 use crate::isolation::in_own_process;
 use crate::streams::*;
 use crate::support::*;
+use aconn_core::shm::counter_type;
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
 const MIB: u64 = 1 << 20;
 
@@ -82,5 +86,43 @@ fn a_client_of_another_driver_needs_no_file_size() {
             let (mut source, mut sink) = pair(&site.external());
             assert_carries(&mut sink, &mut source, 0..1000);
         });
+    });
+}
+
+/// Runs `test` with a `/dev/shm` of its own, which has room for one log with terms of 128 MiB and not for two.
+fn with_room_for_one_long_log(test: impl FnOnce()) {
+    in_own_process(&["unshare", "--map-root-user", "--mount"], || {
+        let mount = Command::new("mount").args(["-t", "tmpfs", "-o", "size=520m", "tmpfs", "/dev/shm"]).status();
+        assert!(mount.unwrap().success());
+        test();
+    });
+}
+
+/// The driver itself writes to an image, so whoever took the rest of the room first would kill its host with `SIGBUS`.
+#[test]
+fn a_long_log_that_leaves_little_room_has_all_its_storage_before_it_is_used() {
+    with_room_for_one_long_log(|| {
+        let (site, elsewhere, channel) = (Site::new(), Site::new(), udp());
+        let _host = source(&site.embedded());
+        let long = json!({"channel": format!("{channel}|term-length=128m|sparse=true")});
+        let _far = sink(&with(&elsewhere.embedded(), long));
+        let client = BareClient::new(&site);
+        client.subscribe(&channel, 1001);
+        wait_until("the session to join", || {
+            client.settle();
+            client.cnc.counters_of(counter_type::SUBSCRIBER_POSITION).count() > 0
+        });
+        let log = std::fs::read_dir(site.directory().join("images")).unwrap().next().unwrap().unwrap();
+        let log = log.metadata().unwrap();
+        assert!(log.blocks() * 512 >= log.len(), "{} of {} bytes", log.blocks() * 512, log.len());
+    });
+}
+
+#[test]
+fn a_driver_that_starts_again_at_once_has_the_room_of_the_last_ones_long_log() {
+    with_room_for_one_long_log(|| {
+        let site = Site::new();
+        let config = with(&site.embedded(), json!({"channel": "aeron:ipc?term-length=128m"}));
+        (0..4).for_each(|_| drop(sink(&config)));
     });
 }

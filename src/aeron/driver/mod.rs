@@ -78,6 +78,9 @@ impl EmbeddedDriver {
             None => {
                 let config = config.resolved();
                 let (access, pinning) = (config.access()?, Pinning::new(&config)?);
+                // The new driver may need the room of the last one's logs.
+                let mut backoff = Backoff::sleeping_until(Deadline::after(timeout));
+                while os::is_unmapping() && backoff.pause() {}
                 let directory = Directory::take(directory, access, timeout)?;
                 running.insert(Running::start(directory, config, pinning)?)
             }

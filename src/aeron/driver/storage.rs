@@ -1,7 +1,8 @@
 //! Gives a new log its storage, since a write to a sparse one on a full file system is a SIGBUS.
 //!
 //! A driver carries out one command at a time, and gigabytes take seconds. So a long log is only promised its storage,
-//! which no later log may take, and gets it while the driver goes on.
+//! which no later log may take, and gets it while the driver goes on. Other processes know nothing of that promise, so
+//! it is made only if it leaves them as much room again.
 
 use crate::logging;
 use crate::os::{self, PerProcess};
@@ -31,10 +32,11 @@ pub(super) fn provide(log: File, path: &Path) -> io::Result<()> {
     promised.retain(|log| log.strong_count() > 0);
     let others = promised.iter().filter_map(|log| log.upgrade()?.metadata().ok()).filter(|it| it.dev() == facts.dev());
     let owed: u64 = others.map(|other| other.len().saturating_sub(other.blocks() * BLOCK)).sum();
-    if owed > 0 && os::free_bytes(path).is_some_and(|free| free < owed + length) {
+    let has_room_for = |bytes| os::free_bytes(path).is_some_and(|free| free >= owed + bytes);
+    if owed > 0 && !has_room_for(length) {
         return Err(io::Error::from_raw_os_error(libc::ENOSPC));
     }
-    if length < LONG {
+    if length < LONG || !has_room_for(2 * length) {
         drop(promised);
         return allocate(&log, 0..length);
     }
