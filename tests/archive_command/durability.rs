@@ -97,8 +97,31 @@ fn it_starts_after_a_kill_during_its_first_start() {
 }
 
 #[test]
-fn a_directory_without_checksums_opens_whole_after_kills_and_extensions() {
+fn a_catalogue_that_is_blank_beside_recordings_is_not_replaced() {
     let site = Site::new();
+    let archive = site.archive(&[]);
+    record(&site.external(), 0..10);
+    archive.terminate();
+    overwrite(&site, "archive.catalog", 0, &[0; PAGE as usize]);
+    let mut second = start_archive(&site, "");
+    wait_until("its verdict", || second.process.has_ended() || second.stderr().contains(READY));
+    assert!(!second.stderr().contains(READY), "its first recording would overwrite 0-0.rec");
+    second.end().fails(1, &["archive.catalog", "blank", "backup"]);
+}
+
+#[test]
+fn a_directory_without_checksums_opens_whole_after_kills_and_extensions() {
+    opens_whole_after_a_plain_archive(Site::new());
+}
+
+#[test]
+fn a_directory_that_went_back_to_a_plain_archive_for_a_while_opens_whole() {
+    let site = Site::new();
+    site.archive(&[]).terminate();
+    opens_whole_after_a_plain_archive(site);
+}
+
+fn opens_whole_after_a_plain_archive(site: Site) {
     let (stream, mut sent) = (site.external(), ending_in_zeros());
     let killed = plain_archive(&site, &[]);
     let sink = flushed(&stream, &sent);

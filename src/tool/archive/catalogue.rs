@@ -57,15 +57,21 @@ fn long(bytes: &[u8], offset: usize) -> i64 {
 
 impl Catalogue {
     /// None if there is none, or it is of a version that only Aeron can judge.
-    pub fn open(directory: &Path) -> io::Result<Option<Self>> {
+    pub fn open(directory: &Path, has_segments: bool) -> io::Result<Option<Self>> {
         let (path, mut bytes) = (directory.join(FILE_NAME), Vec::new());
         let mut file = match File::options().read(true).write(true).open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
         file.read_to_end(&mut bytes)?;
-        // Its Archive was killed as it made it, and Aeron refuses such a file for ever.
         if bytes.iter().skip(ALIGNMENT).all(|&byte| byte == 0) {
+            // A new catalogue would give out the same ids again, and its recordings would overwrite those segments.
+            if has_segments {
+                return Err(io::Error::other(format!(
+                    "{FILE_NAME} is blank, but there are segments. Restore it from a backup, or move them away"
+                )));
+            }
+            // Its Archive was killed as it made it, and Aeron refuses such a file for ever.
             return fs::remove_file(path).map(|()| None);
         }
         if bytes.len() < HEADER_LENGTH || bytes[MAJOR_VERSION] != KNOWN_MAJOR_VERSION || int(&bytes, ALIGNMENT) <= 0 {

@@ -13,8 +13,9 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-/// A line for each recording that there was when checksums were first used: its id, and its stop position then.
-/// Nothing in a frame says whether it has a checksum, and one that has none must not be taken for a damaged one.
+/// A line for each recording that there was at the last start with checksums: its id, and its stop position then.
+/// Nothing in a frame says whether it has a checksum, and one that has none must not be taken for a damaged one. Each
+/// start writes it anew, since an Archive without checksums may have had the directory in between.
 const UNCHECKED_FILE: &str = "aconn.unchecked";
 
 pub fn recover(settings: &Settings) -> Result<()> {
@@ -25,17 +26,18 @@ pub fn recover(settings: &Settings) -> Result<()> {
             .because(format_args!("cannot recover the recordings in {}: {error}. {advice}", directory.display()))
     };
     let unchecked = read_unchecked(directory);
-    let entries = match Catalogue::open(directory).map_err(failed)? {
+    let last_segments = last_segments(directory).map_err(failed)?;
+    let entries = match Catalogue::open(directory, !last_segments.is_empty()).map_err(failed)? {
         Some(mut catalogue) => {
-            stop_active(directory, &mut catalogue, unchecked.as_ref()).map_err(failed)?;
+            stop_active(directory, &mut catalogue, &last_segments, unchecked.as_ref()).map_err(failed)?;
             catalogue.entries
         }
         None => Vec::new(),
     };
     let noted = match (settings.has_known_checksum(), unchecked) {
-        (true, None) => write_unchecked(settings, &entries),
+        (true, _) => write_unchecked(settings, &entries),
         (false, Some(_)) => fs::remove_file(directory.join(UNCHECKED_FILE)),
-        _ => Ok(()),
+        (false, None) => Ok(()),
     };
     match noted {
         // The next start writes it.
@@ -46,9 +48,13 @@ pub fn recover(settings: &Settings) -> Result<()> {
 }
 
 /// With no `unchecked`, no frame is known to have a checksum.
-fn stop_active(directory: &Path, catalogue: &mut Catalogue, unchecked: Option<&HashMap<i64, u64>>) -> io::Result<()> {
+fn stop_active(
+    directory: &Path,
+    catalogue: &mut Catalogue,
+    last_segments: &HashMap<i64, u64>,
+    unchecked: Option<&HashMap<i64, u64>>,
+) -> io::Result<()> {
     catalogue.count_last_entry()?;
-    let last_segments = last_segments(directory)?;
     for index in 0..catalogue.entries.len() {
         let recording @ &Entry { id, start_position, .. } = &catalogue.entries[index];
         if !recording.is_valid || recording.stop_position.is_some() {
