@@ -11,7 +11,8 @@ import java.util.concurrent.TimeUnit;
 
 /**
  * Asks an Archive over UDP for all that it guards. Recording 0 has stopped with ten frames of 64 bytes, and recording 1
- * is active on stream 1002. The arguments are the driver's directory, the Archive's address and its secret.
+ * is active on stream 1002. The arguments are the driver's directory, the Archive's address and its secret,
+ * which is empty if it has none.
  */
 public final class RemoteClient {
     private static final String IPC = "aeron:ipc";
@@ -24,6 +25,8 @@ public final class RemoteClient {
                 AeronArchive local = connect(aeron, IPC, "");
                 AeronArchive trusted = connect(aeron, udp, arguments[2]);
                 AeronArchive stranger = connect(aeron, udp, "")) {
+            // Listing must leave no trace in the catalogue by which a recording would pass for a copy.
+            check(stranger.listRecording(0, (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p) -> {}) == 1);
             refused(() -> stranger.purgeRecording(0));
             refused(() -> stranger.truncateRecording(0, 0));
             refused(() -> stranger.purgeSegments(0, 0));
@@ -33,6 +36,7 @@ public final class RemoteClient {
             refused(() -> stranger.migrateSegments(0, 1));
             refused(() -> stranger.updateChannel(0, IPC + "?alias=other"));
             refused(() -> stranger.extendRecording(0, IPC, 1001, LOCAL));
+            refused(() -> stranger.replicate(1, 0, CONTROL_STREAM, udp, null));
             refused(() -> stranger.stopAllReplays(0));
             refused(() -> stranger.stopReplication(0));
             refused(() -> stranger.tryStopRecordingByIdentity(1));
@@ -62,7 +66,7 @@ public final class RemoteClient {
             }
 
             replay(stranger);
-            while (!truncates(trusted)) {
+            while (!arguments[2].isEmpty() && !truncates(trusted)) {
                 Thread.yield();
             }
         }

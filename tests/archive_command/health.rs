@@ -87,6 +87,23 @@ fn it_exits_after_a_pause_that_its_driver_does_not_forgive() {
 }
 
 #[test]
+fn it_serves_on_after_a_short_pause_and_after_its_clock_is_set_back() {
+    let site = Site::new();
+    let (source, library) = (root().join("tests/archive_command/clock_ahead.c"), site.file("clock_ahead.so"));
+    assert!(Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source).status().unwrap().success());
+    fs::write(site.file("ahead"), "").unwrap();
+    let mut archive = ready(start_archive_after(&site, &format!("export LD_PRELOAD={}", library.display()), ""));
+    archive.process.signal(libc::SIGSTOP);
+    std::thread::sleep(Duration::from_secs(3));
+    fs::remove_file(site.file("ahead")).unwrap();
+    archive.process.signal(libc::SIGCONT);
+    // A thread that seems stuck is given ten seconds.
+    std::thread::sleep(Duration::from_secs(13));
+    assert!(!archive.process.has_ended(), "{}", archive.stderr());
+    assert_records(&site.external());
+}
+
+#[test]
 fn it_exits_when_its_driver_or_its_files_are_gone() {
     let site = Site::new();
     let driver = site.c_driver(json!({}));

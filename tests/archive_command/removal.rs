@@ -68,23 +68,40 @@ fn the_secret_comes_from_a_file_or_the_environment_and_is_never_shown() {
 
 #[test]
 fn aerons_own_client_can_harm_nothing_of_others_without_the_secret() {
-    let (site, address) = (Site::new(), endpoint());
-    fs::write(site.file("secret"), "horse").unwrap();
-    // With a property in place of --udp, the port is guarded all the same.
-    let control = format!("-Daeron.archive.control.channel=aeron:udp?endpoint={address}");
-    let _archive =
-        archive(&site, &format!("{control} -Daeron.archive.control.channel.enabled=true --secret-file secret"));
-    record(&site.external(), 0..10);
-    let mut sink = abi::recorder(&stream(&site, 1002));
-    sink.send_and_flush(0..10);
+    // With a secret, the client ends by truncating the first recording.
+    for (secret, left) in [("horse", 0..5), ("", 0..10)] {
+        let (site, address) = (Site::new(), endpoint());
+        // With a property in place of --udp, the port is guarded all the same.
+        let control = format!("-Daeron.archive.control.channel=aeron:udp?endpoint={address}");
+        let arguments = format!("{control} -Daeron.archive.control.channel.enabled=true");
+        let _archive = ready(start_archive_after(&site, &format!("export ACONN_ARCHIVE_SECRET={secret}"), &arguments));
+        record(&site.external(), 0..10);
+        let mut sink = abi::recorder(&stream(&site, 1002));
+        sink.send_and_flush(0..10);
 
-    let mut client = java();
-    client.arg(root().join("tests/archive_command/RemoteClient.java")).arg(site.directory()).arg(&address);
-    assert!(Process::spawn(client.arg("horse")).wait().success());
+        let mut client = java();
+        client.arg(root().join("tests/archive_command/RemoteClient.java")).arg(site.directory()).arg(&address);
+        assert!(Process::spawn(client.arg(secret)).wait().success());
+        sink.send_and_flush(10..20);
+        assert_numbers(&replay(&stream(&site, 1002)), 0..20);
+        assert_numbers(&replay(&site.external()), left);
+    }
+}
+
+#[test]
+fn a_standby_that_has_a_secret_needs_it_to_add_to_a_copy() {
+    let (site, address, primary) = (Site::new(), endpoint(), RemoteArchive::new());
+    fs::write(site.file("secret"), SECRET).unwrap();
+    let _standby = archive(&site, &format!("--udp {address} --secret-file secret"));
+    let replicate = format!("replicate --archives {} --standby {address}", primary.address);
+    let mut sink = abi::recorder(&primary.local(1001));
+    sink.send_and_flush(0..10);
+    run(&site, &replicate).ok();
     sink.send_and_flush(10..20);
-    assert_numbers(&replay(&stream(&site, 1002)), 0..20);
-    // The client ends by truncating it with the secret.
-    assert_numbers(&replay(&site.external()), 0..5);
+    run(&site, &replicate).fails(4, &["needs its secret", "--secret-file"]);
+    assert_numbers(&replay(&site.external()), 0..10);
+    run(&site, &format!("{replicate} --secret-file secret")).ok();
+    assert_numbers(&replay(&site.external()), 0..20);
 }
 
 #[test]

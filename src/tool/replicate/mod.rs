@@ -55,7 +55,8 @@ impl Scope for Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut archives = Archives::new(options.settings.values()?, options.standby.as_deref().map(archive_at))?;
-    options.secret.present_to(&mut archives.configs)?;
+    // The primary is only read, so it is not shown the standby's secret.
+    options.secret.present_to(&mut archives.configs[1..])?;
     let [primary, standby] = &archives.configs[..] else {
         return Err(Exit::Usage.because("give two Archives: one and --standby, or two of archives"));
     };

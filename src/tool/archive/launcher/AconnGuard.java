@@ -54,7 +54,7 @@ final class AconnGuard implements FragmentHandler {
         adapter = (ControlSessionAdapter) AconnFields.get(ArchiveConductor.class, conductor, "controlSessionAdapter");
         udpSubscription = AconnFields.get(ControlSessionAdapter.class, adapter, "controlSubscription");
         sessions = (Map<?, ?>) AconnFields.get(ControlSessionAdapter.class, adapter, "controlSessionByIdMap");
-        rights = new AconnRights(conductor);
+        rights = new AconnRights(conductor, secret != null);
     }
 
     /** Throws a {@link LinkageError} if this Aeron's conductor is built otherwise. */

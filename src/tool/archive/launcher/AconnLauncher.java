@@ -127,6 +127,7 @@ public final class AconnLauncher {
     /** This is the one moment at which the conductor exists, and has yet to read a request. */
     private Thread newArchiveThread(Runnable runner) {
         if (runner instanceof AgentRunner agents && agents.agent() instanceof ArchiveConductor conductor) {
+            watch.follow(conductor);
             giveStorage(new File(context.markFileDir(), ArchiveMarkFile.FILENAME));
             giveStorage(new File(context.archiveDir(), AconnWatch.CATALOGUE));
             if (context.controlChannelEnabled() && !Boolean.getBoolean("aconn.open")) {

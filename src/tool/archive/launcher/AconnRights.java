@@ -22,13 +22,17 @@ final class AconnRights {
     private record Started(Subscription subscription, int streamId, String channel) {}
 
     private final Archive.Context context;
+    private final Catalog catalog;
+    private final boolean hasSecret;
     private final Map<?, ?> subscriptions;
     private final Map<?, ?> activeRecordings;
     private final Map<ControlSession, List<Started>> startedBy = new WeakHashMap<>();
     private final MessageHeaderDecoder header = new MessageHeaderDecoder();
 
-    AconnRights(ArchiveConductor conductor) {
+    AconnRights(ArchiveConductor conductor, boolean hasSecret) {
+        this.hasSecret = hasSecret;
         context = conductor.context();
+        catalog = (Catalog) AconnFields.get(ArchiveConductor.class, conductor, "catalog");
         subscriptions = (Map<?, ?>) AconnFields.get(ArchiveConductor.class, conductor, "recordingSubscriptionByKeyMap");
         activeRecordings = (Map<?, ?>) AconnFields.get(ArchiveConductor.class, conductor, "recordingSessionByIdMap");
     }
@@ -83,7 +87,9 @@ final class AconnRights {
                 // Channels of the client's choice could lead from or to a control stream.
                 var replicate = new ReplicateRequest2Decoder().wrapAndApplyHeader(request, 0, header);
                 replicate.skipSrcControlChannel();
-                yield replicate.skipLiveDestination() == 0 && replicate.skipReplicationChannel() == 0;
+                yield replicate.skipLiveDestination() == 0
+                        && replicate.skipReplicationChannel() == 0
+                        && mayReplicateInto(replicate.dstRecordingId());
             }
             case StopRecordingSubscriptionRequestDecoder.TEMPLATE_ID -> {
                 var stop = new StopRecordingSubscriptionRequestDecoder().wrapAndApplyHeader(request, 0, header);
@@ -101,6 +107,21 @@ final class AconnRights {
             }
             default -> false;
         };
+    }
+
+    /** A replication adds whatever its source sends. Even so, a standby with no secret must resume its copies. */
+    private boolean mayReplicateInto(long recordingId) {
+        boolean[] isAllowed = {true};
+        catalog.forEntry(
+                recordingId,
+                (offset, headerEncoder, headerDecoder, encoder, entry) -> isAllowed[0] = !hasSecret && isCopy(entry));
+        return isAllowed[0];
+    }
+
+    /** A copy begins empty and stopped, and is then extended. Only an extension leaves a session's id in an entry. */
+    private static boolean isCopy(RecordingDescriptorDecoder entry) {
+        return entry.controlSessionId() != 0
+                || (entry.stopPosition() == entry.startPosition() && entry.stopTimestamp() == entry.startTimestamp());
     }
 
     private boolean startRecording(

@@ -21,6 +21,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
 import org.agrona.ErrorHandler;
 import org.agrona.concurrent.AgentTerminationException;
+import org.agrona.concurrent.EpochClock;
 import org.agrona.concurrent.status.CountersReader;
 
 /** Decides whether the Archive still serves. Aeron's threads report their errors, and one other thread checks. */
@@ -45,6 +46,7 @@ final class AconnWatch implements ErrorHandler {
     private boolean hasHadRoom;
 
     private boolean isDiskLow;
+    private EpochClock conductorClock;
     private long lastActivity;
     private Identity catalogue;
     private Identity cnc;
@@ -86,6 +88,10 @@ final class AconnWatch implements ErrorHandler {
         Thread thread = new Thread(agent);
         threads.add(thread);
         return thread;
+    }
+
+    void follow(ArchiveConductor conductor) {
+        conductorClock = (EpochClock) AconnFields.get(ArchiveConductor.class, conductor, "cachedEpochClock");
     }
 
     /** Call it once the Archive has been launched. */
@@ -143,7 +149,7 @@ final class AconnWatch implements ErrorHandler {
             return new AconnFailure(FAILED, catalogue.file + " has been removed or replaced");
         } else if (fatal.get() != null) {
             return fatal.get();
-        } else if (context.aeron().isClosed() || !threads.stream().allMatch(Thread::isAlive)) {
+        } else if (context.aeron().isClosed() || hasLostThread()) {
             return explainEnding();
         } else if (withoutDriverFiles.exceeds(context.aeron().context().driverTimeoutMs(), cnc.isGone())) {
             return new AconnFailure(UNREACHABLE, "its media driver's " + cnc.file + " has been removed or replaced");
@@ -159,6 +165,11 @@ final class AconnWatch implements ErrorHandler {
         return null;
     }
 
+    /** A thread that has been made may have yet to start. */
+    private boolean hasLostThread() {
+        return threads.stream().anyMatch(thread -> thread.getState() == Thread.State.TERMINATED);
+    }
+
     private AconnFailure explainEnding() {
         Throwable error = ending.get();
         if (error instanceof ConductorServiceTimeoutException || error instanceof ClientTimeoutException) {
@@ -171,10 +182,10 @@ final class AconnWatch implements ErrorHandler {
         return new AconnFailure(FAILED, "one of its threads has died");
     }
 
-    /** The conductor marks its file once a second. */
+    /** The conductor copies the clock in each cycle. Its mark file would not do: that waits for a clock set back. */
     private boolean isStuck() {
         long before = lastActivity;
-        lastActivity = context.archiveMarkFile().activityTimestampVolatile();
+        lastActivity = conductorClock.time();
         long allowed = TimeUnit.NANOSECONDS.toMillis(context.aeron().context().interServiceTimeoutNs());
         return stuck.exceeds(Math.max(allowed, PATIENCE_MILLIS), lastActivity == before);
     }
