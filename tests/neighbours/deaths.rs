@@ -2,12 +2,29 @@
 
 use crate::fixture::*;
 use crate::isolation::{rerun, role};
+use std::process::Stdio;
 
 /// Reads for ever. It makes one file once a message has arrived live, and another once one has after a gap.
 fn consume(role: &Value) {
     let mut source = source(&role["config"]);
     let flag = |name: &str| std::fs::write(role[name].as_str().unwrap(), "").unwrap();
     read_until(&mut source, |seen| seen.is_message() && seen.flags & ACONN_FLAG_REPLAYED == 0);
+    if role["forks"] == true {
+        // SAFETY: the child makes only calls that are safe in a signal handler. It ends when the test closes its input.
+        unsafe {
+            if libc::fork() == 0 {
+                libc::read(0, [0u8].as_mut_ptr().cast(), 1);
+                libc::_exit(0);
+            }
+        }
+    }
+    if role["closes"] == true {
+        let is_cnc = |path: &std::path::PathBuf| path.read_link().is_ok_and(|file| file.ends_with("cnc.dat"));
+        for path in std::fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path()).filter(is_cnc) {
+            // SAFETY: this process is killed before anything else could close the descriptor.
+            unsafe { libc::close(path.file_name().unwrap().to_str().unwrap().parse().unwrap()) };
+        }
+    }
     flag("live");
     read_to(&mut source, ACONN_EVENT_GAP);
     read_messages(&mut source, 1);
@@ -25,8 +42,24 @@ fn send_until(site: &Site, name: &str, sink: &mut Sink, next: &mut u64, mut mean
 }
 
 fn start_consumer(site: &Site, config: Value) -> Process {
+    start_consumer_that(site, config, json!({}))
+}
+
+fn start_consumer_that(site: &Site, config: Value, habits: Value) -> Process {
     let role = json!({"config": config, "live": site.file("live"), "rejoined": site.file("rejoined")});
-    Process::spawn(rerun(&[], &role).stdout(std::process::Stdio::null()))
+    Process::spawn(rerun(&[], &with(&role, habits)).stdin(Stdio::piped()).stdout(Stdio::null()))
+}
+
+/// Stops `consumer` for longer than a dead source lasts. Its publisher must wait for it.
+fn assert_holds_while_stopped(consumer: &Process, sink: &mut Sink, next: &mut u64, mut meanwhile: impl FnMut()) {
+    freeze(consumer);
+    let (paused, start) = (Instant::now(), *next);
+    wait_until("the pause to end", || {
+        (0..100).for_each(|_| *next += u64::from(sink.try_offer(&numbered(*next, 32)).is_ok()));
+        meanwhile();
+        paused.elapsed() > Duration::from_millis(1600)
+    });
+    assert!((*next - start) * FRAME <= 32 * 1024, "the publisher went on to {next}");
 }
 
 /// The shortest hold of the three routes must be under 1.5 s. A busy machine can stretch the others.
@@ -108,15 +141,7 @@ fn a_tethered_source_holds_its_publisher_while_it_is_stopped_and_briefly_once_it
             let consumer = start_consumer(site, on(&site.external(), &read));
             send_until(site, "live", &mut sink, &mut next, || drain(&mut keen, &mut all));
             if read == "aeron:ipc" {
-                freeze(&consumer);
-                // The pause is the fault: longer than a dead source lasts.
-                let (paused, start) = (Instant::now(), next);
-                wait_until("the pause to end", || {
-                    (0..100).for_each(|_| next += u64::from(sink.try_offer(&numbered(next, 32)).is_ok()));
-                    drain(&mut keen, &mut all);
-                    paused.elapsed() > Duration::from_millis(1600)
-                });
-                assert!((next - start) * FRAME <= 32 * 1024, "the publisher went on to {next}");
+                assert_holds_while_stopped(&consumer, &mut sink, &mut next, || drain(&mut keen, &mut all));
             }
             drop(consumer);
             let offer = |message: &[u8]| sink.try_offer(message).is_ok();
@@ -126,6 +151,30 @@ fn a_tethered_source_holds_its_publisher_while_it_is_stopped_and_briefly_once_it
             hold
         }));
     });
+}
+
+fn stop_and_kill_a_consumer_that(habits: Value) {
+    let site = Site::new();
+    let (mut keen, mut all) = (source(&site.embedded()), Vec::new());
+    let (mut sink, mut next) = (connected_sink(&on(&site.embedded(), SHORT_IPC)), 0);
+    let mut consumer = start_consumer_that(&site, site.external(), habits);
+    let _input = consumer.0.stdin.take();
+    send_until(&site, "live", &mut sink, &mut next, || drain(&mut keen, &mut all));
+    assert_holds_while_stopped(&consumer, &mut sink, &mut next, || drain(&mut keen, &mut all));
+    consumer.signal(libc::SIGKILL);
+    let hold =
+        longest_hold(next..next + MANY, |message| sink.try_offer(message).is_ok(), || drain(&mut keen, &mut all));
+    assert!(hold.as_secs() < 4, "{hold:?}");
+}
+
+#[test]
+fn a_child_that_it_forked_does_not_pass_for_it() {
+    role().map_or_else(|| stop_and_kill_a_consumer_that(json!({"forks": true})), |role| consume(&role));
+}
+
+#[test]
+fn a_host_that_closes_descriptors_which_it_did_not_open_is_not_taken_for_dead() {
+    role().map_or_else(|| stop_and_kill_a_consumer_that(json!({"closes": true})), |role| consume(&role));
 }
 
 #[test]
