@@ -116,16 +116,39 @@ fn so_is_a_source_there_before_the_archive_has_any_client() {
 }
 
 #[test]
+fn a_shared_sink_that_opens_beside_a_sources_probe_has_a_session_of_its_own() {
+    let site = Site::new();
+    let driver = site.c_driver(json!({}));
+    let _archive = site.archive(&["--attach", MOVED]);
+    let stream = with(&defaults(&site), json!({"driverTimeoutMillis": PATIENCE.as_millis() as u64}));
+    // The pauses only put the sink's request straight behind the probe's.
+    let pause = || std::thread::sleep(Duration::from_millis(300));
+    freeze(&driver);
+    let (mut source, mut sink) = std::thread::scope(|scope| {
+        let source = scope.spawn(|| source(&stream));
+        pause();
+        let sink = scope.spawn(|| connected_sink(&with(&stream, json!({"exclusivePublication": false}))));
+        pause();
+        driver.signal(libc::SIGCONT);
+        (source.join().unwrap(), sink.join().unwrap())
+    });
+    assert_carries(&mut sink, &mut source, 0..10);
+}
+
+#[test]
 fn a_source_on_the_stream_of_an_archives_answers_gets_only_data() {
     let site = Site::new();
     let _archive = site.archive(&[]);
     let stream = with(&defaults(&site), json!({"streamId": 20}));
+    let has_warned = || logged("Archive's protocol").iter().any(|line| line.contains("stream 20"));
+    assert!(!has_warned());
     let (mut source, mut sink) = pair(&stream);
     let answered_there = json!({"record": true, "archive": {"controlResponseStreamId": 20}});
     let mut recorder = self::sink(&with(&site.external(), answered_there));
     send(&mut recorder, 0..10);
     recorder.flush(PATIENCE).unwrap();
     assert_eq!(notices(&assert_carries(&mut sink, &mut source, 0..10)), [0; 0]);
+    wait_until("a warning", has_warned);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! All of a driver's subscribers to a UDP session share one image, and one of them decides how it is received.
 
 use crate::fixture::*;
+use crate::isolation::{rerun, role};
 use crate::peer::Peer;
 use crate::relay::Relay;
 
@@ -79,6 +80,11 @@ fn catch_up_beside_an_unreliable_source_gets_every_message() {
 
 #[test]
 fn an_archive_beside_an_unreliable_source_records_every_message() {
+    if let Some(role) = role() {
+        let mut source = source(&role["config"]);
+        std::fs::write(role["ready"].as_str().unwrap(), "").unwrap();
+        return drop(read_until(&mut source, |_| false));
+    }
     let (here, there, control) = (Site::new(), Site::new(), endpoint());
     let _driver = there.java_driver(&[
         "-Daeron.ReceiveChannelEndpoint.supplier=io.aeron.driver.ext.DebugReceiveChannelEndpointSupplier",
@@ -86,11 +92,16 @@ fn an_archive_beside_an_unreliable_source_records_every_message() {
         "-Daeron.debug.receive.data.loss.seed=1",
     ]);
     let channels = [(); 2].map(|()| format!("aeron:udp?control={}|control-mode=dynamic", endpoint()));
-    let unreliable = |channel| source(&on(&there.external(), adding(channel, "reliable=false")));
-    let mut early = unreliable(&channels[0]);
+    let unreliable = |channel, word| on(&there.external(), adding(channel, &format!("reliable={word}")));
+    let mut early = source(&unreliable(&channels[0], "false"));
+    // While either of the two still has `reliable=false`, the driver refuses the other anything else.
+    let role = json!({"config": unreliable(&channels[0], "false"), "ready": there.file("ready")});
+    let _other = Process::spawn(rerun(&[], &role).stdout(std::process::Stdio::null()));
+    wait_until("the other process", || there.file("ready").exists());
     let _archive = there.archive(&["--attach", "--udp", &control]);
     read_to(&mut early, ACONN_EVENT_RECONNECTED);
-    for (channel, unreliable) in channels.iter().zip([early, unreliable(&channels[1])]) {
+    // The Java driver takes any other word than `true` for false.
+    for (channel, unreliable) in channels.iter().zip([early, source(&unreliable(&channels[1], "False"))]) {
         assert_recorded_whole([&here, &there], &control, channel, unreliable);
     }
 }

@@ -4,8 +4,10 @@ use super::{Client, Publication};
 use crate::config::Channel;
 use crate::shm::counter_type;
 
-/// This library's subscriptions take no notice of a session with this id.
-pub(super) const SESSION_ID: i32 = i32::from_be_bytes(*b"\x80acn");
+/// This library's subscriptions take no notice of sessions with these ids. There are several, so that probes which are
+/// opened at the same time do not clash.
+pub(super) const FIRST_SESSION_ID: i32 = i32::from_be_bytes(*b"\x80ac\0");
+pub(super) const LAST_SESSION_ID: i32 = FIRST_SESSION_ID + u8::MAX as i32;
 
 /// None if the stream has a publication already, or the driver refused another.
 pub struct Probe(Option<Publication>);
@@ -14,9 +16,10 @@ impl Probe {
     pub fn open(client: &Client, stream_id: i32) -> Self {
         let mut published = client.cnc().counters_of(counter_type::PUBLISHER_LIMIT).map(|limit| limit.stream_key());
         let is_needed = !published.any(|key| key.stream_id == stream_id && key.channel.starts_with("aeron:ipc"));
-        let channel = Channel::default().with("term-length", "64k").with("session-id", SESSION_ID);
-        // It is not exclusive, so that probes which are opened at the same time do not clash.
-        Self(is_needed.then(|| Publication::add(client, &channel.with("alias", "aconn-probe"), stream_id, false, &[])))
+        let session_id = FIRST_SESSION_ID + i32::from(client.id() as u8);
+        let channel = Channel::default().with("term-length", "64k").with("session-id", session_id);
+        // It is exclusive, since the driver would otherwise give its session to the stream's next shared publication.
+        Self(is_needed.then(|| Publication::add(client, &channel.with("alias", "aconn-probe"), stream_id, true, &[])))
     }
 
     /// True once the driver has linked the subscriptions that it had, or has refused. The handle's own requests meet

@@ -162,7 +162,11 @@ impl Subscription {
                 self.opening = None;
             }
             match self.request.next_response() {
-                Some(Response::AvailableImage { log_id, session_id: probe::SESSION_ID, .. }) => self.remember(log_id),
+                Some(Response::AvailableImage {
+                    log_id,
+                    session_id: probe::FIRST_SESSION_ID..=probe::LAST_SESSION_ID,
+                    ..
+                }) => self.remember(log_id),
                 Some(Response::AvailableImage { log_id, session_id, position_id, announced_at }) => {
                     self.remember(log_id);
                     // The driver's counter of an earlier image of this log is gone, or has been set anew.

@@ -5,6 +5,8 @@
 
 use super::{Notice, archive_traffic};
 use crate::aeron::{Client, Subscription};
+use crate::metrics::SourceMeters;
+use crate::report::{Report, Topic};
 use crate::runtime::mailbox::Outbox;
 use crate::shm::Image;
 use std::collections::BTreeMap;
@@ -78,13 +80,28 @@ impl Roster {
     }
 
     /// An image with which the host rejoins is added to `images`.
-    pub fn poll(&mut self, subscription: &mut Subscription, outbox: &mut Outbox<Notice>, images: &mut Vec<Arc<Image>>) {
+    pub fn poll(
+        &mut self,
+        subscription: &mut Subscription,
+        outbox: &mut Outbox<Notice>,
+        images: &mut Vec<Arc<Image>>,
+        report: &Report<SourceMeters>,
+    ) {
         let (client, fall_behind, rejoins) = (subscription.client().clone(), self.fall_behind, self.rejoins);
         let now = client.now();
         self.sessions.retain(|&id, (image, standing)| {
             *standing = match *standing {
                 Standing::Examined { since } => match archive_traffic::is_its_first_frame(image) {
-                    Some(true) => Standing::Foreign,
+                    Some(true) => {
+                        let cause = "it speaks an Archive's protocol, SBE schema 101";
+                        let advice = "If it is data, take term-length, mtu or sparse out of its publisher's channel";
+                        let session_id = image.session_id;
+                        report.warn(
+                            Topic::Setup,
+                            format_args!("session {session_id} is not delivered: {cause}. {advice}"),
+                        );
+                        Standing::Foreign
+                    }
                     None if now < since + EXAMINATION => {
                         client.poll_soon(since);
                         *standing

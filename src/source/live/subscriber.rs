@@ -20,6 +20,8 @@ const MAX_ENDED_SESSIONS: usize = 32;
 const UNPOLLED: Duration = Duration::from_secs(1);
 /// Beyond this many, the oldest reports of missed sessions become one.
 const MAX_MISSED_SESSIONS: usize = 1024;
+/// How long all the sources that share an unreliable image have to notice a new Archive, and let go of that image.
+const UNRELIABLE_IMAGE_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Connectivity {
@@ -37,6 +39,8 @@ pub(in crate::source) struct Subscriber {
     report: Arc<Report<SourceMeters>>,
     outbox: Outbox<Notice>,
     subscription: Option<Subscription>,
+    /// It makes no subscription before this time.
+    subscribe_at: Option<Instant>,
     roster: Roster,
     /// Its channel names one session and has `rejoin=false`, and that session has broken off.
     is_spent: bool,
@@ -63,6 +67,7 @@ impl Subscriber {
             report,
             outbox,
             subscription: None,
+            subscribe_at: None,
             connectivity: Connectivity::Connected,
             images: Vec::new(),
             departed_bytes: 0,
@@ -82,7 +87,7 @@ impl Subscriber {
     fn endangers_recording(&self, client: &Client) -> bool {
         let channel = &self.connection.channel;
         let has_many_receivers = |route: &Channel| route.is_multicast() || route.get("control").is_some();
-        channel.get("reliable") == Some("false")
+        is_unreliable(channel)
             && self.connection.routes().any(|route| !route.is_spy() && has_many_receivers(route))
             && client.cnc().has_archive()
     }
@@ -114,10 +119,14 @@ impl Subscriber {
 
     /// True once it is subscribed.
     fn subscribe(&mut self, client: &Client) -> Outcome<bool> {
-        let is_unreliable = self.subscription.as_ref().is_some_and(|it| it.channel().get("reliable") == Some("false"));
-        if is_unreliable && !self.has_conflict && self.endangers_recording(client) {
-            // An image stays as it was made, so it must go.
+        let takes_loss = self.subscription.as_ref().is_some_and(|it| is_unreliable(it.channel()));
+        if takes_loss && !self.has_conflict && self.endangers_recording(client) {
+            // An image stays as it was made, so it must go. It does only at a moment when it has no subscriber at all.
             self.disconnect(Connectivity::Lapsed);
+            self.subscribe_at = Some(client.now() + UNRELIABLE_IMAGE_PAUSE);
+        }
+        if self.subscribe_at.is_some_and(|time| client.now() < time) {
+            return Ok(false);
         }
         let mut subscription = self.subscription.take().unwrap_or_else(|| self.add_subscription(client));
         match subscription.client().check().and_then(|()| subscription.poll_ready()) {
@@ -155,10 +164,10 @@ impl Subscriber {
 
     fn take_changes(&mut self, client: &Client) -> Outcome {
         let enforces_no_rejoin = self.enforces_no_rejoin();
-        let Self { subscription: Some(subscription), roster, images, outbox, is_spent, .. } = self else {
+        let Self { subscription: Some(subscription), roster, images, outbox, is_spent, report, .. } = self else {
             return Ok(());
         };
-        roster.poll(subscription, outbox, images);
+        roster.poll(subscription, outbox, images, report);
         subscription.poll_changes(|change| match change {
             _ if *is_spent => {}
             ImageChange::Joined(image) => {
@@ -197,6 +206,11 @@ impl Subscriber {
             merge_missed(notices);
         });
     }
+}
+
+/// The Java driver takes any other word than `true` for false.
+fn is_unreliable(channel: &Channel) -> bool {
+    channel.get("reliable").is_some_and(|reliable| reliable != "true")
 }
 
 /// Puts a report in the place of the session that joins at `index`.
