@@ -122,3 +122,19 @@ fn a_producer_names_one_of_its_own() {
     assert_eq!(refusal.status, Status::ArchiveFailed);
     assert_mentions(&refusal.message, &CAUSE);
 }
+
+#[test]
+fn one_whose_position_the_archive_refuses_to_give_is_not_taken_for_abandoned() {
+    let site = Site::new();
+    crate::creates::compile(&site, "NoPositions.java");
+    let _archive = site.archive(&["-Daeron.archive.authorisation.service.supplier=NoPositions"]);
+    let stream = with(&site.external(), json!({"channel": SHORT_IPC}));
+    let operator = Operator::of(&stream);
+    operator.start_recording("aeron:ipc");
+    let mut sink = abi::connected_sink(&stream);
+    sink.send(0..10);
+    operator.await_recordings(|all| all.len() == 1);
+    for mode in MODES {
+        assert_refused(&one(&stream, mode), Status::ArchiveFailed, &["position of recording 0", "unauthorised"]);
+    }
+}

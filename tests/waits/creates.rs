@@ -7,11 +7,16 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+/// Puts a class of this suite's where the site's Archive finds it.
+pub fn compile(site: &Site, file: &str) {
+    let mut compile = Command::new("javac");
+    compile.arg("-cp").arg(aeron_jar()).arg("-d").arg(site.file("")).arg(root().join("tests/waits").join(file));
+    assert!(Process::spawn(&mut compile).wait().success());
+}
+
 /// An Archive that has ten duty cycles a second, and its driver.
 fn slow_archive(site: &Site) -> [Process; 2] {
-    let mut compile = Command::new("javac");
-    compile.arg("-cp").arg(aeron_jar()).arg("-d").arg(site.file("")).arg(root().join("tests/waits/Dawdle.java"));
-    assert!(Process::spawn(&mut compile).wait().success());
+    compile(site, "Dawdle.java");
     let driver = site.c_driver(json!({}));
     [site.archive(&["--attach", "-Daeron.archive.idle.strategy=Dawdle"]), driver]
 }

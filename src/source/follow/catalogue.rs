@@ -2,6 +2,7 @@
 
 use super::entry::{Entry, Extent, Freshness};
 use super::published::Published;
+use crate::aeron::archive::protocol::error_code;
 use crate::aeron::archive::{Answer, Call, Request};
 use crate::aeron::{Archive, Client, Outcome, Recording};
 use crate::config::Connection;
@@ -252,7 +253,13 @@ impl Catalogue {
 
     fn apply(&mut self, round: Round, client: &Client) -> Outcome {
         for (id, call) in round.positions {
-            let position = call.take().and_then(Result::ok).and_then(|answer| answer.value());
+            let position = match call.take() {
+                // Any other refusal would make a healthy recording look abandoned.
+                Some(Err(refusal)) if refusal.code != error_code::UNKNOWN_RECORDING => {
+                    return Err(refusal.into_fault(format_args!("cannot get the position of recording {id}")));
+                }
+                answer => answer.and_then(Result::ok).and_then(|answer| answer.value()),
+            };
             match (self.entries.get_mut(&id), position) {
                 // Whether it is still the same publication's is for its description to say.
                 (Some(entry), Some(position)) if entry.freshness != Freshness::Asked => entry.measure(position),
