@@ -32,12 +32,20 @@ pub enum Readiness {
 /// What a handle does with the channel and stream of its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamUse {
-    /// Nothing, or it reads only sessions that it names.
     None,
+    /// It reads only replays, and sessions that it names.
+    Follows,
     Reads,
     Writes {
         has_subscriber: bool,
     },
+}
+
+impl StreamUse {
+    /// Whether it deals with whoever else is on the stream.
+    pub(super) fn meets_strangers(self) -> bool {
+        matches!(self, Self::Reads | Self::Writes { .. })
+    }
 }
 
 /// What a source or a sink does on the conductor. No method blocks, or reads a clock: the client gives the time.
@@ -179,9 +187,9 @@ impl Slot {
         self.report.meters.share_mishaps();
     }
 
-    /// A source that has died would otherwise hold its publishers back for as long as one that has only paused may.
+    /// A source that has died would otherwise keep its publishers and its replays for as long as a paused one may.
     pub fn attach_to(&self, lifeline: &Lifeline) {
-        if let (Some((client, _)), StreamUse::Reads) = (&self.client, self.role.stream_use()) {
+        if let (Some((client, _)), StreamUse::Reads | StreamUse::Follows) = (&self.client, self.role.stream_use()) {
             lifeline.attach(client);
         }
     }
@@ -308,7 +316,7 @@ impl Slot {
     fn refuse_reserved_stream(&mut self, client: &Client, services: &mut Services) -> Outcome {
         // In this order, so that a subscriber which the sink has seen is one that `services` knows of.
         let stream_use = self.role.stream_use();
-        if stream_use == StreamUse::None {
+        if !stream_use.meets_strangers() {
             return Ok(());
         }
         services.poll(client.driver());

@@ -35,7 +35,7 @@ impl Vetting {
         connection: &Connection,
         stream_use: StreamUse,
     ) -> bool {
-        let is_exposed = stream_use != StreamUse::None && connection.routes().any(Channel::is_ipc);
+        let is_exposed = stream_use.meets_strangers() && connection.routes().any(Channel::is_ipc);
         let (archive, now) = (services.unplaced_archive().filter(|_| is_exposed), client.now());
         if std::mem::replace(&mut self.archive, archive) != archive {
             self.step = if archive.is_some() { Step::Starting } else { Step::Done };

@@ -59,6 +59,27 @@ fn sources_that_are_never_polled_make_way() {
     sources.into_iter().for_each(|mut source| assert_rest_is_whole(&mut source, Vec::new()));
 }
 
+#[test]
+fn so_do_those_of_a_process_that_is_killed() {
+    if let Some(stream) = role() {
+        let _sources = Vec::from_iter((0..REPLAYS).map(|index| source(&one(&stream, MODES[index % 2]))));
+        return std::thread::sleep(2 * PATIENCE);
+    }
+    let site = Site::new();
+    // One more than they take, so that they have no reason to make way while they live.
+    let _archive = site.archive(&["-Daeron.archive.max.concurrent.replays=21"]);
+    let stream = with(&site.external(), json!({"channel": SHORT_IPC}));
+    record(&stream, 0, MESSAGES);
+    let _neighbour = source(&with(&site.external(), json!({"streamId": 2})));
+    let holder = Process::spawn(rerun(&[], &stream).stdout(std::process::Stdio::null()));
+    wait_until("its replays", || archive_counter(&site, REPLAY_COUNT) == REPLAYS);
+    drop(holder);
+    let start = Instant::now();
+    wait_until("its replays to end", || archive_counter(&site, REPLAY_COUNT) == 0);
+    // The driver by itself takes ten seconds.
+    assert!(start.elapsed().as_secs() < 6, "{:?}", start.elapsed());
+}
+
 fn lent_batches_outlast_their_replays(site: &Site, changes: Value) {
     let (stream, mut sources) = holders(site, changes);
     let mut seen = Vec::from_iter(sources.iter_mut().map(|source| read_messages(source, 1)));

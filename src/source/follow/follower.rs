@@ -16,7 +16,7 @@ use crate::event::*;
 use crate::metrics::*;
 use crate::report::Report;
 use crate::runtime::mailbox::Outbox;
-use crate::runtime::{Readiness, Role, Vitals};
+use crate::runtime::{Readiness, Role, StreamUse, Vitals};
 use crate::source::token::Token;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -282,6 +282,10 @@ impl Role for Follower {
             }
         }
         self.archives.close();
+    }
+
+    fn stream_use(&self) -> StreamUse {
+        StreamUse::Follows
     }
 
     fn vitals(&self) -> Vitals {
