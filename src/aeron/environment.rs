@@ -52,7 +52,7 @@ impl Environment for Machine {
     }
 
     fn open_cnc_file(&self) -> io::Result<std::fs::File> {
-        std::fs::File::open(self.directory.borrow().join(crate::shm::cnc::FILE_NAME))
+        std::fs::File::options().read(true).write(true).open(self.directory.borrow().join(crate::shm::cnc::FILE_NAME))
     }
 
     fn open_log(&self, folder: Folder, id: i64) -> io::Result<LogBuffer> {

@@ -67,23 +67,31 @@ pub struct LifeLock {
 
 impl LifeLock {
     pub fn take(path: &Path) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).open(path)?;
-        Self::control(&file, libc::F_OFD_SETLK)?;
+        Self::take_byte(File::options().read(true).write(true).open(path)?, 0)
+    }
+
+    /// `file` must be open for reading and writing. `byte` may lie beyond its end.
+    pub fn take_byte(file: File, byte: i64) -> io::Result<Self> {
+        Self::control(&file, libc::F_OFD_SETLK, byte)?;
         let holder = MmapOptions::new().len(1).map_raw_read_only(&file)?;
         holder.advise(Advice::DontFork)?;
         Ok(Self { holder: Some(holder), generation: fork_generation() })
     }
 
     pub fn is_held(file: &File) -> io::Result<bool> {
-        Ok(i32::from(Self::control(file, libc::F_OFD_GETLK)?.l_type) != libc::F_UNLCK)
+        Self::is_byte_held(file, 0)
     }
 
-    fn control(file: &File, command: i32) -> io::Result<libc::flock> {
+    pub fn is_byte_held(file: &File, byte: i64) -> io::Result<bool> {
+        Ok(i32::from(Self::control(file, libc::F_OFD_GETLK, byte)?.l_type) != libc::F_UNLCK)
+    }
+
+    fn control(file: &File, command: i32, byte: i64) -> io::Result<libc::flock> {
         let (l_type, l_whence) = (libc::F_WRLCK as i16, libc::SEEK_SET as i16);
-        let mut first_byte = libc::flock { l_type, l_whence, l_start: 0, l_len: 1, l_pid: 0 };
+        let mut range = libc::flock { l_type, l_whence, l_start: byte, l_len: 1, l_pid: 0 };
         // SAFETY: both commands take a pointer to one `flock`, and neither waits.
-        let result = unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut first_byte) };
-        if result == 0 { Ok(first_byte) } else { Err(io::Error::last_os_error()) }
+        let result = unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut range) };
+        if result == 0 { Ok(range) } else { Err(io::Error::last_os_error()) }
     }
 }
 
