@@ -1,7 +1,8 @@
 //! Finds out whether the cluster has a leader, while a session hears from none.
 //!
 //! A leader tells each of its sessions that it leads. So one that answers a stranger, and says nothing to the
-//! session, is of a cluster that has restarted or has closed it. The question is a probe, which opens no session.
+//! session, is of a cluster that has restarted or has closed it, unless the session's egress is full. The question is a
+//! probe, which opens no session.
 
 use super::line::{Line, MAX_LINES, channel_to, slim};
 use super::protocol::{self, Reply, SessionEvent, code};
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 /// How long a leader that has answered a probe has to reach the session, on a stream that it may still be opening.
 const LEADER_GRACE: Duration = Duration::from_secs(3);
+/// The same, for the session's own leader while egress may be full. It outlasts a dead reader's hold on a driver.
+const CROWDED_GRACE: Duration = Duration::from_secs(30);
 /// Of one member's answers, in one poll.
 const MAX_FRAMES: usize = 16;
 
@@ -22,6 +25,14 @@ struct Member {
     line: Line,
     next_probe: Instant,
     period: Duration,
+}
+
+enum Finding {
+    NoLeader,
+    /// The leader of this term has until then to reach the session.
+    Leader(i64, Instant),
+    /// It has until then, since it may have no room on egress.
+    CrowdedLeader(Instant),
 }
 
 pub(super) struct Search {
@@ -32,7 +43,7 @@ pub(super) struct Search {
     subscription: Option<Box<Subscription>>,
     readers: Vec<Reader>,
     next_subscription: Instant,
-    leader_found: Option<Instant>,
+    finding: Finding,
 }
 
 impl Search {
@@ -45,7 +56,7 @@ impl Search {
             subscription: None,
             readers: Vec::new(),
             next_subscription: now,
-            leader_found: None,
+            finding: Finding::NoLeader,
         };
         let lines = Line::to_each_member(config).into_iter().chain([Line::new(None, leader.clone())]);
         lines.for_each(|line| search.add(line, now + PROBE_PERIOD));
@@ -59,15 +70,25 @@ impl Search {
         }
     }
 
-    /// Fails once the session is known to be over.
-    pub fn poll(&mut self, client: &Client, config: &ClusterConfig) -> Outcome {
+    /// Fails once the session is known to be over. `is_crowded_out` says whether the leader of a term may be unable to
+    /// reach it for want of room.
+    pub fn poll(&mut self, client: &Client, config: &ClusterConfig, is_crowded_out: impl Fn(i64) -> bool) -> Outcome {
         let now = client.now();
-        match self.leader_found {
-            Some(found) if now > found + LEADER_GRACE => {
+        match self.finding {
+            Finding::Leader(term, deadline) if now > deadline && is_crowded_out(term) => {
+                self.finding = Finding::CrowdedLeader(now + CROWDED_GRACE);
+                Ok(())
+            }
+            Finding::CrowdedLeader(deadline) if now > deadline => {
+                let cause = "the session has ended: the cluster's leader has closed it, or finds egress always full. \
+                             Look for a reader of egressChannel that has stalled, or give this session its own";
+                Err(Fault::Cluster(cause.to_owned()))
+            }
+            Finding::Leader(_, deadline) if now > deadline => {
                 let cause = "the session has ended: the cluster has a leader that does not know it, as after a restart";
                 Err(Fault::Cluster(cause.to_owned()))
             }
-            None if now >= self.next_subscription => match self.ask(client, config) {
+            Finding::NoLeader if now >= self.next_subscription => match self.ask(client, config) {
                 // The session may yet hear from its leader, so a driver that is short of room must not end it.
                 Err(Fault::DriverRefused(_)) => {
                     (self.subscription, self.next_subscription) = (None, now + PROBE_PERIOD);
@@ -124,7 +145,7 @@ impl Search {
         let Some(member) = self.members.get_mut(answer.correlation_id as usize) else { return };
         (member.next_probe, member.period) = (now + PROBE_PERIOD, PROBE_PERIOD);
         match answer.code {
-            code::ERROR => self.leader_found = Some(now),
+            code::ERROR => self.finding = Finding::Leader(answer.session_term.term, now + LEADER_GRACE),
             code::REDIRECT => {
                 let members = answer.detail.parse::<Members>().ok();
                 if let Some(endpoint) = members.as_ref().and_then(|members| members.endpoint_of(answer.leader_id)) {

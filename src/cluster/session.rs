@@ -114,9 +114,9 @@ impl Session {
 
     /// Holds the sink's offers back for as long as the leader is in doubt.
     fn watch_leader(&mut self, client: &Client) -> Outcome {
-        let State::Led(Ingress { watch, channel, .. }) = &mut self.state else { return Ok(()) };
+        let State::Led(Ingress { watch, channel, session_term, .. }) = &mut self.state else { return Ok(()) };
         let (was_overdue, was_doubtful) = (watch.is_overdue(), watch.is_doubtful());
-        watch.poll(client, &self.config, channel, self.egress.heard_count())?;
+        watch.poll(client, &self.config, channel, session_term.term, &self.egress)?;
         if watch.is_overdue() && !was_overdue {
             logging::info(format_args!("{}: the cluster's leader is slow to answer", self.report.name()));
         }
@@ -149,7 +149,7 @@ impl Session {
                 }
             },
             State::Leaderless(_, since, search) => {
-                search.poll(client, &self.config)?;
+                search.poll(client, &self.config, |_| false)?;
                 *since
             }
             State::Subscribing | State::Closing(..) => now,

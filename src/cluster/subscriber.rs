@@ -6,7 +6,7 @@ use crate::aeron::{Client, ImageChange, Outcome, Subscription};
 use crate::config::{Channel, ClusterConfig};
 use crate::runtime::Vitals;
 use crate::runtime::mailbox::Outbox;
-use crate::shm::Image;
+use crate::shm::{Image, counter_type};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 const CHECK_PERIOD: Duration = Duration::from_millis(5);
 /// Of one poll, so that the conductor's other handles get their turn.
 const MAX_FRAMES: usize = 4096;
+/// Half the window of the shortest term. Pings and the cluster's events come nowhere near it.
+const CROWD_BYTES: i64 = 16 * 1024;
 
 struct Watched {
     image: Arc<Image>,
@@ -59,8 +61,24 @@ impl EgressSubscriber {
         &self.shared.awaited
     }
 
+    /// It rises with each message from the leader to this session.
     pub fn heard_count(&self) -> u64 {
         self.shared.heard_count.load(Acquire)
+    }
+
+    /// The bytes that have been read, whichever session they were for.
+    pub fn carried(&self) -> i64 {
+        self.departed_bytes + self.images.iter().map(|watched| watched.image.read_bytes()).sum::<i64>()
+    }
+
+    /// Whether other sessions' replies have poured in since `carried` was taken, or a reader on this driver holds
+    /// egress back. A leader drops what it has no room for, and only its service tries again.
+    pub fn may_be_full(&self, carried: i64) -> bool {
+        let is_held_back = |image: &Image| {
+            let mut readers = image.position.cnc().counters_of(counter_type::SUBSCRIBER_POSITION);
+            readers.any(|reader| reader.reference_id() == image.id && image.written() - reader.value() >= CROWD_BYTES)
+        };
+        self.carried() - carried >= CROWD_BYTES || self.images.iter().any(|watched| is_held_back(&watched.image))
     }
 
     /// Once subscribed: the channel to give the cluster.
@@ -146,12 +164,11 @@ impl EgressSubscriber {
     }
 
     pub fn vitals(&self) -> Vitals {
-        let sum = |of: fn(&Image) -> i64| self.images.iter().map(|watched| of(&watched.image)).sum::<i64>();
         let kept = self.shared.kept_bytes.load(Acquire) as i64;
         Vitals {
             needs_polls: !self.shared.is_source_closed.load(Acquire),
-            read_bytes: self.departed_bytes + sum(Image::read_bytes) - kept,
-            lag_bytes: sum(Image::backlog) + kept,
+            read_bytes: self.carried() - kept,
+            lag_bytes: self.images.iter().map(|watched| watched.image.backlog()).sum::<i64>() + kept,
             ..Vitals::default()
         }
     }

@@ -5,6 +5,7 @@
 
 use super::line::Line;
 use super::search::Search;
+use super::subscriber::EgressSubscriber;
 use crate::aeron::{Client, Outcome};
 use crate::config::{Channel, ClusterConfig};
 use std::time::{Duration, Instant};
@@ -31,12 +32,14 @@ enum Hearing {
 pub(super) struct Watch {
     heard_count: u64,
     heard_at: Instant,
+    /// The bytes that egress had carried when the leader became overdue.
+    carried: i64,
     hearing: Hearing,
 }
 
 impl Watch {
     pub fn new(now: Instant) -> Self {
-        Self { heard_count: 0, heard_at: now, hearing: Hearing::Recent }
+        Self { heard_count: 0, heard_at: now, carried: 0, hearing: Hearing::Recent }
     }
 
     pub fn wants_ping(&self, now: Instant) -> bool {
@@ -52,11 +55,21 @@ impl Watch {
         matches!(self.hearing, Hearing::Doubtful(_))
     }
 
-    /// `heard_count` rises with each message from the leader to this session. Fails once the session is known to be over.
-    pub fn poll(&mut self, client: &Client, config: &ClusterConfig, leader: &Channel, heard_count: u64) -> Outcome {
-        let now = client.now();
+    /// Fails once the session is known to be over.
+    pub fn poll(
+        &mut self,
+        client: &Client,
+        config: &ClusterConfig,
+        leader: &Channel,
+        term: i64,
+        egress: &EgressSubscriber,
+    ) -> Outcome {
+        let (now, heard_count) = (client.now(), egress.heard_count());
         if heard_count != self.heard_count {
             *self = Self { heard_count, ..Self::new(now) };
+        }
+        if !self.is_overdue() {
+            self.carried = egress.carried();
         }
         let (silence, doubt) = (now - self.heard_at, || Hearing::Doubtful(Search::new(client, config, leader)));
         match &mut self.hearing {
@@ -70,7 +83,9 @@ impl Watch {
                 }
             }
             Hearing::Busy => {}
-            Hearing::Doubtful(search) => search.poll(client, config)?,
+            Hearing::Doubtful(search) => {
+                search.poll(client, config, |its_term| its_term == term && egress.may_be_full(self.carried))?
+            }
         }
         Ok(())
     }

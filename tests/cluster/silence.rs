@@ -51,3 +51,22 @@ fn offers_wait_for_a_suspended_cluster_and_the_session_loses_nothing() {
         assert_eq!(session.sink.close(), Ok(()));
     }
 }
+
+/// A leader drops its answer to a ping while egress is full, and still answers a probe.
+#[test]
+fn a_session_outlasts_a_neighbour_that_keeps_their_egress_full() {
+    let cluster = Cluster::single(&[]);
+    let (directory, egress) = (cluster.members[0].site.directory(), "aeron:ipc?term-length=64k");
+    let mut session = Session::open(&json!({"aeronDirectoryName": directory, "egressChannel": egress}));
+    let stalled = source(&json!({"aeronDirectoryName": directory, "channel": egress, "streamId": 102}));
+    session.sink.offer(b"#do flood 2000 64").unwrap();
+    wait_until("the silence to be noticed", || session.source.metrics().state == ACONN_STATE_RECONNECTING);
+    // A leader that has forgotten a session is given up four seconds after that.
+    std::thread::sleep(Duration::from_secs(6));
+    drop(stalled);
+    let is_last = |seen: &Seen| !seen.is_message() || seen.payload.starts_with(&1999u64.to_le_bytes());
+    let seen = read_until(&mut session.source, is_last);
+    assert_eq!((notices(&seen), seen.len()), (vec![], 2000));
+    session.assert_echoes(0..10);
+    assert_eq!(session.sink.close(), Ok(()));
+}
