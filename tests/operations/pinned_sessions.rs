@@ -36,3 +36,22 @@ fn a_new_life_that_the_archive_takes_for_the_old_is_refused() {
     assert_eq!(refused.status, Status::ArchiveFailed);
     assert_mentions(&refused.message, &["recording 0", "another publisher", "session-id"]);
 }
+
+#[test]
+fn a_producer_goes_on_from_its_last_value() {
+    let (archive, site) = (RemoteArchive::new(), Site::new());
+    let channel = format!("aeron:udp?control={}|control-mode=dynamic|session-id=7", endpoint());
+    let patient = with(&archive.control(), json!({"timeoutMillis": PATIENCE.as_millis() as u64}));
+    let stream = with(&site.external(), json!({"channel": channel, "archive": patient, "reconnect": false}));
+    for (resume, values) in [(None, 0..100), (Some(99), 100..110), (Some(109), 110..120)] {
+        let driver = site.c_driver(json!({}));
+        let mut life = crate::support::sink(&with(&stream, json!({"record": true, "producerId": "pinned"})));
+        assert_eq!(life.resume_value(), resume);
+        values.for_each(|value| _ = life.offer_value(&numbered(value, 8), value as i64).unwrap());
+        assert_eq!(life.flush(PATIENCE), Ok(()));
+        crash(&site, driver);
+    }
+    let _driver = site.c_driver(json!({}));
+    let all = json!({"recordings": "ALL", "replayChannel": ANY_PORT});
+    assert_numbers(&read_messages(&mut source(&archived(&stream, all)), 120), 0..120);
+}
