@@ -11,6 +11,8 @@ const PROTOCOL_VERSION: i32 = 3 << 8;
 pub const PROBE_VERSION: i32 = 255 << 16;
 /// SBE's null for an `AdminRequestType`.
 const NO_ADMIN_ACTION: i32 = i32::MIN;
+/// How Aeron 1.44 and older answer a ping of an earlier term, whose messages they have dropped.
+const WRONG_TERM: &[u8] = b"Invalid leadership term";
 
 pub mod template {
     pub const SESSION_MESSAGE: u16 = 1;
@@ -150,11 +152,30 @@ impl<'a> Reply<'a> {
                 Self::NewLeader { session_term, leader_id: fixed.int()?, members: texts.text()? }
             }
             template::CHALLENGE => Self::Challenge { correlation_id: fixed.long()?, session_id: fixed.long()? },
-            template::ADMIN_RESPONSE => match (fixed.long(), fixed.long()) {
-                (Some(session_id), Some(correlation_id)) => Self::Pong { session_id, correlation_id },
-                _ => Self::Unknown,
-            },
+            template::ADMIN_RESPONSE => {
+                let is_of_wrong_term = texts.int().is_some() && texts.0.starts_with(WRONG_TERM);
+                match (fixed.long(), fixed.long()) {
+                    (Some(session_id), Some(correlation_id)) if !is_of_wrong_term => {
+                        Self::Pong { session_id, correlation_id }
+                    }
+                    _ => Self::Unknown,
+                }
+            }
             _ => Self::Unknown,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_of_a_pings_term_is_no_pong() {
+        let fixed = || Encoder::default().long(1).long(9).int(NO_ADMIN_ACTION).int(1);
+        let [unknown_type, old_term] = ["Unknown request type: NULL_VAL", "Invalid leadership term: expected 1, got 0"]
+            .map(|words| SCHEMA.message(template::ADMIN_RESPONSE, fixed(), &[words, ""]));
+        assert_eq!(Reply::decode(&unknown_type), Some(Reply::Pong { session_id: 1, correlation_id: 9 }));
+        assert_eq!(Reply::decode(&old_term), Some(Reply::Unknown));
     }
 }
