@@ -92,7 +92,7 @@ impl Callers {
             Some(&Share::Offered { span, has_earlier_loss }) if span.is_empty() => (new, has_earlier_loss),
             // One span over both would take in a loss that may be only of others' messages.
             Some(&Share::Offered { span, has_earlier_loss }) if span.through < self.last_loss => {
-                (new, has_earlier_loss || ledger.losses().find(span) != Finding::NoLoss)
+                (new, has_earlier_loss || ledger.losses().spoil(span))
             }
             Some(&Share::Offered { span, has_earlier_loss }) => (Span { after: span.after, ..new }, has_earlier_loss),
         };
@@ -107,11 +107,12 @@ impl Callers {
         self.shares.retain(|_, share| match *share {
             Share::Offered { span, has_earlier_loss } => {
                 let is_on_its_way = ledger.position_of(span.through) > ledger.account.settled();
-                has_earlier_loss || is_on_its_way || is_last_lost || losses.find(span) == Finding::Loss
+                has_earlier_loss || is_on_its_way || is_last_lost || losses.spoil(span)
             }
             Share::Flushed(receipt) => is_last_lost && receipt == last,
         });
-        self.next_sweep = FIRST_SWEEP.max(2 * self.shares.len());
+        // A caller that never flushes is kept for good once it has a loss, so each loss must catch few that are stale.
+        self.next_sweep = self.shares.len() + FIRST_SWEEP.max(self.shares.len() / 16);
     }
 
     /// Comes before `take_loss`, while the ledger's losses are not held.
@@ -129,7 +130,7 @@ impl Callers {
         self.last_loss = losses.last();
         match self.shares.entry(self.current).or_insert(Share::Flushed(0)) {
             Share::Offered { span, has_earlier_loss } => {
-                let has_loss = std::mem::take(has_earlier_loss) || losses.find(*span) != Finding::NoLoss;
+                let has_loss = std::mem::take(has_earlier_loss) || losses.spoil(*span);
                 span.after = if is_drained { span.through } else { span.after.max(losses.last()) };
                 has_loss
             }

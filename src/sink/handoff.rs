@@ -76,11 +76,12 @@ impl Handoff {
     /// From now on only messages with this prefix count. If those with another did, the next flush says so.
     pub fn change_prefix(&self, prefix: Option<Prefix>) {
         let mut publications = lock(&self.publications);
+        // In this order, so that nothing is accepted behind a flush that has reported the doubt.
+        publications.ledgers.iter().for_each(|ledger| ledger.retire());
         if std::mem::replace(&mut publications.prefix, prefix).is_some() {
             self.outage.raise_doubt();
             publications.ledgers.iter().for_each(|ledger| ledger.doubt());
         }
-        publications.ledgers.iter().for_each(|ledger| ledger.retire());
     }
 
     /// Refuses offers until the next publication.

@@ -37,6 +37,8 @@ pub(super) struct Losses {
     forgotten_through: i64,
     /// A host has been told of success up to this receipt, so no later doubt reaches back before it.
     vouched_through: i64,
+    /// The last doubt reached this receipt. For a caller that has yet to flush, it reaches back over all of its messages.
+    doubted_through: i64,
 }
 
 impl Losses {
@@ -62,11 +64,17 @@ impl Losses {
     pub fn doubt_through(&mut self, receipt: i64) {
         self.add(Span { after: self.vouched_through, through: receipt });
         self.vouch_through(receipt);
+        self.doubted_through = receipt;
     }
 
-    /// The receipt of the last message that was lost, or 0.
+    /// The receipt of the last message that was lost or put in doubt, or 0.
     pub fn last(&self) -> i64 {
-        self.spans.back().map_or(0, |last| last.through)
+        self.spans.back().map_or(0, |last| last.through).max(self.doubted_through)
+    }
+
+    /// Whether a flush of these messages must fail, whatever others have been told of them.
+    pub fn spoil(&self, span: Span) -> bool {
+        !span.is_empty() && (span.after < self.doubted_through || self.find(span) != Finding::NoLoss)
     }
 
     pub fn find(&self, span: Span) -> Finding {
