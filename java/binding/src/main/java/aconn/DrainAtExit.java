@@ -1,7 +1,8 @@
 package aconn;
 
 import java.time.Duration;
-import java.util.Set;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 
@@ -10,7 +11,8 @@ import java.util.concurrent.TimeUnit;
  * stay open, and their next flush is left as it was: the host's own shutdown hooks run meanwhile, and may use them.
  */
 final class DrainAtExit {
-    private static final Set<Sink> OPEN = ConcurrentHashMap.newKeySet();
+    /** For each sink, whether its close was clean, once that has returned. */
+    private static final Map<Sink, CompletableFuture<Boolean>> OPEN = new ConcurrentHashMap<>();
 
     static {
         try {
@@ -23,18 +25,19 @@ final class DrainAtExit {
     private DrainAtExit() {}
 
     static void add(Sink sink) {
-        OPEN.add(sink);
+        OPEN.put(sink, new CompletableFuture<>());
     }
 
-    static void remove(Sink sink) {
-        OPEN.remove(sink);
+    static void remove(Sink sink, boolean wasClean) {
+        OPEN.remove(sink).complete(wasClean);
     }
 
     private static void drainAll() {
         long start = System.nanoTime();
         long lingerNanos = 0;
-        for (Sink sink : OPEN) {
-            if (drain(sink, start)) {
+        for (Map.Entry<Sink, CompletableFuture<Boolean>> open : OPEN.entrySet()) {
+            Sink sink = open.getKey();
+            if (drain(sink, open.getValue(), start)) {
                 lingerNanos = Math.max(lingerNanos, TimeUnit.NANOSECONDS.convert(sink.traits.linger()));
             }
         }
@@ -46,7 +49,7 @@ final class DrainAtExit {
     }
 
     /** True if it had messages, and they have left. */
-    private static boolean drain(Sink sink, long start) {
+    private static boolean drain(Sink sink, CompletableFuture<Boolean> close, long start) {
         Duration left = sink.traits.closeTimeout().minusNanos(System.nanoTime() - start);
         try {
             long receipt = sink.receipt();
@@ -57,7 +60,11 @@ final class DrainAtExit {
         } catch (ConnectorException e) {
             warn(e.getMessage());
         } catch (IllegalStateException closedMeanwhile) {
-            // Its close has the result.
+            // The JVM would not wait for the thread that is closing it.
+            long limit = Handle.nanosOf(sink.traits.closeTimeout().plus(sink.traits.linger()));
+            if (!close.completeOnTimeout(false, limit, TimeUnit.NANOSECONDS).join()) {
+                warn("its close could not drain it");
+            }
         }
         return false;
     }

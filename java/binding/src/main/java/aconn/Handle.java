@@ -128,7 +128,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         return false;
     }
 
-    void afterClose() {}
+    void afterClose(boolean wasClean) {}
 
     /**
      * Waits for any call under way, and frees the handle. A sink first drains, for up to {@code closeTimeoutMillis}.
@@ -143,7 +143,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
             freed = true;
         }
         long status = Native.call(functions.close(), pointer, 0, 0, 0);
-        afterClose();
+        afterClose(status >= 0);
         if (status < 0) {
             throw new ConnectorException(status, "closed, but accepted messages may not have been delivered");
         }

@@ -309,8 +309,8 @@ public final class Sink extends Handle {
     }
 
     @Override
-    void afterClose() {
-        DrainAtExit.remove(this);
+    void afterClose(boolean wasClean) {
+        DrainAtExit.remove(this, wasClean);
     }
 
     /** The totals so far. */

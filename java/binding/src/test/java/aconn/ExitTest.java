@@ -34,7 +34,9 @@ class ExitTest {
         RETURN,
         EXIT,
         /** A shutdown hook of the program's own offers the last message, and closes the sink. */
-        OWN_HOOK
+        OWN_HOOK,
+        /** A thread that the exit does not wait for is in the middle of closing the sink. */
+        DURING_CLOSE
     }
 
     static final class Program {
@@ -52,6 +54,20 @@ class ExitTest {
                 }));
             } else if (ending == Ending.EXIT) {
                 System.exit(0);
+            } else if (ending == Ending.DURING_CLOSE) {
+                new Thread(sink::close).start();
+                awaitStartOfClose(sink);
+                System.exit(0);
+            }
+        }
+
+        private static void awaitStartOfClose(Sink sink) {
+            try {
+                while (sink.receipt() > 0) {
+                    Thread.yield();
+                }
+            } catch (IllegalStateException closing) {
+                // A sink refuses calls from the start of its drain.
             }
         }
     }

@@ -29,8 +29,12 @@ public final class Member implements AutoCloseable {
                 .timeoutMillis(Await.PATIENCE.toMillis());
     }
 
+    public void kill() {
+        process.destroyForcibly().onExit().join();
+    }
+
     @Override
     public void close() {
-        process.destroyForcibly().onExit().join();
+        kill();
     }
 }
