@@ -101,8 +101,9 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
 
     private boolean awaitAll(Life life, Caller caller, Duration timeout) {
         long start = System.nanoTime();
-        // The handle would report losses that the outbox has made good.
-        if (!usesOutbox || caller.isUnflushed) {
+        // The handle would report losses that the outbox has made good. With a Cluster it makes none good, and only
+        // the handle's flush tells of a change of leader after a receipt has succeeded.
+        if (!usesOutbox || caller.isUnflushed || !lives.maySendAgain()) {
             if (!life.flush(timeout)) {
                 return false;
             }

@@ -13,8 +13,8 @@ import java.util.function.BooleanSupplier;
 
 /**
  * The messages of a sink that a feed with {@code checkpointFile} depends on, each kept until its receipt succeeds. One
- * that the sink cannot take yet waits here, and those that it loses are sent again, so no handler waits for a reader
- * or sees an event twice. Messages are numbered from 1. The monitor guards all that is not volatile.
+ * that the sink cannot take yet waits here, and those that it loses are sent again, so that feed's handlers neither
+ * wait for a reader nor see an event twice. Messages are numbered from 1. The monitor guards all that is not volatile.
  */
 final class Outbox {
     /** Feeds with a checkpoint stop reading long before this. Others, or one handler with much to say, can reach it. */
@@ -119,25 +119,35 @@ final class Outbox {
         return outlet.life() == null ? "it is not started" : failure != null ? failure : offers.whyDeclined().name();
     }
 
-    /** Sends the message if it can, and returns its number. It waits only while the outbox is full. */
+    /** Sends the message if it can, and returns its number. One with an account waits only while the outbox is full. */
     long keep(Object message, Caller caller, Outputs.Account account) {
         Kept kept = new Kept(Offers.copyOf(message), caller, account);
         boolean hasRoom = hasRoom() || advanceUntil(this::hasRoom, outlet.offerTimeout());
-        synchronized (this) {
-            kept.number = lastNumber + 1;
-            lastNumber = kept.number;
-            if (account != null) {
-                account.noteKept(kept.number);
-            }
-            if (!hasRoom) {
-                offers.refuse(kept.message, "too many are waiting to be sent: " + whyUnsent());
-                noteDropped(kept);
-            } else if (!unsent.isEmpty() || !send(kept)) {
-                unsent.add(kept);
-                unsentBytes += kept.size();
-            }
-            return kept.number;
+        admit(kept, hasRoom);
+        // Nothing else slows down the sender of such a message, and a restart would not bring back those that piled up.
+        if (account == null && hasRoom && hasUnsent()) {
+            advanceUntil(() -> outlet.life() == null || hasSentThrough(kept.number), outlet.offerTimeout());
         }
+        return kept.number;
+    }
+
+    private synchronized void admit(Kept kept, boolean hasRoom) {
+        kept.number = lastNumber + 1;
+        lastNumber = kept.number;
+        if (kept.account != null) {
+            kept.account.noteKept(kept.number);
+        }
+        if (!hasRoom) {
+            offers.refuse(kept.message, "too many are waiting to be sent: " + whyUnsent());
+            noteDropped(kept);
+        } else if (!unsent.isEmpty() || !send(kept)) {
+            unsent.add(kept);
+            unsentBytes += kept.size();
+        }
+    }
+
+    private synchronized boolean hasSentThrough(long number) {
+        return unsent.isEmpty() || unsent.peek().number > number;
     }
 
     private boolean hasRoom() {

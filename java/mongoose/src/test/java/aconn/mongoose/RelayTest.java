@@ -2,6 +2,7 @@ package aconn.mongoose;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import aconn.Event;
@@ -12,6 +13,7 @@ import aconn.SourceConfig.Mode;
 import aconn.SourceConfig.Recordings;
 import aconn.testing.Await;
 import aconn.testing.Jvm;
+import aconn.testing.Member;
 import aconn.testing.Site;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -21,6 +23,9 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
@@ -274,9 +279,42 @@ class RelayTest {
     }
 
     @Test
+    void whatComesFromElsewhereWaitsForASlowReaderAndSoSurvivesAStop() {
+        inputStream = site.record(List.of("first"));
+        try (Source reader = reader();
+                Relay relay = relay("", "offerTimeoutNanos: 90000000000, closeTimeoutMillis: 90000")) {
+            assertEquals(List.of("first"), Site.take(reader, 1, Event::text));
+            CompletableFuture<Void> sender = CompletableFuture.runAsync(() -> {
+                MESSAGES.forEach(relay.sink::accept);
+                relay.sink.stop();
+            });
+            Await.until("the log to fill", () -> relay.sink.getWaitingCount() > 0);
+            assertThrows(TimeoutException.class, () -> sender.get(300, TimeUnit.MILLISECONDS));
+            assertTrue(relay.sink.getWaitingCount() <= 1, "they must not pile up");
+            assertEquals(MESSAGES, Site.take(reader, MESSAGES.size(), Event::text));
+            sender.join();
+        }
+    }
+
+    @Test
+    void aFlushTellsThatAClusterMayHaveLostWhatWasSent() throws IOException {
+        inputStream = site.record(List.of("first"));
+        try (Site far = new Site(); Member member = new Member(far)) {
+            String keys = "cluster: " + member.config().toJson();
+            try (Relay relay = new Relay(feedKeys(), keys)) {
+                awaitTokenAtEnd();
+                assertTrue(relay.sink.flush(Await.PATIENCE));
+                member.kill();
+                relay.sink.accept("for a leader that is dead");
+                Await.until("a flush to fail", () -> !relay.sink.flush(Await.PATIENCE));
+            }
+        }
+    }
+
+    @Test
     void aSinkKeepsOnlySoMuchOfWhatComesFromElsewhere() {
         inputStream = site.record(List.of("first"));
-        try (Relay relay = relay("", "")) {
+        try (Relay relay = relay("", "offerTimeoutNanos: 0")) {
             Await.until("the handler", () -> relay.sink.getWaitingCount() == 1);
             byte[] message = new byte[4096];
             for (int count = 0; count < 16_384 && relay.sink.getDroppedCount() == 0; count++) {
