@@ -4,6 +4,7 @@ import java.lang.invoke.MethodHandle;
 import java.lang.ref.Reference;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
 import java.util.stream.IntStream;
 
 /**
@@ -95,21 +96,28 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
 
     /** Calls a function that waits. False if the time ran out, or the thread is interrupted. */
     final boolean waitFor(MethodHandle function, Duration timeout) {
+        return waitFor(function, timeout, () -> false);
+    }
+
+    /** Once {@code isEnough}, the function is called one last time, for a failure that it may have to report. */
+    final boolean waitFor(MethodHandle function, Duration timeout, BooleanSupplier isEnough) {
         long limit = nanosOf(timeout);
         long start = System.nanoTime();
         long left = limit;
+        boolean isLast = false;
         while (true) {
             Gate.Lease lease = gate.enter();
             try {
-                long slice = Math.min(left, WAIT_SLICE_NANOS);
-                if (isReady() || unlessFailed(Native.call(function, pointer, slice, 0, 0)) >= 0) {
+                long slice = isLast ? 0 : Math.min(left, WAIT_SLICE_NANOS);
+                if (isReady() || unlessFailed(Native.call(function, pointer, slice, 0, 0)) >= 0 || isLast) {
                     return true;
                 }
             } finally {
                 gate.leave(lease);
             }
             left = limit - (System.nanoTime() - start);
-            if (left <= 0 || Thread.currentThread().isInterrupted()) {
+            isLast = isEnough.getAsBoolean();
+            if (!isLast && (left <= 0 || Thread.currentThread().isInterrupted())) {
                 return false;
             }
             gate.giveWay();

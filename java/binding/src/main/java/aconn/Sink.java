@@ -256,8 +256,8 @@ public final class Sink extends Handle {
     }
 
     /**
-     * Waits until all that was accepted has been read by the current subscribers (IPC), sent once (UDP) or, with
-     * {@code record}, recorded. False if the time ran out, or the thread is interrupted.
+     * Waits until all that was accepted before the call has been read by the current subscribers (IPC), sent once (UDP)
+     * or, with {@code record}, recorded. False if the time ran out, or the thread is interrupted.
      *
      * <p>Each loss is reported to the next flush, and also to that of every thread whose own messages it took.
      *
@@ -265,7 +265,9 @@ public final class Sink extends Handle {
      *     {@link Status#SEQUENCE_LOST} or {@link Status#FENCED}
      */
     public boolean flush(Duration timeout) {
-        return waitFor(Native.FLUSH, timeout);
+        // Other threads offer during a long flush, and the library's would wait for their messages too, without end.
+        long last = receipt();
+        return waitFor(Native.FLUSH, timeout, () -> callOutOfTurn(Native.AWAIT_RECEIPT, last, 0) >= 0);
     }
 
     /**

@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import aconn.testing.Await;
 import aconn.testing.Site;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -51,6 +52,20 @@ class SharedFlushTest {
             site.killArchive();
             assertEquals(Collections.nCopies(count, Status.DATA_LOST),
                     flushes.stream().map(CompletableFuture::join).toList());
+        }
+    }
+
+    @Test
+    void aFlushEndsThoughAnotherThreadKeepsItsReaderBehind() throws IOException {
+        try (Pair pair = new Pair()) {
+            pair.sink.offer("first");
+            CompletableFuture<Boolean> flush = Threads.PLATFORM.start(() -> pair.sink.flush(Duration.ofSeconds(30)));
+            while (!flush.isDone()) {
+                pair.sink.offer("next");
+                pair.take(1, Event::text);
+            }
+            pair.take(1, Event::text);
+            assertTrue(flush.join());
         }
     }
 
