@@ -248,7 +248,13 @@ impl Recorder {
                     return stopped(*id, &mut self.position, Some(stop));
                 }
                 if let Some(answer) = position.as_ref().and_then(Call::take) {
-                    let Some(recorded) = answer.ok().and_then(|answer| answer.value()) else {
+                    let recorded = match answer {
+                        Err(refusal) if refusal.code != error_code::UNKNOWN_RECORDING => {
+                            return Err(refusal.into_fault(format_args!("cannot get the position of recording {id}")));
+                        }
+                        answer => answer.ok().and_then(|answer| answer.value()),
+                    };
+                    let Some(recorded) = recorded else {
                         let description = self.archive.call(Request::Describe { recording_id: *id });
                         self.state = State::Stopped { id: *id, description };
                         return Ok(());

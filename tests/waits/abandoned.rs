@@ -137,4 +137,8 @@ fn one_whose_position_the_archive_refuses_to_give_is_not_taken_for_abandoned() {
     for mode in MODES {
         assert_refused(&one(&stream, mode), Status::ArchiveFailed, &["position of recording 0", "unauthorised"]);
     }
+
+    let mut recorder = abi::recorder(&with(&stream, json!({"streamId": 1002, "reconnect": false})));
+    wait_until("the sink to finish", || recorder.await_connected(Duration::ZERO) == Err(Status::ArchiveFailed));
+    assert_mentions(&recorder.last_error(), &["position of recording 1", "unauthorised"]);
 }
