@@ -331,8 +331,9 @@ impl Sink {
             None => self.writer.write(payload, stamped),
         };
         let position = written.map_err(|status| self.declined(status))?;
+        self.count(Accepted { count: 1, bytes: payload.len(), position });
         value.inspect(|&value| self.note_published(value));
-        Ok(self.count(Accepted { count: 1, bytes: payload.len(), position }))
+        Ok(position)
     }
 
     /// Publishes one message if that needs no wait. Returns the position past it.

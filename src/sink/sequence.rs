@@ -93,6 +93,7 @@ impl Sink {
         Ok(false)
     }
 
+    /// Comes after the message has been counted.
     #[inline(always)]
     pub(super) fn note_published(&mut self, value: i64) {
         if let Some(sequence) = &mut self.sequence {

@@ -93,3 +93,15 @@ fn the_sequence_goes_on_past_the_maximum_position() {
     assert_eq!((sink.metrics().reconnect_count, sink.close()), (1, Ok(())));
     assert_output(&stream, 1..=2 * PER_SEGMENT);
 }
+
+#[test]
+fn the_receipt_of_a_lost_first_message_needs_no_call_on_the_sink() {
+    let site = Site::new();
+    let archive = site.archive(&[]);
+    let mut sink = producer(&with(&site.external(), json!({"channel": SHORT_IPC})));
+    pause(&archive);
+    offer(&mut sink, 1..=1);
+    drop(archive);
+    let _archive = site.archive(&[]);
+    assert_eq!(sink.receipts().wait(sink.receipt(), PATIENCE).unwrap_err().status, Status::SequenceLost);
+}
