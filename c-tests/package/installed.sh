@@ -26,6 +26,8 @@ trap 'jobs -p | xargs -r kill; wait' EXIT
 
 bash -e install
 getent passwd aconn
+# The driver gives its files to the package's group, and only group 0 exists in this namespace.
+sed -i 's/^aconn:x:[0-9]*:/aconn:x:0:/' /etc/group
 verdict=$(systemd-analyze verify --man=no /usr/lib/systemd/system/aconn-*.service 2>&1)
 [[ $verdict != *aconn* ]]
 bash -e compile
@@ -42,6 +44,7 @@ patient=(--stream-id 1001 --driver-timeout-millis 60000 --archive-timeout-millis
 for unit in driver archive stat; do start_unit $unit; done
 echo before | aconn pub --record "${patient[@]}"
 aconn sub --mode archive --checkpoint reader.checkpoint "${patient[@]}" | grep -x before
+[[ $(stat -c %a $AERON_DIR /var/lib/aconn/archive) == $'2770\n700' ]]
 for unit in replicate purge; do
     start_unit $unit
     status=0
