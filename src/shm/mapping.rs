@@ -1,7 +1,7 @@
 //! A file that other processes change while it is mapped.
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use std::fs::{Metadata, OpenOptions};
+use std::fs::{File, Metadata};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
@@ -38,8 +38,11 @@ fn identity(file: &Metadata) -> (u64, u64) {
 
 impl Mapping {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = OpenOptions::new().read(true).write(true).open(path)?;
-        let memory = Memory(ManuallyDrop::new(MmapOptions::new().map_raw(&file)?));
+        Self::of(&File::options().read(true).write(true).open(path)?)
+    }
+
+    pub fn of(file: &File) -> io::Result<Self> {
+        let memory = Memory(ManuallyDrop::new(MmapOptions::new().map_raw(file)?));
         Ok(Self { memory: memory.into(), file: Some(identity(&file.metadata()?)) })
     }
 
