@@ -74,6 +74,15 @@ impl Archives {
         of_driver || matches!(key, "channel" | "streamId" | "archive" | "archives")
     }
 
+    /// A handle's defaults for the channel and the stream do not apply here.
+    pub fn describe_flag(flag: clap::Arg) -> clap::Arg {
+        match flag.get_id().as_str() {
+            "channel" => flag.help("Take only the recordings of this channel [default: every channel]"),
+            "stream-id" => flag.help("Take only the recordings of this stream [default: every stream]"),
+            _ => flag,
+        }
+    }
+
     pub fn new(mut values: Object, more: impl IntoIterator<Item = Value>) -> Result<Self> {
         let (has_stream_id, has_channel) = (values.contains_key("streamId"), values.contains_key("channel"));
         let is_list = values.get("archives").is_some_and(|archives| !archives.is_null());

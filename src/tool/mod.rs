@@ -44,7 +44,12 @@ Exit codes:
 
 /// Publish, read, replay and watch Aeron streams.
 #[derive(Parser)]
-#[command(name = "aconn", version, after_help = OVERVIEW, max_term_width = 120, args_override_self = true)]
+#[command(name = "aconn", version, after_help = OVERVIEW, max_term_width = 120)]
+// The last of a repeated flag counts, except where that could remove data that the first was meant to keep.
+#[command(mut_subcommands(|command| {
+    let takes_last = command.get_name() != "purge";
+    command.args_override_self(takes_last)
+}))]
 enum Command {
     Pub(publish::Options),
     Sub(subscribe::Options),

@@ -18,7 +18,7 @@ Examples:
 
 /// List the Archive's recordings
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_args(Archives::describe_flag))]
 pub struct Options {
     /// Print JSON, not a table
     #[arg(long)]

@@ -63,7 +63,8 @@ fn by_age_it_goes_by_stamps_or_by_files(archive: &RemoteArchive) {
     assert_eq!(starts(&stamped), [(stopped + 1, 4 * SEGMENT)]);
     purge(archive, &plain, "--max-age 0s --yes").fails(0, &["is unknown", "--archive-dir"]);
     assert_eq!(starts(&plain), [(stopped + 2, 0)]);
-    purge(archive, &plain, "--max-age 0s --yes --archive-dir nowhere").fails(1, &["nothing was removed", "nowhere"]);
+    purge(archive, &plain, "--max-age 0s --yes --archive-dir nowhere")
+        .fails(1, &["nothing was removed", "nowhere", "--archive-dir"]);
     // Another Archive's directory has files of the same names.
     fs::create_dir(archive.site.file("other")).unwrap();
     for segment in 0..5 {
@@ -182,6 +183,26 @@ fn a_unit_that_can_be_read_in_two_ways_is_refused() {
 }
 
 #[test]
+fn a_choice_that_it_would_not_keep_to_is_refused() {
+    let site = Site::new();
+    for repeated in ["--max-age 30d --max-age 1s", "--max-size 1G", "--stream-id 5 --stream-id 6"] {
+        run(&site, &format!("purge --max-size 0 {repeated}")).fails(2, &["multiple times"]);
+    }
+    for (key, value) in [("recordingId", json!(5)), ("checkpoint", json!("aconn1.AAAA"))] {
+        fs::write(site.file("source.json"), json!({"mode": "ARCHIVE", key: value}).to_string()).unwrap();
+        run(&site, "purge --max-size 0 --config source.json").fails(2, &[key, "--stream-id"]);
+    }
+    let feed = "eventFeeds:\n  - instance: !!AeronArchiveEventSource\n      checkpointFile: orders.checkpoint\n";
+    fs::write(site.file("server.yaml"), feed).unwrap();
+    run(&site, "purge --max-size 0 --config server.yaml").fails(2, &["checkpointFile", "--checkpoint"]);
+    run(&site, "purge --max-size 0 --config server.yaml --checkpoint orders.checkpoint").fails(4, &["no media driver"]);
+    for command in ["purge", "recordings", "replicate"] {
+        let help = run(&site, &format!("{command} --help")).ok();
+        assert_mentions(&help, &["[default: every channel]", "[default: every stream]"]);
+    }
+}
+
+#[test]
 fn it_keeps_to_what_it_was_pointed_at() {
     let archive = RemoteArchive::new();
     let (site, ipc, address) = (&archive.site, archive.local(1001), endpoint());
@@ -196,6 +217,7 @@ fn it_keeps_to_what_it_was_pointed_at() {
         ("server.yaml", sink, json!([on_ipc])),
         ("sink.json", r#"{"streamId": 1001, "record": true}"#, json!([on_ipc])),
         ("source.json", r#"{"binaryMode": true}"#, json!([])),
+        ("named.json", r#"{"name": "orders"}"#, json!([])),
         ("purge.json", r#"{"streamId": 1001}"#, json!([on_ipc, on_udp])),
     ] {
         fs::write(site.file(file), text).unwrap();

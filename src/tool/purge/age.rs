@@ -6,7 +6,7 @@ use crate::aeron::{BlockingArchive, Recording};
 use crate::shm::frame::HEADER_LENGTH;
 use crate::tool::archives::Held;
 use crate::tool::console::say;
-use crate::tool::failure::{Exit, Result};
+use crate::tool::failure::{Exit, Failure, Result};
 use std::fs::File;
 use std::io::Read;
 use std::ops::ControlFlow;
@@ -86,7 +86,7 @@ impl AgeLimit<'_> {
         for start in segments.starts_before_last() {
             let file = segment_file(directory, recording, start);
             let time = file.metadata().and_then(|facts| facts.modified());
-            let time = time.map_err(|error| Exit::Failed.because(error).within(file.display()))?;
+            let time = time.map_err(|error| unreadable(&file, recording, &error))?;
             let millis = jiff::Timestamp::try_from(time).map_or(i64::MAX, |time| time.as_millisecond());
             match self.judge(recording, millis) {
                 Age::Old => check_segment_file(directory, recording, start + segments.length)?,
@@ -150,12 +150,17 @@ fn segment_file(directory: &Path, recording: &Recording, start: i64) -> PathBuf 
     directory.join(format!("{}-{start}.rec", recording.id))
 }
 
+fn unreadable(file: &Path, recording: &Recording, error: &std::io::Error) -> Failure {
+    let advice = format!("Check that --archive-dir names the directory of the Archive that holds {recording}");
+    Exit::Failed.because(format_args!("{error}. {advice}")).within(file.display())
+}
+
 /// Every Archive gives its files the same names, so this checks that the segment at `start` begins with the recording's
 /// own term. That also shows that the segment before it was complete, even if `directory` is a backup.
 fn check_segment_file(directory: &Path, recording: &Recording, start: i64) -> Result<()> {
     let (file, mut header) = (segment_file(directory, recording, start), [0; HEADER_LENGTH]);
     let read = File::open(&file).and_then(|mut opened| opened.read_exact(&mut header));
-    read.map_err(|error| Exit::Failed.because(error).within(file.display()))?;
+    read.map_err(|error| unreadable(&file, recording, &error))?;
     let term_id = recording.initial_term_id.wrapping_add((start / i64::from(recording.term_length)) as i32);
     if header[TERM_ID..].starts_with(&term_id.to_le_bytes()) {
         return Ok(());

@@ -12,7 +12,7 @@ use crate::tool::attach::Attachment;
 use crate::tool::console::{print, say, table};
 use crate::tool::failure::{Exit, Result};
 use crate::tool::settings::address::{FORMS, archive_at};
-use crate::tool::settings::{Scope, Settings};
+use crate::tool::settings::{Object, Scope, Settings};
 use crate::tool::signals::{Stop, TICK};
 use age::AgeLimit;
 use guards::Guards;
@@ -37,6 +37,7 @@ Examples:
 /// Remove old recordings and segments, by age and by size
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("limit").required(true).multiple(true))]
+#[command(mut_args(Archives::describe_flag))]
 pub struct Options {
     /// Remove what was recorded longer ago than this, such as 15min, 36h or 7d
     #[arg(long, value_name = "AGE", group = "limit", value_parser = units::duration)]
@@ -91,8 +92,7 @@ struct Row {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut archives =
-        Archives::new(options.settings.values_naming_stream()?, options.standby.iter().map(|text| archive_at(text)))?;
+    let mut archives = Archives::new(read_settings(options)?, options.standby.iter().map(|text| archive_at(text)))?;
     options.secret.present_to(&mut archives.configs[..1])?;
     if archives.configs[1..].iter().any(|standby| standby.address() == archives.configs[0].address()) {
         return Err(guards::refuse_own_standby(&archives.configs[0]));
@@ -108,6 +108,29 @@ pub fn run(options: &Options) -> Result<()> {
             return Ok(());
         }
     }
+}
+
+/// Refuses a source's file that asks for less than its stream, since all of that stream would be purged.
+fn read_settings(options: &Options) -> Result<Object> {
+    let mut values = options.settings.values_naming_stream(&["recordingId", "checkpoint", "checkpointFile"])?;
+    let (recording_id, token) = (values.remove("recordingId"), values.remove("checkpoint"));
+    let advice = "In place of the file, give --channel and --stream-id";
+    if recording_id.is_some_and(|id| !id.is_null()) {
+        let cause = "the file has a recordingId, but purge takes every recording of a stream";
+        return Err(Exit::Usage.because(format_args!("{cause}. {advice}")));
+    }
+    if token.is_some_and(|token| !token.is_null()) {
+        let cause = "the file has a checkpoint, and purge would remove what that has not read";
+        return Err(
+            Exit::Usage.because(format_args!("{cause}. {advice}, and --checkpoint with a file that holds the token"))
+        );
+    }
+    // Its path is relative to where the server runs, which is not known here.
+    if values.remove("checkpointFile").is_some_and(|path| !path.is_null()) && options.checkpoint.is_empty() {
+        let cause = "the feed has a checkpointFile, and purge would remove what that has not read";
+        return Err(Exit::Usage.because(format_args!("{cause}. Give its path to --checkpoint")));
+    }
+    Ok(values)
 }
 
 /// False if the reader of its output has gone.

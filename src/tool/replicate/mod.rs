@@ -31,7 +31,7 @@ Examples:
 
 /// Bring a standby Archive level with another, or keep it so
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_args(Archives::describe_flag))]
 pub struct Options {
     #[arg(long, value_name = "ARCHIVE", help = format!("The standby, unless it is the second of `archives`: {FORMS}"))]
     standby: Option<String>,

@@ -33,6 +33,8 @@ pub struct Entry {
     /// None if the keys suit a source and a sink alike.
     pub role: Option<Role>,
     pub values: Object,
+    /// Those of `PLUGIN_PROPERTIES`.
+    pub plugin_values: Object,
 }
 
 fn refuse(cause: impl Display) -> Failure {
@@ -65,7 +67,7 @@ fn from_json(text: &str) -> Result<Vec<Entry>> {
         refuse(format_args!("malformed JSON: {error}. For comments or a looser syntax, use a .yaml file"))
     })?;
     let values = object(&document)?;
-    Ok(vec![Entry { name: None, listed_as: None, role: Role::of(&values), values }])
+    Ok(vec![Entry { role: Role::of(&values), values, ..Entry::default() }])
 }
 
 fn from_yaml(text: &str) -> Result<Vec<Entry>> {
@@ -75,7 +77,7 @@ fn from_yaml(text: &str) -> Result<Vec<Entry>> {
         from_mongoose(yaml::parse(text).map_err(refuse)?)?
     } else {
         let values = object(&yaml::parse(text).map_err(refuse)?)?;
-        vec![Entry { name: None, listed_as: None, role: Role::of(&values), values }]
+        vec![Entry { role: Role::of(&values), values, ..Entry::default() }]
     };
     for entry in &mut entries {
         entry.role.unwrap_or(Role::Source).keys().iter().for_each(|key| key.coerce(&mut entry.values));
@@ -122,7 +124,7 @@ fn from_mongoose(server: Mongoose) -> Result<Vec<Entry>> {
                 empty if empty.is_null() || empty == "" => Object::new(),
                 properties => object(properties).map_err(|failure| failure.within(&name))?,
             };
-            values.retain(|key, _| !PLUGIN_PROPERTIES.contains(&key.as_str()));
+            let plugin_values = PLUGIN_PROPERTIES.iter().filter_map(|&key| values.remove_entry(key)).collect();
             let role = match values.remove("cluster") {
                 Some(_) if !values.is_empty() => {
                     return Err(refuse("with cluster, the library's keys go inside it").within(&name));
@@ -136,7 +138,13 @@ fn from_mongoose(server: Mongoose) -> Result<Vec<Entry>> {
                     listed_as
                 }
             };
-            entries.push(Entry { name: Some(name), listed_as: Some(listed_as), role: Some(role), values });
+            entries.push(Entry {
+                name: Some(name),
+                listed_as: Some(listed_as),
+                role: Some(role),
+                values,
+                plugin_values,
+            });
         }
     }
     if entries.is_empty() {

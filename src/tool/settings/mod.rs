@@ -139,11 +139,15 @@ impl<S: Scope> Settings<S> {
     }
 
     /// For a command that takes every stream unless one is named. A file that is clearly a source's or a
-    /// sink's names that handle's stream, even where it leaves that to the defaults.
-    pub fn values_naming_stream(&self) -> Result<Object> {
+    /// sink's names that handle's stream, even where it leaves that to the defaults. The keys in `also` are kept, though
+    /// the command does not take them.
+    pub fn values_naming_stream(&self, also: &[&str]) -> Result<Object> {
         self.values_by(|entry| {
             let mut values = Self::usable_keys(entry);
-            for key in ["channel", "streamId"].into_iter().filter(|_| entry.role.is_some()) {
+            let is_handles = entry.role.is_some() || values.len() < entry.values.len();
+            let all = entry.values.clone().into_iter().chain(entry.plugin_values.clone());
+            values.extend(all.filter(|(key, _)| also.contains(&key.as_str())));
+            for key in ["channel", "streamId"].into_iter().filter(|_| is_handles) {
                 values.entry(key).or_insert_with(|| S::role().schema()["properties"][key]["default"].clone());
             }
             values
