@@ -2,6 +2,7 @@
 
 use crate::config::SinkConfig;
 use crate::deadline::{Backoff, Deadline};
+use crate::metrics::AnyMeters;
 use crate::sink::Sink;
 use crate::tool::console::say;
 use crate::tool::failure::{Exit, Result};
@@ -65,6 +66,12 @@ pub fn publish_input(sink: &mut Sink, config: &SinkConfig, splitter: Splitter, s
     let (patience, unit) = (Duration::from_nanos(config.offer_timeout_nanos.0 as u64), splitter.unit());
     let mut publisher = Publisher { sink, stop, patience, is_numbered: config.producer_id.is_some(), number: 1 };
     publisher.publish_input(splitter).map_err(|cause| {
+        // The sink has counted a message that it found too long, but cannot know that any other was given up.
+        let meters = &publisher.sink.report().meters;
+        if meters.dropped_count.get() == 0 {
+            meters.dropped_count.add(1);
+            meters.share_mishaps();
+        }
         Exit::Lost.because(format_args!("{unit} {} and all after it were dropped: {cause}", publisher.number))
     })?;
     let count = publisher.number - 1;
