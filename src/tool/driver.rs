@@ -1,12 +1,15 @@
 //! `aconn driver`.
 
 use crate::aeron::EmbeddedDriver;
+use crate::shm::Cnc;
 use crate::tool::attach;
 use crate::tool::console::say;
-use crate::tool::failure::Result;
+use crate::tool::failure::{Exit, Failure, Result};
 use crate::tool::settings::{Role, Scope, Settings};
 use crate::tool::signals::Stop;
 use std::time::Duration;
+
+const CHECK_PERIOD: Duration = Duration::from_millis(200);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,8 +38,27 @@ pub fn run(options: &Options) -> Result<()> {
     let connection = Role::Source.validate(&values)?;
     let (directory, stop) = (attach::directory(&connection), Stop::on_signal());
     let settings = connection.embedded.unwrap_or_default();
-    let driver = EmbeddedDriver::acquire(Some(&directory), &settings, connection.driver_timeout)?;
-    say(format_args!("the media driver is running in {}", driver.directory().display()));
-    stop.sleep(Duration::MAX);
+    let driver = EmbeddedDriver::acquire(Some(&directory), &settings, connection.driver_timeout);
+    let driver = driver.map_err(|error| in_own_words(error.into()))?;
+    let place = driver.directory().display();
+    let cnc = Cnc::open(driver.directory()).map_err(|error| Exit::Failed.because(error).within(&place))?;
+    say(format_args!("the media driver is running in {place}"));
+    while stop.sleep(CHECK_PERIOD) {
+        if !cnc.is_current() {
+            return Err(Exit::Failed.because(format_args!(
+                "the media driver has stopped: its files in {place} were deleted or replaced, so no client can use it"
+            )));
+        }
+    }
     Ok(())
+}
+
+/// The library's advice is for a host, whose keys are not this command's.
+fn in_own_words(failure: Failure) -> Failure {
+    let words = [
+        ("the embedded driver", "the media driver"),
+        ("turn launchEmbeddedDriver off", "start no other"),
+        ("aeronDirectoryName", "--aeron-directory-name"),
+    ];
+    failure.exit.because(words.iter().fold(failure.message, |message, (hosts, own)| message.replace(hosts, own)))
 }

@@ -17,6 +17,8 @@ pub(super) const WORKSHOP: &str = "starting";
 /// How long a driver in another container has to show a heartbeat. It ticks once a second.
 const MIN_SILENCE: Duration = Duration::from_secs(3);
 const MAX_SILENCE: Duration = Duration::from_secs(10);
+/// How long a driver that was killed may take to let go of its lock and its memory.
+const MAX_DYING: Duration = Duration::from_secs(1);
 
 /// Why a directory is not to be given to a new driver, which would empty it.
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +34,7 @@ pub enum Occupant {
 /// A driver that holds no lock and cannot be seen counts as dead once it has been silent for `timeout`.
 pub fn check_vacant(path: &Path, timeout: Duration) -> Result<(), Occupant> {
     let outcome = match foreign_file(path) {
-        Ok(None) => await_death(path, timeout.clamp(MIN_SILENCE, MAX_SILENCE)),
+        Ok(None) => await_death(path, timeout),
         Ok(Some(file)) => Err(Occupant::File(file)),
         Err(error) => Err(error.into()),
     };
@@ -86,7 +88,8 @@ enum Pulse {
     ShutDown,
 }
 
-fn await_death(path: &Path, silence: Duration) -> Result<(), Occupant> {
+fn await_death(path: &Path, timeout: Duration) -> Result<(), Occupant> {
+    let (silence, dying) = (timeout.clamp(MIN_SILENCE, MAX_SILENCE), Deadline::after(timeout.min(MAX_DYING)));
     // The deadline covers a heartbeat from before the clock was set back.
     let (deadline, mut first_pulse) = (Deadline::after(silence), None);
     loop {
@@ -105,11 +108,13 @@ fn await_death(path: &Path, silence: Duration) -> Result<(), Occupant> {
             Err(error) => return Err(error.into()),
         };
         let (is_locked, has_changed) = (LifeLock::is_held(&file)?, *first_pulse.get_or_insert(pulse) != pulse);
+        let is_held = is_locked || (pulse != Pulse::ShutDown && may_be_running(pid, &file)?);
         match pulse {
             Pulse::ShutDown if !is_locked => return Ok(()),
             // It is about to remove its files.
             Pulse::ShutDown if !deadline.has_passed() => {}
-            _ if is_locked || has_changed || may_be_running(pid, &file)? => return Err(Occupant::Driver(pid)),
+            _ if has_changed || (is_held && dying.has_passed()) => return Err(Occupant::Driver(pid)),
+            _ if is_held => {}
             _ if is_overdue || deadline.has_passed() => return Ok(()),
             _ => {}
         }
