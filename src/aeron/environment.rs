@@ -1,10 +1,12 @@
 //! All that the client needs from outside shared memory. The simulator has another implementation.
 
+use crate::error::Status;
 use crate::shm::{Cnc, Folder, LogBuffer};
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 pub trait Environment {
@@ -29,11 +31,16 @@ pub trait Environment {
 /// A driver's directory on this machine.
 pub struct Machine {
     directory: RefCell<PathBuf>,
+    trust: Trust,
 }
 
 impl Machine {
     pub fn new(directory: PathBuf) -> Self {
-        Self { directory: directory.into() }
+        Self::trusting(directory, Trust::AnyOwner)
+    }
+
+    pub fn trusting(directory: PathBuf, trust: Trust) -> Self {
+        Self { directory: directory.into(), trust }
     }
 
     /// A private embedded driver that is started again has a new directory.
@@ -48,7 +55,10 @@ impl Environment for Machine {
     }
 
     fn open_cnc(&self) -> io::Result<Cnc> {
-        Cnc::open(&self.directory.borrow())
+        let cnc = Cnc::open(&self.directory.borrow())?;
+        // The directory can change hands while a handle waits for a driver.
+        self.trust.check(cnc.directory()).map_err(io::Error::other)?;
+        if cnc.is_current() { Ok(cnc) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
     fn open_cnc_file(&self) -> io::Result<std::fs::File> {
@@ -83,8 +93,36 @@ impl Environment for Machine {
 
 /// Where a driver lives when nothing says otherwise: the same place as for Aeron's own clients.
 pub fn default_directory() -> PathBuf {
-    match std::env::var_os("AERON_DIR") {
-        Some(directory) if !directory.is_empty() => directory.into(),
-        _ => super::driver::default_directory(),
+    directory_in_environment().unwrap_or_else(super::driver::default_directory)
+}
+
+fn directory_in_environment() -> Option<PathBuf> {
+    std::env::var_os("AERON_DIR").filter(|directory| !directory.is_empty()).map(PathBuf::from)
+}
+
+/// Whose driver a client may use. Any user can make the directory that is another's default, and so get its messages.
+#[derive(Clone, Copy)]
+pub enum Trust {
+    AnyOwner,
+    ThisUserOrRoot,
+}
+
+impl Trust {
+    /// `named` is the directory that the configuration gives.
+    pub fn of(named: Option<&Path>) -> Self {
+        if named.is_some() || directory_in_environment().is_some() { Self::AnyOwner } else { Self::ThisUserOrRoot }
+    }
+
+    /// A directory that is missing passes.
+    pub fn check(self, directory: &Path) -> crate::error::Result<()> {
+        let mut owners = [directory.symlink_metadata(), directory.metadata()].into_iter().flatten().map(|it| it.uid());
+        match (self, owners.find(|&owner| owner != 0 && owner != crate::os::this_user())) {
+            (Self::ThisUserOrRoot, Some(owner)) => Err(Status::DriverRefused.because(format!(
+                "the default directory {} belongs to user {owner}, who could read and write every stream. To use that \
+                 user's driver on purpose, name the directory in aeronDirectoryName or AERON_DIR",
+                directory.display()
+            ))),
+            _ => Ok(()),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the media driver for the commands that only look.
 
-use crate::aeron::{BlockingClient, EmbeddedDriver, default_directory};
+use crate::aeron::{BlockingClient, EmbeddedDriver, Trust, default_directory};
 use crate::config::Connection;
 use crate::shm::Cnc;
 use crate::tool::failure::{Exit, Result};
@@ -19,6 +19,7 @@ pub fn directory(connection: &Connection) -> PathBuf {
 /// Unlike a handle, this does not wait for a driver to start.
 pub fn running_driver(connection: &Connection) -> Result<Cnc> {
     let directory = directory(connection);
+    Trust::of(connection.directory.as_deref()).check(&directory)?;
     let refuse = |cause: &str, advice: &str| {
         Exit::Unreachable.because(format_args!("no media driver answers in {}: {cause}. {advice}", directory.display()))
     };

@@ -70,3 +70,85 @@ fn counters_suffice_for_a_thousand_sinks_and_thirty_sources_or_are_as_set() {
     assert_eq!(reader.end().ok(), "hello\n");
     run(&site, "driver --driver-max-counters 100").fails(2, &["maxCounters", "8192"]);
 }
+
+/// Runs `script` as root, with a small `/dev/shm` of its own.
+fn with_own_shm(site: &Site, script: &str) -> Ended {
+    let setup = "mount -t tmpfs -o size=64m tmpfs /dev/shm; export AERON_DIR=/dev/shm/driver";
+    let users = if aconn_core::os::this_user() == 0 { "" } else { "--map-auto --map-root-user" };
+    start_script(site, &format!("exec unshare {users} --mount bash -euc '{setup}\n{script}'")).end()
+}
+
+#[test]
+fn a_sparse_cnc_on_a_full_file_system_is_an_error() {
+    let site = Site::new();
+    let driver = site.c_driver(json!({"maxCounters": 8192}));
+    let mut header = [0; 128];
+    let mut cnc = fs::File::open(site.directory().join("cnc.dat")).unwrap();
+    std::io::Read::read_exact(&mut cnc, &mut header).unwrap();
+    driver.terminate();
+    let (header, length) = (header.map(|byte| format!("\\x{byte:02x}")).concat(), cnc.metadata().unwrap().len());
+    for (written, cause) in [("", "incomplete"), (&header, "No space left")] {
+        let script = format!(
+            r#"mkdir $AERON_DIR; printf "{written}" > $AERON_DIR/cnc.dat; truncate -s {length} $AERON_DIR/cnc.dat
+            touch -d yesterday $AERON_DIR/cnc.dat; cat /dev/zero > /dev/shm/fill 2> /dev/null || true
+            for command in stat "sub --driver-timeout-millis 100" driver; do aconn $command || echo $?; done"#
+        );
+        assert_eq!(with_own_shm(&site, &script).fails(0, &[cause]).stdout, "4\n4\n4\n");
+    }
+}
+
+#[test]
+fn another_users_directory_is_used_only_if_it_is_named() {
+    let script = r#"unset AERON_DIR; export USER=me; theirs=/dev/shm/aeron-me real=/dev/shm/real
+        aconn driver --aeron-directory-name $real & trap "kill $!" EXIT
+        aconn sub --count 0 --aeron-directory-name $real
+        ln -s $real $theirs; aconn sub --count 0; rm $theirs
+        chown 1 $real
+        aconn sub --count 0 --driver-timeout-millis 1500 & waiting=$!
+        sleep 0.3; ln -s $real $theirs; wait $waiting || echo $?
+        for command in "sub --count 0" stat; do aconn $command || echo $?; done
+        aconn sub --count 0 --aeron-directory-name $theirs; AERON_DIR=$theirs aconn sub --count 0"#;
+    let ended = with_own_shm(&Site::new(), script);
+    assert_eq!(ended.fails(0, &["belongs to user 1", "AERON_DIR"]).stdout, "4\n4\n4\n");
+}
+
+#[test]
+fn the_command_refuses_in_its_own_words_and_fails_once_its_directory_is_removed() {
+    let site = Site::new();
+    let driver = start(&site, "driver");
+    driver.await_stderr("is running");
+    let refused = run(&site, "driver").fails(4, &["a live driver", "--aeron-directory-name"]);
+    assert!(!refused.stderr.contains("launchEmbeddedDriver"), "{}", refused.stderr);
+    fs::remove_dir_all(site.directory()).unwrap();
+    driver.end().fails(1, &["deleted or replaced"]);
+}
+
+#[test]
+fn the_command_waits_for_a_driver_that_is_dying() {
+    let site = Site::new();
+    let old = start(&site, "driver");
+    old.await_stderr("is running");
+    // Like one that is being killed, it holds its lock and shows no heartbeat.
+    old.process.signal(libc::SIGSTOP);
+    let kill = format!("(sleep 0.3; kill -9 {}) &", old.process.0.id());
+    let new = start_script(&site, &format!("sleep 0.1; {kill} exec aconn driver --driver-timeout-millis 3000"));
+    wait_until("its verdict", || !new.stderr().is_empty());
+    new.interrupt().fails(0, &["is running"]);
+}
+
+#[test]
+fn a_line_that_pub_drops_is_counted_once() {
+    let site = Site::new();
+    let _driver = site.c_driver(json!({}));
+    let assert_dropped = |count: u64| {
+        let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
+        assert_eq!(cnc.mishap_total(aconn_core::metrics::Mishap::Dropped), count);
+    };
+    start_script(&site, "echo x | aconn pub --offer-timeout-nanos 1e6").end().fails(3, &["dropped"]);
+    assert_dropped(1);
+    publish(&site, "", "x".repeat(5000)).fails(3, &["dropped"]);
+    assert_dropped(2);
+    let small_terms = "--channel 'aeron:ipc?term-length=64k' --initial-buffer-capacity 65536";
+    publish(&site, small_terms, "x".repeat(10_000)).fails(3, &["Aeron's limit"]);
+    assert_dropped(3);
+}
