@@ -16,7 +16,7 @@ pub use archive::{Archive, Recording};
 pub use blocking::{BlockingArchive, BlockingClient};
 pub use client::{Client, Driver, ImageChange, Publication, Subscription};
 pub use driver::{EmbeddedDriver, Occupant, canonical, check_vacant};
-pub use environment::{Environment, Machine, default_directory};
+pub use environment::{Environment, Machine, Trust, default_directory};
 pub use fault::{ArchiveFault, DriverAbsence, DriverLoss, Fault, Outcome, Refusal, RefusalKind, readable};
 
 use rusteron_media_driver::bindings as sys;

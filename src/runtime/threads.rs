@@ -5,7 +5,7 @@ use super::control::{Control, Phase};
 use super::descriptor::Descriptor;
 use super::pinning::{Pin, Pinned};
 use super::slot::NewHandle;
-use crate::aeron::{EmbeddedDriver, Machine, canonical, default_directory};
+use crate::aeron::{EmbeddedDriver, Machine, Trust, canonical, default_directory};
 use crate::deadline::Every;
 use crate::error::{Error, Result, Status};
 use crate::logging::Lease;
@@ -43,7 +43,7 @@ pub(super) struct ConductorThread {
 }
 
 impl ConductorThread {
-    fn find_or_start(key: Option<PathBuf>, directory: PathBuf) -> Result<Arc<Self>> {
+    fn find_or_start(key: Option<PathBuf>, directory: PathBuf, trust: Trust) -> Result<Arc<Self>> {
         let mut threads = lock(THREADS.get());
         threads.retain(|_, thread| thread.strong_count() > 0);
         if let Some(running) = threads.get(&key).and_then(Weak::upgrade) {
@@ -53,7 +53,7 @@ impl ConductorThread {
         let is_asked = Arc::<AtomicBool>::default();
         let shared = is_asked.clone();
         let builder = thread::Builder::new().name("aconn-conductor".to_owned());
-        let thread = os::with_signals_blocked(|| builder.spawn(move || run(directory, &arrivals, &shared)))
+        let thread = os::with_signals_blocked(|| builder.spawn(move || run(directory, trust, &arrivals, &shared)))
             .map_err(|error| Status::DriverRefused.because(format!("cannot start a thread: {error}")))?;
         let started =
             Arc::new(Self { arrivals: Some(sender), is_asked, thread: Some(thread), pinned: Mutex::default() });
@@ -75,8 +75,8 @@ impl Drop for ConductorThread {
     }
 }
 
-fn run(directory: PathBuf, arrivals: &mpsc::Receiver<Arrival>, is_asked: &AtomicBool) {
-    let machine = Rc::new(Machine::new(directory));
+fn run(directory: PathBuf, trust: Trust, arrivals: &mpsc::Receiver<Arrival>, is_asked: &AtomicBool) {
+    let machine = Rc::new(Machine::trusting(directory, trust));
     let mut conductor = Conductor::new(machine.clone(), Instant::now());
     let (mut embedded, mut restart) = (Vec::<Weak<EmbeddedDriver>>::new(), Every::new(RESTART_PERIOD, Instant::now()));
     loop {
@@ -152,9 +152,11 @@ impl Registration {
             Some(driver) => driver.directory().to_owned(),
             None => connection.directory.clone().unwrap_or_else(default_directory),
         };
+        let trust = Trust::of(embedded.as_ref().map(|driver| driver.directory()).or(connection.directory.as_deref()));
+        trust.check(&directory)?;
         let is_private = embedded.is_some() && connection.directory.is_none();
         let key = (!is_private).then(|| canonical(&directory));
-        let thread = ConductorThread::find_or_start(key, std::path::absolute(&directory).unwrap_or(directory))?;
+        let thread = ConductorThread::find_or_start(key, std::path::absolute(&directory).unwrap_or(directory), trust)?;
         let pin = connection.conductor_cpu.map(|cpu| Pin::take(&thread, cpu)).transpose()?;
         let control = handle.control.clone();
         let arrival = (handle, embedded.as_ref().map(Arc::downgrade));

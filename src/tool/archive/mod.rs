@@ -15,7 +15,7 @@ mod segment;
 mod settings;
 mod takeover;
 
-use crate::aeron::default_directory;
+use crate::aeron::{Trust, default_directory};
 use crate::os::Access;
 use crate::tool::failure::{Exit, Result};
 use settings::{Driver, Removal, Settings};
@@ -82,9 +82,13 @@ impl Options {
         let of_group = |group: &String| {
             Access::of_group(group).map_err(|error| Exit::Usage.because(format_args!("--group {group:?}: {error}")))
         };
+        let driver_directory = self.aeron_directory_name.clone().unwrap_or_else(default_directory);
+        if self.attach {
+            Trust::of(self.aeron_directory_name.as_deref()).check(&driver_directory)?;
+        }
         Ok(Settings {
             recordings: self.archive_dir.clone(),
-            driver_directory: self.aeron_directory_name.clone().unwrap_or_else(default_directory),
+            driver_directory,
             driver: if self.attach { Driver::Attached } else { Driver::Own },
             access: self.group.as_ref().map_or(Ok(Access::Owner), of_group)?,
             syncs: !self.no_sync,
