@@ -31,6 +31,20 @@ def check(data: Any) -> bool:
     return False
 
 
+def refuse_times(data: Any) -> None:
+    """NumPy gives no buffer for these, and names only a letter as the cause."""
+    if _has_times(getattr(data, "dtype", None)):
+        raise ValueError(
+            f"this {type(data).__name__} holds datetime64 or timedelta64, whose unit would not be sent: "
+            "view or convert those items or fields as int64"
+        )
+
+
+def _has_times(dtype: Any) -> bool:
+    fields = getattr(dtype, "fields", None) or {}
+    return getattr(dtype, "kind", None) in ("M", "m") or any(_has_times(field[0].base) for field in fields.values())
+
+
 @functools.lru_cache(1024)
 def _is_ctype_with_pointers(kind: Any) -> bool:
     """The format that ctypes gives leaves out inherited fields, and those of unions and packed structures."""

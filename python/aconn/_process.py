@@ -8,7 +8,7 @@ import signal
 import threading
 from weakref import WeakSet
 
-from . import _native
+from . import _native, _tasks
 from ._errors import Error
 
 _logger = logging.getLogger("aconn")
@@ -27,9 +27,22 @@ def add_source(source: _native.Source) -> None:
 
 def add_sink(sink: _native.Sink) -> None:
     _sinks.add(sink)
-    # Only the main thread may set a handler, and the program's own is left alone.
-    may_handle = threading.current_thread() is threading.main_thread()
-    if _is_worker() and may_handle and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+    _tasks.note_loop()
+    _watch_sigterm()
+
+
+def _watch_sigterm() -> None:
+    """The program's own handler is left alone."""
+    if not _is_worker() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        return
+    if threading.current_thread() is not threading.main_thread():
+        _native.call_on_main_thread(_set_sigterm_handler)
+    else:
+        _set_sigterm_handler()
+
+
+def _set_sigterm_handler() -> None:
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _close_and_terminate)
         _native.limit_wait_for_sigterm_handler()
 
@@ -105,6 +118,7 @@ def _watch_exits() -> None:
     def watch_forked_worker(_: object = None) -> None:
         """It ends with `os._exit`, and does not run what its parent gave to `atexit`."""
         util.Finalize(None, _close_after_threads, exitpriority=_LAST)
+        _watch_sigterm()
 
     util.register_after_fork(_close_all, watch_forked_worker)
     if multiprocessing.parent_process() is not None and multiprocessing.get_start_method() in ("fork", "forkserver"):
@@ -113,3 +127,4 @@ def _watch_exits() -> None:
 
 _native.set_log_handler(_log)
 _watch_exits()
+_watch_sigterm()

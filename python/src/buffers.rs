@@ -68,7 +68,11 @@ impl<'py> Buffer<'py> {
         // SAFETY: the object is alive, and `view` stays where it is until it is released.
         match unsafe { ffi::PyObject_GetBuffer(data.as_ptr(), &raw mut *view, ffi::PyBUF_FULL_RO) } {
             0 => Ok(Self { py: data.py(), view }),
-            _ => Err(PyErr::fetch(data.py())),
+            _ => {
+                let error = PyErr::fetch(data.py());
+                data.py().import("aconn._buffers")?.call_method1("refuse_times", (data,))?;
+                Err(error)
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Who is calling: an asyncio task, or else a thread. A flush answers for its caller's own messages.
 
-use aconn_core::os::fork_generation;
+use crate::hearing::Flusher;
+use aconn_core::os::{fork_generation, thread_pointer};
 use pyo3::ffi::{PyDict_Next, PyObject};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -8,36 +9,72 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 use std::cell::Cell;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+/// A thread has an id too, since another thread may publish an offer of its own that had to wait.
+struct Thread {
+    id: u64,
+    has_offered_since_flush: Cell<bool>,
+}
+
+impl Drop for Thread {
+    /// A later thread may have the same pointer.
+    fn drop(&mut self) {
+        LAST_THREAD.pointer.store(0, Relaxed);
+    }
+}
 
 thread_local! {
-    /// A thread has an id too, since another thread may publish an offer of its own that had to wait.
-    static THREAD_ID: u64 = new_id();
-    /// The same, but only while the thread has offered since it last flushed.
-    static OFFERING_ID: Cell<Option<u64>> = const { Cell::new(None) };
-    /// The task that last called on this thread.
-    static LAST_TASK: Cell<Option<KnownTask>> = const { Cell::new(None) };
+    static THREAD: Thread = Thread { id: new_id(), has_offered_since_flush: Cell::new(false) };
 }
 
-#[derive(Clone, Copy)]
+/// The thread that last offered outside a task, unless a flush came after. In a shared library, reading a thread-local
+/// is a call. Only a thread that has the interpreter fills or reads this, so its fields agree.
+static LAST_THREAD: KnownThread = KnownThread { pointer: AtomicUsize::new(0), id: AtomicU64::new(0) };
+
+struct KnownThread {
+    pointer: AtomicUsize,
+    id: AtomicU64,
+}
+
+/// The task that last called. It is kept as `LAST_THREAD` is.
+static LAST_TASK: KnownTask = KnownTask {
+    address: AtomicPtr::new(null_mut()),
+    thread: AtomicUsize::new(0),
+    fork_generation: AtomicU32::new(0),
+    id: AtomicU64::new(0),
+};
+
 struct KnownTask {
-    /// Only ever compared. Once `FREED_TASKS` has changed, it may be another task's.
-    address: *mut PyObject,
-    freed_tasks: u64,
+    /// Only ever compared.
+    address: AtomicPtr<PyObject>,
+    thread: AtomicUsize,
     /// In a forked child, the task that forked seems to be running for ever.
-    fork_generation: u32,
-    id: u64,
+    fork_generation: AtomicU32,
+    id: AtomicU64,
 }
-
-static FREED_TASKS: AtomicU64 = AtomicU64::new(0);
 
 /// Lasts as long as its task.
 #[pyclass(frozen, module = "aconn._native")]
-struct TaskId(u64);
+pub struct TaskId {
+    #[pyo3(get)]
+    number: u64,
+}
+
+#[pymethods]
+impl TaskId {
+    #[new]
+    fn new() -> Self {
+        Self { number: new_id() }
+    }
+}
 
 impl Drop for TaskId {
+    /// A later task may have the same address.
     fn drop(&mut self) {
-        FREED_TASKS.fetch_add(1, Relaxed);
+        if LAST_TASK.id.load(Relaxed) == self.number {
+            LAST_TASK.thread.store(0, Relaxed);
+        }
     }
 }
 
@@ -48,12 +85,12 @@ struct Asyncio {
     running_tasks: Option<Py<PyDict>>,
     running_loop: Py<PyAny>,
     current_task: Py<PyAny>,
-    /// A `TaskId` for each task that has called, which is held weakly.
+    /// `aconn._tasks`.
+    tasks: Py<PyModule>,
+    /// Its `ids`.
     ids: Py<PyAny>,
-    /// A context variable with the task's id. `asyncio.to_thread` takes a copy of it to the thread.
-    context_task: Py<PyAny>,
-    /// A context variable with the id of the thread that last flushed in that context, and whom it stood in for.
-    context_flush: Py<PyAny>,
+    /// A context variable with the id of the thread that last called in that context, and whom it stands in for.
+    context_thread: Py<PyAny>,
 }
 
 impl Asyncio {
@@ -64,13 +101,14 @@ impl Asyncio {
             true => Some(asyncio.getattr("tasks")?.getattr("_current_tasks")?.extract()?),
             false => None,
         };
+        let tasks = py.import("aconn._tasks")?;
         Ok(Self {
             running_tasks,
             running_loop: asyncio.getattr("_get_running_loop")?.unbind(),
             current_task: asyncio.getattr("current_task")?.unbind(),
-            ids: py.import("weakref")?.call_method0("WeakKeyDictionary")?.unbind(),
-            context_task: variable.call1(("aconn_task",))?.unbind(),
-            context_flush: variable.call1(("aconn_flush",))?.unbind(),
+            ids: tasks.getattr("ids")?.unbind(),
+            tasks: tasks.unbind(),
+            context_thread: variable.call1(("aconn_thread",))?.unbind(),
         })
     }
 
@@ -87,12 +125,12 @@ impl Asyncio {
         if running.bind(py).is_empty() {
             return Ok(None);
         }
-        if let Some(last) = last_task() {
+        if let Some((address, id)) = last_task() {
             let (mut cursor, mut task) = (0, null_mut());
             // SAFETY: it is a dictionary, and nothing changes it while this thread has the interpreter.
             while unsafe { PyDict_Next(running.as_ptr(), &raw mut cursor, null_mut(), &raw mut task) } != 0 {
-                if task == last.address {
-                    return Ok(Some(last.id));
+                if task == address {
+                    return Ok(Some(id));
                 }
             }
         }
@@ -109,35 +147,42 @@ impl Asyncio {
         if task.is_none() {
             return Ok(None);
         }
-        if let Some(last) = last_task().filter(|last| last.address == task.as_ptr()) {
-            return Ok(Some(last.id));
+        if let Some((_, id)) = last_task().filter(|&(address, _)| address == task.as_ptr()) {
+            return Ok(Some(id));
         }
         let id = match self.ids.bind(py).call_method1(intern!(py, "get"), (&task,))?.cast::<TaskId>() {
-            Ok(known) => known.get().0,
-            Err(_) => self.add_task(&task)?,
+            Ok(known) => known.get().number,
+            Err(_) => self.tasks.call_method1(py, intern!(py, "identify_running"), (&task,))?.extract(py)?,
         };
-        LAST_TASK.set(Some(KnownTask {
-            address: task.as_ptr(),
-            freed_tasks: FREED_TASKS.load(Relaxed),
-            fork_generation: fork_generation(),
-            id,
-        }));
+        LAST_TASK.address.store(task.as_ptr(), Relaxed);
+        LAST_TASK.thread.store(thread_pointer(), Relaxed);
+        LAST_TASK.fork_generation.store(fork_generation(), Relaxed);
+        LAST_TASK.id.store(id, Relaxed);
         Ok(Some(id))
     }
 
-    fn add_task(&self, task: &Bound<PyAny>) -> PyResult<u64> {
-        let (py, id) = (task.py(), new_id());
-        self.ids.bind(py).set_item(task, TaskId(id))?;
-        self.context_task.call_method1(py, intern!(py, "set"), (id,))?;
+    fn lineage(&self, py: Python) -> PyResult<Vec<u64>> {
+        self.tasks.getattr(py, intern!(py, "lineage"))?.call_method0(py, intern!(py, "get"))?.extract(py)
+    }
+
+    #[cold]
+    fn begin_offering(&self, py: Python) -> PyResult<u64> {
+        let (id, has_offered) = THREAD.with(|thread| (thread.id, thread.has_offered_since_flush.replace(true)));
+        if !has_offered {
+            self.context_thread.call_method1(py, intern!(py, "set"), ((id, ()),))?;
+        }
+        LAST_THREAD.id.store(id, Relaxed);
+        LAST_THREAD.pointer.store(thread_pointer(), Relaxed);
         Ok(id)
     }
 }
 
+/// Its address and its id, if it called on this thread.
 #[inline(always)]
-fn last_task() -> Option<KnownTask> {
-    LAST_TASK
-        .get()
-        .filter(|last| last.freed_tasks == FREED_TASKS.load(Relaxed) && last.fork_generation == fork_generation())
+fn last_task() -> Option<(*mut PyObject, u64)> {
+    let KnownTask { address, thread, fork_generation: generation, id } = &LAST_TASK;
+    let is_ours = thread.load(Relaxed) == thread_pointer() && generation.load(Relaxed) == fork_generation();
+    is_ours.then(|| (address.load(Relaxed), id.load(Relaxed)))
 }
 
 fn new_id() -> u64 {
@@ -145,42 +190,42 @@ fn new_id() -> u64 {
     NEXT.fetch_add(1, Relaxed)
 }
 
+/// An id above those of all the tasks that are alive, and below those of all that are made later.
+pub fn above_living_tasks(py: Python) -> PyResult<u64> {
+    Asyncio::get(py)?.tasks.call_method0(py, "identify_all")?;
+    Ok(new_id())
+}
+
 /// The id to give the core with an offer.
 #[inline(always)]
 pub fn of_offer(py: Python) -> PyResult<u64> {
-    Ok(Asyncio::get(py)?.task_id(py)?.or_else(|| OFFERING_ID.get()).unwrap_or_else(begin_offering))
+    let asyncio = Asyncio::get(py)?;
+    match asyncio.task_id(py)? {
+        Some(id) => Ok(id),
+        None if LAST_THREAD.pointer.load(Relaxed) == thread_pointer() => Ok(LAST_THREAD.id.load(Relaxed)),
+        None => asyncio.begin_offering(py),
+    }
 }
 
-#[cold]
-fn begin_offering() -> u64 {
-    let id = THREAD_ID.with(|id| *id);
-    OFFERING_ID.set(Some(id));
-    id
-}
-
-/// Whose messages a flush answers for.
-pub struct Flusher {
-    pub id: u64,
-    /// A thread with no new messages of its own may be flushing for a task, as under `asyncio.to_thread`. This is that
-    /// task. If it is not known, this is a new caller, whom the core tells whether the sink's last message was lost.
-    pub stands_in_for: Option<u64>,
-}
-
+/// A thread that has not offered in this context may be flushing for a task, as under `asyncio.to_thread`. If that task
+/// is not known it is a new caller, whom the core tells whether the sink's last message was lost.
 pub fn of_flush(py: Python) -> PyResult<Flusher> {
     let asyncio = Asyncio::get(py)?;
     if let Some(id) = asyncio.task_id(py)? {
-        return Ok(Flusher { id, stands_in_for: None });
+        let forebears = asyncio.lineage(py)?.into_iter().filter(|&other| other != id);
+        let lineage = std::iter::once(id).chain(forebears).collect();
+        return Ok(Flusher { thread: None, lineage, has_offers: false.into() });
     }
-    let (id, has_offered) = (THREAD_ID.with(|id| *id), OFFERING_ID.take().is_some());
-    let before: (u64, Option<u64>) =
-        asyncio.context_flush.call_method1(py, intern!(py, "get"), ((0, 0),))?.extract(py)?;
-    let stands_in_for = match before {
-        _ if has_offered => None,
-        (thread, stood_in_for) if thread == id => stood_in_for,
-        _ => Some(asyncio.context_task.call_method1(py, intern!(py, "get"), (new_id(),))?.extract(py)?),
-    };
-    if before != (id, stands_in_for) {
-        asyncio.context_flush.call_method1(py, "set", ((id, stands_in_for),))?;
+    let (id, has_offered) = THREAD.with(|thread| (thread.id, thread.has_offered_since_flush.take()));
+    LAST_THREAD.pointer.store(0, Relaxed);
+    let (thread, mut lineage): (u64, Vec<u64>) =
+        asyncio.context_thread.call_method1(py, intern!(py, "get"), ((0, ()),))?.extract(py)?;
+    if thread != id {
+        lineage = asyncio.lineage(py)?;
+        if lineage.is_empty() && !has_offered {
+            lineage.push(new_id());
+        }
+        asyncio.context_thread.call_method1(py, intern!(py, "set"), ((id, &lineage),))?;
     }
-    Ok(Flusher { id, stands_in_for })
+    Ok(Flusher { thread: Some(id), lineage, has_offers: false.into() })
 }

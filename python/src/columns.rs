@@ -8,6 +8,7 @@ use pyo3::types::PyMemoryView;
 use std::collections::TryReserveError;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -48,6 +49,36 @@ impl Rows {
             .into_iter()
             .try_for_each(|it| it.try_reserve(rows))?;
         self.sessions.try_reserve(rows).and(self.payloads.try_reserve(bytes))
+    }
+
+    /// A copy of some of its rows, each with the notices just before it.
+    pub fn part(&self, rows: Range<usize>) -> Result<Self, TryReserveError> {
+        let (start, end, mut part) = (self.offsets[rows.start], self.offsets[rows.end], Self::new());
+        part.reserve((rows.len(), (end - start) as usize))?;
+        part.positions.extend(&self.positions[rows.clone()]);
+        part.sessions.extend(&self.sessions[rows.clone()]);
+        part.values.extend(&self.values[rows.clone()]);
+        part.offsets.extend(self.offsets[rows.start + 1..=rows.end].iter().map(|offset| offset - start));
+        part.payloads.extend(&self.payloads[start as usize..end as usize]);
+        let notices = self.notices.iter().filter(|(row, _)| rows.contains(row));
+        part.notices.extend(notices.map(|&(row, event)| (row - rows.start, event)));
+        Ok(part)
+    }
+
+    /// Removes what `part(0..count)` would give.
+    pub fn remove_first(&mut self, count: usize) {
+        if count == 0 {
+            return;
+        }
+        let start = self.offsets[count];
+        for column in [&mut self.positions, &mut self.values, &mut self.offsets] {
+            column.drain(..count);
+        }
+        self.sessions.drain(..count);
+        self.payloads.drain(..start as usize);
+        self.offsets.iter_mut().for_each(|offset| *offset -= start);
+        self.notices.retain(|&(row, _)| row >= count);
+        self.notices.iter_mut().for_each(|(row, _)| *row -= count);
     }
 
     /// Takes all of them, or none.

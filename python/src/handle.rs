@@ -43,7 +43,10 @@ pub fn deadline(seconds: Option<f64>) -> PyResult<Deadline> {
 pub fn create<T: Send + 'static>(py: Python, make: impl FnOnce() -> Result<T, Error> + Send + 'static) -> PyResult<T> {
     let (sender, mut receiver) = mpsc::sync_channel(0);
     let creating =
-        std::thread::Builder::new().name("aconn-create".to_owned()).spawn(move || _ = sender.send(make()))?;
+        std::thread::Builder::new()
+            .name("aconn-create".to_owned())
+            .spawn(move || _ = sender.send(make()))
+            .map_err(|error| raise(py, Status::DriverRefused.because(format!("cannot start a thread: {error}"))))?;
     loop {
         let receiver = &mut receiver;
         match py.detach(move || receiver.recv_timeout(SLICE)) {

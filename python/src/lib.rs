@@ -5,6 +5,7 @@ mod caller;
 mod columns;
 mod event;
 mod handle;
+mod hearing;
 mod sink;
 mod source;
 mod termination;
@@ -49,8 +50,9 @@ fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool, set_log_handler, sink::Flush,
-        sink::Sink, source::Source, termination::limit_wait_for_sigterm_handler, writing::Offer,
+        caller::TaskId, columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool,
+        set_log_handler, sink::Flush, sink::Sink, source::Source, termination::call_on_main_thread,
+        termination::limit_wait_for_sigterm_handler, writing::Offer,
     };
 
     #[pymodule_export]

@@ -1,8 +1,10 @@
 //! A sink. The core never waits in an offer: the waiting is done here, where Ctrl-C can end it.
 
 use crate::buffers::{Array, payload};
-use crate::caller::{self, Flusher};
+use crate::caller;
 use crate::handle::{self, Handle, SLICE};
+use crate::hearing::Flusher;
+use crate::termination;
 use crate::writing::{Offer, Sent, TURNS_OF_GRACE, Writing};
 use aconn_core::config::SinkConfig;
 use aconn_core::deadline::{Backoff, Deadline};
@@ -12,7 +14,7 @@ use aconn_core::sink::{Receipts, Sink as Core};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PySet, PyString, PyTuple};
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -50,14 +52,17 @@ pub struct Sink {
     terms: OnceLock<Terms>,
     /// Outside the handle's lock, so that a thread which awaits one holds up no offer.
     receipts: OnceLock<Arc<Receipts>>,
-    next_ticket: AtomicU64,
+    next_ticket: Arc<AtomicU64>,
 }
 
 impl Sink {
     pub fn adopt(&self, py: Python, sink: Core, terms: Terms) -> PyResult<()> {
         _ = self.terms.set(terms);
         _ = self.receipts.set(sink.receipts().clone());
-        self.handle.adopt(py, sink.report().clone(), Writing::new(sink, terms.offer_timeout, terms.is_producer))
+        termination::note_sink();
+        let report = sink.report().clone();
+        let writing = Writing::new(sink, self.next_ticket.clone(), terms.offer_timeout, terms.is_producer);
+        self.handle.adopt(py, report, writing)
     }
 
     fn terms(&self) -> Terms {
@@ -117,9 +122,7 @@ impl Sink {
         let caller = caller::of_offer(py)?;
         while *accepted < count {
             let from = *accepted;
-            let Some((payload, value)) = message(from) else {
-                return Err(PyValueError::new_err(format!("the offsets of message {from} are not within payloads")));
-            };
+            let (payload, value) = message(from).ok_or_else(|| bad_offsets(from))?;
             let offer_rest = |core: &mut Core| core.offer_batch(move |index| message(from + index));
             match self.call(py, |writing| writing.attempt(caller, offer_rest))? {
                 Some(taken) => *accepted += taken,
@@ -147,27 +150,29 @@ impl Sink {
                 return Err(handle::raise(py, Status::TimedOut.because(cause)));
             }
         }
-        self.wait(py, deadline, |core, slice| {
-            core.set_caller(flush.flusher.id);
-            let own = core.flush(slice);
-            let Some(task) = flush.flusher.stands_in_for.filter(|_| own != Err(Status::TimedOut)) else { return own };
-            // Both are asked, so that a loss which is both's is not raised again by the next flush.
-            let cause = core.report().last_error();
-            core.set_caller(task);
-            let theirs = core.flush(Duration::ZERO);
-            own.map_err(|status| core.report().fail(status.because(cause))).and(theirs)
-        })
+        let flushed = self.handle.wait(py, deadline, |writing, slice| writing.flush(&flush.flusher, slice))?;
+        let Err(status) = flushed else { return Ok(()) };
+        let failure = self.handle.failure(py, status);
+        if let Ok(Some(loss)) = self.handle.with(py, |writing| writing.hearing.new_loss()) {
+            let id = caller::above_living_tasks(py)?;
+            _ = self.handle.with(py, |writing| writing.hearing.set_alive_below(loss, id));
+        }
+        Err(failure)
     }
+}
 
-    fn wait(
-        &self,
-        py: Python,
-        deadline: Deadline,
-        call: impl Fn(&mut Core, Duration) -> Result<(), Status> + Sync,
-    ) -> PyResult<()> {
-        let waited = self.handle.wait(py, deadline, |writing, slice| call(&mut writing.core, slice))?;
-        waited.map_err(|status| self.handle.failure(py, status))
+fn bad_offsets(message: usize) -> PyErr {
+    PyValueError::new_err(format!("the offsets of message {message} are not within payloads"))
+}
+
+fn check_offsets(offsets: &[i64], length: usize) -> PyResult<()> {
+    // It is negative for a bad pair. With no branch, the compiler checks several pairs at once.
+    let sign = |(&start, &end): (&i64, &i64)| start | end.wrapping_sub(start) | (length as i64).wrapping_sub(end);
+    let mut signs = offsets.iter().zip(offsets.get(1..).unwrap_or_default()).map(sign);
+    if signs.clone().fold(0, |all, sign| all | sign) >= 0 {
+        return Ok(());
     }
+    Err(bad_offsets(signs.position(|sign| sign < 0).unwrap_or_default()))
 }
 
 /// Gives any exception of a batch the number of messages that were published, as its `accepted`.
@@ -181,7 +186,7 @@ impl Sink {
     #[new]
     #[pyo3(signature = (*_arguments, **_keys))]
     fn new(_arguments: &Bound<PyTuple>, _keys: Option<&Bound<PyDict>>) -> Self {
-        Self { handle: Handle::new(), terms: OnceLock::new(), receipts: OnceLock::new(), next_ticket: 0.into() }
+        Self { handle: Handle::new(), terms: OnceLock::new(), receipts: OnceLock::new(), next_ticket: Arc::default() }
     }
 
     fn _open(&self, py: Python, json: &str) -> PyResult<()> {
@@ -270,6 +275,14 @@ impl Sink {
                 .collect::<PyResult<Vec<_>>>()?;
             self.check_values(py, values.is_some() || messages.is_empty())?;
             let values: Vec<i64> = match values {
+                Some(values)
+                    if values.is_instance_of::<PySet>()
+                        || values.is_instance_of::<PyFrozenSet>()
+                        || values.is_instance_of::<PyDict>() =>
+                {
+                    let kind = values.get_type().name()?;
+                    return Err(PyTypeError::new_err(format!("values must be a list of integers, not a {kind}")));
+                }
                 Some(values) => values.try_iter()?.map(|value| value?.extract()).collect::<PyResult<_>>()?,
                 None => vec![0; messages.len()],
             };
@@ -301,6 +314,7 @@ impl Sink {
             if values.is_some_and(|values| values.len() != count) {
                 return Err(PyValueError::new_err("offsets must have one more item than values"));
             }
+            check_offsets(offsets, payloads.len())?;
             self.offer_all(py, count, accepted, move |index| {
                 let [start, end] = *offsets.get(index..)?.first_chunk()?;
                 Some((payloads.get(start as usize..end as usize)?, values.map_or(0, |values| values[index])))
@@ -311,7 +325,8 @@ impl Sink {
     /// Waits for a subscriber, for up to `timeout` seconds. Raises what it was still waiting on.
     #[pyo3(signature = (timeout = None))]
     fn await_connected(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
-        self.wait(py, handle::deadline(timeout)?, Core::await_connected)
+        let wait = |writing: &mut Writing, slice| writing.core.await_connected(slice);
+        self.handle.wait(py, handle::deadline(timeout)?, wait)?.map_err(|status| self.handle.failure(py, status))
     }
 
     /// Waits until all that was offered has been read (IPC), sent (UDP) or, with `record`, recorded.

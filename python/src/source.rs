@@ -13,18 +13,22 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyDict, PyTuple};
+use std::collections::TryReserveError;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Reading the clock costs as much as several messages.
 const ROUNDS_PER_CLOCK: usize = 64;
+const OUT_OF_MEMORY: &str = "give read_columns a lower max_messages";
 const INTERRUPTED: &str = "read_columns was interrupted, and holds what it had read: call it again to take that";
 
 struct Reading {
     source: Buffered,
     /// What a `read_columns` has gathered, and not yet returned.
     rows: Rows,
+    /// How many of those have been returned after all, to calls that asked for fewer than were held.
+    returned: usize,
     /// Of the last columns, as a guess at the next.
     last_size: (usize, usize),
     /// The token from before the last `read_columns`. None in mode LIVE, which has no tokens.
@@ -50,6 +54,10 @@ impl Reading {
 
     /// Works for about a slice of time.
     fn gather(&mut self, limit: usize, deadline: Deadline) -> Result<Gathering, Status> {
+        if self.held() > limit {
+            return Ok(Gathering::Complete);
+        }
+        self.rows.remove_first(std::mem::take(&mut self.returned));
         let (slice_end, mut rounds) = (Deadline::after(SLICE), 0);
         if self.rows.is_empty() {
             _ = self.rows.reserve(self.last_size);
@@ -79,7 +87,19 @@ impl Reading {
         Ok(Gathering::Complete)
     }
 
+    fn held(&self) -> usize {
+        self.rows.len() - self.returned
+    }
+
+    fn take_at_most(&mut self, limit: usize) -> Result<Rows, TryReserveError> {
+        if self.held() <= limit {
+            return Ok(self.take_rows());
+        }
+        self.rows.part(self.returned..self.returned + limit).inspect(|_| self.returned += limit)
+    }
+
     fn take_rows(&mut self) -> Rows {
+        self.rows.remove_first(std::mem::take(&mut self.returned));
         self.last_size = self.rows.size();
         std::mem::replace(&mut self.rows, Rows::new())
     }
@@ -124,6 +144,7 @@ impl Source {
         let reading = Reading {
             source: Buffered::new(source),
             rows: Rows::new(),
+            returned: 0,
             last_size: (0, 0),
             token_before_rows: (mode != Mode::Live).then(String::new),
             failed_read: None,
@@ -245,17 +266,17 @@ impl Source {
             match gathered {
                 Err(error) => return Err(self.with_columns(py, error)?),
                 Ok(Gathering::OutOfMemory) => {
-                    return Err(PyMemoryError::new_err("give read_columns a lower max_messages"));
+                    return Err(PyMemoryError::new_err(OUT_OF_MEMORY));
                 }
                 Ok(Gathering::Unfinished) => {}
                 Ok(Gathering::Complete) => {
                     // Another thread may have taken the rows, or closed the source, since they were gathered.
                     let take = |reading: &mut Reading| {
-                        let is_complete = reading.rows.len() >= limit || reading.source.has_ended();
-                        (is_complete || deadline.has_passed()).then(|| reading.take_rows())
+                        let is_complete = reading.held() >= limit || reading.source.has_ended();
+                        (is_complete || deadline.has_passed()).then(|| reading.take_at_most(limit))
                     };
                     if let Ok(Some(rows)) = self.handle.with(py, take) {
-                        return Columns::of(py, rows);
+                        return Columns::of(py, rows.map_err(|_| PyMemoryError::new_err(OUT_OF_MEMORY))?);
                     }
                 }
             }

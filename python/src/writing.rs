@@ -2,12 +2,16 @@
 //!
 //! Whoever next uses the sink publishes what waits, so a call that blocks an event loop never waits for that loop.
 
+use crate::hearing::{Flusher, Hearing};
 use aconn_core::error::{Error, Status};
 use aconn_core::sink::Sink as Core;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// How many turns of an event loop a call waits for earlier calls to be awaited. Each task around one takes a turn.
@@ -67,6 +71,12 @@ struct Waiting {
 
 pub struct Writing {
     pub core: Core,
+    pub hearing: Hearing,
+    /// Whom the core was last told that it works for, or 0 if that is not known.
+    caller: u64,
+    next_ticket: Arc<AtomicU64>,
+    /// The tickets of a producer's offers that were called behind one that was dropped, and what they fail with.
+    dropped: Option<(Range<u64>, Error)>,
     /// By ticket.
     line: BTreeMap<u64, Waiting>,
     /// An offer with a higher ticket is early: a call before it has yet to be awaited.
@@ -80,8 +90,33 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn new(core: Core, offer_timeout: Duration, is_producer: bool) -> Self {
-        Self { core, line: BTreeMap::new(), next_due: 0, turn: 0, moved_at: Instant::now(), offer_timeout, is_producer }
+    pub fn new(core: Core, next_ticket: Arc<AtomicU64>, offer_timeout: Duration, is_producer: bool) -> Self {
+        Self {
+            core,
+            hearing: Hearing::default(),
+            caller: 0,
+            next_ticket,
+            dropped: None,
+            line: BTreeMap::new(),
+            next_due: 0,
+            turn: 0,
+            moved_at: Instant::now(),
+            offer_timeout,
+            is_producer,
+        }
+    }
+
+    #[inline(always)]
+    fn set_caller(&mut self, caller: u64) {
+        if caller != self.caller {
+            self.caller = caller;
+            self.core.set_caller(caller);
+        }
+    }
+
+    pub fn flush(&mut self, flusher: &Flusher, timeout: Duration) -> Result<(), Status> {
+        self.caller = 0;
+        self.hearing.flush(&mut self.core, flusher, timeout)
     }
 
     /// Runs an offer of the core for `caller`. None if it has to wait, for room or behind other offers.
@@ -94,13 +129,18 @@ impl Writing {
         if !self.line.is_empty() {
             return Ok(None);
         }
-        self.core.set_caller(caller);
+        self.set_caller(caller);
         offer(&mut self.core).map(Some).or_else(|status| if status.is_retry() { Ok(None) } else { Err(status) })
     }
 
     /// Publishes the offer if it is due and need not wait, and otherwise puts it in the line.
     pub fn begin(&mut self, offer: &Bound<Offer>) {
         let ticket = offer.get().ticket;
+        if let Some((_, error)) = self.dropped.as_ref().filter(|(tickets, _)| tickets.contains(&ticket)) {
+            self.core.report().meters.dropped_count.add(1);
+            _ = offer.get().outcome.set(Err(error.clone()));
+            return;
+        }
         let is_first = self.line.first_key_value().is_none_or(|(&first, _)| ticket < first);
         if !(is_first && !self.is_early(ticket) && self.settle(offer.py(), offer.get(), false)) {
             self.line.insert(
@@ -134,10 +174,8 @@ impl Writing {
                 self.line.insert(ticket, waiting);
                 return;
             }
-            match waiting.offer.get().outcome.get() {
-                Some(Ok(_)) => self.moved_at = Instant::now(),
-                Some(Err(cause)) if self.is_producer && cause.status.is_retry() => self.drop_line(cause),
-                _ => {}
+            if waiting.offer.get().sent().is_some() {
+                self.moved_at = Instant::now();
             }
         }
     }
@@ -145,7 +183,7 @@ impl Writing {
     /// False if the offer has to wait. Its last attempt never does, and counts and logs a drop.
     fn settle(&mut self, py: Python, offer: &Offer, is_last_attempt: bool) -> bool {
         let payload = offer.payload.as_bytes(py);
-        self.core.set_caller(offer.caller);
+        self.set_caller(offer.caller);
         let offered = match (is_last_attempt, offer.value) {
             (false, value) => self.core.try_offer_with(payload, value),
             (true, Some(value)) => self.core.offer_value(payload, value),
@@ -157,21 +195,36 @@ impl Writing {
             Err(status) if status.is_retry() && !is_last_attempt => return false,
             Err(status) => Err(status.because(self.core.report().last_error())),
         });
+        match offer.outcome.get() {
+            Some(Err(cause)) if cause.status.is_retry() => self.drop_behind(offer.ticket, cause.status, cause),
+            Some(Err(cause)) if cause.status == Status::TooLarge => {
+                self.drop_behind(offer.ticket, Status::BackPressured, cause);
+            }
+            _ => {}
+        }
         true
     }
 
     /// Once a producer has a higher value recorded, the one that was dropped could never be offered again.
-    fn drop_line(&mut self, cause: &Error) {
-        let error = cause.status.because(format!("an offer before this one was dropped: {cause}"));
-        self.core.report().meters.dropped_count.add(self.line.len() as u64);
-        for waiting in std::mem::take(&mut self.line).into_values() {
+    #[cold]
+    fn drop_behind(&mut self, ticket: u64, status: Status, cause: impl Display) {
+        if !self.is_producer {
+            return;
+        }
+        let error = status.because(format!("an offer before this one was dropped: {cause}"));
+        let behind = self.line.split_off(&ticket);
+        self.core.report().meters.dropped_count.add(behind.len() as u64);
+        for waiting in behind.into_values() {
             _ = waiting.offer.get().outcome.set(Err(error.clone()));
         }
+        self.dropped = Some((ticket + 1..self.next_ticket.load(Relaxed), error));
     }
 
     /// Takes it out of the line, if it is still there.
     pub fn withdraw(&mut self, offer: &Offer) {
-        self.line.remove(&offer.ticket);
+        if self.line.remove(&offer.ticket).is_some() {
+            self.drop_behind(offer.ticket, Status::BackPressured, "it was cancelled while it waited");
+        }
     }
 
     /// Whether the call just before this ticket may have yet to be awaited.

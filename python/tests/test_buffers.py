@@ -141,3 +141,17 @@ def test_a_producer_is_refused_every_offer_that_has_no_values(archived):
             with pytest.raises(aconn.UsageError, match="needs a value"):
                 offer()
         assert sink.metrics()["published_count"] == 0
+
+
+@pytest.mark.parametrize("values", [{2, 1}, frozenset({2, 1}), {1: 5, 2: 6}])
+def test_values_with_no_order_of_their_own_are_refused(pair, values):
+    sink, _ = pair
+    with pytest.raises(TypeError, match="values must be a list"):
+        sink.offer_batch([b"a", b"b"], values)
+    assert sink.metrics()["published_count"] == 0
+
+
+@pytest.mark.parametrize("kind", ["M8[ns]", [("time", "M8[ns]"), ("price", "f8")], [("in", [("age", "m8[s]", 2)])]])
+def test_the_refusal_of_times_says_what_to_do(pair, kind):
+    with pytest.raises(ValueError, match="datetime64 or timedelta64.*int64"):
+        pair[0].offer(numpy.zeros(1, kind))

@@ -146,9 +146,31 @@ def test_offsets_that_do_not_fit_are_refused(pair):
     for offsets in ([0, 2, 9], [0, 2, 1], [0, 2, -1]):
         with pytest.raises(ValueError, match="message 1") as raised:
             sink.offer_columns(b"abcd", numpy.array(offsets))
-        assert raised.value.accepted == 1
+        assert raised.value.accepted == sink.metrics()["published_count"] == 0
     for offsets in (numpy.array([0, 1], dtype=numpy.int32), numpy.arange(4)[::2], [0, 1]):
         with pytest.raises(TypeError, match="int64"):
             sink.offer_columns(b"abcd", offsets)
     with pytest.raises(ValueError, match="one more"):
         sink.offer_columns(b"abcd", numpy.arange(3), numpy.arange(3))
+
+
+def test_an_interrupted_read_is_handed_out_no_faster_than_it_is_asked_for(stream):
+    def interrupt():
+        sink.flush(60)
+        signal.raise_signal(signal.SIGINT)
+
+    with aconn.Source(**stream, max_message_bytes=4) as source, aconn.Sink(**stream) as sink:
+        sink.await_connected(60)
+        sink.offer_batch([b"a", b"bb", b"c", b"too long", b"dd", b"e"], range(6))
+        with pytest.raises(KeyboardInterrupt):
+            threading.Thread(target=interrupt).start()
+            source.read_columns(timeout=60)
+        sink.offer(b"f", 6)
+        parts = [source.read_columns(2, 60) for _ in range(3)]
+    assert [(bytes(part.payloads), list(part.offsets), list(part.values)) for part in parts] == [
+        (b"abb", [0, 1, 3], [0, 1]),
+        (b"cdd", [0, 1, 3], [2, 4]),
+        (b"ef", [0, 1, 2], [5, 6]),
+    ]
+    notices = [[(row, event.kind.name) for row, event in part.notices] for part in parts]
+    assert notices == [[(0, "SESSION_JOINED")], [(1, "MESSAGE_SKIPPED")], []]

@@ -216,3 +216,54 @@ def test_a_close_ends_the_offers_that_wait(pair):
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     assert all(isinstance(outcome, aconn.UsageError) for outcome in run(main())[sink.metrics()["published_count"] :])
+
+
+def test_a_producers_offer_that_is_cancelled_takes_those_behind_it_along(archived):
+    archived |= {"channel": "aeron:ipc?term-length=64k"}
+
+    async def main(sink, unread):
+        tasks = await begin(sink, range(COUNT))
+        tasks[-10].cancel()
+        unread.close()
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        assert all(isinstance(outcome, aconn.RetryableError) for outcome in outcomes[-9:])
+        await asyncio.gather(*(sink.offer_async(PAYLOAD, value) for value in range(COUNT - 10, COUNT)))
+
+    with aconn.Sink(**archived, record=True, producer_id="cancel", offer_timeout_nanos=60 * 10**9) as sink:
+        with aconn.Source(**archived) as unread:
+            assert unread.poll(60).kind == aconn.EventKind.SESSION_JOINED
+            run(main(sink, unread))
+        sink.flush(60)
+    with aconn.Source(**archived, mode="ARCHIVE") as source:
+        assert list(source.read_columns().values) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("ahead", [1, COUNT])
+def test_a_producers_offer_that_is_too_large_takes_those_behind_it_along(archived, ahead):
+    archived |= {"channel": "aeron:ipc?term-length=64k"}
+
+    async def main():
+        payloads = [PAYLOAD] * ahead + [bytes(10_000), PAYLOAD, PAYLOAD]
+        offers = [sink.offer_async(payload, value) for value, payload in enumerate(payloads)]
+        return await asyncio.gather(*offers, return_exceptions=True)
+
+    with aconn.Sink(**archived, record=True, producer_id="large", offer_timeout_nanos=60 * 10**9) as sink:
+        assert [type(outcome) for outcome in run(main())[ahead:]] == [aconn.UsageError] + [aconn.RetryableError] * 2
+        sink.offer_batch([PAYLOAD] * 3, range(ahead, ahead + 3))
+        assert sink.metrics()["published_count"] == ahead + 3
+
+
+def test_a_task_that_has_yet_to_run_keeps_no_place_before_a_blocking_offer(pair):
+    sink, source = pair
+
+    async def main():
+        task = asyncio.create_task(sink.offer_async(b"a"))
+        sink.offer(b"b")
+        await task
+        await asyncio.gather(asyncio.create_task(sink.offer_async(b"c")), sink.offer_async(b"d"))
+        task = asyncio.create_task(sink.offer_async(b"e"))
+        await sink.offer_async(b"f")
+        await task
+
+    run(main())
+    assert bytes(source.read_columns(6, 60).payloads) == b"bacdef"

@@ -230,3 +230,88 @@ def test_the_tasks_of_a_child_that_a_task_forked_are_told_apart(run_python):
     asyncio.run(main())
     """)
     assert ended.stdout.split() == ["DataLostError"] * 3, ended.stderr
+
+
+async def in_a_helper(call):
+    async def helper():
+        return await call()
+
+    return await asyncio.create_task(helper())
+
+
+FAR_OFFERS = OFFERS | {"offer in a helper": lambda sink: in_a_helper(lambda: sink.offer_async(b"x"))}
+FAR_FLUSHES = FLUSHES | {"flush in a helper": lambda sink: in_a_helper(sink.flush_async)}
+
+
+@pytest.mark.parametrize("offer", ["offer_async", "offer on a thread", "offer in a helper"])
+@pytest.mark.parametrize("flush", ["flush_async", "flush on a thread", "flush in a helper"])
+def test_one_tasks_resend_hides_the_loss_from_no_other(stream, offer, flush):
+    async def send(sink):
+        await FAR_OFFERS[offer](sink)
+        return await is_lost_async(FAR_FLUSHES[flush](sink))
+
+    async def send_twice(sink, have_offered, turn):
+        await FAR_OFFERS[offer](sink)
+        await have_offered.wait()
+        async with turn:
+            return [await is_lost_async(FAR_FLUSHES[flush](sink)), await send(sink)]
+
+    async def main(pool):
+        have_offered, turn = asyncio.Barrier(CALLERS + 1), asyncio.Lock()
+        with aconn.Source(**stream) as source, aconn.Sink(**stream, offer_timeout_nanos=60 * 10**9) as sink:
+            tasks = [asyncio.create_task(send_twice(sink, have_offered, turn)) for _ in range(CALLERS)]
+            await turn.acquire()
+            await have_offered.wait()
+            source.close()
+            assert is_lost(sink.await_receipt, sink.receipt, 60)
+            with aconn.Source(**stream) as next_source:
+                assert next_source.poll(60).kind == aconn.EventKind.SESSION_JOINED
+                pool.submit(list, next_source)
+                turn.release()
+                return await asyncio.gather(*tasks), [await asyncio.create_task(send(sink)) for _ in range(3)]
+
+    with ThreadPoolExecutor(1) as pool:
+        told, told_later = run(main(pool))
+    assert [first for first, _ in told] == [True] * CALLERS
+    # A task that never calls the sink itself is not known to the helper or thread that first reports the loss.
+    told_again = sum(again for _, again in told)
+    if offer == "offer_async" or flush == "flush_async":
+        assert told_again == 0 and told_later[1:] == [False, False]
+    elif (offer, flush) != ("offer on a thread", "flush on a thread"):
+        assert told_again <= 1 and told_later[1:] == [False, False]
+
+
+@pytest.mark.parametrize("is_on_a_thread", [False, True])
+def test_a_task_that_lived_through_a_loss_succeeds_with_its_own_messages(pair, stream, is_on_a_thread):
+    sink, source = pair
+
+    def send():
+        sink.offer(b"read")
+        return is_lost(sink.flush, 60), is_lost(sink.flush, 60)
+
+    async def main(pool):
+        await in_a_helper(lambda: sink.offer_async(b"lost"))
+        source.close()
+        assert await is_lost_async(in_a_helper(sink.flush_async))
+        with aconn.Source(**stream) as next_source:
+            pool.submit(list, next_source)
+            return await asyncio.to_thread(send) if is_on_a_thread else send()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert run(main(pool)) == (False, False)
+
+
+def test_a_task_hears_of_its_own_loss_though_a_task_that_it_made_flushed_first(pair, stream):
+    sink, source = pair
+
+    async def main(pool):
+        sink.offer(b"lost")
+        source.close()
+        assert await is_lost_async(in_a_helper(sink.flush_async))
+        with aconn.Source(**stream) as next_source:
+            pool.submit(list, next_source)
+            sink.offer(b"read")
+            return is_lost(sink.flush, 60), is_lost(sink.flush, 60)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert run(main(pool)) == (True, False)

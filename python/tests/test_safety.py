@@ -149,3 +149,16 @@ def test_a_loss_in_a_sink_that_is_never_closed_is_told(run_python, ending):
     {ending}
     """)
     assert ended.returncode == 0 and "may not have been delivered: the sink closed first" in ended.stderr
+
+
+def test_a_create_that_cannot_start_its_thread_raises_an_error_of_the_library(run_python):
+    program = """
+    import aconn
+    try:
+        aconn.Sink(stream_id=1, launch_embedded_driver=True)
+    except aconn.Error as error:
+        print(error)
+    """
+    # No thread can have a stack that is larger than the address space.
+    ended = run_python(program, RUST_MIN_STACK=str(2**60))
+    assert "cannot start a thread" in ended.stdout, ended.stderr

@@ -42,9 +42,15 @@ def executor():
     with ProcessPoolExecutor(1, context) as pool:
         pool.submit(send).result()
 
-def pool_that_terminates():
+def open_on_a_thread_and_send():
+    opening = threading.Thread(target=open_sink)
+    opening.start()
+    opening.join()
+    offer()
+
+def pool_that_terminates(job=send):
     with context.Pool(1) as pool:
-        pool.apply(send)
+        pool.apply(job)
 
 def process(target, exit_code=0):
     worker = context.Process(target=target)
@@ -64,7 +70,10 @@ def send_with_a_handler_of_its_own(has_sent):
 
 def open_and_never_return_to_python(has_opened):
     open_sink()
-    has_opened.set()
+    never_return_to_python(has_opened)
+
+def never_return_to_python(is_ready):
+    is_ready.set()
     sum(range(10**12))
 
 def terminated(target):
@@ -99,6 +108,10 @@ def channel():
         ("fork", "executor()", {"LATE_IMPORT": "1"}),
         ("fork", "pool_that_terminates()", {}),
         ("spawn", "pool_that_terminates()", {}),
+        ("fork", "pool_that_terminates(open_on_a_thread_and_send)", {}),
+        ("forkserver", "pool_that_terminates(open_on_a_thread_and_send)", {}),
+        ("spawn", "pool_that_terminates(open_on_a_thread_and_send)", {}),
+        ("fork", "pool_that_terminates(open_on_a_thread_and_send)", {"LATE_IMPORT": "1"}),
         ("fork", "process(send_from_a_thread_that_outlasts_the_target)", {}),
         ("forkserver", "process(send_and_exit, 3)", {}),
         ("fork", "assert terminated(send_and_stay) == -15", {}),
@@ -124,4 +137,9 @@ def test_terminate_still_ends_a_worker_that_is_stuck_outside_python(run_python, 
     main = "assert terminated(open_and_never_return_to_python) is not None"
     with aconn.Source(channel=channel, stream_id=1, launch_embedded_driver=True):
         ended = run_python(PROGRAM, METHOD="fork", MAIN=main, CHANNEL=channel)
+    assert ended.returncode == 0, ended.stderr
+
+
+def test_terminate_ends_a_worker_with_no_sink_as_it_would_without_the_library(run_python):
+    ended = run_python(PROGRAM, METHOD="fork", MAIN="assert terminated(never_return_to_python) == -15")
     assert ended.returncode == 0, ended.stderr

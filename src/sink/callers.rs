@@ -23,6 +23,15 @@ enum Share {
     Flushed(i64),
 }
 
+/// What a caller has offered. One that was dropped, with nothing left to hear, seems never to have offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    NeverOffered,
+    /// A flush has answered for all of its messages.
+    Answered,
+    Unanswered,
+}
+
 pub(super) struct Callers {
     /// The thread that made the last call.
     thread: usize,
@@ -119,6 +128,15 @@ impl Callers {
     pub fn begin_flush(&mut self, ledger: &Ledger) {
         self.note_thread(ledger);
         self.enter_share(ledger);
+    }
+
+    /// That of the current caller. It comes after `begin_flush`.
+    pub fn standing(&self) -> Standing {
+        match self.shares.get(&self.current) {
+            None | Some(Share::Flushed(_)) => Standing::NeverOffered,
+            Some(Share::Offered { span, has_earlier_loss: false }) if span.is_empty() => Standing::Answered,
+            Some(Share::Offered { .. }) => Standing::Unanswered,
+        }
     }
 
     /// Whether the current caller has a loss to be told of. It is told of each once.

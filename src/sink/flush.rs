@@ -1,6 +1,6 @@
 //! Waiting for what a sink has accepted, and telling its host what was lost.
 
-use super::{Receipts, Sink};
+use super::{Receipts, Sink, Standing};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::{Error, Status};
 use crate::report::Report;
@@ -23,6 +23,17 @@ impl Sink {
     #[inline]
     pub fn set_caller(&mut self, id: u64) {
         self.callers.name(id, &self.ledger);
+    }
+
+    /// Whether a flush by the current caller would answer for messages of its own.
+    pub fn standing(&mut self) -> Standing {
+        self.callers.begin_flush(&self.ledger);
+        self.callers.standing()
+    }
+
+    /// The receipt of the last message that was lost or put in doubt, or 0.
+    pub fn last_loss(&self) -> i64 {
+        self.ledger.losses().last()
     }
 
     /// False if the deadline passes with something still on its way.
