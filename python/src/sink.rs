@@ -166,13 +166,15 @@ fn bad_offsets(message: usize) -> PyErr {
 }
 
 fn check_offsets(offsets: &[i64], length: usize) -> PyResult<()> {
-    // It is negative for a bad pair. With no branch, the compiler checks several pairs at once.
-    let sign = |(&start, &end): (&i64, &i64)| start | end.wrapping_sub(start) | (length as i64).wrapping_sub(end);
-    let mut signs = offsets.iter().zip(offsets.get(1..).unwrap_or_default()).map(sign);
-    if signs.clone().fold(0, |all, sign| all | sign) >= 0 {
+    let mut pairs = offsets.iter().zip(offsets.get(1..).unwrap_or_default());
+    // It is negative if any offset is, or falls. With no branch, the compiler checks several pairs at once.
+    let signs = pairs.clone().fold(0, |signs, (&start, &end)| signs | start | end.wrapping_sub(start));
+    let is_within = |offset: i64| offset as usize <= length;
+    if signs >= 0 && offsets.last().is_some_and(|&last| is_within(last)) {
         return Ok(());
     }
-    Err(bad_offsets(signs.position(|sign| sign < 0).unwrap_or_default()))
+    let first_bad = pairs.position(|(&start, &end)| !(is_within(start) && is_within(end) && start <= end));
+    first_bad.map_or(Ok(()), |message| Err(bad_offsets(message)))
 }
 
 /// Gives any exception of a batch the number of messages that were published, as its `accepted`.
