@@ -62,7 +62,22 @@ impl Access {
     /// It refuses one that another user owns, or could exchange. What the directory holds is left as it is.
     pub fn make_directory(self, path: &Path) -> io::Result<File> {
         let path = &std::path::absolute(path)?;
+        self.check_owner(path)?;
+        let missing = Vec::from_iter(path.ancestors().take_while(|step| !step.exists()));
+        // What a refusal left would be in the way of another user.
+        self.make_or_take(path).inspect_err(|_| missing.iter().for_each(|made| _ = fs::remove_dir(made)))
+    }
+
+    /// Refuses what `make_directory` would refuse as another user's, and changes nothing.
+    pub fn check_owner(self, path: &Path) -> io::Result<()> {
         self.check_way_to(path)?;
+        match path.metadata() {
+            Ok(facts) if facts.uid() != this_user() => Err(of_another_user(path, facts.uid())),
+            _ => Ok(()),
+        }
+    }
+
+    fn make_or_take(self, path: &Path) -> io::Result<File> {
         path.parent().map_or(Ok(()), |parent| self.make_parents(parent))?;
         match DirBuilder::new().mode(Self::Owner.directory_mode()).create(path) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
@@ -128,8 +143,8 @@ pub fn this_user() -> u32 {
 
 fn of_another_user(path: &Path, owner: u32) -> io::Error {
     let (path, user) = (path.display(), this_user());
-    let words =
-        format!("{path} belongs to user {owner}, and this is user {user}. Have it removed, or run as its owner");
+    let advice = "Run as its owner, choose another directory, or have root give it to this user with chown -R";
+    let words = format!("{path} belongs to user {owner}, and this is user {user}. {advice}");
     io::Error::new(ErrorKind::PermissionDenied, words)
 }
 

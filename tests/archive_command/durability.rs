@@ -97,16 +97,15 @@ fn it_starts_after_a_kill_during_its_first_start() {
 }
 
 #[test]
-fn a_catalogue_that_is_blank_beside_recordings_is_not_replaced() {
+fn a_catalogue_that_is_blank_or_missing_beside_recordings_is_not_replaced() {
     let site = Site::new();
     let archive = site.archive(&[]);
     record(&site.external(), 0..10);
     archive.terminate();
     overwrite(&site, "archive.catalog", 0, &[0; PAGE as usize]);
-    let mut second = start_archive(&site, "");
-    wait_until("its verdict", || second.process.has_ended() || second.stderr().contains(READY));
-    assert!(!second.stderr().contains(READY), "its first recording would overwrite 0-0.rec");
-    second.end().fails(1, &["archive.catalog", "blank", "backup"]);
+    refused(start_archive(&site, "")).fails(1, &["archive.catalog", "blank", "backup"]);
+    fs::remove_file(site.file("archive/archive.catalog")).unwrap();
+    refused(start_archive(&site, "")).fails(1, &["archive.catalog", "missing", "backup"]);
 }
 
 #[test]

@@ -60,3 +60,11 @@ pub fn assert_records(stream: &Value) {
     record(stream, 0..10);
     assert_numbers(&replay(stream), 0..10);
 }
+
+/// It fails at once if the Archive starts.
+#[track_caller]
+pub fn refused(mut archive: Running) -> Ended {
+    wait_until("its verdict", || archive.process.has_ended() || archive.stderr().contains(READY));
+    assert!(!archive.stderr().contains(READY), "{}", archive.stderr());
+    archive.end()
+}

@@ -13,7 +13,10 @@ fn with_small_file_system(directory: fn(&Site) -> PathBuf, test: impl FnOnce(&Si
         let site = Site::new();
         let directory = directory(&site);
         fs::create_dir_all(&directory).unwrap();
-        let mount = Command::new("mount").args(["-t", "tmpfs", "-o", "size=80m", "tmpfs"]).arg(&directory).status();
+        let mount = Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=80m,nr_inodes=5000", "tmpfs"])
+            .arg(&directory)
+            .status();
         assert!(mount.unwrap().success());
         test(&site, &directory);
         assert!(Command::new("umount").arg("--lazy").arg(&directory).status().unwrap().success());
@@ -168,8 +171,7 @@ fn after_full_shared_memory_it_records_again_or_exits() {
             fs::remove_file(filler).unwrap();
             assert_records(&short(1003));
 
-            drop(sink);
-            // Closed streams give their memory back as they drain.
+            // The sink stays, and sends nothing. Closed streams give their memory back as they drain.
             let (mut archive, mut count) = (archive, 0);
             wait_until("the Archive to exit", || {
                 count += 1;
@@ -189,4 +191,52 @@ fn it_exits_when_a_recording_cannot_be_written() {
     fs::create_dir(site.file("archive/0-0.rec")).unwrap();
     _ = abi::try_sink(&impatient(&site.external()));
     archive.end().fails(1, &["the Archive has stopped", "cannot write", "0-0.rec"]);
+}
+
+#[test]
+fn a_start_without_enough_shared_memory_leaves_nothing_there() {
+    with_small_file_system(
+        |site| site.directory().parent().unwrap().to_owned(),
+        |site, memory| {
+            let filler = fs::File::options().write(true).open(fill(memory)).unwrap();
+            for room in [0, 2 << 20] {
+                filler.set_len(filler.metadata().unwrap().len() - room).unwrap();
+                refused(start_archive(site, "")).fails(1, &["shared memory of", "full"]);
+                assert!(!site.directory().exists());
+            }
+        },
+    );
+}
+
+#[test]
+fn it_starts_on_a_disk_without_inodes_and_names_one_that_is_too_full() {
+    with_small_file_system(
+        |site| site.file("archive"),
+        |site, disk| {
+            const SMALL_DISK: &str = "-Daeron.archive.low.storage.space.threshold=4m";
+            let first = archive(site, SMALL_DISK);
+            record(&stream(site, 1001), 0..10);
+            assert!((0..5000).any(|number| fs::write(disk.join(number.to_string()), "").is_err()));
+            _ = abi::try_sink(&impatient(&stream(site, 1002)));
+            first.end().fails(1, &["cannot write"]);
+            let second = archive(site, SMALL_DISK);
+            assert_numbers(&replay(&stream(site, 1001)), 0..10);
+            drop(second);
+
+            // As the first release left it.
+            start_script(site, "rm archive/?; fallocate --dig-holes archive/archive-mark.dat").end().ok();
+            fill(disk);
+            refused(start_archive(site, SMALL_DISK)).fails(1, &["the disk of archive is full", "Make room"]);
+        },
+    );
+}
+
+#[test]
+fn it_exits_though_nobody_reads_its_messages() {
+    let site = Site::new();
+    let archive = start_archive_after(&site, "mkfifo pipe; exec 2<>pipe", "");
+    record(&with(&site.external(), json!({"driverTimeoutMillis": 60_000})), 0..10);
+    start_script(&site, "grep -q ready pipe; ! dd if=/dev/zero of=pipe bs=1 count=2M oflag=nonblock").end().ok();
+    fs::remove_file(site.file("archive/archive.catalog")).unwrap();
+    archive.end().exits(1);
 }

@@ -15,6 +15,8 @@ mod durability;
 mod fixture;
 mod health;
 mod launcher;
+mod lost_files;
 mod occupancy;
 mod privacy;
+mod refusal;
 mod removal;

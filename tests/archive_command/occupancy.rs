@@ -11,7 +11,7 @@ fn a_second_on_a_driver_is_refused_whoever_started_the_first() {
         sink.send_and_flush(0..10);
         let words = ["another Archive", "stream 10", "aeron.archive.local.control.stream.id"];
         start_archive(&site, "--attach --archive-dir second").end().fails(4, &words);
-        assert_eq!(fs::read_dir(site.file("second")).unwrap().count(), 0);
+        assert!(!site.file("second").exists());
         sink.send_and_flush(10..20);
         assert_numbers(&replay(&site.external()), 0..20);
     }

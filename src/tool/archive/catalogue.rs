@@ -59,17 +59,20 @@ impl Catalogue {
     /// None if there is none, or it is of a version that only Aeron can judge.
     pub fn open(directory: &Path, has_segments: bool) -> io::Result<Option<Self>> {
         let (path, mut bytes) = (directory.join(FILE_NAME), Vec::new());
+        // A new catalogue would give out the same ids again, and its recordings would overwrite those segments.
+        let lost = |state| {
+            let advice = "Restore it from a backup, or move the .rec files away";
+            io::Error::new(ErrorKind::InvalidData, format!("{FILE_NAME} is {state}, but there are segments. {advice}"))
+        };
         let mut file = match File::options().read(true).write(true).open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && has_segments => return Err(lost("missing")),
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
         file.read_to_end(&mut bytes)?;
         if bytes.iter().skip(ALIGNMENT).all(|&byte| byte == 0) {
-            // A new catalogue would give out the same ids again, and its recordings would overwrite those segments.
             if has_segments {
-                return Err(io::Error::other(format!(
-                    "{FILE_NAME} is blank, but there are segments. Restore it from a backup, or move them away"
-                )));
+                return Err(lost("blank"));
             }
             // Its Archive was killed as it made it, and Aeron refuses such a file for ever.
             return fs::remove_file(path).map(|()| None);
@@ -95,11 +98,21 @@ impl Catalogue {
     }
 
     /// An Archive adds an entry before it counts it, and does not start if it was killed in between.
-    pub fn count_last_entry(&self) -> io::Result<()> {
-        match self.entries.last() {
-            Some(last) if last.id >= self.next_id => self.write(NEXT_RECORDING_ID, last.id.saturating_add(1)),
-            _ => Ok(()),
+    pub fn count_last_entry(&mut self) -> io::Result<()> {
+        self.entries.last().map(|last| last.id).map_or(Ok(()), |id| self.reserve_ids_through(id))
+    }
+
+    pub fn next_id(&self) -> i64 {
+        self.next_id
+    }
+
+    /// New recordings then get higher ids.
+    pub fn reserve_ids_through(&mut self, id: i64) -> io::Result<()> {
+        if id < self.next_id {
+            return Ok(());
         }
+        self.next_id = id.saturating_add(1);
+        self.write(NEXT_RECORDING_ID, self.next_id)
     }
 
     pub fn stop(&mut self, index: usize, position: u64) -> io::Result<()> {

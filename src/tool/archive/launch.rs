@@ -28,6 +28,7 @@ pub fn prepare(settings: &Settings) -> Result<Command> {
     let launcher = file_in_memory(LAUNCHER).map_err(|error| Exit::Failed.because(error).within("the launcher"))?;
     let locks = takeover::take(settings)?;
     recovery::recover(settings)?;
+    let ((start_lock, made_for_driver), (recordings_lock, made)) = (locks.start.keep(), locks.recordings.keep());
 
     let mut command = Command::new(java);
     for package in ["jdk.internal.misc", "java.util.zip", "java.io"] {
@@ -45,12 +46,15 @@ pub fn prepare(settings: &Settings) -> Result<Command> {
     // `AconnLauncher` reads these.
     command.arg(format!("-Daconn.attach={}", settings.driver == Driver::Attached));
     command.arg(format!("-Daconn.open={}", matches!(settings.removal, Removal::Open)));
-    command.arg(format!("-Daconn.start.lock={}", locks.start.as_raw_fd()));
+    command.arg(format!("-Daconn.start.lock={}", start_lock.as_raw_fd()));
+    for (index, directory) in made_for_driver.iter().chain(&made).enumerate() {
+        command.arg(OsString::from_iter([format!("-Daconn.made.{index}=").as_ref(), directory.as_os_str()]));
+    }
     command.env_remove(secret::VARIABLE).env_remove(ENCODED_SECRET);
     if let Removal::WithSecret(secret) = &settings.removal {
         command.env(ENCODED_SECRET, BASE64_STANDARD.encode(secret.reveal()));
     }
-    let mut files = Vec::from([launcher, locks.recordings, locks.start].map(OwnedFd::from));
+    let mut files = Vec::from([launcher, recordings_lock, start_lock].map(OwnedFd::from));
     match settings.systemd_socket.as_deref().map(connect_to_systemd) {
         Some(Ok(socket)) => {
             command.arg(format!("-Daconn.systemd.socket={}", socket.as_raw_fd()));

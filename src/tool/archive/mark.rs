@@ -85,7 +85,8 @@ impl Mark {
             return fs::remove_file(&self.path).or_else(|error| if self.path.exists() { Err(error) } else { Ok(()) });
         }
         // Aeron does not start unless it can copy the errors to a new file.
-        if free_bytes(&self.path).is_some_and(|free| free < ERRORS_LENGTH) {
+        let can_make_file = self.path.parent().is_some_and(|directory| tempfile::tempfile_in(directory).is_ok());
+        if !can_make_file || free_bytes(&self.path).is_some_and(|free| free < ERRORS_LENGTH) {
             _ = self.file.write_all_at(&[0; 4], ERRORS);
         }
         // As an Archive leaves it when it shuts down.

@@ -8,6 +8,7 @@ mod catalogue;
 mod checksum;
 mod control_stream;
 mod launch;
+mod lock;
 mod mark;
 mod recovery;
 pub mod secret;

@@ -1,10 +1,12 @@
 //! The secret that removing data over UDP needs. The Archive and its clients read it in the same way.
 
 use crate::config::Secret;
+use crate::tool::console::say;
 use crate::tool::failure::{Exit, Result};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub const VARIABLE: &str = "ACONN_ARCHIVE_SECRET";
@@ -15,6 +17,9 @@ const MAX_FILE_BYTES: u64 = 1 << 16;
 pub fn read(file: Option<&Path>) -> Result<Option<Secret>> {
     match file {
         Some(path) => {
+            if path.metadata().is_ok_and(|facts| facts.is_file() && facts.mode() & libc::S_IROTH != 0) {
+                say(format_args!("--secret-file {} is readable by all users. Run chmod o-r on it", path.display()));
+            }
             let mut bytes = Vec::new();
             let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
             let secret = read.map_err(|error| Exit::Usage.because(error)).and_then(|_| parse(bytes));

@@ -73,6 +73,10 @@ impl<'a> Segment<'a> {
         Ok((self.base + stop, ending))
     }
 
+    pub fn is_full(&self) -> io::Result<bool> {
+        Ok(self.last_frames()?.1 >= self.recording.segment_length)
+    }
+
     /// The offsets of the data frames that the last write may have held, and the offset at which all frames end.
     fn last_frames(&self) -> io::Result<(VecDeque<Range<u64>>, u64)> {
         let &Entry { start_position, segment_length, term_length, .. } = self.recording;
@@ -105,6 +109,19 @@ impl<'a> Segment<'a> {
         self.file.read_exact_at(&mut bytes, offsets.start)?;
         let mut used = sectors(&bytes, offsets.start).filter(|(_, sector)| !is_zero(sector));
         used.try_for_each(|(offset, sector)| self.file.write_all_at(&[0; SECTOR as usize][..sector.len()], offset))
+    }
+}
+
+/// Whether nothing has been written to the file.
+pub fn is_blank(path: &Path) -> io::Result<bool> {
+    // Slices are compared much faster than bytes are.
+    let (mut file, mut bytes, zeros) = (File::open(path)?, vec![0; 1 << 16], vec![0; 1 << 16]);
+    loop {
+        match file.read(&mut bytes)? {
+            0 => return Ok(true),
+            length if bytes[..length] != zeros[..length] => return Ok(false),
+            _ => {}
+        }
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! Aeron takes a killed Archive, and its driver, for live ones for ten seconds.
 
+use super::lock::Lock;
 use super::mark::{LIVENESS, Mark};
 use super::settings::{Driver, Settings};
 use super::{catalogue, control_stream};
 use crate::aeron::{BlockingClient, Occupant, check_vacant};
 use crate::deadline::{Backoff, Deadline};
-use crate::os::Access;
+use crate::os::{Access, free_bytes};
 use crate::shm::Cnc;
 use crate::tool::failure::{Exit, Failure, Result};
 use std::fmt::Display;
@@ -23,12 +24,15 @@ const PID_FILE: &str = "aconn.pid";
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 /// How long another Archive may take to start on the same driver.
 const START_PATIENCE: Duration = Duration::from_secs(60);
+/// No driver fits in less.
+const LEAST_SHARED_MEMORY: u64 = 1 << 20;
 
+/// The driver's directory may be inside the other, so it is dropped first.
 pub struct Locks {
-    /// It is held for as long as the Archive lives.
-    pub recordings: File,
     /// On the driver's directory. It is held until the Archive is ready, and so can be seen by the next.
-    pub start: File,
+    pub start: Lock,
+    /// It is held for as long as the Archive lives.
+    pub recordings: Lock,
 }
 
 pub fn refuse(recordings: &Path, cause: impl Display) -> Failure {
@@ -44,9 +48,19 @@ pub fn take(settings: &Settings) -> Result<Locks> {
     let (directory, access) = (&settings.recordings, settings.access);
     let failed = |error: io::Error| refuse(directory, error);
     let in_use = || refuse(directory, "another is running there. Stop it, or choose another --archive-dir");
-    let recordings = lock(directory, Some(access), EXIT_PATIENCE).map_err(failed)?.ok_or_else(in_use)?;
-    if is_at(&recordings, &settings.driver_directory) {
-        return Err(Exit::Usage.because("--archive-dir is the driver's directory, which is emptied at each start"));
+    access.check_owner(directory).map_err(failed)?;
+    let recordings = Lock::take(directory, Some(access), EXIT_PATIENCE).map_err(failed)?.ok_or_else(in_use)?;
+    let real_path = directory.canonicalize().map_err(failed)?;
+    if settings.driver_directory.canonicalize().is_ok_and(|driver| real_path.starts_with(driver)) {
+        let cause = "--archive-dir is the driver's directory, or inside it, and that is emptied at each start";
+        return Err(Exit::Usage.because(format_args!("{cause}. Choose one outside it")));
+    }
+    if is_used_by_others(&real_path, access).map_err(failed)? {
+        return Err(Exit::Usage.because(format_args!(
+            "other users keep files in {0}, and an Archive would shut them out. Give --archive-dir a directory of its \
+             own, such as {0}/archive, and move any archive.catalog and .rec files there",
+            real_path.display()
+        )));
     }
     // It no longer holds the lock, so it is dead.
     let dead_pid = fs::read_to_string(directory.join(PID_FILE)).ok().and_then(|text| text.trim().parse::<i64>().ok());
@@ -93,34 +107,33 @@ fn dead_marks(settings: &Settings, dead_pid: Option<i64>) -> Result<Vec<Mark>> {
     Ok(marks)
 }
 
-/// With `access`, a directory that is missing is made. None if another process keeps the lock.
-fn lock(path: &Path, access: Option<Access>, patience: Duration) -> io::Result<Option<File>> {
-    let mut backoff = Backoff::sleeping_until(Deadline::after(patience));
-    loop {
-        let directory = match access {
-            Some(access) if !path.exists() => access.make_directory(path)?,
-            _ => File::open(path)?,
-        };
-        match directory.try_lock() {
-            // A driver removes its directory as it stops.
-            Ok(()) if is_at(&directory, path) => return Ok(Some(directory)),
-            Err(fs::TryLockError::Error(error)) => return Err(error),
-            _ if !backoff.pause() => return Ok(None),
-            _ => {}
-        }
+/// Whether giving the directory this access would take it from others who write to it.
+fn is_used_by_others(directory: &Path, access: Access) -> io::Result<bool> {
+    let facts = directory.metadata()?;
+    // An Archive may stop sharing its own directory with a group.
+    let is_of_a_group = facts.mode() & libc::S_IWGRP != 0
+        && access != Access::Group(facts.gid())
+        && !directory.join("archive.catalog").exists();
+    if facts.mode() & libc::S_IWOTH == 0 && !is_of_a_group {
+        return Ok(false);
     }
+    let is_anothers = |entry: fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name != "lost+found" && !is_an_archives(&name) && entry.metadata().is_ok_and(|it| it.uid() != facts.uid())
+    };
+    // A volume that has just been mounted has the same mode as these, and is nobody else's.
+    let is_the_systems = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|path| directory == Path::new(path));
+    Ok(is_the_systems || fs::read_dir(directory)?.flatten().any(is_anothers))
 }
 
-fn is_at(file: &File, path: &Path) -> bool {
-    let identity = |facts: io::Result<fs::Metadata>| facts.ok().map(|facts| (facts.dev(), facts.ino()));
-    identity(file.metadata()) == identity(path.metadata())
-}
-
-fn take_driver_directory(settings: &Settings, dead_pid: Option<i64>) -> Result<File> {
+fn take_driver_directory(settings: &Settings, dead_pid: Option<i64>) -> Result<Lock> {
     let directory = &settings.driver_directory;
     let failed = |error: io::Error| refuse_driver(directory, error);
     let starting = || refuse_driver(directory, "another is starting there. Choose another --aeron-directory-name");
-    let start = lock(directory, Some(settings.access), START_PATIENCE).map_err(failed)?.ok_or_else(starting)?;
+    settings.access.check_owner(directory).map_err(|error| {
+        refuse_driver(directory, format_args!("{error}. To use a driver that runs there, add --attach"))
+    })?;
+    let start = Lock::take(directory, Some(settings.access), START_PATIENCE).map_err(failed)?.ok_or_else(starting)?;
     let has_died_with_it = |cnc: Cnc| Some(cnc.pid()) == dead_pid && cnc.is_mapped_by_driver() != Some(true);
     // In another container a live driver can have the same process id, so its heartbeat is watched all the same.
     let silence = if Cnc::open(directory).is_ok_and(has_died_with_it) { Duration::ZERO } else { LIVENESS };
@@ -131,19 +144,26 @@ fn take_driver_directory(settings: &Settings, dead_pid: Option<i64>) -> Result<F
         };
         refuse_driver(directory, format_args!("{occupant}. {advice}"))
     })?;
+    // Java would make a cnc.dat with no memory behind it. The files of a dead driver give theirs back first.
+    let has_old_files = directory.join("cnc.dat").metadata().is_ok_and(|facts| facts.blocks() > 0);
+    if !has_old_files && free_bytes(directory).is_some_and(|free| free < LEAST_SHARED_MEMORY) {
+        let cause = format!("the shared memory of {} is full. Make room there", directory.display());
+        return Err(Exit::Failed.because(cause).within("cannot start the Archive"));
+    }
     settings.access.make_directory(directory).map_err(failed)?;
     Ok(start)
 }
 
 /// `marks` are those of dead Archives.
-fn join_driver(settings: &Settings, marks: &[Mark]) -> Result<File> {
+fn join_driver(settings: &Settings, marks: &[Mark]) -> Result<Lock> {
     let (directory, stream_id) = (&settings.driver_directory, settings.control_stream_id()?);
     let timeout = settings.driver_timeout()?;
     let refuse = |cause: &dyn Display| refuse(&settings.recordings, cause);
     let no_driver = |error| refuse(&format_args!("--attach finds no media driver: {error}"));
     // Only a driver that runs is sure to keep the directory that is locked.
     BlockingClient::connect(directory, timeout).map_err(no_driver)?;
-    let start = lock(directory, None, START_PATIENCE).map_err(|error| refuse(&error).within(directory.display()))?;
+    let start =
+        Lock::take(directory, None, START_PATIENCE).map_err(|error| refuse(&error).within(directory.display()))?;
     let start =
         start.ok_or_else(|| refuse(&"another is still starting on its driver. Stop that one, or wait for it"))?;
     let client = BlockingClient::connect(directory, timeout).map_err(no_driver)?;
@@ -167,16 +187,19 @@ fn write_pid(directory: &Path) -> io::Result<()> {
     file.set_len(text.len() as u64)
 }
 
+fn is_an_archives(name: &str) -> bool {
+    ["archive.catalog", "archive-", "aconn."].iter().any(|start| name.starts_with(start))
+        || [".rec", ".rec.del"].iter().any(|end| name.ends_with(end))
+}
+
 /// Gives `access` to the files that earlier Archives left, and leaves all others as they are.
 fn restrict_files(directory: &Path, access: Access) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let (name, facts) = (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
-        let is_an_archives = ["archive.catalog", "archive-", "aconn."].iter().any(|start| name.starts_with(start))
-            || [".rec", ".rec.del"].iter().any(|end| name.ends_with(end));
         let has_access = facts.mode() & 0o7777 == access.file_mode()
             && [Access::Owner, Access::Group(facts.gid())].contains(&access);
-        if facts.is_file() && is_an_archives && !has_access {
+        if facts.is_file() && is_an_archives(&name) && !has_access {
             let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(entry.path());
             match file.and_then(|file| access.apply(&file)) {
                 // It is another user's. The directory keeps everyone else from it.

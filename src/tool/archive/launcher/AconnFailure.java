@@ -1,5 +1,11 @@
 package io.aeron.archive;
 
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+
 /** Why the Archive did not start or has stopped, and the tool's exit code for that. */
 final class AconnFailure extends RuntimeException {
     private static final long serialVersionUID = 1;
@@ -7,6 +13,9 @@ final class AconnFailure extends RuntimeException {
     static final int FAILED = 1;
     static final int USAGE = 2;
     static final int UNREACHABLE = 4;
+
+    private static final ExecutorService SPEAKER = Executors.newSingleThreadExecutor();
+    private static final long SAY_MILLIS = 1_000;
 
     final int exitCode;
 
@@ -25,8 +34,15 @@ final class AconnFailure extends RuntimeException {
         return speaksForItself && root.getMessage() != null ? root.getMessage() : root.toString();
     }
 
-    /** One line on standard error, as the tool writes them. */
+    /** One line on standard error, as the tool writes them. A pipe that nobody reads does not hold the caller. */
     static void say(String text) {
-        System.err.println("aconn: " + text.replaceAll("\\p{Cntrl}+", " "));
+        String line = "aconn: " + text.replaceAll("\\p{Cntrl}+", " ");
+        try {
+            SPEAKER.submit(() -> System.err.println(line)).get(SAY_MILLIS, TimeUnit.MILLISECONDS);
+        } catch (ExecutionException | TimeoutException error) {
+            // There is nowhere else to say it. The line is still written if the pipe is read in time.
+        } catch (InterruptedException interruption) {
+            Thread.currentThread().interrupt();
+        }
     }
 }

@@ -8,6 +8,7 @@ import static io.aeron.archive.AconnFailure.words;
 
 import io.aeron.CommonContext;
 import io.aeron.driver.MediaDriver;
+import io.aeron.driver.exceptions.ActiveDriverException;
 import io.aeron.exceptions.AeronException;
 import io.aeron.exceptions.ConfigurationException;
 import java.io.File;
@@ -39,9 +40,12 @@ public final class AconnLauncher {
     private final AconnWatch watch = new AconnWatch(context);
     private final CountDownLatch stopRequest = new CountDownLatch(1);
 
+    /** Until then this process has the lock on the driver's directory. */
+    private static boolean hasLaunched;
+
     private AconnLauncher() {}
 
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws IOException {
         int exitCode = FAILED;
         try {
             exitCode = new AconnLauncher().run();
@@ -49,6 +53,9 @@ public final class AconnLauncher {
             AconnFailure failure = explainStart(error);
             say("cannot start the Archive: " + failure.getMessage());
             exitCode = failure.exitCode;
+            if (!hasLaunched && !(error instanceof ActiveDriverException)) {
+                AconnLeftovers.remove();
+            }
         } finally {
             // An exit would wait for the shutdown hook, which waits for this thread.
             Runtime.getRuntime().halt(exitCode);
@@ -69,6 +76,7 @@ public final class AconnLauncher {
         AutoCloseable servers = Boolean.getBoolean("aconn.attach")
                 ? Archive.launch(context.errorHandler(watch))
                 : launchWithDriver();
+        hasLaunched = true;
         watch.begin();
         announce();
 

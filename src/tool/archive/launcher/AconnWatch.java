@@ -13,6 +13,7 @@ import io.aeron.exceptions.DriverTimeoutException;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.Arrays;
 import java.util.List;
@@ -48,8 +49,11 @@ final class AconnWatch implements ErrorHandler {
     private boolean isDiskLow;
     private EpochClock conductorClock;
     private long lastActivity;
+    private boolean isMemoryFull;
+    private long lastRecorded;
     private Identity catalogue;
     private Identity cnc;
+    private final AconnSegments segments = new AconnSegments();
     private final Spell stuck = new Spell();
     private final Spell withoutDriverFiles = new Spell();
     private final Spell diskFull = new Spell();
@@ -105,7 +109,15 @@ final class AconnWatch implements ErrorHandler {
         return !cnc.isGone();
     }
 
+    /** A fault does not say which mapped file it was in. */
     static AconnFailure memoryFault() {
+        for (String property : List.of("aeron.dir", "aeron.archive.dir", "aeron.archive.mark.file.dir")) {
+            File directory = new File(System.getProperty(property, ""));
+            if (directory.isDirectory() && directory.getUsableSpace() < FULL_BYTES) {
+                String kind = property.equals("aeron.dir") ? "the shared memory of " : "the disk of ";
+                return new AconnFailure(FAILED, kind + directory + " is full. Make room there: a start needs some MiB");
+            }
+        }
         return new AconnFailure(
                 FAILED, "a mapped file could not be written, so shared memory or the disk is full. Make room");
     }
@@ -145,8 +157,11 @@ final class AconnWatch implements ErrorHandler {
 
     /** Null while it serves. Call it every {@link #PERIOD_MILLIS}. */
     AconnFailure check() {
+        Path segment = segments.findRemoved(context.archiveDir());
         if (catalogue.isGone()) {
             return new AconnFailure(FAILED, catalogue.file + " has been removed or replaced");
+        } else if (segment != null) {
+            return new AconnFailure(FAILED, segment + " has been removed or replaced while it was being recorded");
         } else if (fatal.get() != null) {
             return fatal.get();
         } else if (context.aeron().isClosed() || hasLostThread()) {
@@ -206,13 +221,20 @@ final class AconnWatch implements ErrorHandler {
         return diskFull.exceeds(PATIENCE_MILLIS, hasDiskFilled);
     }
 
-    /** Recordings that have begun need no more memory, so it runs on for their sake. */
+    /** Recordings that have begun need no more memory, so it runs on for as long as one of them advances. */
     private boolean hasMemoryStayedFull() {
-        boolean isFull = !cnc.isGone() && cnc.file.getUsableSpace() < FULL_BYTES;
-        return memoryFull.exceeds(PATIENCE_MILLIS, isFull && !isRecording());
+        boolean wasFull = isMemoryFull;
+        isMemoryFull = !cnc.isGone() && cnc.file.getUsableSpace() < FULL_BYTES;
+        if (isMemoryFull && !wasFull) {
+            say("the shared memory of " + context.aeronDirectoryName() + " is full, so new sinks and replays fail");
+        }
+        long before = lastRecorded;
+        lastRecorded = isMemoryFull ? sumOfRecordedPositions() : 0;
+        return memoryFull.exceeds(PATIENCE_MILLIS, isMemoryFull && lastRecorded <= before);
     }
 
-    private boolean isRecording() {
+    private long sumOfRecordedPositions() {
+        long sum = 0;
         CountersReader counters = context.aeron().countersReader();
         for (int id = 0; id <= counters.maxCounterId(); id++) {
             int state = counters.getCounterState(id);
@@ -221,9 +243,9 @@ final class AconnWatch implements ErrorHandler {
             } else if (state == CountersReader.RECORD_ALLOCATED
                     && counters.getCounterTypeId(id) == AeronCounters.ARCHIVE_RECORDING_POSITION_TYPE_ID
                     && counters.getCounterOwnerId(id) == context.aeron().clientId()) {
-                return true;
+                sum += counters.getCounterValue(id);
             }
         }
-        return false;
+        return sum;
     }
 }
