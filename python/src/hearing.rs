@@ -3,7 +3,7 @@
 //! A task may offer through a thread or another task. So one with no offers of its own hears of any loss in its life.
 
 use aconn_core::error::Status;
-use aconn_core::sink::{Sink as Core, Standing};
+use aconn_core::sink::{OfferState, Sink as Core};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -54,8 +54,8 @@ impl Hearing {
         let mut is_owed = false;
         if let Some((&task, forebears)) = flusher.lineage.split_first() {
             core.set_caller(task);
-            let mut standing = core.standing();
-            flusher.has_offers.fetch_or(standing == Standing::Unanswered, Relaxed);
+            let mut offered = core.offer_state();
+            flusher.has_offers.fetch_or(offered == OfferState::Unanswered, Relaxed);
             let outcome = ask(core, if flusher.thread.is_some() { Duration::ZERO } else { timeout });
             if outcome == Err(Status::TimedOut) && flusher.thread.is_none() {
                 return outcome;
@@ -65,13 +65,13 @@ impl Hearing {
             is_owed |= self.untold.remove(&task);
             // A task that has never offered may be a helper of the one that made it.
             for &forebear in forebears {
-                if standing != Standing::NeverOffered {
+                if offered != OfferState::NeverOffered {
                     break;
                 }
                 core.set_caller(forebear);
-                standing = core.standing();
+                offered = core.offer_state();
                 let was_alive = forebear < self.alive_below;
-                if standing == Standing::Unanswered {
+                if offered == OfferState::Unanswered {
                     if ask(core, Duration::ZERO) == Err(Status::DataLost) {
                         self.untold.insert(forebear);
                     }

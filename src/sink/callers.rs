@@ -25,7 +25,7 @@ enum Share {
 
 /// What a caller has offered. One that was dropped, with nothing left to hear, seems never to have offered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum OfferState {
     NeverOffered,
     /// A flush has answered for all of its messages.
     Answered,
@@ -131,11 +131,11 @@ impl Callers {
     }
 
     /// That of the current caller. It comes after `begin_flush`.
-    pub fn standing(&self) -> Standing {
+    pub fn offer_state(&self) -> OfferState {
         match self.shares.get(&self.current) {
-            None | Some(Share::Flushed(_)) => Standing::NeverOffered,
-            Some(Share::Offered { span, has_earlier_loss: false }) if span.is_empty() => Standing::Answered,
-            Some(Share::Offered { .. }) => Standing::Unanswered,
+            None | Some(Share::Flushed(_)) => OfferState::NeverOffered,
+            Some(Share::Offered { span, has_earlier_loss: false }) if span.is_empty() => OfferState::Answered,
+            Some(Share::Offered { .. }) => OfferState::Unanswered,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Waiting for what a sink has accepted, and telling its host what was lost.
 
-use super::{Receipts, Sink, Standing};
+use super::{OfferState, Receipts, Sink};
 use crate::deadline::{Backoff, Deadline};
 use crate::error::{Error, Status};
 use crate::report::Report;
@@ -26,9 +26,9 @@ impl Sink {
     }
 
     /// Whether a flush by the current caller would answer for messages of its own.
-    pub fn standing(&mut self) -> Standing {
+    pub fn offer_state(&mut self) -> OfferState {
         self.callers.begin_flush(&self.ledger);
-        self.callers.standing()
+        self.callers.offer_state()
     }
 
     /// The receipt of the last message that was lost or put in doubt, or 0.

@@ -17,7 +17,7 @@ mod recorders;
 mod sequence;
 mod stamp;
 
-pub use callers::Standing;
+pub use callers::OfferState;
 pub(crate) use handoff::Handoff;
 pub use producer::writing_order;
 pub use receipts::Receipts;
