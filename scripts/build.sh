@@ -7,6 +7,6 @@ source "$(dirname "$0")/lib/tools.sh"
 cd "$ROOT"
 
 need_native_tools
-cargo build --release --locked --features aeron-connector-core/tool "$@"
+cargo build --release --locked "$@"
 # The name that a linked host asks the loader for.
 ln -sf libaeron_connector.so "${CARGO_TARGET_DIR:-target}/release/libaeron_connector.so.1"

@@ -88,7 +88,7 @@ check_valgrind() {
     say "the shared-memory formats, under Valgrind"
     need_packages valgrind
     need_build_tools
-    # Reading and writing frames is tested through src/source/fixture.rs.
+    # Reading and writing frames is tested through crates/core/src/source/fixture.rs.
     cargo test --release --locked --lib \
         --config "target.$TRIPLE.runner='valgrind --quiet --error-exitcode=1 --fair-sched=yes'" -- shm:: source::fixture
 }

@@ -1,43 +1,39 @@
-//! The inside of aeron-connector: all that its C ABI, its Rust and Python packages and its tool share.
-//!
-//! Nothing here is promised. Rust hosts use the package `aeron-connector`, in `rust/`.
+//! The C ABI, from which cbindgen writes `include/aeron_connector.h`. The doc comments here are that header's.
 
-#![deny(unsafe_code)]
+// The header states each function's contract in the terms of C.
+#![allow(clippy::missing_safety_doc)]
 
-#[cfg(panic = "abort")]
-compile_error!("the library is a guest in its host's process: it needs panic = \"unwind\" to contain a panic");
-
-#[allow(unsafe_code)]
-pub mod aeron;
+mod boundary;
 pub mod cluster;
-pub mod config;
-pub mod deadline;
-pub mod error;
-pub mod event;
-#[cfg(feature = "c-abi")]
-#[allow(unsafe_code)]
-pub mod ffi;
-#[allow(unsafe_code)]
+/// cbindgen:ignore
+mod jni;
 pub mod logging;
-mod memory;
-pub mod metrics;
-#[allow(unsafe_code)]
-pub mod os;
-pub mod report;
-pub mod runtime;
-#[allow(unsafe_code)]
-pub mod shm;
-#[cfg(all(test, feature = "archive"))]
-#[allow(unsafe_code)]
-mod simulator;
 pub mod sink;
 pub mod source;
-#[cfg(feature = "tool")]
-pub mod tool;
 
-/// Property tests draw the same cases on every run.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(0xAE70), failure_persistence: None, ..Config::default() }
+use aconn_base::error::{Status, c_text};
+use std::ffi::c_char;
+
+/// Changes only if the ABI breaks. It is also the SONAME's number.
+pub const ACONN_ABI_MAJOR: u32 = 1;
+/// Rises when functions or fields are added.
+pub const ACONN_ABI_MINOR: u32 = 2;
+
+/// The library's ABI version: `major << 16 | minor`. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn aconn_abi_version() -> u32 {
+    ACONN_ABI_MAJOR << 16 | ACONN_ABI_MINOR
+}
+
+/// The library's release, such as "0.1.0". The text is static. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn aconn_version() -> *const c_char {
+    const { c_text(concat!(env!("CARGO_PKG_VERSION"), "\0")) }.as_ptr()
+}
+
+/// A status's name, such as "ACONN_NOT_CONNECTED": "ACONN_OK" for any success, and "ACONN_UNKNOWN" for a status that
+/// this version does not have. The text is static. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn aconn_status_name(status: i32) -> *const c_char {
+    if status >= 0 { c"ACONN_OK" } else { Status::from_code(status).map_or(c"ACONN_UNKNOWN", Status::name) }.as_ptr()
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 fn read(path: &str) -> String {
@@ -64,7 +64,7 @@ fn the_readme_lists_every_page() {
 #[test]
 fn every_status_has_a_row_of_advice() {
     let page = read("docs/troubleshooting.md");
-    for status in (-300..0).filter_map(aconn_core::error::Status::from_code) {
+    for status in (-300..0).filter_map(aconn_base::error::Status::from_code) {
         let name = status.name().to_str().unwrap().trim_start_matches("ACONN_");
         assert!(page.contains(&format!("\n| `{name}` |")), "{name}");
     }

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use aconn_core::config::{ClusterConfig, SinkConfig, SourceConfig};
-use aconn_core::error::Status;
+use aconn_base::config::{ClusterConfig, SinkConfig, SourceConfig};
+use aconn_base::error::Status;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let source = SourceConfig::from_json(json).map(|config| config.connection());

@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use aconn_core::aeron::Recording;
-use aconn_core::config::Channel;
+use aconn_base::config::Channel;
 use aconn_core::source::token::Token;
+use aconn_protocol::Recording;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 

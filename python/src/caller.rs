@@ -1,7 +1,7 @@
 //! Who is calling: an asyncio task, or else a thread. A flush answers for its caller's own messages.
 
 use crate::hearing::Flusher;
-use aconn_core::os::{fork_generation, thread_pointer};
+use aconn_base::os::{fork_generation, thread_pointer};
 use pyo3::ffi::{PyDict_Next, PyObject};
 use pyo3::intern;
 use pyo3::prelude::*;

@@ -1,7 +1,7 @@
 //! Many messages as a few arrays, which other libraries read through the buffer protocol.
 
 use crate::event::Event;
-use aconn_core::event::{ACONN_EVENT_MESSAGE, Event as CoreEvent};
+use aconn_base::event::{ACONN_EVENT_MESSAGE, Event as CoreEvent};
 use aconn_core::source::Lent;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;

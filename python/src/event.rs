@@ -1,6 +1,6 @@
 //! One event, with a copy of its payload.
 
-use aconn_core::event::*;
+use aconn_base::event::*;
 use aconn_core::source::Lent;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -30,7 +30,7 @@ pub struct Event {
 impl Event {
     #[inline]
     pub fn copy(py: Python, Lent { event, payload }: Lent) -> Self {
-        let &aconn_core::event::Event { kind, flags, value, position, session_id, .. } = event;
+        let &aconn_base::event::Event { kind, flags, value, position, session_id, .. } = event;
         let data = PyBytes::new(py, payload).unbind();
         Self { data, value, position, session_id, is_loss: event.is_loss(), kind, flags }
     }

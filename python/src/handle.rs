@@ -1,10 +1,10 @@
 //! What makes a handle safe to use from any thread, after a close and after a fork, and how its calls wait.
 
-use aconn_core::deadline::Deadline;
-use aconn_core::error::{Error, Status};
-use aconn_core::metrics::Meters;
-use aconn_core::os::fork_generation;
-use aconn_core::report::Report;
+use aconn_base::deadline::Deadline;
+use aconn_base::error::{Error, Status};
+use aconn_base::metrics::Meters;
+use aconn_base::os::fork_generation;
+use aconn_base::report::Report;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;

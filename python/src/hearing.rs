@@ -2,7 +2,7 @@
 //!
 //! A task may offer through a thread or another task. So one with no offers of its own hears of any loss in its life.
 
-use aconn_core::error::Status;
+use aconn_base::error::Status;
 use aconn_core::sink::{OfferState, Sink as Core};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -11,8 +11,8 @@ mod source;
 mod termination;
 mod writing;
 
-use aconn_core::config::{ClusterConfig, Mode};
-use aconn_core::logging::{Level, set_destination};
+use aconn_base::config::{ClusterConfig, Mode};
+use aconn_base::logging::{Level, set_destination};
 use pyo3::prelude::*;
 use std::ffi::OsString;
 
@@ -43,7 +43,7 @@ fn set_log_handler(py: Python, handler: Option<Py<PyAny>>) {
 /// Runs the `aconn` tool, and returns its exit code.
 #[pyfunction]
 fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| aconn_core::tool::main(arguments))
+    py.detach(|| aconn_tool::main(arguments))
 }
 
 #[pymodule]

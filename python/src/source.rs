@@ -3,11 +3,11 @@
 use crate::columns::{Columns, PartialRead, Rows};
 use crate::event::Event;
 use crate::handle::{self, Handle, SLICE};
-use aconn_core::config::{Mode, SourceConfig};
-use aconn_core::deadline::Deadline;
-use aconn_core::error::Status;
-use aconn_core::event::ACONN_CHECKPOINT_MAX;
-use aconn_core::metrics::SourceMeters;
+use aconn_base::config::{Mode, SourceConfig};
+use aconn_base::deadline::Deadline;
+use aconn_base::error::Status;
+use aconn_base::event::ACONN_CHECKPOINT_MAX;
+use aconn_base::metrics::SourceMeters;
 use aconn_core::source::Buffered;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;

@@ -3,7 +3,7 @@
 //! Whoever next uses the sink publishes what waits, so a call that blocks an event loop never waits for that loop.
 
 use crate::hearing::{Flusher, Hearing};
-use aconn_core::error::{Error, Status};
+use aconn_base::error::{Error, Status};
 use aconn_core::sink::Sink as Core;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;

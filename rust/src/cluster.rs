@@ -27,7 +27,7 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the session is open.
     pub fn connect(config: &ClusterConfig) -> Result<Self> {
-        let config = aconn_core::config::ClusterConfig::from_json(config.to_json());
+        let config = aconn_base::config::ClusterConfig::from_json(config.to_json());
         let (sink, source) = config.and_then(aconn_core::cluster::connect).map_err(Error::of)?;
         Ok(Self { ingress: Sink::new(sink), egress: Source::new(source) })
     }

@@ -1,7 +1,7 @@
 //! Why a call failed.
 
-use aconn_core::error::Status;
-use aconn_core::report::Report;
+use aconn_base::error::Status;
+use aconn_base::report::Report;
 use std::borrow::Cow;
 use std::fmt;
 
@@ -111,7 +111,7 @@ impl Error {
         Self { kind, message: message.into() }
     }
 
-    pub(crate) fn of(error: aconn_core::error::Error) -> Self {
+    pub(crate) fn of(error: aconn_base::error::Error) -> Self {
         Self::new(ErrorKind::of(error.status), error.message)
     }
 

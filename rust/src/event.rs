@@ -1,6 +1,6 @@
 //! What a source delivers.
 
-use aconn_core::event::*;
+use aconn_base::event::*;
 use aconn_core::source::Lent;
 use std::fmt;
 

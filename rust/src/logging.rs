@@ -1,6 +1,6 @@
 //! Where the library's log goes.
 
-use aconn_core::logging::{self, Level};
+use aconn_base::logging::{self, Level};
 
 /// How much a log line matters, from most to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,6 +1,6 @@
 //! What handles count.
 
-use aconn_core::metrics::*;
+use aconn_base::metrics::*;
 
 /// What a source is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

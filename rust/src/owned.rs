@@ -1,7 +1,7 @@
 //! A handle that belongs to the process which made it.
 
 use crate::{Error, ErrorKind, Result};
-use aconn_core::os::fork_generation;
+use aconn_base::os::fork_generation;
 
 pub(crate) struct Owned<T> {
     /// None only as it is closed.

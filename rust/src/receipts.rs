@@ -2,7 +2,7 @@
 
 use crate::owned::forked;
 use crate::{Error, Result};
-use aconn_core::os::fork_generation;
+use aconn_base::os::fork_generation;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;

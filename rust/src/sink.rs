@@ -2,9 +2,9 @@
 
 use crate::owned::Owned;
 use crate::{Error, Receipts, Result, SinkConfig, SinkMetrics};
-use aconn_core::error::Status;
-use aconn_core::metrics::SinkMeters;
-use aconn_core::report::{Report, Topic};
+use aconn_base::error::Status;
+use aconn_base::metrics::SinkMeters;
+use aconn_base::report::{Report, Topic};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub struct Sink {
 impl Sink {
     /// Returns once the publication exists and, with `record`, is being recorded. It never waits for a subscriber.
     pub fn open(config: &SinkConfig) -> Result<Self> {
-        let config = aconn_core::config::SinkConfig::from_json(config.to_json());
+        let config = aconn_base::config::SinkConfig::from_json(config.to_json());
         config.and_then(Core::create).map(Self::new).map_err(Error::of)
     }
 

@@ -2,10 +2,10 @@
 
 use crate::owned::Owned;
 use crate::{Error, Event, Result, SourceConfig, SourceMetrics};
-use aconn_core::error::Status;
-use aconn_core::event::ACONN_CHECKPOINT_MAX;
-use aconn_core::metrics::SourceMeters;
-use aconn_core::report::Report;
+use aconn_base::error::Status;
+use aconn_base::event::ACONN_CHECKPOINT_MAX;
+use aconn_base::metrics::SourceMeters;
+use aconn_base::report::Report;
 use aconn_core::source::Buffered;
 use std::fmt;
 use std::os::fd::BorrowedFd;
@@ -21,7 +21,7 @@ pub struct Source {
 impl Source {
     /// Returns once the subscription exists, or the recording is found. It never waits for a publisher.
     pub fn open(config: &SourceConfig) -> Result<Self> {
-        let mut config = aconn_core::config::SourceConfig::from_json(config.to_json()).map_err(Error::of)?;
+        let mut config = aconn_base::config::SourceConfig::from_json(config.to_json()).map_err(Error::of)?;
         // A driver that gives up on a paused process reuses its logs, which would change a slice while it is borrowed.
         config.copy_payloads = true;
         aconn_core::source::Source::create(config).map(Self::new).map_err(Error::of)

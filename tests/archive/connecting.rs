@@ -1,7 +1,7 @@
 //! The ways to reach an Archive, and those that cannot work.
 
 use crate::fixture::*;
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
 
 /// Records, replays and catches up, with `reading` added for the sources.
 #[track_caller]

@@ -1,9 +1,9 @@
 //! One Archive for all the tests that do it no harm, and short ways to record and replay.
 
-pub use crate::support::*;
-pub use aconn_core::aeron::Recording;
-pub use aconn_core::error::Error;
+pub use aconn_base::error::Error;
+pub use aconn_protocol::Recording;
 pub use std::ops::Range;
+pub use support::*;
 
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

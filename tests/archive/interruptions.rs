@@ -1,7 +1,7 @@
 //! Replays that are cut short, and hosts that stop polling.
 
 use crate::fixture::*;
-use aconn_core::aeron::{BlockingArchive, BlockingClient};
+use aconn_protocol::{BlockingArchive, BlockingClient};
 
 #[track_caller]
 fn assert_failed_at_checkpoint(source: &Source, seen: &[Seen]) {
@@ -148,8 +148,8 @@ fn a_host_that_stops_polling_outlasts_every_timeout() {
 
     // A session that nothing polls shows when the stall has been long enough.
     let sessions = || {
-        let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
-        cnc.counters_of(aconn_core::shm::counter_type::ARCHIVE_SESSIONS).next().unwrap().value()
+        let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
+        cnc.counters_of(aconn_shm::counter_type::ARCHIVE_SESSIONS).next().unwrap().value()
     };
     let client = BlockingClient::connect(&site.directory(), PATIENCE).unwrap();
     let idle = BlockingArchive::connect(&client, &Default::default()).unwrap();

@@ -1,7 +1,7 @@
 //! Archives whose output and exit codes the tests can see.
 
-pub use crate::run::*;
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
+pub use support::run::*;
 
 pub const READY: &str = "the Archive is ready";
 

@@ -1,11 +1,11 @@
 //! It says when it is ready, and from then on it serves or exits.
 
 use crate::fixture::*;
-use crate::isolation::in_own_process;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use support::isolation::in_own_process;
 
 /// Runs the test on a site whose `directory` is a file system of its own.
 fn with_small_file_system(directory: fn(&Site) -> PathBuf, test: impl FnOnce(&Site, &Path)) {

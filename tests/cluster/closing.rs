@@ -1,6 +1,6 @@
 //! What the close of a session's sink vouches for.
 
-use crate::support::*;
+use support::*;
 
 /// It holds about half of a burst, so the leader reads the rest only as fast as the service works.
 pub const SHORT_LOG: &str = "aeron.cluster.log.channel=aeron:udp?term-length=64k";

@@ -2,8 +2,8 @@
 
 use crate::closing::{SHORT_LOG, assert_close_waits_for_a_slow_service};
 use crate::restarts::assert_is_served_soon_after_a_restart;
-use crate::support::*;
 use std::sync::Mutex;
+use support::*;
 
 /// The members of two such clusters would starve each other into elections.
 static ONE_CLUSTER: Mutex<()> = Mutex::new(());

@@ -1,10 +1,5 @@
 //! Sessions with Aeron's Java Cluster, through the C ABI.
 
-#[path = "../support/allocations.rs"]
-mod allocations;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod closing;
 mod elections;
 mod messages;
@@ -13,3 +8,6 @@ mod refusals;
 mod restarts;
 mod sessions;
 mod silence;
+
+#[global_allocator]
+static ALLOCATOR: support::allocations::Counting = support::allocations::Counting;

@@ -1,8 +1,8 @@
 //! What goes to a service and comes back.
 
-use crate::allocations::ALLOCATIONS;
-use crate::support::*;
-use aconn_core::config::ClusterConfig;
+use aconn_base::config::ClusterConfig;
+use support::allocations::ALLOCATIONS;
+use support::*;
 
 /// Around the edges of a frame of 1,408 bytes, which has a header and a session header.
 const LENGTHS: [usize; 12] = [0, 1, 31, 32, 33, 1343, 1344, 1345, 2720, 2721, 5000, 100_000];

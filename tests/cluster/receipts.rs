@@ -1,6 +1,6 @@
 //! Receipts of a session's ingress.
 
-use crate::support::*;
+use support::*;
 
 #[test]
 fn the_end_of_a_session_puts_in_doubt_what_no_receipt_has_vouched_for() {

@@ -1,6 +1,6 @@
 //! Why a session cannot be opened.
 
-use crate::support::*;
+use support::*;
 
 #[track_caller]
 fn assert_refused(config: &Value, status: Status, parts: &[&str]) -> String {
@@ -48,7 +48,7 @@ fn credentials_and_challenges_are_answered_and_never_shown() {
         Status::InvalidConfig,
         &["credentials"],
     ));
-    let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
+    let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
     shown.extend(cnc.counters().map(|counter| counter.label()).chain(logged("")));
     assert!(shown.iter().any(|label| label.contains("published_count")));
     assert_eq!(
@@ -96,6 +96,6 @@ fn a_malformed_configuration_names_its_key_and_its_fault() {
         .for_each(|(change, fault)| _ = assert_refused(&with(&valid, change), Status::InvalidConfig, &[fault]));
 
     let typed = json!({"ingressEndpoints": " 0 = localhost:1,\n 1=[::1]:2, ", "egressChannel": ANY_PORT});
-    let config = aconn_core::config::ClusterConfig::from_json(typed.to_string()).unwrap();
+    let config = aconn_base::config::ClusterConfig::from_json(typed.to_string()).unwrap();
     assert_eq!(config.address(), "0=localhost:1,1=[::1]:2");
 }

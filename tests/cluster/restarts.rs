@@ -1,7 +1,7 @@
 //! A lone member that comes back before its streams have timed out, and knows nothing of the session.
 
-use crate::support::*;
 use std::time::Instant;
+use support::*;
 
 pub fn assert_is_served_soon_after_a_restart(cluster: &mut Cluster) {
     let mut session = Session::open(&cluster.config());

@@ -1,7 +1,7 @@
 //! How a session lasts, ends and begins again.
 
-use crate::support::*;
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
+use support::*;
 
 const SHORT_SESSIONS: &str = "aeron.cluster.session.timeout=3s";
 

@@ -1,7 +1,7 @@
 //! Members that listen, and say nothing.
 
-use crate::support::*;
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
+use support::*;
 
 /// Aeron's counter through which an operator suspends and resumes a cluster, and its values.
 const CONTROL_TOGGLE: i32 = 202;
@@ -34,7 +34,7 @@ fn offers_wait_for_a_suspended_cluster_and_the_session_loses_nothing() {
     let cnc = std::sync::Arc::new(Cnc::open(&cluster.members[0].site.directory()).unwrap());
     let order = |action: i64, state: i64| {
         let toggle = cnc.counters_of(CONTROL_TOGGLE).next().unwrap();
-        aconn_core::shm::Counter::new(&cnc, toggle.id()).unwrap().set(action);
+        aconn_shm::Counter::new(&cnc, toggle.id()).unwrap().set(action);
         wait_until("the cluster to obey", || cnc.counters_of(MEMBER_STATE).any(|counter| counter.value() == state));
     };
     order(SUSPEND, SUSPENDED);

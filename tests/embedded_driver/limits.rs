@@ -1,13 +1,13 @@
 //! A host whose resource limits are too low gets errors, and harms nobody.
 
 use crate::THREADING_MODES;
-use crate::bare_client::BareClient;
-use crate::isolation::in_own_process;
-use crate::streams::*;
-use crate::support::*;
-use aconn_core::shm::counter_type;
+use aconn_shm::counter_type;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
+use support::bare_client::BareClient;
+use support::isolation::in_own_process;
+use support::streams::*;
+use support::*;
 
 const MIB: u64 = 1 << 20;
 

@@ -2,15 +2,6 @@
 //!
 //! The tests of a second user need root, or else `unshare --map-auto`.
 
-#[path = "../faults/isolation.rs"]
-mod isolation;
-#[allow(dead_code)]
-#[path = "../faults/streams.rs"]
-mod streams;
-#[path = "../support/mod.rs"]
-mod support;
-
-mod bare_client;
 mod limits;
 mod neighbours;
 mod privacy;

@@ -1,14 +1,14 @@
 //! What one stream does leaves the driver's other streams alone.
 
 use crate::THREADING_MODES;
-use crate::bare_client::BareClient;
-use crate::streams::*;
-use crate::support::*;
-use aconn_core::shm::{Cnc, counter_type};
+use aconn_shm::{Cnc, counter_type};
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::thread::scope;
 use std::time::Instant;
+use support::bare_client::BareClient;
+use support::streams::*;
+use support::*;
 
 fn in_mode(site: &Site, mode: &str) -> Value {
     with(&site.embedded(), json!({"driver": {"threadingMode": mode}}))

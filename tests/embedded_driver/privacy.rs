@@ -1,8 +1,5 @@
 //! What another user can do with a driver's files and a source's descriptor.
 
-use crate::isolation::in_own_process;
-use crate::streams::*;
-use crate::support::*;
 use std::fs::{self, Permissions};
 use std::os::fd::RawFd;
 use std::os::linux::net::SocketAddrExt;
@@ -10,13 +7,16 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, lchown, symlink};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use support::isolation::in_own_process;
+use support::streams::*;
+use support::*;
 
 const NOBODY: u32 = 65534;
 const GROUP: u32 = 4321;
 
 /// Runs `test` as root, in a process of its own with this umask.
 fn among_users(umask: u32, test: impl FnOnce()) {
-    let is_root = aconn_core::os::this_user() == 0;
+    let is_root = aconn_base::os::this_user() == 0;
     in_own_process(if is_root { &[] } else { &["unshare", "--map-auto", "--map-root-user"] }, || {
         // SAFETY: it cannot fail.
         unsafe { libc::umask(umask) };
@@ -166,7 +166,7 @@ fn a_group_that_is_named_can_use_the_driver_and_nobody_else() {
         let shared = with(&site.embedded(), json!({"driver": {"group": GROUP}}));
         assert_modes(&site, &shared, 0o2770, 0o660);
 
-        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        let mut command = Command::new(aconn_path());
         command.args(["driver", "--group", &GROUP.to_string(), "--aeron-directory-name"]).arg(site.directory());
         let _driver = Process::spawn(&mut command);
         // The first handle's user is that of the library's thread, which opens all the files.

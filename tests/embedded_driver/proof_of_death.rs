@@ -1,11 +1,11 @@
 //! Drivers that are alive, however they look from outside.
 
-use crate::isolation::{rerun, role};
-use crate::streams::*;
-use crate::support::*;
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
 use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use support::isolation::{rerun, role};
+use support::streams::*;
+use support::*;
 
 // Offsets in `cnc.dat`.
 const VERSION: usize = 0;
@@ -114,7 +114,7 @@ fn a_forked_child_does_not_keep_a_dead_hosts_directory() {
 fn of_drivers_that_start_in_the_same_instant_one_runs() {
     let site = Site::new();
     let start = |_| {
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_aconn"));
+        let mut command = std::process::Command::new(aconn_path());
         Process::spawn(command.args(["driver", "--aeron-directory-name"]).arg(site.directory()))
     };
     let mut drivers = Vec::from_iter((0..6).map(start));

@@ -1,14 +1,14 @@
 //! A name resolver that the environment chooses runs as in Aeron's own driver.
 
-use crate::streams::*;
-use crate::support::*;
 use std::process::Command;
+use support::streams::*;
+use support::*;
 
 #[test]
 fn drivers_find_each_other_by_the_names_that_they_gossip() {
     let (sites, addresses) = ([Site::new(), Site::new()], [endpoint(), endpoint()]);
     let _drivers = [(0, "near"), (1, "far")].map(|(index, name)| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        let mut command = Command::new(aconn_path());
         command.args(["driver", "--aeron-directory-name"]).arg(sites[index].directory());
         command.envs([
             ("AERON_NAME_RESOLVER_SUPPLIER", "driver"),
@@ -22,7 +22,7 @@ fn drivers_find_each_other_by_the_names_that_they_gossip() {
     let mut source = source(&with(&sites[1].external(), json!({"channel": channel})));
     // Until then the name would go to this host's name server.
     wait_until("the near driver to learn the name", || {
-        aconn_core::shm::Cnc::open(&sites[0].directory()).is_ok_and(|cnc| {
+        aconn_shm::Cnc::open(&sites[0].directory()).is_ok_and(|cnc| {
             cnc.counters().any(|it| it.is_allocated() && it.label().starts_with("Resolver cache") && it.value() > 0)
         })
     });

@@ -1,7 +1,7 @@
 //! A producer's offers allocate nothing.
 
-use crate::allocations::ALLOCATIONS;
 use crate::fixture::*;
+use support::allocations::ALLOCATIONS;
 
 #[test]
 fn neither_repeats_nor_new_messages_allocate() {

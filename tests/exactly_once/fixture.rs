@@ -1,7 +1,7 @@
 //! Producers in this process and in others, and what they leave in the Archive.
 
-pub use crate::support::*;
 pub use std::ops::RangeInclusive;
+pub use support::*;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -106,7 +106,7 @@ pub struct Child(pub Process);
 
 impl Child {
     pub fn start(stream: &Value) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        let mut command = Command::new(aconn_path());
         command.args(["pub", "--producer-id", "engine", "--offer-timeout-nanos", "60e9"]);
         command.args(["--close-timeout-millis", "60000", "--stream-id", &stream["streamId"].to_string()]);
         command.args(["--channel", stream["channel"].as_str().unwrap()]);

@@ -1,12 +1,5 @@
 //! Sinks with a `producerId`, against the Archive at its default limits.
 
-#![cfg(feature = "archive")]
-
-#[path = "../support/allocations.rs"]
-mod allocations;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod allocation;
 mod fencing;
 mod fixture;
@@ -16,3 +9,6 @@ mod outages;
 mod relay;
 mod removals;
 mod resuming;
+
+#[global_allocator]
+static ALLOCATOR: support::allocations::Counting = support::allocations::Counting;

@@ -1,7 +1,7 @@
 //! Each accepted byte is confirmed, or is counted in `unconfirmed_bytes` and reported once.
 
-use crate::streams::*;
-use crate::support::*;
+use support::streams::*;
+use support::*;
 
 #[test]
 fn what_was_unread_when_the_driver_died_is_counted_and_reported_once() {

@@ -1,7 +1,7 @@
 //! The Archive goes away under a recording sink and the sources that read from it.
 
-use crate::streams::*;
-use crate::support::*;
+use support::streams::*;
+use support::*;
 
 fn record(sink: &mut Sink, numbers: std::ops::Range<u64>) {
     sink.await_connected(PATIENCE).unwrap();

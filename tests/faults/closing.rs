@@ -1,8 +1,8 @@
 //! Closing at awkward moments.
 
-use crate::streams::*;
-use crate::support::*;
 use std::thread;
+use support::streams::*;
+use support::*;
 
 const AN_HOUR_MILLIS: u64 = 3_600_000;
 

@@ -1,10 +1,10 @@
 //! Drivers' directories that are stale, damaged, in use, or not a driver's at all.
 
-use crate::isolation::{rerun, role};
-use crate::streams::*;
-use crate::support::*;
 use std::fs;
 use std::path::PathBuf;
+use support::isolation::{rerun, role};
+use support::streams::*;
+use support::*;
 
 #[test]
 fn an_embedded_driver_takes_over_from_one_just_killed() {

@@ -1,7 +1,7 @@
 //! The media driver is killed, stopped, frozen or replaced under open handles.
 
-use crate::streams::*;
-use crate::support::*;
+use support::streams::*;
+use support::*;
 
 fn survives(site: &Site, channel: &str, start: impl Fn() -> Process) {
     let mut driver = start();
@@ -121,7 +121,7 @@ fn a_stream_that_starts_over_with_pinned_ids_is_read_from_its_start() {
     // Each driver numbers its logs afresh, so the same steps give the same id.
     for round in 1..=3 {
         wait_until("the source's counters", || {
-            let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
+            let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
             cnc.counters_of(SourceMeters::COUNTER_TYPE).count() == SourceMeters::NAMES.len()
         });
         let mut sink = sink(&with(&site.external(), json!({"channel": channel, "reconnect": false})));

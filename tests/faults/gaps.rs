@@ -1,8 +1,8 @@
 //! Loss that a live source can observe, and must report.
 
-use crate::relay::Relay;
-use crate::streams::*;
-use crate::support::*;
+use support::lossy_relay::Relay;
+use support::streams::*;
+use support::*;
 
 fn on(site: &Site, channel: impl Into<String>) -> Value {
     let driver = json!({"imageLivenessMillis": 3000, "termBufferLength": 256 << 10});
@@ -109,7 +109,7 @@ fn loss_that_is_repaired_is_reported_to_its_source_and_is_no_gap() {
 }
 
 fn gap_fills(site: &Site) -> i64 {
-    let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
+    let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
     cnc.counters().find(|counter| counter.label().contains("gap fills")).unwrap().value()
 }
 

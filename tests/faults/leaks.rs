@@ -1,9 +1,9 @@
 //! Descriptors, threads, mappings and memory stay flat.
 
-use crate::isolation::in_own_process;
-use crate::streams::*;
-use crate::support::*;
 use std::fs;
+use support::isolation::in_own_process;
+use support::streams::*;
+use support::*;
 
 /// Without these, the C library's arenas and caches would look like growth.
 const ONE_HEAP: &[&str] = &["GLIBC_TUNABLES=glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"];
@@ -41,7 +41,7 @@ impl Usage {
 fn assert_flat(cycles: usize, mut cycle: impl FnMut()) {
     (0..5).for_each(|_| cycle());
     // The tests' own handler keeps every line.
-    aconn_core::logging::set_max_level(None);
+    aconn_base::logging::set_max_level(None);
     let before = Usage::now();
     (0..cycles).for_each(|_| cycle());
     println!("before {before:?}\nafter {:?}", Usage::now());

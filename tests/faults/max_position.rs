@@ -1,7 +1,7 @@
 //! A publication that starts just short of the last position that Aeron can number.
 
-use crate::streams::*;
-use crate::support::*;
+use support::streams::*;
+use support::*;
 
 const ROOM: u64 = 16;
 

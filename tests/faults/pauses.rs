@@ -1,9 +1,9 @@
 //! The host stops for longer than the driver's liveness timeout, as in a long collection or under a debugger.
 
-use crate::isolation::{in_own_process, rerun, role};
-use crate::streams::*;
-use crate::support::*;
 use std::process::{Command, Stdio};
+use support::isolation::{in_own_process, rerun, role};
+use support::streams::*;
+use support::*;
 
 fn impatient() -> Value {
     json!({"clientLivenessMillis": 2000})
@@ -120,7 +120,7 @@ fn a_session_that_comes_and_goes_during_a_short_pause_does_not_cost_the_connecti
     wait_until("its log to be deleted", || site.directory().join("publications").read_dir().unwrap().count() == 1);
     host.signal(libc::SIGCONT);
     wait_until("the gap to be counted", || {
-        let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
+        let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
         let mut counters = cnc.counters_of(SourceMeters::COUNTER_TYPE);
         counters.any(|counter| counter.label().contains("gap_count") && counter.value() == 1)
     });

@@ -1,8 +1,8 @@
 //! Receipts, and flushes on a sink that several callers share.
 
-use crate::streams::*;
-use crate::support::*;
 use std::sync::{Barrier, Mutex};
+use support::streams::*;
+use support::*;
 
 fn outcome(sink: &Sink, receipt: i64, timeout: Duration) -> Result<(), Status> {
     sink.receipts().wait(receipt, timeout).map_err(|error| error.status)

@@ -1,7 +1,7 @@
 //! Offers and polls allocate nothing once they are under way.
 
-use crate::allocations::ALLOCATIONS;
-use crate::support::*;
+use support::allocations::ALLOCATIONS;
+use support::*;
 
 #[test]
 fn the_steady_state_allocates_nothing() {

@@ -1,8 +1,8 @@
 //! Messages arrive whole and in order, on every kind of channel and through every call.
 
-use crate::support::*;
 use std::thread;
 use std::time::Instant;
+use support::*;
 
 fn stream(sink_config: Value, source_configs: &[Value]) {
     const COUNT: u64 = 30_000;

@@ -1,9 +1,9 @@
 //! The embedded driver's sharing and manners, and a driver's refusals.
 
-use crate::support::*;
-use aconn_core::error::Error;
-use aconn_core::shm::Cnc;
+use aconn_base::error::Error;
+use aconn_shm::Cnc;
 use std::fs;
+use support::*;
 
 fn refusal(config: &Value) -> Error {
     try_source(config).err().expect("it should be refused")

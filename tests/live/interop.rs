@@ -1,6 +1,6 @@
 //! The wire format, proved against Aeron's Java client in both directions.
 
-use crate::support::*;
+use support::*;
 
 /// Batches cross many term ends on their way out. On the way back, Java shares its publication with a sink of ours.
 fn reflect(site: &Site, ours: Value, channel: String) {

@@ -1,6 +1,6 @@
 //! What a poll lends, how much it reads, and what happens before `start_complete`.
 
-use crate::support::*;
+use support::*;
 
 fn short_terms(site: &Site, source_settings: Value) -> (Source, Sink) {
     let config = with(&site.embedded(), json!({"channel": "aeron:ipc?term-length=64k"}));

@@ -1,15 +1,5 @@
 //! LIVE sources and sinks on real media drivers, with nothing going wrong.
 
-#[path = "../support/allocations.rs"]
-mod allocations;
-#[path = "../faults/isolation.rs"]
-mod isolation;
-#[allow(dead_code)]
-#[path = "../faults/streams.rs"]
-mod streams;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod allocation;
 mod delivery;
 mod drivers;
@@ -20,3 +10,6 @@ mod pinning;
 mod sessions;
 mod waking;
 mod zeroing;
+
+#[global_allocator]
+static ALLOCATOR: support::allocations::Counting = support::allocations::Counting;

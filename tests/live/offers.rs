@@ -1,6 +1,6 @@
 //! The offer policy, batches, claims, flush and close.
 
-use crate::support::*;
+use support::*;
 
 const BRIEF: Duration = Duration::from_millis(5);
 

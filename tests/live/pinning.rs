@@ -1,8 +1,8 @@
 //! The keys that pin threads. Each test has a process of its own, in which it can count them.
 
-use crate::isolation::in_own_process;
-use crate::support::*;
 use std::fs;
+use support::isolation::in_own_process;
+use support::*;
 
 fn allowed_cpus(task: &std::path::Path) -> String {
     let status = fs::read_to_string(task.join("status")).unwrap();

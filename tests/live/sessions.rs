@@ -1,8 +1,8 @@
 //! Several senders and several streams on one channel.
 
-use crate::support::*;
 use std::collections::HashMap;
 use std::thread;
+use support::*;
 
 /// Sends from each sink on a thread of its own, with the sink's index in the top bits of each number.
 fn send_together(sinks: Vec<Sink>, count: u64, source: &mut Source) -> Vec<Seen> {

@@ -1,9 +1,9 @@
 //! A source's descriptor, and how a sink wakes a reader that sleeps.
 
-use crate::isolation::{rerun, role};
-use crate::support::*;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use support::isolation::{rerun, role};
+use support::*;
 
 /// A source that has been told of its sink's session, and has found nothing more.
 fn sleeping(config: &Value) -> abi::Source {
@@ -71,7 +71,7 @@ fn it_lasts_through_a_reconnect_and_shows_a_failure() {
     let mut sink = sink(&config);
     let (mut lasting, mut failing) = (sleeping(&config), sleeping(&with(&config, json!({"reconnect": false}))));
     let descriptor = lasting.fd();
-    crate::streams::crash(&site, driver);
+    support::streams::crash(&site, driver);
     read_asleep_until(&mut lasting, |seen| seen.kind == ACONN_EVENT_DISCONNECTED);
     let failure =
         wait_for("a failure", || failing.is_readable_within(PATIENCE).then(|| poll(&mut failing, 1).err())?);
@@ -88,7 +88,7 @@ fn it_lasts_through_a_reconnect_and_shows_a_failure() {
 fn a_sleeper_outlives_a_killed_writer() {
     let site = Site::new();
     let mut source = abi::source(&site.embedded());
-    let mut writer = std::process::Command::new(env!("CARGO_BIN_EXE_aconn"));
+    let mut writer = std::process::Command::new(aconn_path());
     writer.args(["pub", "--stream-id", "1001", "--aeron-directory-name"]).arg(site.directory());
     let mut writer = Process::spawn(writer.stdin(Stdio::piped()));
     std::io::Write::write_all(writer.0.stdin.as_mut().unwrap(), b"last words\n").unwrap();

@@ -1,7 +1,7 @@
-//! Which IPC logs the driver still zeroes. `src/aeron/tests/dirty_logs.rs` checks the bytes of those that it does not.
+//! Which IPC logs the driver still zeroes. `crates/driver/src/tests/dirty_logs.rs` checks the bytes of those that it does not.
 
-use crate::streams::*;
-use crate::support::*;
+use support::streams::*;
+use support::*;
 
 const TERM: usize = 1 << 16;
 

@@ -1,8 +1,8 @@
 //! Polls of many lanes, and tokens, allocate nothing.
 
-use crate::allocations::ALLOCATIONS;
-use crate::fixture::*;
-use aconn_core::ffi::source::aconn_source_poll;
+use aeron_connector::source::aconn_source_poll;
+use support::allocations::ALLOCATIONS;
+use support::publishers::*;
 
 #[test]
 fn neither_polls_nor_tokens_allocate() {

@@ -1,6 +1,6 @@
 //! Which events a token follows.
 
-use crate::fixture::*;
+use support::publishers::*;
 
 /// Short ones, fragmented ones, and one that fills its fragments exactly.
 const LENGTHS: [usize; 6] = [8, 5000, 100, 2 * 1376, 1376, 32];
@@ -41,7 +41,7 @@ fn resumes_after_each_event(config: &Value, mut source: Source, meanwhile: impl 
 fn a_token_follows_the_first_done_events_even_after_a_wait() {
     let config = two_recordings();
     // SAFETY: the handle is open.
-    let wait = |source: &mut Source| _ = unsafe { aconn_core::ffi::source::aconn_source_wait(source.raw(), 0) };
+    let wait = |source: &mut Source| _ = unsafe { aeron_connector::source::aconn_source_wait(source.raw(), 0) };
     resumes_after_each_event(&config, source(&config), wait);
 }
 

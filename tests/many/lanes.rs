@@ -1,6 +1,6 @@
 //! A source with `publishers: MANY`: what it reads, and in what order.
 
-use crate::fixture::*;
+use support::publishers::*;
 
 /// `reading` holds the keys in which the sources differ from the publishers.
 fn reads_three_publishers(stream: &Value, reading: Value) {

@@ -1,7 +1,7 @@
 //! A token on an Archive that it was not taken on.
 
-use crate::fixture::*;
 use rusteron_archive::bindings::*;
+use support::publishers::*;
 
 /// A token keeps a bookmark for 16 finished recordings, and has a watermark for the rest.
 const FEW_AND_MANY: [u64; 2] = [3, 20];

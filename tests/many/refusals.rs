@@ -1,6 +1,6 @@
 //! Tokens and keys that cannot be used.
 
-use crate::fixture::*;
+use support::publishers::*;
 
 #[test]
 fn a_damaged_token_is_refused_and_space_around_one_is_harmless() {

@@ -1,6 +1,6 @@
 //! An operator removes or rewrites recorded data while a token is in store.
 
-use crate::fixture::*;
+use support::publishers::*;
 
 /// Each way to read `stream` from `token`.
 fn each_source(stream: &Value, token: &str) -> [Value; 4] {

@@ -1,8 +1,8 @@
 //! Consumers and publishers that stop and start again.
 
-use crate::fixture::*;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use support::publishers::*;
 
 const TOKEN_LIMIT: usize = 4096;
 
@@ -55,7 +55,7 @@ fn a_killed_publishers_next_life_is_read_before_the_driver_times_it_out() {
     let stream = SHARED.stream(SHORT_IPC);
     let mut source = source(&with(&many(&stream, "CATCH_UP"), json!({"awaitRecording": true})));
     for life in 0..4 {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        let mut command = Command::new(aconn_path());
         command.args(["pub", "--record", "--channel", SHORT_IPC, "--stream-id", &stream["streamId"].to_string()]);
         command.args(["--aeron-directory-name", stream["aeronDirectoryName"].as_str().unwrap()]);
         let mut publisher = Process::spawn(command.stdin(Stdio::piped()));

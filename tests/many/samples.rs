@@ -1,7 +1,7 @@
 //! Tokens are in users' stores, so these samples must stay as they are, and pass, in every release.
 
-use crate::fixture::*;
 use aconn_core::source::token::{Bookmark, Fingerprint, Watermark};
+use support::publishers::*;
 
 const V1_EMPTY: &str = "aconn1.CgAAAAAAAAAAAACAAAAAAAAAAIAAAAAAAAAAgLHL6C3buuOe";
 const V1_FULL: &str = "aconn1.6QMAAABo5c-LAQAAKQAAAAAAAAAoAAAAAAAAAC79abYAAAEA-f___0AAAADoa-XPiwEAACoAAAAAAAAAABk\

@@ -1,6 +1,6 @@
 //! `awaitRecording` and `deliver: RECORDED`.
 
-use crate::fixture::*;
+use support::publishers::*;
 
 #[test]
 fn a_source_that_awaits_a_recording_misses_none() {

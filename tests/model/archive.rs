@@ -1,7 +1,7 @@
-//! The rules of `src/simulator/archive`, and of the operator's actions in `src/simulator/faults.rs`.
+//! The rules of `crates/simulator/src/archive`, and of the operator's actions in `crates/simulator/src/faults.rs`.
 
 use crate::fixture::*;
-use aconn_core::shm::CounterRecord;
+use aconn_shm::CounterRecord;
 use rusteron_archive::bindings as sys;
 
 const GENERIC: i64 = 0;

@@ -1,8 +1,8 @@
-//! The rules of `src/simulator/driver.rs` and `counters.rs`.
+//! The rules of `crates/simulator/src/driver.rs` and `counters.rs`.
 
 use crate::fixture::*;
-use aconn_core::aeron::client::NewCounter;
-use aconn_core::shm::system_counter;
+use aconn_protocol::client::NewCounter;
+use aconn_shm::system_counter;
 
 /// The limit moves only when it can move this far.
 const STEP: i64 = WINDOW / 8;

@@ -1,13 +1,13 @@
 //! Plain clients of a driver and of an Archive, with none of a handle's recovery.
 
-pub use crate::support::*;
-pub use aconn_core::aeron::archive::{Answer, ArchiveRefusal, Call, ReplayFault, Request};
-pub use aconn_core::aeron::*;
-pub use aconn_core::shm::{Cnc, Counter, Folder, Image, LogBuffer, Reader, Writer, counter_type};
+pub use aconn_protocol::archive::{Answer, ArchiveRefusal, Call, ReplayFault, Request};
+pub use aconn_protocol::*;
+pub use aconn_shm::{Cnc, Counter, Folder, Image, LogBuffer, Reader, Writer, counter_type};
 pub use std::sync::Arc;
 pub use std::time::Instant;
+pub use support::*;
 
-use aconn_core::config::{ArchiveConfig, Channel};
+use aconn_base::config::{ArchiveConfig, Channel};
 use std::path::Path;
 use std::process::Command;
 
@@ -43,7 +43,7 @@ pub fn on_each_cramped_driver(test: impl Fn(&Peer)) {
     let (directory, settings) = (site.directory(), site.file("driver.json"));
     let driver = json!({"driver": {"maxCounters": 8192}});
     std::fs::write(&settings, with(&site.embedded(), driver).to_string()).unwrap();
-    let (mut c, mut java) = (Command::new(env!("CARGO_BIN_EXE_aconn")), java());
+    let (mut c, mut java) = (Command::new(aconn_path()), java());
     c.args(["driver", "--config"]).arg(settings);
     java.arg(format!("-Daeron.dir={}", directory.display()));
     java.args(["-Daeron.threading.mode=SHARED", "-Daeron.counters.buffer.length=1m"]);

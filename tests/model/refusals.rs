@@ -1,8 +1,8 @@
 //! The library tells most refusals apart by their words. These are the kinds that no other test draws from Aeron.
 
 use crate::fixture::*;
-use aconn_core::aeron::archive::{Replay, ReplayRequest};
-use aconn_core::aeron::client::Schedule;
+use aconn_protocol::archive::{Replay, ReplayRequest};
+use aconn_protocol::client::Schedule;
 
 #[test]
 fn each_drivers_words_for_a_bad_channel_are_understood() {

@@ -1,8 +1,8 @@
 //! A source's process is killed or stopped.
 
 use crate::fixture::*;
-use crate::isolation::{rerun, role};
 use std::process::Stdio;
+use support::isolation::{rerun, role};
 
 /// Reads for ever. It makes one file once a message has arrived live, and another once one has after a gap.
 fn consume(role: &Value) {

@@ -1,8 +1,8 @@
 //! Drivers with their default timers, and a measure of how long a publisher is held.
 
-pub use crate::streams::*;
-pub use crate::support::*;
 pub use std::time::Instant;
+pub use support::streams::*;
+pub use support::*;
 
 /// The tests' Java drivers otherwise look at their clients twenty times as often as Aeron's default.
 pub const DEFAULT_TIMER: &str = "-Daeron.timer.interval=1s";

@@ -1,7 +1,7 @@
 //! Streams on which an Archive or a Cluster takes its requests.
 
 use crate::fixture::*;
-use aconn_core::error::Error;
+use aconn_base::error::Error;
 
 const MOVED: &str = "-Daeron.archive.local.control.stream.id=77";
 

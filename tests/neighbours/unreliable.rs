@@ -1,9 +1,9 @@
 //! All of a driver's subscribers to a UDP session share one image, and one of them decides how it is received.
 
 use crate::fixture::*;
-use crate::isolation::{rerun, role};
 use crate::peer::Peer;
-use crate::relay::Relay;
+use support::isolation::{rerun, role};
+use support::lossy_relay::Relay;
 
 const UNRELIABLE: &str = "reliable=false|session-id=7";
 

@@ -2,8 +2,8 @@
 
 use crate::in_namespaces;
 use crate::lan::{Host, Route, hosts};
-use crate::streams::*;
-use crate::support::*;
+use support::streams::*;
+use support::*;
 
 const COUNT: usize = 5000;
 

@@ -3,7 +3,7 @@
 use crate::across_hosts::any_port;
 use crate::in_namespaces;
 use crate::lan::hosts;
-use crate::support::*;
+use support::*;
 
 #[test]
 fn a_session_follows_the_next_leader_when_its_own_is_cut_off() {

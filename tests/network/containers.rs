@@ -1,9 +1,9 @@
 //! A container's small `/dev/shm`, and a driver in another container.
 
 use crate::in_namespaces;
-use crate::streams::*;
-use crate::support::*;
 use std::process::Command;
+use support::streams::*;
+use support::*;
 
 /// Docker's default.
 const SMALL: &str = "64m";
@@ -80,7 +80,7 @@ fn handles_follow_a_driver_whose_process_they_cannot_see() {
         std::fs::write(&file, with(&config, json!({"launchEmbeddedDriver": true})).to_string()).unwrap();
         let start = || {
             let mut command = Command::new("unshare");
-            command.args(["--pid", "--kill-child", env!("CARGO_BIN_EXE_aconn"), "driver", "--config"]);
+            command.args(["--pid", "--kill-child", aconn_path(), "driver", "--config"]);
             Process::spawn(command.arg(&file))
         };
         let driver = start();

@@ -3,8 +3,8 @@
 use crate::across_hosts::{Flow, any_port, archive_on, driver_on, on};
 use crate::in_namespaces;
 use crate::lan::{Host, Route, hosts};
-use crate::streams::*;
-use crate::support::*;
+use support::streams::*;
+use support::*;
 
 fn using(host: &Host, keepers: [&Host; 2], channel: String) -> Value {
     let archive = |keeper: &Host| {

@@ -1,9 +1,9 @@
 //! Hosts on one switch, each a network namespace with a media driver of its own.
 
 use crate::run;
-use crate::support::*;
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use support::*;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Family {

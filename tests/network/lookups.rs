@@ -1,16 +1,12 @@
 //! What a slow name lookup delays. The name server is a socket of the test's, which answers when told to.
 
-use self::bare_client::BareClient;
-use crate::streams::{assert_carries, pair};
-use crate::support::*;
 use crate::{in_namespaces, run};
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
 use std::net::UdpSocket;
 use std::thread::scope;
-
-#[allow(dead_code)]
-#[path = "../embedded_driver/bare_client.rs"]
-mod bare_client;
+use support::bare_client::BareClient;
+use support::streams::{assert_carries, pair};
+use support::*;
 
 const NAME: &str = "slow.test";
 const CLIENT_LIVENESS_MILLIS: i64 = 2000;

@@ -1,13 +1,5 @@
 //! Tests that make network and mount namespaces. They need `unshare --map-root-user`, iproute2 and nftables.
 
-#[path = "../faults/isolation.rs"]
-mod isolation;
-#[allow(dead_code)]
-#[path = "../faults/streams.rs"]
-mod streams;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod across_hosts;
 mod cluster;
 mod containers;
@@ -22,7 +14,7 @@ use std::process::Command;
 
 /// Runs `test` with a network, mounts and a `/dev/shm` of its own, which go when it ends.
 fn in_namespaces(shared_memory_size: &str, test: impl FnOnce()) {
-    isolation::in_own_process(&["unshare", "--map-root-user", "--net", "--mount"], || {
+    support::isolation::in_own_process(&["unshare", "--map-root-user", "--net", "--mount"], || {
         run(&format!("mount -t tmpfs -o size={shared_memory_size} tmpfs /dev/shm"));
         run("ip link set lo up");
         test();

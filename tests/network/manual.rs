@@ -1,8 +1,8 @@
 //! The commands of the page on operations, as one script, on one host that has all the page's addresses.
 
-use crate::support::*;
 use crate::{in_namespaces, run};
 use std::process::Command;
+use support::*;
 
 /// `c-tests/package/check.sh` runs the blocks that need an installed package.
 #[test]
@@ -22,7 +22,7 @@ fn the_commands_on_the_operations_page_run() {
                 other => panic!("nothing checks a block of {other:?}"),
             }
         }
-        let tools = std::path::Path::new(env!("CARGO_BIN_EXE_aconn")).parent().unwrap();
+        let tools = std::path::Path::new(aconn_path()).parent().unwrap();
         let mut bash = Command::new("bash");
         bash.args(["-euxo", "pipefail", "-c", &script]).current_dir(site.file("")).env("AERON_JAR", aeron_jar());
         bash.env("PATH", format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()))

@@ -1,8 +1,8 @@
 //! A container mounts the driver's volume at another path than the driver does.
 
-use crate::support::abi::{connected_sink, recorder, source};
-use crate::support::*;
 use crate::{in_namespaces, run};
+use support::abi::{connected_sink, recorder, source};
+use support::*;
 
 /// Gives this thread, and those that it starts, the volume of `site` at another path only. Gives a handle's config.
 fn enter_container(site: &Site) -> Value {

@@ -1,9 +1,9 @@
 //! UDP segmentation and coalescing: that they are used, that Aeron's Java driver is none the wiser, and a refusal.
 
 use crate::lan::{Family, Host, Route, hosts};
-use crate::streams::*;
-use crate::support::*;
 use crate::{in_namespaces, run};
+use support::streams::*;
+use support::*;
 
 const COUNT: u64 = 4000;
 

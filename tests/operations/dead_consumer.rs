@@ -1,7 +1,7 @@
 //! A CATCH_UP consumer is killed while it is live.
 
 use crate::fixture::*;
-use crate::isolation::{rerun, role};
+use support::isolation::{rerun, role};
 
 /// Reads for ever, and makes a file once a message has arrived live.
 fn consume(role: &Value) {

@@ -61,7 +61,7 @@ fn a_recording_holds_its_publisher_back_on_a_driver_that_untethers() {
     let archive = site.archive(&["--attach"]);
     let stream = with(&site.external(), json!({"channel": SHORT_IPC}));
     let (mut keen, mut sink, mut next) = (source(&stream), recorder(&stream), 0);
-    crate::streams::freeze(&archive);
+    support::streams::freeze(&archive);
     // The pause is the fault: long enough to be untethered, too short to be taken for dead.
     let paused = std::time::Instant::now();
     wait_until("the pause to end", || {

@@ -1,12 +1,12 @@
 //! A shared Archive with short segments, and recordings in which a message's number gives its position.
 
-pub use crate::support::abi::{Sink, Source, connected_sink, recorder, sink, source, try_sink, try_source};
-pub use crate::support::*;
-pub use aconn_core::aeron::Recording;
+pub use aconn_protocol::Recording;
 pub use std::ops::Range;
+pub use support::abi::{Sink, Source, connected_sink, recorder, sink, source, try_sink, try_source};
+pub use support::*;
 
 /// The stream bytes of a message from `Sink::send`.
-pub const FRAME: i64 = crate::streams::FRAME as i64;
+pub const FRAME: i64 = support::streams::FRAME as i64;
 /// A term is as long, so a replay runs at most a segment ahead of its reader.
 pub const SEGMENT: i64 = 64 * 1024;
 pub const PER_SEGMENT: u64 = (SEGMENT / FRAME) as u64;

@@ -1,8 +1,8 @@
 //! A forked child makes handles of its own, whatever its parent's threads were doing.
 
 use crate::fixture::*;
-use crate::isolation::in_own_process;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use support::isolation::in_own_process;
 
 const FORKS: usize = 1200;
 

@@ -2,8 +2,8 @@
 
 use crate::fixture::*;
 use crate::holes::*;
-use crate::streams::freeze;
 use std::thread::scope;
+use support::streams::freeze;
 
 /// Creates, uses and closes live handles, each step of which needs the library's own thread.
 fn assert_live_handles_work(site: &Site) {

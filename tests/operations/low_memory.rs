@@ -1,7 +1,7 @@
 //! The host's process may allocate little more.
 
 use crate::fixture::*;
-use crate::isolation::in_own_process;
+use support::isolation::in_own_process;
 
 const MIB: u64 = 1 << 20;
 /// So that malloc has no reserve that it has mapped already, and gives back what is freed.

@@ -1,16 +1,5 @@
 //! What operators and ordinary deployments do to the library, seen through its C ABI, at Aeron's default limits.
 
-#![cfg(feature = "archive")]
-
-#[allow(dead_code)]
-#[path = "../faults/isolation.rs"]
-mod isolation;
-#[allow(dead_code)]
-#[path = "../faults/streams.rs"]
-mod streams;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod advice;
 mod archive_outage;
 mod channels;

@@ -1,7 +1,7 @@
 //! A publisher that pins its session id is killed and starts again, while a remote Archive still records its last life.
 
 use crate::fixture::*;
-use crate::streams::crash;
+use support::streams::crash;
 
 /// Gives the stream, once its first life has had 100 messages recorded and has been killed.
 fn kill_first_life(archive: &RemoteArchive, site: &Site, pins: &str) -> Value {
@@ -45,7 +45,7 @@ fn a_producer_goes_on_from_its_last_value() {
     let stream = with(&site.external(), json!({"channel": channel, "archive": patient, "reconnect": false}));
     for (resume, values) in [(None, 0..100), (Some(99), 100..110), (Some(109), 110..120)] {
         let driver = site.c_driver(json!({}));
-        let mut life = crate::support::sink(&with(&stream, json!({"record": true, "producerId": "pinned"})));
+        let mut life = support::sink(&with(&stream, json!({"record": true, "producerId": "pinned"})));
         assert_eq!(life.resume_value(), resume);
         values.for_each(|value| _ = life.offer_value(&numbered(value, 8), value as i64).unwrap());
         assert_eq!(life.flush(PATIENCE), Ok(()));

@@ -102,7 +102,7 @@ fn every_kind_of_offer_is_stamped_and_a_given_value_is_refused() {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as i64;
     let stream = SHARED.stream(SHORT_IPC);
     let mut reader = source(&stream);
-    let (mut sink, before) = (crate::support::connected_sink(&with(&stream, json!({"stampTime": true}))), now());
+    let (mut sink, before) = (support::connected_sink(&with(&stream, json!({"stampTime": true}))), now());
     let (short, long) = (numbered(0, 32), numbered(0, 5000));
     assert_eq!(sink.offer_short(&short), None);
     [sink.offer(&short), sink.try_offer(&long), sink.offer_value(&short, 0)].into_iter().for_each(|it| _ = it.unwrap());

@@ -4,10 +4,10 @@ use super::{
     Duration, Event, PATIENCE, Reads, Seen, SinkMetrics, SourceMetrics, Status, Value, json, logged, numbered, roomy,
     watched, with,
 };
-use aconn_core::event::ACONN_CHECKPOINT_MAX;
-use aconn_core::ffi::cluster::aconn_cluster_connect;
-use aconn_core::ffi::sink::*;
-use aconn_core::ffi::source::*;
+use aconn_base::event::ACONN_CHECKPOINT_MAX;
+use aeron_connector::cluster::aconn_cluster_connect;
+use aeron_connector::sink::*;
+use aeron_connector::source::*;
 use std::ffi::{CStr, CString, c_char};
 use std::ops::Range;
 use std::ptr::null_mut;

@@ -1,11 +1,11 @@
-//! Counts each thread's allocations. A suite that includes this file gets it as its allocator.
+//! Counts each thread's allocations. A suite that reads the count makes `Counting` its global allocator.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 thread_local!(pub static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
-struct Counting;
+pub struct Counting;
 
 // SAFETY: it only counts, and passes each call on. The default realloc goes through `alloc`.
 unsafe impl GlobalAlloc for Counting {
@@ -20,6 +20,3 @@ unsafe impl GlobalAlloc for Counting {
         unsafe { System.dealloc(memory, layout) }
     }
 }
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;

@@ -1,7 +1,7 @@
 //! Members of Aeron's Java Cluster, which run `tests/cluster/Echo.java`, and sessions with them.
 
 use super::*;
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
@@ -22,7 +22,7 @@ pub const SLOW_ELECTIONS: &[&str] =
 fn classes() -> &'static PathBuf {
     static CLASSES: OnceLock<PathBuf> = OnceLock::new();
     CLASSES.get_or_init(|| {
-        let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(concat!(env!("CARGO_CRATE_NAME"), "-classes"));
+        let directory = std::env::current_exe().unwrap().with_extension("classes");
         let sources = ["examples/cluster/Node.java", "examples/cluster/Service.java", "tests/cluster/Echo.java"];
         let mut javac = Command::new("javac");
         javac.args(["-Xlint:all", "-Werror", "-cp"]).arg(aeron_jar()).arg("-d").arg(&directory);

@@ -1,8 +1,8 @@
 //! Sources and sinks, and numbered messages that can be checked.
 
 use super::*;
-use aconn_core::config::{SinkConfig, SourceConfig};
-use aconn_core::error::Result;
+use aconn_base::config::{SinkConfig, SourceConfig};
+use aconn_base::error::Result;
 pub use aconn_core::sink::Sink;
 pub use aconn_core::source::Source;
 use std::ops::Range;

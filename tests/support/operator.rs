@@ -2,7 +2,7 @@
 
 use super::aeron_client::aeron_result;
 use super::*;
-use aconn_core::aeron::Recording;
+use aconn_protocol::Recording;
 use rusteron_archive::bindings::aeron_archive_source_location_en::AERON_ARCHIVE_SOURCE_LOCATION_LOCAL as LOCAL;
 use rusteron_archive::bindings::*;
 use std::ffi::{CString, c_int};

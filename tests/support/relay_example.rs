@@ -12,7 +12,7 @@ pub struct RelayExample {
 impl RelayExample {
     pub fn build(site: &Site) -> Self {
         let (program, library) = (site.file("relay"), site.file("libaeron_connector.so.1"));
-        let built = std::path::Path::new(env!("CARGO_BIN_EXE_aconn")).with_file_name("libaeron_connector.so");
+        let built = build_directory().join("libaeron_connector.so");
         assert!(built.exists(), "the library is missing: run scripts/build.sh");
         std::os::unix::fs::symlink(built, &library).unwrap();
         let mut compiler = Command::new("cc");

@@ -1,10 +1,11 @@
 //! Real media drivers and Archives, each in a process of its own that ends with the test.
 
 use super::*;
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use tempfile::TempDir;
 
 pub const AERON_VERSION: &str = "1.49.3";
@@ -12,7 +13,25 @@ pub const AERON_VERSION: &str = "1.49.3";
 const ARCHIVE_SESSIONS: i32 = 102;
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Where cargo has put the library and the programs, two levels above a test's own.
+pub fn build_directory() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+}
+
+/// The tool under its own name, alone in a directory that can go on the `PATH`.
+pub fn aconn_path() -> &'static str {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let path = build_directory().join("under-test/aconn");
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        if let Err(error) = std::os::unix::fs::symlink("../aconn-under-test", &path) {
+            assert_eq!(error.kind(), std::io::ErrorKind::AlreadyExists, "{error}");
+        }
+        path
+    });
+    PATH.to_str().unwrap()
 }
 
 pub struct Process(pub Child);
@@ -139,7 +158,7 @@ impl Site {
             with(&self.embedded(), json!({"driver": settings, "driverTimeoutMillis": 3000})).to_string(),
         )
         .unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        let mut command = Command::new(aconn_path());
         Process::spawn(command.args(["driver", "--config"]).arg(file))
             .await_ready("the C driver", |pid| self.has_driver(pid))
     }
@@ -169,7 +188,7 @@ impl Site {
             Some((cnc.pid(), newest?))
         };
         let before = archive_counters();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_aconn"));
+        let mut command = Command::new(aconn_path());
         command.arg("archive").arg("--jar").arg(aeron_jar());
         command.arg("--aeron-dir").arg(self.directory()).arg("--archive-dir").arg(self.file("archive"));
         // Many run at once on one disk, and no test cuts the power.

@@ -1,6 +1,6 @@
 //! `aconn archive`. Every other test that restarts an Archive does so through it too.
 
-use crate::run::*;
+use support::run::*;
 
 #[test]
 fn a_missing_jar_or_jvm_says_what_to_install() {

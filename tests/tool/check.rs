@@ -1,6 +1,6 @@
 //! `check`.
 
-use crate::run::*;
+use support::run::*;
 
 fn check(site: &Site, config: Value, arguments: &str) -> Ended {
     fs::write(site.file("config.json"), config.to_string()).unwrap();

@@ -1,7 +1,7 @@
 //! What a checkpoint file covers, and `aconn checkpoint`.
 
 use crate::replay::{REPLAY, checkpoint, record, site_with_recording};
-use crate::run::*;
+use support::run::*;
 
 /// Each lane's recording id, state, position and lag.
 fn lanes(shown: &Ended) -> Value {

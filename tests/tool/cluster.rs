@@ -1,6 +1,6 @@
 //! `aconn cluster`, and `aconn check` of a session.
 
-use crate::run::*;
+use support::run::*;
 
 fn write_config(site: &Site, cluster: &Cluster) {
     let config = with(&cluster.config(), json!({"timeoutMillis": 60_000, "offerTimeoutNanos": 60_000_000_000u64}));

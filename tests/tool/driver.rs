@@ -1,6 +1,6 @@
 //! The embedded driver: its environment, and its counters.
 
-use crate::run::*;
+use support::run::*;
 
 const ALONE: &str = "aconn sub --launch-embedded-driver --count 0";
 
@@ -57,7 +57,7 @@ fn counter_capacity(site: &Site) -> u32 {
 #[test]
 fn counters_suffice_for_a_thousand_sinks_and_thirty_sources_or_are_as_set() {
     let site = Site::new();
-    let free = aconn_core::os::free_bytes(&site.directory()).unwrap();
+    let free = aconn_base::os::free_bytes(&site.directory()).unwrap();
     let driver = site.c_driver(json!({}));
     let least = if free > 600 << 20 { 1000 * 10 + 30 * 15 + 1000 * 30 } else { 8192 };
     assert!(counter_capacity(&site) >= least, "{} counters, with {free} bytes free", counter_capacity(&site));
@@ -74,7 +74,7 @@ fn counters_suffice_for_a_thousand_sinks_and_thirty_sources_or_are_as_set() {
 /// Runs `script` as root, with a small `/dev/shm` of its own.
 fn with_own_shm(site: &Site, script: &str) -> Ended {
     let setup = "mount -t tmpfs -o size=64m tmpfs /dev/shm; export AERON_DIR=/dev/shm/driver";
-    let users = if aconn_core::os::this_user() == 0 { "" } else { "--map-auto --map-root-user" };
+    let users = if aconn_base::os::this_user() == 0 { "" } else { "--map-auto --map-root-user" };
     start_script(site, &format!("exec unshare {users} --mount bash -euc '{setup}\n{script}'")).end()
 }
 
@@ -141,8 +141,8 @@ fn a_line_that_pub_drops_is_counted_once() {
     let site = Site::new();
     let _driver = site.c_driver(json!({}));
     let assert_dropped = |count: u64| {
-        let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
-        assert_eq!(cnc.mishap_total(aconn_core::metrics::Mishap::Dropped), count);
+        let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
+        assert_eq!(cnc.mishap_total(aconn_base::metrics::Mishap::Dropped), count);
     };
     start_script(&site, "echo x | aconn pub --offer-timeout-nanos 1e6").end().fails(3, &["dropped"]);
     assert_dropped(1);

@@ -1,9 +1,9 @@
 //! Generates the Rust API's setters and the Python package's keywords from the schemas.
 
 use crate::manual::{assert_current, schema};
-use crate::run::*;
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use support::run::*;
 
 const MARK: &str = "Generated from the schemas: UPDATE=1 cargo test --release --test tool generated";
 

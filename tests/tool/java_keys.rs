@@ -1,8 +1,8 @@
 //! Generates the Java binding's setters and the Mongoose plugin's properties from the schemas.
 
 use crate::manual::{assert_current, read, schema};
-use crate::run::*;
 use std::collections::BTreeMap;
+use support::run::*;
 
 /// What is above this line in each file is written by hand.
 const MARK: &str =

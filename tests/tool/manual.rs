@@ -1,8 +1,8 @@
 //! The committed schemas and the manual's pages, against the code.
 
-use crate::run::*;
-use aconn_core::config::{DriverConfig, Profile, SourceConfig};
+use aconn_base::config::{DriverConfig, Profile, SourceConfig};
 use std::collections::BTreeMap;
+use support::run::*;
 
 pub fn read(path: &str) -> String {
     fs::read_to_string(root().join(path)).unwrap()
@@ -89,7 +89,6 @@ fn the_configuration_example_is_valid() {
 }
 
 /// A YAML block is saved under the name in its first line, and a text block is what the commands above it print.
-#[cfg(feature = "archive")]
 #[test]
 fn the_commands_on_the_tool_page_run() {
     let (site, mut printed) = (Site::new(), String::new());

@@ -1,9 +1,9 @@
 //! What a recording's channel says of its values, and what `aconn purge` makes of that.
 
 use crate::purge::{purge, starts};
-use crate::run::*;
-use aconn_core::aeron::Recording;
+use aconn_protocol::Recording;
 use std::time::SystemTime;
+use support::run::*;
 
 fn nanos(time: SystemTime) -> i64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_nanos() as i64

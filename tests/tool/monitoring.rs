@@ -1,10 +1,10 @@
 //! `aconn stat --listen`, and the alert rules and the dashboard that go with it.
 
 use crate::manual::read;
-use crate::run::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use support::run::*;
 
 struct Exporter {
     running: Running,
@@ -255,7 +255,7 @@ fn a_loss_or_a_failure_fires_though_its_handle_is_gone_by_the_scrape() {
 fn a_loss_is_on_the_driver_before_the_call_returns() {
     let site = Site::new();
     let _driver = site.c_driver(json!({}));
-    let cnc = aconn_core::shm::Cnc::open(&site.directory()).unwrap();
+    let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
     let mut sink = drop_a_message(&site.external());
     // So a host may exit at once, with no close. The conductor takes 100 ms to come round.
     let totals = (2..100).map(|count| (sink.offer(b"unheard").is_err(), count == cnc.mishap_total(Mishap::Dropped)));

@@ -1,6 +1,6 @@
 //! `pub`, `sub` and `driver` on live streams.
 
-use crate::run::*;
+use support::run::*;
 
 fn site_with_driver() -> (Site, Process) {
     let site = Site::new();
@@ -156,7 +156,6 @@ fn input_longer_than_any_message_is_refused_without_being_kept() {
     }
 }
 
-#[cfg(feature = "archive")]
 #[test]
 fn pub_with_a_producer_id_adds_only_what_is_missing() {
     let site = Site::new();

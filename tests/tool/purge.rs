@@ -1,7 +1,7 @@
 //! `aconn purge`.
 
-use crate::run::*;
 use std::time::SystemTime;
+use support::run::*;
 
 /// Each recording's id and start.
 pub fn starts(stream: &Value) -> Vec<(i64, i64)> {

@@ -1,6 +1,6 @@
 //! `sub` from the Archive, its checkpoint file, and `recordings`.
 
-use crate::run::*;
+use support::run::*;
 
 pub const REPLAY: &str = "sub --stream-id 1001 --mode archive --checkpoint at.json";
 

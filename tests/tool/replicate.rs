@@ -1,7 +1,7 @@
 //! `aconn replicate`.
 
-use crate::run::*;
-use aconn_core::aeron::Recording;
+use aconn_protocol::Recording;
+use support::run::*;
 
 fn command(primary: &RemoteArchive, standby: &RemoteArchive) -> String {
     format!("replicate --launch-embedded-driver --archives {} --standby {}", primary.address, standby.address)

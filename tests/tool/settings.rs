@@ -1,6 +1,6 @@
 //! Flags, and JSON, YAML and Mongoose files.
 
-use crate::run::*;
+use support::run::*;
 
 const MONGOOSE: &str = r#"
 shared: &shared { channel: "aeron:ipc", archive: { credentials: "a!!b" } }

@@ -1,6 +1,6 @@
 //! `stat`, and the counters behind it.
 
-use crate::run::*;
+use support::run::*;
 
 const NAME: &str = "a \"b\" \\ \n\x1b[2J";
 

@@ -1,6 +1,6 @@
 //! `pub --stamp-time`, and `sub --from --until --format jsonl`.
 
-use crate::run::*;
+use support::run::*;
 
 #[test]
 fn the_times_that_jsonl_gives_select_the_same_messages() {

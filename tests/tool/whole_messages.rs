@@ -1,9 +1,9 @@
 //! A file that `sub` writes holds whole messages only, and keeps every byte that others wrote.
 
 use crate::replay::{REPLAY, site_with_recording};
-use crate::run::*;
 use std::io::Write;
 use std::ops::Range;
+use support::run::*;
 
 const COUNT: u32 = 1000;
 const FORMATS: [&str; 4] = ["", "--show-session --show-position", "--binary", "--format jsonl"];

@@ -1,10 +1,10 @@
 //! The Archive lists a recording as active, though nothing writes to it.
 
 use crate::absent::await_warning;
-use crate::fixture::*;
 use rusteron_archive::bindings::aeron_archive_source_location_en::AERON_ARCHIVE_SOURCE_LOCATION_LOCAL as LOCAL;
 use rusteron_archive::bindings::{aeron_archive_start_recording, aeron_archive_stop_recording_subscription};
 use std::os::unix::fs::FileExt;
+use support::publishers::*;
 
 const CAUSE: [&str; 2] = ["lists it as active", "Restart the Archive"];
 

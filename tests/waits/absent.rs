@@ -1,6 +1,6 @@
 //! A source waits for a recording, and the Archive has only others.
 
-use crate::fixture::*;
+use support::publishers::*;
 
 fn awaiting(stream: &Value, name: &str, channel: &str) -> Value {
     with(stream, json!({"name": name, "channel": channel, "mode": "CATCH_UP", "awaitRecording": true}))

@@ -1,11 +1,11 @@
 //! Each request of a create is answered in time, but together they take too long.
 
-use crate::fixture::*;
 use std::collections::VecDeque;
 use std::net::{SocketAddr, UdpSocket};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
+use support::publishers::*;
 
 /// Puts a class of this suite's where the site's Archive finds it.
 pub fn compile(site: &Site, file: &str) {

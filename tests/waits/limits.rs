@@ -1,8 +1,8 @@
 //! More publishers than a source follows, or than an Archive records.
 
 use crate::absent::await_warning;
-use crate::fixture::*;
 use aconn_core::source::token::MAX_BOOKMARKS;
+use support::publishers::*;
 
 #[test]
 fn a_source_that_cannot_follow_every_publisher_fails_and_names_its_limit() {

@@ -1,9 +1,9 @@
 //! This process holds all of an Archive's replays, and a handle in another needs one.
 
-use crate::fixture::*;
-use crate::isolation::{rerun, role};
-use aconn_core::shm::Cnc;
+use aconn_shm::Cnc;
 use std::time::Instant;
+use support::isolation::{rerun, role};
+use support::publishers::*;
 
 /// Aeron's default.
 const REPLAYS: usize = 20;

@@ -1,8 +1,8 @@
 //! A source of one publisher sees the recordings of two.
 
 use crate::absent::await_warning;
-use crate::fixture::*;
 use std::time::Instant;
+use support::publishers::*;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 

@@ -3,8 +3,8 @@
 use super::actors::{BATCH, life_of};
 use super::faults::History;
 use super::journal::Entry;
-use crate::support::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use support::*;
 
 /// What the sink said of an accepted message.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,9 +1,9 @@
 //! The publisher and the consumers. Each uses the C ABI, with a deadline on every call, until the harness kills it.
 
 use super::journal::{self, Entry};
-use crate::support::abi::{Refusal, try_sink, try_source};
-use crate::support::*;
 use std::path::{Path, PathBuf};
+use support::abi::{Refusal, try_sink, try_source};
+use support::*;
 
 pub const FLUSH_EVERY: u64 = 20;
 pub const BATCH: usize = 16;

@@ -2,9 +2,9 @@
 
 use super::journal::Entry;
 use super::system::{CROWD, PAIR, PARTS, Part, SEGMENT, System};
-use crate::support::*;
 use std::collections::HashSet;
 use std::ops::Range;
+use support::*;
 
 /// Aeron's default, after which a driver drops a silent client.
 const LIVENESS_MILLIS: u64 = 10_000;

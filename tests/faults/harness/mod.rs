@@ -3,17 +3,15 @@
 //! A third has two Archives.
 //! `scripts/soak.sh` sets `ACONN_SOAK_SEED` and `ACONN_SOAK_ROUNDS`.
 
-#![cfg(feature = "archive")]
-
 mod accounts;
 mod actors;
 mod faults;
 mod journal;
 mod system;
 
-use crate::isolation::role;
-use crate::support::*;
 use std::collections::{HashMap, HashSet};
+use support::isolation::role;
+use support::*;
 use system::{CROWD, PAIR, PARTS, Part, RELAY_INPUT, RELAY_OUTPUT, SECOND_CONTROL_STREAM, System};
 
 fn setting(name: &str) -> u64 {

@@ -2,11 +2,11 @@
 
 use super::actors;
 use super::journal::{self, Entry};
-use crate::isolation::rerun;
-use crate::support::*;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Stdio;
+use support::isolation::rerun;
+use support::*;
 
 /// The length of a term too.
 pub const SEGMENT: i64 = 256 * 1024;

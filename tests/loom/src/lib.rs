@@ -20,19 +20,19 @@ mod sync;
 use surroundings::{Descriptor, metrics, report, shm};
 
 #[allow(dead_code)]
-#[path = "../../../src/runtime/control.rs"]
+#[path = "../../../crates/core/src/runtime/control.rs"]
 mod control;
 #[allow(dead_code)]
-#[path = "../../../src/error.rs"]
+#[path = "../../../crates/base/src/error.rs"]
 mod error;
 #[allow(unused)]
-#[path = "../../../src/sink/ledger.rs"]
+#[path = "../../../crates/core/src/sink/ledger.rs"]
 mod ledger;
 #[allow(unused)]
-#[path = "../../../src/sink/losses.rs"]
+#[path = "../../../crates/core/src/sink/losses.rs"]
 mod losses;
 #[allow(dead_code)]
-#[path = "../../../src/runtime/mailbox.rs"]
+#[path = "../../../crates/core/src/runtime/mailbox.rs"]
 mod mailbox;
 
 mod accounts;

@@ -1,0 +1,149 @@
+//! What a handle tells the world: metrics, its last error and rate-limited warnings. Any thread may use it.
+
+use crate::error::{Error, Status};
+use crate::logging;
+use crate::metrics::AnyMeters;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+/// Each topic has a rate limit of its own, so that a flood of one does not hide another.
+#[derive(Clone, Copy)]
+pub enum Topic {
+    Drop,
+    Loss,
+    Payload,
+    Connection,
+    Replay,
+    Driver,
+    Wait,
+    Setup,
+}
+
+const TOPIC_COUNT: usize = Topic::Setup as usize + 1;
+const QUIET_MILLIS: u64 = 5000;
+
+#[derive(Default)]
+struct Limiter {
+    quiet_until_millis: AtomicU64,
+    suppressed: AtomicU64,
+}
+
+pub type AnyReport = Report<dyn AnyMeters>;
+
+pub struct Report<M: ?Sized> {
+    name: String,
+    born: Instant,
+    limiters: [Limiter; TOPIC_COUNT],
+    /// A status whose text is fixed, kept apart so that the hot path records it with no lock. 0 if `message` is newer.
+    last_retry: AtomicI32,
+    /// The host has polled or waited since the conductor last looked.
+    was_polled: AtomicBool,
+    message: Mutex<String>,
+    not_connected: String,
+    pub meters: M,
+}
+
+impl<M: Default> Report<M> {
+    pub fn new(name: String) -> Self {
+        Self {
+            meters: M::default(),
+            name,
+            born: Instant::now(),
+            limiters: Default::default(),
+            last_retry: AtomicI32::new(0),
+            was_polled: AtomicBool::new(false),
+            message: Mutex::default(),
+            not_connected: Status::NotConnected.meaning().to_owned(),
+        }
+    }
+
+    /// Adds what to do about `NOT_CONNECTED` to its text.
+    pub fn advising(self, advice: String) -> Self {
+        Self { not_connected: format!("{}: {advice}", self.not_connected), ..self }
+    }
+}
+
+impl<M: ?Sized> Report<M> {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    #[inline(always)]
+    pub fn note_poll(&self) {
+        self.was_polled.store(true, Relaxed);
+    }
+
+    pub fn take_poll(&self) -> bool {
+        self.was_polled.swap(false, Relaxed)
+    }
+
+    /// Makes `error` the last error.
+    pub fn fail(&self, error: Error) -> Status {
+        *lock(&self.message) = error.message;
+        self.last_retry.store(0, Relaxed);
+        error.status
+    }
+
+    /// Makes a try-again status the last error, without allocating or locking.
+    #[inline]
+    pub fn retry(&self, status: Status) -> Status {
+        self.last_retry.store(status.code(), Relaxed);
+        status
+    }
+
+    pub fn last_error(&self) -> String {
+        let message = lock(&self.message);
+        match Status::from_code(self.last_retry.load(Relaxed)) {
+            Some(status @ (Status::Reconnecting | Status::NotRecording)) if !message.is_empty() => {
+                format!("{}: {message}", self.explain(status))
+            }
+            Some(status) => self.explain(status).to_owned(),
+            None => message.clone(),
+        }
+    }
+
+    pub fn warn(&self, topic: Topic, message: impl Display) {
+        let limiter = &self.limiters[topic as usize];
+        let now = self.born.elapsed().as_millis() as u64;
+        if now < limiter.quiet_until_millis.load(Relaxed) {
+            limiter.suppressed.fetch_add(1, Relaxed);
+            return;
+        }
+        limiter.quiet_until_millis.store(now + QUIET_MILLIS, Relaxed);
+        match limiter.suppressed.swap(0, Relaxed) {
+            0 => logging::warn(format_args!("{}: {message}", self.name)),
+            count => logging::warn(format_args!("{}: {message} ({count} similar warnings were left out)", self.name)),
+        }
+    }
+
+    /// The fixed text of a try-again status.
+    pub fn explain(&self, status: Status) -> &str {
+        if status == Status::NotConnected { &self.not_connected } else { status.meaning() }
+    }
+}
+
+/// Locks a mutex whose contents stay valid when a holder panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Escapes control characters, so that users' text cannot forge a log line or drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            clean.extend(character.escape_default());
+        } else {
+            clean.push(character);
+        }
+    }
+    clean
+}
+
+/// The longest prefix of whole characters that fits in `limit` bytes.
+pub fn clip(text: &str, limit: usize) -> &str {
+    let end = (0..=limit.min(text.len())).rev().find(|&end| text.is_char_boundary(end));
+    &text[..end.unwrap_or(0)]
+}

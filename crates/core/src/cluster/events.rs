@@ -1,0 +1,296 @@
+//! Turns the messages on egress into events for the host, and signals for the conductor.
+
+use super::awaited::Awaited;
+use super::queue::{Item, Keeping, Queue};
+use crate::runtime::mailbox::Outbox;
+use crate::sink::Handoff;
+use crate::source::{Assembler, Assembly};
+use aconn_base::config::{ClusterConfig, Members};
+use aconn_base::event::*;
+use aconn_base::metrics::SourceMeters;
+use aconn_base::report::{Report, Topic};
+use aconn_protocol::cluster::{Reply, SessionEvent, SessionTerm, code};
+use aconn_shm::Prefix;
+use std::sync::Arc;
+
+/// The cluster's own events must get through, however low `maxMessageBytes` is.
+const MAX_EVENT_BYTES: usize = 64 * 1024;
+
+/// From whoever read it to the conductor.
+pub(super) enum Signal {
+    /// To the request that is awaited.
+    Answer(SessionEvent),
+    Challenge {
+        correlation_id: i64,
+        session_id: i64,
+    },
+    /// The endpoint is the leader's.
+    NewLeader(SessionTerm, String),
+    Closed(SessionTerm, String),
+    /// The cluster has given this session's id out again.
+    Displaced(SessionTerm),
+    /// The stream from this term's leader has ended.
+    Silence(SessionTerm),
+}
+
+/// Where a message came.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub image_id: i64,
+    pub start: i64,
+    pub end: i64,
+}
+
+/// One image's message, as it is put together.
+pub(super) struct Fragments {
+    assembler: Assembler,
+    start: i64,
+    /// Its session, if it is a reply.
+    owner: Option<i64>,
+}
+
+impl Fragments {
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.assembler.is_idle()
+    }
+}
+
+struct OpenSession {
+    session_term: SessionTerm,
+    /// Of the request that opened it. Every leader repeats it, and it tells this session from another with its id.
+    correlation_id: i64,
+    /// The image of this term's leader, and that of the one before.
+    image_id: i64,
+    former_image_id: Option<i64>,
+    /// An image whose replies have come ahead of the news that it is the leader's.
+    early_image_id: Option<i64>,
+    position: i64,
+}
+
+pub(super) struct Events {
+    pub queue: Queue,
+    max_message: usize,
+    session: Option<OpenSession>,
+    pub awaited: Arc<Awaited>,
+    pub heard_count: u64,
+    signals: Outbox<Signal>,
+    handoff: Arc<Handoff>,
+    report: Arc<Report<SourceMeters>>,
+}
+
+impl Events {
+    pub fn new(
+        config: &ClusterConfig,
+        signals: Outbox<Signal>,
+        handoff: Arc<Handoff>,
+        report: Arc<Report<SourceMeters>>,
+    ) -> Self {
+        let (queue, max_message) = (Queue::new(config.cache_limit_bytes.size()), config.max_message_bytes.size());
+        Self { queue, max_message, session: None, awaited: Arc::default(), heard_count: 0, signals, handoff, report }
+    }
+
+    pub fn new_fragments(&self) -> Fragments {
+        Fragments { assembler: Assembler::new(self.max_message + MAX_EVENT_BYTES, true), start: 0, owner: None }
+    }
+
+    /// Nothing more will be read of this image.
+    pub fn lose(&mut self, image_id: i64) {
+        if let Some(session) = self.session.as_ref().filter(|session| session.image_id == image_id) {
+            self.signals.send(Signal::Silence(session.session_term));
+        }
+    }
+
+    fn notify(&mut self, kind: u32, value: i64, flags: u32) {
+        if let Some(OpenSession { session_term, position, .. }) = self.session {
+            let session_id = session_term.session_id as i32;
+            self.queue.push_notice(Item { kind, flags, length: 0, session_id, position, value });
+        }
+    }
+
+    fn term_of(&self, session_id: i64) -> Option<SessionTerm> {
+        self.session
+            .as_ref()
+            .map(|session| session.session_term)
+            .filter(|session_term| session_term.session_id == session_id)
+    }
+
+    /// Returns a reply of this session, unless events must go before it.
+    #[inline]
+    pub fn take(&mut self, message: &[u8], span: Span) -> Option<Item> {
+        let reply = Reply::decode(message);
+        let Some(Reply::Message { term, session_id, timestamp, payload }) = reply else {
+            self.take_other(reply, span);
+            return None;
+        };
+        let session = self.session.as_mut().filter(|session| session.session_term.session_id == session_id)?;
+        let (length, position) = (payload.len() as u32, span.end);
+        let item = Item { length, session_id: session_id as i32, position, value: timestamp, ..Item::default() };
+        if session.image_id == span.image_id && payload.len() <= self.max_message {
+            session.position = position;
+            self.heard_count += 1;
+            return Some(item);
+        }
+        self.take_unusual(item, term, payload, span)
+    }
+
+    #[cold]
+    fn take_unusual(&mut self, item: Item, term: i64, payload: &[u8], span: Span) -> Option<Item> {
+        let session = self.session.as_mut()?;
+        // A former leader's replies would be out of order. The GAP after NEW_LEADER covers them.
+        if session.former_image_id == Some(span.image_id) {
+            return None;
+        }
+        // A stream that is older than the leader's, and of no later term, has replies to another session with this id.
+        if span.image_id < session.image_id && term <= session.session_term.term {
+            return None;
+        }
+        session.position = span.end;
+        let is_after_hole =
+            session.image_id != span.image_id && session.early_image_id.replace(span.image_id) != Some(span.image_id);
+        if is_after_hole {
+            self.notify(ACONN_EVENT_GAP, -1, 0);
+        }
+        if payload.len() > self.max_message {
+            self.notify(ACONN_EVENT_MESSAGE_SKIPPED, payload.len() as i64, 0);
+        } else if is_after_hole {
+            self.queue.push_message(item, payload, 0, Keeping::Always);
+        } else {
+            return Some(item);
+        }
+        None
+    }
+
+    #[cold]
+    fn take_other(&mut self, reply: Option<Reply>, span: Span) {
+        match reply {
+            None => self.count_malformed(),
+            Some(Reply::Event(event)) => self.take_event(event, span),
+            Some(Reply::Challenge { correlation_id, session_id }) if self.is_awaited(correlation_id) => {
+                self.signals.send(Signal::Challenge { correlation_id, session_id });
+            }
+            Some(Reply::Pong { session_id, correlation_id }) => self.take_pong(session_id, correlation_id, span),
+            Some(Reply::NewLeader { session_term, leader_id, members })
+                if self.term_of(session_term.session_id).is_some_and(|current| session_term.term > current.term) =>
+            {
+                match members.parse::<Members>().ok().as_ref().and_then(|members| members.endpoint_of(leader_id)) {
+                    Some(endpoint) => self.follow(session_term, leader_id, endpoint, span),
+                    None => self.count_malformed(),
+                }
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn take_pong(&mut self, session_id: i64, correlation_id: i64, span: Span) {
+        let Some(session) = &self.session else { return };
+        if (session.session_term.session_id, session.image_id) == (session_id, span.image_id) {
+            self.heard_count += 1;
+            if correlation_id == session.correlation_id {
+                self.handoff.note_last_ping_answered();
+            }
+        }
+    }
+
+    fn count_malformed(&self) {
+        self.report.meters.malformed_count.add(1);
+        self.report.warn(Topic::Payload, "skipped a message on egress that is short, inconsistent or not a Cluster's");
+    }
+
+    fn is_awaited(&self, correlation_id: i64) -> bool {
+        self.session.is_none() && self.awaited.contains(correlation_id)
+    }
+
+    fn take_event(&mut self, event: SessionEvent, span: Span) {
+        let SessionEvent { session_term, correlation_id, code, .. } = event;
+        if self.is_awaited(correlation_id) {
+            if code == code::OK {
+                self.open(session_term, correlation_id, span, None);
+                self.notify(ACONN_EVENT_SESSION_JOINED, session_term.session_id, 0);
+            }
+            self.signals.send(Signal::Answer(event));
+            return;
+        }
+        let has_this_id = |session: &&OpenSession| session.session_term.session_id == session_term.session_id;
+        let Some(session) = self.session.as_ref().filter(has_this_id) else { return };
+        let signal = match code {
+            // A cluster that has lost its log counts from 1 again. This comes before any reply to the other session.
+            code::OK if correlation_id != session.correlation_id => Signal::Displaced(session_term),
+            // One term has one leader. Over IPC, a rebuilt member can read this session's own request again.
+            code::OK if session_term == session.session_term && span.image_id != session.image_id => {
+                Signal::Displaced(session_term)
+            }
+            // A leader that has been replaced can no longer close anything.
+            code::CLOSED if session_term.term >= session.session_term.term => {
+                Signal::Closed(session_term, event.detail)
+            }
+            _ => return,
+        };
+        self.end_session();
+        self.signals.send(signal);
+    }
+
+    /// The sink turns to the new term first, so that nothing offered after the event goes to the old one.
+    fn open(&mut self, session_term: SessionTerm, correlation_id: i64, span: Span, former_image_id: Option<i64>) {
+        self.handoff.change_prefix(Some(session_term.header()));
+        self.handoff.set_last_ping(session_term.ping(correlation_id));
+        let (image_id, position) = (span.image_id, span.end);
+        let former_image_id = former_image_id.filter(|&former| former != image_id);
+        self.session = Some(OpenSession {
+            session_term,
+            correlation_id,
+            image_id,
+            former_image_id,
+            early_image_id: None,
+            position,
+        });
+    }
+
+    fn follow(&mut self, session_term: SessionTerm, leader_id: i32, endpoint: &str, span: Span) {
+        let Some(OpenSession { correlation_id, image_id, .. }) = self.session else { return };
+        self.open(session_term, correlation_id, span, Some(image_id));
+        self.notify(ACONN_EVENT_NEW_LEADER, leader_id.into(), 0);
+        self.notify(ACONN_EVENT_GAP, -1, 0);
+        self.signals.send(Signal::NewLeader(session_term, endpoint.to_owned()));
+    }
+
+    pub fn end_session(&mut self) {
+        self.handoff.change_prefix(None);
+        self.notify(ACONN_EVENT_SESSION_LEFT, 0, ACONN_FLAG_UNCLEAN);
+        self.session = None;
+    }
+
+    /// Takes a frame that is not a whole message, or is one where a fragment was due.
+    #[inline(never)]
+    pub fn assemble(&mut self, into: &mut Fragments, flags: (bool, bool), part: &[u8], span: Span, keeping: Keeping) {
+        let ((begins, ends), Fragments { assembler, start, owner }) = (flags, into);
+        assembler.release();
+        if begins && assembler.has_partial() {
+            self.count_malformed();
+            assembler.abandon();
+            if owner.and_then(|session_id| self.term_of(session_id)).is_some() {
+                self.notify(ACONN_EVENT_GAP, -1, 0);
+            }
+        }
+        if begins {
+            *start = span.start;
+            *owner = match Reply::decode(part) {
+                Some(Reply::Message { session_id, .. }) => Some(session_id),
+                _ => None,
+            };
+        }
+        match assembler.push(begins, ends, part) {
+            Assembly::Message(message) => {
+                if let Some(item) = self.take(message, span) {
+                    let payload = &message[message.len() - item.length as usize..];
+                    self.queue.push_message(item, payload, span.end - *start, keeping);
+                }
+            }
+            Assembly::TooLong(length) if owner.and_then(|session_id| self.term_of(session_id)).is_some() => {
+                self.notify(ACONN_EVENT_MESSAGE_SKIPPED, (length - size_of::<Prefix>()) as i64, 0);
+            }
+            Assembly::Broken => self.count_malformed(),
+            Assembly::Absorbed | Assembly::TooLong(_) | Assembly::Full => {}
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Egress on the host's thread. Replies are lent as copies, so that a host which keeps a batch holds nothing back.
+
+use super::egress::{Egress, Shared, Step, make_room};
+use super::queue::{Item, Keeping};
+use crate::source::{Backlog, Batch, Feed, text_flag};
+use aconn_base::config::ClusterConfig;
+use aconn_base::error::Error;
+use aconn_base::event::*;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// Holds several of the longest frames, and stays in cache.
+const LENT_BYTES: usize = 256 * 1024;
+
+pub(super) struct ClusterFeed {
+    shared: Arc<Shared>,
+    lender: Lender,
+    failure: Option<Error>,
+}
+
+struct Lender {
+    lent: Vec<u8>,
+    stream_id: i32,
+    is_text: bool,
+    frames_read: i64,
+}
+
+impl ClusterFeed {
+    pub fn new(shared: Arc<Shared>, config: &ClusterConfig) -> Self {
+        let (lent, stream_id) = (Vec::with_capacity(LENT_BYTES), config.egress_stream_id.int());
+        Self { shared, lender: Lender { lent, stream_id, is_text: !config.binary_mode, frames_read: 0 }, failure: None }
+    }
+}
+
+impl Lender {
+    #[inline]
+    fn fill(&mut self, batch: &mut Batch, egress: &mut Egress) {
+        while batch.has_room() {
+            let item = match egress.queue().front() {
+                Some(item) if make_room(&mut self.lent, item.length as usize) => {
+                    egress.queue().pop(Some(&mut self.lent));
+                    item
+                }
+                // There is no memory for it.
+                Some(item) if self.lent.is_empty() => {
+                    egress.queue().pop(None);
+                    Item { kind: ACONN_EVENT_MESSAGE_SKIPPED, length: 0, value: item.length.into(), ..item }
+                }
+                None if batch.wants_more() => {
+                    let step = egress.read_frame(&mut self.lent, Keeping::Always);
+                    batch.fragments -= 1;
+                    self.frames_read += i64::from(!matches!(step, Step::Idle));
+                    match step {
+                        Step::Idle => return,
+                        Step::Taken => continue,
+                        Step::Message(item) => item,
+                    }
+                }
+                _ => return,
+            };
+            self.lend(batch, item);
+        }
+    }
+
+    /// A message's payload is the last thing in `lent`.
+    #[inline]
+    fn lend(&self, batch: &mut Batch, item: Item) {
+        let Item { kind, flags, length, session_id, position, value } = item;
+        let stream_id = self.stream_id;
+        let mut event = Event { kind, flags, length, session_id, stream_id, position, value, ..Event::default() };
+        if kind == ACONN_EVENT_MESSAGE {
+            let payload = batch.copies.keep_if_caching(&self.lent[self.lent.len() - length as usize..]);
+            (event.data, event.flags) = (payload.as_ptr(), text_flag(self.is_text, payload));
+        }
+        batch.push(event);
+    }
+}
+
+impl Feed for ClusterFeed {
+    fn release(&mut self) {
+        self.lender.lent.clear();
+    }
+
+    fn has_notice(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Only a read can tell.
+    fn find_frame(&mut self) -> bool {
+        true
+    }
+
+    fn take_notices(&mut self, backlog: &mut Backlog) {
+        backlog.failure = self.failure.clone();
+    }
+
+    fn read(&mut self, batch: &mut Batch) {
+        self.shared.was_polled.store(true, Relaxed);
+        let read = self.shared.try_read(|egress| {
+            self.lender.fill(batch, egress);
+            if egress.failure.is_some() && egress.queue().front().is_none() {
+                self.failure.clone_from(&egress.failure);
+            }
+        });
+        assert!(read.is_some() || !self.shared.is_poisoned(), "the conductor panicked while it read egress");
+    }
+
+    fn progress(&self) -> i64 {
+        self.lender.frames_read
+    }
+}
+
+impl Drop for ClusterFeed {
+    fn drop(&mut self) {
+        self.shared.is_source_closed.store(true, Release);
+    }
+}

@@ -1,0 +1,92 @@
+//! Watches for a leader that has fallen silent.
+//!
+//! Aeron's streams do not show that. A publication connects to whichever process next listens on its address, and an
+//! image lasts ten seconds after its publisher has died. Only a message to this session shows that it is still served.
+
+use super::line::Line;
+use super::search::Search;
+use super::subscriber::EgressSubscriber;
+use aconn_base::config::{Channel, ClusterConfig};
+use aconn_protocol::{Client, Outcome};
+use std::time::{Duration, Instant};
+
+/// After this much silence the leader is pinged.
+const QUIET: Duration = Duration::from_millis(250);
+/// By then a ping has gone unanswered.
+const OVERDUE: Duration = Duration::from_secs(1);
+/// It keeps the manual's five seconds, and leaves room for a pause or a snapshot.
+const LONGEST_SILENCE: Duration = Duration::from_millis(4500);
+/// A driver that is running connects a new publication sooner than this.
+const CONNECT_TIME: Duration = Duration::from_millis(300);
+
+enum Hearing {
+    Recent,
+    /// A new publication to the leader, added then, shows whether its driver is there.
+    Overdue(Line, Instant),
+    /// The leader's driver is there, so it is probably busy.
+    Busy,
+    /// It may be gone, or may be another process that gives this session's id to someone else.
+    Doubtful(Search),
+}
+
+pub(super) struct Watch {
+    heard_count: u64,
+    heard_at: Instant,
+    /// The bytes that egress had carried when the leader became overdue.
+    carried: i64,
+    hearing: Hearing,
+}
+
+impl Watch {
+    pub fn new(now: Instant) -> Self {
+        Self { heard_count: 0, heard_at: now, carried: 0, hearing: Hearing::Recent }
+    }
+
+    pub fn wants_ping(&self, now: Instant) -> bool {
+        now >= self.heard_at + QUIET
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        !matches!(self.hearing, Hearing::Recent)
+    }
+
+    /// The host's messages must wait.
+    pub fn is_doubtful(&self) -> bool {
+        matches!(self.hearing, Hearing::Doubtful(_))
+    }
+
+    /// Fails once the session is known to be over.
+    pub fn poll(
+        &mut self,
+        client: &Client,
+        config: &ClusterConfig,
+        leader: &Channel,
+        term: i64,
+        egress: &EgressSubscriber,
+    ) -> Outcome {
+        let (now, heard_count) = (client.now(), egress.heard_count());
+        if heard_count != self.heard_count {
+            *self = Self { heard_count, ..Self::new(now) };
+        }
+        if !self.is_overdue() {
+            self.carried = egress.carried();
+        }
+        let (silence, doubt) = (now - self.heard_at, || Hearing::Doubtful(Search::new(client, config, leader)));
+        match &mut self.hearing {
+            Hearing::Recent if silence < OVERDUE => {}
+            Hearing::Recent => self.hearing = Hearing::Overdue(Line::new(None, leader.clone()), now),
+            Hearing::Overdue(..) | Hearing::Busy if silence >= LONGEST_SILENCE => self.hearing = doubt(),
+            Hearing::Overdue(line, since) => {
+                if line.poll_listening(client, config)? {
+                    // A driver that was away and is back has either been paused, and will answer at once, or restarted.
+                    self.hearing = if now > *since + CONNECT_TIME { doubt() } else { Hearing::Busy };
+                }
+            }
+            Hearing::Busy => {}
+            Hearing::Doubtful(search) => {
+                search.poll(client, config, |its_term| its_term == term && egress.may_be_full(self.carried))?
+            }
+        }
+        Ok(())
+    }
+}

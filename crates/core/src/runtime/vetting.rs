@@ -1,0 +1,83 @@
+//! Finds out whether an Archive that has no IPC client takes its requests on a handle's stream.
+
+use super::slot::StreamUse;
+use aconn_base::config::{ArchiveConfig, Channel, Connection};
+use aconn_protocol::Client;
+use aconn_protocol::client::{Probe, Services};
+use std::time::Instant;
+
+#[derive(Default)]
+enum Step {
+    #[default]
+    Done,
+    /// The Archive may not have opened its subscriptions yet.
+    Starting,
+    /// Looks where the Archive is expected, which nearly always settles it with no session on the handle's stream.
+    Expected(Probe),
+    /// The Archive's requests have been moved, perhaps to the handle's stream.
+    Own(Probe),
+}
+
+#[derive(Default)]
+pub(super) struct Vetting {
+    /// The client of the Archive that `step` is about.
+    archive: Option<i64>,
+    step: Step,
+    since: Option<Instant>,
+}
+
+impl Vetting {
+    /// Makes the driver show `services` what is needed. False while a handle that is not open should wait for that.
+    pub fn poll(
+        &mut self,
+        client: &Client,
+        services: &Services,
+        connection: &Connection,
+        stream_use: StreamUse,
+    ) -> bool {
+        let is_exposed = stream_use.meets_strangers() && connection.routes().any(Channel::is_ipc);
+        let (archive, now) = (services.unplaced_archive().filter(|_| is_exposed), client.now());
+        if std::mem::replace(&mut self.archive, archive) != archive {
+            self.step = if archive.is_some() { Step::Starting } else { Step::Done };
+            self.since = Some(now);
+        }
+        let Some((archive, since)) = archive.zip(self.since) else { return true };
+        let is_overdue = now >= since + connection.driver_timeout / 2;
+        let expected = expected_stream_id(connection);
+        match &mut self.step {
+            Step::Done => return true,
+            Step::Starting if !Services::has_started(client.cnc(), archive) => {
+                let must_wait = connection.stream_id == expected && !is_overdue;
+                if must_wait {
+                    client.poll_soon(since);
+                }
+                return !must_wait;
+            }
+            Step::Starting if stream_use == StreamUse::Reads => {
+                self.step = Step::Expected(Probe::open(client, expected));
+            }
+            // A sink's own publication shows as much as a probe would.
+            Step::Starting => {
+                self.step = Step::Done;
+                return true;
+            }
+            Step::Expected(probe) => {
+                if probe.poll() {
+                    self.step = Step::Own(Probe::open(client, connection.stream_id));
+                }
+            }
+            Step::Own(probe) => {
+                if probe.poll() {
+                    self.step = Step::Done;
+                }
+            }
+        }
+        client.poll_soon(since);
+        is_overdue
+    }
+}
+
+fn expected_stream_id(connection: &Connection) -> i32 {
+    let local = connection.each_archive().iter().find(|archive| archive.control_request_channel.is_ipc());
+    local.map_or(ArchiveConfig::default().control_request_stream_id, |archive| archive.control_request_stream_id).int()
+}

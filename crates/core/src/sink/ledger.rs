@@ -1,0 +1,301 @@
+//! One publication as both threads see it, and the account of what it accepted.
+
+use super::losses::{Losses, Span};
+use aconn_base::metrics::{AnyMeters, SinkMeters};
+use aconn_base::report::{Report, Topic, lock};
+use aconn_shm::{Prefix, PublicationLog};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+/// Stream positions: what lies between them is neither known to be delivered nor yet reported lost.
+#[repr(align(128))]
+pub(super) struct Account {
+    accepted: AtomicI64,
+    settled: AtomicI64,
+    /// A flush or a receipt waits for this position.
+    awaited: AtomicI64,
+    /// A producer's last value. It is at least that of the message which ends at `valued`.
+    value: AtomicI64,
+    valued: AtomicI64,
+}
+
+impl Account {
+    pub fn new(start: i64) -> Self {
+        Self {
+            accepted: start.into(),
+            settled: start.into(),
+            awaited: start.into(),
+            value: 0.into(),
+            valued: start.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn accept(&self, position: i64) {
+        self.accepted.store(position, Release);
+    }
+
+    /// A producer's last message had this value.
+    #[inline(always)]
+    pub fn note_value(&self, value: i64) {
+        self.value.store(value, Release);
+        self.valued.store(self.accepted(), Release);
+    }
+
+    /// A position beyond what is settled, and a value that is no lower than that of any message before it.
+    pub fn unsettled_value(&self) -> Option<(i64, i64)> {
+        let position = self.valued.load(Acquire);
+        (position > self.settled()).then(|| (position, self.value.load(Acquire)))
+    }
+
+    /// True if the conductor has yet to hear that someone waits for `position`.
+    pub fn await_position(&self, position: i64) -> bool {
+        position > self.settled() && self.awaited.fetch_max(position, AcqRel) < position
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.awaited.load(Acquire) > self.settled()
+    }
+
+    pub fn confirm(&self, position: i64) {
+        self.settled.fetch_max(position, AcqRel);
+    }
+
+    pub fn settled(&self) -> i64 {
+        self.settled.load(Acquire)
+    }
+
+    pub fn accepted(&self) -> i64 {
+        self.accepted.load(Acquire)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.settled() >= self.accepted()
+    }
+
+    /// Gives up on what is outstanding before `position`, and returns the positions between which that lay. Each byte
+    /// is returned once, whichever threads call.
+    pub fn write_off_before(&self, position: i64) -> (i64, i64) {
+        let end = self.accepted().min(position);
+        (self.settled.fetch_max(end, AcqRel).min(end), end)
+    }
+}
+
+/// Whose word it takes that bytes have arrived.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Confirmer {
+    /// The subscribers' positions on IPC, and the sender's on UDP.
+    Driver,
+    Archive,
+}
+
+/// Whether a publication takes messages. Only `Paused` ever goes back.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum Admission {
+    Open,
+    /// Its Archive is not answering.
+    Paused,
+    /// It is at its maximum position. What it accepted can still be confirmed.
+    Full,
+    /// Nothing more of it will be confirmed.
+    Retired,
+}
+
+pub(super) struct Ledger {
+    pub log: Arc<PublicationLog>,
+    pub account: Account,
+    /// Of a producer: the last value that was recorded before this publication.
+    pub last_value: Option<i64>,
+    /// What goes before each of its messages.
+    pub prefix: Option<Prefix>,
+    admission: AtomicU8,
+    confirmer: Confirmer,
+    /// What turns one of its positions into a receipt.
+    receipt_offset: AtomicI64,
+    /// Even what it has sent may be lost.
+    is_doubted: AtomicBool,
+    /// Held between settling the account and counting the loss, so that a flush cannot see one without the other.
+    losses: Mutex<Losses>,
+}
+
+impl Ledger {
+    pub fn new(log: Arc<PublicationLog>, confirmer: Confirmer, last_value: Option<i64>) -> Self {
+        Self {
+            account: Account::new(log.start),
+            last_value,
+            prefix: None,
+            admission: AtomicU8::new(Admission::Open as u8),
+            confirmer,
+            receipt_offset: AtomicI64::new(-log.start),
+            is_doubted: AtomicBool::new(false),
+            losses: Mutex::default(),
+            log,
+        }
+    }
+
+    /// Takes over the receipts and losses of the sink's `earlier` ledger, before it accepts anything.
+    pub fn follow(&self, earlier: &Self) {
+        self.receipt_offset.store(earlier.last_receipt() - self.log.start, Release);
+        let losses = std::mem::take(&mut *earlier.losses());
+        *lock(&self.losses) = losses;
+    }
+
+    #[inline]
+    pub fn last_receipt(&self) -> i64 {
+        self.account.accepted() + self.receipt_offset.load(Acquire)
+    }
+
+    pub fn position_of(&self, receipt: i64) -> i64 {
+        receipt - self.receipt_offset.load(Acquire)
+    }
+
+    /// What a confirmed message has been, in a word.
+    pub fn goal(&self) -> &'static str {
+        if self.confirmer == Confirmer::Archive { "recorded" } else { "delivered" }
+    }
+
+    /// From now on its messages count as lost, even the confirmed ones, unless a host has been told otherwise.
+    pub fn doubt(&self) {
+        self.is_doubted.store(true, Release);
+    }
+
+    /// Nothing is written off while this is held.
+    pub fn losses(&self) -> MutexGuard<'_, Losses> {
+        let mut losses = lock(&self.losses);
+        if self.is_doubted.load(Acquire) {
+            losses.doubt_through(self.last_receipt());
+        }
+        losses
+    }
+
+    pub fn prefixed(self, prefix: Prefix) -> Self {
+        Self { prefix: Some(prefix), ..self }
+    }
+
+    #[inline(always)]
+    fn is(&self, admission: Admission) -> bool {
+        self.admission.load(Acquire) == admission as u8
+    }
+
+    /// False if it was not `from`.
+    fn change(&self, from: Admission, to: Admission) -> bool {
+        self.admission.compare_exchange(from as u8, to as u8, AcqRel, Acquire).is_ok()
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.is(Admission::Open)
+    }
+
+    pub fn pause(&self) -> bool {
+        self.change(Admission::Open, Admission::Paused)
+    }
+
+    pub fn resume(&self) -> bool {
+        self.is(Admission::Paused) && self.change(Admission::Paused, Admission::Open)
+    }
+
+    pub fn mark_full(&self) {
+        self.admission.fetch_max(Admission::Full as u8, AcqRel);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.is(Admission::Full)
+    }
+
+    pub fn retire(&self) {
+        self.admission.store(Admission::Retired as u8, Release);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is(Admission::Retired)
+    }
+
+    /// Confirms what the driver says was delivered. False if the rest cannot be, as things stand.
+    pub fn confirm_delivered(&self) -> bool {
+        let is_retired = self.is_retired();
+        if self.confirmer == Confirmer::Archive {
+            return !is_retired;
+        }
+        let (position, has_taker) = self.log.delivered();
+        self.account.confirm(position);
+        has_taker && !is_retired
+    }
+
+    /// Counts what is still unconfirmed as lost.
+    pub fn write_off(&self, report: &Report<SinkMeters>) {
+        if !self.account.is_settled() {
+            self.confirm_delivered();
+        }
+        self.write_off_before(i64::MAX, report);
+    }
+
+    /// Counts what is unconfirmed before `position` as lost. That may be in the middle of a fragmented message, whose
+    /// end is not known here, so the receipts of all that is on its way tell of a loss.
+    pub fn write_off_before(&self, position: i64, report: &Report<SinkMeters>) {
+        self.count_loss(position, report, |_| self.account.accepted());
+    }
+
+    /// Counts the message that ends at `position` as lost, with all that is unconfirmed before it.
+    pub fn write_off_through(&self, position: i64, report: &Report<SinkMeters>) {
+        self.count_loss(position, report, |end| end);
+    }
+
+    fn count_loss(&self, position: i64, report: &Report<SinkMeters>, last_spoilt: impl FnOnce(i64) -> i64) {
+        let mut losses = lock(&self.losses);
+        let (start, end) = self.account.write_off_before(position);
+        if start == end {
+            return;
+        }
+        let offset = self.receipt_offset.load(Acquire);
+        losses.add(Span { after: start + offset, through: last_spoilt(end) + offset });
+        report.meters.unconfirmed_bytes.add_shared((end - start) as u64);
+        report.meters.share_mishaps();
+        drop(losses);
+        report.warn(Topic::Loss, format_args!("{} accepted bytes may not have been {}", end - start, self.goal()));
+    }
+
+    /// `unconfirmed_bytes`, with all that has been written off this ledger included.
+    pub fn written_off_total(&self, report: &Report<SinkMeters>) -> u64 {
+        let _losses = lock(&self.losses);
+        report.meters.unconfirmed_bytes.get()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Account;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(seeded::cases(256))]
+
+        #[test]
+        fn each_accepted_byte_is_confirmed_or_written_off_once(steps in prop::collection::vec((0..3, 0..100i64), 0..60)) {
+            let account = Account::new(0);
+            let (mut fates, mut lost) = (Vec::<Option<bool>>::new(), 0);
+            for (action, amount) in steps.into_iter().chain([(2, 0)]) {
+                let (settled, is_lost) = match action {
+                    0 => {
+                        fates.extend((0..amount).map(|_| None));
+                        account.accept(fates.len() as i64);
+                        continue;
+                    }
+                    1 => (fates.len() * amount as usize / 100, false),
+                    _ => (fates.len(), true),
+                };
+                if is_lost {
+                    let (start, end) = account.write_off_before(i64::MAX);
+                    lost += end - start;
+                } else {
+                    account.confirm(settled as i64);
+                }
+                fates[..settled].iter_mut().for_each(|fate| _ = fate.get_or_insert(is_lost));
+                prop_assert_eq!(account.is_settled(), !fates.contains(&None));
+            }
+            prop_assert_eq!(lost as usize, fates.iter().filter(|&&fate| fate == Some(true)).count());
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Which of a sink's messages were lost, by receipt.
+
+use std::collections::VecDeque;
+
+/// How many separate losses are remembered.
+const MAX_LOSSES: usize = 1024;
+
+/// The messages whose receipts are above `after`, up to and including `through`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Span {
+    pub after: i64,
+    pub through: i64,
+}
+
+impl Span {
+    pub fn only(receipt: i64) -> Self {
+        Self { after: receipt - 1, through: receipt }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.through <= self.after
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Finding {
+    NoLoss,
+    Loss,
+    Forgotten,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Losses {
+    /// In order, and apart from each other.
+    spans: VecDeque<Span>,
+    /// Nothing is known of the messages up to this receipt.
+    forgotten_through: i64,
+    /// A host has been told of success up to this receipt, so no later doubt reaches back before it.
+    vouched_through: i64,
+    /// The last doubt reached this receipt. For a caller that has yet to flush, it reaches back over all of its messages.
+    doubted_through: i64,
+}
+
+impl Losses {
+    pub fn add(&mut self, mut span: Span) {
+        if span.is_empty() {
+            return;
+        }
+        while let Some(&last) = self.spans.back().filter(|last| last.through >= span.after) {
+            span = Span { after: span.after.min(last.after), through: span.through.max(last.through) };
+            self.spans.pop_back();
+        }
+        if self.spans.len() == MAX_LOSSES {
+            self.forgotten_through = self.spans.pop_front().map_or(0, |oldest| oldest.through);
+        }
+        self.spans.push_back(span);
+    }
+
+    pub fn vouch_through(&mut self, receipt: i64) {
+        self.vouched_through = self.vouched_through.max(receipt);
+    }
+
+    /// Counts every message up to `receipt` as lost, unless a host has been told otherwise.
+    pub fn doubt_through(&mut self, receipt: i64) {
+        self.add(Span { after: self.vouched_through, through: receipt });
+        self.vouch_through(receipt);
+        self.doubted_through = receipt;
+    }
+
+    /// The receipt of the last message that was lost or put in doubt, or 0.
+    pub fn last(&self) -> i64 {
+        self.spans.back().map_or(0, |last| last.through).max(self.doubted_through)
+    }
+
+    /// Whether a flush of these messages must fail, whatever others have been told of them.
+    pub fn spoil(&self, span: Span) -> bool {
+        !span.is_empty() && (span.after < self.doubted_through || self.find(span) != Finding::NoLoss)
+    }
+
+    pub fn find(&self, span: Span) -> Finding {
+        let first_beyond = self.spans.partition_point(|lost| lost.through <= span.after);
+        match self.spans.get(first_beyond) {
+            _ if span.is_empty() || span.through <= 0 => Finding::NoLoss,
+            Some(lost) if lost.after < span.through => Finding::Loss,
+            _ if span.after < self.forgotten_through => Finding::Forgotten,
+            _ => Finding::NoLoss,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(seeded::cases(256))]
+
+        #[test]
+        fn a_message_is_found_lost_exactly_if_it_was(steps in prop::collection::vec((0..3, 1..5usize), 0..40)) {
+            let (mut losses, mut is_lost, mut vouched) = (Losses::default(), Vec::new(), 0);
+            for (action, count) in steps {
+                let after = is_lost.len() as i64;
+                is_lost.extend(std::iter::repeat_n(action == 1, count));
+                let through = is_lost.len() as i64;
+                match action {
+                    0 if count % 2 == 0 => continue,
+                    0 => losses.vouch_through(through),
+                    1 => {
+                        losses.add(Span { after, through });
+                        continue;
+                    }
+                    _ => {
+                        losses.doubt_through(through);
+                        is_lost[vouched..].fill(true);
+                    }
+                }
+                vouched = is_lost.len();
+            }
+            for (receipt, is_lost) in (1..).zip(is_lost) {
+                prop_assert_eq!(losses.find(Span::only(receipt)) == Finding::Loss, is_lost);
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded::cases(4))]
+
+        #[test]
+        fn what_is_forgotten_is_never_found_delivered(extra in 1..50i64) {
+            let mut losses = Losses::default();
+            (1..=MAX_LOSSES as i64 + extra).for_each(|index| losses.add(Span::only(2 * index)));
+            let found = [1, 2 * extra, 2 * extra + 1, 2 * extra + 2].map(|receipt| losses.find(Span::only(receipt)));
+            prop_assert_eq!(found, [Finding::Forgotten, Finding::Forgotten, Finding::NoLoss, Finding::Loss]);
+        }
+    }
+}

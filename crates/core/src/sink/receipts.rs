@@ -1,0 +1,169 @@
+//! Receipts: what became of one message, for any thread that asks.
+//!
+//! A receipt is a message's end, in bytes, counted over all the sink's publications. A producer's repeats, which come
+//! before all that it publishes and take no bytes, add one each to the receipts that a host sees.
+
+use super::ledger::Ledger;
+use super::losses::{Finding, Losses, Span};
+use super::outage::Outage;
+use crate::runtime::Waker;
+use aconn_base::config::SinkConfig;
+use aconn_base::deadline::{Backoff, Deadline};
+use aconn_base::error::{Error, Status};
+use aconn_base::metrics::SinkMeters;
+use aconn_base::report::Report;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
+
+enum Book {
+    /// The ledger that the host writes to, which has taken over the losses of those before it.
+    Open(Arc<Ledger>),
+    Closed {
+        last: i64,
+        losses: Losses,
+    },
+}
+
+/// It outlives its sink, and goes on answering.
+pub struct Receipts {
+    /// It is written only when the sink changes its publication, or closes.
+    book: RwLock<Book>,
+    report: Arc<Report<SinkMeters>>,
+    outage: Arc<Outage>,
+    waker: Waker,
+    is_recorded: bool,
+    is_producer: bool,
+}
+
+impl Receipts {
+    fn book(&self) -> RwLockReadGuard<'_, Book> {
+        self.book.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn repeats(&self) -> i64 {
+        self.report.meters.repeat_count.get() as i64
+    }
+
+    /// The receipt of the last message that the sink accepted, or 0.
+    pub fn last(&self) -> i64 {
+        let published = match &*self.book() {
+            Book::Open(ledger) => ledger.last_receipt(),
+            Book::Closed { last, .. } => *last,
+        };
+        published + self.repeats()
+    }
+
+    /// Waits until the message of `receipt` has been read, sent or recorded, or is lost.
+    pub fn wait(&self, receipt: i64, timeout: Duration) -> Result<(), Error> {
+        self.outcome(receipt, timeout).unwrap_or_else(|| Err(Status::TimedOut.because(Status::TimedOut.meaning())))
+    }
+
+    /// As `wait`, but the cause becomes the sink's last error, and a timeout allocates nothing.
+    pub fn wait_and_report(&self, receipt: i64, timeout: Duration) -> Result<(), Status> {
+        match self.outcome(receipt, timeout) {
+            Some(outcome) => outcome.map_err(|error| self.report.fail(error)),
+            None => Err(self.report.retry(Status::TimedOut)),
+        }
+    }
+
+    /// None if the timeout passes first.
+    fn outcome(&self, receipt: i64, timeout: Duration) -> Option<Result<(), Error>> {
+        let last = self.last();
+        if !(0..=last).contains(&receipt) {
+            let cause = format!("{receipt} is not a receipt of this sink, whose last is {last}");
+            return Some(Err(Status::InvalidArgument.because(cause)));
+        }
+        let (published, mut backoff) = (receipt - self.repeats(), Backoff::until(Deadline::after(timeout)));
+        loop {
+            match self.look(published) {
+                Some(Finding::NoLoss) => return Some(Ok(())),
+                Some(Finding::Loss) => return Some(Err(self.loss(receipt))),
+                Some(Finding::Forgotten) => {
+                    let cause = format!("receipt {receipt} is too old: the sink no longer knows what became of it");
+                    return Some(Err(Status::Expired.because(cause)));
+                }
+                None if backoff.pause() => {}
+                None => return None,
+            }
+        }
+    }
+
+    /// None while the message is on its way.
+    fn look(&self, receipt: i64) -> Option<Finding> {
+        let book = self.book();
+        let ledger = match &*book {
+            Book::Open(ledger) => ledger,
+            Book::Closed { losses, .. } => return Some(losses.find(Span::only(receipt))),
+        };
+        let position = ledger.position_of(receipt);
+        if ledger.account.settled() < position {
+            // A producer's next publication shows whether the rest of a lost one was recorded.
+            if !ledger.confirm_delivered() && (!self.is_producer || self.outage.failure().is_some()) {
+                ledger.write_off_through(position, &self.report);
+            } else if self.is_recorded && ledger.account.await_position(position) {
+                self.waker.wake();
+            }
+        }
+        let mut losses = ledger.losses();
+        match losses.find(Span::only(receipt)) {
+            Finding::NoLoss if ledger.account.settled() < position => None,
+            Finding::NoLoss => {
+                losses.vouch_through(receipt);
+                Some(Finding::NoLoss)
+            }
+            finding => Some(finding),
+        }
+    }
+
+    fn loss(&self, receipt: i64) -> Error {
+        let fate = if self.is_recorded { "recorded" } else { "delivered" };
+        let failure = self.outage.failure().filter(|_| self.is_producer).cloned();
+        failure.unwrap_or_else(|| {
+            Status::DataLost.because(format!("the message of receipt {receipt} may not have been {fate}"))
+        })
+    }
+}
+
+/// The sink's own hold on its receipts. Dropping it settles them, and lets go of the publication.
+pub(super) struct Bookkeeper(Arc<Receipts>);
+
+impl Bookkeeper {
+    pub fn new(
+        ledger: Arc<Ledger>,
+        config: &SinkConfig,
+        report: Arc<Report<SinkMeters>>,
+        outage: Arc<Outage>,
+        waker: Waker,
+    ) -> Self {
+        let (is_recorded, is_producer) = (config.record, config.producer_id.is_some());
+        Self(Arc::new(Receipts { book: Book::Open(ledger).into(), report, outage, waker, is_recorded, is_producer }))
+    }
+
+    pub fn receipts(&self) -> &Arc<Receipts> {
+        &self.0
+    }
+
+    pub fn receipt_of(&self, ledger: &Ledger) -> i64 {
+        ledger.last_receipt() + self.0.repeats()
+    }
+
+    /// The ledger before `next` must be settled.
+    pub fn turn_to(&self, next: &Arc<Ledger>) {
+        let mut book = self.0.book.write().unwrap_or_else(PoisonError::into_inner);
+        if let Book::Open(ledger) = &mut *book {
+            next.follow(ledger);
+            *ledger = next.clone();
+        }
+    }
+}
+
+impl Drop for Bookkeeper {
+    fn drop(&mut self) {
+        let mut book = self.0.book.write().unwrap_or_else(PoisonError::into_inner);
+        if let Book::Open(ledger) = &*book {
+            ledger.write_off(&self.0.report);
+            let losses = ledger.losses().clone();
+            *book = Book::Closed { last: ledger.last_receipt(), losses };
+        }
+    }
+}

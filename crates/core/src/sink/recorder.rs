@@ -1,0 +1,310 @@
+//! Has one Archive record one publication, and follows how far it has got.
+
+use super::recorded_channel::{recordable, recorded_channel, route};
+use aconn_base::config::{Channel, Connection, invalid};
+use aconn_base::metrics::SinkMeters;
+use aconn_base::report::{Report, Topic};
+use aconn_protocol::archive::protocol::error_code;
+use aconn_protocol::archive::{Call, Request, ValueMark};
+use aconn_protocol::{Archive, ArchiveFault, Client, Outcome, Recording};
+use aconn_shm::PublicationLog;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const POSITION_PERIOD: Duration = Duration::from_millis(20);
+/// Tells the recordings of a sink's several Archives from each other's replicas.
+const INDEX_KEY: &str = "aconn-archive";
+
+/// Each holds the request whose answer it waits for.
+enum State {
+    Unasked,
+    Subscribing(Call),
+    Finding(Call),
+    Checking(Call),
+    /// The recording's terms are the publication's, but those are pinned. Its position is asked for too.
+    Measuring(Box<Recording>, Call),
+    /// The recording has not begun yet. It is looked for again at that time.
+    Pausing(Instant),
+    /// Holds when its position was last asked for, and that request until it is answered.
+    Recording {
+        id: i64,
+        asked_at: Instant,
+        position: Option<Call>,
+    },
+    Stopped {
+        id: i64,
+        description: Call,
+    },
+}
+
+pub(super) struct Recorder {
+    client: Client,
+    archive: Archive,
+    connection: Connection,
+    /// That of its Archive in the connection.
+    index: usize,
+    values: ValueMark,
+    report: Arc<Report<SinkMeters>>,
+    state: State,
+    /// When the recording was first asked for.
+    start: Instant,
+    session_id: i32,
+    /// How far the recording is known to have got.
+    pub position: i64,
+    /// None if another sink of a shared publication made it.
+    subscription_id: Option<i64>,
+    complaint: Option<String>,
+    /// What a producer adds to the recording's channel. No other recording has the same.
+    mark: Vec<(&'static str, String)>,
+    /// A recording that has this publication's session id, and another's messages. An Archive on another driver goes
+    /// on with a dead publisher's until that driver times the session out.
+    pub foreign_recording: Option<i64>,
+}
+
+impl Recorder {
+    pub fn connect(
+        client: &Client,
+        connection: &Connection,
+        index: usize,
+        values: ValueMark,
+        report: Arc<Report<SinkMeters>>,
+    ) -> Self {
+        Self {
+            client: client.clone(),
+            archive: Archive::connect(client, &connection.each_archive()[index]),
+            connection: connection.clone(),
+            index,
+            values,
+            report,
+            state: State::Unasked,
+            start: client.now(),
+            session_id: 0,
+            position: 0,
+            subscription_id: None,
+            complaint: None,
+            mark: Vec::new(),
+            foreign_recording: None,
+        }
+    }
+
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    pub fn set_mark(&mut self, mark: Vec<(&'static str, String)>) -> Outcome {
+        self.mark = mark;
+        // A later life has to read it back.
+        match self.recorded_channel(i32::MIN).to_string().parse::<Channel>() {
+            Ok(_) => Ok(()),
+            Err(cause) => Err(invalid(format_args!("channel is too long to carry producerId: {cause}")).into()),
+        }
+    }
+
+    fn recorded_channel(&self, session_id: i32) -> Channel {
+        let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local(), self.values);
+        let channel = if self.connection.archives.is_empty() { channel } else { channel.with(INDEX_KEY, self.index) };
+        self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
+    }
+
+    /// A producer's recording counts even if it has stopped, which a newer life can have done by now.
+    fn is_own(&self, found: &Recording, channel: &Channel) -> bool {
+        match self.mark.is_empty() {
+            true => found.is_active() && found.is_of(channel, self.connection.stream_id),
+            false => found
+                .channel
+                .parse::<Channel>()
+                .is_ok_and(|recorded| self.mark.iter().all(|(key, value)| recorded.get(key) == Some(value))),
+        }
+    }
+
+    fn begin(&mut self, recording: &Recording) -> State {
+        self.position = recording.start_position;
+        State::Recording { id: recording.id, asked_at: self.client.now(), position: None }
+    }
+
+    /// What follows once the Archive has described the last recording of this session id. None if it is foreign.
+    fn check(&mut self, found: Recording, log: &PublicationLog) -> Option<State> {
+        let has_our_terms =
+            (found.initial_term_id, found.term_length as usize) == (log.log.initial_term_id, log.log.term_length);
+        if !has_our_terms || !self.values.suits(&found) || self.foreign_recording == Some(found.id) {
+            self.foreign_recording = Some(found.id);
+            return None;
+        }
+        if self.connection.channel.get("init-term-id").is_none() || !found.is_active() {
+            return Some(self.begin(&found));
+        }
+        let position = self.archive.call(Request::Position { recording_id: found.id });
+        Some(State::Measuring(Box::new(found), position))
+    }
+
+    /// The channel to publish on, once the Archive has answered.
+    pub fn poll_channel(&mut self) -> Outcome<Option<Channel>> {
+        if !self.archive.poll()? {
+            return Ok(None);
+        }
+        let Connection { channel, stream_id, .. } = &self.connection;
+        self.archive.check_room_for(channel, *stream_id)?;
+        let recordable = recordable(channel, self.archive.is_local())?;
+        if channel.get("ssc").is_some_and(|given| Some(given) != recordable.get("ssc")) {
+            let reason = "the Archive spies on the stream, and must count as its subscriber";
+            self.report.warn(Topic::Setup, format_args!("record: true overrides ssc=false in the channel: {reason}"));
+        }
+        Ok(Some(recordable))
+    }
+
+    /// Where the recording starts, once it has begun.
+    pub fn poll_started(&mut self, log: &PublicationLog) -> Outcome<Option<i64>> {
+        let session_id = log.session_id;
+        self.archive.poll()?;
+        self.complaint = self.archive.take_complaint().or(self.complaint.take());
+        let (now, stream_id, is_local) = (self.client.now(), self.connection.stream_id, self.archive.is_local());
+        let channel = self.recorded_channel(session_id);
+        let doing = format_args!("cannot record {channel} stream {stream_id}");
+        let archive = self.archive.clone();
+        let subscribe = || archive.call(Request::StartRecording { channel: channel.to_string(), stream_id, is_local });
+        let find = || archive.call(Request::Find { channel_part: route(&channel).to_owned(), stream_id, session_id });
+        let pause = State::Pausing(now + ((now - self.start) / 4).min(POSITION_PERIOD));
+        let next = match &self.state {
+            State::Unasked => {
+                (self.start, self.session_id) = (now, session_id);
+                Some(State::Subscribing(subscribe()))
+            }
+            State::Subscribing(call) => match call.take() {
+                Some(Err(refusal)) if refusal.code != error_code::ACTIVE_SUBSCRIPTION => {
+                    return Err(refusal.into_fault(doing));
+                }
+                Some(answer) => {
+                    self.subscription_id = answer.ok().and_then(|answer| answer.value()).or(self.subscription_id);
+                    Some(State::Finding(find()))
+                }
+                None => None,
+            },
+            State::Finding(call) => call.poll(&self.client, doing)?.map(|answer| match answer.value() {
+                Some(recording_id) => State::Checking(self.archive.call(Request::Describe { recording_id })),
+                None => pause,
+            }),
+            State::Checking(call) => call.poll(&self.client, doing)?.map(|answer| {
+                let found = answer.into_recordings().pop().filter(|found| self.is_own(found, &channel));
+                found.and_then(|found| self.check(found, log)).unwrap_or(pause)
+            }),
+            State::Measuring(found, call) => match (found.clone(), call.poll(&self.client, doing)?) {
+                (found, Some(answer)) => Some(match answer.value() {
+                    Some(recorded) if recorded <= log.log.tail_position() => self.begin(&found),
+                    Some(_) => {
+                        self.foreign_recording = Some(found.id);
+                        pause
+                    }
+                    None => pause,
+                }),
+                (_, None) => None,
+            },
+            State::Pausing(until) if now < *until => None,
+            // A subscription that the Archive has already may be on its way out, so the request is repeated. Our own
+            // ends too, with a foreign session that it has recorded.
+            State::Pausing(_) if self.subscription_id.is_none() || self.foreign_recording.is_some() => {
+                Some(State::Subscribing(subscribe()))
+            }
+            State::Pausing(_) => Some(State::Finding(find())),
+            State::Recording { .. } | State::Stopped { .. } => None,
+        };
+        if let Some(next) = next {
+            self.state = next;
+        }
+        let waited = self.connection.each_archive()[self.index].timeout_millis.millis();
+        if let State::Recording { .. } = self.state {
+            return Ok(Some(self.position));
+        } else if now > self.start + waited {
+            let foreign = self.foreign_recording.map(|id| {
+                format!(
+                    "its recording {id} is of another publisher with session id {session_id}, such as an earlier life \
+                     of this one. Take session-id out of the channel, or wait until that recording has stopped"
+                )
+            });
+            let advice = || "check that the channel reaches it, and its error log".to_owned();
+            let cause = foreign.or(self.complaint.take()).unwrap_or_else(advice);
+            return Err(ArchiveFault::NotRecording { channel: channel.to_string(), waited, cause }.into());
+        }
+        self.client.poll_soon(self.start);
+        Ok(None)
+    }
+
+    /// Brings `position` up to date, and hurries while it is below `awaited`. Fails once the recording has stopped.
+    pub fn poll_position(&mut self, awaited: Option<i64>) -> Outcome {
+        self.archive.poll()?;
+        // The Archive says only once why a recording failed, such as for a full disk.
+        if let Some(complaint) = self.archive.take_complaint() {
+            self.report.warn(Topic::Replay, format_args!("the Archive said: {complaint}"));
+        }
+        let stopped = |recording_id, known: &mut i64, stop: Option<i64>| {
+            *known = stop.unwrap_or(*known);
+            Err(ArchiveFault::RecordingStopped { recording_id, position: *known }.into())
+        };
+        let now = self.client.now();
+        self.client.poll_within(POSITION_PERIOD);
+        match &mut self.state {
+            State::Recording { id, asked_at, position } => {
+                // This is exact even if the recording has been extended or purged since.
+                if let Some(stop) = self.archive.stop_signalled(*id) {
+                    return stopped(*id, &mut self.position, Some(stop));
+                }
+                if let Some(answer) = position.as_ref().and_then(Call::take) {
+                    let recorded = match answer {
+                        Err(refusal) if refusal.code != error_code::UNKNOWN_RECORDING => {
+                            return Err(refusal.into_fault(format_args!("cannot get the position of recording {id}")));
+                        }
+                        answer => answer.ok().and_then(|answer| answer.value()),
+                    };
+                    let Some(recorded) = recorded else {
+                        let description = self.archive.call(Request::Describe { recording_id: *id });
+                        self.state = State::Stopped { id: *id, description };
+                        return Ok(());
+                    };
+                    self.position = recorded;
+                    *position = None;
+                }
+                let is_awaited = awaited.is_some_and(|awaited| self.position < awaited);
+                if position.is_none() && (is_awaited || now >= *asked_at + POSITION_PERIOD) {
+                    (*asked_at, *position) = (now, Some(self.archive.call(Request::Position { recording_id: *id })));
+                }
+                position.iter().filter(|_| is_awaited).for_each(|call| call.hurry(&self.client));
+                Ok(())
+            }
+            State::Stopped { id, description } => {
+                match description.poll(&self.client, "cannot look up its recording")? {
+                    Some(answer) => {
+                        let ours =
+                            answer.into_recordings().pop().filter(|recording| recording.session_id == self.session_id);
+                        stopped(
+                            *id,
+                            &mut self.position,
+                            self.archive.stop_signalled(*id).or(ours.and_then(|recording| recording.stop_position)),
+                        )
+                    }
+                    None => Ok(()),
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The Archive drops its subscription by itself when the session ends, but only some time after.
+    pub fn poll_stopped(&mut self) -> bool {
+        self.stop();
+        self.archive.poll().is_err() || self.archive.is_idle()
+    }
+
+    fn stop(&mut self) {
+        if let Some(subscription_id) = self.subscription_id.take() {
+            self.archive.call(Request::StopRecording { subscription_id });
+        }
+    }
+}
+
+impl Drop for Recorder {
+    /// A subscription that never had a session would never end.
+    fn drop(&mut self) {
+        if !matches!(self.state, State::Recording { .. } | State::Stopped { .. }) {
+            self.stop();
+        }
+    }
+}

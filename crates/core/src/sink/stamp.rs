@@ -1,0 +1,61 @@
+//! `stampTime`: each message's value is the time at which it was offered.
+
+use super::Sink;
+use aconn_base::error::Status;
+use std::time::SystemTime;
+
+/// Nanoseconds since the epoch. It stands still while the system's clock is behind where it has been.
+#[derive(Default)]
+pub(super) struct Clock(i64);
+
+impl Clock {
+    #[inline]
+    pub fn read(&mut self) -> i64 {
+        self.advance_to(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as i64))
+    }
+
+    fn advance_to(&mut self, now: i64) -> i64 {
+        self.0 = self.0.max(now);
+        self.0
+    }
+}
+
+impl Sink {
+    /// The value to publish, for one that the host has given. 0 is none.
+    #[inline]
+    pub(super) fn stamp(&mut self, given: i64) -> Result<i64, Status> {
+        match &mut self.clock {
+            None => Ok(given),
+            Some(clock) if given == 0 => Ok(clock.read()),
+            Some(_) => Err(self.refuse_value(given)),
+        }
+    }
+
+    #[cold]
+    fn refuse_value(&self, given: i64) -> Status {
+        let cause = format!("a message has the value {given}, but with stampTime its value is the time: give 0");
+        self.report.fail(Status::InvalidArgument.because(cause))
+    }
+
+    /// The whole batch has one time. Its first message has been admitted.
+    #[inline(never)]
+    pub(super) fn offer_stamped<'a>(
+        &mut self,
+        first_value: i64,
+        message: impl Fn(usize) -> Option<(&'a [u8], i64)> + Copy,
+    ) -> Result<usize, Status> {
+        let time = self.stamp(first_value)?;
+        self.write_batch(move |index| {
+            message(index).filter(|&(_, given)| given == 0).map(|(payload, _)| (payload, time))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_clock_that_is_set_back_does_not_lower_the_stamps() {
+        let mut clock = super::Clock::default();
+        assert_eq!([5, 9, 3, 8, 10].map(|now| clock.advance_to(now)), [5, 9, 9, 9, 10]);
+    }
+}

@@ -1,0 +1,350 @@
+//! ARCHIVE and CATCH_UP modes on the host's thread: reads, for each lane, whichever image the conductor names.
+
+use super::host::{LaneNotice, Notice};
+use super::journal::{Journal, Step};
+use super::progress::{Attachment, Positions, Progress, Via};
+use crate::runtime::mailbox::Inbox;
+use crate::source::batch::{Batch, Tally};
+use crate::source::session::{Reading, Rules, Session};
+use crate::source::token::Bookmark;
+use crate::source::{Backlog, Feed};
+use aconn_base::config::{Publishers, SourceConfig};
+use aconn_base::error::Error;
+use aconn_base::event::*;
+use aconn_base::memory;
+use aconn_base::metrics::SourceMeters;
+use aconn_base::report::Report;
+use std::sync::Arc;
+
+/// The most steps of the journal that one notice makes.
+const STEPS_PER_NOTICE: usize = 4;
+
+/// The host's half of a lane.
+struct Lane {
+    /// What its events have in common.
+    template: Event,
+    progress: Arc<Progress>,
+    bookmark: Bookmark,
+    /// A position that may be in the middle of a message, which is then no loss.
+    loose_start: Option<i64>,
+    has_joined: bool,
+}
+
+/// A lane that has an image to read.
+struct Attached {
+    slot: usize,
+    session: Session,
+    attachment: Arc<Attachment>,
+}
+
+pub(in crate::source) struct FollowFeed {
+    attached: Vec<Attached>,
+    /// The index in `attached` of the lane that was read last.
+    turn: usize,
+    /// By slot.
+    lanes: Vec<Lane>,
+    /// How many of the journal's slots after those of `lanes` hold a recording that is missing.
+    missing: usize,
+    inbox: Inbox<Notice>,
+    journal: Journal,
+    publishers: Publishers,
+    has_plain_checkpoints: bool,
+    /// For the events that are of no lane.
+    template: Event,
+    /// With one publisher and one Archive: the last message's recording and position, or where the source started.
+    checkpoint: Option<(i64, i64)>,
+    rules: Rules,
+    report: Arc<Report<SourceMeters>>,
+}
+
+impl FollowFeed {
+    pub fn new(inbox: Inbox<Notice>, config: &SourceConfig, rules: Rules, report: Arc<Report<SourceMeters>>) -> Self {
+        Self {
+            attached: Vec::new(),
+            turn: 0,
+            lanes: Vec::new(),
+            missing: 0,
+            inbox,
+            journal: Journal::new(config.fragment_limit.size()),
+            publishers: config.publishers,
+            has_plain_checkpoints: config.has_plain_checkpoints(),
+            template: Event { stream_id: config.stream_id.int(), ..Event::default() },
+            checkpoint: None,
+            rules: Rules { takes_fingerprints: true, ..rules },
+            report,
+        }
+    }
+
+    /// Takes the notices that say where the source starts. None of them makes an event.
+    pub fn start(&mut self) {
+        let mut backlog = Backlog::default();
+        while let Some(notice) = self.inbox.lock_and_take().filter(|notice| !matches!(notice, Notice::Started)) {
+            self.act_on(notice, &mut backlog);
+        }
+        let current = self.lanes.iter().find(|lane| lane.bookmark.finished.is_none()).or(self.lanes.last());
+        if let (Some(Lane { template, bookmark, .. }), true) = (current, self.has_plain_checkpoints) {
+            (self.template, self.checkpoint) = (*template, Some((bookmark.recording_id, bookmark.position)));
+        }
+        self.journal.lend(0);
+        self.journal.settle();
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.attached.iter().map(|lane| &lane.session)
+    }
+
+    #[inline(always)]
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.journal
+    }
+
+    /// Whether the driver still protects all that is lent.
+    fn is_intact(&self) -> bool {
+        self.attached.iter().all(|lane| lane.session.image().is_counted())
+    }
+
+    pub fn write_token(&mut self, done: usize, text: &mut [u8]) -> Option<usize> {
+        self.journal.write_token(self.template.stream_id, done, self.is_intact(), text)
+    }
+
+    fn tell(&mut self, backlog: &mut Backlog, slot: Option<usize>, kind: u32, flags: u32, value: i64) {
+        let lane = slot.map(|slot| &self.lanes[slot]);
+        let (recording_id, position) =
+            self.checkpoint.unwrap_or((NO_RECORDING_ID, lane.map_or(0, |lane| lane.bookmark.position)));
+        let template = lane.map_or(self.template, |lane| lane.template);
+        backlog.push(Event { kind, flags, value, recording_id, position, ..template });
+        self.journal.push(Step::Notice);
+    }
+
+    fn join(&mut self, backlog: &mut Backlog, slot: usize) {
+        if !std::mem::replace(&mut self.lanes[slot].has_joined, true) {
+            self.tell(backlog, Some(slot), ACONN_EVENT_SESSION_JOINED, 0, 0);
+        }
+    }
+
+    fn detach(&mut self, slot: usize) {
+        self.attached.retain(|lane| lane.slot != slot);
+    }
+
+    fn change_bookmark(&mut self, slot: usize, change: impl FnOnce(Bookmark) -> Bookmark) {
+        let bookmark = change(self.lanes[slot].bookmark);
+        self.lanes[slot].bookmark = bookmark;
+        self.journal.push(Step::Put { slot, bookmark, events: 0 });
+    }
+
+    /// As `change_bookmark`, and the lane's events then name the bookmark's session.
+    fn change_session(&mut self, slot: usize, change: impl FnOnce(Bookmark) -> Bookmark) {
+        self.change_bookmark(slot, change);
+        self.lanes[slot].template = self.name(&{ self.lanes[slot].bookmark });
+    }
+
+    fn name(&mut self, bookmark: &Bookmark) -> Event {
+        let template = Event { session_id: bookmark.session_id, ..self.template };
+        if self.publishers == Publishers::Many {
+            return template;
+        } else if !self.has_plain_checkpoints {
+            self.template = template;
+            return template;
+        }
+        self.template = Event { recording_id: bookmark.recording_id, ..template };
+        self.checkpoint.get_or_insert((bookmark.recording_id, bookmark.position));
+        self.template
+    }
+
+    fn act_on(&mut self, notice: Notice, backlog: &mut Backlog) {
+        match notice {
+            Notice::Lane(slot, notice) => self.act_on_lane(slot, notice, backlog),
+            Notice::Watermark(watermark) => self.journal.push(Step::Watermark(watermark)),
+            Notice::Started => {}
+            Notice::Missing(bookmark) => {
+                self.journal.push(Step::Put { slot: self.lanes.len() + self.missing, bookmark, events: 0 });
+                self.missing += 1;
+            }
+            Notice::Gap => {
+                self.tell(backlog, None, ACONN_EVENT_GAP, 0, -1);
+                self.missing -= 1;
+                self.journal.push(Step::Forget(self.lanes.len() + self.missing));
+            }
+            Notice::DetachAll => self.attached.clear(),
+            Notice::Plain(kind) => self.tell(backlog, None, kind, 0, 0),
+            Notice::Failed(error) => {
+                self.attached.clear();
+                let reached =
+                    self.checkpoint.map(|(id, position)| format!(". Reached recording {id} position {position}"));
+                backlog.failure = Some(Error { message: error.message + &reached.unwrap_or_default(), ..error });
+            }
+        }
+    }
+
+    fn act_on_lane(&mut self, slot: usize, notice: LaneNotice, backlog: &mut Backlog) {
+        match notice {
+            LaneNotice::Begin { bookmark, progress, is_loose } => {
+                let (template, loose_start) = (self.name(&bookmark), is_loose.then_some(bookmark.position));
+                let lane = Lane { template, progress, bookmark, loose_start, has_joined: false };
+                // The conductor gives the lowest slot that is free.
+                if slot < self.lanes.len() {
+                    self.lanes[slot] = lane
+                } else {
+                    self.lanes.push(lane)
+                }
+                self.change_bookmark(slot, |_| bookmark);
+            }
+            LaneNotice::Extended { session_id } => {
+                self.change_session(slot, |bookmark| Bookmark { session_id, finished: None, ..bookmark });
+            }
+            LaneNotice::Read { attachment, is_caught_up } => {
+                self.join(backlog, slot);
+                if is_caught_up {
+                    self.tell(backlog, Some(slot), ACONN_EVENT_CAUGHT_UP, 0, 0);
+                }
+                self.attach(slot, attachment);
+            }
+            LaneNotice::ArchiveChanged(index) => {
+                self.tell(backlog, Some(slot), ACONN_EVENT_ARCHIVE_CHANGED, 0, index as i64)
+            }
+            LaneNotice::Detach => self.detach(slot),
+            LaneNotice::Gap(bytes) => self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, bytes),
+            LaneNotice::Skip { progress, session_id } => {
+                let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
+                (lane.progress, lane.loose_start) = (progress, Some(position));
+                self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
+                self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
+            }
+            LaneNotice::End { stop_time, is_unclean, is_resent } => {
+                self.end(slot, stop_time, is_unclean, is_resent, backlog)
+            }
+            LaneNotice::Forget => self.journal.push(Step::Forget(slot)),
+        }
+    }
+
+    fn end(&mut self, slot: usize, stop_time: Option<i64>, is_unclean: bool, is_resent: bool, backlog: &mut Backlog) {
+        self.detach(slot);
+        let Positions { reached, boundary } = self.lanes[slot].progress.get();
+        let is_cut = stop_time.is_some() && reached > boundary;
+        if is_unclean {
+            self.join(backlog, slot);
+        }
+        if is_cut && !is_resent {
+            self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, reached - boundary);
+        }
+        if std::mem::take(&mut self.lanes[slot].has_joined) {
+            let flags = if is_unclean || (is_cut && !is_resent) { ACONN_FLAG_UNCLEAN } else { 0 };
+            self.tell(backlog, Some(slot), ACONN_EVENT_SESSION_LEFT, flags, 0);
+        }
+        self.change_bookmark(slot, |bookmark| Bookmark {
+            position: if is_cut { reached } else { boundary },
+            finished: stop_time,
+            ..bookmark
+        });
+    }
+
+    fn attach(&mut self, slot: usize, attachment: Arc<Attachment>) {
+        let earlier =
+            self.attached.iter().position(|lane| lane.slot == slot).map(|index| self.attached.remove(index).session);
+        let (lane, is_replay) = (&self.lanes[slot], attachment.via == Via::Replay);
+        let template = Event { flags: if is_replay { ACONN_FLAG_REPLAYED } else { 0 }, ..lane.template };
+        // The live stream is left without waiting for the host, and its other readers then let it be zeroed.
+        let rules = Rules { copies: self.rules.copies || !is_replay, ..self.rules };
+        let start = lane.progress.get().boundary;
+        let mut session =
+            Session::new(attachment.image.clone(), template, rules, start, lane.loose_start == Some(start));
+        session.last_frame = lane.bookmark.last_frame;
+        session.is_recorded = !is_replay;
+        earlier.into_iter().for_each(|earlier| session.carry_on(earlier));
+        lane.progress.set(Positions { reached: session.reached(), boundary: start });
+        attachment.set_reading(session.reading);
+        self.attached.push(Attached { slot, session, attachment });
+    }
+
+    #[inline(always)]
+    fn read_lane(&mut self, batch: &mut Batch) {
+        let Attached { slot, session, attachment } = &mut self.attached[self.turn];
+        let (before, is_replay, lane) = (batch.tally, attachment.via == Via::Replay, &mut self.lanes[*slot]);
+        session.limit = attachment.limit();
+        session.read(batch);
+        lane.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
+        lane.bookmark.position = session.boundary;
+        if let Some(last_frame) = session.last_frame {
+            lane.bookmark.last_frame = Some(last_frame);
+            lane.progress.set_last_frame(last_frame.start);
+        }
+        if session.reading != Reading::Going {
+            attachment.set_reading(session.reading);
+        }
+        self.journal.push_run(
+            *slot,
+            lane.bookmark,
+            &batch.events[before.events..batch.tally.events],
+            session.image().max_payload(),
+        );
+        let messages = self.follow_checkpoint(batch, before);
+        self.report.meters.replayed_count.add(if is_replay { messages as u64 } else { 0 });
+    }
+
+    /// Notes the last checkpoint among the events after `before`, and gives it to those that have none of their own.
+    /// Returns how many are messages.
+    #[inline(always)]
+    fn follow_checkpoint(&mut self, batch: &mut Batch, before: Tally) -> usize {
+        let events = &mut batch.events[before.events..batch.tally.events];
+        let is_usual = batch.tally.unusual == before.unusual;
+        if let Some(checkpoint) = &mut self.checkpoint {
+            let first = if is_usual { events.len().saturating_sub(1) } else { 0 };
+            for event in &mut events[first..] {
+                match event.kind {
+                    ACONN_EVENT_GAP => (event.recording_id, event.position) = *checkpoint,
+                    _ => *checkpoint = (event.recording_id, event.position),
+                }
+            }
+        }
+        if is_usual { events.len() } else { events.iter().filter(|event| event.kind == ACONN_EVENT_MESSAGE).count() }
+    }
+}
+
+impl Feed for FollowFeed {
+    #[inline(always)]
+    fn release(&mut self) {
+        if self.journal.has_marks() {
+            self.journal.seal(self.is_intact());
+        }
+        self.attached.iter_mut().filter(|lane| lane.session.is_dirty).for_each(|lane| lane.session.release());
+    }
+
+    #[inline(always)]
+    fn has_notice(&self) -> bool {
+        self.inbox.has_notice()
+    }
+
+    #[inline(always)]
+    fn find_frame(&mut self) -> bool {
+        self.attached.iter().any(|lane| lane.session.has_frame())
+    }
+
+    fn take_notices(&mut self, backlog: &mut Backlog) {
+        while backlog.has_room()
+            && self.journal.has_room_for(STEPS_PER_NOTICE, 0)
+            && memory::reserve(&mut self.lanes, 1)
+            && memory::reserve(&mut self.attached, 1)
+            && let Some(notice) = self.inbox.take()
+        {
+            self.act_on(notice, backlog);
+        }
+    }
+
+    /// Each poll begins with the lane after the last that was read, so that a busy one starves no other.
+    #[inline]
+    fn read(&mut self, batch: &mut Batch) {
+        let (count, room) = (self.attached.len(), batch.fragments.min(batch.events.len()));
+        if !self.journal.has_room_for(count, room) {
+            return;
+        }
+        for _ in 0..count {
+            self.turn = if self.turn + 1 < count { self.turn + 1 } else { 0 };
+            if self.attached[self.turn].session.has_frame() {
+                self.read_lane(batch);
+                if !batch.wants_more() {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Tells an Archive's requests and answers from data, on a stream that carries both.
+//!
+//! A client sends its first request to any subscriber, even one that is there before the Archive is.
+
+use aconn_shm::{Cnc, Image, Reader, counter_type};
+use std::sync::Arc;
+
+/// Aeron's Archive clients and this library's put all of these in the channels of requests and of answers.
+const PARAMETERS: [&str; 3] = ["term-length", "mtu", "sparse"];
+/// An SBE message begins with four 16-bit numbers: the length of its block, its template, its schema and its version.
+const SBE_HEADER_LENGTH: usize = 8;
+const ARCHIVE_SCHEMA_ID: usize = 101;
+const MAX_TEMPLATE_ID: usize = 255;
+
+/// Whether the session's channel is like theirs. That only makes it worth a look.
+pub(super) fn has_its_channel(cnc: &Cnc, image: &Image) -> bool {
+    let channel = cnc.counter_of_log(counter_type::PUBLISHER_LIMIT, image.id).and_then(|limit| limit.channel());
+    channel.is_some_and(|channel| channel.is_ipc() && PARAMETERS.iter().all(|key| channel.get(key).is_some()))
+}
+
+/// Whether the session begins with a message of the Archive's protocol. None until it has one.
+pub(super) fn is_its_first_frame(image: &Arc<Image>) -> Option<bool> {
+    let mut verdict = None;
+    // Padding may end a term before it.
+    Reader::new(image.clone()).read(2, |frame| {
+        verdict = (!frame.is_padding()).then(|| frame.begins() && is_archive_message(frame.payload));
+        verdict.is_none()
+    });
+    verdict
+}
+
+fn is_archive_message(payload: &[u8]) -> bool {
+    let Some(header) = payload.first_chunk::<SBE_HEADER_LENGTH>() else { return false };
+    let [block_length, template_id, schema_id] =
+        [0, 2, 4].map(|offset| usize::from(u16::from_le_bytes([header[offset], header[offset + 1]])));
+    schema_id == ARCHIVE_SCHEMA_ID
+        && (1..=MAX_TEMPLATE_ID).contains(&template_id)
+        && (1..=payload.len() - SBE_HEADER_LENGTH).contains(&block_length)
+}

@@ -1,0 +1,170 @@
+//! The sessions of a LIVE source that the conductor must watch, or read in its host's place.
+//!
+//! A driver takes ten seconds to leave an untethered subscriber behind, and never leaves its only one. So the
+//! conductor does that itself: it moves the subscriber's position along until the host is back.
+
+use super::{Notice, archive_traffic};
+use crate::runtime::mailbox::Outbox;
+use aconn_base::metrics::SourceMeters;
+use aconn_base::report::{Report, Topic};
+use aconn_protocol::{Client, Subscription};
+use aconn_shm::Image;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How many frames of a session one poll passes over.
+const PASS_LIMIT: usize = 16 * 1024;
+/// How long a session that may be an Archive's has to send its first frame, before the host is told of it.
+const EXAMINATION: Duration = Duration::from_secs(1);
+
+/// Since when the host has held the publisher back with what was written by then.
+#[derive(Clone, Copy)]
+struct Hold {
+    since: Instant,
+    read: i64,
+    written: i64,
+}
+
+#[derive(Clone, Copy)]
+enum Standing {
+    /// Its channel is like that of an Archive or its client. The host has not been told of it.
+    Examined { since: Instant },
+    /// It carries an Archive's protocol. Its frames are left in place, since an Archive that starts will need them.
+    Foreign,
+    /// The host reads it, untethered.
+    Read(Option<Hold>),
+    /// The conductor passes over it. From `returns_at` on the host gets it back, once it has heard that it left.
+    Passed { last_frame: Instant, returns_at: Option<Instant> },
+}
+
+pub(super) struct Roster {
+    /// By `Image::id`. A tethered session that the host reads is not here.
+    sessions: BTreeMap<i64, (Arc<Image>, Standing)>,
+    fall_behind: Duration,
+    rejoins: bool,
+}
+
+impl Roster {
+    pub fn new(fall_behind: Duration, rejoins: bool) -> Self {
+        Self { sessions: BTreeMap::new(), fall_behind, rejoins }
+    }
+
+    pub fn clear(&mut self) {
+        self.sessions.clear();
+    }
+
+    /// Whether the host is not to read this session at present.
+    pub fn withholds(&self, id: i64) -> bool {
+        self.sessions.get(&id).is_some_and(|(_, standing)| !matches!(standing, Standing::Read(_)))
+    }
+
+    pub fn join(&mut self, client: &Client, image: Arc<Image>, outbox: &mut Outbox<Notice>) {
+        if archive_traffic::has_its_channel(client.cnc(), &image) {
+            self.sessions.insert(image.id, (image, Standing::Examined { since: client.now() }));
+            return client.poll_soon(client.now());
+        }
+        outbox.send(Notice::Joined(image.clone(), client.now()));
+        if !image.is_tethered() {
+            self.sessions.insert(image.id, (image, Standing::Read(None)));
+        }
+    }
+
+    pub fn leave(&mut self, id: i64, now: Instant, outbox: &mut Outbox<Notice>) {
+        match self.sessions.remove(&id) {
+            Some((_, Standing::Foreign | Standing::Passed { .. })) => return,
+            Some((image, Standing::Examined { .. })) => _ = outbox.send(Notice::Joined(image, now)),
+            Some((_, Standing::Read(_))) | None => {}
+        }
+        outbox.send(Notice::Left(id));
+    }
+
+    /// An image with which the host rejoins is added to `images`.
+    pub fn poll(
+        &mut self,
+        subscription: &mut Subscription,
+        outbox: &mut Outbox<Notice>,
+        images: &mut Vec<Arc<Image>>,
+        report: &Report<SourceMeters>,
+    ) {
+        let (client, fall_behind, rejoins) = (subscription.client().clone(), self.fall_behind, self.rejoins);
+        let now = client.now();
+        self.sessions.retain(|&id, (image, standing)| {
+            *standing = match *standing {
+                Standing::Examined { since } => match archive_traffic::is_its_first_frame(image) {
+                    Some(true) => {
+                        let cause = "it speaks an Archive's protocol, SBE schema 101";
+                        let advice = "If it is data, take term-length, mtu or sparse out of its publisher's channel";
+                        let session_id = image.session_id;
+                        report.warn(
+                            Topic::Setup,
+                            format_args!("session {session_id} is not delivered: {cause}. {advice}"),
+                        );
+                        Standing::Foreign
+                    }
+                    None if now < since + EXAMINATION => {
+                        client.poll_soon(since);
+                        *standing
+                    }
+                    Some(false) | None => {
+                        outbox.send(Notice::Joined(image.clone(), now));
+                        Standing::Read(None)
+                    }
+                },
+                Standing::Foreign if image.holds_publisher_back() || image.end_of_stream().is_some() => {
+                    Standing::Passed { last_frame: pass_over(&client, image, now), returns_at: None }
+                }
+                Standing::Foreign => Standing::Foreign,
+                Standing::Read(hold) => match watch(&client, image, hold, fall_behind) {
+                    Ok(hold) => Standing::Read(hold),
+                    Err(rest) => {
+                        outbox.send(Notice::Left(id));
+                        let last_frame = pass_over(&client, image, now);
+                        Standing::Passed { last_frame, returns_at: rejoins.then_some(now + rest) }
+                    }
+                },
+                Standing::Passed { last_frame, returns_at } => {
+                    let last_frame = pass_over(&client, image, last_frame);
+                    // Only a session that returns can tell the host how much it has missed.
+                    let is_due = returns_at.is_some_and(|at| now >= at || image.end_of_stream().is_some());
+                    match (is_due && has_heard_it_left(outbox, id)).then(|| subscription.rejoin(id)).flatten() {
+                        Some(rejoined) => {
+                            outbox.send(Notice::Joined(rejoined.clone(), now));
+                            images.push(rejoined.clone());
+                            *image = rejoined;
+                            Standing::Read(None)
+                        }
+                        None => Standing::Passed { last_frame, returns_at },
+                    }
+                }
+            };
+            !(image.is_tethered() && matches!(standing, Standing::Read(_)))
+        });
+    }
+}
+
+/// Leaves the host behind once it has held the publisher back for `fall_behind`, and then gives how long it must rest.
+fn watch(client: &Client, image: &Image, hold: Option<Hold>, fall_behind: Duration) -> Result<Option<Hold>, Duration> {
+    let (now, Some(read)) = (client.now(), image.released()) else { return Ok(None) };
+    let is_holding = image.holds_publisher_back();
+    let begun = || is_holding.then(|| Hold { since: now, read, written: image.written() });
+    let Some(hold) = hold.filter(|hold| read < hold.written).or_else(begun) else { return Ok(None) };
+    if now < hold.since + fall_behind {
+        client.poll_within(hold.since + fall_behind - now);
+    } else if is_holding && image.pass_over(PASS_LIMIT) > 0 {
+        // A host that reads too slowly would at once hold the publisher back again. One that has stopped would not.
+        return Err(if read > hold.read { fall_behind } else { Duration::ZERO });
+    }
+    Ok(Some(hold))
+}
+
+/// Gives the time at which a frame last came.
+fn pass_over(client: &Client, image: &Image, last_frame: Instant) -> Instant {
+    let last_frame = if image.pass_over(PASS_LIMIT) > 0 { client.now() } else { last_frame };
+    client.poll_soon(last_frame);
+    last_frame
+}
+
+fn has_heard_it_left(outbox: &mut Outbox<Notice>, id: i64) -> bool {
+    outbox.edit(|notices| !notices.iter().any(|notice| matches!(notice, Notice::Left(left) if *left == id)))
+}

@@ -1,0 +1,414 @@
+//! A source: delivers messages and notices, in order, from a live stream or from the Archive.
+
+mod assembler;
+mod batch;
+#[cfg(any(test, fuzzing))]
+pub mod fixture;
+mod follow;
+mod gathering;
+#[allow(unsafe_code)]
+mod lent;
+mod live;
+mod session;
+mod sleeping;
+pub mod token;
+
+pub(crate) use assembler::{Assembler, Outcome as Assembly};
+pub(crate) use batch::Batch;
+pub use lent::{Buffered, Lent};
+pub(crate) use session::text_flag;
+
+use crate::runtime::mailbox::mailbox;
+use crate::runtime::{Descriptor, NewHandle, Registration, Role};
+use aconn_base::config::{Mode, SourceConfig};
+use aconn_base::error::{Error, Result, Status};
+use aconn_base::event::Event;
+use aconn_base::memory;
+use aconn_base::metrics::{SourceMeters, SourceMetrics};
+use aconn_base::report::{Report, Topic};
+use aconn_protocol::Archive;
+use batch::{Caching, Copies, Tally};
+use follow::{FollowFeed, Follower};
+use gathering::Gathering;
+use live::{LiveFeed, Subscriber};
+use session::Rules;
+use sleeping::Traffic;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+use token::Token;
+
+/// Where a source's events come from.
+pub(crate) trait Feed: Send {
+    /// The host has finished with what was lent.
+    fn release(&mut self);
+    fn has_notice(&self) -> bool;
+    /// Whether there is anything to read. If so, the next read starts with it.
+    fn find_frame(&mut self) -> bool;
+    /// Acts on what the conductor has said. Nothing may be lent, since sessions can go.
+    fn take_notices(&mut self, backlog: &mut Backlog);
+    /// The batch must want more.
+    fn read(&mut self, batch: &mut Batch);
+    /// Changes whenever a frame is read that is of none of the source's own sessions.
+    fn progress(&self) -> i64 {
+        0
+    }
+}
+
+/// Notices that no poll has had room for yet, and the failure that follows them.
+#[derive(Default)]
+pub(crate) struct Backlog {
+    events: VecDeque<Event>,
+    pub failure: Option<Error>,
+    /// There is one or the other.
+    is_waiting: bool,
+}
+
+impl Backlog {
+    /// False if there is no memory. Notices then wait in the mailbox.
+    fn has_room_for(&mut self, count: usize) -> bool {
+        memory::reserve(&mut self.events, count)
+    }
+
+    /// For the events of any one notice.
+    fn has_room(&mut self) -> bool {
+        self.has_room_for(4)
+    }
+
+    fn push(&mut self, event: Event) {
+        self.events.push_back(event);
+    }
+}
+
+enum AnyFeed {
+    Live(LiveFeed),
+    Follow(Box<FollowFeed>),
+    /// From a layer above.
+    Given(Box<dyn Feed>),
+}
+
+impl AnyFeed {
+    fn started(mut self) -> Self {
+        if let Self::Follow(feed) = &mut self {
+            feed.start();
+        }
+        self
+    }
+}
+
+fn read_token(text: &str, stream_id: i32) -> Result<Token> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Status::BadCheckpoint.because(format!("cannot resume from the checkpoint: {cause}"))
+    };
+    let token: Token = text.parse().map_err(|flaw| refuse(&flaw))?;
+    if token.stream_id != stream_id {
+        return Err(refuse(&format_args!("it is of stream {}, and streamId is {stream_id}", token.stream_id)));
+    }
+    Ok(token)
+}
+
+/// After a failure, `report().last_error()` gives the cause.
+pub struct Source {
+    feed: AnyFeed,
+    backlog: Backlog,
+    copies: Copies,
+    fragment_limit: usize,
+    gathering: Gathering,
+    /// Events that were read and counted ahead of a poll: by `wait`, or before `start_complete`.
+    ahead: VecDeque<Event>,
+    /// How much more may be kept before `start_complete`. None once delivery has begun.
+    cache_room: Option<usize>,
+    /// The next poll has more to do than release and read.
+    is_irregular: bool,
+    /// Something may have been read since the last release.
+    is_lending: bool,
+    /// Its host is closing it with events of the last poll not yet handed on.
+    has_undelivered: bool,
+    report: Arc<Report<SourceMeters>>,
+    traffic: Traffic,
+    /// Once the host has asked for it.
+    descriptor: Option<Arc<Descriptor>>,
+    /// A Cluster session's sink holds it too.
+    registration: Arc<Registration>,
+}
+
+impl Source {
+    pub fn create(config: SourceConfig) -> Result<Self> {
+        let (handle, finish) = Self::prepare(config)?;
+        Registration::start(handle).map(finish)
+    }
+
+    /// The conductor's half, and what makes the host's once that has connected.
+    pub fn prepare(config: SourceConfig) -> Result<(NewHandle, impl FnOnce(Registration) -> Self)> {
+        let connection = config.connection();
+        let report = Arc::new(Report::new(connection.name.clone()));
+        let rules = Rules {
+            max_message: config.max_message_bytes.size(),
+            is_text: !config.binary_mode,
+            copies: config.copy_payloads,
+            takes_fingerprints: false,
+        };
+        let finish = Self::maker(&config, report.clone())?;
+        let role_report = report.clone();
+        let (feed, role): (_, Box<dyn FnOnce() -> Box<dyn Role> + Send>) = if config.mode == Mode::Live {
+            let (outbox, inbox) = mailbox();
+            let role = move || Box::new(Subscriber::new(&config, role_report, outbox)) as _;
+            (AnyFeed::Live(LiveFeed::new(inbox, rules, connection.stream_id)), Box::new(role))
+        } else {
+            Archive::check_supported()?;
+            let (outbox, inbox) = mailbox();
+            let token = config.checkpoint.as_deref().map(|text| read_token(text, connection.stream_id)).transpose()?;
+            let feed = FollowFeed::new(inbox, &config, rules, report.clone());
+            let role = move || Box::new(Follower::new(config, token, role_report, outbox)) as _;
+            (AnyFeed::Follow(Box::new(feed)), Box::new(role))
+        };
+        let handle = NewHandle { role, connection, report, control: Arc::default() };
+        Ok((handle, move |registration| finish(feed.started(), Arc::new(registration))))
+    }
+
+    /// What makes a source of `feed`, whose half on the conductor is the caller's.
+    pub(crate) fn prepare_with(
+        config: &SourceConfig,
+        feed: Box<dyn Feed>,
+        report: Arc<Report<SourceMeters>>,
+    ) -> Result<impl FnOnce(Arc<Registration>) -> Self + use<>> {
+        Self::maker(config, report).map(|finish| move |registration| finish(AnyFeed::Given(feed), registration))
+    }
+
+    fn maker(
+        config: &SourceConfig,
+        report: Arc<Report<SourceMeters>>,
+    ) -> Result<impl FnOnce(AnyFeed, Arc<Registration>) -> Self + use<>> {
+        let copies = Copies::new(if config.cache_event_log { Caching::On } else { Caching::Off });
+        let copies = copies.ok_or_else(|| Status::DriverRefused.because("there is no memory for another source"))?;
+        let (fragment_limit, is_irregular) = (config.fragment_limit.size(), config.cache_event_log);
+        let cache_room = config.cache_event_log.then_some(config.cache_limit_bytes.size());
+        let gathering = Gathering::new(Duration::from_nanos(config.gather_nanos.0 as u64));
+        Ok(move |feed, registration| Self {
+            feed,
+            backlog: Backlog::default(),
+            copies,
+            fragment_limit,
+            gathering,
+            ahead: VecDeque::with_capacity(1),
+            cache_room,
+            is_irregular,
+            is_lending: false,
+            has_undelivered: false,
+            report,
+            traffic: Traffic::Brisk,
+            descriptor: None,
+            registration,
+        })
+    }
+
+    pub fn report(&self) -> &Arc<Report<SourceMeters>> {
+        &self.report
+    }
+
+    pub fn metrics(&self) -> SourceMetrics {
+        self.report.meters.snapshot()
+    }
+
+    /// With `cacheEventLog`, begins delivery.
+    pub fn start_complete(&mut self) {
+        self.cache_room = None;
+        self.copies.caching = Caching::Off;
+        self.descriptor.iter().for_each(|descriptor| descriptor.make_readable());
+    }
+
+    /// Takes back the last batch, and fills `events` with the next. It waits only for `gatherNanos`.
+    #[inline(always)]
+    pub fn poll(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        self.report.note_poll();
+        if self.is_irregular {
+            return self.poll_irregular(events);
+        }
+        if self.is_lending {
+            self.take_back(events);
+        }
+        if self.gathering.is_under_way() && !events.is_empty() {
+            self.gathering.finish();
+        }
+        let has_work = match &mut self.feed {
+            AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
+            AnyFeed::Follow(feed) => feed.find_frame() || feed.has_notice(),
+            AnyFeed::Given(feed) => feed.find_frame(),
+        };
+        if !has_work && !self.backlog.is_waiting {
+            return Ok(0);
+        }
+        if let (AnyFeed::Live(feed), [event, ..], false) = (&mut self.feed, &mut *events, self.backlog.is_waiting)
+            && let Some(length) = feed.read_lone(event)
+        {
+            self.is_lending = true;
+            self.report.meters.received_count.add(1);
+            self.report.meters.received_bytes.add(length as u64);
+            return Ok(1);
+        }
+        self.gather_batch(events)
+    }
+
+    /// A poll with no capacity leaves the last batch as the one that a token is taken in.
+    #[inline(always)]
+    fn take_back(&mut self, events: &[Event]) {
+        let AnyFeed::Follow(feed) = &mut self.feed else { return self.release() };
+        if !events.is_empty() {
+            feed.journal().settle();
+        }
+        self.release();
+        self.is_lending = events.is_empty();
+    }
+
+    #[inline(always)]
+    fn lend(&mut self, capacity: usize, count: usize) {
+        if let (AnyFeed::Follow(feed), 1..) = (&mut self.feed, capacity) {
+            feed.journal().lend(count);
+        }
+    }
+
+    /// Out of line, so that an empty poll saves no registers.
+    #[inline(never)]
+    fn gather_batch(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        let outcome = self.gather(events, true);
+        self.lend(events.len(), outcome.unwrap_or(0));
+        outcome
+    }
+
+    /// Writes the token that follows the first `done` events of the last poll. Returns its length.
+    pub fn checkpoint(&mut self, done: usize, text: &mut [u8]) -> Result<usize, Status> {
+        let AnyFeed::Follow(feed) = &mut self.feed else {
+            let advice = "a LIVE source has no checkpoint: use mode CATCH_UP or ARCHIVE";
+            return Err(self.report.fail(Status::InvalidState.because(advice)));
+        };
+        let advice = "the token is longer than the room given for it: ACONN_CHECKPOINT_MAX always fits";
+        feed.write_token(done, text).ok_or_else(|| self.report.fail(Status::TooLarge.because(advice)))
+    }
+
+    #[inline(always)]
+    fn release(&mut self) {
+        self.is_lending = false;
+        self.copies.release();
+        match &mut self.feed {
+            AnyFeed::Live(feed) => feed.release(),
+            AnyFeed::Follow(feed) => feed.release(),
+            AnyFeed::Given(feed) => feed.release(),
+        }
+    }
+
+    /// With `may_take_notices`, nothing may be lent.
+    #[inline(always)]
+    fn gather(&mut self, events: &mut [Event], may_take_notices: bool) -> Result<usize, Status> {
+        self.is_lending = true;
+        let mut batch =
+            Batch { events, tally: Tally::default(), fragments: self.fragment_limit, copies: &mut self.copies };
+        match &mut self.feed {
+            AnyFeed::Live(feed) => fill(&mut batch, feed, &mut self.backlog, may_take_notices),
+            AnyFeed::Follow(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
+            AnyFeed::Given(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
+        }
+        if batch.tally.events > 0 {
+            batch.count(&self.report);
+            self.gathering.note_read(batch.tally.events, batch.wants_more());
+        } else if let (Some(failure), true) = (&self.backlog.failure, self.backlog.events.is_empty()) {
+            return Err(self.report.fail(failure.clone()));
+        }
+        Ok(batch.tally.events)
+    }
+
+    #[inline(never)]
+    fn poll_irregular(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        if self.descriptor.is_some() { self.poll_before_sleep(events) } else { self.poll_held_back(events) }
+    }
+
+    /// Delivers what was read ahead, and then the rest.
+    fn poll_held_back(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        if self.cache_room.is_some() {
+            self.fill_cache();
+            return Ok(0);
+        }
+        if self.ahead.is_empty() {
+            self.is_irregular = self.descriptor.is_some();
+            self.take_back(events);
+            self.copies.free_cache();
+            self.ahead.shrink_to(1);
+            return self.gather_batch(events);
+        }
+        if let (AnyFeed::Follow(feed), 1..) = (&mut self.feed, events.len()) {
+            feed.journal().settle();
+        }
+        let count = self.ahead.len().min(events.len()).min(self.fragment_limit);
+        let (early, rest) = events.split_at_mut(count);
+        early.iter_mut().zip(self.ahead.drain(..count)).for_each(|(slot, event)| *slot = event);
+        let room = if self.ahead.is_empty() { rest.len().min(self.fragment_limit - count) } else { 0 };
+        let count = count + self.gather(&mut rest[..room], false).unwrap_or(0);
+        self.lend(events.len(), count);
+        Ok(count)
+    }
+
+    /// Reads one event into `ahead`.
+    #[inline(never)]
+    fn read_ahead(&mut self) -> Result<Option<Event>, Status> {
+        let mut event = [Event::default()];
+        self.release();
+        if self.gather(&mut event, true)? == 0 {
+            return Ok(None);
+        }
+        self.is_irregular = true;
+        self.ahead.extend(event);
+        Ok(Some(event[0]))
+    }
+
+    fn fill_cache(&mut self) {
+        for _ in 0..self.fragment_limit {
+            let (Some(room @ 1..), Caching::On) = (self.cache_room, self.copies.caching) else { break };
+            if !memory::reserve(&mut self.ahead, 1) {
+                self.copies.caching = Caching::OutOfMemory;
+                break;
+            }
+            // A failure waits its turn behind what is cached.
+            let Ok(Some(event)) = self.read_ahead() else { break };
+            self.cache_room = Some(room.saturating_sub((event.length as usize).max(size_of::<Event>())));
+        }
+        match (self.copies.caching, self.cache_room) {
+            (Caching::OutOfMemory, Some(1..)) => {
+                self.cache_room = Some(0);
+                self.report
+                    .warn(Topic::Setup, "there is no memory for more of the cache: reading stops until start_complete");
+            }
+            (Caching::OutOfMemory, _) => {}
+            _ => self.release(),
+        }
+    }
+}
+
+#[inline(always)]
+fn fill(batch: &mut Batch, feed: &mut (impl Feed + ?Sized), backlog: &mut Backlog, may_take_notices: bool) {
+    if feed.has_notice() || backlog.is_waiting {
+        deliver_notices(batch, feed, backlog, may_take_notices);
+    }
+    if batch.has_room() {
+        feed.read(batch);
+    }
+}
+
+#[cold]
+fn deliver_notices(batch: &mut Batch, feed: &mut (impl Feed + ?Sized), backlog: &mut Backlog, may_take_notices: bool) {
+    if may_take_notices {
+        feed.take_notices(backlog);
+    }
+    while let Some(event) = batch.has_room().then(|| backlog.events.pop_front()).flatten() {
+        batch.push(event);
+    }
+    backlog.is_waiting = !backlog.events.is_empty() || backlog.failure.is_some();
+}
+
+impl Drop for Source {
+    /// Lets a sink that is flushing see that the last batch was read.
+    fn drop(&mut self) {
+        // What a wait has read ahead was never delivered.
+        if self.ahead.is_empty() && !self.has_undelivered {
+            self.release();
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The two ways for a host to sleep until a source has something: in `wait`, or on its descriptor.
+
+use super::session::Session;
+use super::{AnyFeed, Source};
+use crate::runtime::Descriptor;
+use aconn_base::deadline::{Backoff, Deadline};
+use aconn_base::error::Status;
+use aconn_base::event::Event;
+use aconn_shm::{Alarm, SocketName, WakeUp, Wakers};
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// It bounds the delay of a notice, and of a message whose wake-up was missed.
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// After a wait this long, spinning would probably be wasted on the next.
+const LONG_WAIT: Duration = Duration::from_micros(200);
+
+/// How soon the last wait that had to pause was over.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Traffic {
+    Brisk,
+    Sparse,
+}
+
+impl AnyFeed {
+    fn sessions(&self) -> impl Iterator<Item = &Session> {
+        let (live, followed) = match self {
+            Self::Live(feed) => (Some(feed.sessions()), None),
+            Self::Follow(feed) => (None, Some(feed.sessions())),
+            Self::Given(_) => (None, None),
+        };
+        live.into_iter().flatten().chain(followed.into_iter().flatten())
+    }
+
+    /// Changes whenever a frame is read.
+    fn progress(&self) -> i64 {
+        let given = if let Self::Given(feed) = self { feed.progress() } else { 0 };
+        self.sessions().fold(given, |sum, session| sum.wrapping_add(session.reached()))
+    }
+
+    /// Whether every message comes with a wake-up. One that is held back until it is recorded does not.
+    fn is_always_woken(&self) -> bool {
+        let wakers =
+            |session: &Session| if session.limit == i64::MAX { session.image().wakers() } else { Wakers::None };
+        self.sessions().map(wakers).min() == Some(Wakers::All)
+    }
+
+    /// None if no writer would wake it.
+    fn set_alarm(&self) -> Option<Alarm> {
+        let first = self.sessions().find(|session| session.image().wakers() != Wakers::None)?;
+        let alarm = first.image().alarm(first.template.stream_id);
+        self.sessions().for_each(|session| session.image().wake_waiters());
+        Some(alarm)
+    }
+
+    fn wake_socket(&self, name: SocketName) -> WakeUp {
+        let weakest = self.sessions().map(|session| session.image().wake_socket(name)).min();
+        weakest.filter(|_| self.is_always_woken()).unwrap_or(WakeUp::InDoubt)
+    }
+}
+
+impl Source {
+    /// Takes back the last batch, and waits until a poll would give an event.
+    pub fn wait(&mut self, timeout: Duration) -> Result<(), Status> {
+        self.descriptor.iter().for_each(|descriptor| descriptor.note_awake());
+        if self.has_event()? {
+            return Ok(());
+        }
+        let deadline = Deadline::after(timeout);
+        let sleeps_at_once = self.traffic == Traffic::Sparse && self.feed.is_always_woken();
+        let outcome =
+            self.await_event(if sleeps_at_once { Backoff::sleeping_until(deadline) } else { Backoff::until(deadline) });
+        if timeout >= LONG_WAIT {
+            self.traffic = if deadline.elapsed_of(timeout) < LONG_WAIT { Traffic::Brisk } else { Traffic::Sparse };
+        }
+        outcome
+    }
+
+    fn has_event(&mut self) -> Result<bool, Status> {
+        self.report.note_poll();
+        if self.cache_room.is_some() {
+            self.fill_cache();
+            return Ok(false);
+        }
+        Ok(!self.ahead.is_empty() || self.read_ahead()?.is_some())
+    }
+
+    fn await_event(&mut self, mut backoff: Backoff) -> Result<(), Status> {
+        while let Some(nap) = backoff.spin_or_plan_nap() {
+            let before = self.feed.progress();
+            if !nap.is_zero() {
+                let alarm = self.feed.set_alarm();
+                if self.has_event()? {
+                    return Ok(());
+                }
+                match alarm {
+                    _ if self.feed.progress() != before => {}
+                    Some(alarm) if self.feed.is_always_woken() => alarm.sleep(LONGEST_NAP.min(backoff.remaining())),
+                    Some(alarm) => alarm.sleep(nap),
+                    None => std::thread::sleep(nap),
+                }
+            }
+            if self.has_event()? {
+                return Ok(());
+            }
+            // A long message takes many polls, with no reason to sleep between them.
+            if self.feed.progress() != before {
+                backoff.restart();
+            }
+        }
+        Err(self.report.retry(Status::TimedOut))
+    }
+
+    /// A descriptor that is readable while a poll may find something. It is the same at every call.
+    pub fn descriptor(&mut self) -> Result<RawFd, Status> {
+        if let Some(descriptor) = &self.descriptor {
+            return Ok(descriptor.raw());
+        }
+        let refuse = |error| Status::DriverRefused.because(format!("cannot make the source's descriptor: {error}"));
+        let descriptor = Arc::new(Descriptor::open().map_err(|error| self.report.fail(refuse(error)))?);
+        descriptor.make_readable();
+        self.registration.keep_up_to_date(&descriptor);
+        self.is_irregular = true;
+        Ok(self.descriptor.insert(descriptor).raw())
+    }
+
+    /// A poll that finds nothing is taken as the host going to sleep on its descriptor.
+    pub(super) fn poll_before_sleep(&mut self, events: &mut [Event]) -> Result<usize, Status> {
+        self.descriptor.iter().for_each(|descriptor| descriptor.note_awake());
+        let count = self.poll_held_back(events)?;
+        let (Some(descriptor), 0, 1..) = (&self.descriptor, count, events.len()) else { return Ok(count) };
+        if descriptor.fall_asleep(|| self.feed.wake_socket(descriptor.name())) {
+            self.registration.wake();
+        }
+        let before = self.feed.progress();
+        let outcome = self.poll_held_back(events);
+        if outcome != Ok(0) || self.feed.progress() != before {
+            self.descriptor.iter().for_each(|descriptor| descriptor.make_readable());
+        }
+        outcome
+    }
+}

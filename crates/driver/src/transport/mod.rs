@@ -1,0 +1,108 @@
+//! The embedded driver's UDP sockets: Aeron's own, but moving many datagrams through the kernel as one.
+//!
+//! The datagrams on the wire are those that Aeron would have sent, in the same order.
+
+mod receive;
+mod send;
+
+use super::sys;
+use aconn_base::config::DriverConfig;
+use std::ffi::c_int;
+use sys::aeron_udp_channel_transport_affinity_t::{
+    AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER as RECEIVER, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER as SENDER,
+};
+
+pub(super) type Bindings = sys::aeron_udp_channel_transport_bindings_t;
+type Transport = sys::aeron_udp_channel_transport_t;
+
+/// The most datagrams that Aeron passes in one call. Every kernel that segments takes as many in one run.
+const MAX_DATAGRAMS: usize = 64;
+const _: () = assert!(sys::AERON_NETWORK_PUBLICATION_MAX_MESSAGES_PER_SEND as usize == MAX_DATAGRAMS);
+const _: () = assert!(sys::AERON_DRIVER_RECEIVER_IO_VECTOR_LENGTH_MAX as usize == MAX_DATAGRAMS);
+
+/// Aeron's default bindings, with ours in place of those that `config` asks for.
+pub(super) fn bindings(config: &DriverConfig) -> Box<Bindings> {
+    // SAFETY: the name is that of a static which is always there.
+    let mut bindings = unsafe { *sys::aeron_udp_channel_transport_bindings_load_media(c"default".as_ptr()) };
+    bindings.init_func = Some(open::<false>);
+    if config.udp_segmentation == Some(true) {
+        bindings.send_func = Some(send::send);
+    }
+    if config.udp_coalescing == Some(true) {
+        bindings.init_func = Some(open::<true>);
+        bindings.recvmmsg_func = Some(receive::receive);
+    }
+    Box::new(bindings)
+}
+
+/// What the kernel does for a socket. It is kept in the word that Aeron leaves to a transport's bindings.
+#[derive(Clone, Copy, PartialEq)]
+enum Offload {
+    Nothing,
+    Segmentation,
+    Coalescing,
+}
+
+impl Offload {
+    /// # Safety
+    /// `transport` is open, and this thread is the one that uses it.
+    unsafe fn is_on(self, transport: *const Transport) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { (*transport).bindings_clientd.addr() == self as usize }
+    }
+
+    /// # Safety
+    /// As for `is_on`.
+    unsafe fn set_on(self, transport: *mut Transport) {
+        // SAFETY: the caller's promise.
+        unsafe { (*transport).bindings_clientd = std::ptr::without_provenance_mut(self as usize) };
+    }
+}
+
+/// A control message that holds one value, laid out as by `CMSG_DATA` and `CMSG_SPACE`.
+#[repr(C)]
+struct Control<T> {
+    header: libc::cmsghdr,
+    value: T,
+}
+
+/// Gives whether the kernel took it.
+fn set_udp_option(socket: c_int, option: c_int, value: c_int) -> bool {
+    let length = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the pointer and the length are those of `value`.
+    unsafe { libc::setsockopt(socket, libc::SOL_UDP, option, (&raw const value).cast(), length) == 0 }
+}
+
+unsafe extern "C" fn open<const MAY_COALESCE: bool>(
+    transport: *mut Transport,
+    bind: *mut sys::sockaddr_storage,
+    interface: *mut sys::sockaddr_storage,
+    connect: *mut sys::sockaddr_storage,
+    params: *mut sys::aeron_udp_channel_transport_params_t,
+    context: *mut sys::aeron_driver_context_t,
+    affinity: sys::aeron_udp_channel_transport_affinity_t,
+) -> c_int {
+    // SAFETY: the arguments are the driver's own for this function, which on success has opened both descriptors.
+    unsafe {
+        let result =
+            sys::aeron_udp_channel_transport_init(transport, bind, interface, connect, params, context, affinity);
+        if result < 0 {
+            return result;
+        }
+        let (sending, receiving) = ((*transport).fd, (*transport).recv_fd);
+        // So that a host's child does not hold their ports.
+        for socket in [sending, receiving] {
+            libc::fcntl(socket, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+        // Coalesced datagrams would share the first one's timestamp.
+        let should_coalesce = MAY_COALESCE && !(*params).is_media_timestamping;
+        let offload = match affinity {
+            // A kernel that lacks the option would not refuse a run: it would send it as one long datagram.
+            SENDER if set_udp_option(sending, libc::UDP_SEGMENT, 0) => Offload::Segmentation,
+            RECEIVER if should_coalesce && set_udp_option(receiving, libc::UDP_GRO, 1) => Offload::Coalescing,
+            _ => Offload::Nothing,
+        };
+        offload.set_on(transport);
+        result
+    }
+}

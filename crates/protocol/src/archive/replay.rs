@@ -1,0 +1,247 @@
+//! One replay: its subscription, the request for it, and its image.
+
+use super::channels::open_requests;
+use super::protocol::{NONE, Request, error_code};
+use super::{Archive, ArchiveRefusal, Call};
+use crate::client::RequestPublication;
+use crate::{Client, Fault, ImageChange, Outcome, Refusal, Subscription};
+use aconn_base::config::Channel;
+use aconn_shm::Image;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// A replay of up to this much has a sparse log. Its subscription gives that much storage in one step.
+const SHORT_BYTES: i64 = 1 << 20;
+
+/// Why a replay did not begin, or broke off. The session with the Archive goes on.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ReplayFault {
+    #[error("the Archive has no replay to spare")]
+    NoTurn,
+    #[error("its start is in the middle of a frame")]
+    MidFrame,
+    /// Holds the position at which that file begins.
+    #[error("the Archive has no segment file for position {0}")]
+    MissingSegment(i64),
+    #[error("{0}. replayChannel must be one on which the Archive can reach this host")]
+    Unreachable(String),
+    #[error("{0}. The recording is damaged, or the Archive's aeron.archive.replay.checksum is not what recorded it")]
+    Checksum(String),
+    #[error("it was stopped")]
+    Stopped,
+    #[error("nothing came for archive.timeoutMillis")]
+    Stalled,
+    #[error("it began at another position")]
+    Misplaced,
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Driver(Refusal),
+}
+
+impl From<ArchiveRefusal> for ReplayFault {
+    /// The one place that reads the Archive's words: it gives most causes the same code, and its wording varies.
+    fn from(ArchiveRefusal { code, words }: ArchiveRefusal) -> Self {
+        let mentions = |signs: &[&str]| signs.iter().any(|sign| words.to_lowercase().contains(sign));
+        let segment = || words.rsplit_once(".rec")?.0.rsplit_once('-')?.1.parse().ok();
+        match segment() {
+            _ if code == error_code::MAX_REPLAYS => Self::NoTurn,
+            _ if mentions(&["valid frame", "data header"]) => Self::MidFrame,
+            Some(position) if mentions(&["segment not found", "file not created", "does not exist"]) => {
+                Self::MissingSegment(position)
+            }
+            _ if mentions(&["checksum"]) => Self::Checksum(words),
+            _ if mentions(&["no connection established"]) => Self::Unreachable(words),
+            _ => Self::Refused(words),
+        }
+    }
+}
+
+pub struct ReplayRequest {
+    pub recording_id: i64,
+    pub position: i64,
+    /// None follows an active recording.
+    pub length: Option<i64>,
+    pub channel: Channel,
+}
+
+enum State {
+    Subscribing,
+    /// A response channel is found by way of a publication made for it. A token ties that to the session.
+    AwaitingToken(Call),
+    Publishing {
+        token: Option<i64>,
+    },
+    Requested(Call),
+    Begun(Call, i64),
+}
+
+/// It is stopped when it is dropped: an Archive runs only so many at once.
+pub struct Replay {
+    archive: Archive,
+    subscription: Subscription,
+    request: ReplayRequest,
+    stream_id: i32,
+    /// Only for a response channel.
+    requests: Option<RequestPublication>,
+    state: State,
+    image: Option<Arc<Image>>,
+    is_closed: bool,
+    pub start: Instant,
+}
+
+impl Replay {
+    pub fn start(client: &Client, archive: &Archive, request: ReplayRequest) -> Self {
+        let channel = request.channel.without(&["session-id", "tether", "reliable", "rejoin"]);
+        // No sink, live source or recording has such a stream, and each replay gets another.
+        let stream_id = client.private_stream_id();
+        let subscription =
+            Subscription::add(client, &channel.with("reliable", true).with("rejoin", false), stream_id, &[]);
+        Self {
+            archive: archive.clone(),
+            subscription: subscription.reading_at_most(request.length.unwrap_or(i64::MAX)),
+            request: ReplayRequest { channel, ..request },
+            stream_id,
+            requests: None,
+            state: State::Subscribing,
+            image: None,
+            is_closed: false,
+            start: client.now(),
+        }
+    }
+
+    /// The length of a replay that the Archive can write whole while nothing reads it: a publisher may be half a term
+    /// ahead of its subscriber.
+    pub fn unattended_length(term_length: i32) -> i64 {
+        SHORT_BYTES.min(i64::from(term_length) / 2)
+    }
+
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    pub fn position(&self) -> i64 {
+        self.request.position
+    }
+
+    /// Where it ends, unless it follows the recording.
+    pub fn end(&self) -> Option<i64> {
+        self.request.length.map(|length| self.request.position + length)
+    }
+
+    /// Once its first frame has arrived.
+    pub fn image(&self) -> Option<&Arc<Image>> {
+        self.image.as_ref()
+    }
+
+    /// The driver has taken its image back, which it also does after a replay that is complete.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    /// Whether the Archive is known to be done with it, so that it no longer counts against the Archive's limit.
+    pub fn has_ended(&self) -> bool {
+        self.is_closed || self.image.as_ref().is_some_and(|image| image.end_of_stream().is_some())
+    }
+
+    /// The outer error is of a wider scope than this replay.
+    pub fn poll(&mut self) -> Outcome<Result<(), ReplayFault>> {
+        match self.advance() {
+            Err(Fault::DriverRefused(refusal)) => Ok(Err(ReplayFault::Driver(refusal))),
+            Ok(Err(ReplayFault::NoTurn)) => {
+                self.archive.0.borrow().note_contention();
+                Ok(Err(ReplayFault::NoTurn))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn advance(&mut self) -> Outcome<Result<(), ReplayFault>> {
+        let client = self.subscription.client().clone();
+        if self.image.is_none() {
+            client.poll_soon(self.start);
+        }
+        match &self.state {
+            State::Subscribing => {
+                let Some(channel) = self.subscription.poll_resolved(&self.request.channel)? else { return Ok(Ok(())) };
+                self.request.channel = channel;
+                self.state = match self.request.channel.is_response() {
+                    true => State::AwaitingToken(
+                        self.archive.call(Request::ReplayToken { recording_id: self.request.recording_id }),
+                    ),
+                    false => State::Requested(self.archive.call(self.replay_request(None))),
+                };
+            }
+            State::AwaitingToken(call) => match call.take() {
+                Some(Ok(answer)) => self.state = State::Publishing { token: answer.value() },
+                Some(Err(refusal)) => return Ok(Err(refusal.into())),
+                None => {}
+            },
+            State::Publishing { token } => self.request_by_own_publication(&client, *token)?,
+            State::Requested(call) | State::Begun(call, _) => match call.take() {
+                Some(Err(refusal)) => return Ok(Err(refusal.into())),
+                Some(Ok(answer)) => {
+                    if let State::Requested(call) = std::mem::replace(&mut self.state, State::Subscribing) {
+                        self.state = State::Begun(call, answer.value().unwrap_or(NONE));
+                    }
+                }
+                None => {}
+            },
+        }
+        if let State::Begun(..) = self.state { self.watch_image() } else { Ok(Ok(())) }
+    }
+
+    fn replay_request(&self, token: Option<i64>) -> Request {
+        let ReplayRequest { recording_id, position, length, ref channel } = self.request;
+        // Giving a whole log its storage would take far longer than a short replay does.
+        let is_short = length.is_some_and(|length| length <= SHORT_BYTES);
+        let channel = if is_short { channel.with_default("sparse", true) } else { channel.clone() };
+        Request::Replay {
+            recording_id,
+            position,
+            length,
+            channel: channel.to_string(),
+            stream_id: self.stream_id,
+            token,
+        }
+    }
+
+    fn request_by_own_publication(&mut self, client: &Client, token: Option<i64>) -> Outcome {
+        let (request, mut session) = (self.replay_request(token), self.archive.0.borrow_mut());
+        let open = || open_requests(client, &session.config, Some(self.subscription.id()));
+        let requests = self.requests.get_or_insert_with(open);
+        if requests.poll_connected()? {
+            let call = session.calls.add(request.clone());
+            session.calls.mark_sent(&call);
+            if requests.offer(&request.encode(session.calls.session_id.unwrap_or(NONE), call.id))? {
+                self.state = State::Requested(call);
+            }
+        }
+        Ok(())
+    }
+
+    fn watch_image(&mut self) -> Outcome<Result<(), ReplayFault>> {
+        let is_closed = &mut self.is_closed;
+        self.subscription.poll_changes(|change| *is_closed |= !matches!(change, ImageChange::Joined(_)))?;
+        if self.image.is_some() {
+            return Ok(Ok(()));
+        }
+        Ok(match self.subscription.images().next() {
+            Some(image) if image.join_position != self.request.position => Err(ReplayFault::Misplaced),
+            Some(image) if image.is_boundary(image.join_position).is_some() => {
+                self.image = Some(image.clone());
+                Ok(())
+            }
+            _ if self.is_closed => Err(ReplayFault::Stopped),
+            _ => Ok(()),
+        })
+    }
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        if let (State::Begun(_, replay_id), false) = (&self.state, self.has_ended()) {
+            self.archive.call(Request::StopReplay { replay_id: *replay_id });
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! A replay that the library reads for itself, to learn something of a recording.
+
+use super::{Archive, Replay, ReplayFault, ReplayRequest};
+use crate::{Client, Outcome};
+use aconn_base::config::Channel;
+use aconn_shm::{Frame, Reader};
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+/// How many frames one poll takes, since other handles share the thread.
+const MAX_FRAMES: usize = 8192;
+
+pub struct Scan {
+    reader: Option<Reader>,
+    replay: Replay,
+    end: i64,
+    last_progress: Instant,
+    timeout: Duration,
+}
+
+impl Scan {
+    /// `positions` must begin with a frame. `channel` is as for `Archive::replay_channel`.
+    pub fn start(
+        client: &Client,
+        archive: &Archive,
+        channel: &Channel,
+        recording_id: i64,
+        positions: Range<i64>,
+    ) -> Self {
+        let (length, channel) = (Some(positions.end - positions.start), archive.replay_channel(channel));
+        let request = ReplayRequest { recording_id, position: positions.start, length, channel };
+        Self {
+            reader: None,
+            replay: Replay::start(client, archive, request),
+            end: positions.end,
+            last_progress: client.now(),
+            timeout: archive.0.borrow().config.timeout_millis.millis(),
+        }
+    }
+
+    pub fn archive(&self) -> &Archive {
+        self.replay.archive()
+    }
+
+    /// Gives `take` each frame that is not padding, until it breaks off. None while it is under way.
+    pub fn poll(
+        &mut self,
+        client: &Client,
+        take: impl FnMut(&Frame) -> ControlFlow<()>,
+    ) -> Outcome<Option<Result<(), ReplayFault>>> {
+        Ok(self.replay.poll()?.and_then(|()| self.read(client, take)).transpose())
+    }
+
+    fn read(
+        &mut self,
+        client: &Client,
+        mut take: impl FnMut(&Frame) -> ControlFlow<()>,
+    ) -> Result<Option<()>, ReplayFault> {
+        if let Some(image) = self.replay.image() {
+            let reader = self.reader.get_or_insert_with(|| Reader::new(image.clone()));
+            let (before, mut has_enough) = (reader.position(), false);
+            let is_well_formed = reader.read(MAX_FRAMES, |frame| {
+                has_enough = frame.start() >= self.end || (!frame.is_padding() && take(&frame).is_break());
+                !has_enough
+            });
+            if !(is_well_formed && reader.commit()) {
+                return Err(ReplayFault::Stopped);
+            } else if has_enough || reader.position() >= self.end {
+                return Ok(Some(()));
+            } else if reader.position() > before {
+                self.last_progress = client.now();
+                client.poll_within(Duration::ZERO);
+            } else if self.replay.is_closed() || image.end_of_stream().is_some_and(|end| end <= before) {
+                return Err(ReplayFault::Stopped);
+            }
+        }
+        client.poll_soon(self.last_progress);
+        if client.now() > self.last_progress + self.timeout { Err(ReplayFault::Stalled) } else { Ok(None) }
+    }
+}

@@ -1,0 +1,295 @@
+//! A driver's counters: positions, limits, heartbeats, and the metrics of its clients.
+
+use super::Cnc;
+use super::mapping::Word;
+use aconn_base::config::Channel;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicI64};
+
+pub const DESCRIPTION_LENGTH: usize = 512;
+pub const STATE: usize = 0;
+pub const TYPE_ID: usize = 4;
+pub const KEY: usize = 16;
+pub const LABEL_LENGTH: usize = 128;
+pub const LABEL: usize = 132;
+pub const MAX_LABEL_LENGTH: usize = DESCRIPTION_LENGTH - LABEL;
+
+pub const VALUE_LENGTH: usize = 128;
+pub const VALUE: usize = 0;
+pub const REGISTRATION_ID: usize = 8;
+const OWNER_ID: usize = 16;
+pub const REFERENCE_ID: usize = 24;
+/// This library's own two words beside a client's heartbeat, far past Aeron's fields. No driver clears them, so the
+/// second says which client the first is for, in a form that zeroed memory does not have.
+const LIFELINE: usize = 112;
+const LIFELINE_CLIENT: usize = 120;
+const LIFELINE_MASK: i64 = i64::from_le_bytes(*b"aconnL:1");
+
+const UNUSED: i32 = 0;
+pub const ALLOCATED: i32 = 1;
+
+/// Aeron's counter types.
+pub mod counter_type {
+    pub const SYSTEM: i32 = 0;
+    pub const PUBLISHER_LIMIT: i32 = 1;
+    pub const SENDER_POSITION: i32 = 2;
+    pub const RECEIVER_HIGH_WATER_MARK: i32 = 3;
+    pub const SUBSCRIBER_POSITION: i32 = 4;
+    /// What an image's congestion control shows.
+    pub const PER_IMAGE: i32 = 10;
+    pub const CLIENT_HEARTBEAT: i32 = 11;
+    /// Its key is the id of a channel's status counter, and the address that its socket is bound to.
+    pub const SOCKET_ADDRESS: i32 = 14;
+    /// Each Archive has one, whose key is its id.
+    pub const ARCHIVE_SESSIONS: i32 = 102;
+}
+
+/// The ids of the counters that every driver has.
+pub mod system_counter {
+    pub const NAKS_SENT: usize = 5;
+    pub const ERRORS: usize = 15;
+    /// Gaps padded over, on any stream with `reliable=false`.
+    pub const GAP_FILLS: usize = 23;
+}
+
+/// The key of a counter that belongs to one session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StreamKey {
+    pub registration_id: i64,
+    pub session_id: i32,
+    pub stream_id: i32,
+    /// Cut to 92 bytes.
+    pub channel: String,
+}
+
+impl Cnc {
+    pub fn counter_capacity(&self) -> usize {
+        (self.counter_descriptions.len() / DESCRIPTION_LENGTH).min(self.counter_values.len() / VALUE_LENGTH)
+    }
+
+    pub fn counter(&self, id: usize) -> Option<CounterRecord<'_>> {
+        (id < self.counter_capacity()).then_some(CounterRecord { cnc: self, id })
+    }
+
+    /// Every counter that is in use, or was freed and not yet reused.
+    pub fn counters(&self) -> impl Iterator<Item = CounterRecord<'_>> {
+        let slots = (0..self.counter_capacity()).map(|id| CounterRecord { cnc: self, id });
+        slots.take_while(|record| record.state() != UNUSED)
+    }
+
+    /// The counters of one type that are in use.
+    pub fn counters_of(&self, type_id: i32) -> impl Iterator<Item = CounterRecord<'_>> {
+        self.counters().filter(move |record| record.is_allocated() && record.type_id() == type_id)
+    }
+
+    /// The counter of one type that belongs to a log.
+    pub fn counter_of_log(&self, type_id: i32, log_id: i64) -> Option<CounterRecord<'_>> {
+        self.counters_of(type_id).find(|record| record.registration_id() == log_id)
+    }
+
+    pub fn system_counter(&self, id: usize) -> i64 {
+        self.counter(id).map_or(0, CounterRecord::value)
+    }
+
+    /// The id of the log of a publication on this driver.
+    pub fn find_publication(&self, session_id: i32, stream_id: i32) -> impl Iterator<Item = i64> {
+        let keys = self.counters_of(counter_type::PUBLISHER_LIMIT).map(CounterRecord::stream_key);
+        keys.filter(move |key| (key.session_id, key.stream_id) == (session_id, stream_id))
+            .map(|key| key.registration_id)
+    }
+
+    pub fn has_archive(&self) -> bool {
+        self.counters_of(counter_type::ARCHIVE_SESSIONS).next().is_some()
+    }
+
+    /// Has the driver time out, at its next look, the client of an Archive that was dead by `epoch_millis`. False once
+    /// it has, or if the client has beaten since, and so is another's.
+    pub fn expire_archive(&self, archive_id: i64, epoch_millis: i64) -> bool {
+        let is_its = |record: &CounterRecord| record.key().starts_with(&archive_id.to_le_bytes());
+        let Some(sessions) = self.counters_of(counter_type::ARCHIVE_SESSIONS).find(is_its) else { return false };
+        let client_id = sessions.owner_id();
+        let mut heartbeats = self.counters_of(counter_type::CLIENT_HEARTBEAT);
+        let heartbeat = heartbeats.find(|it| it.registration_id() == client_id && it.value() <= epoch_millis);
+        heartbeat.inspect(|it| it.word(VALUE).store(0, Release)).is_some()
+    }
+}
+
+/// One slot of the counters, whoever owns it now.
+#[derive(Clone, Copy)]
+pub struct CounterRecord<'a> {
+    cnc: &'a Cnc,
+    id: usize,
+}
+
+impl<'a> CounterRecord<'a> {
+    pub(super) fn description(self) -> usize {
+        self.cnc.counter_descriptions.start + self.id * DESCRIPTION_LENGTH
+    }
+
+    pub(super) fn described<W: Word>(self, offset: usize) -> &'a W {
+        self.cnc.mapping.at(self.description() + offset)
+    }
+
+    pub(super) fn word(self, offset: usize) -> &'a AtomicI64 {
+        self.cnc.mapping.at(self.cnc.counter_values.start + self.id * VALUE_LENGTH + offset)
+    }
+
+    fn state(self) -> i32 {
+        self.described::<AtomicI32>(STATE).load(Acquire)
+    }
+
+    pub fn id(self) -> i32 {
+        self.id as i32
+    }
+
+    pub fn is_allocated(self) -> bool {
+        self.state() == ALLOCATED
+    }
+
+    pub fn type_id(self) -> i32 {
+        self.described::<AtomicI32>(TYPE_ID).load(Relaxed)
+    }
+
+    pub fn value(self) -> i64 {
+        self.word(VALUE).load(Acquire)
+    }
+
+    pub fn registration_id(self) -> i64 {
+        self.word(REGISTRATION_ID).load(Acquire)
+    }
+
+    /// The client that added it, or whose subscription it belongs to.
+    pub fn owner_id(self) -> i64 {
+        self.word(OWNER_ID).load(Acquire)
+    }
+
+    /// For a subscriber's position, the id of the log that it reads. Older drivers leave it 0.
+    pub fn reference_id(self) -> i64 {
+        self.word(REFERENCE_ID).load(Acquire)
+    }
+
+    /// For a client's heartbeat, the byte of `cnc.dat` that its process keeps locked, if it has named one.
+    pub fn lifeline(self) -> Option<i64> {
+        let is_named = self.word(LIFELINE_CLIENT).load(Acquire) == self.registration_id() ^ LIFELINE_MASK;
+        is_named.then(|| self.word(LIFELINE).load(Acquire))
+    }
+
+    /// For a client's heartbeat that is still `last_beat`: has the driver time the client out at its next look.
+    pub fn expire(self, last_beat: i64) {
+        _ = self.word(VALUE).compare_exchange(last_beat, 0, AcqRel, Acquire);
+    }
+
+    pub fn key(self) -> Vec<u8> {
+        self.cnc.mapping.copy(self.description() + KEY, LABEL_LENGTH - KEY)
+    }
+
+    /// Text in the key, after its length at `offset`.
+    pub fn key_text(self, offset: usize) -> String {
+        self.text(KEY + offset, LABEL_LENGTH)
+    }
+
+    pub fn key_int(self, offset: usize) -> i32 {
+        self.described::<AtomicI32>(KEY + offset).load(Relaxed)
+    }
+
+    pub fn stream_key(self) -> StreamKey {
+        StreamKey {
+            registration_id: self.described::<AtomicI64>(KEY).load(Relaxed),
+            session_id: self.key_int(8),
+            stream_id: self.key_int(12),
+            channel: self.key_text(16),
+        }
+    }
+
+    pub fn label(self) -> String {
+        self.text(LABEL_LENGTH, DESCRIPTION_LENGTH)
+    }
+
+    /// The channel in the label of a session's or a socket's counter. The key has room for less of it.
+    pub fn channel(self) -> Option<Channel> {
+        self.label().split(' ').find(|word| word.starts_with("aeron"))?.parse().ok()
+    }
+
+    fn text(self, length_offset: usize, limit: usize) -> String {
+        let (length, start) = (self.described::<AtomicI32>(length_offset).load(Acquire) as usize, length_offset + 4);
+        let text = self.cnc.mapping.copy(self.description() + start, length.min(limit - start));
+        String::from_utf8_lossy(&text).into_owned()
+    }
+}
+
+/// A counter as it was when this was made. It can tell when the driver has freed or reused its slot.
+#[derive(Clone)]
+pub struct Counter {
+    value: &'static AtomicI64,
+    state: &'static AtomicI32,
+    owner: [(&'static AtomicI64, i64); 2],
+    id: usize,
+    cnc: Arc<Cnc>,
+}
+
+impl Counter {
+    pub fn new(cnc: &Arc<Cnc>, id: i32) -> Option<Self> {
+        // SAFETY: the references never leave this struct, whose Arc keeps the mapping in place.
+        let record = unsafe { &*Arc::as_ptr(cnc) }.counter(usize::try_from(id).ok()?)?;
+        let owner = [REGISTRATION_ID, REFERENCE_ID].map(|offset| record.word(offset));
+        Some(Self {
+            value: record.word(VALUE),
+            state: record.described(STATE),
+            owner: owner.map(|word| (word, word.load(Acquire))),
+            id: record.id,
+            cnc: cnc.clone(),
+        })
+    }
+
+    pub fn find(cnc: &Arc<Cnc>, type_id: i32, registration_id: i64) -> Option<Self> {
+        Self::new(cnc, cnc.counters_of(type_id).find(|record| record.registration_id() == registration_id)?.id())
+    }
+
+    pub fn cnc(&self) -> &Arc<Cnc> {
+        &self.cnc
+    }
+
+    pub fn registration_id(&self) -> i64 {
+        self.owner[0].1
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> i64 {
+        self.value.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: i64) {
+        self.value.store(value, Release);
+    }
+
+    /// See `CounterRecord::lifeline`.
+    pub fn name_lifeline(&self, byte: i64) {
+        let record = CounterRecord { cnc: &self.cnc, id: self.id };
+        if self.is_allocated() && record.lifeline().is_none() {
+            record.word(LIFELINE).store(byte, Release);
+            record.word(LIFELINE_CLIENT).store(self.registration_id() ^ LIFELINE_MASK, Release);
+        }
+    }
+
+    /// For a counter that two threads move. False if it no longer held `from`.
+    pub fn advance(&self, from: i64, to: i64) -> bool {
+        self.value.compare_exchange(from, to, AcqRel, Acquire).is_ok()
+    }
+
+    #[inline(always)]
+    fn has_same_owner(&self) -> bool {
+        self.owner.iter().all(|(word, then)| word.load(Acquire) == *then)
+    }
+
+    #[inline(always)]
+    pub fn is_allocated(&self) -> bool {
+        self.state.load(Acquire) == ALLOCATED && self.has_same_owner()
+    }
+
+    /// The value, which outlives the counter until its slot is reused.
+    pub fn last_value(&self) -> Option<i64> {
+        Some(self.get()).filter(|_| self.has_same_owner())
+    }
+}

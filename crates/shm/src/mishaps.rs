@@ -1,0 +1,27 @@
+//! The totals of what all handles on a driver have lost. They last as long as the driver, so a monitor sees a loss even
+//! if its handle and its process are gone.
+
+use super::Cnc;
+use super::counters::system_counter;
+use aconn_base::metrics::{Mishap, MishapTotals};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+/// Within the value of a counter that every driver has. Aeron uses the first 32 of its 128 bytes, and pads the rest. A
+/// counter of a client's own would go with that client, and would have to be asked for first.
+const FIRST_TOTAL: usize = 64;
+
+impl Cnc {
+    fn mishap_word(&self, mishap: Mishap) -> Option<&AtomicI64> {
+        Some(self.counter(system_counter::ERRORS)?.word(FIRST_TOTAL + size_of::<i64>() * mishap as usize))
+    }
+
+    pub fn mishap_total(&self, mishap: Mishap) -> u64 {
+        self.mishap_word(mishap).map_or(0, |word| word.load(Relaxed) as u64)
+    }
+}
+
+impl MishapTotals for Cnc {
+    fn add(&self, mishap: Mishap, amount: u64) {
+        self.mishap_word(mishap).inspect(|word| _ = word.fetch_add(amount as i64, Relaxed));
+    }
+}

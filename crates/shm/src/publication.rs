@@ -1,0 +1,84 @@
+//! A publication's log, and what its driver's counters say about its delivery.
+
+use super::counters::{Counter, CounterRecord, counter_type};
+use super::log_buffer::LogBuffer;
+use std::sync::atomic::AtomicBool;
+
+/// A publication's memory. It stays mapped for as long as this lives, whatever becomes of the driver.
+pub struct PublicationLog {
+    pub log: LogBuffer,
+    pub(super) limit: Counter,
+    /// None on IPC.
+    pub(super) sent: Option<Counter>,
+    pub id: i64,
+    pub(super) is_exclusive: bool,
+    pub(super) has_writer: AtomicBool,
+    pub session_id: i32,
+    pub stream_id: i32,
+    /// The position when the publication was added.
+    pub start: i64,
+}
+
+impl PublicationLog {
+    /// `id` is the log's, which the users of a shared publication have in common.
+    pub fn new(log: LogBuffer, limit: Counter, id: i64, session_id: i32, stream_id: i32, is_exclusive: bool) -> Self {
+        let sent = Counter::find(limit.cnc(), counter_type::SENDER_POSITION, id);
+        let (start, has_writer) = (log.tail_position(), AtomicBool::new(false));
+        Self { log, limit, sent, id, is_exclusive, has_writer, session_id, stream_id, start }
+    }
+
+    /// Whether there is a subscriber, and the driver has begun to let messages through.
+    pub fn is_connected(&self) -> bool {
+        self.log.is_connected() && self.limit.get() > self.start
+    }
+
+    /// Whether the driver has marked the end of the stream.
+    pub fn has_ended(&self) -> bool {
+        self.log.end_of_stream().is_some()
+    }
+
+    /// The counter that lasts until the driver has sent everything and finished lingering. None on IPC.
+    pub fn sender_position(&self) -> Option<&Counter> {
+        self.sent.as_ref()
+    }
+
+    /// How far the stream has been read (IPC) or sent (UDP), and whether there is anyone to take it further.
+    pub fn delivered(&self) -> (i64, bool) {
+        if let Some(sent) = &self.sent {
+            return (sent.last_value().unwrap_or(self.start), self.log.is_connected());
+        }
+        // The driver lets a publisher get half a term ahead at most, unless it has untethered the subscriber.
+        let evicted_below = self.limit.last_value().unwrap_or(0) - self.log.term_length as i64 / 2;
+        let (mut slowest, mut furthest) = (None, self.start);
+        for record in self.limit.cnc().counters().filter(|&record| self.is_subscriber(record)) {
+            // In this order: a subscriber that has left has stored its last position.
+            let (is_present, position) = (record.is_allocated(), record.value());
+            if !self.is_subscriber(record) {
+                continue;
+            }
+            furthest = furthest.max(position);
+            if is_present && position >= evicted_below {
+                slowest = Some(slowest.map_or(position, |slowest: i64| slowest.min(position)));
+            }
+        }
+        (slowest.unwrap_or(furthest), slowest.is_some())
+    }
+
+    /// Whether all that is written has been read or sent, or never will be.
+    pub fn is_drained(&self) -> bool {
+        let (position, has_taker) = self.delivered();
+        position >= self.log.tail_position() || !has_taker
+    }
+
+    /// Whether `record` is, or last was, the position of a subscriber of this IPC publication.
+    fn is_subscriber(&self, record: CounterRecord) -> bool {
+        if record.type_id() != counter_type::SUBSCRIBER_POSITION {
+            return false;
+        }
+        match record.reference_id() {
+            // An older driver names the session only in the key, which it wipes with the counter, and in the label.
+            0 => record.label().contains(&format!(" {} {} aeron:ipc", self.session_id, self.stream_id)),
+            log_id => log_id == self.id,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The buffer in which a driver broadcasts its responses to all of its clients. It waits for none of them.
+//!
+//! Records are laid out as commands are. The driver says how far it is about to write, so that a reader can tell
+//! afterwards whether what it read was being overwritten.
+
+use super::Cnc;
+use super::commands::{PADDING, RECORD_HEADER_LENGTH};
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicI64, fence};
+
+pub const TRAILER_LENGTH: usize = 128;
+pub const TAIL_INTENT: usize = 0;
+pub const TAIL: usize = 8;
+
+/// Its body begins with the ids of the image and of the subscription.
+pub const UNAVAILABLE_IMAGE: i32 = 0x0F05;
+
+/// The driver has overwritten responses that were not yet read.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Lapped;
+
+impl Cnc {
+    pub(super) fn response_field(&self, offset: usize) -> &AtomicI64 {
+        self.mapping.at(self.responses.end + offset)
+    }
+
+    /// Rises whenever the driver sends a response to any client.
+    #[inline]
+    pub fn response_position(&self) -> i64 {
+        self.response_field(TAIL).load(Acquire)
+    }
+
+    /// Gives the kind and the place of the record at `position` to `read`, and moves past it.
+    fn read_record<T>(&self, position: &mut i64, read: impl FnOnce(i32, Range<usize>) -> T) -> Result<T, Lapped> {
+        let record = self.responses.start + (*position as usize & (self.responses.len() - 1) & !7);
+        let length = self.mapping.at::<AtomicI32>(record).load(Relaxed) as u32 as usize;
+        if !(RECORD_HEADER_LENGTH..=self.responses.end - record).contains(&length) {
+            return Err(Lapped);
+        }
+        let kind = self.mapping.at::<AtomicI32>(record + 4).load(Relaxed);
+        let body = record + RECORD_HEADER_LENGTH;
+        let value = read(kind, body..if kind == PADDING { body } else { record + length });
+        fence(Acquire);
+        if *position + self.responses.len() as i64 <= self.response_field(TAIL_INTENT).load(Relaxed) {
+            return Err(Lapped);
+        }
+        *position += length.next_multiple_of(8) as i64;
+        Ok(value)
+    }
+
+    /// The kind and body of the response at `position`, which must be below `response_position`. Moves past it.
+    pub fn read_response(&self, position: &mut i64) -> Result<(i32, Vec<u8>), Lapped> {
+        self.read_record(position, |kind, body| (kind, self.mapping.copy(body.start, body.len())))
+    }
+
+    /// Whether any response within `positions` takes this image from this subscription. It allocates nothing.
+    pub(super) fn withdraws(&self, mut positions: Range<i64>, ids: [i64; 2]) -> Result<bool, Lapped> {
+        let is_withdrawal = |kind, body: Range<usize>| {
+            let id_at = |offset| self.mapping.at::<AtomicI64>(body.start + offset).load(Relaxed);
+            kind == UNAVAILABLE_IMAGE && body.len() >= 16 && [id_at(0), id_at(8)] == ids
+        };
+        // More than the buffer's length is `Lapped`, which bounds this.
+        while !positions.is_empty() {
+            if self.read_record(&mut positions.start, is_withdrawal)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::collections::VecDeque;
+    use std::time::Duration;
+
+    fn buffer() -> Cnc {
+        Cnc::anonymous(1, Duration::MAX, 0)
+    }
+
+    fn ids(image: i64, subscription: i64) -> Vec<u8> {
+        [image.to_le_bytes(), subscription.to_le_bytes()].concat()
+    }
+
+    #[test]
+    fn a_response_that_would_wrap_follows_padding() {
+        let cnc = buffer();
+        cnc.broadcast(1, &vec![1; cnc.responses.len() - 24]);
+        let mut position = cnc.response_position();
+        cnc.broadcast(2, &[2; 9]);
+        assert_eq!(cnc.read_response(&mut position), Ok((PADDING, vec![])));
+        assert_eq!(cnc.read_response(&mut position), Ok((2, vec![2; 9])));
+        assert_eq!(position, cnc.responses.len() as i64 + 24);
+    }
+
+    #[test]
+    fn a_response_that_is_overwritten_while_it_is_read_is_lapped() {
+        let (cnc, mut position) = (buffer(), 0);
+        cnc.broadcast(1, &[1; 56]);
+        // What replaces it looks just the same.
+        let lap = |_, _| (0..cnc.responses.len() / 64).for_each(|_| cnc.broadcast(1, &[1; 56]));
+        assert_eq!((cnc.read_record(&mut position, lap), position), (Err(Lapped), 0));
+    }
+
+    #[test]
+    fn the_drivers_intent_laps_a_reader_before_its_tail_does() {
+        let cnc = buffer();
+        cnc.broadcast(1, &[]);
+        cnc.response_field(TAIL_INTENT).store(cnc.responses.len() as i64 + 8, Relaxed);
+        assert_eq!(cnc.read_response(&mut 0), Err(Lapped));
+    }
+
+    #[test]
+    fn only_the_withdrawal_of_that_image_from_that_subscription_counts() {
+        let cnc = buffer();
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 3));
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(2, 1));
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 2)[..15]);
+        cnc.broadcast(UNAVAILABLE_IMAGE + 1, &ids(1, 2));
+        let before = cnc.response_position();
+        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 2));
+        assert_eq!(cnc.withdraws(0..before, [1, 2]), Ok(false));
+        assert_eq!(cnc.withdraws(0..cnc.response_position(), [1, 2]), Ok(true));
+        (0..2).for_each(|_| cnc.broadcast(1, &vec![0; cnc.responses.len() / 2]));
+        assert_eq!(cnc.withdraws(0..cnc.response_position(), [1, 2]), Err(Lapped));
+    }
+
+    proptest! {
+        #![proptest_config(seeded::cases(32))]
+
+        /// A step broadcasts a body of that length, or else reads a response.
+        #[test]
+        fn a_reader_gets_each_response_as_sent_unless_it_is_a_whole_buffer_behind(
+            steps in prop::collection::vec(prop::option::weighted(0.6, 0..4000usize), 0..150),
+        ) {
+            let (cnc, mut unread, mut position) = (buffer(), VecDeque::new(), 0);
+            for (kind, step) in (1..).zip(steps) {
+                let behind = (cnc.response_position() - position) as usize;
+                if let Some(length) = step {
+                    cnc.broadcast(kind, &vec![kind as u8; length]);
+                    unread.push_back((kind, vec![kind as u8; length]));
+                } else if behind >= cnc.responses.len() {
+                    prop_assert_eq!(cnc.read_response(&mut position), Err(Lapped));
+                    (position, unread) = (cnc.response_position(), VecDeque::new());
+                } else if behind > 0 {
+                    let response = cnc.read_response(&mut position).unwrap();
+                    prop_assert!(response.0 == PADDING || Some(response) == unread.pop_front());
+                }
+                prop_assert_eq!(unread.is_empty(), position == cnc.response_position());
+            }
+        }
+
+        #[test]
+        fn no_length_takes_a_reader_out_of_the_buffer(before_end in 1..8usize, length in prop_oneof![-8..80, any::<i32>()]) {
+            let cnc = buffer();
+            let start = cnc.responses.len() - 8 * before_end;
+            cnc.mapping.at::<AtomicI32>(cnc.responses.start + start).store(length, Relaxed);
+            let fits = (8..=8 * before_end as i32).contains(&length);
+            let read = cnc.read_response(&mut (start as i64)).map(|(_, body)| body.len() as i32 + 8);
+            prop_assert_eq!(read, if fits { Ok(length) } else { Err(Lapped) });
+        }
+    }
+}

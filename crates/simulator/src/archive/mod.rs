@@ -1,0 +1,232 @@
+//! A model of Aeron's Archive. `tests/model/archive.rs` holds the real one to its rules.
+
+mod catalogue;
+mod requests;
+mod session;
+
+pub use catalogue::{Catalogue, SEGMENT_LENGTH};
+
+use super::driver::Driver;
+use super::history::History;
+use super::world::{Millis, World};
+use aconn_protocol::archive::protocol::{STOP_SIGNAL, message, template};
+use aconn_protocol::wire::Encoder;
+use aconn_shm::Counter;
+use aconn_shm::frame::{self, HEADER_LENGTH};
+use session::Session;
+use std::collections::BTreeMap;
+
+/// How long a session or a replay waits for its subscriber.
+const CONNECT_TIMEOUT: Millis = 5000;
+
+pub struct Context<'a> {
+    pub world: &'a World,
+    pub driver: &'a mut Driver,
+    pub catalogue: &'a mut Catalogue,
+    pub history: &'a mut History,
+}
+
+/// A subscription that records one session, and ends with it.
+struct Recorder {
+    session_id: i64,
+    stream_id: i32,
+    channel: String,
+    extends: Option<i64>,
+    recording_id: Option<i64>,
+}
+
+struct Replay {
+    session_id: i64,
+    correlation_id: i64,
+    recording_id: i64,
+    position: i64,
+    end: i64,
+    start: Millis,
+    was_connected: bool,
+}
+
+/// One run of the Archive's process.
+pub struct Run {
+    client_id: i64,
+    heartbeat: Counter,
+    /// The id of its subscription to requests.
+    requests: i64,
+    pub sessions: BTreeMap<i64, Session>,
+    /// By the ids of their subscriptions.
+    recorders: BTreeMap<i64, Recorder>,
+    /// By the ids of their publications.
+    replays: BTreeMap<i64, Replay>,
+    max_replays: usize,
+    /// Other hosts hold every replay until then.
+    pub no_replays_until: Millis,
+    pub paused_until: Millis,
+}
+
+impl Run {
+    pub fn start(cx: &mut Context, control_stream_id: i32) -> Self {
+        // What was being recorded when the last run died stops at its last frame.
+        let active = cx.catalogue.recordings.values_mut().filter(|stored| stored.recording.is_active());
+        active.for_each(|stored| stored.stop(cx.world.now(), cx.history));
+        let (client_id, requests) = (cx.driver.next_id(), cx.driver.next_id());
+        let heartbeat = cx.driver.admit(client_id);
+        cx.driver.subscribe(requests, client_id, control_stream_id, None);
+        Self {
+            client_id,
+            heartbeat,
+            requests,
+            sessions: BTreeMap::new(),
+            recorders: BTreeMap::new(),
+            replays: BTreeMap::new(),
+            max_replays: if cx.world.one_in(3) { 1 } else { 20 },
+            no_replays_until: 0,
+            paused_until: 0,
+        }
+    }
+
+    /// False once the driver has timed it out, which ends the process.
+    pub fn step(&mut self, cx: &mut Context) -> bool {
+        let now = cx.world.now();
+        if !self.heartbeat.is_allocated() {
+            return false;
+        } else if now < self.paused_until {
+            return true;
+        }
+        self.heartbeat.set(now);
+        Vec::from_iter(self.recorders.keys().copied()).into_iter().for_each(|id| self.record(cx, id));
+        Vec::from_iter(self.replays.keys().copied()).into_iter().for_each(|id| self.replay(cx, id));
+        if !cx.driver.is_paused() {
+            self.take_requests(cx);
+        }
+        self.sessions.retain(|_, session| {
+            session.flush(now);
+            let is_given_up = session.blocked_since.is_some_and(|since| now > since + CONNECT_TIMEOUT);
+            let is_heard = cx.driver.publications.get(&session.responses).is_some_and(|it| it.log.is_connected());
+            let is_deserted = std::mem::replace(&mut session.was_heard, is_heard) && !is_heard;
+            let is_over = is_given_up || is_deserted || !cx.driver.publications.contains_key(&session.requests);
+            if is_over {
+                cx.driver.close_publication(session.responses);
+            }
+            !is_over
+        });
+        true
+    }
+
+    fn take_requests(&mut self, cx: &mut Context) {
+        let mut requests = Vec::new();
+        for (id, publication, position) in cx.driver.images(self.requests) {
+            if self.sessions.values().any(|session| session.requests == id && cx.world.now() < session.cut_off_until) {
+                continue;
+            }
+            while let Some(frame) = publication.log.copy_frame(position.get()) {
+                let word = u32::from_le_bytes(*frame[4..].first_chunk().unwrap());
+                let (start, length) = (position.get(), frame.len() as i64);
+                if word & frame::TYPE_MASK == frame::DATA && start < publication.written_to {
+                    requests.push((id, frame));
+                }
+                position.set(start + length);
+            }
+        }
+        requests.into_iter().for_each(|(from, frame)| _ = self.serve(cx, from, &frame[HEADER_LENGTH..]));
+    }
+
+    fn record(&mut self, cx: &mut Context, id: i64) {
+        let (now, recorder) = (cx.world.now(), self.recorders.get_mut(&id).unwrap());
+        let Some((_, publication, position)) = cx.driver.images(id).next() else {
+            _ = recorder.recording_id.and_then(|_| self.stop_recorder(cx, id));
+            return;
+        };
+        let recording_id = *recorder.recording_id.get_or_insert_with(|| match recorder.extends {
+            Some(id) => {
+                cx.catalogue.extend(id, publication.session_id);
+                cx.history.stops.remove(&id);
+                id
+            }
+            None => cx.catalogue.begin(publication, &recorder.channel, recorder.stream_id, position.get(), now),
+        });
+        let stored = cx.catalogue.recordings.get_mut(&recording_id).unwrap();
+        cx.history.note_recording(publication.session_id, recording_id, stored.recording.start_time);
+        // It may stop between the frames of one message.
+        for _ in 0..cx.world.pick(0..16) {
+            let Some(frame) = publication.log.copy_frame(stored.end) else { break };
+            stored.append(frame, now, cx.history);
+            position.set(stored.end);
+        }
+        if publication.log.end_of_stream().is_some_and(|end| stored.end >= end) {
+            self.stop_recorder(cx, id);
+        }
+    }
+
+    fn stop_recorder(&mut self, cx: &mut Context, id: i64) -> Option<i64> {
+        let (now, recorder) = (cx.world.now(), self.recorders.remove(&id)?);
+        cx.driver.unsubscribe(id);
+        if let Some(stored) = recorder.recording_id.and_then(|id| cx.catalogue.recordings.get_mut(&id)) {
+            stored.stop(now, cx.history);
+            // Only the session that asked for the recording is told.
+            if let Some(session) = self.sessions.get_mut(&recorder.session_id) {
+                let ids = Encoder::default().long(session.id).long(-1).long(stored.recording.id).long(id);
+                session.send(now, message(template::RECORDING_SIGNAL, ids.long(stored.end).int(STOP_SIGNAL), &[]));
+            }
+        }
+        Some(0)
+    }
+
+    fn replay(&mut self, cx: &mut Context, id: i64) {
+        let (now, replay) = (cx.world.now(), self.replays.get_mut(&id).unwrap());
+        let (publication, stored) = (&cx.driver.publications[&id], &cx.catalogue.recordings[&replay.recording_id]);
+        let session = self.sessions.get_mut(&replay.session_id);
+        if !publication.log.is_connected() {
+            let has_waited = now > replay.start + CONNECT_TIMEOUT;
+            if let (Some(session), false, true) = (session, replay.was_connected, has_waited) {
+                session.answer(now, replay.correlation_id, Err((0, "no connection established for replay")));
+            }
+            if replay.was_connected || has_waited {
+                self.stop_replay(cx, id);
+            }
+            return;
+        }
+        replay.was_connected = true;
+        if session.is_some_and(|session| now < session.cut_off_until) {
+            return;
+        }
+        replay.end = replay.end.min(stored.recording.stop_position.unwrap_or(i64::MAX));
+        // It writes a whole block if it may write at all.
+        let term_end = (replay.position / SEGMENT_LENGTH + 1) * SEGMENT_LENGTH;
+        let limit = if replay.position < publication.limit.counter.get() { replay.end.min(term_end) } else { 0 };
+        for (_, frame) in
+            stored.frames.range(replay.position..limit.max(replay.position)).take(cx.world.pick(0..64) as usize)
+        {
+            publication.log.append(frame);
+            replay.position += frame.len() as i64;
+        }
+        if replay.position >= replay.end {
+            self.replays.remove(&id);
+            cx.driver.close_publication(id);
+        }
+    }
+
+    fn stop_replay(&mut self, cx: &mut Context, id: i64) {
+        self.replays.remove(&id).inspect(|_| cx.driver.revoke_publication(id));
+    }
+
+    /// An Archive removes nothing that a replay has yet to pass, so an operator does this first.
+    pub fn stop_replays(&mut self, cx: &mut Context, recording_id: i64, before: i64) {
+        let ids = self
+            .replays
+            .iter()
+            .filter(|(_, replay)| replay.recording_id == recording_id && replay.position < before)
+            .map(|(&id, _)| id);
+        Vec::from_iter(ids).into_iter().for_each(|id| self.stop_replay(cx, id));
+    }
+
+    pub fn stop_recordings(&mut self, cx: &mut Context) {
+        Vec::from_iter(self.recorders.keys().copied()).into_iter().for_each(|id| _ = self.stop_recorder(cx, id));
+    }
+
+    /// The session of `publication_id` must begin where the recording stopped.
+    pub fn extend(&mut self, cx: &mut Context, recording_id: i64, publication_id: i64) {
+        let stream_id = cx.catalogue.recordings[&recording_id].recording.stream_id;
+        let channel = format!("aeron:ipc?session-id={}", cx.driver.publications[&publication_id].session_id);
+        let id = self.start_recording(cx, -1, stream_id, channel, Some(recording_id)).unwrap();
+        self.record(cx, id);
+    }
+}

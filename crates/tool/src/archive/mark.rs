@@ -1,0 +1,95 @@
+//! `archive-mark.dat`, in which an Archive shows that it is alive, and keeps its errors.
+
+use aconn_base::deadline::{Backoff, Deadline};
+use aconn_base::os::{free_bytes, has_mapped};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Aeron's own timeout. Only an Archive or a driver that this tool did not start is waited on for so long.
+pub const LIVENESS: Duration = Duration::from_secs(10);
+
+// The fields of `MarkFileHeader`, which since Aeron 1.47 follow an SBE header.
+const VERSION: u64 = 0;
+const ACTIVITY_TIME: u64 = 8;
+const PID: u64 = 24;
+const ARCHIVE_ID: u64 = 56;
+const TEMPLATE_AND_SCHEMA: [u8; 4] = [200, 0, 100, 0];
+
+const ERRORS: u64 = 8 << 10;
+const ERRORS_LENGTH: u64 = 1 << 20;
+
+pub struct Mark {
+    path: PathBuf,
+    file: File,
+    header_length: u64,
+    pub pid: i64,
+    pub archive_id: i64,
+    /// Since the epoch, as it was when the file was opened.
+    pub activity_millis: i64,
+}
+
+impl Mark {
+    /// Where the last Archive on these recordings kept its mark file, if that was elsewhere.
+    pub fn linked_directory(recordings: &Path) -> Option<PathBuf> {
+        let link = fs::read(recordings.join("archive-mark.lnk")).ok()?;
+        Some(OsStr::from_bytes(link.trim_ascii()).into())
+    }
+
+    pub fn open(directory: &Path) -> io::Result<Option<Self>> {
+        let path = directory.join("archive-mark.dat");
+        let file = match File::options().read(true).write(true).open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        let mut mark = Self { path, file, header_length: 0, pid: 0, archive_id: 0, activity_millis: 0 };
+        if mark.field(0)?.to_le_bytes()[2..6] == TEMPLATE_AND_SCHEMA {
+            mark.header_length = 8;
+        }
+        mark.pid = mark.field(PID)?;
+        mark.archive_id = mark.field(ARCHIVE_ID)?;
+        mark.activity_millis = mark.field(ACTIVITY_TIME)?;
+        Ok(Some(mark))
+    }
+
+    /// 0 if the file is too short for it.
+    fn field(&self, offset: u64) -> io::Result<i64> {
+        let mut bytes = [0; 8];
+        self.file.read_at(&mut bytes, self.header_length + offset).map(|_| i64::from_le_bytes(bytes))
+    }
+
+    /// False for an Archive of another user or container too.
+    pub fn is_seen_running(&self) -> io::Result<bool> {
+        Ok(has_mapped(self.pid, self.file.metadata()?.ino()) == Some(true))
+    }
+
+    pub fn is_live(&self) -> io::Result<bool> {
+        if self.is_seen_running()? {
+            return Ok(true);
+        }
+        let age_millis = jiff::Timestamp::now().as_millisecond().saturating_sub(self.activity_millis).max(0);
+        let rest = LIVENESS.saturating_sub(Duration::from_millis(age_millis as u64));
+        let mut backoff = Backoff::sleeping_until(Deadline::after(rest));
+        while self.field(ACTIVITY_TIME)? == self.activity_millis && backoff.pause() {}
+        Ok(self.field(ACTIVITY_TIME)? > self.activity_millis)
+    }
+
+    /// Leaves a dead Archive's file so that Aeron starts on it at once.
+    pub fn release(&self) -> io::Result<()> {
+        // It was killed before its first start was over, and Aeron refuses such a file for ever.
+        if self.field(VERSION)? as i32 == 0 {
+            return fs::remove_file(&self.path).or_else(|error| if self.path.exists() { Err(error) } else { Ok(()) });
+        }
+        // Aeron does not start unless it can copy the errors to a new file.
+        let can_make_file = self.path.parent().is_some_and(|directory| tempfile::tempfile_in(directory).is_ok());
+        if !can_make_file || free_bytes(&self.path).is_some_and(|free| free < ERRORS_LENGTH) {
+            _ = self.file.write_all_at(&[0; 4], ERRORS);
+        }
+        // As an Archive leaves it when it shuts down.
+        self.file.write_all_at(&(-1i64).to_le_bytes(), self.header_length + ACTIVITY_TIME)
+    }
+}

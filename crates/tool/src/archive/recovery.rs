@@ -1,0 +1,185 @@
+//! Stops the recordings that a dead Archive left active, each at the end of its whole frames.
+//!
+//! Aeron does that itself as it starts, but gives up if the last frame crosses a page and it cannot prove it whole.
+//! That goes for padding and for an unfinished write too, with checksums or without.
+
+use super::catalogue::{Catalogue, Entry};
+use super::segment::{self, Ending, Segment};
+use super::settings::Settings;
+use crate::console::say;
+use crate::failure::{Exit, Result};
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+/// A line for each recording that there was at the last start with checksums: its id, and its stop position then.
+/// Nothing in a frame says whether it has a checksum, and one that has none must not be taken for a damaged one. Each
+/// start writes it anew, since an Archive without checksums may have had the directory in between.
+const UNCHECKED_FILE: &str = "aconn.unchecked";
+
+/// For each recording id, the positions at which its segment files begin, in order.
+type Segments = HashMap<i64, Vec<u64>>;
+
+pub fn recover(settings: &Settings) -> Result<()> {
+    let directory = &settings.recordings;
+    let failed = |error: io::Error| {
+        let has_advice = error.kind() == ErrorKind::InvalidData;
+        let advice = if has_advice { "" } else { ". Check the disk, and that this user can write its files" };
+        Exit::Failed.because(format_args!("cannot recover the recordings in {}: {error}{advice}", directory.display()))
+    };
+    let unchecked = read_unchecked(directory);
+    let segments = list_segments(directory).map_err(failed)?;
+    let entries = match Catalogue::open(directory, !segments.is_empty()).map_err(failed)? {
+        Some(mut catalogue) => {
+            reserve_used_ids(&mut catalogue, &segments).map_err(failed)?;
+            stop_active(directory, &mut catalogue, &segments, unchecked.as_ref()).map_err(failed)?;
+            catalogue.entries
+        }
+        None => Vec::new(),
+    };
+    let noted = match (settings.has_known_checksum(), unchecked) {
+        (true, _) => write_unchecked(settings, &entries),
+        (false, Some(_)) => fs::remove_file(directory.join(UNCHECKED_FILE)),
+        (false, None) => Ok(()),
+    };
+    match noted {
+        // The next start writes it.
+        Err(error) if error.kind() == ErrorKind::StorageFull => {}
+        noted => noted.map_err(failed)?,
+    }
+    sync_way_to(directory).map_err(failed)
+}
+
+/// A new recording would overwrite or adopt the segments that have its id.
+fn reserve_used_ids(catalogue: &mut Catalogue, segments: &Segments) -> io::Result<()> {
+    catalogue.count_last_entry()?;
+    let Some(&id) = segments.keys().max().filter(|&&id| id >= catalogue.next_id()) else { return Ok(()) };
+    say(format_args!(
+        "archive.catalog is older than the segments: it ends before recording {id}. The files of recordings that it \
+         lacks are kept, but only a newer catalogue can replay them"
+    ));
+    catalogue.reserve_ids_through(id)
+}
+
+/// With no `unchecked`, no frame is known to have a checksum.
+fn stop_active(
+    directory: &Path,
+    catalogue: &mut Catalogue,
+    segments: &Segments,
+    unchecked: Option<&HashMap<i64, u64>>,
+) -> io::Result<()> {
+    for index in 0..catalogue.entries.len() {
+        let recording @ &Entry { id, start_position, .. } = &catalogue.entries[index];
+        let bases = segments.get(&id).map_or(&[][..], Vec::as_slice);
+        if !recording.is_valid {
+            continue;
+        } else if let Some(stop) = recording.stop_position {
+            if let Some(base) = base_of(recording, stop.saturating_sub(1)).filter(|base| !bases.contains(base)) {
+                say(format_args!("the last segment of recording {id}, {id}-{base}.rec, is missing. Put it back"));
+            }
+            continue;
+        } else if !recording.term_length.is_power_of_two() || recording.segment_length < recording.term_length {
+            return Err(io::Error::other(format!("the catalogue's entry for recording {id} is damaged")));
+        }
+        let last = last_segment(directory, recording, bases)
+            .map_err(|error| io::Error::new(error.kind(), format!("a segment of recording {id}: {error}")))?;
+        let (stop, ending) = match last {
+            None => (start_position, Ending::Whole),
+            Some(base) => {
+                let name = format!("{id}-{base}.rec");
+                let checked_from = unchecked.map_or(u64::MAX, |ends| ends.get(&id).copied().unwrap_or(0));
+                let finished =
+                    Segment::open(&directory.join(&name), base, recording).and_then(|it| it.finish(checked_from));
+                finished.map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?
+            }
+        };
+        match ending {
+            Ending::Whole => {}
+            Ending::Cut(bytes) => {
+                say(format_args!("recording {id} ends at position {stop}: {bytes} more bytes were not written whole"))
+            }
+            Ending::Doubtful => say(format_args!(
+                "recording {id} keeps its last message, which ends at position {stop}. It has a run of zeros, and no \
+                 checksum to show that it was written whole"
+            )),
+        }
+        // An Archive makes the next segment as soon as one is full.
+        if let Some(base) = base_of(recording, stop).filter(|base| !bases.contains(base)) {
+            say(format_args!(
+                "recording {id} ends at position {stop}, since there is no {id}-{base}.rec. That file has been \
+                 removed, unless the Archive died just before it made it"
+            ));
+        }
+        catalogue.stop(index, stop)?;
+    }
+    catalogue.sync()
+}
+
+/// Where the segment that holds `position` begins. None before the recording's start.
+fn base_of(recording: &Entry, position: u64) -> Option<u64> {
+    let start = recording.start_position;
+    let is_empty = recording.stop_position == Some(start);
+    let first = start - start.checked_rem(recording.term_length)?;
+    let offset = position.checked_sub(first)?.checked_rem(recording.segment_length)?;
+    (position >= start && !is_empty).then_some(position - offset)
+}
+
+/// The segment that an active recording had reached. Blank ones after it are removed, since they stop an extension.
+fn last_segment(directory: &Path, recording: &Entry, bases: &[u64]) -> io::Result<Option<u64>> {
+    let path = |base: u64| directory.join(format!("{}-{base}.rec", recording.id));
+    let is_detached = |&base: &u64| base.saturating_add(recording.segment_length) <= recording.start_position;
+    let bases = &bases[bases.partition_point(is_detached)..];
+    let Some(mut last) = bases.len().checked_sub(1) else { return Ok(None) };
+    while last > 0 && segment::is_blank(&path(bases[last]))? {
+        if Segment::open(&path(bases[last - 1]), bases[last - 1], recording)?.is_full()? {
+            break;
+        }
+        fs::remove_file(path(bases[last]))?;
+        last -= 1;
+    }
+    Ok(Some(bases[last]))
+}
+
+fn list_segments(directory: &Path) -> io::Result<Segments> {
+    let mut segments = Segments::new();
+    for entry in fs::read_dir(directory)? {
+        let name = entry?.file_name();
+        if let Some((id, base)) = name.to_str().and_then(|name| id_and_position(name.strip_suffix(".rec")?, '-')) {
+            segments.entry(id).or_default().push(base);
+        }
+    }
+    segments.values_mut().for_each(|bases| bases.sort_unstable());
+    Ok(segments)
+}
+
+fn id_and_position(text: &str, separator: char) -> Option<(i64, u64)> {
+    let (id, position) = text.split_once(separator)?;
+    Some((id.parse().ok()?, position.parse().ok()?))
+}
+
+/// None if it is missing or damaged.
+fn read_unchecked(directory: &Path) -> Option<HashMap<i64, u64>> {
+    fs::read_to_string(directory.join(UNCHECKED_FILE)).ok()?.lines().map(|line| id_and_position(line, ' ')).collect()
+}
+
+fn write_unchecked(settings: &Settings, entries: &[Entry]) -> io::Result<()> {
+    let line = |entry: &Entry| Some(format!("{} {}\n", entry.id, entry.stop_position?));
+    let text: String = entries.iter().filter(|entry| entry.is_valid).filter_map(line).collect();
+    let mut file = tempfile::Builder::new().prefix(UNCHECKED_FILE).tempfile_in(&settings.recordings)?;
+    settings.access.apply(file.as_file())?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_data()?;
+    file.persist(settings.recordings.join(UNCHECKED_FILE))?;
+    Ok(())
+}
+
+/// Aeron syncs what is in the directory, but a power cut could still take a new directory itself.
+fn sync_way_to(directory: &Path) -> io::Result<()> {
+    File::open(directory)?.sync_all()?;
+    for parent in directory.canonicalize()?.ancestors().skip(1) {
+        // One that cannot be read or synced was not made by this tool.
+        _ = File::open(parent).and_then(|parent| parent.sync_all());
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! Tries a configuration on its driver and Archive, without touching its stream.
+
+use super::Outcome;
+use crate::attach::Attachment;
+use crate::settings::Role;
+use aconn_base::config::{Channel, ClusterConfig, Connection, SourceConfig};
+use aconn_core::source::token::Token;
+use aconn_protocol::{BlockingArchive, BlockingClient, Publication, Recording, Subscription};
+
+pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
+    let cnc = attachment.client.client.cnc();
+    let running = format!("process {} runs in {}", cnc.pid(), cnc.directory().display());
+    match (&attachment.launched, &connection.embedded) {
+        (Some(_), _) => Outcome::Ok("the embedded driver starts".to_owned()),
+        (None, None) => Outcome::Ok(running),
+        (None, Some(_)) => Outcome::Warning(format!(
+            "{running}. Unless that is this file's host, turn launchEmbeddedDriver off or change aeronDirectoryName"
+        )),
+    }
+}
+
+/// On a stream id of its own: a subscriber on the real one would take messages, and a publisher would be recorded.
+pub fn channel(blocking: &BlockingClient, role: Role, channel: &Channel, destinations: &[Channel]) -> Outcome {
+    let (client, stream_id) = (&blocking.client, blocking.client.private_stream_id());
+    let opened = match role {
+        Role::Source | Role::Cluster => {
+            let mut subscription = Subscription::add(client, channel, stream_id, destinations);
+            blocking.wait_for(|| Ok(subscription.poll_ready()?.then_some(())))
+        }
+        Role::Sink => {
+            let mut publication = Publication::add(client, channel, stream_id, true, destinations);
+            blocking.wait_for(|| publication.poll()).map(drop)
+        }
+    };
+    let advice = match role {
+        _ if channel.is_ipc() => "Correct the channel's parameters",
+        _ if channel.is_multicast() => "Set interface= to the address or subnet of an interface that is up",
+        Role::Source | Role::Cluster => {
+            "A source's endpoint must be an address of this host, with a port that no other driver holds"
+        }
+        Role::Sink => "Check that the host name resolves, and the channel's parameters",
+    };
+    match opened {
+        Ok(()) => Outcome::Ok(format!("the driver opens {channel} for a {}", role.name())),
+        Err(error) => Outcome::Failed(format!("{error}. {advice}")),
+    }
+}
+
+pub fn session(attachment: &Attachment, config: &ClusterConfig) -> Outcome {
+    let directory = Some(attachment.client.client.cnc().directory().display().to_string());
+    let attached = ClusterConfig { aeron_directory_name: directory, launch_embedded_driver: false, ..config.clone() };
+    match aconn_core::cluster::connect(attached) {
+        Ok(_) => Outcome::Ok("the cluster opens a session".to_owned()),
+        Err(error) => Outcome::Failed(error.message),
+    }
+}
+
+pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
+    let connection = config.connection();
+    let (channel, stream_id) = (&connection.channel, connection.stream_id);
+    let mut recordings = match archive.list(0, Some(stream_id)) {
+        Ok(recordings) => recordings,
+        Err(error) => return Outcome::Failed(error.message),
+    };
+    let next_id = recordings.last().map_or(0, |last| last.id + 1);
+    recordings.retain(|recording| recording.is_for(&connection));
+    if let Some(text) = &config.checkpoint {
+        return match place(text, config, &recordings, next_id) {
+            Ok(()) => Outcome::Ok("the checkpoint fits the Archive's recordings".to_owned()),
+            Err(cause) => Outcome::Failed(format!("cannot resume from the checkpoint: {cause}")),
+        };
+    }
+    let advice = "`aconn recordings` lists what there is, and a sink with record: true makes one";
+    let Some(id) = config.recording_id.map(|id| id.0) else {
+        return match recordings.last() {
+            Some(latest) => Outcome::Ok(format!("{} found; the latest is {latest}", recordings.len())),
+            None if config.await_recording && config.follows() => {
+                Outcome::Ok("there is none yet, and the source will wait for one".to_owned())
+            }
+            None => Outcome::Failed(format!("there is no recording of {channel} stream {stream_id}. {advice}")),
+        };
+    };
+    let Some(recording) = recordings.iter().find(|recording| recording.id == id) else {
+        return Outcome::Failed(format!("there is no recording {id} of {channel} stream {stream_id}. {advice}"));
+    };
+    let positions = recording.start_position..=recording.stop_position.unwrap_or(i64::MAX);
+    match config.start_position.map(|position| position.0) {
+        Some(position) if position % 32 != 0 || !positions.contains(&position) => Outcome::Failed(format!(
+            "startPosition {position} is no position of {recording}. Use one that a message of it carried"
+        )),
+        _ => Outcome::Ok(format!("found {recording}")),
+    }
+}
+
+fn place(text: &str, config: &SourceConfig, recordings: &[Recording], next_id: i64) -> Result<(), String> {
+    let token = text.parse::<Token>().map_err(|flaw| flaw.to_string())?;
+    if token.stream_id != config.stream_id.int() {
+        return Err(format!("it is of stream {}", token.stream_id));
+    }
+    let placement = token.place(&Vec::from_iter(recordings), &config.channel, next_id).map_err(|it| it.to_string())?;
+    let missing = placement.missing.first().filter(|_| !config.skip_missing);
+    missing.map_or(Ok(()), |it| Err(format!("recording {} was purged before it was read", it.recording_id)))
+}

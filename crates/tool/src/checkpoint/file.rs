@@ -1,0 +1,136 @@
+//! The checkpoint file. It is a stored format: every version that was released stays readable.
+
+use crate::failure::{Exit, Failure};
+use aconn_base::config::{Bounded, Channel};
+use aconn_base::event::ACONN_CHECKPOINT_MAX;
+use aconn_core::source::token::{Flaw, Token};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+const VERSION: u64 = 2;
+const MAX_FILE_BYTES: u64 = 4 * ACONN_CHECKPOINT_MAX as u64;
+
+pub struct Saved {
+    /// A bare token has neither a version nor a channel.
+    pub version: Option<u64>,
+    pub channel: Option<Channel>,
+    pub stream_id: i32,
+    pub point: Point,
+}
+
+pub enum Point {
+    Token(Token),
+    Position(Position),
+}
+
+/// What version 1 holds.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub recording_id: i64,
+    pub position: i64,
+    /// Tells this recording from one that has the same id in another Archive.
+    pub session_id: Option<i32>,
+}
+
+impl Position {
+    /// `found` is the session of the recording that has its id.
+    pub fn check_session(&self, found: i32) -> Result<(), String> {
+        let Some(kept) = self.session_id.filter(|&kept| kept != found) else { return Ok(()) };
+        Err(format!(
+            "it is of session {kept}, but recording {} is of session {found}. If the Archive was replaced, delete the \
+             file; if the recording was extended, take sessionId out of it",
+            self.recording_id
+        ))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Version1 {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    channel: Channel,
+    stream_id: i32,
+    recording_id: Bounded<0, { i64::MAX }>,
+    start_position: i64,
+    session_id: Option<i32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Version2 {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    channel: Channel,
+    stream_id: i32,
+    token: String,
+}
+
+pub fn refuse(path: &Path, cause: impl Display) -> Failure {
+    Exit::Checkpoint.because(format_args!("checkpoint {}: {cause}", path.display()))
+}
+
+pub fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// None if there is no such file.
+pub fn load(path: &Path) -> Result<Option<Saved>, Failure> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)) {
+        Ok(_) => parse(&bytes).map(Some).map_err(|cause| refuse(path, cause)),
+        // A link to nowhere is more likely a missing volume than a first run.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+        Err(error) => Err(refuse(path, format_args!("cannot read it: {error}"))),
+    }
+}
+
+fn damaged(cause: impl Display) -> String {
+    format!("it is damaged ({cause}). Restore it, or delete it to start afresh")
+}
+
+fn parse(bytes: &[u8]) -> Result<Saved, String> {
+    let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text: save it as UTF-8")?;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let token = |text: &str| match text.parse::<Token>() {
+        Err(flaw @ Flaw::Version(_)) => Err(flaw.to_string()),
+        parsed => parsed.map_err(damaged),
+    };
+    if !text.starts_with('{') {
+        let token = token(text)?;
+        return Ok(Saved { version: None, channel: None, stream_id: token.stream_id, point: Point::Token(token) });
+    }
+    let version = serde_json::from_str::<serde_json::Value>(text).map_err(damaged)?["version"].as_u64();
+    let (channel, stream_id, point) = match version {
+        Some(1) => {
+            let Version1 { channel, stream_id, recording_id, start_position: position, session_id, .. } =
+                serde_json::from_str(text).map_err(damaged)?;
+            (channel, stream_id, Point::Position(Position { recording_id: recording_id.0, position, session_id }))
+        }
+        Some(VERSION) => {
+            let file: Version2 = serde_json::from_str(text).map_err(damaged)?;
+            (file.channel, file.stream_id, Point::Token(token(&file.token)?))
+        }
+        Some(newer @ VERSION..) => {
+            return Err(format!("it is version {newer}, and this aconn reads up to {VERSION}: upgrade aconn"));
+        }
+        _ => return Err(damaged("it has no valid version")),
+    };
+    Ok(Saved { version, channel: Some(channel), stream_id, point })
+}
+
+pub fn store(path: &Path, channel: &Channel, stream_id: i32, token: &str) -> io::Result<()> {
+    let contents = serde_json::json!({"version": VERSION, "channel": channel, "streamId": stream_id, "token": token});
+    let draft_path = beside(path, ".tmp");
+    let mut draft = File::create(&draft_path)?;
+    draft.write_all(format!("{contents}\n").as_bytes())?;
+    draft.sync_all()?;
+    fs::rename(draft_path, path)?;
+    path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
+}

@@ -1,0 +1,113 @@
+//! `aconn recordings`.
+
+use crate::archives::{Archives, Held};
+use crate::attach::Attachment;
+use crate::console::{print, table};
+use crate::failure::Result;
+use crate::settings::{Scope, Settings};
+use aconn_protocol::Archive;
+use serde::Serialize;
+
+const EXAMPLES: &str = "\
+With no channel or stream id, every recording is listed. Times are UTC. With several Archives, an id follows
+its Archive's index.
+
+Examples:
+  aconn recordings
+  aconn recordings --stream-id 1001 --json";
+
+/// List the Archive's recordings
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, mut_args(Archives::describe_flag))]
+pub struct Options {
+    /// Print JSON, not a table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: Settings<Self>,
+}
+
+impl Scope for Options {
+    fn takes(key: &str) -> bool {
+        Archives::takes(key)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    /// Only with several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    archive: Option<usize>,
+    recording_id: i64,
+    state: &'static str,
+    channel: String,
+    stream_id: i32,
+    session_id: i32,
+    start_position: i64,
+    /// As far as it has been recorded.
+    end_position: i64,
+    bytes: i64,
+    start_time: String,
+    stop_time: Option<String>,
+}
+
+impl Row {
+    fn new(archive: Option<usize>, Held { recording, end: end_position }: Held) -> Self {
+        Self {
+            archive,
+            recording_id: recording.id,
+            state: if recording.is_active() { "active" } else { "stopped" },
+            stream_id: recording.stream_id,
+            session_id: recording.session_id,
+            start_position: recording.start_position,
+            end_position,
+            bytes: end_position - recording.start_position,
+            start_time: utc(recording.start_time),
+            stop_time: recording.stop_time.map(utc),
+            channel: recording.channel,
+        }
+    }
+
+    fn cells(self) -> [String; 8] {
+        let [id, stream, session, bytes] =
+            [self.recording_id, self.stream_id.into(), self.session_id.into(), self.bytes].map(|it| it.to_string());
+        let stopped = self.stop_time.unwrap_or("-".to_owned());
+        let id = self.archive.map_or_else(|| id.clone(), |index| format!("{index}:{id}"));
+        [id, self.state.to_owned(), stream, session, bytes, self.start_time, stopped, self.channel]
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let archives = Archives::new(options.settings.values()?, [])?;
+    Archive::check_supported()?;
+    let attachment = Attachment::new(&archives.connection)?;
+    let mut rows = Vec::new();
+    for index in 0..archives.configs.len() {
+        let listed = archives.list(&archives.connect(&attachment, index)?)?;
+        let shown_index = (archives.configs.len() > 1).then_some(index);
+        rows.extend(listed.into_iter().filter(|held| archives.is_chosen(held)).map(|held| Row::new(shown_index, held)));
+    }
+    let headings = ["ID", "STATE", "STREAM", "SESSION", "BYTES", "STARTED", "STOPPED", "CHANNEL"];
+    let text = match options.json {
+        true => format!("{:#}\n", serde_json::json!(rows)),
+        false => table(headings, rows.into_iter().map(Row::cells)),
+    };
+    print(&text).map(drop)
+}
+
+/// RFC 3339, from milliseconds since the epoch.
+pub fn utc(millis: i64) -> String {
+    let time = jiff::Timestamp::from_second(millis.div_euclid(1000));
+    time.map_or_else(|_| millis.to_string(), |time| time.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn times_follow_the_calendar() {
+        assert_eq!(super::utc(0), "1970-01-01T00:00:00Z");
+        assert_eq!(super::utc(951_868_799_999), "2000-02-29T23:59:59Z");
+        assert_eq!(super::utc(4_107_542_400_000), "2100-03-01T00:00:00Z");
+    }
+}

@@ -1,0 +1,148 @@
+//! `aconn replicate`.
+
+mod claim;
+mod copier;
+
+use crate::archives::{Archives, SecretFlag};
+use crate::attach::Attachment;
+use crate::console::{print, say, table};
+use crate::failure::{Exit, Failure, Result};
+use crate::settings::address::{FORMS, archive_at};
+use crate::settings::{Scope, Settings};
+use crate::signals::Stop;
+use copier::{Copier, Row, Standing};
+use std::time::{Duration, Instant};
+
+const BUSY_PERIOD: Duration = Duration::from_millis(50);
+const IDLE_PERIOD: Duration = Duration::from_millis(500);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// Between lines of progress, unless the number that are level changes.
+const PROGRESS_PERIOD: Duration = Duration::from_secs(5);
+
+const EXAMPLES: &str = "\
+The primary is the Archive of `archive`, or the first of `archives`. The standby fetches from it, so it must be given by
+an address that the standby can reach. With no channel or stream id, every recording is copied.
+
+A copy that differs from its original is left alone, and the exit code is then 5.
+
+Examples:
+  aconn replicate --archives 10.0.0.1:8010 --standby 10.0.0.2:8010 --stream-id 1001
+  aconn replicate --config archives.yaml --watch";
+
+/// Bring a standby Archive level with another, or keep it so
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, mut_args(Archives::describe_flag))]
+pub struct Options {
+    #[arg(long, value_name = "ARCHIVE", help = format!("The standby, unless it is the second of `archives`: {FORMS}"))]
+    standby: Option<String>,
+    /// Follow active recordings and copy new ones, through restarts of either side, until Ctrl-C
+    #[arg(long, short)]
+    watch: bool,
+    /// Print a line of JSON, not a table. With --watch, one whenever progress is shown
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    secret: SecretFlag,
+    #[command(flatten)]
+    settings: Settings<Self>,
+}
+
+impl Scope for Options {
+    fn takes(key: &str) -> bool {
+        Archives::takes(key)
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut archives = Archives::new(options.settings.values()?, options.standby.as_deref().map(archive_at))?;
+    // The primary is only read, so it is not shown the standby's secret.
+    options.secret.present_to(&mut archives.configs[1..])?;
+    let [primary, standby] = &archives.configs[..] else {
+        return Err(Exit::Usage.because("give two Archives: one and --standby, or two of archives"));
+    };
+    if primary.address() == standby.address() {
+        return Err(Exit::Usage.because("the standby is the primary itself"));
+    } else if primary.control_request_channel.is_ipc() && !standby.control_request_channel.is_ipc() {
+        let cause = "the standby fetches from the primary, which it cannot do over IPC: give --archives HOST:PORT";
+        return Err(Exit::Usage.because(cause));
+    }
+    let (stop, mut last_failure) = (Stop::on_signal(), None);
+    loop {
+        match copy(options, &archives, &stop, &mut last_failure) {
+            Err(failure) if options.watch && failure.exit == Exit::Unreachable => {
+                if last_failure.as_ref() != Some(&failure.message) {
+                    say(format_args!("{}. Trying again", last_failure.insert(failure.message)));
+                }
+                if !stop.sleep(RETRY_PAUSE) {
+                    return Ok(());
+                }
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Until it is level or stopped, or a session is lost.
+fn copy(options: &Options, archives: &Archives, stop: &Stop, last_failure: &mut Option<String>) -> Result<()> {
+    let attachment = Attachment::new(&archives.connection)?;
+    let (mut copier, mut shown) = (Copier::connect(archives, &attachment, options.watch)?, None);
+    loop {
+        let rows = copier.poll(stop)?;
+        *last_failure = None;
+        let count = |is_counted: fn(&Standing) -> bool| rows.iter().filter(|row| is_counted(&row.standing)).count();
+        let level = count(|it| matches!(it, Standing::Level | Standing::Following));
+        let is_busy = count(|it| matches!(it, Standing::Waiting | Standing::Copying)) > 0;
+        let behind: i64 = rows.iter().map(|row| row.behind_bytes).sum();
+        let is_due = |&(last, time): &((usize, usize, i64), Instant)| {
+            let period = if (last.0, last.1) == (level, rows.len()) { PROGRESS_PERIOD } else { IDLE_PERIOD };
+            last != (level, rows.len(), behind) && time.elapsed() >= period
+        };
+        if shown.as_ref().is_none_or(is_due) {
+            shown = Some(((level, rows.len(), behind), Instant::now()));
+            say(format_args!("{level} of {} recordings are level; the standby is {behind} bytes behind", rows.len()));
+            if options.watch && options.json && !print(&json(&rows))? {
+                return Ok(());
+            }
+        }
+        if !options.watch && !is_busy {
+            print(&if options.json { json(&rows) } else { render(&rows) })?;
+            return rows.iter().find_map(verdict).map_or(Ok(()), Err);
+        } else if !stop.sleep(if is_busy { BUSY_PERIOD } else { IDLE_PERIOD }) {
+            return if options.watch {
+                Ok(())
+            } else {
+                Err(Exit::Failed.because("interrupted before the standby was level"))
+            };
+        }
+    }
+}
+
+fn verdict(Row { recording_id, standing, .. }: &Row) -> Option<Failure> {
+    let (exit, cause) = match standing {
+        Standing::Refused(cause) => (Exit::Checkpoint, cause),
+        Standing::Failed(cause) => (Exit::Unreachable, cause),
+        _ => return None,
+    };
+    Some(exit.because(format_args!("recording {recording_id} is not copied: {cause}")))
+}
+
+fn json(rows: &[Row]) -> String {
+    let object = |row: &Row| {
+        let (state, cause) = row.standing.describe();
+        serde_json::json!({
+            "recordingId": row.recording_id, "standbyRecordingId": row.copy_id, "streamId": row.stream_id,
+            "state": state, "behindBytes": row.behind_bytes, "cause": cause,
+        })
+    };
+    format!("{}\n", rows.iter().map(object).collect::<serde_json::Value>())
+}
+
+fn render(rows: &[Row]) -> String {
+    let cells = |row: &Row| {
+        let [id, stream, behind] = [row.recording_id, row.stream_id.into(), row.behind_bytes].map(|it| it.to_string());
+        let (state, cause) = row.standing.describe();
+        let state = cause.map_or(state.to_owned(), |cause| format!("{state}: {cause}"));
+        [id, row.copy_id.map_or("-".to_owned(), |id| id.to_string()), stream, behind, state]
+    };
+    table(["RECORDING", "ON_STANDBY", "STREAM", "BEHIND", "STATE"], rows.iter().map(cells))
+}

@@ -1,0 +1,116 @@
+//! `aconn stat`.
+
+mod faults;
+mod health;
+mod mishaps;
+mod prometheus;
+mod render;
+mod sample;
+mod serve;
+
+use crate::attach::{directory, running_driver};
+use crate::console::{print, say};
+use crate::failure::Result;
+use crate::settings::{Role, Scope, Settings};
+use crate::signals::Stop;
+use faults::Faults;
+use mishaps::Totals;
+use prometheus::Families;
+use sample::Sample;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+const EXAMPLES: &str = "\
+LAG is the stream bytes that a source has yet to read. PRESSURE counts a sink's calls that met back-pressure. DROPS
+counts the messages that a sink dropped or a source skipped.
+
+Examples:
+  aconn stat
+  aconn stat --watch --aeron-directory-name /dev/shm/prices
+  aconn stat --errors
+  aconn stat --prometheus > aconn.prom
+  aconn stat --listen 9464";
+
+/// Show every source and sink on a media driver
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Refresh until Ctrl-C
+    #[arg(long, short)]
+    watch: bool,
+    /// The time over which rates are measured, and between refreshes
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(100..))]
+    interval_millis: u64,
+    /// Print a line of JSON, not a table
+    #[arg(long)]
+    json: bool,
+    /// Show the driver's distinct errors and its loss report, not the sources and sinks
+    #[arg(long)]
+    errors: bool,
+    /// Print Prometheus text, once
+    #[arg(long, conflicts_with_all = ["json", "watch", "errors"])]
+    prometheus: bool,
+    /// Serve /metrics and /healthz over HTTP until Ctrl-C. A bare port is on loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = serve::address, conflicts_with_all = ["json", "watch", "errors", "prometheus"])]
+    listen: Option<std::net::SocketAddr>,
+    /// A source that has not been polled for this long is unhealthy
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = clap::value_parser!(u64).range(500..))]
+    max_poll_age_millis: u64,
+    #[command(flatten)]
+    settings: Settings<Self>,
+}
+
+impl Scope for Options {
+    fn takes(key: &str) -> bool {
+        matches!(key, "aeronDirectoryName" | "driverTimeoutMillis")
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let connection = Role::Source.validate(&options.settings.values()?)?;
+    let max_poll_age = Duration::from_millis(options.max_poll_age_millis);
+    if let Some(address) = options.listen {
+        let (directory, driver_timeout) = (directory(&connection), connection.driver_timeout);
+        return serve::Exporter { directory, driver_timeout, max_poll_age, mishaps: Default::default() }.serve(address);
+    }
+    // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
+    let open = || running_driver(&connection);
+    if options.prometheus {
+        let cnc = open()?;
+        let mut families = Families::of(Some(&cnc), max_poll_age);
+        Totals::read(&cnc).add_to(&mut families);
+        return print(&families.into_text()).map(drop);
+    }
+    let mut sample = Sample::take(&open()?);
+    let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
+    // Errors have no rates to wait for.
+    let mut pause = if options.errors { Duration::ZERO } else { interval };
+    while stop.sleep(std::mem::replace(&mut pause, interval)) {
+        let cnc = open()?;
+        sample = Sample::take(&cnc).with_rates_since(&sample);
+        let text = match (options.errors, options.json) {
+            (false, false) => render::table(&sample.handles),
+            (false, true) => render::json(&sample.handles, max_poll_age),
+            (true, false) => Faults::read(&cnc).tables(),
+            (true, true) => Faults::read(&cnc).json(),
+        };
+        let text = match options.watch && !options.json {
+            false => text,
+            true if io::stdout().is_terminal() => CLEAR_SCREEN.to_owned() + &text,
+            true => text + "\n",
+        };
+        if !print(&text)? {
+            break;
+        }
+        if !options.watch {
+            if !options.errors && !options.json {
+                sample.handles.iter().flat_map(|handle| handle.problems(max_poll_age)).for_each(say);
+                Faults::read(&cnc).summary().inspect(|summary| say(summary));
+            }
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,5 +1,0 @@
-//! The `aconn` tool. It is in the library, so that the Python package can carry it too.
-
-fn main() -> std::process::ExitCode {
-    aconn_core::tool::main(std::env::args_os().collect()).into()
-}
