@@ -9,6 +9,7 @@ pub mod config;
 pub mod deadline;
 pub mod error;
 pub mod event;
+pub mod ids;
 #[allow(unsafe_code)]
 pub mod logging;
 pub mod memory;
