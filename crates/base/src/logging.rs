@@ -5,6 +5,7 @@
 
 use crate::os::{self, PerProcess};
 use crate::report::{clip, lock, printable};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io;
@@ -45,6 +46,14 @@ pub type Destination = Box<dyn Fn(Level, &str) + Send + Sync>;
 static DESTINATION: AtomicPtr<Destination> = AtomicPtr::new(null_mut());
 static MAX_LEVEL: AtomicU8 = AtomicU8::new(Level::Warn as u8);
 static SHARED: PerProcess<Shared> = PerProcess::new();
+
+/// Takes a level and one line, on the thread that logs it.
+pub type Diversion = fn(Level, &str);
+
+thread_local! {
+    /// It has no destructor, which would keep the library from being unloaded.
+    static DIVERSION: Cell<Option<Diversion>> = const { Cell::new(None) };
+}
 
 /// Keeps the log's thread running. Each open handle holds one.
 pub struct Lease {
@@ -93,6 +102,11 @@ pub fn set_destination(destination: Option<Destination>, max_level: Option<Level
     }
 }
 
+/// This thread's lines bypass the queue, until it passes None. The simulator puts them in the story of its run.
+pub fn divert_this_thread(diversion: Option<Diversion>) {
+    DIVERSION.set(diversion);
+}
+
 /// None logs nothing.
 pub fn set_max_level(max_level: Option<Level>) {
     MAX_LEVEL.store(max_level.map_or(0, |level| level as u8), Release);
@@ -115,6 +129,9 @@ fn log(level: Level, text: impl Display) {
         return;
     }
     let text = clip(&printable(&text.to_string()), MAX_LINE_BYTES).to_owned();
+    if let Some(diversion) = DIVERSION.get() {
+        return diversion(level, &text);
+    }
     let shared = SHARED.get();
     let mut state = shared.lock();
     state.queue.push(level, text);

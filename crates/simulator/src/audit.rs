@@ -1,7 +1,7 @@
 //! Judges what one consumer is given: each recorded message once and in order, or its loss reported.
 
 use super::history::{self, Fate, History, Recorded};
-use super::world::Millis;
+use crate::framework::Millis;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Within what a source keeps the order of messages.

@@ -3,7 +3,7 @@
 use super::audit::{Audit, Scope};
 use super::history::{self, History};
 use super::process::{Life, Process, Turn};
-use super::world::World;
+use crate::framework::Actor;
 use aconn_base::config::SourceConfig;
 use aconn_base::error::{Error, Status};
 use aconn_base::event::*;
@@ -61,7 +61,7 @@ impl Consumer {
         }
     }
 
-    fn start(&mut self, world: &Rc<World>, history: &History) {
+    fn start(&mut self, world: &Rc<Actor>, history: &History) {
         self.runs += 1;
         self.audit.name = format!("{} {}", self.config["name"].as_str().unwrap(), self.runs);
         let (mut config, mut plain) = (self.config.clone(), None);
@@ -93,7 +93,7 @@ impl Consumer {
             || self.config["mode"] == "LIVE"
     }
 
-    pub fn step(&mut self, world: &Rc<World>, history: &History) {
+    pub fn step(&mut self, world: &Rc<Actor>, history: &History) {
         let process = match &mut self.life {
             Life::Down(until) if world.now() < *until => return,
             Life::Down(_) => return self.start(world, history),
@@ -133,7 +133,7 @@ impl Consumer {
         }
     }
 
-    fn take(&mut self, world: &World, history: &History, event: &Event) {
+    fn take(&mut self, world: &Actor, history: &History, event: &Event) {
         let &Event { kind, flags, value, recording_id, position, session_id, .. } = event;
         if kind == ACONN_EVENT_MESSAGE {
             // SAFETY: it is lent until the next poll.
@@ -165,7 +165,7 @@ impl Consumer {
         }
     }
 
-    fn failed(&mut self, world: &World, history: &History, error: &Error) {
+    fn failed(&mut self, world: &Actor, history: &History, error: &Error) {
         world.tell(format_args!("{} fails: {error}", self.audit.name));
         match error.status {
             // Nothing has been recorded yet.

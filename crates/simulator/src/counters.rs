@@ -1,6 +1,6 @@
 //! The model driver's counters.
 
-use super::world::Millis;
+use crate::framework::Millis;
 use aconn_shm::{Cnc, Counter, counter_type, system_counter};
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! A model of one run of a media driver, for IPC. `tests/model/driver.rs` holds the real ones to its rules.
 
 use super::counters::{self, Allocated, Counters};
-use super::world::{Directory, Millis, World};
+use crate::framework::{Actor, Directory, Millis};
 use aconn_base::config::Channel;
 use aconn_protocol::client::protocol::*;
 use aconn_protocol::wire::{Decoder, Encoder};
@@ -89,7 +89,7 @@ pub struct Origin {
 }
 
 pub struct Driver {
-    world: Rc<World>,
+    world: Rc<Actor>,
     cnc: Arc<Cnc>,
     counters: Counters,
     /// Each client's counters. The first is its heartbeat.
@@ -103,11 +103,15 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn start(world: &Rc<World>) -> Self {
+    pub fn start(world: &Rc<Actor>) -> Self {
         let liveness = Duration::from_millis(CLIENT_LIVENESS as u64);
-        let cnc = Arc::new(Cnc::anonymous(counters::CAPACITY, liveness, world.now()));
-        cnc.set_heartbeat(world.now());
-        world.directory.replace(Directory { cnc: Some(cnc.clone()), logs: BTreeMap::new(), is_driver_running: true });
+        let cnc = Arc::new(Cnc::anonymous(counters::CAPACITY, liveness, world.clock()));
+        cnc.set_heartbeat(world.clock());
+        world.host.directory.replace(Directory {
+            cnc: Some(cnc.clone()),
+            logs: BTreeMap::new(),
+            is_driver_running: true,
+        });
         Self {
             world: world.clone(),
             counters: Counters::new(&cnc),
@@ -221,7 +225,7 @@ impl Driver {
         let now = self.world.now();
         let counters = self.clients.entry(client_id).or_insert_with(|| {
             let heartbeat = self.counters.allocate(now, counter_type::CLIENT_HEARTBEAT, &[], [client_id, 0]);
-            heartbeat.counter.set(now);
+            heartbeat.counter.set(self.world.clock());
             self.cnc.broadcast(COUNTER_READY, &Encoder::default().long(client_id).int(heartbeat.id).0);
             vec![heartbeat]
         });
@@ -240,7 +244,7 @@ impl Driver {
         let key = stream_key(id, session_id, stream_id);
         let limit = self.counters.allocate(self.world.now(), counter_type::PUBLISHER_LIMIT, &key, [id, 0]);
         let ready = Encoder::default().long(id).long(id).int(session_id).int(stream_id).int(limit.id);
-        self.world.directory.borrow_mut().logs.insert(id, log.share(id));
+        self.world.host.directory.borrow_mut().logs.insert(id, log.share(id));
         self.cnc.broadcast(EXCLUSIVE_PUBLICATION_READY, &ready.0);
         let (links, life, written_to) = (BTreeMap::new(), Life::Active, i64::MAX);
         let (consumed, cleaned) = (position, position);
@@ -338,8 +342,9 @@ impl Driver {
 
     fn on_timer(&mut self) {
         let now = self.world.now();
-        self.cnc.set_heartbeat(now);
-        let silent = self.clients.iter().filter(|(_, counters)| now > counters[0].counter.get() + CLIENT_LIVENESS);
+        let clock = self.world.clock();
+        self.cnc.set_heartbeat(clock);
+        let silent = self.clients.iter().filter(|(_, counters)| clock > counters[0].counter.get() + CLIENT_LIVENESS);
         for client_id in Vec::from_iter(silent.map(|(&id, _)| id)) {
             self.cnc.broadcast(CLIENT_TIMEOUT, &Encoder::default().long(client_id).0);
             self.drop_client(client_id);
@@ -348,7 +353,7 @@ impl Driver {
         for id in Vec::from_iter(lingering.map(|(&id, _)| id)) {
             let publication = self.publications.remove(&id).unwrap();
             publication.links.values().chain([&publication.limit]).for_each(|counter| self.counters.free(now, counter));
-            self.world.directory.borrow_mut().logs.remove(&id);
+            self.world.host.directory.borrow_mut().logs.remove(&id);
         }
         for (&id, publication) in &mut self.publications {
             if publication.life == Life::Draining && publication.is_drained() {
@@ -363,7 +368,7 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.world.directory.borrow_mut().is_driver_running = false;
+        self.world.host.directory.borrow_mut().is_driver_running = false;
     }
 }
 

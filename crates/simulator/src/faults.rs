@@ -7,8 +7,8 @@ use super::history::History;
 use super::process::Life;
 use super::publisher::Publisher;
 use super::stream::{ArchiveLife, Keeper, Stream};
-use super::world::World;
 use super::{DriverLife, System};
+use crate::framework::Actor;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -126,7 +126,7 @@ impl System {
     }
 }
 
-fn befall<H>(world: &World, driver: &mut Driver, life: &mut Life<H>, mishap: Mishap, until: i64) -> Option<()> {
+fn befall<H>(world: &Actor, driver: &mut Driver, life: &mut Life<H>, mishap: Mishap, until: i64) -> Option<()> {
     let process = life.process()?;
     match mishap {
         Mishap::Kill => driver.kill(std::mem::replace(life, Life::Down(until))),
@@ -138,7 +138,7 @@ fn befall<H>(world: &World, driver: &mut Driver, life: &mut Life<H>, mishap: Mis
 }
 
 /// Says what was done.
-fn operate(world: &World, driver: &mut Driver, stream: &mut Stream, index: usize, action: Action) -> Option<String> {
+fn operate(world: &Actor, driver: &mut Driver, stream: &mut Stream, index: usize, action: Action) -> Option<String> {
     let (before, [Keeper { life: ArchiveLife::Up(run), catalogue }, after @ ..]) = stream.archives.split_at_mut(index)
     else {
         return None;

@@ -1,6 +1,6 @@
 //! The truth that a run is judged by: numbered messages, and what became of each.
 
-use super::world::Millis;
+use crate::framework::Millis;
 use std::collections::BTreeMap;
 
 /// A message's length and bytes follow from its number. One in eight has several frames.

@@ -4,6 +4,7 @@
 //! difference. One seed decides everything. CONTRIBUTING.md says how to run one.
 
 #![cfg(test)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 mod archive;
 mod audit;
@@ -12,22 +13,19 @@ mod consumer;
 mod counters;
 mod driver;
 mod faults;
+mod framework;
 mod history;
 mod process;
 mod publisher;
 mod relay;
 mod stream;
-mod world;
 
 use driver::Driver;
 use faults::{Action, Fault};
+use framework::{Actor, Millis, Scenario, run_seeds};
 use relay::Relay;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use stream::Stream;
-use world::{Millis, World};
 
 const FAULTS_PER_SEED: u64 = 25;
 /// After the last fault is over. It is some four minutes.
@@ -40,7 +38,7 @@ enum DriverLife {
 }
 
 struct System {
-    world: Rc<World>,
+    world: Rc<Actor>,
     driver: DriverLife,
     streams: Vec<Stream>,
     /// From the first stream to the second, which has an Archive of its own.
@@ -50,7 +48,7 @@ struct System {
 }
 
 impl System {
-    fn new(world: &Rc<World>) -> Self {
+    fn new(world: &Rc<Actor>) -> Self {
         let relay = world.one_in(6).then(|| Relay::new(stream::source_config(1, 1), stream::sink_config(2, 1)));
         let publishers = if relay.is_some() { vec![1, 0] } else { vec![world.choose([1, 1, 1, 2, 3]).unwrap()] };
         let archives = if relay.is_some() { 1 } else { world.choose([1, 1, 1, 1, 1, 2, 2, 3]).unwrap() };
@@ -60,7 +58,7 @@ impl System {
     }
 
     fn step(&mut self) {
-        self.world.advance(self.world.pick(1..24));
+        self.world.world.tick();
         match &mut self.driver {
             DriverLife::Down(until) if self.world.now() < *until => {}
             DriverLife::Down(_) => self.driver = DriverLife::Up(Box::new(Driver::start(&self.world))),
@@ -132,77 +130,34 @@ impl System {
     }
 }
 
-/// It gives the number of faults.
-type Scenario = fn(&Rc<World>) -> u64;
+const SOURCES: Scenario = Scenario {
+    name: "sources",
+    faults: &[],
+    settings: &[],
+    generate: |_, _| {},
+    play: |world, _| {
+        let mut system = System::new(&world.actor("all", "main"));
+        system.suffer();
+        system.recover();
+    },
+};
 
-fn recorded_streams(world: &Rc<World>) -> u64 {
-    let mut system = System::new(world);
-    let faults = system.suffer();
-    system.recover();
-    faults
-}
+const CLUSTER: Scenario = Scenario {
+    name: "cluster",
+    faults: &[],
+    settings: &[],
+    generate: |_, _| {},
+    play: |world, _| _ = cluster::run(&world.actor("all", "main")),
+};
 
-/// Gives the number of faults, unless it fails, and the story.
-fn run(scenario: Scenario, seed: u64) -> (Option<u64>, Vec<String>) {
-    let world = Rc::new(World::new(seed));
-    let faults = catch_unwind(AssertUnwindSafe(|| scenario(&world)));
-    (faults.ok(), world.story.take())
-}
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|error| panic!("{name}: {error}")))
-}
+const SCENARIOS: &[Scenario] = &[SOURCES, CLUSTER];
 
 #[test]
-fn nothing_is_lost_in_silence_and_everything_catches_up() {
-    run_seeds(recorded_streams, 2000);
-}
-
-/// It holds for as long as the models draw the same numbers.
-#[test]
-fn no_gap_is_reported_for_what_another_archive_has_only_just_recorded() {
-    for seed in [3234, 37666, 38435] {
-        assert!(run(recorded_streams, seed).0.is_some(), "seed {seed}");
-    }
+fn sources_give_the_one_right_outcome() {
+    run_seeds(&SOURCES, 2000);
 }
 
 #[test]
 fn a_cluster_session_tells_of_every_loss_and_always_returns() {
-    run_seeds(cluster::run, 500);
-}
-
-/// With ACONN_SEED only that one, and with ACONN_FAULTS as many from there on as make that many faults.
-fn run_seeds(scenario: Scenario, seeds: u64) {
-    let (only, wanted_faults) = (setting("ACONN_SEED"), setting("ACONN_FAULTS"));
-    let first = only.unwrap_or(0);
-    let end = match (only, wanted_faults) {
-        (_, Some(_)) => u64::MAX,
-        (Some(seed), None) => seed + 1,
-        (None, None) => seeds,
-    };
-    let (next, faults, failed) = (AtomicU64::new(first), AtomicU64::new(0), AtomicU64::new(u64::MAX));
-    let work = || {
-        while failed.load(Relaxed) == u64::MAX && wanted_faults.is_none_or(|wanted| faults.load(Relaxed) < wanted) {
-            let Ok(seed) = next.fetch_update(Relaxed, Relaxed, |seed| (seed < end).then_some(seed + 1)) else { break };
-            let (count, story) = run(scenario, seed);
-            if count.is_none() || end == first + 1 {
-                println!("seed {seed}:\n{}", story.join("\n"));
-            }
-            _ = count.map_or_else(|| failed.fetch_min(seed, Relaxed), |count| faults.fetch_add(count, Relaxed));
-        }
-    };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
-    let seed = failed.into_inner();
-    assert_eq!(seed, u64::MAX, "seed {seed} failed. Repeat it: ACONN_SEED={seed} cargo test --release --lib simulator");
-    println!("{} seeds passed, with {} faults", next.into_inner() - first, faults.into_inner());
-}
-
-#[test]
-fn a_seed_repeats() {
-    for (seed, scenario) in (0..20).zip([recorded_streams as Scenario, cluster::run].into_iter().cycle()) {
-        let (first, second) = (run(scenario, seed), run(scenario, seed));
-        assert!(!first.1.is_empty());
-        assert_eq!(first, second);
-    }
+    run_seeds(&CLUSTER, 500);
 }

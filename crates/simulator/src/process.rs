@@ -1,6 +1,6 @@
 //! A host's process: the library's real conductor and real handles, run by hand.
 
-use super::world::{Millis, World};
+use crate::framework::{Actor, Millis};
 use aconn_base::error::Error;
 use aconn_core::runtime::{Conductor, Control, NewHandle, Phase, Registration};
 use std::rc::Rc;
@@ -29,12 +29,12 @@ pub struct Process<H> {
 }
 
 impl<H> Process<H> {
-    pub fn start(world: &Rc<World>, handle: NewHandle, finish: impl FnOnce(Registration) -> H + 'static) -> Self {
+    pub fn start(world: &Rc<Actor>, handle: NewHandle, finish: impl FnOnce(Registration) -> H + 'static) -> Self {
         Self::start_several(world, [handle], |[registration]| finish(registration))
     }
 
     pub fn start_several<const N: usize>(
-        world: &Rc<World>,
+        world: &Rc<Actor>,
         handles: [NewHandle; N],
         finish: impl FnOnce([Registration; N]) -> H + 'static,
     ) -> Self {
@@ -52,7 +52,7 @@ impl<H> Process<H> {
         }
     }
 
-    pub fn step(&mut self, world: &World) -> Turn<'_, H> {
+    pub fn step(&mut self, world: &Actor) -> Turn<'_, H> {
         if world.now() < self.paused_until {
             return Turn::Idle;
         }
@@ -74,7 +74,7 @@ impl<H> Process<H> {
     }
 
     /// Does nothing to a handle that is still being created.
-    pub fn close(&self, world: &World) {
+    pub fn close(&self, world: &Actor) {
         self.controls.iter().for_each(|control| control.request_close(world.instant() + Duration::from_secs(5)));
     }
 }

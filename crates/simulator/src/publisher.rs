@@ -3,7 +3,7 @@
 use super::driver::{Driver, Origin};
 use super::history::{self, History};
 use super::process::{Life, Process, Turn};
-use super::world::{Millis, World};
+use crate::framework::{Actor, Millis};
 use aconn_base::config::SinkConfig;
 use aconn_base::error::Status;
 use aconn_core::sink::Sink;
@@ -34,7 +34,7 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(world: &World, config: Value, among: i64) -> Self {
+    pub fn new(world: &Actor, config: Value, among: i64) -> Self {
         let pace = among * world.choose([2, 8, 30]).unwrap();
         Self {
             config,
@@ -47,13 +47,13 @@ impl Publisher {
         }
     }
 
-    pub fn step(&mut self, world: &Rc<World>, mut driver: Option<&mut Driver>, history: &mut History, may_offer: bool) {
+    pub fn step(&mut self, world: &Rc<Actor>, mut driver: Option<&mut Driver>, history: &mut History, may_offer: bool) {
         let burst = if may_offer && world.one_in(self.pace) { world.pick(1..8) } else { 0 };
         let numbers = history.accepted..history.accepted + burst as u64;
         if let Some(extension) = &mut self.extension {
             match driver.take().filter(|_| extension.heartbeat.is_allocated()) {
                 Some(_) if world.now() < extension.until => {
-                    extension.heartbeat.set(world.now());
+                    extension.heartbeat.set(world.clock());
                     let taken =
                         numbers.take_while(|&number| extension.writer.write(&history::payload(number), 0).is_ok());
                     history.accepted += taken.count() as u64;
@@ -97,14 +97,14 @@ impl Publisher {
         }
     }
 
-    fn start(&mut self, world: &Rc<World>) {
+    fn start(&mut self, world: &Rc<Actor>) {
         let (handle, finish) = Sink::prepare(SinkConfig::from_json(self.config.to_string()).unwrap()).unwrap();
         self.life = Life::Up(Box::new(Process::start(world, handle, finish)));
         (self.unflushed, self.written_off) = (Vec::new(), 0);
     }
 
     /// What a flush reports as lost is settled only by the next that succeeds, since more may be on its way.
-    fn judge_flush(&mut self, world: &World, history: &History, outcome: Result<(), Status>, written_off: u64) {
+    fn judge_flush(&mut self, world: &Actor, history: &History, outcome: Result<(), Status>, written_off: u64) {
         match outcome {
             Err(Status::TimedOut) => {}
             Err(Status::DataLost) => world.tell(format_args!("a flush reports a loss, before {}", history.accepted)),
@@ -139,7 +139,7 @@ impl Publisher {
     }
 
     /// Gives the id of its publication.
-    pub fn begin_extension(&mut self, world: &World, driver: &mut Driver, stream_id: i32, origin: Origin) -> i64 {
+    pub fn begin_extension(&mut self, world: &Actor, driver: &mut Driver, stream_id: i32, origin: Origin) -> i64 {
         let (client_id, publication_id) = (driver.next_id(), driver.next_id());
         let heartbeat = driver.admit(client_id);
         driver.publish(publication_id, client_id, stream_id, None, Some(origin));

@@ -3,7 +3,7 @@
 use super::consumer::token;
 use super::history;
 use super::process::{Life, Process, Turn};
-use super::world::World;
+use crate::framework::Actor;
 use aconn_base::config::{SinkConfig, SourceConfig};
 use aconn_base::error::Status;
 use aconn_base::event::*;
@@ -38,7 +38,7 @@ impl Relay {
         Self { configs, source: Life::Down(0), sink: Life::Down(0), unsent, last: None, flushing: None, stored: None }
     }
 
-    fn start(&mut self, world: &Rc<World>) {
+    fn start(&mut self, world: &Rc<Actor>) {
         let mut config = self.configs.0.clone();
         self.stored.iter().for_each(|(token, _)| config["checkpoint"] = json!(token));
         let (handle, finish) = Source::prepare(SourceConfig::from_json(config.to_string()).unwrap()).unwrap();
@@ -49,7 +49,7 @@ impl Relay {
         self.last = self.stored.as_ref().and_then(|(_, last)| *last);
     }
 
-    pub fn step(&mut self, world: &Rc<World>) {
+    pub fn step(&mut self, world: &Rc<Actor>) {
         if let Life::Down(until) = self.source {
             return if world.now() >= until {
                 self.start(world)
@@ -67,7 +67,7 @@ impl Relay {
         }
     }
 
-    fn work(&mut self, world: &World) -> Result<(), Status> {
+    fn work(&mut self, world: &Actor) -> Result<(), Status> {
         let (Life::Up(source), Life::Up(sink)) = (&mut self.source, &mut self.sink) else { return Ok(()) };
         let (source, sink) = match (source.step(world), sink.step(world)) {
             (Turn::Refused(error), _) | (_, Turn::Refused(error)) => return Err(error.status),

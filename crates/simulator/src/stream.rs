@@ -5,7 +5,7 @@ use super::consumer::{Checkpoint, Consumer};
 use super::driver::Driver;
 use super::history::History;
 use super::publisher::Publisher;
-use super::world::{Millis, World};
+use crate::framework::{Actor, Millis};
 use serde_json::{Value, json};
 use std::rc::Rc;
 
@@ -48,7 +48,7 @@ pub fn sink_config(stream_id: i32, archives: usize) -> Value {
 }
 
 /// `publishers` is 0 for a relay's output, where only what is recorded is protected.
-fn consumer(world: &World, stream_id: i32, mode: &str, publishers: i64, archives: usize) -> Consumer {
+fn consumer(world: &Actor, stream_id: i32, mode: &str, publishers: i64, archives: usize) -> Consumer {
     let (is_many, is_recorded) = (publishers > 1 || world.one_in(4), publishers == 0 || world.one_in(5));
     let has_token = is_many || archives > 1 || world.one_in(2);
     let mut config = source_config(stream_id, archives);
@@ -67,7 +67,7 @@ fn consumer(world: &World, stream_id: i32, mode: &str, publishers: i64, archives
 }
 
 impl Stream {
-    pub fn new(world: &World, id: i32, publishers: i64, archives: usize) -> Self {
+    pub fn new(world: &Actor, id: i32, publishers: i64, archives: usize) -> Self {
         let mut sink = sink_config(id, archives);
         sink["minArchives"] = json!(if world.one_in(3) { archives.min(2) } else { 1 });
         let other_mode = world
@@ -86,7 +86,7 @@ impl Stream {
         }
     }
 
-    pub fn step(&mut self, world: &Rc<World>, mut driver: Option<&mut Driver>) {
+    pub fn step(&mut self, world: &Rc<Actor>, mut driver: Option<&mut Driver>) {
         if let Some(driver) = driver.as_deref_mut() {
             (0..self.archives.len()).for_each(|index| self.step_archive(world, driver, index));
         }
@@ -105,7 +105,7 @@ impl Stream {
         }
     }
 
-    fn step_archive(&mut self, world: &World, driver: &mut Driver, index: usize) {
+    fn step_archive(&mut self, world: &Actor, driver: &mut Driver, index: usize) {
         let Keeper { catalogue, life } = &mut self.archives[index];
         let mut cx = Context { world, driver, catalogue, history: &mut self.history };
         match life {

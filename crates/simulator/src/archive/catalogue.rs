@@ -1,8 +1,8 @@
 //! What a model Archive keeps on disk.
 
 use crate::driver::Publication;
+use crate::framework::Millis;
 use crate::history::{Fate, History, Piece, Recorded, number_in};
-use crate::world::Millis;
 use aconn_protocol::Recording;
 use aconn_protocol::archive::protocol::{NONE, message, template};
 use aconn_protocol::wire::Encoder;

@@ -8,7 +8,7 @@ pub use catalogue::{Catalogue, SEGMENT_LENGTH};
 
 use super::driver::Driver;
 use super::history::History;
-use super::world::{Millis, World};
+use crate::framework::{Actor, Millis};
 use aconn_protocol::archive::protocol::{STOP_SIGNAL, message, template};
 use aconn_protocol::wire::Encoder;
 use aconn_shm::Counter;
@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 const CONNECT_TIMEOUT: Millis = 5000;
 
 pub struct Context<'a> {
-    pub world: &'a World,
+    pub world: &'a Actor,
     pub driver: &'a mut Driver,
     pub catalogue: &'a mut Catalogue,
     pub history: &'a mut History,
@@ -91,7 +91,7 @@ impl Run {
         } else if now < self.paused_until {
             return true;
         }
-        self.heartbeat.set(now);
+        self.heartbeat.set(cx.world.clock());
         Vec::from_iter(self.recorders.keys().copied()).into_iter().for_each(|id| self.record(cx, id));
         Vec::from_iter(self.replays.keys().copied()).into_iter().for_each(|id| self.replay(cx, id));
         if !cx.driver.is_paused() {

@@ -1,6 +1,6 @@
 //! A model Archive's session with one client: its answers, and how they are held up.
 
-use crate::world::Millis;
+use crate::framework::Millis;
 use aconn_protocol::archive::protocol::{message, response_code, template};
 use aconn_protocol::wire::Encoder;
 use aconn_shm::Writer;

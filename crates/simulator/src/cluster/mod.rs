@@ -5,7 +5,7 @@ mod model;
 use super::driver::{CLIENT_LIVENESS, Driver, Shortage};
 use super::history::payload;
 use super::process::{Process, Turn};
-use super::world::{Millis, World};
+use crate::framework::{Actor, Millis};
 use aconn_base::config::ClusterConfig;
 use aconn_base::error::Status;
 use aconn_base::event::*;
@@ -67,7 +67,7 @@ struct Audit {
 }
 
 impl Audit {
-    fn take(&mut self, world: &World, event: &Event, reply: &[u8]) {
+    fn take(&mut self, world: &Actor, event: &Event, reply: &[u8]) {
         if event.kind == ACONN_EVENT_MESSAGE {
             let number = u64::from_le_bytes(*reply.first_chunk().unwrap());
             assert!(self.is_joined && reply == payload(number) && number >= self.next, "{number} is out of turn");
@@ -87,7 +87,7 @@ impl Audit {
         self.losses += u32::from(matches!(event.kind, ACONN_EVENT_NEW_LEADER | ACONN_EVENT_SESSION_LEFT));
     }
 
-    fn step(&mut self, world: &World, (sink, source): &mut (Sink, Source), may_offer: bool) {
+    fn step(&mut self, world: &Actor, (sink, source): &mut (Sink, Source), may_offer: bool) {
         for _ in 0..if may_offer && world.one_in(3) { world.pick(1..8) } else { 0 } {
             match sink.try_offer(&payload(self.accepted)) {
                 Ok(_) => self.accepted += 1,
@@ -107,7 +107,7 @@ impl Audit {
 }
 
 struct System {
-    world: Rc<World>,
+    world: Rc<Actor>,
     driver: Result<Driver, Millis>,
     cluster: Cluster,
     host: Option<Process<(Sink, Source)>>,
@@ -119,7 +119,7 @@ struct System {
 impl System {
     fn step(&mut self, may_offer: bool) {
         let world = &self.world;
-        world.advance(world.pick(1..24));
+        world.world.tick();
         match &mut self.driver {
             Err(until) if world.now() < *until => {}
             Err(_) => self.driver = Ok(Driver::start(world)),
@@ -185,7 +185,7 @@ impl System {
     }
 }
 
-fn connect(world: &Rc<World>) -> Process<(Sink, Source)> {
+fn connect(world: &Rc<Actor>) -> Process<(Sink, Source)> {
     let limit = world.choose([0, 4000, 1 << 24]);
     let config = json!({"aeronDirectoryName": "memory", "binaryMode": true, "initialBufferCapacity": 8000, "cacheLimitBytes": limit});
     let (handles, finish) =
@@ -194,7 +194,7 @@ fn connect(world: &Rc<World>) -> Process<(Sink, Source)> {
 }
 
 /// Gives the number of faults.
-pub fn run(world: &Rc<World>) -> u64 {
+pub fn run(world: &Rc<Actor>) -> u64 {
     let (cluster, audit) = (Cluster::new(world.choose([1000, 10_000]).unwrap()), Audit::default());
     let mut system = System { world: world.clone(), driver: Err(0), cluster, host: None, audit, deaf_until: 0 };
     let (share, spacing) = (world.pick(1..5), world.choose([8, 60, 300]).unwrap());

@@ -1,8 +1,8 @@
 //! A model of Aeron Cluster whose service echoes. Every leader is on the one driver, and is reached over IPC.
 
 use crate::driver::Driver;
+use crate::framework::{Actor, Millis};
 use crate::history::payload;
-use crate::world::{Millis, World};
 use aconn_protocol::cluster::{PROBE_VERSION, SCHEMA, code, template};
 use aconn_protocol::wire::{Decoder, Encoder};
 use aconn_shm::frame::{self, HEADER_LENGTH};
@@ -96,7 +96,7 @@ impl Cluster {
         self.leader.as_ref().map_or(0, |leader| leader.unsent.len())
     }
 
-    pub fn step(&mut self, world: &World, driver: &mut Driver) {
+    pub fn step(&mut self, world: &Actor, driver: &mut Driver) {
         let now = world.now();
         if now < self.paused_until || driver.is_paused() {
             self.sessions.values_mut().for_each(|session| session.last_activity = now);
@@ -109,7 +109,7 @@ impl Cluster {
             }
             return;
         }
-        self.leader.iter().for_each(|leader| leader.heartbeat.set(now));
+        self.leader.iter().for_each(|leader| leader.heartbeat.set(world.clock()));
         if now < self.suspended_until {
             self.sessions.values_mut().for_each(|session| session.last_activity = now);
             return;
@@ -140,7 +140,7 @@ impl Cluster {
         }
     }
 
-    fn elect(&mut self, world: &World, driver: &mut Driver) {
+    fn elect(&mut self, world: &Actor, driver: &mut Driver) {
         let (client_id, subscription, publication) = (driver.next_id(), driver.next_id(), driver.next_id());
         let heartbeat = driver.admit(client_id);
         driver.subscribe(subscription, client_id, 101, None);
@@ -197,7 +197,7 @@ impl Cluster {
         requests
     }
 
-    fn serve(&mut self, world: &World, driver: &mut Driver, from: i64, request: &[u8]) -> Option<()> {
+    fn serve(&mut self, world: &Actor, driver: &mut Driver, from: i64, request: &[u8]) -> Option<()> {
         let (kind, mut fixed, Decoder(payload)) = SCHEMA.split(request)?;
         if matches!(kind, template::CONNECT | template::CHALLENGE_RESPONSE) {
             match (fixed.long()?, fixed.int()?, fixed.int()?) {
@@ -236,7 +236,7 @@ impl Cluster {
         leader.answers.push((publication, driver.writer(publication), answer));
     }
 
-    fn answer(&mut self, world: &World, from: i64, kind: u16, correlation_id: i64) {
+    fn answer(&mut self, world: &Actor, from: i64, kind: u16, correlation_id: i64) {
         self.next_session_id += 1;
         let id = self.next_session_id;
         match world.pick(0..10) {
