@@ -1,6 +1,6 @@
 """The keywords of each handle."""
 
-# Generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+# Generated from the schemas: cargo xtask
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -5,8 +5,6 @@ mod check;
 mod checkpoints;
 mod cluster;
 mod driver;
-mod host_keys;
-mod java_keys;
 mod manual;
 mod marks;
 mod monitoring;

@@ -8,22 +8,15 @@ pub fn read(path: &str) -> String {
     fs::read_to_string(root().join(path)).unwrap()
 }
 
-pub fn schema(role: &str) -> Value {
+fn schema(role: &str) -> Value {
     run(&Site::new(), &format!("schema {role}")).json()
 }
 
-/// With UPDATE in the environment, it first writes the file.
-pub fn assert_current(path: &str, generated: &str) {
-    if std::env::var_os("UPDATE").is_some() {
-        fs::write(root().join(path), generated).unwrap();
-    }
-    assert!(read(path) == generated, "{path} is stale: run UPDATE=1 cargo test --release --test tool generated");
-}
-
 #[test]
-fn the_generated_schemas_are_current() {
+fn the_tool_prints_the_committed_schemas() {
     for role in ["source", "sink", "cluster"] {
-        assert_current(&format!("schema/{role}.schema.json"), &format!("{:#}\n", schema(role)));
+        let path = format!("schema/{role}.schema.json");
+        assert!(read(&path) == format!("{:#}\n", schema(role)), "the tool's schema is not {path}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+//! Generated from the schemas: cargo xtask
 
 use super::{Json, Keys, Moment, Result, Value};
 

@@ -5,7 +5,7 @@ public final class ArchiveConfig extends Settings<ArchiveConfig> {
     /** Starts with every key at its default. */
     public ArchiveConfig() {}
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     /** Sent if the authenticator answers with a challenge. */
     public ArchiveConfig challengeResponse(String value) {

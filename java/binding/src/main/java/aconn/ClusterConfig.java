@@ -5,7 +5,7 @@ public final class ClusterConfig extends Settings<ClusterConfig> {
     /** Starts with every key at its default. */
     public ClusterConfig() {}
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     /** The media driver's directory. By default Aeron's, or a private one when embedded. */
     public ClusterConfig aeronDirectoryName(String value) {

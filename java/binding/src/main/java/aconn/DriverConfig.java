@@ -5,7 +5,7 @@ public final class DriverConfig extends Settings<DriverConfig> {
     /** Starts with every key at its default. */
     public DriverConfig() {}
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     /** How long a client may be silent before the driver drops it. */
     public DriverConfig clientLivenessMillis(long value) {

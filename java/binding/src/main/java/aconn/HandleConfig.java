@@ -8,7 +8,7 @@ package aconn;
 public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S> {
     HandleConfig() {}
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     /** The media driver's directory. By default Aeron's, or a private one when embedded. */
     public final S aeronDirectoryName(String value) {

@@ -5,7 +5,7 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
     /** Starts with every key at its default. */
     public SinkConfig() {}
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     /** The longest drain on close. */
     public SinkConfig closeTimeoutMillis(long value) {

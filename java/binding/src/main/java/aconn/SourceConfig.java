@@ -32,7 +32,7 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("until", time);
     }
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     /** A CATCH_UP source may be created before any recording exists. */
     public SourceConfig awaitRecording(boolean value) {

@@ -17,7 +17,7 @@ public interface AeronProperties {
         properties().put("cluster", value);
     }
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     default String getAeronDirectoryName() {
         return properties().get("aeronDirectoryName", null);

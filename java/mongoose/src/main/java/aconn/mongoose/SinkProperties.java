@@ -2,7 +2,7 @@ package aconn.mongoose;
 
 /** The sink's bean properties. Each is the library's key of the same name. */
 public interface SinkProperties extends AeronProperties {
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     default long getCloseTimeoutMillis() {
         return properties().get("closeTimeoutMillis", 5000L);

@@ -8,7 +8,7 @@ public interface SourceProperties extends AeronProperties {
         setMode(value.name());
     }
 
-    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated
+    // The rest is generated from the schemas: cargo xtask
 
     default boolean isAwaitRecording() {
         return properties().get("awaitRecording", false);

@@ -1,47 +1,52 @@
-//! Generates the Java binding's setters and the Mongoose plugin's properties from the schemas.
+//! The Java binding's setters and the Mongoose plugin's properties.
 
-use crate::manual::{assert_current, read, schema};
+use crate::Generated;
+use crate::schema::{self, capitalised, json_type};
+use aconn_base::config::{ClusterConfig, SinkConfig, SourceConfig};
+use serde_json::Value;
 use std::collections::BTreeMap;
-use support::run::*;
 
 /// What is above this line in each file is written by hand.
-const MARK: &str =
-    "    // The rest is generated from the schemas: UPDATE=1 cargo test --release --test tool generated\n";
+const MARK: &str = "    // The rest is generated from the schemas: cargo xtask\n";
 
 type Keys = BTreeMap<String, Value>;
 
-#[test]
-fn the_generated_java_is_current() {
+pub fn files() -> Vec<Generated> {
+    let mut files = Vec::new();
     let keys = |object: &Value| -> Keys { serde_json::from_value(object["properties"].clone()).unwrap() };
-    let mut sink = keys(&schema("sink"));
+    let mut sink = keys(&schema::of::<SinkConfig>());
     let (mut shared, source): (Keys, Keys) =
-        keys(&schema("source")).into_iter().partition(|(key, _)| sink.remove(key).is_some());
+        keys(&schema::of::<SourceConfig>()).into_iter().partition(|(key, _)| sink.remove(key).is_some());
 
     for (class, keys) in [
         ("HandleConfig", &shared),
         ("SourceConfig", &source),
         ("SinkConfig", &sink),
-        ("ClusterConfig", &keys(&schema("cluster"))),
+        ("ClusterConfig", &keys(&schema::of::<ClusterConfig>())),
         ("ArchiveConfig", &keys(&shared["archive"])),
         ("DriverConfig", &keys(&shared["driver"])),
     ] {
         let returned = if class == "HandleConfig" { "final S" } else { class };
         let members = keys.iter().map(|(name, schema)| Key { name, schema }.setter(returned));
-        assert_generated(&format!("java/binding/src/main/java/aconn/{class}.java"), members.collect());
+        files.push(with_members(&format!("java/binding/src/main/java/aconn/{class}.java"), members.collect()));
     }
 
     // A feed has its name from Mongoose.
     sink.extend(shared.remove_entry("name"));
     for (interface, keys) in [("AeronProperties", shared), ("SourceProperties", source), ("SinkProperties", sink)] {
         let members = keys.iter().map(|(name, schema)| Key { name, schema }.property());
-        assert_generated(&format!("java/mongoose/src/main/java/aconn/mongoose/{interface}.java"), members.collect());
+        files.push(with_members(
+            &format!("java/mongoose/src/main/java/aconn/mongoose/{interface}.java"),
+            members.collect(),
+        ));
     }
+    files
 }
 
-fn assert_generated(path: &str, members: String) {
-    let text = read(path);
+fn with_members(path: &str, members: String) -> Generated {
+    let text = std::fs::read_to_string(path).expect(path);
     let (by_hand, _) = text.split_once(MARK).expect(path);
-    assert_current(path, &format!("{by_hand}{MARK}{members}}}\n"));
+    Generated::new(path, format!("{by_hand}{MARK}{members}}}\n"))
 }
 
 struct Key<'a> {
@@ -50,18 +55,9 @@ struct Key<'a> {
 }
 
 impl Key<'_> {
-    fn capitalised(&self) -> String {
-        self.name[..1].to_uppercase() + &self.name[1..]
-    }
-
-    /// An optional key's type is a list that ends in "null".
-    fn json_type(&self) -> &str {
-        self.schema["type"].as_str().or(self.schema["type"][0].as_str()).unwrap()
-    }
-
     fn plain_type(&self) -> &'static str {
         let is_wide = self.name.ends_with("Millis") || self.schema["maximum"].as_i64() > Some(i32::MAX.into());
-        match self.json_type() {
+        match json_type(self.schema) {
             "boolean" => "boolean",
             "integer" if is_wide => "long",
             "integer" => "int",
@@ -83,13 +79,13 @@ impl Key<'_> {
     }
 
     fn setter(&self, returned: &str) -> String {
-        let (name, capitalised, javadoc) = (self.name, self.capitalised(), self.javadoc());
+        let (name, capitalised, javadoc) = (self.name, capitalised(self.name), self.javadoc());
         let (choices, kind) = match self.schema["examples"].as_array() {
             Some(names) => {
                 let names = names.iter().map(|name| name.as_str().unwrap()).collect::<Vec<_>>().join(", ");
                 (format!("{javadoc}    public enum {capitalised} {{ {names} }}\n"), capitalised)
             }
-            None if self.json_type() == "object" => (String::new(), format!("{capitalised}Config")),
+            None if json_type(self.schema) == "object" => (String::new(), format!("{capitalised}Config")),
             None if self.name == "archives" => (String::new(), "java.util.List<ArchiveConfig>".to_owned()),
             None => (String::new(), self.plain_type().to_owned()),
         };
@@ -99,7 +95,7 @@ impl Key<'_> {
     }
 
     fn property(&self) -> String {
-        let (name, capitalised, default) = (self.name, self.capitalised(), &self.schema["default"]);
+        let (name, capitalised, default) = (self.name, capitalised(self.name), &self.schema["default"]);
         let (kind, default) = match (self.plain_type(), default) {
             ("long", Value::Null) => ("Long", "null".to_owned()),
             ("int", Value::Null) => ("Integer", "null".to_owned()),
