@@ -1,9 +1,12 @@
 //! Writes every generated file of the repository. With `--check` it writes nothing, and fails if one is stale.
 
+mod aeron_headers;
+mod aeron_source;
 mod header;
 mod java;
 mod python;
 mod rust;
+mod sbe;
 mod schema;
 
 use std::path::Path;
@@ -32,6 +35,9 @@ fn generate() -> Vec<Generated> {
     let mut files = vec![header::file(), python::file(), rust::file()];
     files.extend(schema::files());
     files.extend(java::files());
+    let aeron = aeron_source::find();
+    files.push(aeron_headers::file(&aeron));
+    files.extend(sbe::files(&aeron));
     files
 }
 

@@ -11,6 +11,7 @@ pub mod client;
 pub mod cluster;
 mod environment;
 mod fault;
+pub mod sbe;
 pub mod wire;
 
 pub use archive::{Archive, Recording};

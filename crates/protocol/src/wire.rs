@@ -1,5 +1,29 @@
 //! Little-endian fields in a row, as the driver's commands and the SBE messages of Archive and Cluster have them.
 
+/// A field of any width.
+pub(crate) trait Integer: Copy + PartialEq {
+    /// None if `bytes` end before it does.
+    fn read_at(bytes: &[u8], offset: usize) -> Option<Self>;
+    fn write_at(self, bytes: &mut [u8], offset: usize);
+}
+
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        impl Integer for $integer {
+            #[inline]
+            fn read_at(bytes: &[u8], offset: usize) -> Option<Self> {
+                bytes.get(offset..)?.first_chunk().copied().map(Self::from_le_bytes)
+            }
+
+            fn write_at(self, bytes: &mut [u8], offset: usize) {
+                bytes[offset..][..size_of::<Self>()].copy_from_slice(&self.to_le_bytes());
+            }
+        }
+    )*};
+}
+
+integers!(i8, i16, i32, i64, u8, u16, u32, u64);
+
 #[derive(Default)]
 pub struct Encoder(pub Vec<u8>);
 
@@ -31,14 +55,17 @@ impl Encoder {
 pub struct Decoder<'a>(pub &'a [u8]);
 
 impl<'a> Decoder<'a> {
+    #[inline]
     pub fn bytes(&mut self, length: usize) -> Option<&'a [u8]> {
         self.0.split_off(..length)
     }
 
+    #[inline]
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.bytes(N)?.try_into().ok()
     }
 
+    #[inline]
     pub fn short(&mut self) -> Option<u16> {
         self.array().map(u16::from_le_bytes)
     }
@@ -51,9 +78,14 @@ impl<'a> Decoder<'a> {
         self.array().map(i64::from_le_bytes)
     }
 
-    pub fn text(&mut self) -> Option<String> {
+    /// The bytes that follow their length.
+    pub fn data(&mut self) -> Option<&'a [u8]> {
         let length = usize::try_from(self.int()?).ok()?;
-        Some(String::from_utf8_lossy(self.bytes(length)?).into_owned())
+        self.bytes(length)
+    }
+
+    pub fn text(&mut self) -> Option<String> {
+        Some(String::from_utf8_lossy(self.data()?).into_owned())
     }
 }
 

@@ -9,6 +9,7 @@ pub mod counters;
 pub mod error_log;
 pub mod fixture;
 pub mod frame;
+pub mod headers;
 mod image;
 pub mod log_buffer;
 pub mod loss_report;
