@@ -13,7 +13,7 @@ need_native_tools
 
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 sysroot=$(rustc --print sysroot)
-core=(--package aeron-connector-core)
+static_library=(--locked --package aeron-connector-c --lib --crate-type staticlib)
 
 # Prints the directory of the standard library's source: rustup's, or else the same release from conda-forge.
 need_rust_source() {
@@ -33,10 +33,15 @@ need_rust_source() {
 
 # link_library SANITIZER ARCHIVE ARGUMENT... makes a shared library of an instrumented static one.
 link_library() {
-    mkdir -p "$target/sanitize/$1"
-    echo '{ global: aconn_*; __wrap_*; local: *; };' >"$target/sanitize/exports"
-    cc -shared -o "$target/sanitize/$1/libaeron_connector.so" -Wl,--whole-archive "$2" -Wl,--no-whole-archive \
-        -Wl,--gc-sections,--version-script="$target/sanitize/exports" "${@:3}" -lbsd -luuid -latomic -lm
+    local directory=$target/sanitize/$1
+    mkdir -p "$directory"
+    # Aeron's client and its driver define the same functions, so the C objects go, and the arguments bring the driver.
+    cp "$2" "$directory/rust.a"
+    ar t "$2" | sed -n '/\.c\.o$/p' | xargs --no-run-if-empty ar d "$directory/rust.a"
+    echo '{ global: aconn_*; __wrap_*; local: *; };' >"$directory/exports"
+    # Nothing refers to the library's constructors, which only a whole archive keeps.
+    cc -shared -o "$directory/libaeron_connector.so" -Wl,--whole-archive "$directory/rust.a" -Wl,--no-whole-archive \
+        -Wl,--gc-sections,--version-script="$directory/exports" "${@:3}" -lbsd -luuid -latomic -lm
 }
 
 # build_host SANITIZER NAME FILE... compiles a C host of that library.
@@ -84,26 +89,38 @@ check_loom() {
     cargo test --locked --package aeron-connector-loom
 }
 
-check_valgrind() {
-    say "the shared-memory formats, under Valgrind"
-    need_packages valgrind
-    need_build_tools
-    # Reading and writing frames is tested through crates/core/src/source/fixture.rs.
-    cargo test --release --locked --lib \
-        --config "target.$TRIPLE.runner='valgrind --quiet --error-exitcode=1 --fair-sched=yes'" -- shm:: source::fixture
+# under_valgrind CRATE [FILTER] runs that crate's unit tests, as `cargo unit` builds them.
+under_valgrind() {
+    local program
+    program=$(cargo unit --no-run --message-format=json-render-diagnostics |
+        jq -r --arg crate "$1" 'select(.target.name == $crate and .profile.test).executable')
+    [[ $("$program" --list "${@:2}") == *": test"* ]] || die "$1 has no test that matches '${*:2}'"
+    valgrind --quiet --error-exitcode=1 --fair-sched=yes "$program" "${@:2}"
 }
 
-# Only this crate is instrumented, so the rest of the usual build serves.
+check_valgrind() {
+    say "the shared-memory formats, under Valgrind"
+    need_packages valgrind jq
+    under_valgrind aconn_shm
+    # These read and write frames.
+    under_valgrind aconn_core source::fixture
+}
+
+# Only our own crates are instrumented, so the usual build of Aeron serves.
 # Debug assertions add Rust's own checks of alignment and of the preconditions of unsafe functions.
 build_address() {
-    RUSTC_WORKSPACE_WRAPPER=$ROOT/scripts/lib/unstable-rustc.sh cargo rustc --release --locked --lib "${core[@]}" \
-        --crate-type staticlib -- -Zsanitizer=address -Copt-level=0 -Cdebug-assertions -Cdebuginfo=line-tables-only
+    local profile
+    mapfile -t profile < <(for_our_crates opt-level=0 debug-assertions=true 'debug="line-tables-only"')
+    RUSTC_WORKSPACE_WRAPPER=$ROOT/scripts/lib/address-sanitizer.sh \
+        cargo rustc --release "${static_library[@]}" "${profile[@]}"
 }
 
 check_address() {
     say "the library under AddressSanitizer"
+    local aeron
     build_address
-    link_library address "$target/release/libaconn_core.a"
+    aeron=$(driver_build)
+    link_library address "$target/release/libaeron_connector.a" "$aeron/build/lib/libaeron_driver_static.a"
     export ASAN_OPTIONS=detect_leaks=1
     run_api_suites address
     run_archive_demo address
@@ -113,23 +130,23 @@ check_address() {
 build_thread() {
     local directory=$target/sanitize/thread aeron source
     source=$(need_rust_source)
-    aeron=$(aeron_build rusteron-media-driver --lib)
+    aeron=$(driver_build)
     # That variable is cargo's only way to name a source outside the toolchain.
     RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread __CARGO_TESTS_ONLY_SRC_ROOT=$source \
         CARGO_PROFILE_DEV_DEBUG=line-tables-only CARGO_INCREMENTAL=0 \
-        cargo rustc --locked --lib --crate-type staticlib -Zbuild-std=std,panic_unwind --target "$TRIPLE" \
-        "${core[@]}" --no-default-features --features archive,c-abi --target-dir "$directory" --config "$(without_aeron "$aeron")"
+        cargo rustc "${static_library[@]}" -Zbuild-std=std,panic_unwind --target "$TRIPLE" \
+        --target-dir "$directory" --config "$(without_driver "$aeron")"
 }
 
 check_thread() {
     say "the library under ThreadSanitizer"
     local directory=$target/sanitize/thread aeron
     build_thread
-    aeron=$(aeron_build rusteron-media-driver --lib)
+    aeron=$(driver_build)
     # In a file of its own, so that the sanitizer can tell its calls from the library's.
     cc -shared -o "$directory/libaeron_driver_unchecked.so" -Wl,--wrap=getenv \
         -Wl,--whole-archive "$aeron/build/lib/libaeron_driver_static.a" -Wl,--no-whole-archive -lbsd -luuid -lm
-    link_library thread "$directory/$TRIPLE/debug/libaconn_core.a" "$directory/libaeron_driver_unchecked.so" \
+    link_library thread "$directory/$TRIPLE/debug/libaeron_connector.a" "$directory/libaeron_driver_unchecked.so" \
         -fPIC -Wall -Wextra -Werror scripts/lib/thread-sanitizer.c
     export TSAN_OPTIONS="halt_on_error=1 suppressions='$ROOT/scripts/lib/thread-sanitizer.supp'"
     run_api_suites thread

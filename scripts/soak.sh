@@ -30,10 +30,10 @@ need_build_tools
 need_aeron_jar
 cd "$ROOT"
 say "the simulator"
-ACONN_FAULTS=${ACONN_FAULTS:-1000000} cargo test --release --quiet --lib simulator:: -- --nocapture
+ACONN_FAULTS=${ACONN_FAULTS:-1000000} cargo simulate --quiet -- --nocapture
 for ((seed = first; seed < first + seeds; seed++)); do
     say "seed $seed"
-    ACONN_SOAK_SEED=$seed ACONN_SOAK_ROUNDS=$rounds cargo test --release --quiet --test faults harness:: -- --nocapture ||
+    ACONN_SOAK_SEED=$seed ACONN_SOAK_ROUNDS=$rounds cargo suite faults --quiet harness:: -- --nocapture ||
         die "seed $seed failed; repeat it with ACONN_FAULTS=0 scripts/soak.sh 1 $seed $rounds"
 done
 say "$seeds seeds passed"

@@ -28,11 +28,9 @@ from_rust() {
 from_python() {
     say "the Python package, through pip"
     python3 -m venv --without-pip venv
-    # With the checkout's cargo directory and settings, the clone reuses its build of Aeron. Its own packages have a
-    # profile of their own, so that cargo cannot take them for the checkout's.
-    local profile=--config=profile.release.package
+    # With the checkout's cargo directory and settings, the clone reuses its build of Aeron.
     CARGO_TARGET_DIR=$ROOT/target CMAKE=$ROOT/scripts/lib/cmake.sh CMAKE_TOOLCHAIN_FILE=$ROOT/cmake/aeron-toolchain.cmake \
-        MATURIN_PEP517_ARGS="$profile.aeron-connector-core.opt-level=0 $profile.aeron-connector-python.opt-level=0" \
+        MATURIN_PEP517_ARGS=$(for_a_clone | xargs) \
         when_idle pip --python venv/bin/python install --quiet --disable-pip-version-check \
         "git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)#subdirectory=python"
     [[ $(venv/bin/python -c "$(readme_example)") == "b'hello'" ]] || die "the README's example failed"

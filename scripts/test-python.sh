@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints and tests the Python package, as installed from its wheel. Run scripts/build.sh and scripts/build-wheel.sh first.
+# Tests the Python package, as installed from its wheel. Run scripts/build.sh and scripts/build-wheel.sh first.
 # Arguments go to pytest.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
@@ -12,15 +12,9 @@ need_aeron_jar
 install_wheel
 outside=$(mktemp -d)
 trap 'rm -rf "$outside"' EXIT
-settings=$ROOT/python/pyproject.toml
-cd "$ROOT"
-ruff check python benches
-ruff format --check python benches
-mypy --config-file "$settings" python/aconn benches/python
-
 cd "$outside"
 python -m mypy.stubtest --concise aconn._native
-pytest --quiet --config-file "$settings" -p no:cacheprovider --import-mode importlib "$ROOT/python/tests" "$@"
+pytest --quiet --config-file "$ROOT/python/pyproject.toml" -p no:cacheprovider --import-mode importlib "$ROOT/python/tests" "$@"
 
 # With nothing else installed.
 python -m venv --without-pip bare

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing, and runs the linters and every test.
+# Installs what is missing, and runs the linters and every test: scripts/test.sh [--quick]
+# With --quick it runs the linters, the unit tests, the simulator, and two C hosts on a real driver and a real Archive.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
@@ -8,6 +9,7 @@ source "$ROOT/scripts/lib/java.sh"
 # shellcheck source=scripts/lib/python.sh
 source "$ROOT/scripts/lib/python.sh"
 cd "$ROOT"
+[[ $# == 0 || $* == --quick ]] || die "usage: scripts/test.sh [--quick]"
 
 # in_background FUNCTION runs it beside what follows. Its output is held back until `finish FUNCTION`, or the end.
 declare -A job_ids
@@ -39,7 +41,7 @@ downloads() {
 rust_from_git() { scripts/test-from-git.sh rust; }
 
 # The tests often wait on drivers and timeouts, so what later steps need is built beside them.
-builds_and_clippy() {
+builds_and_linters() {
     when_idle scripts/sanitize.sh --build
     when_idle scripts/build-wheel.sh
     when_idle scripts/lint.sh
@@ -48,20 +50,45 @@ builds_and_clippy() {
 
 python_tests() { scripts/test-python.sh; }
 
-need_packages shellcheck curl jq git iproute2 nftables util-linux bsdutils mount valgrind
+check_sources() {
+    local manifest suite
+    say "formatting, shell scripts and generated files"
+    for manifest in Cargo.toml benches/Cargo.toml; do
+        cargo fmt --all --check --manifest-path "$manifest"
+    done
+    git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+    for suite in tests/*.rs tests/*/main.rs; do
+        grep -qF "path = \"${suite#tests/}\"" tests/Cargo.toml || die "$suite never runs: list it in tests/Cargo.toml"
+    done
+    cargo xtask --check
+    cargo test --quiet --locked --package aeron-connector-xtask
+}
+
+need_packages shellcheck git
 need_native_tools
+if [[ $* == --quick ]]; then
+    check_sources
+    scripts/build.sh
+    scripts/lint.sh
+    say "the unit tests and the simulator"
+    need_aeron_jar
+    # Those step through the writer one instruction at a time, which is slow.
+    cargo unit --quiet --no-fail-fast -- --skip dirty_logs
+    scripts/demo.sh live
+    scripts/demo.sh archive
+    say "the quick checks passed"
+    exit
+fi
+
+need_packages curl jq iproute2 nftables util-linux bsdutils mount valgrind
 in_background downloads
 in_background rust_from_git
-
-say "formatting and shell scripts"
-for manifest in Cargo.toml benches/Cargo.toml; do
-    cargo fmt --all --check --manifest-path "$manifest"
-done
-git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+check_sources
 
 say "the live-only library"
 # Unoptimised, since only its exports and its refusals are checked.
-scripts/build.sh --no-default-features --config profile.release.package.aeron-connector-core.opt-level=0
+mapfile -t unoptimised < <(for_our_crates opt-level=0)
+scripts/build.sh --no-default-features "${unoptimised[@]}"
 live_only=$(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 refusal=$(target/release/aconn sub --mode ARCHIVE --stream-id 1001 2>&1) && die "it accepted mode ARCHIVE"
 [[ $refusal == *"without Archive support"* ]] || die "it did not say why it has no Archive: $refusal"
@@ -71,32 +98,33 @@ finish downloads
 scripts/build.sh
 diff <(echo "$live_only") <(nm --dynamic --defined-only --just-symbols target/release/libaeron_connector.so)
 
-say "Rust tests"
+say "the unit tests and the simulator"
+cargo unit --no-fail-fast
+
+say "the suites"
 need_aeron_jar
 left_out=
-core=(--package aeron-connector-core)
-suites=("${core[@]}" --package aeron-connector --test api)
-for suite in tests/*.rs tests/*/main.rs; do
-    suite=$(basename "${suite%/main.rs}" .rs)
-    [[ $suite == network ]] || suites+=(--test "$suite")
-done
-if unshare --map-root-user --net --mount true 2>/dev/null; then
-    suites+=(--test network)
-else
+# With just these packages, cargo gives every dependency the features that it has in the product, and builds none again.
+suites=("${WITH_ARCHIVE_CLIENT[@]}" --package aeron-connector-tests --package aeron-connector)
+if ! unshare --map-root-user --net --mount true 2>/dev/null; then
     left_out="left out tests/network and the package's installation: making network and mount namespaces needs privileges that this user lacks"
     [[ -z ${CI:-} ]] || die "$left_out, and CI runs every test"
+    cargo test --release --locked --doc --package aeron-connector
+    suites+=(--lib)
+    for suite in tests/*.rs tests/*/main.rs rust/tests/*.rs; do
+        suite=$(basename "${suite%/main.rs}" .rs)
+        [[ $suite == network ]] || suites+=(--test "$suite")
+    done
 fi
-RUSTC_WRAPPER=$ROOT/scripts/lib/quick-test-rustc.sh cargo test --release --locked --no-run "${suites[@]}"
-cargo test --release --locked --lib "${core[@]}"
+cargo test --release --locked --no-run "${suites[@]}"
 
-in_background builds_and_clippy
+in_background builds_and_linters
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))} cargo test --release --locked --no-fail-fast "${suites[@]}"
 scripts/test-java.sh
 
 finish rust_from_git
-finish builds_and_clippy
+finish builds_and_linters
 in_background python_tests
-cargo test --release --locked --doc "${core[@]}" --package aeron-connector
 scripts/sanitize.sh
 finish python_tests
 

@@ -60,6 +60,8 @@ class Run:
 def send(run: Run) -> None:
     """Until SIGINT. Its sink then closes with messages unread, which is no news."""
     logging.disable()
+    # As a background job, the benchmark begins with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.unraisablehook = lambda _: None
     with contextlib.suppress(KeyboardInterrupt):
         send_blocks(run)

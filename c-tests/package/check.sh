@@ -85,10 +85,9 @@ fetch_content() {
     # With the checkout's cargo directory and settings, the clone reuses its build of Aeron.
     export CMAKE=${CMAKE:-$ROOT/scripts/lib/cmake.sh}
     export CMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE:-$ROOT/cmake/aeron-toolchain.cmake}
-    export GRADLE_WRAPPER=${GRADLE_WRAPPER:-$ROOT/scripts/lib/sbe-codecs.sh}
-    # The clone's core has a quick profile of its own, so cargo cannot take it for the checkout's, whose library is put back.
     mkdir .cargo
-    echo 'profile.release.package.aeron-connector-core.opt-level = 0' >.cargo/config.toml
+    for_a_clone | sed 's/^--config=//' >.cargo/config.toml
+    # The clone's library takes the place of the checkout's, which is put back.
     trap 'rm -rf "$work"; "$ROOT/scripts/build.sh"' EXIT
     consume_with_cmake FetchContent_Declare \
         -DCONNECTOR_URL="file://$ROOT" -DCONNECTOR_COMMIT="$(git -C "$ROOT" rev-parse HEAD)"

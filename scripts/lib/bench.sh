@@ -6,7 +6,7 @@
 build_native_worker() {
     local out sources
     need_build_tools
-    out=$(aeron_build rusteron-archive --test header)
+    out=$(archive_client_build)
     sources=$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$out/build/CMakeCache.txt")
     mkdir -p "$ROOT/target/bench"
     cc -std=c11 -D_GNU_SOURCE -O3 -g -Wall -Wextra -Werror -I"$ROOT/include" \
@@ -19,7 +19,7 @@ build_native_worker() {
 # Leaves target/bench/aeronmd: Aeron's own driver, with none of the library's changes.
 build_stock_driver() {
     local build
-    build=$(aeron_build rusteron-media-driver --lib)/build
+    build=$(driver_build)/build
     cmake --build "$build" --target aeronmd_s >/dev/null
     cp "$build/binaries/aeronmd_s" "$ROOT/target/bench/aeronmd"
 }

@@ -4,6 +4,9 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 TOOLS=$ROOT/.tools
 AERON_JAR=$TOOLS/jars/aeron-all-1.49.3.jar
+# For a cargo command that builds the package aeron-connector-tests.
+# shellcheck disable=SC2034 # The scripts that source this use it.
+WITH_ARCHIVE_CLIENT=(--config "$ROOT/tests/.cargo/config.toml")
 export PATH=$TOOLS/venv/bin:$PATH:$HOME/.cargo/bin
 
 say() { printf '== %s\n' "$*" >&2; }
@@ -11,6 +14,19 @@ die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
 # Runs a build on what time other processes leave, so that tests can run beside it.
 when_idle() { chrt --idle 0 "$@"; }
+
+# for_our_crates SETTING... prints, one to a line, the cargo options that change the release profile of the product's packages.
+for_our_crates() {
+    local manifest package setting
+    for manifest in "$ROOT"/{.,crates/*,python}/Cargo.toml; do
+        package=$(sed -n '0,/^name = "\(.*\)"/s//\1/p' "$manifest")
+        for setting in "$@"; do echo "--config=profile.release.package.$package.$setting"; done
+    done
+}
+
+# The options for a clone that builds in this checkout's cargo directory, to reuse its build of Aeron. Cargo would take
+# the clone's packages for the checkout's, unless they have a profile that no build of the checkout has.
+for_a_clone() { for_our_crates opt-level=0 codegen-units=4; }
 
 need_packages() {
     local package missing=() sudo=()

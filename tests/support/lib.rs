@@ -1,5 +1,10 @@
 //! What the integration tests share. Each test has its own driver, directories and ports.
 
+#![allow(
+    clippy::new_without_default,
+    reason = "a fixture makes directories or starts servers, which no default should"
+)]
+
 pub mod abi;
 mod aeron_client;
 pub mod allocations;

@@ -12,8 +12,8 @@ pub struct RelayExample {
 impl RelayExample {
     pub fn build(site: &Site) -> Self {
         let (program, library) = (site.file("relay"), site.file("libaeron_connector.so.1"));
-        let built = build_directory().join("libaeron_connector.so");
-        assert!(built.exists(), "the library is missing: run scripts/build.sh");
+        // The suites depend on the library's package, so cargo has just built it, beside their own programs.
+        let built = std::env::current_exe().unwrap().with_file_name("libaeron_connector.so");
         std::os::unix::fs::symlink(built, &library).unwrap();
         let mut compiler = Command::new("cc");
         compiler.current_dir(root()).args(["-std=c99", "-Iinclude", "examples/relay/relay.c"]).arg(library);

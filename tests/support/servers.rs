@@ -16,15 +16,11 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// Where cargo has put the library and the programs, two levels above a test's own.
-pub fn build_directory() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
-}
-
 /// The tool under its own name, alone in a directory that can go on the `PATH`.
 pub fn aconn_path() -> &'static str {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
-        let path = build_directory().join("under-test/aconn");
+        // Cargo puts a package's programs two levels above a test's own.
+        let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("under-test/aconn");
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         if let Err(error) = std::os::unix::fs::symlink("../aconn-under-test", &path) {
             assert_eq!(error.kind(), std::io::ErrorKind::AlreadyExists, "{error}");
@@ -39,15 +35,17 @@ pub struct Process(pub Child);
 impl Process {
     /// It is killed when this is dropped, or when the thread that started it ends.
     pub fn spawn(command: &mut Command) -> Self {
-        let die_with_parent = || {
-            // SAFETY: prctl is async-signal-safe.
-            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+        let prepare = || {
+            // SAFETY: both calls are async-signal-safe, and take no pointers.
+            unsafe {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                // A shell's background jobs ignore SIGINT, and their children would inherit that.
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+            }
             Ok(())
         };
-        // SAFETY: the hook makes one async-signal-safe call.
-        Self(
-            unsafe { command.pre_exec(die_with_parent) }.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")),
-        )
+        // SAFETY: the hook makes only async-signal-safe calls.
+        Self(unsafe { command.pre_exec(prepare) }.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")))
     }
 
     pub fn signal(&self, signal: i32) {

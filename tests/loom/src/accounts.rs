@@ -3,7 +3,7 @@
 use crate::ledger::{Account, Confirmer, Ledger};
 use crate::losses::{Finding, Span};
 use crate::report::Report;
-use crate::shm::PublicationLog;
+use aconn_shm::PublicationLog;
 use loom::thread;
 use std::sync::Arc;
 

@@ -9,6 +9,11 @@ extern crate std as real_std;
 
 use real_std::*;
 
+// It is their other crates too, with stand-ins for what needs a driver or has locks of its own.
+extern crate self as aconn_base;
+extern crate self as aconn_shm;
+use real_base::error;
+
 /// The files' own property tests run with the library. Here they would use loom's atomics outside a model.
 macro_rules! proptest {
     ($($test:tt)*) => {};
@@ -17,14 +22,12 @@ extern crate self as proptest;
 
 mod surroundings;
 mod sync;
-use surroundings::{Descriptor, metrics, report, shm};
+use surroundings::shm::{Prefix, PublicationLog};
+use surroundings::{Descriptor, metrics, report};
 
 #[allow(dead_code)]
 #[path = "../../../crates/core/src/runtime/control.rs"]
 mod control;
-#[allow(dead_code)]
-#[path = "../../../crates/base/src/error.rs"]
-mod error;
 #[allow(unused)]
 #[path = "../../../crates/core/src/sink/ledger.rs"]
 mod ledger;
