@@ -4,6 +4,7 @@ use super::boundary::{Core, Handle, bad_argument, bytes, timeout};
 use aconn_base::config::SinkConfig;
 use aconn_base::error::{ACONN_OK, Status};
 use aconn_base::event::Buffer;
+use aconn_base::ids::Receipt;
 use aconn_base::metrics::{SinkMeters, SinkMetrics};
 use aconn_base::report::Report;
 use aconn_core::sink::{Receipts, Sink};
@@ -65,7 +66,7 @@ pub unsafe extern "C" fn aconn_sink_await_connected(sink: *mut SinkHandle, timeo
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_offer(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer_middling::<true>(sink, data, length)) }
+    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer_medium::<true>(sink, data, length)) }
 }
 
 /// # Safety
@@ -73,22 +74,18 @@ pub unsafe extern "C" fn aconn_sink_offer(sink: *mut SinkHandle, data: *const u8
 #[inline(always)]
 unsafe fn offer_short(sink: *mut SinkHandle, data: *const u8, length: usize) -> Option<i64> {
     // SAFETY: the caller's promise.
-    unsafe { Open::admit(sink.cast())?.offer_short(bytes(data, length)?) }
+    unsafe { Open::admit(sink.cast())?.offer_short(bytes(data, length)?).map(i64::from) }
 }
 
 /// # Safety
 /// As for `offer_short`.
 #[inline(never)]
-unsafe extern "C" fn offer_middling<const MAY_WAIT: bool>(
-    sink: *mut SinkHandle,
-    data: *const u8,
-    length: usize,
-) -> i64 {
+unsafe extern "C" fn offer_medium<const MAY_WAIT: bool>(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
     // SAFETY: the caller's promise.
     unsafe {
         let position =
-            Open::admit(sink.cast()).zip(bytes(data, length)).and_then(|(sink, payload)| sink.offer_middling(payload));
-        position.unwrap_or_else(|| offer::<MAY_WAIT>(sink, data, length))
+            Open::admit(sink.cast()).zip(bytes(data, length)).and_then(|(sink, payload)| sink.offer_medium(payload));
+        position.map_or_else(|| offer::<MAY_WAIT>(sink, data, length), i64::from)
     }
 }
 
@@ -101,7 +98,7 @@ unsafe extern "C" fn offer<const MAY_WAIT: bool>(sink: *mut SinkHandle, data: *c
     let call = |sink: &mut Sink| {
         // SAFETY: the caller's promise.
         let payload = unsafe { bytes(data, length) }.ok_or_else(|| no_data(sink))?;
-        if MAY_WAIT { sink.offer(payload) } else { sink.try_offer(payload) }
+        if MAY_WAIT { sink.offer(payload) } else { sink.try_offer(payload) }.map(i64::from)
     };
     // SAFETY: the caller's promise.
     unsafe { Open::enter(sink.cast(), call) }
@@ -122,7 +119,9 @@ pub unsafe extern "C" fn aconn_sink_offer_value(
 ) -> i64 {
     // SAFETY: the host keeps to the header.
     unsafe {
-        Open::enter(sink.cast(), |sink| sink.offer_value(bytes(data, length).ok_or_else(|| no_data(sink))?, value))
+        Open::enter(sink.cast(), |sink| {
+            sink.offer_value(bytes(data, length).ok_or_else(|| no_data(sink))?, value).map(i64::from)
+        })
     }
 }
 
@@ -147,7 +146,7 @@ pub unsafe extern "C" fn aconn_sink_resume_value(sink: *const SinkHandle, value:
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_try_offer(sink: *mut SinkHandle, data: *const u8, length: usize) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer_middling::<false>(sink, data, length)) }
+    unsafe { offer_short(sink, data, length).unwrap_or_else(|| offer_medium::<false>(sink, data, length)) }
 }
 
 /// Copies and publishes the leading messages that need no wait. Each is an ordinary Aeron message.
@@ -204,7 +203,7 @@ pub unsafe extern "C" fn aconn_sink_claim(sink: *mut SinkHandle, length: usize, 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_commit(sink: *mut SinkHandle) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { Open::enter(sink.cast(), Sink::commit) }
+    unsafe { Open::enter(sink.cast(), |sink: &mut Sink| sink.commit().map(i64::from)) }
 }
 
 /// Discards the open claim. Returns ACONN_OK, or ACONN_INVALID_STATE with no claim open.
@@ -247,7 +246,7 @@ pub unsafe extern "C" fn aconn_sink_set_caller(sink: *mut SinkHandle, id: u64) -
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_receipt(sink: *const SinkHandle) -> i64 {
     // SAFETY: the host keeps to the header.
-    unsafe { Open::enter_shared(sink.cast(), |receipts, _| Ok(receipts.last())) }
+    unsafe { Open::enter_shared(sink.cast(), |receipts, _| Ok(receipts.last().0)) }
 }
 
 /// Waits until the one message of `receipt` has been read, sent or recorded, as aconn_sink_flush does for all. A timeout
@@ -260,7 +259,7 @@ pub unsafe extern "C" fn aconn_sink_receipt(sink: *const SinkHandle) -> i64 {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_await_receipt(sink: *mut SinkHandle, receipt: i64, timeout_nanos: i64) -> i32 {
     let call = |receipts: &Arc<Receipts>, report: &Report<SinkMeters>| {
-        receipts.wait_and_report(receipt, timeout(report, timeout_nanos)?).map(|()| ACONN_OK)
+        receipts.wait_and_report(Receipt(receipt), timeout(report, timeout_nanos)?).map(|()| ACONN_OK)
     };
     // SAFETY: the host keeps to the header.
     unsafe { Open::enter_shared(sink.cast(), call) }

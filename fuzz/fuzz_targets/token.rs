@@ -3,6 +3,7 @@
 #![no_main]
 
 use aconn_base::config::Channel;
+use aconn_base::ids::{EpochMillis, RecordingId};
 use aconn_core::source::token::Token;
 use aconn_protocol::Recording;
 use base64::Engine;
@@ -21,10 +22,11 @@ fn catalogue(token: &Token, choices: &[u8]) -> Vec<Recording> {
         if let Some(bookmark) = token.bookmarks.get(usize::from(like)) {
             (recording.initial_term_id, recording.term_length) = (bookmark.initial_term_id, bookmark.term_length);
             (recording.start_time, recording.start_position) = (bookmark.start_time, bookmark.position);
-            id = if step == 0 { id.max(bookmark.recording_id - 1) } else { id };
+            id = if step == 0 { id.max(bookmark.recording_id.0 - 1) } else { id };
         }
         id += 1 + i64::from(step / 2);
-        (recording.id, recording.start_time) = (id, (recording.start_time + i64::from(start as i8) * 16).max(0));
+        (recording.id, recording.start_time) =
+            (RecordingId(id), (recording.start_time + i64::from(start as i8) * 16).max(EpochMillis(0)));
         recording.stop_time = (stop > 0).then_some(recording.start_time + i64::from(stop) * 16);
         recording.stop_position = (stop > 0).then_some(recording.start_position + i64::from(stop % 3) * 32);
         recording
@@ -41,9 +43,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(token.to_string().parse().as_ref(), Ok(&token));
 
     let recordings = catalogue(&token, choices);
-    let next_id = recordings.last().map_or(0, |last| last.id + 1);
+    let next_id = recordings.last().map_or(RecordingId::FIRST, |last| last.id.next());
     let Ok(placement) = token.place(&Vec::from_iter(&recordings), &Channel::default(), next_id) else { return };
-    let is_listed = |id: &i64| recordings.iter().any(|recording| recording.id == *id);
+    let is_listed = |id: &RecordingId| recordings.iter().any(|recording| recording.id == *id);
     assert!(placement.found.keys().chain(&placement.read).all(is_listed));
     assert!(placement.read.iter().all(|id| !placement.found.contains_key(id)));
     assert!(placement.found.len() + placement.missing.len() <= token.bookmarks.len());

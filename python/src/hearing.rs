@@ -3,6 +3,7 @@
 //! A task may offer through a thread or another task. So one with no offers of its own hears of any loss in its life.
 
 use aconn_base::error::Status;
+use aconn_base::ids::Receipt;
 use aconn_core::sink::{OfferState, Sink as Core};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,7 +24,7 @@ pub struct Flusher {
 #[derive(Default)]
 pub struct Hearing {
     /// `Core::last_loss`, as of the last flush that reported one.
-    last_loss: i64,
+    last_loss: Receipt,
     /// The tasks with a lower id were alive then. It is the highest of all until they have been given their ids.
     alive_below: u64,
     /// Those of them that have flushed since.
@@ -103,11 +104,11 @@ impl Hearing {
     }
 
     /// A loss that has been reported, if `set_alive_below` has yet to follow it.
-    pub fn new_loss(&self) -> Option<i64> {
+    pub fn new_loss(&self) -> Option<Receipt> {
         (self.alive_below == u64::MAX).then_some(self.last_loss)
     }
 
-    pub fn set_alive_below(&mut self, loss: i64, id: u64) {
+    pub fn set_alive_below(&mut self, loss: Receipt, id: u64) {
         if self.new_loss() == Some(loss) {
             self.alive_below = id;
         }

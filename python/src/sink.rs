@@ -9,6 +9,7 @@ use crate::writing::{Offer, Sent, TURNS_OF_GRACE, Writing};
 use aconn_base::config::SinkConfig;
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::Status;
+use aconn_base::ids::Receipt;
 use aconn_base::metrics::SinkMeters;
 use aconn_core::sink::{Receipts, Sink as Core};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -206,7 +207,9 @@ impl Sink {
     fn offer(&self, py: Python, data: &Bound<PyAny>, value: Option<i64>) -> PyResult<i64> {
         self.check_values(py, value.is_some())?;
         let (data, caller) = (payload(data)?, caller::of_offer(py)?);
-        match self.call(py, |writing| writing.attempt(caller, |core| core.try_offer_with(data.as_bytes(), value)))? {
+        match self.call(py, |writing| {
+            writing.attempt(caller, |core| core.try_offer_with(data.as_bytes(), value).map(i64::from))
+        })? {
             Some(position) => Ok(position),
             None => Ok(self.wait_in_line(&self.new_offer(data.into_owned(), value)?)?.position),
         }
@@ -219,7 +222,7 @@ impl Sink {
         let (data, caller) = (payload(data)?, caller::of_offer(py)?);
         self.call(py, |writing| {
             writing.advance(py);
-            writing.attempt(caller, |core| core.try_offer_with(data.as_bytes(), value))
+            writing.attempt(caller, |core| core.try_offer_with(data.as_bytes(), value).map(i64::from))
         })
     }
 
@@ -356,7 +359,7 @@ impl Sink {
     /// Names the last message that the sink accepted, from any thread or task. It is 0 before the first.
     #[getter]
     fn receipt(&self, py: Python) -> PyResult<i64> {
-        Ok(self.receipts(py)?.last())
+        Ok(self.receipts(py)?.last().0)
     }
 
     /// As `flush`, for that one message alone. Success and DataLostError are final, and leave the next flush as it was.
@@ -364,7 +367,7 @@ impl Sink {
     fn await_receipt(&self, py: Python, receipt: i64, timeout: Option<f64>) -> PyResult<()> {
         let (receipts, deadline) = (self.receipts(py)?, handle::deadline(timeout)?);
         loop {
-            match py.detach(|| receipts.wait(receipt, deadline.remaining().min(SLICE))) {
+            match py.detach(|| receipts.wait(Receipt(receipt), deadline.remaining().min(SLICE))) {
                 Err(error) if error.status.is_retry() && !deadline.has_passed() => py.check_signals()?,
                 outcome => return outcome.map_err(|error| handle::raise(py, error)),
             }

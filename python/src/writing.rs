@@ -191,7 +191,7 @@ impl Writing {
         };
         self.next_due = self.next_due.max(offer.ticket + 1);
         _ = offer.outcome.set(match offered {
-            Ok(position) => Ok(Sent { position, receipt: self.core.receipt() }),
+            Ok(position) => Ok(Sent { position: position.0, receipt: self.core.receipt().0 }),
             Err(status) if status.is_retry() && !is_last_attempt => return false,
             Err(status) => Err(status.because(self.core.report().last_error())),
         });

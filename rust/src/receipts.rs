@@ -2,6 +2,7 @@
 
 use crate::owned::forked;
 use crate::{Error, Result};
+use aconn_base::ids::Receipt;
 use aconn_base::os::fork_generation;
 use std::fmt;
 use std::sync::Arc;
@@ -31,7 +32,7 @@ impl Receipts {
 
     /// As [`Sink::receipt`](crate::Sink::receipt).
     pub fn last(&self) -> i64 {
-        self.core.last()
+        self.core.last().0
     }
 
     /// As [`Sink::await_receipt`](crate::Sink::await_receipt).
@@ -39,7 +40,7 @@ impl Receipts {
         if self.born_in != fork_generation() {
             return Err(forked());
         }
-        self.core.wait(receipt, timeout).map_err(Error::of)
+        self.core.wait(Receipt(receipt), timeout).map_err(Error::of)
     }
 }
 

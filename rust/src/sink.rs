@@ -56,19 +56,19 @@ impl Sink {
     /// Publishes one message, waiting for up to `offer_timeout_nanos`. Returns the position just past it.
     #[inline]
     pub fn offer(&mut self, payload: &[u8]) -> Result<i64> {
-        self.waiting(|core| core.offer(payload))
+        self.waiting(|core| core.offer(payload).map(i64::from))
     }
 
     /// As [`offer`](Self::offer), with a value that readers get. With a `producer_id`, values must rise.
     #[inline]
     pub fn offer_value(&mut self, payload: &[u8], value: i64) -> Result<i64> {
-        self.waiting(|core| core.offer_value(payload, value))
+        self.waiting(|core| core.offer_value(payload, value).map(i64::from))
     }
 
     /// As [`offer`](Self::offer), but it never waits, and a retryable error allocates nothing.
     #[inline]
     pub fn try_offer(&mut self, payload: &[u8]) -> Result<i64> {
-        self.at_once(|core| core.try_offer(payload))
+        self.at_once(|core| core.try_offer(payload).map(i64::from))
     }
 
     /// Publishes the leading payloads, each with its value, that need no wait. Returns how many: offer the rest again.
@@ -89,7 +89,7 @@ impl Sink {
                 _ = core.abort();
                 resume_unwind(panic);
             }
-            core.commit()
+            core.commit().map(i64::from)
         })
     }
 

@@ -57,7 +57,7 @@ fn the_very_end_and_an_empty_recording_are_clean_ends() {
 fn a_checkpoint_that_is_no_message_boundary_is_refused_with_the_valid_range() {
     let stream = stream("aeron:ipc?term-length=65536|mtu=1408|init-term-id=0|term-id=1|term-offset=0");
     let mut sink = recorder(&stream);
-    let ends = [200, 5000, 200].map(|length| sink.offer(&numbered(0, length)).unwrap());
+    let ends = [200, 5000, 200].map(|length| sink.offer(&numbered(0, length)).unwrap().0);
     sink.close().unwrap();
     let recording = Operator::of(&stream).await_stopped();
     let range = format!("valid range is 65536 to {}", ends[2]);
@@ -96,7 +96,7 @@ fn a_checkpoint_of_another_stream_or_of_no_recording_is_refused() {
 fn a_checkpoint_ahead_of_an_active_recording_waits_for_it() {
     let stream = stream(SMALL_IPC);
     let mut sink = recorder(&stream);
-    let first_end = sink.offer(&numbered(0, 32)).unwrap();
+    let first_end = sink.offer(&numbered(0, 32)).unwrap().0;
     sink.flush(PATIENCE).unwrap();
     let ahead = at(&Operator::of(&stream).recordings()[0], first_end + 64);
     let impatient = catching_up(&stream, with(&ahead, json!({"archive": {"timeoutMillis": 2000}})));

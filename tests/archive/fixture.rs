@@ -1,7 +1,6 @@
 //! One Archive for all the tests that do it no harm, and short ways to record and replay.
 
 pub use aconn_base::error::Error;
-pub use aconn_protocol::Recording;
 pub use std::ops::Range;
 pub use support::*;
 

@@ -1,6 +1,7 @@
 //! Replays that are cut short, and hosts that stop polling.
 
 use crate::fixture::*;
+use aconn_base::ids::RecordingId;
 use aconn_protocol::{BlockingArchive, BlockingClient};
 
 #[track_caller]
@@ -154,7 +155,7 @@ fn a_host_that_stops_polling_outlasts_every_timeout() {
     let client = BlockingClient::connect(&site.directory(), PATIENCE).unwrap();
     let idle = BlockingArchive::connect(&client, &Default::default()).unwrap();
     // An Archive pings only a session that has made a request.
-    idle.describe(0).unwrap();
+    idle.describe(RecordingId::FIRST).unwrap();
     assert_eq!(sessions(), 4);
     wait_until("the Archive to drop the idle session", || client.wait_for(|| Ok(Some(()))).is_ok() && sessions() < 4);
 

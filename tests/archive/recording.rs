@@ -92,7 +92,7 @@ fn with_reconnect_off_a_stopped_recording_finishes_the_sink_and_the_loss_is_coun
     let status = std::thread::scope(|scope| {
         scope.spawn(|| operator.stop_recording(id));
         wait_for("the sink to finish", || {
-            sink.try_offer(&numbered(0, 8)).map(|end| accepted = end).err().filter(|status| status.is_final())
+            sink.try_offer(&numbered(0, 8)).map(|end| accepted = end.0).err().filter(|status| status.is_final())
         })
     });
     assert_eq!(status, Status::ArchiveFailed);

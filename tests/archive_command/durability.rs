@@ -137,7 +137,7 @@ fn opens_whole_after_a_plain_archive(site: Site) {
         let recording = operator.await_stopped();
         let channel = format!("aeron:ipc?{}", continuing(&recording, recording.stop_position.unwrap()));
         let mut sink = abi::sink(&with(&stream, json!({"channel": channel, "closeTimeoutMillis": 0})));
-        operator.extend(&aconn_protocol::Recording { channel: "aeron:ipc".to_owned(), ..recording.clone() });
+        operator.extend(&Recording { channel: "aeron:ipc".to_owned(), ..recording.clone() });
         operator.await_recordings(|all| all[0].is_active());
         let end = more.iter().map(|payload| sink.offer(payload).unwrap()).last().unwrap_or(0);
         wait_until("the extension", || operator.recorded(recording.id) >= end);

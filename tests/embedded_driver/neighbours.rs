@@ -1,6 +1,7 @@
 //! What one stream does leaves the driver's other streams alone.
 
 use crate::THREADING_MODES;
+use aconn_base::ids::{CounterId, RegistrationId};
 use aconn_shm::{Cnc, counter_type};
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -138,12 +139,12 @@ fn an_untethered_subscriber_that_was_dropped_for_good_frees_nobody_elses_counter
         let mut sink = connected_sink(&on(format!("{route}{HASTY}|ssc=true")));
         let client = BareClient::new(&site);
         let laggard = client.subscribe(&format!("{prefix}{route}{HASTY}|tether=false|rejoin=false"), 1001);
-        let is_position_of = |index: usize, subscription_id: i64| {
+        let is_position_of = |index: CounterId, subscription_id: i64| {
             let counter = client.cnc.counter(index).unwrap();
             (counter.is_allocated(), counter.type_id(), counter.registration_id())
-                == (true, counter_type::SUBSCRIBER_POSITION, subscription_id)
+                == (true, counter_type::SUBSCRIBER_POSITION, RegistrationId(subscription_id))
         };
-        let index = wait_for("its counter", || (0..1000).find(|&index| is_position_of(index, laggard)));
+        let index = wait_for("its counter", || (0..1000).map(CounterId).find(|&index| is_position_of(index, laggard)));
         let mut feeder = Feeder::default();
         wait_until("the driver to drop it", || {
             client.settle();
@@ -194,7 +195,7 @@ fn leave_resting(site: &Site, route: &str, prefix: &str) -> (Source, Sink, i64) 
 fn position_of(site: &Site, subscription_id: i64) -> Option<i64> {
     let cnc = Cnc::open(&site.directory()).unwrap();
     let mut positions = cnc.counters_of(counter_type::SUBSCRIBER_POSITION);
-    positions.find(|it| it.registration_id() == subscription_id).map(|it| it.reference_id())
+    positions.find(|it| it.registration_id() == RegistrationId(subscription_id)).map(|it| it.reference_id().0)
 }
 
 #[test]

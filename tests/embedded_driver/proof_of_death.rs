@@ -1,5 +1,6 @@
 //! Drivers that are alive, however they look from outside.
 
+use aconn_base::ids::ProcessId;
 use aconn_shm::Cnc;
 use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -124,7 +125,7 @@ fn of_drivers_that_start_in_the_same_instant_one_runs() {
     });
     let (mut source, mut sink) = pair(&site.external());
     assert_carries(&mut sink, &mut source, 0..10);
-    assert_eq!(Cnc::open(&site.directory()).unwrap().pid(), i64::from(drivers[0].0.id()));
+    assert_eq!(Cnc::open(&site.directory()).unwrap().pid(), ProcessId(i64::from(drivers[0].0.id())));
 }
 
 #[test]

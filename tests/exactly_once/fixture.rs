@@ -38,7 +38,7 @@ pub fn offer(sink: &mut Sink, values: RangeInclusive<i64>) -> i64 {
     let mut position = 0;
     for value in values {
         let offered = sink.offer_value(payload(value).as_bytes(), value);
-        position = offered.unwrap_or_else(|status| panic!("{value}: {status:?}: {}", sink.report().last_error()));
+        position = offered.unwrap_or_else(|status| panic!("{value}: {status:?}: {}", sink.report().last_error())).0;
     }
     position
 }

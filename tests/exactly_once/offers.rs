@@ -1,6 +1,7 @@
 //! What a producer's sink takes, skips and refuses.
 
 use crate::fixture::*;
+use aconn_base::ids::Receipt;
 
 fn batch(sink: &mut Sink, values: &[i64]) -> Result<usize, Status> {
     let payloads = Vec::from_iter(values.iter().map(|&value| payload(value)));
@@ -84,7 +85,7 @@ fn receipts_rise_over_repeats_and_succeed() {
         offer(&mut sink, value..=value);
         sink.receipt()
     });
-    assert!(receipts.is_sorted_by(|earlier, later| earlier < later) && receipts[0] > 0, "{receipts:?}");
+    assert!(receipts.is_sorted_by(|earlier, later| earlier < later) && receipts[0] > Receipt::NONE, "{receipts:?}");
     receipts.into_iter().for_each(|receipt| sink.receipts().wait(receipt, PATIENCE).unwrap());
     let operator = Operator::of(&stream);
     assert_eq!(operator.recorded(operator.recordings()[1].id), 2 * 64);

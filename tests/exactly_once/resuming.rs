@@ -42,7 +42,7 @@ fn a_torn_last_message_does_not_count() {
         let end = sink.offer_value(&[0; 3 * 1376], whole + 1).unwrap();
         sink.close().unwrap();
         let operator = Operator::of(&stream);
-        operator.truncate(operator.await_stopped().id, end - 1408);
+        operator.truncate(operator.await_stopped().id, (end - 1408).0);
         assert_eq!(live(&producing(&stream), 0..=whole + 1), Some(whole));
         assert_output(&stream, 0..=whole + 1);
     }

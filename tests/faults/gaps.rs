@@ -75,7 +75,7 @@ fn a_lagging_unreliable_source_reports_a_hole_at_the_end_of_a_term() {
         }
         let position = sink.offer(&numbered(number, 992)).unwrap();
         let read = seen.last().map_or(0, |seen: &Seen| seen.position);
-        wait_until("the receiver to hear of it", || source.metrics().lag_bytes as i64 == position - read);
+        wait_until("the receiver to hear of it", || source.metrics().lag_bytes as i64 == position.0 - read);
         if is_lost {
             wait_until("the hole to be filled", || gap_fills(&site) == if number == 60 { 1 } else { 2 });
             relay.lose(0);
@@ -124,7 +124,7 @@ fn a_session_whose_last_messages_never_arrive_does_not_end_cleanly() {
     sink.close().unwrap();
     let seen = read_to(&mut source, ACONN_EVENT_SESSION_LEFT);
     assert_eq!(notices(&seen), [ACONN_EVENT_GAP, ACONN_EVENT_SESSION_LEFT]);
-    assert_eq!((seen[0].value, seen[1].flags), (end - read, ACONN_FLAG_UNCLEAN));
+    assert_eq!((seen[0].value, seen[1].flags), (end.0 - read, ACONN_FLAG_UNCLEAN));
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn a_restarted_udp_source_says_where_it_joined() {
     let missed_up_to = sink.offer(&numbered(10, 32)).unwrap();
     sink.flush(PATIENCE).unwrap();
     let mut second = source(&on(&there, &channel));
-    assert_eq!(read_to(&mut second, ACONN_EVENT_SESSION_JOINED)[0].position, missed_up_to);
+    assert_eq!(read_to(&mut second, ACONN_EVENT_SESSION_JOINED)[0].position, missed_up_to.0);
     assert_carries(&mut sink, &mut second, 11..20);
 }
 

@@ -1,20 +1,21 @@
 //! Receipts, and flushes on a sink that several callers share.
 
+use aconn_base::ids::Receipt;
 use std::sync::{Barrier, Mutex};
 use support::streams::*;
 use support::*;
 
-fn outcome(sink: &Sink, receipt: i64, timeout: Duration) -> Result<(), Status> {
+fn outcome(sink: &Sink, receipt: Receipt, timeout: Duration) -> Result<(), Status> {
     sink.receipts().wait(receipt, timeout).map_err(|error| error.status)
 }
 
-fn send_one(sink: &mut Sink) -> i64 {
+fn send_one(sink: &mut Sink) -> Receipt {
     send_short(sink, 0..1);
     sink.receipt()
 }
 
 /// Sends a message whose only reader leaves without reading it.
-fn send_in_vain(sink: &mut Sink, stream: &Value) -> i64 {
+fn send_in_vain(sink: &mut Sink, stream: &Value) -> Receipt {
     let reader = source(stream);
     sink.await_connected(PATIENCE).unwrap();
     let receipt = send_one(sink);
@@ -25,11 +26,11 @@ fn send_in_vain(sink: &mut Sink, stream: &Value) -> i64 {
 }
 
 /// Sends a message that is read. The reader has left by the time that this returns.
-fn send_and_read(sink: &mut Sink, stream: &Value) -> i64 {
+fn send_and_read(sink: &mut Sink, stream: &Value) -> Receipt {
     let mut reader = source(stream);
     sink.await_connected(PATIENCE).unwrap();
     let position = sink.offer(b"read").unwrap();
-    read_until(&mut reader, |seen| seen.is_message() && seen.position == position);
+    read_until(&mut reader, |seen| seen.is_message() && seen.position == position.0);
     poll(&mut reader, 0).unwrap();
     assert_eq!(outcome(sink, sink.receipt(), PATIENCE), Ok(()));
     drop(reader);
@@ -78,10 +79,10 @@ fn each_thread_whose_message_a_dead_archive_lacks_is_told() {
 fn a_receipt_answers_for_one_message_and_leaves_the_flush_its_loss() {
     let site = Site::new();
     let (mut reader, mut sink) = pair(&site.embedded());
-    assert_eq!((sink.receipt(), outcome(&sink, 0, Duration::ZERO)), (0, Ok(())));
+    assert_eq!((sink.receipt(), outcome(&sink, Receipt::NONE, Duration::ZERO)), (Receipt::NONE, Ok(())));
     let [first, second] = [(); 2].map(|()| send_one(&mut sink));
     assert_eq!(outcome(&sink, first, Duration::ZERO), Err(Status::TimedOut));
-    for unknown in [-1, second + 1] {
+    for unknown in [Receipt(-1), second + 1] {
         assert_eq!(outcome(&sink, unknown, PATIENCE), Err(Status::InvalidArgument));
     }
     read_messages(&mut reader, 1);
@@ -105,7 +106,7 @@ fn other_threads_await_receipts_while_one_offers() {
     std::thread::scope(|scope| {
         scope.spawn(|| assert_numbers(&read_messages(&mut reader, 5000), 0..5000));
         scope.spawn(move || {
-            let mut last = 0;
+            let mut last = Receipt::NONE;
             for receipt in sent {
                 assert!(last < receipt && receipt <= receipts.last());
                 receipts.wait(receipt, PATIENCE).unwrap();

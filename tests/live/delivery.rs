@@ -104,7 +104,7 @@ fn a_message_longer_than_the_udp_window_and_an_empty_one_arrive() {
     let mut source = source(&config);
     let mut sink = connected_sink(&config);
     let long = numbered(7, 256 * 1024);
-    let positions = [&long[..], &[]].map(|payload| sink.offer(payload).unwrap());
+    let positions = [&long[..], &[]].map(|payload| sink.offer(payload).unwrap().0);
     let seen = read_messages(&mut source, 2);
     let arrived: Vec<_> =
         seen.iter().filter(|seen| seen.is_message()).map(|seen| (&seen.payload[..], seen.position)).collect();
@@ -137,7 +137,7 @@ fn a_message_over_the_limit_is_reported_in_its_place() {
     let mut source = source(&with(&site.embedded(), json!({"maxMessageBytes": 100})));
     let mut sink = connected_sink(&site.embedded());
     let lengths = [100, 101, 50_000, 8];
-    let positions = lengths.map(|length| sink.offer(&numbered(0, length)).unwrap());
+    let positions = lengths.map(|length| sink.offer(&numbered(0, length)).unwrap().0);
     let seen = read_messages(&mut source, 2).split_off(1);
     let described =
         Vec::from_iter(seen.iter().map(|seen| (seen.kind, i64::from(seen.length) + seen.value, seen.position)));

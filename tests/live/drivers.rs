@@ -1,6 +1,7 @@
 //! The embedded driver's sharing and manners, and a driver's refusals.
 
 use aconn_base::error::Error;
+use aconn_base::ids::RingPosition;
 use aconn_shm::Cnc;
 use std::fs;
 use support::*;
@@ -119,8 +120,8 @@ fn either_driver_shows_that_it_has_responded() {
         let site = Site::new();
         let _driver = if is_java { site.java_driver(&[]) } else { site.c_driver(json!({})) };
         let cnc = Cnc::open(&site.directory()).unwrap();
-        assert_eq!(cnc.response_position(), 0);
+        assert_eq!(cnc.response_position(), RingPosition(0));
         let _source = source(&site.external());
-        assert!(cnc.response_position() > 0);
+        assert!(cnc.response_position() > RingPosition(0));
     }
 }

@@ -1,5 +1,6 @@
 //! The offer policy, batches, claims, flush and close.
 
+use aconn_base::ids::Position;
 use support::*;
 
 const BRIEF: Duration = Duration::from_millis(5);
@@ -44,7 +45,7 @@ fn an_offer_with_the_largest_timeout_waits_for_a_subscriber() {
     let offer = std::thread::spawn(move || (sink.offer(&numbered(1, 8)), sink));
     wait_until("retries", || report.meters.not_connected_retry_count.get() > 1);
     assert_numbers(&read_messages(&mut source(&site.embedded()), 1), 1..2);
-    assert_eq!((offer.join().unwrap().0, report.meters.dropped_count.get()), (Ok(64), 0));
+    assert_eq!((offer.join().unwrap().0, report.meters.dropped_count.get()), (Ok(Position(64)), 0));
 }
 
 #[test]
@@ -53,7 +54,7 @@ fn a_timeout_of_zero_drops_nothing_at_a_term_end() {
     let channel = "aeron:ipc?term-length=64k|init-term-id=1|term-id=1|term-offset=65440";
     let mut source = source(&site.embedded());
     let mut sink = connected_sink(&with(&site.embedded(), json!({"channel": channel, "offerTimeoutNanos": 0})));
-    assert_eq!(sink.offer(&numbered(0, 96)), Ok(65536 + 128));
+    assert_eq!(sink.offer(&numbered(0, 96)), Ok(Position(65536 + 128)));
     assert_numbers(&read_messages(&mut source, 1), 0..1);
     drop(source);
 }
@@ -153,7 +154,7 @@ fn a_claim_is_seen_only_if_committed_and_blocks_other_calls() {
         sink.abort().unwrap();
         sink.claim(24).unwrap().copy_from_slice(&numbered(0, 24));
         let position = sink.commit().unwrap();
-        assert_eq!(read_messages(&mut source, 1)[1].position, position);
+        assert_eq!(read_messages(&mut source, 1)[1].position, position.0);
         sink.offer(&numbered(1, 8)).unwrap();
         sink.claim(8).unwrap().fill(0x22);
         assert_eq!((sink.metrics().published_count, sink.metrics().dropped_count), (2, 0));

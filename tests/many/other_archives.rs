@@ -1,5 +1,6 @@
 //! A token on an Archive that it was not taken on.
 
+use aconn_base::ids::{EpochMillis, Position, RecordingId, TermId};
 use rusteron_archive::bindings::*;
 use support::publishers::*;
 
@@ -126,11 +127,19 @@ fn where_the_ids_are_pinned_the_start_time_tells_publications_apart() {
 #[test]
 fn another_archive_may_begin_only_some_recordings_in_the_same_millisecond() {
     let stream = SHARED.stream(SHORT_IPC);
-    let mut recordings = [0, 1, 2].map(|index| record(&stream, index, 10));
+    let mut recordings = [0, 1, 2].map(|index| record(&stream, index, 10)).map(|listed| aconn_protocol::Recording {
+        id: RecordingId(listed.id),
+        initial_term_id: TermId(listed.initial_term_id),
+        term_length: listed.term_length,
+        stop_position: listed.stop_position.map(Position),
+        start_time: EpochMillis(listed.start_time),
+        stop_time: listed.stop_time.map(EpochMillis),
+        ..Default::default()
+    });
     let token: Token = read_some(&many(&stream, "ARCHIVE"), 25).1.parse().unwrap();
     recordings[0].start_time += 1;
-    recordings[2].start_time -= 1;
-    let placement = token.place(&recordings.each_ref(), &SHORT_IPC.parse().unwrap(), recordings[2].id + 1).unwrap();
+    recordings[2].start_time += -1;
+    let placement = token.place(&recordings.each_ref(), &SHORT_IPC.parse().unwrap(), recordings[2].id.next()).unwrap();
     assert_eq!(Vec::from_iter(placement.found.into_values()), token.bookmarks);
     assert!(placement.missing.is_empty() && !placement.is_home);
 }

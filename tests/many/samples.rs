@@ -1,5 +1,6 @@
 //! Tokens are in users' stores, so these samples must stay as they are, and pass, in every release.
 
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId, TermId};
 use aconn_core::source::token::{Bookmark, Fingerprint, Watermark};
 use support::publishers::*;
 
@@ -10,32 +11,36 @@ const V1_FULL: &str = "aconn1.6QMAAABo5c-LAQAAKQAAAAAAAAAoAAAAAAAAAC79abYAAAEA-f
 
 fn full() -> Token {
     let finished = Bookmark {
-        initial_term_id: -1_234_567_890,
+        initial_term_id: TermId(-1_234_567_890),
         term_length: 65536,
-        start_time: 1_700_000_001_000,
-        recording_id: 42,
-        session_id: -7,
-        position: 6400,
-        last_frame: Some(Fingerprint { start: 6336, hash: 0xfedc_ba98_7654_3210 }),
-        finished: Some(1_700_000_002_000),
+        start_time: EpochMillis(1_700_000_001_000),
+        recording_id: RecordingId(42),
+        session_id: SessionId(-7),
+        position: Position(6400),
+        last_frame: Some(Fingerprint { start: Position(6336), hash: 0xfedc_ba98_7654_3210 }),
+        finished: Some(EpochMillis(1_700_000_002_000)),
     };
     let active = Bookmark {
-        initial_term_id: 987_654_321,
+        initial_term_id: TermId(987_654_321),
         term_length: 1 << 24,
-        start_time: 1_700_000_003_000,
-        recording_id: 44,
-        session_id: 8,
-        position: 1 << 40,
+        start_time: EpochMillis(1_700_000_003_000),
+        recording_id: RecordingId(44),
+        session_id: SessionId(8),
+        position: Position(1 << 40),
         last_frame: None,
         finished: None,
     };
-    let watermark = Watermark { start_time: 1_700_000_000_000, recording_id: 41, list_from: 40 };
-    Token { stream_id: 1001, watermark: Some(watermark), bookmarks: vec![finished, active] }
+    let watermark = Watermark {
+        start_time: EpochMillis(1_700_000_000_000),
+        highest_id: RecordingId(41),
+        list_from: RecordingId(40),
+    };
+    Token { stream_id: StreamId(1001), watermark: Some(watermark), bookmarks: vec![finished, active] }
 }
 
 #[test]
 fn version_1_parses() {
-    assert_eq!(V1_EMPTY.parse(), Ok(Token { stream_id: 10, ..Token::default() }));
+    assert_eq!(V1_EMPTY.parse(), Ok(Token { stream_id: StreamId(10), ..Token::default() }));
     assert_eq!(V1_FULL.parse(), Ok(full()));
 }
 

@@ -1,6 +1,7 @@
 //! The rules of `crates/simulator/src/archive`, and of the operator's actions in `crates/simulator/src/faults.rs`.
 
 use crate::fixture::*;
+use aconn_base::ids::{Position, RecordingId, ReplaySessionId, StreamId};
 use aconn_shm::CounterRecord;
 use rusteron_archive::bindings as sys;
 
@@ -9,7 +10,7 @@ const ACTIVE_SUBSCRIPTION: i64 = 3;
 const UNKNOWN_SUBSCRIPTION: i64 = 4;
 const UNKNOWN_RECORDING: i64 = 5;
 const MAX_REPLAYS: i64 = 7;
-const NO_SUCH_ID: i64 = 1 << 40;
+const NO_SUCH_ID: RecordingId = RecordingId(1 << 40);
 const END: i64 = 10 * FRAME;
 
 fn shared() -> Peer {
@@ -31,7 +32,7 @@ fn a_listing_gives_one_streams_recordings_in_order_from_an_id() {
     let (session, elsewhere) = (peer.session(), peer.on_another_stream());
     let ids = [(); 3].map(|()| session.stopped_recording(END).id);
     let unlisted = elsewhere.session().stopped_recording(END).id;
-    assert_eq!(session.list(0).0, ids);
+    assert_eq!(session.list(RecordingId::FIRST).0, ids);
     let (listed, end_id) = session.list(ids[1]);
     assert_eq!(listed, ids[1..]);
     assert!(end_id > unlisted, "the end is past other streams' recordings too");
@@ -63,7 +64,7 @@ fn a_recording_begins_where_the_archive_joins_and_describes_its_publication() {
         term_length: TERM as i32,
         segment_length: TERM as i32,
         mtu: 1408,
-        start_position: 3 * FRAME,
+        start_position: Position(3 * FRAME),
         stop_position: None,
         start_time: recording.start_time,
         stop_time: None,
@@ -119,7 +120,10 @@ fn a_recording_and_its_subscription_end_with_the_stream_and_only_the_asker_is_to
     let signal =
         peer.wait_for("the signal", || asker.archive.poll().map(|_| asker.archive.stop_signalled(id)).unwrap());
     let stopped = other.describe(id).unwrap();
-    assert_eq!((signal, stopped.stop_position, other.archive.stop_signalled(id)), (END, Some(END), None));
+    assert_eq!(
+        (signal, stopped.stop_position, other.archive.stop_signalled(id)),
+        (Position(END), Some(Position(END)), None)
+    );
     assert!(stopped.stop_time >= Some(stopped.start_time));
     assert_refused(asker.ask(Request::StopRecording { subscription_id }), UNKNOWN_SUBSCRIPTION, &[]);
 }
@@ -162,10 +166,10 @@ fn a_session_ends_as_soon_as_either_of_its_streams_goes() {
         let peer = shared();
         let (_session, answers) = watched_session(&peer);
         // A session that is dropped would say that it closes, so its stream is removed behind its back.
-        let is_request = |it: &CounterRecord| it.stream_key().stream_id == 10;
+        let is_request = |it: &CounterRecord| it.stream_key().stream_id == StreamId(10);
         let mut counters = peer.cnc().counters_of(type_id).filter(|it| it.label().contains(&alias(&peer)));
         let own = counters.find(|it| is_request(it) == (command == REMOVE_PUBLICATION)).unwrap().registration_id();
-        let (body, start) = ([peer.client.id(), peer.cnc().next_correlation_id(), own, 0], Instant::now());
+        let (body, start) = ([peer.client.id().0, peer.cnc().next_correlation_id().0, own.0, 0], Instant::now());
         peer.cnc().send_command(command, &body.map(i64::to_le_bytes).concat()).unwrap();
         peer.wait_until("the session to end", || answers.end_of_stream().is_some());
         assert!(start.elapsed() < CONNECT_TIMEOUT);
@@ -181,7 +185,7 @@ fn a_session_that_cannot_be_sent_to_is_dropped_after_the_connect_timeout() {
     // The answers are never read, and take more than the window.
     peer.wait_until("the answers to back up", || {
         session.archive.call(Request::Position { recording_id });
-        answers.tail_position() >= WINDOW + WINDOW / 8 || answers.end_of_stream().is_some()
+        answers.tail_position() >= Position(WINDOW + WINDOW / 8) || answers.end_of_stream().is_some()
     });
     peer.wait_until("the session to end", || answers.end_of_stream().is_some());
     assert!(start.elapsed() >= CONNECT_TIMEOUT);
@@ -200,7 +204,7 @@ fn a_replay_from_before_the_start_is_refused() {
     let peer = shared();
     let session = peer.session();
     let id = session.stopped_recording(TERM + END).id;
-    Operator::of(&peer.stream).purge_segments(id, TERM);
+    Operator::of(&peer.stream).purge_segments(id.0, TERM);
     let fault = assert_refused(session.try_replay(id, TERM - FRAME, None), GENERIC, &["recording start position"]);
     assert!(matches!(fault, ReplayFault::Refused(_)));
 }
@@ -248,7 +252,7 @@ fn a_replay_beyond_the_limit_is_refused_until_one_stops_or_loses_its_subscriber(
         let fault = assert_refused(session.try_replay(id, 0, None), MAX_REPLAYS, &["max concurrent replays reached"]);
         assert!(matches!(fault, ReplayFault::NoTurn));
     }
-    session.ask(Request::StopReplay { replay_id: first.id }).unwrap();
+    session.ask(Request::StopReplay { replay_session_id: first.id }).unwrap();
     let mut second = peer.wait_for("a turn", || session.try_replay(id, 0, None).ok());
     peer.read_to(&mut second.reader, END);
     drop(second.subscription);
@@ -265,7 +269,7 @@ fn a_replay_keeps_the_recordings_positions_and_ends_at_its_length_or_the_stop() 
     {
         let mut replay = session.replay(recording.id, FRAME, length);
         let image = replay.reader.image().clone();
-        assert_eq!((image.join_position, image.initial_term_id()), (FRAME, recording.initial_term_id));
+        assert_eq!((image.join_position.0, image.initial_term_id()), (FRAME, recording.initial_term_id));
         assert_ne!(image.session_id, recording.session_id);
         assert_eq!(session.finish(&mut replay, end), end);
         assert!(!image.is_revoked());
@@ -291,7 +295,9 @@ fn a_replay_below_its_limit_writes_a_whole_block_however_far_past_the_limit_that
     let peer = shared();
     let session = peer.session();
     let replay = session.replay(session.stopped_recording(2 * TERM).id, 0, None);
-    peer.wait_until("the whole of the first term", || replay.reader.image().is_boundary(TERM - FRAME).is_some());
+    peer.wait_until("the whole of the first term", || {
+        replay.reader.image().is_boundary(Position(TERM - FRAME)).is_some()
+    });
     peer.settle();
     assert_eq!(replay.reader.image().backlog(), TERM);
 }
@@ -302,15 +308,18 @@ fn a_replay_that_is_stopped_is_revoked_without_waiting_for_its_reader() {
     let session = peer.session();
     let mut replay = session.replay(session.stopped_recording(2 * TERM).id, 0, None);
     peer.wait_until("a frame", || replay.reader.has_frame());
-    assert_eq!(session.ask(Request::StopReplay { replay_id: replay.id }).unwrap(), Some(0));
+    assert_eq!(session.ask(Request::StopReplay { replay_session_id: replay.id }).unwrap(), Some(0));
     peer.wait_until("the image to go", || images(&mut replay.subscription).is_empty());
     let image = replay.reader.image();
-    assert!(image.is_revoked() && image.end_of_stream().is_some_and(|end| end < 2 * TERM));
+    assert!(image.is_revoked() && image.end_of_stream().is_some_and(|end| end < Position(2 * TERM)));
 }
 
 #[test]
 fn stopping_an_unknown_replay_is_no_error() {
-    assert_eq!(shared().session().ask(Request::StopReplay { replay_id: NO_SUCH_ID }).unwrap(), Some(0));
+    assert_eq!(
+        shared().session().ask(Request::StopReplay { replay_session_id: ReplaySessionId(1 << 40) }).unwrap(),
+        Some(0)
+    );
 }
 
 #[test]
@@ -333,8 +342,11 @@ fn truncation_moves_only_the_stop_position() {
     let session = peer.session();
     let recording = session.stopped_recording(TERM + END);
     for end in [END, 0] {
-        Operator::of(&peer.stream).truncate(recording.id, end);
-        assert_eq!(session.describe(recording.id), Ok(Recording { stop_position: Some(end), ..recording.clone() }));
+        Operator::of(&peer.stream).truncate(recording.id.0, end);
+        assert_eq!(
+            session.describe(recording.id),
+            Ok(Recording { stop_position: Some(Position(end)), ..recording.clone() })
+        );
     }
 }
 
@@ -345,8 +357,11 @@ fn purging_segments_moves_only_the_start_position_even_while_recording() {
     let (_publisher, id) = session.recording(2 * TERM);
     let recording = session.describe(id).unwrap();
     for start_position in [TERM, 2 * TERM] {
-        Operator::of(&peer.stream).purge_segments(id, start_position);
-        assert_eq!(session.describe(id), Ok(Recording { start_position, ..recording.clone() }));
+        Operator::of(&peer.stream).purge_segments(id.0, start_position);
+        assert_eq!(
+            session.describe(id),
+            Ok(Recording { start_position: Position(start_position), ..recording.clone() })
+        );
     }
 }
 
@@ -355,8 +370,9 @@ fn an_extension_keeps_the_id_and_the_start_and_takes_the_new_session() {
     let peer = shared();
     let (session, operator) = (peer.session(), Operator::of(&peer.stream));
     let recording = session.stopped_recording(END);
-    let mut publisher = peer.try_publish(&format!("aeron:ipc?{}", continuing(&recording, END))).unwrap();
-    operator.extend(&Recording { channel: publisher.channel(), ..recording.clone() });
+    let listed = operator.await_stopped();
+    let mut publisher = peer.try_publish(&format!("aeron:ipc?{}", continuing(&listed, END))).unwrap();
+    operator.extend(&support::Recording { channel: publisher.channel(), ..listed });
     peer.write_to(&mut publisher, 2 * END);
     session.await_recorded(recording.id, 2 * END);
     let expected = Recording { session_id: publisher.session_id, stop_position: None, stop_time: None, ..recording };
@@ -370,7 +386,7 @@ fn a_purged_recording_is_unknown() {
     let peer = shared();
     let session = peer.session();
     let [purged, kept] = [(); 2].map(|()| session.stopped_recording(END));
-    Operator::of(&peer.stream).purge(purged.id);
+    Operator::of(&peer.stream).purge(purged.id.0);
     assert_eq!((session.describe(purged.id), session.find(purged.session_id)), (Err(purged.id), None));
     assert_eq!(session.list(purged.id).0, [kept.id]);
     assert_refused(session.position(purged.id), UNKNOWN_RECORDING, &[]);
@@ -396,7 +412,7 @@ fn nothing_is_removed_from_under_a_replay() {
     let session = peer.session();
     let recording = session.stopped_recording(3 * TERM);
     let _replay = session.replay(recording.id, 0, None);
-    for outcome in try_removals(&peer, recording.id, 2 * TERM) {
+    for outcome in try_removals(&peer, recording.id.0, 2 * TERM) {
         assert_mentions(&outcome.unwrap_err(), &["replay"]);
     }
     assert_eq!(session.describe(recording.id), Ok(recording));
@@ -408,7 +424,7 @@ fn an_active_recording_loses_only_segments_and_a_replay_past_them_goes_on() {
     let session = peer.session();
     let (_publisher, id) = session.recording(2 * TERM);
     let mut replay = session.replay(id, TERM, None);
-    let [truncation, purge, segments] = try_removals(&peer, id, TERM);
+    let [truncation, purge, segments] = try_removals(&peer, id.0, TERM);
     assert!(truncation.is_err() && purge.is_err());
     assert_eq!(segments, Ok(1));
     peer.read_to(&mut replay.reader, 2 * TERM);
@@ -421,11 +437,11 @@ fn a_restart_stops_what_was_active_at_its_last_frame_and_reuses_no_id() {
     let peer = Peer::on(&site.external());
     let (session, operator) = (peer.session(), Operator::of(&peer.stream));
     let (_publisher, active) = session.recording(END);
-    for id in [1, 2] {
+    for id in [1, 2].map(RecordingId) {
         assert_eq!(session.stopped_recording(END).id, id);
-        assert_eq!(session.list(0), (vec![0, id], id + 1));
-        operator.purge(id);
-        assert_eq!(session.list(0), (vec![0], 1));
+        assert_eq!(session.list(RecordingId::FIRST), (vec![RecordingId(0), id], id.next()));
+        operator.purge(id.0);
+        assert_eq!(session.list(RecordingId::FIRST), (vec![RecordingId(0)], RecordingId(1)));
     }
     drop(archive);
     let killed_at = peer.client.driver().environment().epoch_millis();
@@ -434,9 +450,9 @@ fn a_restart_stops_what_was_active_at_its_last_frame_and_reuses_no_id() {
     let peer = Peer::on(&site.external());
     let session = peer.session();
     let recording = session.describe(active).unwrap();
-    assert_eq!(recording.stop_position, Some(END));
+    assert_eq!(recording.stop_position, Some(Position(END)));
     assert!(recording.stop_time >= Some(killed_at), "its stop time is that of the restart");
-    assert_eq!(session.stopped_recording(END).id, 3);
+    assert_eq!(session.stopped_recording(END).id, RecordingId(3));
 }
 
 #[test]

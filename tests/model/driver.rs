@@ -1,13 +1,14 @@
 //! The rules of `crates/simulator/src/driver.rs` and `counters.rs`.
 
 use crate::fixture::*;
+use aconn_base::ids::{EpochMillis, Position, SessionId};
 use aconn_protocol::client::NewCounter;
 use aconn_shm::system_counter;
 
 /// The limit moves only when it can move this far.
 const STEP: i64 = WINDOW / 8;
 
-fn epoch_millis(peer: &Peer) -> i64 {
+fn epoch_millis(peer: &Peer) -> EpochMillis {
     peer.client.driver().environment().epoch_millis()
 }
 
@@ -43,7 +44,7 @@ fn a_client_gets_a_heartbeat_counter_with_its_first_request() {
         let _subscription = Subscription::add(&peer.client, &channel(IPC), peer.stream_id, &[]);
         // The client is not polled, so the value is the driver's.
         let beat = wait_for("the counter", || peer.heartbeat().map(|it| it.get()).filter(|&beat| beat != 0));
-        assert!((0..PATIENCE.as_millis() as i64).contains(&(epoch_millis(peer) - beat)));
+        assert!((0..PATIENCE.as_millis() as i64).contains(&(epoch_millis(peer) - EpochMillis(beat))));
     });
 }
 
@@ -58,7 +59,9 @@ fn assert_frees_everything(end: impl Fn(&Peer, &Peer, &Counter)) {
         end(peer, &other, &heartbeat);
         peer.wait_until("its counters to go", || !counter.is_allocated() && !heartbeat.is_allocated());
         peer.wait_until("its subscription to go", || !own.log.is_connected());
-        peer.wait_until("its publication to go", || theirs.log.end_of_stream() == Some(0) && !has_log(peer, &theirs));
+        peer.wait_until("its publication to go", || {
+            theirs.log.end_of_stream() == Some(Position::ZERO) && !has_log(peer, &theirs)
+        });
     });
 }
 
@@ -67,8 +70,8 @@ fn a_client_whose_heartbeat_is_too_old_is_told_and_loses_everything() {
     assert_frees_everything(|peer, silent, heartbeat| {
         const CLIENT_TIMEOUT: i32 = 0x0F0A;
         let (due, mut position) = (epoch_millis(peer) + 300, peer.cnc().response_position());
-        heartbeat.set(due - peer.cnc().client_liveness().as_millis() as i64);
-        let notice = (CLIENT_TIMEOUT, silent.client.id().to_le_bytes().to_vec());
+        heartbeat.set((due - peer.cnc().client_liveness().as_millis() as i64).0);
+        let notice = (CLIENT_TIMEOUT, silent.client.id().0.to_le_bytes().to_vec());
         peer.wait_until("the notice", || {
             let next = || (position < peer.cnc().response_position()).then(|| peer.cnc().read_response(&mut position));
             std::iter::from_fn(next).any(|response| response.unwrap() == notice)
@@ -82,7 +85,7 @@ fn a_client_that_closes_loses_everything_at_once() {
     assert_frees_everything(|peer, closing, heartbeat| {
         const CLIENT_CLOSE: i32 = 0x0B;
         let start = Instant::now();
-        peer.cnc().send_command(CLIENT_CLOSE, &[closing.client.id(), -1].map(i64::to_le_bytes).concat()).unwrap();
+        peer.cnc().send_command(CLIENT_CLOSE, &[closing.client.id().0, -1].map(i64::to_le_bytes).concat()).unwrap();
         peer.wait_until("the client to go", || !heartbeat.is_allocated());
         assert!(start.elapsed() < peer.cnc().client_liveness() / 2);
     });
@@ -122,7 +125,7 @@ fn the_limit_moves_in_steps_of_at_least_an_eighth_of_the_window() {
         peer.read_to(&mut reader, STEP - FRAME);
         peer.settle();
         assert_eq!(publisher.limit.get(), WINDOW);
-        assert_eq!(reader.image().is_boundary(0), Some(true), "nothing is zeroed until it moves");
+        assert_eq!(reader.image().is_boundary(Position::ZERO), Some(true), "nothing is zeroed until it moves");
         peer.read_to(&mut reader, STEP + FRAME);
         peer.await_value(&publisher.limit, STEP + FRAME + WINDOW);
     });
@@ -138,7 +141,7 @@ fn when_the_last_subscriber_leaves_the_limit_falls_to_what_was_read() {
         drop(subscription);
         peer.await_value(&publisher.limit, 4 * FRAME);
         peer.wait_until("it to be unlinked", || !publisher.log.is_connected() && !reader.image().is_counted());
-        assert_eq!(peer.join().1.position(), 4 * FRAME);
+        assert_eq!(peer.join().1.position(), Position(4 * FRAME));
     });
 }
 
@@ -150,7 +153,7 @@ fn a_subscriber_joins_at_the_slowest_of_the_others() {
         peer.read_to(&mut fast, 8 * FRAME);
         peer.read_to(&mut slow, 3 * FRAME);
         peer.settle();
-        assert_eq!(peer.join().1.position(), 3 * FRAME);
+        assert_eq!(peer.join().1.position(), Position(3 * FRAME));
     });
 }
 
@@ -160,7 +163,7 @@ fn a_publication_begins_where_its_channel_says() {
         let mut subscription = peer.subscribe(IPC);
         let publisher = peer.try_publish(&format!("{IPC}|init-term-id=5|term-id=7|term-offset=256")).unwrap();
         let reader = peer.await_image(&mut subscription);
-        assert_eq!((reader.position(), reader.image().initial_term_id()), (2 * TERM + 256, 5));
+        assert_eq!((reader.position().0, reader.image().initial_term_id().0), (2 * TERM + 256, 5));
         peer.await_value(&publisher.limit, 2 * TERM + 256 + WINDOW);
     });
 }
@@ -173,7 +176,7 @@ fn what_every_subscriber_has_read_is_zeroed() {
         peer.read_to(&mut fast, WINDOW);
         peer.read_to(&mut slow, 2 * STEP);
         peer.await_value(&publisher.limit, 2 * STEP + WINDOW);
-        let frames = [0, 2 * STEP - FRAME, 2 * STEP].map(|position| slow.image().is_boundary(position));
+        let frames = [0, 2 * STEP - FRAME, 2 * STEP].map(|position| slow.image().is_boundary(Position(position)));
         assert_eq!(frames, [None, None, Some(true)]);
     });
 }
@@ -184,7 +187,7 @@ fn a_removed_publication_ends_at_its_tail_and_stays_until_it_is_read() {
         let (mut publisher, (mut subscription, mut reader)) = (peer.publish(), peer.join());
         peer.write_to(&mut publisher, 10 * FRAME);
         publisher.close();
-        assert_eq!(peer.wait_for("the end", || reader.image().end_of_stream()), 10 * FRAME);
+        assert_eq!(peer.wait_for("the end", || reader.image().end_of_stream()), Position(10 * FRAME));
         peer.await_value(&publisher.limit, 10 * FRAME);
 
         // One that needs no draining shows that the driver has had the time.
@@ -209,7 +212,7 @@ fn only_the_java_driver_raises_a_fallen_limit_to_the_end_on_removal() {
         drop(subscription);
         peer.await_value(&publisher.limit, 0);
         publisher.close();
-        peer.wait_until("the end", || publisher.log.end_of_stream() == Some(10 * FRAME));
+        peer.wait_until("the end", || publisher.log.end_of_stream() == Some(Position(10 * FRAME)));
         let is_java = peer.cnc().has_archive();
         assert_eq!(publisher.limit.get(), if is_java { 10 * FRAME } else { 0 });
     });
@@ -221,7 +224,7 @@ fn the_subscribers_of_a_drained_publication_are_told_that_its_image_is_unavailab
         const UNAVAILABLE_IMAGE: i32 = 0x0F05;
         let (mut publisher, (subscription, _)) = (peer.publish(), peer.join());
         let (ids, mut position) =
-            ([publisher.id, subscription.id()].map(i64::to_le_bytes), peer.cnc().response_position());
+            ([publisher.id.0, subscription.id().0].map(i64::to_le_bytes), peer.cnc().response_position());
         publisher.close();
         peer.wait_until("the notice", || {
             let next = || (position < peer.cnc().response_position()).then(|| peer.cnc().read_response(&mut position));
@@ -240,7 +243,10 @@ fn a_draining_publication_can_be_joined_and_a_drained_one_cannot() {
         peer.settle();
         publisher.close();
         let (_second, mut second) = peer.join();
-        assert_eq!((second.position(), second.image().end_of_stream()), (3 * FRAME, Some(10 * FRAME)));
+        assert_eq!(
+            (second.position(), second.image().end_of_stream()),
+            (Position(3 * FRAME), Some(Position(10 * FRAME)))
+        );
 
         [&mut first, &mut second].into_iter().for_each(|reader| peer.read_to(reader, 10 * FRAME));
         let mut late = peer.subscribe(IPC);
@@ -271,8 +277,8 @@ fn a_freed_counter_keeps_its_value_for_a_second_and_is_then_reused() {
         let start = Instant::now();
         drop(owner);
         peer.wait_until("it to be freed", || !counter.is_allocated());
-        assert_eq!(counter.last_value(), Some(42));
-        peer.wait_until("it to be reused", || add_counter(peer).is_ok() && counter.last_value().is_none());
+        assert_eq!(counter.last_position(), Some(Position(42)));
+        peer.wait_until("it to be reused", || add_counter(peer).is_ok() && counter.last_position().is_none());
         // The driver's clock is coarse.
         assert!(start.elapsed() > Duration::from_millis(900));
     });
@@ -314,7 +320,7 @@ fn a_failure_to_link_is_told_only_to_whichever_came_later() {
 
         let mut late = peer.subscribe(IPC);
         let change = peer.wait_for("the error", || changes(&mut late).pop());
-        assert!(matches!(change, ImageChange::Missed { session_id: 0 }));
+        assert!(matches!(change, ImageChange::Missed { session_id: SessionId(0) }));
         assert!(publication.poll().is_ok() && !log.is_connected());
 
         drop(reserve);
@@ -324,7 +330,8 @@ fn a_failure_to_link_is_told_only_to_whichever_came_later() {
         assert_eq!(refusal.kind, RefusalKind::NoCounters, "{refusal}");
         assert!(other.find_log(None).is_some(), "the publication was made, and only the link failed");
         // The library finds such a session by itself, and then knows its id.
-        let is_found = |change: &ImageChange| matches!(change, ImageChange::Missed { session_id } if *session_id != 0);
+        let is_found =
+            |change: &ImageChange| matches!(change, ImageChange::Missed { session_id } if *session_id != SessionId(0));
         assert!(changes(&mut subscription).iter().all(is_found));
     });
 }

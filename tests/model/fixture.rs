@@ -1,13 +1,14 @@
 //! Plain clients of a driver and of an Archive, with none of a handle's recovery.
 
 pub use aconn_protocol::archive::{Answer, ArchiveRefusal, Call, ReplayFault, Request};
-pub use aconn_protocol::*;
+pub use aconn_protocol::{Recording, *};
 pub use aconn_shm::{Cnc, Counter, Folder, Image, LogBuffer, Reader, Writer, counter_type};
 pub use std::sync::Arc;
 pub use std::time::Instant;
 pub use support::*;
 
 use aconn_base::config::{ArchiveConfig, Channel};
+use aconn_base::ids::{Position, RecordingId, RegistrationId, ReplaySessionId, SessionId, StreamId};
 use std::path::Path;
 use std::process::Command;
 
@@ -57,7 +58,7 @@ pub fn on_each_cramped_driver(test: impl Fn(&Peer)) {
         let inside = format!("/proc/{}/root{}", process.0.id(), directory.display());
         wait_until("the driver", || {
             assert!(!process.has_ended(), "the driver ended as it started");
-            Cnc::open(Path::new(&inside)).is_ok_and(|cnc| cnc.heartbeat().is_some_and(|beat| beat > 0))
+            Cnc::open(Path::new(&inside)).is_ok_and(|cnc| cnc.heartbeat().is_some_and(|beat| beat.0 > 0))
         });
         test(&Peer::on(&json!({"aeronDirectoryName": inside, "streamId": 1001})));
     }
@@ -67,14 +68,14 @@ pub fn on_each_cramped_driver(test: impl Fn(&Peer)) {
 pub struct Peer {
     pub client: Client,
     pub stream: Value,
-    pub stream_id: i32,
+    pub stream_id: StreamId,
 }
 
 impl Peer {
     pub fn on(stream: &Value) -> Self {
         let directory = Path::new(stream["aeronDirectoryName"].as_str().unwrap());
         let client = BlockingClient::connect(directory, PATIENCE).unwrap().client;
-        Self { client, stream: stream.clone(), stream_id: stream["streamId"].as_i64().unwrap() as i32 }
+        Self { client, stream: stream.clone(), stream_id: StreamId(stream["streamId"].as_i64().unwrap() as i32) }
     }
 
     pub fn another(&self) -> Self {
@@ -115,7 +116,7 @@ impl Peer {
     }
 
     pub fn heartbeat(&self) -> Option<Counter> {
-        Counter::find(self.cnc(), HEARTBEAT_TYPE, self.client.id())
+        Counter::find(self.cnc(), HEARTBEAT_TYPE, self.client.id().into())
     }
 
     #[track_caller]
@@ -127,7 +128,7 @@ impl Peer {
     }
 
     /// The log and the limit of the publication on this stream, whoever made it.
-    pub fn find_log(&self, session_id: Option<i32>) -> Option<(i64, LogBuffer, Counter)> {
+    pub fn find_log(&self, session_id: Option<SessionId>) -> Option<(RegistrationId, LogBuffer, Counter)> {
         let limits = self.cnc().counters_of(counter_type::PUBLISHER_LIMIT).map(|it| (it.id(), it.stream_key()));
         let (limit_id, key) = limits
             .filter(|(_, key)| key.stream_id == self.stream_id)
@@ -173,7 +174,7 @@ impl Peer {
     pub fn write_to(&self, publisher: &mut Publisher, end: i64) {
         self.wait_until("room to write", || {
             loop {
-                let next = publisher.log.tail_position() + FRAME;
+                let next = publisher.log.tail_position().0 + FRAME;
                 if next > end || publisher.writer.write(&[7; FRAME as usize - 32], next).is_err() {
                     return next > end;
                 }
@@ -185,11 +186,11 @@ impl Peer {
     pub fn read_to(&self, reader: &mut Reader, end: i64) {
         self.wait_until("the messages", || {
             reader.read(usize::MAX, |frame| {
-                assert_eq!(frame.reserved_value(), frame.end);
-                frame.end <= end
+                assert_eq!(frame.reserved_value(), frame.end.0);
+                frame.end.0 <= end
             });
             reader.commit();
-            reader.position() == end
+            reader.position().0 == end
         });
     }
 
@@ -213,8 +214,8 @@ pub fn images(subscription: &mut Subscription) -> Vec<Arc<Image>> {
 
 pub struct Publisher {
     publication: Option<Publication>,
-    pub id: i64,
-    pub session_id: i32,
+    pub id: RegistrationId,
+    pub session_id: SessionId,
     pub log: LogBuffer,
     pub limit: Counter,
     pub writer: Writer,
@@ -244,10 +245,13 @@ impl Session<'_> {
 
     #[track_caller]
     pub fn ask(&self, request: Request) -> Result<Option<i64>, ArchiveRefusal> {
-        self.answer(&self.archive.call(request)).map(|answer| answer.value())
+        self.answer(&self.archive.call(request)).map(|answer| match answer {
+            Answer::Value(number) => Some(number).filter(|&number| number != -1),
+            _ => None,
+        })
     }
 
-    fn recordings(&self, request: Request) -> (Vec<Recording>, i64) {
+    fn recordings(&self, request: Request) -> (Vec<Recording>, RecordingId) {
         let Ok(Answer::Recordings { found, next_id }) = self.answer(&self.archive.call(request)) else {
             panic!("the answer is not a listing")
         };
@@ -255,44 +259,45 @@ impl Session<'_> {
     }
 
     /// The ids of this stream's recordings, and the id that ended the listing.
-    pub fn list(&self, from_id: i64) -> (Vec<i64>, i64) {
+    pub fn list(&self, from_id: RecordingId) -> (Vec<RecordingId>, RecordingId) {
         let (found, next_id) = self.recordings(Request::List { from_id, stream_id: Some(self.peer.stream_id) });
         (found.iter().map(|recording| recording.id).collect(), next_id)
     }
 
     /// Fails with the id that ended the listing.
-    pub fn describe(&self, recording_id: i64) -> Result<Recording, i64> {
+    pub fn describe(&self, recording_id: RecordingId) -> Result<Recording, RecordingId> {
         let (mut found, next_id) = self.recordings(Request::Describe { recording_id });
         found.pop().ok_or(next_id)
     }
 
-    pub fn position(&self, recording_id: i64) -> Result<Option<i64>, ArchiveRefusal> {
+    pub fn position(&self, recording_id: RecordingId) -> Result<Option<i64>, ArchiveRefusal> {
         self.ask(Request::Position { recording_id })
     }
 
-    pub fn find(&self, session_id: i32) -> Option<i64> {
+    pub fn find(&self, session_id: SessionId) -> Option<RecordingId> {
         self.ask(Request::Find { channel_part: "aeron:ipc".into(), stream_id: self.peer.stream_id, session_id })
             .unwrap()
+            .map(RecordingId)
     }
 
     /// Gives the id of the Archive's subscription.
-    pub fn start_recording(&self, publisher: &Publisher) -> Result<i64, ArchiveRefusal> {
+    pub fn start_recording(&self, publisher: &Publisher) -> Result<RegistrationId, ArchiveRefusal> {
         let (channel, stream_id) = (publisher.channel(), self.peer.stream_id);
-        self.ask(Request::StartRecording { channel, stream_id, is_local: true }).map(Option::unwrap)
+        self.ask(Request::StartRecording { channel, stream_id, is_local: true }).map(|id| RegistrationId(id.unwrap()))
     }
 
     #[track_caller]
-    pub fn await_recorded(&self, id: i64, end: i64) {
+    pub fn await_recorded(&self, id: RecordingId, end: i64) {
         self.peer.wait_until("the Archive to record it", || self.position(id).unwrap() == Some(end));
     }
 
     #[track_caller]
-    pub fn await_stopped(&self, id: i64) -> Recording {
+    pub fn await_stopped(&self, id: RecordingId) -> Recording {
         self.peer.wait_for("the recording to stop", || self.describe(id).ok().filter(|it| !it.is_active()))
     }
 
     /// An active recording that has reached `end`: its publisher and its id.
-    pub fn recording(&self, end: i64) -> (Publisher, i64) {
+    pub fn recording(&self, end: i64) -> (Publisher, RecordingId) {
         let mut publisher = self.peer.publish();
         self.start_recording(&publisher).unwrap();
         let id = self.peer.wait_for("the recording", || self.find(publisher.session_id));
@@ -306,26 +311,33 @@ impl Session<'_> {
         self.await_stopped(id)
     }
 
-    pub fn request_replay(&self, to: &Peer, recording_id: i64, position: i64, length: Option<i64>) -> Call {
+    pub fn request_replay(&self, to: &Peer, recording_id: RecordingId, position: i64, length: Option<i64>) -> Call {
         let (channel, stream_id) = ("aeron:ipc".into(), to.stream_id);
-        self.archive.call(Request::Replay { recording_id, position, length, channel, stream_id, token: None })
+        self.archive.call(Request::Replay {
+            recording_id,
+            position: Position(position),
+            length,
+            channel,
+            stream_id,
+            token: None,
+        })
     }
 
     pub fn try_replay(
         &self,
-        recording_id: i64,
+        recording_id: RecordingId,
         position: i64,
         length: Option<i64>,
     ) -> Result<Replaying, ArchiveRefusal> {
         let to = self.peer.on_another_stream();
         let mut subscription = to.subscribe(IPC);
         let call = self.request_replay(&to, recording_id, position, length);
-        let id = self.answer(&call)?.value().unwrap();
+        let id = self.answer(&call)?.replay_session_id().unwrap();
         Ok(Replaying { id, reader: to.await_image(&mut subscription), subscription, call })
     }
 
     #[track_caller]
-    pub fn replay(&self, recording_id: i64, position: i64, length: Option<i64>) -> Replaying {
+    pub fn replay(&self, recording_id: RecordingId, position: i64, length: Option<i64>) -> Replaying {
         self.try_replay(recording_id, position, length).unwrap()
     }
 
@@ -333,12 +345,12 @@ impl Session<'_> {
     #[track_caller]
     pub fn finish(&self, replay: &mut Replaying, end: i64) -> i64 {
         self.peer.read_to(&mut replay.reader, end);
-        self.peer.wait_for("the end of the replay", || replay.reader.image().end_of_stream())
+        self.peer.wait_for("the end of the replay", || replay.reader.image().end_of_stream()).0
     }
 }
 
 pub struct Replaying {
-    pub id: i64,
+    pub id: ReplaySessionId,
     pub call: Call,
     pub subscription: Subscription,
     pub reader: Reader,

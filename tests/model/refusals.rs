@@ -1,6 +1,7 @@
 //! The library tells most refusals apart by their words. These are the kinds that no other test draws from Aeron.
 
 use crate::fixture::*;
+use aconn_base::ids::{Position, RecordingId, StreamId};
 use aconn_protocol::archive::{Replay, ReplayRequest};
 use aconn_protocol::client::Schedule;
 
@@ -31,14 +32,19 @@ fn a_socket_that_the_c_driver_is_still_closing_is_worth_another_try() {
     let client = Client::new(peer.client.driver(), Duration::ZERO, &Schedule::new(Instant::now()));
     let refusal = peer.wait_for("a request to meet the closing socket", || {
         subscription = None;
-        let subscription = subscription.insert(Subscription::add(&client, &channel, 1, &[]));
+        let subscription = subscription.insert(Subscription::add(&client, &channel, StreamId(1), &[]));
         peer.outcome(|| Ok(subscription.poll_ready()?.then_some(()))).err()
     });
     assert_eq!(refusal.kind, RefusalKind::TryAgain, "{refusal}");
 }
 
 fn follow(peer: &Peer, session: &Session, recording_id: i64, uri: &str) -> Replay {
-    let request = ReplayRequest { recording_id, position: FRAME, length: None, channel: channel(uri) };
+    let request = ReplayRequest {
+        recording_id: RecordingId(recording_id),
+        position: Position(FRAME),
+        length: None,
+        channel: channel(uri),
+    };
     Replay::start(&peer.client, &session.archive, request)
 }
 
@@ -51,7 +57,7 @@ fn a_replay_that_ends_before_its_first_frame_was_stopped() {
     let peer = Peer::on(&SHARED.stream(IPC));
     let session = peer.session();
     let (mut publisher, id) = session.recording(FRAME);
-    let mut replay = follow(&peer, &session, id, "aeron:ipc?alias=frameless");
+    let mut replay = follow(&peer, &session, id.0, "aeron:ipc?alias=frameless");
     peer.wait_until("the replay's publication", || {
         assert!(poll_fault(&session, &mut replay).is_none());
         peer.cnc().counters_of(counter_type::SUBSCRIBER_POSITION).any(|position| position.label().contains("frameless"))

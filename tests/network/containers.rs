@@ -13,7 +13,7 @@ fn write_every_term(sink: &mut Sink, source: &mut Source, term_length: u64) {
     let mut position = 0;
     wait_until("three terms to be written", || {
         while let Ok(reached) = sink.try_offer(&[1; 1000]) {
-            position = reached as u64;
+            position = reached.0 as u64;
         }
         take(source, &mut Vec::new());
         position > 3 * term_length

@@ -1,6 +1,5 @@
 //! A shared Archive with short segments, and recordings in which a message's number gives its position.
 
-pub use aconn_protocol::Recording;
 pub use std::ops::Range;
 pub use support::abi::{Sink, Source, connected_sink, recorder, sink, source, try_sink, try_source};
 pub use support::*;

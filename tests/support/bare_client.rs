@@ -17,11 +17,11 @@ pub struct BareClient {
 impl BareClient {
     pub fn new(site: &Site) -> Self {
         let cnc = Cnc::open(&site.directory()).unwrap();
-        Self { id: cnc.next_correlation_id(), cnc }
+        Self { id: cnc.next_correlation_id().0, cnc }
     }
 
     fn send(&self, kind: i32, fields: &[&[u8]]) -> i64 {
-        let correlation_id = self.cnc.next_correlation_id();
+        let correlation_id = self.cnc.next_correlation_id().0;
         let body = [&self.id.to_le_bytes()[..], &correlation_id.to_le_bytes(), &fields.concat()].concat();
         wait_for("room for a command", || self.cnc.send_command(kind, &body));
         correlation_id

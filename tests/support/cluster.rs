@@ -102,7 +102,7 @@ impl Cluster {
 
     fn shows(&self, id: usize, (type_id, value): (i32, i64)) -> bool {
         let Member { process, site, .. } = &self.members[id];
-        let is_running = |cnc: &Cnc| process.as_ref().is_some_and(|process| i64::from(process.0.id()) == cnc.pid());
+        let is_running = |cnc: &Cnc| process.as_ref().is_some_and(|process| i64::from(process.0.id()) == cnc.pid().0);
         let cnc = Cnc::open(&site.directory()).ok().filter(is_running);
         cnc.is_some_and(|cnc| cnc.counters_of(type_id).any(|counter| counter.value() == value))
     }

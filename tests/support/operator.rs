@@ -2,7 +2,6 @@
 
 use super::aeron_client::aeron_result;
 use super::*;
-use aconn_protocol::Recording;
 use rusteron_archive::bindings::aeron_archive_source_location_en::AERON_ARCHIVE_SOURCE_LOCATION_LOCAL as LOCAL;
 use rusteron_archive::bindings::*;
 use std::ffi::{CString, c_int};
@@ -83,13 +82,48 @@ unsafe extern "C" fn on_descriptor(descriptor: *mut aeron_archive_recording_desc
         (entry, channel, &mut *found.cast::<Vec<Recording>>())
     };
     let known = |value| (value != -1).then_some(value);
-    let mut recording = Recording::default();
-    (recording.id, recording.channel) = (entry.recording_id, String::from_utf8_lossy(channel).into_owned());
-    (recording.stream_id, recording.session_id) = (entry.stream_id, entry.session_id);
-    (recording.initial_term_id, recording.term_length) = (entry.initial_term_id, entry.term_buffer_length);
-    (recording.start_position, recording.stop_position) = (entry.start_position, known(entry.stop_position));
-    (recording.start_time, recording.stop_time) = (entry.start_timestamp, known(entry.stop_timestamp));
-    found.push(recording);
+    found.push(Recording {
+        id: entry.recording_id,
+        channel: String::from_utf8_lossy(channel).into_owned(),
+        stream_id: entry.stream_id,
+        session_id: entry.session_id,
+        initial_term_id: entry.initial_term_id,
+        term_length: entry.term_buffer_length,
+        start_position: entry.start_position,
+        stop_position: known(entry.stop_position),
+        start_time: entry.start_timestamp,
+        stop_time: known(entry.stop_timestamp),
+    });
+}
+
+/// An entry of the catalogue as Aeron's own client lists it, in the bare numbers that a host sees.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recording {
+    pub id: i64,
+    pub channel: String,
+    pub stream_id: i32,
+    pub session_id: i32,
+    pub initial_term_id: i32,
+    pub term_length: i32,
+    pub start_position: i64,
+    pub stop_position: Option<i64>,
+    pub start_time: i64,
+    pub stop_time: Option<i64>,
+}
+
+impl Recording {
+    pub fn is_active(&self) -> bool {
+        self.stop_position.is_none()
+    }
+}
+
+/// As the library's errors name it.
+impl std::fmt::Display for Recording {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { id, channel, stream_id, session_id, .. } = self;
+        let state = if self.is_active() { "active" } else { "stopped" };
+        write!(formatter, "recording {id} ({channel}, stream {stream_id}, session {session_id}, {state})")
+    }
 }
 
 /// Acts on one stream. Each request has a session of its own, so it outlasts a restart of the Archive.

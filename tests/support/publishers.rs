@@ -3,7 +3,6 @@
 pub use crate::abi::{Sink, Source, connected_sink, recorder, source, try_source};
 pub use crate::*;
 pub use aconn_core::source::token::Token;
-pub use aconn_protocol::Recording;
 
 use aeron_connector::source::aconn_source_checkpoint;
 use std::collections::BTreeMap;

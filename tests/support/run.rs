@@ -69,7 +69,7 @@ pub const SEGMENT: i64 = 64 * 1024;
 pub const PER_SEGMENT: u64 = (SEGMENT / FRAME) as u64;
 
 /// Makes one stopped recording, when no other of the stream is active.
-pub fn record(stream: &Value, numbers: std::ops::Range<u64>) -> aconn_protocol::Recording {
+pub fn record(stream: &Value, numbers: std::ops::Range<u64>) -> Recording {
     abi::recorder(stream).send_and_flush(numbers);
     Operator::of(stream).await_stopped()
 }

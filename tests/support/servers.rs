@@ -1,6 +1,7 @@
 //! Real media drivers and Archives, each in a process of its own that ends with the test.
 
 use super::*;
+use aconn_base::ids::ProcessId;
 use aconn_shm::Cnc;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -145,7 +146,8 @@ impl Site {
     }
 
     fn has_driver(&self, pid: u32) -> bool {
-        Cnc::open(&self.directory()).is_ok_and(|cnc| cnc.pid() == i64::from(pid) && cnc.heartbeat().is_some())
+        Cnc::open(&self.directory())
+            .is_ok_and(|cnc| cnc.pid() == ProcessId(i64::from(pid)) && cnc.heartbeat().is_some())
     }
 
     /// Aeron's C driver. `settings` is a `driver` object.

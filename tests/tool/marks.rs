@@ -1,7 +1,6 @@
 //! What a recording's channel says of its values, and what `aconn purge` makes of that.
 
 use crate::purge::{purge, starts};
-use aconn_protocol::Recording;
 use std::time::SystemTime;
 use support::run::*;
 

@@ -117,12 +117,12 @@ fn a_gap_between_recordings_fails_the_replay() {
         operator.start_recording("aeron:ipc");
         let id = operator.await_recordings(|all| all.iter().any(|recording| recording.is_active())).id;
         let position = writer.offer(text.as_bytes()).unwrap();
-        wait_until("it to be recorded", || operator.recorded(id) == position);
+        wait_until("it to be recorded", || operator.recorded(id) == position.0);
         operator.stop_recording(id);
         operator.await_stopped();
         let position = writer.offer(b"unrecorded").unwrap();
         read_messages(&mut reader, 2);
-        await_joining_at(position, &mut reader, &site.external());
+        await_joining_at(position.0, &mut reader, &site.external());
     }
     let replayed = run(&site, &format!("{SUB} --mode archive --recordings all")).fails(3, &["gaps: 1"]);
     assert_eq!(replayed.stdout, "before\nafter\n");

@@ -1,6 +1,5 @@
 //! `aconn replicate`.
 
-use aconn_protocol::Recording;
 use support::run::*;
 
 fn command(primary: &RemoteArchive, standby: &RemoteArchive) -> String {

@@ -1,5 +1,7 @@
 //! What a source delivers, and what a sink takes in a batch.
 
+use crate::ids::RecordingId;
+
 /// A whole message.
 pub const ACONN_EVENT_MESSAGE: u32 = 0;
 /// A session appeared. In LIVE mode, `position` is where reading begins.
@@ -39,8 +41,6 @@ pub const ACONN_FLAG_BATCH_SUSPECT: u32 = 8;
 
 /// Room for any checkpoint token, with its terminator.
 pub const ACONN_CHECKPOINT_MAX: usize = 16384;
-
-pub const NO_RECORDING_ID: i64 = -1;
 
 /// One message, or a notice in order with the messages. 64 bytes, for ever.
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +90,7 @@ impl Default for Event {
             length: 0,
             kind: ACONN_EVENT_MESSAGE,
             position: 0,
-            recording_id: NO_RECORDING_ID,
+            recording_id: RecordingId::NONE.0,
             value: 0,
             session_id: 0,
             stream_id: 0,

@@ -1,6 +1,7 @@
 //! Whether a directory is free for a new driver. Only proof that its last one is dead lets its files be removed.
 
 use aconn_base::deadline::Deadline;
+use aconn_base::ids::{EpochMillis, ProcessId};
 use aconn_base::os::{self, LifeLock};
 use aconn_shm::cnc::{self, Cnc};
 use std::fs::{self, File};
@@ -26,7 +27,7 @@ pub enum Occupant {
     #[error("it holds {0:?}, which is not a driver's file")]
     File(PathBuf),
     #[error("a live driver, process {0}, is using it")]
-    Driver(i64),
+    Driver(ProcessId),
     #[error("cannot tell whether a driver is using it: {0}")]
     Unknown(#[from] io::Error),
 }
@@ -84,7 +85,7 @@ fn foreign_log(folder: &Path) -> io::Result<Option<PathBuf>> {
 enum Pulse {
     /// `cnc.dat` is being written, is damaged, or is of a version that we do not know.
     Unreadable,
-    Beat(i64),
+    Beat(EpochMillis),
     ShutDown,
 }
 
@@ -96,7 +97,7 @@ fn await_death(path: &Path, timeout: Duration) -> Result<(), Occupant> {
         let file = File::open(path.join(cnc::FILE_NAME))?;
         let mut pid = [0; 8];
         file.read_at(&mut pid, cnc::PID as u64)?;
-        let pid = i64::from_le_bytes(pid);
+        let pid = ProcessId(i64::from_le_bytes(pid));
         let (pulse, is_overdue) = match Cnc::open(path) {
             Ok(cnc) => (
                 cnc.heartbeat().map_or(Pulse::ShutDown, Pulse::Beat),
@@ -123,7 +124,7 @@ fn await_death(path: &Path, timeout: Duration) -> Result<(), Occupant> {
 }
 
 /// Whether the process that `cnc` names is, or may well be, the one that made it.
-fn may_be_running(pid: i64, cnc: &File) -> io::Result<bool> {
+fn may_be_running(pid: ProcessId, cnc: &File) -> io::Result<bool> {
     // This process maps the file just to look at it, and a restarted container reuses its process ids.
     if os::is_this_process(pid) {
         return Ok(false);

@@ -5,6 +5,7 @@ use super::client::{DriverFinder, Schedule};
 use super::{Archive, Client, DriverAbsence, Fault, Machine, Outcome, Recording};
 use aconn_base::config::{ArchiveConfig, Channel};
 use aconn_base::error::{Result, Status};
+use aconn_base::ids::{ControlSessionId, Position, RecordingId, StreamId};
 use aconn_shm::Frame;
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
@@ -67,7 +68,7 @@ impl BlockingArchive {
         Ok(Self { archive, client: client.clone() })
     }
 
-    pub fn control_session_id(&self) -> Option<i64> {
+    pub fn control_session_id(&self) -> Option<ControlSessionId> {
         self.archive.control_session_id()
     }
 
@@ -95,8 +96,8 @@ impl BlockingArchive {
     /// As `Scan`.
     pub fn scan(
         &self,
-        recording_id: i64,
-        positions: Range<i64>,
+        recording_id: RecordingId,
+        positions: Range<Position>,
         mut take: impl FnMut(&Frame) -> ControlFlow<()>,
     ) -> Result<()> {
         self.keep_alive()?;
@@ -109,16 +110,16 @@ impl BlockingArchive {
     }
 
     /// The recordings from `from_id` on, in order: those of one stream, or all.
-    pub fn list(&self, from_id: i64, stream_id: Option<i32>) -> Result<Vec<Recording>> {
+    pub fn list(&self, from_id: RecordingId, stream_id: Option<StreamId>) -> Result<Vec<Recording>> {
         self.call(Request::List { from_id, stream_id }, "cannot list the recordings").map(Answer::into_recordings)
     }
 
-    pub fn describe(&self, recording_id: i64) -> Result<Option<Recording>> {
+    pub fn describe(&self, recording_id: RecordingId) -> Result<Option<Recording>> {
         Ok(self.call(Request::Describe { recording_id }, "cannot look up a recording")?.into_recordings().pop())
     }
 
     /// How far an active recording has got. None if it has stopped.
-    pub fn active_position(&self, recording_id: i64) -> Result<Option<i64>> {
-        Ok(self.call(Request::Position { recording_id }, "cannot get the position of a recording")?.value())
+    pub fn active_position(&self, recording_id: RecordingId) -> Result<Option<Position>> {
+        Ok(self.call(Request::Position { recording_id }, "cannot get the position of a recording")?.position())
     }
 }

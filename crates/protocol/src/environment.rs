@@ -1,13 +1,14 @@
 //! All that the client needs from outside shared memory. The simulator has another implementation.
 
 use aconn_base::error::Status;
+use aconn_base::ids::{EpochMillis, RegistrationId};
 use aconn_shm::{Cnc, Folder, LogBuffer};
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 pub trait Environment {
     fn directory(&self) -> PathBuf;
@@ -16,15 +17,15 @@ pub trait Environment {
     fn open_cnc_file(&self) -> io::Result<std::fs::File> {
         Err(io::ErrorKind::Unsupported.into())
     }
-    fn open_log(&self, folder: Folder, id: i64) -> io::Result<LogBuffer>;
+    fn open_log(&self, folder: Folder, id: RegistrationId) -> io::Result<LogBuffer>;
     /// False once the directory has been deleted, or taken over by another driver.
     fn is_current(&self, cnc: &Cnc) -> bool;
     /// See `Cnc::is_mapped_by_driver`.
     fn is_driver_running(&self, cnc: &Cnc) -> Option<bool>;
     /// Whether a driver that was seen running has ended. It is cheap while that driver runs.
     fn has_driver_exited(&self, cnc: &Cnc) -> bool;
-    /// The clock of heartbeats, in milliseconds since the epoch.
-    fn epoch_millis(&self) -> i64;
+    /// The clock of heartbeats.
+    fn epoch_millis(&self) -> EpochMillis;
     fn random(&self) -> u64;
 }
 
@@ -65,7 +66,7 @@ impl Environment for Machine {
         std::fs::File::options().read(true).write(true).open(self.directory.borrow().join(aconn_shm::cnc::FILE_NAME))
     }
 
-    fn open_log(&self, folder: Folder, id: i64) -> io::Result<LogBuffer> {
+    fn open_log(&self, folder: Folder, id: RegistrationId) -> io::Result<LogBuffer> {
         LogBuffer::open(&self.directory.borrow(), folder, id)
     }
 
@@ -81,8 +82,8 @@ impl Environment for Machine {
         aconn_base::os::has_ended(cnc.pid())
     }
 
-    fn epoch_millis(&self) -> i64 {
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+    fn epoch_millis(&self) -> EpochMillis {
+        EpochMillis::now()
     }
 
     fn random(&self) -> u64 {

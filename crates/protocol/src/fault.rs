@@ -1,6 +1,7 @@
 //! What can go wrong with a driver or an Archive. Each becomes a status and a text only when a host is told.
 
 use aconn_base::error::{Error, Status};
+use aconn_base::ids::{CounterId, Position, ProcessId, RecordingId};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -94,7 +95,7 @@ pub enum DriverLoss {
     #[error("it sent responses faster than this process read them")]
     Lapped,
     #[error("it gave the unknown counter {0}")]
-    UnknownCounter(i32),
+    UnknownCounter(CounterId),
 }
 
 /// Why there is no driver to connect to.
@@ -103,9 +104,9 @@ pub enum DriverAbsence {
     #[error("cnc.dat: {0}")]
     Unreadable(String),
     #[error("the one that was there, process {0}, has stopped")]
-    Stopped(i64),
+    Stopped(ProcessId),
     #[error("process {0} is an Aeron driver older than 1.42.0, which is the oldest that is supported: upgrade it")]
-    TooOld(i64),
+    TooOld(ProcessId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -197,7 +198,7 @@ pub enum ArchiveFault {
     #[error("the Archive did not begin to record {channel} within {} ms: {cause}", waited.as_millis())]
     NotRecording { channel: String, waited: Duration, cause: String },
     #[error("the Archive stopped recording {recording_id} at position {position}")]
-    RecordingStopped { recording_id: i64, position: i64 },
+    RecordingStopped { recording_id: RecordingId, position: Position },
 }
 
 /// Aeron's errors are traces: in C with a `[function, file:line]` on each line, and in Java with a line for each

@@ -2,6 +2,7 @@
 
 use super::counters::{DESCRIPTION_LENGTH, VALUE_LENGTH};
 use super::mapping::Mapping;
+use aconn_base::ids::{EpochMillis, ProcessId};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -124,13 +125,13 @@ impl Cnc {
     }
 
     /// The driver's process id, in the driver's own namespace.
-    pub fn pid(&self) -> i64 {
-        self.header_field(PID)
+    pub fn pid(&self) -> ProcessId {
+        ProcessId(self.header_field(PID))
     }
 
     /// Differs from one run of a driver to the next.
-    pub fn identity(&self) -> (i64, i64) {
-        (self.pid(), self.header_field(START_TIME))
+    pub fn identity(&self) -> (ProcessId, EpochMillis) {
+        (self.pid(), EpochMillis(self.header_field(START_TIME)))
     }
 
     /// How long a client may be silent before the driver drops it.
@@ -139,7 +140,7 @@ impl Cnc {
     }
 
     pub fn heartbeat_age(&self) -> Option<Duration> {
-        let beat = SystemTime::UNIX_EPOCH + Duration::from_millis(self.heartbeat()? as u64);
+        let beat = SystemTime::UNIX_EPOCH + Duration::from_millis(self.heartbeat()?.0 as u64);
         Some(beat.elapsed().unwrap_or_default())
     }
 

@@ -3,6 +3,7 @@
 //! A record is its length, its kind and its body, padded to 8 bytes. The length is negative until the rest is written.
 
 use super::Cnc;
+use aconn_base::ids::{CorrelationId, EpochMillis, RingPosition};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicI64, fence};
 
@@ -24,31 +25,31 @@ impl Cnc {
         self.mapping.at(self.commands.end + offset)
     }
 
-    /// In milliseconds since the epoch. None once the driver has shut down.
-    pub fn heartbeat(&self) -> Option<i64> {
-        Some(self.command_field(HEARTBEAT).load(Acquire)).filter(|&millis| millis > 0)
+    /// None once the driver has shut down.
+    pub fn heartbeat(&self) -> Option<EpochMillis> {
+        Some(self.command_field(HEARTBEAT).load(Acquire)).filter(|&millis| millis > 0).map(EpochMillis)
     }
 
     /// An id that no other client or request of this driver has.
-    pub fn next_correlation_id(&self) -> i64 {
-        self.command_field(CORRELATION_COUNTER).fetch_add(1, AcqRel)
+    pub fn next_correlation_id(&self) -> CorrelationId {
+        CorrelationId(self.command_field(CORRELATION_COUNTER).fetch_add(1, AcqRel))
     }
 
     /// The position up to which the driver has taken commands.
-    pub fn commands_taken(&self) -> i64 {
-        self.command_field(HEAD).load(Acquire)
+    pub fn commands_taken(&self) -> RingPosition {
+        RingPosition(self.command_field(HEAD).load(Acquire))
     }
 
     pub fn has_commands_waiting(&self) -> bool {
-        self.commands_taken() < self.command_field(TAIL).load(Acquire)
+        self.commands_taken() < RingPosition(self.command_field(TAIL).load(Acquire))
     }
 
     /// Returns the position past the command. None if there is no room for it now.
-    pub fn send_command(&self, kind: i32, body: &[u8]) -> Option<i64> {
+    pub fn send_command(&self, kind: i32, body: &[u8]) -> Option<RingPosition> {
         let (capacity, length) = (self.commands.len(), RECORD_HEADER_LENGTH + body.len());
         let step = length.next_multiple_of(8);
         for _ in 0..ATTEMPTS {
-            let (head, tail) = (self.commands_taken(), self.command_field(TAIL).load(Acquire));
+            let (head, tail) = (self.commands_taken().0, self.command_field(TAIL).load(Acquire));
             let offset = tail as usize & (capacity - 1) & !7;
             // A record never wraps.
             let padding = if offset + step > capacity { capacity - offset } else { 0 };
@@ -63,7 +64,7 @@ impl Cnc {
                     self.write_command(offset, padding, PADDING, &[]);
                 }
                 self.write_command((offset + padding) % capacity, length, kind, body);
-                return Some(end);
+                return Some(RingPosition(end));
             }
         }
         None
@@ -88,7 +89,7 @@ mod tests {
     use std::time::{Duration, Instant};
 
     fn ring() -> Cnc {
-        Cnc::anonymous(1, Duration::MAX, 0)
+        Cnc::anonymous(1, Duration::MAX, EpochMillis(0))
     }
 
     fn take(cnc: &Cnc) -> Option<(i32, Vec<u8>)> {
@@ -99,11 +100,11 @@ mod tests {
     fn a_full_ring_takes_a_command_only_when_the_driver_has_made_room() {
         let cnc = ring();
         let sent = std::iter::from_fn(|| cnc.send_command(1, &[7; 56])).last();
-        assert_eq!(sent, Some(cnc.commands.len() as i64));
+        assert_eq!(sent, Some(RingPosition(cnc.commands.len() as i64)));
         assert_eq!(cnc.send_command(2, &[]), None);
         assert_eq!(take(&cnc), Some((1, vec![7; 56])));
         assert_eq!(cnc.send_command(2, &[0; 57]), None);
-        assert_eq!(cnc.send_command(2, &[0; 56]), Some(cnc.commands.len() as i64 + 64));
+        assert_eq!(cnc.send_command(2, &[0; 56]), Some(RingPosition(cnc.commands.len() as i64 + 64)));
         assert_eq!(cnc.command_field(HEAD_CACHE).load(Acquire), 64);
     }
 
@@ -117,7 +118,7 @@ mod tests {
         // 32 bytes are free: 16 at each end.
         assert_eq!(cnc.send_command(3, &[3; 9]), None);
         take(&cnc).unwrap();
-        assert_eq!(cnc.send_command(3, &[3; 9]), Some(capacity as i64 + 24));
+        assert_eq!(cnc.send_command(3, &[3; 9]), Some(RingPosition(capacity as i64 + 24)));
         assert_eq!(cnc.take_command(), Some((PADDING, vec![0; 8])));
         assert_eq!(cnc.take_command(), Some((3, vec![3; 9])));
         assert!(!cnc.has_commands_waiting());
@@ -172,7 +173,7 @@ mod tests {
             start in prop_oneof![0..4096i64, (1 << 28) - 4096..1i64 << 28].prop_map(|words| words * 8),
             steps in prop::collection::vec(prop::option::weighted(0.6, 0..4000usize), 0..100),
         ) {
-            let (cnc, mut waiting, mut tail) = (ring(), VecDeque::new(), start);
+            let (cnc, mut waiting, mut tail) = (ring(), VecDeque::new(), RingPosition(start));
             [HEAD, TAIL].into_iter().for_each(|field| cnc.command_field(field).store(start, Release));
             for (kind, step) in (1..).zip(steps) {
                 let Some(length) = step else {

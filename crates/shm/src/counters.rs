@@ -3,6 +3,7 @@
 use super::Cnc;
 use super::mapping::Word;
 use aconn_base::config::Channel;
+use aconn_base::ids::{ArchiveId, ClientId, CounterId, EpochMillis, Position, RegistrationId, SessionId, StreamId};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicI64};
@@ -47,18 +48,20 @@ pub mod counter_type {
 
 /// The ids of the counters that every driver has.
 pub mod system_counter {
-    pub const NAKS_SENT: usize = 5;
-    pub const ERRORS: usize = 15;
+    use super::CounterId;
+
+    pub const NAKS_SENT: CounterId = CounterId(5);
+    pub const ERRORS: CounterId = CounterId(15);
     /// Gaps padded over, on any stream with `reliable=false`.
-    pub const GAP_FILLS: usize = 23;
+    pub const GAP_FILLS: CounterId = CounterId(23);
 }
 
 /// The key of a counter that belongs to one session.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StreamKey {
-    pub registration_id: i64,
-    pub session_id: i32,
-    pub stream_id: i32,
+    pub registration_id: RegistrationId,
+    pub session_id: SessionId,
+    pub stream_id: StreamId,
     /// Cut to 92 bytes.
     pub channel: String,
 }
@@ -68,7 +71,8 @@ impl Cnc {
         (self.counter_descriptions.len() / DESCRIPTION_LENGTH).min(self.counter_values.len() / VALUE_LENGTH)
     }
 
-    pub fn counter(&self, id: usize) -> Option<CounterRecord<'_>> {
+    pub fn counter(&self, id: CounterId) -> Option<CounterRecord<'_>> {
+        let id = usize::try_from(id.0).ok()?;
         (id < self.counter_capacity()).then_some(CounterRecord { cnc: self, id })
     }
 
@@ -84,16 +88,16 @@ impl Cnc {
     }
 
     /// The counter of one type that belongs to a log.
-    pub fn counter_of_log(&self, type_id: i32, log_id: i64) -> Option<CounterRecord<'_>> {
+    pub fn counter_of_log(&self, type_id: i32, log_id: RegistrationId) -> Option<CounterRecord<'_>> {
         self.counters_of(type_id).find(|record| record.registration_id() == log_id)
     }
 
-    pub fn system_counter(&self, id: usize) -> i64 {
+    pub fn system_counter(&self, id: CounterId) -> i64 {
         self.counter(id).map_or(0, CounterRecord::value)
     }
 
     /// The id of the log of a publication on this driver.
-    pub fn find_publication(&self, session_id: i32, stream_id: i32) -> impl Iterator<Item = i64> {
+    pub fn find_publication(&self, session_id: SessionId, stream_id: StreamId) -> impl Iterator<Item = RegistrationId> {
         let keys = self.counters_of(counter_type::PUBLISHER_LIMIT).map(CounterRecord::stream_key);
         keys.filter(move |key| (key.session_id, key.stream_id) == (session_id, stream_id))
             .map(|key| key.registration_id)
@@ -103,14 +107,14 @@ impl Cnc {
         self.counters_of(counter_type::ARCHIVE_SESSIONS).next().is_some()
     }
 
-    /// Has the driver time out, at its next look, the client of an Archive that was dead by `epoch_millis`. False once
+    /// Has the driver time out, at its next look, the client of an Archive that was dead by `time`. False once
     /// it has, or if the client has beaten since, and so is another's.
-    pub fn expire_archive(&self, archive_id: i64, epoch_millis: i64) -> bool {
-        let is_its = |record: &CounterRecord| record.key().starts_with(&archive_id.to_le_bytes());
+    pub fn expire_archive(&self, archive_id: ArchiveId, time: EpochMillis) -> bool {
+        let is_its = |record: &CounterRecord| record.key().starts_with(&archive_id.0.to_le_bytes());
         let Some(sessions) = self.counters_of(counter_type::ARCHIVE_SESSIONS).find(is_its) else { return false };
         let client_id = sessions.owner_id();
         let mut heartbeats = self.counters_of(counter_type::CLIENT_HEARTBEAT);
-        let heartbeat = heartbeats.find(|it| it.registration_id() == client_id && it.value() <= epoch_millis);
+        let heartbeat = heartbeats.find(|it| it.registration_id() == client_id.into() && it.last_beat() <= time);
         heartbeat.inspect(|it| it.word(VALUE).store(0, Release)).is_some()
     }
 }
@@ -139,8 +143,8 @@ impl<'a> CounterRecord<'a> {
         self.described::<AtomicI32>(STATE).load(Acquire)
     }
 
-    pub fn id(self) -> i32 {
-        self.id as i32
+    pub fn id(self) -> CounterId {
+        CounterId(self.id as i32)
     }
 
     pub fn is_allocated(self) -> bool {
@@ -155,29 +159,39 @@ impl<'a> CounterRecord<'a> {
         self.word(VALUE).load(Acquire)
     }
 
-    pub fn registration_id(self) -> i64 {
-        self.word(REGISTRATION_ID).load(Acquire)
+    /// The value of a counter that holds a position.
+    pub fn position(self) -> Position {
+        Position(self.value())
+    }
+
+    /// The value of a client's heartbeat.
+    pub fn last_beat(self) -> EpochMillis {
+        EpochMillis(self.value())
+    }
+
+    pub fn registration_id(self) -> RegistrationId {
+        RegistrationId(self.word(REGISTRATION_ID).load(Acquire))
     }
 
     /// The client that added it, or whose subscription it belongs to.
-    pub fn owner_id(self) -> i64 {
-        self.word(OWNER_ID).load(Acquire)
+    pub fn owner_id(self) -> ClientId {
+        ClientId(self.word(OWNER_ID).load(Acquire))
     }
 
     /// For a subscriber's position, the id of the log that it reads. Older drivers leave it 0.
-    pub fn reference_id(self) -> i64 {
-        self.word(REFERENCE_ID).load(Acquire)
+    pub fn reference_id(self) -> RegistrationId {
+        RegistrationId(self.word(REFERENCE_ID).load(Acquire))
     }
 
     /// For a client's heartbeat, the byte of `cnc.dat` that its process keeps locked, if it has named one.
     pub fn lifeline(self) -> Option<i64> {
-        let is_named = self.word(LIFELINE_CLIENT).load(Acquire) == self.registration_id() ^ LIFELINE_MASK;
+        let is_named = self.word(LIFELINE_CLIENT).load(Acquire) == self.registration_id().0 ^ LIFELINE_MASK;
         is_named.then(|| self.word(LIFELINE).load(Acquire))
     }
 
     /// For a client's heartbeat that is still `last_beat`: has the driver time the client out at its next look.
-    pub fn expire(self, last_beat: i64) {
-        _ = self.word(VALUE).compare_exchange(last_beat, 0, AcqRel, Acquire);
+    pub fn expire(self, last_beat: EpochMillis) {
+        _ = self.word(VALUE).compare_exchange(last_beat.0, 0, AcqRel, Acquire);
     }
 
     pub fn key(self) -> Vec<u8> {
@@ -195,9 +209,9 @@ impl<'a> CounterRecord<'a> {
 
     pub fn stream_key(self) -> StreamKey {
         StreamKey {
-            registration_id: self.described::<AtomicI64>(KEY).load(Relaxed),
-            session_id: self.key_int(8),
-            stream_id: self.key_int(12),
+            registration_id: RegistrationId(self.described::<AtomicI64>(KEY).load(Relaxed)),
+            session_id: SessionId(self.key_int(8)),
+            stream_id: StreamId(self.key_int(12)),
             channel: self.key_text(16),
         }
     }
@@ -229,9 +243,9 @@ pub struct Counter {
 }
 
 impl Counter {
-    pub fn new(cnc: &Arc<Cnc>, id: i32) -> Option<Self> {
+    pub fn new(cnc: &Arc<Cnc>, id: CounterId) -> Option<Self> {
         // SAFETY: the references never leave this struct, whose Arc keeps the mapping in place.
-        let record = unsafe { &*Arc::as_ptr(cnc) }.counter(usize::try_from(id).ok()?)?;
+        let record = unsafe { &*Arc::as_ptr(cnc) }.counter(id)?;
         let owner = [REGISTRATION_ID, REFERENCE_ID].map(|offset| record.word(offset));
         Some(Self {
             value: record.word(VALUE),
@@ -242,7 +256,7 @@ impl Counter {
         })
     }
 
-    pub fn find(cnc: &Arc<Cnc>, type_id: i32, registration_id: i64) -> Option<Self> {
+    pub fn find(cnc: &Arc<Cnc>, type_id: i32, registration_id: RegistrationId) -> Option<Self> {
         Self::new(cnc, cnc.counters_of(type_id).find(|record| record.registration_id() == registration_id)?.id())
     }
 
@@ -250,8 +264,8 @@ impl Counter {
         &self.cnc
     }
 
-    pub fn registration_id(&self) -> i64 {
-        self.owner[0].1
+    pub fn registration_id(&self) -> RegistrationId {
+        RegistrationId(self.owner[0].1)
     }
 
     #[inline(always)]
@@ -264,18 +278,29 @@ impl Counter {
         self.value.store(value, Release);
     }
 
+    /// The value of a counter that holds a position.
+    #[inline(always)]
+    pub fn position(&self) -> Position {
+        Position(self.get())
+    }
+
+    #[inline(always)]
+    pub fn set_position(&self, position: Position) {
+        self.set(position.0);
+    }
+
     /// See `CounterRecord::lifeline`.
     pub fn name_lifeline(&self, byte: i64) {
         let record = CounterRecord { cnc: &self.cnc, id: self.id };
         if self.is_allocated() && record.lifeline().is_none() {
             record.word(LIFELINE).store(byte, Release);
-            record.word(LIFELINE_CLIENT).store(self.registration_id() ^ LIFELINE_MASK, Release);
+            record.word(LIFELINE_CLIENT).store(self.registration_id().0 ^ LIFELINE_MASK, Release);
         }
     }
 
-    /// For a counter that two threads move. False if it no longer held `from`.
-    pub fn advance(&self, from: i64, to: i64) -> bool {
-        self.value.compare_exchange(from, to, AcqRel, Acquire).is_ok()
+    /// For a position that two threads move. False if it no longer held `from`.
+    pub fn advance(&self, from: Position, to: Position) -> bool {
+        self.value.compare_exchange(from.0, to.0, AcqRel, Acquire).is_ok()
     }
 
     #[inline(always)]
@@ -288,8 +313,8 @@ impl Counter {
         self.state.load(Acquire) == ALLOCATED && self.has_same_owner()
     }
 
-    /// The value, which outlives the counter until its slot is reused.
-    pub fn last_value(&self) -> Option<i64> {
-        Some(self.get()).filter(|_| self.has_same_owner())
+    /// The position, which outlives the counter until its slot is reused.
+    pub fn last_position(&self) -> Option<Position> {
+        Some(self.position()).filter(|_| self.has_same_owner())
     }
 }

@@ -2,6 +2,7 @@
 
 use super::cnc::Cnc;
 use super::mapping::Mapping;
+use aconn_base::ids::EpochMillis;
 use std::ops::Range;
 use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::Acquire};
 
@@ -16,8 +17,8 @@ pub struct DriverError {
     /// As the driver wrote it: a trace of several lines.
     pub text: String,
     pub count: i32,
-    /// When it last happened, since the epoch.
-    pub last_millis: i64,
+    /// When it last happened.
+    pub last_seen: EpochMillis,
 }
 
 /// In the order in which they first happened. The log only grows, so an error keeps its index.
@@ -41,7 +42,7 @@ fn entries(file: &Mapping, section: Range<usize>) -> Vec<DriverError> {
         errors.push(DriverError {
             text: String::from_utf8_lossy(&file.copy(offset + TEXT, length - TEXT)).into_owned(),
             count: file.at::<AtomicI32>(offset + COUNT).load(Acquire),
-            last_millis: file.at::<AtomicI64>(offset + LAST_MILLIS).load(Acquire),
+            last_seen: EpochMillis(file.at::<AtomicI64>(offset + LAST_MILLIS).load(Acquire)),
         });
         offset += length.next_multiple_of(ALIGNMENT);
     }

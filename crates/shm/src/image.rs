@@ -2,6 +2,7 @@
 
 use super::counters::{Counter, counter_type, system_counter};
 use super::log_buffer::LogBuffer;
+use aconn_base::ids::{Position, RegistrationId, RingPosition, SessionId, TermId};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64};
 
@@ -11,16 +12,17 @@ const DEFAULT_RECEIVER_WINDOW: i64 = 128 * 1024;
 /// The memory stays mapped for as long as this lives, whatever becomes of the driver.
 pub struct Image {
     pub log: LogBuffer,
-    pub position: Counter,
+    /// This subscriber's position, as the driver sees it.
+    pub counter: Counter,
     /// How far the driver has received. None if the publisher is on this driver.
     pub received: Option<Counter>,
     /// The driver may put padding in the place of lost packets.
     pub is_lossy: bool,
     pub untethered: Option<Untethered>,
     /// Names the log within its driver.
-    pub id: i64,
-    pub session_id: i32,
-    pub join_position: i64,
+    pub id: RegistrationId,
+    pub session_id: SessionId,
+    pub join_position: Position,
 }
 
 /// A driver stops counting an untethered subscriber with no change to its counter, and then zeroes what it has not
@@ -33,13 +35,13 @@ pub struct Untethered {
 
 impl Untethered {
     /// `response_position` is that of the response which announced the image.
-    pub fn since(response_position: i64) -> Self {
-        Self { checked: response_position.into(), is_withdrawn: false.into() }
+    pub fn since(response_position: RingPosition) -> Self {
+        Self { checked: response_position.0.into(), is_withdrawn: false.into() }
     }
 }
 
 impl Image {
-    pub fn initial_term_id(&self) -> i32 {
+    pub fn initial_term_id(&self) -> TermId {
         self.log.initial_term_id
     }
 
@@ -58,7 +60,7 @@ impl Image {
     }
 
     /// Where the publisher said that the stream ends.
-    pub fn end_of_stream(&self) -> Option<i64> {
+    pub fn end_of_stream(&self) -> Option<Position> {
         self.log.end_of_stream()
     }
 
@@ -74,12 +76,12 @@ impl Image {
 
     /// The driver's count of lost packets that it replaced with padding. None if it never does so to this image.
     pub fn gap_fills(&self) -> Option<i64> {
-        self.is_lossy.then(|| self.position.cnc().system_counter(system_counter::GAP_FILLS))
+        self.is_lossy.then(|| self.counter.cnc().system_counter(system_counter::GAP_FILLS))
     }
 
     /// The committed position. None once the driver has reused its counter.
-    pub fn released(&self) -> Option<i64> {
-        self.position.last_value()
+    pub fn released(&self) -> Option<Position> {
+        self.counter.last_position()
     }
 
     /// From where it joined to the committed position.
@@ -88,19 +90,19 @@ impl Image {
     }
 
     /// How far the driver has received it, or its publisher has written it.
-    pub fn written(&self) -> i64 {
-        self.received.as_ref().map_or(self.log.tail_position(), Counter::get)
+    pub fn written(&self) -> Position {
+        self.received.as_ref().map_or(self.log.tail_position(), Counter::position)
     }
 
     /// The bytes that the driver holds beyond the committed position.
     pub fn backlog(&self) -> i64 {
-        let written = self.received.as_ref().map_or(Some(self.log.tail_position()), Counter::last_value);
+        let written = self.received.as_ref().map_or(Some(self.log.tail_position()), Counter::last_position);
         written.zip(self.released()).map_or(0, |(written, read)| (written - read).max(0))
     }
 
     /// Whether this subscriber is so far behind that the publisher must wait for it, or is about to.
     pub fn holds_publisher_back(&self) -> bool {
-        if !self.has_unread_frame(i64::MAX) {
+        if !self.has_unread_frame(Position::MAX) {
             return false;
         }
         // A driver moves a limit in steps: an eighth of the window for a publisher, and a quarter for a sender.
@@ -115,18 +117,18 @@ impl Image {
     fn receiver_window(&self) -> i64 {
         let widest = self.log.receiver_window().unwrap_or(DEFAULT_RECEIVER_WINDOW).min(self.term_length() / 2);
         // With `cc=cubic` the window opens and closes.
-        let mut shown = self.position.cnc().counters_of(counter_type::PER_IMAGE);
+        let mut shown = self.counter.cnc().counters_of(counter_type::PER_IMAGE);
         let cubic = shown.find(|it| it.registration_id() == self.id && it.label().starts_with("rcv-cc-cubic-wnd"));
         cubic.map_or(widest, |window| window.value().min(widest))
     }
 
     /// The same session for a new reader, which starts at the committed position. None if the driver has dropped it.
     pub fn rejoined(&self) -> Option<Self> {
-        let checked = self.untethered.as_ref().map(|untethered| untethered.checked.load(Acquire));
-        let join_position = self.position.get();
+        let checked = self.untethered.as_ref().map(|untethered| RingPosition(untethered.checked.load(Acquire)));
+        let join_position = self.counter.position();
         self.is_counted().then(|| Self {
             log: self.log.clone(),
-            position: self.position.clone(),
+            counter: self.counter.clone(),
             received: self.received.clone(),
             untethered: checked.map(Untethered::since),
             join_position,
@@ -138,18 +140,18 @@ impl Image {
     /// when the client times out or unsubscribes, and when any subscriber rejects the image.
     #[inline(always)]
     pub fn is_counted(&self) -> bool {
-        self.position.is_allocated() && self.untethered.as_ref().is_none_or(|untethered| !self.is_withdrawn(untethered))
+        self.counter.is_allocated() && self.untethered.as_ref().is_none_or(|untethered| !self.is_withdrawn(untethered))
     }
 
     #[inline(never)]
     fn is_withdrawn(&self, untethered: &Untethered) -> bool {
-        let cnc = self.position.cnc();
-        let unchecked = untethered.checked.load(Acquire)..cnc.response_position();
+        let cnc = self.counter.cnc();
+        let unchecked = RingPosition(untethered.checked.load(Acquire))..cnc.response_position();
         if !unchecked.is_empty() {
-            if cnc.withdraws(unchecked.clone(), [self.id, self.position.registration_id()]) != Ok(false) {
+            if cnc.withdraws(unchecked.clone(), [self.id, self.counter.registration_id()]) != Ok(false) {
                 untethered.is_withdrawn.store(true, Release);
             }
-            untethered.checked.fetch_max(unchecked.end, AcqRel);
+            untethered.checked.fetch_max(unchecked.end.0, AcqRel);
         }
         untethered.is_withdrawn.load(Acquire)
     }
@@ -157,7 +159,7 @@ impl Image {
     /// Lets the driver delete a stream that has ended. Nothing may be reading this image.
     pub fn skip_to_end(&self) {
         if let Some(end) = self.end_of_stream().filter(|_| self.is_counted()) {
-            self.position.set(end);
+            self.counter.set_position(end);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::frame;
 use super::mapping::{Mapping, Word};
+use aconn_base::ids::{Position, RegistrationId, TermId};
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -60,31 +61,31 @@ pub enum Folder {
 pub struct LogBuffer {
     pub(super) mapping: Mapping,
     pub term_length: usize,
-    pub initial_term_id: i32,
+    pub initial_term_id: TermId,
     pub mtu: usize,
 }
 
 impl LogBuffer {
     /// The path that the driver gives is not used: in another container the directory has another one.
-    pub fn open(directory: &Path, folder: Folder, id: i64) -> io::Result<Self> {
+    pub fn open(directory: &Path, folder: Folder, id: RegistrationId) -> io::Result<Self> {
         let folder = if folder == Folder::Images { "images" } else { "publications" };
         Self::over(Mapping::open(&directory.join(folder).join(format!("{id}.logbuffer")))?, id)
     }
 
     /// Checks all that the reader and the writer later take on trust.
-    pub(super) fn over(mapping: Mapping, id: i64) -> io::Result<Self> {
+    pub(super) fn over(mapping: Mapping, id: RegistrationId) -> io::Result<Self> {
         let unknown = || io::Error::new(io::ErrorKind::InvalidData, "the log's layout is not the one expected");
         let metadata = mapping.len().checked_sub(METADATA_LENGTH).filter(|at| at % 8 == 0).ok_or_else(unknown)?;
         let field = |offset| mapping.at::<AtomicI32>(metadata + offset).load(Relaxed);
         let term_length = field(TERM_LENGTH) as u32 as usize;
         let mtu = field(MTU_LENGTH) as u32 as usize;
-        let initial_term_id = field(INITIAL_TERM_ID);
+        let initial_term_id = TermId(field(INITIAL_TERM_ID));
         let is_sound = term_length.is_power_of_two()
             && (1 << 16..=1 << 30).contains(&term_length)
             && term_length * TERM_COUNT <= metadata
             && (2 * frame::HEADER_LENGTH..1 << 16).contains(&mtu)
             && frame::aligned(mtu) == mtu
-            && mapping.at::<AtomicI64>(metadata + CORRELATION_ID).load(Relaxed) == id;
+            && mapping.at::<AtomicI64>(metadata + CORRELATION_ID).load(Relaxed) == id.0;
         if is_sound { Ok(Self { mapping, term_length, initial_term_id, mtu }) } else { Err(unknown()) }
     }
 
@@ -95,18 +96,18 @@ impl LogBuffer {
 
     /// How many terms lie before `position`.
     #[inline]
-    pub fn term_count(&self, position: i64) -> u32 {
-        (position >> self.term_length.trailing_zeros()) as u32
+    pub fn term_count(&self, position: Position) -> u32 {
+        (position.0 >> self.term_length.trailing_zeros()) as u32
     }
 
     #[inline]
     pub fn term_id(&self, term_count: u32) -> u32 {
-        (self.initial_term_id as u32).wrapping_add(term_count)
+        (self.initial_term_id.0 as u32).wrapping_add(term_count)
     }
 
     #[inline]
-    pub fn term_start(&self, term_count: u32) -> i64 {
-        i64::from(term_count) << self.term_length.trailing_zeros()
+    pub fn term_start(&self, term_count: u32) -> Position {
+        Position(i64::from(term_count) << self.term_length.trailing_zeros())
     }
 
     #[inline]
@@ -132,9 +133,9 @@ impl LogBuffer {
     }
 
     /// Where a local publisher will write next.
-    pub fn tail_position(&self) -> i64 {
+    pub fn tail_position(&self) -> Position {
         let tail = self.tail(self.active_term_count().load(Acquire) as u32).load(Acquire);
-        let term_count = ((tail >> 32) as u32).wrapping_sub(self.initial_term_id as u32);
+        let term_count = ((tail >> 32) as u32).wrapping_sub(self.initial_term_id.0 as u32);
         self.term_start(term_count) + (tail as u32 as usize).min(self.term_length) as i64
     }
 
@@ -142,9 +143,9 @@ impl LogBuffer {
         self.metadata::<AtomicI32>(IS_CONNECTED).load(Acquire) == 1
     }
 
-    pub fn end_of_stream(&self) -> Option<i64> {
+    pub fn end_of_stream(&self) -> Option<Position> {
         let end = self.metadata::<AtomicI64>(END_OF_STREAM_POSITION).load(Acquire);
-        (end != i64::MAX).then_some(end)
+        (end != i64::MAX).then_some(Position(end))
     }
 
     pub fn is_revoked(&self) -> bool {
@@ -177,9 +178,10 @@ impl LogBuffer {
     }
 
     /// Gives storage to the pages that `positions` will touch. A driver's logs are sparse unless it is told otherwise.
-    pub fn prefault(&self, positions: Range<i64>, for_writing: bool) -> io::Result<()> {
+    pub fn prefault(&self, positions: Range<Position>, for_writing: bool) -> io::Result<()> {
         for term_count in self.term_count(positions.start)..=self.term_count(positions.end) {
-            let within = |position: i64| (position - self.term_start(term_count)).clamp(0, self.term_length as i64);
+            let within =
+                |position: Position| (position - self.term_start(term_count)).clamp(0, self.term_length as i64);
             let in_file = |position| self.term_offset_in_file(term_count) + within(position) as usize;
             self.mapping.prefault(in_file(positions.start)..in_file(positions.end), for_writing)?;
         }

@@ -1,6 +1,7 @@
 //! A media driver's `loss-report.dat`: the UDP data that it found missing, whether or not it was sent again.
 
 use super::mapping::Mapping;
+use aconn_base::ids::{SessionId, StreamId};
 use std::path::Path;
 use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::Acquire};
 
@@ -18,8 +19,8 @@ const ALIGNMENT: usize = 64;
 /// All that one image has missed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
-    pub session_id: i32,
-    pub stream_id: i32,
+    pub session_id: SessionId,
+    pub stream_id: StreamId,
     pub channel: String,
     /// The sender's address.
     pub source: String,
@@ -53,7 +54,17 @@ fn entry(file: &Mapping, offset: usize) -> Option<(Loss, usize)> {
     let (source, end) = text(file, end.next_multiple_of(LENGTH_BYTES))?;
     let [session_id, stream_id] = [SESSION_ID, STREAM_ID].map(|at| file.at::<AtomicI32>(offset + at).load(Acquire));
     let bytes = file.at::<AtomicI64>(offset + BYTES).load(Acquire);
-    Some((Loss { session_id, stream_id, channel, source, observations, bytes }, end))
+    Some((
+        Loss {
+            session_id: SessionId(session_id),
+            stream_id: StreamId(stream_id),
+            channel,
+            source,
+            observations,
+            bytes,
+        },
+        end,
+    ))
 }
 
 fn text(file: &Mapping, offset: usize) -> Option<(String, usize)> {

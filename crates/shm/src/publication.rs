@@ -2,6 +2,7 @@
 
 use super::counters::{Counter, CounterRecord, counter_type};
 use super::log_buffer::LogBuffer;
+use aconn_base::ids::{Position, RegistrationId, SessionId, StreamId};
 use std::sync::atomic::AtomicBool;
 
 /// A publication's memory. It stays mapped for as long as this lives, whatever becomes of the driver.
@@ -10,18 +11,25 @@ pub struct PublicationLog {
     pub(super) limit: Counter,
     /// None on IPC.
     pub(super) sent: Option<Counter>,
-    pub id: i64,
+    pub id: RegistrationId,
     pub(super) is_exclusive: bool,
     pub(super) has_writer: AtomicBool,
-    pub session_id: i32,
-    pub stream_id: i32,
+    pub session_id: SessionId,
+    pub stream_id: StreamId,
     /// The position when the publication was added.
-    pub start: i64,
+    pub start: Position,
 }
 
 impl PublicationLog {
     /// `id` is the log's, which the users of a shared publication have in common.
-    pub fn new(log: LogBuffer, limit: Counter, id: i64, session_id: i32, stream_id: i32, is_exclusive: bool) -> Self {
+    pub fn new(
+        log: LogBuffer,
+        limit: Counter,
+        id: RegistrationId,
+        session_id: SessionId,
+        stream_id: StreamId,
+        is_exclusive: bool,
+    ) -> Self {
         let sent = Counter::find(limit.cnc(), counter_type::SENDER_POSITION, id);
         let (start, has_writer) = (log.tail_position(), AtomicBool::new(false));
         Self { log, limit, sent, id, is_exclusive, has_writer, session_id, stream_id, start }
@@ -29,7 +37,7 @@ impl PublicationLog {
 
     /// Whether there is a subscriber, and the driver has begun to let messages through.
     pub fn is_connected(&self) -> bool {
-        self.log.is_connected() && self.limit.get() > self.start
+        self.log.is_connected() && self.limit.position() > self.start
     }
 
     /// Whether the driver has marked the end of the stream.
@@ -43,22 +51,22 @@ impl PublicationLog {
     }
 
     /// How far the stream has been read (IPC) or sent (UDP), and whether there is anyone to take it further.
-    pub fn delivered(&self) -> (i64, bool) {
+    pub fn delivered(&self) -> (Position, bool) {
         if let Some(sent) = &self.sent {
-            return (sent.last_value().unwrap_or(self.start), self.log.is_connected());
+            return (sent.last_position().unwrap_or(self.start), self.log.is_connected());
         }
         // The driver lets a publisher get half a term ahead at most, unless it has untethered the subscriber.
-        let evicted_below = self.limit.last_value().unwrap_or(0) - self.log.term_length as i64 / 2;
+        let evicted_below = self.limit.last_position().unwrap_or(Position::ZERO) - self.log.term_length as i64 / 2;
         let (mut slowest, mut furthest) = (None, self.start);
         for record in self.limit.cnc().counters().filter(|&record| self.is_subscriber(record)) {
             // In this order: a subscriber that has left has stored its last position.
-            let (is_present, position) = (record.is_allocated(), record.value());
+            let (is_present, position) = (record.is_allocated(), record.position());
             if !self.is_subscriber(record) {
                 continue;
             }
             furthest = furthest.max(position);
             if is_present && position >= evicted_below {
-                slowest = Some(slowest.map_or(position, |slowest: i64| slowest.min(position)));
+                slowest = Some(slowest.map_or(position, |slowest: Position| slowest.min(position)));
             }
         }
         (slowest.unwrap_or(furthest), slowest.is_some())
@@ -77,7 +85,7 @@ impl PublicationLog {
         }
         match record.reference_id() {
             // An older driver names the session only in the key, which it wipes with the counter, and in the label.
-            0 => record.label().contains(&format!(" {} {} aeron:ipc", self.session_id, self.stream_id)),
+            RegistrationId(0) => record.label().contains(&format!(" {} {} aeron:ipc", self.session_id, self.stream_id)),
             log_id => log_id == self.id,
         }
     }

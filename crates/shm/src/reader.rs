@@ -7,6 +7,7 @@ use super::frame::{self, HEADER_LENGTH};
 use super::image::Image;
 use super::log_buffer::LogBuffer;
 use super::prefetch::{self, CACHE_LINE};
+use aconn_base::ids::Position;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};
@@ -16,7 +17,7 @@ const READ_AHEAD: usize = 1024;
 
 impl Image {
     /// Whether the frame at `position` begins a message, or is padding. None if it has not arrived.
-    pub fn is_boundary(&self, position: i64) -> Option<bool> {
+    pub fn is_boundary(&self, position: Position) -> Option<bool> {
         let mut found = None;
         Cursor::at(&self.log, position).read(&self.log, 1, |frame| {
             found = Some(frame.is_padding() || frame.begins());
@@ -28,11 +29,11 @@ impl Image {
     /// Moves the subscriber's position past up to `limit` frames, and gives their length. A `Reader` of this image
     /// then no longer `is_held`. There may be one only if the image is untethered.
     pub fn pass_over(&self, limit: usize) -> i64 {
-        let from = self.position.get();
+        let from = self.counter.position();
         let mut cursor = Cursor::at(&self.log, from);
         // The driver zeroes up to this position and has others join there, so it must not jump over an open claim.
         cursor.read(&self.log, limit, |_| true);
-        if self.is_counted() && self.position.advance(from, cursor.position) { cursor.position - from } else { 0 }
+        if self.is_counted() && self.counter.advance(from, cursor.position) { cursor.position - from } else { 0 }
     }
 }
 
@@ -42,7 +43,7 @@ pub struct Frame<'a> {
     /// Meaningless in padding.
     pub payload: &'a [u8],
     /// The position just past this frame.
-    pub end: i64,
+    pub end: Position,
 }
 
 impl Frame<'_> {
@@ -70,7 +71,7 @@ impl Frame<'_> {
         self.kind & frame::END != 0
     }
 
-    pub fn start(&self) -> i64 {
+    pub fn start(&self) -> Position {
         self.end - frame::aligned(HEADER_LENGTH + self.payload.len()) as i64
     }
 
@@ -86,15 +87,15 @@ struct Cursor {
     frame: *const u8,
     left_in_term: usize,
     term_id: u32,
-    position: i64,
+    position: Position,
     /// The last read stopped at its limit.
     is_behind: bool,
 }
 
 impl Cursor {
-    fn at(log: &LogBuffer, position: i64) -> Self {
+    fn at(log: &LogBuffer, position: Position) -> Self {
         let term_count = log.term_count(position);
-        let offset = position as usize & (log.term_length - HEADER_LENGTH);
+        let offset = position.0 as usize & (log.term_length - HEADER_LENGTH);
         let frame = log.term(term_count).wrapping_add(offset).cast_const();
         Self {
             frame,
@@ -203,7 +204,7 @@ enum Stop {
 
 pub struct Reader {
     cursor: Cursor,
-    committed: i64,
+    committed: Position,
     image: Arc<Image>,
 }
 
@@ -221,7 +222,7 @@ impl Reader {
 
     /// Just past the last frame taken.
     #[inline(always)]
-    pub fn position(&self) -> i64 {
+    pub fn position(&self) -> Position {
         self.cursor.position
     }
 
@@ -269,7 +270,7 @@ impl Reader {
     #[inline(always)]
     pub fn is_held(&self) -> bool {
         fence(Acquire);
-        self.image.is_counted() && self.image.position.get() == self.committed
+        self.image.is_counted() && self.image.counter.position() == self.committed
     }
 
     /// Gives what was read back to the driver. False if the driver had stopped protecting it.
@@ -283,7 +284,7 @@ impl Reader {
         let is_held = self.is_held();
         if is_held {
             self.committed = self.cursor.position;
-            self.image.position.set(self.committed);
+            self.image.counter.set_position(self.committed);
         }
         is_held
     }
@@ -291,7 +292,7 @@ impl Reader {
     /// The conductor may be passing over frames at this moment, and the position must never go back.
     #[inline(never)]
     fn commit_untethered(&mut self) -> bool {
-        let is_held = self.is_held() && self.image.position.advance(self.committed, self.cursor.position);
+        let is_held = self.is_held() && self.image.counter.advance(self.committed, self.cursor.position);
         if is_held {
             self.committed = self.cursor.position;
         }

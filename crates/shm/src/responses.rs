@@ -5,6 +5,7 @@
 
 use super::Cnc;
 use super::commands::{PADDING, RECORD_HEADER_LENGTH};
+use aconn_base::ids::{RegistrationId, RingPosition};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64, fence};
@@ -27,13 +28,17 @@ impl Cnc {
 
     /// Rises whenever the driver sends a response to any client.
     #[inline]
-    pub fn response_position(&self) -> i64 {
-        self.response_field(TAIL).load(Acquire)
+    pub fn response_position(&self) -> RingPosition {
+        RingPosition(self.response_field(TAIL).load(Acquire))
     }
 
     /// Gives the kind and the place of the record at `position` to `read`, and moves past it.
-    fn read_record<T>(&self, position: &mut i64, read: impl FnOnce(i32, Range<usize>) -> T) -> Result<T, Lapped> {
-        let record = self.responses.start + (*position as usize & (self.responses.len() - 1) & !7);
+    fn read_record<T>(
+        &self,
+        position: &mut RingPosition,
+        read: impl FnOnce(i32, Range<usize>) -> T,
+    ) -> Result<T, Lapped> {
+        let record = self.responses.start + (position.0 as usize & (self.responses.len() - 1) & !7);
         let length = self.mapping.at::<AtomicI32>(record).load(Relaxed) as u32 as usize;
         if !(RECORD_HEADER_LENGTH..=self.responses.end - record).contains(&length) {
             return Err(Lapped);
@@ -42,7 +47,7 @@ impl Cnc {
         let body = record + RECORD_HEADER_LENGTH;
         let value = read(kind, body..if kind == PADDING { body } else { record + length });
         fence(Acquire);
-        if *position + self.responses.len() as i64 <= self.response_field(TAIL_INTENT).load(Relaxed) {
+        if *position + self.responses.len() as i64 <= RingPosition(self.response_field(TAIL_INTENT).load(Relaxed)) {
             return Err(Lapped);
         }
         *position += length.next_multiple_of(8) as i64;
@@ -50,14 +55,18 @@ impl Cnc {
     }
 
     /// The kind and body of the response at `position`, which must be below `response_position`. Moves past it.
-    pub fn read_response(&self, position: &mut i64) -> Result<(i32, Vec<u8>), Lapped> {
+    pub fn read_response(&self, position: &mut RingPosition) -> Result<(i32, Vec<u8>), Lapped> {
         self.read_record(position, |kind, body| (kind, self.mapping.copy(body.start, body.len())))
     }
 
     /// Whether any response within `positions` takes this image from this subscription. It allocates nothing.
-    pub(super) fn withdraws(&self, mut positions: Range<i64>, ids: [i64; 2]) -> Result<bool, Lapped> {
+    pub(super) fn withdraws(
+        &self,
+        mut positions: Range<RingPosition>,
+        ids: [RegistrationId; 2],
+    ) -> Result<bool, Lapped> {
         let is_withdrawal = |kind, body: Range<usize>| {
-            let id_at = |offset| self.mapping.at::<AtomicI64>(body.start + offset).load(Relaxed);
+            let id_at = |offset| RegistrationId(self.mapping.at::<AtomicI64>(body.start + offset).load(Relaxed));
             kind == UNAVAILABLE_IMAGE && body.len() >= 16 && [id_at(0), id_at(8)] == ids
         };
         // More than the buffer's length is `Lapped`, which bounds this.
@@ -73,12 +82,13 @@ impl Cnc {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use aconn_base::ids::EpochMillis;
     use proptest::prelude::*;
     use std::collections::VecDeque;
     use std::time::Duration;
 
     fn buffer() -> Cnc {
-        Cnc::anonymous(1, Duration::MAX, 0)
+        Cnc::anonymous(1, Duration::MAX, EpochMillis(0))
     }
 
     fn ids(image: i64, subscription: i64) -> Vec<u8> {
@@ -93,16 +103,16 @@ mod tests {
         cnc.broadcast(2, &[2; 9]);
         assert_eq!(cnc.read_response(&mut position), Ok((PADDING, vec![])));
         assert_eq!(cnc.read_response(&mut position), Ok((2, vec![2; 9])));
-        assert_eq!(position, cnc.responses.len() as i64 + 24);
+        assert_eq!(position, RingPosition(cnc.responses.len() as i64 + 24));
     }
 
     #[test]
     fn a_response_that_is_overwritten_while_it_is_read_is_lapped() {
-        let (cnc, mut position) = (buffer(), 0);
+        let (cnc, mut position) = (buffer(), RingPosition(0));
         cnc.broadcast(1, &[1; 56]);
         // What replaces it looks just the same.
         let lap = |_, _| (0..cnc.responses.len() / 64).for_each(|_| cnc.broadcast(1, &[1; 56]));
-        assert_eq!((cnc.read_record(&mut position, lap), position), (Err(Lapped), 0));
+        assert_eq!((cnc.read_record(&mut position, lap), position), (Err(Lapped), RingPosition(0)));
     }
 
     #[test]
@@ -110,7 +120,7 @@ mod tests {
         let cnc = buffer();
         cnc.broadcast(1, &[]);
         cnc.response_field(TAIL_INTENT).store(cnc.responses.len() as i64 + 8, Relaxed);
-        assert_eq!(cnc.read_response(&mut 0), Err(Lapped));
+        assert_eq!(cnc.read_response(&mut RingPosition(0)), Err(Lapped));
     }
 
     #[test]
@@ -122,10 +132,10 @@ mod tests {
         cnc.broadcast(UNAVAILABLE_IMAGE + 1, &ids(1, 2));
         let before = cnc.response_position();
         cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 2));
-        assert_eq!(cnc.withdraws(0..before, [1, 2]), Ok(false));
-        assert_eq!(cnc.withdraws(0..cnc.response_position(), [1, 2]), Ok(true));
+        assert_eq!(cnc.withdraws(RingPosition(0)..before, [1, 2].map(RegistrationId)), Ok(false));
+        assert_eq!(cnc.withdraws(RingPosition(0)..cnc.response_position(), [1, 2].map(RegistrationId)), Ok(true));
         (0..2).for_each(|_| cnc.broadcast(1, &vec![0; cnc.responses.len() / 2]));
-        assert_eq!(cnc.withdraws(0..cnc.response_position(), [1, 2]), Err(Lapped));
+        assert_eq!(cnc.withdraws(RingPosition(0)..cnc.response_position(), [1, 2].map(RegistrationId)), Err(Lapped));
     }
 
     proptest! {
@@ -136,7 +146,7 @@ mod tests {
         fn a_reader_gets_each_response_as_sent_unless_it_is_a_whole_buffer_behind(
             steps in prop::collection::vec(prop::option::weighted(0.6, 0..4000usize), 0..150),
         ) {
-            let (cnc, mut unread, mut position) = (buffer(), VecDeque::new(), 0);
+            let (cnc, mut unread, mut position) = (buffer(), VecDeque::new(), RingPosition(0));
             for (kind, step) in (1..).zip(steps) {
                 let behind = (cnc.response_position() - position) as usize;
                 if let Some(length) = step {
@@ -159,7 +169,7 @@ mod tests {
             let start = cnc.responses.len() - 8 * before_end;
             cnc.mapping.at::<AtomicI32>(cnc.responses.start + start).store(length, Relaxed);
             let fits = (8..=8 * before_end as i32).contains(&length);
-            let read = cnc.read_response(&mut (start as i64)).map(|(_, body)| body.len() as i32 + 8);
+            let read = cnc.read_response(&mut RingPosition(start as i64)).map(|(_, body)| body.len() as i32 + 8);
             prop_assert_eq!(read, if fits { Ok(length) } else { Err(Lapped) });
         }
     }

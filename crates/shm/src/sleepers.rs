@@ -10,6 +10,7 @@ use super::commands::CORRELATION_COUNTER;
 use super::image::Image;
 use super::log_buffer::{LogBuffer, METADATA_LENGTH};
 use super::publication::PublicationLog;
+use aconn_base::ids::{Position, StreamId};
 use std::cell::Cell;
 use std::hash::Hasher;
 use std::io;
@@ -97,9 +98,9 @@ impl SocketName {
 impl Cnc {
     /// One word for all of a driver's waiters, so that a reader can wait on many logs at once. It is the low half of
     /// the correlation counter, which every client may change.
-    fn futex(&self, operation: i32, value: u32, deadline: Option<&libc::timespec>, stream_id: i32) {
+    fn futex(&self, operation: i32, value: u32, deadline: Option<&libc::timespec>, stream_id: StreamId) {
         let word = self.command_field(CORRELATION_COUNTER).as_ptr();
-        let (deadline, streams) = (deadline.map_or(std::ptr::null(), std::ptr::from_ref), 1u32 << (stream_id & 31));
+        let (deadline, streams) = (deadline.map_or(std::ptr::null(), std::ptr::from_ref), 1u32 << (stream_id.0 & 31));
         // SAFETY: the word is mapped while `self` lives, and the deadline is NULL or borrowed.
         unsafe { libc::syscall(libc::SYS_futex, word, operation, value, deadline, 0usize, streams) };
     }
@@ -109,7 +110,7 @@ impl Cnc {
 pub struct Alarm {
     cnc: Arc<Cnc>,
     seen: u32,
-    stream_id: i32,
+    stream_id: StreamId,
 }
 
 impl Alarm {
@@ -133,8 +134,8 @@ impl Image {
     }
 
     /// It serves for every image of this driver and stream that is then asked to `wake_waiters`.
-    pub fn alarm(&self, stream_id: i32) -> Alarm {
-        let cnc = self.position.cnc().clone();
+    pub fn alarm(&self, stream_id: StreamId) -> Alarm {
+        let cnc = self.counter.cnc().clone();
         Alarm { seen: cnc.command_field(CORRELATION_COUNTER).load(Acquire) as u32, cnc, stream_id }
     }
 
@@ -160,7 +161,7 @@ impl Image {
     }
 
     /// Whether a frame that ends at or before `limit` follows the committed position. Any thread may ask.
-    pub fn has_unread_frame(&self, limit: i64) -> bool {
+    pub fn has_unread_frame(&self, limit: Position) -> bool {
         let position = self.released().filter(|_| self.is_counted());
         position.is_some_and(|position| position < limit && self.is_boundary(position).is_some())
     }
@@ -235,6 +236,7 @@ impl Sleepers {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use aconn_base::ids::{RegistrationId, SessionId};
 
     struct Stream {
         image: Arc<Image>,
@@ -246,7 +248,14 @@ mod tests {
     impl Stream {
         fn new(is_exclusive: bool) -> Self {
             let image = Image::holding(&[], 0, false, true);
-            let publication = PublicationLog::new(image.log.share(0), image.position.clone(), 0, 0, 0, is_exclusive);
+            let publication = PublicationLog::new(
+                image.log.share(RegistrationId(0)),
+                image.counter.clone(),
+                RegistrationId(0),
+                SessionId(0),
+                StreamId(0),
+                is_exclusive,
+            );
             let name = SocketName(getrandom::u64().unwrap() as i64 | 1);
             let socket = name.bind().unwrap();
             Self { image, writer: Sleepers::of(Arc::new(publication), true), name, socket: Some(socket) }

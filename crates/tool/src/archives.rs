@@ -5,6 +5,7 @@ use crate::attach::Attachment;
 use crate::failure::Result;
 use crate::settings::{Object, Role};
 use aconn_base::config::{ArchiveConfig, Connection};
+use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::{BlockingArchive, Recording};
 use serde_json::Value;
 use std::ops::Range;
@@ -14,7 +15,7 @@ use std::path::PathBuf;
 #[derive(Clone, Debug)]
 pub struct Held {
     pub recording: Recording,
-    pub end: i64,
+    pub end: Position,
 }
 
 impl Held {
@@ -30,7 +31,7 @@ impl Held {
         Ok(Self { end: recording.stop_position.or(position).unwrap_or(recording.start_position), recording })
     }
 
-    pub fn positions(&self) -> Range<i64> {
+    pub fn positions(&self) -> Range<Position> {
         self.recording.start_position..self.end
     }
 
@@ -107,7 +108,7 @@ impl Archives {
 
     /// Those of the stream id, if one was given.
     pub fn list(&self, archive: &BlockingArchive) -> Result<Vec<Held>> {
-        let recordings = archive.list(0, self.has_stream_id.then_some(self.connection.stream_id))?;
+        let recordings = archive.list(RecordingId::FIRST, self.has_stream_id.then_some(self.connection.stream_id))?;
         recordings.into_iter().map(|recording| Held::measure(archive, recording)).collect()
     }
 

@@ -5,6 +5,7 @@ use crate::attach::Attachment;
 use crate::console::{print, table};
 use crate::failure::Result;
 use crate::settings::{Scope, Settings};
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId};
 use aconn_protocol::Archive;
 use serde::Serialize;
 
@@ -39,14 +40,14 @@ struct Row {
     /// Only with several.
     #[serde(skip_serializing_if = "Option::is_none")]
     archive: Option<usize>,
-    recording_id: i64,
+    recording_id: RecordingId,
     state: &'static str,
     channel: String,
-    stream_id: i32,
-    session_id: i32,
-    start_position: i64,
+    stream_id: StreamId,
+    session_id: SessionId,
+    start_position: Position,
     /// As far as it has been recorded.
-    end_position: i64,
+    end_position: Position,
     bytes: i64,
     start_time: String,
     stop_time: Option<String>,
@@ -71,7 +72,8 @@ impl Row {
 
     fn cells(self) -> [String; 8] {
         let [id, stream, session, bytes] =
-            [self.recording_id, self.stream_id.into(), self.session_id.into(), self.bytes].map(|it| it.to_string());
+            [self.recording_id.0, self.stream_id.0.into(), self.session_id.0.into(), self.bytes]
+                .map(|it| it.to_string());
         let stopped = self.stop_time.unwrap_or("-".to_owned());
         let id = self.archive.map_or_else(|| id.clone(), |index| format!("{index}:{id}"));
         [id, self.state.to_owned(), stream, session, bytes, self.start_time, stopped, self.channel]
@@ -96,18 +98,20 @@ pub fn run(options: &Options) -> Result<()> {
     print(&text).map(drop)
 }
 
-/// RFC 3339, from milliseconds since the epoch.
-pub fn utc(millis: i64) -> String {
+/// As RFC 3339 has it, to the second.
+pub fn utc(EpochMillis(millis): EpochMillis) -> String {
     let time = jiff::Timestamp::from_second(millis.div_euclid(1000));
     time.map_or_else(|_| millis.to_string(), |time| time.to_string())
 }
 
 #[cfg(test)]
 mod tests {
+    use aconn_base::ids::EpochMillis;
+
     #[test]
     fn times_follow_the_calendar() {
-        assert_eq!(super::utc(0), "1970-01-01T00:00:00Z");
-        assert_eq!(super::utc(951_868_799_999), "2000-02-29T23:59:59Z");
-        assert_eq!(super::utc(4_107_542_400_000), "2100-03-01T00:00:00Z");
+        assert_eq!(super::utc(EpochMillis(0)), "1970-01-01T00:00:00Z");
+        assert_eq!(super::utc(EpochMillis(951_868_799_999)), "2000-02-29T23:59:59Z");
+        assert_eq!(super::utc(EpochMillis(4_107_542_400_000)), "2100-03-01T00:00:00Z");
     }
 }

@@ -3,13 +3,14 @@
 use crate::archives::Held;
 use crate::failure::Result;
 use aconn_base::config::Channel;
+use aconn_base::ids::{Position, RecordingId, TermId};
 use aconn_protocol::BlockingArchive;
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 use xxhash_rust::xxh3::Xxh3;
 
 /// The recordings of one Archive, by initial term id.
-pub struct Index<'a>(HashMap<i32, Vec<&'a Held>>);
+pub struct Index<'a>(HashMap<TermId, Vec<&'a Held>>);
 
 impl<'a> Index<'a> {
     pub fn new(recordings: &'a [Held]) -> Self {
@@ -19,7 +20,7 @@ impl<'a> Index<'a> {
     }
 
     /// Those of the same publication as `other`.
-    pub fn kin_of(&self, other: &Held) -> impl Iterator<Item = &'a Held> {
+    pub fn of_same_publication(&self, other: &Held) -> impl Iterator<Item = &'a Held> {
         let same_terms = self.0.get(&other.recording.initial_term_id).into_iter().flatten().copied();
         same_terms.filter(|held| held.recording.is_same_publication(&other.recording, &Channel::default()))
     }
@@ -32,8 +33,10 @@ impl<'a> Index<'a> {
                 |one: &Held, other: &Held| one.recording.is_active() || one.end > other.recording.start_position;
             reaches(copy, original) && reaches(original, copy)
         };
-        let is_own = |copy: &Held| !originals.kin_of(copy).any(|other| is_replica(copy, other));
-        let copies = self.kin_of(original).filter(|copy| is_replica(copy, original) || (is_own(copy) && meets(copy)));
+        let is_own = |copy: &Held| !originals.of_same_publication(copy).any(|other| is_replica(copy, other));
+        let copies = self
+            .of_same_publication(original)
+            .filter(|copy| is_replica(copy, original) || (is_own(copy) && meets(copy)));
         copies.max_by_key(|copy| (is_replica(copy, original), copy.recording.is_active(), copy.end))
     }
 }
@@ -42,11 +45,11 @@ impl<'a> Index<'a> {
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Fork {
     #[error("its copy, recording {0}, has another MTU")]
-    Shape(i64),
+    Shape(RecordingId),
     #[error("its copy, recording {0}, goes further, so it has been truncated since it was copied")]
-    Ahead(i64),
+    Ahead(RecordingId),
     #[error("its copy, recording {0}, holds other messages before position {1}, so one was truncated and extended")]
-    Content(i64, i64),
+    Content(RecordingId, Position),
 }
 
 /// Compares the last term that both hold. `copy` must have been measured first.
@@ -64,10 +67,10 @@ pub fn find_fork(archives: [&BlockingArchive; 2], original: &Held, copy: &Held) 
 }
 
 /// Values do not count, since a driver can stamp them on arrival.
-fn digest(archive: &BlockingArchive, recording_id: i64, positions: Range<i64>) -> Result<u128> {
+fn digest(archive: &BlockingArchive, recording_id: RecordingId, positions: Range<Position>) -> Result<u128> {
     let mut digest = Xxh3::new();
     archive.scan(recording_id, positions, |frame| {
-        digest.update(&frame.end.to_le_bytes());
+        digest.update(&frame.end.0.to_le_bytes());
         digest.update(frame.payload);
         ControlFlow::Continue(())
     })?;

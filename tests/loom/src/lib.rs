@@ -23,7 +23,7 @@ extern crate self as proptest;
 mod surroundings;
 mod sync;
 use surroundings::shm::{Prefix, PublicationLog};
-use surroundings::{Descriptor, metrics, report};
+use surroundings::{Descriptor, ids, metrics, report};
 
 #[allow(dead_code)]
 #[path = "../../../crates/core/src/runtime/control.rs"]

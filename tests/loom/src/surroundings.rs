@@ -2,6 +2,34 @@
 
 pub struct Descriptor;
 
+pub mod ids {
+    pub use real_base::ids::{Position, Receipt};
+    use std::sync::atomic::{AtomicI64, Ordering};
+
+    /// The library's own holds an atomic that loom cannot see.
+    pub struct AtomicPosition(AtomicI64);
+
+    impl AtomicPosition {
+        pub fn load(&self, order: Ordering) -> Position {
+            Position(self.0.load(order))
+        }
+
+        pub fn store(&self, position: Position, order: Ordering) {
+            self.0.store(position.0, order);
+        }
+
+        pub fn fetch_max(&self, position: Position, order: Ordering) -> Position {
+            Position(self.0.fetch_max(position.0, order))
+        }
+    }
+
+    impl From<Position> for AtomicPosition {
+        fn from(position: Position) -> Self {
+            Self(position.0.into())
+        }
+    }
+}
+
 pub mod metrics {
     use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -52,16 +80,18 @@ pub mod report {
 }
 
 pub mod shm {
+    use crate::ids::Position;
+
     pub type Prefix = [u8; 32];
 
     /// One whose subscriber has stopped at `read`.
     pub struct PublicationLog {
-        pub start: i64,
-        pub read: i64,
+        pub start: Position,
+        pub read: Position,
     }
 
     impl PublicationLog {
-        pub fn delivered(&self) -> (i64, bool) {
+        pub fn delivered(&self) -> (Position, bool) {
             (self.read, true)
         }
     }

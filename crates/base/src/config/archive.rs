@@ -3,6 +3,7 @@
 use super::values::{Bounded, INT_MAX, PositiveMillis, Secret};
 use super::{Channel, invalid, routes};
 use crate::error::Result;
+use crate::ids::StreamId;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -66,7 +67,7 @@ impl ArchiveConfig {
         format!("{} stream {}", self.control_request_channel, self.control_request_stream_id.0)
     }
 
-    pub fn takes_requests_on(&self, channel: &Channel, stream_id: i32) -> bool {
-        stream_id == self.control_request_stream_id.int() && channel.same_route(&self.control_request_channel)
+    pub fn takes_requests_on(&self, channel: &Channel, stream_id: StreamId) -> bool {
+        stream_id == self.control_request_stream_id.id() && channel.same_route(&self.control_request_channel)
     }
 }

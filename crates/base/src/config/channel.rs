@@ -1,5 +1,6 @@
 //! Aeron URIs, parsed so that they can be compared and edited.
 
+use crate::ids::SessionId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -68,7 +69,7 @@ impl Channel {
         Self { parameters, ..*self }
     }
 
-    pub fn session_id(&self) -> Option<i32> {
+    pub fn session_id(&self) -> Option<SessionId> {
         self.get("session-id")?.parse().ok()
     }
 

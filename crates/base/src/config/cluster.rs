@@ -4,6 +4,7 @@ use super::driver::Cpu;
 use super::values::{Bounded, INT_MAX, Millis, PositiveMillis, Secret};
 use super::{Channel, DriverConfig, SinkConfig, SourceConfig, invalid, parse};
 use crate::error::Result;
+use crate::ids::MemberId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -220,17 +221,17 @@ impl From<IngressChannel> for String {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(inline)]
-pub struct Members(Vec<(i32, String)>);
+pub struct Members(Vec<(MemberId, String)>);
 
 impl Members {
     /// As many as a list may hold. Each takes a publication while a session connects.
     pub const MAX: usize = 16;
 
-    pub fn iter(&self) -> impl Iterator<Item = (i32, &str)> {
+    pub fn iter(&self) -> impl Iterator<Item = (MemberId, &str)> {
         self.0.iter().map(|(id, endpoint)| (*id, endpoint.as_str()))
     }
 
-    pub fn endpoint_of(&self, member_id: i32) -> Option<&str> {
+    pub fn endpoint_of(&self, member_id: MemberId) -> Option<&str> {
         self.0.iter().find(|(id, _)| *id == member_id).map(|(_, endpoint)| endpoint.as_str())
     }
 }
@@ -257,8 +258,10 @@ impl FromStr for Members {
                 Some((Ok(id), _)) if members.endpoint_of(id).is_some() => {
                     return refuse(&format!("it lists member {id} twice"));
                 }
-                Some((Ok(id @ 0..), endpoint)) if is_endpoint(endpoint) => members.0.push((id, endpoint.to_owned())),
-                Some((Ok(0..), _)) => {
+                Some((Ok(id @ MemberId(0..)), endpoint)) if is_endpoint(endpoint) => {
+                    members.0.push((id, endpoint.to_owned()))
+                }
+                Some((Ok(MemberId(0..)), _)) => {
                     return refuse(&format!("{shown:?} has no HOST:PORT, with a port from 1 to 65535"));
                 }
                 _ => return refuse(&format!("{shown:?} does not begin with a member's id")),

@@ -4,6 +4,7 @@ use super::driver::Cpu;
 use super::values::{Bounded, INT_MAX, Millis, PositiveMillis, choice};
 use super::{ArchiveConfig, Channel, DriverConfig, MAX_ARCHIVES, Moment, invalid, parse, routes};
 use crate::error::Result;
+use crate::ids::StreamId;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::PathBuf;
@@ -46,7 +47,7 @@ choice! {
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub channel: Channel,
-    pub stream_id: i32,
+    pub stream_id: StreamId,
     pub destinations: Vec<Channel>,
     pub directory: Option<PathBuf>,
     /// The embedded driver's settings, if there is to be one.
@@ -141,7 +142,7 @@ macro_rules! handle_config {
                 let given = |text: &Option<String>| text.clone().filter(|text| !text.trim().is_empty());
                 Connection {
                     channel: self.channel.clone(),
-                    stream_id: self.stream_id.int(),
+                    stream_id: self.stream_id.id(),
                     destinations: self.destinations.clone(),
                     directory: given(&self.aeron_directory_name).map(PathBuf::from),
                     embedded: self.launch_embedded_driver.then(|| self.driver.clone().unwrap_or_default()),
@@ -237,7 +238,7 @@ fn validate_archives(archives: &[ArchiveConfig], has_archive: bool) -> Result<()
         return Err(invalid(format_args!("archives lists {}; it must list from 1 to {MAX_ARCHIVES}", archives.len())));
     }
     for (index, archive) in archives.iter().enumerate() {
-        let (channel, stream_id) = (&archive.control_request_channel, archive.control_request_stream_id.int());
+        let (channel, stream_id) = (&archive.control_request_channel, archive.control_request_stream_id.id());
         if archives[..index].iter().any(|earlier| earlier.takes_requests_on(channel, stream_id)) {
             return Err(invalid(format_args!("archives lists the Archive on {} twice", archive.address())));
         }

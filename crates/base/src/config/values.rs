@@ -1,5 +1,6 @@
 //! Value types whose errors say what is allowed.
 
+use crate::ids::StreamId;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -24,9 +25,9 @@ impl<const MIN: i64, const MAX: i64> Bounded<MIN, MAX> {
         self.0 as usize
     }
 
-    pub fn int(self) -> i32 {
+    pub fn id(self) -> StreamId {
         const { assert!(MIN >= i32::MIN as i64 && MAX <= INT_MAX) };
-        self.0 as i32
+        StreamId(self.0 as i32)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What can be told of another process: through `/proc`, or by a lock that ends with it.
 
 use super::fork_generation;
+use crate::ids::ProcessId;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -13,7 +14,7 @@ fn is_gone(error: &io::Error) -> bool {
 
 /// The first thing that `look` finds in a thread's directory. A process's own directory shows only its main thread,
 /// which may have ended while the others run on.
-fn find_in_threads<T>(pid: i64, look: impl Fn(&Path) -> io::Result<Option<T>>) -> io::Result<Option<T>> {
+fn find_in_threads<T>(pid: ProcessId, look: impl Fn(&Path) -> io::Result<Option<T>>) -> io::Result<Option<T>> {
     let unless_gone =
         |result: io::Result<_>| result.or_else(|error| if is_gone(&error) { Ok(None) } else { Err(error) });
     let process = PathBuf::from(format!("/proc/{pid}"));
@@ -27,12 +28,12 @@ fn find_in_threads<T>(pid: i64, look: impl Fn(&Path) -> io::Result<Option<T>>) -
 }
 
 /// Whether a process has mapped the file with this inode. None if we may not look, or cannot.
-pub fn has_mapped(pid: i64, inode: u64) -> Option<bool> {
+pub fn has_mapped(pid: ProcessId, inode: u64) -> Option<bool> {
     try_has_mapped(pid, inode).ok()
 }
 
 /// As `has_mapped`, with the reason why it cannot be told.
-pub fn try_has_mapped(pid: i64, inode: u64) -> io::Result<bool> {
+pub fn try_has_mapped(pid: ProcessId, inode: u64) -> io::Result<bool> {
     let inode = inode.to_string();
     let is_its = |line: &[u8]| line.split(|&byte| byte == b' ').nth(4) == Some(inode.as_bytes());
     let maps = find_in_threads(pid, |thread| Ok(Some(fs::read(thread.join("maps"))?).filter(|maps| !maps.is_empty())))?;
@@ -40,17 +41,17 @@ pub fn try_has_mapped(pid: i64, inode: u64) -> io::Result<bool> {
 }
 
 /// Whether no thread of a process is left. It is cheap while the process runs.
-pub fn has_ended(pid: i64) -> bool {
+pub fn has_ended(pid: ProcessId) -> bool {
     matches!(find_in_threads(pid, |thread| thread.join("exe").read_link().map(Some)), Ok(None))
 }
 
 /// Whether the id is that of this process, or of one of its threads.
-pub fn is_this_process(pid: i64) -> bool {
-    pid == i64::from(std::process::id()) || Path::new(&format!("/proc/self/task/{pid}")).exists()
+pub fn is_this_process(pid: ProcessId) -> bool {
+    pid.0 == i64::from(std::process::id()) || Path::new(&format!("/proc/self/task/{pid}")).exists()
 }
 
 /// The user that a process makes files as. Anybody may look.
-pub fn user_of(pid: i64) -> Option<u32> {
+pub fn user_of(pid: ProcessId) -> Option<u32> {
     let status = fs::read(format!("/proc/{pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     status.lines().find_map(|line| line.strip_prefix("Uid:"))?.split_whitespace().last()?.parse().ok()

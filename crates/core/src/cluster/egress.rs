@@ -4,10 +4,11 @@
 //! holds `Shared::egress`. The other only tries that lock, and never waits for it.
 
 use super::awaited::Awaited;
-use super::events::{Events, Fragments, Span};
+use super::events::{Events, Fragments, Origin};
 use super::queue::{Item, Keeping, Queue};
 use crate::runtime::mailbox::Inbox;
 use aconn_base::error::Error;
+use aconn_base::ids::RegistrationId;
 use aconn_base::memory;
 use aconn_shm::frame::{HEADER_LENGTH, aligned};
 use aconn_shm::{Image, Reader};
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex};
 /// From the conductor to whoever reads next.
 pub(super) enum Order {
     Joined(Arc<Image>),
-    Left(i64),
+    Left(RegistrationId),
     /// The subscription has gone, and with it any session.
     End,
     /// An event that has only a kind.
@@ -83,7 +84,7 @@ impl Stream {
     }
 }
 
-pub(super) enum Step {
+pub(super) enum FrameOutcome {
     /// There is no frame, or no room for it.
     Idle,
     /// Any events that the frame gave are in the queue.
@@ -137,15 +138,17 @@ impl Egress {
     }
 
     #[cold]
-    fn lose(&mut self, image_id: i64) {
+    fn lose(&mut self, image_id: RegistrationId) {
         self.streams.retain(|stream| stream.reader.image().id != image_id);
         self.events.lose(image_id);
     }
 
     /// Reads one frame by way of `buffer`, which it leaves as it was unless that is a reply.
     #[inline]
-    pub fn read_frame(&mut self, buffer: &mut Vec<u8>, keeping: Keeping) -> Step {
-        let Some(stream) = self.streams.iter_mut().find(|stream| stream.reader.has_frame()) else { return Step::Idle };
+    pub fn read_frame(&mut self, buffer: &mut Vec<u8>, keeping: Keeping) -> FrameOutcome {
+        let Some(stream) = self.streams.iter_mut().find(|stream| stream.reader.has_frame()) else {
+            return FrameOutcome::Idle;
+        };
         let (before, start, mut flags) = (buffer.len(), stream.reader.position(), None);
         let is_well_formed = stream.reader.read(1, |frame| {
             let payload = if frame.is_padding() { &[] } else { frame.payload };
@@ -155,42 +158,42 @@ impl Egress {
             }
             flags.is_some()
         });
-        let span = Span { image_id: stream.reader.image().id, start, end: stream.reader.position() };
+        let origin = Origin { image_id: stream.reader.image().id, start, end: stream.reader.position() };
         stream.is_dirty = true;
         // The copy is good only if the driver was still protecting the frame.
-        let step = match flags {
+        let outcome = match flags {
             _ if !is_well_formed || !stream.reader.is_held() => {
-                self.lose(span.image_id);
-                Step::Taken
+                self.lose(origin.image_id);
+                FrameOutcome::Taken
             }
-            None => Step::Idle,
-            Some((true, ..)) => Step::Taken,
+            None => FrameOutcome::Idle,
+            Some((true, ..)) => FrameOutcome::Taken,
             Some((_, true, true)) if stream.fragments.is_idle() => {
-                self.events.take(&buffer[before..], span).map_or(Step::Taken, Step::Message)
+                self.events.take(&buffer[before..], origin).map_or(FrameOutcome::Taken, FrameOutcome::Message)
             }
             Some((_, begins, ends)) => {
-                self.events.assemble(&mut stream.fragments, (begins, ends), &buffer[before..], span, keeping);
-                Step::Taken
+                self.events.assemble(&mut stream.fragments, (begins, ends), &buffer[before..], origin, keeping);
+                FrameOutcome::Taken
             }
         };
-        if !matches!(step, Step::Message(_)) {
+        if !matches!(outcome, FrameOutcome::Message(_)) {
             buffer.truncate(before);
         }
-        step
+        outcome
     }
 
     /// Moves up to `limit` frames to the queue. Returns how many there were.
     pub fn drain(&mut self, limit: usize, scratch: &mut Vec<u8>) -> usize {
-        let mut step = || {
+        let mut move_frame = || {
             scratch.clear();
-            let step = self.read_frame(scratch, Keeping::WithinLimit);
-            if let Step::Message(item) = step {
+            let outcome = self.read_frame(scratch, Keeping::WithinLimit);
+            if let FrameOutcome::Message(item) = outcome {
                 let payload = &scratch[scratch.len() - item.length as usize..];
                 let stream_bytes = aligned(HEADER_LENGTH + scratch.len()) as i64;
                 self.events.queue.push_message(item, payload, stream_bytes, Keeping::WithinLimit);
             }
-            !matches!(step, Step::Idle)
+            !matches!(outcome, FrameOutcome::Idle)
         };
-        (0..limit).take_while(|_| step()).count()
+        (0..limit).take_while(|_| move_frame()).count()
     }
 }

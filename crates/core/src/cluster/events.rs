@@ -7,6 +7,7 @@ use crate::sink::Handoff;
 use crate::source::{Assembler, Assembly};
 use aconn_base::config::{ClusterConfig, Members};
 use aconn_base::event::*;
+use aconn_base::ids::{ClusterSessionId, CorrelationId, LeadershipTermId, MemberId, Position, RegistrationId};
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::{Report, Topic};
 use aconn_protocol::cluster::{Reply, SessionEvent, SessionTerm, code};
@@ -21,8 +22,8 @@ pub(super) enum Signal {
     /// To the request that is awaited.
     Answer(SessionEvent),
     Challenge {
-        correlation_id: i64,
-        session_id: i64,
+        correlation_id: CorrelationId,
+        session_id: ClusterSessionId,
     },
     /// The endpoint is the leader's.
     NewLeader(SessionTerm, String),
@@ -35,18 +36,18 @@ pub(super) enum Signal {
 
 /// Where a message came.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub image_id: i64,
-    pub start: i64,
-    pub end: i64,
+pub(super) struct Origin {
+    pub image_id: RegistrationId,
+    pub start: Position,
+    pub end: Position,
 }
 
 /// One image's message, as it is put together.
 pub(super) struct Fragments {
     assembler: Assembler,
-    start: i64,
+    start: Position,
     /// Its session, if it is a reply.
-    owner: Option<i64>,
+    owner: Option<ClusterSessionId>,
 }
 
 impl Fragments {
@@ -59,13 +60,13 @@ impl Fragments {
 struct OpenSession {
     session_term: SessionTerm,
     /// Of the request that opened it. Every leader repeats it, and it tells this session from another with its id.
-    correlation_id: i64,
+    correlation_id: CorrelationId,
     /// The image of this term's leader, and that of the one before.
-    image_id: i64,
-    former_image_id: Option<i64>,
+    image_id: RegistrationId,
+    former_image_id: Option<RegistrationId>,
     /// An image whose replies have come ahead of the news that it is the leader's.
-    early_image_id: Option<i64>,
-    position: i64,
+    early_image_id: Option<RegistrationId>,
+    position: Position,
 }
 
 pub(super) struct Events {
@@ -91,11 +92,15 @@ impl Events {
     }
 
     pub fn new_fragments(&self) -> Fragments {
-        Fragments { assembler: Assembler::new(self.max_message + MAX_EVENT_BYTES, true), start: 0, owner: None }
+        Fragments {
+            assembler: Assembler::new(self.max_message + MAX_EVENT_BYTES, true),
+            start: Position::ZERO,
+            owner: None,
+        }
     }
 
     /// Nothing more will be read of this image.
-    pub fn lose(&mut self, image_id: i64) {
+    pub fn lose(&mut self, image_id: RegistrationId) {
         if let Some(session) = self.session.as_ref().filter(|session| session.image_id == image_id) {
             self.signals.send(Signal::Silence(session.session_term));
         }
@@ -103,12 +108,12 @@ impl Events {
 
     fn notify(&mut self, kind: u32, value: i64, flags: u32) {
         if let Some(OpenSession { session_term, position, .. }) = self.session {
-            let session_id = session_term.session_id as i32;
+            let session_id = session_term.session_id;
             self.queue.push_notice(Item { kind, flags, length: 0, session_id, position, value });
         }
     }
 
-    fn term_of(&self, session_id: i64) -> Option<SessionTerm> {
+    fn term_of(&self, session_id: ClusterSessionId) -> Option<SessionTerm> {
         self.session
             .as_ref()
             .map(|session| session.session_term)
@@ -117,37 +122,37 @@ impl Events {
 
     /// Returns a reply of this session, unless events must go before it.
     #[inline]
-    pub fn take(&mut self, message: &[u8], span: Span) -> Option<Item> {
+    pub fn take(&mut self, message: &[u8], origin: Origin) -> Option<Item> {
         let reply = Reply::decode(message);
         let Some(Reply::Message { term, session_id, timestamp, payload }) = reply else {
-            self.take_other(reply, span);
+            self.take_other(reply, origin);
             return None;
         };
         let session = self.session.as_mut().filter(|session| session.session_term.session_id == session_id)?;
-        let (length, position) = (payload.len() as u32, span.end);
-        let item = Item { length, session_id: session_id as i32, position, value: timestamp, ..Item::default() };
-        if session.image_id == span.image_id && payload.len() <= self.max_message {
+        let (length, position) = (payload.len() as u32, origin.end);
+        let item = Item { length, session_id, position, value: timestamp, ..Item::default() };
+        if session.image_id == origin.image_id && payload.len() <= self.max_message {
             session.position = position;
             self.heard_count += 1;
             return Some(item);
         }
-        self.take_unusual(item, term, payload, span)
+        self.take_unusual(item, term, payload, origin)
     }
 
     #[cold]
-    fn take_unusual(&mut self, item: Item, term: i64, payload: &[u8], span: Span) -> Option<Item> {
+    fn take_unusual(&mut self, item: Item, term: LeadershipTermId, payload: &[u8], origin: Origin) -> Option<Item> {
         let session = self.session.as_mut()?;
         // A former leader's replies would be out of order. The GAP after NEW_LEADER covers them.
-        if session.former_image_id == Some(span.image_id) {
+        if session.former_image_id == Some(origin.image_id) {
             return None;
         }
         // A stream that is older than the leader's, and of no later term, has replies to another session with this id.
-        if span.image_id < session.image_id && term <= session.session_term.term {
+        if origin.image_id < session.image_id && term <= session.session_term.term {
             return None;
         }
-        session.position = span.end;
-        let is_after_hole =
-            session.image_id != span.image_id && session.early_image_id.replace(span.image_id) != Some(span.image_id);
+        session.position = origin.end;
+        let is_after_hole = session.image_id != origin.image_id
+            && session.early_image_id.replace(origin.image_id) != Some(origin.image_id);
         if is_after_hole {
             self.notify(ACONN_EVENT_GAP, -1, 0);
         }
@@ -162,19 +167,19 @@ impl Events {
     }
 
     #[cold]
-    fn take_other(&mut self, reply: Option<Reply>, span: Span) {
+    fn take_other(&mut self, reply: Option<Reply>, origin: Origin) {
         match reply {
             None => self.count_malformed(),
-            Some(Reply::Event(event)) => self.take_event(event, span),
+            Some(Reply::Event(event)) => self.take_event(event, origin),
             Some(Reply::Challenge { correlation_id, session_id }) if self.is_awaited(correlation_id) => {
                 self.signals.send(Signal::Challenge { correlation_id, session_id });
             }
-            Some(Reply::Pong { session_id, correlation_id }) => self.take_pong(session_id, correlation_id, span),
+            Some(Reply::Pong { session_id, correlation_id }) => self.take_pong(session_id, correlation_id, origin),
             Some(Reply::NewLeader { session_term, leader_id, members })
                 if self.term_of(session_term.session_id).is_some_and(|current| session_term.term > current.term) =>
             {
                 match members.parse::<Members>().ok().as_ref().and_then(|members| members.endpoint_of(leader_id)) {
-                    Some(endpoint) => self.follow(session_term, leader_id, endpoint, span),
+                    Some(endpoint) => self.follow(session_term, leader_id, endpoint, origin),
                     None => self.count_malformed(),
                 }
             }
@@ -182,9 +187,9 @@ impl Events {
         }
     }
 
-    fn take_pong(&mut self, session_id: i64, correlation_id: i64, span: Span) {
+    fn take_pong(&mut self, session_id: ClusterSessionId, correlation_id: CorrelationId, origin: Origin) {
         let Some(session) = &self.session else { return };
-        if (session.session_term.session_id, session.image_id) == (session_id, span.image_id) {
+        if (session.session_term.session_id, session.image_id) == (session_id, origin.image_id) {
             self.heard_count += 1;
             if correlation_id == session.correlation_id {
                 self.handoff.note_last_ping_answered();
@@ -197,16 +202,16 @@ impl Events {
         self.report.warn(Topic::Payload, "skipped a message on egress that is short, inconsistent or not a Cluster's");
     }
 
-    fn is_awaited(&self, correlation_id: i64) -> bool {
+    fn is_awaited(&self, correlation_id: CorrelationId) -> bool {
         self.session.is_none() && self.awaited.contains(correlation_id)
     }
 
-    fn take_event(&mut self, event: SessionEvent, span: Span) {
+    fn take_event(&mut self, event: SessionEvent, origin: Origin) {
         let SessionEvent { session_term, correlation_id, code, .. } = event;
         if self.is_awaited(correlation_id) {
             if code == code::OK {
-                self.open(session_term, correlation_id, span, None);
-                self.notify(ACONN_EVENT_SESSION_JOINED, session_term.session_id, 0);
+                self.open(session_term, correlation_id, origin, None);
+                self.notify(ACONN_EVENT_SESSION_JOINED, session_term.session_id.0, 0);
             }
             self.signals.send(Signal::Answer(event));
             return;
@@ -217,7 +222,7 @@ impl Events {
             // A cluster that has lost its log counts from 1 again. This comes before any reply to the other session.
             code::OK if correlation_id != session.correlation_id => Signal::Displaced(session_term),
             // One term has one leader. Over IPC, a rebuilt member can read this session's own request again.
-            code::OK if session_term == session.session_term && span.image_id != session.image_id => {
+            code::OK if session_term == session.session_term && origin.image_id != session.image_id => {
                 Signal::Displaced(session_term)
             }
             // A leader that has been replaced can no longer close anything.
@@ -231,10 +236,16 @@ impl Events {
     }
 
     /// The sink turns to the new term first, so that nothing offered after the event goes to the old one.
-    fn open(&mut self, session_term: SessionTerm, correlation_id: i64, span: Span, former_image_id: Option<i64>) {
+    fn open(
+        &mut self,
+        session_term: SessionTerm,
+        correlation_id: CorrelationId,
+        origin: Origin,
+        former_image_id: Option<RegistrationId>,
+    ) {
         self.handoff.change_prefix(Some(session_term.header()));
         self.handoff.set_last_ping(session_term.ping(correlation_id));
-        let (image_id, position) = (span.image_id, span.end);
+        let (image_id, position) = (origin.image_id, origin.end);
         let former_image_id = former_image_id.filter(|&former| former != image_id);
         self.session = Some(OpenSession {
             session_term,
@@ -246,10 +257,10 @@ impl Events {
         });
     }
 
-    fn follow(&mut self, session_term: SessionTerm, leader_id: i32, endpoint: &str, span: Span) {
+    fn follow(&mut self, session_term: SessionTerm, leader_id: MemberId, endpoint: &str, origin: Origin) {
         let Some(OpenSession { correlation_id, image_id, .. }) = self.session else { return };
-        self.open(session_term, correlation_id, span, Some(image_id));
-        self.notify(ACONN_EVENT_NEW_LEADER, leader_id.into(), 0);
+        self.open(session_term, correlation_id, origin, Some(image_id));
+        self.notify(ACONN_EVENT_NEW_LEADER, leader_id.0.into(), 0);
         self.notify(ACONN_EVENT_GAP, -1, 0);
         self.signals.send(Signal::NewLeader(session_term, endpoint.to_owned()));
     }
@@ -262,7 +273,14 @@ impl Events {
 
     /// Takes a frame that is not a whole message, or is one where a fragment was due.
     #[inline(never)]
-    pub fn assemble(&mut self, into: &mut Fragments, flags: (bool, bool), part: &[u8], span: Span, keeping: Keeping) {
+    pub fn assemble(
+        &mut self,
+        into: &mut Fragments,
+        flags: (bool, bool),
+        part: &[u8],
+        origin: Origin,
+        keeping: Keeping,
+    ) {
         let ((begins, ends), Fragments { assembler, start, owner }) = (flags, into);
         assembler.release();
         if begins && assembler.has_partial() {
@@ -273,7 +291,7 @@ impl Events {
             }
         }
         if begins {
-            *start = span.start;
+            *start = origin.start;
             *owner = match Reply::decode(part) {
                 Some(Reply::Message { session_id, .. }) => Some(session_id),
                 _ => None,
@@ -281,9 +299,9 @@ impl Events {
         }
         match assembler.push(begins, ends, part) {
             Assembly::Message(message) => {
-                if let Some(item) = self.take(message, span) {
+                if let Some(item) = self.take(message, origin) {
                     let payload = &message[message.len() - item.length as usize..];
-                    self.queue.push_message(item, payload, span.end - *start, keeping);
+                    self.queue.push_message(item, payload, origin.end - *start, keeping);
                 }
             }
             Assembly::TooLong(length) if owner.and_then(|session_id| self.term_of(session_id)).is_some() => {

@@ -1,11 +1,12 @@
 //! Egress on the host's thread. Replies are lent as copies, so that a host which keeps a batch holds nothing back.
 
-use super::egress::{Egress, Shared, Step, make_room};
+use super::egress::{Egress, FrameOutcome, Shared, make_room};
 use super::queue::{Item, Keeping};
 use crate::source::{Backlog, Batch, Feed, text_flag};
 use aconn_base::config::ClusterConfig;
 use aconn_base::error::Error;
 use aconn_base::event::*;
+use aconn_base::ids::StreamId;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -20,14 +21,14 @@ pub(super) struct ClusterFeed {
 
 struct Lender {
     lent: Vec<u8>,
-    stream_id: i32,
+    stream_id: StreamId,
     is_text: bool,
     frames_read: i64,
 }
 
 impl ClusterFeed {
     pub fn new(shared: Arc<Shared>, config: &ClusterConfig) -> Self {
-        let (lent, stream_id) = (Vec::with_capacity(LENT_BYTES), config.egress_stream_id.int());
+        let (lent, stream_id) = (Vec::with_capacity(LENT_BYTES), config.egress_stream_id.id());
         Self { shared, lender: Lender { lent, stream_id, is_text: !config.binary_mode, frames_read: 0 }, failure: None }
     }
 }
@@ -47,13 +48,13 @@ impl Lender {
                     Item { kind: ACONN_EVENT_MESSAGE_SKIPPED, length: 0, value: item.length.into(), ..item }
                 }
                 None if batch.wants_more() => {
-                    let step = egress.read_frame(&mut self.lent, Keeping::Always);
+                    let outcome = egress.read_frame(&mut self.lent, Keeping::Always);
                     batch.fragments -= 1;
-                    self.frames_read += i64::from(!matches!(step, Step::Idle));
-                    match step {
-                        Step::Idle => return,
-                        Step::Taken => continue,
-                        Step::Message(item) => item,
+                    self.frames_read += i64::from(!matches!(outcome, FrameOutcome::Idle));
+                    match outcome {
+                        FrameOutcome::Idle => return,
+                        FrameOutcome::Taken => continue,
+                        FrameOutcome::Message(item) => item,
                     }
                 }
                 _ => return,
@@ -66,7 +67,8 @@ impl Lender {
     #[inline]
     fn lend(&self, batch: &mut Batch, item: Item) {
         let Item { kind, flags, length, session_id, position, value } = item;
-        let stream_id = self.stream_id;
+        // An event has room for only the low half of a Cluster session's id.
+        let (session_id, stream_id, position) = (session_id.0 as i32, self.stream_id.0, position.0);
         let mut event = Event { kind, flags, length, session_id, stream_id, position, value, ..Event::default() };
         if kind == ACONN_EVENT_MESSAGE {
             let payload = batch.copies.keep_if_caching(&self.lent[self.lent.len() - length as usize..]);

@@ -6,6 +6,7 @@ use crate::runtime::mailbox::mailbox;
 use crate::sink::Handoff;
 use aconn_base::config::{Bounded, ClusterConfig};
 use aconn_base::event::*;
+use aconn_base::ids::{CorrelationId, Position};
 use aconn_base::report::Report;
 use aconn_protocol::cluster::{SCHEMA, template};
 use aconn_protocol::wire::Encoder;
@@ -37,7 +38,7 @@ pub fn read_egress(mut input: &[u8]) -> (Vec<u32>, u64) {
     let ((mut orders, inbox), report) = (mailbox(), Arc::new(Report::new(String::new())));
     let events = Events::new(&config, mailbox().0, Handoff::prepare(config.sink()).0, report.clone());
     let (shared, image) = (Shared::new(Egress::new(inbox, events)), Image::holding(&log, 0, false, true));
-    shared.awaited.set(0, 1);
+    shared.awaited.set(0, CorrelationId(1));
     orders.send(Order::Joined(image.clone()));
     let mut kinds = Vec::new();
     shared.try_read(|egress| {
@@ -51,7 +52,7 @@ pub fn read_egress(mut input: &[u8]) -> (Vec<u32>, u64) {
         }
         assert_eq!(egress.queue().bytes(), 0);
     });
-    assert_eq!((image.released(), kinds[0]), (Some(log.len() as i64), ACONN_EVENT_SESSION_JOINED));
+    assert_eq!((image.released(), kinds[0]), (Some(Position(log.len() as i64)), ACONN_EVENT_SESSION_JOINED));
     (kinds, report.meters.malformed_count.get())
 }
 

@@ -6,6 +6,7 @@ use super::ingress::Ingress;
 use super::line::{Line, MAX_LINES, channel_to};
 use aconn_base::config::{Channel, ClusterConfig, Members, Secret};
 use aconn_base::error::Status;
+use aconn_base::ids::{CorrelationId, MemberId};
 use aconn_base::report::clip;
 use aconn_protocol::cluster::{self as protocol, SessionEvent, code};
 use aconn_protocol::{Client, Fault, Outcome};
@@ -26,7 +27,7 @@ const MAX_LEADER_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(60);
 const LEADER_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Request {
-    correlation_id: i64,
+    correlation_id: CorrelationId,
     unsent: Option<Vec<u8>>,
     since: Instant,
 }
@@ -104,7 +105,7 @@ impl Handshake {
             return Err(refusals.swap_remove(0).clone());
         }
         if let Some(index) = self.next_to_ask(now) {
-            let (channel, stream_id) = (self.response_channel.to_string(), config.egress_stream_id.int());
+            let (channel, stream_id) = (self.response_channel.to_string(), config.egress_stream_id.id());
             let request = |id| protocol::connect(id, &channel, stream_id, reveal(config.credentials.as_ref()));
             self.ask(client, awaited, index, request);
         }
@@ -145,9 +146,16 @@ impl Handshake {
         leader.or(longest_waiting.filter(|_| now >= self.next_turn))
     }
 
-    fn ask(&mut self, client: &Client, awaited: &Awaited, index: usize, request: impl FnOnce(i64) -> Vec<u8>) {
+    fn ask(
+        &mut self,
+        client: &Client,
+        awaited: &Awaited,
+        index: usize,
+        request: impl FnOnce(CorrelationId) -> Vec<u8>,
+    ) {
         // Sessions on other drivers may share the egress channel, so a driver's own ids would not do.
-        let (correlation_id, now) = ((client.driver().environment().random() >> 1) as i64 | 1, client.now());
+        let (correlation_id, now) =
+            (CorrelationId((client.driver().environment().random() >> 1) as i64 | 1), client.now());
         awaited.set(index, correlation_id);
         let member = &mut self.members[index];
         member.request = Some(Request { correlation_id, unsent: Some(request(correlation_id)), since: now });
@@ -158,7 +166,7 @@ impl Handshake {
     }
 
     /// The index of the member that was sent this request, if its answer is still wanted.
-    fn take_asked(&mut self, answered_id: i64) -> Option<usize> {
+    fn take_asked(&mut self, answered_id: CorrelationId) -> Option<usize> {
         let is_answered = |request: &mut Request| request.correlation_id == answered_id;
         self.members.iter_mut().position(|member| member.request.take_if(is_answered).is_some())
     }
@@ -234,7 +242,7 @@ impl Handshake {
     }
 
     /// None if there is no room for another.
-    fn find_or_add(&mut self, member_id: i32, channel: &Channel) -> Option<usize> {
+    fn find_or_add(&mut self, member_id: MemberId, channel: &Channel) -> Option<usize> {
         let known = self.members.iter().position(|member| member.line.channel == *channel);
         if known.is_some() || self.members.len() == MAX_LINES {
             return known;

@@ -6,6 +6,7 @@
 use super::watch::Watch;
 use crate::sink::Handoff;
 use aconn_base::config::{Channel, ClusterConfig};
+use aconn_base::ids::CorrelationId;
 use aconn_protocol::client::RequestPublication;
 use aconn_protocol::cluster::SessionTerm;
 use aconn_protocol::{Client, Outcome, Publication};
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 /// A cluster never says what its session timeout is. By default it is 10 s.
 const KEEP_ALIVE_PERIOD: Duration = Duration::from_millis(250);
 /// Of the conductor's pings. The sink's has the session's own correlation id, which is never 0.
-const PING_ID: i64 = 0;
+const PING_ID: CorrelationId = CorrelationId(0);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Link {
@@ -45,7 +46,7 @@ impl Ingress {
         channel: &Channel,
         control: RequestPublication,
     ) -> Self {
-        let data = Publication::add(client, channel, config.ingress_stream_id.int(), true, &[]);
+        let data = Publication::add(client, channel, config.ingress_stream_id.id(), true, &[]);
         let now = client.now();
         let (channel, watch) = (channel.clone(), Watch::new(now));
         Self { session_term, channel, watch, control, data, log: None, link: Link::Opening(now), next_keep_alive: now }

@@ -1,6 +1,7 @@
 //! A publication on which the conductor calls one member.
 
 use aconn_base::config::{Channel, ClusterConfig, Members};
+use aconn_base::ids::MemberId;
 use aconn_protocol::client::RequestPublication;
 use aconn_protocol::{Client, Fault, Outcome};
 use std::time::{Duration, Instant};
@@ -23,7 +24,7 @@ pub(super) fn slim(channel: &Channel) -> Channel {
 }
 
 pub(super) fn add_control(client: &Client, config: &ClusterConfig, channel: &Channel) -> RequestPublication {
-    RequestPublication::add(client, &slim(channel), config.ingress_stream_id.int())
+    RequestPublication::add(client, &slim(channel), config.ingress_stream_id.id())
 }
 
 enum State {
@@ -35,13 +36,13 @@ enum State {
 
 pub(super) struct Line {
     /// None where the channel reaches whichever is leader.
-    pub member_id: Option<i32>,
+    pub member_id: Option<MemberId>,
     pub channel: Channel,
     state: State,
 }
 
 impl Line {
-    pub fn new(member_id: Option<i32>, channel: Channel) -> Self {
+    pub fn new(member_id: Option<MemberId>, channel: Channel) -> Self {
         Self { member_id, channel, state: State::Unadded }
     }
 

@@ -1,6 +1,7 @@
 //! Events that have been read from egress, and wait for the host.
 
 use aconn_base::event::*;
+use aconn_base::ids::{ClusterSessionId, Position};
 use aconn_base::memory;
 use std::collections::VecDeque;
 
@@ -10,8 +11,8 @@ pub(super) struct Item {
     pub kind: u32,
     pub flags: u32,
     pub length: u32,
-    pub session_id: i32,
-    pub position: i64,
+    pub session_id: ClusterSessionId,
+    pub position: Position,
     pub value: i64,
 }
 

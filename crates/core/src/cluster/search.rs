@@ -6,6 +6,7 @@
 
 use super::line::{Line, MAX_LINES, channel_to, slim};
 use aconn_base::config::{Channel, ClusterConfig, Members};
+use aconn_base::ids::{CorrelationId, LeadershipTermId, StreamId};
 use aconn_protocol::cluster::{self as protocol, Reply, SessionEvent, code};
 use aconn_protocol::{Client, Fault, ImageChange, Outcome, Subscription};
 use aconn_shm::Reader;
@@ -30,7 +31,7 @@ struct Member {
 enum Finding {
     NoLeader,
     /// The leader of this term has until then to reach the session.
-    Leader(i64, Instant),
+    Leader(LeadershipTermId, Instant),
     /// It has until then, since it may have no room on egress.
     CrowdedLeader(Instant),
 }
@@ -39,7 +40,7 @@ pub(super) struct Search {
     /// A probe's correlation id is its member's index.
     members: Vec<Member>,
     /// Each member that answers opens a publication. On a stream of their own, those can have short terms.
-    stream_id: i32,
+    stream_id: StreamId,
     subscription: Option<Box<Subscription>>,
     readers: Vec<Reader>,
     next_subscription: Instant,
@@ -72,7 +73,12 @@ impl Search {
 
     /// Fails once the session is known to be over. `is_crowded_out` says whether the leader of a term may be unable to
     /// reach it for want of room.
-    pub fn poll(&mut self, client: &Client, config: &ClusterConfig, is_crowded_out: impl Fn(i64) -> bool) -> Outcome {
+    pub fn poll(
+        &mut self,
+        client: &Client,
+        config: &ClusterConfig,
+        is_crowded_out: impl Fn(LeadershipTermId) -> bool,
+    ) -> Outcome {
         let now = client.now();
         match self.finding {
             Finding::Leader(term, deadline) if now > deadline && is_crowded_out(term) => {
@@ -119,7 +125,11 @@ impl Search {
                 member.period = PROBE_PERIOD;
                 member.next_probe = member.next_probe.min(now + PROBE_PERIOD);
             } else if now >= member.next_probe
-                && member.line.offer(&protocol::probe(index as i64, &response_channel.to_string(), self.stream_id))?
+                && member.line.offer(&protocol::probe(
+                    CorrelationId(index as i64),
+                    &response_channel.to_string(),
+                    self.stream_id,
+                ))?
             {
                 (member.next_probe, member.period) = (now + member.period, 2 * member.period);
             }
@@ -142,7 +152,7 @@ impl Search {
     }
 
     fn take(&mut self, answer: &SessionEvent, now: Instant, config: &ClusterConfig) {
-        let Some(member) = self.members.get_mut(answer.correlation_id as usize) else { return };
+        let Some(member) = self.members.get_mut(answer.correlation_id.0 as usize) else { return };
         (member.next_probe, member.period) = (now + PROBE_PERIOD, PROBE_PERIOD);
         match answer.code {
             code::ERROR => self.finding = Finding::Leader(answer.session_term.term, now + LEADER_GRACE),

@@ -5,6 +5,7 @@ use super::egress::{Order, Shared};
 use crate::runtime::Vitals;
 use crate::runtime::mailbox::Outbox;
 use aconn_base::config::{Channel, ClusterConfig};
+use aconn_base::ids::Position;
 use aconn_protocol::{Client, ImageChange, Outcome, Subscription};
 use aconn_shm::{Image, counter_type};
 use std::sync::Arc;
@@ -21,7 +22,7 @@ const CROWD_BYTES: i64 = 16 * 1024;
 struct Watched {
     image: Arc<Image>,
     /// As of the last check.
-    written: i64,
+    written: Position,
 }
 
 pub(super) struct EgressSubscriber {
@@ -75,15 +76,16 @@ impl EgressSubscriber {
     /// egress back. A leader drops what it has no room for, and only its service tries again.
     pub fn may_be_full(&self, carried: i64) -> bool {
         let is_held_back = |image: &Image| {
-            let mut readers = image.position.cnc().counters_of(counter_type::SUBSCRIBER_POSITION);
-            readers.any(|reader| reader.reference_id() == image.id && image.written() - reader.value() >= CROWD_BYTES)
+            let mut readers = image.counter.cnc().counters_of(counter_type::SUBSCRIBER_POSITION);
+            readers
+                .any(|reader| reader.reference_id() == image.id && image.written() - reader.position() >= CROWD_BYTES)
         };
         self.carried() - carried >= CROWD_BYTES || self.images.iter().any(|watched| is_held_back(&watched.image))
     }
 
     /// Once subscribed: the channel to give the cluster.
     pub fn subscribe(&mut self, client: &Client, config: &ClusterConfig) -> Outcome<Option<Channel>> {
-        let (channel, stream_id) = (config.egress(), config.egress_stream_id.int());
+        let (channel, stream_id) = (config.egress(), config.egress_stream_id.id());
         // As Aeron's own client has it, which may share the channel.
         let own = if channel.is_ipc() { channel.clone() } else { channel.with_default("rejoin", false) };
         let add = || Subscription::add(client, &own.with_reliable_default(), stream_id, &[]);
@@ -160,7 +162,7 @@ impl EgressSubscriber {
     pub fn has_work_for_host(&self) -> bool {
         self.shared.kept_bytes.load(Acquire) > 0
             || self.orders.waiting() > 0
-            || self.images.iter().any(|watched| watched.image.has_unread_frame(i64::MAX))
+            || self.images.iter().any(|watched| watched.image.has_unread_frame(Position::MAX))
     }
 
     pub fn vitals(&self) -> Vitals {

@@ -7,6 +7,7 @@ use super::line::Line;
 use super::search::Search;
 use super::subscriber::EgressSubscriber;
 use aconn_base::config::{Channel, ClusterConfig};
+use aconn_base::ids::LeadershipTermId;
 use aconn_protocol::{Client, Outcome};
 use std::time::{Duration, Instant};
 
@@ -61,7 +62,7 @@ impl Watch {
         client: &Client,
         config: &ClusterConfig,
         leader: &Channel,
-        term: i64,
+        term: LeadershipTermId,
         egress: &EgressSubscriber,
     ) -> Outcome {
         let (now, heard_count) = (client.now(), egress.heard_count());

@@ -4,6 +4,7 @@ use super::slot::Slot;
 use aconn_base::config::{Channel, Connection};
 use aconn_base::deadline::Every;
 use aconn_base::error::Status;
+use aconn_base::ids::StreamId;
 use aconn_base::report::{Report, Topic, clip};
 use aconn_protocol::readable;
 use aconn_shm::{Cnc, error_log, loss_report, system_counter};
@@ -105,7 +106,7 @@ fn is_about(text: &str, connection: &Connection) -> bool {
     let mut addresses =
         connection.routes().flat_map(|channel| [channel.get("endpoint"), channel.get("control")]).flatten();
     let is_stream_key = |word: &&str| matches!(*word, "streamId" | "stream-id" | "stream_id");
-    let stream_id = words().skip_while(|word| !is_stream_key(word)).nth(1).and_then(|id| id.parse::<i32>().ok());
+    let stream_id = words().skip_while(|word| !is_stream_key(word)).nth(1).and_then(|id| id.parse::<StreamId>().ok());
     let names_address = addresses.any(|address| words().any(|word| word.trim_end_matches([':', '.']) == address));
     match stream_id {
         Some(id) => id == connection.stream_id && (names_address || !text.contains("aeron:udp")),

@@ -1,6 +1,7 @@
 //! What an alert needs to know of a handle, beyond its metrics. The conductor works it out.
 
 use aconn_base::config::MAX_ARCHIVES;
+use aconn_base::ids::{EpochMillis, Position};
 use std::collections::VecDeque;
 
 /// So many samples of a backlog are kept. Beyond that they are thinned.
@@ -29,30 +30,30 @@ pub struct Vitals {
     pub archive_in_use: Option<usize>,
     pub archive_count: usize,
     /// How far each Archive has recorded. None for one that does not answer a source, or record a sink.
-    pub positions: [Option<i64>; MAX_ARCHIVES],
+    pub positions: [Option<Position>; MAX_ARCHIVES],
 }
 
-/// Times are in milliseconds since the epoch, so that those of a frozen process grow old.
+/// Times are those of the wall clock, so that those of a frozen process grow old.
 pub(super) struct Health {
     /// Each is a total of bytes read and waiting, and when that was first seen.
-    arrivals: VecDeque<(i64, i64)>,
+    arrivals: VecDeque<(i64, EpochMillis)>,
     message_count: u64,
-    last_poll: i64,
-    last_message: Option<i64>,
+    last_poll: EpochMillis,
+    last_message: Option<EpochMillis>,
 }
 
 impl Health {
     /// The counters that come before one for each Archive. Append only. -1 is none.
     pub const NAMES: [&str; 5] = ["condition", "last_message_time", "last_poll_time", "lag_millis", "archive_in_use"];
 
-    pub fn new(now: i64) -> Self {
+    pub fn new(now: EpochMillis) -> Self {
         Self { arrivals: VecDeque::new(), message_count: 0, last_poll: now, last_message: None }
     }
 
     /// Gives the counters' values.
     pub fn update(
         &mut self,
-        now: i64,
+        now: EpochMillis,
         condition: Condition,
         vitals: Vitals,
         message_count: u64,
@@ -66,14 +67,14 @@ impl Health {
         }
         let lag_millis = self.lag_millis(now, vitals.read_bytes, vitals.lag_bytes);
         let in_use = vitals.archive_in_use.map_or(-1, |index| index as i64);
-        let positions = vitals.positions.into_iter().map(|position| position.unwrap_or(-1));
-        [condition as i64, self.last_message.unwrap_or(-1), self.last_poll, lag_millis, in_use]
+        let positions = vitals.positions.into_iter().map(|position| position.map_or(-1, i64::from));
+        [condition as i64, self.last_message.map_or(-1, i64::from), self.last_poll.0, lag_millis, in_use]
             .into_iter()
             .chain(positions)
     }
 
     /// How long the oldest unread byte has been waiting.
-    fn lag_millis(&mut self, now: i64, read: i64, waiting: i64) -> i64 {
+    fn lag_millis(&mut self, now: EpochMillis, read: i64, waiting: i64) -> i64 {
         self.arrivals.retain(|&(total, _)| waiting > 0 && total > read);
         if waiting > 0 && self.arrivals.back().is_none_or(|&(total, _)| total < read + waiting) {
             if self.arrivals.len() == MAX_SAMPLES {
@@ -92,14 +93,14 @@ mod tests {
 
     #[test]
     fn lag_is_the_age_of_the_oldest_unread_byte() {
-        let mut health = Health::new(0);
+        let mut health = Health::new(EpochMillis(0));
         // A reader that stays 300 bytes behind a byte a millisecond.
-        let lags = Vec::from_iter((0..10).map(|step| health.lag_millis(step * 100, step * 100, 300)));
+        let lags = Vec::from_iter((0..10).map(|step| health.lag_millis(EpochMillis(step * 100), step * 100, 300)));
         assert_eq!(lags, [0, 100, 200, 200, 200, 200, 200, 200, 200, 200]);
         // It then stops, for far longer than there are samples.
-        let stopped = (10..5000).map(|step| health.lag_millis(step * 100, 900, step * 100 - 600)).last();
+        let stopped = (10..5000).map(|step| health.lag_millis(EpochMillis(step * 100), 900, step * 100 - 600)).last();
         assert_eq!(stopped, Some(499_900 - 700));
         assert!(health.arrivals.len() <= MAX_SAMPLES);
-        assert_eq!(health.lag_millis(500_000, 500_300, 0), 0);
+        assert_eq!(health.lag_millis(EpochMillis(500_000), 500_300, 0), 0);
     }
 }

@@ -19,7 +19,7 @@ pub fn mailbox<T>() -> (Outbox<T>, Inbox<T>) {
 
 /// Names a notice that has been sent.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Receipt(usize);
+pub struct NoticeId(usize);
 
 pub struct Outbox<T> {
     mailbox: Arc<Mailbox<T>>,
@@ -27,13 +27,13 @@ pub struct Outbox<T> {
 }
 
 impl<T> Outbox<T> {
-    pub fn send(&mut self, notice: T) -> Receipt {
+    pub fn send(&mut self, notice: T) -> NoticeId {
         self.edit(|notices| notices.push_back(notice));
         self.sent += 1;
-        Receipt(self.sent)
+        NoticeId(self.sent)
     }
 
-    /// Changes the notices that the host has not yet taken. Removing any makes earlier receipts meaningless.
+    /// Changes the notices that the host has not yet taken. Removing any makes the ids of earlier notices meaningless.
     pub fn edit<R>(&mut self, change: impl FnOnce(&mut VecDeque<T>) -> R) -> R {
         let mut notices = lock(&self.mailbox.notices);
         let result = change(&mut notices);
@@ -46,8 +46,8 @@ impl<T> Outbox<T> {
     }
 
     /// If so, all that the host's thread did before it took that notice can be seen.
-    pub fn was_taken(&self, receipt: Receipt) -> bool {
-        self.sent - self.waiting() >= receipt.0
+    pub fn was_taken(&self, notice_id: NoticeId) -> bool {
+        self.sent - self.waiting() >= notice_id.0
     }
 }
 

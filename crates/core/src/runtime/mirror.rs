@@ -1,6 +1,7 @@
 //! Copies a handle's metrics and health into Aeron counters, where `aconn stat` and AeronStat find them.
 
 use super::health::Health;
+use aconn_base::ids::{ClientId, StreamId};
 use aconn_base::report::{AnyReport, Topic, printable};
 use aconn_protocol::client::NewCounter;
 use aconn_protocol::{Client, Driver, Fault, Outcome};
@@ -19,25 +20,25 @@ pub const HEALTH_NAMES: [&str; 5] = Health::NAMES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MirrorKey {
     /// The same for all the counters of one handle.
-    pub client_id: i64,
+    pub client_id: ClientId,
     /// An index into `Meters::NAMES`.
     pub field: u32,
-    pub stream_id: i32,
+    pub stream_id: StreamId,
     pub pid: u32,
 }
 
 impl MirrorKey {
     fn encode(self) -> Vec<u8> {
-        let rest = [self.field.to_le_bytes(), self.stream_id.to_le_bytes(), self.pid.to_le_bytes()];
-        [&self.client_id.to_le_bytes(), rest.as_flattened()].concat()
+        let rest = [self.field.to_le_bytes(), self.stream_id.0.to_le_bytes(), self.pid.to_le_bytes()];
+        [&self.client_id.0.to_le_bytes(), rest.as_flattened()].concat()
     }
 
     pub fn decode(key: &[u8]) -> Option<Self> {
         let word = |offset: usize| key.get(offset..)?.first_chunk().copied();
         Some(Self {
-            client_id: i64::from_le_bytes(*key.first_chunk()?),
+            client_id: ClientId(i64::from_le_bytes(*key.first_chunk()?)),
             field: u32::from_le_bytes(word(8)?),
-            stream_id: i32::from_le_bytes(word(12)?),
+            stream_id: StreamId(i32::from_le_bytes(word(12)?)),
             pid: u32::from_le_bytes(word(16)?),
         })
     }
@@ -56,7 +57,7 @@ enum State {
 }
 
 pub(super) struct Mirror {
-    stream_id: i32,
+    stream_id: StreamId,
     archive_count: usize,
     /// Why the handle is finished, if it is.
     failure: Option<String>,
@@ -64,7 +65,7 @@ pub(super) struct Mirror {
 }
 
 impl Mirror {
-    pub fn new(stream_id: i32, archive_count: usize, failure: Option<String>, now: Instant) -> Self {
+    pub fn new(stream_id: StreamId, archive_count: usize, failure: Option<String>, now: Instant) -> Self {
         Self { stream_id, archive_count, failure, state: State::AddAt(now + DELAY) }
     }
 

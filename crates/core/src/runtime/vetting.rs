@@ -2,12 +2,13 @@
 
 use super::slot::StreamUse;
 use aconn_base::config::{ArchiveConfig, Channel, Connection};
+use aconn_base::ids::{ClientId, StreamId};
 use aconn_protocol::Client;
 use aconn_protocol::client::{Probe, Services};
 use std::time::Instant;
 
 #[derive(Default)]
-enum Step {
+enum Stage {
     #[default]
     Done,
     /// The Archive may not have opened its subscriptions yet.
@@ -20,9 +21,9 @@ enum Step {
 
 #[derive(Default)]
 pub(super) struct Vetting {
-    /// The client of the Archive that `step` is about.
-    archive: Option<i64>,
-    step: Step,
+    /// The client of the Archive that `stage` is about.
+    archive: Option<ClientId>,
+    stage: Stage,
     since: Option<Instant>,
 }
 
@@ -38,37 +39,37 @@ impl Vetting {
         let is_exposed = stream_use.meets_strangers() && connection.routes().any(Channel::is_ipc);
         let (archive, now) = (services.unplaced_archive().filter(|_| is_exposed), client.now());
         if std::mem::replace(&mut self.archive, archive) != archive {
-            self.step = if archive.is_some() { Step::Starting } else { Step::Done };
+            self.stage = if archive.is_some() { Stage::Starting } else { Stage::Done };
             self.since = Some(now);
         }
         let Some((archive, since)) = archive.zip(self.since) else { return true };
         let is_overdue = now >= since + connection.driver_timeout / 2;
         let expected = expected_stream_id(connection);
-        match &mut self.step {
-            Step::Done => return true,
-            Step::Starting if !Services::has_started(client.cnc(), archive) => {
+        match &mut self.stage {
+            Stage::Done => return true,
+            Stage::Starting if !Services::has_started(client.cnc(), archive) => {
                 let must_wait = connection.stream_id == expected && !is_overdue;
                 if must_wait {
                     client.poll_soon(since);
                 }
                 return !must_wait;
             }
-            Step::Starting if stream_use == StreamUse::Reads => {
-                self.step = Step::Expected(Probe::open(client, expected));
+            Stage::Starting if stream_use == StreamUse::Reads => {
+                self.stage = Stage::Expected(Probe::open(client, expected));
             }
             // A sink's own publication shows as much as a probe would.
-            Step::Starting => {
-                self.step = Step::Done;
+            Stage::Starting => {
+                self.stage = Stage::Done;
                 return true;
             }
-            Step::Expected(probe) => {
+            Stage::Expected(probe) => {
                 if probe.poll() {
-                    self.step = Step::Own(Probe::open(client, connection.stream_id));
+                    self.stage = Stage::Own(Probe::open(client, connection.stream_id));
                 }
             }
-            Step::Own(probe) => {
+            Stage::Own(probe) => {
                 if probe.poll() {
-                    self.step = Step::Done;
+                    self.stage = Stage::Done;
                 }
             }
         }
@@ -77,7 +78,7 @@ impl Vetting {
     }
 }
 
-fn expected_stream_id(connection: &Connection) -> i32 {
+fn expected_stream_id(connection: &Connection) -> StreamId {
     let local = connection.each_archive().iter().find(|archive| archive.control_request_channel.is_ipc());
-    local.map_or(ArchiveConfig::default().control_request_stream_id, |archive| archive.control_request_stream_id).int()
+    local.map_or(ArchiveConfig::default().control_request_stream_id, |archive| archive.control_request_stream_id).id()
 }

@@ -1,7 +1,8 @@
 //! Who offered which messages, so that a flush on a shared sink can answer for its caller's own.
 
 use super::ledger::Ledger;
-use super::losses::{Finding, Losses, Span};
+use super::losses::{Finding, Losses, ReceiptRange};
+use aconn_base::ids::Receipt;
 use aconn_base::os;
 use std::collections::HashMap;
 
@@ -18,9 +19,9 @@ enum Caller {
 #[derive(Clone, Copy)]
 enum Share {
     /// From its first message that no flush has answered for, to its last. Others' messages may lie between.
-    Offered { span: Span, has_earlier_loss: bool },
+    Offered { range: ReceiptRange, has_earlier_loss: bool },
     /// It has only flushed, last when this was the sink's receipt.
-    Flushed(i64),
+    Flushed(Receipt),
 }
 
 /// What a caller has offered. One that was dropped, with nothing left to hear, seems never to have offered.
@@ -37,9 +38,9 @@ pub(super) struct Callers {
     thread: usize,
     current: Caller,
     /// The messages after this receipt are the current caller's, and not yet in `shares`.
-    since: i64,
+    since: Receipt,
     /// `Losses::last`, as of the last flush.
-    last_loss: i64,
+    last_loss: Receipt,
     shares: HashMap<Caller, Share>,
     next_sweep: usize,
 }
@@ -47,7 +48,14 @@ pub(super) struct Callers {
 impl Callers {
     pub fn new() -> Self {
         let (thread, shares) = (os::thread_pointer(), HashMap::with_capacity(16));
-        Self { thread, current: Caller::Thread(thread), since: 0, last_loss: 0, shares, next_sweep: FIRST_SWEEP }
+        Self {
+            thread,
+            current: Caller::Thread(thread),
+            since: Receipt::NONE,
+            last_loss: Receipt::NONE,
+            shares,
+            next_sweep: FIRST_SWEEP,
+        }
     }
 
     #[inline(always)]
@@ -91,32 +99,34 @@ impl Callers {
 
     /// Adds the messages since `since` to the current caller's share.
     fn enter_share(&mut self, ledger: &Ledger) {
-        let new = Span { after: self.since, through: ledger.last_receipt() };
+        let new = ReceiptRange { after: self.since, through: ledger.last_receipt() };
         if new.is_empty() {
             return;
         }
         self.since = new.through;
-        let (span, has_earlier_loss) = match self.shares.get(&self.current) {
+        let (range, has_earlier_loss) = match self.shares.get(&self.current) {
             None | Some(Share::Flushed(_)) => (new, false),
-            Some(&Share::Offered { span, has_earlier_loss }) if span.is_empty() => (new, has_earlier_loss),
-            // One span over both would take in a loss that may be only of others' messages.
-            Some(&Share::Offered { span, has_earlier_loss }) if span.through < self.last_loss => {
-                (new, has_earlier_loss || ledger.losses().spoil(span))
+            Some(&Share::Offered { range, has_earlier_loss }) if range.is_empty() => (new, has_earlier_loss),
+            // One range over both would take in a loss that may be only of others' messages.
+            Some(&Share::Offered { range, has_earlier_loss }) if range.through < self.last_loss => {
+                (new, has_earlier_loss || ledger.losses().spoil(range))
             }
-            Some(&Share::Offered { span, has_earlier_loss }) => (Span { after: span.after, ..new }, has_earlier_loss),
+            Some(&Share::Offered { range, has_earlier_loss }) => {
+                (ReceiptRange { after: range.after, ..new }, has_earlier_loss)
+            }
         };
-        self.shares.insert(self.current, Share::Offered { span, has_earlier_loss });
+        self.shares.insert(self.current, Share::Offered { range, has_earlier_loss });
     }
 
     #[cold]
     fn sweep(&mut self, ledger: &Ledger) {
         ledger.confirm_delivered();
         let (losses, last) = (ledger.losses(), ledger.last_receipt());
-        let is_last_lost = losses.find(Span::only(last)) == Finding::Loss;
+        let is_last_lost = losses.find(ReceiptRange::only(last)) == Finding::Loss;
         self.shares.retain(|_, share| match *share {
-            Share::Offered { span, has_earlier_loss } => {
-                let is_on_its_way = ledger.position_of(span.through) > ledger.account.settled();
-                has_earlier_loss || is_on_its_way || is_last_lost || losses.spoil(span)
+            Share::Offered { range, has_earlier_loss } => {
+                let is_on_its_way = ledger.position_of(range.through) > ledger.account.settled();
+                has_earlier_loss || is_on_its_way || is_last_lost || losses.spoil(range)
             }
             Share::Flushed(receipt) => is_last_lost && receipt == last,
         });
@@ -134,7 +144,7 @@ impl Callers {
     pub fn offer_state(&self) -> OfferState {
         match self.shares.get(&self.current) {
             None | Some(Share::Flushed(_)) => OfferState::NeverOffered,
-            Some(Share::Offered { span, has_earlier_loss: false }) if span.is_empty() => OfferState::Answered,
+            Some(Share::Offered { range, has_earlier_loss: false }) if range.is_empty() => OfferState::Answered,
             Some(Share::Offered { .. }) => OfferState::Unanswered,
         }
     }
@@ -146,14 +156,14 @@ impl Callers {
     pub fn take_loss(&mut self, losses: &Losses, is_drained: bool) -> bool {
         let last = self.since;
         self.last_loss = losses.last();
-        match self.shares.entry(self.current).or_insert(Share::Flushed(0)) {
-            Share::Offered { span, has_earlier_loss } => {
-                let has_loss = std::mem::take(has_earlier_loss) || losses.spoil(*span);
-                span.after = if is_drained { span.through } else { span.after.max(losses.last()) };
+        match self.shares.entry(self.current).or_insert(Share::Flushed(Receipt::NONE)) {
+            Share::Offered { range, has_earlier_loss } => {
+                let has_loss = std::mem::take(has_earlier_loss) || losses.spoil(*range);
+                range.after = if is_drained { range.through } else { range.after.max(losses.last()) };
                 has_loss
             }
             Share::Flushed(receipt) => {
-                let has_loss = *receipt < last && losses.find(Span::only(last)) == Finding::Loss;
+                let has_loss = *receipt < last && losses.find(ReceiptRange::only(last)) == Finding::Loss;
                 if has_loss {
                     *receipt = last;
                 }

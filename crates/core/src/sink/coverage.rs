@@ -1,10 +1,11 @@
 //! Which of a publication's bytes enough Archives have recorded, and which they never will.
 
+use aconn_base::ids::Position;
 use std::ops::Range;
 
 /// What can be expected of an Archive's latest recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Prospect {
+pub(super) enum RecordingState {
     /// A flush waits for it.
     Recording,
     /// It may be recording unseen, but is not waited for while there are enough others.
@@ -16,34 +17,38 @@ pub(super) enum Prospect {
 #[derive(Clone, Debug)]
 pub(super) struct Holding {
     /// One for each recording. The last is the latest.
-    pub ranges: Vec<Range<i64>>,
-    pub prospect: Prospect,
+    pub ranges: Vec<Range<Position>>,
+    pub state: RecordingState,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
-    RecordedTo(i64),
-    LostTo(i64),
+    RecordedTo(Position),
+    LostTo(Position),
     Undecided,
 }
 
 impl Holding {
     /// How far it holds every byte from `position` on, if it holds that one.
-    fn reach(&self, position: i64) -> Option<i64> {
+    fn reach(&self, position: Position) -> Option<Position> {
         self.ranges.iter().filter(|range| range.contains(&position)).map(|range| range.end).max()
     }
 
-    fn may_yet_hold(&self, position: i64) -> bool {
-        self.prospect != Prospect::Stopped && self.ranges.last().is_some_and(|latest| latest.start <= position)
+    fn may_yet_hold(&self, position: Position) -> bool {
+        self.state != RecordingState::Stopped && self.ranges.last().is_some_and(|latest| latest.start <= position)
     }
 }
 
 /// What becomes of the bytes from `position` on, if `needed` Archives must hold each.
-pub(super) fn judge<'a>(holdings: impl Iterator<Item = &'a Holding> + Clone, needed: usize, position: i64) -> Verdict {
+pub(super) fn judge<'a>(
+    holdings: impl Iterator<Item = &'a Holding> + Clone,
+    needed: usize,
+    position: Position,
+) -> Verdict {
     let reaches = holdings.clone().filter_map(|holding| holding.reach(position));
-    let is_reached_by_enough = |end: &i64| reaches.clone().filter(|reach| reach >= end).count() >= needed;
+    let is_reached_by_enough = |end: &Position| reaches.clone().filter(|reach| reach >= end).count() >= needed;
     if let Some(end) = reaches.clone().filter(is_reached_by_enough).max() {
-        let awaited = holdings.filter(|holding| holding.prospect == Prospect::Recording);
+        let awaited = holdings.filter(|holding| holding.state == RecordingState::Recording);
         let end = awaited.filter_map(|holding| holding.ranges.last()).fold(end, |end, latest| end.min(latest.end));
         return if end > position { Verdict::RecordedTo(end) } else { Verdict::Undecided };
     }
@@ -52,31 +57,34 @@ pub(super) fn judge<'a>(holdings: impl Iterator<Item = &'a Holding> + Clone, nee
         return Verdict::Undecided;
     }
     let starts = holdings.flat_map(|holding| &holding.ranges).map(|range| range.start);
-    Verdict::LostTo(starts.filter(|&start| start > position).min().unwrap_or(i64::MAX))
+    Verdict::LostTo(starts.filter(|&start| start > position).min().unwrap_or(Position::MAX))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Prospect::*, Verdict::*, *};
+    use super::{RecordingState::*, Verdict::*, *};
 
-    fn of(ranges: &[(i64, i64)], prospect: Prospect) -> Holding {
-        Holding { ranges: ranges.iter().map(|&(start, end)| start..end).collect(), prospect }
+    fn of(ranges: &[(i64, i64)], state: RecordingState) -> Holding {
+        Holding { ranges: ranges.iter().map(|&(start, end)| Position(start)..Position(end)).collect(), state }
     }
 
     #[test]
     fn each_archive_that_is_recording_is_waited_for() {
         let both = [of(&[(0, 90)], Recording), of(&[(0, 40)], Recording)];
-        assert_eq!([0, 40].map(|at| judge(both.iter(), 1, at)), [RecordedTo(40), Undecided]);
+        assert_eq!([0, 40].map(|at| judge(both.iter(), 1, Position(at))), [RecordedTo(Position(40)), Undecided]);
         let one = [of(&[(0, 90)], Recording), of(&[(0, 40)], Unknown)];
-        assert_eq!([1, 2].map(|needed| judge(one.iter(), needed, 40)), [RecordedTo(90), Undecided]);
+        assert_eq!([1, 2].map(|needed| judge(one.iter(), needed, Position(40))), [RecordedTo(Position(90)), Undecided]);
     }
 
     #[test]
     fn bytes_that_too_few_can_hold_are_lost_up_to_the_next_recording() {
         let returned = [of(&[(0, 90)], Recording), of(&[(0, 40), (60, 80)], Recording)];
-        assert_eq!([0, 40, 60].map(|at| judge(returned.iter(), 2, at)), [RecordedTo(40), LostTo(60), RecordedTo(80)]);
-        assert_eq!(judge(returned.iter(), 1, 40), RecordedTo(80));
+        assert_eq!(
+            [0, 40, 60].map(|at| judge(returned.iter(), 2, Position(at))),
+            [RecordedTo(Position(40)), LostTo(Position(60)), RecordedTo(Position(80))]
+        );
+        assert_eq!(judge(returned.iter(), 1, Position(40)), RecordedTo(Position(80)));
         let gone = [of(&[(0, 90)], Recording), of(&[(0, 40)], Stopped)];
-        assert_eq!(judge(gone.iter(), 2, 40), LostTo(i64::MAX));
+        assert_eq!(judge(gone.iter(), 2, Position(40)), LostTo(Position::MAX));
     }
 }

@@ -3,6 +3,7 @@
 use super::{OfferState, Receipts, Sink};
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Status};
+use aconn_base::ids::Receipt;
 use aconn_base::report::Report;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 impl Sink {
     /// Names the last message that was accepted. It is 0 before the first.
     #[inline]
-    pub fn receipt(&self) -> i64 {
+    pub fn receipt(&self) -> Receipt {
         self.bookkeeper.receipt_of(&self.ledger)
     }
 
@@ -32,7 +33,7 @@ impl Sink {
     }
 
     /// The receipt of the last message that was lost or put in doubt, or 0.
-    pub fn last_loss(&self) -> i64 {
+    pub fn last_loss(&self) -> Receipt {
         self.ledger.losses().last()
     }
 

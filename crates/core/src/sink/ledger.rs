@@ -1,6 +1,7 @@
 //! One publication as both threads see it, and the account of what it accepted.
 
-use super::losses::{Losses, Span};
+use super::losses::{Losses, ReceiptRange};
+use aconn_base::ids::{AtomicPosition, Position, Receipt};
 use aconn_base::metrics::{AnyMeters, SinkMeters};
 use aconn_base::report::{Report, Topic, lock};
 use aconn_shm::{Prefix, PublicationLog};
@@ -11,17 +12,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 /// Stream positions: what lies between them is neither known to be delivered nor yet reported lost.
 #[repr(align(128))]
 pub(super) struct Account {
-    accepted: AtomicI64,
-    settled: AtomicI64,
+    accepted: AtomicPosition,
+    settled: AtomicPosition,
     /// A flush or a receipt waits for this position.
-    awaited: AtomicI64,
+    awaited: AtomicPosition,
     /// A producer's last value. It is at least that of the message which ends at `valued`.
     value: AtomicI64,
-    valued: AtomicI64,
+    valued: AtomicPosition,
 }
 
 impl Account {
-    pub fn new(start: i64) -> Self {
+    pub fn new(start: Position) -> Self {
         Self {
             accepted: start.into(),
             settled: start.into(),
@@ -32,7 +33,7 @@ impl Account {
     }
 
     #[inline(always)]
-    pub fn accept(&self, position: i64) {
+    pub fn accept(&self, position: Position) {
         self.accepted.store(position, Release);
     }
 
@@ -44,13 +45,13 @@ impl Account {
     }
 
     /// A position beyond what is settled, and a value that is no lower than that of any message before it.
-    pub fn unsettled_value(&self) -> Option<(i64, i64)> {
+    pub fn unsettled_value(&self) -> Option<(Position, i64)> {
         let position = self.valued.load(Acquire);
         (position > self.settled()).then(|| (position, self.value.load(Acquire)))
     }
 
     /// True if the conductor has yet to hear that someone waits for `position`.
-    pub fn await_position(&self, position: i64) -> bool {
+    pub fn await_position(&self, position: Position) -> bool {
         position > self.settled() && self.awaited.fetch_max(position, AcqRel) < position
     }
 
@@ -58,15 +59,15 @@ impl Account {
         self.awaited.load(Acquire) > self.settled()
     }
 
-    pub fn confirm(&self, position: i64) {
+    pub fn confirm(&self, position: Position) {
         self.settled.fetch_max(position, AcqRel);
     }
 
-    pub fn settled(&self) -> i64 {
+    pub fn settled(&self) -> Position {
         self.settled.load(Acquire)
     }
 
-    pub fn accepted(&self) -> i64 {
+    pub fn accepted(&self) -> Position {
         self.accepted.load(Acquire)
     }
 
@@ -76,7 +77,7 @@ impl Account {
 
     /// Gives up on what is outstanding before `position`, and returns the positions between which that lay. Each byte
     /// is returned once, whichever threads call.
-    pub fn write_off_before(&self, position: i64) -> (i64, i64) {
+    pub fn write_off_before(&self, position: Position) -> (Position, Position) {
         let end = self.accepted().min(position);
         (self.settled.fetch_max(end, AcqRel).min(end), end)
     }
@@ -128,7 +129,7 @@ impl Ledger {
             prefix: None,
             admission: AtomicU8::new(Admission::Open as u8),
             confirmer,
-            receipt_offset: AtomicI64::new(-log.start),
+            receipt_offset: AtomicI64::new(-log.start.0),
             is_doubted: AtomicBool::new(false),
             losses: Mutex::default(),
             log,
@@ -137,18 +138,23 @@ impl Ledger {
 
     /// Takes over the receipts and losses of the sink's `earlier` ledger, before it accepts anything.
     pub fn follow(&self, earlier: &Self) {
-        self.receipt_offset.store(earlier.last_receipt() - self.log.start, Release);
+        self.receipt_offset.store(earlier.last_receipt().0 - self.log.start.0, Release);
         let losses = std::mem::take(&mut *earlier.losses());
         *lock(&self.losses) = losses;
     }
 
     #[inline]
-    pub fn last_receipt(&self) -> i64 {
-        self.account.accepted() + self.receipt_offset.load(Acquire)
+    pub fn last_receipt(&self) -> Receipt {
+        self.receipt_at(self.account.accepted())
     }
 
-    pub fn position_of(&self, receipt: i64) -> i64 {
-        receipt - self.receipt_offset.load(Acquire)
+    #[inline]
+    fn receipt_at(&self, position: Position) -> Receipt {
+        Receipt(position.0 + self.receipt_offset.load(Acquire))
+    }
+
+    pub fn position_of(&self, receipt: Receipt) -> Position {
+        Position(receipt.0 - self.receipt_offset.load(Acquire))
     }
 
     /// What a confirmed message has been, in a word.
@@ -229,28 +235,33 @@ impl Ledger {
         if !self.account.is_settled() {
             self.confirm_delivered();
         }
-        self.write_off_before(i64::MAX, report);
+        self.write_off_before(Position::MAX, report);
     }
 
     /// Counts what is unconfirmed before `position` as lost. That may be in the middle of a fragmented message, whose
     /// end is not known here, so the receipts of all that is on its way tell of a loss.
-    pub fn write_off_before(&self, position: i64, report: &Report<SinkMeters>) {
+    pub fn write_off_before(&self, position: Position, report: &Report<SinkMeters>) {
         self.count_loss(position, report, |_| self.account.accepted());
     }
 
     /// Counts the message that ends at `position` as lost, with all that is unconfirmed before it.
-    pub fn write_off_through(&self, position: i64, report: &Report<SinkMeters>) {
+    pub fn write_off_through(&self, position: Position, report: &Report<SinkMeters>) {
         self.count_loss(position, report, |end| end);
     }
 
-    fn count_loss(&self, position: i64, report: &Report<SinkMeters>, last_spoilt: impl FnOnce(i64) -> i64) {
+    fn count_loss(
+        &self,
+        position: Position,
+        report: &Report<SinkMeters>,
+        last_spoilt: impl FnOnce(Position) -> Position,
+    ) {
         let mut losses = lock(&self.losses);
         let (start, end) = self.account.write_off_before(position);
         if start == end {
             return;
         }
-        let offset = self.receipt_offset.load(Acquire);
-        losses.add(Span { after: start + offset, through: last_spoilt(end) + offset });
+
+        losses.add(ReceiptRange { after: self.receipt_at(start), through: self.receipt_at(last_spoilt(end)) });
         report.meters.unconfirmed_bytes.add_shared((end - start) as u64);
         report.meters.share_mishaps();
         drop(losses);
@@ -267,6 +278,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::Account;
+    use aconn_base::ids::Position;
     use proptest::prelude::*;
 
     proptest! {
@@ -274,23 +286,23 @@ mod tests {
 
         #[test]
         fn each_accepted_byte_is_confirmed_or_written_off_once(steps in prop::collection::vec((0..3, 0..100i64), 0..60)) {
-            let account = Account::new(0);
+            let account = Account::new(Position::ZERO);
             let (mut fates, mut lost) = (Vec::<Option<bool>>::new(), 0);
             for (action, amount) in steps.into_iter().chain([(2, 0)]) {
                 let (settled, is_lost) = match action {
                     0 => {
                         fates.extend((0..amount).map(|_| None));
-                        account.accept(fates.len() as i64);
+                        account.accept(Position(fates.len() as i64));
                         continue;
                     }
                     1 => (fates.len() * amount as usize / 100, false),
                     _ => (fates.len(), true),
                 };
                 if is_lost {
-                    let (start, end) = account.write_off_before(i64::MAX);
+                    let (start, end) = account.write_off_before(Position::MAX);
                     lost += end - start;
                 } else {
-                    account.confirm(settled as i64);
+                    account.confirm(Position(settled as i64));
                 }
                 fates[..settled].iter_mut().for_each(|fate| _ = fate.get_or_insert(is_lost));
                 prop_assert_eq!(account.is_settled(), !fates.contains(&None));

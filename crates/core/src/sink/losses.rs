@@ -1,5 +1,6 @@
 //! Which of a sink's messages were lost, by receipt.
 
+use aconn_base::ids::Receipt;
 use std::collections::VecDeque;
 
 /// How many separate losses are remembered.
@@ -7,13 +8,13 @@ const MAX_LOSSES: usize = 1024;
 
 /// The messages whose receipts are above `after`, up to and including `through`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Span {
-    pub after: i64,
-    pub through: i64,
+pub(super) struct ReceiptRange {
+    pub after: Receipt,
+    pub through: Receipt,
 }
 
-impl Span {
-    pub fn only(receipt: i64) -> Self {
+impl ReceiptRange {
+    pub fn only(receipt: Receipt) -> Self {
         Self { after: receipt - 1, through: receipt }
     }
 
@@ -32,57 +33,57 @@ pub(super) enum Finding {
 #[derive(Clone, Default)]
 pub(super) struct Losses {
     /// In order, and apart from each other.
-    spans: VecDeque<Span>,
+    ranges: VecDeque<ReceiptRange>,
     /// Nothing is known of the messages up to this receipt.
-    forgotten_through: i64,
+    forgotten_through: Receipt,
     /// A host has been told of success up to this receipt, so no later doubt reaches back before it.
-    vouched_through: i64,
+    vouched_through: Receipt,
     /// The last doubt reached this receipt. For a caller that has yet to flush, it reaches back over all of its messages.
-    doubted_through: i64,
+    doubted_through: Receipt,
 }
 
 impl Losses {
-    pub fn add(&mut self, mut span: Span) {
-        if span.is_empty() {
+    pub fn add(&mut self, mut range: ReceiptRange) {
+        if range.is_empty() {
             return;
         }
-        while let Some(&last) = self.spans.back().filter(|last| last.through >= span.after) {
-            span = Span { after: span.after.min(last.after), through: span.through.max(last.through) };
-            self.spans.pop_back();
+        while let Some(&last) = self.ranges.back().filter(|last| last.through >= range.after) {
+            range = ReceiptRange { after: range.after.min(last.after), through: range.through.max(last.through) };
+            self.ranges.pop_back();
         }
-        if self.spans.len() == MAX_LOSSES {
-            self.forgotten_through = self.spans.pop_front().map_or(0, |oldest| oldest.through);
+        if self.ranges.len() == MAX_LOSSES {
+            self.forgotten_through = self.ranges.pop_front().map_or(Receipt::NONE, |oldest| oldest.through);
         }
-        self.spans.push_back(span);
+        self.ranges.push_back(range);
     }
 
-    pub fn vouch_through(&mut self, receipt: i64) {
+    pub fn vouch_through(&mut self, receipt: Receipt) {
         self.vouched_through = self.vouched_through.max(receipt);
     }
 
     /// Counts every message up to `receipt` as lost, unless a host has been told otherwise.
-    pub fn doubt_through(&mut self, receipt: i64) {
-        self.add(Span { after: self.vouched_through, through: receipt });
+    pub fn doubt_through(&mut self, receipt: Receipt) {
+        self.add(ReceiptRange { after: self.vouched_through, through: receipt });
         self.vouch_through(receipt);
         self.doubted_through = receipt;
     }
 
     /// The receipt of the last message that was lost or put in doubt, or 0.
-    pub fn last(&self) -> i64 {
-        self.spans.back().map_or(0, |last| last.through).max(self.doubted_through)
+    pub fn last(&self) -> Receipt {
+        self.ranges.back().map_or(Receipt::NONE, |last| last.through).max(self.doubted_through)
     }
 
     /// Whether a flush of these messages must fail, whatever others have been told of them.
-    pub fn spoil(&self, span: Span) -> bool {
-        !span.is_empty() && (span.after < self.doubted_through || self.find(span) != Finding::NoLoss)
+    pub fn spoil(&self, range: ReceiptRange) -> bool {
+        !range.is_empty() && (range.after < self.doubted_through || self.find(range) != Finding::NoLoss)
     }
 
-    pub fn find(&self, span: Span) -> Finding {
-        let first_beyond = self.spans.partition_point(|lost| lost.through <= span.after);
-        match self.spans.get(first_beyond) {
-            _ if span.is_empty() || span.through <= 0 => Finding::NoLoss,
-            Some(lost) if lost.after < span.through => Finding::Loss,
-            _ if span.after < self.forgotten_through => Finding::Forgotten,
+    pub fn find(&self, range: ReceiptRange) -> Finding {
+        let first_beyond = self.ranges.partition_point(|lost| lost.through <= range.after);
+        match self.ranges.get(first_beyond) {
+            _ if range.is_empty() || range.through <= Receipt::NONE => Finding::NoLoss,
+            Some(lost) if lost.after < range.through => Finding::Loss,
+            _ if range.after < self.forgotten_through => Finding::Forgotten,
             _ => Finding::NoLoss,
         }
     }
@@ -105,20 +106,20 @@ mod tests {
                 let through = is_lost.len() as i64;
                 match action {
                     0 if count % 2 == 0 => continue,
-                    0 => losses.vouch_through(through),
+                    0 => losses.vouch_through(Receipt(through)),
                     1 => {
-                        losses.add(Span { after, through });
+                        losses.add(ReceiptRange { after: Receipt(after), through: Receipt(through) });
                         continue;
                     }
                     _ => {
-                        losses.doubt_through(through);
+                        losses.doubt_through(Receipt(through));
                         is_lost[vouched..].fill(true);
                     }
                 }
                 vouched = is_lost.len();
             }
             for (receipt, is_lost) in (1..).zip(is_lost) {
-                prop_assert_eq!(losses.find(Span::only(receipt)) == Finding::Loss, is_lost);
+                prop_assert_eq!(losses.find(ReceiptRange::only(Receipt(receipt))) == Finding::Loss, is_lost);
             }
         }
     }
@@ -129,8 +130,8 @@ mod tests {
         #[test]
         fn what_is_forgotten_is_never_found_delivered(extra in 1..50i64) {
             let mut losses = Losses::default();
-            (1..=MAX_LOSSES as i64 + extra).for_each(|index| losses.add(Span::only(2 * index)));
-            let found = [1, 2 * extra, 2 * extra + 1, 2 * extra + 2].map(|receipt| losses.find(Span::only(receipt)));
+            (1..=MAX_LOSSES as i64 + extra).for_each(|index| losses.add(ReceiptRange::only(Receipt(2 * index))));
+            let found = [1, 2 * extra, 2 * extra + 1, 2 * extra + 2].map(|receipt| losses.find(ReceiptRange::only(Receipt(receipt))));
             prop_assert_eq!(found, [Finding::Forgotten, Finding::Forgotten, Finding::NoLoss, Finding::Loss]);
         }
     }

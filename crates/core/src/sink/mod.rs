@@ -9,11 +9,11 @@ mod losses;
 mod outage;
 mod policy;
 mod producer;
-mod publisher;
 mod receipts;
 mod recorded_channel;
 mod recorder;
 mod recorders;
+mod role;
 mod sequence;
 mod stamp;
 
@@ -27,6 +27,7 @@ use crate::runtime::{NewHandle, Registration};
 use aconn_base::config::{Channel, SinkConfig};
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Result, Status};
+use aconn_base::ids::Position;
 use aconn_base::metrics::{AnyMeters, SinkMeters, SinkMetrics};
 use aconn_base::report::{Report, Topic};
 use aconn_protocol::{Archive, Fault};
@@ -35,8 +36,8 @@ use callers::Callers;
 use ledger::Ledger;
 use outage::Outage;
 use policy::Reaction;
-use publisher::Publisher;
 use receipts::Bookkeeper;
+use role::SinkRole;
 use sequence::Sequence;
 use stamp::Clock;
 use std::sync::Arc;
@@ -112,7 +113,7 @@ impl Sink {
         let report = Arc::new(Report::new(connection.name.clone()).advising(not_connected_advice(&config.channel)));
         let ((outbox, inbox), outage) = (mailbox(), Arc::new(Outage::new()));
         let shared = (config.clone(), report.clone(), outage.clone());
-        let role = Box::new(move || Box::new(Publisher::new(shared.0, shared.1, outbox, shared.2)) as _);
+        let role = Box::new(move || Box::new(SinkRole::new(shared.0, shared.1, outbox, shared.2)) as _);
         let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
         Ok((handle, move |registration| Self::new(Parts { config, report, inbox, outage }, registration)))
     }
@@ -268,7 +269,7 @@ impl Sink {
     }
 
     #[inline(always)]
-    fn count(&self, accepted: Accepted) -> i64 {
+    fn count(&self, accepted: Accepted) -> Position {
         self.enter_in_account(accepted);
         self.sleepers.wake();
         accepted.position
@@ -289,7 +290,7 @@ impl Sink {
 
     /// The commonest offer, which calls nothing and so saves no registers. None leaves it to `offer` or `try_offer`.
     #[inline(always)]
-    pub fn offer_short(&mut self, payload: &[u8]) -> Option<i64> {
+    pub fn offer_short(&mut self, payload: &[u8]) -> Option<Position> {
         let is_plain = Writer::is_short(payload) && payload.len() < self.unvalued_below && self.is_ready();
         if !is_plain || self.sleepers.are_waiting() {
             return None;
@@ -299,19 +300,19 @@ impl Sink {
         Some(position)
     }
 
-    /// As `offer_short`, for a payload of middling length.
+    /// As `offer_short`, for a payload of medium length.
     #[inline(always)]
-    pub fn offer_middling(&mut self, payload: &[u8]) -> Option<i64> {
+    pub fn offer_medium(&mut self, payload: &[u8]) -> Option<Position> {
         if payload.len() >= self.unvalued_below || !self.is_ready() || self.sleepers.are_waiting() {
             return None;
         }
-        let position = self.writer.write_middling(payload, 0)?;
+        let position = self.writer.write_medium(payload, 0)?;
         self.enter_in_account(Accepted { count: 1, bytes: payload.len(), position });
         Some(position)
     }
 
     #[inline(always)]
-    fn offer_quickly(&mut self, payload: &[u8], value: i64, below: usize) -> Option<i64> {
+    fn offer_quickly(&mut self, payload: &[u8], value: i64, below: usize) -> Option<Position> {
         if payload.len() >= below || !self.is_ready() {
             return None;
         }
@@ -320,7 +321,7 @@ impl Sink {
     }
 
     #[inline(never)]
-    fn attempt(&mut self, payload: &[u8], value: Option<i64>) -> Result<i64, Status> {
+    fn attempt(&mut self, payload: &[u8], value: Option<i64>) -> Result<Position, Status> {
         match value {
             None => self.check_needs_no_value().and_then(|()| self.admit(payload.len()))?,
             Some(value) if self.admit_value(payload.len(), value)? => {}
@@ -339,7 +340,7 @@ impl Sink {
 
     /// Publishes one message if that needs no wait. Returns the position past it.
     #[inline(always)]
-    pub fn try_offer(&mut self, payload: &[u8]) -> Result<i64, Status> {
+    pub fn try_offer(&mut self, payload: &[u8]) -> Result<Position, Status> {
         match self.offer_quickly(payload, 0, self.unvalued_below) {
             Some(position) => Ok(position),
             None => self.attempt(payload, None).map_err(|status| self.count_back_pressure(status)),
@@ -348,7 +349,7 @@ impl Sink {
 
     /// As `try_offer`, with a value if there is one.
     #[inline]
-    pub fn try_offer_with(&mut self, payload: &[u8], value: Option<i64>) -> Result<i64, Status> {
+    pub fn try_offer_with(&mut self, payload: &[u8], value: Option<i64>) -> Result<Position, Status> {
         match value {
             None => self.try_offer(payload),
             Some(_) => self.attempt(payload, value).map_err(|status| self.count_back_pressure(status)),
@@ -357,7 +358,7 @@ impl Sink {
 
     /// Publishes one message, or drops it once `offerTimeoutNanos` has passed. Returns the position past it.
     #[inline(always)]
-    pub fn offer(&mut self, payload: &[u8]) -> Result<i64, Status> {
+    pub fn offer(&mut self, payload: &[u8]) -> Result<Position, Status> {
         match self.offer_quickly(payload, 0, self.unvalued_below) {
             Some(position) => Ok(position),
             None => self.offer_patiently(payload, None),
@@ -365,7 +366,7 @@ impl Sink {
     }
 
     #[inline(never)]
-    fn offer_patiently(&mut self, payload: &[u8], value: Option<i64>) -> Result<i64, Status> {
+    fn offer_patiently(&mut self, payload: &[u8], value: Option<i64>) -> Result<Position, Status> {
         let timeout = Duration::from_nanos(self.config.offer_timeout_nanos.0 as u64);
         let (mut backoff, mut has_met_back_pressure) = (None, false);
         loop {
@@ -453,7 +454,7 @@ impl Sink {
 
     /// Publishes the open claim. Returns the position past it. The claim is over, whatever the result.
     #[inline]
-    pub fn commit(&mut self) -> Result<i64, Status> {
+    pub fn commit(&mut self) -> Result<Position, Status> {
         self.end_claim()?;
         self.callers.note_thread(&self.ledger);
         if !self.ledger.is_open() {
@@ -461,7 +462,7 @@ impl Sink {
             return Err(self.replace_publication().err().unwrap_or_else(|| self.report.retry(Status::Reconnecting)));
         }
         if let Some(clock) = &mut self.clock {
-            self.writer.set_claimed_value(clock.read());
+            self.writer.set_claimed_value(clock.read().0);
         }
         match self.writer.commit() {
             Some(accepted) => Ok(self.count(Accepted { bytes: accepted.bytes - self.prefix_length(), ..accepted })),

@@ -4,12 +4,13 @@
 //! before all that it publishes and take no bytes, add one each to the receipts that a host sees.
 
 use super::ledger::Ledger;
-use super::losses::{Finding, Losses, Span};
+use super::losses::{Finding, Losses, ReceiptRange};
 use super::outage::Outage;
 use crate::runtime::Waker;
 use aconn_base::config::SinkConfig;
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Status};
+use aconn_base::ids::Receipt;
 use aconn_base::metrics::SinkMeters;
 use aconn_base::report::Report;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
@@ -19,7 +20,7 @@ enum Book {
     /// The ledger that the host writes to, which has taken over the losses of those before it.
     Open(Arc<Ledger>),
     Closed {
-        last: i64,
+        last: Receipt,
         losses: Losses,
     },
 }
@@ -45,7 +46,7 @@ impl Receipts {
     }
 
     /// The receipt of the last message that the sink accepted, or 0.
-    pub fn last(&self) -> i64 {
+    pub fn last(&self) -> Receipt {
         let published = match &*self.book() {
             Book::Open(ledger) => ledger.last_receipt(),
             Book::Closed { last, .. } => *last,
@@ -54,12 +55,12 @@ impl Receipts {
     }
 
     /// Waits until the message of `receipt` has been read, sent or recorded, or is lost.
-    pub fn wait(&self, receipt: i64, timeout: Duration) -> Result<(), Error> {
+    pub fn wait(&self, receipt: Receipt, timeout: Duration) -> Result<(), Error> {
         self.outcome(receipt, timeout).unwrap_or_else(|| Err(Status::TimedOut.because(Status::TimedOut.meaning())))
     }
 
     /// As `wait`, but the cause becomes the sink's last error, and a timeout allocates nothing.
-    pub fn wait_and_report(&self, receipt: i64, timeout: Duration) -> Result<(), Status> {
+    pub fn wait_and_report(&self, receipt: Receipt, timeout: Duration) -> Result<(), Status> {
         match self.outcome(receipt, timeout) {
             Some(outcome) => outcome.map_err(|error| self.report.fail(error)),
             None => Err(self.report.retry(Status::TimedOut)),
@@ -67,9 +68,9 @@ impl Receipts {
     }
 
     /// None if the timeout passes first.
-    fn outcome(&self, receipt: i64, timeout: Duration) -> Option<Result<(), Error>> {
+    fn outcome(&self, receipt: Receipt, timeout: Duration) -> Option<Result<(), Error>> {
         let last = self.last();
-        if !(0..=last).contains(&receipt) {
+        if !(Receipt::NONE..=last).contains(&receipt) {
             let cause = format!("{receipt} is not a receipt of this sink, whose last is {last}");
             return Some(Err(Status::InvalidArgument.because(cause)));
         }
@@ -89,11 +90,11 @@ impl Receipts {
     }
 
     /// None while the message is on its way.
-    fn look(&self, receipt: i64) -> Option<Finding> {
+    fn look(&self, receipt: Receipt) -> Option<Finding> {
         let book = self.book();
         let ledger = match &*book {
             Book::Open(ledger) => ledger,
-            Book::Closed { losses, .. } => return Some(losses.find(Span::only(receipt))),
+            Book::Closed { losses, .. } => return Some(losses.find(ReceiptRange::only(receipt))),
         };
         let position = ledger.position_of(receipt);
         if ledger.account.settled() < position {
@@ -105,7 +106,7 @@ impl Receipts {
             }
         }
         let mut losses = ledger.losses();
-        match losses.find(Span::only(receipt)) {
+        match losses.find(ReceiptRange::only(receipt)) {
             Finding::NoLoss if ledger.account.settled() < position => None,
             Finding::NoLoss => {
                 losses.vouch_through(receipt);
@@ -115,7 +116,7 @@ impl Receipts {
         }
     }
 
-    fn loss(&self, receipt: i64) -> Error {
+    fn loss(&self, receipt: Receipt) -> Error {
         let fate = if self.is_recorded { "recorded" } else { "delivered" };
         let failure = self.outage.failure().filter(|_| self.is_producer).cloned();
         failure.unwrap_or_else(|| {
@@ -143,7 +144,7 @@ impl Bookkeeper {
         &self.0
     }
 
-    pub fn receipt_of(&self, ledger: &Ledger) -> i64 {
+    pub fn receipt_of(&self, ledger: &Ledger) -> Receipt {
         ledger.last_receipt() + self.0.repeats()
     }
 

@@ -2,6 +2,7 @@
 
 use aconn_base::config::{Channel, invalid};
 use aconn_base::error::Result;
+use aconn_base::ids::SessionId;
 use aconn_protocol::archive::ValueMark;
 
 /// The channel to publish on, so that the Archive can record it. `is_local` if that shares the sink's driver.
@@ -30,7 +31,7 @@ fn can_be_joined(channel: &Channel) -> bool {
 }
 
 /// The channel on which the Archive finds one session of `channel`, and which it keeps in its catalogue.
-pub(super) fn recorded_channel(channel: &Channel, session_id: i32, is_local: bool, values: ValueMark) -> Channel {
+pub(super) fn recorded_channel(channel: &Channel, session_id: SessionId, is_local: bool, values: ValueMark) -> Channel {
     let mut recorded = channel.keeping(|key, value| match key {
         "endpoint" | "control" | "control-mode" | "alias" => true,
         // They tell a reader where the publication began, and that a later one may have the same ids.

@@ -2,6 +2,7 @@
 
 use super::recorded_channel::{recordable, recorded_channel, route};
 use aconn_base::config::{Channel, Connection, invalid};
+use aconn_base::ids::{Position, RecordingId, RegistrationId, SessionId};
 use aconn_base::metrics::SinkMeters;
 use aconn_base::report::{Report, Topic};
 use aconn_protocol::archive::protocol::error_code;
@@ -27,12 +28,12 @@ enum State {
     Pausing(Instant),
     /// Holds when its position was last asked for, and that request until it is answered.
     Recording {
-        id: i64,
+        id: RecordingId,
         asked_at: Instant,
         position: Option<Call>,
     },
     Stopped {
-        id: i64,
+        id: RecordingId,
         description: Call,
     },
 }
@@ -48,17 +49,17 @@ pub(super) struct Recorder {
     state: State,
     /// When the recording was first asked for.
     start: Instant,
-    session_id: i32,
+    session_id: SessionId,
     /// How far the recording is known to have got.
-    pub position: i64,
+    pub position: Position,
     /// None if another sink of a shared publication made it.
-    subscription_id: Option<i64>,
+    subscription_id: Option<RegistrationId>,
     complaint: Option<String>,
     /// What a producer adds to the recording's channel. No other recording has the same.
     mark: Vec<(&'static str, String)>,
     /// A recording that has this publication's session id, and another's messages. An Archive on another driver goes
     /// on with a dead publisher's until that driver times the session out.
-    pub foreign_recording: Option<i64>,
+    pub foreign_recording: Option<RecordingId>,
 }
 
 impl Recorder {
@@ -78,8 +79,8 @@ impl Recorder {
             report,
             state: State::Unasked,
             start: client.now(),
-            session_id: 0,
-            position: 0,
+            session_id: SessionId(0),
+            position: Position::ZERO,
             subscription_id: None,
             complaint: None,
             mark: Vec::new(),
@@ -94,13 +95,13 @@ impl Recorder {
     pub fn set_mark(&mut self, mark: Vec<(&'static str, String)>) -> Outcome {
         self.mark = mark;
         // A later life has to read it back.
-        match self.recorded_channel(i32::MIN).to_string().parse::<Channel>() {
+        match self.recorded_channel(SessionId::MIN).to_string().parse::<Channel>() {
             Ok(_) => Ok(()),
             Err(cause) => Err(invalid(format_args!("channel is too long to carry producerId: {cause}")).into()),
         }
     }
 
-    fn recorded_channel(&self, session_id: i32) -> Channel {
+    fn recorded_channel(&self, session_id: SessionId) -> Channel {
         let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local(), self.values);
         let channel = if self.connection.archives.is_empty() { channel } else { channel.with(INDEX_KEY, self.index) };
         self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
@@ -153,7 +154,7 @@ impl Recorder {
     }
 
     /// Where the recording starts, once it has begun.
-    pub fn poll_started(&mut self, log: &PublicationLog) -> Outcome<Option<i64>> {
+    pub fn poll_started(&mut self, log: &PublicationLog) -> Outcome<Option<Position>> {
         let session_id = log.session_id;
         self.archive.poll()?;
         self.complaint = self.archive.take_complaint().or(self.complaint.take());
@@ -174,12 +175,13 @@ impl Recorder {
                     return Err(refusal.into_fault(doing));
                 }
                 Some(answer) => {
-                    self.subscription_id = answer.ok().and_then(|answer| answer.value()).or(self.subscription_id);
+                    self.subscription_id =
+                        answer.ok().and_then(|answer| answer.subscription_id()).or(self.subscription_id);
                     Some(State::Finding(find()))
                 }
                 None => None,
             },
-            State::Finding(call) => call.poll(&self.client, doing)?.map(|answer| match answer.value() {
+            State::Finding(call) => call.poll(&self.client, doing)?.map(|answer| match answer.recording_id() {
                 Some(recording_id) => State::Checking(self.archive.call(Request::Describe { recording_id })),
                 None => pause,
             }),
@@ -188,7 +190,7 @@ impl Recorder {
                 found.and_then(|found| self.check(found, log)).unwrap_or(pause)
             }),
             State::Measuring(found, call) => match (found.clone(), call.poll(&self.client, doing)?) {
-                (found, Some(answer)) => Some(match answer.value() {
+                (found, Some(answer)) => Some(match answer.position() {
                     Some(recorded) if recorded <= log.log.tail_position() => self.begin(&found),
                     Some(_) => {
                         self.foreign_recording = Some(found.id);
@@ -229,13 +231,13 @@ impl Recorder {
     }
 
     /// Brings `position` up to date, and hurries while it is below `awaited`. Fails once the recording has stopped.
-    pub fn poll_position(&mut self, awaited: Option<i64>) -> Outcome {
+    pub fn poll_position(&mut self, awaited: Option<Position>) -> Outcome {
         self.archive.poll()?;
         // The Archive says only once why a recording failed, such as for a full disk.
         if let Some(complaint) = self.archive.take_complaint() {
             self.report.warn(Topic::Replay, format_args!("the Archive said: {complaint}"));
         }
-        let stopped = |recording_id, known: &mut i64, stop: Option<i64>| {
+        let stopped = |recording_id, known: &mut Position, stop: Option<Position>| {
             *known = stop.unwrap_or(*known);
             Err(ArchiveFault::RecordingStopped { recording_id, position: *known }.into())
         };
@@ -252,7 +254,7 @@ impl Recorder {
                         Err(refusal) if refusal.code != error_code::UNKNOWN_RECORDING => {
                             return Err(refusal.into_fault(format_args!("cannot get the position of recording {id}")));
                         }
-                        answer => answer.ok().and_then(|answer| answer.value()),
+                        answer => answer.ok().and_then(|answer| answer.position()),
                     };
                     let Some(recorded) = recorded else {
                         let description = self.archive.call(Request::Describe { recording_id: *id });

@@ -1,10 +1,11 @@
 //! A sink's Archives: has each record its publication, and again after a fault, for as long as enough are left.
 
-use super::coverage::{Holding, Prospect, Verdict, judge};
+use super::coverage::{Holding, RecordingState, Verdict, judge};
 use super::ledger::Ledger;
 use super::recorder::Recorder;
 use crate::runtime::Vitals;
 use aconn_base::config::{Channel, Connection};
+use aconn_base::ids::{Position, RecordingId};
 use aconn_base::logging;
 use aconn_base::metrics::SinkMeters;
 use aconn_base::report::{Report, Topic};
@@ -39,7 +40,7 @@ struct Member {
     /// When its recording was last known to be keeping up.
     last_seen: Instant,
     /// What its last recorder found, for the next.
-    foreign_recording: Option<i64>,
+    foreign_recording: Option<RecordingId>,
 }
 
 /// The sink's publication, as far as it has got.
@@ -61,8 +62,8 @@ pub(super) struct Recorders {
 }
 
 impl Member {
-    fn position(&self) -> i64 {
-        self.holding.ranges.last().map_or(0, |latest| latest.end)
+    fn position(&self) -> Position {
+        self.holding.ranges.last().map_or(Position::ZERO, |latest| latest.end)
     }
 
     fn advance(&mut self, stream: Stream, now: Instant) -> Outcome {
@@ -75,7 +76,7 @@ impl Member {
             }
             // Nothing has been accepted yet, so it misses nothing, wherever a shared publication has got to.
             (State::Answering(_), Stream::Unopened(log)) => {
-                recorder.poll_started(log)?.inspect(|_| self.begin(0, now));
+                recorder.poll_started(log)?.inspect(|_| self.begin(Position::ZERO, now));
             }
             (State::Answering(_), Stream::Open { ledger, .. }) => {
                 recorder.poll_started(&ledger.log)?.inspect(|&start| self.begin(start, now));
@@ -92,10 +93,10 @@ impl Member {
         Ok(())
     }
 
-    fn begin(&mut self, start: i64, now: Instant) {
+    fn begin(&mut self, start: Position, now: Instant) {
         self.holding.ranges.push(start..start);
-        (self.state, self.holding.prospect, self.last_seen, self.fault) =
-            (State::Recording, Prospect::Recording, now, None);
+        (self.state, self.holding.state, self.last_seen, self.fault) =
+            (State::Recording, RecordingState::Recording, now, None);
     }
 
     fn silence(&self) -> Duration {
@@ -114,7 +115,7 @@ impl Recorders {
         let member = |_| Member {
             state: State::Lost(now),
             recorder: None,
-            holding: Holding { ranges: Vec::new(), prospect: Prospect::Stopped },
+            holding: Holding { ranges: Vec::new(), state: RecordingState::Stopped },
             fault: None,
             last_seen: now,
             foreign_recording: None,
@@ -170,9 +171,9 @@ impl Recorders {
             member.foreign_recording = member.recorder.take().and_then(|recorder| recorder.foreign_recording);
             let is_stop = matches!(fault, Fault::Archive(ArchiveFault::RecordingStopped { .. }));
             member.state = State::Lost(now + if is_stop { PAUSE_AFTER_STOP } else { RETRY_PAUSE });
-            member.holding.prospect = match member.holding.prospect {
-                Prospect::Recording | Prospect::Unknown if !is_stop => Prospect::Unknown,
-                _ => Prospect::Stopped,
+            member.holding.state = match member.holding.state {
+                RecordingState::Recording | RecordingState::Unknown if !is_stop => RecordingState::Unknown,
+                _ => RecordingState::Stopped,
             };
             self.report.warn(Topic::Connection, format_args!("archives[{index}] is not recording: {fault}"));
             member.fault = Some(fault);
@@ -229,23 +230,23 @@ impl Recorders {
         }
         self.settle(ledger);
         outcome?;
-        let left = self.count(|member| member.holding.prospect != Prospect::Stopped);
+        let left = self.count(|member| member.holding.state != RecordingState::Stopped);
         if left < if self.connection.reconnect { 1 } else { self.needed } { Err(self.too_few()) } else { Ok(()) }
     }
 
     /// One that answers and records nothing, while another does, is cut off from the stream.
     fn review(&mut self, now: Instant) {
-        let furthest = self.members.iter().map(Member::position).max().unwrap_or(0);
+        let furthest = self.members.iter().map(Member::position).max().unwrap_or(Position::ZERO);
         for (member, config) in self.members.iter_mut().zip(&self.connection.archives) {
             let is_answering = matches!(member.state, State::Recording);
             if is_answering && member.position() >= furthest {
                 member.last_seen = now;
             }
-            member.holding.prospect = match now - member.last_seen {
-                unseen if is_answering && unseen <= self.connection.failover => Prospect::Recording,
-                unseen if unseen > config.timeout_millis.millis() => Prospect::Stopped,
-                _ if is_answering => Prospect::Unknown,
-                _ => member.holding.prospect,
+            member.holding.state = match now - member.last_seen {
+                unseen if is_answering && unseen <= self.connection.failover => RecordingState::Recording,
+                unseen if unseen > config.timeout_millis.millis() => RecordingState::Stopped,
+                _ if is_answering => RecordingState::Unknown,
+                _ => member.holding.state,
             };
         }
     }
@@ -270,7 +271,7 @@ impl Recorders {
 
     fn is_recording(&self, member: &Member) -> bool {
         let is_silent = self.has_only_one() && member.silence() > MAX_SILENCE;
-        member.holding.prospect == Prospect::Recording && !is_silent
+        member.holding.state == RecordingState::Recording && !is_silent
     }
 
     /// Why offers cannot be taken, if they cannot.

@@ -4,6 +4,7 @@ use super::Sink;
 use super::ledger::Ledger;
 use super::producer::ProducerFault;
 use aconn_base::error::Status;
+use aconn_base::ids::Position;
 
 /// The values that a producer's sink has taken.
 pub(super) struct Sequence {
@@ -54,7 +55,7 @@ impl Sink {
 
     /// As `offer`, with the message's reserved value.
     #[inline(always)]
-    pub fn offer_value(&mut self, payload: &[u8], value: i64) -> Result<i64, Status> {
+    pub fn offer_value(&mut self, payload: &[u8], value: i64) -> Result<Position, Status> {
         let may_be_quick = match &self.sequence {
             Some(sequence) => sequence.highest.is_some_and(|highest| value > highest),
             None => self.unvalued_below > 0,

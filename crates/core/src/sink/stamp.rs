@@ -2,19 +2,19 @@
 
 use super::Sink;
 use aconn_base::error::Status;
-use std::time::SystemTime;
+use aconn_base::ids::EpochNanos;
 
-/// Nanoseconds since the epoch. It stands still while the system's clock is behind where it has been.
+/// The time of the last stamp. It stands still while the system's clock is behind where it has been.
 #[derive(Default)]
-pub(super) struct Clock(i64);
+pub(super) struct Clock(EpochNanos);
 
 impl Clock {
     #[inline]
-    pub fn read(&mut self) -> i64 {
-        self.advance_to(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as i64))
+    pub fn read(&mut self) -> EpochNanos {
+        self.advance_to(EpochNanos::now())
     }
 
-    fn advance_to(&mut self, now: i64) -> i64 {
+    fn advance_to(&mut self, now: EpochNanos) -> EpochNanos {
         self.0 = self.0.max(now);
         self.0
     }
@@ -26,7 +26,7 @@ impl Sink {
     pub(super) fn stamp(&mut self, given: i64) -> Result<i64, Status> {
         match &mut self.clock {
             None => Ok(given),
-            Some(clock) if given == 0 => Ok(clock.read()),
+            Some(clock) if given == 0 => Ok(clock.read().0),
             Some(_) => Err(self.refuse_value(given)),
         }
     }
@@ -53,9 +53,11 @@ impl Sink {
 
 #[cfg(test)]
 mod tests {
+    use aconn_base::ids::EpochNanos;
+
     #[test]
     fn a_clock_that_is_set_back_does_not_lower_the_stamps() {
         let mut clock = super::Clock::default();
-        assert_eq!([5, 9, 3, 8, 10].map(|now| clock.advance_to(now)), [5, 9, 9, 9, 10]);
+        assert_eq!([5, 9, 3, 8, 10].map(|now| clock.advance_to(EpochNanos(now)).0), [5, 9, 9, 9, 10]);
     }
 }

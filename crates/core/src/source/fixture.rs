@@ -45,6 +45,7 @@ pub fn read_log(input: &[u8]) -> Vec<Event> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use aconn_base::ids::{Position, RegistrationId};
     use proptest::prelude::*;
 
     const WHOLE: u8 = 0xC0;
@@ -93,11 +94,11 @@ mod tests {
         let image = Image::holding(&frame(64, WHOLE, 1, 0), 0, false, false);
         let rules = Rules { max_message: 100, is_text: false, copies: false, takes_fingerprints: false };
         let (mut events, mut copies) = ([Event::default()], Copies::new(Caching::Off).unwrap());
-        for (withdrawn_id, delivered) in [(7, 1), (image.id, 0)] {
-            let ids = [withdrawn_id.to_le_bytes(), 0i64.to_le_bytes()].concat();
-            image.position.cnc().broadcast(aconn_shm::responses::UNAVAILABLE_IMAGE, &ids);
+        for (withdrawn_id, delivered) in [(RegistrationId(7), 1), (image.id, 0)] {
+            let ids = [withdrawn_id.0.to_le_bytes(), 0i64.to_le_bytes()].concat();
+            image.counter.cnc().broadcast(aconn_shm::responses::UNAVAILABLE_IMAGE, &ids);
             let mut batch = Batch { events: &mut events, tally: Tally::default(), fragments: 1, copies: &mut copies };
-            Session::new(image.clone(), Event::default(), rules, 0, false).read(&mut batch);
+            Session::new(image.clone(), Event::default(), rules, Position::ZERO, false).read(&mut batch);
             assert_eq!(batch.tally.events, delivered);
         }
     }

@@ -23,6 +23,7 @@ use crate::runtime::{Descriptor, NewHandle, Registration, Role};
 use aconn_base::config::{Mode, SourceConfig};
 use aconn_base::error::{Error, Result, Status};
 use aconn_base::event::Event;
+use aconn_base::ids::StreamId;
 use aconn_base::memory;
 use aconn_base::metrics::{SourceMeters, SourceMetrics};
 use aconn_base::report::{Report, Topic};
@@ -96,7 +97,7 @@ impl AnyFeed {
     }
 }
 
-fn read_token(text: &str, stream_id: i32) -> Result<Token> {
+fn read_token(text: &str, stream_id: StreamId) -> Result<Token> {
     let refuse = |cause: &dyn std::fmt::Display| {
         Status::BadCheckpoint.because(format!("cannot resume from the checkpoint: {cause}"))
     };

@@ -4,6 +4,7 @@ use super::assembler::{Assembler, Outcome};
 use super::batch::Batch;
 use super::token::Fingerprint;
 use aconn_base::event::*;
+use aconn_base::ids::Position;
 use aconn_shm::{Frame, Image, Reader};
 use std::sync::Arc;
 
@@ -36,9 +37,9 @@ pub(super) struct Session {
     rules: Rules,
     assembler: Assembler,
     /// All before this position has been delivered or reported. Ahead of the reader while it skips to there.
-    pub boundary: i64,
+    pub boundary: Position,
     /// No frame that ends beyond here is taken. It holds only for a session that lends copies.
-    pub limit: i64,
+    pub limit: Position,
     /// The reserved value of the first fragment of the message being assembled.
     first_value: i64,
     /// The driver's count at the last padding that ended a term.
@@ -62,12 +63,12 @@ pub(crate) fn text_flag(is_text: bool, payload: &[u8]) -> u32 {
 }
 
 #[inline(always)]
-fn message(template: &Event, payload: &[u8], position: i64, value: i64, flag: u32) -> Event {
+fn message(template: &Event, payload: &[u8], position: Position, value: i64, flag: u32) -> Event {
     Event {
         data: payload.as_ptr(),
         length: payload.len() as u32,
         kind: ACONN_EVENT_MESSAGE,
-        position,
+        position: position.0,
         value,
         flags: template.flags | flag,
         reserved: [0; 3],
@@ -77,13 +78,13 @@ fn message(template: &Event, payload: &[u8], position: i64, value: i64, flag: u3
 
 impl Session {
     /// Reads from `start`. If the image begins later than that, nothing can be read.
-    pub fn new(image: Arc<Image>, template: Event, rules: Rules, start: i64, may_start_mid_message: bool) -> Self {
+    pub fn new(image: Arc<Image>, template: Event, rules: Rules, start: Position, may_start_mid_message: bool) -> Self {
         Self {
             template,
             rules: Rules { copies: rules.copies || !image.is_tethered(), ..rules },
             assembler: Assembler::new(rules.max_message, may_start_mid_message),
             boundary: start,
-            limit: i64::MAX,
+            limit: Position::MAX,
             first_value: 0,
             gap_fills: 0,
             is_dirty: false,
@@ -108,12 +109,12 @@ impl Session {
     }
 
     /// Just past the last frame taken, which may be in the middle of a message.
-    pub fn reached(&self) -> i64 {
+    pub fn reached(&self) -> Position {
         if self.reading == Reading::Going { self.reader.position().max(self.boundary) } else { self.boundary }
     }
 
-    pub fn notice(&self, kind: u32, position: i64, value: i64) -> Event {
-        Event { kind, position, value, flags: 0, ..self.template }
+    pub fn notice(&self, kind: u32, position: Position, value: i64) -> Event {
+        Event { kind, position: position.0, value, flags: 0, ..self.template }
     }
 
     #[inline(always)]
@@ -269,8 +270,13 @@ impl Session {
     /// Deals with the next frame, whatever it is. False if reading should stop for this poll.
     fn read_irregular(&mut self, batch: &mut Batch) -> bool {
         let Self { reader, assembler, boundary, first_value, template, rules, gap_fills, last_frame, .. } = self;
-        let gap =
-            |from: i64, to: i64| Event { kind: ACONN_EVENT_GAP, position: to, value: to - from, flags: 0, ..*template };
+        let gap = |from: Position, to: Position| Event {
+            kind: ACONN_EVENT_GAP,
+            position: to.0,
+            value: to - from,
+            flags: 0,
+            ..*template
+        };
         let (fills_now, term_length) = (reader.image().gap_fills(), reader.image().term_length());
         let (mut goes_on, mut needs_replay, limit, is_recorded) = (false, false, self.limit, self.is_recorded);
         let is_well_formed = reader.read(1, |frame: Frame| {
@@ -281,8 +287,9 @@ impl Session {
             if frame.is_padding() {
                 // A term's end is padded in any case, so there it is a loss only if the driver has filled some gap.
                 // The driver can be half a term ahead, so only a count from the term before predates this padding.
-                let is_loss = fills_now
-                    .is_some_and(|now| frame.end % term_length != 0 || std::mem::replace(gap_fills, now) != now);
+                let is_loss = fills_now.is_some_and(|now| {
+                    frame.end.offset_in(term_length) != 0 || std::mem::replace(gap_fills, now) != now
+                });
                 if is_loss && is_recorded {
                     (goes_on, needs_replay) = (false, true);
                     return false;
@@ -318,7 +325,7 @@ impl Session {
                 }
                 Outcome::TooLong(length) => Some(Event {
                     kind: ACONN_EVENT_MESSAGE_SKIPPED,
-                    position: frame.end,
+                    position: frame.end.0,
                     value: length as i64,
                     ..*template
                 }),

@@ -6,6 +6,7 @@ use crate::runtime::Descriptor;
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::Status;
 use aconn_base::event::Event;
+use aconn_base::ids::{Position, StreamId};
 use aconn_shm::{Alarm, SocketName, WakeUp, Wakers};
 use std::os::fd::RawFd;
 use std::sync::Arc;
@@ -36,20 +37,20 @@ impl AnyFeed {
     /// Changes whenever a frame is read.
     fn progress(&self) -> i64 {
         let given = if let Self::Given(feed) = self { feed.progress() } else { 0 };
-        self.sessions().fold(given, |sum, session| sum.wrapping_add(session.reached()))
+        self.sessions().fold(given, |sum, session| sum.wrapping_add(session.reached().0))
     }
 
     /// Whether every message comes with a wake-up. One that is held back until it is recorded does not.
     fn is_always_woken(&self) -> bool {
         let wakers =
-            |session: &Session| if session.limit == i64::MAX { session.image().wakers() } else { Wakers::None };
+            |session: &Session| if session.limit == Position::MAX { session.image().wakers() } else { Wakers::None };
         self.sessions().map(wakers).min() == Some(Wakers::All)
     }
 
     /// None if no writer would wake it.
     fn set_alarm(&self) -> Option<Alarm> {
         let first = self.sessions().find(|session| session.image().wakers() != Wakers::None)?;
-        let alarm = first.image().alarm(first.template.stream_id);
+        let alarm = first.image().alarm(StreamId(first.template.stream_id));
         self.sessions().for_each(|session| session.image().wake_waiters());
         Some(alarm)
     }

@@ -1,6 +1,7 @@
 //! Logs that the driver has stopped zeroing, full of old payloads that look like frames.
 
 use super::*;
+use aconn_base::ids::{Position, StreamId};
 use aconn_shm::frame::{self, word};
 
 /// From this term on, the writer is on bytes that it has written before.
@@ -15,8 +16,8 @@ enum Call {
 }
 
 /// Each 32 bytes are the header of a frame that a reader would take when the log comes round to them again.
-fn decoy(length: usize, position: i64) -> Vec<u8> {
-    let header = [word(64, frame::WHOLE), word(0, -77i32 as u32), word(0, (position / TERM + 3) as u32), u64::MAX];
+fn decoy(length: usize, position: Position) -> Vec<u8> {
+    let header = [word(64, frame::WHOLE), word(0, -77i32 as u32), word(0, (position.0 / TERM + 3) as u32), u64::MAX];
     header.iter().flat_map(|word| word.to_le_bytes()).cycle().take(length).collect()
 }
 
@@ -47,11 +48,11 @@ fn after_each_instruction<T>(look: &mut dyn FnMut(), work: impl FnOnce() -> T) -
 }
 
 /// The position reached, or the index of the first payload that there was no room for.
-fn write(writer: &mut Writer, call: &Call, payloads: &[Vec<u8>]) -> Result<i64, usize> {
+fn write(writer: &mut Writer, call: &Call, payloads: &[Vec<u8>]) -> Result<Position, usize> {
     let payload = &payloads[0];
     match call {
         Call::Offer(_) => {
-            let quickly = writer.write_short(payload, 0).or_else(|| writer.write_middling(payload, 0));
+            let quickly = writer.write_short(payload, 0).or_else(|| writer.write_medium(payload, 0));
             let quickly = quickly.or_else(|| writer.write_quickly(payload, 0));
             quickly.map_or_else(|| writer.write(payload, 0), Ok).or(Err(0))
         }
@@ -72,8 +73,8 @@ fn write(writer: &mut Writer, call: &Call, payloads: &[Vec<u8>]) -> Result<i64, 
     }
 }
 
-fn between(log: &[u8], start: i64, end: i64) -> Vec<u8> {
-    (start..end).map(|position| log[position as usize % log.len()]).collect()
+fn between(log: &[u8], start: Position, end: Position) -> Vec<u8> {
+    (start.0..end.0).map(|position| log[position as usize % log.len()]).collect()
 }
 
 fn nonzero_bytes(log: &[u8]) -> i64 {
@@ -95,13 +96,14 @@ fn a_reader_finds_only_what_aeron_would_have_written_wherever_the_writer_stops()
         let config = ProptestConfig { max_shrink_iters: 0, ..seeded::cases(6) };
         let outcome = TestRunner::new(config).run(&prop::collection::vec(call, 20..60), |calls| {
             let channel = channel_at(0, 0, 0, 1408);
-            let [theirs, ours] = [(); 2].map(|()| next_stream.replace(next_stream.get() + 1) + 1);
+            let [theirs, ours] = [(); 2].map(|()| StreamId(next_stream.replace(next_stream.get() + 1) + 1));
             let aeron = AeronEnds::open(clients, &channel, [theirs, ours], true);
             let (_theirs, mut their_reader) = clients.subscribe(&channel, theirs);
             let (_publication, log) = clients.publish(&channel, ours, true);
             let (_ours, mut our_reader) = clients.subscribe(&channel, ours);
             clients.await_aeron(|| (aeron.is_connected() && log.is_connected()).into());
-            let (mut writer, image, mut position) = (Writer::new(log.clone()), their_reader.image().clone(), 0);
+            let (mut writer, image, mut position) =
+                (Writer::new(log.clone()), their_reader.image().clone(), Position::ZERO);
             let our_bytes = || clients.bytes(log.id, log.session_id, ours);
             let their_bytes = || clients.bytes(image.id, image.session_id, theirs);
             for call in calls.iter().cycle() {
@@ -126,7 +128,7 @@ fn a_reader_finds_only_what_aeron_would_have_written_wherever_the_writer_stops()
                 };
                 clients.await_aeron(|| {
                     let mut work = || write(&mut writer, call, rest);
-                    let is_dirty = end >= FIRST_DIRTY_TERM * TERM;
+                    let is_dirty = end >= Position(FIRST_DIRTY_TERM * TERM);
                     let result = if is_dirty { after_each_instruction(&mut look, work) } else { work() };
                     result.inspect_err(|&written| rest = &rest[written..]).is_ok().into()
                 });
@@ -136,7 +138,7 @@ fn a_reader_finds_only_what_aeron_would_have_written_wherever_the_writer_stops()
                 prop_assert!(is_sound && seen == expected && aeron.poll() == expected, "{call:?} at {position}");
                 assert!(our_reader.commit() && their_reader.commit());
                 position = end;
-                if position > (FIRST_DIRTY_TERM + 2) * TERM {
+                if position > Position((FIRST_DIRTY_TERM + 2) * TERM) {
                     break;
                 }
             }
@@ -153,9 +155,9 @@ fn a_reader_finds_only_what_aeron_would_have_written_wherever_the_writer_stops()
 fn a_reader_that_the_driver_sends_on_to_the_next_term_finds_it_empty() {
     with_clients(|clients| {
         let channel = channel_at(0, 0, 0, 1408);
-        let (publication, log) = clients.publish(&channel, 1, true);
-        let [(_fast, mut fast), (_slow, mut slow)] = [(); 2].map(|()| clients.subscribe(&channel, 1));
-        let (mut writer, last) = (Writer::new(log), (FIRST_DIRTY_TERM + 1) * TERM - 32);
+        let (publication, log) = clients.publish(&channel, StreamId(1), true);
+        let [(_fast, mut fast), (_slow, mut slow)] = [(); 2].map(|()| clients.subscribe(&channel, StreamId(1)));
+        let (mut writer, last) = (Writer::new(log), Position((FIRST_DIRTY_TERM + 1) * TERM - 32));
         while fast.position() < last {
             slow.commit();
             let payload = decoy((last - fast.position() - 32).min(992) as usize, fast.position());
@@ -164,7 +166,7 @@ fn a_reader_that_the_driver_sends_on_to_the_next_term_finds_it_empty() {
             fast.commit();
         }
         // By the time that it answers, the driver has noted how far the fast reader is.
-        clients.publish(&channel, 2, true);
+        clients.publish(&channel, StreamId(2), true);
         drop(publication);
         clients.await_aeron(|| slow.has_frame().into());
         assert_eq!((read(&mut slow), slow.position(), slow.has_frame()), (vec![], last + 32, false));

@@ -6,6 +6,7 @@ use super::*;
 use aconn_base::config::Channel;
 use aconn_base::deadline::Deadline;
 use aconn_base::error::Status;
+use aconn_base::ids::{Position, RegistrationId, SessionId, StreamId};
 use aconn_protocol::{BlockingClient, Publication, Subscription};
 use aconn_shm::{PublicationLog, Reader, Writer};
 use proptest::prelude::*;
@@ -19,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const TERM: i64 = 1 << 16;
 
 /// A payload, its reserved value and the position past it.
-type Fragment = (Vec<u8>, i64, i64);
+type Fragment = (Vec<u8>, i64, Position);
 
 /// This library's client and Aeron's own, on one driver.
 struct Clients {
@@ -40,7 +41,7 @@ impl Clients {
         assert_eq!(self.ours.wait_for(granted).unwrap(), 1);
     }
 
-    fn subscribe(&self, channel: &Channel, stream_id: i32) -> (Subscription, Reader) {
+    fn subscribe(&self, channel: &Channel, stream_id: StreamId) -> (Subscription, Reader) {
         let mut subscription = Subscription::add(&self.ours.client, channel, stream_id, &[]);
         let joined = || {
             if subscription.poll_ready()? {
@@ -52,18 +53,23 @@ impl Clients {
         (subscription, reader)
     }
 
-    fn publish(&self, channel: &Channel, stream_id: i32, is_exclusive: bool) -> (Publication, Arc<PublicationLog>) {
+    fn publish(
+        &self,
+        channel: &Channel,
+        stream_id: StreamId,
+        is_exclusive: bool,
+    ) -> (Publication, Arc<PublicationLog>) {
         let mut publication = Publication::add(&self.ours.client, channel, stream_id, is_exclusive, &[]);
         let log = self.ours.wait_for(|| publication.poll()).unwrap();
         (publication, log)
     }
 
     /// The three terms of a log, with its stream id blanked in each header.
-    fn bytes(&self, log_id: i64, session_id: i32, stream_id: i32) -> Vec<u8> {
+    fn bytes(&self, log_id: RegistrationId, session_id: SessionId, stream_id: StreamId) -> Vec<u8> {
         let path = self.ours.client.cnc().directory().join(format!("publications/{log_id}.logbuffer"));
         let mut bytes = std::fs::read(path).unwrap();
         bytes.truncate(3 * TERM as usize);
-        let ids = [session_id.to_le_bytes(), stream_id.to_le_bytes()].concat();
+        let ids = [session_id.0.to_le_bytes(), stream_id.0.to_le_bytes()].concat();
         bytes.chunks_mut(32).filter(|slot| slot[12..20] == ids).for_each(|header| header[16..20].fill(0));
         bytes
     }
@@ -81,17 +87,17 @@ struct AeronEnds {
 }
 
 impl AeronEnds {
-    fn open(clients: &Clients, channel: &Channel, [published, subscribed]: [i32; 2], is_exclusive: bool) -> Self {
+    fn open(clients: &Clients, channel: &Channel, [published, subscribed]: [StreamId; 2], is_exclusive: bool) -> Self {
         let (uri, aeron) = (CString::new(channel.to_string()).unwrap(), clients.aeron);
         let (mut pending, mut exclusive, mut shared, mut subscription) =
             (null_mut(), null_mut(), null_mut(), null_mut());
         // SAFETY: the client is open, Aeron copies the URI, and each request is polled only until it is answered.
         unsafe {
             if is_exclusive {
-                sys::aeron_async_add_exclusive_publication(&raw mut pending, aeron, uri.as_ptr(), published);
+                sys::aeron_async_add_exclusive_publication(&raw mut pending, aeron, uri.as_ptr(), published.0);
                 clients.await_aeron(|| sys::aeron_async_add_exclusive_publication_poll(&raw mut exclusive, pending));
             } else {
-                sys::aeron_async_add_publication(&raw mut pending, aeron, uri.as_ptr(), published);
+                sys::aeron_async_add_publication(&raw mut pending, aeron, uri.as_ptr(), published.0);
                 clients.await_aeron(|| sys::aeron_async_add_publication_poll(&raw mut shared, pending));
             }
             let none = null_mut();
@@ -99,7 +105,7 @@ impl AeronEnds {
                 &raw mut pending,
                 aeron,
                 uri.as_ptr(),
-                subscribed,
+                subscribed.0,
                 None,
                 none,
                 None,
@@ -128,7 +134,7 @@ impl AeronEnds {
         }
     }
 
-    fn offer(&self, payload: &[u8], mut value: i64) -> i64 {
+    fn offer(&self, payload: &[u8], mut value: i64) -> Position {
         unsafe extern "C" fn supply(value: *mut c_void, _: *mut u8, _: usize) -> i64 {
             // SAFETY: it is the local below.
             unsafe { *value.cast() }
@@ -144,7 +150,11 @@ impl AeronEnds {
             }
         };
         let deadline = Deadline::after(PATIENCE);
-        std::iter::repeat_with(offer).take_while(|_| !deadline.has_passed()).find(|&result| result > 0).unwrap()
+        std::iter::repeat_with(offer)
+            .take_while(|_| !deadline.has_passed())
+            .find(|&result| result > 0)
+            .map(Position)
+            .unwrap()
     }
 
     fn poll(&self) -> Vec<Fragment> {
@@ -162,7 +172,7 @@ impl AeronEnds {
                 (*found.cast::<Vec<Fragment>>()).push((
                     payload,
                     values.frame.reserved_value,
-                    sys::aeron_header_position(header),
+                    Position(sys::aeron_header_position(header)),
                 ));
             }
         }
@@ -243,7 +253,7 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
             &(start, groups),
             |((term_id, term_count, slots_left, mtu, is_exclusive), groups)| {
                 let channel = channel_at(term_id, term_count, TERM - slots_left * 32, mtu);
-                let [theirs, ours] = [(); 2].map(|()| next_stream.replace(next_stream.get() + 1) + 1);
+                let [theirs, ours] = [(); 2].map(|()| StreamId(next_stream.replace(next_stream.get() + 1) + 1));
                 let aeron = AeronEnds::open(clients, &channel, [theirs, ours], is_exclusive);
                 let (_subscription, mut reader) = clients.subscribe(&channel, theirs);
                 let (_publication, log) = clients.publish(&channel, ours, is_exclusive);
@@ -262,7 +272,7 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
                             return writer.commit().unwrap().position;
                         }
                         let quickly =
-                            writer.write_middling(payload, *value).or_else(|| writer.write_quickly(payload, *value));
+                            writer.write_medium(payload, *value).or_else(|| writer.write_quickly(payload, *value));
                         quickly.unwrap_or_else(|| writer.write(payload, *value).unwrap())
                     };
                     let position = match call {
@@ -292,15 +302,15 @@ fn the_writer_and_reader_agree_with_aeron_byte_for_byte() {
 #[test]
 fn nothing_is_written_past_the_maximum_position() {
     with_clients(|clients| {
-        for (stream_id, is_exclusive) in [(1, true), (2, false)] {
+        for (stream_id, is_exclusive) in [(StreamId(1), true), (StreamId(2), false)] {
             let channel = channel_at(5, i32::MAX, TERM - 96, 1408);
             let (_publication, log) = clients.publish(&channel, stream_id, is_exclusive);
             let (_subscription, mut reader) = clients.subscribe(&channel, stream_id);
             clients.await_aeron(|| log.is_connected().into());
             let mut writer = Writer::new(log);
-            assert_eq!(writer.write(&[1; 32], 0), Ok((TERM << 31) - 32));
+            assert_eq!(writer.write(&[1; 32], 0), Ok(Position(TERM << 31) - 32));
             assert_eq!([(); 3].map(|()| writer.write(&[2; 32], 0)), [Err(Status::MaxPosition); 3]);
-            assert_eq!(read(&mut reader), [(vec![1; 32], 0, (TERM << 31) - 32)]);
+            assert_eq!(read(&mut reader), [(vec![1; 32], 0, Position(TERM << 31) - 32)]);
         }
     });
 }

@@ -4,26 +4,49 @@ use super::Recording;
 use super::protocol::{NONE, Request, Response, error_code};
 use crate::{ArchiveFault, Client, Fault, Outcome};
 use aconn_base::config::Secret;
+use aconn_base::ids::{
+    ControlSessionId, CorrelationId, Position, RecordingId, RegistrationId, ReplaySessionId, ReplayToken,
+};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 pub enum Answer {
-    /// An id or a position, as `Request` says.
+    /// An id or a position, as `Request` says. It is read with the method of that name.
     Value(i64),
     /// `next_id` is the one after the last that the Archive looked at.
     Recordings {
         found: Vec<Recording>,
-        next_id: i64,
+        next_id: RecordingId,
     },
     Challenge,
 }
 
 impl Answer {
     /// None for -1, which is the Archive's word for nothing.
-    pub fn value(&self) -> Option<i64> {
+    fn value(&self) -> Option<i64> {
         if let Self::Value(value) = *self { Some(value).filter(|&value| value != NONE) } else { None }
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.value().map(Position)
+    }
+
+    pub fn recording_id(&self) -> Option<RecordingId> {
+        self.value().map(RecordingId)
+    }
+
+    pub fn subscription_id(&self) -> Option<RegistrationId> {
+        self.value().map(RegistrationId)
+    }
+
+    pub fn replay_session_id(&self) -> Option<ReplaySessionId> {
+        self.value().map(ReplaySessionId)
+    }
+
+    pub fn replay_token(&self) -> Option<ReplayToken> {
+        self.value().map(ReplayToken)
     }
 
     pub fn into_recordings(self) -> Vec<Recording> {
@@ -59,7 +82,7 @@ pub struct Call {
     answers: Rc<Answers>,
     start: Instant,
     last_turn: Rc<Cell<Instant>>,
-    pub(super) id: i64,
+    pub(super) id: CorrelationId,
 }
 
 impl Call {
@@ -105,13 +128,13 @@ pub(super) struct Calls {
     client: Client,
     secrets: Vec<Secret>,
     /// By correlation id, and so in the order in which they were made.
-    pending: BTreeMap<i64, Pending>,
+    pending: BTreeMap<CorrelationId, Pending>,
     /// When a listing last made way for one that it had held up. A wait behind others is no sign of a slow Archive.
     last_turn: Rc<Cell<Instant>>,
-    pub session_id: Option<i64>,
+    pub control_session_id: Option<ControlSessionId>,
     pub complaint: Option<String>,
     /// The id and the stop position of the last recording that the Archive has signalled as stopped.
-    pub last_stop: Option<(i64, i64)>,
+    pub last_stop: Option<(RecordingId, Position)>,
 }
 
 impl Calls {
@@ -121,7 +144,7 @@ impl Calls {
             secrets,
             pending: BTreeMap::new(),
             last_turn: Rc::new(Cell::new(client.now())),
-            session_id: None,
+            control_session_id: None,
             complaint: None,
             last_stop: None,
         }
@@ -147,7 +170,7 @@ impl Calls {
         for (&id, pending) in &mut self.pending {
             let is_held_up = is_listing && pending.request.is_listing();
             if pending.stage == Stage::Unsent && !is_held_up {
-                if !offer(&pending.request.encode(self.session_id.unwrap_or(NONE), id))? {
+                if !offer(&pending.request.encode(self.control_session_id, id))? {
                     break;
                 }
                 pending.stage = Stage::Sent;
@@ -176,7 +199,7 @@ impl Calls {
         self.awaited().next().is_none()
     }
 
-    pub fn take(&mut self, session_id: i64, correlation_id: i64, response: Response) {
+    pub fn take(&mut self, control_session_id: ControlSessionId, correlation_id: CorrelationId, response: Response) {
         if let Response::RecordingStopped { recording_id, position } = response {
             self.last_stop = Some((recording_id, position));
             return;
@@ -190,7 +213,7 @@ impl Calls {
             }
             return;
         };
-        self.session_id = Some(session_id);
+        self.control_session_id = Some(control_session_id);
         let answer = match response {
             Response::Descriptor(recording)
                 if matches!(pending.request, Request::List { .. } | Request::ListMatching { .. }) =>
@@ -202,7 +225,7 @@ impl Calls {
                 Err(ArchiveRefusal { code: 0, words: "there is no memory for the list of recordings".to_owned() })
             }
             Response::Descriptor(recording) => {
-                Ok(Answer::Recordings { next_id: recording.id + 1, found: vec![recording] })
+                Ok(Answer::Recordings { next_id: recording.id.next(), found: vec![recording] })
             }
             Response::EndOfListing(next_id) => {
                 Ok(Answer::Recordings { found: std::mem::take(&mut pending.found), next_id })
@@ -227,7 +250,7 @@ impl Calls {
         }
     }
 
-    fn keep(&mut self, correlation_id: i64, pending: Pending) {
+    fn keep(&mut self, correlation_id: CorrelationId, pending: Pending) {
         self.pending.insert(correlation_id, Pending { last_progress: self.client.now(), ..pending });
         self.client.poll_soon(self.client.now());
     }

@@ -3,6 +3,7 @@
 use crate::client::RequestPublication;
 use crate::{ArchiveFault, Client, ImageChange, Outcome, Subscription};
 use aconn_base::config::{ArchiveConfig, Channel};
+use aconn_base::ids::{RegistrationId, StreamId};
 use aconn_shm::Reader;
 
 /// How many frames one poll takes.
@@ -23,26 +24,26 @@ fn with_small_terms(channel: &Channel, term_length: &str) -> Channel {
 pub(super) fn open_requests(
     client: &Client,
     config: &ArchiveConfig,
-    response_subscription_id: Option<i64>,
+    response_subscription_id: Option<RegistrationId>,
 ) -> RequestPublication {
     let mut channel = with_small_terms(&config.control_request_channel.without(&["session-id"]), REQUEST_TERM_LENGTH);
     if let Some(id) = response_subscription_id {
         channel = channel.with("response-correlation-id", id);
     }
-    RequestPublication::add(client, &channel, config.control_request_stream_id.int())
+    RequestPublication::add(client, &channel, config.control_request_stream_id.id())
 }
 
 pub(super) struct Responses {
     subscription: Subscription,
     channel: Channel,
-    pub stream_id: i32,
+    pub stream_id: StreamId,
     reader: Option<Reader>,
     fragments: Vec<u8>,
 }
 
 impl Responses {
     pub fn open(client: &Client, config: &ArchiveConfig) -> Self {
-        let stream_id = config.control_response_stream_id.map_or_else(|| client.private_stream_id(), |id| id.int());
+        let stream_id = config.control_response_stream_id.map_or_else(|| client.private_stream_id(), |id| id.id());
         let mut channel =
             with_small_terms(&config.control_response_channel.clone().unwrap_or_default(), RESPONSE_TERM_LENGTH);
         if !channel.is_response() {
@@ -55,7 +56,7 @@ impl Responses {
     }
 
     /// Once the subscription exists: the channel to give the Archive, and the subscription's id if it must be named.
-    pub fn poll_address(&mut self) -> Outcome<Option<(Channel, Option<i64>)>> {
+    pub fn poll_address(&mut self) -> Outcome<Option<(Channel, Option<RegistrationId>)>> {
         let channel = self.subscription.poll_resolved(&self.channel)?;
         Ok(channel.map(|channel| (channel, self.channel.is_response().then(|| self.subscription.id()))))
     }

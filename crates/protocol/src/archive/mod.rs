@@ -21,9 +21,10 @@ use super::client::RequestPublication;
 use super::{ArchiveFault, Client, Fault, Outcome};
 use aconn_base::config::{ArchiveConfig, Channel, Secret, invalid};
 use aconn_base::error::{Result, Status};
+use aconn_base::ids::{ControlSessionId, CorrelationId, Position, RecordingId, StreamId};
 use call::Calls;
 use channels::{Responses, open_requests};
-use protocol::{NONE, Response, error_code};
+use protocol::{Response, error_code};
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -103,8 +104,8 @@ impl Archive {
     }
 
     /// The Archive's number for this control session, once it is open.
-    pub fn control_session_id(&self) -> Option<i64> {
-        self.0.borrow().calls.session_id
+    pub fn control_session_id(&self) -> Option<ControlSessionId> {
+        self.0.borrow().calls.control_session_id
     }
 
     /// Whether every request has been answered.
@@ -118,7 +119,7 @@ impl Archive {
     }
 
     /// Where the Archive has said that a recording stopped. It tells only the session that started it.
-    pub fn stop_signalled(&self, recording_id: i64) -> Option<i64> {
+    pub fn stop_signalled(&self, recording_id: RecordingId) -> Option<Position> {
         self.0.borrow().calls.last_stop.filter(|&(id, _)| id == recording_id).map(|(_, position)| position)
     }
 
@@ -141,7 +142,7 @@ impl Archive {
     }
 
     /// An Archive on this driver takes requests over IPC too, even from a handle that reaches it over UDP.
-    pub fn check_room_for(&self, channel: &Channel, stream_id: i32) -> Result<()> {
+    pub fn check_room_for(&self, channel: &Channel, stream_id: StreamId) -> Result<()> {
         let is_over_udp = !self.0.borrow().config.control_request_channel.is_ipc();
         if is_over_udp && ArchiveConfig::default().takes_requests_on(channel, stream_id) && self.is_local() {
             return Err(invalid(format_args!(
@@ -215,8 +216,8 @@ impl Session {
         }
         let calls = &mut self.calls;
         self.responses.poll(|message| {
-            if let Some((session_id, correlation_id, response)) = Response::decode(message) {
-                calls.take(session_id, correlation_id, response);
+            if let Some((control_session_id, correlation_id, response)) = Response::decode(message) {
+                calls.take(control_session_id, correlation_id, response);
             }
         })
     }
@@ -278,8 +279,8 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         _ = self.send();
-        if let (Some(requests), Some(session_id)) = (&mut self.requests, self.calls.session_id) {
-            _ = requests.offer(&Request::CloseSession.encode(session_id, NONE));
+        if let (Some(requests), Some(control_session_id)) = (&mut self.requests, self.calls.control_session_id) {
+            _ = requests.offer(&Request::CloseSession.encode(Some(control_session_id), CorrelationId::NONE));
         }
     }
 }

@@ -3,6 +3,10 @@
 use super::Recording;
 use crate::wire::{Decoder, Encoder, Schema};
 use aconn_base::config::{ArchiveConfig, Secret};
+use aconn_base::ids::{
+    ControlSessionId, CorrelationId, EpochMillis, Position, RecordingId, RegistrationId, ReplaySessionId, ReplayToken,
+    SessionId, StreamId, TermId,
+};
 
 pub const SCHEMA: Schema = Schema { id: 101, version: 11 };
 /// 1.11.0. An Archive checks only the first number.
@@ -53,7 +57,7 @@ pub const STOP_SIGNAL: i32 = 1;
 pub enum Request {
     Connect {
         response_channel: String,
-        response_stream_id: i32,
+        response_stream_id: StreamId,
         credentials: String,
     },
     ChallengeResponse {
@@ -62,73 +66,74 @@ pub enum Request {
     CloseSession,
     /// Every recording from this id on: those of one stream, or all.
     List {
-        from_id: i64,
-        stream_id: Option<i32>,
+        from_id: RecordingId,
+        stream_id: Option<StreamId>,
     },
     /// As `List`, of those whose channel holds this text.
     ListMatching {
-        from_id: i64,
-        stream_id: i32,
+        from_id: RecordingId,
+        stream_id: StreamId,
         channel_part: String,
     },
     Describe {
-        recording_id: i64,
+        recording_id: RecordingId,
     },
     /// Gives -1 if it is not active.
     Position {
-        recording_id: i64,
+        recording_id: RecordingId,
     },
     /// Gives the newest recording of one session whose channel holds this text, or -1.
     Find {
         channel_part: String,
-        stream_id: i32,
-        session_id: i32,
+        stream_id: StreamId,
+        session_id: SessionId,
     },
     /// Gives the id of the Archive's subscription, which ends with the session that it records.
     StartRecording {
         channel: String,
-        stream_id: i32,
+        stream_id: StreamId,
         is_local: bool,
     },
     StopRecording {
-        subscription_id: i64,
+        subscription_id: RegistrationId,
     },
     /// Whoever started it. The answer comes before it has stopped.
     StopRecordingById {
-        recording_id: i64,
+        recording_id: RecordingId,
     },
     ReplayToken {
-        recording_id: i64,
+        recording_id: RecordingId,
     },
     /// Gives the replay's id. With no length it follows the recording.
     Replay {
-        recording_id: i64,
-        position: i64,
+        recording_id: RecordingId,
+        position: Position,
         length: Option<i64>,
         channel: String,
-        stream_id: i32,
-        token: Option<i64>,
+        stream_id: StreamId,
+        token: Option<ReplayToken>,
     },
     /// Always refused: with `MAX_REPLAYS` if every replay is taken. It asks to replay a recording that cannot exist,
     /// and an Archive counts its replays before it looks for the recording.
     SpareReplay,
     StopReplay {
-        replay_id: i64,
+        replay_session_id: ReplaySessionId,
     },
     /// Has this Archive copy a recording of the one that `from` reaches. The answer comes before it has begun.
     Replicate {
         from: Box<ArchiveConfig>,
-        recording_id: i64,
-        copy_id: Option<i64>,
+        source_recording_id: RecordingId,
+        /// The copy to extend. With none it makes a new one.
+        destination_recording_id: Option<RecordingId>,
         /// With none it follows the recording.
-        stop_position: Option<i64>,
+        stop_position: Option<Position>,
     },
     PurgeSegments {
-        recording_id: i64,
-        new_start: i64,
+        recording_id: RecordingId,
+        new_start: Position,
     },
     PurgeRecording {
-        recording_id: i64,
+        recording_id: RecordingId,
     },
 }
 
@@ -137,67 +142,79 @@ pub fn message(template: u16, fixed: Encoder, texts: &[&str]) -> Vec<u8> {
     SCHEMA.message(template, fixed, texts)
 }
 
+fn or_none(number: Option<impl Into<i64>>) -> i64 {
+    number.map_or(NONE, Into::into)
+}
+
 impl Request {
-    pub fn encode(&self, session_id: i64, correlation_id: i64) -> Vec<u8> {
+    /// There is no `control_session_id` until the Archive has answered.
+    pub fn encode(&self, control_session_id: Option<ControlSessionId>, correlation_id: CorrelationId) -> Vec<u8> {
         use template::*;
-        let ids = Encoder::default().long(session_id).long(correlation_id);
+        let session = || Encoder::default().long(or_none(control_session_id));
+        let ids = session().long(correlation_id.0);
         match self {
             Self::Connect { response_channel, response_stream_id, credentials } => {
-                let fixed = Encoder::default().long(correlation_id).int(*response_stream_id).int(PROTOCOL_VERSION);
+                let fixed = Encoder::default().long(correlation_id.0).int(response_stream_id.0).int(PROTOCOL_VERSION);
                 // The last is a description of the client, which newer Archives read.
                 message(AUTH_CONNECT, fixed, &[response_channel, credentials, "name=aconn"])
             }
             Self::ChallengeResponse { credentials } => message(CHALLENGE_RESPONSE, ids, &[credentials]),
-            Self::CloseSession => message(CLOSE_SESSION, Encoder::default().long(session_id), &[]),
-            Self::List { from_id, stream_id: None } => message(LIST_RECORDINGS, ids.long(*from_id).int(i32::MAX), &[]),
+            Self::CloseSession => message(CLOSE_SESSION, session(), &[]),
+            Self::List { from_id, stream_id: None } => message(LIST_RECORDINGS, ids.long(from_id.0).int(i32::MAX), &[]),
             Self::List { from_id, stream_id: Some(stream_id) } => {
-                message(LIST_RECORDINGS_FOR_URI, ids.long(*from_id).int(i32::MAX).int(*stream_id), &[""])
+                message(LIST_RECORDINGS_FOR_URI, ids.long(from_id.0).int(i32::MAX).int(stream_id.0), &[""])
             }
             Self::ListMatching { from_id, stream_id, channel_part } => {
-                message(LIST_RECORDINGS_FOR_URI, ids.long(*from_id).int(i32::MAX).int(*stream_id), &[channel_part])
+                message(LIST_RECORDINGS_FOR_URI, ids.long(from_id.0).int(i32::MAX).int(stream_id.0), &[channel_part])
             }
-            Self::Describe { recording_id } => message(LIST_RECORDING, ids.long(*recording_id), &[]),
-            Self::Position { recording_id } => message(RECORDING_POSITION, ids.long(*recording_id), &[]),
+            Self::Describe { recording_id } => message(LIST_RECORDING, ids.long(recording_id.0), &[]),
+            Self::Position { recording_id } => message(RECORDING_POSITION, ids.long(recording_id.0), &[]),
             Self::Find { channel_part, stream_id, session_id } => {
-                message(FIND_LAST_MATCHING_RECORDING, ids.long(0).int(*session_id).int(*stream_id), &[channel_part])
+                message(FIND_LAST_MATCHING_RECORDING, ids.long(0).int(session_id.0).int(stream_id.0), &[channel_part])
             }
             Self::StartRecording { channel, stream_id, is_local } => {
                 let (is_remote, stops_by_itself) = (i32::from(!is_local), 1);
-                message(START_RECORDING, ids.int(*stream_id).int(is_remote).int(stops_by_itself), &[channel])
+                message(START_RECORDING, ids.int(stream_id.0).int(is_remote).int(stops_by_itself), &[channel])
             }
             Self::StopRecording { subscription_id } => {
-                message(STOP_RECORDING_SUBSCRIPTION, ids.long(*subscription_id), &[])
+                message(STOP_RECORDING_SUBSCRIPTION, ids.long(subscription_id.0), &[])
             }
             Self::StopRecordingById { recording_id } => {
-                message(STOP_RECORDING_BY_IDENTITY, ids.long(*recording_id), &[])
+                message(STOP_RECORDING_BY_IDENTITY, ids.long(recording_id.0), &[])
             }
-            Self::ReplayToken { recording_id } => message(REPLAY_TOKEN, ids.long(*recording_id), &[]),
+            Self::ReplayToken { recording_id } => message(REPLAY_TOKEN, ids.long(recording_id.0), &[]),
             Self::Replay { recording_id, position, length, channel, stream_id, token } => {
-                let range = ids.long(*recording_id).long(*position).long(length.unwrap_or(NONE));
+                let range = ids.long(recording_id.0).long(position.0).long(or_none(*length));
                 let default_file_io_length = -1;
-                message(
-                    REPLAY,
-                    range.int(*stream_id).int(default_file_io_length).long(token.unwrap_or(NONE)),
-                    &[channel],
-                )
+                message(REPLAY, range.int(stream_id.0).int(default_file_io_length).long(or_none(*token)), &[channel])
             }
             Self::SpareReplay => {
-                let (recording_id, channel) = (i64::MAX, "aeron:ipc".to_owned());
-                Self::Replay { recording_id, position: 0, length: None, channel, stream_id: -1, token: None }
-                    .encode(session_id, correlation_id)
+                let (recording_id, channel) = (RecordingId::MAX, "aeron:ipc".to_owned());
+                Self::Replay {
+                    recording_id,
+                    position: Position::ZERO,
+                    length: None,
+                    channel,
+                    stream_id: StreamId(-1),
+                    token: None,
+                }
+                .encode(control_session_id, correlation_id)
             }
-            Self::StopReplay { replay_id } => message(STOP_REPLAY, ids.long(*replay_id), &[]),
-            Self::Replicate { from, recording_id, copy_id, stop_position } => {
-                let range = ids.long(*recording_id).long(copy_id.unwrap_or(NONE)).long(stop_position.unwrap_or(NONE));
+            Self::StopReplay { replay_session_id } => message(STOP_REPLAY, ids.long(replay_session_id.0), &[]),
+            Self::Replicate { from, source_recording_id, destination_recording_id, stop_position } => {
+                let range = ids
+                    .long(source_recording_id.0)
+                    .long(or_none(*destination_recording_id))
+                    .long(or_none(*stop_position));
                 // No tags, no live stream to merge with, and the Archive's own choice of all else.
-                let fixed = range.long(NONE).long(NONE).int(from.control_request_stream_id.int()).int(-1).int(-1);
+                let fixed = range.long(NONE).long(NONE).int(from.control_request_stream_id.id().0).int(-1).int(-1);
                 let credentials = from.credentials.as_ref().map_or("", Secret::reveal);
                 message(REPLICATE, fixed, &[&from.control_request_channel.to_string(), "", "", credentials, ""])
             }
             Self::PurgeSegments { recording_id, new_start } => {
-                message(PURGE_SEGMENTS, ids.long(*recording_id).long(*new_start), &[])
+                message(PURGE_SEGMENTS, ids.long(recording_id.0).long(new_start.0), &[])
             }
-            Self::PurgeRecording { recording_id } => message(PURGE_RECORDING, ids.long(*recording_id), &[]),
+            Self::PurgeRecording { recording_id } => message(PURGE_RECORDING, ids.long(recording_id.0), &[]),
         }
     }
 
@@ -216,33 +233,36 @@ pub enum Response {
     Challenge,
     Descriptor(Recording),
     /// Holds the id after the last that the Archive looked at.
-    EndOfListing(i64),
+    EndOfListing(RecordingId),
     RecordingStopped {
-        recording_id: i64,
-        position: i64,
+        recording_id: RecordingId,
+        position: Position,
     },
 }
 
 impl Response {
     /// Also gives the ids of its session and of its request. None if it is of no use here, such as a ping.
-    pub fn decode(message: &[u8]) -> Option<(i64, i64, Self)> {
+    pub fn decode(message: &[u8]) -> Option<(ControlSessionId, CorrelationId, Self)> {
         let (template, mut fixed, mut texts) = SCHEMA.split(message)?;
-        let (session_id, correlation_id) = (fixed.long()?, fixed.long()?);
+        let (control_session_id, correlation_id) = (ControlSessionId(fixed.long()?), CorrelationId(fixed.long()?));
         let response = match template {
             template::CONTROL_RESPONSE => match (fixed.long()?, fixed.int()?) {
                 (value, response_code::OK) => Self::Ok(value),
-                (next_id, response_code::RECORDING_UNKNOWN) => Self::EndOfListing(next_id),
+                (next_id, response_code::RECORDING_UNKNOWN) => Self::EndOfListing(RecordingId(next_id)),
                 (code, _) => Self::Error { code, words: texts.text()? },
             },
             template::CHALLENGE => Self::Challenge,
             template::RECORDING_DESCRIPTOR => Self::Descriptor(descriptor(fixed, texts)?),
             template::RECORDING_SIGNAL => {
                 let (recording_id, _subscription_id, position) = (fixed.long()?, fixed.long()?, fixed.long()?);
-                (fixed.int()? == STOP_SIGNAL).then_some(Self::RecordingStopped { recording_id, position })?
+                (fixed.int()? == STOP_SIGNAL).then_some(Self::RecordingStopped {
+                    recording_id: RecordingId(recording_id),
+                    position: Position(position),
+                })?
             }
             _ => return None,
         };
-        Some((session_id, correlation_id, response))
+        Some((control_session_id, correlation_id, response))
     }
 }
 
@@ -250,17 +270,17 @@ fn descriptor(mut fixed: Decoder, mut texts: Decoder) -> Option<Recording> {
     let known = |value: i64| (value != NONE).then_some(value);
     let _stripped_channel = texts.text()?;
     Some(Recording {
-        id: fixed.long()?,
-        start_time: fixed.long()?,
-        stop_time: known(fixed.long()?),
-        start_position: fixed.long()?,
-        stop_position: known(fixed.long()?),
-        initial_term_id: fixed.int()?,
+        id: RecordingId(fixed.long()?),
+        start_time: EpochMillis(fixed.long()?),
+        stop_time: known(fixed.long()?).map(EpochMillis),
+        start_position: Position(fixed.long()?),
+        stop_position: known(fixed.long()?).map(Position),
+        initial_term_id: TermId(fixed.int()?),
         segment_length: fixed.int()?,
         term_length: fixed.int().filter(|&length| length > 0)?,
         mtu: fixed.int()?,
-        session_id: fixed.int()?,
-        stream_id: fixed.int()?,
+        session_id: SessionId(fixed.int()?),
+        stream_id: StreamId(fixed.int()?),
         channel: texts.text()?,
     })
 }

@@ -1,31 +1,32 @@
 //! An entry of the Archive's catalogue.
 
 use aconn_base::config::{Channel, Connection};
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId, TermId};
 use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Recording {
-    pub id: i64,
+    pub id: RecordingId,
     /// As it was given to the Archive.
     pub channel: String,
-    pub stream_id: i32,
-    pub session_id: i32,
-    pub initial_term_id: i32,
+    pub stream_id: StreamId,
+    pub session_id: SessionId,
+    pub initial_term_id: TermId,
     pub term_length: i32,
     pub segment_length: i32,
     pub mtu: i32,
-    pub start_position: i64,
+    pub start_position: Position,
     /// None while it is active.
-    pub stop_position: Option<i64>,
-    /// In milliseconds since the epoch.
-    pub start_time: i64,
-    pub stop_time: Option<i64>,
+    pub stop_position: Option<Position>,
+    /// By the clock of the Archive that made it.
+    pub start_time: EpochMillis,
+    pub stop_time: Option<EpochMillis>,
 }
 
 impl Recording {
     pub const PRODUCER_KEY: &str = "aconn-producer";
     /// Ids from here on are no Archive's. Each stands for all the recordings of one publication, on several Archives.
-    pub const FIRST_MERGED_ID: i64 = 1 << 48;
+    pub const FIRST_MERGED_ID: RecordingId = RecordingId(1 << 48);
 
     pub fn is_active(&self) -> bool {
         self.stop_position.is_none()
@@ -39,13 +40,13 @@ impl Recording {
     }
 
     /// Tells one publication's stream from another's, even where `session-id=` gives both the same id.
-    pub fn session(&self) -> (i32, i32) {
+    pub fn session(&self) -> (SessionId, TermId) {
         (self.session_id, self.initial_term_id)
     }
 
     /// Whether this carries on the publication of `earlier`, so that a source on `channel` which has read that up to
     /// `reached` goes on from there. In doubt it does not, since to repeat messages is better than to skip them.
-    pub fn continues(&self, earlier: &Self, reached: i64, channel: &Channel) -> bool {
+    pub fn continues(&self, earlier: &Self, reached: Position, channel: &Channel) -> bool {
         let is_concurrent = earlier.stop_time.is_none_or(|stop| self.start_time < stop);
         let may_be_restart = self.start_position < earlier.start_position
             || (self.start_position < reached && (self.is_pinned(channel) || earlier.is_pinned(channel)));
@@ -57,7 +58,7 @@ impl Recording {
     pub fn is_pinned(&self, channel: &Channel) -> bool {
         let pins = |channel: &Channel| channel.get("init-term-id").is_some();
         // A driver draws from all 32 bits.
-        i16::try_from(self.initial_term_id).is_ok()
+        i16::try_from(self.initial_term_id.0).is_ok()
             || pins(channel)
             || self.channel.parse().is_ok_and(|recorded| pins(&recorded))
     }
@@ -82,24 +83,24 @@ impl Recording {
     }
 
     /// Where its publication began.
-    pub fn published_from(&self) -> i64 {
+    pub fn published_from(&self) -> Position {
         let channel = self.channel.parse::<Channel>().unwrap_or_default();
         let number = |key| channel.get(key)?.parse::<i32>().ok();
-        let terms_before = number("term-id").map_or(0, |id| id.wrapping_sub(self.initial_term_id));
-        i64::from(terms_before) * i64::from(self.term_length) + i64::from(number("term-offset").unwrap_or(0))
+        let terms_before = number("term-id").map_or(0, |id| id.wrapping_sub(self.initial_term_id.0));
+        Position(i64::from(terms_before) * i64::from(self.term_length) + i64::from(number("term-offset").unwrap_or(0)))
     }
 
     /// The last position up to `position` at which a frame is sure to begin.
-    pub fn term_start(&self, position: i64) -> i64 {
-        (position - position % i64::from(self.term_length)).max(self.start_position)
+    pub fn term_start(&self, position: Position) -> Position {
+        position.round_down(self.term_length.into()).max(self.start_position)
     }
 
     /// Where it began, if its first segments have been removed since. The Archive keeps no note of that, but a removal
     /// leaves the start at a term's boundary, where an Archive that joins a stream late is very rarely.
-    pub fn original_start(&self) -> i64 {
+    pub fn original_start(&self) -> Position {
         let (published_from, term_length) = (self.published_from(), i64::from(self.term_length));
-        let removed = self.start_position - (published_from - published_from % term_length);
-        let is_purged = self.start_position % term_length == 0 && removed >= self.segment_length.into();
+        let removed = self.start_position - published_from.round_down(term_length);
+        let is_purged = self.start_position.offset_in(term_length) == 0 && removed >= self.segment_length.into();
         if is_purged { published_from } else { self.start_position }
     }
 
@@ -110,7 +111,7 @@ impl Recording {
     }
 
     /// Whether this recorded what a source on `channel` and `stream_id` would receive.
-    pub fn is_of(&self, channel: &Channel, stream_id: i32) -> bool {
+    pub fn is_of(&self, channel: &Channel, stream_id: StreamId) -> bool {
         self.stream_id == stream_id
             && channel.session_id().is_none_or(|session_id| session_id == self.session_id)
             && self.channel.parse().is_ok_and(|recorded| channel.same_route(&recorded))
@@ -145,12 +146,21 @@ mod tests {
             (7, pinned, pinned, 64, 5, true),
             (7, pinned, pinned, 640, 20, true),
         ] {
-            let base = Recording { channel: recorded_on.to_owned(), initial_term_id, ..Recording::default() };
-            let earlier = Recording { start_position: 64, stop_time: Some(10), ..base.clone() };
-            let later = Recording { id: 1, start_position, start_time, ..base };
+            let base = Recording {
+                channel: recorded_on.to_owned(),
+                initial_term_id: TermId(initial_term_id),
+                ..Recording::default()
+            };
+            let earlier = Recording { start_position: Position(64), stop_time: Some(EpochMillis(10)), ..base.clone() };
+            let later = Recording {
+                id: RecordingId(1),
+                start_position: Position(start_position),
+                start_time: EpochMillis(start_time),
+                ..base
+            };
             let channel = read_on.parse().unwrap();
-            assert_eq!(later.continues(&earlier, 640, &channel), expected, "{later:?} on {read_on}");
-            assert!(!Recording { session_id: 1, ..later }.continues(&earlier, 640, &channel));
+            assert_eq!(later.continues(&earlier, Position(640), &channel), expected, "{later:?} on {read_on}");
+            assert!(!Recording { session_id: SessionId(1), ..later }.continues(&earlier, Position(640), &channel));
         }
     }
 }

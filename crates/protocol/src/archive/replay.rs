@@ -6,6 +6,7 @@ use super::{Archive, ArchiveRefusal, Call};
 use crate::client::RequestPublication;
 use crate::{Client, Fault, ImageChange, Outcome, Refusal, Subscription};
 use aconn_base::config::Channel;
+use aconn_base::ids::{Position, RecordingId, ReplaySessionId, ReplayToken, StreamId};
 use aconn_shm::Image;
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,7 +23,7 @@ pub enum ReplayFault {
     MidFrame,
     /// Holds the position at which that file begins.
     #[error("the Archive has no segment file for position {0}")]
-    MissingSegment(i64),
+    MissingSegment(Position),
     #[error("{0}. replayChannel must be one on which the Archive can reach this host")]
     Unreachable(String),
     #[error("{0}. The recording is damaged, or the Archive's aeron.archive.replay.checksum is not what recorded it")]
@@ -58,8 +59,8 @@ impl From<ArchiveRefusal> for ReplayFault {
 }
 
 pub struct ReplayRequest {
-    pub recording_id: i64,
-    pub position: i64,
+    pub recording_id: RecordingId,
+    pub position: Position,
     /// None follows an active recording.
     pub length: Option<i64>,
     pub channel: Channel,
@@ -70,10 +71,10 @@ enum State {
     /// A response channel is found by way of a publication made for it. A token ties that to the session.
     AwaitingToken(Call),
     Publishing {
-        token: Option<i64>,
+        token: Option<ReplayToken>,
     },
     Requested(Call),
-    Begun(Call, i64),
+    Begun(Call, ReplaySessionId),
 }
 
 /// It is stopped when it is dropped: an Archive runs only so many at once.
@@ -81,7 +82,7 @@ pub struct Replay {
     archive: Archive,
     subscription: Subscription,
     request: ReplayRequest,
-    stream_id: i32,
+    stream_id: StreamId,
     /// Only for a response channel.
     requests: Option<RequestPublication>,
     state: State,
@@ -120,12 +121,12 @@ impl Replay {
         &self.archive
     }
 
-    pub fn position(&self) -> i64 {
+    pub fn position(&self) -> Position {
         self.request.position
     }
 
     /// Where it ends, unless it follows the recording.
-    pub fn end(&self) -> Option<i64> {
+    pub fn end(&self) -> Option<Position> {
         self.request.length.map(|length| self.request.position + length)
     }
 
@@ -173,7 +174,7 @@ impl Replay {
                 };
             }
             State::AwaitingToken(call) => match call.take() {
-                Some(Ok(answer)) => self.state = State::Publishing { token: answer.value() },
+                Some(Ok(answer)) => self.state = State::Publishing { token: answer.replay_token() },
                 Some(Err(refusal)) => return Ok(Err(refusal.into())),
                 None => {}
             },
@@ -182,7 +183,7 @@ impl Replay {
                 Some(Err(refusal)) => return Ok(Err(refusal.into())),
                 Some(Ok(answer)) => {
                     if let State::Requested(call) = std::mem::replace(&mut self.state, State::Subscribing) {
-                        self.state = State::Begun(call, answer.value().unwrap_or(NONE));
+                        self.state = State::Begun(call, answer.replay_session_id().unwrap_or(ReplaySessionId(NONE)));
                     }
                 }
                 None => {}
@@ -191,7 +192,7 @@ impl Replay {
         if let State::Begun(..) = self.state { self.watch_image() } else { Ok(Ok(())) }
     }
 
-    fn replay_request(&self, token: Option<i64>) -> Request {
+    fn replay_request(&self, token: Option<ReplayToken>) -> Request {
         let ReplayRequest { recording_id, position, length, ref channel } = self.request;
         // Giving a whole log its storage would take far longer than a short replay does.
         let is_short = length.is_some_and(|length| length <= SHORT_BYTES);
@@ -206,14 +207,14 @@ impl Replay {
         }
     }
 
-    fn request_by_own_publication(&mut self, client: &Client, token: Option<i64>) -> Outcome {
+    fn request_by_own_publication(&mut self, client: &Client, token: Option<ReplayToken>) -> Outcome {
         let (request, mut session) = (self.replay_request(token), self.archive.0.borrow_mut());
         let open = || open_requests(client, &session.config, Some(self.subscription.id()));
         let requests = self.requests.get_or_insert_with(open);
         if requests.poll_connected()? {
             let call = session.calls.add(request.clone());
             session.calls.mark_sent(&call);
-            if requests.offer(&request.encode(session.calls.session_id.unwrap_or(NONE), call.id))? {
+            if requests.offer(&request.encode(session.calls.control_session_id, call.id))? {
                 self.state = State::Requested(call);
             }
         }
@@ -240,8 +241,8 @@ impl Replay {
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        if let (State::Begun(_, replay_id), false) = (&self.state, self.has_ended()) {
-            self.archive.call(Request::StopReplay { replay_id: *replay_id });
+        if let (State::Begun(_, replay_session_id), false) = (&self.state, self.has_ended()) {
+            self.archive.call(Request::StopReplay { replay_session_id: *replay_session_id });
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::{Archive, Replay, ReplayFault, ReplayRequest};
 use crate::{Client, Outcome};
 use aconn_base::config::Channel;
+use aconn_base::ids::{Position, RecordingId};
 use aconn_shm::{Frame, Reader};
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ const MAX_FRAMES: usize = 8192;
 pub struct Scan {
     reader: Option<Reader>,
     replay: Replay,
-    end: i64,
+    end: Position,
     last_progress: Instant,
     timeout: Duration,
 }
@@ -24,8 +25,8 @@ impl Scan {
         client: &Client,
         archive: &Archive,
         channel: &Channel,
-        recording_id: i64,
-        positions: Range<i64>,
+        recording_id: RecordingId,
+        positions: Range<Position>,
     ) -> Self {
         let (length, channel) = (Some(positions.end - positions.start), archive.replay_channel(channel));
         let request = ReplayRequest { recording_id, position: positions.start, length, channel };

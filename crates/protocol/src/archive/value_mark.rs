@@ -65,6 +65,7 @@ impl ValueMark {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use aconn_base::ids::SessionId;
 
     #[test]
     fn the_stored_form_stays_and_nothing_else_is_taken_for_it() {
@@ -78,8 +79,11 @@ mod tests {
             ("session-id=7|alias=aconn-values=times", None),
             ("session-id=8|aconn-values=times", None),
         ] {
-            let recording =
-                Recording { channel: format!("aeron:ipc?{parameters}"), session_id: 7, ..Recording::default() };
+            let recording = Recording {
+                channel: format!("aeron:ipc?{parameters}"),
+                session_id: SessionId(7),
+                ..Recording::default()
+            };
             assert_eq!(ValueMark::of_recording(&recording), expected, "{parameters}");
         }
     }

@@ -4,6 +4,7 @@ use super::Client;
 use super::protocol::{Command, Response};
 use super::request::Request;
 use crate::{DriverLoss, Outcome};
+use aconn_base::ids::CounterId;
 use aconn_base::report::clip;
 use aconn_shm::Counter;
 use aconn_shm::counters::MAX_LABEL_LENGTH;
@@ -26,7 +27,7 @@ impl NewCounter {
 
 impl Client {
     /// A counter that the driver has named in a response.
-    pub(super) fn counter(&self, id: i32) -> Outcome<Counter> {
+    pub(super) fn counter(&self, id: CounterId) -> Outcome<Counter> {
         Counter::new(self.cnc(), id).ok_or_else(|| self.driver().lost(DriverLoss::UnknownCounter(id)))
     }
 }

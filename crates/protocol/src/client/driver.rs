@@ -5,6 +5,7 @@ use super::survey::Survey;
 use super::{ClientState, Schedule};
 use crate::{DriverLoss, Environment, Fault, Outcome};
 use aconn_base::deadline::Every;
+use aconn_base::ids::{ClientId, CorrelationId, EpochMillis, RingPosition};
 use aconn_shm::Cnc;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
@@ -21,7 +22,7 @@ const MAX_RESPONSES: usize = 4096;
 
 /// The responses to one request or client that have not been taken yet.
 pub(super) struct Inbox {
-    pub id: i64,
+    pub id: CorrelationId,
     pub responses: RefCell<VecDeque<Response>>,
     schedule: Schedule,
     driver: Driver,
@@ -41,13 +42,13 @@ struct Shared {
     now: Cell<Instant>,
     /// The commands that the ring had no room for.
     unsent: RefCell<VecDeque<(i32, Vec<u8>)>>,
-    responses_read: Cell<i64>,
+    responses_read: Cell<RingPosition>,
     /// Every command before this position has had its responses read.
-    commands_answered: Cell<i64>,
+    commands_answered: Cell<RingPosition>,
     last_response: Cell<Instant>,
-    inboxes: RefCell<BTreeMap<i64, Weak<Inbox>>>,
+    inboxes: RefCell<BTreeMap<CorrelationId, Weak<Inbox>>>,
     clients: RefCell<Vec<Weak<ClientState>>>,
-    last_keep_alive_millis: Cell<i64>,
+    last_keep_alive: Cell<EpochMillis>,
     keep_alive: RefCell<Every>,
     health_check: RefCell<Every>,
     survey: RefCell<Survey>,
@@ -65,11 +66,11 @@ impl Driver {
             now: now.into(),
             unsent: RefCell::default(),
             responses_read: cnc.response_position().into(),
-            commands_answered: Cell::new(0),
+            commands_answered: Cell::default(),
             last_response: now.into(),
             inboxes: RefCell::default(),
             clients: RefCell::default(),
-            last_keep_alive_millis: environment.epoch_millis().into(),
+            last_keep_alive: environment.epoch_millis().into(),
             keep_alive: Every::new(KEEP_ALIVE_PERIOD, now).into(),
             health_check: Every::new(HEALTH_CHECK_PERIOD, now).into(),
             survey: Survey::new(&cnc, now).into(),
@@ -140,17 +141,17 @@ impl Driver {
 
     /// Whether the driver has shown a heartbeat within `timeout`. Each handle has its own.
     pub fn is_responsive(&self, timeout: Duration) -> bool {
-        let age_millis = self.environment().epoch_millis() - self.cnc().heartbeat().unwrap_or(0);
+        let age_millis = self.environment().epoch_millis() - self.cnc().heartbeat().unwrap_or_default();
         age_millis <= timeout.max(MIN_HEARTBEAT_TIMEOUT).as_millis() as i64
     }
 
     fn keep_alive(&self) -> Outcome {
-        let millis = self.environment().epoch_millis();
+        let now = self.environment().epoch_millis();
         // The driver may be in the middle of dropping these clients.
-        if millis - self.0.last_keep_alive_millis.replace(millis) > self.cnc().client_liveness().as_millis() as i64 {
+        if now - self.0.last_keep_alive.replace(now) > self.cnc().client_liveness().as_millis() as i64 {
             return Err(self.lost(DriverLoss::Paused));
         }
-        self.0.clients.borrow_mut().retain(|client| client.upgrade().map(|client| client.beat(millis)).is_some());
+        self.0.clients.borrow_mut().retain(|client| client.upgrade().map(|client| client.beat(now)).is_some());
         Ok(())
     }
 
@@ -194,7 +195,7 @@ impl Driver {
         self.0.clients.borrow_mut().push(Rc::downgrade(client));
     }
 
-    pub(super) fn send(&self, command: &Command, client_id: i64, correlation_id: i64) {
+    pub(super) fn send(&self, command: &Command, client_id: ClientId, correlation_id: CorrelationId) {
         self.0.unsent.borrow_mut().push_back(command.encode(client_id, correlation_id));
         self.flush();
     }
@@ -212,12 +213,12 @@ impl Driver {
 /// Tells when the driver has finished all that it had begun, and its responses have been read. It takes one command at
 /// a time, so this sends it one that does nothing.
 #[derive(Default)]
-pub(super) struct Barrier(Option<i64>);
+pub(super) struct Barrier(Option<RingPosition>);
 
 impl Barrier {
     pub fn has_passed(&mut self, driver: &Driver) -> bool {
         if self.0.is_none() && driver.flush() {
-            let (kind, body) = Command::KeepAlive.encode(-1, -1);
+            let (kind, body) = Command::KeepAlive.encode(ClientId(-1), CorrelationId::NONE);
             self.0 = driver.cnc().send_command(kind, &body);
         }
         self.0.is_some_and(|position| driver.0.commands_answered.get() >= position)

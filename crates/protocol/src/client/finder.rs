@@ -2,18 +2,19 @@
 
 use super::Driver;
 use crate::{DriverAbsence, Environment};
+use aconn_base::ids::{CounterId, EpochMillis};
 use aconn_shm::{Cnc, counter_type};
 use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
 /// `cnc.dat` names no release before 1.43, so the age of a driver is told by its counters. 1.42.0 has this one.
-const LAST_SYSTEM_COUNTER: usize = 33;
+const LAST_SYSTEM_COUNTER: CounterId = CounterId(33);
 
 pub struct DriverFinder {
     environment: Rc<dyn Environment>,
     /// The heartbeat that was seen first. A driver whose process cannot be seen is alive once that changes.
-    first_heartbeat: Option<i64>,
+    first_heartbeat: Option<EpochMillis>,
 }
 
 impl DriverFinder {

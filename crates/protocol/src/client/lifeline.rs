@@ -4,6 +4,7 @@
 //! with the process, in whatever container. A neighbour that finds it gone has the driver time those clients out.
 
 use super::{Client, Driver};
+use aconn_base::ids::EpochMillis;
 use aconn_base::os::LifeLock;
 use aconn_shm::CounterRecord;
 use std::fs::File;
@@ -20,7 +21,7 @@ impl Lifeline {
     /// None if the lock cannot be had. The clients of this process then last for the driver's whole timeout.
     pub fn take(driver: &Driver) -> Option<Self> {
         // The first byte is the driver's own.
-        let byte = driver.cnc().next_correlation_id() + 1;
+        let byte = driver.cnc().next_correlation_id().0 + 1;
         Some(Self { _lock: LifeLock::take_byte(open(driver)?, byte).ok()?, byte })
     }
 
@@ -33,9 +34,11 @@ impl Lifeline {
     pub fn expire_dead<'a>(driver: &Driver, heartbeats: impl Iterator<Item = CounterRecord<'a>>) {
         let silent_since = driver.environment().epoch_millis() - SILENCE_MILLIS;
         for heartbeat in heartbeats {
-            let last_beat = heartbeat.value();
+            let last_beat = heartbeat.last_beat();
             let is_held = |byte| LifeLock::is_byte_held(&open(driver)?, byte).ok();
-            if (1..silent_since).contains(&last_beat) && heartbeat.lifeline().and_then(is_held) == Some(false) {
+            if (EpochMillis(1)..silent_since).contains(&last_beat)
+                && heartbeat.lifeline().and_then(is_held) == Some(false)
+            {
                 heartbeat.expire(last_beat);
             }
         }

@@ -26,6 +26,7 @@ pub use subscription::{ImageChange, Subscription};
 
 use super::{DriverLoss, Outcome};
 use aconn_base::config::Connection;
+use aconn_base::ids::{ClientId, CorrelationId, EpochMillis, StreamId};
 use aconn_shm::{Cnc, Counter};
 use driver::Inbox;
 use protocol::{Command, Response};
@@ -72,13 +73,17 @@ struct ClientState {
 }
 
 impl ClientState {
+    fn id(&self) -> ClientId {
+        ClientId(self.inbox.id.0)
+    }
+
     /// False once the driver has dropped this client.
     fn is_alive(&self) -> bool {
         let mut responses = self.inbox.responses.borrow_mut();
         if let Some(&Response::CounterReady { counter_id }) = responses.front() {
             responses.pop_front();
             let counter = Counter::new(self.driver.cnc(), counter_id);
-            match counter.filter(|counter| counter.registration_id() == self.inbox.id) {
+            match counter.filter(|counter| counter.registration_id() == self.id().into()) {
                 // A backdated client must be so before it holds a publisher back.
                 Some(counter) => {
                     self.stamp(self.heartbeat.get_or_init(|| counter), self.driver.environment().epoch_millis())
@@ -90,20 +95,20 @@ impl ClientState {
         !has_timed_out && self.heartbeat.get().is_none_or(Counter::is_allocated)
     }
 
-    fn beat(&self, epoch_millis: i64) {
+    fn beat(&self, now: EpochMillis) {
         if let (true, Some(heartbeat)) = (self.is_alive(), self.heartbeat.get()) {
-            self.stamp(heartbeat, epoch_millis);
+            self.stamp(heartbeat, now);
         }
     }
 
-    fn stamp(&self, heartbeat: &Counter, epoch_millis: i64) {
-        heartbeat.set(epoch_millis - self.backdating_millis);
+    fn stamp(&self, heartbeat: &Counter, now: EpochMillis) {
+        heartbeat.set((now - self.backdating_millis).0);
     }
 }
 
 impl Drop for ClientState {
     fn drop(&mut self) {
-        self.driver.send(&Command::Close, self.inbox.id, -1);
+        self.driver.send(&Command::Close, self.id(), CorrelationId::NONE);
     }
 }
 
@@ -139,8 +144,8 @@ impl Client {
         Self(state)
     }
 
-    pub fn id(&self) -> i64 {
-        self.0.inbox.id
+    pub fn id(&self) -> ClientId {
+        self.0.id()
     }
 
     pub fn driver(&self) -> &Driver {
@@ -177,7 +182,7 @@ impl Client {
     }
 
     /// A stream id that no valid `streamId` equals, and that another handle is unlikely to choose.
-    pub fn private_stream_id(&self) -> i32 {
-        -2 - (self.driver().environment().random() % (i32::MAX as u64)) as i32
+    pub fn private_stream_id(&self) -> StreamId {
+        StreamId(-2 - (self.driver().environment().random() % (i32::MAX as u64)) as i32)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Client;
 use crate::Refusal;
+use aconn_base::ids::Position;
 use aconn_base::os;
 use aconn_shm::LogBuffer;
 use aconn_shm::log_buffer::TERM_COUNT;
@@ -12,13 +13,13 @@ use std::time::Duration;
 const STEP: i64 = 2 << 20;
 
 pub(super) struct Prefault {
-    positions: Range<i64>,
+    positions: Range<Position>,
     for_writing: bool,
 }
 
 impl Prefault {
     /// For the `length` bytes from `position` on.
-    pub fn new(log: &LogBuffer, position: i64, length: i64, for_writing: bool) -> Self {
+    pub fn new(log: &LogBuffer, position: Position, length: i64, for_writing: bool) -> Self {
         Self { positions: position..position + length.min((TERM_COUNT * log.term_length) as i64), for_writing }
     }
 

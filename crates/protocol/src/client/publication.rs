@@ -7,6 +7,7 @@ use super::protocol::{Command, Response};
 use super::request::{Destinations, Request};
 use crate::{Outcome, Refusal};
 use aconn_base::config::Channel;
+use aconn_base::ids::{CounterId, Position, RegistrationId, SessionId, StreamId};
 use aconn_shm::{Folder, PublicationLog};
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ enum State {
 pub struct Publication {
     request: Request,
     destinations: Destinations,
-    stream_id: i32,
+    stream_id: StreamId,
     is_exclusive: bool,
     is_sparse: bool,
     state: State,
@@ -31,7 +32,7 @@ impl Publication {
     pub fn add(
         client: &Client,
         channel: &Channel,
-        stream_id: i32,
+        stream_id: StreamId,
         is_exclusive: bool,
         destinations: &[Channel],
     ) -> Self {
@@ -78,11 +79,11 @@ impl Publication {
         Ok(if let State::Ready(log) = &self.state { Some(log.clone()) } else { None })
     }
 
-    fn map(&self, log_id: i64, session_id: i32, limit_id: i32) -> Outcome<State> {
+    fn map(&self, log_id: RegistrationId, session_id: SessionId, limit_id: CounterId) -> Outcome<State> {
         let client = &self.request.client;
         let log = client.driver().environment().open_log(Folder::Publications, log_id);
         let log = log.map_err(|error| Refusal::new("cannot map the publication's log", &error.to_string()))?;
-        let prefault = Prefault::new(&log, 0, if self.is_sparse { 0 } else { i64::MAX }, true);
+        let prefault = Prefault::new(&log, Position::ZERO, if self.is_sparse { 0 } else { i64::MAX }, true);
         let limit = client.counter(limit_id)?;
         let log = PublicationLog::new(log, limit, log_id, session_id, self.stream_id, self.is_exclusive);
         Ok(State::Linking(Arc::new(log), Barrier::default(), prefault))

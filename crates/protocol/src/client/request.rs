@@ -5,6 +5,7 @@ use super::driver::Inbox;
 use super::protocol::{Command, Response};
 use crate::{DriverLoss, Fault, Outcome, Refusal, RefusalKind};
 use aconn_base::config::Channel;
+use aconn_base::ids::RegistrationId;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -47,8 +48,8 @@ impl Request {
     }
 
     /// The registration id of what it adds. It can change until the request is granted.
-    pub fn id(&self) -> i64 {
-        self.inbox.id
+    pub fn id(&self) -> RegistrationId {
+        self.inbox.id.into()
     }
 
     pub fn refusal(&self, words: &str) -> Refusal {

@@ -4,6 +4,7 @@ use super::{Client, Publication};
 use crate::Outcome;
 use aconn_base::config::Channel;
 use aconn_base::error::Status;
+use aconn_base::ids::StreamId;
 use aconn_shm::{PublicationLog, Writer};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ pub struct RequestPublication {
 }
 
 impl RequestPublication {
-    pub fn add(client: &Client, channel: &Channel, stream_id: i32) -> Self {
+    pub fn add(client: &Client, channel: &Channel, stream_id: StreamId) -> Self {
         Self { publication: Publication::add(client, channel, stream_id, true, &[]), writer: None }
     }
 

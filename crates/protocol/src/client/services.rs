@@ -5,6 +5,7 @@
 use super::Driver;
 use super::protocol::Response;
 use aconn_base::config::{Channel, Connection};
+use aconn_base::ids::{ClientId, CounterId, RegistrationId, RingPosition, StreamId};
 use aconn_shm::{Cnc, Counter, CounterRecord, counter_type};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -18,7 +19,7 @@ const START_UP: Duration = Duration::from_secs(10);
 /// another client takes some. To start a recording takes more.
 const START_UP_IDS: i64 = 5;
 /// Aeron's default stream from a consensus module to its services.
-const SERVICE_STREAM_ID: i32 = 104;
+const SERVICE_STREAM_ID: StreamId = StreamId(104);
 
 /// The types of the counters that each adds as it starts.
 const ARCHIVE_COUNTERS: RangeInclusive<i32> = 101..=112;
@@ -49,7 +50,7 @@ impl Server {
 pub struct Reservation {
     pub server: Server,
     channel: Channel,
-    stream_id: i32,
+    stream_id: StreamId,
 }
 
 impl fmt::Display for Reservation {
@@ -73,11 +74,11 @@ impl fmt::Display for Reservation {
 
 struct Service {
     server: Server,
-    client_id: i64,
+    client_id: ClientId,
     /// It lasts as long as the server's client.
     counter: Counter,
     /// The registration id of the last counter that it started with.
-    last_counter: i64,
+    last_counter: RegistrationId,
     /// None if it was there first.
     came_at: Option<Instant>,
     /// It has been watched since it came, and none of its subscriptions has had a session.
@@ -87,8 +88,8 @@ struct Service {
 
 impl Service {
     /// An Archive also subscribes to what it records, and a clustered service to whatever its author likes.
-    fn takes_requests_by(&self, subscription_id: i64, channel: &Channel, stream_id: i32) -> bool {
-        let is_first = subscription_id <= self.last_counter + START_UP_IDS;
+    fn takes_requests_by(&self, subscription_id: RegistrationId, channel: &Channel, stream_id: StreamId) -> bool {
+        let is_first = subscription_id.0 <= self.last_counter.0 + START_UP_IDS;
         // An Archive strips these from a channel that it records, and by default has them in its own.
         let is_tuned = channel.get("term-length").is_some() || channel.get("sparse").is_some();
         match self.server {
@@ -106,9 +107,9 @@ impl Service {
 pub struct Services {
     services: Vec<Service>,
     /// The ids of counters that are, or lately were, clients' heartbeats.
-    heartbeats: BTreeSet<usize>,
+    heartbeats: BTreeSet<CounterId>,
     /// None until the counters have been gone through.
-    responses_read: Option<i64>,
+    responses_read: Option<RingPosition>,
     has_news: bool,
 }
 
@@ -124,12 +125,11 @@ impl Services {
             let Ok((kind, body)) = cnc.read_response(&mut position) else { return self.scan(cnc) };
             match Response::decode(kind, &body, start) {
                 Some((_, Response::CounterReady { counter_id })) => {
-                    cnc.counter(counter_id as usize)
-                        .inspect(|&record| self.note_counter(cnc, record, Some(driver.now())));
+                    cnc.counter(counter_id).inspect(|&record| self.note_counter(cnc, record, Some(driver.now())));
                 }
                 Some((subscription_id, Response::AvailableImage { position_id, .. })) => {
-                    match cnc.counter(position_id as usize) {
-                        Some(it) if it.is_allocated() && it.registration_id() == subscription_id => {
+                    match cnc.counter(position_id) {
+                        Some(it) if it.is_allocated() && it.registration_id() == subscription_id.into() => {
                             self.note_position(it)
                         }
                         _ => self.lose_track(),
@@ -153,7 +153,7 @@ impl Services {
 
     fn note_counter(&mut self, cnc: &Arc<Cnc>, record: CounterRecord, now: Option<Instant>) {
         if record.type_id() == counter_type::CLIENT_HEARTBEAT {
-            self.heartbeats.insert(record.id() as usize);
+            self.heartbeats.insert(record.id());
         }
         let Some(server) = Server::of_counter(record.type_id()).filter(|_| record.is_allocated()) else { return };
         let (client_id, last_counter) = (record.owner_id(), record.registration_id());
@@ -211,12 +211,12 @@ impl Services {
     }
 
     /// Whether the Archive with this client has opened its subscriptions, as it does before its first duty cycle.
-    pub fn has_started(cnc: &Cnc, client_id: i64) -> bool {
+    pub fn has_started(cnc: &Cnc, client_id: ClientId) -> bool {
         cnc.counters_of(ARCHIVE_MAX_CYCLE_TIME).any(|longest| longest.owner_id() == client_id && longest.value() > 0)
     }
 
     /// The client of the newest Archive whose IPC stream for requests has not shown yet. Every Archive has one.
-    pub fn unplaced_archive(&self) -> Option<i64> {
+    pub fn unplaced_archive(&self) -> Option<ClientId> {
         let is_unplaced = |service: &&Service| {
             service.server == Server::Archive && !service.reservations.iter().any(|it| it.channel.is_ipc())
         };

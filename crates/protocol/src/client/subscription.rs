@@ -8,6 +8,7 @@ use super::request::{Destinations, Request};
 use super::survey::list_sessions;
 use crate::{Outcome, Refusal};
 use aconn_base::config::Channel;
+use aconn_base::ids::{CounterId, RegistrationId, RingPosition, SessionId, StreamId};
 use aconn_shm::frame::HEADER_LENGTH;
 use aconn_shm::{Counter, Folder, Image, LogBuffer, StreamKey, Untethered, counter_type};
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,11 +22,11 @@ const SOCKET_FAILED: i64 = -1;
 pub enum ImageChange {
     Joined(Arc<Image>),
     /// The `Image::id` of a session that is gone.
-    Left(i64),
+    Left(RegistrationId),
     /// A session cannot be read: it went before it could be mapped, or the driver failed to link it.
     /// Its id is 0 if even that is unknown.
     Missed {
-        session_id: i32,
+        session_id: SessionId,
     },
 }
 
@@ -42,20 +43,20 @@ pub struct Subscription {
     channel: Channel,
     /// A driver tethers the sessions of an IPC or spy destination by what that says, and not by the channel.
     has_untethered_destination: bool,
-    stream_id: i32,
+    stream_id: StreamId,
     /// The most that will be read of any session.
     length: i64,
-    status_id: i32,
+    status_id: CounterId,
     opening: Option<(Arc<Image>, Prefault)>,
-    images: BTreeMap<i64, (Arc<Image>, Presence)>,
+    images: BTreeMap<RegistrationId, (Arc<Image>, Presence)>,
     /// The logs that have been announced or reported missed, for as long as the driver may have them.
-    known_logs: BTreeSet<i64>,
+    known_logs: BTreeSet<RegistrationId>,
     /// The number of the last survey that has been compared with those.
     surveyed: u64,
 }
 
 impl Subscription {
-    pub fn add(client: &Client, channel: &Channel, stream_id: i32, destinations: &[Channel]) -> Self {
+    pub fn add(client: &Client, channel: &Channel, stream_id: StreamId, destinations: &[Channel]) -> Self {
         let shown = channel.keeping(|key, value| !matches!((key, value), ("tether" | "reliable" | "rejoin", "true")));
         // A driver can be set to untether by default, and lending in place depends on knowing.
         let channel = channel.with_default("tether", true);
@@ -71,7 +72,7 @@ impl Subscription {
             channel,
             stream_id,
             length: i64::MAX,
-            status_id: -1,
+            status_id: CounterId(-1),
             opening: None,
             images: BTreeMap::new(),
             known_logs: BTreeSet::new(),
@@ -85,7 +86,7 @@ impl Subscription {
         self
     }
 
-    pub fn id(&self) -> i64 {
+    pub fn id(&self) -> RegistrationId {
         self.request.id()
     }
 
@@ -127,7 +128,7 @@ impl Subscription {
             return Ok(Some(channel.clone()));
         };
         let mut sockets = self.client().cnc().counters_of(counter_type::SOCKET_ADDRESS);
-        let socket = sockets.find(|socket| socket.key_int(0) == self.status_id && socket.value() > SOCKET_OPENING);
+        let socket = sockets.find(|socket| socket.key_int(0) == self.status_id.0 && socket.value() > SOCKET_OPENING);
         match socket.map(|socket| socket.key_text(4)).as_ref().and_then(|address| address.rsplit_once(':')) {
             Some((_, port)) => Ok(Some(channel.with("endpoint", format_args!("{host}:{port}")))),
             None => self.request.keep_waiting().map(|()| None),
@@ -144,7 +145,7 @@ impl Subscription {
     }
 
     /// Puts `Image::rejoined` in the place of an image that has joined.
-    pub fn rejoin(&mut self, id: i64) -> Option<Arc<Image>> {
+    pub fn rejoin(&mut self, id: RegistrationId) -> Option<Arc<Image>> {
         let (image, _) = self.images.get_mut(&id)?;
         *image = Arc::new(image.rejoined()?);
         Some(image.clone())
@@ -162,11 +163,11 @@ impl Subscription {
                 self.opening = None;
             }
             match self.request.next_response() {
-                Some(Response::AvailableImage {
-                    log_id,
-                    session_id: probe::FIRST_SESSION_ID..=probe::LAST_SESSION_ID,
-                    ..
-                }) => self.remember(log_id),
+                Some(Response::AvailableImage { log_id, session_id, .. })
+                    if probe::SESSION_IDS.contains(&session_id) =>
+                {
+                    self.remember(log_id)
+                }
                 Some(Response::AvailableImage { log_id, session_id, position_id, announced_at }) => {
                     self.remember(log_id);
                     // The driver's counter of an earlier image of this log is gone, or has been set anew.
@@ -180,7 +181,7 @@ impl Subscription {
                     self.images.remove(&log_id).into_iter().for_each(|_| take(ImageChange::Left(log_id)));
                 }
                 // The driver made the subscription, and then failed to link the sessions that it had.
-                Some(Response::Error(_)) => take(ImageChange::Missed { session_id: 0 }),
+                Some(Response::Error(_)) => take(ImageChange::Missed { session_id: SessionId(0) }),
                 Some(_) => {}
                 None => break,
             }
@@ -193,10 +194,10 @@ impl Subscription {
     /// None if the driver has deleted the log, or taken the session back.
     fn open(
         &self,
-        id: i64,
-        session_id: i32,
-        position_id: i32,
-        announced_at: i64,
+        id: RegistrationId,
+        session_id: SessionId,
+        position_id: CounterId,
+        announced_at: RingPosition,
     ) -> Outcome<Option<(Arc<Image>, Prefault)>> {
         let (client, environment) = (self.client(), self.client().driver().environment());
         let is_missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
@@ -212,12 +213,12 @@ impl Subscription {
                 return Err(Refusal::new(format_args!("cannot map session {session_id}"), &error.to_string()).into());
             }
         };
-        let position = client.counter(position_id)?;
-        let join_position = position.get();
-        let key = client.cnc().counter(position_id as usize).map(|record| record.stream_key());
+        let counter = client.counter(position_id)?;
+        let join_position = counter.position();
+        let key = client.cnc().counter(position_id).map(|record| record.stream_key());
         // A counter that was freed but not reused still shows where an empty session began and ended.
-        let is_ours = position.registration_id() == self.id()
-            && (!position.is_allocated() || key.is_some_and(|key| key.session_id == session_id));
+        let is_ours = counter.registration_id() == self.id()
+            && (!counter.is_allocated() || key.is_some_and(|key| key.session_id == session_id));
         if !is_ours {
             return Ok(None);
         }
@@ -236,7 +237,7 @@ impl Subscription {
             is_lossy: is_remote && !self.is_repaired(id, &log),
             untethered: is_untethered.then(|| Untethered::since(announced_at)),
             log,
-            position,
+            counter,
             id,
             session_id,
             join_position,
@@ -246,7 +247,7 @@ impl Subscription {
 
     /// Whether the driver is known to ask again for the lost packets of an image. It decides that once, by one of the
     /// subscriptions that share the image, and compares only the options of those that give the same `session-id`.
-    fn is_repaired(&self, id: i64, log: &LogBuffer) -> bool {
+    fn is_repaired(&self, id: RegistrationId, log: &LogBuffer) -> bool {
         let cnc = self.client().cnc();
         // The image's counters are labelled with the channel of the subscription that decided.
         let decider = cnc.counter_of_log(counter_type::RECEIVER_HIGH_WATER_MARK, id).and_then(|it| it.channel());
@@ -255,7 +256,7 @@ impl Subscription {
         }
         // That one took the driver's default. The Java driver shows in the log what the socket's first channel said,
         // which is its default only if that said nothing.
-        let socket = cnc.counter(self.status_id as usize).map(|status| status.label());
+        let socket = cnc.counter(self.status_id).map(|status| status.label());
         log.is_reliable() && !socket.is_some_and(|label| label.contains("reliable=true"))
     }
 
@@ -274,7 +275,7 @@ impl Subscription {
         });
     }
 
-    fn remember(&mut self, log_id: i64) {
+    fn remember(&mut self, log_id: RegistrationId) {
         const SLACK: usize = 256;
         self.known_logs.insert(log_id);
         if self.known_logs.len() > 2 * self.images.len() && self.known_logs.len().is_multiple_of(SLACK) {

@@ -15,6 +15,7 @@ use super::log_buffer::{LogBuffer, TERM_COUNT};
 use super::prefetch;
 use super::publication::PublicationLog;
 use aconn_base::error::Status;
+use aconn_base::ids::Position;
 use slot::{SHORT_MAX, SHORT_MIN, Slot, claimed};
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -32,7 +33,7 @@ const MAX_RUN_LENGTH: usize = 32 * 1024;
 /// Which lengths of payload a run takes. Each has its own way to copy. A const parameter cannot be an enum.
 mod lengths {
     pub const SHORT: u8 = 0;
-    pub const MIDDLING: u8 = 1;
+    pub const MEDIUM: u8 = 1;
     pub const ANY: u8 = 2;
 }
 
@@ -42,13 +43,13 @@ pub struct Accepted {
     pub count: usize,
     pub bytes: usize,
     /// Just past the last message.
-    pub position: i64,
+    pub position: Position,
 }
 
 impl Accepted {
     /// With one more message, which ends at `position`.
     #[inline(always)]
-    fn and(self, payload: &[u8], position: i64) -> Self {
+    fn and(self, payload: &[u8], position: Position) -> Self {
         Self { count: self.count + 1, bytes: self.bytes + payload.len(), position }
     }
 }
@@ -65,7 +66,7 @@ pub struct Writer {
     tail: *const AtomicI64,
     max_payload: usize,
     /// The longest payload that is one frame, and suits `wide::copy`.
-    max_middling: usize,
+    max_medium: usize,
     limit: Counter,
     claim: Option<(Slot, usize)>,
     publication: Arc<PublicationLog>,
@@ -88,7 +89,7 @@ impl Writer {
             cleared: clearing::ALL,
             tail: log.tail(term_count),
             max_payload: log.mtu - HEADER_LENGTH,
-            max_middling: wide::longest().min(log.mtu - HEADER_LENGTH),
+            max_medium: wide::longest().min(log.mtu - HEADER_LENGTH),
             limit: publication.limit.clone(),
             claim: None,
             publication,
@@ -99,8 +100,8 @@ impl Writer {
         let log = &publication.log;
         Slot {
             frame: log.term(term_count).wrapping_add(offset),
-            offset_and_session: word(offset as u32, publication.session_id as u32),
-            stream_and_term: word(publication.stream_id as u32, log.term_id(term_count)),
+            offset_and_session: word(offset as u32, publication.session_id.0 as u32),
+            stream_and_term: word(publication.stream_id.0 as u32, log.term_id(term_count)),
             position: log.term_start(term_count) + offset as i64,
         }
     }
@@ -145,7 +146,7 @@ impl Writer {
 
     /// As `write_quickly`, but only if that takes no call: the payload is short, and the log is clear well past it.
     #[inline(always)]
-    pub fn write_short(&mut self, payload: &[u8], value: i64) -> Option<i64> {
+    pub fn write_short(&mut self, payload: &[u8], value: i64) -> Option<Position> {
         if !Self::is_short(payload) || !self.is_clear_ahead() {
             return None;
         }
@@ -155,19 +156,19 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn is_middling(&self, payload: &[u8]) -> bool {
-        (wide::MIN..=self.max_middling).contains(&payload.len())
+    fn is_medium(&self, payload: &[u8]) -> bool {
+        (wide::MIN..=self.max_medium).contains(&payload.len())
     }
 
-    /// As `write_short`, for a payload of middling length.
+    /// As `write_short`, for a payload of medium length.
     #[inline(always)]
-    pub fn write_middling(&mut self, payload: &[u8], value: i64) -> Option<i64> {
-        let step = self.step_if_one_frame(payload).filter(|_| self.is_middling(payload))?;
+    pub fn write_medium(&mut self, payload: &[u8], value: i64) -> Option<Position> {
+        let step = self.step_if_one_frame(payload).filter(|_| self.is_medium(payload))?;
         let slot = self.next();
         self.clear_header_after(step);
-        // SAFETY: it fits, it is middling, and the header after it is zero.
+        // SAFETY: it fits, it is medium, and the header after it is zero.
         unsafe {
-            slot.fill_middling(payload, value);
+            slot.fill_medium(payload, value);
             slot.publish(payload.len(), frame::WHOLE);
         }
         self.advance(slot.after(step));
@@ -176,7 +177,7 @@ impl Writer {
 
     /// The position past the message, if it could be written as one frame with nothing else to do.
     #[inline(always)]
-    pub fn write_quickly(&mut self, payload: &[u8], value: i64) -> Option<i64> {
+    pub fn write_quickly(&mut self, payload: &[u8], value: i64) -> Option<Position> {
         let step = self.step_if_one_frame(payload)?;
         self.clear_header_after(step);
         // SAFETY: it fits, and the header after it is zero.
@@ -190,14 +191,14 @@ impl Writer {
     fn step_if_one_frame(&self, payload: &[u8]) -> Option<usize> {
         let step = frame::aligned(HEADER_LENGTH + payload.len());
         // The limit is read every time: it falls when the last subscriber leaves.
-        (payload.len() <= self.max_payload && step <= self.room() && self.next().position < self.limit.get())
+        (payload.len() <= self.max_payload && step <= self.room() && self.next().position < self.limit.position())
             .then_some(step)
     }
 
     /// # Safety
     /// `step_if_one_frame` has given `step`, and the header after the frame is zero.
     #[inline(always)]
-    unsafe fn write_frame(&mut self, payload: &[u8], value: i64, step: usize) -> i64 {
+    unsafe fn write_frame(&mut self, payload: &[u8], value: i64, step: usize) -> Position {
         let slot = self.next();
         // SAFETY: the caller's promise.
         unsafe {
@@ -210,7 +211,7 @@ impl Writer {
     }
 
     /// Writes a message of at most `max_message` bytes, and returns the position past it.
-    pub fn write(&mut self, payload: &[u8], value: i64) -> Result<i64, Status> {
+    pub fn write(&mut self, payload: &[u8], value: i64) -> Result<Position, Status> {
         assert!(payload.len() <= self.max_message() && self.claim.is_none());
         let fragments = payload.len().div_ceil(self.max_payload).max(1);
         let length = frame::aligned(payload.len() + fragments * HEADER_LENGTH);
@@ -268,9 +269,7 @@ impl Writer {
         while let Some((payload, value)) = message(accepted.count).filter(|(payload, _)| payload.len() <= longest) {
             let has_written = match payload.len() {
                 SHORT_MIN..=SHORT_MAX => self.write_run::<{ lengths::SHORT }>(longest, message, &mut accepted),
-                _ if self.is_middling(payload) => {
-                    self.write_run::<{ lengths::MIDDLING }>(longest, message, &mut accepted)
-                }
+                _ if self.is_medium(payload) => self.write_run::<{ lengths::MEDIUM }>(longest, message, &mut accepted),
                 _ => self.write_run::<{ lengths::ANY }>(longest, message, &mut accepted),
             };
             if has_written {
@@ -288,7 +287,7 @@ impl Writer {
     /// Writes consecutive one-frame messages and publishes the first one last. A reader that is waiting then leaves
     /// the cache lines alone until they are all written. False if there was none to write.
     ///
-    /// Short and middling payloads are copied inline. A loop with no call in it keeps its state in registers.
+    /// Short and medium payloads are copied inline. A loop with no call in it keeps its state in registers.
     #[inline(never)]
     fn write_run<'a, const LENGTHS: u8>(
         &mut self,
@@ -299,11 +298,11 @@ impl Writer {
         let (first, longest) = (self.next(), longest.min(self.max_payload));
         let taken = match LENGTHS {
             lengths::SHORT => SHORT_MIN..=longest.min(SHORT_MAX),
-            lengths::MIDDLING => wide::MIN..=longest.min(self.max_middling),
+            lengths::MEDIUM => wide::MIN..=longest.min(self.max_medium),
             _ => 0..=longest,
         };
         // Only whole frames below the limit: `write` takes the one that may straddle it.
-        let room = self.room().min(MAX_RUN_LENGTH).min((self.limit.get() - first.position).max(0) as usize);
+        let room = self.room().min(MAX_RUN_LENGTH).min((self.limit.position() - first.position).max(0) as usize);
         let fitting = |index: usize, written: usize| {
             let (payload, value) = message(index).filter(|(payload, _)| taken.contains(&payload.len()))?;
             let end = written + frame::aligned(HEADER_LENGTH + payload.len());
@@ -316,8 +315,8 @@ impl Writer {
             first.fill(first_payload, value);
             while let Some((payload, value, end)) = fitting(count, written) {
                 let slot = first.after(written);
-                if LENGTHS == lengths::MIDDLING {
-                    slot.fill_middling(payload, value);
+                if LENGTHS == lengths::MEDIUM {
+                    slot.fill_medium(payload, value);
                 } else {
                     slot.fetch_ahead(if LENGTHS == lengths::SHORT { prefetch::CACHE_LINE } else { end - written });
                     slot.fill(payload, value);
@@ -423,8 +422,8 @@ impl Writer {
     }
 
     #[inline]
-    fn check_limit(&self, position: i64, length: usize) -> Result<(), Status> {
-        if position < self.limit.get() {
+    fn check_limit(&self, position: Position, length: usize) -> Result<(), Status> {
+        if position < self.limit.position() {
             Ok(())
         } else if position + length as i64 > self.log().term_start(LAST_TERM_COUNT + 1) {
             Err(Status::MaxPosition)

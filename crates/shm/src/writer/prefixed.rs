@@ -2,6 +2,7 @@
 
 use super::{Accepted, HEADER_LENGTH, Writer, frame};
 use aconn_base::error::Status;
+use aconn_base::ids::Position;
 
 /// As long as a frame's header, so that the payload behind it is aligned as if it were a frame's own.
 pub type Prefix = [u8; HEADER_LENGTH];
@@ -9,7 +10,7 @@ pub type Prefix = [u8; HEADER_LENGTH];
 impl Writer {
     /// As `write` of `prefix` and `payload` joined. Only for an exclusive publication.
     #[inline]
-    pub fn write_prefixed(&mut self, prefix: &Prefix, payload: &[u8], value: i64) -> Result<i64, Status> {
+    pub fn write_prefixed(&mut self, prefix: &Prefix, payload: &[u8], value: i64) -> Result<Position, Status> {
         let total = prefix.len() + payload.len();
         assert!(total <= self.max_message() && self.claim.is_none() && self.publication.is_exclusive);
         let (head, rest) = payload.split_at(total.min(self.max_payload) - prefix.len());

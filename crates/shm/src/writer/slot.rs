@@ -3,6 +3,7 @@
 use super::{Writer, wide};
 use crate::frame::{self, HEADER_LENGTH, word};
 use crate::prefetch;
+use aconn_base::ids::Position;
 use std::ptr::copy_nonoverlapping;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
@@ -20,7 +21,7 @@ pub(super) struct Slot {
     pub frame: *mut u8,
     pub offset_and_session: u64,
     pub stream_and_term: u64,
-    pub position: i64,
+    pub position: Position,
 }
 
 impl Slot {
@@ -66,9 +67,9 @@ impl Slot {
     /// As `fill` and `fetch_ahead`.
     ///
     /// # Safety
-    /// As for `fill`, and the payload is middling.
+    /// As for `fill`, and the payload is medium.
     #[inline(always)]
-    pub unsafe fn fill_middling(self, payload: &[u8], value: i64) {
+    pub unsafe fn fill_medium(self, payload: &[u8], value: i64) {
         // SAFETY: the caller's promise.
         unsafe { wide::copy(payload, self.surround(payload, value), self.frame.wrapping_add(WRITE_AHEAD)) };
     }

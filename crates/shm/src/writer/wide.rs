@@ -1,4 +1,4 @@
-//! Copies a payload of middling length with no call, and fetches the log ahead in the same loop.
+//! Copies a payload of medium length with no call, and fetches the log ahead in the same loop.
 
 /// Shorter frames have the log cleared ahead of them.
 pub(super) const MIN: usize = 97;

@@ -1,5 +1,6 @@
 //! `archive.catalog`, while no Archive has it. The layouts are those of `aeron-archive-codecs.xml`.
 
+use aconn_base::ids::{EpochMillis, RecordingId, SessionId};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -32,18 +33,18 @@ pub struct Entry {
     offset: usize,
     /// False once it has been purged.
     pub is_valid: bool,
-    pub id: i64,
+    pub id: RecordingId,
     pub start_position: u64,
     pub stop_position: Option<u64>,
     pub segment_length: u64,
     pub term_length: u64,
     /// Of the publication that it recorded last.
-    pub session_id: i32,
+    pub session_id: SessionId,
 }
 
 pub struct Catalogue {
     file: File,
-    next_id: i64,
+    next_id: RecordingId,
     pub entries: Vec<Entry>,
 }
 
@@ -85,16 +86,16 @@ impl Catalogue {
             entries.push(Entry {
                 offset,
                 is_valid: int(entry, STATE) == VALID,
-                id: long(entry, RECORDING_ID),
+                id: RecordingId(long(entry, RECORDING_ID)),
                 start_position: long(entry, START_POSITION) as u64,
                 stop_position: long(entry, STOP_POSITION).try_into().ok(),
                 segment_length: int(entry, SEGMENT_LENGTH).try_into().unwrap_or(0),
                 term_length: int(entry, TERM_LENGTH).try_into().unwrap_or(0),
-                session_id: int(entry, SESSION_ID),
+                session_id: SessionId(int(entry, SESSION_ID)),
             });
             offset += (HEADER_LENGTH + int(entry, LENGTH) as usize).next_multiple_of(int(&bytes, ALIGNMENT) as usize);
         }
-        Ok(Some(Self { file, next_id: long(&bytes, NEXT_RECORDING_ID), entries }))
+        Ok(Some(Self { file, next_id: RecordingId(long(&bytes, NEXT_RECORDING_ID)), entries }))
     }
 
     /// An Archive adds an entry before it counts it, and does not start if it was killed in between.
@@ -102,23 +103,23 @@ impl Catalogue {
         self.entries.last().map(|last| last.id).map_or(Ok(()), |id| self.reserve_ids_through(id))
     }
 
-    pub fn next_id(&self) -> i64 {
+    pub fn next_id(&self) -> RecordingId {
         self.next_id
     }
 
     /// New recordings then get higher ids.
-    pub fn reserve_ids_through(&mut self, id: i64) -> io::Result<()> {
+    pub fn reserve_ids_through(&mut self, id: RecordingId) -> io::Result<()> {
         if id < self.next_id {
             return Ok(());
         }
-        self.next_id = id.saturating_add(1);
-        self.write(NEXT_RECORDING_ID, self.next_id)
+        self.next_id = RecordingId(id.0.saturating_add(1));
+        self.write(NEXT_RECORDING_ID, self.next_id.0)
     }
 
     pub fn stop(&mut self, index: usize, position: u64) -> io::Result<()> {
         self.entries[index].stop_position = Some(position);
         let offset = self.entries[index].offset;
-        self.write(offset + STOP_TIME, jiff::Timestamp::now().as_millisecond())?;
+        self.write(offset + STOP_TIME, EpochMillis::now().0)?;
         self.write(offset + STOP_POSITION, position as i64)
     }
 

@@ -1,9 +1,10 @@
 //! The Archives that a running driver has. Two on one control stream would both carry out every request.
 
-use super::mark::{LIVENESS, Mark};
+use super::mark_file::{LIVENESS, MarkFile};
 use crate::failure::Result;
 use aconn_base::config::Channel;
 use aconn_base::deadline::{Backoff, Deadline};
+use aconn_base::ids::{ClientId, EpochMillis, RegistrationId, SessionId, StreamId};
 use aconn_protocol::{BlockingClient, Publication};
 use aconn_shm::{Cnc, CounterRecord, counter_type};
 use std::time::Duration;
@@ -14,13 +15,13 @@ const MARK_PERIOD_MILLIS: i64 = 1500;
 const DRIVER_LAG: Duration = Duration::from_secs(3);
 
 /// Has the driver drop a dead Archive now. Aeron refuses a second Archive of one id on a driver.
-pub fn expire(cnc: &Cnc, dead: &Mark) {
+pub fn expire(cnc: &Cnc, dead: &MarkFile) {
     let mut backoff = Backoff::sleeping_until(Deadline::after(LIVENESS));
-    while cnc.expire_archive(dead.archive_id, dead.activity_millis + MARK_PERIOD_MILLIS) && backoff.pause() {}
+    while cnc.expire_archive(dead.archive_id, dead.last_activity + MARK_PERIOD_MILLIS) && backoff.pause() {}
 }
 
 /// Whether an Archive takes requests on this IPC stream. A silent one counts until its driver drops it.
-pub fn is_taken(client: &BlockingClient, stream_id: i32) -> Result<bool> {
+pub fn is_taken(client: &BlockingClient, stream_id: StreamId) -> Result<bool> {
     let cnc = client.client.cnc();
     if !cnc.has_archive() {
         return Ok(false);
@@ -38,16 +39,18 @@ pub fn is_taken(client: &BlockingClient, stream_id: i32) -> Result<bool> {
 }
 
 /// Of the Archives that subscribe to this session.
-fn heartbeats(cnc: &Cnc, stream_id: i32, session_id: i32) -> Vec<i64> {
+fn heartbeats(cnc: &Cnc, stream_id: StreamId, session_id: SessionId) -> Vec<EpochMillis> {
     let is_of_session = |position: &CounterRecord| {
         let key = position.stream_key();
         (key.stream_id, key.session_id) == (stream_id, session_id)
     };
     let is_archive =
-        |client_id: &i64| cnc.counters_of(counter_type::ARCHIVE_SESSIONS).any(|it| it.owner_id() == *client_id);
-    let heartbeat =
-        |client_id| cnc.counters_of(counter_type::CLIENT_HEARTBEAT).find(|it| it.registration_id() == client_id);
+        |client_id: &ClientId| cnc.counters_of(counter_type::ARCHIVE_SESSIONS).any(|it| it.owner_id() == *client_id);
+    let heartbeat = |client_id| {
+        cnc.counters_of(counter_type::CLIENT_HEARTBEAT)
+            .find(|it| it.registration_id() == RegistrationId::from(client_id))
+    };
     let subscribers =
         cnc.counters_of(counter_type::SUBSCRIBER_POSITION).filter(is_of_session).map(CounterRecord::owner_id);
-    subscribers.filter(is_archive).filter_map(heartbeat).map(CounterRecord::value).collect()
+    subscribers.filter(is_archive).filter_map(heartbeat).map(CounterRecord::last_beat).collect()
 }

@@ -9,7 +9,7 @@ mod checksum;
 mod control_stream;
 mod launch;
 mod lock;
-mod mark;
+mod mark_file;
 mod recovery;
 pub mod secret;
 mod segment;

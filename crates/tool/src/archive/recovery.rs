@@ -8,6 +8,7 @@ use super::segment::{self, Ending, Segment};
 use super::settings::Settings;
 use crate::console::say;
 use crate::failure::{Exit, Result};
+use aconn_base::ids::RecordingId;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -19,7 +20,7 @@ use std::path::Path;
 const UNCHECKED_FILE: &str = "aconn.unchecked";
 
 /// For each recording id, the positions at which its segment files begin, in order.
-type Segments = HashMap<i64, Vec<u64>>;
+type Segments = HashMap<RecordingId, Vec<u64>>;
 
 pub fn recover(settings: &Settings) -> Result<()> {
     let directory = &settings.recordings;
@@ -67,7 +68,7 @@ fn stop_active(
     directory: &Path,
     catalogue: &mut Catalogue,
     segments: &Segments,
-    unchecked: Option<&HashMap<i64, u64>>,
+    unchecked: Option<&HashMap<RecordingId, u64>>,
 ) -> io::Result<()> {
     for index in 0..catalogue.entries.len() {
         let recording @ &Entry { id, start_position, .. } = &catalogue.entries[index];
@@ -153,13 +154,13 @@ fn list_segments(directory: &Path) -> io::Result<Segments> {
     Ok(segments)
 }
 
-fn id_and_position(text: &str, separator: char) -> Option<(i64, u64)> {
+fn id_and_position(text: &str, separator: char) -> Option<(RecordingId, u64)> {
     let (id, position) = text.split_once(separator)?;
     Some((id.parse().ok()?, position.parse().ok()?))
 }
 
 /// None if it is missing or damaged.
-fn read_unchecked(directory: &Path) -> Option<HashMap<i64, u64>> {
+fn read_unchecked(directory: &Path) -> Option<HashMap<RecordingId, u64>> {
     fs::read_to_string(directory.join(UNCHECKED_FILE)).ok()?.lines().map(|line| id_and_position(line, ' ')).collect()
 }
 

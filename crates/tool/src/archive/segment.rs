@@ -57,7 +57,7 @@ impl<'a> Segment<'a> {
             if checksum::matches(stamp as u32, &frame[HEADER_LENGTH as usize..]) {
                 continue;
             }
-            let has_checksum = self.base + offsets.start >= checked_from && stamp != self.recording.session_id;
+            let has_checksum = self.base + offsets.start >= checked_from && stamp != self.recording.session_id.0;
             let has_hole = has_empty_sector(&frame, offsets.start);
             // Other damage is no unfinished write, so what follows it may have been acknowledged.
             if has_checksum && (is_last || has_hole) {

@@ -2,6 +2,7 @@
 
 use crate::failure::{Exit, Result};
 use aconn_base::config::Secret;
+use aconn_base::ids::StreamId;
 use aconn_base::os::Access;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -97,8 +98,8 @@ impl Settings {
         named.map_or_else(|| self.recordings.clone(), PathBuf::from)
     }
 
-    pub fn control_stream_id(&self) -> Result<i32> {
-        self.number("aeron.archive.local.control.stream.id", 10)
+    pub fn control_stream_id(&self) -> Result<StreamId> {
+        self.number("aeron.archive.local.control.stream.id", StreamId(10))
     }
 
     pub fn driver_timeout(&self) -> Result<Duration> {

@@ -3,11 +3,12 @@
 //! Aeron takes a killed Archive, and its driver, for live ones for ten seconds.
 
 use super::lock::Lock;
-use super::mark::{LIVENESS, Mark};
+use super::mark_file::{LIVENESS, MarkFile};
 use super::settings::{Driver, Settings};
 use super::{catalogue, control_stream};
 use crate::failure::{Exit, Failure, Result};
 use aconn_base::deadline::{Backoff, Deadline};
+use aconn_base::ids::ProcessId;
 use aconn_base::os::{Access, free_bytes};
 use aconn_driver::{Occupant, check_vacant};
 use aconn_protocol::BlockingClient;
@@ -64,7 +65,8 @@ pub fn take(settings: &Settings) -> Result<Locks> {
         )));
     }
     // It no longer holds the lock, so it is dead.
-    let dead_pid = fs::read_to_string(directory.join(PID_FILE)).ok().and_then(|text| text.trim().parse::<i64>().ok());
+    let dead_pid =
+        fs::read_to_string(directory.join(PID_FILE)).ok().and_then(|text| text.trim().parse::<ProcessId>().ok());
     let marks = dead_marks(settings, dead_pid)?;
     let mut backoff = Backoff::sleeping_until(Deadline::after(EXIT_PATIENCE));
     while catalogue::is_mapped(directory) {
@@ -77,7 +79,7 @@ pub fn take(settings: &Settings) -> Result<Locks> {
         Driver::Attached => join_driver(settings, &marks)?,
     };
     access.make_directory(directory).map_err(failed)?;
-    marks.iter().try_for_each(Mark::release).map_err(failed)?;
+    marks.iter().try_for_each(MarkFile::release).map_err(failed)?;
     match write_pid(directory) {
         // Without it, the next start is only slower.
         Err(error) if error.kind() == ErrorKind::StorageFull => {}
@@ -88,12 +90,12 @@ pub fn take(settings: &Settings) -> Result<Locks> {
 }
 
 /// The mark files of the last Archive on these recordings, and any that is where this one's will be.
-fn dead_marks(settings: &Settings, dead_pid: Option<i64>) -> Result<Vec<Mark>> {
+fn dead_marks(settings: &Settings, dead_pid: Option<ProcessId>) -> Result<Vec<MarkFile>> {
     let (directory, mut marks) = (&settings.recordings, Vec::new());
     let own = [directory.clone(), settings.mark_directory()];
-    for place in own.iter().chain(&Mark::linked_directory(directory)) {
+    for place in own.iter().chain(&MarkFile::linked_directory(directory)) {
         let failed = |error| refuse(directory, format_args!("the mark file in {}: {error}", place.display()));
-        let Some(mark) = Mark::open(place).map_err(failed)? else { continue };
+        let Some(mark) = MarkFile::open(place).map_err(failed)? else { continue };
         // A copy of a directory links to the mark of its original. Which of them that Archive has, its mappings show.
         if !own.contains(place) && mark.is_seen_running().map_err(failed)? {
             continue;
@@ -127,7 +129,7 @@ fn is_used_by_others(directory: &Path, access: Access) -> io::Result<bool> {
     Ok(is_the_systems || fs::read_dir(directory)?.flatten().any(is_anothers))
 }
 
-fn take_driver_directory(settings: &Settings, dead_pid: Option<i64>) -> Result<Lock> {
+fn take_driver_directory(settings: &Settings, dead_pid: Option<ProcessId>) -> Result<Lock> {
     let directory = &settings.driver_directory;
     let failed = |error: io::Error| refuse_driver(directory, error);
     let starting = || refuse_driver(directory, "another is starting there. Choose another --aeron-directory-name");
@@ -156,7 +158,7 @@ fn take_driver_directory(settings: &Settings, dead_pid: Option<i64>) -> Result<L
 }
 
 /// `marks` are those of dead Archives.
-fn join_driver(settings: &Settings, marks: &[Mark]) -> Result<Lock> {
+fn join_driver(settings: &Settings, marks: &[MarkFile]) -> Result<Lock> {
     let (directory, stream_id) = (&settings.driver_directory, settings.control_stream_id()?);
     let timeout = settings.driver_timeout()?;
     let refuse = |cause: &dyn Display| refuse(&settings.recordings, cause);

@@ -4,6 +4,7 @@ use super::Outcome;
 use crate::attach::Attachment;
 use crate::settings::Role;
 use aconn_base::config::{Channel, ClusterConfig, Connection, SourceConfig};
+use aconn_base::ids::{Position, RecordingId};
 use aconn_core::source::token::Token;
 use aconn_protocol::{BlockingArchive, BlockingClient, Publication, Recording, Subscription};
 
@@ -58,11 +59,11 @@ pub fn session(attachment: &Attachment, config: &ClusterConfig) -> Outcome {
 pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
     let connection = config.connection();
     let (channel, stream_id) = (&connection.channel, connection.stream_id);
-    let mut recordings = match archive.list(0, Some(stream_id)) {
+    let mut recordings = match archive.list(RecordingId::FIRST, Some(stream_id)) {
         Ok(recordings) => recordings,
         Err(error) => return Outcome::Failed(error.message),
     };
-    let next_id = recordings.last().map_or(0, |last| last.id + 1);
+    let next_id = recordings.last().map_or(RecordingId::FIRST, |last| last.id.next());
     recordings.retain(|recording| recording.is_for(&connection));
     if let Some(text) = &config.checkpoint {
         return match place(text, config, &recordings, next_id) {
@@ -71,7 +72,7 @@ pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
         };
     }
     let advice = "`aconn recordings` lists what there is, and a sink with record: true makes one";
-    let Some(id) = config.recording_id.map(|id| id.0) else {
+    let Some(id) = config.recording_id.map(|id| RecordingId(id.0)) else {
         return match recordings.last() {
             Some(latest) => Outcome::Ok(format!("{} found; the latest is {latest}", recordings.len())),
             None if config.await_recording && config.follows() => {
@@ -83,18 +84,18 @@ pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
     let Some(recording) = recordings.iter().find(|recording| recording.id == id) else {
         return Outcome::Failed(format!("there is no recording {id} of {channel} stream {stream_id}. {advice}"));
     };
-    let positions = recording.start_position..=recording.stop_position.unwrap_or(i64::MAX);
-    match config.start_position.map(|position| position.0) {
-        Some(position) if position % 32 != 0 || !positions.contains(&position) => Outcome::Failed(format!(
+    let positions = recording.start_position..=recording.stop_position.unwrap_or(Position::MAX);
+    match config.start_position.map(|position| Position(position.0)) {
+        Some(position) if !position.is_aligned() || !positions.contains(&position) => Outcome::Failed(format!(
             "startPosition {position} is no position of {recording}. Use one that a message of it carried"
         )),
         _ => Outcome::Ok(format!("found {recording}")),
     }
 }
 
-fn place(text: &str, config: &SourceConfig, recordings: &[Recording], next_id: i64) -> Result<(), String> {
+fn place(text: &str, config: &SourceConfig, recordings: &[Recording], next_id: RecordingId) -> Result<(), String> {
     let token = text.parse::<Token>().map_err(|flaw| flaw.to_string())?;
-    if token.stream_id != config.stream_id.int() {
+    if token.stream_id != config.stream_id.id() {
         return Err(format!("it is of stream {}", token.stream_id));
     }
     let placement = token.place(&Vec::from_iter(recordings), &config.channel, next_id).map_err(|it| it.to_string())?;

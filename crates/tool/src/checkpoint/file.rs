@@ -3,6 +3,7 @@
 use crate::failure::{Exit, Failure};
 use aconn_base::config::{Bounded, Channel};
 use aconn_base::event::ACONN_CHECKPOINT_MAX;
+use aconn_base::ids::{Position, RecordingId, SessionId, StreamId};
 use aconn_core::source::token::{Flaw, Token};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -18,27 +19,27 @@ pub struct Saved {
     /// A bare token has neither a version nor a channel.
     pub version: Option<u64>,
     pub channel: Option<Channel>,
-    pub stream_id: i32,
+    pub stream_id: StreamId,
     pub point: Point,
 }
 
 pub enum Point {
     Token(Token),
-    Position(Position),
+    Plain(PlainCheckpoint),
 }
 
 /// What version 1 holds.
 #[derive(Clone, Copy)]
-pub struct Position {
-    pub recording_id: i64,
-    pub position: i64,
+pub struct PlainCheckpoint {
+    pub recording_id: RecordingId,
+    pub position: Position,
     /// Tells this recording from one that has the same id in another Archive.
-    pub session_id: Option<i32>,
+    pub session_id: Option<SessionId>,
 }
 
-impl Position {
+impl PlainCheckpoint {
     /// `found` is the session of the recording that has its id.
-    pub fn check_session(&self, found: i32) -> Result<(), String> {
+    pub fn check_session(&self, found: SessionId) -> Result<(), String> {
         let Some(kept) = self.session_id.filter(|&kept| kept != found) else { return Ok(()) };
         Err(format!(
             "it is of session {kept}, but recording {} is of session {found}. If the Archive was replaced, delete the \
@@ -54,10 +55,10 @@ struct Version1 {
     #[serde(rename = "version")]
     _version: IgnoredAny,
     channel: Channel,
-    stream_id: i32,
+    stream_id: StreamId,
     recording_id: Bounded<0, { i64::MAX }>,
-    start_position: i64,
-    session_id: Option<i32>,
+    start_position: Position,
+    session_id: Option<SessionId>,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +67,7 @@ struct Version2 {
     #[serde(rename = "version")]
     _version: IgnoredAny,
     channel: Channel,
-    stream_id: i32,
+    stream_id: StreamId,
     token: String,
 }
 
@@ -111,7 +112,11 @@ fn parse(bytes: &[u8]) -> Result<Saved, String> {
         Some(1) => {
             let Version1 { channel, stream_id, recording_id, start_position: position, session_id, .. } =
                 serde_json::from_str(text).map_err(damaged)?;
-            (channel, stream_id, Point::Position(Position { recording_id: recording_id.0, position, session_id }))
+            (
+                channel,
+                stream_id,
+                Point::Plain(PlainCheckpoint { recording_id: RecordingId(recording_id.0), position, session_id }),
+            )
         }
         Some(VERSION) => {
             let file: Version2 = serde_json::from_str(text).map_err(damaged)?;
@@ -125,7 +130,7 @@ fn parse(bytes: &[u8]) -> Result<Saved, String> {
     Ok(Saved { version, channel: Some(channel), stream_id, point })
 }
 
-pub fn store(path: &Path, channel: &Channel, stream_id: i32, token: &str) -> io::Result<()> {
+pub fn store(path: &Path, channel: &Channel, stream_id: StreamId, token: &str) -> io::Result<()> {
     let contents = serde_json::json!({"version": VERSION, "channel": channel, "streamId": stream_id, "token": token});
     let draft_path = beside(path, ".tmp");
     let mut draft = File::create(&draft_path)?;

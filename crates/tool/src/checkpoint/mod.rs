@@ -8,6 +8,7 @@ use crate::console::{print, table};
 use crate::failure::Result;
 use crate::recordings::utc;
 use crate::settings::{Scope, Settings};
+use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_base::report::printable;
 use aconn_core::source::token::Bookmark;
 use aconn_protocol::{BlockingArchive, Recording};
@@ -46,12 +47,12 @@ impl Scope for Options {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Lane {
-    recording_id: i64,
+    recording_id: RecordingId,
     state: &'static str,
-    session_id: Option<i32>,
-    position: i64,
+    session_id: Option<SessionId>,
+    position: Position,
     /// These two need the Archive.
-    end_position: Option<i64>,
+    end_position: Option<Position>,
     behind_bytes: Option<i64>,
     start_time: Option<String>,
 }
@@ -59,7 +60,7 @@ struct Lane {
 const MISSING: &str = "missing";
 
 impl Lane {
-    fn new(recording_id: i64, state: &'static str, session_id: Option<i32>, position: i64) -> Self {
+    fn new(recording_id: RecordingId, state: &'static str, session_id: Option<SessionId>, position: Position) -> Self {
         Self { recording_id, state, session_id, position, end_position: None, behind_bytes: None, start_time: None }
     }
 
@@ -82,17 +83,17 @@ impl Lane {
             position: self.position,
             end_position: Some(end),
             // A live message can be ahead of its recording.
-            behind_bytes: Some(end.saturating_sub(self.position).max(0)),
+            behind_bytes: Some(end.0.saturating_sub(self.position.0).max(0)),
             start_time: Some(utc(recording.start_time)),
         })
     }
 
     fn cells(self) -> [String; 7] {
         let [id, session, position, end, behind] = [
-            Some(self.recording_id),
-            self.session_id.map(i64::from),
-            Some(self.position),
-            self.end_position,
+            Some(self.recording_id.0),
+            self.session_id.map(|id| id.0.into()),
+            Some(self.position.0),
+            self.end_position.map(i64::from),
             self.behind_bytes,
         ]
         .map(|number| number.map_or("-".to_owned(), |number| number.to_string()));
@@ -104,7 +105,7 @@ impl Lane {
 fn held_lanes(point: &Point) -> Vec<Lane> {
     match point {
         Point::Token(token) => token.bookmarks.iter().map(Lane::of).collect(),
-        Point::Position(it) => vec![Lane::new(it.recording_id, "reading", it.session_id, it.position)],
+        Point::Plain(it) => vec![Lane::new(it.recording_id, "reading", it.session_id, it.position)],
     }
 }
 
@@ -115,12 +116,12 @@ fn measured_lanes(options: &Options, point: &Point, archives: &Archives) -> Resu
     let first = archives.connect(&attachment, 0);
     let archive = (1..archives.configs.len())
         .fold(first, |found, index| found.or_else(|_| archives.connect(&attachment, index)))?;
-    let listed = archive.list(0, Some(connection.stream_id))?;
+    let listed = archive.list(RecordingId::FIRST, Some(connection.stream_id))?;
     let recordings = Vec::from_iter(listed.iter().filter(|recording| recording.is_for(connection)));
     let mut lanes = Vec::new();
     match point {
         Point::Token(token) => {
-            let next_id = listed.last().map_or(0, |last| last.id + 1);
+            let next_id = listed.last().map_or(RecordingId::FIRST, |last| last.id.next());
             let placement = token.place(&recordings, &connection.channel, next_id);
             let placement = placement.map_err(|misfit| refuse(&options.file, misfit))?;
             lanes.extend(placement.missing.iter().map(|bookmark| Lane { state: MISSING, ..Lane::of(bookmark) }));
@@ -129,7 +130,7 @@ fn measured_lanes(options: &Options, point: &Point, archives: &Archives) -> Resu
                 lanes.push(lane.measure(&archive, recording)?);
             }
         }
-        Point::Position(saved) => {
+        Point::Plain(saved) => {
             let lane = |state| Lane::new(saved.recording_id, state, saved.session_id, saved.position);
             lanes.push(match recordings.iter().find(|recording| recording.id == saved.recording_id) {
                 Some(recording) => {
@@ -149,7 +150,7 @@ fn measured_lanes(options: &Options, point: &Point, archives: &Archives) -> Resu
 pub fn run(options: &Options) -> Result<()> {
     let saved = file::load(&options.file)?.ok_or_else(|| refuse(&options.file, "there is no such file"))?;
     let mut values = options.settings.values()?;
-    values.insert("streamId".to_owned(), saved.stream_id.into());
+    values.insert("streamId".to_owned(), saved.stream_id.0.into());
     if let Some(channel) = &saved.channel {
         values.entry("channel").or_insert(channel.to_string().into());
     }
@@ -168,7 +169,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let read_through = match &saved.point {
         Point::Token(token) => token.watermark.map(|watermark| utc(watermark.start_time)),
-        Point::Position(_) => None,
+        Point::Plain(_) => None,
     };
     let (channel, stream_id) = (&archives.connection.channel, saved.stream_id);
     let text = if options.json {

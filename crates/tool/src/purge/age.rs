@@ -4,6 +4,7 @@ use super::plan::{Cut, Segments};
 use crate::archives::Held;
 use crate::console::say;
 use crate::failure::{Exit, Failure, Result};
+use aconn_base::ids::{EpochMillis, Position};
 use aconn_protocol::archive::ValueMark;
 use aconn_protocol::{BlockingArchive, Recording};
 use aconn_shm::frame::HEADER_LENGTH;
@@ -21,8 +22,8 @@ const TERM_ID: usize = 20;
 
 pub struct AgeLimit<'a> {
     pub archive: &'a BlockingArchive,
-    /// In milliseconds since the epoch.
-    pub cutoff: i64,
+
+    pub cutoff: EpochMillis,
     pub directory: Option<&'a Path>,
     pub values_are_times: bool,
     /// Called between the replays of a search, which can take long. An error ends it.
@@ -38,7 +39,7 @@ enum Age {
 
 /// How far a recording is known to be old, and the age of what comes next.
 struct Dated {
-    old_to: i64,
+    old_to: Position,
     next: Age,
 }
 
@@ -71,10 +72,10 @@ impl AgeLimit<'_> {
         Ok(segments.cut_before(dated.old_to))
     }
 
-    fn judge(&self, recording: &Recording, millis: i64) -> Age {
-        if millis < recording.start_time - CLOCK_SKEW_MILLIS {
+    fn judge(&self, recording: &Recording, time: EpochMillis) -> Age {
+        if time < recording.start_time - CLOCK_SKEW_MILLIS {
             Age::Unknown
-        } else if millis < self.cutoff {
+        } else if time < self.cutoff {
             Age::Old
         } else {
             Age::Young
@@ -87,8 +88,9 @@ impl AgeLimit<'_> {
             let file = segment_file(directory, recording, start);
             let time = file.metadata().and_then(|facts| facts.modified());
             let time = time.map_err(|error| unreadable(&file, recording, &error))?;
-            let millis = jiff::Timestamp::try_from(time).map_or(i64::MAX, |time| time.as_millisecond());
-            match self.judge(recording, millis) {
+            let time =
+                jiff::Timestamp::try_from(time).map_or(EpochMillis::MAX, |time| EpochMillis(time.as_millisecond()));
+            match self.judge(recording, time) {
                 Age::Old => check_segment_file(directory, recording, start + segments.length)?,
                 next => return Ok(Dated { old_to: start, next }),
             }
@@ -105,7 +107,7 @@ impl AgeLimit<'_> {
             let (end, mut age) = (segments.base + (middle + 1) * segments.length, Age::Unknown);
             (self.between_replays)()?;
             self.archive.scan(held.recording.id, end..held.end.min(end + PROBE_BYTES), |frame| {
-                age = self.judge(&held.recording, frame.reserved_value() / NANOS_PER_MILLI);
+                age = self.judge(&held.recording, EpochMillis(frame.reserved_value() / NANOS_PER_MILLI));
                 ControlFlow::Break(())
             })?;
             match age {
@@ -128,7 +130,7 @@ impl AgeLimit<'_> {
                 if !frame.begins() || frame.reserved_value() == 0 {
                     return ControlFlow::Continue(());
                 }
-                match self.judge(recording, frame.reserved_value() / NANOS_PER_MILLI) {
+                match self.judge(recording, EpochMillis(frame.reserved_value() / NANOS_PER_MILLI)) {
                     Age::Old => old_to = frame.end,
                     age => next = Some(age),
                 }
@@ -146,7 +148,7 @@ impl AgeLimit<'_> {
     }
 }
 
-fn segment_file(directory: &Path, recording: &Recording, start: i64) -> PathBuf {
+fn segment_file(directory: &Path, recording: &Recording, start: Position) -> PathBuf {
     directory.join(format!("{}-{start}.rec", recording.id))
 }
 
@@ -157,11 +159,11 @@ fn unreadable(file: &Path, recording: &Recording, error: &std::io::Error) -> Fai
 
 /// Every Archive gives its files the same names, so this checks that the segment at `start` begins with the recording's
 /// own term. That also shows that the segment before it was complete, even if `directory` is a backup.
-fn check_segment_file(directory: &Path, recording: &Recording, start: i64) -> Result<()> {
+fn check_segment_file(directory: &Path, recording: &Recording, start: Position) -> Result<()> {
     let (file, mut header) = (segment_file(directory, recording, start), [0; HEADER_LENGTH]);
     let read = File::open(&file).and_then(|mut opened| opened.read_exact(&mut header));
     read.map_err(|error| unreadable(&file, recording, &error))?;
-    let term_id = recording.initial_term_id.wrapping_add((start / i64::from(recording.term_length)) as i32);
+    let term_id = recording.initial_term_id.0.wrapping_add((start.0 / i64::from(recording.term_length)) as i32);
     if header[TERM_ID..].starts_with(&term_id.to_le_bytes()) {
         return Ok(());
     }

@@ -7,6 +7,7 @@ use crate::checkpoint::file::{self, Point, Saved, refuse};
 use crate::failure::{Exit, Failure, Result};
 use crate::standby::{Index, find_fork};
 use aconn_base::config::{ArchiveConfig, Channel};
+use aconn_base::ids::{Position, RecordingId};
 use aconn_core::sink::writing_order;
 use aconn_protocol::{BlockingArchive, Recording};
 use std::collections::{HashMap, HashSet};
@@ -21,10 +22,10 @@ pub struct Limit {
 
 /// By recording id: the position from which it is kept, and why.
 #[derive(Default)]
-struct Needs(HashMap<i64, (i64, String)>);
+struct Needs(HashMap<RecordingId, (Position, String)>);
 
 impl Needs {
-    fn add(&mut self, recording: &Recording, position: i64, reason: &str) {
+    fn add(&mut self, recording: &Recording, position: Position, reason: &str) {
         if self.0.get(&recording.id).is_none_or(|(earlier, _)| position < *earlier) {
             self.0.insert(recording.id, (position, reason.to_owned()));
         }
@@ -62,7 +63,7 @@ impl<'a> Guards<'a> {
         refuse_aliases(archives, attachment, archive, &standbys)?;
         let (recordings, mut needs) = (archives.list(archive)?, Needs::default());
         for (path, saved) in files.iter().zip(checkpoints) {
-            let listed = archive.list(0, Some(saved.stream_id))?;
+            let listed = archive.list(RecordingId::FIRST, Some(saved.stream_id))?;
             keep_unread(&mut needs, path, &saved, &listed)?;
         }
         standbys.iter().for_each(|standby| keep_uncopied(&mut needs, standby, &recordings));
@@ -123,31 +124,31 @@ fn keep_unread(needs: &mut Needs, path: &Path, saved: &Saved, listed: &[Recordin
     let recordings = Vec::from_iter(listed.iter().filter(is_its));
     let token = match &saved.point {
         Point::Token(token) => token,
-        Point::Position(point) => {
+        Point::Plain(point) => {
             let found = recordings.iter().find(|recording| recording.id == point.recording_id);
             let found = found
                 .ok_or_else(|| refuse(path, format_args!("the Archive has no recording {}", point.recording_id)))?;
             point.check_session(found.session_id).map_err(|cause| refuse(path, cause))?;
             needs.add(found, point.position, &reason);
-            recordings.iter().filter(|it| it.id > found.id).for_each(|later| needs.add(later, 0, &reason));
+            recordings.iter().filter(|it| it.id > found.id).for_each(|later| needs.add(later, Position::ZERO, &reason));
             return Ok(());
         }
     };
-    let next_id = listed.last().map_or(0, |last| last.id + 1);
+    let next_id = listed.last().map_or(RecordingId::FIRST, |last| last.id.next());
     let placement = token.place(&recordings, &saved.channel.clone().unwrap_or_default(), next_id);
     let placement = placement.map_err(|misfit| refuse(path, misfit))?;
-    let (read, newest_id) = (HashSet::<&i64>::from_iter(&placement.read), placement.found.keys().next_back());
+    let (read, newest_id) = (HashSet::<&RecordingId>::from_iter(&placement.read), placement.found.keys().next_back());
     if placement.found.is_empty() && token.bookmarks.iter().any(|bookmark| bookmark.finished.is_none()) {
         return Err(refuse(path, "the Archive has none of the recordings that it is reading"));
     }
     for recording in recordings {
-        let end = recording.stop_position.unwrap_or(i64::MAX);
+        let end = recording.stop_position.unwrap_or(Position::MAX);
         match placement.found.get(&recording.id) {
-            // By that one the token knows its Archive.
+            // The newest recording that the token names is kept even if it is read: it shows that this is the token's Archive.
             Some(found) if found.finished.is_some() && found.position >= end && newest_id != Some(&recording.id) => {}
             Some(found) => needs.add(recording, found.last_frame.map_or(found.position, |frame| frame.start), &reason),
             None if read.contains(&recording.id) && !recording.is_active() => {}
-            None => needs.add(recording, 0, &reason),
+            None => needs.add(recording, Position::ZERO, &reason),
         }
     }
     Ok(())
@@ -157,9 +158,11 @@ fn keep_uncopied(needs: &mut Needs, standby: &Standby, recordings: &[Held]) {
     let (copies, reason) =
         (Index::new(&standby.copies), format!("the standby on {} does not hold it", standby.address));
     for held in recordings {
-        let mut ranges = Vec::from_iter(copies.kin_of(held).map(Held::positions));
+        let mut ranges = Vec::from_iter(copies.of_same_publication(held).map(Held::positions));
         ranges.sort_by_key(|range| range.start);
-        let extend = |end: i64, range: &std::ops::Range<i64>| if range.start <= end { end.max(range.end) } else { end };
+        let extend = |end: Position, range: &std::ops::Range<Position>| {
+            if range.start <= end { end.max(range.end) } else { end }
+        };
         let copied_to = ranges.iter().fold(held.recording.start_position, extend);
         if copied_to < held.end || held.recording.is_active() {
             // Its last term is what the two are compared by, before the copy is extended.
@@ -185,14 +188,18 @@ fn keep_last_messages<'a>(
             continue;
         }
         let last_term = last_term_with_message(archive, held)?;
-        needs.add(recording, last_term.unwrap_or(0), "it has a producer's last message, or came after that");
+        needs.add(
+            recording,
+            last_term.unwrap_or(Position::ZERO),
+            "it has a producer's last message, or came after that",
+        );
         settled.extend(last_term.map(|_| recording));
     }
     Ok(())
 }
 
 /// Where the term of its last whole message starts.
-fn last_term_with_message(archive: &BlockingArchive, held: &Held) -> Result<Option<i64>> {
+fn last_term_with_message(archive: &BlockingArchive, held: &Held) -> Result<Option<Position>> {
     let mut end = held.end;
     while end > held.recording.start_position {
         let (start, mut has_message) = (held.recording.term_start(end - 1), false);

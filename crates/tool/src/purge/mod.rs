@@ -12,6 +12,7 @@ use crate::failure::{Exit, Result};
 use crate::settings::address::{FORMS, archive_at};
 use crate::settings::{Object, Scope, Settings};
 use crate::signals::{Stop, TICK};
+use aconn_base::ids::{EpochMillis, Position, RecordingId, StreamId};
 use aconn_protocol::BlockingArchive;
 use aconn_protocol::archive::Request;
 use age::AgeLimit;
@@ -81,12 +82,12 @@ impl Scope for Options {
 }
 
 struct Row {
-    recording_id: i64,
-    stream_id: i32,
+    recording_id: RecordingId,
+    stream_id: StreamId,
     outcome: &'static str,
     bytes: i64,
     /// Where it starts afterwards. None if it is gone.
-    start_position: Option<i64>,
+    start_position: Option<Position>,
     /// Why more is not removed.
     kept_for: Option<String>,
 }
@@ -183,12 +184,12 @@ fn plan(
 ) -> Result<Vec<Planned>> {
     let guards = Guards::read(archives, attachment, archive, &options.checkpoint)?;
     let chosen = Vec::from_iter(guards.recordings.iter().filter(|held| archives.is_chosen(held)));
-    let now = jiff::Timestamp::now().as_millisecond();
+    let now = EpochMillis::now();
     let mut wanted = vec![None; chosen.len()];
     if let Some(age) = options.max_age {
         let limit = AgeLimit {
             archive,
-            cutoff: now.saturating_sub(age.as_millis() as i64),
+            cutoff: EpochMillis(now.0.saturating_sub(age.as_millis() as i64)),
             directory: options.archive_dir.as_deref(),
             values_are_times: options.values_are_times,
             between_replays: &|| match stop.is_asked() {
@@ -236,7 +237,8 @@ fn remove(archive: &BlockingArchive, held: &Held, mut cut: Cut) -> Result<Option
         } else if refusals < REFUSALS {
             std::thread::sleep(TICK);
         } else {
-            let halfway = cut.new_start().map_or(held.end, |start| start.midpoint(held.recording.start_position));
+            let halfway =
+                cut.new_start().map_or(held.end, |start| Position(start.0.midpoint(held.recording.start_position.0)));
             let Some(less) = segments.cut_before(halfway) else { return Ok(None) };
             cut = less;
         }
@@ -251,7 +253,7 @@ fn render(rows: &[Row], is_json: bool) -> String {
         })
     };
     let cells = |row: &Row| {
-        let [id, stream, bytes] = [row.recording_id, row.stream_id.into(), row.bytes].map(|it| it.to_string());
+        let [id, stream, bytes] = [row.recording_id.0, row.stream_id.0.into(), row.bytes].map(|it| it.to_string());
         let start = row.start_position.map_or("-".to_owned(), |position| position.to_string());
         [id, stream, row.outcome.to_owned(), bytes, start, row.kept_for.clone().unwrap_or("-".to_owned())]
     };

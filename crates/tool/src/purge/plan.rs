@@ -1,6 +1,7 @@
 //! What can be removed of a recording, and how much must be to meet a limit on size.
 
 use crate::archives::Held;
+use aconn_base::ids::{EpochMillis, Position};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -8,44 +9,44 @@ use std::collections::BinaryHeap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cut {
     /// Holds the start of a segment.
-    Before(i64),
+    Before(Position),
     Whole,
 }
 
 impl Cut {
-    pub fn new_start(self) -> Option<i64> {
+    pub fn new_start(self) -> Option<Position> {
         if let Self::Before(position) = self { Some(position) } else { None }
     }
 }
 
 /// A recording's segments are counted from the start of its first term.
 pub struct Segments {
-    pub base: i64,
+    pub base: Position,
     pub length: i64,
     /// The start of the last that holds anything, which only goes with the whole recording.
-    pub last: i64,
+    pub last: Position,
 }
 
 impl Segments {
     pub fn of(Held { recording, end }: &Held) -> Self {
         let (start, length) = (recording.start_position, i64::from(recording.segment_length).max(1));
-        let base = start - start % i64::from(recording.term_length);
-        Self { base, length, last: base + (end - 1 - base).max(0) / length * length }
+        let base = start.round_down(recording.term_length.into());
+        Self { base, length, last: base + (*end - 1 - base).max(0) / length * length }
     }
 
-    pub fn starts_before_last(&self) -> impl Iterator<Item = i64> + use<> {
-        (self.base..self.last).step_by(self.length as usize)
+    pub fn starts_before_last(&self) -> impl Iterator<Item = Position> + use<> {
+        (self.base.0..self.last.0).step_by(self.length as usize).map(Position)
     }
 
     /// The most that can go if all from `position` on is kept.
-    pub fn cut_before(&self, position: i64) -> Option<Cut> {
+    pub fn cut_before(&self, position: Position) -> Option<Cut> {
         let start = self.base + (position.min(self.last) - self.base) / self.length * self.length;
         (start > self.base).then_some(Cut::Before(start))
     }
 }
 
 /// The next larger cut than `cut`, and about when the last byte that it adds was recorded.
-fn next_cut(held: &Held, cut: Option<Cut>, now: i64) -> Option<(i64, Cut)> {
+fn next_cut(held: &Held, cut: Option<Cut>, now: EpochMillis) -> Option<(EpochMillis, Cut)> {
     let (segments, recording) = (Segments::of(held), &held.recording);
     let position = cut.map_or(Some(segments.base), Cut::new_start)? + segments.length;
     let (first, last) = (recording.original_start(), recording.stop_time.unwrap_or(now));
@@ -57,7 +58,13 @@ fn next_cut(held: &Held, cut: Option<Cut>, now: i64) -> Option<(i64, Cut)> {
 }
 
 /// Raises `wanted`, oldest segment first, until what `allowed` leaves of `recordings` is at most `size`.
-pub fn add_for_size(recordings: &[&Held], allowed: &[Option<Cut>], wanted: &mut [Option<Cut>], size: i64, now: i64) {
+pub fn add_for_size(
+    recordings: &[&Held],
+    allowed: &[Option<Cut>],
+    wanted: &mut [Option<Cut>],
+    size: i64,
+    now: EpochMillis,
+) {
     let left = |index: usize, cut: Option<Cut>| match cut.min(allowed[index]) {
         None => recordings[index].bytes(),
         Some(Cut::Before(position)) => recordings[index].end - position,
@@ -79,7 +86,7 @@ mod tests {
     use aconn_protocol::Recording;
 
     fn held(times: (i64, Option<i64>), end: i64) -> Held {
-        let (start_time, stop_time) = times;
+        let (start_time, stop_time, end) = (EpochMillis(times.0), times.1.map(EpochMillis), Position(end));
         let stop_position = stop_time.map(|_| end);
         let recording = Recording {
             term_length: 50,
@@ -97,12 +104,15 @@ mod tests {
         let (stopped, active) = (held((0, Some(40)), 400), held((25, None), 1000));
         let cuts = |allowed: Option<Cut>, size| {
             let mut wanted = [None; 2];
-            add_for_size(&[&stopped, &active], &[allowed, Some(Cut::Whole)], &mut wanted, size, 125);
+            add_for_size(&[&stopped, &active], &[allowed, Some(Cut::Whole)], &mut wanted, size, EpochMillis(125));
             [wanted[0].min(allowed), wanted[1]]
         };
         assert_eq!(cuts(Some(Cut::Whole), 1400), [None, None]);
-        assert_eq!(cuts(Some(Cut::Whole), 1000), [Some(Cut::Before(300)), Some(Cut::Before(100))]);
-        assert_eq!(cuts(Some(Cut::Whole), 0), [Some(Cut::Whole), Some(Cut::Before(900))]);
-        assert_eq!(cuts(Some(Cut::Before(100)), 1000), [Some(Cut::Before(100)), Some(Cut::Before(300))]);
+        assert_eq!(cuts(Some(Cut::Whole), 1000), [Some(Cut::Before(Position(300))), Some(Cut::Before(Position(100)))]);
+        assert_eq!(cuts(Some(Cut::Whole), 0), [Some(Cut::Whole), Some(Cut::Before(Position(900)))]);
+        assert_eq!(
+            cuts(Some(Cut::Before(Position(100))), 1000),
+            [Some(Cut::Before(Position(100))), Some(Cut::Before(Position(300)))]
+        );
     }
 }

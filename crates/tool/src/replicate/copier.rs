@@ -7,6 +7,7 @@ use crate::console::say;
 use crate::failure::Result;
 use crate::signals::Stop;
 use crate::standby::{Fork, Index, find_fork};
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId};
 use aconn_protocol::BlockingArchive;
 use aconn_protocol::archive::{Call, Request};
 use std::collections::HashMap;
@@ -21,7 +22,7 @@ const ATTEMPTS: u32 = 3;
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum CopyState {
     Waiting,
     Copying,
     /// Both are active.
@@ -32,7 +33,7 @@ pub enum Standing {
     Failed(String),
 }
 
-impl Standing {
+impl CopyState {
     pub fn describe(&self) -> (&'static str, Option<&str>) {
         match self {
             Self::Waiting => ("waiting", None),
@@ -46,11 +47,11 @@ impl Standing {
 }
 
 pub struct Row {
-    pub recording_id: i64,
-    pub copy_id: Option<i64>,
-    pub stream_id: i32,
+    pub recording_id: RecordingId,
+    pub copy_id: Option<RecordingId>,
+    pub stream_id: StreamId,
     pub behind_bytes: i64,
-    pub standing: Standing,
+    pub state: CopyState,
 }
 
 /// A replication that has been asked for, and has not been seen to end.
@@ -58,13 +59,13 @@ struct Replication {
     call: Call,
     start: Instant,
     /// Where the copy ended then.
-    from: i64,
-    session_id: i32,
+    from: Position,
+    session_id: SessionId,
     is_bounded: bool,
 }
 
 /// What would change if either side were rewritten.
-type Versions = (i32, [Option<i64>; 2], i64, i64);
+type Versions = (SessionId, Option<EpochMillis>, Option<Position>, RecordingId, Position);
 
 #[derive(Default)]
 struct Attempts {
@@ -82,8 +83,8 @@ pub struct Copier<'a> {
     standby: BlockingArchive,
     is_watching: bool,
     /// Without --watch, how far each recording went when this began.
-    goals: Option<HashMap<i64, i64>>,
-    attempts: HashMap<i64, Attempts>,
+    goals: Option<HashMap<RecordingId, Position>>,
+    attempts: HashMap<RecordingId, Attempts>,
 }
 
 impl<'a> Copier<'a> {
@@ -109,14 +110,14 @@ impl<'a> Copier<'a> {
             };
             let (copy, mut attempts) =
                 (copies.copy_of(original, &originals), self.attempts.remove(&id).unwrap_or_default());
-            let mut standing = self.judge(original, copy, goal.min(original.end), &mut attempts)?;
+            let mut state = self.judge(original, copy, goal.min(original.end), &mut attempts)?;
             let may_start =
                 start.elapsed() < LONGEST_POLL && !stop.is_asked() && !(copy.is_none() && is_earlier_waiting);
-            if standing == Standing::Waiting && may_start && self.has_room_for(original) {
-                standing = self.start(original, copy, goal, &originals, &mut attempts)?;
+            if state == CopyState::Waiting && may_start && self.has_room_for(original) {
+                state = self.start(original, copy, goal, &originals, &mut attempts)?;
             }
-            is_earlier_waiting |= copy.is_none() && standing == Standing::Waiting && attempts.failures == 0;
-            let cause = standing.describe().1.or(attempts.last_failure.as_ref().map(|(_, cause)| cause.as_str()));
+            is_earlier_waiting |= copy.is_none() && state == CopyState::Waiting && attempts.failures == 0;
+            let cause = state.describe().1.or(attempts.last_failure.as_ref().map(|(_, cause)| cause.as_str()));
             if let Some(cause) = cause.filter(|&cause| self.is_watching && attempts.said.as_deref() != Some(cause)) {
                 say(format_args!("recording {id} is not copied: {cause}"));
             }
@@ -124,13 +125,19 @@ impl<'a> Copier<'a> {
             self.attempts.insert(id, attempts);
             let behind_bytes = (goal - copy.map_or(original.recording.start_position, |copy| copy.end)).max(0);
             let (copy_id, stream_id) = (copy.map(|copy| copy.recording.id), original.recording.stream_id);
-            rows.push(Row { recording_id: id, copy_id, stream_id, behind_bytes, standing });
+            rows.push(Row { recording_id: id, copy_id, stream_id, behind_bytes, state });
         }
         Ok(rows)
     }
 
     /// `Waiting` if it is to be started.
-    fn judge(&self, original: &Held, copy: Option<&Held>, goal: i64, attempts: &mut Attempts) -> Result<Standing> {
+    fn judge(
+        &self,
+        original: &Held,
+        copy: Option<&Held>,
+        goal: Position,
+        attempts: &mut Attempts,
+    ) -> Result<CopyState> {
         let is_followed = self.is_watching && original.recording.is_active();
         let (is_active, end) =
             copy.map_or((false, original.recording.start_position), |it| (it.recording.is_active(), it.end));
@@ -143,20 +150,20 @@ impl<'a> Copier<'a> {
                 _ if start.elapsed() > LONGEST_START => {
                     attempts.fail("nothing arrived. See the standby's error log".to_owned())
                 }
-                _ => return Ok(Standing::Copying),
+                _ => return Ok(CopyState::Copying),
             }
         }
         if is_active && (is_followed || end < goal || attempts.running.is_some()) {
-            return Ok(if is_followed { Standing::Following } else { Standing::Copying });
+            return Ok(if is_followed { CopyState::Following } else { CopyState::Copying });
         }
         if let Some(cause) = copy.map(|copy| self.refusal(original, copy, attempts)).transpose()?.flatten() {
-            return Ok(Standing::Refused(cause));
+            return Ok(CopyState::Refused(cause));
         }
         Ok(match &attempts.last_failure {
-            _ if end >= goal && !is_followed && (copy.is_some() || original.recording.is_active()) => Standing::Level,
-            Some((_, cause)) if attempts.failures >= ATTEMPTS && !self.is_watching => Standing::Failed(cause.clone()),
-            Some((time, _)) if time.elapsed() < RETRY_PAUSE => Standing::Copying,
-            _ => Standing::Waiting,
+            _ if end >= goal && !is_followed && (copy.is_some() || original.recording.is_active()) => CopyState::Level,
+            Some((_, cause)) if attempts.failures >= ATTEMPTS && !self.is_watching => CopyState::Failed(cause.clone()),
+            Some((time, _)) if time.elapsed() < RETRY_PAUSE => CopyState::Copying,
+            _ => CopyState::Waiting,
         })
     }
 
@@ -170,7 +177,7 @@ impl<'a> Copier<'a> {
         let is_unchanged = copy.end == original.end
             && ours.session_id == theirs.session_id
             && ours.stop_time.zip(theirs.stop_time).is_some_and(|(stopped, copied)| stopped <= copied);
-        let versions = (ours.session_id, [ours.stop_time, ours.stop_position], theirs.id, copy.end);
+        let versions = (ours.session_id, ours.stop_time, ours.stop_position, theirs.id, copy.end);
         if attempts.compared.as_ref().is_none_or(|(compared, _)| *compared != versions) {
             let fork = if is_unchanged { None } else { find_fork([&self.primary, &self.standby], original, copy)? };
             attempts.compared = Some((versions, fork));
@@ -189,28 +196,28 @@ impl<'a> Copier<'a> {
         &self,
         original: &Held,
         copy: Option<&Held>,
-        goal: i64,
+        goal: Position,
         originals: &Index,
         attempts: &mut Attempts,
-    ) -> Result<Standing> {
-        let look = || -> Result<Option<(bool, i64)>> {
-            let listed = self.standby.list(0, Some(original.recording.stream_id))?;
-            let kin = listed.into_iter().filter(|it| it.has_terms_of(&original.recording));
-            let kin = kin.map(|it| Held::measure(&self.standby, it)).collect::<Result<Vec<_>>>()?;
-            Ok(Index::new(&kin).copy_of(original, originals).map(|it| (it.recording.is_active(), it.end)))
+    ) -> Result<CopyState> {
+        let look = || -> Result<Option<(bool, Position)>> {
+            let listed = self.standby.list(RecordingId::FIRST, Some(original.recording.stream_id))?;
+            let same_terms = listed.into_iter().filter(|it| it.has_terms_of(&original.recording));
+            let same_terms = same_terms.map(|it| Held::measure(&self.standby, it)).collect::<Result<Vec<_>>>()?;
+            Ok(Index::new(&same_terms).copy_of(original, originals).map(|it| (it.recording.is_active(), it.end)))
         };
         let claim = match Claim::take(&self.archives.configs[1])? {
             Some(claim) if look()? == copy.map(|copy| (false, copy.end)) => claim,
-            _ => return Ok(Standing::Waiting),
+            _ => return Ok(CopyState::Waiting),
         };
         claim.mark(true)?;
         let is_active = original.recording.is_active();
         let from = copy.map_or(original.recording.start_position, |copy| copy.end);
-        let has_begun = |(is_copying, end): (bool, i64)| is_copying || end > from || (end >= goal && !is_active);
+        let has_begun = |(is_copying, end): (bool, Position)| is_copying || end > from || (end >= goal && !is_active);
         let (answer, call) = self.standby.ask(Request::Replicate {
             from: Box::new(self.archives.configs[0].clone()),
-            recording_id: original.recording.id,
-            copy_id: copy.map(|copy| copy.recording.id),
+            source_recording_id: original.recording.id,
+            destination_recording_id: copy.map(|copy| copy.recording.id),
             stop_position: (is_active && !self.is_watching).then_some(goal),
         })?;
         let start = Instant::now();
@@ -228,7 +235,7 @@ impl<'a> Copier<'a> {
             Ok(_) => attempts.running = Some(Replication { call, start, from, session_id, is_bounded }),
             Err(refusal) => attempts.fail(refusal.words),
         }
-        Ok(Standing::Copying)
+        Ok(CopyState::Copying)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::settings::address::{FORMS, archive_at};
 use crate::settings::{Scope, Settings};
 use crate::signals::Stop;
-use copier::{Copier, Row, Standing};
+use copier::{Copier, CopyState, Row};
 use std::time::{Duration, Instant};
 
 const BUSY_PERIOD: Duration = Duration::from_millis(50);
@@ -89,9 +89,9 @@ fn copy(options: &Options, archives: &Archives, stop: &Stop, last_failure: &mut 
     loop {
         let rows = copier.poll(stop)?;
         *last_failure = None;
-        let count = |is_counted: fn(&Standing) -> bool| rows.iter().filter(|row| is_counted(&row.standing)).count();
-        let level = count(|it| matches!(it, Standing::Level | Standing::Following));
-        let is_busy = count(|it| matches!(it, Standing::Waiting | Standing::Copying)) > 0;
+        let count = |is_counted: fn(&CopyState) -> bool| rows.iter().filter(|row| is_counted(&row.state)).count();
+        let level = count(|it| matches!(it, CopyState::Level | CopyState::Following));
+        let is_busy = count(|it| matches!(it, CopyState::Waiting | CopyState::Copying)) > 0;
         let behind: i64 = rows.iter().map(|row| row.behind_bytes).sum();
         let is_due = |&(last, time): &((usize, usize, i64), Instant)| {
             let period = if (last.0, last.1) == (level, rows.len()) { PROGRESS_PERIOD } else { IDLE_PERIOD };
@@ -117,10 +117,10 @@ fn copy(options: &Options, archives: &Archives, stop: &Stop, last_failure: &mut 
     }
 }
 
-fn verdict(Row { recording_id, standing, .. }: &Row) -> Option<Failure> {
-    let (exit, cause) = match standing {
-        Standing::Refused(cause) => (Exit::Checkpoint, cause),
-        Standing::Failed(cause) => (Exit::Unreachable, cause),
+fn verdict(Row { recording_id, state, .. }: &Row) -> Option<Failure> {
+    let (exit, cause) = match state {
+        CopyState::Refused(cause) => (Exit::Checkpoint, cause),
+        CopyState::Failed(cause) => (Exit::Unreachable, cause),
         _ => return None,
     };
     Some(exit.because(format_args!("recording {recording_id} is not copied: {cause}")))
@@ -128,7 +128,7 @@ fn verdict(Row { recording_id, standing, .. }: &Row) -> Option<Failure> {
 
 fn json(rows: &[Row]) -> String {
     let object = |row: &Row| {
-        let (state, cause) = row.standing.describe();
+        let (state, cause) = row.state.describe();
         serde_json::json!({
             "recordingId": row.recording_id, "standbyRecordingId": row.copy_id, "streamId": row.stream_id,
             "state": state, "behindBytes": row.behind_bytes, "cause": cause,
@@ -139,8 +139,9 @@ fn json(rows: &[Row]) -> String {
 
 fn render(rows: &[Row]) -> String {
     let cells = |row: &Row| {
-        let [id, stream, behind] = [row.recording_id, row.stream_id.into(), row.behind_bytes].map(|it| it.to_string());
-        let (state, cause) = row.standing.describe();
+        let [id, stream, behind] =
+            [row.recording_id.0, row.stream_id.0.into(), row.behind_bytes].map(|it| it.to_string());
+        let (state, cause) = row.state.describe();
         let state = cause.map_or(state.to_owned(), |cause| format!("{state}: {cause}"));
         [id, row.copy_id.map_or("-".to_owned(), |id| id.to_string()), stream, behind, state]
     };

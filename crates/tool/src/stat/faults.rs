@@ -2,6 +2,7 @@
 
 use super::prometheus::Families;
 use crate::console;
+use aconn_base::ids::StreamId;
 use aconn_shm::Cnc;
 use aconn_shm::error_log::{self, DriverError};
 use aconn_shm::loss_report::{self, Loss};
@@ -28,7 +29,7 @@ impl Faults {
 
     pub fn tables(&self) -> String {
         let error_row = |error: &DriverError| {
-            let last = SystemTime::UNIX_EPOCH + Duration::from_millis(error.last_millis.max(0) as u64);
+            let last = SystemTime::UNIX_EPOCH + Duration::from_millis(error.last_seen.0.max(0) as u64);
             // A Java driver's stack frames are left to the JSON.
             let lines = error.text.lines().filter(|line| !line.starts_with('\t') && !line.trim().is_empty());
             let text = lines.map(str::trim).collect::<Vec<_>>().join("; ");
@@ -36,7 +37,8 @@ impl Faults {
         };
         let loss_row = |loss: &Loss| {
             let [stream, session, observations, bytes] =
-                [loss.stream_id.into(), loss.session_id.into(), loss.observations, loss.bytes].map(|it| it.to_string());
+                [loss.stream_id.0.into(), loss.session_id.0.into(), loss.observations, loss.bytes]
+                    .map(|it| it.to_string());
             [stream, session, observations, bytes, loss.source.clone(), loss.channel.clone()]
         };
         let errors = console::table(["COUNT", "SECONDS_AGO", "ERROR"], self.errors.iter().map(error_row));
@@ -46,7 +48,7 @@ impl Faults {
 
     /// One line, so that a refreshing run gives JSON Lines.
     pub fn json(&self) -> String {
-        let error = |it: &DriverError| json!({"count": it.count, "lastMillis": it.last_millis, "text": it.text});
+        let error = |it: &DriverError| json!({"count": it.count, "lastMillis": it.last_seen, "text": it.text});
         let loss = |it: &Loss| {
             json!({
                 "streamId": it.stream_id, "sessionId": it.session_id, "channel": it.channel, "source": it.source,
@@ -61,11 +63,11 @@ impl Faults {
     pub fn add_to(&self, families: &mut Families) {
         let errors: i64 = self.errors.iter().map(|error| i64::from(error.count)).sum();
         families.add("driver_errors_total", "Errors in the media driver's error log.", "", errors);
-        let mut streams = BTreeMap::<i32, i128>::new();
+        let mut streams = BTreeMap::<StreamId, i128>::new();
         // Each replay has a stream id of its own, below -1.
         self.losses
             .iter()
-            .for_each(|loss| *streams.entry(loss.stream_id.max(-1)).or_default() += i128::from(loss.bytes));
+            .for_each(|loss| *streams.entry(loss.stream_id.max(StreamId(-1))).or_default() += i128::from(loss.bytes));
         for (stream_id, bytes) in streams {
             let help = "UDP bytes found missing, whether or not sent again.";
             families.add("driver_loss_bytes_total", help, &format!("stream_id=\"{stream_id}\""), bytes);

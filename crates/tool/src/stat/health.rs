@@ -1,5 +1,6 @@
 //! Whether a handle or a driver is doing its job, and if not why.
 
+use aconn_base::ids::EpochMillis;
 use aconn_core::runtime::{Condition, HEALTH_NAMES};
 use aconn_shm::Cnc;
 use std::collections::BTreeMap;
@@ -59,7 +60,7 @@ impl Health {
     /// The seconds since a time. A counter that has only just been made holds none.
     pub fn age(&self, name: &str) -> Option<f64> {
         let time = self.get(name).filter(|&time| time > 0)?;
-        Some((jiff::Timestamp::now().as_millisecond() - time).max(0) as f64 / 1000.0)
+        Some((EpochMillis::now() - EpochMillis(time)).max(0) as f64 / 1000.0)
     }
 
     /// Each with its reason in words.

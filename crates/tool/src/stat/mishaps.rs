@@ -1,6 +1,7 @@
 //! What the handles on a driver have lost, those that are gone included, and for a while after that driver has gone too.
 
 use super::prometheus::Families;
+use aconn_base::ids::{EpochMillis, ProcessId};
 use aconn_base::metrics::Mishap;
 use aconn_shm::Cnc;
 use std::collections::VecDeque;
@@ -14,7 +15,7 @@ const MAX_ENDED: usize = 64;
 
 /// Those of one run of a driver. Each run has series of its own, so that none ever falls.
 pub struct Totals {
-    identity: (i64, i64),
+    identity: (ProcessId, EpochMillis),
     values: [u64; Mishap::ALL.len()],
 }
 

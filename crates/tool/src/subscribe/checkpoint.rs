@@ -1,10 +1,11 @@
 //! Keeps the checkpoint file of `aconn sub` in step with its output.
 
-use crate::checkpoint::file::{self, Point, Position, beside, refuse};
+use crate::checkpoint::file::{self, PlainCheckpoint, Point, beside, refuse};
 use crate::failure::{Exit, Failure, Result};
 use aconn_base::config::{Bounded, Channel, Publishers, SourceConfig};
 use aconn_base::error::{Error, Status};
 use aconn_base::event::{ACONN_CHECKPOINT_MAX, ACONN_EVENT_MESSAGE, ACONN_EVENT_MESSAGE_SKIPPED, Event};
+use aconn_base::ids::StreamId;
 use aconn_core::source::Source;
 use aconn_core::source::token::Token;
 use std::fs::{self, File};
@@ -13,9 +14,9 @@ use std::path::{Path, PathBuf};
 pub struct CheckpointFile {
     path: PathBuf,
     channel: Channel,
-    stream_id: i32,
+    stream_id: StreamId,
     /// What a file of version 1 held.
-    old_position: Option<Position>,
+    old_position: Option<PlainCheckpoint>,
     /// The token in the file, and the one that covers what has been written out. Either is empty if there is none.
     saved: String,
     reached: String,
@@ -39,7 +40,7 @@ impl CheckpointFile {
             fs::TryLockError::WouldBlock => refuse(&path, "another aconn sub is using it"),
             fs::TryLockError::Error(error) => refuse(&path, error),
         })?;
-        let (channel, stream_id) = (config.channel.clone(), config.stream_id.int());
+        let (channel, stream_id) = (config.channel.clone(), config.stream_id.id());
         let (mut saved, mut old_position) = (String::new(), None);
         if let Some(found) = file::load(&path)? {
             let its = found.channel.as_ref().unwrap_or(&channel);
@@ -49,15 +50,15 @@ impl CheckpointFile {
             }
             match found.point {
                 Point::Token(token) => saved = token.to_string(),
-                Point::Position(_) if config.publishers == Publishers::Many => {
+                Point::Plain(_) if config.publishers == Publishers::Many => {
                     let advice = "To convert it, run once with --publishers one --count 0";
                     return Err(refuse(&path, format_args!("it is version 1, which is of one publisher. {advice}")));
                 }
-                Point::Position(position) => old_position = Some(position),
+                Point::Plain(position) => old_position = Some(position),
             }
             config.checkpoint = old_position.is_none().then(|| saved.clone());
-            config.recording_id = old_position.map(|it| Bounded(it.recording_id));
-            config.start_position = old_position.map(|it| Bounded(it.position));
+            config.recording_id = old_position.map(|it| Bounded(it.recording_id.0));
+            config.start_position = old_position.map(|it| Bounded(it.position.0));
         }
         let (reached, buffer) = (saved.clone(), vec![0; ACONN_CHECKPOINT_MAX]);
         Ok(Self { path, channel, stream_id, old_position, saved, reached, is_at_skip: false, buffer, _lock: lock })

@@ -1,6 +1,7 @@
 //! Why a producer cannot go on.
 
 use aconn_base::error::{Error, Status};
+use aconn_base::ids::RecordingId;
 use aconn_protocol::archive::ReplayFault;
 use aconn_protocol::{ArchiveFault, Fault, Recording};
 
@@ -9,7 +10,7 @@ pub(in crate::sink) enum ProducerFault {
     #[error(
         "a newer sink has taken over this producerId, in recording {0}. Only one may run at a time: close this one"
     )]
-    Fenced(i64),
+    Fenced(RecordingId),
     #[error("another sink has published under this producerId, up to value {0}. Close this one")]
     Overtaken(i64),
     #[error(
@@ -27,14 +28,14 @@ pub(in crate::sink) enum ProducerFault {
     )]
     Unrecorded { accepted: i64, recorded: Option<i64> },
     #[error("cannot read this producerId's last value from recording {recording_id}: {}", replay_cause(cause))]
-    Unreadable { recording_id: i64, cause: ReplayFault },
+    Unreadable { recording_id: RecordingId, cause: ReplayFault },
     #[error("recording {0}, an earlier one of this producerId, did not stop within archive.timeoutMillis")]
-    NotStopped(i64),
+    NotStopped(RecordingId),
     #[error(
         "recording {0} is an earlier one of this producerId. The Archive lists it as active, but is not recording it, \
          and replays none of it. Restart the Archive, which then finds what it holds"
     )]
-    Abandoned(i64),
+    Abandoned(RecordingId),
 }
 
 const RESUME: &str = "Create a new sink, and offer again what is above its resume value";

@@ -1,16 +1,17 @@
 //! A producer's recordings, and where in them its last value is to be looked for.
 
-use super::mark::{Life, Mark};
+use super::mark::{Life, ProducerMark};
+use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::Recording;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// What a recording holds of one term. It begins with a frame, and no message reaches into it from the term before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Span {
-    pub recording_id: i64,
-    pub start: i64,
-    pub end: i64,
+pub(super) struct TermRange {
+    pub recording_id: RecordingId,
+    pub start: Position,
+    pub end: Position,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,10 +24,10 @@ pub(super) enum Content {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Step<'a> {
+pub(super) enum NextAction<'a> {
     /// Ask how far this active recording has got.
-    Measure(i64),
-    Read(Span),
+    Measure(RecordingId),
+    Read(TermRange),
     /// The last value. No earlier recording matters: the life that wrote the message had stopped and read them all.
     Found(i64),
     /// None of these recordings has held a whole message. This is the highest value that they carry.
@@ -37,33 +38,33 @@ pub(super) enum Step<'a> {
 
 struct Entry {
     recording: Recording,
-    mark: Mark,
+    mark: ProducerMark,
     /// Its stop position, or how far it had got when it was measured.
-    end: Option<i64>,
+    end: Option<Position>,
 }
 
 #[derive(Default)]
 pub(super) struct History {
-    entries: BTreeMap<i64, Entry>,
-    contents: BTreeMap<Span, Content>,
+    entries: BTreeMap<RecordingId, Entry>,
+    contents: BTreeMap<TermRange, Content>,
 }
 
 impl History {
     /// Forgets the recordings from this id on, which are being listed again.
-    pub fn forget_from(&mut self, id: i64) {
+    pub fn forget_from(&mut self, id: RecordingId) {
         self.entries.split_off(&id);
     }
 
-    pub fn add(&mut self, recording: Recording, mark: Mark) {
+    pub fn add(&mut self, recording: Recording, mark: ProducerMark) {
         self.entries.insert(recording.id, Entry { end: recording.stop_position, recording, mark });
     }
 
-    pub fn measured(&mut self, id: i64, position: i64) {
+    pub fn measured(&mut self, id: RecordingId, position: Position) {
         self.entries.entry(id).and_modify(|entry| entry.end = Some(position));
     }
 
-    pub fn read(&mut self, span: Span, content: Content) {
-        self.contents.insert(span, content);
+    pub fn read(&mut self, range: TermRange, content: Content) {
+        self.contents.insert(range, content);
     }
 
     pub fn newest(&self) -> Option<(Life, &Recording)> {
@@ -76,28 +77,32 @@ impl History {
     }
 
     /// Goes back from the newest recording, a term at a time, to the first whole message.
-    pub fn next_step(&self) -> Step<'_> {
+    pub fn next_action(&self) -> NextAction<'_> {
         let mut entries = Vec::from_iter(self.entries.values());
         entries.sort_by_key(|entry| Reverse(entry.mark));
         // A mark alone is not enough while the message is there: an earlier life may have written since it was made.
         let mut carried = None;
         for Entry { recording, mark, end } in entries {
-            let Some(mut end) = *end else { return Step::Measure(recording.id) };
+            let Some(mut end) = *end else { return NextAction::Measure(recording.id) };
             let mut content = Content::NoMessage;
             while content == Content::NoMessage && end > recording.start_position {
-                let span = Span { recording_id: recording.id, start: recording.term_start(end - 1), end };
-                let Some(known) = self.contents.get(&span) else { return Step::Read(span) };
-                (content, end) = (*known, span.start);
+                let range = TermRange { recording_id: recording.id, start: recording.term_start(end - 1), end };
+                let Some(known) = self.contents.get(&range) else { return NextAction::Read(range) };
+                (content, end) = (*known, range.start);
             }
             match content {
-                Content::Value(value) => return Step::Found(value.max(carried.unwrap_or(value))),
+                Content::Value(value) => return NextAction::Found(value.max(carried.unwrap_or(value))),
                 Content::NoMessage if recording.original_start() == recording.start_position => {
                     carried = carried.max(mark.after);
                 }
-                _ => return carried.filter(|_| carried > mark.after).map_or(Step::Removed(recording), Step::Found),
+                _ => {
+                    return carried
+                        .filter(|_| carried > mark.after)
+                        .map_or(NextAction::Removed(recording), NextAction::Found);
+                }
             }
         }
-        Step::Exhausted(carried)
+        NextAction::Exhausted(carried)
     }
 }
 
@@ -112,36 +117,45 @@ mod tests {
         let mut history = History::default();
         for (id, &(number, after, start_position, stop)) in (0..).zip(lives) {
             let (term_length, segment_length, stop_position) = (TERM as i32, TERM as i32, Some(stop));
-            let recording =
-                Recording { id, term_length, segment_length, start_position, stop_position, ..Recording::default() };
-            history.add(recording, Mark { life: Life { number, draw: 0 }, part: 0, after });
+            let recording = Recording {
+                id: RecordingId(id),
+                term_length,
+                segment_length,
+                start_position: Position(start_position),
+                stop_position: stop_position.map(Position),
+                ..Recording::default()
+            };
+            history.add(recording, ProducerMark { life: Life { number, draw: 0 }, part: 0, after });
         }
         history
     }
 
     #[track_caller]
-    fn expect_read(history: &mut History, recording_id: i64, start: i64, end: i64, content: Content) {
-        let span = Span { recording_id, start, end };
-        assert_eq!(history.next_step(), Step::Read(span));
-        history.read(span, content);
+    fn expect_read(history: &mut History, recording_id: RecordingId, start: i64, end: i64, content: Content) {
+        let range = TermRange { recording_id, start: Position(start), end: Position(end) };
+        assert_eq!(history.next_action(), NextAction::Read(range));
+        history.read(range, content);
     }
 
     #[test]
     fn only_the_terms_back_to_the_last_whole_message_are_read() {
         let mut history = history(&[(1, None, 0, 64), (2, Some(1), 0, 9 * TERM + 64), (3, Some(7), 0, 32)]);
-        expect_read(&mut history, 2, 0, 32, Content::NoMessage);
-        expect_read(&mut history, 1, 9 * TERM, 9 * TERM + 64, Content::NoMessage);
-        expect_read(&mut history, 1, 8 * TERM, 9 * TERM, Content::Value(8));
-        assert_eq!(history.next_step(), Step::Found(8));
+        expect_read(&mut history, RecordingId(2), 0, 32, Content::NoMessage);
+        expect_read(&mut history, RecordingId(1), 9 * TERM, 9 * TERM + 64, Content::NoMessage);
+        expect_read(&mut history, RecordingId(1), 8 * TERM, 9 * TERM, Content::Value(8));
+        assert_eq!(history.next_action(), NextAction::Found(8));
     }
 
     #[test]
     fn only_a_later_life_stands_in_for_a_removed_message() {
         let purged = (2, Some(5), TERM, TERM);
-        assert_eq!(history(&[purged, (3, Some(9), 0, 0)]).next_step(), Step::Found(9));
+        assert_eq!(history(&[purged, (3, Some(9), 0, 0)]).next_action(), NextAction::Found(9));
         // One that lost a race, and one that read the value before the purged recording held anything.
         for other in [(1, Some(5), 0, 0), (3, Some(5), 0, 0)] {
-            assert!(matches!(history(&[purged, other]).next_step(), Step::Removed(Recording { id: 0, .. })));
+            assert!(matches!(
+                history(&[purged, other]).next_action(),
+                NextAction::Removed(Recording { id: RecordingId::FIRST, .. })
+            ));
         }
     }
 }

@@ -40,7 +40,7 @@ pub(super) struct Life {
 
 /// They sort in the order in which their recordings can have been written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Mark {
+pub(super) struct ProducerMark {
     pub life: Life,
     /// Counts the recordings of that life.
     pub part: u64,
@@ -48,7 +48,7 @@ pub(super) struct Mark {
     pub after: Option<i64>,
 }
 
-impl Mark {
+impl ProducerMark {
     pub fn parameters(&self, id: &EncodedId) -> Vec<(&'static str, String)> {
         let Self { life: Life { number, draw }, part, after } = self;
         let mut parameters = vec![(PRODUCER, id.0.clone()), (LIFE, format!("{number}.{draw}.{part}"))];
@@ -65,7 +65,7 @@ impl Mark {
 
 /// Sorts a producer's recordings in the order in which they can have been written to, whatever any clock said.
 pub fn writing_order(recording: &Recording) -> impl Ord + use<> {
-    (recording.channel.parse().ok().and_then(|channel| Mark::read(&channel)), recording.id)
+    (recording.channel.parse().ok().and_then(|channel| ProducerMark::read(&channel)), recording.id)
 }
 
 #[cfg(test)]
@@ -73,17 +73,17 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    fn marked(mark: Mark, id: &str) -> String {
+    fn marked(mark: ProducerMark, id: &str) -> String {
         let parameters = mark.parameters(&EncodedId::new(id));
         parameters.iter().fold(Channel::default(), |channel, (key, value)| channel.with(key, value)).to_string()
     }
 
     #[test]
     fn the_stored_form_stays() {
-        let mark = Mark { life: Life { number: 7, draw: 99 }, part: 2, after: Some(-5) };
+        let mark = ProducerMark { life: Life { number: 7, draw: 99 }, part: 2, after: Some(-5) };
         let stored = "aeron:ipc?aconn-producer=a-1%7C%C3%A9|aconn-life=7.99.2|aconn-after=-5";
         assert_eq!(marked(mark, "a-1|é"), stored);
-        assert_eq!(Mark::read(&stored.parse().unwrap()), Some(mark));
+        assert_eq!(ProducerMark::read(&stored.parse().unwrap()), Some(mark));
     }
 
     proptest! {
@@ -92,11 +92,11 @@ mod tests {
         #[test]
         fn any_id_is_one_parameter_and_matches_no_longer_id(id: Vec<char>, number: u64, after: Option<i64>) {
             let id = String::from_iter(id.iter().take(60)) + "|";
-            let mark = Mark { life: Life { number, draw: !number }, part: 0, after };
+            let mark = ProducerMark { life: Life { number, draw: !number }, part: 0, after };
             let text = marked(mark, &id);
             let channel: Channel = text.parse().unwrap();
             prop_assert_eq!(channel.without(&[PRODUCER, LIFE, AFTER]), Channel::default());
-            prop_assert_eq!(Mark::read(&channel), Some(mark));
+            prop_assert_eq!(ProducerMark::read(&channel), Some(mark));
             prop_assert!(EncodedId::new(&id).is_in(&channel) && text.contains(&EncodedId::new(&id).channel_part()));
             prop_assert!(!marked(mark, &(id.clone() + "x")).contains(&EncodedId::new(&id).channel_part()));
         }

@@ -21,7 +21,7 @@ pub use mark::writing_order;
 
 use aconn_base::config::Connection;
 use aconn_protocol::{Archive, Client, Outcome};
-use mark::{EncodedId, Life, Mark};
+use mark::{EncodedId, Life, ProducerMark};
 use search::{Goal, Search};
 use std::task::Poll;
 
@@ -36,7 +36,7 @@ pub(super) struct Producer {
     id: EncodedId,
     connection: Connection,
     /// That of its latest recording.
-    mark: Option<Mark>,
+    mark: Option<ProducerMark>,
     search: Option<Search>,
 }
 
@@ -65,8 +65,8 @@ impl Producer {
     pub fn poll_mark(&mut self, client: &Client, archive: &Archive) -> Outcome<Option<Vec<(&'static str, String)>>> {
         let Poll::Ready(after) = self.poll(client, archive, Goal::Read)? else { return Ok(None) };
         let mark = match self.mark {
-            Some(Mark { life, part, .. }) => Mark { life, part: part + 1, after },
-            None => Mark { life: self.new_life(client), part: 0, after },
+            Some(ProducerMark { life, part, .. }) => ProducerMark { life, part: part + 1, after },
+            None => ProducerMark { life: self.new_life(client), part: 0, after },
         };
         Ok(Some(self.mark.insert(mark).parameters(&self.id)))
     }
@@ -75,7 +75,7 @@ impl Producer {
     fn new_life(&self, client: &Client) -> Life {
         let environment = client.driver().environment();
         let next = self.search.as_ref().and_then(Search::newest_life).map_or(0, |life| life.number.saturating_add(1));
-        Life { number: next.max(environment.epoch_millis().max(0) as u64), draw: environment.random() }
+        Life { number: next.max(environment.epoch_millis().0.max(0) as u64), draw: environment.random() }
     }
 
     /// Steps 3 and 4, once the recording has begun.

@@ -1,22 +1,22 @@
-//! Replays one span of a recording, to find the value of its last whole message.
+//! Replays what a recording holds of one term, to find the value of its last whole message.
 
-use super::history::{Content, Span};
+use super::history::{Content, TermRange};
 use aconn_base::config::Channel;
 use aconn_protocol::archive::{self, ReplayFault};
 use aconn_protocol::{Archive, Client, Outcome};
 use std::ops::ControlFlow;
 
 pub(super) struct Scan {
-    pub span: Span,
+    pub range: TermRange,
     frames: archive::Scan,
     content: Content,
 }
 
 impl Scan {
-    pub fn start(client: &Client, archive: &Archive, span: Span) -> Self {
+    pub fn start(client: &Client, archive: &Archive, range: TermRange) -> Self {
         let frames =
-            archive::Scan::start(client, archive, &Channel::default(), span.recording_id, span.start..span.end);
-        Self { span, frames, content: Content::NoMessage }
+            archive::Scan::start(client, archive, &Channel::default(), range.recording_id, range.start..range.end);
+        Self { range, frames, content: Content::NoMessage }
     }
 
     /// None while it is under way.

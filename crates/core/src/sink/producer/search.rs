@@ -1,10 +1,11 @@
 //! Asks one session with the Archive for a producer's recordings and its last value, and stops those that are active.
 
 use super::fault::ProducerFault;
-use super::history::{History, Step};
-use super::mark::{EncodedId, Life, Mark};
+use super::history::{History, NextAction};
+use super::mark::{EncodedId, Life, ProducerMark};
 use super::scan::Scan;
 use aconn_base::config::{Channel, Connection};
+use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::archive::protocol::error_code;
 use aconn_protocol::archive::{Answer, Call, ReplayFault, Request};
 use aconn_protocol::{Archive, Client, Outcome, Recording};
@@ -27,17 +28,17 @@ pub(super) enum Goal {
     /// The last value as things stand.
     Read,
     /// The last value once every recording has stopped, but for the one with this mark.
-    Fence(Mark),
+    Fence(ProducerMark),
 }
 
 enum State {
     /// A listing that matches nothing shows where the catalogue ends.
     FindingEnd(Call),
     /// The recordings from that id on are to be listed at that time.
-    Pausing(i64, Instant),
-    Listing(i64, Call),
+    Pausing(RecordingId, Instant),
+    Listing(RecordingId, Call),
     Deciding,
-    Measuring(i64, Call),
+    Measuring(RecordingId, Call),
     Scanning(Box<Scan>),
 }
 
@@ -50,8 +51,8 @@ pub(super) struct Search {
     state: State,
     history: History,
     /// The ids of the Archive's recordings that have been listed.
-    listed: Range<i64>,
-    stops: BTreeMap<i64, Call>,
+    listed: Range<RecordingId>,
+    stops: BTreeMap<RecordingId, Call>,
     failed_replays: u32,
     /// When the goal was set, or a replay last ended well.
     last_progress: Instant,
@@ -61,8 +62,12 @@ impl Search {
     pub fn new(client: &Client, archive: &Archive, connection: &Connection, id: &EncodedId, goal: Goal) -> Self {
         let (stream_id, channel_part) = (connection.stream_id, id.channel_part() + "|");
         let state = match goal {
-            Goal::List => State::Pausing(0, client.now()),
-            _ => State::FindingEnd(archive.call(Request::ListMatching { from_id: 0, stream_id, channel_part })),
+            Goal::List => State::Pausing(RecordingId::FIRST, client.now()),
+            _ => State::FindingEnd(archive.call(Request::ListMatching {
+                from_id: RecordingId::FIRST,
+                stream_id,
+                channel_part,
+            })),
         };
         Self {
             client: client.clone(),
@@ -73,7 +78,7 @@ impl Search {
             goal,
             state,
             history: History::default(),
-            listed: 0..0,
+            listed: RecordingId::FIRST..RecordingId::FIRST,
             stops: BTreeMap::new(),
             failed_replays: 0,
             last_progress: client.now(),
@@ -124,44 +129,48 @@ impl Search {
                     self.stop_others()?
                 }
                 State::Deciding if self.goal == Goal::List => return Ok(Poll::Ready(None)),
-                State::Deciding => match self.history.next_step() {
-                    Step::Found(value) => return Ok(Poll::Ready(Some(value))),
-                    Step::Exhausted(carried) if self.listed.start == 0 => return Ok(Poll::Ready(carried)),
-                    Step::Exhausted(_) => {
-                        self.list_last((self.listed.end - self.listed.start).saturating_mul(WIDENING))
+                State::Deciding => match self.history.next_action() {
+                    NextAction::Found(value) => return Ok(Poll::Ready(Some(value))),
+                    NextAction::Exhausted(carried) if self.listed.start == RecordingId::FIRST => {
+                        return Ok(Poll::Ready(carried));
                     }
-                    Step::Removed(recording) => return Err(ProducerFault::Removed(recording.clone().into()).into()),
-                    Step::Measure(id) => {
+                    NextAction::Exhausted(_) => {
+                        self.list_last((self.listed.end.0 - self.listed.start.0).saturating_mul(WIDENING))
+                    }
+                    NextAction::Removed(recording) => {
+                        return Err(ProducerFault::Removed(recording.clone().into()).into());
+                    }
+                    NextAction::Measure(id) => {
                         State::Measuring(id, self.archive.call(Request::Position { recording_id: id }))
                     }
-                    Step::Read(span) => State::Scanning(Scan::start(&self.client, &self.archive, span).into()),
+                    NextAction::Read(range) => State::Scanning(Scan::start(&self.client, &self.archive, range).into()),
                 },
                 &mut State::Measuring(id, ref call) => {
                     let Some(answer) = call.poll(&self.client, format_args!("cannot look up recording {id}"))? else {
                         return Ok(Poll::Pending);
                     };
-                    self.take_position(id, answer.value())?
+                    self.take_position(id, answer.position())?
                 }
-                State::Scanning(scan) => match (scan.span, scan.poll(&self.client)?) {
+                State::Scanning(scan) => match (scan.range, scan.poll(&self.client)?) {
                     (_, None) => return Ok(Poll::Pending),
-                    (span, Some(Ok(content))) => {
-                        self.history.read(span, content);
+                    (range, Some(Ok(content))) => {
+                        self.history.read(range, content);
                         self.last_progress = self.client.now();
                         State::Deciding
                     }
-                    (span, Some(Err(fault))) => self.retry_replay(span.recording_id, fault)?,
+                    (range, Some(Err(fault))) => self.retry_replay(range.recording_id, fault)?,
                 },
             };
         }
     }
 
     fn list_last(&mut self, count: i64) -> State {
-        self.listed.start = (self.listed.end - count).max(0);
+        self.listed.start = RecordingId(self.listed.end.0 - count).max(RecordingId::FIRST);
         State::Pausing(self.listed.start, self.client.now())
     }
 
     /// From `id`, or from an active recording before it. The longer the wait has been, the longer the pause.
-    fn list_again(&self, id: i64) -> State {
+    fn list_again(&self, id: RecordingId) -> State {
         let from_id = self.history.active().next().map_or(id, |active| active.id.min(id));
         let now = self.client.now();
         State::Pausing(from_id, now + ((now - self.last_progress) / 4).min(LONGEST_PAUSE))
@@ -171,7 +180,7 @@ impl Search {
         self.client.now() > self.last_progress + self.connection.archive.timeout_millis.millis()
     }
 
-    fn take_listing(&mut self, from_id: i64, answer: Answer, own: Option<Life>) -> Result<(), ProducerFault> {
+    fn take_listing(&mut self, from_id: RecordingId, answer: Answer, own: Option<Life>) -> Result<(), ProducerFault> {
         self.history.forget_from(from_id);
         if let Answer::Recordings { found, next_id } = answer {
             self.listed.end = self.listed.end.max(next_id);
@@ -186,7 +195,7 @@ impl Search {
     fn add(&mut self, recording: Recording) -> Result<(), ProducerFault> {
         let is_ours = |channel: &Channel| self.id.is_in(channel) && self.connection.channel.same_route(channel);
         let Some(channel) = recording.channel.parse().ok().filter(is_ours) else { return Ok(()) };
-        match Mark::read(&channel) {
+        match ProducerMark::read(&channel) {
             Some(mark) if self.goal == Goal::Fence(mark) => {}
             Some(mark) => self.history.add(recording, mark),
             None => return Err(ProducerFault::UnknownMark(recording.into())),
@@ -210,7 +219,7 @@ impl Search {
     }
 
     /// With no position it has stopped since it was listed.
-    fn take_position(&mut self, id: i64, position: Option<i64>) -> Result<State, ProducerFault> {
+    fn take_position(&mut self, id: RecordingId, position: Option<Position>) -> Result<State, ProducerFault> {
         match position {
             Some(position) => self.history.measured(id, position),
             None if self.is_overdue() => return Err(ProducerFault::Abandoned(id)),
@@ -219,7 +228,7 @@ impl Search {
         Ok(State::Deciding)
     }
 
-    fn retry_replay(&mut self, id: i64, fault: ReplayFault) -> Result<State, ProducerFault> {
+    fn retry_replay(&mut self, id: RecordingId, fault: ReplayFault) -> Result<State, ProducerFault> {
         self.failed_replays += u32::from(!matches!(fault, ReplayFault::NoTurn));
         let may_pass = matches!(fault, ReplayFault::NoTurn | ReplayFault::Stopped | ReplayFault::Refused(_));
         if may_pass && self.failed_replays < MAX_FAILED_REPLAYS && !self.is_overdue() {

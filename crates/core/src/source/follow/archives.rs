@@ -1,7 +1,7 @@
 //! A source's sessions with its Archives.
 
+use super::archive_set::ArchiveSet;
 use super::entry::Entry;
-use super::several::Several;
 use aconn_base::config::{ArchiveConfig, Channel, Connection, invalid};
 use aconn_base::report::{AnyReport, Topic};
 use aconn_protocol::{Archive, Client, Fault, Outcome};
@@ -9,12 +9,12 @@ use aconn_protocol::{Archive, Client, Fault, Outcome};
 pub(super) enum Archives {
     /// With `archive`. Its faults are the source's, and its catalogue is the one that the lanes read.
     One(Option<Archive>),
-    Several(Box<Several>),
+    Set(Box<ArchiveSet>),
 }
 
 /// One recording on an Archive that answers.
 #[derive(Clone, Copy)]
-pub(super) struct Copy<'a> {
+pub(super) struct RecordingCopy<'a> {
     /// The Archive's place in `archives`.
     pub index: usize,
     pub archive: &'a Archive,
@@ -23,20 +23,20 @@ pub(super) struct Copy<'a> {
 
 impl Archives {
     pub fn new(connection: &Connection) -> Self {
-        if connection.archives.is_empty() { Self::One(None) } else { Self::Several(Box::new(Several::new(connection))) }
+        if connection.archives.is_empty() { Self::One(None) } else { Self::Set(Box::new(ArchiveSet::new(connection))) }
     }
 
     pub fn only(&self) -> Option<&Archive> {
         if let Self::One(session) = self { session.as_ref() } else { None }
     }
 
-    pub fn several(&mut self) -> Option<&mut Several> {
-        if let Self::Several(several) = self { Some(several) } else { None }
+    pub fn set(&mut self) -> Option<&mut ArchiveSet> {
+        if let Self::Set(set) = self { Some(set) } else { None }
     }
 
     pub fn sessions(&self) -> impl Iterator<Item = &Archive> {
-        let several = if let Self::Several(several) = self { Some(several.sessions()) } else { None };
-        self.only().into_iter().chain(several.into_iter().flatten())
+        let set = if let Self::Set(set) = self { Some(set.sessions()) } else { None };
+        self.only().into_iter().chain(set.into_iter().flatten())
     }
 
     /// False once the session has been given up.
@@ -46,13 +46,13 @@ impl Archives {
 
     /// Whether one of several may hold what the others lack.
     pub fn has_silent(&self) -> bool {
-        matches!(self, Self::Several(several) if several.silent().next().is_some())
+        matches!(self, Self::Set(set) if set.silent().next().is_some())
     }
 
     pub fn close(&mut self) {
         match self {
             Self::One(session) => *session = None,
-            Self::Several(several) => several.close(),
+            Self::Set(set) => set.close(),
         }
     }
 }

@@ -5,6 +5,7 @@ use super::published::Published;
 use crate::source::token::Watermark;
 use aconn_base::config::Connection;
 use aconn_base::error::Status;
+use aconn_base::ids::{EpochMillis, RecordingId};
 use aconn_protocol::archive::protocol::error_code;
 use aconn_protocol::archive::{Answer, Call, Request};
 use aconn_protocol::{Archive, Client, Outcome, Recording};
@@ -25,12 +26,12 @@ const NAMED: usize = 8;
 
 /// The last few of some recordings, for an error.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct RecordingList {
     last: VecDeque<Recording>,
     count: usize,
 }
 
-impl Roster {
+impl RecordingList {
     pub fn add(&mut self, recording: &Recording) {
         self.count += 1;
         self.last.truncate(NAMED - 1);
@@ -49,12 +50,12 @@ impl Roster {
         self.count
     }
 
-    pub fn latest_start(&self) -> Option<i64> {
+    pub fn latest_start(&self) -> Option<EpochMillis> {
         self.last.front().map(|recording| recording.start_time)
     }
 }
 
-impl std::fmt::Display for Roster {
+impl std::fmt::Display for RecordingList {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let named = Vec::from_iter(self.last.iter().map(Recording::to_string)).join(", ");
         match self.count - self.last.len() {
@@ -68,8 +69,8 @@ impl std::fmt::Display for Roster {
 /// Requests that were made together. Their answers are applied together, in this order.
 struct Round {
     start: Instant,
-    positions: Vec<(i64, Call)>,
-    descriptions: Vec<(i64, Call)>,
+    positions: Vec<(RecordingId, Call)>,
+    descriptions: Vec<(RecordingId, Call)>,
     listing: Option<Call>,
 }
 
@@ -89,22 +90,22 @@ pub(super) enum Due {
 
 pub(super) struct Catalogue {
     connection: Connection,
-    pub entries: BTreeMap<i64, Entry>,
+    pub entries: BTreeMap<RecordingId, Entry>,
     pub due: Due,
     /// Each position is asked for with a description, which shows whether it is still that of the same session.
     pub checks_positions: bool,
     extent: Extent,
     /// The Archive's recordings before this one have been listed in this session.
-    pub unlisted_id: i64,
+    pub unlisted_id: RecordingId,
     /// The highest id and the latest start time of all that have ever been listed.
-    newest: Option<(i64, i64)>,
+    newest: Option<(RecordingId, EpochMillis)>,
     /// The recordings of this stream id that are of other channels.
-    pub others: Roster,
+    pub others: RecordingList,
     round: Option<Round>,
     /// None makes the next round due at once.
     next_round: Option<Instant>,
     next_audit: Option<Instant>,
-    audited_id: i64,
+    audited_id: RecordingId,
     /// How many listings this session has had.
     listings: u32,
     /// A round of this session has left nothing to be asked.
@@ -121,13 +122,13 @@ impl Catalogue {
             due,
             checks_positions: false,
             extent: Extent::Growing,
-            unlisted_id: 0,
+            unlisted_id: RecordingId::FIRST,
             newest: None,
-            others: Roster::default(),
+            others: RecordingList::default(),
             round: None,
             next_round: None,
             next_audit: None,
-            audited_id: -1,
+            audited_id: RecordingId::NONE,
             listings: 0,
             is_settled: false,
             as_of: None,
@@ -145,10 +146,10 @@ impl Catalogue {
     }
 
     /// The next session with the Archive begins by looking at everything that may have changed meanwhile.
-    pub fn lose_session(&mut self, begun_ids: impl Iterator<Item = i64>) {
+    pub fn lose_session(&mut self, begun_ids: impl Iterator<Item = RecordingId>) {
         let begun_ids = Vec::from_iter(begun_ids);
         (self.round, self.next_round, self.is_settled) = (None, None, false);
-        (self.unlisted_id, self.listings) = (0, 0);
+        (self.unlisted_id, self.listings) = (RecordingId::FIRST, 0);
         for entry in self.entries.values_mut() {
             if let (Published::Elsewhere, true) = (&entry.published, entry.is_active()) {
                 entry.published = Published::ElsewhereUnwatched;
@@ -166,13 +167,13 @@ impl Catalogue {
         named.retain(|recording| recording.id < watermark.list_from);
         named.sort_by_key(|recording| recording.id);
         named.into_iter().try_for_each(|recording| self.add(recording))?;
-        let latest_start = self.newest.map_or(i64::MIN, |(_, start)| start).max(watermark.start_time);
-        (self.unlisted_id, self.newest) = (watermark.list_from, Some((watermark.list_from - 1, latest_start)));
+        let latest_start = self.newest.map_or(EpochMillis::MIN, |(_, start)| start).max(watermark.start_time);
+        (self.unlisted_id, self.newest) = (watermark.list_from, Some((watermark.list_from.previous(), latest_start)));
         Ok(())
     }
 
     /// Has `id` described in a round that begins from now on.
-    pub fn ask_again(&mut self, id: i64) {
+    pub fn ask_again(&mut self, id: RecordingId) {
         if let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.freshness != Freshness::Unmeasured) {
             entry.freshness = Freshness::Stale;
         }
@@ -180,7 +181,7 @@ impl Catalogue {
     }
 
     /// Has the next round begin as soon as it can, since the position of `id` is awaited.
-    pub fn hurry(&mut self, client: &Client, id: i64) {
+    pub fn hurry(&mut self, client: &Client, id: RecordingId) {
         let soon = self.entries.get(&id).is_some_and(Entry::is_active).then(|| client.now());
         self.next_round = self.next_round.map(|time| soon.unwrap_or(time));
     }
@@ -198,7 +199,7 @@ impl Catalogue {
         &mut self,
         client: &Client,
         archive: &Archive,
-        watched_ids: impl Iterator<Item = i64>,
+        watched_ids: impl Iterator<Item = RecordingId>,
     ) -> Outcome<bool> {
         let has_ended = match self.round.take_if(|round| round.calls().all(Call::is_answered)) {
             Some(round) => self.apply(round, client).map(|()| true)?,
@@ -217,17 +218,17 @@ impl Catalogue {
         Ok(has_ended)
     }
 
-    fn is_asked(&self, id: i64) -> bool {
+    fn is_asked(&self, id: RecordingId) -> bool {
         self.entries.get(&id).is_some_and(|entry| entry.freshness == Freshness::Asked)
     }
 
-    fn begin_round(&mut self, now: Instant, archive: &Archive, mut described: Vec<i64>) -> Round {
+    fn begin_round(&mut self, now: Instant, archive: &Archive, mut described: Vec<RecordingId>) -> Round {
         // All that the first round could audit has only just been described, and nothing is read until it has settled.
         if now >= *self.next_audit.get_or_insert(now + AUDIT_PERIOD) && self.is_settled {
             self.next_audit = Some(now + AUDIT_PERIOD);
-            let in_turn = self.entries.range(self.audited_id + 1..).chain(self.entries.range(..=self.audited_id));
+            let in_turn = self.entries.range(self.audited_id.next()..).chain(self.entries.range(..=self.audited_id));
             let audited = Vec::from_iter(in_turn.map(|(&id, _)| id).take(AUDIT_LENGTH));
-            self.audited_id = audited.last().copied().unwrap_or(-1);
+            self.audited_id = audited.last().copied().unwrap_or(RecordingId::NONE);
             described.extend(audited);
         }
         let mut positions = Vec::new();
@@ -258,7 +259,7 @@ impl Catalogue {
                 Some(Err(refusal)) if refusal.code != error_code::UNKNOWN_RECORDING => {
                     return Err(refusal.into_fault(format_args!("cannot get the position of recording {id}")));
                 }
-                answer => answer.and_then(Result::ok).and_then(|answer| answer.value()),
+                answer => answer.and_then(Result::ok).and_then(|answer| answer.position()),
             };
             match (self.entries.get_mut(&id), position) {
                 // Whether it is still the same publication's is for its description to say.
@@ -299,7 +300,7 @@ impl Catalogue {
     }
 
     fn add(&mut self, recording: Recording) -> Outcome {
-        let (highest_id, latest_start) = self.newest.unwrap_or((-1, i64::MIN));
+        let (highest_id, latest_start) = self.newest.unwrap_or((RecordingId::NONE, EpochMillis::MIN));
         if recording.id <= highest_id {
             if recording.start_time <= latest_start {
                 return Ok(());
@@ -318,12 +319,12 @@ impl Catalogue {
         Ok(())
     }
 
-    pub fn after(&self, id: i64) -> impl Iterator<Item = &Entry> {
-        self.entries.range(id + 1..).map(|(_, entry)| entry)
+    pub fn after(&self, id: RecordingId) -> impl Iterator<Item = &Entry> {
+        self.entries.range(id.next()..).map(|(_, entry)| entry)
     }
 
     /// It will not be read. One that is active is kept until it stops, since it may be a rival.
-    pub fn pass(&mut self, id: i64) {
+    pub fn pass(&mut self, id: RecordingId) {
         match self.entries.get_mut(&id) {
             Some(entry) if entry.is_active() => entry.is_passed = true,
             _ => _ = self.entries.remove(&id),
@@ -332,7 +333,11 @@ impl Catalogue {
 
     /// The recordings among which it is unclear which to follow, if `current_id` is the one being read.
     /// Ids are not always in the order of reading, so `is_yet_to_read` says which of the lower ones are still to come.
-    pub fn rivals(&self, current_id: i64, is_yet_to_read: impl Fn(i64) -> bool) -> Option<Roster> {
+    pub fn rivals(
+        &self,
+        current_id: RecordingId,
+        is_yet_to_read: impl Fn(RecordingId) -> bool,
+    ) -> Option<RecordingList> {
         let mut active = self.entries.values().filter(|entry| entry.is_being_recorded()).map(|entry| &entry.recording);
         let first = active.next()?;
         // One session may be recorded twice. An active recording before a stopped current one would never be read.
@@ -341,7 +346,7 @@ impl Catalogue {
         if will_be_read && !active.any(|other| other.session() != first.session()) {
             return None;
         }
-        let mut rivals = Roster::default();
+        let mut rivals = RecordingList::default();
         let is_rival = |entry: &&Entry| entry.is_active() || entry.recording.id == current_id;
         self.entries.values().filter(is_rival).for_each(|entry| rivals.add(&entry.recording));
         Some(rivals)

@@ -1,6 +1,7 @@
 //! One recording: what a source is due to deliver of it, and what the Archive still holds.
 
 use super::published::Published;
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId};
 use aconn_protocol::{Client, Recording};
 use std::ops::Range;
 
@@ -10,13 +11,13 @@ enum Damage {
     None,
     /// It was truncated to `at`, having reached `end`.
     Cut {
-        at: i64,
-        end: i64,
+        at: Position,
+        end: Position,
     },
     /// The same, and then extended: other bytes now lie beyond `at`.
     CutAndExtended {
-        at: i64,
-        end: i64,
+        at: Position,
+        end: Position,
     },
     /// It was truncated and extended between two looks, so nobody knows where.
     Rewritten,
@@ -76,9 +77,9 @@ pub(super) enum Cause {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Obstacle {
     pub cause: Cause,
-    pub missing: Range<i64>,
+    pub missing: Range<Position>,
     /// Where reading can go on, with `skipMissing`. It is a frame's start.
-    pub resume_at: i64,
+    pub resume_at: Position,
 }
 
 impl Obstacle {
@@ -100,13 +101,13 @@ pub(super) enum Extent {
 
 /// What several Archives hold between them of one publication.
 #[derive(Default)]
-pub(super) struct Spread {
+pub(super) struct MergedRecordings {
     /// In order, with those that meet joined. An Archive that is silent counts as it was last seen.
-    pub held: Vec<Range<i64>>,
+    pub held: Vec<Range<Position>>,
     /// What every Archive has answered without.
-    pub holes: Vec<(Range<i64>, Cause)>,
+    pub holes: Vec<(Range<Position>, Cause)>,
     /// When the last of its recordings began.
-    pub latest_start: i64,
+    pub latest_start: EpochMillis,
     /// An Archive that answers is recording it.
     pub is_being_recorded: bool,
     /// Every Archive has answered since its publisher was seen to end.
@@ -116,10 +117,10 @@ pub(super) struct Spread {
 pub(super) struct Entry {
     /// As it was last described.
     pub recording: Recording,
-    pub due: Range<i64>,
+    pub due: Range<Position>,
     /// How far the Archive last said that it goes, and how far it said the time before.
-    pub recorded: i64,
-    pub recorded_before: i64,
+    pub recorded: Position,
+    pub recorded_before: Position,
     pub extent: Extent,
     pub freshness: Freshness,
     /// How often it has been seen to be extended.
@@ -128,16 +129,16 @@ pub(super) struct Entry {
     /// The source began after it.
     pub is_passed: bool,
     /// Only if it stands for the recordings of several Archives.
-    pub spread: Option<Spread>,
+    pub merged: Option<MergedRecordings>,
     damage: Damage,
-    lost_segment: Option<Range<i64>>,
+    lost_segment: Option<Range<Position>>,
     /// How many times running the Archive has had no position for it.
     failed_looks: u32,
 }
 
 impl Entry {
     /// `start` is where it is due from.
-    pub fn new(recording: Recording, start: i64) -> Self {
+    pub fn new(recording: Recording, start: Position) -> Self {
         let recorded = recording.stop_position.unwrap_or(recording.start_position);
         Self {
             due: start..recorded,
@@ -148,7 +149,7 @@ impl Entry {
             extensions: 0,
             published: Published::Unknown,
             is_passed: false,
-            spread: None,
+            merged: None,
             damage: Damage::None,
             lost_segment: None,
             failed_looks: 0,
@@ -157,7 +158,7 @@ impl Entry {
     }
 
     /// Stands for a checkpoint's recording that has been purged.
-    pub fn purged(id: i64, stream_id: i32, position: i64) -> Self {
+    pub fn purged(id: RecordingId, stream_id: StreamId, position: Position) -> Self {
         let recording = Recording {
             id,
             stream_id,
@@ -199,7 +200,7 @@ impl Entry {
 
     /// Whether it is known to be active. One that only a silent Archive was recording may be.
     pub fn is_being_recorded(&self) -> bool {
-        self.is_active() && self.spread.as_ref().is_none_or(|spread| spread.is_being_recorded)
+        self.is_active() && self.merged.as_ref().is_none_or(|merged| merged.is_being_recorded)
     }
 
     /// Whether more will become due.
@@ -216,8 +217,8 @@ impl Entry {
         self.freshness == Freshness::Unmeasured
     }
 
-    pub fn latest_start(&self) -> i64 {
-        self.spread.as_ref().map_or(i64::MIN, |spread| spread.latest_start).max(self.recording.start_time)
+    pub fn latest_start(&self) -> EpochMillis {
+        self.merged.as_ref().map_or(EpochMillis::MIN, |merged| merged.latest_start).max(self.recording.start_time)
     }
 
     pub fn needs_position(&self) -> bool {
@@ -266,7 +267,7 @@ impl Entry {
     }
 
     /// Takes what several Archives now show between them. It has stopped if it has a `stop_time`.
-    pub fn merge(&mut self, session_id: i32, recorded: i64, stop_time: Option<i64>) {
+    pub fn merge(&mut self, session_id: SessionId, recorded: Position, stop_time: Option<EpochMillis>) {
         let is_of_other_session = std::mem::replace(&mut self.recording.session_id, session_id) != session_id;
         let has_gone_on = !self.is_active() && (stop_time.is_none() || recorded > self.recorded);
         if is_of_other_session || has_gone_on {
@@ -286,7 +287,7 @@ impl Entry {
     }
 
     /// Takes the position up to which the Archive now holds it.
-    pub fn measure(&mut self, recorded: i64) {
+    pub fn measure(&mut self, recorded: Position) {
         if recorded < self.recorded {
             self.mark_rewritten();
         }
@@ -302,7 +303,7 @@ impl Entry {
     }
 
     /// What lies beyond `position` from now on is not what lay there before.
-    pub fn cut_at(&mut self, position: i64) {
+    pub fn cut_at(&mut self, position: Position) {
         self.recorded = position;
         self.damage = match self.damage {
             Damage::None => Damage::Cut { at: position, end: self.due.end },
@@ -320,35 +321,35 @@ impl Entry {
     }
 
     /// The Archive has found no file for the segment that begins at `start`.
-    pub fn lose_segment(&mut self, start: i64) {
+    pub fn lose_segment(&mut self, start: Position) {
         self.lost_segment = Some(start..start + i64::from(self.recording.segment_length));
     }
 
     /// What a replay can give of what it was first seen to hold. A segment that is lost splits that.
-    pub fn held(&self) -> impl Iterator<Item = Range<i64>> + use<> {
+    pub fn held(&self) -> impl Iterator<Item = Range<Position>> + use<> {
         let (start, end) = match self.damage {
             Damage::None => (self.recording.start_position, self.recorded),
             Damage::Cut { at, .. } | Damage::CutAndExtended { at, .. } => (self.recording.start_position, at),
-            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned { .. } => (0, 0),
+            Damage::Rewritten | Damage::Purged { .. } | Damage::Abandoned { .. } => (Position::ZERO, Position::ZERO),
         };
         let lost = self.lost_segment.clone().unwrap_or(end..end);
         [start..lost.start.min(end), lost.end.max(start)..end].into_iter().filter(|range| !range.is_empty())
     }
 
     /// How far all that follows `position` has been recorded.
-    pub fn recorded_after(&self, position: i64) -> i64 {
-        let Some(spread) = &self.spread else { return self.recorded };
-        spread.held.iter().find(|range| range.contains(&position)).map_or(position, |range| range.end)
+    pub fn recorded_after(&self, position: Position) -> Position {
+        let Some(merged) = &self.merged else { return self.recorded };
+        merged.held.iter().find(|range| range.contains(&position)).map_or(position, |range| range.end)
     }
 
     /// Whether a replay that reaches `boundary` can begin at the earlier `position`.
-    pub fn holds_from(&self, position: i64, boundary: i64) -> bool {
+    pub fn holds_from(&self, position: Position, boundary: Position) -> bool {
         let is_lost = self.lost_segment.as_ref().is_some_and(|lost| position < lost.end && lost.start <= boundary);
         position >= self.recording.start_position && !is_lost
     }
 
     /// How far a replay from `position` can go. None if it can follow the recording as that grows.
-    pub fn replay_limit(&self, position: i64) -> Option<i64> {
+    pub fn replay_limit(&self, position: Position) -> Option<Position> {
         let cut = match self.damage {
             Damage::Cut { at, .. } | Damage::CutAndExtended { at, .. } => Some(at),
             _ => None,
@@ -358,7 +359,7 @@ impl Entry {
     }
 
     /// `reached` is past the last frame that was read, and `boundary` past the last whole message.
-    pub fn obstacle(&self, reached: i64, boundary: i64) -> Option<Obstacle> {
+    pub fn obstacle(&self, reached: Position, boundary: Position) -> Option<Obstacle> {
         let is_unread = reached < self.due.end;
         let is_end_in_doubt = match self.damage {
             Damage::Purged { was_active } => was_active,
@@ -371,11 +372,11 @@ impl Entry {
             return None;
         }
         let obstacle =
-            |cause, end: i64, resume_at| Some(Obstacle { cause, missing: boundary..end.max(boundary), resume_at });
+            |cause, end: Position, resume_at| Some(Obstacle { cause, missing: boundary..end.max(boundary), resume_at });
         let (start, end) = (self.recording.start_position, self.due.end);
         let cut = match self.damage {
             Damage::Cut { at, .. } | Damage::CutAndExtended { at, .. } => at,
-            _ => i64::MAX,
+            _ => Position::MAX,
         };
         let may_have_more = |was_active| was_active && self.published.end().is_none_or(|end| end > reached);
         match self.damage {
@@ -395,8 +396,8 @@ impl Entry {
             Damage::CutAndExtended { at, .. } if reached >= at => {
                 Some(Obstacle { cause: Cause::Rewritten, missing: at..boundary.max(at), resume_at: at })
             }
-            _ if self.spread.is_some() => {
-                let mut holes = self.spread.iter().flat_map(|spread| &spread.holes);
+            _ if self.merged.is_some() => {
+                let mut holes = self.merged.iter().flat_map(|merged| &merged.holes);
                 let (hole, cause) =
                     holes.find(|(hole, _)| is_unread && reached >= hole.start && boundary < hole.end)?;
                 // A source can only have got this far by a recording that has gone since.
@@ -415,16 +416,16 @@ impl Entry {
     }
 
     /// The first position from `position` on at which a frame must begin, whatever the recording holds.
-    fn next_sure_frame(&self, position: i64) -> i64 {
+    fn next_sure_frame(&self, position: Position) -> Position {
         let Recording { start_position, term_length, .. } = self.recording;
-        let next_term = (position as u64).next_multiple_of(term_length as u64) as i64;
+        let next_term = position.round_up(term_length.into());
         if position <= start_position { start_position } else { next_term.min(self.recorded) }
     }
 
     /// The source goes on from `obstacle.resume_at`.
     pub fn skip(&mut self, obstacle: &Obstacle) {
         match obstacle.cause {
-            _ if self.spread.is_some() && self.damage == Damage::None => {}
+            _ if self.merged.is_some() && self.damage == Damage::None => {}
             Cause::SegmentsRemoved | Cause::SegmentLost | Cause::Unrecorded | Cause::BeforeRecording => {}
             Cause::Purged | Cause::PurgedWhileActive | Cause::Abandoned | Cause::NeverBegan => {
                 self.damage = Damage::Purged { was_active: false }

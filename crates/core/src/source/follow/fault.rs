@@ -1,11 +1,12 @@
 //! Why a source that reads from the Archive cannot go on.
 
-use super::catalogue::Roster;
+use super::catalogue::RecordingList;
 use super::entry::{Cause, Entry, Obstacle};
 use super::lanes::FINISHED_KEPT;
 use crate::source::token::{Bookmark, MAX_BOOKMARKS, Misfit};
 use aconn_base::config::Channel;
 use aconn_base::error::Status;
+use aconn_base::ids::{Position, RecordingId, StreamId};
 use aconn_protocol::archive::ReplayFault;
 use aconn_protocol::{Fault, Recording};
 use std::fmt;
@@ -23,27 +24,27 @@ pub(super) enum Misplacement {
 /// Each finishes the source.
 pub(super) enum FollowFault<'a> {
     Missing(&'a Recording, Obstacle),
-    BadCheckpoint(&'a Entry, i64, Misplacement),
+    BadCheckpoint(&'a Entry, Position, Misplacement),
     /// The checkpoint's recording is of another channel or stream.
-    OtherStream(&'a Recording, &'a Channel, i32),
+    OtherStream(&'a Recording, &'a Channel, StreamId),
     NotFound {
-        wanted_id: Option<i64>,
+        wanted_id: Option<RecordingId>,
         channel: &'a Channel,
-        stream_id: i32,
-        held: Roster,
+        stream_id: StreamId,
+        held: RecordingList,
     },
-    Ambiguous(Roster),
+    Ambiguous(RecordingList),
     Misfit(Misfit),
     /// A token's recording is gone, and had not been read to its end.
     Removed(Bookmark),
     /// A token's last frame is not the one that the recording holds there.
-    Diverged(&'a Recording, i64),
+    Diverged(&'a Recording, Position),
     TooMany(usize),
     /// `from` or `until` is set, and the recording's first and last values are 0.
     NoValues(&'a Recording),
     Replay {
         entry: &'a Entry,
-        position: i64,
+        position: Position,
         fault: ReplayFault,
     },
 }
@@ -69,7 +70,7 @@ impl fmt::Display for FollowFault<'_> {
                     _ if position > recorded && !recording.is_active() => {
                         write!(out, ". If it is of a live message that was never recorded, resume from {recorded}")
                     }
-                    0.. if *position < recording.start_position => {
+                    Position(0..) if *position < recording.start_position => {
                         write!(out, ". If what follows it has been removed, set skipMissing to go on past a GAP")
                     }
                     _ => Ok(()),
@@ -91,7 +92,7 @@ impl fmt::Display for FollowFault<'_> {
             ),
             Self::Misfit(misfit) => write!(out, "cannot resume from the checkpoint: {misfit}"),
             Self::Removed(Bookmark { recording_id, session_id, position, .. }) => {
-                let is_real = (0..Recording::FIRST_MERGED_ID).contains(recording_id);
+                let is_real = (RecordingId::FIRST..Recording::FIRST_MERGED_ID).contains(recording_id);
                 let name = if is_real { format!("recording {recording_id}") } else { "a recording".to_owned() };
                 write!(
                     out,
@@ -115,7 +116,7 @@ impl fmt::Display for FollowFault<'_> {
                 "from and until go by each message's value, but the first and last of {recording} are both 0. Publish \
                  with stampTime, or give values that do not fall"
             ),
-            Self::Replay { entry, position, fault } if entry.spread.is_some() => {
+            Self::Replay { entry, position, fault } if entry.merged.is_some() => {
                 write!(out, "no Archive can replay {} from position {position}: {fault}", entry.recording)
             }
             Self::Replay { entry, position, fault } => write!(

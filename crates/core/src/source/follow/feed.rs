@@ -1,7 +1,7 @@
 //! ARCHIVE and CATCH_UP modes on the host's thread: reads, for each lane, whichever image the conductor names.
 
-use super::host::{LaneNotice, Notice};
-use super::journal::{Journal, Step};
+use super::journal::{Change, Journal};
+use super::notifier::{LaneNotice, Notice};
 use super::progress::{Attachment, Positions, Progress, Via};
 use crate::runtime::mailbox::Inbox;
 use crate::source::batch::{Batch, Tally};
@@ -11,13 +11,14 @@ use crate::source::{Backlog, Feed};
 use aconn_base::config::{Publishers, SourceConfig};
 use aconn_base::error::Error;
 use aconn_base::event::*;
+use aconn_base::ids::{EpochMillis, Position, RecordingId, StreamId};
 use aconn_base::memory;
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::Report;
 use std::sync::Arc;
 
-/// The most steps of the journal that one notice makes.
-const STEPS_PER_NOTICE: usize = 4;
+/// The most changes to the journal that one notice makes.
+const CHANGES_PER_NOTICE: usize = 4;
 
 /// The host's half of a lane.
 struct Lane {
@@ -26,7 +27,7 @@ struct Lane {
     progress: Arc<Progress>,
     bookmark: Bookmark,
     /// A position that may be in the middle of a message, which is then no loss.
-    loose_start: Option<i64>,
+    unchecked_start: Option<Position>,
     has_joined: bool,
 }
 
@@ -52,7 +53,7 @@ pub(in crate::source) struct FollowFeed {
     /// For the events that are of no lane.
     template: Event,
     /// With one publisher and one Archive: the last message's recording and position, or where the source started.
-    checkpoint: Option<(i64, i64)>,
+    checkpoint: Option<(RecordingId, Position)>,
     rules: Rules,
     report: Arc<Report<SourceMeters>>,
 }
@@ -68,7 +69,7 @@ impl FollowFeed {
             journal: Journal::new(config.fragment_limit.size()),
             publishers: config.publishers,
             has_plain_checkpoints: config.has_plain_checkpoints(),
-            template: Event { stream_id: config.stream_id.int(), ..Event::default() },
+            template: Event { stream_id: config.stream_id.id().0, ..Event::default() },
             checkpoint: None,
             rules: Rules { takes_fingerprints: true, ..rules },
             report,
@@ -104,16 +105,16 @@ impl FollowFeed {
     }
 
     pub fn write_token(&mut self, done: usize, text: &mut [u8]) -> Option<usize> {
-        self.journal.write_token(self.template.stream_id, done, self.is_intact(), text)
+        self.journal.write_token(StreamId(self.template.stream_id), done, self.is_intact(), text)
     }
 
     fn tell(&mut self, backlog: &mut Backlog, slot: Option<usize>, kind: u32, flags: u32, value: i64) {
         let lane = slot.map(|slot| &self.lanes[slot]);
         let (recording_id, position) =
-            self.checkpoint.unwrap_or((NO_RECORDING_ID, lane.map_or(0, |lane| lane.bookmark.position)));
+            self.checkpoint.unwrap_or((RecordingId::NONE, lane.map_or(Position::ZERO, |lane| lane.bookmark.position)));
         let template = lane.map_or(self.template, |lane| lane.template);
-        backlog.push(Event { kind, flags, value, recording_id, position, ..template });
-        self.journal.push(Step::Notice);
+        backlog.push(Event { kind, flags, value, recording_id: recording_id.0, position: position.0, ..template });
+        self.journal.push(Change::Notice);
     }
 
     fn join(&mut self, backlog: &mut Backlog, slot: usize) {
@@ -129,7 +130,7 @@ impl FollowFeed {
     fn change_bookmark(&mut self, slot: usize, change: impl FnOnce(Bookmark) -> Bookmark) {
         let bookmark = change(self.lanes[slot].bookmark);
         self.lanes[slot].bookmark = bookmark;
-        self.journal.push(Step::Put { slot, bookmark, events: 0 });
+        self.journal.push(Change::Put { slot, bookmark, events: 0 });
     }
 
     /// As `change_bookmark`, and the lane's events then name the bookmark's session.
@@ -139,14 +140,14 @@ impl FollowFeed {
     }
 
     fn name(&mut self, bookmark: &Bookmark) -> Event {
-        let template = Event { session_id: bookmark.session_id, ..self.template };
+        let template = Event { session_id: bookmark.session_id.0, ..self.template };
         if self.publishers == Publishers::Many {
             return template;
         } else if !self.has_plain_checkpoints {
             self.template = template;
             return template;
         }
-        self.template = Event { recording_id: bookmark.recording_id, ..template };
+        self.template = Event { recording_id: bookmark.recording_id.0, ..template };
         self.checkpoint.get_or_insert((bookmark.recording_id, bookmark.position));
         self.template
     }
@@ -154,16 +155,16 @@ impl FollowFeed {
     fn act_on(&mut self, notice: Notice, backlog: &mut Backlog) {
         match notice {
             Notice::Lane(slot, notice) => self.act_on_lane(slot, notice, backlog),
-            Notice::Watermark(watermark) => self.journal.push(Step::Watermark(watermark)),
+            Notice::Watermark(watermark) => self.journal.push(Change::Watermark(watermark)),
             Notice::Started => {}
             Notice::Missing(bookmark) => {
-                self.journal.push(Step::Put { slot: self.lanes.len() + self.missing, bookmark, events: 0 });
+                self.journal.push(Change::Put { slot: self.lanes.len() + self.missing, bookmark, events: 0 });
                 self.missing += 1;
             }
             Notice::Gap => {
                 self.tell(backlog, None, ACONN_EVENT_GAP, 0, -1);
                 self.missing -= 1;
-                self.journal.push(Step::Forget(self.lanes.len() + self.missing));
+                self.journal.push(Change::Forget(self.lanes.len() + self.missing));
             }
             Notice::DetachAll => self.attached.clear(),
             Notice::Plain(kind) => self.tell(backlog, None, kind, 0, 0),
@@ -178,9 +179,10 @@ impl FollowFeed {
 
     fn act_on_lane(&mut self, slot: usize, notice: LaneNotice, backlog: &mut Backlog) {
         match notice {
-            LaneNotice::Begin { bookmark, progress, is_loose } => {
-                let (template, loose_start) = (self.name(&bookmark), is_loose.then_some(bookmark.position));
-                let lane = Lane { template, progress, bookmark, loose_start, has_joined: false };
+            LaneNotice::Begin { bookmark, progress, may_start_mid_message } => {
+                let (template, unchecked_start) =
+                    (self.name(&bookmark), may_start_mid_message.then_some(bookmark.position));
+                let lane = Lane { template, progress, bookmark, unchecked_start, has_joined: false };
                 // The conductor gives the lowest slot that is free.
                 if slot < self.lanes.len() {
                     self.lanes[slot] = lane
@@ -206,18 +208,25 @@ impl FollowFeed {
             LaneNotice::Gap(bytes) => self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, bytes),
             LaneNotice::Skip { progress, session_id } => {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
-                (lane.progress, lane.loose_start) = (progress, Some(position));
+                (lane.progress, lane.unchecked_start) = (progress, Some(position));
                 self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
                 self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
             }
             LaneNotice::End { stop_time, is_unclean, is_resent } => {
                 self.end(slot, stop_time, is_unclean, is_resent, backlog)
             }
-            LaneNotice::Forget => self.journal.push(Step::Forget(slot)),
+            LaneNotice::Forget => self.journal.push(Change::Forget(slot)),
         }
     }
 
-    fn end(&mut self, slot: usize, stop_time: Option<i64>, is_unclean: bool, is_resent: bool, backlog: &mut Backlog) {
+    fn end(
+        &mut self,
+        slot: usize,
+        stop_time: Option<EpochMillis>,
+        is_unclean: bool,
+        is_resent: bool,
+        backlog: &mut Backlog,
+    ) {
         self.detach(slot);
         let Positions { reached, boundary } = self.lanes[slot].progress.get();
         let is_cut = stop_time.is_some() && reached > boundary;
@@ -247,7 +256,7 @@ impl FollowFeed {
         let rules = Rules { copies: self.rules.copies || !is_replay, ..self.rules };
         let start = lane.progress.get().boundary;
         let mut session =
-            Session::new(attachment.image.clone(), template, rules, start, lane.loose_start == Some(start));
+            Session::new(attachment.image.clone(), template, rules, start, lane.unchecked_start == Some(start));
         session.last_frame = lane.bookmark.last_frame;
         session.is_recorded = !is_replay;
         earlier.into_iter().for_each(|earlier| session.carry_on(earlier));
@@ -291,8 +300,10 @@ impl FollowFeed {
             let first = if is_usual { events.len().saturating_sub(1) } else { 0 };
             for event in &mut events[first..] {
                 match event.kind {
-                    ACONN_EVENT_GAP => (event.recording_id, event.position) = *checkpoint,
-                    _ => *checkpoint = (event.recording_id, event.position),
+                    ACONN_EVENT_GAP => {
+                        (event.recording_id, event.position) = (checkpoint.0.into(), checkpoint.1.into())
+                    }
+                    _ => *checkpoint = (RecordingId(event.recording_id), Position(event.position)),
                 }
             }
         }
@@ -303,7 +314,7 @@ impl FollowFeed {
 impl Feed for FollowFeed {
     #[inline(always)]
     fn release(&mut self) {
-        if self.journal.has_marks() {
+        if self.journal.has_event_ends() {
             self.journal.seal(self.is_intact());
         }
         self.attached.iter_mut().filter(|lane| lane.session.is_dirty).for_each(|lane| lane.session.release());
@@ -321,7 +332,7 @@ impl Feed for FollowFeed {
 
     fn take_notices(&mut self, backlog: &mut Backlog) {
         while backlog.has_room()
-            && self.journal.has_room_for(STEPS_PER_NOTICE, 0)
+            && self.journal.has_room_for(CHANGES_PER_NOTICE, 0)
             && memory::reserve(&mut self.lanes, 1)
             && memory::reserve(&mut self.attached, 1)
             && let Some(notice) = self.inbox.take()

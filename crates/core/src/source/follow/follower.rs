@@ -3,8 +3,8 @@
 use super::archives::{Archives, connect_only};
 use super::catalogue::{Catalogue, Due};
 use super::context::Context;
-use super::host::{Host, Notice, Standing};
 use super::lanes::Lanes;
+use super::notifier::{Notice, Notifier, SourceState};
 use super::resume::{OldIds, Probe, resume};
 use super::start::Search;
 use super::waits::Waits;
@@ -14,6 +14,7 @@ use crate::source::token::Token;
 use aconn_base::config::{Connection, Deliver, SourceConfig};
 use aconn_base::error::Error;
 use aconn_base::event::*;
+use aconn_base::ids::Position;
 use aconn_base::metrics::*;
 use aconn_base::report::Report;
 use aconn_protocol::archive::CreateDeadline;
@@ -51,7 +52,7 @@ pub(in crate::source) struct Follower {
     /// Holds the live channel's port, and shows at create that it can be had.
     reservation: Option<Subscription>,
     catalogue: Catalogue,
-    host: Host,
+    notifier: Notifier,
     connectivity: Connectivity,
     deadline: CreateDeadline,
     waits: Waits,
@@ -80,7 +81,7 @@ impl Follower {
             connection,
             stage,
             reservation: None,
-            host: Host::new(outbox, report),
+            notifier: Notifier::new(outbox, report),
             connectivity: Connectivity::Creating,
             waits: Waits::default(),
         }
@@ -99,14 +100,14 @@ impl Follower {
 
     /// True if the catalogue has just been brought up to date.
     fn poll_catalogue(&mut self, client: &Client) -> Outcome<bool> {
-        let (report, is_creating) = (&*self.host.report, self.connectivity == Connectivity::Creating);
+        let (report, is_creating) = (&*self.notifier.report, self.connectivity == Connectivity::Creating);
         let lanes = if let Stage::Reading(lanes) = &self.stage { Some(lanes) } else { None };
         let watched_id = lanes.and_then(Lanes::watched_id);
         let session = match &mut self.archives {
             Archives::One(session) => session,
-            Archives::Several(several) => {
+            Archives::Set(set) => {
                 let open_ids = Vec::from_iter(lanes.into_iter().flat_map(Lanes::open_ids));
-                return several.poll(client, &mut self.catalogue, &open_ids, is_creating, report);
+                return set.poll(client, &mut self.catalogue, &open_ids, is_creating, report);
             }
         };
         let unchecked = is_creating.then_some(&self.config.replay_channel);
@@ -124,16 +125,16 @@ impl Follower {
         match (self.connectivity, has_archive) {
             (Connectivity::Connected, false) => {
                 self.connectivity = Connectivity::WithoutArchives;
-                self.host.send(Notice::Plain(ACONN_EVENT_DISCONNECTED));
+                self.notifier.send(Notice::Plain(ACONN_EVENT_DISCONNECTED));
             }
             (Connectivity::WithoutArchives, true) => {
-                self.host.report.meters.reconnect_count.add(1);
+                self.notifier.report.meters.reconnect_count.add(1);
                 self.restored();
             }
             _ => {}
         }
         if !has_archive {
-            self.host.report.meters.state.set(ACONN_STATE_RECONNECTING);
+            self.notifier.report.meters.state.set(ACONN_STATE_RECONNECTING);
         }
     }
 
@@ -147,9 +148,12 @@ impl Follower {
 
     /// The stage, and all that it works with.
     fn split<'a>(&'a mut self, client: &'a Client) -> (&'a mut Stage, Context<'a>) {
-        let Self { stage, archives, catalogue, host, config, connection, .. } = self;
+        let Self { stage, archives, catalogue, notifier, config, connection, .. } = self;
         let is_creating = self.connectivity == Connectivity::Creating;
-        (stage, Context { client, archives, catalogue, host, config, connection, is_creating, is_last_behind: false })
+        (
+            stage,
+            Context { client, archives, catalogue, notifier, config, connection, is_creating, is_last_behind: false },
+        )
     }
 
     /// True once the catalogue can be listed.
@@ -214,14 +218,14 @@ impl Follower {
 
     fn show_lag(&self) {
         if let Stage::Reading(lanes) = &self.stage {
-            self.host.report.meters.lag_bytes.set(lanes.lag(&self.catalogue) as u64);
+            self.notifier.report.meters.lag_bytes.set(lanes.lag(&self.catalogue) as u64);
         }
     }
 }
 
 impl Role for Follower {
     fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
-        if self.host.standing() == Standing::Ended {
+        if self.notifier.source_state() == SourceState::Ended {
             // The session is closed only once the Archive has been told to stop the last replay.
             if self.are_sessions_idle() {
                 self.archives.close();
@@ -250,7 +254,7 @@ impl Role for Follower {
                     self.show_lag();
                 }
                 self.poll_lanes(client)?;
-                if self.host.standing() != Standing::Ended {
+                if self.notifier.source_state() != SourceState::Ended {
                     self.watch_connectivity();
                 }
             }
@@ -263,22 +267,22 @@ impl Role for Follower {
         if !matches!(fault, Fault::Archive(_)) || failure.is_some() {
             self.reservation = None;
         }
-        if let (Stage::Reading(lanes), false) = (&mut self.stage, self.host.standing() == Standing::Ended) {
+        if let (Stage::Reading(lanes), false) = (&mut self.stage, self.notifier.source_state() == SourceState::Ended) {
             if !lanes.are_finished() {
-                self.host.stand(Standing::Behind);
+                self.notifier.enter(SourceState::Behind);
             }
             let state = if failure.is_some() { ACONN_STATE_FAILED } else { ACONN_STATE_RECONNECTING };
-            self.host.report.meters.state.set(state);
+            self.notifier.report.meters.state.set(state);
             let before = std::mem::replace(&mut self.connectivity, Connectivity::Disconnected);
             if before != Connectivity::Disconnected && !matches!(fault, Fault::Handle(_)) {
-                lanes.interrupt(self.host.send(Notice::DetachAll));
+                lanes.interrupt(self.notifier.send(Notice::DetachAll));
                 if before == Connectivity::Connected {
-                    self.host.send(Notice::Plain(ACONN_EVENT_DISCONNECTED));
+                    self.notifier.send(Notice::Plain(ACONN_EVENT_DISCONNECTED));
                 }
             }
             self.catalogue.lose_session(lanes.ids());
             if let Some(failure) = failure {
-                lanes.interrupt(self.host.send(Notice::Failed(failure.clone())));
+                lanes.interrupt(self.notifier.send(Notice::Failed(failure.clone())));
             }
         }
         self.archives.close();
@@ -292,37 +296,39 @@ impl Role for Follower {
         let archive_count = self.connection.each_archive().len();
         let mut vitals = Vitals {
             archive_count,
-            needs_polls: self.host.standing() != Standing::Ended || self.host.has_work(),
+            needs_polls: self.notifier.source_state() != SourceState::Ended || self.notifier.has_work(),
             ..Vitals::default()
         };
         let Stage::Reading(lanes) = &self.stage else { return vitals };
-        (vitals.read_bytes, vitals.lag_bytes) = (lanes.read_bytes(), self.host.report.meters.lag_bytes.get() as i64);
+        (vitals.read_bytes, vitals.lag_bytes) =
+            (lanes.read_bytes(), self.notifier.report.meters.lag_bytes.get() as i64);
         match &self.archives {
-            Archives::Several(several) => several.add_to(&mut vitals),
+            Archives::Set(set) => set.add_to(&mut vitals),
             Archives::One(Some(archive)) if archive.silence() <= MAX_SILENCE && self.catalogue.is_settled => {
-                vitals.positions[0] = Some(self.catalogue.entries.values().next_back().map_or(0, |it| it.recorded));
+                vitals.positions[0] =
+                    Some(self.catalogue.entries.values().next_back().map_or(Position::ZERO, |it| it.recorded));
             }
             Archives::One(_) => {}
         }
-        let mut preferred = std::iter::once(self.host.archive_in_use).chain(0..archive_count);
+        let mut preferred = std::iter::once(self.notifier.archive_in_use).chain(0..archive_count);
         vitals.archive_in_use = preferred.find(|&index| vitals.positions[index].is_some());
-        vitals.is_cut_off = vitals.archive_in_use.is_none() && self.host.standing() != Standing::Ended;
+        vitals.is_cut_off = vitals.archive_in_use.is_none() && self.notifier.source_state() != SourceState::Ended;
         vitals
     }
 
     fn has_work_for_host(&self) -> bool {
-        self.host.has_work()
+        self.notifier.has_work()
     }
 
     fn restored(&mut self) {
         if std::mem::replace(&mut self.connectivity, Connectivity::Connected) != Connectivity::Connected {
-            self.host.stand(self.host.standing());
-            self.host.send(Notice::Plain(ACONN_EVENT_RECONNECTED));
+            self.notifier.enter(self.notifier.source_state());
+            self.notifier.send(Notice::Plain(ACONN_EVENT_RECONNECTED));
         }
     }
 
     fn sweep(&mut self, _now: Instant) {
-        self.host.sweep();
+        self.notifier.sweep();
     }
 
     fn close(&mut self, client: &Client) -> bool {

@@ -4,15 +4,16 @@ use super::catalogue::Catalogue;
 use super::context::Context;
 use super::entry::{Entry, Freshness};
 use super::fault::FollowFault;
-use super::host::{LaneNotice, Notice, Standing};
 use super::lane::{Lane, Origin};
+use super::notifier::{LaneNotice, Notice, SourceState};
 use super::progress::Positions;
 use super::published::Published;
 use super::start::Start;
-use crate::runtime::mailbox::Receipt;
+use crate::runtime::mailbox::NoticeId;
 use crate::source::token::{MAX_BOOKMARKS, Watermark};
 use aconn_base::config::Publishers;
 use aconn_base::event::{ACONN_EVENT_CAUGHT_UP, ACONN_EVENT_REPLAY_ENDED};
+use aconn_base::ids::{EpochMillis, Position, RecordingId};
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
 use std::collections::BTreeSet;
@@ -33,8 +34,8 @@ pub(super) enum Order {
 }
 
 impl Order {
-    fn key(self, entry: &Entry) -> (i64, i64) {
-        (if self == Self::Id { 0 } else { entry.recording.start_time }, entry.recording.id)
+    fn key(self, entry: &Entry) -> (EpochMillis, RecordingId) {
+        (if self == Self::Id { EpochMillis(0) } else { entry.recording.start_time }, entry.recording.id)
     }
 }
 
@@ -43,13 +44,13 @@ pub(super) struct Lanes {
     lanes: Vec<Lane>,
     order: Order,
     /// The recordings that have not been begun, by their keys, and by their ids alone.
-    queue: BTreeSet<(i64, i64)>,
-    queued_ids: BTreeSet<i64>,
+    queue: BTreeSet<(EpochMillis, RecordingId)>,
+    queued_ids: BTreeSet<RecordingId>,
     /// The highest id that has been begun, queued or passed over.
-    last_id: i64,
+    last_id: RecordingId,
     watermark: Option<Watermark>,
     /// The lowest key, and the lowest id, of those that lie wholly beyond `until`. The watermark stays below them.
-    beyond_range: ((i64, i64), i64),
+    beyond_range: ((EpochMillis, RecordingId), RecordingId),
     /// The stream bytes of the lanes that have been forgotten.
     forgotten_bytes: i64,
 }
@@ -57,14 +58,14 @@ pub(super) struct Lanes {
 impl Lanes {
     pub fn new(cx: &mut Context, mut start: Start) -> Self {
         let Start { order, watermark, .. } = start;
-        let last_id = cx.catalogue.entries.keys().next_back().copied().unwrap_or(-1);
+        let last_id = cx.catalogue.entries.keys().next_back().copied().unwrap_or(RecordingId::NONE);
         let (queue, queued_ids) = (BTreeSet::new(), BTreeSet::new());
-        let beyond_range = ((i64::MAX, i64::MAX), i64::MAX);
+        let beyond_range = ((EpochMillis::MAX, RecordingId::MAX), RecordingId::MAX);
         let mut lanes =
             Self { lanes: Vec::new(), order, queue, queued_ids, last_id, watermark, beyond_range, forgotten_bytes: 0 };
-        start.passed.iter().for_each(|&id| lanes.cover(cx, id, i64::MAX));
-        if let (Some(several), Some(watermark)) = (cx.archives.several(), lanes.watermark) {
-            several.publications.done_until = watermark.start_time;
+        start.passed.iter().for_each(|&id| lanes.cover(cx, id, Position::MAX));
+        if let (Some(set), Some(watermark)) = (cx.archives.set(), lanes.watermark) {
+            set.publications.done_until = watermark.start_time;
         }
         start.lanes.sort_by_key(|(id, _)| order.key(&cx.catalogue.entries[id]));
         start.lanes.iter().for_each(|&(id, origin)| lanes.begin(cx, id, origin));
@@ -73,9 +74,9 @@ impl Lanes {
             cx.catalogue.entries.values().filter(|entry| !entry.is_passed && !begun.contains(&entry.recording.id));
         unread.for_each(|entry| lanes.enqueue(entry));
         lanes.send_watermark(cx);
-        start.missed.iter().for_each(|&bookmark| _ = cx.host.send(Notice::Missing(bookmark)));
-        cx.host.send(Notice::Started);
-        start.missed.iter().for_each(|_| _ = cx.host.send(Notice::Gap));
+        start.missed.iter().for_each(|&bookmark| _ = cx.notifier.send(Notice::Missing(bookmark)));
+        cx.notifier.send(Notice::Started);
+        start.missed.iter().for_each(|_| _ = cx.notifier.send(Notice::Gap));
         lanes
     }
 
@@ -84,18 +85,19 @@ impl Lanes {
         self.queued_ids.insert(entry.recording.id);
     }
 
-    fn begin(&mut self, cx: &mut Context, recording_id: i64, origin: Origin) {
+    fn begin(&mut self, cx: &mut Context, entry_id: RecordingId, origin: Origin) {
         let slot = (0..).find(|&slot| self.lanes.iter().all(|lane| lane.slot != slot)).unwrap_or_default();
-        self.lanes.push(Lane::begin(cx, slot, recording_id, origin));
+        self.lanes.push(Lane::begin(cx, slot, entry_id, origin));
     }
 
     /// Puts a recording that has been read to `position` under the watermark.
-    fn cover(&mut self, cx: &mut Context, id: i64, position: i64) {
+    fn cover(&mut self, cx: &mut Context, id: RecordingId, position: Position) {
         let entry = &cx.catalogue.entries[&id];
         let mut watermark = Watermark::covering(self.watermark, &entry.recording);
         // A copy that began later may be the only one left when the token is used. Nothing unread may be covered.
-        if entry.spread.is_some() && position < i64::MAX {
-            let unread = self.queue.first().map_or(i64::MAX, |&(start_time, _)| start_time).min(self.beyond_range.0.0);
+        if entry.merged.is_some() && position < Position::MAX {
+            let unread =
+                self.queue.first().map_or(EpochMillis::MAX, |&(start_time, _)| start_time).min(self.beyond_range.0.0);
             watermark.start_time = watermark.start_time.max(entry.latest_start().min(unread - 1));
         }
         self.watermark = Some(watermark);
@@ -104,33 +106,33 @@ impl Lanes {
 
     fn send_watermark(&mut self, cx: &mut Context) {
         if let Some(watermark) = &mut self.watermark {
-            watermark.list_from = self.queued_ids.first().copied().unwrap_or(i64::MAX).min(self.beyond_range.1);
-            watermark.list_from = watermark.list_from.min(watermark.recording_id + 1);
-            cx.host.send(Notice::Watermark(*watermark));
+            watermark.list_from = self.queued_ids.first().copied().unwrap_or(RecordingId::MAX).min(self.beyond_range.1);
+            watermark.list_from = watermark.list_from.min(watermark.highest_id.next());
+            cx.notifier.send(Notice::Watermark(*watermark));
         }
     }
 
     /// With one publisher, the recording that is being read, or else the last that was.
-    pub fn current_id(&self) -> Option<i64> {
-        self.lanes.iter().find(|lane| !lane.is_finished()).or(self.lanes.last()).map(|lane| lane.recording_id)
+    pub fn current_id(&self) -> Option<RecordingId> {
+        self.lanes.iter().find(|lane| !lane.is_finished()).or(self.lanes.last()).map(|lane| lane.entry_id)
     }
 
     /// The recording that is the likeliest to be extended next.
-    pub fn watched_id(&self) -> Option<i64> {
-        self.lanes.last().filter(|lane| lane.is_finished()).map(|lane| lane.recording_id)
+    pub fn watched_id(&self) -> Option<RecordingId> {
+        self.lanes.last().filter(|lane| lane.is_finished()).map(|lane| lane.entry_id)
     }
 
     /// Those that are being read, and the likeliest to go on.
-    pub fn open_ids(&self) -> impl Iterator<Item = i64> {
-        self.lanes.iter().filter(|lane| !lane.is_finished()).map(|lane| lane.recording_id).chain(self.watched_id())
+    pub fn open_ids(&self) -> impl Iterator<Item = RecordingId> {
+        self.lanes.iter().filter(|lane| !lane.is_finished()).map(|lane| lane.entry_id).chain(self.watched_id())
     }
 
     pub fn read_bytes(&self) -> i64 {
         self.forgotten_bytes + self.lanes.iter().map(|lane| lane.positions().reached - lane.began_at).sum::<i64>()
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = i64> {
-        self.lanes.iter().map(|lane| lane.recording_id)
+    pub fn ids(&self) -> impl Iterator<Item = RecordingId> {
+        self.lanes.iter().map(|lane| lane.entry_id)
     }
 
     /// How many recordings have a lane, or wait for one.
@@ -138,20 +140,19 @@ impl Lanes {
         self.lanes.len() + self.queue.len()
     }
 
-    pub fn is_queued(&self, id: i64) -> bool {
+    pub fn is_queued(&self, id: RecordingId) -> bool {
         self.queued_ids.contains(&id)
     }
 
-    pub fn is_yet_to_read(&self, id: i64) -> bool {
-        self.is_queued(id) || self.lanes.iter().any(|lane| lane.recording_id == id && !lane.is_finished())
+    pub fn is_yet_to_read(&self, id: RecordingId) -> bool {
+        self.is_queued(id) || self.lanes.iter().any(|lane| lane.entry_id == id && !lane.is_finished())
     }
 
     /// The next recording, if there is no lane for it, and no reading will free one until a publisher stops.
-    pub fn shut_out(&self, catalogue: &Catalogue) -> Option<i64> {
+    pub fn shut_out(&self, catalogue: &Catalogue) -> Option<RecordingId> {
         let &(_, id) = self.queue.first().filter(|_| self.lanes.len() >= MAX_BOOKMARKS)?;
-        let will_finish = |lane: &Lane| {
-            !lane.is_finished() && !lane.is_waiting() && !catalogue.entries[&lane.recording_id].is_active()
-        };
+        let will_finish =
+            |lane: &Lane| !lane.is_finished() && !lane.is_waiting() && !catalogue.entries[&lane.entry_id].is_active();
         (!self.lanes.iter().any(will_finish)).then_some(id)
     }
 
@@ -163,12 +164,12 @@ impl Lanes {
         self.lanes.iter().all(Lane::is_finished)
     }
 
-    pub fn interrupt(&mut self, receipt: Receipt) {
-        self.lanes.iter_mut().for_each(|lane| lane.interrupt(receipt));
+    pub fn interrupt(&mut self, notice_id: NoticeId) {
+        self.lanes.iter_mut().for_each(|lane| lane.interrupt(notice_id));
     }
 
     pub fn lag(&self, catalogue: &Catalogue) -> i64 {
-        let end = |lane: &Lane| lane.range_end().unwrap_or(catalogue.entries[&lane.recording_id].due.end);
+        let end = |lane: &Lane| lane.range_end().unwrap_or(catalogue.entries[&lane.entry_id].due.end);
         let unread = |lane: &Lane| (end(lane) - lane.positions().reached).max(0);
         let queued = self.queued_ids.iter().map(|id| &catalogue.entries[id].due).map(|due| due.end - due.start);
         self.lanes.iter().filter(|lane| !lane.is_finished()).map(unread).chain(queued).sum()
@@ -189,7 +190,7 @@ impl Lanes {
             }
             let was_finished = lane.is_finished();
             behind -= usize::from(lane.is_behind(cx));
-            cx.is_last_behind = is_one || (behind == 0 && cx.host.standing() != Standing::CaughtUp);
+            cx.is_last_behind = is_one || (behind == 0 && cx.notifier.source_state() != SourceState::CaughtUp);
             lane.poll(cx)?;
             behind += usize::from(lane.is_behind(cx));
             match (was_finished, lane.is_finished()) {
@@ -207,16 +208,16 @@ impl Lanes {
             return Err(FollowFault::TooMany(self.count()).into());
         }
         self.release(cx);
-        if self.behind(cx) == 0 && matches!(cx.host.standing(), Standing::Behind | Standing::Resuming) {
-            let (standing, event) = match cx.config.follows() {
-                true => (Standing::CaughtUp, ACONN_EVENT_CAUGHT_UP),
-                false => (Standing::Ended, ACONN_EVENT_REPLAY_ENDED),
+        if self.behind(cx) == 0 && matches!(cx.notifier.source_state(), SourceState::Behind | SourceState::Resuming) {
+            let (source_state, event) = match cx.config.follows() {
+                true => (SourceState::CaughtUp, ACONN_EVENT_CAUGHT_UP),
+                false => (SourceState::Ended, ACONN_EVENT_REPLAY_ENDED),
             };
             if self.are_finished() {
-                cx.host.report.meters.lag_bytes.set(0);
+                cx.notifier.report.meters.lag_bytes.set(0);
             }
-            cx.host.stand(standing);
-            cx.host.send(Notice::Plain(event));
+            cx.notifier.enter(source_state);
+            cx.notifier.send(Notice::Plain(event));
         }
         Ok(())
     }
@@ -231,7 +232,7 @@ impl Lanes {
         let Some(&(_, id)) = self.queue.first() else { return false };
         let (next, is_one) = (&cx.catalogue.entries[&id], cx.config.publishers == Publishers::One);
         let holds_it_back = |lane: &Lane| {
-            let entry = &cx.catalogue.entries[&lane.recording_id];
+            let entry = &cx.catalogue.entries[&lane.entry_id];
             let is_earlier = (is_one && comes_before(entry, next))
                 || entry.recording.stop_time.is_some_and(|stop| stop <= next.recording.start_time);
             // A purged one has stopped, though nothing says when.
@@ -249,7 +250,7 @@ impl Lanes {
         // The last is begun even if it is empty, since it may be extended.
         let is_empty = next.due.is_empty() && !next.is_active() && next.obstacle(next.due.end, next.due.end).is_none();
         // A token names no empty recording, so after a resume one can come up behind later lanes.
-        let is_later = |lane: &Lane| self.order.key(&cx.catalogue.entries[&lane.recording_id]) > self.order.key(next);
+        let is_later = |lane: &Lane| self.order.key(&cx.catalogue.entries[&lane.entry_id]) > self.order.key(next);
         if is_empty && (!self.queue.is_empty() || self.lanes.last().is_some_and(is_later)) {
             cx.pass(id, next.due.end);
             return true;
@@ -268,12 +269,12 @@ impl Lanes {
             if !lane.is_waiting() {
                 continue;
             }
-            let recording = &cx.catalogue.entries[&lane.recording_id].recording;
-            let recording_of = |lane: &Lane| &cx.catalogue.entries[&lane.recording_id].recording;
+            let recording = &cx.catalogue.entries[&lane.entry_id].recording;
+            let recording_of = |lane: &Lane| &cx.catalogue.entries[&lane.entry_id].recording;
             let precedes = |other: &Lane| {
                 let is_same_producer =
                     || recording.producer().is_some_and(|id| recording_of(other).producer() == Some(id));
-                let [one, next] = [other, lane].map(|lane| &cx.catalogue.entries[&lane.recording_id]);
+                let [one, next] = [other, lane].map(|lane| &cx.catalogue.entries[&lane.entry_id]);
                 (cx.config.publishers == Publishers::One && comes_before(one, next))
                     || recording_of(other).session() == recording.session()
                     || is_same_producer()
@@ -292,7 +293,7 @@ impl Lanes {
             match boundary.filter(|_| lane.is_at_start(cx)) {
                 Some(boundary) if start < boundary => {
                     let overlap = format!("{recording} records its session again: positions {start} to {boundary}");
-                    cx.host.report.warn(Topic::Replay, format_args!("{overlap} are read once"));
+                    cx.notifier.report.warn(Topic::Replay, format_args!("{overlap} are read once"));
                     lane.skip_to(cx, boundary);
                 }
                 // The session went on while nothing recorded it.
@@ -308,24 +309,22 @@ impl Lanes {
         let is_beyond_range =
             |lane: &mut Lane| lane.is_finished() && lane.range_end().is_some() && lane.is_at_start(cx);
         for lane in Vec::from_iter(self.lanes.extract_if(.., is_beyond_range)) {
-            let key = self.order.key(&cx.catalogue.entries[&lane.recording_id]);
-            self.beyond_range = (self.beyond_range.0.min(key), self.beyond_range.1.min(lane.recording_id));
-            cx.host.tell(lane.slot, LaneNotice::Forget);
+            let key = self.order.key(&cx.catalogue.entries[&lane.entry_id]);
+            self.beyond_range = (self.beyond_range.0.min(key), self.beyond_range.1.min(lane.entry_id));
+            cx.notifier.tell(lane.slot, LaneNotice::Forget);
         }
         let (order, ceiling) = (self.order, self.beyond_range.0);
         let is_over = |lane: &Lane, cx: &Context| {
-            lane.is_finished()
-                && has_read_all(lane, cx)
-                && order.key(&cx.catalogue.entries[&lane.recording_id]) < ceiling
+            lane.is_finished() && has_read_all(lane, cx) && order.key(&cx.catalogue.entries[&lane.entry_id]) < ceiling
         };
         for _ in FINISHED_KEPT..self.lanes.iter().filter(|lane| is_over(lane, cx)).count() {
             let Some(index) = self.lanes.iter().position(|lane| is_over(lane, cx)) else { break };
             let lane = self.lanes.remove(index);
             report_unrecorded(&lane, cx, Published::position);
             self.forgotten_bytes += lane.positions().reached - lane.began_at;
-            self.cover(cx, lane.recording_id, lane.positions().reached);
+            self.cover(cx, lane.entry_id, lane.positions().reached);
             self.send_watermark(cx);
-            cx.host.tell(lane.slot, LaneNotice::Forget);
+            cx.notifier.tell(lane.slot, LaneNotice::Forget);
         }
     }
 }
@@ -333,12 +332,12 @@ impl Lanes {
 /// With one publisher, whether `next` waits for `entry`, which was begun first. One of several Archives that returns
 /// can show an earlier publication, and that must not wait for one which may never end.
 fn comes_before(entry: &Entry, next: &Entry) -> bool {
-    entry.spread.is_none() || entry.recording.start_time <= next.recording.start_time
+    entry.merged.is_none() || entry.recording.start_time <= next.recording.start_time
 }
 
 /// In ARCHIVE mode a lane can finish before its recording does, and a later source must then read the rest.
 fn has_read_all(lane: &Lane, cx: &Context) -> bool {
-    let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.recording_id], lane.positions());
+    let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.entry_id], lane.positions());
     // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
     let has_overrun = !cx.config.follows() && reached > entry.recorded.max(boundary);
     entry.is_purged() || (!entry.is_active() && reached >= entry.recorded && !has_overrun && !lane.is_cut_in_doubt)
@@ -347,42 +346,42 @@ fn has_read_all(lane: &Lane, cx: &Context) -> bool {
 /// Whether a silent Archive may hold the rest of a message that the others cut short. Later lanes do not wait for it,
 /// since it may have died with the publisher.
 fn may_be_whole_elsewhere(lane: &Lane, cx: &Context) -> bool {
-    let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.recording_id], lane.positions());
+    let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.entry_id], lane.positions());
     let may_have_written_more = entry.published.end().is_none_or(|end| end > reached);
     reached > boundary && may_have_written_more && !entry.is_active() && cx.archives.has_silent()
 }
 
 /// The recording that carries on the publication of a lane that has finished.
 fn continuation<'a>(lane: &Lane, cx: &'a Context) -> Option<&'a Entry> {
-    let (finished, boundary) = (&cx.catalogue.entries[&lane.recording_id].recording, lane.positions().boundary);
-    let later = cx.catalogue.after(lane.recording_id).take(CONTINUATION_SEARCH);
+    let (finished, boundary) = (&cx.catalogue.entries[&lane.entry_id].recording, lane.positions().boundary);
+    let later = cx.catalogue.after(lane.entry_id).take(CONTINUATION_SEARCH);
     let mut same = later.filter(|next| next.recording.session() == finished.session());
     same.next().filter(|next| next.recording.continues(finished, boundary, &cx.connection.channel))
 }
 
 /// With several Archives it waits until each has answered since the publisher ended, since any may hold the rest.
 fn report_unrecorded_end(lane: &Lane, cx: &mut Context) {
-    let entry = &cx.catalogue.entries[&lane.recording_id];
-    if entry.is_purged() || entry.spread.as_ref().is_none_or(|spread| spread.is_final) {
+    let entry = &cx.catalogue.entries[&lane.entry_id];
+    if entry.is_purged() || entry.merged.as_ref().is_none_or(|merged| merged.is_final) {
         report_unrecorded(lane, cx, Published::end);
     }
 }
 
 /// Reports what the lane's publisher wrote, up to `position`, that no recording holds.
-fn report_unrecorded(lane: &Lane, cx: &mut Context, position: impl Fn(&Published) -> Option<i64>) {
-    let entry = &cx.catalogue.entries[&lane.recording_id];
+fn report_unrecorded(lane: &Lane, cx: &mut Context, position: impl Fn(&Published) -> Option<Position>) {
+    let entry = &cx.catalogue.entries[&lane.entry_id];
     let Some(bytes @ 1..) = position(&entry.published).map(|end| end - lane.positions().reached) else { return };
     // A producer sends again what was not recorded.
     let is_lost = continuation(lane, cx).is_none() && entry.recording.producer().is_none();
     if is_lost && cx.config.follows() && has_read_all(lane, cx) {
-        cx.host.tell(lane.slot, LaneNotice::Gap(bytes));
-        cx.catalogue.entries.entry(lane.recording_id).and_modify(|entry| entry.published = Published::Unknown);
+        cx.notifier.tell(lane.slot, LaneNotice::Gap(bytes));
+        cx.catalogue.entries.entry(lane.entry_id).and_modify(|entry| entry.published = Published::Unknown);
     }
 }
 
 fn end_session(lane: &mut Lane, cx: &mut Context) {
     lane.is_cut_in_doubt = may_be_whole_elsewhere(lane, cx);
-    let (entry, reached) = (&cx.catalogue.entries[&lane.recording_id], lane.positions().reached);
+    let (entry, reached) = (&cx.catalogue.entries[&lane.entry_id], lane.positions().reached);
     let is_resent = entry.recording.producer().is_some();
     let may_have_more = match &entry.published {
         _ if !cx.config.follows() || is_resent => false,
@@ -396,5 +395,5 @@ fn end_session(lane: &mut Lane, cx: &mut Context) {
     let is_unclean = (may_have_more || is_beyond || (lane.is_cut_in_doubt && !is_resent)) && !is_covered;
     let notice = LaneNotice::End { stop_time, is_unclean, is_resent };
     report_unrecorded_end(lane, cx);
-    cx.host.tell(lane.slot, notice);
+    cx.notifier.tell(lane.slot, notice);
 }

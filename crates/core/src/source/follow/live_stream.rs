@@ -3,6 +3,7 @@
 use super::entry::Entry;
 use super::progress::Positions;
 use aconn_base::config::Connection;
+use aconn_base::ids::{Position, TermId};
 use aconn_protocol::client::SHORTEST_LIVENESS;
 use aconn_protocol::{Client, DriverLoss, Fault, ImageChange, Outcome, Refusal, Subscription};
 use aconn_shm::Image;
@@ -23,11 +24,11 @@ enum Presence {
 pub(super) struct LiveStream {
     subscription: Subscription,
     /// With `session-id=`, a restarted publisher differs from the recorded one only in this.
-    initial_term_id: i32,
+    initial_term_id: TermId,
     image: Option<Arc<Image>>,
     presence: Presence,
     /// The host moves to it only when it has read what was recorded as it subscribed.
-    goal: i64,
+    goal: Position,
     pub start: Instant,
     lagging_since: Option<Instant>,
 }
@@ -85,7 +86,7 @@ impl LiveStream {
         self.presence == Presence::Gone
     }
 
-    pub fn end_of_stream(&self) -> Option<i64> {
+    pub fn end_of_stream(&self) -> Option<Position> {
         self.image.as_ref().filter(|image| !image.is_revoked())?.end_of_stream()
     }
 
@@ -101,7 +102,7 @@ impl LiveStream {
         &mut self,
         now: Instant,
         entry: &Entry,
-        reached: i64,
+        reached: Position,
         is_still: bool,
         is_starved: bool,
     ) -> Option<Duration> {

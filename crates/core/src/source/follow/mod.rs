@@ -1,5 +1,6 @@
 //! ARCHIVE and CATCH_UP modes. `Follower` runs on the conductor, and `FollowFeed` on the host's thread.
 
+mod archive_set;
 mod archives;
 mod bounds;
 mod catalogue;
@@ -8,17 +9,16 @@ mod entry;
 mod fault;
 mod feed;
 mod follower;
-mod host;
 #[allow(unsafe_code)]
 mod journal;
 mod lane;
 mod lanes;
 mod live_stream;
+mod notifier;
 mod progress;
 mod published;
 mod resume;
 mod seek;
-mod several;
 mod start;
 mod waits;
 

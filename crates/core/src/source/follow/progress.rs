@@ -1,29 +1,30 @@
 //! What the host's thread shows the conductor of a lane.
 
 use crate::source::session::Reading;
+use aconn_base::ids::{AtomicPosition, Position};
 use aconn_shm::Image;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicI64, AtomicU8};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Positions {
     /// Just past the last frame read.
-    pub reached: i64,
+    pub reached: Position,
     /// Just past the last whole message.
-    pub boundary: i64,
+    pub boundary: Position,
 }
 
 #[repr(align(128))]
 pub(in crate::source) struct Progress {
-    reached: AtomicI64,
-    boundary: AtomicI64,
+    reached: AtomicPosition,
+    boundary: AtomicPosition,
     /// The start of the last frame that the host has a fingerprint of. Until there is one, where the lane began.
-    last_frame: AtomicI64,
+    last_frame: AtomicPosition,
 }
 
 impl Progress {
-    pub fn at(position: i64) -> Arc<Self> {
+    pub fn at(position: Position) -> Arc<Self> {
         Arc::new(Self { reached: position.into(), boundary: position.into(), last_frame: position.into() })
     }
 
@@ -39,11 +40,11 @@ impl Progress {
     }
 
     #[inline(always)]
-    pub fn set_last_frame(&self, start: i64) {
+    pub fn set_last_frame(&self, start: Position) {
         self.last_frame.store(start, Release);
     }
 
-    pub fn last_frame(&self) -> i64 {
+    pub fn last_frame(&self) -> Position {
         self.last_frame.load(Acquire)
     }
 }
@@ -60,20 +61,20 @@ pub(in crate::source) struct Attachment {
     pub(super) via: Via,
     reading: AtomicU8,
     /// Nothing beyond here may be read. The conductor raises it.
-    limit: AtomicI64,
+    limit: AtomicPosition,
 }
 
 impl Attachment {
-    pub(super) fn new(image: Arc<Image>, via: Via, limit: i64) -> Arc<Self> {
+    pub(super) fn new(image: Arc<Image>, via: Via, limit: Position) -> Arc<Self> {
         Arc::new(Self { image, via, reading: AtomicU8::new(Reading::Going as u8), limit: limit.into() })
     }
 
     #[inline(always)]
-    pub(super) fn limit(&self) -> i64 {
+    pub(super) fn limit(&self) -> Position {
         self.limit.load(Acquire)
     }
 
-    pub(super) fn set_limit(&self, limit: i64) {
+    pub(super) fn set_limit(&self, limit: Position) {
         self.limit.store(limit, Release);
     }
 
@@ -86,7 +87,7 @@ impl Attachment {
     }
 
     /// Whether the host, at `reached`, has something to read in it.
-    pub(super) fn has_frame(&self, reached: i64) -> bool {
+    pub(super) fn has_frame(&self, reached: Position) -> bool {
         self.is(Reading::Going) && self.image.is_counted() && self.image.is_boundary(reached).is_some()
     }
 }

@@ -1,5 +1,6 @@
 //! How far the publisher of a recording has written, which tells whether the Archive got all of it.
 
+use aconn_base::ids::Position;
 use aconn_protocol::{Client, Recording};
 use aconn_shm::{Counter, Folder, LogBuffer, counter_type};
 use std::sync::Arc;
@@ -13,7 +14,7 @@ pub(super) enum Published {
     ElsewhereUnwatched,
     /// Its log is on this driver. The counter lasts as long as the publication.
     Open(LogBuffer, Counter),
-    EndedAt(i64),
+    EndedAt(Position),
 }
 
 impl Published {
@@ -41,7 +42,7 @@ impl Published {
         }
     }
 
-    pub fn end(&self) -> Option<i64> {
+    pub fn end(&self) -> Option<Position> {
         match self {
             Self::Open(log, _) => log.end_of_stream(),
             Self::EndedAt(end) => Some(*end),
@@ -49,7 +50,7 @@ impl Published {
         }
     }
 
-    pub fn position(&self) -> Option<i64> {
+    pub fn position(&self) -> Option<Position> {
         if let Self::Open(log, _) = self { Some(log.tail_position()) } else { self.end() }
     }
 

@@ -7,6 +7,7 @@ use super::lanes::Order;
 use super::start::Start;
 use crate::source::token::{Bookmark, Misfit, REORDER_MILLIS, Token};
 use aconn_base::config::Publishers;
+use aconn_base::ids::{EpochMillis, RecordingId};
 use aconn_protocol::archive::{Call, Request};
 use aconn_protocol::{Archive, Outcome};
 
@@ -50,18 +51,20 @@ impl Probe {
 /// `token`, in the ids and times of a merged catalogue. Those depend on which Archives answer.
 fn translate(cx: &mut Context, token: &Token) -> Option<Token> {
     let (has_silent, mut token) = (cx.archives.has_silent(), token.clone());
-    let publications = &mut cx.archives.several()?.publications;
+    let publications = &mut cx.archives.set()?.publications;
     // Of the bookmarks of one publication, the first unfinished one says where to go on, or else the last.
-    token.bookmarks.sort_by_key(|it| if it.finished.is_none() { (false, it.position) } else { (true, -it.position) });
+    token
+        .bookmarks
+        .sort_by_key(|it| if it.finished.is_none() { (false, it.position.0) } else { (true, -it.position.0) });
     let (mut found, mut anchor) = (Vec::new(), None);
     token.bookmarks.retain_mut(|bookmark| {
         let Some(id) = publications.claim(bookmark, cx.catalogue, token.stream_id, has_silent) else {
-            bookmark.recording_id = -1;
+            bookmark.recording_id = RecordingId::NONE;
             return true;
         };
         let (recording, is_first) = (&cx.catalogue.entries[&id].recording, !found.contains(&id));
         if token.watermark.is_some_and(|watermark| bookmark.start_time > watermark.start_time) {
-            anchor = Some(anchor.unwrap_or(i64::MAX).min(recording.start_time));
+            anchor = Some(anchor.unwrap_or(EpochMillis::MAX).min(recording.start_time));
         }
         let finished = bookmark.finished.and(recording.stop_time.or(bookmark.finished));
         *bookmark = Bookmark { recording_id: id, start_time: recording.start_time, finished, ..*bookmark };
@@ -70,10 +73,10 @@ fn translate(cx: &mut Context, token: &Token) -> Option<Token> {
     });
     if let Some(watermark) = &mut token.watermark {
         // An Archive that was silent when the token was taken may have begun the same recordings a little later.
-        let later = anchor.map_or(i64::MIN, |anchor| (anchor - 1).min(watermark.start_time + REORDER_MILLIS));
+        let later = anchor.map_or(EpochMillis::MIN, |anchor| (anchor - 1).min(watermark.start_time + REORDER_MILLIS));
         watermark.start_time = watermark.start_time.max(later);
-        watermark.recording_id =
-            if found.is_empty() { -1 } else { cx.catalogue.entries.keys().next_back().copied()? };
+        watermark.highest_id =
+            if found.is_empty() { RecordingId::NONE } else { cx.catalogue.entries.keys().next_back().copied()? };
     }
     Some(token)
 }

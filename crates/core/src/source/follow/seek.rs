@@ -3,8 +3,9 @@
 //! A term begins with a frame, and no message reaches into it from the term before. So terms can be searched, and then
 //! only one is read through.
 
-use super::archives::Copy;
+use super::archives::RecordingCopy;
 use aconn_base::config::Channel;
+use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::archive::{ReplayFault, Scan};
 use aconn_protocol::{Archive, Client, Outcome};
 use std::ops::{ControlFlow, Range};
@@ -16,17 +17,17 @@ pub(super) struct Span {
     /// The Archive's place in `archives`.
     pub index: usize,
     pub archive: Archive,
-    pub recording_id: i64,
-    positions: Range<i64>,
+    pub recording_id: RecordingId,
+    positions: Range<Position>,
 }
 
 impl Span {
     /// What `copies` hold within `positions`, in order and with nothing twice.
-    pub fn all(copies: &[Copy], positions: Range<i64>) -> Vec<Self> {
+    pub fn all(copies: &[RecordingCopy], positions: Range<Position>) -> Vec<Self> {
         let mut held = Vec::from_iter(copies.iter().flat_map(|copy| copy.entry.held().map(move |range| (range, copy))));
         held.sort_by_key(|(range, _)| range.start.max(positions.start));
         let mut reached = positions.start;
-        let span = |(range, copy): (Range<i64>, &Copy)| {
+        let span = |(range, copy): (Range<Position>, &RecordingCopy)| {
             let positions = range.start.max(reached)..range.end.min(positions.end);
             reached = if positions.is_empty() { None } else { Some(positions.end) }?;
             Some(Self {
@@ -43,70 +44,70 @@ impl Span {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Found {
     /// The first frame that reaches the target begins here.
-    At(i64),
+    At(Position),
     /// None before here does. What follows is not held, or not yet.
-    NotBefore(i64),
+    NotBefore(Position),
     /// The first and the last value are 0.
     NoValues,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Step {
+enum SeekStep {
     /// Read the first value from here.
-    Probe(i64),
+    Probe(Position),
     /// Read from here to the end of the term.
-    Read(i64),
+    Read(Position),
     Done(Found),
 }
 
 /// The search itself, among the points at which a frame is sure to begin.
 struct Bisection {
-    spans: Vec<Range<i64>>,
+    spans: Vec<Range<Position>>,
     term_length: i64,
-    start: i64,
+    start: Position,
     target: i64,
     /// The last point that is known to lie below the target, and its value.
-    below: Option<(i64, i64)>,
+    below: Option<(Position, i64)>,
     /// No point from here on lies below the target. With the value of one that was probed.
-    above: (i64, Option<i64>),
+    above: (Position, Option<i64>),
     probes: u32,
 }
 
 impl Bisection {
-    fn new(spans: Vec<Range<i64>>, term_length: i64, start: i64, target: i64) -> Self {
+    fn new(spans: Vec<Range<Position>>, term_length: i64, start: Position, target: i64) -> Self {
         let above = (spans.last().map_or(start, |last| last.end), None);
         Self { spans, term_length, start, target, below: None, above, probes: 0 }
     }
 
-    fn point_from(&self, position: i64) -> Option<i64> {
-        let term_start = (position as u64).next_multiple_of(self.term_length as u64) as i64;
-        let within = |span: &Range<i64>| {
+    fn point_from(&self, position: Position) -> Option<Position> {
+        let term_start = position.round_up(self.term_length);
+        let within = |span: &Range<Position>| {
             Some(if position <= span.start { span.start } else { term_start }).filter(|it| span.contains(it))
         };
         self.spans.iter().find_map(within).filter(|&point| point < self.above.0)
     }
 
-    fn point_until(&self, position: i64) -> Option<i64> {
+    fn point_until(&self, position: Position) -> Option<Position> {
         let span = self.spans.iter().rfind(|span| span.start <= position)?;
         let last = position.min(span.end - 1);
-        Some((last - last % self.term_length).max(span.start))
+        Some(last.round_down(self.term_length).max(span.start))
     }
 
     /// Where the term or the span of `point` ends.
-    fn end_of(&self, point: i64) -> i64 {
+    fn end_of(&self, point: Position) -> Position {
         let span_end = self.spans.iter().find(|span| span.contains(&point)).map_or(point, |span| span.end);
-        span_end.min((point / self.term_length + 1) * self.term_length)
+        span_end.min(point.round_down(self.term_length) + self.term_length)
     }
 
-    fn next_step(&self) -> Step {
+    fn next_step(&self) -> SeekStep {
         let Some((below, low_value)) = self.below else {
             return match self.point_from(self.start) {
-                Some(first) => Step::Probe(first),
-                None if self.above.0 == self.start && self.above.1.is_some() => Step::Done(Found::At(self.start)),
-                None => Step::Done(Found::NotBefore(self.start)),
+                Some(first) => SeekStep::Probe(first),
+                None if self.above.0 == self.start && self.above.1.is_some() => SeekStep::Done(Found::At(self.start)),
+                None => SeekStep::Done(Found::NotBefore(self.start)),
             };
         };
-        let Some(first) = self.point_from(below + 1) else { return Step::Read(below) };
+        let Some(first) = self.point_from(below + 1) else { return SeekStep::Read(below) };
         let last = self.point_until(self.above.0 - 1).unwrap_or(first);
         let guess = match self.above.1 {
             _ if self.probes == 1 => last,
@@ -115,13 +116,13 @@ impl Bisection {
                 let [low, high, target] = [low_value, high_value, self.target].map(i128::from);
                 below + ((target - low) * i128::from(self.above.0 - below) / (high - low).max(1)) as i64
             }
-            _ => first.midpoint(last),
+            _ => Position(first.0.midpoint(last.0)),
         };
-        Step::Probe(self.point_until(guess.clamp(first, last)).unwrap_or(first))
+        SeekStep::Probe(self.point_until(guess.clamp(first, last)).unwrap_or(first))
     }
 
     /// With no value, there was only padding.
-    fn probed(&mut self, point: i64, value: Option<i64>) {
+    fn probed(&mut self, point: Position, value: Option<i64>) {
         self.probes += 1;
         match value {
             Some(value) if value < self.target => self.below = Some((point, value)),
@@ -134,10 +135,10 @@ impl Bisection {
 pub(super) struct Seek {
     spans: Vec<Span>,
     bisection: Bisection,
-    scan: Option<(Step, Scan)>,
+    scan: Option<(SeekStep, Scan)>,
     first_value: Option<i64>,
     /// The position and the value of the last frame that the scan has read.
-    last_frame: Option<(i64, i64)>,
+    last_frame: Option<(Position, i64)>,
     /// The answer, while it only remains to see that not all values are 0.
     known: Option<Found>,
     /// The index in `spans` of the last that was replayed.
@@ -146,7 +147,7 @@ pub(super) struct Seek {
 
 impl Seek {
     /// A frame must begin at `start`.
-    pub fn new(spans: Vec<Span>, term_length: i32, start: i64, target: i64) -> Self {
+    pub fn new(spans: Vec<Span>, term_length: i32, start: Position, target: i64) -> Self {
         let bisection =
             Bisection::new(spans.iter().map(|it| it.positions.clone()).collect(), term_length.into(), start, target);
         Self { spans, bisection, scan: None, first_value: None, last_frame: None, known: None, current: 0 }
@@ -167,7 +168,8 @@ impl Seek {
             let (step, target) = (*step, self.bisection.target);
             let outcome = scan.poll(client, |frame| {
                 self.last_frame = Some((frame.start(), frame.reserved_value()));
-                let has_enough = matches!(step, Step::Probe(_)) || (frame.begins() && frame.reserved_value() >= target);
+                let has_enough =
+                    matches!(step, SeekStep::Probe(_)) || (frame.begins() && frame.reserved_value() >= target);
                 if has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?;
             match (outcome, step) {
@@ -176,17 +178,17 @@ impl Seek {
                     self.scan = None;
                     return Ok(Some(Err(fault)));
                 }
-                (_, Step::Probe(point)) => self.probed(point),
-                (_, Step::Read(point)) => return Ok(Some(Ok(self.conclude(point)))),
-                (_, Step::Done(_)) => {}
+                (_, SeekStep::Probe(point)) => self.probed(point),
+                (_, SeekStep::Read(point)) => return Ok(Some(Ok(self.conclude(point)))),
+                (_, SeekStep::Done(_)) => {}
             }
         }
         self.scan = None;
         let step = self.bisection.next_step();
         let positions = match step {
-            Step::Probe(point) => point..self.bisection.end_of(point).min(point + PROBE_BYTES),
-            Step::Read(point) => point..self.bisection.end_of(point),
-            Step::Done(found) => return Ok(Some(Ok(found))),
+            SeekStep::Probe(point) => point..self.bisection.end_of(point).min(point + PROBE_BYTES),
+            SeekStep::Read(point) => point..self.bisection.end_of(point),
+            SeekStep::Done(found) => return Ok(Some(Ok(found))),
         };
         self.current = self.spans.iter().position(|span| span.positions.contains(&positions.start)).unwrap_or(0);
         let Span { archive, recording_id, .. } = self.current();
@@ -196,7 +198,7 @@ impl Seek {
         Ok(None)
     }
 
-    fn probed(&mut self, point: i64) {
+    fn probed(&mut self, point: Position) {
         let (value, Bisection { start, target, probes, .. }) =
             (self.last_frame.map(|(_, value)| value), &mut self.bisection);
         if *probes == 0 {
@@ -209,7 +211,7 @@ impl Seek {
         self.bisection.probed(point, value);
     }
 
-    fn conclude(&self, point: i64) -> Found {
+    fn conclude(&self, point: Position) -> Found {
         let end = self.bisection.end_of(point);
         let is_last = self.spans.last().is_some_and(|last| last.positions.end == end);
         match (self.last_frame, self.known) {
@@ -229,10 +231,11 @@ mod tests {
     const TERM: i64 = 1024;
 
     /// Gives the point that is read through, or what is found without that, and the number of probes.
-    fn search(spans: Vec<Range<i64>>, target: i64, value_at: impl Fn(i64) -> i64) -> (Step, u32) {
-        let mut bisection = Bisection::new(spans, TERM, 0, target);
-        while let Step::Probe(point) = bisection.next_step() {
-            bisection.probed(point, Some(value_at(point)));
+    fn search(spans: Vec<Range<i64>>, target: i64, value_at: impl Fn(i64) -> i64) -> (SeekStep, u32) {
+        let spans = spans.into_iter().map(|span| Position(span.start)..Position(span.end)).collect();
+        let mut bisection = Bisection::new(spans, TERM, Position::ZERO, target);
+        while let SeekStep::Probe(point) = bisection.next_step() {
+            bisection.probed(point, Some(value_at(point.0)));
         }
         (bisection.next_step(), bisection.probes)
     }
@@ -241,9 +244,9 @@ mod tests {
     fn the_probes_grow_with_the_logarithm_of_the_length() {
         let whole = || Vec::from_iter(std::iter::once(0..TERM << 30));
         let (step, probes) = search(whole(), (TERM << 29) + 5, |position| position);
-        assert!(step == Step::Read(TERM << 29) && probes <= 6, "{step:?} after {probes}");
+        assert!(step == SeekStep::Read(Position(TERM << 29)) && probes <= 6, "{step:?} after {probes}");
         let (step, probes) = search(whole(), 1, |position| if position > 77 * TERM { 1 } else { i64::MIN });
-        assert!(step == Step::Read(77 * TERM) && probes <= 3 * 30 + 2, "{step:?} after {probes}");
+        assert!(step == SeekStep::Read(Position(77 * TERM)) && probes <= 3 * 30 + 2, "{step:?} after {probes}");
     }
 
     proptest! {
@@ -257,12 +260,12 @@ mod tests {
         ) {
             let edges = Vec::from_iter(edges.into_iter().map(|edge| edge * 32));
             let spans = Vec::from_iter(edges.chunks_exact(2).map(|pair| pair[0]..pair[1]));
-            let value_at = |position: i64| position / coarseness * coarseness;
+            let value_at = |offset: i64| offset / coarseness * coarseness;
             let points = spans.iter().flat_map(|span| span.clone().filter(|it| it % TERM == 0 || *it == span.start));
             let expected = match points.rev().find(|&point| value_at(point) < target) {
-                Some(point) => Step::Read(point),
-                None if spans.first().is_some_and(|first| first.start == 0) => Step::Done(Found::At(0)),
-                None => Step::Done(Found::NotBefore(0)),
+                Some(point) => SeekStep::Read(Position(point)),
+                None if spans.first().is_some_and(|first| first.start == 0) => SeekStep::Done(Found::At(Position::ZERO)),
+                None => SeekStep::Done(Found::NotBefore(Position::ZERO)),
             };
             prop_assert_eq!(search(spans, target, value_at).0, expected);
         }

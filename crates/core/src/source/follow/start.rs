@@ -8,6 +8,7 @@ use super::lanes::Order;
 use crate::source::token::{Bookmark, MAX_BOOKMARKS, REORDER_MILLIS, Watermark};
 use aconn_base::config::Publishers;
 use aconn_base::error::Status;
+use aconn_base::ids::{Position, RecordingId};
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
 use aconn_protocol::archive::{Call, Request};
@@ -24,9 +25,9 @@ pub(super) struct Search {
 
 /// The recordings that it does not name are read from their starts.
 pub(super) struct Start {
-    pub lanes: Vec<(i64, Origin)>,
+    pub lanes: Vec<(RecordingId, Origin)>,
     /// Those that are not read at all.
-    pub passed: Vec<i64>,
+    pub passed: Vec<RecordingId>,
     /// The recordings that were due, and are gone.
     pub missed: Vec<Bookmark>,
     pub watermark: Option<Watermark>,
@@ -34,19 +35,22 @@ pub(super) struct Start {
 }
 
 impl Start {
-    fn new(cx: &Context, lanes: Vec<(i64, Origin)>, passed: Vec<i64>) -> Self {
+    fn new(cx: &Context, lanes: Vec<(RecordingId, Origin)>, passed: Vec<RecordingId>) -> Self {
         let order = if cx.config.has_plain_checkpoints() { Order::Id } else { Order::StartTime };
         if cx.config.recording_id.is_none() && !passed.is_empty() {
-            cx.host.report.meters.passed_over_count.set(passed.len() as u64);
+            cx.notifier.report.meters.passed_over_count.set(passed.len() as u64);
             let (count, advice) = (passed.len(), "Set recordings to ALL to read them too");
             let warning = format_args!("passed over {count} earlier recording(s) of this stream. {advice}");
-            cx.host.report.warn(Topic::Setup, warning);
+            cx.notifier.report.warn(Topic::Setup, warning);
         }
         // An Archive that is silent now may show earlier ones later.
         let first_start = lanes.iter().map(|(id, _)| cx.catalogue.entries[id].recording.start_time).min();
         let first_start = first_start.filter(|_| cx.config.starts_with_latest() && cx.archives.has_silent());
-        let watermark =
-            first_start.map(|time| Watermark { start_time: time - REORDER_MILLIS, recording_id: -1, list_from: 0 });
+        let watermark = first_start.map(|time| Watermark {
+            start_time: time - REORDER_MILLIS,
+            highest_id: RecordingId::NONE,
+            list_from: RecordingId::FIRST,
+        });
         Self { lanes, passed, missed: Vec::new(), watermark, order }
     }
 
@@ -70,7 +74,7 @@ impl Search {
     pub fn poll(&mut self, cx: &mut Context) -> Outcome<Option<Start>> {
         let now = cx.client.now();
         let is_overdue = now >= *self.start.get_or_insert(now) + cx.connection.archive.timeout_millis.millis();
-        let (wanted_id, entries) = (cx.config.recording_id.map(|id| id.0), &cx.catalogue.entries);
+        let (wanted_id, entries) = (cx.config.recording_id.map(|id| RecordingId(id.0)), &cx.catalogue.entries);
         let is_latest = cx.config.starts_with_latest();
         let found = match wanted_id {
             Some(id) => entries.get(&id),
@@ -91,14 +95,14 @@ impl Search {
             return if is_overdue { Err(FollowFault::Ambiguous(rivals).into()) } else { Ok(None) };
         }
         let start = entry.recording.start_position;
-        let position = cx.config.start_position.map_or(start, |position| position.0);
-        let is_aligned = position % 32 == 0;
+        let position = cx.config.start_position.map_or(start, |position| Position(position.0));
+        let is_aligned = position.is_aligned();
         // Nothing shows where an abandoned recording ends. Its lane reports it.
-        let end = if entry.is_abandoned() { i64::MAX } else { entry.recorded };
+        let end = if entry.is_abandoned() { Position::MAX } else { entry.recorded };
         let is_held = (start..=end).contains(&position);
         // A checkpoint taken from the live stream can be a little ahead of its recording.
         let is_ahead = position > entry.recorded && entry.is_active();
-        let may_skip = cx.config.skip_missing && position >= 0 && !is_ahead;
+        let may_skip = cx.config.skip_missing && position >= Position::ZERO && !is_ahead;
         match (is_aligned, is_held) {
             (true, true) => {}
             (true, false) if is_ahead && !is_overdue => return Ok(None),
@@ -116,11 +120,11 @@ impl Search {
     }
 
     /// Fails, once it knows why. With `skipMissing`, a recording that seems to have been purged is read as a gap.
-    fn explain_absence(&mut self, cx: &mut Context, wanted_id: Option<i64>) -> Outcome {
+    fn explain_absence(&mut self, cx: &mut Context, wanted_id: Option<RecordingId>) -> Outcome {
         let (channel, stream_id) = (&cx.connection.channel, cx.connection.stream_id);
-        if let Some(several) = cx.archives.several().filter(|several| several.silent().next().is_some()) {
+        if let Some(set) = cx.archives.set().filter(|set| set.silent().next().is_some()) {
             let absent = format!("no Archive that answers has a recording of {channel} stream {stream_id}");
-            return Err(Status::ArchiveFailed.because(format!("{absent}, and {}", several.faults())).into());
+            return Err(Status::ArchiveFailed.because(format!("{absent}, and {}", set.faults())).into());
         }
         if let (Some(recording_id), Some(archive)) = (wanted_id, cx.archives.only()) {
             let inquiry = self.inquiry.get_or_insert_with(|| archive.call(Request::Describe { recording_id }));
@@ -132,7 +136,7 @@ impl Search {
             }
             // An id that the Archive has not reached yet is that of another Archive.
             if cx.config.skip_missing && recording_id <= cx.catalogue.unlisted_id {
-                let position = cx.config.start_position.map_or(0, |position| position.0);
+                let position = cx.config.start_position.map_or(Position::ZERO, |position| Position(position.0));
                 cx.catalogue.entries.insert(recording_id, Entry::purged(recording_id, stream_id, position));
                 cx.client.poll_within(std::time::Duration::ZERO);
                 return Ok(());

@@ -1,11 +1,12 @@
 //! The waits of a CATCH_UP source that only its publishers can end. Each is warned of, or fails the source in time.
 
-use super::catalogue::Roster;
+use super::catalogue::RecordingList;
 use super::context::Context;
 use super::entry::Entry;
 use super::fault::FollowFault;
 use super::lanes::Lanes;
 use aconn_base::config::Publishers;
+use aconn_base::ids::RecordingId;
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
 use std::time::{Duration, Instant};
@@ -15,11 +16,11 @@ const WARNING_PAUSE: Duration = Duration::from_secs(6);
 
 /// What is being waited for, and since when.
 #[derive(Default)]
-struct Wait(Option<(i64, Instant)>);
+struct Wait(Option<(RecordingId, Instant)>);
 
 impl Wait {
     /// How long the wait for `subject` has lasted. Another subject begins another wait.
-    fn lasted(&mut self, subject: Option<i64>, now: Instant) -> Duration {
+    fn lasted(&mut self, subject: Option<RecordingId>, now: Instant) -> Duration {
         self.0 = subject.map(|subject| self.0.filter(|&(known, _)| known == subject).unwrap_or((subject, now)));
         self.0.map_or(Duration::ZERO, |(_, since)| now - since)
     }
@@ -37,7 +38,7 @@ pub(super) struct Waits {
     /// For a first recording.
     absence: Wait,
     /// The recording that was last named as held back.
-    named_later: Option<i64>,
+    named_later: Option<RecordingId>,
     /// How many recordings of other channels there were when they were last named.
     named_others: Option<usize>,
     next_warning: Option<Instant>,
@@ -60,7 +61,7 @@ impl Waits {
         let is_due = self.next_warning.is_none_or(|time| now >= time);
         if is_due {
             self.next_warning = Some(now + WARNING_PAUSE);
-            cx.host.report.warn(Topic::Wait, warning());
+            cx.notifier.report.warn(Topic::Wait, warning());
         }
         is_due
     }
@@ -96,11 +97,11 @@ impl Waits {
     /// While a source has nothing to read, a newer recording of its stream on another channel may be the one meant.
     fn name_others(&mut self, cx: &Context, lanes: &Lanes) {
         let latest_start = cx.catalogue.entries.values().next_back().map(|entry| entry.recording.start_time);
-        let lasted = self.absence.lasted(latest_start.is_none().then_some(0), cx.client.now());
+        let lasted = self.absence.lasted(latest_start.is_none().then_some(RecordingId::NONE), cx.client.now());
         if !lanes.are_finished() {
             return;
         }
-        let count = cx.others().map(Roster::count).sum();
+        let count = cx.others().map(RecordingList::count).sum();
         let has_newer = cx.others().any(|others| others.latest_start() > latest_start);
         let warning = || {
             let (channel, stream_id, held) = (&cx.connection.channel, cx.connection.stream_id, cx.held());

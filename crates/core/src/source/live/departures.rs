@@ -1,28 +1,29 @@
 //! Remembers where sessions broke off, so that one that returns is neither repeated nor passed over in silence.
 
+use aconn_base::ids::{Position, RegistrationId, SessionId, TermId};
 use std::collections::VecDeque;
 
 /// Beyond this many, the oldest is forgotten. It has had its UNCLEAN flag.
 const LIMIT: usize = 4096;
 
 /// A session id and an initial term id. The id alone can be reused by an unrelated stream.
-type Stream = (i32, i32);
+type Stream = (SessionId, TermId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Return {
     /// It is a new stream.
     Never,
     /// It can go on exactly where it broke off.
-    At(i64),
+    At(Position),
     /// This many bytes are missed.
     After(i64),
 }
 
 #[derive(Default)]
-pub(super) struct Departures(VecDeque<(Stream, Option<i64>, i64)>);
+pub(super) struct Departures(VecDeque<(Stream, Option<RegistrationId>, Position)>);
 
 impl Departures {
-    pub fn left(&mut self, stream: Stream, log_id: i64, position: i64) {
+    pub fn left(&mut self, stream: Stream, log_id: RegistrationId, position: Position) {
         if self.0.len() == LIMIT {
             self.0.pop_front();
         }
@@ -34,7 +35,7 @@ impl Departures {
         self.0.iter_mut().for_each(|(_, log_id, _)| *log_id = None);
     }
 
-    pub fn returned(&mut self, stream: Stream, log_id: i64, join_position: i64) -> Return {
+    pub fn returned(&mut self, stream: Stream, log_id: RegistrationId, join_position: Position) -> Return {
         let index = self.0.iter().rposition(|&(known, ..)| known == stream);
         match index.and_then(|index| self.0.remove(index)) {
             Some((_, _, position)) if join_position > position => Return::After(join_position - position),
@@ -49,17 +50,17 @@ impl Departures {
 mod tests {
     use super::*;
 
-    fn after_leaving_at_640(stream: Stream, log_id: i64, join_position: i64) -> Return {
+    fn after_leaving_at_640((session, term): (i32, i32), log: i64, joins_at: i64) -> Return {
         let mut departures = Departures::default();
-        departures.left((7, 1), 100, 640);
-        departures.returned(stream, log_id, join_position)
+        departures.left((SessionId(7), TermId(1)), RegistrationId(100), Position(640));
+        departures.returned((SessionId(session), TermId(term)), RegistrationId(log), Position(joins_at))
     }
 
     #[test]
     fn a_return_is_judged_by_stream_log_and_position() {
         assert_eq!(after_leaving_at_640((7, 1), 101, 960), Return::After(320));
-        assert_eq!(after_leaving_at_640((7, 1), 101, 640), Return::At(640));
-        assert_eq!(after_leaving_at_640((7, 1), 100, 320), Return::At(640));
+        assert_eq!(after_leaving_at_640((7, 1), 101, 640), Return::At(Position(640)));
+        assert_eq!(after_leaving_at_640((7, 1), 100, 320), Return::At(Position(640)));
         assert_eq!(after_leaving_at_640((7, 1), 101, 0), Return::Never);
         assert_eq!(after_leaving_at_640((7, 2), 101, 960), Return::Never);
     }
@@ -67,7 +68,8 @@ mod tests {
     #[test]
     fn memory_is_bounded() {
         let mut departures = Departures::default();
-        (0..2 * LIMIT as i32).for_each(|id| departures.left((id, 0), 0, 0));
+        (0..2 * LIMIT as i32)
+            .for_each(|id| departures.left((SessionId(id), TermId(0)), RegistrationId(0), Position::ZERO));
         assert_eq!(departures.0.len(), LIMIT);
     }
 }

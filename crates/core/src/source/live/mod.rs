@@ -2,8 +2,8 @@
 
 mod archive_traffic;
 mod departures;
-mod roster;
 mod subscriber;
+mod watched;
 
 pub(super) use subscriber::Subscriber;
 
@@ -13,6 +13,7 @@ use super::{Backlog, Feed};
 use crate::runtime::mailbox::Inbox;
 use aconn_base::error::Error;
 use aconn_base::event::*;
+use aconn_base::ids::{Position, RegistrationId, SessionId, StreamId};
 use aconn_base::memory;
 use aconn_shm::Image;
 use departures::{Departures, Return};
@@ -23,11 +24,11 @@ pub(super) enum Notice {
     /// With the time at which it did.
     Joined(Arc<Image>, Instant),
     /// The `Image::id` of a session that is gone.
-    Left(i64),
+    Left(RegistrationId),
     /// A whole session cannot be read. Its id is 0 if that is unknown, and `bytes` -1.
     Missed {
-        session_id: i32,
-        position: i64,
+        session_id: SessionId,
+        position: Position,
         bytes: i64,
     },
     Disconnected,
@@ -38,8 +39,8 @@ pub(super) enum Notice {
 }
 
 impl Notice {
-    fn unknown(session_id: i32) -> Self {
-        Self::Missed { session_id, position: 0, bytes: -1 }
+    fn unknown(session_id: SessionId) -> Self {
+        Self::Missed { session_id, position: Position::ZERO, bytes: -1 }
     }
 }
 
@@ -66,8 +67,8 @@ pub(super) struct LiveFeed {
 }
 
 impl LiveFeed {
-    pub fn new(inbox: Inbox<Notice>, rules: Rules, stream_id: i32) -> Self {
-        let (blank, departures) = (Event { stream_id, ..Event::default() }, Departures::default());
+    pub fn new(inbox: Inbox<Notice>, rules: Rules, stream_id: StreamId) -> Self {
+        let (blank, departures) = (Event { stream_id: stream_id.0, ..Event::default() }, Departures::default());
         Self {
             sessions: Vec::new(),
             dirty: Vec::new(),
@@ -99,7 +100,8 @@ impl LiveFeed {
         let (session_id, join) = (image.session_id, image.join_position);
         let returned = self.departures.returned((session_id, image.initial_term_id()), image.id, join);
         let (start, is_fresh) = if let Return::At(position) = returned { (position, false) } else { (join, true) };
-        let session = Session::new(image, Event { session_id, ..self.blank }, self.rules, start, is_fresh);
+        let session =
+            Session::new(image, Event { session_id: session_id.0, ..self.blank }, self.rules, start, is_fresh);
         backlog.push(session.notice(ACONN_EVENT_SESSION_JOINED, session.boundary, 0));
         if let Return::After(missed) = returned {
             backlog.push(session.notice(ACONN_EVENT_GAP, join, missed));
@@ -193,7 +195,13 @@ impl Feed for LiveFeed {
                     }
                 }
                 Some(Notice::Missed { session_id, position, bytes }) => {
-                    backlog.push(Event { kind: ACONN_EVENT_GAP, position, value: bytes, session_id, ..self.blank });
+                    backlog.push(Event {
+                        kind: ACONN_EVENT_GAP,
+                        position: position.0,
+                        value: bytes,
+                        session_id: session_id.0,
+                        ..self.blank
+                    });
                 }
                 Some(Notice::Disconnected) => self.state = State::Draining,
                 Some(Notice::Reconnected { is_new_driver }) => {

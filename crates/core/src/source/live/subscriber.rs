@@ -1,11 +1,12 @@
 //! LIVE mode on the conductor.
 
 use super::Notice;
-use super::roster::Roster;
+use super::watched::WatchedSessions;
 use crate::runtime::mailbox::Outbox;
 use crate::runtime::{Readiness, Role, StreamUse, Vitals};
 use aconn_base::config::{Channel, Connection, SourceConfig};
 use aconn_base::error::Error;
+use aconn_base::ids::{EpochMillis, Position, ProcessId, SessionId};
 use aconn_base::metrics::{ACONN_STATE_FAILED, ACONN_STATE_LIVE, ACONN_STATE_RECONNECTING, SourceMeters};
 use aconn_base::report::{Report, Topic};
 use aconn_protocol::client::SHORTEST_LIVENESS;
@@ -41,7 +42,7 @@ pub(in crate::source) struct Subscriber {
     subscription: Option<Subscription>,
     /// It makes no subscription before this time.
     subscribe_at: Option<Instant>,
-    roster: Roster,
+    watched: WatchedSessions,
     /// Its channel names one session and has `rejoin=false`, and that session has broken off.
     is_spent: bool,
     connectivity: Connectivity,
@@ -50,7 +51,7 @@ pub(in crate::source) struct Subscriber {
     /// What was read of those that are gone.
     departed_bytes: i64,
     /// The `Cnc::identity` of the last connection, and whether the one before it had another.
-    driver: (i64, i64),
+    driver: Option<(ProcessId, EpochMillis)>,
     is_new_driver: bool,
 }
 
@@ -62,7 +63,7 @@ impl Subscriber {
             connection: config.connection(),
             has_conflict: false,
             fall_behind,
-            roster: Roster::new(fall_behind, config.channel.get("rejoin") != Some("false")),
+            watched: WatchedSessions::new(fall_behind, config.channel.get("rejoin") != Some("false")),
             is_spent: false,
             report,
             outbox,
@@ -71,7 +72,7 @@ impl Subscriber {
             connectivity: Connectivity::Connected,
             images: Vec::new(),
             departed_bytes: 0,
-            driver: (0, 0),
+            driver: None,
             is_new_driver: false,
         }
     }
@@ -151,9 +152,9 @@ impl Subscriber {
 
     fn disconnect(&mut self, how: Connectivity) {
         self.subscription = None;
-        self.roster.clear();
+        self.watched.clear();
         // A create that is still under way has told its host nothing.
-        let has_connected = self.driver != (0, 0);
+        let has_connected = self.driver.is_some();
         if self.connectivity == Connectivity::Connected && has_connected {
             self.outbox.send(Notice::Disconnected);
         }
@@ -164,20 +165,20 @@ impl Subscriber {
 
     fn take_changes(&mut self, client: &Client) -> Outcome {
         let enforces_no_rejoin = self.enforces_no_rejoin();
-        let Self { subscription: Some(subscription), roster, images, outbox, is_spent, report, .. } = self else {
+        let Self { subscription: Some(subscription), watched, images, outbox, is_spent, report, .. } = self else {
             return Ok(());
         };
-        roster.poll(subscription, outbox, images, report);
+        watched.poll(subscription, outbox, images, report);
         subscription.poll_changes(|change| match change {
             _ if *is_spent => {}
             ImageChange::Joined(image) => {
                 images.push(image.clone());
-                roster.join(client, image, outbox);
+                watched.join(client, image, outbox);
             }
             ImageChange::Left(id) => {
                 let has_broken_off = |image: &Arc<Image>| image.id == id && image.end_of_stream().is_none();
                 *is_spent = enforces_no_rejoin && images.iter().any(has_broken_off);
-                roster.leave(id, client.now(), outbox);
+                watched.leave(id, client.now(), outbox);
             }
             ImageChange::Missed { session_id } => _ = outbox.send(Notice::unknown(session_id)),
         })?;
@@ -188,7 +189,7 @@ impl Subscriber {
     }
 
     fn lag_bytes(&self) -> i64 {
-        self.images.iter().filter(|image| !self.roster.withholds(image.id)).map(|image| image.backlog()).sum()
+        self.images.iter().filter(|image| !self.watched.withholds(image.id)).map(|image| image.backlog()).sum()
     }
 
     /// Lets go of the oldest sessions that have ended before the host has even heard of them.
@@ -224,7 +225,7 @@ fn let_go(notices: &mut VecDeque<Notice>, index: usize) {
     let (session_id, end) = (image.session_id, image.end_of_stream());
     match end.map_or(-1, |end| end - image.join_position) {
         0 => {}
-        bytes => notices.insert(index, Notice::Missed { session_id, position: end.unwrap_or(0), bytes }),
+        bytes => notices.insert(index, Notice::Missed { session_id, position: end.unwrap_or(Position::ZERO), bytes }),
     }
 }
 
@@ -239,7 +240,11 @@ fn merge_missed(notices: &mut VecDeque<Notice>) {
         excess -= usize::from(is_dropped);
         !is_dropped
     });
-    notices.iter_mut().find(|notice| is_missed(notice)).into_iter().for_each(|oldest| *oldest = Notice::unknown(0));
+    notices
+        .iter_mut()
+        .find(|notice| is_missed(notice))
+        .into_iter()
+        .for_each(|oldest| *oldest = Notice::unknown(SessionId(0)));
 }
 
 impl Role for Subscriber {
@@ -248,7 +253,7 @@ impl Role for Subscriber {
             return Ok(Readiness::Connecting);
         }
         let driver = client.cnc().identity();
-        self.is_new_driver = std::mem::replace(&mut self.driver, driver) != driver;
+        self.is_new_driver = self.driver.replace(driver) != Some(driver);
         match self.connectivity {
             // The host is told that it is connected before it is told of any session.
             Connectivity::Disconnected => return Ok(Readiness::Connected),
@@ -300,7 +305,7 @@ impl Role for Subscriber {
     }
 
     fn has_work_for_host(&self) -> bool {
-        let is_unread = |image: &Arc<Image>| image.has_unread_frame(i64::MAX) && !self.roster.withholds(image.id);
+        let is_unread = |image: &Arc<Image>| image.has_unread_frame(Position::MAX) && !self.watched.withholds(image.id);
         self.outbox.waiting() > 0 || self.images.iter().any(is_unread)
     }
 }

@@ -7,20 +7,21 @@ pub use placement::{Misfit, Placement, REORDER_MILLIS};
 pub(super) use text::MAX_BODY_BYTES;
 pub use text::{Flaw, MAX_BOOKMARKS};
 
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId, TermId};
 use aconn_protocol::Recording;
 use aconn_shm::Frame;
 
 /// Tells a frame from another that has since taken its position. Tokens store it, so the hash cannot change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fingerprint {
-    pub start: i64,
+    pub start: Position,
     pub hash: u64,
 }
 
 impl Fingerprint {
     /// Only the two ends of a long payload count, so that the cost is the same for any message.
     #[inline]
-    pub(super) fn new(start: i64, payload: &[u8], value: i64) -> Self {
+    pub(super) fn new(start: Position, payload: &[u8], value: i64) -> Self {
         use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
         const END_BYTES: usize = 64;
         let (head, rest) = payload.split_at(payload.len().min(END_BYTES));
@@ -40,21 +41,21 @@ impl Fingerprint {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bookmark {
     /// These two name the publication. A copy of the recording also has the same start time.
-    pub initial_term_id: i32,
+    pub initial_term_id: TermId,
     pub term_length: i32,
-    pub start_time: i64,
+    pub start_time: EpochMillis,
     /// As on the Archive that was being read.
-    pub recording_id: i64,
-    pub session_id: i32,
-    pub position: i64,
+    pub recording_id: RecordingId,
+    pub session_id: SessionId,
+    pub position: Position,
     /// Without one, `position` may be in the middle of a message.
     pub last_frame: Option<Fingerprint>,
     /// The recording's stop time, once it has been read to its end.
-    pub finished: Option<i64>,
+    pub finished: Option<EpochMillis>,
 }
 
 impl Bookmark {
-    pub(super) fn new(recording: &Recording, position: i64) -> Self {
+    pub(super) fn new(recording: &Recording, position: Position) -> Self {
         let &Recording { initial_term_id, term_length, start_time, id, session_id, .. } = recording;
         Self {
             initial_term_id,
@@ -69,7 +70,7 @@ impl Bookmark {
     }
 
     /// All that it tells of its recording.
-    pub(super) fn recording(&self, stream_id: i32) -> Recording {
+    pub(super) fn recording(&self, stream_id: StreamId) -> Recording {
         let &Self { initial_term_id, term_length, start_time, session_id, position, finished, .. } = self;
         Recording {
             stream_id,
@@ -89,25 +90,29 @@ impl Bookmark {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Watermark {
     /// The latest start time among them, and the highest id.
-    pub start_time: i64,
-    pub recording_id: i64,
+    pub start_time: EpochMillis,
+    pub highest_id: RecordingId,
     /// Every recording with a lower id is one of them, or has a bookmark.
-    pub list_from: i64,
+    pub list_from: RecordingId,
 }
 
 impl Watermark {
     pub(super) fn covering(earlier: Option<Self>, recording: &Recording) -> Self {
-        let earlier = earlier.unwrap_or(Self { start_time: i64::MIN, recording_id: -1, list_from: 0 });
-        let (start_time, recording_id) =
-            (earlier.start_time.max(recording.start_time), earlier.recording_id.max(recording.id));
-        Self { start_time, recording_id, ..earlier }
+        let earlier = earlier.unwrap_or(Self {
+            start_time: EpochMillis::MIN,
+            highest_id: RecordingId::NONE,
+            list_from: RecordingId::FIRST,
+        });
+        let (start_time, highest_id) =
+            (earlier.start_time.max(recording.start_time), earlier.highest_id.max(recording.id));
+        Self { start_time, highest_id, ..earlier }
     }
 }
 
 /// A recording that has no bookmark and is above the watermark has not been begun.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Token {
-    pub stream_id: i32,
+    pub stream_id: StreamId,
     pub watermark: Option<Watermark>,
     pub bookmarks: Vec<Bookmark>,
 }

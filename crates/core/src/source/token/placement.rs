@@ -2,6 +2,7 @@
 
 use super::{Bookmark, Token, Watermark};
 use aconn_base::config::Channel;
+use aconn_base::ids::RecordingId;
 use aconn_protocol::Recording;
 use std::collections::BTreeMap;
 
@@ -12,8 +13,8 @@ pub const REORDER_MILLIS: i64 = 1000;
 #[derive(Debug, Default)]
 pub struct Placement {
     /// By this Archive's recording ids.
-    pub found: BTreeMap<i64, Bookmark>,
-    pub read: Vec<i64>,
+    pub found: BTreeMap<RecordingId, Bookmark>,
+    pub read: Vec<RecordingId>,
     /// Bookmarks of recordings that have been removed before they were read to their end.
     pub missing: Vec<Bookmark>,
     /// In this Archive's ids and times.
@@ -49,7 +50,12 @@ impl Bookmark {
 
 impl Token {
     /// `recordings` are those of the source's `channel` and stream, by rising id. The Archive has none from `next_id` on.
-    pub fn place(&self, recordings: &[&Recording], channel: &Channel, next_id: i64) -> Result<Placement, Misfit> {
+    pub fn place(
+        &self,
+        recordings: &[&Recording],
+        channel: &Channel,
+        next_id: RecordingId,
+    ) -> Result<Placement, Misfit> {
         let mut placement = Placement::default();
         let mut absent = self.find_copies(recordings, &mut placement);
         // Two Archives can begin a recording in the same millisecond, so one that looks like a copy proves nothing.
@@ -65,11 +71,14 @@ impl Token {
         placement.watermark = match self.watermark {
             // With nothing found it may be a new Archive, whose later recordings the old ids would hide.
             Some(watermark) if placement.is_home && !placement.found.is_empty() => Some(watermark),
-            Some(watermark) if !has_own_clock => Some(Watermark { recording_id: -1, list_from: 0, ..watermark }),
+            Some(watermark) if !has_own_clock => {
+                Some(Watermark { highest_id: RecordingId::NONE, list_from: RecordingId::FIRST, ..watermark })
+            }
             _ => None,
         };
         // The first bookmark above the watermark shows where that lies on another Archive's clock.
-        let above = |(_, found): &(&i64, &Bookmark)| self.watermark.is_some_and(|it| found.start_time > it.start_time);
+        let above =
+            |(_, found): &(&RecordingId, &Bookmark)| self.watermark.is_some_and(|it| found.start_time > it.start_time);
         let anchor_id =
             placement.found.iter().filter(above).min_by_key(|(_, found)| found.start_time).map(|(&id, _)| id);
         let anchor = recordings.iter().find(|recording| Some(recording.id) == anchor_id);
@@ -80,7 +89,7 @@ impl Token {
                 (None, _) => false,
                 // A clock can be set back, and the order of copies is anyone's choice, so neither alone is enough.
                 (Some(it), _) if placement.is_home => {
-                    recording.start_time <= it.start_time && recording.id <= it.recording_id
+                    recording.start_time <= it.start_time && recording.id <= it.highest_id
                 }
                 (Some(it), _) if !has_own_clock => recording.start_time <= it.start_time,
                 (_, Some(anchor)) if recording.start_time > anchor.start_time => false,
@@ -114,9 +123,9 @@ impl Token {
     }
 
     /// Whether this can be the token's Archive, after an operator has removed every recording that it names.
-    fn may_all_be_removed(&self, recordings: &[&Recording], next_id: i64) -> bool {
+    fn may_all_be_removed(&self, recordings: &[&Recording], next_id: RecordingId) -> bool {
         let bookmarks = self.bookmarks.iter().map(|it| (it.recording_id, it.start_time));
-        let named = bookmarks.chain(self.watermark.map(|it| (it.recording_id, it.start_time)));
+        let named = bookmarks.chain(self.watermark.map(|it| (it.highest_id, it.start_time)));
         let Some((last_id, last_start)) = named.reduce(|one, other| (one.0.max(other.0), one.1.max(other.1))) else {
             return true;
         };
@@ -139,7 +148,7 @@ fn find_others(
     placement: &mut Placement,
 ) -> bool {
     // Of the bookmarks of one publication, the first unfinished one says where to go on, or else the last.
-    absent.sort_by_key(|it| if it.finished.is_none() { (false, it.position) } else { (true, -it.position) });
+    absent.sort_by_key(|it| if it.finished.is_none() { (false, it.position.0) } else { (true, -it.position.0) });
     absent.retain(|bookmark| {
         let own =
             Vec::from_iter(recordings.iter().filter(|it| bookmark.is_of_publication(it) && !it.is_pinned(channel)));

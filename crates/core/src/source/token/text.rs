@@ -2,6 +2,7 @@
 
 use super::{Bookmark, Fingerprint, Token, Watermark};
 use aconn_base::event::ACONN_CHECKPOINT_MAX;
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId, TermId};
 use aconn_protocol::wire::Decoder;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
@@ -36,20 +37,21 @@ pub enum Flaw {
 impl Token {
     /// Returns the length, or None if it does not fit. `body` must have room for `MAX_BODY_BYTES`.
     pub(in crate::source) fn write(
-        stream_id: i32,
+        stream_id: StreamId,
         watermark: Option<Watermark>,
         bookmarks: impl Iterator<Item = Bookmark>,
         body: &mut Vec<u8>,
         text: &mut [u8],
     ) -> Option<usize> {
         body.clear();
-        let marks = watermark.map_or([NONE; 3], |it| [it.start_time, it.recording_id, it.list_from]);
-        body.extend_from_slice(&stream_id.to_le_bytes());
+        let marks = watermark.map_or([NONE; 3], |it| [it.start_time.0, it.highest_id.0, it.list_from.0]);
+        body.extend_from_slice(&stream_id.0.to_le_bytes());
         body.extend_from_slice(marks.map(i64::to_le_bytes).as_flattened());
         for it in bookmarks {
             let (distance, hash) = it.last_frame.map_or((0, 0), |frame| (it.position - frame.start, frame.hash));
-            let ints = [it.initial_term_id, it.term_length, it.session_id, i32::try_from(distance).unwrap_or(0)];
-            let longs = [it.start_time, it.recording_id, it.position, it.finished.unwrap_or(NONE), hash as i64];
+            let ints = [it.initial_term_id.0, it.term_length, it.session_id.0, i32::try_from(distance).unwrap_or(0)];
+            let finished = it.finished.map_or(NONE, i64::from);
+            let longs = [it.start_time.0, it.recording_id.0, it.position.0, finished, hash as i64];
             body.extend_from_slice(ints.map(i32::to_le_bytes).as_flattened());
             body.extend_from_slice(longs.map(i64::to_le_bytes).as_flattened());
         }
@@ -64,10 +66,14 @@ impl Token {
         let (body, checksum) = body.split_last_chunk()?;
         let mut fields = (xxh3_64(body) == u64::from_le_bytes(*checksum)).then_some(Decoder(body))?;
         let is_sane = |number: i64| (0..1 << 62).contains(&number);
-        let (stream_id, start_time, recording_id, list_from) =
-            (fields.int()?, fields.long()?, fields.long()?, fields.long()?);
-        let watermark = (start_time != NONE).then_some(Watermark { start_time, recording_id, list_from });
-        if watermark.is_some() && ![start_time, recording_id.checked_add(1)?, list_from].into_iter().all(is_sane) {
+        let (stream_id, start_time, highest_id, list_from) =
+            (StreamId(fields.int()?), fields.long()?, fields.long()?, fields.long()?);
+        let watermark = (start_time != NONE).then_some(Watermark {
+            start_time: EpochMillis(start_time),
+            highest_id: RecordingId(highest_id),
+            list_from: RecordingId(list_from),
+        });
+        if watermark.is_some() && ![start_time, highest_id.checked_add(1)?, list_from].into_iter().all(is_sane) {
             return None;
         }
         let mut bookmarks = Vec::new();
@@ -84,16 +90,16 @@ impl Token {
             {
                 return None;
             }
-            let last_frame = (distance > 0).then_some(Fingerprint { start: position - distance, hash });
+            let last_frame = (distance > 0).then_some(Fingerprint { start: Position(position - distance), hash });
             bookmarks.push(Bookmark {
-                initial_term_id,
+                initial_term_id: TermId(initial_term_id),
                 term_length,
-                start_time,
-                recording_id,
-                session_id,
-                position,
+                start_time: EpochMillis(start_time),
+                recording_id: RecordingId(recording_id),
+                session_id: SessionId(session_id),
+                position: Position(position),
                 last_frame,
-                finished,
+                finished: finished.map(EpochMillis),
             });
         }
         Some(Self { stream_id, watermark, bookmarks })

@@ -8,6 +8,7 @@ use crate::source::follow::progress::{Attachment, Positions, Via};
 use crate::source::follow::published::Published;
 use crate::source::session::Reading;
 use aconn_base::config::Deliver;
+use aconn_base::ids::Position;
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
 use std::sync::Arc;
@@ -20,14 +21,14 @@ const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
 const END_OF_STREAM_GRACE: Duration = Duration::from_secs(2);
 
 /// Whether a host that reads only what is recorded has come to what none of several Archives is known to hold.
-fn is_held_at_hole(entry: &Entry, limit: i64, reached: i64) -> bool {
+fn is_held_at_hole(entry: &Entry, limit: Position, reached: Position) -> bool {
     limit <= reached && reached < entry.recorded && entry.recorded_after(reached) == reached
 }
 
 impl Lane {
     /// Keeps a subscription to the live stream while the host is near enough to join it.
     pub(super) fn poll_live(&mut self, cx: &mut Context, positions: Positions) -> Outcome {
-        let (now, entry) = (cx.client.now(), &cx.catalogue.entries[&self.recording_id]);
+        let (now, entry) = (cx.client.now(), &cx.catalogue.entries[&self.entry_id]);
         let Some(live) = &mut self.live else {
             let is_reading = matches!(self.state, State::Idle | State::Replaying(..));
             let is_near = positions.reached >= entry.recorded_before && !entry.is_unmeasured();
@@ -40,12 +41,12 @@ impl Lane {
         };
         let advice = "Messages go on coming from the Archive";
         if let Err(refusal) = live.poll()? {
-            cx.host.report.warn(Topic::Setup, format_args!("{refusal}. {advice}"));
+            cx.notifier.report.warn(Topic::Setup, format_args!("{refusal}. {advice}"));
             (self.live, self.subscribe_at) = (None, now + RESUBSCRIBE_PAUSE);
         } else if live.is_awaited() && now >= live.start + cx.timeout() {
             live.start = now;
             let absent = format!("the live stream of {} has not arrived", entry.recording);
-            cx.host
+            cx.notifier
                 .report
                 .warn(Topic::Setup, format_args!("{absent}. {advice}. Check that the channel reaches this host"));
         } else if !matches!(self.state, State::Live(..)) {
@@ -59,21 +60,21 @@ impl Lane {
     }
 
     /// How far the host may read the live stream.
-    fn live_limit(&self, cx: &Context) -> i64 {
+    fn live_limit(&self, cx: &Context) -> Position {
         if cx.config.deliver == Deliver::Recorded {
             self.entry(cx).recorded_after(self.positions().reached)
         } else {
-            i64::MAX
+            Position::MAX
         }
     }
 
     pub(super) fn join_live(&mut self, cx: &mut Context, positions: Positions) -> Option<State> {
         let limit = self.live_limit(cx);
-        let entry = &cx.catalogue.entries[&self.recording_id];
+        let entry = &cx.catalogue.entries[&self.entry_id];
         let live =
             self.live.as_mut().filter(|_| entry.is_active() && !is_held_at_hole(entry, limit, positions.reached))?;
         let attachment = Attachment::new(live.joinable(positions)?.clone(), Via::Live, limit);
-        let attachment = cx.host.attach(self.slot, attachment, cx.is_last_behind);
+        let attachment = cx.notifier.attach(self.slot, attachment, cx.is_last_behind);
         live.forget_lag();
         (self.claim, self.live_session_id) = (None, Some(self.entry(cx).recording.session_id));
         Some(State::Live(attachment, None))
@@ -87,7 +88,7 @@ impl Lane {
             attachment.set_limit(self.live_limit(cx));
         }
         if attachment.image.written() > attachment.limit() {
-            cx.hurry(self.recording_id);
+            cx.hurry(self.entry_id);
         }
         cx.client.poll_within(HOLD_BACK_PERIOD);
     }
@@ -102,7 +103,7 @@ impl Lane {
         if cx.config.deliver == Deliver::Recorded {
             self.raise_limit(cx, &attachment);
         }
-        let (now, entry, reached) = (cx.client.now(), &cx.catalogue.entries[&self.recording_id], positions.reached);
+        let (now, entry, reached) = (cx.client.now(), &cx.catalogue.entries[&self.entry_id], positions.reached);
         let (is_still, is_behind) = (self.last_seen.1 < now, reached < entry.recorded);
         let is_starved = is_behind && !attachment.has_frame(reached);
         let lag = self.live.as_mut().and_then(|live| live.lag(now, entry, reached, is_still, is_starved));
@@ -135,7 +136,7 @@ impl Lane {
         cx.client.poll_within(Duration::from_millis(1));
         let state = self.detach(cx);
         if has_fallen_behind {
-            cx.host.fall_behind();
+            cx.notifier.fall_behind();
         }
         state
     }

@@ -13,12 +13,13 @@ use super::bounds::{Bound, Bounds};
 use super::context::Context;
 use super::entry::{Cause, Entry, Obstacle};
 use super::fault::FollowFault;
-use super::host::LaneNotice;
 use super::live_stream::LiveStream;
+use super::notifier::LaneNotice;
 use super::progress::{Attachment, Positions, Progress};
 use super::seek::Seek;
-use crate::runtime::mailbox::Receipt;
+use crate::runtime::mailbox::NoticeId;
 use crate::source::token::{Bookmark, Fingerprint};
+use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
 use aconn_protocol::archive::{Replay, ReplayFault};
@@ -41,7 +42,7 @@ enum State {
     /// Holds since when its recording has been stopped.
     Live(Arc<Attachment>, Option<Instant>),
     /// Waits for the host to take the notice that stops it reading. A replay that failed is judged then.
-    Detaching(Receipt, Option<ReplayFault>),
+    Detaching(NoticeId, Option<ReplayFault>),
     /// The recording has been read to its end. It may yet be extended.
     Finished,
 }
@@ -52,20 +53,21 @@ pub(super) enum Origin {
     /// Where its recording is due from.
     Start,
     /// Where its recording now starts.
-    Position(i64),
-    Checkpoint(i64),
+    Position(Position),
+    Checkpoint(Position),
     Token(Bookmark),
 }
 
 /// What a host has said of its position, until a replay has shown that it is so.
 #[derive(Clone, Copy)]
 enum Claim {
-    Boundary(i64),
+    Boundary(Position),
     LastFrame(Fingerprint),
 }
 
 pub(super) struct Lane {
-    pub recording_id: i64,
+    /// Its key in the catalogue: a recording's id with one Archive, and a merged entry's with several.
+    pub entry_id: RecordingId,
     pub slot: usize,
     progress: Arc<Progress>,
     state: State,
@@ -74,29 +76,29 @@ pub(super) struct Lane {
     bounds: Bounds,
     /// What was not recorded just before it, until it is known whether that lies before `from`.
     gap_before: Option<i64>,
-    pub began_at: i64,
+    pub began_at: Position,
     /// It has finished in the middle of a message, and a silent Archive may hold the rest.
     pub is_cut_in_doubt: bool,
     claim: Option<Claim>,
     /// After an extension the next bytes beyond here come by replay, which shows whether the last frame is unchanged.
-    proof_due_at: Option<i64>,
+    proof_due_at: Option<Position>,
     extensions: u32,
     /// The session that the host last read live, and so perhaps further than it was recorded.
-    live_session_id: Option<i32>,
+    live_session_id: Option<SessionId>,
     /// No replay has begun yet, or been put off.
     is_untried: bool,
     /// The host's position at the last poll, and since when it has been there.
-    last_seen: (i64, Instant),
+    last_seen: (Position, Instant),
     replay_at: Instant,
     subscribe_at: Instant,
     /// The position at which replays keep failing, and when to give up.
-    failing: Option<(i64, Instant)>,
+    failing: Option<(Position, Instant)>,
     turns: Turns,
 }
 
 impl Lane {
-    pub fn begin(cx: &mut Context, slot: usize, recording_id: i64, origin: Origin) -> Self {
-        let (now, entry) = (cx.client.now(), &cx.catalogue.entries[&recording_id]);
+    pub fn begin(cx: &mut Context, slot: usize, entry_id: RecordingId, origin: Origin) -> Self {
+        let (now, entry) = (cx.client.now(), &cx.catalogue.entries[&entry_id]);
         let at = |position| Bookmark::new(&entry.recording, position);
         let (bookmark, claim, live_session_id) = match origin {
             Origin::Start => (at(entry.due.start), None, None),
@@ -112,10 +114,11 @@ impl Lane {
         };
         let progress = Progress::at(bookmark.position);
         bookmark.last_frame.inspect(|frame| progress.set_last_frame(frame.start));
-        let is_loose = claim.is_none() || matches!(origin, Origin::Token(Bookmark { finished: Some(_), .. }));
-        cx.host.tell(slot, LaneNotice::Begin { bookmark, progress: progress.clone(), is_loose });
+        let may_start_mid_message =
+            claim.is_none() || matches!(origin, Origin::Token(Bookmark { finished: Some(_), .. }));
+        cx.notifier.tell(slot, LaneNotice::Begin { bookmark, progress: progress.clone(), may_start_mid_message });
         Self {
-            recording_id,
+            entry_id,
             slot,
             progress,
             state: if bookmark.finished.is_some() { State::Finished } else { State::Waiting },
@@ -153,12 +156,12 @@ impl Lane {
 
     /// A lane that is waiting is not behind: the one that it waits for may be.
     pub fn is_behind(&self, cx: &Context) -> bool {
-        let awaits_from = self.bounds.is_before_range() && cx.catalogue.entries[&self.recording_id].is_growing();
+        let awaits_from = self.bounds.is_before_range() && cx.catalogue.entries[&self.entry_id].is_growing();
         !awaits_from && !matches!(self.state, State::Waiting | State::Live(..) | State::Finished)
     }
 
     /// Where `until` was found.
-    pub fn range_end(&self) -> Option<i64> {
+    pub fn range_end(&self) -> Option<Position> {
         self.bounds.end()
     }
 
@@ -166,20 +169,20 @@ impl Lane {
     pub fn report_gap_before(&mut self, cx: &mut Context, bytes: i64) {
         match self.bounds.pending(self.began_at) {
             Some((Bound::From, _)) => self.gap_before = Some(bytes),
-            _ => _ = cx.host.tell(self.slot, LaneNotice::Gap(bytes)),
+            _ => _ = cx.notifier.tell(self.slot, LaneNotice::Gap(bytes)),
         }
     }
 
     /// The host must not be reading it.
-    pub fn skip_to(&mut self, cx: &mut Context, position: i64) {
+    pub fn skip_to(&mut self, cx: &mut Context, position: Position) {
         (self.progress, self.live) = (Progress::at(position), None);
         (self.claim, self.proof_due_at, self.live_session_id) = (None, None, None);
         let session_id = self.entry(cx).recording.session_id;
-        cx.host.tell(self.slot, LaneNotice::Skip { progress: self.progress.clone(), session_id });
+        cx.notifier.tell(self.slot, LaneNotice::Skip { progress: self.progress.clone(), session_id });
     }
 
     fn detach(&self, cx: &mut Context) -> State {
-        State::Detaching(cx.host.tell(self.slot, LaneNotice::Detach), None)
+        State::Detaching(cx.notifier.tell(self.slot, LaneNotice::Detach), None)
     }
 
     pub fn positions(&self) -> Positions {
@@ -195,20 +198,20 @@ impl Lane {
         self.is_untried && matches!(self.state, State::Seeking(..) | State::Starting(_) | State::Detaching(_, Some(_)))
     }
 
-    /// The driver or the Archive is lost, and `receipt` is that of the notice which tells the host.
-    pub fn interrupt(&mut self, receipt: Receipt) {
+    /// The driver or the Archive is lost, and `notice_id` is that of the notice which tells the host.
+    pub fn interrupt(&mut self, notice_id: NoticeId) {
         (self.live, self.failing) = (None, None);
         if !matches!(self.state, State::Waiting | State::Finished) {
-            self.state = State::Detaching(receipt, None);
+            self.state = State::Detaching(notice_id, None);
         }
     }
 
     fn entry<'a>(&self, cx: &'a Context) -> &'a Entry {
-        &cx.catalogue.entries[&self.recording_id]
+        &cx.catalogue.entries[&self.entry_id]
     }
 
     fn entry_mut<'a>(&self, cx: &'a mut Context) -> &'a mut Entry {
-        cx.catalogue.entries.get_mut(&self.recording_id).expect("a lane's recording is kept")
+        cx.catalogue.entries.get_mut(&self.entry_id).expect("a lane's recording is kept")
     }
 
     pub fn poll(&mut self, cx: &mut Context) -> Outcome {
@@ -219,8 +222,8 @@ impl Lane {
         self.notice_extension(cx);
         self.poll_live(cx, positions)?;
         let end = self.live.as_ref().and_then(LiveStream::end_of_stream).or(self.entry(cx).published.end());
-        if let (Some(several), true) = (cx.archives.several(), end.is_some_and(|end| positions.reached >= end)) {
-            several.publications.prove_end(self.recording_id);
+        if let (Some(set), true) = (cx.archives.set(), end.is_some_and(|end| positions.reached >= end)) {
+            set.publications.prove_end(self.entry_id);
         }
         // After a fault, `interrupt` gives the next state.
         self.state = match std::mem::replace(&mut self.state, State::Idle) {
@@ -234,25 +237,25 @@ impl Lane {
                 self.watch_replay(cx, replay, attachment, fault, positions)?
             }
             State::Live(attachment, stopped_since) => self.watch_live(cx, attachment, stopped_since, positions),
-            State::Detaching(receipt, fault) => self.await_detached(cx, receipt, fault)?,
+            State::Detaching(notice_id, fault) => self.await_detached(cx, notice_id, fault)?,
             State::Finished => State::Finished,
         };
         Ok(())
     }
 
     fn notice_extension(&mut self, cx: &mut Context) {
-        let entry = &cx.catalogue.entries[&self.recording_id];
+        let entry = &cx.catalogue.entries[&self.entry_id];
         if entry.extensions == self.extensions || entry.is_unmeasured() || !cx.config.follows() {
             return;
         }
         self.extensions = entry.extensions;
         // Another of several Archives has begun to record the very stream that the host is reading.
-        let is_same_session = entry.spread.is_some() && self.live_session_id == Some(entry.recording.session_id);
+        let is_same_session = entry.merged.is_some() && self.live_session_id == Some(entry.recording.session_id);
         if let (State::Live(_, stopped_since), true) = (&mut self.state, is_same_session) {
             *stopped_since = None;
             return;
         }
-        cx.host.tell(self.slot, LaneNotice::Extended { session_id: entry.recording.session_id });
+        cx.notifier.tell(self.slot, LaneNotice::Extended { session_id: entry.recording.session_id });
         // The live stream is now that of the publisher which has extended it.
         self.live = None;
         self.proof_due_at =
@@ -275,14 +278,14 @@ impl Lane {
     fn must_check_last_frame(&self, cx: &Context) -> bool {
         self.claim.is_some()
             && self.positions().boundary <= self.entry(cx).due.end
-            && cx.copies(self.recording_id).iter().any(|copy| self.is_to_be_checked_in(copy.entry))
+            && cx.copies(self.entry_id).iter().any(|copy| self.is_to_be_checked_in(copy.entry))
     }
 
     fn decide(&mut self, cx: &mut Context, positions: Positions) -> Outcome<State> {
         let Positions { reached, boundary } = positions;
         let entry = self.entry(cx);
         // A host that does not poll is sent no more, so that what waits for it is bounded.
-        if entry.is_unmeasured() || (cx.host.is_backed_up() && !cx.is_creating) {
+        if entry.is_unmeasured() || (cx.notifier.is_backed_up() && !cx.is_creating) {
             return Ok(State::Idle);
         }
         let (pending, may_replay) = (self.bounds.pending(reached), cx.client.now() >= self.replay_at);
@@ -305,7 +308,7 @@ impl Lane {
         }
         let must_check = self.must_check_last_frame(cx);
         if !entry.is_growing() && reached >= entry.due.end.min(entry.recorded) && !must_check {
-            if reached > entry.recorded && !entry.is_active() && entry.spread.is_none() {
+            if reached > entry.recorded && !entry.is_active() && entry.merged.is_none() {
                 // The host has had live messages that were never recorded, and an extension would reuse their positions.
                 let stop = entry.recorded;
                 self.entry_mut(cx).cut_at(stop);
@@ -336,11 +339,11 @@ impl Lane {
         let bytes = if is_unproven && obstacle.cause == Cause::SegmentsRemoved { -1 } else { obstacle.bytes() };
         if obstacle.cause == Cause::NeverBegan {
             let recording = &self.entry(cx).recording;
-            cx.host.report.warn(Topic::Replay, format_args!("{recording} is a GAP: {}", obstacle.cause));
+            cx.notifier.report.warn(Topic::Replay, format_args!("{recording} is a GAP: {}", obstacle.cause));
         }
         self.entry_mut(cx).skip(&obstacle);
         if obstacle.cause != Cause::BeforeRecording {
-            cx.host.tell(self.slot, LaneNotice::Gap(bytes));
+            cx.notifier.tell(self.slot, LaneNotice::Gap(bytes));
         }
         self.skip_to(cx, obstacle.resume_at);
         cx.client.poll_within(Duration::ZERO);

@@ -2,15 +2,16 @@
 
 use super::turns::{TURN, Turns};
 use super::{Claim, Lane, RETRY_PAUSE, State};
-use crate::runtime::mailbox::Receipt;
-use crate::source::follow::archives::Copy;
+use crate::runtime::mailbox::NoticeId;
+use crate::source::follow::archives::RecordingCopy;
 use crate::source::follow::context::Context;
 use crate::source::follow::entry::Freshness;
 use crate::source::follow::fault::{FollowFault, Misplacement};
-use crate::source::follow::host::LaneNotice;
+use crate::source::follow::notifier::LaneNotice;
 use crate::source::follow::progress::{Attachment, Positions, Via};
 use crate::source::session::Reading;
 use crate::source::token::Fingerprint;
+use aconn_base::ids::{Position, RecordingId};
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
 use aconn_protocol::archive::{Replay, ReplayFault, ReplayRequest};
@@ -23,7 +24,7 @@ use std::time::{Duration, Instant};
 pub(super) struct Supplier {
     /// The Archive's place in `archives`, and the recording's id there, of the last replay that was asked for.
     pub index: usize,
-    pub recording_id: i64,
+    pub recording_id: RecordingId,
     /// The Archive that the host was last told of.
     announced: Option<usize>,
     /// Those that have failed this lane, each with until when others are tried first.
@@ -41,9 +42,9 @@ impl Supplier {
     }
 }
 
-impl Copy<'_> {
+impl RecordingCopy<'_> {
     /// Whether a replay from `start` gives what follows `reached`, now or as soon as it is recorded.
-    fn goes_on(&self, start: i64, reached: i64) -> bool {
+    fn goes_on(&self, start: Position, reached: Position) -> bool {
         let is_next = self.entry.is_active() && reached == self.entry.recorded && self.entry.holds_from(start, reached);
         is_next || self.entry.held().any(|held| held.start <= start && reached < held.end)
     }
@@ -51,16 +52,21 @@ impl Copy<'_> {
 
 impl Lane {
     /// The best copy for a replay, and where that must begin.
-    fn choose<'a>(&self, cx: &'a Context, Positions { reached, boundary }: Positions) -> Option<(Copy<'a>, i64)> {
-        let mut copies = cx.copies(self.recording_id);
+    fn choose<'a>(
+        &self,
+        cx: &'a Context,
+        Positions { reached, boundary }: Positions,
+    ) -> Option<(RecordingCopy<'a>, Position)> {
+        let mut copies = cx.copies(self.entry_id);
         copies.sort_by_key(|copy| self.supplier.is_shunned(copy.index, cx.client.now()));
-        let first = |fits: &dyn Fn(&Copy) -> bool| copies.iter().copied().find(fits);
-        let is_only = self.entry(cx).spread.is_none();
+        let first = |fits: &dyn Fn(&RecordingCopy) -> bool| copies.iter().copied().find(fits);
+        let is_only = self.entry(cx).merged.is_none();
         let whole = first(&|copy| self.is_to_be_checked_in(copy.entry))
             .or(first(&|copy| is_only || copy.goes_on(boundary, reached)));
         // The host checks its last frame again, in case the recording has been cut back and extended.
-        let start_in =
-            |copy: Copy| Some(self.progress.last_frame()).filter(|&start| copy.entry.holds_from(start, boundary));
+        let start_in = |copy: RecordingCopy| {
+            Some(self.progress.last_frame()).filter(|&start| copy.entry.holds_from(start, boundary))
+        };
         let whole = whole.map(|copy| (copy, start_in(copy).unwrap_or(boundary)));
         // One recording can stop, and another begin, within the same message.
         whole.or_else(|| first(&|copy| copy.goes_on(reached, reached)).map(|copy| (copy, reached)))
@@ -68,9 +74,10 @@ impl Lane {
 
     /// Whether another Archive, which has not failed this lane, has its next bytes.
     fn has_other_supplier(&self, cx: &Context, positions: Positions) -> bool {
-        let is_other =
-            |copy: &&Copy| copy.index != self.supplier.index && !self.supplier.is_shunned(copy.index, cx.client.now());
-        cx.copies(self.recording_id)
+        let is_other = |copy: &&RecordingCopy| {
+            copy.index != self.supplier.index && !self.supplier.is_shunned(copy.index, cx.client.now())
+        };
+        cx.copies(self.entry_id)
             .iter()
             .filter(is_other)
             .any(|copy| copy.goes_on(positions.boundary, positions.reached) && positions.reached < copy.entry.recorded)
@@ -83,7 +90,7 @@ impl Lane {
             copy.entry.replay_limit(position.max(positions.boundary)),
         ];
         // A ration that reached beyond what is recorded would keep the Archive waiting for more.
-        let recorded = if copy.entry.recorded > positions.reached { copy.entry.recorded } else { i64::MAX };
+        let recorded = if copy.entry.recorded > positions.reached { copy.entry.recorded } else { Position::MAX };
         let ration_end = self.turns.ration_end(position, positions.reached, copy.entry.recording.term_length);
         let end =
             limits.into_iter().chain([self.bounds.limit(), ration_end.map(|end| end.min(recorded))]).flatten().min();
@@ -91,16 +98,18 @@ impl Lane {
         let request = ReplayRequest { recording_id, position, length: end.map(|end| end - position), channel };
         let replay = Replay::start(cx.client, copy.archive, request);
         (self.supplier.index, self.supplier.recording_id) = (copy.index, recording_id);
-        cx.host.begin_replay();
+        cx.notifier.begin_replay();
         State::Starting(replay)
     }
 
     /// No Archive that answers has the next bytes, and they are not known to be missing.
     pub(super) fn await_archives(&self, cx: &mut Context) -> State {
-        if let Some(several) = cx.archives.several().filter(|several| several.silent().next().is_some()) {
-            let (silent, position) = (Vec::from_iter(several.silent()), self.positions().reached);
+        if let Some(set) = cx.archives.set().filter(|set| set.silent().next().is_some()) {
+            let (silent, position) = (Vec::from_iter(set.silent()), self.positions().reached);
             let wanted = format!("what follows position {position} of {}", self.entry(cx).recording);
-            cx.host.report.warn(Topic::Replay, format_args!("waiting for archives{silent:?}, which may hold {wanted}"));
+            cx.notifier
+                .report
+                .warn(Topic::Replay, format_args!("waiting for archives{silent:?}, which may hold {wanted}"));
         }
         State::Idle
     }
@@ -128,12 +137,12 @@ impl Lane {
                 }
                 self.live_session_id = None;
                 let index = self.supplier.index;
-                if self.supplier.announced.replace(index).unwrap_or(cx.host.archive_in_use) != index {
-                    cx.host.tell(self.slot, LaneNotice::ArchiveChanged(index));
+                if self.supplier.announced.replace(index).unwrap_or(cx.notifier.archive_in_use) != index {
+                    cx.notifier.tell(self.slot, LaneNotice::ArchiveChanged(index));
                 }
-                cx.host.archive_in_use = index;
+                cx.notifier.archive_in_use = index;
                 let attachment =
-                    cx.host.attach(self.slot, Attachment::new(image.clone(), Via::Replay, i64::MAX), false);
+                    cx.notifier.attach(self.slot, Attachment::new(image.clone(), Via::Replay, Position::MAX), false);
                 State::Replaying(replay, attachment, None)
             }
             _ if now >= replay.start + cx.timeout() => {
@@ -146,7 +155,7 @@ impl Lane {
 
     pub(super) fn await_turn(&mut self, cx: &mut Context) -> State {
         let advice = "If this lasts, raise aeron.archive.max.concurrent.replays";
-        cx.host
+        cx.notifier
             .report
             .warn(Topic::Replay, format_args!("{}, so this source waits its turn. {advice}", ReplayFault::NoTurn));
         self.supplier.shun(cx.client.now() + TURN);
@@ -243,7 +252,7 @@ impl Lane {
     /// two which take turns to be ahead do not keep the lane moving.
     fn has_better_supplier(&self, cx: &Context, replay: &Replay, positions: Positions) -> bool {
         let (now, Positions { reached, boundary }) = (cx.client.now(), positions);
-        let is_better = |copy: &Copy| {
+        let is_better = |copy: &RecordingCopy| {
             // A host that keeps up has read further than any Archive last said that it had recorded.
             let keeps_up = copy.entry.is_active() && copy.entry.recorded >= self.entry(cx).recorded_before;
             let has_next = copy.goes_on(boundary, reached) || (keeps_up && copy.entry.holds_from(boundary, reached));
@@ -251,7 +260,7 @@ impl Lane {
         };
         self.supplier.index > 0
             && now >= replay.start + cx.connection.failover.max(RETRY_PAUSE)
-            && cx.copies(self.recording_id).iter().any(is_better)
+            && cx.copies(self.entry_id).iter().any(is_better)
     }
 
     /// Gives the replay up if another source may need one, and this has had its turn or is not being read.
@@ -268,19 +277,19 @@ impl Lane {
 
     /// The cause of a failed replay may be in the catalogue, or the Archive may be gone, so it is asked first.
     pub(super) fn abandon(&mut self, cx: &mut Context, notice: Option<LaneNotice>, fault: ReplayFault) -> State {
-        cx.catalogue.ask_again(self.recording_id);
+        cx.catalogue.ask_again(self.entry_id);
         cx.client.poll_within(Duration::ZERO);
-        State::Detaching(notice.map_or(Receipt::default(), |notice| cx.host.tell(self.slot, notice)), Some(fault))
+        State::Detaching(notice.map_or(NoticeId::default(), |notice| cx.notifier.tell(self.slot, notice)), Some(fault))
     }
 
     pub(super) fn await_detached(
         &mut self,
         cx: &mut Context,
-        receipt: Receipt,
+        notice_id: NoticeId,
         fault: Option<ReplayFault>,
     ) -> Outcome<State> {
-        if !cx.host.has_taken(receipt) || (fault.is_some() && self.entry(cx).freshness != Freshness::Fresh) {
-            return Ok(State::Detaching(receipt, fault));
+        if !cx.notifier.has_taken(notice_id) || (fault.is_some() && self.entry(cx).freshness != Freshness::Fresh) {
+            return Ok(State::Detaching(notice_id, fault));
         }
         cx.client.poll_within(Duration::ZERO);
         let (now, Positions { reached, boundary }) = (cx.client.now(), self.positions());
@@ -293,7 +302,7 @@ impl Lane {
             (Some(fault), _) if self.has_other_supplier(cx, self.positions()) => {
                 let (index, failure) =
                     (self.supplier.index, format!("the replay from position {boundary} failed: {fault}"));
-                cx.host.report.warn(Topic::Replay, format_args!("archives[{index}]: {failure}. Trying another"));
+                cx.notifier.report.warn(Topic::Replay, format_args!("archives[{index}]: {failure}. Trying another"));
                 self.supplier.shun(now + cx.timeout());
             }
             (Some(ReplayFault::MidFrame), Some(Claim::Boundary(position))) => {
@@ -308,7 +317,7 @@ impl Lane {
                 if now >= give_up_at || !cx.connection.reconnect || cx.is_creating {
                     return Err(failure.into());
                 }
-                cx.host.report.warn(Topic::Replay, format_args!("{failure}. Resuming"));
+                cx.notifier.report.warn(Topic::Replay, format_args!("{failure}. Resuming"));
                 (self.failing, self.replay_at) = (Some((boundary, give_up_at)), now + RETRY_PAUSE);
                 self.supplier.shun(now + cx.timeout());
             }

@@ -4,7 +4,7 @@ use super::{Lane, RETRY_PAUSE, State};
 use crate::source::follow::bounds::Bound;
 use crate::source::follow::context::Context;
 use crate::source::follow::fault::FollowFault;
-use crate::source::follow::host::LaneNotice;
+use crate::source::follow::notifier::LaneNotice;
 use crate::source::follow::progress::Positions;
 use crate::source::follow::seek::{Found, Seek, Span};
 use aconn_protocol::Outcome;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 impl Lane {
     pub(super) fn start_seek(&self, cx: &mut Context, bound: Bound, target: i64, positions: Positions) -> State {
-        let (entry, mut copies) = (self.entry(cx), cx.copies(self.recording_id));
+        let (entry, mut copies) = (self.entry(cx), cx.copies(self.entry_id));
         copies.sort_by_key(|copy| self.supplier.is_shunned(copy.index, cx.client.now()));
         // The last message that was delivered shows at once that a lane which resumes is within the range.
         let last_frame = self.progress.last_frame();
@@ -49,7 +49,7 @@ impl Lane {
         let reached = self.positions().reached;
         if bound == Bound::From {
             let gap = self.gap_before.take().filter(|_| position <= reached);
-            gap.into_iter().for_each(|bytes| _ = cx.host.tell(self.slot, LaneNotice::Gap(bytes)));
+            gap.into_iter().for_each(|bytes| _ = cx.notifier.tell(self.slot, LaneNotice::Gap(bytes)));
             if position > reached {
                 self.skip_to(cx, position);
             }

@@ -3,6 +3,7 @@
 //! A host that polls rarely would find each replay gone. So a lane that has given one up next asks for a ration: a
 //! replay so short that the Archive finishes it at once. What the host has yet to read of it is then in nobody's way.
 
+use aconn_base::ids::Position;
 use aconn_protocol::archive::Replay;
 use std::time::{Duration, Instant};
 
@@ -21,7 +22,7 @@ pub(super) enum Turns {
 impl Turns {
     /// Where a ration that begins at `position` ends, if one is to be asked for. It gets well beyond `reached`,
     /// which may be in the middle of a long message.
-    pub fn ration_end(&self, position: i64, reached: i64, term_length: i32) -> Option<i64> {
+    pub fn ration_end(&self, position: Position, reached: Position, term_length: i32) -> Option<Position> {
         let length = Replay::unattended_length(term_length).max(2 * (reached - position));
         matches!(self, Self::Rationed(_)).then_some(position + length)
     }

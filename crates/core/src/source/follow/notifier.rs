@@ -1,11 +1,12 @@
 //! The host's thread, as the conductor sees it: the notices that it is sent, and the images that it holds.
 
 use super::progress::{Attachment, Progress};
-use crate::runtime::mailbox::{Outbox, Receipt};
+use crate::runtime::mailbox::{NoticeId, Outbox};
 use crate::source::session::Reading;
 use crate::source::token::{Bookmark, Watermark};
 use aconn_base::error::Error;
 use aconn_base::event::*;
+use aconn_base::ids::{EpochMillis, SessionId};
 use aconn_base::metrics::*;
 use aconn_base::report::Report;
 use std::sync::Arc;
@@ -31,14 +32,14 @@ pub(in crate::source) enum Notice {
 }
 
 pub(in crate::source) enum LaneNotice {
-    /// If `is_loose`, its position may be in the middle of a message.
+    /// If `may_start_mid_message`, its position may be in the middle of a message.
     Begin {
         bookmark: Bookmark,
         progress: Arc<Progress>,
-        is_loose: bool,
+        may_start_mid_message: bool,
     },
     Extended {
-        session_id: i32,
+        session_id: SessionId,
     },
     /// CAUGHT_UP comes with it, since a notice of its own could come after the first live message.
     Read {
@@ -54,11 +55,11 @@ pub(in crate::source) enum LaneNotice {
     /// Go on from another position. The lane is not being read.
     Skip {
         progress: Arc<Progress>,
-        session_id: i32,
+        session_id: SessionId,
     },
     /// The recording has been read to its end, or for an active one as far as it is going to be.
     End {
-        stop_time: Option<i64>,
+        stop_time: Option<EpochMillis>,
         is_unclean: bool,
         /// Its producer sends again what was not recorded whole.
         is_resent: bool,
@@ -69,7 +70,7 @@ pub(in crate::source) enum LaneNotice {
 
 /// The `state` metric follows this.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum SourceState {
     /// It has not caught up yet, or has said that it fell behind.
     Behind,
     /// It has caught up before, and now replays the start of another recording.
@@ -79,62 +80,62 @@ pub(super) enum Standing {
     Ended,
 }
 
-pub(super) struct Host {
+pub(super) struct Notifier {
     outbox: Outbox<Notice>,
     pub report: Arc<Report<SourceMeters>>,
     /// Held here too, so that unmapping falls to the conductor.
     attachments: Vec<Arc<Attachment>>,
-    standing: Standing,
+    source_state: SourceState,
     /// The index in `archives` of the one that gave the last replay.
     pub archive_in_use: usize,
 }
 
-impl Host {
+impl Notifier {
     pub fn new(outbox: Outbox<Notice>, report: Arc<Report<SourceMeters>>) -> Self {
         report.meters.state.set(ACONN_STATE_REPLAYING);
-        Self { outbox, report, attachments: Vec::new(), standing: Standing::Behind, archive_in_use: 0 }
+        Self { outbox, report, attachments: Vec::new(), source_state: SourceState::Behind, archive_in_use: 0 }
     }
 
-    pub fn send(&mut self, notice: Notice) -> Receipt {
+    pub fn send(&mut self, notice: Notice) -> NoticeId {
         self.outbox.send(notice)
     }
 
-    pub fn tell(&mut self, slot: usize, notice: LaneNotice) -> Receipt {
+    pub fn tell(&mut self, slot: usize, notice: LaneNotice) -> NoticeId {
         self.send(Notice::Lane(slot, notice))
     }
 
-    pub fn has_taken(&self, receipt: Receipt) -> bool {
-        self.outbox.was_taken(receipt)
+    pub fn has_taken(&self, notice_id: NoticeId) -> bool {
+        self.outbox.was_taken(notice_id)
     }
 
     pub fn is_backed_up(&self) -> bool {
         self.outbox.waiting() > MAX_WAITING
     }
 
-    pub fn standing(&self) -> Standing {
-        self.standing
+    pub fn source_state(&self) -> SourceState {
+        self.source_state
     }
 
     /// Sends no event.
-    pub fn stand(&mut self, standing: Standing) {
-        self.standing = standing;
-        self.report.meters.state.set(match standing {
-            Standing::Behind | Standing::Resuming => ACONN_STATE_REPLAYING,
-            Standing::CaughtUp => ACONN_STATE_LIVE,
-            Standing::Ended => ACONN_STATE_ENDED,
+    pub fn enter(&mut self, source_state: SourceState) {
+        self.source_state = source_state;
+        self.report.meters.state.set(match source_state {
+            SourceState::Behind | SourceState::Resuming => ACONN_STATE_REPLAYING,
+            SourceState::CaughtUp => ACONN_STATE_LIVE,
+            SourceState::Ended => ACONN_STATE_ENDED,
         });
     }
 
     pub fn begin_replay(&mut self) {
-        if self.standing == Standing::CaughtUp {
-            self.stand(Standing::Resuming);
+        if self.source_state == SourceState::CaughtUp {
+            self.enter(SourceState::Resuming);
         }
     }
 
     /// Only the first lane to leave the live stream is reported.
     pub fn fall_behind(&mut self) {
-        if self.standing != Standing::Behind {
-            self.stand(Standing::Behind);
+        if self.source_state != SourceState::Behind {
+            self.enter(SourceState::Behind);
             self.send(Notice::Plain(ACONN_EVENT_FELL_BEHIND));
         }
     }
@@ -142,7 +143,7 @@ impl Host {
     pub fn attach(&mut self, slot: usize, attachment: Arc<Attachment>, is_caught_up: bool) -> Arc<Attachment> {
         self.attachments.push(attachment.clone());
         if is_caught_up {
-            self.stand(Standing::CaughtUp);
+            self.enter(SourceState::CaughtUp);
         }
         self.tell(slot, LaneNotice::Read { attachment: attachment.clone(), is_caught_up });
         attachment

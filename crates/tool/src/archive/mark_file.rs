@@ -1,6 +1,7 @@
 //! `archive-mark.dat`, in which an Archive shows that it is alive, and keeps its errors.
 
 use aconn_base::deadline::{Backoff, Deadline};
+use aconn_base::ids::{ArchiveId, EpochMillis, ProcessId};
 use aconn_base::os::{free_bytes, has_mapped};
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -23,17 +24,17 @@ const TEMPLATE_AND_SCHEMA: [u8; 4] = [200, 0, 100, 0];
 const ERRORS: u64 = 8 << 10;
 const ERRORS_LENGTH: u64 = 1 << 20;
 
-pub struct Mark {
+pub struct MarkFile {
     path: PathBuf,
     file: File,
     header_length: u64,
-    pub pid: i64,
-    pub archive_id: i64,
-    /// Since the epoch, as it was when the file was opened.
-    pub activity_millis: i64,
+    pub pid: ProcessId,
+    pub archive_id: ArchiveId,
+    /// When its Archive had last shown that it was alive, as of when the file was opened.
+    pub last_activity: EpochMillis,
 }
 
-impl Mark {
+impl MarkFile {
     /// Where the last Archive on these recordings kept its mark file, if that was elsewhere.
     pub fn linked_directory(recordings: &Path) -> Option<PathBuf> {
         let link = fs::read(recordings.join("archive-mark.lnk")).ok()?;
@@ -46,13 +47,20 @@ impl Mark {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
-        let mut mark = Self { path, file, header_length: 0, pid: 0, archive_id: 0, activity_millis: 0 };
+        let mut mark = Self {
+            path,
+            file,
+            header_length: 0,
+            pid: ProcessId(0),
+            archive_id: ArchiveId(0),
+            last_activity: EpochMillis(0),
+        };
         if mark.field(0)?.to_le_bytes()[2..6] == TEMPLATE_AND_SCHEMA {
             mark.header_length = 8;
         }
-        mark.pid = mark.field(PID)?;
-        mark.archive_id = mark.field(ARCHIVE_ID)?;
-        mark.activity_millis = mark.field(ACTIVITY_TIME)?;
+        mark.pid = ProcessId(mark.field(PID)?);
+        mark.archive_id = ArchiveId(mark.field(ARCHIVE_ID)?);
+        mark.last_activity = EpochMillis(mark.field(ACTIVITY_TIME)?);
         Ok(Some(mark))
     }
 
@@ -71,11 +79,11 @@ impl Mark {
         if self.is_seen_running()? {
             return Ok(true);
         }
-        let age_millis = jiff::Timestamp::now().as_millisecond().saturating_sub(self.activity_millis).max(0);
+        let age_millis = EpochMillis::now().0.saturating_sub(self.last_activity.0).max(0);
         let rest = LIVENESS.saturating_sub(Duration::from_millis(age_millis as u64));
         let mut backoff = Backoff::sleeping_until(Deadline::after(rest));
-        while self.field(ACTIVITY_TIME)? == self.activity_millis && backoff.pause() {}
-        Ok(self.field(ACTIVITY_TIME)? > self.activity_millis)
+        while self.field(ACTIVITY_TIME)? == self.last_activity.0 && backoff.pause() {}
+        Ok(self.field(ACTIVITY_TIME)? > self.last_activity.0)
     }
 
     /// Leaves a dead Archive's file so that Aeron starts on it at once.

@@ -7,10 +7,11 @@ mod link;
 mod merge;
 mod publications;
 
-use super::archives::Copy;
-use super::catalogue::{Catalogue, Roster};
+use super::archives::RecordingCopy;
+use super::catalogue::{Catalogue, RecordingList};
 use crate::runtime::Vitals;
 use aconn_base::config::Connection;
+use aconn_base::ids::{Position, RecordingId};
 use aconn_base::logging;
 use aconn_base::report::{AnyReport, Topic};
 use aconn_protocol::{Archive, ArchiveFault, Client, Fault, Outcome};
@@ -29,7 +30,7 @@ enum Phase {
     Merging(Instant),
 }
 
-pub(super) struct Several {
+pub(super) struct ArchiveSet {
     connection: Connection,
     links: Vec<Link>,
     pub publications: Publications,
@@ -38,7 +39,7 @@ pub(super) struct Several {
     is_hurried: bool,
 }
 
-impl Several {
+impl ArchiveSet {
     pub fn new(connection: &Connection) -> Self {
         Self {
             links: connection.archives.iter().map(|config| Link::new(config, connection)).collect(),
@@ -58,7 +59,7 @@ impl Several {
         self.links.iter().enumerate().filter(|(_, link)| link.is_silent()).map(|(index, _)| index)
     }
 
-    pub fn others(&self) -> impl Iterator<Item = &Roster> {
+    pub fn others(&self) -> impl Iterator<Item = &RecordingList> {
         self.links.iter().map(|link| &link.catalogue.others)
     }
 
@@ -79,19 +80,21 @@ impl Several {
         &mut self.links[index].catalogue
     }
 
-    pub fn copies(&self, id: i64) -> Vec<Copy<'_>> {
-        let copy = |&(index, copy_id): &(usize, i64)| {
+    pub fn copies(&self, id: RecordingId) -> Vec<RecordingCopy<'_>> {
+        let copy = |&(index, copy_id): &(usize, RecordingId)| {
             let link = &self.links[index];
             // A new session's ids mean nothing until the next merge.
             let entry = link.catalogue.entries.get(&copy_id).filter(|_| link.placed.get(&copy_id) == Some(&id))?;
-            Some(Copy { index, archive: link.session()?, entry })
+            Some(RecordingCopy { index, archive: link.session()?, entry })
         };
         self.publications.copy_ids(id).iter().filter_map(copy).collect()
     }
 
     pub fn add_to(&self, vitals: &mut Vitals) {
         for (position, link) in vitals.positions.iter_mut().zip(&self.links) {
-            *position = link.session().map(|_| link.catalogue.entries.values().next_back().map_or(0, |it| it.recorded));
+            *position = link
+                .session()
+                .map(|_| link.catalogue.entries.values().next_back().map_or(Position::ZERO, |it| it.recorded));
         }
     }
 
@@ -100,7 +103,7 @@ impl Several {
         &mut self,
         client: &Client,
         merged: &mut Catalogue,
-        watched_ids: &[i64],
+        watched_ids: &[RecordingId],
         is_creating: bool,
         report: &AnyReport,
     ) -> Outcome<bool> {

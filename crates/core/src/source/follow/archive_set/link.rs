@@ -3,6 +3,7 @@
 use crate::source::follow::archives::{check_usable, poll_session};
 use crate::source::follow::catalogue::{Catalogue, Due};
 use aconn_base::config::{ArchiveConfig, Connection};
+use aconn_base::ids::RecordingId;
 use aconn_base::report::AnyReport;
 use aconn_protocol::{Archive, ArchiveFault, Client, Fault, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,9 +25,9 @@ pub(super) struct Link {
     /// That of its last session which listed everything.
     pub catalogue: Catalogue,
     /// The publication of each of those recordings.
-    pub placed: BTreeMap<i64, i64>,
+    pub placed: BTreeMap<RecordingId, RecordingId>,
     /// Those that had stopped before that session, perhaps because the Archive had.
-    pub stopped_unseen: BTreeSet<i64>,
+    pub stopped_unseen: BTreeSet<RecordingId>,
     /// How many merges there have been since it last began to answer.
     pub merges: u32,
     /// Why it was last lost, until it answers again.
@@ -68,7 +69,7 @@ impl Link {
         &mut self,
         client: &Client,
         connection: &Connection,
-        watched_ids: &[i64],
+        watched_ids: &[RecordingId],
         report: &AnyReport,
     ) -> Outcome {
         match &mut self.state {

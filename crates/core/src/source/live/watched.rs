@@ -5,6 +5,7 @@
 
 use super::{Notice, archive_traffic};
 use crate::runtime::mailbox::Outbox;
+use aconn_base::ids::{Position, RegistrationId};
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::{Report, Topic};
 use aconn_protocol::{Client, Subscription};
@@ -22,12 +23,12 @@ const EXAMINATION: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 struct Hold {
     since: Instant,
-    read: i64,
-    written: i64,
+    read: Position,
+    written: Position,
 }
 
 #[derive(Clone, Copy)]
-enum Standing {
+enum SessionState {
     /// Its channel is like that of an Archive or its client. The host has not been told of it.
     Examined { since: Instant },
     /// It carries an Archive's protocol. Its frames are left in place, since an Archive that starts will need them.
@@ -38,14 +39,14 @@ enum Standing {
     Passed { last_frame: Instant, returns_at: Option<Instant> },
 }
 
-pub(super) struct Roster {
+pub(super) struct WatchedSessions {
     /// By `Image::id`. A tethered session that the host reads is not here.
-    sessions: BTreeMap<i64, (Arc<Image>, Standing)>,
+    sessions: BTreeMap<RegistrationId, (Arc<Image>, SessionState)>,
     fall_behind: Duration,
     rejoins: bool,
 }
 
-impl Roster {
+impl WatchedSessions {
     pub fn new(fall_behind: Duration, rejoins: bool) -> Self {
         Self { sessions: BTreeMap::new(), fall_behind, rejoins }
     }
@@ -55,26 +56,26 @@ impl Roster {
     }
 
     /// Whether the host is not to read this session at present.
-    pub fn withholds(&self, id: i64) -> bool {
-        self.sessions.get(&id).is_some_and(|(_, standing)| !matches!(standing, Standing::Read(_)))
+    pub fn withholds(&self, id: RegistrationId) -> bool {
+        self.sessions.get(&id).is_some_and(|(_, state)| !matches!(state, SessionState::Read(_)))
     }
 
     pub fn join(&mut self, client: &Client, image: Arc<Image>, outbox: &mut Outbox<Notice>) {
         if archive_traffic::has_its_channel(client.cnc(), &image) {
-            self.sessions.insert(image.id, (image, Standing::Examined { since: client.now() }));
+            self.sessions.insert(image.id, (image, SessionState::Examined { since: client.now() }));
             return client.poll_soon(client.now());
         }
         outbox.send(Notice::Joined(image.clone(), client.now()));
         if !image.is_tethered() {
-            self.sessions.insert(image.id, (image, Standing::Read(None)));
+            self.sessions.insert(image.id, (image, SessionState::Read(None)));
         }
     }
 
-    pub fn leave(&mut self, id: i64, now: Instant, outbox: &mut Outbox<Notice>) {
+    pub fn leave(&mut self, id: RegistrationId, now: Instant, outbox: &mut Outbox<Notice>) {
         match self.sessions.remove(&id) {
-            Some((_, Standing::Foreign | Standing::Passed { .. })) => return,
-            Some((image, Standing::Examined { .. })) => _ = outbox.send(Notice::Joined(image, now)),
-            Some((_, Standing::Read(_))) | None => {}
+            Some((_, SessionState::Foreign | SessionState::Passed { .. })) => return,
+            Some((image, SessionState::Examined { .. })) => _ = outbox.send(Notice::Joined(image, now)),
+            Some((_, SessionState::Read(_))) | None => {}
         }
         outbox.send(Notice::Left(id));
     }
@@ -89,9 +90,9 @@ impl Roster {
     ) {
         let (client, fall_behind, rejoins) = (subscription.client().clone(), self.fall_behind, self.rejoins);
         let now = client.now();
-        self.sessions.retain(|&id, (image, standing)| {
-            *standing = match *standing {
-                Standing::Examined { since } => match archive_traffic::is_its_first_frame(image) {
+        self.sessions.retain(|&id, (image, state)| {
+            *state = match *state {
+                SessionState::Examined { since } => match archive_traffic::is_its_first_frame(image) {
                     Some(true) => {
                         let cause = "it speaks an Archive's protocol, SBE schema 101";
                         let advice = "If it is data, take term-length, mtu or sparse out of its publisher's channel";
@@ -100,30 +101,30 @@ impl Roster {
                             Topic::Setup,
                             format_args!("session {session_id} is not delivered: {cause}. {advice}"),
                         );
-                        Standing::Foreign
+                        SessionState::Foreign
                     }
                     None if now < since + EXAMINATION => {
                         client.poll_soon(since);
-                        *standing
+                        *state
                     }
                     Some(false) | None => {
                         outbox.send(Notice::Joined(image.clone(), now));
-                        Standing::Read(None)
+                        SessionState::Read(None)
                     }
                 },
-                Standing::Foreign if image.holds_publisher_back() || image.end_of_stream().is_some() => {
-                    Standing::Passed { last_frame: pass_over(&client, image, now), returns_at: None }
+                SessionState::Foreign if image.holds_publisher_back() || image.end_of_stream().is_some() => {
+                    SessionState::Passed { last_frame: pass_over(&client, image, now), returns_at: None }
                 }
-                Standing::Foreign => Standing::Foreign,
-                Standing::Read(hold) => match watch(&client, image, hold, fall_behind) {
-                    Ok(hold) => Standing::Read(hold),
+                SessionState::Foreign => SessionState::Foreign,
+                SessionState::Read(hold) => match watch(&client, image, hold, fall_behind) {
+                    Ok(hold) => SessionState::Read(hold),
                     Err(rest) => {
                         outbox.send(Notice::Left(id));
                         let last_frame = pass_over(&client, image, now);
-                        Standing::Passed { last_frame, returns_at: rejoins.then_some(now + rest) }
+                        SessionState::Passed { last_frame, returns_at: rejoins.then_some(now + rest) }
                     }
                 },
-                Standing::Passed { last_frame, returns_at } => {
+                SessionState::Passed { last_frame, returns_at } => {
                     let last_frame = pass_over(&client, image, last_frame);
                     // Only a session that returns can tell the host how much it has missed.
                     let is_due = returns_at.is_some_and(|at| now >= at || image.end_of_stream().is_some());
@@ -132,13 +133,13 @@ impl Roster {
                             outbox.send(Notice::Joined(rejoined.clone(), now));
                             images.push(rejoined.clone());
                             *image = rejoined;
-                            Standing::Read(None)
+                            SessionState::Read(None)
                         }
-                        None => Standing::Passed { last_frame, returns_at },
+                        None => SessionState::Passed { last_frame, returns_at },
                     }
                 }
             };
-            !(image.is_tethered() && matches!(standing, Standing::Read(_)))
+            !(image.is_tethered() && matches!(state, SessionState::Read(_)))
         });
     }
 }
@@ -165,6 +166,6 @@ fn pass_over(client: &Client, image: &Image, last_frame: Instant) -> Instant {
     last_frame
 }
 
-fn has_heard_it_left(outbox: &mut Outbox<Notice>, id: i64) -> bool {
+fn has_heard_it_left(outbox: &mut Outbox<Notice>, id: RegistrationId) -> bool {
     outbox.edit(|notices| !notices.iter().any(|notice| matches!(notice, Notice::Left(left) if *left == id)))
 }

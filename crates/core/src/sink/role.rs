@@ -44,7 +44,7 @@ enum State {
     Closing(Arc<Ledger>, Instant),
 }
 
-pub(super) struct Publisher {
+pub(super) struct SinkRole {
     config: SinkConfig,
     connection: Connection,
     report: Arc<Report<SinkMeters>>,
@@ -60,7 +60,7 @@ pub(super) struct Publisher {
     deadline: Option<CreateDeadline>,
 }
 
-impl Publisher {
+impl SinkRole {
     pub fn new(
         config: SinkConfig,
         report: Arc<Report<SinkMeters>>,
@@ -265,7 +265,7 @@ impl Publisher {
     }
 }
 
-impl Role for Publisher {
+impl Role for SinkRole {
     fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
         // The host has found that a new publication does not continue its sequence.
         if let Some(failure @ Error { status: Status::SequenceLost | Status::Fenced, .. }) = self.outage.failure() {
