@@ -3,7 +3,7 @@
 mod model;
 
 use super::driver::{CLIENT_LIVENESS, Driver, Shortage};
-use super::history::payload;
+use super::message::payload;
 use super::process::{Process, Turn};
 use crate::framework::{Actor, Millis};
 use aconn_base::config::ClusterConfig;

@@ -2,7 +2,7 @@
 
 use crate::driver::Driver;
 use crate::framework::{Actor, Millis};
-use crate::history::payload;
+use crate::message::payload;
 use aconn_protocol::cluster::{PROBE_VERSION, SCHEMA, code, template};
 use aconn_protocol::wire::{Decoder, Encoder};
 use aconn_shm::frame::{self, HEADER_LENGTH};

@@ -7,13 +7,12 @@ use aconn_shm::Writer;
 use std::collections::VecDeque;
 
 const ERROR: i32 = 1;
-/// A source that has begun this many rounds since, has by then described every recording again.
-const ROUNDS_TO_KNOW: usize = 48;
 
 pub struct Session {
     pub id: i64,
     /// The client's credentials.
-    pub name: String,
+    pub client: String,
+    pub start: Millis,
     /// The ids of the two publications.
     pub requests: i64,
     pub responses: i64,
@@ -29,25 +28,23 @@ pub struct Session {
     pub cut_off_until: Millis,
     /// The next request is carried out, and not answered.
     pub loses_answer: bool,
-    listings: VecDeque<Millis>,
 }
 
 impl Session {
-    pub fn new(id: i64, name: String, requests: i64, responses: i64, writer: Writer) -> Self {
-        let (answers, listings) = (VecDeque::new(), VecDeque::new());
+    pub fn new(id: i64, client: String, requests: i64, responses: i64, writer: Writer, start: Millis) -> Self {
         Self {
             id,
-            name,
+            client,
+            start,
             requests,
             responses,
             writer,
-            answers,
+            answers: VecDeque::new(),
             blocked_since: None,
             was_heard: false,
             lateness: (0, 0),
             cut_off_until: 0,
             loses_answer: false,
-            listings,
         }
     }
 
@@ -72,16 +69,6 @@ impl Session {
 
     pub fn end_listing(&mut self, now: Millis, correlation_id: i64, next_id: i64) {
         self.respond(now, correlation_id, next_id, response_code::RECORDING_UNKNOWN, "");
-    }
-
-    pub fn note_listing(&mut self, now: Millis) {
-        self.listings.truncate(ROUNDS_TO_KNOW);
-        self.listings.push_front(now);
-    }
-
-    /// Its client has been told of all that happened to the catalogue before this time.
-    pub fn knows_to(&self) -> Option<Millis> {
-        self.listings.get(ROUNDS_TO_KNOW).copied()
     }
 
     /// Sends the answers that are due, in order.
