@@ -33,7 +33,7 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_ABI_MAJOR 1
 
 /**
- * Rises when functions or fields are added.
+ * Rises when functions, fields, statuses or kinds of event are added.
  */
 #define ACONN_ABI_MINOR 2
 

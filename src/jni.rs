@@ -1,16 +1,17 @@
 //! The JNI entry: the C ABI as the static methods of `aconn.Jni`, with every argument and result as a `long`.
 //!
-//! Nothing here calls into Java. A Java thread fetches log lines, so the log's thread is never attached to the JVM.
+//! Nothing here runs Java code once the library is loaded. A Java thread fetches log lines, so the log's thread is never attached to the JVM.
 
 use super::boundary::config_bytes;
 use super::cluster::aconn_cluster_connect;
 use super::logging::{ACONN_LOG_DEBUG, set_destination};
 use super::sink::*;
 use super::source::*;
+use super::{ACONN_ABI_MAJOR, ACONN_ABI_MINOR};
 use aconn_base::config::{ClusterConfig, SinkConfig};
 use jni_sys::{JNI_ERR, JNI_OK, JNI_VERSION_1_8, JNIEnv, JNINativeMethod, JavaVM, jclass, jint, jlong, jobject};
 use once_cell::sync::Lazy;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Mutex, PoisonError};
@@ -101,44 +102,66 @@ fn methods() -> Vec<JNINativeMethod> {
         aconn_source_start_complete(source);
         aconn_source_poll(source, events, capacity);
         aconn_source_wait(source, nanos);
+        aconn_source_fd(source);
+        aconn_source_checkpoint(source, done, text, capacity);
         aconn_source_metrics(source, out, size);
         aconn_source_last_error(source, text, capacity);
         aconn_source_close(source);
         aconn_sink_create(config, out, error, capacity);
         aconn_sink_await_connected(sink, nanos);
         aconn_sink_offer(sink, data, length);
+        aconn_sink_offer_value(sink, data, length, value);
+        aconn_sink_resume_value(sink, value);
         aconn_sink_try_offer(sink, data, length);
         aconn_sink_offer_batch(sink, messages, count);
         aconn_sink_flush(sink, nanos);
+        aconn_sink_receipt(sink);
+        aconn_sink_await_receipt(sink, receipt, nanos);
+        aconn_sink_set_caller(sink, id);
         aconn_sink_metrics(sink, out, size);
         aconn_sink_last_error(sink, text, capacity);
         aconn_sink_close(sink);
+        aconn_cluster_connect(config, ingress, egress, error, capacity);
     });
     methods.extend([
         method(c"abiVersion", c"()I", abi_version as *mut c_void),
         method(c"addressOf", c"(Ljava/nio/ByteBuffer;)J", address_of as *mut c_void),
+        method(c"membarrier", c"()Z", membarrier as *mut c_void),
+        method(c"sinkTraits", c"(JZJ)V", sink_traits as *mut c_void),
         method(c"nextLogLine", c"()[B", next_log_line as *mut c_void),
     ]);
     methods
 }
 
-/// Those that an older jar does not declare.
-fn later_methods() -> Vec<JNINativeMethod> {
-    let mut methods = Vec::from(forward! {
-        aconn_source_checkpoint(source, done, text, capacity);
-        aconn_source_fd(source);
-        aconn_sink_offer_value(sink, data, length, value);
-        aconn_sink_resume_value(sink, value);
-        aconn_cluster_connect(config, ingress, egress, error, capacity);
-        aconn_sink_receipt(sink);
-        aconn_sink_await_receipt(sink, receipt, nanos);
-        aconn_sink_set_caller(sink, id);
+/// The ABI version that the jar was built for, from its class `aconn.Abi`.
+///
+/// # Safety
+/// `env` is this thread's, with no exception pending, and `abi` is a live reference.
+unsafe fn version_of_jar(env: *mut JNIEnv, abi: jclass) -> String {
+    // SAFETY: the caller's promise. The exception for a missing field is cleared before the next call.
+    let [major, minor] = [c"ABI_MAJOR", c"ABI_MINOR"].map(|name| unsafe {
+        let field = ((**env).v1_4.GetStaticFieldID)(env, abi, name.as_ptr(), c"I".as_ptr());
+        ((**env).v1_4.ExceptionClear)(env);
+        (!field.is_null()).then(|| ((**env).v1_4.GetStaticIntField)(env, abi, field))
     });
-    methods.extend([
-        method(c"membarrier", c"()Z", membarrier as *mut c_void),
-        method(c"sinkTraits", c"(JZJ)V", sink_traits as *mut c_void),
-    ]);
-    methods
+    // Jars have stated both numbers since 1.2.
+    major.zip(minor).map_or("1.1 or earlier".into(), |(major, minor)| format!("{major}.{minor}"))
+}
+
+/// Makes `System.load` throw.
+///
+/// # Safety
+/// `env` is this thread's, with no exception pending.
+unsafe fn refuse(env: *mut JNIEnv, reason: &str) -> jint {
+    let reason = CString::new(reason).unwrap_or_default();
+    // SAFETY: the caller's promise. If the class cannot be had, that exception is thrown instead.
+    unsafe {
+        let error = ((**env).v1_4.FindClass)(env, c"java/lang/UnsatisfiedLinkError".as_ptr());
+        if !error.is_null() {
+            ((**env).v1_4.ThrowNew)(env, error, reason.as_ptr());
+        }
+    }
+    JNI_ERR
 }
 
 /// Called by `System.load`. A JVM without the binding, which uses the C ABI in its own way, is left as it was.
@@ -150,18 +173,21 @@ unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
         if ((**vm).v1_4.GetEnv)(vm, (&raw mut env).cast(), JNI_VERSION_1_8) != JNI_OK {
             return JNI_ERR;
         }
-        let class = ((**env).v1_4.FindClass)(env, c"aconn/Jni".as_ptr());
-        if class.is_null() {
+        let abi = ((**env).v1_4.FindClass)(env, c"aconn/Abi".as_ptr());
+        if abi.is_null() {
             ((**env).v1_4.ExceptionClear)(env);
             return JNI_VERSION_1_8;
         }
-        if ((**env).v1_4.RegisterNatives)(env, class, methods.as_ptr(), methods.len() as jint) != JNI_OK {
-            return JNI_ERR;
+        let (jar, library) = (version_of_jar(env, abi), format!("{ACONN_ABI_MAJOR}.{ACONN_ABI_MINOR}"));
+        if jar != library {
+            let mismatch = format!("the aconn jar has ABI version {jar} and its native library has {library}");
+            return refuse(env, &format!("{mismatch}: take both from one release, or leave out -Daconn.library"));
         }
-        for method in later_methods() {
-            if ((**env).v1_4.RegisterNatives)(env, class, &raw const method, 1) != JNI_OK {
-                ((**env).v1_4.ExceptionClear)(env);
-            }
+        let class = ((**env).v1_4.FindClass)(env, c"aconn/Jni".as_ptr());
+        if class.is_null()
+            || ((**env).v1_4.RegisterNatives)(env, class, methods.as_ptr(), methods.len() as jint) != JNI_OK
+        {
+            return JNI_ERR;
         }
     }
     Lazy::force(&LOG_LINES);

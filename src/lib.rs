@@ -16,7 +16,7 @@ use std::ffi::c_char;
 
 /// Changes only if the ABI breaks. It is also the SONAME's number.
 pub const ACONN_ABI_MAJOR: u32 = 1;
-/// Rises when functions or fields are added.
+/// Rises when functions, fields, statuses or kinds of event are added.
 pub const ACONN_ABI_MINOR: u32 = 2;
 
 /// The library's ABI version: `major << 16 | minor`. Any thread.

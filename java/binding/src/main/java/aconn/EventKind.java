@@ -31,13 +31,11 @@ public enum EventKind {
     /** A session is now read from another of {@code archives}. {@code value} is that one's index in the list. */
     ARCHIVE_CHANGED,
     /** A Cluster session has a new leader, whose member id is {@code value}. A GAP of -1 follows. */
-    NEW_LEADER,
-    /** A kind of a later library. Skip it. */
-    UNKNOWN;
+    NEW_LEADER;
 
     private static final EventKind[] ALL = values();
 
     static EventKind of(int code) {
-        return code >= 0 && code < ALL.length ? ALL[code] : UNKNOWN;
+        return ALL[code];
     }
 }

@@ -24,7 +24,7 @@ final class Gate {
     /** Stands for the lock. No thread holds it as a lease. */
     private static final Lease LOCKED = new Lease(null);
 
-    private static final BooleanSupplier MEMBARRIER = hasMembarrier() ? Jni::membarrier : null;
+    private static final BooleanSupplier MEMBARRIER = Jni.membarrier() ? Jni::membarrier : null;
 
     private final ReentrantLock lock = new ReentrantLock();
     private final BooleanSupplier barrier;
@@ -51,14 +51,6 @@ final class Gate {
 
         private Lease(Thread holder) {
             this.holder = holder;
-        }
-    }
-
-    private static boolean hasMembarrier() {
-        try {
-            return Jni.membarrier();
-        } catch (UnsatisfiedLinkError olderLibrary) {
-            return false;
         }
     }
 

@@ -31,11 +31,13 @@ public final class Library {
         } else {
             System.load(Path.of(path).toAbsolutePath().toString());
         }
+        // The library compares the versions too, but one from before ABI 1.2 does not.
         int major = Jni.abiVersion() >>> 16;
         int minor = Jni.abiVersion() & 0xffff;
-        if (major != Abi.ABI_MAJOR || minor < Abi.ABI_MINOR) {
-            throw new UnsatisfiedLinkError("%s has ABI version %d.%d, and this jar needs %d.%d or a later %4$d.x"
-                    .formatted(path, major, minor, Abi.ABI_MAJOR, Abi.ABI_MINOR));
+        if (major != Abi.ABI_MAJOR || minor != Abi.ABI_MINOR) {
+            throw new UnsatisfiedLinkError("the aconn jar has ABI version %d.%d and its native library has %d.%d"
+                    .formatted(Abi.ABI_MAJOR, Abi.ABI_MINOR, major, minor)
+                    + ": take both from one release, or leave out -D" + PATH_PROPERTY);
         }
         Thread forwarder = new Thread(Library::forwardLog, "aconn-log");
         forwarder.setDaemon(true);

@@ -1,9 +1,7 @@
 package aconn;
 
-/** What a source is doing. The order is that of the C API's numbers. */
+/** What a source is doing. The order is that of the C API's numbers, which begin at 1. */
 public enum SourceState {
-    /** A state of a later library. */
-    UNKNOWN,
     /** The source reads the live stream, or has read all there is and waits for a publisher. */
     LIVE,
     /** The source reads from the Archive. */
@@ -16,6 +14,6 @@ public enum SourceState {
     FAILED;
 
     static SourceState of(long code) {
-        return code >= 0 && code < values().length ? values()[(int) code] : UNKNOWN;
+        return values()[(int) code - 1];
     }
 }

@@ -50,7 +50,7 @@ public enum Status {
     SEQUENCE_LOST(-208),
     /** Finished: the cluster is unreachable, refused the session, or has ended it. */
     CLUSTER_FAILED(-209),
-    /** A status of a later library. */
+    /** What {@link #of} gives for a number that is no status. The library never returns it. */
     UNKNOWN(Integer.MIN_VALUE);
 
     /** Codes above this one mean success or "try again". */

@@ -10,6 +10,7 @@ import java.io.OutputStream;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.lang.reflect.RecordComponent;
+import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -47,8 +48,15 @@ class ContractTest {
         }
     }
 
-    private static <E extends Enum<E>> List<E> known(E[] values) {
-        return Arrays.stream(values).filter(value -> !value.name().equals("UNKNOWN")).toList();
+    /** Java has every name that the header has with this prefix, and each with its number. */
+    private <E extends Enum<E>> void requireAll(String prefix, E[] values, int first) throws IOException {
+        long inHeader = Files.readAllLines(Site.ROOT.resolve("include/aeron_connector.h")).stream()
+                .filter(line -> line.startsWith("#define " + prefix))
+                .count();
+        assertEquals(inHeader, values.length, prefix);
+        for (E value : values) {
+            require(prefix + value, first + value.ordinal());
+        }
     }
 
     @Test
@@ -61,9 +69,11 @@ class ContractTest {
         for (Field constant : Abi.class.getDeclaredFields()) {
             require("ACONN_" + constant.getName(), constant.getInt(null));
         }
-        known(Status.values()).forEach(status -> require("ACONN_" + status, status.code()));
-        known(EventKind.values()).forEach(kind -> require("ACONN_EVENT_" + kind, kind.ordinal()));
-        known(SourceState.values()).forEach(state -> require("ACONN_STATE_" + state, state.ordinal()));
+        Arrays.stream(Status.values())
+                .filter(status -> status != Status.UNKNOWN)
+                .forEach(status -> require("ACONN_" + status, status.code()));
+        requireAll("ACONN_EVENT_", EventKind.values(), 0);
+        requireAll("ACONN_STATE_", SourceState.values(), 1);
 
         Process compiler = new ProcessBuilder("cc", "-fsyntax-only", "-I" + Site.ROOT.resolve("include"), "-xc", "-")
                 .redirectErrorStream(true)
