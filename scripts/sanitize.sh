@@ -37,7 +37,7 @@ link_library() {
     mkdir -p "$directory"
     # Aeron's client and its driver define the same functions, so the C objects go, and the arguments bring the driver.
     cp "$2" "$directory/rust.a"
-    ar t "$2" | sed -n '/\.c\.o$/p' | xargs --no-run-if-empty ar d "$directory/rust.a"
+    ar t "$2" | sed -n '/\.c\.o$/p' | xargs --no-run-if-empty ar dS "$directory/rust.a"
     echo '{ global: aconn_*; __wrap_*; local: *; };' >"$directory/exports"
     # Nothing refers to the library's constructors, which only a whole archive keeps.
     cc -shared -o "$directory/libaeron_connector.so" -Wl,--whole-archive "$directory/rust.a" -Wl,--no-whole-archive \

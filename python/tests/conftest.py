@@ -20,6 +20,11 @@ STREAMS = itertools.count(5000)
 PATIENT = {"driver_timeout_millis": 60_000}
 
 
+def pytest_configure():
+    """A shell's background jobs begin with SIGINT ignored. Python would leave it so, here and in every child."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @contextmanager
 def running(*command, **options):
     with subprocess.Popen(command, **options) as process:
