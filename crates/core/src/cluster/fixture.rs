@@ -3,7 +3,7 @@
 use super::egress::{Egress, Order, Shared};
 use super::events::Events;
 use crate::runtime::mailbox::mailbox;
-use crate::sink::Handoff;
+use crate::sink::Sink;
 use aconn_base::config::{Bounded, ClusterConfig};
 use aconn_base::event::*;
 use aconn_base::ids::{CorrelationId, Position};
@@ -36,7 +36,7 @@ pub fn read_egress(mut input: &[u8]) -> (Vec<u32>, u64) {
     }
     let config = ClusterConfig { max_message_bytes: Bounded(MAX_MESSAGE_BYTES), ..ClusterConfig::default() };
     let ((mut orders, inbox), report) = (mailbox(), Arc::new(Report::new(String::new())));
-    let events = Events::new(&config, mailbox().0, Handoff::prepare(config.sink()).0, report.clone());
+    let events = Events::new(&config, mailbox().0, Sink::prepare_ingress(config.sink()).0, report.clone());
     let (shared, image) = (Shared::new(Egress::new(inbox, events)), Image::holding(&log, 0, false, true));
     shared.awaited.set(0, CorrelationId(1));
     orders.send(Order::Joined(image.clone()));

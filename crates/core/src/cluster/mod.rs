@@ -17,7 +17,7 @@ mod watch;
 
 use crate::runtime::mailbox::mailbox;
 use crate::runtime::{NewHandle, Registration};
-use crate::sink::{Handoff, Sink};
+use crate::sink::Sink;
 use crate::source::Source;
 use aconn_base::config::ClusterConfig;
 use aconn_base::error::Result;
@@ -41,7 +41,7 @@ type Handles = (Sink, Source);
 
 /// The session's and the sink's places on the conductor, and what makes the handles once both have connected.
 pub fn prepare(config: ClusterConfig) -> Result<([NewHandle; 2], impl FnOnce(Registrations) -> Handles)> {
-    let (source_config, (handoff, sink_handle, finish_sink)) = (config.source(), Handoff::prepare(config.sink()));
+    let (source_config, (handoff, sink_handle, finish_sink)) = (config.source(), Sink::prepare_ingress(config.sink()));
     let connection = source_config.connection();
     let report = Arc::new(Report::new(connection.name.clone()));
     let ((order_outbox, order_inbox), (signal_outbox, signal_inbox)) = (mailbox(), mailbox());

@@ -1,6 +1,8 @@
 //! Waiting for what a sink has accepted, and telling its host what was lost.
 
-use super::{OfferState, Receipts, Sink};
+use super::callers::OfferState;
+use super::handle::Sink;
+use super::receipts::Receipts;
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Status};
 use aconn_base::ids::Receipt;
@@ -56,7 +58,7 @@ impl Sink {
 
     /// A producer waits for its next publication, which shows whether the rest of this one was recorded.
     fn settle_lost_publication(&mut self) {
-        if self.sequence.is_none() || self.outage.failure().is_some() {
+        if self.kind.sequence().is_none() || self.outage.failure().is_some() {
             self.ledger.write_off(&self.report);
         } else {
             _ = self.check_open();
@@ -64,7 +66,7 @@ impl Sink {
     }
 
     fn producer_failure(&self) -> Option<Error> {
-        self.outage.failure().filter(|_| self.sequence.is_some()).cloned()
+        self.outage.failure().filter(|_| self.kind.sequence().is_some()).cloned()
     }
 
     /// Fails with what no flush has reported yet. `total` is `unconfirmed_bytes`.
@@ -126,8 +128,8 @@ impl Sink {
         self.writer.abort();
         self.allow_writes();
         self.drain(deadline);
-        let read = match &self.handoff {
-            Some((handoff, _)) => handoff.await_read(&self.ledger, &mut self.writer, deadline),
+        let read = match self.kind.handoff() {
+            Some(handoff) => handoff.await_read(&self.ledger, &mut self.writer, deadline),
             None => Ok(()),
         };
         self.ledger.write_off(&self.report);
@@ -136,7 +138,7 @@ impl Sink {
         unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
         let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
         let outcome = self.report_loss(self.ledger.written_off_total(&self.report), &cause).and(read);
-        if let Some((handoff, _)) = &self.handoff {
+        if let Some(handoff) = self.kind.handoff() {
             handoff.take_back(self.ledger, self.writer);
         }
         outcome

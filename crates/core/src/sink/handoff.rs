@@ -1,11 +1,9 @@
-//! A sink whose publications come from elsewhere, each with a prefix for its messages: a Cluster session's ingress.
+//! How a Cluster session gives its sink publications to the leader, each with the prefix that its messages need.
 
 use super::ledger::{Confirmer, Ledger};
 use super::outage::Outage;
-use super::{Parts, Sink};
-use crate::runtime::mailbox::{Outbox, mailbox};
-use crate::runtime::{NewHandle, Readiness, Registration, Role, Vitals};
-use aconn_base::config::SinkConfig;
+use crate::runtime::mailbox::Outbox;
+use crate::runtime::{Readiness, Role, Vitals};
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Status};
 use aconn_base::metrics::SinkMeters;
@@ -34,7 +32,7 @@ struct Publications {
     returned: Option<(Arc<Ledger>, Writer)>,
 }
 
-/// No offer takes its lock: the host's thread does so only at a change of prefix, and at close.
+/// No offer takes the lock of `publications`: the host's thread does so only at a change of prefix, and at close.
 pub(crate) struct Handoff {
     publications: Mutex<Publications>,
     report: Arc<Report<SinkMeters>>,
@@ -43,15 +41,7 @@ pub(crate) struct Handoff {
 }
 
 impl Handoff {
-    /// With the sink's own place on the conductor, and what makes the sink once a publication has been provided.
-    /// That takes this place, and the session's.
-    pub(crate) fn prepare(
-        config: SinkConfig,
-    ) -> (Arc<Self>, NewHandle, impl FnOnce(Registration, Arc<Registration>) -> Sink) {
-        let connection = config.connection();
-        let advice = "the cluster's leader is not listening, as during an election".to_owned();
-        let report = Arc::new(Report::new(connection.name.clone()).advising(advice));
-        let ((outbox, inbox), outage) = (mailbox(), Arc::new(Outage::new()));
+    pub(super) fn new(outbox: Outbox<Arc<Ledger>>, report: Arc<Report<SinkMeters>>, outage: Arc<Outage>) -> Self {
         let publications = Publications {
             prefix: None,
             last_ping: Vec::new(),
@@ -60,19 +50,11 @@ impl Handoff {
             counts_next: false,
             returned: None,
         };
-        let handoff = Arc::new(Self {
-            publications: publications.into(),
-            report: report.clone(),
-            outage: outage.clone(),
-            is_last_ping_answered: false.into(),
-        });
-        let shown = handoff.clone();
-        let role = Box::new(move || Box::new(SinkCounters(shown)) as _);
-        let handle = NewHandle { role, connection, report: report.clone(), control: Arc::default() };
-        (handoff.clone(), handle, move |registration, session| {
-            let sink = Sink::new(Parts { config, report, inbox, outage }, registration);
-            Sink { handoff: Some((handoff, session)), ..sink }
-        })
+        Self { publications: publications.into(), report, outage, is_last_ping_answered: false.into() }
+    }
+
+    pub(super) fn role(self: &Arc<Self>) -> IngressRole {
+        IngressRole(self.clone())
     }
 
     /// From now on only messages with this prefix count. If those with another did, the next flush says so.
@@ -177,10 +159,10 @@ impl Handoff {
     }
 }
 
-/// The session does the work. This gives the sink counters of its own.
-struct SinkCounters(Arc<Handoff>);
+/// The sink's role on the conductor only gives it counters of its own. The Cluster session's role does the work.
+pub(super) struct IngressRole(Arc<Handoff>);
 
-impl Role for SinkCounters {
+impl Role for IngressRole {
     fn poll(&mut self, _: &Client) -> Outcome<Readiness> {
         self.0.outage.failure().map_or(Ok(Readiness::Connected), |failure| Err(failure.clone().into()))
     }

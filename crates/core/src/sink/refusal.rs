@@ -1,0 +1,60 @@
+//! What a sink counts, and tells its host, when it does not take a message.
+
+use super::handle::Sink;
+use aconn_base::error::{Error, Status};
+use aconn_base::metrics::AnyMeters;
+use aconn_base::report::Topic;
+use aconn_protocol::Fault;
+
+impl Sink {
+    #[cold]
+    pub(super) fn refuse_too_large(&self, length: usize, aeron_limit: usize) -> Status {
+        let capacity = self.config.initial_buffer_capacity.size();
+        let over_capacity = format!("initialBufferCapacity, which is {capacity}");
+        let limit = match aeron_limit {
+            limit if length <= limit => format!("{over_capacity}. Raise it"),
+            limit if limit < self.max_message() => {
+                format!(
+                    "the {limit} bytes of one frame, which is the most for a claim. Offer it, or raise mtu= in the channel"
+                )
+            }
+            limit => format!(
+                "{}Aeron's limit of {limit} bytes, an eighth of a term and at most 16 MiB. Raise term-length= in the channel",
+                if length > capacity { format!("{over_capacity}, and than ") } else { String::new() }
+            ),
+        };
+        let error = Status::TooLarge.because(format!("a message of {length} bytes is longer than {limit}"));
+        self.count_drop(&error);
+        self.report.fail(error)
+    }
+
+    pub(super) fn count_drop(&self, cause: impl std::fmt::Display) {
+        self.report.meters.dropped_count.add(1);
+        self.report.meters.share_mishaps();
+        self.report.warn(Topic::Drop, format_args!("dropped a message: {cause}"));
+    }
+
+    /// Records why the log took nothing.
+    #[inline]
+    pub(super) fn declined(&self, status: Status) -> Status {
+        if status == Status::MaxPosition { self.give_up_full_publication() } else { self.report.retry(status) }
+    }
+
+    #[cold]
+    fn give_up_full_publication(&self) -> Status {
+        let error = Error::from(Fault::MaxPosition);
+        self.report.fail(error.clone());
+        if !self.config.reconnect {
+            self.outage.fail(error);
+        }
+        self.ledger.mark_full();
+        self.registration.wake();
+        if self.config.reconnect { self.report.retry(Status::Reconnecting) } else { Status::MaxPosition }
+    }
+
+    #[inline]
+    pub(super) fn count_back_pressure(&self, status: Status) -> Status {
+        self.report.meters.back_pressure_count.add(u64::from(status == Status::BackPressured));
+        status
+    }
+}
