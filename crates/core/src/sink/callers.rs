@@ -20,11 +20,11 @@ enum Caller {
 enum Share {
     /// From its first message that no flush has answered for, to its last. Others' messages may lie between.
     Offered { range: ReceiptRange, has_earlier_loss: bool },
-    /// It has only flushed, last when this was the sink's receipt.
+    /// The caller has only flushed. This was the sink's receipt at its last flush.
     Flushed(Receipt),
 }
 
-/// What a caller has offered. One that was dropped, with nothing left to hear, seems never to have offered.
+/// What a caller has offered. A caller that was dropped, with no loss left to hear of, seems never to have offered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OfferState {
     NeverOffered,
@@ -107,7 +107,7 @@ impl Callers {
         let (range, has_earlier_loss) = match self.shares.get(&self.current) {
             None | Some(Share::Flushed(_)) => (new, false),
             Some(&Share::Offered { range, has_earlier_loss }) if range.is_empty() => (new, has_earlier_loss),
-            // One range over both would take in a loss that may be only of others' messages.
+            // One range over the caller's earlier and later messages would take in a loss that may be only of others' messages.
             Some(&Share::Offered { range, has_earlier_loss }) if range.through < self.last_loss => {
                 (new, has_earlier_loss || ledger.losses().spoil(range))
             }
@@ -140,7 +140,7 @@ impl Callers {
         self.enter_share(ledger);
     }
 
-    /// That of the current caller. It comes after `begin_flush`.
+    /// What the current caller has offered. Call `begin_flush` first.
     pub fn offer_state(&self) -> OfferState {
         match self.shares.get(&self.current) {
             None | Some(Share::Flushed(_)) => OfferState::NeverOffered,
@@ -151,7 +151,7 @@ impl Callers {
 
     /// Whether the current caller has a loss to be told of. It is told of each once.
     ///
-    /// One that has offered nothing may be flushing for another, such as a task that has moved to this thread. It is
+    /// A caller that has offered nothing may be flushing for another, such as a task that has moved here. It is
     /// told if the sink's last message was lost.
     pub fn take_loss(&mut self, losses: &Losses, is_drained: bool) -> bool {
         let last = self.since;

@@ -8,7 +8,7 @@ use std::ops::Range;
 pub(super) enum RecordingState {
     /// A flush waits for it.
     Recording,
-    /// It may be recording unseen, but is not waited for while there are enough others.
+    /// The Archive may be recording unseen, but is not waited for while there are enough others.
     Unknown,
     Stopped,
 }
@@ -16,7 +16,7 @@ pub(super) enum RecordingState {
 /// What one Archive is known to hold.
 #[derive(Clone, Debug)]
 pub(super) struct Holding {
-    /// One for each recording. The last is the latest.
+    /// A range for each of the Archive's recordings of the publication, the latest last.
     pub ranges: Vec<Range<Position>>,
     pub state: RecordingState,
 }

@@ -39,7 +39,7 @@ pub struct Sink {
     pub(super) outage: Arc<Outage>,
     pub(super) config: SinkConfig,
     pub(super) registration: Registration,
-    /// It is dropped after `registration`, since a Cluster's session must outlast its sink.
+    /// This field is dropped after `registration`, since a Cluster's session must outlast its sink.
     pub(super) kind: Kind,
 }
 

@@ -14,7 +14,7 @@ pub(super) enum Kind {
     Producer(Sequence),
     /// With `stampTime`: each value is the time of its offer.
     Stamper(Clock),
-    /// It sends to a Cluster's leader, with a session header before each message.
+    /// Sends to a Cluster's leader, with a session header before each message.
     Ingress(Ingress),
 }
 
@@ -25,7 +25,7 @@ pub(super) struct Ingress {
 }
 
 impl Kind {
-    /// That of a sink on a stream. `resume_value` is the last that its `producerId` has recorded.
+    /// The kind of a sink that is not a Cluster's. `resume_value` is the last that its `producerId` has recorded.
     pub fn of(config: &SinkConfig, resume_value: Option<i64>) -> Self {
         if config.producer_id.is_some() {
             Self::Producer(Sequence::after(resume_value))

@@ -96,9 +96,9 @@ pub(super) enum Confirmer {
 #[repr(u8)]
 enum Admission {
     Open,
-    /// Its Archive is not answering.
+    /// Nobody can take messages for now, as when the Archive is not answering.
     Paused,
-    /// It is at its maximum position. What it accepted can still be confirmed.
+    /// The publication is at its maximum position. What it accepted can still be confirmed.
     Full,
     /// Nothing more of it will be confirmed.
     Retired,

@@ -25,9 +25,9 @@ enum Book {
     },
 }
 
-/// It outlives its sink, and goes on answering.
+/// Answers for a sink's receipts, on any thread, and goes on doing so after the sink has closed.
 pub struct Receipts {
-    /// It is written only when the sink changes its publication, or closes.
+    /// This lock is taken for writing only when the sink changes its publication, or closes.
     book: RwLock<Book>,
     report: Arc<Report<SinkMeters>>,
     outage: Arc<Outage>,

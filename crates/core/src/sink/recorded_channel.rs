@@ -34,7 +34,7 @@ fn can_be_joined(channel: &Channel) -> bool {
 pub(super) fn recorded_channel(channel: &Channel, session_id: SessionId, is_local: bool, values: ValueMark) -> Channel {
     let mut recorded = channel.keeping(|key, value| match key {
         "endpoint" | "control" | "control-mode" | "alias" => true,
-        // They tell a reader where the publication began, and that a later one may have the same ids.
+        // Pinned terms tell a reader where the publication began, and that a later publication may have the same ids.
         "init-term-id" | "term-id" | "term-offset" => true,
         "tags" => is_local,
         // One host's address means nothing on another, but a subnet does.
@@ -46,7 +46,7 @@ pub(super) fn recorded_channel(channel: &Channel, session_id: SessionId, is_loca
     if let Some(tag) = group_tag(channel).filter(|_| !is_local) {
         recorded = recorded.with("gtag", tag);
     }
-    // Its driver may untether by default. The Archive would drop `reliable`, so that stays the driver's choice.
+    // The Archive's driver may untether by default. `reliable` is not set here, since the Archive would drop it.
     values.added_to(&recorded.with("tether", true).with("session-id", session_id))
 }
 

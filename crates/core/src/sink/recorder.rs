@@ -16,17 +16,17 @@ const POSITION_PERIOD: Duration = Duration::from_millis(20);
 /// Tells the recordings of a sink's several Archives from each other's replicas.
 const INDEX_KEY: &str = "aconn-archive";
 
-/// Each holds the request whose answer it waits for.
+/// A state with a `Call` waits for the Archive's answer to that request.
 enum State {
     Unasked,
     Subscribing(Call),
     Finding(Call),
     Checking(Call),
-    /// The recording's terms are the publication's, but those are pinned. Its position is asked for too.
+    /// A recording has the publication's terms, which proves nothing as they are pinned. So its position is asked for.
     Measuring(Box<Recording>, Call),
-    /// The recording has not begun yet. It is looked for again at that time.
+    /// The recording has not begun yet. The instant is when to look for it again.
     Pausing(Instant),
-    /// Holds when its position was last asked for, and that request until it is answered.
+    /// Keeps when the recording's position was last asked for, and the request until it is answered.
     Recording {
         id: RecordingId,
         asked_at: Instant,
@@ -42,7 +42,7 @@ pub(super) struct Recorder {
     client: Client,
     archive: Archive,
     connection: Connection,
-    /// That of its Archive in the connection.
+    /// The place of this recorder's Archive in the connection's list.
     index: usize,
     values: ValueMark,
     report: Arc<Report<SinkMeters>>,
@@ -52,7 +52,7 @@ pub(super) struct Recorder {
     session_id: SessionId,
     /// How far the recording is known to have got.
     pub position: Position,
-    /// None if another sink of a shared publication made it.
+    /// The Archive's subscription. None if another sink of a shared publication made it.
     subscription_id: Option<RegistrationId>,
     complaint: Option<String>,
     /// What a producer adds to the recording's channel. No other recording has the same.
@@ -245,7 +245,7 @@ impl Recorder {
         self.client.poll_within(POSITION_PERIOD);
         match &mut self.state {
             State::Recording { id, asked_at, position } => {
-                // This is exact even if the recording has been extended or purged since.
+                // The position in a stop signal is exact even if the recording has been extended or purged since.
                 if let Some(stop) = self.archive.stop_signalled(*id) {
                     return stopped(*id, &mut self.position, Some(stop));
                 }

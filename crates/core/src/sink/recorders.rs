@@ -22,24 +22,24 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_STOP: Duration = Duration::from_secs(1);
 
 enum State {
-    /// It is tried again at that time.
+    /// The instant is when to try the Archive again.
     Lost(Instant),
     Connecting,
-    /// Holds the channel that it can record.
+    /// The Archive has answered, and can record this channel.
     Answering(Channel),
     Recording,
 }
 
 struct Member {
     state: State,
-    /// None while it is lost.
+    /// None while the Archive is lost.
     recorder: Option<Recorder>,
     holding: Holding,
-    /// Why it was last lost, until it records again.
+    /// Why the Archive was last lost, until it records again.
     fault: Option<Fault>,
     /// When its recording was last known to be keeping up.
     last_seen: Instant,
-    /// What its last recorder found, for the next.
+    /// What the Archive's last recorder found, for its next recorder.
     foreign_recording: Option<RecordingId>,
 }
 
@@ -124,7 +124,7 @@ impl Recorders {
         Self { connection: connection.clone(), report, members, needed, values, enough_since: None }
     }
 
-    /// A producer has only one.
+    /// The recorder of the first Archive, which is a producer's only one.
     pub fn first(&mut self) -> Option<&mut Recorder> {
         self.members[0].recorder.as_mut()
     }
@@ -151,7 +151,7 @@ impl Recorders {
             }
             let was_lost = member.fault.is_some();
             let mut outcome = member.advance(stream, now);
-            // One that has been restarted would never answer in its old session.
+            // An Archive that has been restarted would never answer in its old session.
             if !has_only_one && matches!(member.state, State::Recording) && member.silence() > self.connection.failover
             {
                 outcome = Err(ArchiveFault::Overdue.into());
@@ -181,7 +181,7 @@ impl Recorders {
         Ok(())
     }
 
-    /// True once all are ready, or enough are and the others have failed or had their time.
+    /// True once all Archives are ready, or enough are and the others have failed or had their time.
     fn await_enough(&mut self, now: Instant, is_ready: impl Fn(&Member) -> bool) -> Outcome<bool> {
         let awaited = self.count(|member| !is_ready(member) && member.fault.is_none());
         let ready = self.count(is_ready);
@@ -193,7 +193,7 @@ impl Recorders {
         if self.enough_since.take_if(is_done).is_none() {
             return Ok(false);
         }
-        // These are not waited for a second time.
+        // Archives that are still connecting are not waited for a second time.
         let late = self.members.iter_mut().enumerate().filter(|(_, member)| matches!(member.state, State::Connecting));
         for (index, member) in late.filter(|(_, member)| member.fault.is_none()) {
             let fault = member.fault.insert(ArchiveFault::Overdue.into());
@@ -212,7 +212,7 @@ impl Recorders {
             State::Answering(channel) => Some(channel),
             _ => None,
         });
-        // One on this driver needs a change to the channel, which does the others no harm.
+        // An Archive on this driver needs a change to the channel, which does the others no harm.
         Ok(channels.max_by_key(|channel| **channel != self.connection.channel).cloned())
     }
 
@@ -234,7 +234,7 @@ impl Recorders {
         if left < if self.connection.reconnect { 1 } else { self.needed } { Err(self.too_few()) } else { Ok(()) }
     }
 
-    /// One that answers and records nothing, while another does, is cut off from the stream.
+    /// An Archive that answers and records nothing, while another does, is cut off from the stream.
     fn review(&mut self, now: Instant) {
         let furthest = self.members.iter().map(Member::position).max().unwrap_or(Position::ZERO);
         for (member, config) in self.members.iter_mut().zip(&self.connection.archives) {
@@ -290,7 +290,7 @@ impl Recorders {
         }
     }
 
-    /// True once each has stopped, or is not answering.
+    /// True once each Archive has stopped its recording, or is not answering.
     pub fn poll_stopped(&mut self) -> bool {
         let patience = if self.has_only_one() { Duration::MAX } else { self.connection.failover };
         let stop = |member: &mut Member| match (&member.state, &mut member.recorder) {

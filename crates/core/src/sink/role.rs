@@ -28,7 +28,7 @@ const END_OF_STREAM_PATIENCE: Duration = Duration::from_millis(1500);
 enum State {
     /// A recording sink first needs its Archive, to know what channel it can record.
     Unpublished,
-    /// A producer reads its last value. Holds the channel to publish on.
+    /// A producer reads its last value, before it publishes on this channel.
     Marking(Channel),
     Publishing(Publication),
     AwaitingRecording(Publication, Arc<PublicationLog>),
@@ -36,11 +36,11 @@ enum State {
     TakingOver(Publication, Arc<PublicationLog>),
     AwaitingSubscriber(Publication, Arc<PublicationLog>, Instant),
     Open(Publication, Arc<Ledger>),
-    /// The publication is full, and has until then to be delivered.
+    /// The publication is full, and has until that instant to be delivered.
     Draining(Publication, Arc<Ledger>, Instant),
-    /// A producer's recording has stopped. This is the fault, unless a newer life stopped it.
+    /// A producer's recording has stopped. The sink fails with this fault, unless a newer life stopped it.
     Stopped(Fault),
-    /// The publication has been removed since then, and its recording is still to be stopped.
+    /// The publication was removed at that instant, and its recording is still to be stopped.
     Closing(Arc<Ledger>, Instant),
 }
 

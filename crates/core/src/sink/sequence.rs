@@ -14,7 +14,7 @@ pub(super) struct Sequence {
 pub(super) enum Verdict {
     New,
     Repeat,
-    /// Holds the last value accepted.
+    /// The value is not above this one, the last that was accepted.
     OutOfOrder(i64),
 }
 

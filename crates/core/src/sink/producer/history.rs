@@ -39,7 +39,7 @@ pub(super) enum NextAction<'a> {
 struct Entry {
     recording: Recording,
     mark: ProducerMark,
-    /// Its stop position, or how far it had got when it was measured.
+    /// The recording's stop position, or how far it had got when it was measured.
     end: Option<Position>,
 }
 

@@ -38,7 +38,7 @@ pub(super) struct Life {
     pub draw: u64,
 }
 
-/// They sort in the order in which their recordings can have been written to.
+/// Marks sort in the order in which their recordings can have been written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ProducerMark {
     pub life: Life,

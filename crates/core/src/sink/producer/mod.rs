@@ -35,7 +35,7 @@ pub(super) enum Takeover {
 pub(super) struct Producer {
     id: EncodedId,
     connection: Connection,
-    /// That of its latest recording.
+    /// The mark of the producer's latest recording.
     mark: Option<ProducerMark>,
     search: Option<Search>,
 }
@@ -50,7 +50,7 @@ impl Producer {
         self.mark?.after
     }
 
-    /// Its session with the Archive is over.
+    /// Called when the producer's session with the Archive is over.
     pub fn lose_session(&mut self) {
         self.search = None;
     }

@@ -34,7 +34,7 @@ pub(super) enum Goal {
 enum State {
     /// A listing that matches nothing shows where the catalogue ends.
     FindingEnd(Call),
-    /// The recordings from that id on are to be listed at that time.
+    /// The recordings from this id on are to be listed at this instant.
     Pausing(RecordingId, Instant),
     Listing(RecordingId, Call),
     Deciding,
