@@ -17,3 +17,5 @@ pub mod metrics;
 #[allow(unsafe_code)]
 pub mod os;
 pub mod report;
+mod sync;
+mod text;

@@ -4,7 +4,8 @@
 //! The `log` crate is not used, since its one logger belongs to a Rust host, and would run on the conductor.
 
 use crate::os::{self, PerProcess};
-use crate::report::{clip, lock, printable};
+use crate::sync::lock;
+use crate::text::{clip, printable};
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fmt::Display;

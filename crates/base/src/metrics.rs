@@ -1,11 +1,12 @@
 //! What handles count. The structs are part of the ABI: append only.
 
+mod meter;
 mod mishaps;
 
-pub use mishaps::{Mishap, MishapTotals, Witness};
+pub use meter::Meter;
+pub use mishaps::{Mishap, MishapSender, MishapTotals};
 
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The source reads the live stream, or has read all there is and waits for a publisher.
 pub const ACONN_STATE_LIVE: u64 = 1;
@@ -74,32 +75,6 @@ pub struct SinkMetrics {
     pub repeat_count: u64,
 }
 
-/// One running figure, readable from any thread.
-#[derive(Debug, Default)]
-pub struct Meter(AtomicU64);
-
-impl Meter {
-    /// For a meter with one writer at a time: it costs no locked instruction.
-    #[inline(always)]
-    pub fn add(&self, amount: u64) {
-        self.set(self.get().wrapping_add(amount));
-    }
-
-    pub fn add_shared(&self, amount: u64) {
-        self.0.fetch_add(amount, Relaxed);
-    }
-
-    #[inline(always)]
-    pub fn set(&self, value: u64) {
-        self.0.store(value, Relaxed);
-    }
-
-    #[inline(always)]
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
 /// The running form of a metrics struct.
 pub trait Meters: Default + Send + Sync + 'static {
     /// "source" or "sink".
@@ -121,7 +96,7 @@ pub trait AnyMeters: Send + Sync {
     fn read(&self, take: &mut dyn FnMut(u64));
     fn reconnects(&self) -> &Meter;
     fn message_count(&self) -> u64;
-    fn witness(&self) -> &Witness;
+    fn mishap_sender(&self) -> &MishapSender;
     /// Adds the losses that are new to its driver's totals. It never waits, so the host's thread can call it as it counts
     /// a loss, and the process may then end at once.
     fn share_mishaps(&self);
@@ -132,7 +107,7 @@ macro_rules! meters {
         // Aligned so that another handle's thread never writes the same cache line.
         #[derive(Debug, Default)]
         #[repr(C, align(128))]
-        pub struct $meters { $(pub $field: Meter,)* witness: Witness }
+        pub struct $meters { $(pub $field: Meter,)* mishap_sender: MishapSender }
 
         $(const _: () = assert!(offset_of!($meters, $field) == offset_of!($plain, $field));)*
 
@@ -177,13 +152,13 @@ macro_rules! meters {
                 self.$messages.get()
             }
 
-            fn witness(&self) -> &Witness {
-                &self.witness
+            fn mishap_sender(&self) -> &MishapSender {
+                &self.mishap_sender
             }
 
             #[cold]
             fn share_mishaps(&self) {
-                self.witness.share(&[$((Mishap::$mishap, &self.$loss),)*]);
+                self.mishap_sender.share(&[$((Mishap::$mishap, &self.$loss),)*]);
             }
         }
     };

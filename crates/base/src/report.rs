@@ -1,11 +1,14 @@
 //! What a handle tells the world: metrics, its last error and rate-limited warnings. Any thread may use it.
 
+pub use crate::sync::lock;
+pub use crate::text::{clip, printable};
+
 use crate::error::{Error, Status};
 use crate::logging;
 use crate::metrics::AnyMeters;
 use std::fmt::Display;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 /// Each topic has a rate limit of its own, so that a flood of one does not hide another.
@@ -122,28 +125,4 @@ impl<M: ?Sized> Report<M> {
     pub fn explain(&self, status: Status) -> &str {
         if status == Status::NotConnected { &self.not_connected } else { status.meaning() }
     }
-}
-
-/// Locks a mutex whose contents stay valid when a holder panics.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Escapes control characters, so that users' text cannot forge a log line or drive a terminal.
-pub fn printable(text: &str) -> String {
-    let mut clean = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            clean.extend(character.escape_default());
-        } else {
-            clean.push(character);
-        }
-    }
-    clean
-}
-
-/// The longest prefix of whole characters that fits in `limit` bytes.
-pub fn clip(text: &str, limit: usize) -> &str {
-    let end = (0..=limit.min(text.len())).rev().find(|&end| text.is_char_boundary(end));
-    &text[..end.unwrap_or(0)]
 }

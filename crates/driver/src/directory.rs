@@ -3,8 +3,7 @@
 //! Aeron's driver deletes the directory that it is pointed at, and makes it anew with whatever access the umask leaves.
 //! So it is pointed at one within ours, and its files are moved out of that once they are private.
 
-use super::canonical;
-use super::occupant::{LOG_FOLDERS, LOSS_REPORT, Occupant, WORKSHOP, check_vacant, foreign_file};
+use super::occupant::{LOG_FOLDERS, LOSS_REPORT, Occupant, STAGING, check_vacant, foreign_file};
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Result, Status};
 use aconn_base::os::{self, Access, LifeLock};
@@ -22,29 +21,29 @@ pub(super) struct Directory {
     pub path: PathBuf,
     pub access: Access,
     /// Until the driver has started.
-    turn: Option<Turn>,
+    filling: Option<DirectoryLock>,
     /// From then on. It tells others that the driver is alive.
     life: Option<LifeLock>,
     private: Option<(tempfile::TempDir, File)>,
 }
 
 /// The lock on a directory that a process holds while it fills or removes it.
-struct Turn(File);
+struct DirectoryLock(File);
 
-impl Turn {
+impl DirectoryLock {
     /// None if another has the turn, or has removed the directory since it was opened.
     fn take(directory: File, path: &Path) -> io::Result<Option<Self>> {
-        let turn = match directory.try_lock() {
+        let filling = match directory.try_lock() {
             Ok(()) => Self(directory),
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error),
         };
-        let inode = turn.0.metadata()?.ino();
-        Ok(path.metadata().is_ok_and(|now| now.ino() == inode).then_some(turn))
+        let inode = filling.0.metadata()?.ino();
+        Ok(path.metadata().is_ok_and(|now| now.ino() == inode).then_some(filling))
     }
 }
 
-impl Drop for Turn {
+impl Drop for DirectoryLock {
     fn drop(&mut self) {
         // A child that was forked meanwhile would keep it.
         _ = self.0.unlock();
@@ -90,7 +89,7 @@ impl Directory {
             let path = holder.path().join(PRIVATE_DRIVER);
             fs::create_dir(&path)?;
             access.apply(&File::open(&path)?)?;
-            Ok(Self { path, access, turn: None, life: None, private: Some((holder, lock)) })
+            Ok(Self { path, access, filling: None, life: None, private: Some((holder, lock)) })
         };
         create().map_err(|error| refuse_for(parent, &error))
     }
@@ -115,12 +114,12 @@ impl Directory {
         };
         let mut backoff = Backoff::sleeping_until(Deadline::after(timeout));
         let mut may_retry = true;
-        let turn = loop {
+        let filling = loop {
             // A directory that is refused keeps even its mode.
             check()?;
             access.check_way_to(spelt).map_err(failed)?;
-            match access.make_directory(&path).and_then(|directory| Turn::take(directory, &path)) {
-                Ok(Some(turn)) => break turn,
+            match access.make_directory(&path).and_then(|directory| DirectoryLock::take(directory, &path)) {
+                Ok(Some(filling)) => break filling,
                 Ok(None) if backoff.pause() => {}
                 // Its last driver may have removed it just then.
                 Err(error) if error.kind() == ErrorKind::NotFound && std::mem::take(&mut may_retry) => {}
@@ -136,29 +135,29 @@ impl Directory {
         };
         check()?;
         empty(&path).map_err(failed)?;
-        Ok(Self { path, access, turn: Some(turn), life: None, private: None })
+        Ok(Self { path, access, filling: Some(filling), life: None, private: None })
     }
 
     /// The directory for Aeron to make the driver's first files in.
-    pub fn workshop(&self) -> PathBuf {
-        self.path.join(WORKSHOP)
+    pub fn staging(&self) -> PathBuf {
+        self.path.join(STAGING)
     }
 
     /// Gives those files their access, and moves them to where clients look.
     pub fn open_to_clients(&mut self) -> Result<Cnc> {
-        let workshop = self.workshop();
+        let staging = self.staging();
         let mut open = || {
-            self.life = Some(LifeLock::take(&workshop.join(cnc::FILE_NAME))?);
+            self.life = Some(LifeLock::take(&staging.join(cnc::FILE_NAME))?);
             // A client that finds `cnc.dat` expects the rest.
             for name in LOG_FOLDERS.into_iter().chain([LOSS_REPORT, cnc::FILE_NAME]) {
-                self.access.apply(&File::open(workshop.join(name))?)?;
-                fs::rename(workshop.join(name), self.path.join(name))?;
+                self.access.apply(&File::open(staging.join(name))?)?;
+                fs::rename(staging.join(name), self.path.join(name))?;
             }
-            fs::remove_dir(&workshop)?;
+            fs::remove_dir(&staging)?;
             Cnc::open(&self.path)
         };
         let cnc = open().map_err(|error| refuse_for(&self.path, &error))?;
-        self.turn = None;
+        self.filling = None;
         Ok(cnc)
     }
 
@@ -168,8 +167,9 @@ impl Directory {
         if self.private.is_some() {
             return;
         }
-        let turn = self.turn.take().or_else(|| Turn::take(File::open(&self.path).ok()?, &self.path).ok()?);
-        if turn.is_some() && is_still_ours() && matches!(foreign_file(&self.path), Ok(None)) {
+        let filling =
+            self.filling.take().or_else(|| DirectoryLock::take(File::open(&self.path).ok()?, &self.path).ok()?);
+        if filling.is_some() && is_still_ours() && matches!(foreign_file(&self.path), Ok(None)) {
             _ = empty(&self.path).and_then(|()| fs::remove_dir(&self.path));
         }
     }
@@ -178,7 +178,7 @@ impl Directory {
 /// Deletes the files of a driver that has ended.
 fn empty(directory: &Path) -> io::Result<()> {
     let files = [cnc::FILE_NAME, LOSS_REPORT].map(|name| fs::remove_file(directory.join(name)));
-    let folders = LOG_FOLDERS.into_iter().chain([WORKSHOP]).map(|name| fs::remove_dir_all(directory.join(name)));
+    let folders = LOG_FOLDERS.into_iter().chain([STAGING]).map(|name| fs::remove_dir_all(directory.join(name)));
     files
         .into_iter()
         .chain(folders)
@@ -201,4 +201,11 @@ fn reclaim_abandoned(parent: &Path) {
             _ = fs::remove_dir_all(driver).and_then(|()| fs::remove_dir(entry.path()));
         }
     }
+}
+
+/// One spelling for each directory, whether or not it exists yet.
+pub fn canonical(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve = |base: &Path| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone()).components().collect()
 }

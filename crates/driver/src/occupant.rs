@@ -13,7 +13,7 @@ use std::time::Duration;
 pub(super) const LOG_FOLDERS: [&str; 2] = ["publications", "images"];
 pub(super) const LOSS_REPORT: &str = "loss-report.dat";
 /// Where an embedded driver makes its files, before it moves them into its directory.
-pub(super) const WORKSHOP: &str = "starting";
+pub(super) const STAGING: &str = "starting";
 
 /// How long a driver in another container has to show a heartbeat. It ticks once a second.
 const MIN_SILENCE: Duration = Duration::from_secs(3);
@@ -51,9 +51,9 @@ pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
         let entry = entry?;
         let found = match entry.file_name().to_str() {
             Some(cnc::FILE_NAME | LOSS_REPORT) if entry.file_type()?.is_file() => continue,
-            Some(WORKSHOP) if entry.file_type()?.is_dir() => foreign_file(&entry.path()),
+            Some(STAGING) if entry.file_type()?.is_dir() => foreign_file(&entry.path()),
             Some(name) if LOG_FOLDERS.contains(&name) && entry.file_type()?.is_dir() => foreign_log(&entry.path()),
-            Some(name) if is_archives(name) && entry.file_type()?.is_file() => continue,
+            Some(name) if is_file_of_archive(name) && entry.file_type()?.is_file() => continue,
             _ => return Ok(Some(entry.path())),
         };
         match found {
@@ -67,7 +67,7 @@ pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// An Archive keeps these beside its driver's files if `aeron.archive.mark.file.dir` says so. Our driver leaves them.
-fn is_archives(name: &str) -> bool {
+fn is_file_of_archive(name: &str) -> bool {
     name == "archive-mark.dat" || (name.starts_with("archive-") && name.ends_with("-error.log"))
 }
 
@@ -82,38 +82,39 @@ fn foreign_log(folder: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Pulse {
+enum Heartbeat {
     /// `cnc.dat` is being written, is damaged, or is of a version that we do not know.
     Unreadable,
-    Beat(EpochMillis),
+    At(EpochMillis),
     ShutDown,
 }
 
 fn await_death(path: &Path, timeout: Duration) -> Result<(), Occupant> {
     let (silence, dying) = (timeout.clamp(MIN_SILENCE, MAX_SILENCE), Deadline::after(timeout.min(MAX_DYING)));
     // The deadline covers a heartbeat from before the clock was set back.
-    let (deadline, mut first_pulse) = (Deadline::after(silence), None);
+    let (deadline, mut first_heartbeat) = (Deadline::after(silence), None);
     loop {
         let file = File::open(path.join(cnc::FILE_NAME))?;
         let mut pid = [0; 8];
         file.read_at(&mut pid, cnc::PID as u64)?;
         let pid = ProcessId(i64::from_le_bytes(pid));
-        let (pulse, is_overdue) = match Cnc::open(path) {
+        let (heartbeat, is_overdue) = match Cnc::open(path) {
             Ok(cnc) => (
-                cnc.heartbeat().map_or(Pulse::ShutDown, Pulse::Beat),
+                cnc.heartbeat().map_or(Heartbeat::ShutDown, Heartbeat::At),
                 cnc.heartbeat_age().is_none_or(|age| age > silence),
             ),
             Err(error) if error.kind() == ErrorKind::InvalidData => {
-                (Pulse::Unreadable, file.metadata()?.modified()?.elapsed().is_ok_and(|age| age > MIN_SILENCE))
+                (Heartbeat::Unreadable, file.metadata()?.modified()?.elapsed().is_ok_and(|age| age > MIN_SILENCE))
             }
             Err(error) => return Err(error.into()),
         };
-        let (is_locked, has_changed) = (LifeLock::is_held(&file)?, *first_pulse.get_or_insert(pulse) != pulse);
-        let is_held = is_locked || (pulse != Pulse::ShutDown && may_be_running(pid, &file)?);
-        match pulse {
-            Pulse::ShutDown if !is_locked => return Ok(()),
+        let (is_locked, has_changed) =
+            (LifeLock::is_held(&file)?, *first_heartbeat.get_or_insert(heartbeat) != heartbeat);
+        let is_held = is_locked || (heartbeat != Heartbeat::ShutDown && may_be_running(pid, &file)?);
+        match heartbeat {
+            Heartbeat::ShutDown if !is_locked => return Ok(()),
             // It is about to remove its files.
-            Pulse::ShutDown if !deadline.has_passed() => {}
+            Heartbeat::ShutDown if !deadline.has_passed() => {}
             _ if has_changed || (is_held && dying.has_passed()) => return Err(Occupant::Driver(pid)),
             _ if is_held => {}
             _ if is_overdue || deadline.has_passed() => return Ok(()),

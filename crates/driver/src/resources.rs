@@ -24,7 +24,7 @@ enum Job {
     ParseChannel(sys::aeron_driver_native_resource_agent_proxy_cmd_parse_channel_t),
     ResolveAddress(sys::aeron_driver_native_resource_agent_proxy_cmd_resolve_address_t),
     StartResolver,
-    TendResolver,
+    PollResolver,
 }
 
 #[derive(Clone)]
@@ -54,9 +54,9 @@ impl Batch {
                         sys::aeron_driver_native_resource_agent_on_resolve_address(agent, &raw mut command);
                     }
                     Job::StartResolver => sys::aeron_driver_native_resource_agent_on_start(agent.cast(), c"".as_ptr()),
-                    Job::TendResolver => {
+                    Job::PollResolver => {
                         let resolver = &raw mut (*agent).name_resolver;
-                        (*resolver).do_work_func.map(|tend| tend(resolver, sys::aeron_epoch_clock()));
+                        (*resolver).do_work_func.map(|do_work| do_work(resolver, sys::aeron_epoch_clock()));
                     }
                 }
             }
@@ -130,7 +130,7 @@ impl Resources {
             let now = unsafe { sys::aeron_nano_clock() };
             if now >= self.resolver_due_nanos {
                 self.resolver_due_nanos = now + RESOLVER_PERIOD_NANOS;
-                self.lookups.waiting.push(Job::TendResolver);
+                self.lookups.waiting.push(Job::PollResolver);
             }
         }
         self.hand_out()

@@ -4,7 +4,7 @@ use crate::ids::SessionId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
 /// Leaves room, within Aeron's limit of 4096, for the parameters that the library adds.
@@ -101,7 +101,7 @@ impl Channel {
 
     /// Whether both name the same traffic, whatever their tuning parameters and their order.
     pub fn same_route(&self, other: &Self) -> bool {
-        let agree = |key| Some(super::routes::same_address(self.get(key)?, other.get(key)?));
+        let agree = |key| Some(same_address(self.get(key)?, other.get(key)?));
         if !(self.udp && other.udp) {
             return self.udp == other.udp;
         }
@@ -184,4 +184,14 @@ impl fmt::Display for Channel {
         }
         Ok(())
     }
+}
+
+/// Whether two `HOST:PORT` texts name one address. No name is looked up, since the answer would depend on the host
+/// and the day, but `localhost` is 127.0.0.1 to every driver.
+fn same_address(one: &str, other: &str) -> bool {
+    let parse = |address: &str| match address.rsplit_once(':')? {
+        (host, port) if host.eq_ignore_ascii_case("localhost") => format!("127.0.0.1:{port}").parse().ok(),
+        _ => address.parse::<SocketAddr>().ok(),
+    };
+    one.eq_ignore_ascii_case(other) || parse(one).is_some_and(|one| parse(other) == Some(one))
 }

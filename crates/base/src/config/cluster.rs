@@ -176,7 +176,7 @@ impl ClusterConfig {
     }
 
     fn name(&self) -> String {
-        let default = || crate::report::clip(&format!("cluster {}", self.address()), 256).to_owned();
+        let default = || crate::text::clip(&format!("cluster {}", self.address()), 256).to_owned();
         self.name.clone().filter(|name| !name.trim().is_empty()).unwrap_or_else(default)
     }
 
@@ -252,7 +252,7 @@ impl FromStr for Members {
         let refuse = |cause: &str| Err(format!("{cause}; write ID=HOST:PORT for each member, joined by commas"));
         let mut members = Self(Vec::new());
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
-            let shown = crate::report::clip(entry, MAX_ENDPOINT_BYTES);
+            let shown = crate::text::clip(entry, MAX_ENDPOINT_BYTES);
             match entry.split_once('=').map(|(id, endpoint)| (id.trim().parse(), endpoint.trim())) {
                 _ if members.0.len() == Self::MAX => return refuse(&format!("it lists more than {}", Self::MAX)),
                 Some((Ok(id), _)) if members.endpoint_of(id).is_some() => {

@@ -150,7 +150,7 @@ macro_rules! handle_config {
                     reconnect: self.reconnect,
                     conductor_cpu: self.conductor_cpu.map(Cpu::size),
                     name: given(&self.name)
-                        .unwrap_or_else(|| crate::report::clip(&default_name(), MAX_NAME_BYTES).to_owned()),
+                        .unwrap_or_else(|| crate::text::clip(&default_name(), MAX_NAME_BYTES).to_owned()),
                     archive: self.archive.iter().chain(self.archives.iter().flatten()).next().cloned().unwrap_or_default(),
                     archives: self.archives.clone().unwrap_or_default(),
                     failover: self.failover_millis.millis(),

@@ -1,18 +1,7 @@
-//! Where a channel's data goes: whether two addresses are the same, and which channels can never carry any.
+//! Refuses channels that could never carry any data.
 
 use crate::config::{Channel, invalid};
 use crate::error::Result;
-use std::net::SocketAddr;
-
-/// Whether two `HOST:PORT` texts name one address. No name is looked up, since the answer would depend on the host
-/// and the day, but `localhost` is 127.0.0.1 to every driver.
-pub fn same_address(one: &str, other: &str) -> bool {
-    let parse = |address: &str| match address.rsplit_once(':')? {
-        (host, port) if host.eq_ignore_ascii_case("localhost") => format!("127.0.0.1:{port}").parse().ok(),
-        _ => address.parse::<SocketAddr>().ok(),
-    };
-    one.eq_ignore_ascii_case(other) || parse(one).is_some_and(|one| parse(other) == Some(one))
-}
 
 fn refuse(channel: &Channel, cause: &str) -> Result<()> {
     Err(invalid(format_args!("channel {channel} {cause}")))

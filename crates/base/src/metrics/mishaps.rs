@@ -1,7 +1,7 @@
 //! Losses and failures, which a handle adds to its driver's totals so that an alert does not depend on its staying open.
 
-use super::Meter;
-use crate::report::lock;
+use super::meter::Meter;
+use crate::sync::lock;
 use std::sync::{Mutex, Weak};
 
 /// The numbers are places in a driver's `cnc.dat`, which another release may read. There is room for eight.
@@ -26,7 +26,7 @@ pub trait MishapTotals: Send + Sync {
 
 /// Adds each of one handle's mishaps to a driver's totals, once. Those that it has with no driver wait for the next.
 #[derive(Debug, Default)]
-pub struct Witness {
+pub struct MishapSender {
     failures: Meter,
     state: Mutex<State>,
 }
@@ -38,7 +38,7 @@ struct State {
     shared: [u64; Mishap::ALL.len()],
 }
 
-impl Witness {
+impl MishapSender {
     pub fn report_to(&self, totals: Option<Weak<dyn MishapTotals>>) {
         lock(&self.state).totals = totals;
     }

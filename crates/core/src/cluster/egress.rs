@@ -3,9 +3,9 @@
 //! The host's thread reads it as it polls, and the conductor reads it when the host does not. Whichever is reading
 //! holds `Shared::egress`. The other only tries that lock, and never waits for it.
 
-use super::awaited::Awaited;
+use super::awaited::AwaitedAnswers;
 use super::events::{Events, Fragments, Origin};
-use super::queue::{Item, Keeping, Queue};
+use super::queue::{Item, Queue, Retention};
 use crate::runtime::mailbox::Inbox;
 use aconn_base::error::Error;
 use aconn_base::ids::RegistrationId;
@@ -29,7 +29,7 @@ pub(super) enum Order {
 
 pub(super) struct Shared {
     egress: Mutex<Egress>,
-    pub awaited: Arc<Awaited>,
+    pub awaited: Arc<AwaitedAnswers>,
     /// How many messages a session has had from its leader, as of the last read.
     pub heard_count: AtomicU64,
     /// What waits for the host, as of the last read. A failure counts as a byte.
@@ -58,7 +58,7 @@ impl Shared {
             egress.take_orders();
         }
         let result = read(&mut egress);
-        egress.streams.iter_mut().filter(|stream| stream.is_dirty).for_each(Stream::commit);
+        egress.images.iter_mut().filter(|image| image.is_dirty).for_each(MemberImage::commit);
         self.kept_bytes.store(egress.events.queue.bytes() + usize::from(egress.failure.is_some()), Release);
         self.heard_count.store(egress.events.heard_count, Release);
         Some(result)
@@ -71,13 +71,13 @@ impl Shared {
 }
 
 /// One member's image.
-struct Stream {
+struct MemberImage {
     reader: Reader,
     fragments: Fragments,
     is_dirty: bool,
 }
 
-impl Stream {
+impl MemberImage {
     fn commit(&mut self) {
         self.is_dirty = false;
         self.reader.commit();
@@ -95,7 +95,7 @@ pub(super) enum FrameOutcome {
 
 pub(super) struct Egress {
     /// Oldest first, so that what a leader sent is read before the news of the next.
-    streams: Vec<Stream>,
+    images: Vec<MemberImage>,
     orders: Inbox<Order>,
     events: Events,
     /// It follows all that is in the queue.
@@ -110,7 +110,7 @@ pub(super) fn make_room(buffer: &mut Vec<u8>, length: usize) -> bool {
 
 impl Egress {
     pub fn new(orders: Inbox<Order>, events: Events) -> Self {
-        Self { streams: Vec::new(), orders, events, failure: None }
+        Self { images: Vec::new(), orders, events, failure: None }
     }
 
     #[inline]
@@ -124,11 +124,11 @@ impl Egress {
             match order {
                 Order::Joined(image) => {
                     let fragments = self.events.new_fragments();
-                    self.streams.push(Stream { reader: Reader::new(image), fragments, is_dirty: false });
+                    self.images.push(MemberImage { reader: Reader::new(image), fragments, is_dirty: false });
                 }
                 Order::Left(image_id) => self.lose(image_id),
                 Order::End => {
-                    self.streams.clear();
+                    self.images.clear();
                     self.events.end_session();
                 }
                 Order::Tell(kind) => self.events.queue.push_notice(Item { kind, ..Item::default() }),
@@ -139,18 +139,18 @@ impl Egress {
 
     #[cold]
     fn lose(&mut self, image_id: RegistrationId) {
-        self.streams.retain(|stream| stream.reader.image().id != image_id);
+        self.images.retain(|image| image.reader.image().id != image_id);
         self.events.lose(image_id);
     }
 
     /// Reads one frame by way of `buffer`, which it leaves as it was unless that is a reply.
     #[inline]
-    pub fn read_frame(&mut self, buffer: &mut Vec<u8>, keeping: Keeping) -> FrameOutcome {
-        let Some(stream) = self.streams.iter_mut().find(|stream| stream.reader.has_frame()) else {
+    pub fn read_frame(&mut self, buffer: &mut Vec<u8>, retention: Retention) -> FrameOutcome {
+        let Some(image) = self.images.iter_mut().find(|image| image.reader.has_frame()) else {
             return FrameOutcome::Idle;
         };
-        let (before, start, mut flags) = (buffer.len(), stream.reader.position(), None);
-        let is_well_formed = stream.reader.read(1, |frame| {
+        let (before, start, mut flags) = (buffer.len(), image.reader.position(), None);
+        let is_well_formed = image.reader.read(1, |frame| {
             let payload = if frame.is_padding() { &[] } else { frame.payload };
             if make_room(buffer, payload.len()) {
                 buffer.extend_from_slice(payload);
@@ -158,21 +158,21 @@ impl Egress {
             }
             flags.is_some()
         });
-        let origin = Origin { image_id: stream.reader.image().id, start, end: stream.reader.position() };
-        stream.is_dirty = true;
+        let origin = Origin { image_id: image.reader.image().id, start, end: image.reader.position() };
+        image.is_dirty = true;
         // The copy is good only if the driver was still protecting the frame.
         let outcome = match flags {
-            _ if !is_well_formed || !stream.reader.is_held() => {
+            _ if !is_well_formed || !image.reader.is_held() => {
                 self.lose(origin.image_id);
                 FrameOutcome::Taken
             }
             None => FrameOutcome::Idle,
             Some((true, ..)) => FrameOutcome::Taken,
-            Some((_, true, true)) if stream.fragments.is_idle() => {
+            Some((_, true, true)) if image.fragments.is_idle() => {
                 self.events.take(&buffer[before..], origin).map_or(FrameOutcome::Taken, FrameOutcome::Message)
             }
             Some((_, begins, ends)) => {
-                self.events.assemble(&mut stream.fragments, (begins, ends), &buffer[before..], origin, keeping);
+                self.events.assemble(&mut image.fragments, (begins, ends), &buffer[before..], origin, retention);
                 FrameOutcome::Taken
             }
         };
@@ -186,11 +186,11 @@ impl Egress {
     pub fn drain(&mut self, limit: usize, scratch: &mut Vec<u8>) -> usize {
         let mut move_frame = || {
             scratch.clear();
-            let outcome = self.read_frame(scratch, Keeping::WithinLimit);
+            let outcome = self.read_frame(scratch, Retention::WithinLimit);
             if let FrameOutcome::Message(item) = outcome {
                 let payload = &scratch[scratch.len() - item.length as usize..];
                 let stream_bytes = aligned(HEADER_LENGTH + scratch.len()) as i64;
-                self.events.queue.push_message(item, payload, stream_bytes, Keeping::WithinLimit);
+                self.events.queue.push_message(item, payload, stream_bytes, Retention::WithinLimit);
             }
             !matches!(outcome, FrameOutcome::Idle)
         };

@@ -1,7 +1,7 @@
 //! Turns the messages on egress into events for the host, and signals for the conductor.
 
-use super::awaited::Awaited;
-use super::queue::{Item, Keeping, Queue};
+use super::awaited::AwaitedAnswers;
+use super::queue::{Item, Queue, Retention};
 use crate::runtime::mailbox::Outbox;
 use crate::sink::Handoff;
 use crate::source::{Assembler, Assembly};
@@ -73,7 +73,7 @@ pub(super) struct Events {
     pub queue: Queue,
     max_message: usize,
     session: Option<OpenSession>,
-    pub awaited: Arc<Awaited>,
+    pub awaited: Arc<AwaitedAnswers>,
     pub heard_count: u64,
     signals: Outbox<Signal>,
     handoff: Arc<Handoff>,
@@ -159,7 +159,7 @@ impl Events {
         if payload.len() > self.max_message {
             self.notify(ACONN_EVENT_MESSAGE_SKIPPED, payload.len() as i64, 0);
         } else if is_after_hole {
-            self.queue.push_message(item, payload, 0, Keeping::Always);
+            self.queue.push_message(item, payload, 0, Retention::Always);
         } else {
             return Some(item);
         }
@@ -279,7 +279,7 @@ impl Events {
         flags: (bool, bool),
         part: &[u8],
         origin: Origin,
-        keeping: Keeping,
+        retention: Retention,
     ) {
         let ((begins, ends), Fragments { assembler, start, owner }) = (flags, into);
         assembler.release();
@@ -301,7 +301,7 @@ impl Events {
             Assembly::Message(message) => {
                 if let Some(item) = self.take(message, origin) {
                     let payload = &message[message.len() - item.length as usize..];
-                    self.queue.push_message(item, payload, origin.end - *start, keeping);
+                    self.queue.push_message(item, payload, origin.end - *start, retention);
                 }
             }
             Assembly::TooLong(length) if owner.and_then(|session_id| self.term_of(session_id)).is_some() => {

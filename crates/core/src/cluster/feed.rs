@@ -1,7 +1,7 @@
 //! Egress on the host's thread. Replies are lent as copies, so that a host which keeps a batch holds nothing back.
 
 use super::egress::{Egress, FrameOutcome, Shared, make_room};
-use super::queue::{Item, Keeping};
+use super::queue::{Item, Retention};
 use crate::source::{Backlog, Batch, Feed, text_flag};
 use aconn_base::config::ClusterConfig;
 use aconn_base::error::Error;
@@ -48,7 +48,7 @@ impl Lender {
                     Item { kind: ACONN_EVENT_MESSAGE_SKIPPED, length: 0, value: item.length.into(), ..item }
                 }
                 None if batch.wants_more() => {
-                    let outcome = egress.read_frame(&mut self.lent, Keeping::Always);
+                    let outcome = egress.read_frame(&mut self.lent, Retention::Always);
                     batch.fragments -= 1;
                     self.frames_read += i64::from(!matches!(outcome, FrameOutcome::Idle));
                     match outcome {

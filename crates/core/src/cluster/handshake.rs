@@ -1,9 +1,9 @@
 //! Opens a session: asks the members that listen in turn, goes where they redirect, and answers a challenge.
 
-use super::awaited::Awaited;
+use super::awaited::AwaitedAnswers;
 use super::events::Signal;
 use super::ingress::Ingress;
-use super::line::{Line, MAX_LINES, channel_to};
+use super::link::{MAX_LINKS, MemberLink, channel_to};
 use aconn_base::config::{Channel, ClusterConfig, Members, Secret};
 use aconn_base::error::Status;
 use aconn_base::ids::{CorrelationId, MemberId};
@@ -33,7 +33,7 @@ struct Request {
 }
 
 struct Member {
-    line: Line,
+    link: MemberLink,
     is_listening: bool,
     /// It is not yet answered.
     request: Option<Request>,
@@ -43,8 +43,8 @@ struct Member {
 }
 
 impl Member {
-    fn new(line: Line, patience: Duration) -> Self {
-        Self { line, is_listening: false, request: None, last_asked: None, patience }
+    fn new(link: MemberLink, patience: Duration) -> Self {
+        Self { link, is_listening: false, request: None, last_asked: None, patience }
     }
 }
 
@@ -75,7 +75,7 @@ impl Handshake {
         Self {
             start: now,
             response_channel,
-            members: Line::to_each_member(config).into_iter().map(|line| Member::new(line, patience)).collect(),
+            members: MemberLink::to_each_member(config).into_iter().map(|link| Member::new(link, patience)).collect(),
             leader: None,
             next_turn: now,
             progress: Progress::NoMember,
@@ -88,7 +88,7 @@ impl Handshake {
         &mut self,
         client: &Client,
         config: &ClusterConfig,
-        awaited: &Awaited,
+        awaited: &AwaitedAnswers,
         patience: &mut Duration,
     ) -> Outcome {
         let now = client.now();
@@ -97,10 +97,10 @@ impl Handshake {
         }
         client.poll_soon(self.start);
         for member in &mut self.members {
-            member.is_listening = member.line.poll_listening(client, config)?;
+            member.is_listening = member.link.poll_listening(client, config)?;
         }
         // A member that the driver refuses, as for a name that does not resolve, is a fault only if all are.
-        if let Some(mut refusals) = self.members.iter().map(|member| member.line.refusal()).collect::<Option<Vec<_>>>()
+        if let Some(mut refusals) = self.members.iter().map(|member| member.link.refusal()).collect::<Option<Vec<_>>>()
         {
             return Err(refusals.swap_remove(0).clone());
         }
@@ -111,7 +111,7 @@ impl Handshake {
         }
         for (index, member) in self.members.iter_mut().enumerate() {
             let Some(Request { unsent, since, .. }) = &mut member.request else { continue };
-            if unsent.as_ref().map_or(Ok(false), |request| member.line.offer(request))? {
+            if unsent.as_ref().map_or(Ok(false), |request| member.link.offer(request))? {
                 *unsent = None;
             }
             let is_overdue = now > *since + member.patience;
@@ -124,7 +124,7 @@ impl Handshake {
                 awaited.forget(index);
                 member.request = None;
                 // The cluster closes a session whose publication ends.
-                drop(member.line.take_publication());
+                drop(member.link.take_publication());
             }
         }
         Ok(())
@@ -134,11 +134,11 @@ impl Handshake {
     fn next_to_ask(&self, now: Instant) -> Option<usize> {
         // The host and a follower may give one member different addresses, and it must not open two sessions.
         let is_being_asked = |member_id| {
-            self.members.iter().any(|member| member.line.member_id == member_id && member.request.is_some())
+            self.members.iter().any(|member| member.link.member_id == member_id && member.request.is_some())
         };
         let is_free = |&index: &usize| {
             let member = &self.members[index];
-            member.is_listening && !is_being_asked(member.line.member_id)
+            member.is_listening && !is_being_asked(member.link.member_id)
         };
         let leader = self.leader.filter(|&(_, from)| now >= from).map(|(index, _)| index).filter(is_free);
         let longest_waiting =
@@ -149,7 +149,7 @@ impl Handshake {
     fn ask(
         &mut self,
         client: &Client,
-        awaited: &Awaited,
+        awaited: &AwaitedAnswers,
         index: usize,
         request: impl FnOnce(CorrelationId) -> Vec<u8>,
     ) {
@@ -162,7 +162,7 @@ impl Handshake {
         member.last_asked = Some(now);
         self.leader.take_if(|(leader, _)| *leader == index);
         self.next_turn = self.next_turn.max(now + HEAD_START);
-        self.progress = Progress::Unanswered(member.line.channel.clone());
+        self.progress = Progress::Unanswered(member.link.channel.clone());
     }
 
     /// The index of the member that was sent this request, if its answer is still wanted.
@@ -176,7 +176,7 @@ impl Handshake {
         signal: Signal,
         client: &Client,
         config: &ClusterConfig,
-        awaited: &Awaited,
+        awaited: &AwaitedAnswers,
     ) -> Outcome<Option<Opened>> {
         match signal {
             Signal::Challenge { correlation_id, session_id } => {
@@ -207,9 +207,9 @@ impl Handshake {
             || format!("the cluster on {} refused the session: {}", config.address(), words(config, &answer.detail));
         match answer.code {
             code::OK => {
-                let line = &mut self.members[index].line;
-                let control = line.take_publication().ok_or_else(too_late)?;
-                let ingress = Ingress::new(client, config, answer.session_term, &line.channel, control);
+                let link = &mut self.members[index].link;
+                let control = link.take_publication().ok_or_else(too_late)?;
+                let ingress = Ingress::new(client, config, answer.session_term, &link.channel, control);
                 let heartbeat_timeout = answer.heartbeat_timeout.unwrap_or(LEADER_HEARTBEAT_TIMEOUT);
                 // As Aeron's own client does.
                 return Ok(Some((ingress, 2 * heartbeat_timeout.min(MAX_LEADER_HEARTBEAT_TIMEOUT))));
@@ -243,11 +243,11 @@ impl Handshake {
 
     /// None if there is no room for another.
     fn find_or_add(&mut self, member_id: MemberId, channel: &Channel) -> Option<usize> {
-        let known = self.members.iter().position(|member| member.line.channel == *channel);
-        if known.is_some() || self.members.len() == MAX_LINES {
+        let known = self.members.iter().position(|member| member.link.channel == *channel);
+        if known.is_some() || self.members.len() == MAX_LINKS {
             return known;
         }
-        self.members.push(Member::new(Line::new(Some(member_id), channel.clone()), FIRST_PATIENCE));
+        self.members.push(Member::new(MemberLink::new(Some(member_id), channel.clone()), FIRST_PATIENCE));
         Some(self.members.len() - 1)
     }
 

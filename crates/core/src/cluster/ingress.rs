@@ -3,7 +3,7 @@
 //! The conductor has one, for connecting, keep-alives and pings, and the cluster ties the session to that. The host's sink
 //! has the other to itself, so its offers share nothing with the conductor.
 
-use super::watch::Watch;
+use super::watch::LeaderWatch;
 use crate::sink::Handoff;
 use aconn_base::config::{Channel, ClusterConfig};
 use aconn_base::ids::CorrelationId;
@@ -20,7 +20,7 @@ const KEEP_ALIVE_PERIOD: Duration = Duration::from_millis(250);
 const PING_ID: CorrelationId = CorrelationId(0);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Link {
+pub(super) enum IngressState {
     /// Since then.
     Opening(Instant),
     Open,
@@ -30,11 +30,11 @@ pub(super) enum Link {
 pub(super) struct Ingress {
     pub session_term: SessionTerm,
     pub channel: Channel,
-    pub watch: Watch,
+    pub watch: LeaderWatch,
     control: RequestPublication,
     data: Publication,
     log: Option<Arc<PublicationLog>>,
-    pub link: Link,
+    pub state: IngressState,
     next_keep_alive: Instant,
 }
 
@@ -48,11 +48,20 @@ impl Ingress {
     ) -> Self {
         let data = Publication::add(client, channel, config.ingress_stream_id.id(), true, &[]);
         let now = client.now();
-        let (channel, watch) = (channel.clone(), Watch::new(now));
-        Self { session_term, channel, watch, control, data, log: None, link: Link::Opening(now), next_keep_alive: now }
+        let (channel, watch) = (channel.clone(), LeaderWatch::new(now));
+        Self {
+            session_term,
+            channel,
+            watch,
+            control,
+            data,
+            log: None,
+            state: IngressState::Opening(now),
+            next_keep_alive: now,
+        }
     }
 
-    pub fn poll(&mut self, client: &Client, handoff: &Handoff) -> Outcome<Link> {
+    pub fn poll(&mut self, client: &Client, handoff: &Handoff) -> Outcome<IngressState> {
         let has_control = self.control.poll_connected()?;
         if has_control && client.now() >= self.next_keep_alive && self.control.offer(&self.session_term.keep_alive())? {
             self.next_keep_alive = client.now() + KEEP_ALIVE_PERIOD;
@@ -61,17 +70,17 @@ impl Ingress {
             }
         }
         self.log = self.data.poll()?;
-        match (self.link, self.log.as_ref().filter(|log| has_control && log.is_connected())) {
-            (Link::Opening(_), Some(log))
+        match (self.state, self.log.as_ref().filter(|log| has_control && log.is_connected())) {
+            (IngressState::Opening(_), Some(log))
                 if !self.watch.is_doubtful() && handoff.provide(log.clone(), self.session_term.header()) =>
             {
-                self.link = Link::Open
+                self.state = IngressState::Open
             }
-            (Link::Opening(since), _) => client.poll_soon(since),
-            (_, None) => self.link = Link::Broken,
+            (IngressState::Opening(since), _) => client.poll_soon(since),
+            (_, None) => self.state = IngressState::Broken,
             (_, Some(_)) => {}
         }
-        Ok(self.link)
+        Ok(self.state)
     }
 
     /// Asks the cluster to close the session, behind all that the sink accepted. Returns where the request is.

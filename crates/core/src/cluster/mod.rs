@@ -8,7 +8,7 @@ mod feed;
 pub mod fixture;
 mod handshake;
 mod ingress;
-mod line;
+mod link;
 mod queue;
 mod search;
 mod session;

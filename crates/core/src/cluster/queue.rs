@@ -18,7 +18,7 @@ pub(super) struct Item {
 
 /// Whether a message may be dropped for want of room.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Keeping {
+pub(super) enum Retention {
     /// The host is reading, and takes it before it reads any more.
     Always,
     WithinLimit,
@@ -52,8 +52,9 @@ impl Queue {
     }
 
     /// If it is not kept, a GAP takes its place. That counts `stream_bytes`.
-    pub fn push_message(&mut self, message: Item, payload: &[u8], stream_bytes: i64, keeping: Keeping) {
-        let is_allowed = keeping == Keeping::Always || self.bytes() + size_of::<Item>() + payload.len() <= self.limit;
+    pub fn push_message(&mut self, message: Item, payload: &[u8], stream_bytes: i64, retention: Retention) {
+        let is_allowed =
+            retention == Retention::Always || self.bytes() + size_of::<Item>() + payload.len() <= self.limit;
         if is_allowed
             && memory::reserve(&mut self.items, SPARE_ITEMS)
             && memory::reserve(&mut self.payloads, payload.len())

@@ -4,7 +4,7 @@
 //! session, is of a cluster that has restarted or has closed it, unless the session's egress is full. The question is a
 //! probe, which opens no session.
 
-use super::line::{Line, MAX_LINES, channel_to, slim};
+use super::link::{MAX_LINKS, MemberLink, channel_to, with_short_terms};
 use aconn_base::config::{Channel, ClusterConfig, Members};
 use aconn_base::ids::{CorrelationId, LeadershipTermId, StreamId};
 use aconn_protocol::cluster::{self as protocol, Reply, SessionEvent, code};
@@ -23,7 +23,7 @@ const CROWDED_GRACE: Duration = Duration::from_secs(30);
 const MAX_FRAMES: usize = 16;
 
 struct Member {
-    line: Line,
+    link: MemberLink,
     next_probe: Instant,
     period: Duration,
 }
@@ -36,7 +36,7 @@ enum Finding {
     CrowdedLeader(Instant),
 }
 
-pub(super) struct Search {
+pub(super) struct LeaderSearch {
     /// A probe's correlation id is its member's index.
     members: Vec<Member>,
     /// Each member that answers opens a publication. On a stream of their own, those can have short terms.
@@ -47,7 +47,7 @@ pub(super) struct Search {
     finding: Finding,
 }
 
-impl Search {
+impl LeaderSearch {
     /// `leader` is the channel to the last leader, which the host may not have named.
     pub fn new(client: &Client, config: &ClusterConfig, leader: &Channel) -> Self {
         let (now, stream_id) = (client.now(), client.private_stream_id());
@@ -59,15 +59,15 @@ impl Search {
             next_subscription: now,
             finding: Finding::NoLeader,
         };
-        let lines = Line::to_each_member(config).into_iter().chain([Line::new(None, leader.clone())]);
-        lines.for_each(|line| search.add(line, now + PROBE_PERIOD));
+        let links = MemberLink::to_each_member(config).into_iter().chain([MemberLink::new(None, leader.clone())]);
+        links.for_each(|link| search.add(link, now + PROBE_PERIOD));
         search
     }
 
-    fn add(&mut self, line: Line, next_probe: Instant) {
-        let is_known = self.members.iter().any(|member| member.line.channel == line.channel);
-        if !is_known && self.members.len() < MAX_LINES {
-            self.members.push(Member { line, next_probe, period: PROBE_PERIOD });
+    fn add(&mut self, link: MemberLink, next_probe: Instant) {
+        let is_known = self.members.iter().any(|member| member.link.channel == link.channel);
+        if !is_known && self.members.len() < MAX_LINKS {
+            self.members.push(Member { link, next_probe, period: PROBE_PERIOD });
         }
     }
 
@@ -108,7 +108,7 @@ impl Search {
     }
 
     fn ask(&mut self, client: &Client, config: &ClusterConfig) -> Outcome {
-        let (now, channel) = (client.now(), slim(&config.egress()));
+        let (now, channel) = (client.now(), with_short_terms(&config.egress()));
         let add = || Subscription::add(client, &channel.with_reliable_default(), self.stream_id, &[]).into();
         let subscription = self.subscription.get_or_insert_with(add);
         let Some(response_channel) = subscription.poll_resolved(&channel)? else { return Ok(()) };
@@ -121,11 +121,11 @@ impl Search {
             self.take(&answer, now, config);
         }
         for (index, member) in self.members.iter_mut().enumerate() {
-            if !member.line.poll_listening(client, config)? {
+            if !member.link.poll_listening(client, config)? {
                 member.period = PROBE_PERIOD;
                 member.next_probe = member.next_probe.min(now + PROBE_PERIOD);
             } else if now >= member.next_probe
-                && member.line.offer(&protocol::probe(
+                && member.link.offer(&protocol::probe(
                     CorrelationId(index as i64),
                     &response_channel.to_string(),
                     self.stream_id,
@@ -159,7 +159,7 @@ impl Search {
             code::REDIRECT => {
                 let members = answer.detail.parse::<Members>().ok();
                 if let Some(endpoint) = members.as_ref().and_then(|members| members.endpoint_of(answer.leader_id)) {
-                    self.add(Line::new(Some(answer.leader_id), channel_to(config, endpoint)), now);
+                    self.add(MemberLink::new(Some(answer.leader_id), channel_to(config, endpoint)), now);
                 }
             }
             _ => {}

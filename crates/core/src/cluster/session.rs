@@ -3,9 +3,9 @@
 use super::egress::Order;
 use super::events::Signal;
 use super::handshake::{FIRST_PATIENCE, Handshake, words};
-use super::ingress::{Ingress, Link};
-use super::line::{add_control, channel_to};
-use super::search::Search;
+use super::ingress::{Ingress, IngressState};
+use super::link::{add_control, channel_to};
+use super::search::LeaderSearch;
 use super::subscriber::EgressSubscriber;
 use crate::runtime::mailbox::Inbox;
 use crate::runtime::{Readiness, Role, Vitals};
@@ -27,7 +27,7 @@ enum State {
     Connecting(Handshake),
     Led(Ingress),
     /// The leader of this term was lost then, and the session lasts if another is heard of in time.
-    Leaderless(SessionTerm, Instant, Search),
+    Leaderless(SessionTerm, Instant, LeaderSearch),
     /// The request to close is in this log, since then. The publications last until it is sent.
     Closing(#[expect(dead_code)] Ingress, Arc<PublicationLog>, Instant),
 }
@@ -66,7 +66,7 @@ impl Session {
     }
 
     fn is_open(&self) -> bool {
-        matches!(&self.state, State::Led(Ingress { link: Link::Open, watch, .. }) if !watch.is_doubtful())
+        matches!(&self.state, State::Led(Ingress { state: IngressState::Open, watch, .. }) if !watch.is_doubtful())
     }
 
     fn take(&mut self, signal: Signal, client: &Client) -> Outcome {
@@ -109,7 +109,7 @@ impl Session {
         let cause = Status::ClusterFailed.because(format!("lost the cluster's leader: {sign}. Waiting for another"));
         self.report.warn(Topic::Connection, &cause);
         self.handoff.withdraw(cause);
-        self.state = State::Leaderless(*session_term, client.now(), Search::new(client, &self.config, channel));
+        self.state = State::Leaderless(*session_term, client.now(), LeaderSearch::new(client, &self.config, channel));
     }
 
     /// Holds the sink's offers back for as long as the leader is in doubt.
@@ -141,9 +141,9 @@ impl Session {
                 return handshake.poll(client, &self.config, self.egress.awaited(), &mut self.patience);
             }
             State::Led(ingress) => match ingress.poll(client, &self.handoff)? {
-                Link::Opening(since) => since,
-                Link::Open => now,
-                Link::Broken => {
+                IngressState::Opening(since) => since,
+                IngressState::Open => now,
+                IngressState::Broken => {
                     self.lose_leader("it has stopped listening", client);
                     now
                 }

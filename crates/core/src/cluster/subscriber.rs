@@ -1,6 +1,6 @@
 //! Egress on the conductor: keeps the subscription, and reads it whenever the host leaves it unread.
 
-use super::awaited::Awaited;
+use super::awaited::AwaitedAnswers;
 use super::egress::{Order, Shared};
 use crate::runtime::Vitals;
 use crate::runtime::mailbox::Outbox;
@@ -58,7 +58,7 @@ impl EgressSubscriber {
     }
 
     /// Only an answer to one of these requests is passed on, or opens a session.
-    pub fn awaited(&self) -> &Awaited {
+    pub fn awaited(&self) -> &AwaitedAnswers {
         &self.shared.awaited
     }
 
@@ -68,19 +68,19 @@ impl EgressSubscriber {
     }
 
     /// The bytes that have been read, whichever session they were for.
-    pub fn carried(&self) -> i64 {
+    pub fn read_bytes(&self) -> i64 {
         self.departed_bytes + self.images.iter().map(|watched| watched.image.read_bytes()).sum::<i64>()
     }
 
-    /// Whether other sessions' replies have poured in since `carried` was taken, or a reader on this driver holds
+    /// Whether other sessions' replies have poured in since `read_bytes` was taken, or a reader on this driver holds
     /// egress back. A leader drops what it has no room for, and only its service tries again.
-    pub fn may_be_full(&self, carried: i64) -> bool {
+    pub fn may_be_full(&self, read_bytes: i64) -> bool {
         let is_held_back = |image: &Image| {
             let mut readers = image.counter.cnc().counters_of(counter_type::SUBSCRIBER_POSITION);
             readers
                 .any(|reader| reader.reference_id() == image.id && image.written() - reader.position() >= CROWD_BYTES)
         };
-        self.carried() - carried >= CROWD_BYTES || self.images.iter().any(|watched| is_held_back(&watched.image))
+        self.read_bytes() - read_bytes >= CROWD_BYTES || self.images.iter().any(|watched| is_held_back(&watched.image))
     }
 
     /// Once subscribed: the channel to give the cluster.
@@ -169,7 +169,7 @@ impl EgressSubscriber {
         let kept = self.shared.kept_bytes.load(Acquire) as i64;
         Vitals {
             needs_polls: !self.shared.is_source_closed.load(Acquire),
-            read_bytes: self.carried() - kept,
+            read_bytes: self.read_bytes() - kept,
             lag_bytes: self.images.iter().map(|watched| watched.image.backlog()).sum::<i64>() + kept,
             ..Vitals::default()
         }

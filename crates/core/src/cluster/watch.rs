@@ -3,8 +3,8 @@
 //! Aeron's streams do not show that. A publication connects to whichever process next listens on its address, and an
 //! image lasts ten seconds after its publisher has died. Only a message to this session shows that it is still served.
 
-use super::line::Line;
-use super::search::Search;
+use super::link::MemberLink;
+use super::search::LeaderSearch;
 use super::subscriber::EgressSubscriber;
 use aconn_base::config::{Channel, ClusterConfig};
 use aconn_base::ids::LeadershipTermId;
@@ -20,27 +20,27 @@ const LONGEST_SILENCE: Duration = Duration::from_millis(4500);
 /// A driver that is running connects a new publication sooner than this.
 const CONNECT_TIME: Duration = Duration::from_millis(300);
 
-enum Hearing {
+enum LeaderState {
     Recent,
     /// A new publication to the leader, added then, shows whether its driver is there.
-    Overdue(Line, Instant),
+    Overdue(MemberLink, Instant),
     /// The leader's driver is there, so it is probably busy.
     Busy,
     /// It may be gone, or may be another process that gives this session's id to someone else.
-    Doubtful(Search),
+    Doubtful(LeaderSearch),
 }
 
-pub(super) struct Watch {
+pub(super) struct LeaderWatch {
     heard_count: u64,
     heard_at: Instant,
     /// The bytes that egress had carried when the leader became overdue.
-    carried: i64,
-    hearing: Hearing,
+    read_bytes: i64,
+    state: LeaderState,
 }
 
-impl Watch {
+impl LeaderWatch {
     pub fn new(now: Instant) -> Self {
-        Self { heard_count: 0, heard_at: now, carried: 0, hearing: Hearing::Recent }
+        Self { heard_count: 0, heard_at: now, read_bytes: 0, state: LeaderState::Recent }
     }
 
     pub fn wants_ping(&self, now: Instant) -> bool {
@@ -48,12 +48,12 @@ impl Watch {
     }
 
     pub fn is_overdue(&self) -> bool {
-        !matches!(self.hearing, Hearing::Recent)
+        !matches!(self.state, LeaderState::Recent)
     }
 
     /// The host's messages must wait.
     pub fn is_doubtful(&self) -> bool {
-        matches!(self.hearing, Hearing::Doubtful(_))
+        matches!(self.state, LeaderState::Doubtful(_))
     }
 
     /// Fails once the session is known to be over.
@@ -70,22 +70,23 @@ impl Watch {
             *self = Self { heard_count, ..Self::new(now) };
         }
         if !self.is_overdue() {
-            self.carried = egress.carried();
+            self.read_bytes = egress.read_bytes();
         }
-        let (silence, doubt) = (now - self.heard_at, || Hearing::Doubtful(Search::new(client, config, leader)));
-        match &mut self.hearing {
-            Hearing::Recent if silence < OVERDUE => {}
-            Hearing::Recent => self.hearing = Hearing::Overdue(Line::new(None, leader.clone()), now),
-            Hearing::Overdue(..) | Hearing::Busy if silence >= LONGEST_SILENCE => self.hearing = doubt(),
-            Hearing::Overdue(line, since) => {
-                if line.poll_listening(client, config)? {
+        let (silence, doubt) =
+            (now - self.heard_at, || LeaderState::Doubtful(LeaderSearch::new(client, config, leader)));
+        match &mut self.state {
+            LeaderState::Recent if silence < OVERDUE => {}
+            LeaderState::Recent => self.state = LeaderState::Overdue(MemberLink::new(None, leader.clone()), now),
+            LeaderState::Overdue(..) | LeaderState::Busy if silence >= LONGEST_SILENCE => self.state = doubt(),
+            LeaderState::Overdue(link, since) => {
+                if link.poll_listening(client, config)? {
                     // A driver that was away and is back has either been paused, and will answer at once, or restarted.
-                    self.hearing = if now > *since + CONNECT_TIME { doubt() } else { Hearing::Busy };
+                    self.state = if now > *since + CONNECT_TIME { doubt() } else { LeaderState::Busy };
                 }
             }
-            Hearing::Busy => {}
-            Hearing::Doubtful(search) => {
-                search.poll(client, config, |its_term| its_term == term && egress.may_be_full(self.carried))?
+            LeaderState::Busy => {}
+            LeaderState::Doubtful(search) => {
+                search.poll(client, config, |its_term| its_term == term && egress.may_be_full(self.read_bytes))?
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Serves all of a process's handles on one media driver. It never blocks, and it is given the time.
 
 use super::driver_reports::DriverReports;
-use super::slot::{DriverStatus, NewHandle, Slot};
+use super::role::NewHandle;
+use super::slot::{DriverStatus, LONGEST_NAP, Slot};
 use aconn_base::deadline::Every;
 use aconn_base::error::Error;
 use aconn_protocol::client::{DriverFinder, Lifeline, Services};
@@ -11,8 +12,6 @@ use std::time::{Duration, Instant};
 
 /// Every handle is polled this often, all of them together. Most have nothing else to do.
 const TICK: Duration = Duration::from_millis(100);
-/// About the longest that a new session or a lost driver goes unnoticed. Aeron's own clients sleep as long.
-pub(super) const LONGEST_NAP: Duration = Duration::from_millis(16);
 const SHORTEST_NAP: Duration = Duration::from_micros(250);
 const SEARCH_PERIOD: Duration = Duration::from_millis(10);
 

@@ -46,7 +46,7 @@ impl MirrorKey {
 
 /// Has a handle add its losses to the totals of `driver`, from now on. It needs no client for that, and no counter.
 pub(super) fn share_mishaps_with(driver: Option<&Driver>, report: &AnyReport) {
-    report.meters.witness().report_to(driver.map(|driver| Arc::downgrade(driver.cnc()) as _));
+    report.meters.mishap_sender().report_to(driver.map(|driver| Arc::downgrade(driver.cnc()) as _));
 }
 
 enum State {

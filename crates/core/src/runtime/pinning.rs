@@ -1,53 +1,54 @@
 //! Pins a conductor's thread for as long as one of its handles has `conductorCpu`.
 
-use super::threads::ConductorThread;
 use aconn_base::config::invalid;
 use aconn_base::error::Result;
 use aconn_base::os::Cpus;
 use aconn_base::report::lock;
-use std::sync::Arc;
+use std::sync::Mutex;
+use std::thread::JoinHandle;
 
-/// A conductor's pin, which its handles share.
-pub(super) struct Pinned {
+struct Pinned {
     cpu: usize,
+    /// How many handles have asked for `cpu`.
     holders: usize,
+    /// The CPUs that the thread gets back.
     before: Cpus,
 }
 
-/// One handle's share of it.
-pub(super) struct Pin(Arc<ConductorThread>);
+/// Whether one conductor's thread is pinned. Its handles share this.
+#[derive(Default)]
+pub(super) struct Pinning(Mutex<Option<Pinned>>);
 
-impl Pin {
-    pub fn take(conductor: &Arc<ConductorThread>, cpu: usize) -> Result<Self> {
+impl Pinning {
+    /// Each call that succeeds must be followed by one of `release`.
+    pub fn hold(&self, thread: &JoinHandle<()>, cpu: usize) -> Result<()> {
         let refuse = |cause: String| invalid(format_args!("conductorCpu is {cpu}, but {cause}"));
-        match (&mut *lock(&conductor.pinned), &conductor.thread) {
-            (Some(pinned), _) if pinned.cpu == cpu => pinned.holders += 1,
-            (Some(pinned), _) => {
+        match &mut *lock(&self.0) {
+            Some(pinned) if pinned.cpu == cpu => pinned.holders += 1,
+            Some(pinned) => {
                 return Err(refuse(format!(
                     "another handle has pinned the conductor to CPU {}. Handles on one driver share a conductor, so \
                      give them the same conductorCpu, or none",
                     pinned.cpu
                 )));
             }
-            (unpinned @ None, thread) => {
+            unpinned @ None => {
                 Cpus::check_usable(cpu).map_err(refuse)?;
-                let thread = thread.as_ref().expect("a conductor has its thread until it is dropped");
                 let before = Cpus::of(thread);
                 let pinning = Cpus::only(cpu).confine(thread);
                 pinning.map_err(|error| refuse(format!("the kernel refuses that CPU: {error}")))?;
                 *unpinned = Some(Pinned { cpu, holders: 1, before });
             }
         }
-        Ok(Self(conductor.clone()))
+        Ok(())
     }
-}
 
-impl Drop for Pin {
-    fn drop(&mut self) {
-        let mut pinned = lock(&self.0.pinned);
+    pub fn release(&self, thread: &JoinHandle<()>) {
+        let mut pinned = lock(&self.0);
+        debug_assert!(pinned.is_some(), "a pin was released that nobody holds");
         pinned.iter_mut().for_each(|pinned| pinned.holders -= 1);
-        if let (Some(last), Some(thread)) = (pinned.take_if(|pinned| pinned.holders == 0), &self.0.thread) {
-            // If those CPUs have since been taken away, it stays where it is.
+        if let Some(last) = pinned.take_if(|pinned| pinned.holders == 0) {
+            // If the thread's former CPUs have since been taken from the process, the thread stays where it is.
             _ = last.before.confine(thread);
         }
     }

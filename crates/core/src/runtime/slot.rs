@@ -1,11 +1,11 @@
 //! One handle on its conductor: its client, and what follows each fault.
 
-use super::conductor::LONGEST_NAP;
 use super::control::{Control, Phase};
 use super::descriptor::SAMPLING_PERIOD;
-use super::health::{Condition, Health, Vitals};
+use super::health::{Condition, Health};
 use super::mirror::{Mirror, share_mishaps_with};
-use super::vetting::Vetting;
+use super::role::{NewHandle, Readiness, Role, StreamUse};
+use super::stream_check::StreamCheck;
 use aconn_base::config::Connection;
 use aconn_base::error::{Error, Status};
 use aconn_base::logging;
@@ -16,69 +16,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+/// About the longest that a new session or a lost driver goes unnoticed. Aeron's own clients sleep as long.
+pub(super) const LONGEST_NAP: Duration = Duration::from_millis(16);
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(8);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Less than the conductor's tick, so that no tick is passed over.
 const HEALTH_PERIOD: Duration = Duration::from_millis(80);
 /// How often a sink whose offers are held looks for a subscriber.
 const HOLD_PERIOD: Duration = Duration::from_millis(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Readiness {
-    Connecting,
-    Connected,
-}
-
-/// What a handle does with the channel and stream of its connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StreamUse {
-    None,
-    /// It reads only replays, and sessions that it names.
-    Follows,
-    Reads,
-    Writes {
-        has_subscriber: bool,
-    },
-}
-
-impl StreamUse {
-    /// Whether it deals with whoever else is on the stream.
-    pub(super) fn meets_strangers(self) -> bool {
-        matches!(self, Self::Reads | Self::Writes { .. })
-    }
-}
-
-/// What a source or a sink does on the conductor. No method blocks, or reads a clock: the client gives the time.
-pub trait Role {
-    /// Builds what is missing, and does what is due. It is called at least ten times a second.
-    fn poll(&mut self, client: &Client) -> Outcome<Readiness>;
-    /// Drops what `fault` has spoilt, and tells the host. With a `failure` there will be no other poll.
-    fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>);
-    /// It is connected again.
-    fn restored(&mut self);
-    /// Called with or without a client, to free what the host's thread has let go of.
-    fn sweep(&mut self, now: Instant);
-    /// Called in place of `poll` once the host closes the handle. True when it has nothing more to wait for.
-    fn close(&mut self, client: &Client) -> bool;
-    /// Whether a source's host has a notice to take, or a frame to read. It may be asked every millisecond.
-    fn has_work_for_host(&self) -> bool {
-        false
-    }
-    fn stream_use(&self) -> StreamUse {
-        StreamUse::None
-    }
-    /// While they are held, a sink's offers are refused as not connected, even once a subscriber has come.
-    fn hold_offers(&mut self, _are_held: bool) {}
-    fn vitals(&self) -> Vitals;
-}
-
-/// A handle on its way to a conductor. Its role is made there, and stays there.
-pub struct NewHandle {
-    pub role: Box<dyn FnOnce() -> Box<dyn Role> + Send>,
-    pub connection: Connection,
-    pub report: Arc<AnyReport>,
-    pub control: Arc<Control>,
-}
 
 #[derive(Clone)]
 enum State {
@@ -105,7 +50,7 @@ pub(super) struct Slot {
     control: Arc<Control>,
     pub schedule: Schedule,
     state: State,
-    vetting: Vetting,
+    stream_check: StreamCheck,
     /// Made with the first client, which has the time.
     health: Option<Health>,
     next_health: Instant,
@@ -129,7 +74,7 @@ impl Slot {
             control: handle.control,
             schedule: Schedule::new(now),
             state: State::Creating,
-            vetting: Vetting::default(),
+            stream_check: StreamCheck::default(),
             health: None,
             next_health: now,
             waiting_since: now,
@@ -248,7 +193,7 @@ impl Slot {
         }
         self.refuse_reserved_stream(&client, services)?;
         let is_open = matches!(self.state, State::Connected { .. });
-        if !self.vetting.poll(&client, services, &self.connection, self.role.stream_use()) && !is_open {
+        if !self.stream_check.poll(&client, services, &self.connection, self.role.stream_use()) && !is_open {
             return Ok(());
         }
         let readiness = self.role.poll(&client)?;
@@ -316,7 +261,7 @@ impl Slot {
     fn refuse_reserved_stream(&mut self, client: &Client, services: &mut Services) -> Outcome {
         // In this order, so that a subscriber which the sink has seen is one that `services` knows of.
         let stream_use = self.role.stream_use();
-        if !stream_use.meets_strangers() {
+        if !stream_use.is_open_to_others() {
             return Ok(());
         }
         services.poll(client.driver());
@@ -340,7 +285,7 @@ impl Slot {
 
     fn interrupt(&mut self, fault: Fault, now: Instant) {
         let error = Error::from(fault.clone());
-        self.vetting = Vetting::default();
+        self.stream_check = StreamCheck::default();
         if fault.is_of_driver() {
             (self.client, self.waiting_since) = (None, now);
         }
@@ -365,7 +310,7 @@ impl Slot {
                 let error = if error.status.is_final() { error } else { Status::DriverLost.because(error.message) };
                 logging::error(format_args!("{}: {error}. This handle is finished", self.report.name()));
                 self.report.fail(error.clone());
-                self.report.meters.witness().note_failure();
+                self.report.meters.mishap_sender().note_failure();
                 self.report.meters.share_mishaps();
                 self.role.interrupted(&fault, Some(&error));
                 self.client = None;

@@ -1,18 +1,16 @@
 //! Runs each conductor on a thread, for as long as it has handles.
 
 use super::conductor::Conductor;
-use super::control::{Control, Phase};
-use super::descriptor::Descriptor;
-use super::pinning::{Pin, Pinned};
-use super::slot::NewHandle;
+use super::control::Control;
+use super::pinning::Pinning;
+use super::role::NewHandle;
+use super::waker::Waker;
 use aconn_base::deadline::Every;
 use aconn_base::error::{Error, Result, Status};
-use aconn_base::logging::Lease;
 use aconn_base::os::{self, PerProcess};
 use aconn_base::report::lock;
-use aconn_driver::{EmbeddedDriver, canonical, default_directory};
+use aconn_driver::EmbeddedDriver;
 use aconn_protocol::{Machine, Trust};
-use aconn_shm::Counter;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -24,8 +22,6 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// How long a source may take to close politely.
-const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 /// Between attempts to start an embedded driver again.
 const RESTART_PERIOD: Duration = Duration::from_secs(1);
 
@@ -39,12 +35,12 @@ pub(super) struct ConductorThread {
     arrivals: Option<mpsc::Sender<Arrival>>,
     /// A host has woken it. Parking does not tell that from a nap that is over.
     is_asked: Arc<AtomicBool>,
-    pub thread: Option<JoinHandle<()>>,
-    pub pinned: Mutex<Option<Pinned>>,
+    thread: Option<JoinHandle<()>>,
+    pinning: Pinning,
 }
 
 impl ConductorThread {
-    fn find_or_start(key: Option<PathBuf>, directory: PathBuf, trust: Trust) -> Result<Arc<Self>> {
+    pub fn find_or_start(key: Option<PathBuf>, directory: PathBuf, trust: Trust) -> Result<Arc<Self>> {
         let mut threads = lock(THREADS.get());
         threads.retain(|_, thread| thread.strong_count() > 0);
         if let Some(running) = threads.get(&key).and_then(Weak::upgrade) {
@@ -57,22 +53,51 @@ impl ConductorThread {
         let thread = os::with_signals_blocked(|| builder.spawn(move || run(directory, trust, &arrivals, &shared)))
             .map_err(|error| Status::DriverRefused.because(format!("cannot start a thread: {error}")))?;
         let started =
-            Arc::new(Self { arrivals: Some(sender), is_asked, thread: Some(thread), pinned: Mutex::default() });
+            Arc::new(Self { arrivals: Some(sender), is_asked, thread: Some(thread), pinning: Pinning::default() });
         threads.insert(key, Arc::downgrade(&started));
         Ok(started)
     }
 
-    fn wake(&self) {
-        self.is_asked.swap(true, AcqRel);
-        self.thread.iter().for_each(|thread| thread.thread().unpark());
+    /// The conductor takes the handle when it next wakes. `driver` is the embedded driver that the handle uses, if any.
+    pub fn add(&self, handle: NewHandle, driver: Option<Weak<EmbeddedDriver>>) -> Result<()> {
+        match &self.arrivals {
+            Some(arrivals) if arrivals.send((handle, driver)).is_ok() => Ok(()),
+            _ => Err(Status::Panic.because("the library's thread has ended")),
+        }
+    }
+
+    pub fn waker_for(&self, control: Arc<Control>) -> Waker {
+        Waker { control, conductor: Some((self.is_asked.clone(), self.join_handle().thread().clone())) }
+    }
+
+    fn join_handle(&self) -> &JoinHandle<()> {
+        self.thread.as_ref().expect("a conductor has its thread until it is dropped")
     }
 }
 
 impl Drop for ConductorThread {
     fn drop(&mut self) {
         self.arrivals = None;
-        self.wake();
-        _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            thread.thread().unpark();
+            _ = thread.join();
+        }
+    }
+}
+
+/// Keeps a conductor on one handle's `conductorCpu`, until it is dropped.
+pub(super) struct Pin(Arc<ConductorThread>);
+
+impl Pin {
+    pub fn take(conductor: &Arc<ConductorThread>, cpu: usize) -> Result<Self> {
+        conductor.pinning.hold(conductor.join_handle(), cpu)?;
+        Ok(Self(conductor.clone()))
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        self.0.pinning.release(self.0.join_handle());
     }
 }
 
@@ -112,107 +137,6 @@ fn run(directory: PathBuf, trust: Trust, arrivals: &mpsc::Receiver<Arrival>, is_
             Ok(Some(next)) => thread::park_timeout(next.saturating_duration_since(Instant::now())),
             Ok(None) => return,
             Err(panic) => conductor.fail_all(&Error::from_panic(&*panic), now),
-        }
-    }
-}
-
-/// Has a handle polled now, from any thread. It keeps neither the handle nor its conductor alive.
-pub struct Waker {
-    control: Arc<Control>,
-    conductor: Option<(Arc<AtomicBool>, thread::Thread)>,
-}
-
-impl Waker {
-    pub fn wake(&self) {
-        self.control.request_poll();
-        if let Some((is_asked, thread)) = &self.conductor {
-            is_asked.swap(true, AcqRel);
-            thread.unpark();
-        }
-    }
-}
-
-/// A handle's place on a conductor. Dropping it closes the handle there. The fields are dropped in this order.
-pub struct Registration {
-    control: Arc<Control>,
-    _pin: Option<Pin>,
-    thread: Option<Arc<ConductorThread>>,
-    /// The driver stops with its last handle, on the thread that closes that.
-    embedded: Option<Arc<EmbeddedDriver>>,
-    _log: Option<Lease>,
-}
-
-impl Registration {
-    /// Returns once the handle has connected. Starting an embedded driver can block, so that is done on this thread.
-    pub fn start(handle: NewHandle) -> Result<Self> {
-        let (log, connection) = (Lease::take(), &handle.connection);
-        let acquire =
-            |settings| EmbeddedDriver::acquire(connection.directory.as_deref(), settings, connection.driver_timeout);
-        let embedded = connection.embedded.as_ref().map(acquire).transpose()?.map(Arc::new);
-        let directory = match &embedded {
-            Some(driver) => driver.directory().to_owned(),
-            None => connection.directory.clone().unwrap_or_else(default_directory),
-        };
-        let trust = Trust::of(embedded.as_ref().map(|driver| driver.directory()).or(connection.directory.as_deref()));
-        trust.check(&directory)?;
-        let is_private = embedded.is_some() && connection.directory.is_none();
-        let key = (!is_private).then(|| canonical(&directory));
-        let thread = ConductorThread::find_or_start(key, std::path::absolute(&directory).unwrap_or(directory), trust)?;
-        let pin = connection.conductor_cpu.map(|cpu| Pin::take(&thread, cpu)).transpose()?;
-        let control = handle.control.clone();
-        let arrival = (handle, embedded.as_ref().map(Arc::downgrade));
-        if thread.arrivals.as_ref().is_none_or(|arrivals| arrivals.send(arrival).is_err()) {
-            return Err(Status::Panic.because("the library's thread has ended"));
-        }
-        thread.wake();
-        let registration = Self { control, _pin: pin, thread: Some(thread), embedded, _log: Some(log) };
-        match registration.control.await_settled() {
-            Phase::Refused(error) => Err(error),
-            _ => Ok(registration),
-        }
-    }
-
-    /// For a handle whose conductor the caller polls. Nothing waits for it.
-    pub fn without_thread(control: Arc<Control>) -> Self {
-        Self { control, _pin: None, thread: None, embedded: None, _log: None }
-    }
-
-    /// Has the handle polled now.
-    pub fn wake(&self) {
-        self.control.request_poll();
-        self.thread.iter().for_each(|thread| thread.wake());
-    }
-
-    pub fn waker(&self) -> Waker {
-        let parts = |it: &Arc<ConductorThread>| Some((it.is_asked.clone(), it.thread.as_ref()?.thread().clone()));
-        Waker { control: self.control.clone(), conductor: self.thread.as_ref().and_then(parts) }
-    }
-
-    /// Has the conductor make `descriptor` readable whenever the handle has something for its host.
-    pub fn keep_up_to_date(&self, descriptor: &Arc<Descriptor>) {
-        _ = self.control.descriptor.set(Arc::downgrade(descriptor));
-        self.wake();
-    }
-
-    /// Closes the handle, politely until `deadline`.
-    pub fn close(&self, deadline: Instant) {
-        self.control.request_close(deadline);
-        if let Some(thread) = &self.thread {
-            thread.wake();
-            self.control.await_settled();
-        }
-    }
-
-    /// Keeps an embedded driver running until it has freed a closed publication's `counter`, or until `deadline`.
-    pub fn linger_for(&self, counter: &Counter, deadline: aconn_base::deadline::Deadline) {
-        self.embedded.iter().for_each(|driver| driver.linger_for(counter.clone(), deadline));
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        if self.thread.is_some() {
-            self.close(Instant::now() + CLOSE_TIMEOUT);
         }
     }
 }

@@ -43,7 +43,7 @@ impl Sink {
     pub fn drain(&mut self, deadline: Deadline) -> bool {
         _ = self.check_open();
         if self.config.record && self.ledger.account.await_position(self.ledger.account.accepted()) {
-            self.registration.wake();
+            self.registration.waker().wake();
         }
         let mut backoff = Backoff::until(deadline);
         loop {

@@ -71,7 +71,7 @@ impl Parts {
     fn into_sink(self, registration: Registration, ingress: Option<Ingress>) -> Sink {
         let Self { config, report, mut inbox, outage } = self;
         let ledger = inbox.lock_and_take().expect("a connected sink has a publication");
-        let waker = registration.waker();
+        let waker = registration.waker().clone();
         let mut sink = Sink {
             writer: Writer::new(ledger.log.clone()),
             sleepers: Sleepers::of(ledger.log.clone(), config.wake_readers),
@@ -207,7 +207,7 @@ impl Sink {
     fn finish(&self, error: Error) -> Status {
         self.outage.fail(error.clone());
         self.ledger.write_off(&self.report);
-        self.registration.wake();
+        self.registration.waker().wake();
         self.report.fail(self.outage.failure().cloned().unwrap_or(error))
     }
 

@@ -48,7 +48,7 @@ impl Sink {
             self.outage.fail(error);
         }
         self.ledger.mark_full();
-        self.registration.wake();
+        self.registration.waker().wake();
         if self.config.reconnect { self.report.retry(Status::Reconnecting) } else { Status::MaxPosition }
     }
 

@@ -1,7 +1,9 @@
 //! A source: delivers messages and notices, in order, from a live stream or from the Archive.
 
+mod any_feed;
 mod assembler;
 mod batch;
+mod feed;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
 mod follow;
@@ -15,87 +17,31 @@ pub mod token;
 
 pub(crate) use assembler::{Assembler, Outcome as Assembly};
 pub(crate) use batch::Batch;
+pub(crate) use feed::{Backlog, Feed};
 pub use lent::{Buffered, Lent};
 pub(crate) use session::text_flag;
 
 use crate::runtime::mailbox::mailbox;
 use crate::runtime::{Descriptor, NewHandle, Registration, Role};
 use aconn_base::config::{Mode, SourceConfig};
-use aconn_base::error::{Error, Result, Status};
+use aconn_base::error::{Result, Status};
 use aconn_base::event::Event;
 use aconn_base::ids::StreamId;
 use aconn_base::memory;
 use aconn_base::metrics::{SourceMeters, SourceMetrics};
 use aconn_base::report::{Report, Topic};
 use aconn_protocol::Archive;
+use any_feed::AnyFeed;
 use batch::{Caching, Copies, Tally};
+use feed::fill;
 use follow::{FollowFeed, Follower};
 use gathering::Gathering;
 use live::{LiveFeed, Subscriber};
 use session::Rules;
-use sleeping::Traffic;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use token::Token;
-
-/// Where a source's events come from.
-pub(crate) trait Feed: Send {
-    /// The host has finished with what was lent.
-    fn release(&mut self);
-    fn has_notice(&self) -> bool;
-    /// Whether there is anything to read. If so, the next read starts with it.
-    fn find_frame(&mut self) -> bool;
-    /// Acts on what the conductor has said. Nothing may be lent, since sessions can go.
-    fn take_notices(&mut self, backlog: &mut Backlog);
-    /// The batch must want more.
-    fn read(&mut self, batch: &mut Batch);
-    /// Changes whenever a frame is read that is of none of the source's own sessions.
-    fn progress(&self) -> i64 {
-        0
-    }
-}
-
-/// Notices that no poll has had room for yet, and the failure that follows them.
-#[derive(Default)]
-pub(crate) struct Backlog {
-    events: VecDeque<Event>,
-    pub failure: Option<Error>,
-    /// There is one or the other.
-    is_waiting: bool,
-}
-
-impl Backlog {
-    /// False if there is no memory. Notices then wait in the mailbox.
-    fn has_room_for(&mut self, count: usize) -> bool {
-        memory::reserve(&mut self.events, count)
-    }
-
-    /// For the events of any one notice.
-    fn has_room(&mut self) -> bool {
-        self.has_room_for(4)
-    }
-
-    fn push(&mut self, event: Event) {
-        self.events.push_back(event);
-    }
-}
-
-enum AnyFeed {
-    Live(LiveFeed),
-    Follow(Box<FollowFeed>),
-    /// From a layer above.
-    Given(Box<dyn Feed>),
-}
-
-impl AnyFeed {
-    fn started(mut self) -> Self {
-        if let Self::Follow(feed) = &mut self {
-            feed.start();
-        }
-        self
-    }
-}
 
 fn read_token(text: &str, stream_id: StreamId) -> Result<Token> {
     let refuse = |cause: &dyn std::fmt::Display| {
@@ -106,6 +52,13 @@ fn read_token(text: &str, stream_id: StreamId) -> Result<Token> {
         return Err(refuse(&format_args!("it is of stream {}, and streamId is {stream_id}", token.stream_id)));
     }
     Ok(token)
+}
+
+/// How soon the last wait that had to pause was over.
+#[derive(Clone, Copy, PartialEq)]
+enum Traffic {
+    Dense,
+    Sparse,
 }
 
 /// After a failure, `report().last_error()` gives the cause.
@@ -197,7 +150,7 @@ impl Source {
             is_lending: false,
             has_undelivered: false,
             report,
-            traffic: Traffic::Brisk,
+            traffic: Traffic::Dense,
             descriptor: None,
             registration,
         })
@@ -381,27 +334,6 @@ impl Source {
             _ => self.release(),
         }
     }
-}
-
-#[inline(always)]
-fn fill(batch: &mut Batch, feed: &mut (impl Feed + ?Sized), backlog: &mut Backlog, may_take_notices: bool) {
-    if feed.has_notice() || backlog.is_waiting {
-        deliver_notices(batch, feed, backlog, may_take_notices);
-    }
-    if batch.has_room() {
-        feed.read(batch);
-    }
-}
-
-#[cold]
-fn deliver_notices(batch: &mut Batch, feed: &mut (impl Feed + ?Sized), backlog: &mut Backlog, may_take_notices: bool) {
-    if may_take_notices {
-        feed.take_notices(backlog);
-    }
-    while let Some(event) = batch.has_room().then(|| backlog.events.pop_front()).flatten() {
-        batch.push(event);
-    }
-    backlog.is_waiting = !backlog.events.is_empty() || backlog.failure.is_some();
 }
 
 impl Drop for Source {

@@ -1,13 +1,10 @@
 //! The two ways for a host to sleep until a source has something: in `wait`, or on its descriptor.
 
-use super::session::Session;
-use super::{AnyFeed, Source};
+use super::{Source, Traffic};
 use crate::runtime::Descriptor;
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::Status;
 use aconn_base::event::Event;
-use aconn_base::ids::{Position, StreamId};
-use aconn_shm::{Alarm, SocketName, WakeUp, Wakers};
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,50 +13,6 @@ use std::time::Duration;
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// After a wait this long, spinning would probably be wasted on the next.
 const LONG_WAIT: Duration = Duration::from_micros(200);
-
-/// How soon the last wait that had to pause was over.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Traffic {
-    Brisk,
-    Sparse,
-}
-
-impl AnyFeed {
-    fn sessions(&self) -> impl Iterator<Item = &Session> {
-        let (live, followed) = match self {
-            Self::Live(feed) => (Some(feed.sessions()), None),
-            Self::Follow(feed) => (None, Some(feed.sessions())),
-            Self::Given(_) => (None, None),
-        };
-        live.into_iter().flatten().chain(followed.into_iter().flatten())
-    }
-
-    /// Changes whenever a frame is read.
-    fn progress(&self) -> i64 {
-        let given = if let Self::Given(feed) = self { feed.progress() } else { 0 };
-        self.sessions().fold(given, |sum, session| sum.wrapping_add(session.reached().0))
-    }
-
-    /// Whether every message comes with a wake-up. One that is held back until it is recorded does not.
-    fn is_always_woken(&self) -> bool {
-        let wakers =
-            |session: &Session| if session.limit == Position::MAX { session.image().wakers() } else { Wakers::None };
-        self.sessions().map(wakers).min() == Some(Wakers::All)
-    }
-
-    /// None if no writer would wake it.
-    fn set_alarm(&self) -> Option<Alarm> {
-        let first = self.sessions().find(|session| session.image().wakers() != Wakers::None)?;
-        let alarm = first.image().alarm(StreamId(first.template.stream_id));
-        self.sessions().for_each(|session| session.image().wake_waiters());
-        Some(alarm)
-    }
-
-    fn wake_socket(&self, name: SocketName) -> WakeUp {
-        let weakest = self.sessions().map(|session| session.image().wake_socket(name)).min();
-        weakest.filter(|_| self.is_always_woken()).unwrap_or(WakeUp::InDoubt)
-    }
-}
 
 impl Source {
     /// Takes back the last batch, and waits until a poll would give an event.
@@ -73,7 +26,7 @@ impl Source {
         let outcome =
             self.await_event(if sleeps_at_once { Backoff::sleeping_until(deadline) } else { Backoff::until(deadline) });
         if timeout >= LONG_WAIT {
-            self.traffic = if deadline.elapsed_of(timeout) < LONG_WAIT { Traffic::Brisk } else { Traffic::Sparse };
+            self.traffic = if deadline.elapsed_of(timeout) < LONG_WAIT { Traffic::Dense } else { Traffic::Sparse };
         }
         outcome
     }
@@ -132,7 +85,7 @@ impl Source {
         let count = self.poll_held_back(events)?;
         let (Some(descriptor), 0, 1..) = (&self.descriptor, count, events.len()) else { return Ok(count) };
         if descriptor.fall_asleep(|| self.feed.wake_socket(descriptor.name())) {
-            self.registration.wake();
+            self.registration.waker().wake();
         }
         let before = self.feed.progress();
         let outcome = self.poll_held_back(events);

@@ -2,7 +2,7 @@
 
 mod dirty_logs;
 
-use super::*;
+use super::{EmbeddedDriver, sys};
 use aconn_base::config::Channel;
 use aconn_base::deadline::Deadline;
 use aconn_base::error::Status;

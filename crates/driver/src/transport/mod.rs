@@ -4,21 +4,17 @@
 
 mod receive;
 mod send;
+mod socket;
 
 use super::sys;
 use aconn_base::config::DriverConfig;
+use socket::{Offload, Transport};
 use std::ffi::c_int;
 use sys::aeron_udp_channel_transport_affinity_t::{
     AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER as RECEIVER, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER as SENDER,
 };
 
 pub(super) type Bindings = sys::aeron_udp_channel_transport_bindings_t;
-type Transport = sys::aeron_udp_channel_transport_t;
-
-/// The most datagrams that Aeron passes in one call. Every kernel that segments takes as many in one run.
-const MAX_DATAGRAMS: usize = 64;
-const _: () = assert!(sys::AERON_NETWORK_PUBLICATION_MAX_MESSAGES_PER_SEND as usize == MAX_DATAGRAMS);
-const _: () = assert!(sys::AERON_DRIVER_RECEIVER_IO_VECTOR_LENGTH_MAX as usize == MAX_DATAGRAMS);
 
 /// Aeron's default bindings, with ours in place of those that `config` asks for.
 pub(super) fn bindings(config: &DriverConfig) -> Box<Bindings> {
@@ -33,37 +29,6 @@ pub(super) fn bindings(config: &DriverConfig) -> Box<Bindings> {
         bindings.recvmmsg_func = Some(receive::receive);
     }
     Box::new(bindings)
-}
-
-/// What the kernel does for a socket. It is kept in the word that Aeron leaves to a transport's bindings.
-#[derive(Clone, Copy, PartialEq)]
-enum Offload {
-    Nothing,
-    Segmentation,
-    Coalescing,
-}
-
-impl Offload {
-    /// # Safety
-    /// `transport` is open, and this thread is the one that uses it.
-    unsafe fn is_on(self, transport: *const Transport) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { (*transport).bindings_clientd.addr() == self as usize }
-    }
-
-    /// # Safety
-    /// As for `is_on`.
-    unsafe fn set_on(self, transport: *mut Transport) {
-        // SAFETY: the caller's promise.
-        unsafe { (*transport).bindings_clientd = std::ptr::without_provenance_mut(self as usize) };
-    }
-}
-
-/// A control message that holds one value, laid out as by `CMSG_DATA` and `CMSG_SPACE`.
-#[repr(C)]
-struct Control<T> {
-    header: libc::cmsghdr,
-    value: T,
 }
 
 /// Gives whether the kernel took it.

@@ -1,6 +1,7 @@
 //! Receiving with `UDP_GRO`: the kernel hands over a run of datagrams as one, and says how long each was.
 
-use super::{Control, MAX_DATAGRAMS, Offload, Transport, sys};
+use super::socket::{Control, MAX_DATAGRAMS, Offload, Transport};
+use crate::sys;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;

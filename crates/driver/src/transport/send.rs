@@ -1,7 +1,7 @@
 //! Sending with `UDP_SEGMENT`: a run of datagrams goes down the stack as one, and the kernel or the card cuts it up.
 
-use super::super::text;
-use super::{Control, MAX_DATAGRAMS, Offload, Transport, sys};
+use super::socket::{Control, MAX_DATAGRAMS, Offload, Transport};
+use crate::{sys, text};
 use aconn_base::logging;
 use std::ffi::c_int;
 use std::io;

@@ -120,13 +120,13 @@ fn is_used_by_others(directory: &Path, access: Access) -> io::Result<bool> {
     if facts.mode() & libc::S_IWOTH == 0 && !is_of_a_group {
         return Ok(false);
     }
-    let is_anothers = |entry: fs::DirEntry| {
+    let is_of_another_user = |entry: fs::DirEntry| {
         let name = entry.file_name().to_string_lossy().into_owned();
-        name != "lost+found" && !is_an_archives(&name) && entry.metadata().is_ok_and(|it| it.uid() != facts.uid())
+        name != "lost+found" && !is_file_of_archive(&name) && entry.metadata().is_ok_and(|it| it.uid() != facts.uid())
     };
     // A volume that has just been mounted has the same mode as these, and is nobody else's.
-    let is_the_systems = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|path| directory == Path::new(path));
-    Ok(is_the_systems || fs::read_dir(directory)?.flatten().any(is_anothers))
+    let is_system_directory = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|path| directory == Path::new(path));
+    Ok(is_system_directory || fs::read_dir(directory)?.flatten().any(is_of_another_user))
 }
 
 fn take_driver_directory(settings: &Settings, dead_pid: Option<ProcessId>) -> Result<Lock> {
@@ -190,7 +190,7 @@ fn write_pid(directory: &Path) -> io::Result<()> {
     file.set_len(text.len() as u64)
 }
 
-fn is_an_archives(name: &str) -> bool {
+fn is_file_of_archive(name: &str) -> bool {
     ["archive.catalog", "archive-", "aconn."].iter().any(|start| name.starts_with(start))
         || [".rec", ".rec.del"].iter().any(|end| name.ends_with(end))
 }
@@ -202,7 +202,7 @@ fn restrict_files(directory: &Path, access: Access) -> io::Result<()> {
         let (name, facts) = (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
         let has_access = facts.mode() & 0o7777 == access.file_mode()
             && [Access::Owner, Access::Group(facts.gid())].contains(&access);
-        if facts.is_file() && is_an_archives(&name) && !has_access {
+        if facts.is_file() && is_file_of_archive(&name) && !has_access {
             let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(entry.path());
             match file.and_then(|file| access.apply(&file)) {
                 // It is another user's. The directory keeps everyone else from it.

@@ -1,6 +1,6 @@
 //! What a configuration needs of this machine: shared memory, socket buffers and a network interface.
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::attach;
 use aconn_base::config::{Channel, Connection, DriverConfig};
 use aconn_base::os::free_bytes;

@@ -1,6 +1,7 @@
 //! `aconn check`.
 
 mod host;
+mod outcome;
 mod trial;
 
 use crate::attach::Attachment;
@@ -9,6 +10,7 @@ use crate::failure::{Exit, Result};
 use crate::settings::{Entry, Flags, Object, Pick, Role, Scope, parse};
 use aconn_base::config::{ArchiveConfig, ClusterConfig, Connection, SinkConfig, SourceConfig};
 use aconn_protocol::{BlockingArchive, BlockingClient};
+use outcome::Outcome;
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -52,27 +54,6 @@ impl Scope for Options {
     }
 }
 
-/// The text of a warning or a failure says what to do.
-enum Outcome {
-    Ok(String),
-    Warning(String),
-    Failed(String),
-}
-
-impl Outcome {
-    fn has_failed(&self) -> bool {
-        matches!(self, Self::Failed(_))
-    }
-
-    fn parts(&self) -> [&str; 2] {
-        match self {
-            Self::Ok(detail) => ["ok", detail],
-            Self::Warning(detail) => ["warning", detail],
-            Self::Failed(detail) => ["failed", detail],
-        }
-    }
-}
-
 /// Each check's name, and how it went.
 type Findings = Vec<(&'static str, Outcome)>;
 
@@ -99,24 +80,24 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn examine(options: &Options, entry: Entry, role: Role) -> Findings {
     let is_guess = entry.role.or(options.role).is_none();
-    let subject = match Subject::new(role, &options.flags.over(entry.values)) {
-        Ok(subject) => subject,
+    let candidate = match Candidate::new(role, &options.flags.over(entry.values)) {
+        Ok(candidate) => candidate,
         Err(failure) => return vec![(CONFIGURATION, Outcome::Failed(failure.message))],
     };
-    let Connection { channel, stream_id, .. } = &subject.connection;
+    let Connection { channel, stream_id, .. } = &candidate.connection;
     let hint = if is_guess { " (for a sink, add --as sink)" } else { "" };
-    let summary = match &subject.cluster {
+    let summary = match &candidate.cluster {
         Some(cluster) => format!("a valid cluster session with {}", cluster.address()),
         None => format!("a valid {} on {channel} stream {stream_id}{hint}", role.name()),
     };
     let mut findings = vec![(CONFIGURATION, Outcome::Ok(summary))];
     if !options.offline {
-        subject.try_out(&mut findings);
+        candidate.try_out(&mut findings);
     }
     findings
 }
 
-struct Subject {
+struct Candidate {
     role: Role,
     connection: Connection,
     uses_archive: bool,
@@ -125,7 +106,7 @@ struct Subject {
     cluster: Option<ClusterConfig>,
 }
 
-impl Subject {
+impl Candidate {
     fn new(role: Role, values: &Object) -> Result<Self> {
         let cluster = (role == Role::Cluster).then(|| parse(values, ClusterConfig::from_json)).transpose()?;
         let (connection, uses_archive, replay) = if let Some(cluster) = &cluster {

@@ -1,6 +1,6 @@
 //! Tries a configuration on its driver and Archive, without touching its stream.
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::attach::Attachment;
 use crate::settings::Role;
 use aconn_base::config::{Channel, ClusterConfig, Connection, SourceConfig};

@@ -1,6 +1,6 @@
 //! The driver's distinct errors and its loss report: as tables, as JSON and as Prometheus text.
 
-use super::prometheus::Families;
+use super::families::Families;
 use crate::console;
 use aconn_base::ids::StreamId;
 use aconn_shm::Cnc;

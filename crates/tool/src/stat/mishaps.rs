@@ -1,6 +1,6 @@
 //! What the handles on a driver have lost, those that are gone included, and for a while after that driver has gone too.
 
-use super::prometheus::Families;
+use super::families::Families;
 use aconn_base::ids::{EpochMillis, ProcessId};
 use aconn_base::metrics::Mishap;
 use aconn_shm::Cnc;
@@ -46,14 +46,14 @@ impl Totals {
 
 /// Follows the drivers of one directory.
 #[derive(Default)]
-pub struct Watch {
+pub struct TotalsHistory {
     /// Its mapping can still be read once a driver has deleted its directory.
     current: Option<Cnc>,
     /// Oldest first, each with when it ended.
     ended: VecDeque<(Instant, Totals)>,
 }
 
-impl Watch {
+impl TotalsHistory {
     /// Call it often: a deleted file takes up shared memory for as long as it is mapped.
     pub fn look(&mut self, directory: &Path) {
         let last = self.current.take_if(|cnc| !cnc.is_current()).map(|cnc| Totals::read(&cnc));

@@ -1,5 +1,6 @@
 //! `aconn stat`.
 
+mod families;
 mod faults;
 mod health;
 mod mishaps;
@@ -13,9 +14,9 @@ use crate::console::{print, say};
 use crate::failure::Result;
 use crate::settings::{Role, Scope, Settings};
 use crate::signals::Stop;
+use families::Families;
 use faults::Faults;
 use mishaps::Totals;
-use prometheus::Families;
 use sample::Sample;
 use std::io::{self, IsTerminal};
 use std::time::Duration;

@@ -1,20 +1,16 @@
 //! A driver and its handles as Prometheus text. A handle's series go when it does, and no label names a session.
 
+use super::families::Families;
 use super::faults::Faults;
 use super::health::Problem;
 use super::sample::{Handle, Sample};
 use aconn_base::os::free_bytes;
 use aconn_base::report::printable;
 use aconn_shm::Cnc;
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
 const GAUGES: [&str; 3] = ["session_count", "lag_bytes", "state"];
-
-/// The text of each family, by its name.
-#[derive(Default)]
-pub struct Families(BTreeMap<String, String>);
 
 impl Families {
     /// With no `cnc` the driver is down.
@@ -26,18 +22,6 @@ impl Families {
             Sample::take(cnc).handles.iter().for_each(|handle| families.add_handle(handle, max_poll_age));
         }
         families
-    }
-
-    pub fn into_text(self) -> String {
-        self.0.into_values().collect()
-    }
-
-    /// A name that ends in `_total` is a counter's.
-    pub fn add(&mut self, name: &str, help: &str, labels: &str, value: impl Display) {
-        let metric_type = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let header = || format!("# HELP aconn_{name} {help}\n# TYPE aconn_{name} {metric_type}\n");
-        let labels = if labels.is_empty() { String::new() } else { format!("{{{labels}}}") };
-        *self.0.entry(name.to_owned()).or_insert_with(header) += &format!("aconn_{name}{labels} {value}\n");
     }
 
     fn add_driver(&mut self, cnc: &Cnc) {

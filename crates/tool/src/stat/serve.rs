@@ -1,8 +1,8 @@
 //! `aconn stat --listen`: `/metrics` and `/healthz`.
 
+use super::families::Families;
 use super::health::live_driver;
-use super::mishaps::Watch;
-use super::prometheus::Families;
+use super::mishaps::TotalsHistory;
 use super::sample::Sample;
 use crate::console::say;
 use crate::failure::{Exit, Result};
@@ -38,7 +38,7 @@ pub struct Exporter {
     pub directory: PathBuf,
     pub driver_timeout: Duration,
     pub max_poll_age: Duration,
-    pub mishaps: Mutex<Watch>,
+    pub mishaps: Mutex<TotalsHistory>,
 }
 
 impl Exporter {

@@ -2,12 +2,14 @@
 
 mod checkpoint;
 mod destination;
+mod format;
 mod journal;
 mod jsonl;
 mod notices;
 mod output;
 mod progress;
 
+pub use format::Format;
 pub use notices::{Losses, describe};
 pub use output::Output;
 
@@ -20,6 +22,7 @@ use aconn_base::error::Status;
 use aconn_base::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
 use aconn_core::source::Source;
 use checkpoint::CheckpointFile;
+use format::Style;
 use progress::Progress;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -53,28 +56,6 @@ pub struct Options {
     format: Format,
     #[command(flatten)]
     settings: Settings<Self>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Style {
-    Lines,
-    Jsonl,
-}
-
-#[derive(Clone, Copy, clap::Args)]
-pub struct Format {
-    /// `jsonl` writes every event as a line of JSON, with its session, position and time
-    #[arg(long = "format", value_name = "NAME", ignore_case = true, conflicts_with_all = ["binary", "show_session", "show_position"])]
-    style: Option<Style>,
-    /// Frames, not lines: a 4-byte big-endian length, then that many bytes
-    #[arg(long, conflicts_with_all = ["show_session", "show_position"])]
-    pub binary: bool,
-    /// Begin each line with the session id and a tab
-    #[arg(long)]
-    show_session: bool,
-    /// Begin each line with the recording id (-1 if none) and the position past the message, each with a tab
-    #[arg(long)]
-    show_position: bool,
 }
 
 impl Scope for Options {

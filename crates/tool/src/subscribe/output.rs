@@ -1,7 +1,8 @@
 //! Messages on their way to standard output.
 
 use super::destination::{Destination, Records};
-use super::{Format, Style, jsonl};
+use super::format::{Format, Style};
+use super::jsonl;
 use crate::failure::Result;
 use crate::framing::length_prefix;
 use aconn_base::event::Event;

@@ -13,13 +13,13 @@ const ARCHIVE_SCHEMA_ID: usize = 101;
 const MAX_TEMPLATE_ID: usize = 255;
 
 /// Whether the session's channel is like theirs. That only makes it worth a look.
-pub(super) fn has_its_channel(cnc: &Cnc, image: &Image) -> bool {
+pub(super) fn has_control_channel(cnc: &Cnc, image: &Image) -> bool {
     let channel = cnc.counter_of_log(counter_type::PUBLISHER_LIMIT, image.id).and_then(|limit| limit.channel());
     channel.is_some_and(|channel| channel.is_ipc() && PARAMETERS.iter().all(|key| channel.get(key).is_some()))
 }
 
 /// Whether the session begins with a message of the Archive's protocol. None until it has one.
-pub(super) fn is_its_first_frame(image: &Arc<Image>) -> Option<bool> {
+pub(super) fn begins_with_archive_message(image: &Arc<Image>) -> Option<bool> {
     let mut verdict = None;
     // Padding may end a term before it.
     Reader::new(image.clone()).read(2, |frame| {

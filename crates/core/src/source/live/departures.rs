@@ -12,7 +12,7 @@ type Stream = (SessionId, TermId);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Return {
     /// It is a new stream.
-    Never,
+    NewStream,
     /// It can go on exactly where it broke off.
     At(Position),
     /// This many bytes are missed.
@@ -41,7 +41,7 @@ impl Departures {
             Some((_, _, position)) if join_position > position => Return::After(join_position - position),
             // An earlier position in another log is a publisher that started again with the same pinned ids.
             Some((_, log, position)) if join_position == position || log == Some(log_id) => Return::At(position),
-            _ => Return::Never,
+            _ => Return::NewStream,
         }
     }
 }
@@ -61,8 +61,8 @@ mod tests {
         assert_eq!(after_leaving_at_640((7, 1), 101, 960), Return::After(320));
         assert_eq!(after_leaving_at_640((7, 1), 101, 640), Return::At(Position(640)));
         assert_eq!(after_leaving_at_640((7, 1), 100, 320), Return::At(Position(640)));
-        assert_eq!(after_leaving_at_640((7, 1), 101, 0), Return::Never);
-        assert_eq!(after_leaving_at_640((7, 2), 101, 960), Return::Never);
+        assert_eq!(after_leaving_at_640((7, 1), 101, 0), Return::NewStream);
+        assert_eq!(after_leaving_at_640((7, 2), 101, 960), Return::NewStream);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! LIVE mode on the conductor.
 
-use super::Notice;
+use super::notice::Notice;
 use super::watched::WatchedSessions;
 use crate::runtime::mailbox::Outbox;
 use crate::runtime::{Readiness, Role, StreamUse, Vitals};
@@ -29,7 +29,7 @@ enum Connectivity {
     Connected,
     Disconnected,
     /// The subscription is being made again, though the handle's client goes on.
-    Lapsed,
+    Resubscribing,
 }
 
 pub(in crate::source) struct Subscriber {
@@ -44,7 +44,7 @@ pub(in crate::source) struct Subscriber {
     subscribe_at: Option<Instant>,
     watched: WatchedSessions,
     /// Its channel names one session and has `rejoin=false`, and that session has broken off.
-    is_spent: bool,
+    is_session_over: bool,
     connectivity: Connectivity,
     /// Held here too, so that unmapping falls to the conductor.
     images: Vec<Arc<Image>>,
@@ -64,7 +64,7 @@ impl Subscriber {
             has_conflict: false,
             fall_behind,
             watched: WatchedSessions::new(fall_behind, config.channel.get("rejoin") != Some("false")),
-            is_spent: false,
+            is_session_over: false,
             report,
             outbox,
             subscription: None,
@@ -123,7 +123,7 @@ impl Subscriber {
         let takes_loss = self.subscription.as_ref().is_some_and(|it| is_unreliable(it.channel()));
         if takes_loss && !self.has_conflict && self.endangers_recording(client) {
             // An image stays as it was made, so it must go. It does only at a moment when it has no subscriber at all.
-            self.disconnect(Connectivity::Lapsed);
+            self.disconnect(Connectivity::Resubscribing);
             self.subscribe_at = Some(client.now() + UNRELIABLE_IMAGE_PAUSE);
         }
         if self.subscribe_at.is_some_and(|time| client.now() < time) {
@@ -139,7 +139,7 @@ impl Subscriber {
             Err(Fault::DriverLost(_, DriverLoss::ClientTimedOut)) if subscription.client().id() != client.id() => {
                 let cause = "this process stood still, and the driver left its untethered source behind";
                 self.report.warn(Topic::Connection, format_args!("{cause}. Rejoining"));
-                self.disconnect(Connectivity::Lapsed);
+                self.disconnect(Connectivity::Resubscribing);
                 client.poll_within(Duration::ZERO);
                 Ok(false)
             }
@@ -165,24 +165,25 @@ impl Subscriber {
 
     fn take_changes(&mut self, client: &Client) -> Outcome {
         let enforces_no_rejoin = self.enforces_no_rejoin();
-        let Self { subscription: Some(subscription), watched, images, outbox, is_spent, report, .. } = self else {
+        let Self { subscription: Some(subscription), watched, images, outbox, is_session_over, report, .. } = self
+        else {
             return Ok(());
         };
         watched.poll(subscription, outbox, images, report);
         subscription.poll_changes(|change| match change {
-            _ if *is_spent => {}
+            _ if *is_session_over => {}
             ImageChange::Joined(image) => {
                 images.push(image.clone());
                 watched.join(client, image, outbox);
             }
             ImageChange::Left(id) => {
                 let has_broken_off = |image: &Arc<Image>| image.id == id && image.end_of_stream().is_none();
-                *is_spent = enforces_no_rejoin && images.iter().any(has_broken_off);
+                *is_session_over = enforces_no_rejoin && images.iter().any(has_broken_off);
                 watched.leave(id, client.now(), outbox);
             }
             ImageChange::Missed { session_id } => _ = outbox.send(Notice::unknown(session_id)),
         })?;
-        if self.is_spent {
+        if self.is_session_over {
             self.subscription = None;
         }
         Ok(())
@@ -202,7 +203,7 @@ impl Subscriber {
         self.outbox.edit(|notices| {
             let excess = notices.iter().filter(|notice| is_stale(notice)).count().saturating_sub(MAX_ENDED_SESSIONS);
             for _ in 0..excess {
-                notices.iter().position(is_stale).into_iter().for_each(|index| let_go(notices, index));
+                notices.iter().position(is_stale).into_iter().for_each(|index| replace_with_gap(notices, index));
             }
             merge_missed(notices);
         });
@@ -215,7 +216,7 @@ fn is_unreliable(channel: &Channel) -> bool {
 }
 
 /// Puts a report in the place of the session that joins at `index`.
-fn let_go(notices: &mut VecDeque<Notice>, index: usize) {
+fn replace_with_gap(notices: &mut VecDeque<Notice>, index: usize) {
     let Some(Notice::Joined(image, _)) = notices.remove(index) else { return };
     image.skip_to_end();
     let has_left = |notice: &Notice| matches!(notice, Notice::Left(id) if *id == image.id);
@@ -249,7 +250,7 @@ fn merge_missed(notices: &mut VecDeque<Notice>) {
 
 impl Role for Subscriber {
     fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
-        if !self.is_spent && !self.subscribe(client)? {
+        if !self.is_session_over && !self.subscribe(client)? {
             return Ok(Readiness::Connecting);
         }
         let driver = client.cnc().identity();
@@ -257,7 +258,7 @@ impl Role for Subscriber {
         match self.connectivity {
             // The host is told that it is connected before it is told of any session.
             Connectivity::Disconnected => return Ok(Readiness::Connected),
-            Connectivity::Lapsed => {
+            Connectivity::Resubscribing => {
                 self.report.meters.reconnect_count.add(1);
                 self.restored();
             }
@@ -271,7 +272,7 @@ impl Role for Subscriber {
     fn interrupted(&mut self, _: &Fault, failure: Option<&Error>) {
         self.report.meters.state.set(if failure.is_some() { ACONN_STATE_FAILED } else { ACONN_STATE_RECONNECTING });
         self.disconnect(Connectivity::Disconnected);
-        (self.has_conflict, self.is_spent) = (false, false);
+        (self.has_conflict, self.is_session_over) = (false, false);
         if let Some(failure) = failure {
             self.outbox.send(Notice::Failed(failure.clone()));
         }

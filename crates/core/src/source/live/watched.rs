@@ -3,7 +3,8 @@
 //! A driver takes ten seconds to leave an untethered subscriber behind, and never leaves its only one. So the
 //! conductor does that itself: it moves the subscriber's position along until the host is back.
 
-use super::{Notice, archive_traffic};
+use super::archive_traffic;
+use super::notice::Notice;
 use crate::runtime::mailbox::Outbox;
 use aconn_base::ids::{Position, RegistrationId};
 use aconn_base::metrics::SourceMeters;
@@ -17,7 +18,7 @@ use std::time::{Duration, Instant};
 /// How many frames of a session one poll passes over.
 const PASS_LIMIT: usize = 16 * 1024;
 /// How long a session that may be an Archive's has to send its first frame, before the host is told of it.
-const EXAMINATION: Duration = Duration::from_secs(1);
+const FIRST_FRAME_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Since when the host has held the publisher back with what was written by then.
 #[derive(Clone, Copy)]
@@ -30,13 +31,13 @@ struct Hold {
 #[derive(Clone, Copy)]
 enum SessionState {
     /// Its channel is like that of an Archive or its client. The host has not been told of it.
-    Examined { since: Instant },
+    Undecided { since: Instant },
     /// It carries an Archive's protocol. Its frames are left in place, since an Archive that starts will need them.
-    Foreign,
+    ArchiveTraffic,
     /// The host reads it, untethered.
     Read(Option<Hold>),
     /// The conductor passes over it. From `returns_at` on the host gets it back, once it has heard that it left.
-    Passed { last_frame: Instant, returns_at: Option<Instant> },
+    Skipped { last_frame: Instant, returns_at: Option<Instant> },
 }
 
 pub(super) struct WatchedSessions {
@@ -61,8 +62,8 @@ impl WatchedSessions {
     }
 
     pub fn join(&mut self, client: &Client, image: Arc<Image>, outbox: &mut Outbox<Notice>) {
-        if archive_traffic::has_its_channel(client.cnc(), &image) {
-            self.sessions.insert(image.id, (image, SessionState::Examined { since: client.now() }));
+        if archive_traffic::has_control_channel(client.cnc(), &image) {
+            self.sessions.insert(image.id, (image, SessionState::Undecided { since: client.now() }));
             return client.poll_soon(client.now());
         }
         outbox.send(Notice::Joined(image.clone(), client.now()));
@@ -73,8 +74,8 @@ impl WatchedSessions {
 
     pub fn leave(&mut self, id: RegistrationId, now: Instant, outbox: &mut Outbox<Notice>) {
         match self.sessions.remove(&id) {
-            Some((_, SessionState::Foreign | SessionState::Passed { .. })) => return,
-            Some((image, SessionState::Examined { .. })) => _ = outbox.send(Notice::Joined(image, now)),
+            Some((_, SessionState::ArchiveTraffic | SessionState::Skipped { .. })) => return,
+            Some((image, SessionState::Undecided { .. })) => _ = outbox.send(Notice::Joined(image, now)),
             Some((_, SessionState::Read(_))) | None => {}
         }
         outbox.send(Notice::Left(id));
@@ -92,7 +93,7 @@ impl WatchedSessions {
         let now = client.now();
         self.sessions.retain(|&id, (image, state)| {
             *state = match *state {
-                SessionState::Examined { since } => match archive_traffic::is_its_first_frame(image) {
+                SessionState::Undecided { since } => match archive_traffic::begins_with_archive_message(image) {
                     Some(true) => {
                         let cause = "it speaks an Archive's protocol, SBE schema 101";
                         let advice = "If it is data, take term-length, mtu or sparse out of its publisher's channel";
@@ -101,9 +102,9 @@ impl WatchedSessions {
                             Topic::Setup,
                             format_args!("session {session_id} is not delivered: {cause}. {advice}"),
                         );
-                        SessionState::Foreign
+                        SessionState::ArchiveTraffic
                     }
-                    None if now < since + EXAMINATION => {
+                    None if now < since + FIRST_FRAME_PATIENCE => {
                         client.poll_soon(since);
                         *state
                     }
@@ -112,19 +113,19 @@ impl WatchedSessions {
                         SessionState::Read(None)
                     }
                 },
-                SessionState::Foreign if image.holds_publisher_back() || image.end_of_stream().is_some() => {
-                    SessionState::Passed { last_frame: pass_over(&client, image, now), returns_at: None }
+                SessionState::ArchiveTraffic if image.holds_publisher_back() || image.end_of_stream().is_some() => {
+                    SessionState::Skipped { last_frame: pass_over(&client, image, now), returns_at: None }
                 }
-                SessionState::Foreign => SessionState::Foreign,
+                SessionState::ArchiveTraffic => SessionState::ArchiveTraffic,
                 SessionState::Read(hold) => match watch(&client, image, hold, fall_behind) {
                     Ok(hold) => SessionState::Read(hold),
                     Err(rest) => {
                         outbox.send(Notice::Left(id));
                         let last_frame = pass_over(&client, image, now);
-                        SessionState::Passed { last_frame, returns_at: rejoins.then_some(now + rest) }
+                        SessionState::Skipped { last_frame, returns_at: rejoins.then_some(now + rest) }
                     }
                 },
-                SessionState::Passed { last_frame, returns_at } => {
+                SessionState::Skipped { last_frame, returns_at } => {
                     let last_frame = pass_over(&client, image, last_frame);
                     // Only a session that returns can tell the host how much it has missed.
                     let is_due = returns_at.is_some_and(|at| now >= at || image.end_of_stream().is_some());
@@ -135,7 +136,7 @@ impl WatchedSessions {
                             *image = rejoined;
                             SessionState::Read(None)
                         }
-                        None => SessionState::Passed { last_frame, returns_at },
+                        None => SessionState::Skipped { last_frame, returns_at },
                     }
                 }
             };

@@ -1,6 +1,6 @@
 //! Finds out whether an Archive that has no IPC client takes its requests on a handle's stream.
 
-use super::slot::StreamUse;
+use super::role::StreamUse;
 use aconn_base::config::{ArchiveConfig, Channel, Connection};
 use aconn_base::ids::{ClientId, StreamId};
 use aconn_protocol::Client;
@@ -20,14 +20,14 @@ enum Stage {
 }
 
 #[derive(Default)]
-pub(super) struct Vetting {
+pub(super) struct StreamCheck {
     /// The client of the Archive that `stage` is about.
     archive: Option<ClientId>,
     stage: Stage,
     since: Option<Instant>,
 }
 
-impl Vetting {
+impl StreamCheck {
     /// Makes the driver show `services` what is needed. False while a handle that is not open should wait for that.
     pub fn poll(
         &mut self,
@@ -36,7 +36,7 @@ impl Vetting {
         connection: &Connection,
         stream_use: StreamUse,
     ) -> bool {
-        let is_exposed = stream_use.meets_strangers() && connection.routes().any(Channel::is_ipc);
+        let is_exposed = stream_use.is_open_to_others() && connection.routes().any(Channel::is_ipc);
         let (archive, now) = (services.unplaced_archive().filter(|_| is_exposed), client.now());
         if std::mem::replace(&mut self.archive, archive) != archive {
             self.stage = if archive.is_some() { Stage::Starting } else { Stage::Done };

@@ -7,7 +7,7 @@ use aconn_protocol::{Client, Fault, Outcome};
 use std::time::{Duration, Instant};
 
 /// To the members that the host names, and to as many that followers name as the leader.
-pub(super) const MAX_LINES: usize = 2 * Members::MAX;
+pub(super) const MAX_LINKS: usize = 2 * Members::MAX;
 /// A name that does not resolve may do so later, and a full driver may find room.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
@@ -18,13 +18,13 @@ pub(super) fn channel_to(config: &ClusterConfig, endpoint: &str) -> Channel {
 }
 
 /// The same route as `channel`, with the shortest terms and none of the parameters that suit only one publication.
-pub(super) fn slim(channel: &Channel) -> Channel {
+pub(super) fn with_short_terms(channel: &Channel) -> Channel {
     let shared = channel.without(&["session-id", "init-term-id", "term-id", "term-offset", "tags", "pub-wnd", "mtu"]);
     shared.with("term-length", "64k").with("sparse", false)
 }
 
 pub(super) fn add_control(client: &Client, config: &ClusterConfig, channel: &Channel) -> RequestPublication {
-    RequestPublication::add(client, &slim(channel), config.ingress_stream_id.id())
+    RequestPublication::add(client, &with_short_terms(channel), config.ingress_stream_id.id())
 }
 
 enum State {
@@ -34,14 +34,14 @@ enum State {
     Refused(Fault, Instant),
 }
 
-pub(super) struct Line {
+pub(super) struct MemberLink {
     /// None where the channel reaches whichever is leader.
     pub member_id: Option<MemberId>,
     pub channel: Channel,
     state: State,
 }
 
-impl Line {
+impl MemberLink {
     pub fn new(member_id: Option<MemberId>, channel: Channel) -> Self {
         Self { member_id, channel, state: State::Unadded }
     }
