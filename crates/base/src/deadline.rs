@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// 292 years, which an Instant holds.
+/// 292 years, which can be added to any `Instant` without overflow.
 const LONGEST_TIMEOUT: Duration = Duration::from_nanos(i64::MAX as u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,7 @@ impl Deadline {
         self.0.saturating_duration_since(Instant::now())
     }
 
-    /// How much has passed of the `timeout` that it was made with.
+    /// How much of `timeout` has passed, if this deadline was made with that timeout.
     pub fn elapsed_of(self, timeout: Duration) -> Duration {
         timeout.min(LONGEST_TIMEOUT).saturating_sub(self.remaining())
     }
@@ -45,7 +45,7 @@ impl Backoff {
         Self { deadline, rounds: 0 }
     }
 
-    /// For waits on a thread or process that may need this core.
+    /// Never spins or yields. It is for waits on a thread or process that may need this core.
     pub fn sleeping_until(deadline: Deadline) -> Self {
         Self { deadline, rounds: Self::SPINS + Self::YIELDS }
     }

@@ -136,7 +136,7 @@ impl Status {
     }
 }
 
-/// A failure as a host gets it. Behind the boundary each has a type of its own, such as `aeron::Fault`.
+/// A failure as a host gets it. Within the library, failures have types of their own, such as `aconn_protocol::Fault`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

@@ -75,7 +75,7 @@ unsafe impl Send for Event {}
 unsafe impl Sync for Event {}
 
 impl Event {
-    /// Whether it says that messages are, or may be, missing or spoilt.
+    /// Whether this event says that messages are, or may be, missing or spoilt.
     #[inline]
     pub fn is_loss(&self) -> bool {
         matches!(self.kind, ACONN_EVENT_GAP | ACONN_EVENT_MESSAGE_SKIPPED)

@@ -1,4 +1,5 @@
-//! Plain values, and what a handle tells the world. Nothing here knows Aeron's formats.
+//! What every other crate builds on: configuration, ids, errors, events, metrics, the log and calls to the operating
+//! system. Nothing here knows Aeron's formats.
 
 #![deny(unsafe_code)]
 

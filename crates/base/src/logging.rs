@@ -43,7 +43,8 @@ impl Level {
 /// Takes a level and one line, which has no control characters.
 pub type Destination = Box<dyn Fn(Level, &str) + Send + Sync>;
 
-/// NULL is standard error. It is used under the state's lock, but kept outside it, since a forked child inherits it.
+/// The host's log handler, or NULL for standard error. It is used under the state's lock, but kept outside the state,
+/// since a forked child inherits the handler and gets a new state.
 static DESTINATION: AtomicPtr<Destination> = AtomicPtr::new(null_mut());
 static MAX_LEVEL: AtomicU8 = AtomicU8::new(Level::Warn as u8);
 static SHARED: PerProcess<Shared> = PerProcess::new();
@@ -72,7 +73,8 @@ impl Lease {
 }
 
 impl Drop for Lease {
-    /// Waits for the lines so far, and if it is the last for the thread to end, unless the destination is stuck.
+    /// Waits until the queued lines are delivered, and the last lease also until the thread ends. Neither waits for a
+    /// destination that is stuck.
     fn drop(&mut self) {
         if self.fork_generation != os::fork_generation() {
             return;
@@ -89,7 +91,8 @@ impl Drop for Lease {
     }
 }
 
-/// None is standard error. Once this returns, the previous destination is not running and never will again.
+/// Sends the log to `destination`, or with None to standard error. Once this returns, the previous destination is not
+/// running and never will again.
 pub fn set_destination(destination: Option<Destination>, max_level: Option<Level>) {
     let shared = SHARED.get();
     let state = shared.flush(shared.lock());
@@ -108,7 +111,7 @@ pub fn divert_this_thread(diversion: Option<Diversion>) {
     DIVERSION.set(diversion);
 }
 
-/// None logs nothing.
+/// With None, nothing is logged.
 pub fn set_max_level(max_level: Option<Level>) {
     MAX_LEVEL.store(max_level.map_or(0, |level| level as u8), Release);
 }
@@ -140,7 +143,7 @@ fn log(level: Level, text: impl Display) {
     shared.has_work.notify_one();
 }
 
-/// Waits for the lines so far, unless the destination is stuck.
+/// Waits until the queued lines are delivered, unless the destination is stuck.
 pub fn flush() {
     let shared = SHARED.get();
     drop(shared.flush(shared.lock()));
@@ -192,7 +195,7 @@ impl Shared {
         lock(&self.state)
     }
 
-    /// If it cannot start, lines wait, and the next one tries again.
+    /// If the thread cannot be started, the lines stay queued, and the next line tries again.
     fn start_thread(&'static self, state: &mut State) {
         if !matches!(state.thread, Thread::Running(_)) {
             let spawn = || thread::Builder::new().name("aconn-log".to_owned()).spawn(|| self.deliver_lines());
@@ -252,7 +255,7 @@ struct Line {
     dropped: u64,
 }
 
-/// A line stays in it until it has been delivered.
+/// The lines to be delivered. Each stays here until its delivery is over.
 #[derive(Default)]
 struct Queue {
     lines: VecDeque<Line>,
@@ -298,7 +301,7 @@ fn write_to_stderr(mut bytes: &[u8]) {
     }
 }
 
-/// The signal is blocked on this thread, so it would stay pending.
+/// Takes the SIGPIPE of a failed write. That signal is blocked on the log's thread, so it would otherwise stay pending.
 fn discard_sigpipe() {
     // SAFETY: zeroes are an empty set of signals and a time of 0, so the call does not wait.
     unsafe {

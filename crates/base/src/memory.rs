@@ -2,7 +2,7 @@
 
 use std::collections::{TryReserveError, VecDeque};
 
-/// Left free by each of them, for the small allocations that cannot fail.
+/// What each such allocation must leave free, for the small ones that abort if they fail.
 const HEADROOM_BYTES: usize = 256 * 1024;
 
 pub trait Growable {
@@ -38,13 +38,13 @@ pub fn reserve(items: &mut impl Growable, additional: usize) -> bool {
     additional <= capacity - length || grow_to(items, length.saturating_add(additional).max(2 * capacity))
 }
 
-/// False if there is no memory.
+/// Raises the capacity of `items` to `capacity`. False if there is no memory.
 #[cold]
 pub fn grow_to<G: Growable>(items: &mut G, capacity: usize) -> bool {
     let mut trial = Vec::<u8>::new();
     let has_room =
         trial.try_reserve_exact(capacity.saturating_mul(G::ITEM_BYTES).saturating_add(HEADROOM_BYTES)).is_ok();
-    // Otherwise the compiler may leave the trial out.
+    // Without `black_box` the compiler may leave the trial allocation out.
     drop(std::hint::black_box(trial));
     has_room && items.try_grow(capacity.saturating_sub(items.sizes().0)).is_ok()
 }

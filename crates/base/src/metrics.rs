@@ -75,13 +75,13 @@ pub struct SinkMetrics {
     pub repeat_count: u64,
 }
 
-/// The running form of a metrics struct.
+/// A metrics struct as a handle keeps it while it runs, with a `Meter` for each field.
 pub trait Meters: Default + Send + Sync + 'static {
     /// "source" or "sink".
     const KIND: &'static str;
-    /// The type of the Aeron counters that mirror these.
+    /// The type id of the Aeron counters that mirror these meters.
     const COUNTER_TYPE: i32;
-    /// In the order of the struct's fields.
+    /// The names of the struct's fields, in their order.
     const NAMES: &'static [&'static str];
 
     fn values(&self) -> impl Iterator<Item = u64>;
@@ -97,8 +97,8 @@ pub trait AnyMeters: Send + Sync {
     fn reconnects(&self) -> &Meter;
     fn message_count(&self) -> u64;
     fn mishap_sender(&self) -> &MishapSender;
-    /// Adds the losses that are new to its driver's totals. It never waits, so the host's thread can call it as it counts
-    /// a loss, and the process may then end at once.
+    /// Adds the handle's new losses to its driver's totals. It never waits, so the host's thread can call it as it
+    /// counts a loss, and the process may then end at once.
     fn share_mishaps(&self);
 }
 

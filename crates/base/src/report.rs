@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-/// Each topic has a rate limit of its own, so that a flood of one does not hide another.
+/// What a warning is about. Each topic has a rate limit of its own, so that a flood of one does not hide another.
 #[derive(Clone, Copy)]
 pub enum Topic {
     Drop,
@@ -39,7 +39,8 @@ pub struct Report<M: ?Sized> {
     name: String,
     born: Instant,
     limiters: [Limiter; TOPIC_COUNT],
-    /// A status whose text is fixed, kept apart so that the hot path records it with no lock. 0 if `message` is newer.
+    /// The last error if it is a try-again status, and 0 if `message` is newer. Such a status has a fixed text, so the
+    /// hot path records it with no lock.
     last_retry: AtomicI32,
     /// The host has polled or waited since the conductor last looked.
     was_polled: AtomicBool,
@@ -62,7 +63,7 @@ impl<M: Default> Report<M> {
         }
     }
 
-    /// Adds what to do about `NOT_CONNECTED` to its text.
+    /// Adds `advice` to the text of `NOT_CONNECTED`.
     pub fn advising(self, advice: String) -> Self {
         Self { not_connected: format!("{}: {advice}", self.not_connected), ..self }
     }

@@ -9,7 +9,7 @@ use sys::aeron_driver_conductor_command_state_t::AERON_DRIVER_CONDUCTOR_COMMAND_
 
 pub(super) struct Cycle {
     driver: *mut sys::aeron_driver_t,
-    /// What Aeron gave the runner, and expects when it closes it.
+    /// The state that Aeron gave the conductor's runner. It expects that back when it closes the runner.
     aerons_state: *mut c_void,
     is_shared: bool,
     zeroes_all_logs: bool,
@@ -17,7 +17,7 @@ pub(super) struct Cycle {
 }
 
 impl Cycle {
-    /// The result is for `stop`.
+    /// Puts this duty cycle in the place of Aeron's. The result must be given to `stop`.
     ///
     /// # Safety
     /// `driver` has been initialised, and not started.

@@ -20,9 +20,9 @@ const PRIVATE_DRIVER: &str = "driver";
 pub(super) struct Directory {
     pub path: PathBuf,
     pub access: Access,
-    /// Until the driver has started.
+    /// Held until the driver has started.
     filling: Option<DirectoryLock>,
-    /// From then on. It tells others that the driver is alive.
+    /// Held once the driver has started. It tells other processes that the driver is alive.
     life: Option<LifeLock>,
     private: Option<(tempfile::TempDir, File)>,
 }
@@ -31,7 +31,7 @@ pub(super) struct Directory {
 struct DirectoryLock(File);
 
 impl DirectoryLock {
-    /// None if another has the turn, or has removed the directory since it was opened.
+    /// None if another process holds the lock, or has removed the directory since it was opened.
     fn take(directory: File, path: &Path) -> io::Result<Option<Self>> {
         let filling = match directory.try_lock() {
             Ok(()) => Self(directory),
@@ -45,7 +45,7 @@ impl DirectoryLock {
 
 impl Drop for DirectoryLock {
     fn drop(&mut self) {
-        // A child that was forked meanwhile would keep it.
+        // Closing the file is not enough: a child that was forked meanwhile would keep the lock.
         _ = self.0.unlock();
     }
 }
@@ -75,7 +75,7 @@ impl Directory {
         named.map_or_else(|| Self::private(access), |path| Self::named(path, access, timeout))
     }
 
-    /// Its lock tells later processes that it is in use.
+    /// Makes a new directory in /dev/shm. A lock on it tells later processes that it is in use.
     fn private(access: Access) -> Result<Self> {
         let parent = Path::new("/dev/shm");
         let create = || -> io::Result<Self> {
@@ -121,7 +121,7 @@ impl Directory {
             match access.make_directory(&path).and_then(|directory| DirectoryLock::take(directory, &path)) {
                 Ok(Some(filling)) => break filling,
                 Ok(None) if backoff.pause() => {}
-                // Its last driver may have removed it just then.
+                // The directory's last driver may have removed it just then.
                 Err(error) if error.kind() == ErrorKind::NotFound && std::mem::take(&mut may_retry) => {}
                 Ok(None) => {
                     let advice = "Let that finish, or choose another aeronDirectoryName";
@@ -143,7 +143,7 @@ impl Directory {
         self.path.join(STAGING)
     }
 
-    /// Gives those files their access, and moves them to where clients look.
+    /// Gives the files in the staging directory their access, and moves them to where clients look.
     pub fn open_to_clients(&mut self) -> Result<Cnc> {
         let staging = self.staging();
         let mut open = || {

@@ -18,14 +18,14 @@ use std::time::Duration;
 /// A directory's driver and how many use it. The lock is held while it starts and stops.
 type Slot = Arc<Mutex<(Option<Running>, usize)>>;
 
-/// None is the private directory.
+/// The drivers of this process, by directory. None stands for the private directory.
 static DRIVERS: PerProcess<Mutex<HashMap<Option<PathBuf>, Slot>>> = PerProcess::new();
 
 /// One use of an embedded driver. The driver stops when the last is dropped.
 pub struct EmbeddedDriver {
     slot: Slot,
     directory: PathBuf,
-    /// What starts it again.
+    /// With the next three fields, what is needed to start the driver again.
     named: Option<PathBuf>,
     config: DriverConfig,
     access: Access,

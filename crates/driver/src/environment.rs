@@ -6,7 +6,8 @@ use aconn_base::config::DriverConfig;
 use aconn_base::logging;
 use std::ffi::{CStr, c_char};
 
-/// These always have a value in the configuration, if only the profile's.
+/// Variables that are ignored, each with the key of `driver` that decides instead. Those keys always have a value, if
+/// only the profile's.
 const SET_BY_KEY: &[(&str, &str)] = &[
     ("AERON_THREADING_MODE", "threadingMode"),
     ("AERON_SHARED_IDLE_STRATEGY", "idleStrategy"),
@@ -26,6 +27,7 @@ const SET_BY_KEY: &[(&str, &str)] = &[
     ("AERON_COUNTERS_BUFFER_LENGTH", "maxCounters"),
 ];
 
+/// Variables that are ignored, since the library decides these settings.
 const FIXED: &[&str] = &[
     "AERON_DIR_DELETE_ON_START",
     "AERON_DIR_DELETE_ON_SHUTDOWN",
@@ -48,7 +50,7 @@ enum Ignored {
     EventLogFile,
 }
 
-/// Why a variable is ignored whatever the configuration, if it is. The driver never sees such a one.
+/// Why a variable is ignored whatever the configuration, if it is. `getenv` hides such a variable from the driver.
 fn always_ignored(name: &str) -> Option<Ignored> {
     let setting = name.strip_prefix("AERON_").and(name.strip_suffix("_INIT_ARGS").or(Some(name)))?;
     match SET_BY_KEY.iter().find(|(variable, _)| *variable == setting) {
@@ -91,7 +93,7 @@ pub(super) fn announce(config: &DriverConfig) {
     }
 }
 
-// Hidden, it is not exported: the host and its other libraries keep the C library's.
+// A hidden symbol is not exported, so the host and its other libraries keep the C library's `getenv`.
 #[cfg(not(miri))]
 std::arch::global_asm!(".hidden getenv");
 
@@ -111,7 +113,8 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     }
 }
 
-/// With its terminator. `secure_getenv` would not do: it gives nothing to a host that has file capabilities.
+/// The value of an environment variable, with its terminator. `secure_getenv` would not do: it gives nothing to a host
+/// that has file capabilities.
 ///
 /// # Safety
 /// No thread is changing the environment.

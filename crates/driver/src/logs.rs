@@ -14,11 +14,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 const STEP: usize = 2 << 20;
-/// Other logs wait meanwhile. What is left of a long one is faulted in as it is first used.
+/// The longest that one log is faulted in for, since other logs wait meanwhile. The rest of a long log is faulted in as
+/// it is first used.
 const LONGEST_PREFAULT: Duration = Duration::from_millis(100);
 
 thread_local! {
-    /// Aeron passes no state to the function that makes a log.
+    /// The access that new logs get. It is a thread-local, since Aeron passes no state to the function that makes a
+    /// log.
     static ACCESS: Cell<Access> = const { Cell::new(Access::Owner) };
 }
 
@@ -86,7 +88,7 @@ fn prepare(path: &Path, is_sparse: bool) -> io::Result<()> {
 unsafe extern "C" fn free(log: *mut sys::aeron_mapped_raw_log_t, name: *const c_char) -> bool {
     // SAFETY: the arguments are the driver's own for this function, and it has done with the log.
     unsafe {
-        // While it is mapped this frees no page, so it is quick.
+        // Removing a file that is still mapped frees no page, so it is quick.
         if !name.is_null() {
             _ = fs::remove_file(path_of(name));
         }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub(super) const LOG_FOLDERS: [&str; 2] = ["publications", "images"];
 pub(super) const LOSS_REPORT: &str = "loss-report.dat";
-/// Where an embedded driver makes its files, before it moves them into its directory.
+/// The directory in which an embedded driver makes its files, before they are moved to where clients look.
 pub(super) const STAGING: &str = "starting";
 
 /// How long a driver in another container has to show a heartbeat. It ticks once a second.
@@ -32,7 +32,8 @@ pub enum Occupant {
     Unknown(#[from] io::Error),
 }
 
-/// A driver that holds no lock and cannot be seen counts as dead once it has been silent for `timeout`.
+/// Fails unless a new driver may have `path`. A driver that holds no lock and cannot be seen counts as dead once it has
+/// been silent for `timeout`.
 pub fn check_vacant(path: &Path, timeout: Duration) -> Result<(), Occupant> {
     let outcome = match foreign_file(path) {
         Ok(None) => await_death(path, timeout),
@@ -58,7 +59,7 @@ pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
         };
         match found {
             Ok(None) => {}
-            // A driver that is starting or stopping has just moved it.
+            // A driver that is starting or stopping has just moved this entry.
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             found => return found,
         }
@@ -66,7 +67,8 @@ pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
 
-/// An Archive keeps these beside its driver's files if `aeron.archive.mark.file.dir` says so. Our driver leaves them.
+/// Whether an Archive made this file, as it does beside its driver's if `aeron.archive.mark.file.dir` says so. The
+/// embedded driver leaves such files alone.
 fn is_file_of_archive(name: &str) -> bool {
     name == "archive-mark.dat" || (name.starts_with("archive-") && name.ends_with("-error.log"))
 }
@@ -113,7 +115,7 @@ fn await_death(path: &Path, timeout: Duration) -> Result<(), Occupant> {
         let is_held = is_locked || (heartbeat != Heartbeat::ShutDown && may_be_running(pid, &file)?);
         match heartbeat {
             Heartbeat::ShutDown if !is_locked => return Ok(()),
-            // It is about to remove its files.
+            // The driver has shut down, and is about to remove its files.
             Heartbeat::ShutDown if !deadline.has_passed() => {}
             _ if has_changed || (is_held && dying.has_passed()) => return Err(Occupant::Driver(pid)),
             _ if is_held => {}

@@ -11,7 +11,8 @@ use aconn_base::os::Cpus;
 pub(super) struct Pinning {
     /// By the index of Aeron's runner.
     pins: [Option<Pin>; sys::AERON_AGENT_RUNNER_MAX as usize],
-    /// For the other threads. A driver that is started again would otherwise inherit the library's conductor's.
+    /// The CPUs of the threads that are not pinned. A driver that is started again would otherwise inherit those of the
+    /// library's conductor.
     pub inherited: Cpus,
 }
 

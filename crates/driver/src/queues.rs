@@ -9,10 +9,12 @@ use super::{sys, text};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-/// Whatever ends with a command in a queue has counters, except a subscription. That takes this much too.
+/// The room in a queue for each of the driver's counters. Whatever puts a command in a queue as it ends has counters,
+/// except a subscription, for which this leaves room too.
 const BYTES_PER_COUNTER: usize = 32;
 const MIN_CAPACITY: usize = 1 << 20;
-/// About 200 sessions that wait for their logs. The rest of the conductor's queue is for what cannot be dropped.
+/// With more bytes than this in the conductor's queue, frames are dropped. It is about 200 sessions that wait for their
+/// logs. The rest of the queue is for what cannot be dropped.
 const MAX_BACKLOG: i64 = 64 * 1024;
 
 /// Where a frame has its type.
@@ -22,7 +24,8 @@ const ERROR: u16 = 0x04;
 const SETUP: u16 = 0x05;
 const RESPONSE_SETUP: u16 = 0x0B;
 
-/// Gives a result as Aeron's functions do. Memory that a queue has not yet passed through costs nothing.
+/// Replaces the queues with longer ones, and gives a result as Aeron's functions do. Memory that a queue has not yet
+/// passed through costs nothing.
 ///
 /// # Safety
 /// `context` is open, and no driver uses it yet.
@@ -102,7 +105,7 @@ unsafe extern "C" fn admit<const IS_SENDER: bool>(
             let queue = (*context).conductor_command_queue.descriptor;
             let load = |position| AtomicI64::from_ptr(position).load(Relaxed);
             let backlog = load(&raw mut (*queue).tail_position) - load(&raw mut (*queue).head_position);
-            // A burst of new sessions is not to keep a sender's frames out.
+            // The sender gets more room, so that a burst of new sessions at the receiver does not keep its frames out.
             if backlog > if IS_SENDER { 2 * MAX_BACKLOG } else { MAX_BACKLOG } {
                 return;
             }

@@ -20,7 +20,7 @@ const NAP: Duration = Duration::from_millis(10);
 type Answer = Result<sys::sockaddr_storage, (c_int, String)>;
 
 thread_local! {
-    /// From `install` to `supply`, which Aeron calls on the same thread and with no state of ours.
+    /// Carries the `Names` from `install` to `supply`, which Aeron calls on the same thread and with no state of ours.
     static INSTALLED: Cell<*const Names> = const { Cell::new(std::ptr::null()) };
 }
 
@@ -73,7 +73,7 @@ impl Names {
         entry.last_answer.clone().unwrap_or_else(|| Err((libc::EAGAIN, "it is being looked up".to_owned())))
     }
 
-    /// The thread touches nothing of the driver's.
+    /// Looks `name` up on a new thread, which touches nothing of the driver's and so may outlive it.
     fn look_up_aside(&self, name: &CStr, take: impl FnOnce(Answer) + Send + 'static) -> std::io::Result<()> {
         let name = name.to_owned();
         self.cpus.spawn("aconn-lookup", move || take(look_up_here(&name))).map(drop)
@@ -91,7 +91,7 @@ fn look_up_here(name: &CStr) -> Answer {
     }
 }
 
-/// None if the environment has chosen another resolver.
+/// Has the driver look names up through the result. None if the environment has chosen another resolver.
 ///
 /// # Safety
 /// `context` is open. This thread initialises its driver next, which looks nothing up once the result is dropped.

@@ -80,7 +80,8 @@ impl Worker {
         self.thread.is_some() || !self.waiting.is_empty()
     }
 
-    /// Gives how many threads it has begun or ended.
+    /// Starts a thread for the waiting jobs, once the last has ended. Gives 1 if a thread was started or joined, as a
+    /// count of work.
     fn poll(&mut self, agent: *mut Agent, cpus: &Cpus) -> c_int {
         let has_ended = self.thread.take_if(|thread| thread.is_finished()).map(JoinHandle::join).is_some();
         if self.thread.is_some() || self.waiting.is_empty() {

@@ -26,7 +26,7 @@ static CREATING: PerProcess<Mutex<()>> = PerProcess::new();
 
 const COUNTER_VALUE_BYTES: usize = 128;
 
-/// With its description.
+/// What one counter takes, its description included.
 const COUNTER_BYTES: usize = 5 * COUNTER_VALUE_BYTES;
 
 /// Where a driver lives when nothing says otherwise: the same place as for Aeron's own clients.
@@ -46,7 +46,7 @@ pub fn default_directory() -> PathBuf {
 pub(super) struct Running {
     context: *mut sys::aeron_driver_context_t,
     driver: *mut sys::aeron_driver_t,
-    /// The context points to it.
+    /// Kept alive here, since the context points to it.
     transport: Box<transport::Bindings>,
     cycle: *mut Cycle,
     cnc: Option<Cnc>,
@@ -87,7 +87,7 @@ impl Running {
         let creating = lock(CREATING.get());
         // SAFETY: each call gets the context or driver made just before it. `running` frees both.
         unsafe {
-            // With AERON_EVENT_LOG this starts a thread.
+            // With AERON_EVENT_LOG set, this call starts a thread.
             check(os::with_signals_blocked(|| sys::aeron_driver_context_init(&raw mut running.context)))?;
             check(sys::aeron_driver_context_set_counters_buffer_length(
                 running.context,
@@ -120,7 +120,8 @@ impl Running {
     }
 }
 
-/// Enough for 1,000 sinks on a stream that 30 sources read, but no more than a sixteenth of a small file system.
+/// How many counters a driver gets by default: enough for 1,000 sinks on a stream that 30 sources read, but no more
+/// than fit in a sixteenth of a small file system.
 fn default_counters(directory: &Path) -> usize {
     let affordable = os::free_bytes(directory).unwrap_or(0) as usize / 16 / COUNTER_BYTES;
     affordable.clamp(DriverConfig::MIN_COUNTERS as usize, 48 * 1024)

@@ -36,7 +36,8 @@ pub(super) unsafe fn configure(
     let vectors = config.messages_per_send.map(|count| count.0 as u32);
     let client_liveness = config.client_liveness_millis.map(|millis| nanos(millis.0));
     set! {
-        // Aeron starts in a directory of its own within ours, which is removed by us only if it is still ours.
+        // Aeron starts in the staging directory. It must not delete the driver's directory at shutdown, since by then
+        // that may be another driver's.
         aeron_driver_context_set_dir_delete_on_start = true;
         aeron_driver_context_set_dir_delete_on_shutdown = false;
         aeron_driver_context_set_dir_warn_if_exists = false;
@@ -70,7 +71,7 @@ pub(super) unsafe fn configure(
         aeron_driver_context_set_publication_linger_timeout_ns = config.linger_millis.map(|millis| nanos(millis.0));
         aeron_driver_context_set_image_liveness_timeout_ns = config.image_liveness_millis.map(|millis| nanos(millis.0));
         aeron_driver_context_set_client_liveness_timeout_ns = client_liveness;
-        // Aeron requires this to be the longer.
+        // Aeron requires the unblock timeout to be longer than the client liveness timeout.
         aeron_driver_context_set_publication_unblock_timeout_ns = client_liveness.map(|liveness| liveness / 2 * 3);
     }
     Ok(())

@@ -15,7 +15,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
-/// A shorter log has all its storage before anybody uses it.
+/// A log shorter than this has all its storage before anybody uses it.
 const LONG: u64 = 256 << 20;
 const STEP: u64 = 8 << 20;
 /// The unit of a file's count of blocks.
@@ -55,7 +55,7 @@ pub(super) fn provide(log: File, path: &Path) -> io::Result<()> {
     aside.map(drop).or_else(|_| allocate(&log, 0..length))
 }
 
-/// It stops early if the log is deleted.
+/// Gives storage to these bytes of `log`. It stops early if the log is deleted.
 fn allocate(log: &File, mut bytes: Range<u64>) -> io::Result<()> {
     while !bytes.is_empty() && log.metadata()?.nlink() > 0 {
         let step = STEP.min(bytes.end - bytes.start);
@@ -65,7 +65,7 @@ fn allocate(log: &File, mut bytes: Range<u64>) -> io::Result<()> {
             continue;
         }
         let error = io::Error::last_os_error();
-        // Pausing the process interrupts it.
+        // Pausing the process interrupts `fallocate`.
         if error.kind() != ErrorKind::Interrupted {
             return Err(error);
         }

@@ -1,7 +1,7 @@
 //! Stops the embedded driver zeroing an IPC log whose writer has agreed to do without.
 //!
-//! A reader that the driver no longer waits for may go on reading. Aeron's own would take old payloads for frames, and
-//! an untethered one of this library's first release tells a spoilt copy by the zeroing. So such a log is zeroed again.
+//! A reader that the driver no longer waits for may go on reading, and Aeron's own would then take old payloads for
+//! frames. So a log that has such a reader, or an untethered one, is zeroed again.
 
 use super::sys;
 use aconn_shm::log_buffer::{ZEROING, Zeroing};
@@ -10,7 +10,8 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// The driver zeroes from its clean position up to the slowest subscriber's, which never passes this.
+/// A clean position that stops the zeroing: the driver zeroes from there up to the slowest subscriber's position, which
+/// never gets so far.
 const NEVER: i64 = i64::MAX;
 
 // Inline in Aeron's headers, so the bindings lack them. The library has a copy of each.
@@ -81,14 +82,15 @@ impl Log<'_> {
         }
     }
 
-    /// One that has been left behind stays in the list until it unsubscribes.
+    /// A subscriber that has been left behind stays in the driver's list until it unsubscribes, and so still counts.
     fn has_untethered_subscriber(&self) -> bool {
         let subscribers = &self.0.conductor_fields.subscribable;
         // SAFETY: the array holds `length` subscribers.
         (0..subscribers.length).any(|index| !unsafe { (*subscribers.array.add(index)).is_tether })
     }
 
-    /// Nothing tells when a dropped reader has stopped reading, so this is for the rest of the log's life.
+    /// Has the driver zero the log for the rest of its life, since nothing tells when a dropped reader has stopped
+    /// reading.
     fn withdraw_offer(&mut self) {
         self.agreement().store(Zeroing::Withdrawn as i64, Release);
         self.resume_zeroing();
@@ -100,7 +102,7 @@ impl Log<'_> {
         }
         // SAFETY: the publication is live, and this is the conductor's thread.
         let slowest = unsafe { aeron_ipc_publication_join_position(self.0) };
-        // Those that a rejection has dropped are no longer counted, and were less than a term behind.
+        // Subscribers that a rejection has dropped are no longer counted, and were less than a term behind.
         let behind = if self.0.in_cool_down { 1 << self.0.position_bits_to_shift } else { 0 };
         self.0.conductor_fields.clean_position = (slowest - behind).max(0);
         // Each call stops at the end of a term.

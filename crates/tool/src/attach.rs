@@ -10,14 +10,14 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// By default a driver's heartbeat ticks once a second.
+/// A driver with a younger heartbeat is alive. By default that ticks once a second.
 const FRESH_HEARTBEAT: Duration = Duration::from_millis(1500);
 
 pub fn directory(connection: &Connection) -> PathBuf {
     connection.directory.clone().unwrap_or_else(default_directory)
 }
 
-/// Unlike a handle, this does not wait for a driver to start.
+/// The `cnc.dat` of a live driver. Unlike a handle, this does not wait for a driver to start.
 pub fn running_driver(connection: &Connection) -> Result<Cnc> {
     let directory = directory(connection);
     Trust::of(connection.directory.as_deref()).check(&directory)?;
@@ -47,7 +47,7 @@ pub fn running_driver(connection: &Connection) -> Result<Cnc> {
 
 pub struct Attachment {
     pub client: BlockingClient,
-    /// Declared after the client, so that it stops after it.
+    /// The embedded driver, if this command launched one. It is declared after the client, so that it stops after that.
     pub launched: Option<EmbeddedDriver>,
 }
 

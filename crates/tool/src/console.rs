@@ -12,7 +12,7 @@ pub fn say(text: impl Display) {
     _ = io::stderr().write_all(format!("aconn: {}\n", printable(&text.to_string())).as_bytes());
 }
 
-/// False if the write failed because the reader has gone, which is no failure.
+/// Turns the result of a write to stdout into a command's. False if the reader has gone, which is no failure.
 pub fn was_written(result: io::Result<()>) -> Result<bool> {
     match result {
         Ok(()) => Ok(true),
@@ -21,12 +21,13 @@ pub fn was_written(result: io::Result<()>) -> Result<bool> {
     }
 }
 
-/// With no buffer. Unlike `io::stdout`, it does not take a descriptor that cannot be written for a success.
+/// Standard output, with no buffer. Unlike `io::stdout`, it does not take a descriptor that cannot be written for a
+/// success.
 pub fn open_stdout() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
-/// False if the reader has gone.
+/// Writes `text` to standard output. False if the reader has gone.
 pub fn print(text: &str) -> Result<bool> {
     was_written(open_stdout().and_then(|mut stdout| stdout.write_all(text.as_bytes())))
 }

@@ -53,7 +53,7 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The library's advice is for a host, whose keys are not this command's.
+/// Rewords the library's error, whose advice names a host's keys, so that it names this command's flags.
 fn in_own_words(failure: Failure) -> Failure {
     let words = [
         ("the embedded driver", "the media driver"),

@@ -50,7 +50,7 @@ impl Splitter {
         Self { is_binary, limit, buffer: Vec::new(), start: 0, searched: 0, is_first: true, has_ended: false }
     }
 
-    /// Takes what a read gave. Nothing is the end of the input.
+    /// Takes what a read gave. An empty read is the end of the input.
     pub fn push(&mut self, bytes: &[u8]) {
         self.buffer.drain(..std::mem::take(&mut self.start));
         self.buffer.extend_from_slice(bytes);

@@ -90,7 +90,7 @@ struct Publisher<'a> {
     patience: Duration,
     /// Each message's value is its number.
     is_numbered: bool,
-    /// That of the next message, from 1.
+    /// The number of the next message, counted from 1.
     number: i64,
 }
 
@@ -124,7 +124,7 @@ impl Publisher<'_> {
         }
     }
 
-    /// Unlike the sink's own `offer`, this waits out a reconnection, and gives way to a signal.
+    /// Publishes one message. Unlike the sink's own `offer`, this waits out a reconnection, and gives way to a signal.
     fn publish(&mut self, message: &[u8]) -> Result<(), String> {
         let mut backoff = None;
         while let Err(status) = self.sink.try_offer_with(message, self.is_numbered.then_some(self.number)) {

@@ -39,7 +39,7 @@ impl Channel {
         channel
     }
 
-    /// With `key` unless it has that already.
+    /// A copy with `key` set to `value`, unless the channel has that key already.
     pub fn with_default(&self, key: &str, value: impl ToString) -> Self {
         if self.get(key).is_some() { self.clone() } else { self.with(key, value) }
     }
@@ -64,6 +64,7 @@ impl Channel {
         self.keeping(|key, _| !keys.contains(&key))
     }
 
+    /// A copy with only the parameters whose key and value `wanted` accepts.
     pub fn keeping(&self, wanted: impl Fn(&str, &str) -> bool) -> Self {
         let parameters = self.parameters.iter().filter(|(key, value)| wanted(key, value)).cloned().collect();
         Self { parameters, ..*self }
@@ -119,7 +120,7 @@ impl FromStr for Channel {
 }
 
 impl Channel {
-    /// With no address yet.
+    /// `aeron:udp`, with no address yet.
     pub(super) fn udp() -> Self {
         Self { udp: true, ..Self::default() }
     }

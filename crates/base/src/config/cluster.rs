@@ -160,7 +160,7 @@ impl ClusterConfig {
         Err(cause)
     }
 
-    /// It has no endpoint if there are `ingressEndpoints`.
+    /// The channel to the members. It has no endpoint if there are `ingressEndpoints`.
     pub fn ingress(&self) -> Channel {
         let plain = || if self.ingress_endpoints.is_some() { Channel::udp() } else { Channel::default() };
         self.ingress_channel.clone().map_or_else(plain, |channel| channel.0)
@@ -170,7 +170,7 @@ impl ClusterConfig {
         self.egress_channel.clone().unwrap_or_default()
     }
 
-    /// Where the members are, for people.
+    /// Where the members are, as errors and logs show it.
     pub fn address(&self) -> String {
         self.ingress_endpoints.as_ref().map_or_else(|| self.ingress().to_string(), Members::to_string)
     }
@@ -180,6 +180,7 @@ impl ClusterConfig {
         self.name.clone().filter(|name| !name.trim().is_empty()).unwrap_or_else(default)
     }
 
+    /// The configuration of the session's source, which reads egress.
     pub fn source(&self) -> SourceConfig {
         handle_of!(
             self,
@@ -188,6 +189,7 @@ impl ClusterConfig {
         )
     }
 
+    /// The configuration of the session's sink, which writes to ingress.
     pub fn sink(&self) -> SinkConfig {
         handle_of!(
             self,
@@ -224,7 +226,7 @@ impl From<IngressChannel> for String {
 pub struct Members(Vec<(MemberId, String)>);
 
 impl Members {
-    /// As many as a list may hold. Each takes a publication while a session connects.
+    /// The most members that a list may hold. Each takes a publication while a session connects.
     pub const MAX: usize = 16;
 
     pub fn iter(&self) -> impl Iterator<Item = (MemberId, &str)> {

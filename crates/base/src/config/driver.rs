@@ -134,10 +134,10 @@ fn given(object: Value) -> impl Iterator<Item = (String, Value)> {
 }
 
 impl DriverConfig {
-    /// Aeron takes no fewer.
+    /// The fewest counters that Aeron's driver accepts.
     pub const MIN_COUNTERS: i64 = 8192;
 
-    /// These settings over their profile's.
+    /// These settings, with the profile's in the place of those that are left out.
     pub fn resolved(&self) -> Self {
         let mut settings = self.profile.unwrap_or(Profile::Compact).settings();
         settings.extend(given(json!(self)));
@@ -156,7 +156,7 @@ impl DriverConfig {
             .map(|(key, cpu)| (key, cpu.map(Cpu::size)))
     }
 
-    /// Refuses a CPU for a thread that the driver would not have. The settings are resolved.
+    /// Refuses a CPU for a thread that the driver would not have. `self` must come from `resolved`.
     fn validate_cpus(&self) -> Result<()> {
         let (threads, instead) = match self.threading_mode {
             Some(ThreadingMode::Dedicated) => return Ok(()),

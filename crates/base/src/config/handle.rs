@@ -56,9 +56,9 @@ pub struct Connection {
     pub reconnect: bool,
     pub conductor_cpu: Option<usize>,
     pub name: String,
-    /// The first, if there are several.
+    /// The value of the key `archive`, or the first of `archives`.
     pub archive: ArchiveConfig,
-    /// Empty unless the key of that name is set.
+    /// Empty unless the key `archives` is set.
     pub archives: Vec<ArchiveConfig>,
     pub failover: Duration,
 }
@@ -247,12 +247,12 @@ fn validate_archives(archives: &[ArchiveConfig], has_archive: bool) -> Result<()
 }
 
 impl Connection {
-    /// Those of `archives`, or else the one.
+    /// The Archives that `archives` lists, or else the one of `archive`.
     pub fn each_archive(&self) -> &[ArchiveConfig] {
         if self.archives.is_empty() { std::slice::from_ref(&self.archive) } else { &self.archives }
     }
 
-    /// Its channel, and each of its destinations.
+    /// The connection's channel, and each of its destinations.
     pub fn routes(&self) -> impl Iterator<Item = &Channel> {
         std::iter::once(&self.channel).chain(&self.destinations)
     }
@@ -284,7 +284,7 @@ impl Connection {
 }
 
 impl SourceConfig {
-    /// Whether it goes on past what is recorded when it is created.
+    /// Whether the source goes on past what has been recorded by the time that it is created.
     pub fn follows(&self) -> bool {
         self.mode == Mode::CatchUp
     }
@@ -298,7 +298,7 @@ impl SourceConfig {
         self.publishers == Publishers::One && self.archives.is_none()
     }
 
-    /// Whether it passes over earlier recordings, when it has no token.
+    /// Whether a source that has no token starts with the latest recording, and passes over the earlier ones.
     pub fn starts_with_latest(&self) -> bool {
         self.recordings == Recordings::Latest && self.recording_id.is_none() && self.from.is_none()
     }
@@ -399,14 +399,15 @@ impl SinkConfig {
         self.check_owns_values("producerId")
     }
 
-    /// Refuses what would let another write the values that `setting` relies on.
+    /// Refuses a configuration in which another sink, or a driver, could write the message values that `setting` relies
+    /// on.
     fn check_owns_values(&self, setting: &str) -> Result<()> {
         if !self.exclusive_publication {
             let cause = "needs a session of its own, so exclusivePublication cannot be false";
             return Err(invalid(format_args!("{setting} {cause}")));
         }
         let connection = self.connection();
-        // Offsets count from the payload, so a negative one is in the header.
+        // A driver's timestamp offsets count from the payload, so a negative one is in the frame's header.
         let stamps = |key: &&str| {
             connection.routes().filter_map(|channel| channel.get(key)).any(|at| at == "reserved" || at.starts_with('-'))
         };

@@ -41,7 +41,7 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     let mut reader = serde_json::Deserializer::from_slice(json);
     let config = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner() {
         cause if !cause.is_data() => malformed(cause),
-        // Text given in its place could be credentials.
+        // serde's own error would quote the text that was given in the place of the object, which could be credentials.
         cause if error.path().to_string() == "archive" && cause.to_string().starts_with("invalid type") => {
             invalid(r#"archive: expected an object, such as {"timeoutMillis": 15000}"#)
         }

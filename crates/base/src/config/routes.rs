@@ -11,12 +11,13 @@ fn has(channel: &Channel, key: &str) -> bool {
     channel.get(key).is_some()
 }
 
-/// Whether nothing can give it a destination. Another handle or program could, to a channel that it can name.
+/// Whether a manual channel can never have a destination. Another handle or program could add one to a channel that it
+/// can name.
 fn has_no_destination(channel: &Channel, destinations: &[Channel]) -> bool {
     !channel.is_ipc() && channel.has_control_mode("manual") && destinations.is_empty() && !channel.can_be_named()
 }
 
-/// For a source that has only the live stream.
+/// Checks the channel of a source that has only the live stream.
 pub fn check_source(channel: &Channel, destinations: &[Channel]) -> Result<()> {
     if channel.is_ipc() {
         return Ok(());

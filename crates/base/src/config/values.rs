@@ -87,7 +87,7 @@ impl Secret {
         &self.0
     }
 
-    /// An authenticator's own words could quote what it was sent.
+    /// `text` with each of `secrets` hidden, since an authenticator's error could quote what it was sent.
     pub fn hide_in<'a>(text: &str, secrets: impl IntoIterator<Item = &'a Self>) -> String {
         let secrets = secrets.into_iter().map(Self::reveal).filter(|secret| !secret.is_empty());
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "(hidden)"))

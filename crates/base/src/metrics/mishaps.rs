@@ -4,7 +4,8 @@ use super::meter::Meter;
 use crate::sync::lock;
 use std::sync::{Mutex, Weak};
 
-/// The numbers are places in a driver's `cnc.dat`, which another release may read. There is room for eight.
+/// A kind of loss or failure. Its number is the place of its total in a driver's `cnc.dat`, which another release may
+/// read. There is room for eight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
     Gap = 0,
@@ -19,12 +20,13 @@ impl Mishap {
     pub const ALL: [Self; 5] = [Self::Gap, Self::Skipped, Self::Dropped, Self::UnconfirmedByte, Self::Failure];
 }
 
-/// Those of all the handles on one driver.
+/// The totals of all the handles on one driver.
 pub trait MishapTotals: Send + Sync {
     fn add(&self, mishap: Mishap, amount: u64);
 }
 
-/// Adds each of one handle's mishaps to a driver's totals, once. Those that it has with no driver wait for the next.
+/// Adds each of one handle's mishaps to a driver's totals, once. Those that happen while the handle has no driver are
+/// added to the next driver's.
 #[derive(Debug, Default)]
 pub struct MishapSender {
     failures: Meter,
@@ -47,7 +49,8 @@ impl MishapSender {
         self.failures.set(1);
     }
 
-    /// If the other thread is at it, the conductor's next poll shares whatever that one missed.
+    /// Adds what each meter has gained since the last call. If another thread is in this function, the conductor's next
+    /// poll adds whatever that thread missed.
     pub(super) fn share(&self, losses: &[(Mishap, &Meter)]) {
         let Ok(mut state) = self.state.try_lock() else { return };
         for &(mishap, meter) in losses.iter().chain(&[(Mishap::Failure, &self.failures)]) {

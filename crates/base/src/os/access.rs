@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::Path;
 
 const ROOT: u32 = 0;
-/// As the kernel's own limit.
+/// The most symbolic links that are followed in one path, as in the kernel.
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl Access {
         let path = &std::path::absolute(path)?;
         self.check_owner(path)?;
         let missing = Vec::from_iter(path.ancestors().take_while(|step| !step.exists()));
-        // What a refusal left would be in the way of another user.
+        // Directories that were left after a refusal would be in the way of another user.
         self.make_or_take(path).inspect_err(|_| missing.iter().for_each(|made| _ = fs::remove_dir(made)))
     }
 
@@ -83,7 +83,7 @@ impl Access {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        // Another user may have been quicker.
+        // Another user may have made part of the path since it was checked.
         self.check_way_to(path)?;
         let directory = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(path)?;
         let owner = directory.metadata()?.uid();
@@ -94,7 +94,8 @@ impl Access {
         Ok(directory)
     }
 
-    /// Other directories may come to share these, so they can be entered, but nobody else can change them.
+    /// Makes the missing parents. Other directories may come to share those, so anybody can enter them, but only this
+    /// user can change them.
     fn make_parents(self, path: &Path) -> io::Result<()> {
         const MODE: u32 = 0o755;
         let is_missing = |parent: &&Path| !parent.as_os_str().is_empty() && !parent.exists();
@@ -151,7 +152,7 @@ fn of_another_user(path: &Path, owner: u32) -> io::Error {
 fn group_named(name: &str) -> io::Result<Option<u32>> {
     const MAX_BYTES: usize = 64 << 20;
     let Ok(name) = CString::new(name) else { return Ok(None) };
-    // It takes the names of all the members.
+    // The buffer must hold the names of all of the group's members.
     let mut text = vec![0; 4096];
     loop {
         let (mut group, mut found) = (MaybeUninit::uninit(), std::ptr::null_mut());

@@ -89,8 +89,9 @@ impl Cpus {
         }
     }
 
-    /// The kernel would let a thread leave the process's affinity, which an operator set to keep it off other CPUs.
-    /// Isolated CPUs are in no process's affinity until it asks for them, and are there to be pinned to.
+    /// Refuses a CPU outside the process's affinity. The kernel would allow it, but an operator set that affinity to
+    /// keep the process off other CPUs. Isolated CPUs pass: they are in no process's affinity until it asks for them,
+    /// and are there to be pinned to.
     pub fn check_usable(cpu: usize) -> Result<(), String> {
         let isolated = std::fs::read_to_string("/sys/devices/system/cpu/isolated").unwrap_or_default();
         let (at_load, now) = (CPUS_AT_LOAD.get(), Self::of_this_thread());

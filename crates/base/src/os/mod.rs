@@ -23,7 +23,7 @@ pub use thread::thread_pointer;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
-/// Changes in a forked child. Unlike `getpid`, it costs no system call.
+/// A number that is different in a forked child. Unlike `getpid`, it costs no system call.
 #[inline(always)]
 pub fn fork_generation() -> u32 {
     FORKS.load(Relaxed)

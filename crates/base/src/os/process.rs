@@ -32,7 +32,7 @@ pub fn has_mapped(pid: ProcessId, inode: u64) -> Option<bool> {
     try_has_mapped(pid, inode).ok()
 }
 
-/// As `has_mapped`, with the reason why it cannot be told.
+/// As `has_mapped`, but it fails with the reason where that gives None.
 pub fn try_has_mapped(pid: ProcessId, inode: u64) -> io::Result<bool> {
     let inode = inode.to_string();
     let is_its = |line: &[u8]| line.split(|&byte| byte == b' ').nth(4) == Some(inode.as_bytes());

@@ -1,6 +1,6 @@
 //! Telling threads apart on the hot path.
 
-/// Differs between any two threads that are running. A thread that has ended may pass its own on to a new one.
+/// A number that differs between any two running threads. A thread that has ended may pass its number on to a new one.
 ///
 /// In a shared library both `pthread_self` and a thread-local are calls, which would make an offer save its registers.
 #[inline(always)]

@@ -4,9 +4,10 @@ use super::{PerProcess, with_signals_blocked};
 use std::ffi::c_void;
 use std::sync::Arc;
 
-/// Shorter mappings go at once.
+/// A mapping shorter than this is unmapped at once, on the calling thread.
 const LONG: usize = 256 << 20;
-/// While the kernel takes pages away, the process's other threads cannot map anything.
+/// How much of a long mapping is given back in one call. While the kernel takes pages away, the process's other threads
+/// cannot map anything.
 const STEP: usize = 8 << 20;
 
 /// Each thread that is unmapping holds a clone.

@@ -1,11 +1,12 @@
-//! The requests for a session whose answers are wanted. The conductor sets them, and whoever reads egress looks.
+//! The requests to open a session that still await an answer. The conductor notes them, and whichever thread reads
+//! egress checks each answer against them.
 
 use super::link::MAX_LINKS;
 use aconn_base::ids::CorrelationId;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// The correlation id of the request on each line, or 0.
+/// The correlation id of the request on each `MemberLink`, or 0.
 #[derive(Default)]
 pub(super) struct AwaitedAnswers([AtomicI64; MAX_LINKS]);
 

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
-/// From the conductor to whoever reads next.
+/// What the conductor tells whichever thread next reads egress.
 pub(super) enum Order {
     Joined(Arc<Image>),
     Left(RegistrationId),
@@ -32,7 +32,7 @@ pub(super) struct Shared {
     pub awaited: Arc<AwaitedAnswers>,
     /// How many messages a session has had from its leader, as of the last read.
     pub heard_count: AtomicU64,
-    /// What waits for the host, as of the last read. A failure counts as a byte.
+    /// The bytes that are queued for the host, as of the last read. A failure counts as one.
     pub kept_bytes: AtomicUsize,
     pub was_polled: AtomicBool,
     pub is_source_closed: AtomicBool,
@@ -50,7 +50,7 @@ impl Shared {
         }
     }
 
-    /// None while the other thread is reading.
+    /// Runs `read` under the lock, and then commits what it has read. None while the other thread is reading.
     #[inline]
     pub fn try_read<R>(&self, read: impl FnOnce(&mut Egress) -> R) -> Option<R> {
         let mut egress = self.egress.try_lock().ok()?;
@@ -84,6 +84,7 @@ impl MemberImage {
     }
 }
 
+/// What came of reading one frame.
 pub(super) enum FrameOutcome {
     /// There is no frame, or no room for it.
     Idle,
@@ -98,11 +99,12 @@ pub(super) struct Egress {
     images: Vec<MemberImage>,
     orders: Inbox<Order>,
     events: Events,
-    /// It follows all that is in the queue.
+    /// Why the session is finished. The host gets it after all that is in the queue.
     pub failure: Option<Error>,
 }
 
-/// Makes room for `length` more bytes. Only an empty buffer may move.
+/// Makes room for `length` more bytes. False if that would move a buffer that holds lent payloads, or there is no
+/// memory.
 #[inline]
 pub(super) fn make_room(buffer: &mut Vec<u8>, length: usize) -> bool {
     length <= buffer.capacity() - buffer.len() || (buffer.is_empty() && memory::grow_to(buffer, length))
@@ -123,6 +125,10 @@ impl Egress {
         while let Some(order) = self.orders.take() {
             match order {
                 Order::Joined(image) => {
+                    debug_assert!(
+                        self.images.iter().all(|it| it.reader.image().id != image.id),
+                        "an image joined twice"
+                    );
                     let fragments = self.events.new_fragments();
                     self.images.push(MemberImage { reader: Reader::new(image), fragments, is_dirty: false });
                 }

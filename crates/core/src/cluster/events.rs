@@ -14,18 +14,18 @@ use aconn_protocol::cluster::{Reply, SessionEvent, SessionTerm, code};
 use aconn_shm::Prefix;
 use std::sync::Arc;
 
-/// The cluster's own events must get through, however low `maxMessageBytes` is.
+/// Added to `maxMessageBytes` for reassembly, since the cluster's own events must get through however low that is.
 const MAX_EVENT_BYTES: usize = 64 * 1024;
 
-/// From whoever read it to the conductor.
+/// What the thread that reads egress tells the conductor.
 pub(super) enum Signal {
-    /// To the request that is awaited.
+    /// The answer to an awaited request for a session.
     Answer(SessionEvent),
     Challenge {
         correlation_id: CorrelationId,
         session_id: ClusterSessionId,
     },
-    /// The endpoint is the leader's.
+    /// Holds the new term, and the new leader's ingress endpoint.
     NewLeader(SessionTerm, String),
     Closed(SessionTerm, String),
     /// The cluster has given this session's id out again.
@@ -34,7 +34,7 @@ pub(super) enum Signal {
     Silence(SessionTerm),
 }
 
-/// Where a message came.
+/// The image that a message came on, and its positions there.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     pub image_id: RegistrationId,
@@ -46,7 +46,7 @@ pub(super) struct Origin {
 pub(super) struct Fragments {
     assembler: Assembler,
     start: Position,
-    /// Its session, if it is a reply.
+    /// The session that the message is for, if it is a reply.
     owner: Option<ClusterSessionId>,
 }
 
@@ -59,9 +59,10 @@ impl Fragments {
 
 struct OpenSession {
     session_term: SessionTerm,
-    /// Of the request that opened it. Every leader repeats it, and it tells this session from another with its id.
+    /// The correlation id of the request that opened the session. Every leader repeats it, and it tells this session
+    /// from another with the same id.
     correlation_id: CorrelationId,
-    /// The image of this term's leader, and that of the one before.
+    /// The image of this term's leader, and that of the leader before.
     image_id: RegistrationId,
     former_image_id: Option<RegistrationId>,
     /// An image whose replies have come ahead of the news that it is the leader's.
@@ -120,7 +121,8 @@ impl Events {
             .filter(|session_term| session_term.session_id == session_id)
     }
 
-    /// Returns a reply of this session, unless events must go before it.
+    /// Takes one whole message. Returns it if it is a reply to this session that the caller can deliver at once.
+    /// Events, and a reply that must follow them, go to the queue.
     #[inline]
     pub fn take(&mut self, message: &[u8], origin: Origin) -> Option<Item> {
         let reply = Reply::decode(message);
@@ -235,7 +237,8 @@ impl Events {
         self.signals.send(signal);
     }
 
-    /// The sink turns to the new term first, so that nothing offered after the event goes to the old one.
+    /// Begins a session, or a new term of one. The sink turns to the new term first, so that nothing offered after the
+    /// host's event goes to the old one.
     fn open(
         &mut self,
         session_term: SessionTerm,
@@ -243,6 +246,12 @@ impl Events {
         origin: Origin,
         former_image_id: Option<RegistrationId>,
     ) {
+        debug_assert!(
+            self.session.as_ref().is_none_or(|open| {
+                open.session_term.session_id == session_term.session_id && open.session_term.term < session_term.term
+            }),
+            "an open session can only go on to a later term"
+        );
         self.handoff.change_prefix(Some(session_term.header()));
         self.handoff.set_last_ping(session_term.ping(correlation_id));
         let (image_id, position) = (origin.image_id, origin.end);

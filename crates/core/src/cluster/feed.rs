@@ -10,7 +10,7 @@ use aconn_base::ids::StreamId;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-/// Holds several of the longest frames, and stays in cache.
+/// The size of the buffer from which replies are lent. It holds several of the longest frames, and stays in cache.
 const LENT_BYTES: usize = 256 * 1024;
 
 pub(super) struct ClusterFeed {
@@ -42,7 +42,7 @@ impl Lender {
                     egress.queue().pop(Some(&mut self.lent));
                     item
                 }
-                // There is no memory for it.
+                // The buffer is empty and cannot grow, so there is no memory for this reply.
                 Some(item) if self.lent.is_empty() => {
                     egress.queue().pop(None);
                     Item { kind: ACONN_EVENT_MESSAGE_SKIPPED, length: 0, value: item.length.into(), ..item }
@@ -63,7 +63,7 @@ impl Lender {
         }
     }
 
-    /// A message's payload is the last thing in `lent`.
+    /// Adds `item` to the batch. If it is a message, its payload must be the last thing in `lent`.
     #[inline]
     fn lend(&self, batch: &mut Batch, item: Item) {
         let Item { kind, flags, length, session_id, position, value } = item;
@@ -87,7 +87,7 @@ impl Feed for ClusterFeed {
         self.failure.is_some()
     }
 
-    /// Only a read can tell.
+    /// Always true, since only a read under the lock can tell.
     fn find_frame(&mut self) -> bool {
         true
     }

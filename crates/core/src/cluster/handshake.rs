@@ -20,10 +20,11 @@ const LEADER_HEAD_START: Duration = Duration::from_secs(1);
 /// How long an answer is waited for at first. A member that begins an election forgets what it was asked.
 pub(super) const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_PATIENCE: Duration = Duration::from_secs(8);
-/// While followers know of no leader, or of different ones, they redirect in circles.
+/// The pause before a redirect is followed. While followers know of no leader, or of different ones, they redirect in
+/// circles.
 const REDIRECT_PAUSE: Duration = Duration::from_millis(50);
 const MAX_LEADER_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(60);
-/// Aeron's default, for a cluster that does not say.
+/// Aeron's default timeout for a leader's heartbeats, for a cluster that does not say what its own is.
 const LEADER_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Request {
@@ -35,10 +36,11 @@ struct Request {
 struct Member {
     link: MemberLink,
     is_listening: bool,
-    /// It is not yet answered.
+    /// The request that this member has not yet answered.
     request: Option<Request>,
     last_asked: Option<Instant>,
-    /// It doubles each time that it runs out, since an unanswered request may hold one of the cluster's sessions.
+    /// How long its answer is waited for. It doubles each time that it runs out, since an unanswered request may hold
+    /// one of the cluster's sessions.
     patience: Duration,
 }
 
@@ -48,7 +50,7 @@ impl Member {
     }
 }
 
-/// How far it has got, for the error if it gets no further.
+/// How far the handshake has got, for the error if it gets no further.
 enum Progress {
     NoMember,
     Unanswered(Channel),
@@ -61,7 +63,7 @@ pub(super) struct Handshake {
     members: Vec<Member>,
     /// The index of the member that a follower has named, and from when it may be asked.
     leader: Option<(usize, Instant)>,
-    /// From when any other may be asked.
+    /// From when a member that has not been named as the leader may be asked.
     next_turn: Instant,
     progress: Progress,
     redirects: u32,
@@ -83,7 +85,8 @@ impl Handshake {
         }
     }
 
-    /// Raises `patience`, for the next handshake, to the most that a member has come to be given.
+    /// Sends the requests that are due. It raises `patience` to the most that any member has been given, for the next
+    /// handshake to start with.
     pub fn poll(
         &mut self,
         client: &Client,
@@ -120,7 +123,8 @@ impl Handshake {
                 *patience = member.patience.max(*patience);
             }
             if is_overdue || !member.is_listening {
-                // An answer that is being read just now would open a session, which only a fresh start gets rid of.
+                // If the host's thread is reading the answer just now, that still opens a session. `take` then fails,
+                // and the handshake starts afresh.
                 awaited.forget(index);
                 member.request = None;
                 // The cluster closes a session whose publication ends.
@@ -158,6 +162,7 @@ impl Handshake {
             (CorrelationId((client.driver().environment().random() >> 1) as i64 | 1), client.now());
         awaited.set(index, correlation_id);
         let member = &mut self.members[index];
+        debug_assert!(member.request.is_none(), "a member that is asked twice could open two sessions");
         member.request = Some(Request { correlation_id, unsent: Some(request(correlation_id)), since: now });
         member.last_asked = Some(now);
         self.leader.take_if(|(leader, _)| *leader == index);
@@ -191,7 +196,7 @@ impl Handshake {
                 None if answer.code == code::OK => Err(too_late()),
                 None => Ok(None),
             },
-            // Of an earlier session.
+            // These are about an earlier session.
             Signal::NewLeader(..) | Signal::Closed(..) | Signal::Displaced(_) | Signal::Silence(_) => Ok(None),
         }
     }
@@ -211,11 +216,11 @@ impl Handshake {
                 let control = link.take_publication().ok_or_else(too_late)?;
                 let ingress = Ingress::new(client, config, answer.session_term, &link.channel, control);
                 let heartbeat_timeout = answer.heartbeat_timeout.unwrap_or(LEADER_HEARTBEAT_TIMEOUT);
-                // As Aeron's own client does.
+                // Aeron's own client also waits twice the heartbeat timeout for a new leader.
                 return Ok(Some((ingress, 2 * heartbeat_timeout.min(MAX_LEADER_HEARTBEAT_TIMEOUT))));
             }
             code::REDIRECT => self.redirect(answer, client.now(), config),
-            // By an election.
+            // An election has closed the session before it was open.
             code::CLOSED => self.next_turn = client.now() + REDIRECT_PAUSE,
             code::AUTHENTICATION_REJECTED => {
                 let cause = format!("{}. Check credentials and challengeResponse", refusal());
@@ -241,7 +246,7 @@ impl Handshake {
         (self.progress, self.redirects) = (Progress::Redirected(channel), self.redirects + 1);
     }
 
-    /// None if there is no room for another.
+    /// The index of the member on `channel`. None if it is new, and there is no room for another.
     fn find_or_add(&mut self, member_id: MemberId, channel: &Channel) -> Option<usize> {
         let known = self.members.iter().position(|member| member.link.channel == *channel);
         if known.is_some() || self.members.len() == MAX_LINKS {

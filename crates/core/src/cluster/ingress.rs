@@ -14,14 +14,14 @@ use aconn_shm::PublicationLog;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// A cluster never says what its session timeout is. By default it is 10 s.
+/// Far less than any usual session timeout, since a cluster never says what its own is. By default that is 10 s.
 const KEEP_ALIVE_PERIOD: Duration = Duration::from_millis(250);
-/// Of the conductor's pings. The sink's has the session's own correlation id, which is never 0.
+/// The correlation id of the conductor's pings. The sink's last ping has the session's own, which is never 0.
 const PING_ID: CorrelationId = CorrelationId(0);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum IngressState {
-    /// Since then.
+    /// Holds when the publications were asked for.
     Opening(Instant),
     Open,
     Broken,
@@ -83,7 +83,8 @@ impl Ingress {
         Ok(self.state)
     }
 
-    /// Asks the cluster to close the session, behind all that the sink accepted. Returns where the request is.
+    /// Asks the cluster to close the session, behind all that the sink accepted. Returns the log that holds the
+    /// request.
     pub fn request_close(&mut self, handoff: &Handoff) -> Option<Arc<PublicationLog>> {
         // The request could reach a rebuilt cluster, and close another's session. Ours ends with its publications.
         if self.watch.is_doubtful() {

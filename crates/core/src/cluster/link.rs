@@ -6,9 +6,10 @@ use aconn_protocol::client::RequestPublication;
 use aconn_protocol::{Client, Fault, Outcome};
 use std::time::{Duration, Instant};
 
-/// To the members that the host names, and to as many that followers name as the leader.
+/// The most links at once: to the members that the host names, and to as many more that followers name as the leader.
 pub(super) const MAX_LINKS: usize = 2 * Members::MAX;
-/// A name that does not resolve may do so later, and a full driver may find room.
+/// The pause before a publication that the driver refused is asked for again. A name that does not resolve may do so
+/// later, and a full driver may find room.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 /// The channel to the member at `endpoint`. Over IPC and multicast, one channel reaches whichever is leader.
@@ -30,7 +31,7 @@ pub(super) fn add_control(client: &Client, config: &ClusterConfig, channel: &Cha
 enum State {
     Unadded,
     Added(Box<RequestPublication>),
-    /// By the driver, then.
+    /// Holds the driver's refusal, and when it came.
     Refused(Fault, Instant),
 }
 
@@ -56,7 +57,7 @@ impl MemberLink {
         }
     }
 
-    /// Whether the member's driver has a subscriber for it. That does not show that the member reads.
+    /// Whether the member's driver has a subscriber for the publication. That does not show that the member reads.
     pub fn poll_listening(&mut self, client: &Client, config: &ClusterConfig) -> Outcome<bool> {
         let requests = match &mut self.state {
             State::Added(requests) => requests,
@@ -79,12 +80,12 @@ impl MemberLink {
         if let State::Refused(fault, _) = &self.state { Some(fault) } else { None }
     }
 
-    /// False if it must be offered again.
+    /// False if `message` was not taken, and must be offered again.
     pub fn offer(&mut self, message: &[u8]) -> Outcome<bool> {
         if let State::Added(requests) = &mut self.state { requests.offer(message) } else { Ok(false) }
     }
 
-    /// The next poll adds another publication.
+    /// Gives the publication away. The next poll adds another.
     pub fn take_publication(&mut self) -> Option<RequestPublication> {
         match std::mem::replace(&mut self.state, State::Unadded) {
             State::Added(requests) => Some(*requests),

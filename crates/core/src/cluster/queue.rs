@@ -19,7 +19,7 @@ pub(super) struct Item {
 /// Whether a message may be dropped for want of room.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Retention {
-    /// The host is reading, and takes it before it reads any more.
+    /// The host's own thread is reading, and takes the message before it reads any more.
     Always,
     WithinLimit,
 }
@@ -30,7 +30,7 @@ pub(super) struct Queue {
     pub limit: usize,
 }
 
-/// Room for notices, which are never dropped, is taken ahead of them.
+/// How much room each message must leave in the queue, so that notices, which are never dropped, need no more memory.
 const SPARE_ITEMS: usize = 16;
 
 impl Queue {
@@ -48,11 +48,14 @@ impl Queue {
     }
 
     pub fn push_notice(&mut self, notice: Item) {
+        debug_assert!(notice.kind != ACONN_EVENT_MESSAGE && notice.length == 0, "a notice has a payload");
         self.items.push_back(notice);
     }
 
-    /// If it is not kept, a GAP takes its place. That counts `stream_bytes`.
+    /// Queues a message. If there is no room, a GAP of `stream_bytes` takes its place, or the GAP before it grows by
+    /// that.
     pub fn push_message(&mut self, message: Item, payload: &[u8], stream_bytes: i64, retention: Retention) {
+        debug_assert_eq!((message.kind, message.length as usize), (ACONN_EVENT_MESSAGE, payload.len()));
         let is_allowed =
             retention == Retention::Always || self.bytes() + size_of::<Item>() + payload.len() <= self.limit;
         if is_allowed
@@ -81,5 +84,6 @@ impl Queue {
             taken.extend_from_slice(&second[..length - in_first]);
         }
         self.payloads.drain(..length);
+        debug_assert!(!self.items.is_empty() || self.payloads.is_empty(), "a payload has outlasted its message");
     }
 }

@@ -12,14 +12,14 @@ use aconn_protocol::{Client, Fault, ImageChange, Outcome, Subscription};
 use aconn_shm::Reader;
 use std::time::{Duration, Instant};
 
-/// Before a member's first probe, and after each that it answers. It doubles while they go unanswered, since a leader
-/// that is only busy will put each of them in its error log.
+/// The pause before a member's first probe, and after each that it answers. It doubles while they go unanswered, since
+/// a leader that is only busy will put each of them in its error log.
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 /// How long a leader that has answered a probe has to reach the session, on a stream that it may still be opening.
 const LEADER_GRACE: Duration = Duration::from_secs(3);
-/// The same, for the session's own leader while egress may be full. It outlasts a dead reader's hold on a driver.
+/// How much longer the session's own leader has while egress may be full. It outlasts a dead reader's hold on a driver.
 const CROWDED_GRACE: Duration = Duration::from_secs(30);
-/// Of one member's answers, in one poll.
+/// The most frames that one poll reads of one member's answers.
 const MAX_FRAMES: usize = 16;
 
 struct Member {
@@ -30,16 +30,17 @@ struct Member {
 
 enum Finding {
     NoLeader,
-    /// The leader of this term has until then to reach the session.
+    /// The leader of this term has answered a probe, and has until this time to reach the session.
     Leader(LeadershipTermId, Instant),
-    /// It has until then, since it may have no room on egress.
+    /// The leader may have no room on egress, so it has been given until this time.
     CrowdedLeader(Instant),
 }
 
 pub(super) struct LeaderSearch {
     /// A probe's correlation id is its member's index.
     members: Vec<Member>,
-    /// Each member that answers opens a publication. On a stream of their own, those can have short terms.
+    /// The stream for answers to probes. Each member that answers opens a publication, and on a stream of their own
+    /// those can have short terms.
     stream_id: StreamId,
     subscription: Option<Box<Subscription>>,
     readers: Vec<Reader>,

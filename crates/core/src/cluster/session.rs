@@ -26,9 +26,9 @@ enum State {
     Subscribing,
     Connecting(Handshake),
     Led(Ingress),
-    /// The leader of this term was lost then, and the session lasts if another is heard of in time.
+    /// Holds the term whose leader was lost, and when. The session lasts if another leader is heard of in time.
     Leaderless(SessionTerm, Instant, LeaderSearch),
-    /// The request to close is in this log, since then. The publications last until it is sent.
+    /// Holds the log with the request to close, and when that was written. The publications are kept until it is sent.
     Closing(#[expect(dead_code)] Ingress, Arc<PublicationLog>, Instant),
 }
 
@@ -39,8 +39,9 @@ pub(super) struct Session {
     signals: Inbox<Signal>,
     handoff: Arc<Handoff>,
     report: Arc<Report<SourceMeters>>,
-    /// For an answer to a request, and for a new leader.
+    /// How long a member has to answer a request for a session.
     patience: Duration,
+    /// How long the session outlasts its leader.
     leader_wait: Duration,
     /// The host has been told that the driver is lost.
     is_disconnected: bool,
@@ -103,7 +104,8 @@ impl Session {
         Ok(())
     }
 
-    /// Even if it listens again, it may be a cluster that has restarted, and drops all that this session sends.
+    /// Stops sending to the leader for good. Even if something listens there again, it may be a cluster that has
+    /// restarted, and drops all that this session sends.
     fn lose_leader(&mut self, sign: &str, client: &Client) {
         let State::Led(Ingress { session_term, channel, .. }) = &self.state else { return };
         let cause = Status::ClusterFailed.because(format!("lost the cluster's leader: {sign}. Waiting for another"));
@@ -120,6 +122,7 @@ impl Session {
         if watch.is_overdue() && !was_overdue {
             logging::info(format_args!("{}: the cluster's leader is slow to answer", self.report.name()));
         }
+
         match (was_doubtful, watch.is_doubtful()) {
             (false, true) => {
                 let cause =
@@ -171,6 +174,7 @@ impl Role for Session {
             }
             self.state = State::Connecting(Handshake::new(client.now(), &self.config, channel, self.patience));
         }
+        debug_assert!(!matches!(self.state, State::Closing(..)), "a session that is closing was polled");
         self.egress.poll(client, !self.is_open())?;
         while let Some(signal) = self.signals.take() {
             self.take(signal, client)?;

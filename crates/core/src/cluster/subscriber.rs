@@ -14,14 +14,15 @@ use std::time::{Duration, Instant};
 
 /// The host is behind if it leaves a frame unread from one check to the next.
 const CHECK_PERIOD: Duration = Duration::from_millis(5);
-/// Of one poll, so that the conductor's other handles get their turn.
+/// The most frames that one poll reads, so that the conductor's other handles get their turn.
 const MAX_FRAMES: usize = 4096;
-/// Half the window of the shortest term. Pings and the cluster's events come nowhere near it.
+/// With this much traffic or backlog, egress may be full. It is half the window of the shortest term, which pings and
+/// the cluster's events come nowhere near.
 const CROWD_BYTES: i64 = 16 * 1024;
 
 struct Watched {
     image: Arc<Image>,
-    /// As of the last check.
+    /// How far the image had been written at the last check.
     written: Position,
 }
 
@@ -29,12 +30,12 @@ pub(super) struct EgressSubscriber {
     shared: Arc<Shared>,
     orders: Outbox<Order>,
     subscription: Option<Subscription>,
-    /// Held until the reader has let go, so that unmapping falls to the conductor.
+    /// Each image is held here until its reader has let go, so that unmapping falls to the conductor.
     images: Vec<Watched>,
-    /// What was read of those that are gone.
+    /// The bytes that were read of images that are gone.
     departed_bytes: i64,
     next_check: Option<Instant>,
-    /// While it is reading for the host: when it last found a frame.
+    /// While the conductor is reading in the host's place: when it last found a frame.
     reading_since: Option<Instant>,
     scratch: Vec<u8>,
 }
@@ -62,7 +63,7 @@ impl EgressSubscriber {
         &self.shared.awaited
     }
 
-    /// It rises with each message from the leader to this session.
+    /// A count that rises with each message from the leader to this session.
     pub fn heard_count(&self) -> u64 {
         self.shared.heard_count.load(Acquire)
     }
@@ -72,8 +73,8 @@ impl EgressSubscriber {
         self.departed_bytes + self.images.iter().map(|watched| watched.image.read_bytes()).sum::<i64>()
     }
 
-    /// Whether other sessions' replies have poured in since `read_bytes` was taken, or a reader on this driver holds
-    /// egress back. A leader drops what it has no room for, and only its service tries again.
+    /// Whether egress may be full: other sessions' replies have poured in since `read_bytes` was taken, or a reader on
+    /// this driver holds it back. A leader drops what it has no room for, and only its service tries again.
     pub fn may_be_full(&self, read_bytes: i64) -> bool {
         let is_held_back = |image: &Image| {
             let mut readers = image.counter.cnc().counters_of(counter_type::SUBSCRIBER_POSITION);
@@ -86,20 +87,22 @@ impl EgressSubscriber {
     /// Once subscribed: the channel to give the cluster.
     pub fn subscribe(&mut self, client: &Client, config: &ClusterConfig) -> Outcome<Option<Channel>> {
         let (channel, stream_id) = (config.egress(), config.egress_stream_id.id());
-        // As Aeron's own client has it, which may share the channel.
+        // Aeron's own client also sets `rejoin=false`, and a driver refuses subscriptions to one stream that differ in
+        // it.
         let own = if channel.is_ipc() { channel.clone() } else { channel.with_default("rejoin", false) };
         let add = || Subscription::add(client, &own.with_reliable_default(), stream_id, &[]);
         self.subscription.get_or_insert_with(add).poll_resolved(&channel)
     }
 
-    /// Each session has a subscription of its own, since one that lost an image never takes it again.
+    /// Drops the subscription. Each session has one of its own, since one that lost an image never takes it again.
     pub fn end(&mut self) {
         self.awaited().forget_all();
         self.subscription = None;
         self.order(Order::End);
     }
 
-    /// With `is_urgent` it reads whether or not the host does.
+    /// Passes on images that come and go, and reads egress if the host leaves it unread. With `is_urgent` it reads in
+    /// any case.
     pub fn poll(&mut self, client: &Client, is_urgent: bool) -> Outcome {
         let Self { subscription: Some(subscription), orders, images, .. } = self else { return Ok(()) };
         subscription.poll_changes(|change| match change {
@@ -108,7 +111,7 @@ impl EgressSubscriber {
                 orders.send(Order::Joined(image));
             }
             ImageChange::Left(image_id) => _ = orders.send(Order::Left(image_id)),
-            // If it was a leader's, the session times out.
+            // If the missed image was a leader's, the session times out.
             ImageChange::Missed { .. } => {}
         })?;
         self.check_host(client.now());
@@ -138,7 +141,7 @@ impl EgressSubscriber {
         self.images.iter_mut().for_each(|watched| watched.written = watched.image.written());
     }
 
-    /// None while the host is reading.
+    /// Moves frames to the queue, and gives how many. None while the host is reading.
     fn drain(&mut self) -> Option<usize> {
         let is_source_closed = self.shared.is_source_closed.load(Acquire);
         assert!(!self.shared.is_poisoned(), "the host's thread panicked while it read egress");

@@ -13,20 +13,21 @@ use std::time::{Duration, Instant};
 
 /// After this much silence the leader is pinged.
 const QUIET: Duration = Duration::from_millis(250);
-/// By then a ping has gone unanswered.
+/// After this much silence a ping has gone unanswered.
 const OVERDUE: Duration = Duration::from_secs(1);
-/// It keeps the manual's five seconds, and leaves room for a pause or a snapshot.
+/// After this much silence the leader is in doubt. It is within the five seconds that the manual promises, and leaves
+/// room for a pause or a snapshot.
 const LONGEST_SILENCE: Duration = Duration::from_millis(4500);
 /// A driver that is running connects a new publication sooner than this.
 const CONNECT_TIME: Duration = Duration::from_millis(300);
 
 enum LeaderState {
     Recent,
-    /// A new publication to the leader, added then, shows whether its driver is there.
+    /// Holds a new publication to the leader, which shows whether its driver is there, and when that was added.
     Overdue(MemberLink, Instant),
-    /// The leader's driver is there, so it is probably busy.
+    /// The leader's driver is there, so the leader is probably only busy.
     Busy,
-    /// It may be gone, or may be another process that gives this session's id to someone else.
+    /// The leader may be gone, or may be another process that gives this session's id to someone else.
     Doubtful(LeaderSearch),
 }
 
@@ -51,7 +52,7 @@ impl LeaderWatch {
         !matches!(self.state, LeaderState::Recent)
     }
 
-    /// The host's messages must wait.
+    /// Whether the host's messages must wait, since they might not reach this session's leader.
     pub fn is_doubtful(&self) -> bool {
         matches!(self.state, LeaderState::Doubtful(_))
     }

@@ -16,18 +16,18 @@ const SHORTEST_NAP: Duration = Duration::from_micros(250);
 const SEARCH_PERIOD: Duration = Duration::from_millis(10);
 
 pub struct Conductor {
-    /// Before the driver, since its clients close first.
+    /// Declared before `driver`, so that the handles' clients are dropped first.
     slots: Vec<Slot>,
     environment: Rc<dyn Environment>,
     finder: DriverFinder,
     driver: DriverStatus,
     reports: Option<DriverReports>,
     services: Services,
-    /// Taken with each driver, and let go of after its clients.
+    /// Taken when a driver is found, and released only after this process's clients of it have closed.
     lifeline: Option<Lifeline>,
     tick: Every,
     search: Every,
-    /// When a handle next needs it, unless a host or the driver says something first.
+    /// When a handle next needs the conductor, unless a host or the driver says something first.
     handles_due: Instant,
 }
 
@@ -48,7 +48,7 @@ impl Conductor {
     }
 
     pub fn add(&mut self, handle: NewHandle, now: Instant) {
-        // Its host may have just started a driver in the place of one whose end has not been noticed yet.
+        // The handle's host may have just started a driver in the place of one whose end has not been noticed yet.
         let health = self.driver.as_ref().map_or(Ok(()), |driver| driver.check_health());
         self.keep_driver_if(health, now);
         self.search.make_due(now);
@@ -68,6 +68,7 @@ impl Conductor {
 
     /// Does what is due, and returns when it should next be called.
     pub fn poll(&mut self, now: Instant) -> Instant {
+        debug_assert!(self.driver.iter().all(|driver| driver.now() <= now), "the conductor's time went back");
         let health = self.driver.as_ref().map_or(Ok(()), |driver| driver.poll(now));
         self.keep_driver_if(health, now);
         if let Ok(driver) = &self.driver {
@@ -107,7 +108,7 @@ impl Conductor {
         next
     }
 
-    /// Finishes every handle, after a bug that was of none of them in particular.
+    /// Finishes every handle, after a panic that was not within any one handle's work.
     pub fn fail_all(&mut self, error: &Error, now: Instant) {
         self.slots.iter_mut().for_each(|slot| slot.fail(error.clone(), now));
         self.driver = Err(DriverAbsence::Unreadable(error.to_string()));

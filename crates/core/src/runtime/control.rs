@@ -15,9 +15,20 @@ pub enum Phase {
     /// The create has failed, and the conductor has let go of the handle.
     Refused(Error),
     Open,
-    /// The host wants it closed, politely until then.
+    /// The host wants the handle closed. Its role has until this time to finish its work.
     Closing(Instant),
     Closed,
+}
+
+impl Phase {
+    fn may_lead_to(&self, next: &Self) -> bool {
+        match next {
+            Self::Open | Self::Refused(_) => matches!(self, Self::Creating),
+            Self::Closed => !matches!(self, Self::Refused(_) | Self::Closed),
+            // Only `request_close` begins a close.
+            Self::Creating | Self::Closing(_) => false,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -26,7 +37,8 @@ pub struct Control {
     changed: Condvar,
     /// The host has asked for a poll. It lets the conductor pass over an idle handle with one load.
     is_poll_wanted: AtomicBool,
-    /// The host's thread owns it, so that it is closed by the time that the handle is.
+    /// The source's descriptor, if it has one. The host's thread owns that, so that it is closed by the time that the
+    /// handle is.
     pub(super) descriptor: OnceLock<Weak<Descriptor>>,
 }
 
@@ -36,11 +48,12 @@ impl Control {
     }
 
     pub(super) fn enter(&self, phase: Phase) {
-        *lock(&self.phase) = phase;
+        let before = std::mem::replace(&mut *lock(&self.phase), phase.clone());
         self.changed.notify_all();
+        debug_assert!(before.may_lead_to(&phase), "a handle went from {before:?} to {phase:?}");
     }
 
-    /// Waits for the conductor to finish creating or closing. Each has a deadline there.
+    /// Waits for the conductor to finish creating or closing the handle. The conductor has a deadline for each.
     pub(super) fn await_settled(&self) -> Phase {
         let is_changing = |phase: &mut Phase| matches!(phase, Phase::Creating | Phase::Closing(_));
         self.changed.wait_while(lock(&self.phase), is_changing).unwrap_or_else(PoisonError::into_inner).clone()

@@ -1,7 +1,7 @@
 //! The descriptor that a host sleeps on: a datagram socket, which is readable while it holds a datagram.
 //!
-//! The library's own writers send one directly. For all else the conductor looks every millisecond, unless every writer
-//! has promised to.
+//! This library's own writers send the datagram themselves. For other writers, and for notices, the conductor samples
+//! the source every millisecond. It stops that while every writer has promised to wake the host.
 
 use aconn_shm::{SocketName, WakeUp};
 use std::io;
@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 pub(super) const SAMPLING_PERIOD: Duration = Duration::from_millis(1);
-/// Any more are left for the next poll.
+/// The most datagrams that are taken from the socket as the host falls asleep. Any more are left for its next poll.
 const MAX_TAKEN: usize = 16;
 /// A writer sends the socket's password. This process sends one byte more, so that the two can be told apart.
 const OWN_LENGTH: usize = 9;
@@ -21,7 +21,7 @@ const OWN_LENGTH: usize = 9;
 enum State {
     /// The host's last poll found nothing.
     Asleep,
-    /// It may have more to read, and the socket may not show that yet.
+    /// The host may have more to read, and the socket may not show that yet.
     Awake,
     Readable,
 }
@@ -31,7 +31,7 @@ enum State {
 enum Sampling {
     Needed,
     Needless,
-    /// The conductor has seen that it is needless, and may be in a long nap.
+    /// The conductor has seen that sampling is needless, and may be in a long nap.
     Stopped,
 }
 
@@ -93,7 +93,8 @@ impl Descriptor {
         }
     }
 
-    /// Returns whether it must be called again within `SAMPLING_PERIOD`.
+    /// Makes the socket readable if the host has work. Returns whether it must be called again within
+    /// `SAMPLING_PERIOD`.
     pub(super) fn sample(&self, has_work: impl FnOnce() -> bool) -> bool {
         let state = self.state.load(Acquire);
         if state == State::Awake as u8 || (state == State::Asleep as u8 && has_work()) {

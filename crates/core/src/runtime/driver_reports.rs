@@ -10,18 +10,19 @@ use aconn_protocol::readable;
 use aconn_shm::{Cnc, error_log, loss_report, system_counter};
 use std::time::{Duration, Instant};
 
-/// Reading either takes time, and a driver can repeat an error many times a second.
+/// The shortest time between readings of the error log and the loss report. Each takes time, and a driver can repeat an
+/// error many times a second.
 const MIN_PERIOD: Duration = Duration::from_millis(500);
 const MAX_TEXT_BYTES: usize = 1024;
 
 pub(super) struct DriverReports {
     period: Every,
-    /// For the errors that are no handle's.
+    /// Warns of the errors that concern none of this process's handles.
     report: Report<()>,
-    /// The driver's totals when each was last read.
+    /// The driver's counts of errors and of gaps, when its error log and its loss report were last read.
     errors: i64,
     gaps: i64,
-    /// How often each entry had been seen by then. Entries are only ever added.
+    /// How often each entry of the two had occurred by then. Entries are only ever added.
     error_counts: Vec<i32>,
     loss_counts: Vec<i64>,
 }
@@ -114,7 +115,8 @@ fn is_about(text: &str, connection: &Connection) -> bool {
     }
 }
 
-/// The Java driver says of a sender that it turns away only that its MTU exceeds a window. No default is so small.
+/// Whether `text` may be about a sender that this connection's `rcv-wnd` has shut out. The Java driver says only that
+/// the sender's MTU exceeds a window, and no default window is so small.
 fn has_window_of(text: &str, connection: &Connection) -> bool {
     text.contains("> initialWindowLength=") && connection.routes().any(|channel| channel.get("rcv-wnd").is_some())
 }

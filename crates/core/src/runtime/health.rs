@@ -4,14 +4,14 @@ use aconn_base::config::MAX_ARCHIVES;
 use aconn_base::ids::{EpochMillis, Position};
 use std::collections::VecDeque;
 
-/// So many samples of a backlog are kept. Beyond that they are thinned.
+/// The most samples of a backlog that are kept. Beyond that, each two are merged into one.
 const MAX_SAMPLES: usize = 256;
 
-/// The numbers are stored in counters, which a later `aconn` may read.
+/// Whether a handle is doing its job. The numbers are stored in counters, which a later `aconn` may read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
     Working = 0,
-    /// It has lost its driver, or been refused by it.
+    /// The handle has lost its driver, or been refused by it.
     Reconnecting = 1,
     /// A source that no Archive answers, a sink that too few are recording, or a Cluster session with no leader.
     CutOff = 2,
@@ -22,7 +22,7 @@ pub enum Condition {
 #[derive(Clone, Copy, Default)]
 pub struct Vitals {
     pub is_cut_off: bool,
-    /// It is a source that has not ended.
+    /// The handle is a source that has not ended, so its host should be polling.
     pub needs_polls: bool,
     /// A source's stream bytes: all that it has read or passed over, and those that wait.
     pub read_bytes: i64,
@@ -33,9 +33,10 @@ pub struct Vitals {
     pub positions: [Option<Position>; MAX_ARCHIVES],
 }
 
-/// Times are those of the wall clock, so that those of a frozen process grow old.
+/// Works out one handle's health counters. They hold times of the wall clock, and not ages, so that those of a frozen
+/// process grow old.
 pub(super) struct Health {
-    /// Each is a total of bytes read and waiting, and when that was first seen.
+    /// Samples of the backlog. Each is the total of bytes read and waiting, and when that total was first seen.
     arrivals: VecDeque<(i64, EpochMillis)>,
     message_count: u64,
     last_poll: EpochMillis,
@@ -43,7 +44,8 @@ pub(super) struct Health {
 }
 
 impl Health {
-    /// The counters that come before one for each Archive. Append only. -1 is none.
+    /// The names of the health counters, which are followed by one position for each Archive. Append only. A value of
+    /// -1 means none.
     pub const NAMES: [&str; 5] = ["condition", "last_message_time", "last_poll_time", "lag_millis", "archive_in_use"];
 
     pub fn new(now: EpochMillis) -> Self {
@@ -83,6 +85,7 @@ impl Health {
             }
             self.arrivals.push_back((read + waiting, now));
         }
+        debug_assert!(self.arrivals.len() <= MAX_SAMPLES && self.arrivals.iter().is_sorted_by_key(|(total, _)| total));
         self.arrivals.front().map_or(0, |&(_, time)| (now - time).max(0))
     }
 }
@@ -97,7 +100,7 @@ mod tests {
         // A reader that stays 300 bytes behind a byte a millisecond.
         let lags = Vec::from_iter((0..10).map(|step| health.lag_millis(EpochMillis(step * 100), step * 100, 300)));
         assert_eq!(lags, [0, 100, 200, 200, 200, 200, 200, 200, 200, 200]);
-        // It then stops, for far longer than there are samples.
+        // The reader then stops, for far longer than there are samples.
         let stopped = (10..5000).map(|step| health.lag_millis(EpochMillis(step * 100), 900, step * 100 - 600)).last();
         assert_eq!(stopped, Some(499_900 - 700));
         assert!(health.arrivals.len() <= MAX_SAMPLES);

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 struct Mailbox<T> {
     notices: Mutex<VecDeque<T>>,
-    /// Their number. It is stored while the lock is held.
+    /// The length of `notices`. It is stored while the lock is held.
     waiting: AtomicUsize,
 }
 
@@ -45,8 +45,9 @@ impl<T> Outbox<T> {
         self.mailbox.waiting.load(Acquire)
     }
 
-    /// If so, all that the host's thread did before it took that notice can be seen.
+    /// Whether the host has taken this notice. If so, the caller can see all that the host's thread did before that.
     pub fn was_taken(&self, notice_id: NoticeId) -> bool {
+        debug_assert!(notice_id.0 <= self.sent, "the notice is of another mailbox");
         self.sent - self.waiting() >= notice_id.0
     }
 }
@@ -59,7 +60,8 @@ impl<T> Inbox<T> {
         self.0.waiting.load(Acquire) != 0
     }
 
-    /// None also while the conductor holds the lock. `has_notice` then stays true.
+    /// The next notice. None if there is none, or while the conductor holds the lock, in which case `has_notice` stays
+    /// true.
     pub fn take(&mut self) -> Option<T> {
         let mut notices = self.has_notice().then(|| self.0.notices.try_lock().ok())??;
         let notice = notices.pop_front();
@@ -67,7 +69,7 @@ impl<T> Inbox<T> {
         notice
     }
 
-    /// As `take`, for create, which may wait.
+    /// As `take`, but it waits for the lock. It is for create, which may wait.
     pub fn lock_and_take(&mut self) -> Option<T> {
         let mut notices = lock(&self.0.notices);
         self.0.waiting.store(notices.len().saturating_sub(1), Release);

@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 /// A handle that lasts less than this takes no counters.
 const DELAY: Duration = Duration::from_millis(100);
 
-/// Its fields are `HEALTH_NAMES`, and then one for each Archive. A finished handle's first has the cause for its name.
+/// The type id of a handle's health counters: one for each of `HEALTH_NAMES`, and then one for each Archive. If the
+/// handle has failed, the first one's label ends with the cause in the place of the handle's name.
 pub const HEALTH_COUNTER_TYPE: i32 = 4212;
 pub const HEALTH_NAMES: [&str; 5] = Health::NAMES;
 
@@ -52,7 +53,7 @@ pub(super) fn share_mishaps_with(driver: Option<&Driver>, report: &AnyReport) {
 enum State {
     AddAt(Instant),
     Adding(Vec<NewCounter>),
-    /// With the values that they hold.
+    /// The counters, and the value that each was last given.
     Added(Vec<Counter>, Vec<i64>),
 }
 

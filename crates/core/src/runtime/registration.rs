@@ -14,7 +14,7 @@ use aconn_shm::Counter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// How long a source may take to close politely.
+/// How long a handle that is dropped has to finish its work on the conductor.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A handle's place on a conductor. Dropping it closes the handle there. The fields are dropped in this order.
@@ -54,7 +54,7 @@ impl Registration {
         }
     }
 
-    /// For a handle whose conductor the caller polls. Nothing waits for it.
+    /// For a handle whose conductor the caller polls itself, as the simulator does. Its close does not wait.
     pub fn without_thread(control: Arc<Control>) -> Self {
         Self { waker: Waker { control, conductor: None }, _pin: None, thread: None, embedded: None, _log: None }
     }
@@ -69,7 +69,7 @@ impl Registration {
         self.waker.wake();
     }
 
-    /// Closes the handle, politely until `deadline`.
+    /// Closes the handle. Its role has until `deadline` to finish its work.
     pub fn close(&self, deadline: Instant) {
         self.waker.control.request_close(deadline);
         if self.thread.is_some() {

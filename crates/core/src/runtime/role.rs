@@ -19,7 +19,7 @@ pub enum Readiness {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamUse {
     None,
-    /// It reads only replays, and sessions that it names.
+    /// The handle reads only replays, and live sessions that it names.
     Follows,
     Reads,
     Writes {
@@ -28,7 +28,7 @@ pub enum StreamUse {
 }
 
 impl StreamUse {
-    /// Whether it deals with whoever else is on the stream.
+    /// Whether the handle reads from, or writes to, whoever else is on the stream.
     pub(super) fn is_open_to_others(self) -> bool {
         matches!(self, Self::Reads | Self::Writes { .. })
     }
@@ -40,7 +40,7 @@ pub trait Role {
     fn poll(&mut self, client: &Client) -> Outcome<Readiness>;
     /// Drops what `fault` has spoilt, and tells the host. With a `failure` there will be no other poll.
     fn interrupted(&mut self, fault: &Fault, failure: Option<&Error>);
-    /// It is connected again.
+    /// Called when the handle is connected again after `interrupted`.
     fn restored(&mut self);
     /// Called with or without a client, to free what the host's thread has let go of.
     fn sweep(&mut self, now: Instant);
@@ -53,7 +53,8 @@ pub trait Role {
     fn stream_use(&self) -> StreamUse {
         StreamUse::None
     }
-    /// While they are held, a sink's offers are refused as not connected, even once a subscriber has come.
+    /// Holds a sink's offers back, or lets them go again. While they are held, they are refused as not connected, even
+    /// once a subscriber has come.
     fn hold_offers(&mut self, _are_held: bool) {}
     fn vitals(&self) -> Vitals;
 }

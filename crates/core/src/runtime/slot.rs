@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 pub(super) const LONGEST_NAP: Duration = Duration::from_millis(16);
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(8);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// Less than the conductor's tick, so that no tick is passed over.
+/// How often the health counters are updated. It is less than the conductor's tick, so that no tick is passed over.
 const HEALTH_PERIOD: Duration = Duration::from_millis(80);
 /// How often a sink whose offers are held looks for a subscriber.
 const HOLD_PERIOD: Duration = Duration::from_millis(2);
@@ -37,13 +37,13 @@ enum State {
     },
     /// Holds the cause.
     Failed(String),
-    /// It leaves the conductor.
+    /// The slot is about to be removed from the conductor.
     Gone,
 }
 
 pub(super) struct Slot {
     role: Box<dyn Role>,
-    /// With the counters that last as long as it does.
+    /// The handle's client, with the counters that last as long as that does.
     client: Option<(Client, Mirror)>,
     pub connection: Connection,
     pub report: Arc<AnyReport>,
@@ -54,10 +54,10 @@ pub(super) struct Slot {
     /// Made with the first client, which has the time.
     health: Option<Health>,
     next_health: Instant,
-    /// Since when it has had no client.
+    /// Since when the handle has had no client.
     waiting_since: Instant,
     retry_pause: Duration,
-    /// What its host is told once the slot has been dropped, with all that it holds.
+    /// The phase that the host is told of, once the slot and all that it holds have been dropped.
     last_phase: Phase,
 }
 
@@ -100,8 +100,9 @@ impl Slot {
         matches!(self.state, State::Failed(_))
     }
 
-    /// Lets its host go on, once nothing of it is left.
+    /// Drops the slot, and only then lets the host's create or close return.
     pub fn leave(self) {
+        debug_assert!(self.is_gone(), "a handle left the conductor while it was in use");
         let (control, phase) = (self.control.clone(), self.last_phase.clone());
         _ = catch_unwind(AssertUnwindSafe(|| drop(self)));
         control.enter(phase);
@@ -132,14 +133,15 @@ impl Slot {
         self.report.meters.share_mishaps();
     }
 
-    /// A source that has died would otherwise keep its publishers and its replays for as long as a paused one may.
+    /// Lets other processes end a source's client as soon as this process dies. The driver would otherwise keep its
+    /// publishers and its replays waiting for as long as it does for a paused one.
     pub fn attach_to(&self, lifeline: &Lifeline) {
         if let (Some((client, _)), StreamUse::Reads | StreamUse::Follows) = (&self.client, self.role.stream_use()) {
             lifeline.attach(client);
         }
     }
 
-    /// Brings its descriptor up to date, if it has one. Returns when it next needs the conductor.
+    /// Brings the handle's descriptor up to date, if it has one. Returns when the handle next needs the conductor.
     pub fn sample(&self, now: Instant) -> Instant {
         let Some(descriptor) = self.control.descriptor.get().and_then(Weak::upgrade) else {
             return self.schedule.due();
@@ -148,7 +150,7 @@ impl Slot {
         self.schedule.due().min(now + if needs_sampling { SAMPLING_PERIOD } else { LONGEST_NAP })
     }
 
-    /// The connection that its client was of is lost.
+    /// Called when the conductor has lost the driver, which ends this handle's client.
     pub fn lose_driver(&mut self, fault: &Fault, now: Instant) {
         share_mishaps_with(None, &self.report);
         if self.client.is_some() {
@@ -162,7 +164,7 @@ impl Slot {
         }
     }
 
-    /// A bug finishes this handle, and no other.
+    /// Runs `work`. A panic in it finishes this handle, and no other.
     fn contain(&mut self, now: Instant, work: impl FnOnce(&mut Self)) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(self))) {
             self.fail(Error::from_panic(&*panic), now);
@@ -235,8 +237,10 @@ impl Slot {
         mirror.poll(client, &self.report, values);
     }
 
-    /// Makes a client, if there is a live driver. Each timeout without one is a fault.
+    /// Makes a client if there is a live driver, and gives whether it did. Each `driverTimeoutMillis` without one is a
+    /// fault.
     fn attach(&mut self, driver: &DriverStatus, environment: &dyn Environment, now: Instant) -> Outcome<bool> {
+        debug_assert!(self.client.is_none(), "a handle would have two clients");
         let timeout = self.connection.driver_timeout;
         let absence = match driver {
             Ok(driver) if driver.is_responsive(timeout) => {
@@ -259,7 +263,8 @@ impl Slot {
 
     /// Fails a handle on whose stream an Archive or a Cluster takes requests.
     fn refuse_reserved_stream(&mut self, client: &Client, services: &mut Services) -> Outcome {
-        // In this order, so that a subscriber which the sink has seen is one that `services` knows of.
+        // `stream_use` is read before `services` is polled, so that any subscriber which the sink has seen is one that
+        // `services` knows of.
         let stream_use = self.role.stream_use();
         if !stream_use.is_open_to_others() {
             return Ok(());
@@ -273,7 +278,8 @@ impl Slot {
             };
             return Err(status.because(reservation.to_string()).into());
         }
-        // The driver would let offers through to a new Archive before this thread could see whose subscriber that is.
+        // While a server is starting, offers wait until its subscriptions are known. The driver would otherwise let
+        // them through to a new Archive before this thread could see whose subscriber that is.
         let are_held =
             stream_use == StreamUse::Writes { has_subscriber: false } && services.is_one_starting(client.now());
         self.role.hold_offers(are_held);
@@ -319,10 +325,11 @@ impl Slot {
         };
     }
 
-    /// Only a fault that may come straight back needs a pause. A lost driver is waited for.
+    /// The pause before the next attempt. Only a fault that may come straight back needs one: a lost driver is waited
+    /// for in any case.
     fn next_pause(&mut self, fault: &Fault, now: Instant) -> Duration {
         self.retry_pause = match (fault, &self.state) {
-            // Whoever stopped it may have more to do.
+            // The operator who stopped the recording may have more to do.
             (Fault::Archive(ArchiveFault::RecordingStopped { .. }), _) => MAX_RETRY_PAUSE,
             (Fault::DriverLost(..) | Fault::NoDriver { .. }, _) => Duration::ZERO,
             (_, State::Connected { since }) if now > *since + MAX_RETRY_PAUSE => Duration::ZERO,

@@ -13,22 +13,24 @@ enum Stage {
     Done,
     /// The Archive may not have opened its subscriptions yet.
     Starting,
-    /// Looks where the Archive is expected, which nearly always settles it with no session on the handle's stream.
+    /// Probes the stream on which the Archive is expected. That nearly always finds it, and puts no session on the
+    /// handle's stream.
     Expected(Probe),
-    /// The Archive's requests have been moved, perhaps to the handle's stream.
+    /// Probes the handle's own stream, since the Archive's requests have been moved, perhaps to there.
     Own(Probe),
 }
 
 #[derive(Default)]
 pub(super) struct StreamCheck {
-    /// The client of the Archive that `stage` is about.
+    /// The client of the Archive whose stream is being looked for.
     archive: Option<ClientId>,
     stage: Stage,
     since: Option<Instant>,
 }
 
 impl StreamCheck {
-    /// Makes the driver show `services` what is needed. False while a handle that is not open should wait for that.
+    /// Makes the driver show `services` the stream on which a new Archive takes requests. False while a handle that is
+    /// not yet open should wait for that.
     pub fn poll(
         &mut self,
         client: &Client,

@@ -25,15 +25,16 @@ use std::time::{Duration, Instant};
 /// Between attempts to start an embedded driver again.
 const RESTART_PERIOD: Duration = Duration::from_secs(1);
 
-/// By the driver's directory. None is the private one of embedded drivers.
+/// The conductors of this process, by their driver's directory. None stands for the private directory of an embedded
+/// driver.
 static THREADS: PerProcess<Mutex<HashMap<Option<PathBuf>, Weak<ConductorThread>>>> = PerProcess::new();
 
 type Arrival = (NewHandle, Option<Weak<EmbeddedDriver>>);
 
-/// It ends when its last handle drops this.
+/// A conductor's thread, which ends when its last handle drops this.
 pub(super) struct ConductorThread {
     arrivals: Option<mpsc::Sender<Arrival>>,
-    /// A host has woken it. Parking does not tell that from a nap that is over.
+    /// Set by a host that wakes the thread. `park_timeout` alone does not tell that from a nap that is over.
     is_asked: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
     pinning: Pinning,

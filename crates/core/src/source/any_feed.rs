@@ -11,7 +11,7 @@ use aconn_shm::{Alarm, SocketName, WakeUp, Wakers};
 pub(super) enum AnyFeed {
     Live(LiveFeed),
     Follow(Box<FollowFeed>),
-    /// From a layer above.
+    /// A Cluster session's egress.
     Given(Box<dyn Feed>),
 }
 
@@ -32,20 +32,21 @@ impl AnyFeed {
         live.into_iter().flatten().chain(followed.into_iter().flatten())
     }
 
-    /// Changes whenever a frame is read.
+    /// A number that changes whenever a frame is read.
     pub fn progress(&self) -> i64 {
         let given = if let Self::Given(feed) = self { feed.progress() } else { 0 };
         self.sessions().fold(given, |sum, session| sum.wrapping_add(session.reached().0))
     }
 
-    /// Whether every message comes with a wake-up. One that is held back until it is recorded does not.
+    /// Whether every message comes with a wake-up from its writer. A message that is held back until it is recorded
+    /// does not.
     pub fn is_always_woken(&self) -> bool {
         let wakers =
             |session: &Session| if session.limit == Position::MAX { session.image().wakers() } else { Wakers::None };
         self.sessions().map(wakers).min() == Some(Wakers::All)
     }
 
-    /// None if no writer would wake it.
+    /// Asks the writers to end a sleep on the result. None if none of them would.
     pub fn set_alarm(&self) -> Option<Alarm> {
         let first = self.sessions().find(|session| session.image().wakers() != Wakers::None)?;
         let alarm = first.image().alarm(StreamId(first.template.stream_id));

@@ -1,6 +1,6 @@
 //! Puts one session's fragments back together, in bounded memory, and notices when some are missing.
 
-/// Lets one poll lend many short fragmented messages.
+/// The buffer's smallest size, which lets one poll lend many short fragmented messages.
 const MIN_CAPACITY: usize = 128 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub(crate) enum Outcome<'a> {
 
 pub(crate) struct Assembler {
     state: State,
-    /// Whole messages that are lent, then the one being gathered.
+    /// Holds the whole messages that are lent, and then the one being gathered.
     buffer: Vec<u8>,
     limit: usize,
 }
@@ -44,12 +44,12 @@ impl Assembler {
         self.state == State::Idle
     }
 
-    /// Whether part of a message has been taken, and nothing said of it yet.
+    /// Whether part of a message has been taken, and neither delivered nor reported yet.
     pub fn has_partial(&self) -> bool {
         matches!(self.state, State::Gathering(_) | State::Skipping(_))
     }
 
-    /// Forgets any partial message, and what is left of it.
+    /// Forgets any partial message, and passes over the fragments of it that are still to come.
     pub fn abandon(&mut self) {
         if let State::Gathering(start) = self.state {
             self.buffer.truncate(start);
@@ -57,8 +57,9 @@ impl Assembler {
         self.state = State::Orphaned;
     }
 
-    /// A whole message has been seen, with none partial.
+    /// Called for a one-frame message that is not pushed. It ends the passing over of an abandoned one.
     pub fn resume(&mut self) {
+        debug_assert!(!self.has_partial(), "part of a message would be dropped in silence");
         self.state = State::Idle;
     }
 
@@ -130,7 +131,7 @@ impl Assembler {
         fits
     }
 
-    /// False if there is no memory, which must not abort the host.
+    /// Makes room for a message of `length` bytes. False if there is no memory, which must not abort the host.
     #[cold]
     fn grow(&mut self, length: usize) -> bool {
         let capacity = length.next_power_of_two().max(MIN_CAPACITY).min(self.limit);

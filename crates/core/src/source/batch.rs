@@ -5,7 +5,7 @@ use aconn_base::memory;
 use aconn_base::metrics::{AnyMeters, SourceMeters};
 use aconn_base::report::{Report, Topic};
 
-/// Holds several of the longest frames, and stays in cache.
+/// The size of the buffer for one poll's copies. It holds several of the longest frames, and stays in cache.
 const ARENA_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,14 +19,14 @@ pub(crate) enum Caching {
 
 /// Payloads that are lent as copies.
 pub(crate) struct Copies {
-    /// Reused by every poll. It never grows, so that what is in it never moves.
+    /// The copies of one poll. It never grows, so that what is in it never moves.
     arena: Vec<u8>,
-    /// Nor does any block of this.
+    /// The copies that `cacheEventLog` keeps. No block of it grows either.
     cache: Vec<Vec<u8>>,
     pub caching: Caching,
 }
 
-/// None if `block` has no room for it.
+/// Copies `payload` to the end of `block`, and gives the copy. None if there is no room for it.
 #[inline(always)]
 fn append<'a>(block: &'a mut Vec<u8>, payload: &[u8]) -> Option<&'a [u8]> {
     let start = block.len();
@@ -58,13 +58,13 @@ impl Copies {
         self.cache = Vec::new();
     }
 
-    /// None if there is no room until the next release.
+    /// A copy of `payload`. None if there is no room until the next release.
     #[inline(always)]
     pub fn copy(&mut self, payload: &[u8]) -> Option<&[u8]> {
         if self.is_caching() { self.keep(payload) } else { append(&mut self.arena, payload) }
     }
 
-    /// `payload` itself if it is not to be cached, or cannot be.
+    /// A copy of `payload` in the cache, or `payload` itself if it is not to be cached or cannot be.
     pub fn keep_if_caching<'a>(&'a mut self, payload: &'a [u8]) -> &'a [u8] {
         if self.is_caching() { self.keep(payload).unwrap_or(payload) } else { payload }
     }
@@ -94,6 +94,11 @@ pub(crate) struct Tally {
     pub unusual: usize,
 }
 
+#[inline(always)]
+fn is_unusual(event: &Event) -> bool {
+    event.kind != ACONN_EVENT_MESSAGE || event.flags & ACONN_FLAG_INVALID_UTF8 != 0
+}
+
 pub(crate) struct Batch<'a> {
     pub events: &'a mut [Event],
     pub tally: Tally,
@@ -113,18 +118,28 @@ impl Batch<'_> {
         self.has_room() && self.fragments > 0
     }
 
-    /// There must be room.
+    /// Adds an event. The batch must have room for it.
     pub fn push(&mut self, event: Event) {
+        debug_assert!(
+            event.kind == ACONN_EVENT_MESSAGE || (event.data.is_null() && event.length == 0),
+            "a notice has a payload"
+        );
         self.events[self.tally.events] = event;
         self.tally.events += 1;
         self.tally.bytes += event.length as usize;
-        self.tally.unusual +=
-            usize::from(event.kind != ACONN_EVENT_MESSAGE || event.flags & ACONN_FLAG_INVALID_UTF8 != 0);
+        self.tally.unusual += usize::from(is_unusual(&event));
+    }
+
+    fn is_tally_right(&self) -> bool {
+        let events = &self.events[..self.tally.events];
+        self.tally.bytes == events.iter().map(|event| event.length as usize).sum::<usize>()
+            && self.tally.unusual == events.iter().filter(|event| is_unusual(event)).count()
     }
 
     /// Adds the batch to the metrics.
     #[inline(always)]
     pub fn count(&self, report: &Report<SourceMeters>) {
+        debug_assert!(self.is_tally_right(), "the tally does not match the events");
         let mut messages = self.tally.events;
         if self.tally.unusual > 0 {
             messages -= count_unusual(&self.events[..self.tally.events], report);
@@ -134,7 +149,7 @@ impl Batch<'_> {
     }
 }
 
-/// Returns how many are not messages.
+/// Counts and warns of notices and flagged messages. Returns how many of `events` are not messages.
 #[cold]
 fn count_unusual(events: &[Event], report: &Report<SourceMeters>) -> usize {
     let meters = &report.meters;

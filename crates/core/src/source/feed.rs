@@ -15,9 +15,9 @@ pub(crate) trait Feed: Send {
     fn find_frame(&mut self) -> bool;
     /// Acts on what the conductor has said. Nothing may be lent, since sessions can go.
     fn take_notices(&mut self, backlog: &mut Backlog);
-    /// The batch must want more.
+    /// Reads frames into `batch`, which must have room for an event and a frame.
     fn read(&mut self, batch: &mut Batch);
-    /// Changes whenever a frame is read that is of none of the source's own sessions.
+    /// A number that changes whenever a frame is read other than through a `Session`, as a Cluster's egress is.
     fn progress(&self) -> i64 {
         0
     }
@@ -28,17 +28,17 @@ pub(crate) trait Feed: Send {
 pub(crate) struct Backlog {
     pub(super) events: VecDeque<Event>,
     pub failure: Option<Error>,
-    /// There is one or the other.
+    /// `events` is not empty, or there is a failure.
     pub(super) is_waiting: bool,
 }
 
 impl Backlog {
-    /// False if there is no memory. Notices then wait in the mailbox.
+    /// Makes room for `count` events. False if there is no memory, and notices then wait in the mailbox.
     pub(super) fn has_room_for(&mut self, count: usize) -> bool {
         memory::reserve(&mut self.events, count)
     }
 
-    /// For the events of any one notice.
+    /// Makes room for as many events as one notice can give.
     pub(super) fn has_room(&mut self) -> bool {
         self.has_room_for(4)
     }

@@ -15,7 +15,8 @@ impl Gathering {
         Self { period, until: None }
     }
 
-    /// After a read of `count` events. A lone message is no burst, and a backlog is far from the writer.
+    /// Called after a read of `count` events. Only a burst that has been read to its end begins a pause: a lone message
+    /// is no burst, and a backlog is far from the writer.
     #[inline(always)]
     pub fn note_read(&mut self, count: usize, has_caught_up: bool) {
         if !self.period.is_zero() && count > 1 && has_caught_up {

@@ -44,7 +44,7 @@ impl Source {
 pub struct Buffered {
     source: Source,
     events: Box<[Event]>,
-    /// Those from `next` up to `count` are lent, and not yet taken.
+    /// The events from `next` up to `count` are lent, and not yet taken.
     next: usize,
     count: usize,
     /// Where the last `take_each` began.
@@ -123,7 +123,7 @@ impl Buffered {
 }
 
 impl Drop for Buffered {
-    /// A publisher's flush must not count what was never taken.
+    /// Keeps messages that were never taken from counting as read, so that a publisher's flush does not vouch for them.
     fn drop(&mut self) {
         let left = &self.events[self.next..self.count];
         self.source.has_undelivered = left.iter().any(|event| event.kind == ACONN_EVENT_MESSAGE);

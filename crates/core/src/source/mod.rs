@@ -76,13 +76,13 @@ pub struct Source {
     is_irregular: bool,
     /// Something may have been read since the last release.
     is_lending: bool,
-    /// Its host is closing it with events of the last poll not yet handed on.
+    /// The host is closing the source with messages of the last poll not yet handed on.
     has_undelivered: bool,
     report: Arc<Report<SourceMeters>>,
     traffic: Traffic,
-    /// Once the host has asked for it.
+    /// Made when the host first asks for it.
     descriptor: Option<Arc<Descriptor>>,
-    /// A Cluster session's sink holds it too.
+    /// Shared with the sink, if this is a Cluster session's source.
     registration: Arc<Registration>,
 }
 
@@ -92,7 +92,7 @@ impl Source {
         Registration::start(handle).map(finish)
     }
 
-    /// The conductor's half, and what makes the host's once that has connected.
+    /// Gives the source's half for the conductor, and a function that makes the host's half once that has connected.
     pub fn prepare(config: SourceConfig) -> Result<(NewHandle, impl FnOnce(Registration) -> Self)> {
         let connection = config.connection();
         let report = Arc::new(Report::new(connection.name.clone()));
@@ -120,7 +120,7 @@ impl Source {
         Ok((handle, move |registration| finish(feed.started(), Arc::new(registration))))
     }
 
-    /// What makes a source of `feed`, whose half on the conductor is the caller's.
+    /// Gives a function that makes a source of `feed`. The caller supplies the half for the conductor.
     pub(crate) fn prepare_with(
         config: &SourceConfig,
         feed: Box<dyn Feed>,
@@ -203,7 +203,7 @@ impl Source {
         self.gather_batch(events)
     }
 
-    /// A poll with no capacity leaves the last batch as the one that a token is taken in.
+    /// Takes back the last batch. After a poll with no room for events, a token can still be taken within that batch.
     #[inline(always)]
     fn take_back(&mut self, events: &[Event]) {
         let AnyFeed::Follow(feed) = &mut self.feed else { return self.release() };
@@ -221,7 +221,7 @@ impl Source {
         }
     }
 
-    /// Out of line, so that an empty poll saves no registers.
+    /// Fills `events`. It is out of line, so that an empty poll saves no registers.
     #[inline(never)]
     fn gather_batch(&mut self, events: &mut [Event]) -> Result<usize, Status> {
         let outcome = self.gather(events, true);
@@ -250,7 +250,7 @@ impl Source {
         }
     }
 
-    /// With `may_take_notices`, nothing may be lent.
+    /// Fills `events` from the feed, and counts them. With `may_take_notices`, nothing may be lent.
     #[inline(always)]
     fn gather(&mut self, events: &mut [Event], may_take_notices: bool) -> Result<usize, Status> {
         self.is_lending = true;

@@ -32,27 +32,29 @@ pub(super) enum Reading {
 
 pub(super) struct Session {
     reader: Reader,
-    /// What its events have in common.
+    /// The fields that all of this session's events have in common.
     pub template: Event,
     rules: Rules,
     assembler: Assembler,
-    /// All before this position has been delivered or reported. Ahead of the reader while it skips to there.
+    /// All before this position has been delivered or reported. It is ahead of the reader while that skips frames which
+    /// were delivered before.
     pub boundary: Position,
-    /// No frame that ends beyond here is taken. It holds only for a session that lends copies.
+    /// No frame that ends beyond this position is taken. That holds only for a session that lends copies.
     pub limit: Position,
     /// The reserved value of the first fragment of the message being assembled.
     first_value: i64,
-    /// The driver's count at the last padding that ended a term.
+    /// The driver's count of gaps that it has padded over, as of the last padding that ended a term.
     gap_fills: i64,
     /// Something has been read since the last release.
     pub is_dirty: bool,
     has_lent_in_place: bool,
     pub reading: Reading,
-    /// Of the last message's last frame. One that is given before reading starts is checked, if that frame is passed.
+    /// The fingerprint of the last message's last frame. One that is set before reading starts is compared with that
+    /// frame, if the reader passes over it.
     pub last_frame: Option<Fingerprint>,
     /// The driver dropped this subscriber while the host held payloads in its log.
     pub is_suspect: bool,
-    /// It is the live stream of a recording, so it stops at lost packets, which a replay will bring.
+    /// This is the live stream of a recording, so reading stops at lost packets, which a replay will bring.
     pub is_recorded: bool,
 }
 
@@ -130,9 +132,10 @@ impl Session {
         self.assembler.release();
     }
 
-    /// Call it only if `has_frame`, with a batch that wants more.
+    /// Reads frames into `batch`. Call it only if `has_frame`, and with a batch that wants more.
     #[inline(always)]
     pub fn read(&mut self, batch: &mut Batch) {
+        debug_assert!(self.reading == Reading::Going && batch.wants_more(), "a session was read out of turn");
         let before = (batch.tally, self.boundary, self.last_frame);
         self.is_dirty = true;
         if !self.read_simple(batch) {
@@ -145,12 +148,29 @@ impl Session {
             (batch.tally, self.boundary, self.last_frame) = before;
             self.reading = Reading::Stuck;
         }
+        self.debug_check_read(before.1, &batch.events[before.0.events..batch.tally.events]);
+    }
+
+    /// What holds after any read, whatever bytes the log has. `from` was the boundary before it gave `events`.
+    #[inline(always)]
+    fn debug_check_read(&self, from: Position, events: &[Event]) {
+        debug_assert!(self.boundary >= from, "a session went back from {from} to {}", self.boundary);
+        debug_assert!(
+            Position(self.reader.position() - self.image().join_position).is_aligned(),
+            "a reader is between frames"
+        );
+        debug_assert!(events.is_sorted_by_key(|event| event.position), "events are out of order");
+        debug_assert!(
+            events.iter().all(|event| (from..=self.boundary).contains(&Position(event.position))),
+            "an event lies outside what was read"
+        );
     }
 
     /// The short way for a reader that is keeping up: one plain message, with nothing behind it, lent in place.
     /// Returns its length. Otherwise nothing is taken, and `event` is left meaningless.
     #[inline(always)]
     pub fn read_lone(&mut self, event: &mut Event) -> Option<usize> {
+        debug_assert!(!self.is_dirty, "the last batch has not been released");
         let Self { reader, template, rules, .. } = self;
         let is_plain = !rules.copies && self.assembler.is_idle() && reader.position() == self.boundary;
         let is_taken = is_plain
@@ -181,7 +201,7 @@ impl Session {
         }
     }
 
-    /// Out of line, so that its loop has the registers to itself.
+    /// The loop of `read_simple`. It is out of line, so that it has the registers to itself.
     #[inline(never)]
     fn read_whole<const COPY: bool, const TEXT: bool>(&mut self, batch: &mut Batch) -> bool {
         let (template, max_message, copies) = (self.template, self.rules.max_message, &mut *batch.copies);
@@ -236,7 +256,8 @@ impl Session {
         }
     }
 
-    /// Whatever it stops at is left for `read_irregular`, even a malformed frame.
+    /// Takes the fragments that neither begin nor end a message. Any other frame is left for `read_irregular`, even a
+    /// malformed one.
     fn read_middle_fragments(&mut self, batch: &mut Batch) {
         let Self { reader, assembler, limit, .. } = self;
         reader.read(batch.fragments, |frame| {
@@ -270,6 +291,7 @@ impl Session {
     /// Deals with the next frame, whatever it is. False if reading should stop for this poll.
     fn read_irregular(&mut self, batch: &mut Batch) -> bool {
         let Self { reader, assembler, boundary, first_value, template, rules, gap_fills, last_frame, .. } = self;
+        debug_assert!(reader.position() >= *boundary, "frames that were delivered before would be repeated");
         let gap = |from: Position, to: Position| Event {
             kind: ACONN_EVENT_GAP,
             position: to.0,

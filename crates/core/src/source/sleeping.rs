@@ -9,7 +9,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// It bounds the delay of a notice, and of a message whose wake-up was missed.
+/// The longest sleep of a wait. It bounds the delay of a notice, and of a message whose wake-up was missed.
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// After a wait this long, spinning would probably be wasted on the next.
 const LONG_WAIT: Duration = Duration::from_micros(200);

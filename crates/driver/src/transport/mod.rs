@@ -31,7 +31,7 @@ pub(super) fn bindings(config: &DriverConfig) -> Box<Bindings> {
     Box::new(bindings)
 }
 
-/// Gives whether the kernel took it.
+/// True if the kernel accepted the option.
 fn set_udp_option(socket: c_int, option: c_int, value: c_int) -> bool {
     let length = size_of_val(&value) as libc::socklen_t;
     // SAFETY: the pointer and the length are those of `value`.
@@ -55,7 +55,7 @@ unsafe extern "C" fn open<const MAY_COALESCE: bool>(
             return result;
         }
         let (sending, receiving) = ((*transport).fd, (*transport).recv_fd);
-        // So that a host's child does not hold their ports.
+        // A program that the host starts must not inherit the sockets, and so hold their ports.
         for socket in [sending, receiving] {
             libc::fcntl(socket, libc::F_SETFD, libc::FD_CLOEXEC);
         }

@@ -25,7 +25,8 @@ pub(super) unsafe extern "C" fn receive(
     };
     // SAFETY: the vector is that long, it is the C library's type, and only this thread uses it.
     let messages = unsafe { std::slice::from_raw_parts_mut(vector.cast::<libc::mmsghdr>(), capacity) };
-    // The pointers outlive these, as Aeron's own do. Each socket that gets control messages first sets them anew.
+    // Aeron's headers keep pointing at these buffers after the call, as they do at its own. Each socket that gets
+    // control messages first sets the pointers anew.
     let mut controls = [const { MaybeUninit::<Control<c_int>>::uninit() }; MAX_DATAGRAMS];
     for (message, control) in messages.iter_mut().zip(&mut controls) {
         message.msg_hdr.msg_control = control.as_mut_ptr().cast();

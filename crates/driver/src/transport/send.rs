@@ -36,7 +36,7 @@ impl Run {
     }
 }
 
-/// How far a call got.
+/// How much `send_runs` has sent.
 #[derive(Default)]
 struct Sent {
     datagrams: usize,
@@ -76,7 +76,7 @@ pub(super) unsafe extern "C" fn send(
     }
 }
 
-/// A connected socket needs no `destination`.
+/// Sends `datagrams` in runs, until one fails. A connected socket needs no `destination`.
 ///
 /// # Safety
 /// Each of `datagrams` can be read.

@@ -11,7 +11,7 @@ const _: () = assert!(sys::AERON_NETWORK_PUBLICATION_MAX_MESSAGES_PER_SEND as us
 
 const _: () = assert!(sys::AERON_DRIVER_RECEIVER_IO_VECTOR_LENGTH_MAX as usize == MAX_DATAGRAMS);
 
-/// What the kernel does for a socket. It is kept in the word that Aeron leaves to a transport's bindings.
+/// Which offload a socket has. It is kept in the word that Aeron leaves to a transport's bindings.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Offload {
     Nothing,

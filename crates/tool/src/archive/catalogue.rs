@@ -1,4 +1,5 @@
-//! `archive.catalog`, while no Archive has it. The layouts are those of `aeron-archive-codecs.xml`.
+//! Reads and mends `archive.catalog`, while no Archive has it open. The layouts are those of
+//! `aeron-archive-codecs.xml`.
 
 use aconn_base::ids::{EpochMillis, RecordingId, SessionId};
 use std::fs::{self, File};
@@ -7,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 const FILE_NAME: &str = "archive.catalog";
-/// Of the file's header, and of each entry's.
+/// The length of the file's header, and of each entry's.
 const HEADER_LENGTH: usize = 32;
 
 // `CatalogHeader`.
@@ -31,14 +32,14 @@ const FIXED_LENGTH: usize = HEADER_LENGTH + 80;
 
 pub struct Entry {
     offset: usize,
-    /// False once it has been purged.
+    /// False once the recording has been purged.
     pub is_valid: bool,
     pub id: RecordingId,
     pub start_position: u64,
     pub stop_position: Option<u64>,
     pub segment_length: u64,
     pub term_length: u64,
-    /// Of the publication that it recorded last.
+    /// The session id of the publication that was last recorded into it.
     pub session_id: SessionId,
 }
 
@@ -57,7 +58,7 @@ fn long(bytes: &[u8], offset: usize) -> i64 {
 }
 
 impl Catalogue {
-    /// None if there is none, or it is of a version that only Aeron can judge.
+    /// None if there is no catalogue, or it is of a version that only Aeron can judge.
     pub fn open(directory: &Path, has_segments: bool) -> io::Result<Option<Self>> {
         let (path, mut bytes) = (directory.join(FILE_NAME), Vec::new());
         // A new catalogue would give out the same ids again, and its recordings would overwrite those segments.
@@ -75,7 +76,7 @@ impl Catalogue {
             if has_segments {
                 return Err(lost("blank"));
             }
-            // Its Archive was killed as it made it, and Aeron refuses such a file for ever.
+            // An Archive was killed as it made the catalogue, and Aeron refuses such a file for ever.
             return fs::remove_file(path).map(|()| None);
         }
         if bytes.len() < HEADER_LENGTH || bytes[MAJOR_VERSION] != KNOWN_MAJOR_VERSION || int(&bytes, ALIGNMENT) <= 0 {
@@ -98,7 +99,8 @@ impl Catalogue {
         Ok(Some(Self { file, next_id: RecordingId(long(&bytes, NEXT_RECORDING_ID)), entries }))
     }
 
-    /// An Archive adds an entry before it counts it, and does not start if it was killed in between.
+    /// Raises the next id above the last entry's. An Archive adds an entry before it raises that id, and does not start
+    /// if it was killed in between.
     pub fn count_last_entry(&mut self) -> io::Result<()> {
         self.entries.last().map(|last| last.id).map_or(Ok(()), |id| self.reserve_ids_through(id))
     }
@@ -107,7 +109,7 @@ impl Catalogue {
         self.next_id
     }
 
-    /// New recordings then get higher ids.
+    /// Makes the Archive give new recordings higher ids than `id`.
     pub fn reserve_ids_through(&mut self, id: RecordingId) -> io::Result<()> {
         if id < self.next_id {
             return Ok(());
@@ -132,7 +134,8 @@ impl Catalogue {
     }
 }
 
-/// Whether any process that we may look at has it mapped, as an Archive has wherever its mark file is.
+/// Whether any process that we may look at has the catalogue mapped, as a running Archive has, wherever its mark file
+/// is.
 pub fn is_mapped(directory: &Path) -> bool {
     let path = directory.join(FILE_NAME);
     let (Ok(facts), Ok(path)) = (path.metadata(), path.canonicalize()) else { return false };

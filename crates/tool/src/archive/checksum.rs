@@ -1,6 +1,6 @@
 //! The two checksums that Aeron can record a frame with.
 
-/// For CRC-32C and CRC-32, whose polynomials these are, with the lowest bit first.
+/// The tables of CRC-32C and of CRC-32, from their polynomials with the lowest bit first.
 static TABLES: [[u32; 256]; 2] = [table(0x82F6_3B78), table(0xEDB8_8320)];
 
 const fn table(polynomial: u32) -> [u32; 256] {
@@ -17,7 +17,7 @@ const fn table(polynomial: u32) -> [u32; 256] {
     table
 }
 
-/// Whether `checksum` is either of those of `bytes`.
+/// Whether `checksum` is the CRC-32C or the CRC-32 of `bytes`.
 pub fn matches(checksum: u32, bytes: &[u8]) -> bool {
     let of = |table: &[u32; 256]| !bytes.iter().fold(!0, |sum, byte| table[usize::from(sum as u8 ^ byte)] ^ (sum >> 8));
     TABLES.iter().any(|table| of(table) == checksum)

@@ -38,7 +38,7 @@ pub fn is_taken(client: &BlockingClient, stream_id: StreamId) -> Result<bool> {
     })?)
 }
 
-/// Of the Archives that subscribe to this session.
+/// The last heartbeats of the Archives that subscribe to this session.
 fn heartbeats(cnc: &Cnc, stream_id: StreamId, session_id: SessionId) -> Vec<EpochMillis> {
     let is_of_session = |position: &CounterRecord| {
         let key = position.stream_key();

@@ -15,14 +15,14 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-/// From the directory of this program.
+/// Where the package installs Aeron's jar, relative to the directory of this program.
 const INSTALLED_JAR: &str = "../share/aeron-connector/aeron-all.jar";
-/// It is committed, so that building needs no JDK. `launcher/build.sh` makes it.
+/// The jar of our own Java classes. It is committed, so that building needs no JDK. `launcher/build.sh` makes it.
 const LAUNCHER: &[u8] = include_bytes!("launcher/launcher.jar");
-/// Java would decode the secret itself by the locale.
+/// The variable that carries the secret to the JVM, in Base64. Java would decode plain text by the locale.
 const ENCODED_SECRET: &str = "ACONN_ARCHIVE_SECRET_BASE64";
 
-/// The process that runs the command has the directories for as long as it lives.
+/// Gives the JVM's command. The process that runs it holds the directories' locks for as long as it lives.
 pub fn prepare(settings: &Settings) -> Result<Command> {
     let (properties, java, jar) = (settings.all_properties()?, find_java()?, find_jar(settings)?);
     let launcher = file_in_memory(LAUNCHER).map_err(|error| Exit::Failed.because(error).within("the launcher"))?;
@@ -68,7 +68,8 @@ pub fn prepare(settings: &Settings) -> Result<Command> {
     Ok(command)
 }
 
-/// Java has no datagram sockets of this kind, but it can write to one that is connected.
+/// A socket that is connected to systemd's. Java cannot make a Unix datagram socket, but it can write to one that it
+/// inherits.
 fn connect_to_systemd(name: &OsStr) -> io::Result<UnixDatagram> {
     let address = match name.as_bytes().strip_prefix(b"@") {
         Some(name) => SocketAddr::from_abstract_name(name)?,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub struct Lock {
-    // It is dropped first, so that no directory is removed from under the lock's next holder.
+    // `made` is dropped before `file`, so that no directory is removed from under the lock's next holder.
     made: Made,
     file: File,
 }

@@ -64,13 +64,14 @@ impl MarkFile {
         Ok(Some(mark))
     }
 
-    /// 0 if the file is too short for it.
+    /// The 64-bit field at `offset` of the header, or 0 if the file is too short for it.
     fn field(&self, offset: u64) -> io::Result<i64> {
         let mut bytes = [0; 8];
         self.file.read_at(&mut bytes, self.header_length + offset).map(|_| i64::from_le_bytes(bytes))
     }
 
-    /// False for an Archive of another user or container too.
+    /// Whether the process that the file names has it mapped. It is false for a live Archive of another user or
+    /// container too.
     pub fn is_seen_running(&self) -> io::Result<bool> {
         Ok(has_mapped(self.pid, self.file.metadata()?.ino()) == Some(true))
     }
@@ -88,7 +89,7 @@ impl MarkFile {
 
     /// Leaves a dead Archive's file so that Aeron starts on it at once.
     pub fn release(&self) -> io::Result<()> {
-        // It was killed before its first start was over, and Aeron refuses such a file for ever.
+        // The Archive was killed before its first start was over, and Aeron refuses such a file for ever.
         if self.field(VERSION)? as i32 == 0 {
             return fs::remove_file(&self.path).or_else(|error| if self.path.exists() { Err(error) } else { Ok(()) });
         }
@@ -97,7 +98,7 @@ impl MarkFile {
         if !can_make_file || free_bytes(&self.path).is_some_and(|free| free < ERRORS_LENGTH) {
             _ = self.file.write_all_at(&[0; 4], ERRORS);
         }
-        // As an Archive leaves it when it shuts down.
+        // An Archive that shuts down leaves an activity time of -1.
         self.file.write_all_at(&(-1i64).to_le_bytes(), self.header_length + ACTIVITY_TIME)
     }
 }

@@ -1,4 +1,4 @@
-//! `aconn archive`. This file is its command line, and the others do not depend on that.
+//! `aconn archive`. This file is its command line, which the other files of this module know nothing of.
 //!
 //! `launch` makes the directories ready and gives the JVM's command. The Java classes in `launcher/` then start Aeron's
 //! Archive, guard its UDP port and end the process when it can no longer serve. The tool becomes that JVM, so a signal

@@ -45,14 +45,14 @@ pub fn recover(settings: &Settings) -> Result<()> {
         (false, None) => Ok(()),
     };
     match noted {
-        // The next start writes it.
+        // On a full disk the file is left for the next start to write.
         Err(error) if error.kind() == ErrorKind::StorageFull => {}
         noted => noted.map_err(failed)?,
     }
     sync_way_to(directory).map_err(failed)
 }
 
-/// A new recording would overwrite or adopt the segments that have its id.
+/// Keeps the Archive from giving out an id that segment files have. A new recording would overwrite or adopt those.
 fn reserve_used_ids(catalogue: &mut Catalogue, segments: &Segments) -> io::Result<()> {
     catalogue.count_last_entry()?;
     let Some(&id) = segments.keys().max().filter(|&&id| id >= catalogue.next_id()) else { return Ok(()) };
@@ -63,7 +63,8 @@ fn reserve_used_ids(catalogue: &mut Catalogue, segments: &Segments) -> io::Resul
     catalogue.reserve_ids_through(id)
 }
 
-/// With no `unchecked`, no frame is known to have a checksum.
+/// Gives each active recording a stop position. `unchecked` is what `UNCHECKED_FILE` holds. Without it, no frame is
+/// known to have a checksum.
 fn stop_active(
     directory: &Path,
     catalogue: &mut Catalogue,
@@ -159,7 +160,7 @@ fn id_and_position(text: &str, separator: char) -> Option<(RecordingId, u64)> {
     Some((id.parse().ok()?, position.parse().ok()?))
 }
 
-/// None if it is missing or damaged.
+/// What `UNCHECKED_FILE` holds. None if it is missing or damaged.
 fn read_unchecked(directory: &Path) -> Option<HashMap<RecordingId, u64>> {
     fs::read_to_string(directory.join(UNCHECKED_FILE)).ok()?.lines().map(|line| id_and_position(line, ' ')).collect()
 }
@@ -175,11 +176,12 @@ fn write_unchecked(settings: &Settings, entries: &[Entry]) -> io::Result<()> {
     Ok(())
 }
 
-/// Aeron syncs what is in the directory, but a power cut could still take a new directory itself.
+/// Syncs `directory` and its parents. Aeron syncs what is in the directory, but a power cut could still take a new
+/// directory itself.
 fn sync_way_to(directory: &Path) -> io::Result<()> {
     File::open(directory)?.sync_all()?;
     for parent in directory.canonicalize()?.ancestors().skip(1) {
-        // One that cannot be read or synced was not made by this tool.
+        // A parent that cannot be read or synced was not made by this tool.
         _ = File::open(parent).and_then(|parent| parent.sync_all());
     }
     Ok(())

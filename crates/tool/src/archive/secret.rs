@@ -10,10 +10,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub const VARIABLE: &str = "ACONN_ARCHIVE_SECRET";
-/// More than any secret has, so that a wrong file is not read to its end.
+/// The most that is read of a secret's file. It is more than any secret has, so that a wrong file is not read to its
+/// end.
 const MAX_FILE_BYTES: u64 = 1 << 16;
 
-/// That of `file`, or else that of the environment, if it has one.
+/// The secret in `file`, or else the one in the environment, if there is one.
 pub fn read(file: Option<&Path>) -> Result<Option<Secret>> {
     match file {
         Some(path) => {
@@ -32,7 +33,7 @@ pub fn read(file: Option<&Path>) -> Result<Option<Secret>> {
     }
 }
 
-/// A byte-order mark, and white space at either end, are no part of it.
+/// A byte-order mark, and white space at either end, are no part of the secret.
 fn parse(bytes: Vec<u8>) -> Result<Secret> {
     let not_text = "it is not UTF-8 text. Make a secret with `head -c 32 /dev/urandom | base64`";
     let text = String::from_utf8(bytes).map_err(|_| Exit::Usage.because(not_text))?;

@@ -9,11 +9,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-/// Of a frame's header. Frames are aligned to it too.
+/// The length of a frame's header. Frames are aligned to it too.
 const HEADER_LENGTH: u64 = 32;
 const TYPE: usize = 6;
 const PADDING: [u8; 2] = [0, 0];
-/// A recording with checksums has them in place of the session id.
+/// Where a frame has its session id. A recording with checksums has the checksum there instead.
 const SESSION_ID: usize = 12;
 
 /// The most that an Archive writes before it syncs, by default. Only the last such write can be unfinished.
@@ -103,7 +103,8 @@ impl<'a> Segment<'a> {
         Ok((frames, offset))
     }
 
-    /// It writes only where something is, and so needs no room on a full disk.
+    /// Zeroes these bytes of the file. It writes only sectors that are not zero already, and so needs no room on a full
+    /// disk.
     fn erase(&self, offsets: Range<u64>) -> io::Result<()> {
         let mut bytes = vec![0; offsets.end.saturating_sub(offsets.start) as usize];
         self.file.read_exact_at(&mut bytes, offsets.start)?;

@@ -11,7 +11,8 @@ use std::time::Duration;
 const FILE_SYNC_LEVEL: &str = "aeron.archive.file.sync.level";
 const RECORD_CHECKSUM: &str = "aeron.archive.record.checksum";
 
-/// The terms are small enough for a container's /dev/shm. None is sparse, since a sparse one faults when that is full.
+/// The properties that an Archive gets unless the user gives others. The terms are small enough for a container's
+/// /dev/shm. No log is sparse, since a sparse one faults when that is full.
 const DEFAULTS: [&str; 10] = [
     "aeron.threading.mode=SHARED",
     "aeron.archive.threading.mode=SHARED",
@@ -22,7 +23,7 @@ const DEFAULTS: [&str; 10] = [
     "aeron.counters.buffer.length=1m",
     "aeron.dir.delete.on.start=true",
     "aeron.dir.delete.on.shutdown=true",
-    // Replays do not verify it, since Aeron would then refuse every frame that was recorded without one.
+    // Replays do not verify the checksum, since Aeron would then refuse every frame that was recorded without one.
     "aeron.archive.record.checksum=io.aeron.archive.checksum.Crc32c",
 ];
 
@@ -50,14 +51,14 @@ pub struct Settings {
     pub udp: Option<String>,
     pub removal: Removal,
     pub jar: Option<PathBuf>,
-    /// The user's, as `NAME=VALUE`. They win over ours.
+    /// The user's properties, as `NAME=VALUE`. They win over the defaults.
     pub properties: Vec<String>,
-    /// As in `NOTIFY_SOCKET`.
+    /// The socket on which systemd awaits the start, as `NOTIFY_SOCKET` names it.
     pub systemd_socket: Option<OsString>,
 }
 
 impl Settings {
-    /// All but the directories. Of two with one name, Java takes the later.
+    /// All of the JVM's properties but those of the directories. Of two with one name, Java takes the later.
     pub fn all_properties(&self) -> Result<Vec<String>> {
         // Level 1 is fdatasync. Aeron refuses a catalogue that is synced less than the recordings.
         let level = self.property(FILE_SYNC_LEVEL).unwrap_or(if self.syncs { "1" } else { "0" });
@@ -66,7 +67,7 @@ impl Settings {
         Ok(ours.chain(self.properties.iter().cloned()).collect())
     }
 
-    /// How it is reached, and how others answer it when it is their standby.
+    /// The properties that say how this Archive is reached, and how another answers it when it copies from that one.
     fn channels(&self) -> Result<[String; 3]> {
         let (control, host) = match &self.udp {
             None => ("channel.enabled=false".to_owned(), "127.0.0.1"),

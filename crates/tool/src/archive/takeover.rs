@@ -26,14 +26,15 @@ const PID_FILE: &str = "aconn.pid";
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 /// How long another Archive may take to start on the same driver.
 const START_PATIENCE: Duration = Duration::from_secs(60);
-/// No driver fits in less.
+/// No driver fits in less shared memory than this.
 const LEAST_SHARED_MEMORY: u64 = 1 << 20;
 
-/// The driver's directory may be inside the other, so it is dropped first.
+/// The locks on an Archive's two directories. The driver's may be inside the other, so its lock is dropped first.
 pub struct Locks {
-    /// On the driver's directory. It is held until the Archive is ready, and so can be seen by the next.
+    /// The lock on the driver's directory. It is held until the Archive is ready, and so can be seen by the next one to
+    /// start.
     pub start: Lock,
-    /// It is held for as long as the Archive lives.
+    /// The lock on the recordings' directory. It is held for as long as the Archive lives.
     pub recordings: Lock,
 }
 
@@ -45,7 +46,7 @@ fn refuse_driver(directory: &Path, cause: impl Display) -> Failure {
     Exit::Unreachable.because(format_args!("cannot start a driver in {}: {cause}", directory.display()))
 }
 
-/// No file or permission of another Archive or driver changes before it is known to be dead.
+/// Takes both directories. No file or permission of another Archive or driver changes before that is known to be dead.
 pub fn take(settings: &Settings) -> Result<Locks> {
     let (directory, access) = (&settings.recordings, settings.access);
     let failed = |error: io::Error| refuse(directory, error);
@@ -64,7 +65,7 @@ pub fn take(settings: &Settings) -> Result<Locks> {
             real_path.display()
         )));
     }
-    // It no longer holds the lock, so it is dead.
+    // The Archive that the file names no longer holds the lock, so it is dead.
     let dead_pid =
         fs::read_to_string(directory.join(PID_FILE)).ok().and_then(|text| text.trim().parse::<ProcessId>().ok());
     let marks = dead_marks(settings, dead_pid)?;
@@ -81,7 +82,7 @@ pub fn take(settings: &Settings) -> Result<Locks> {
     access.make_directory(directory).map_err(failed)?;
     marks.iter().try_for_each(MarkFile::release).map_err(failed)?;
     match write_pid(directory) {
-        // Without it, the next start is only slower.
+        // Without the file, the next start is only slower.
         Err(error) if error.kind() == ErrorKind::StorageFull => {}
         written => written.map_err(failed)?,
     }
@@ -124,7 +125,8 @@ fn is_used_by_others(directory: &Path, access: Access) -> io::Result<bool> {
         let name = entry.file_name().to_string_lossy().into_owned();
         name != "lost+found" && !is_file_of_archive(&name) && entry.metadata().is_ok_and(|it| it.uid() != facts.uid())
     };
-    // A volume that has just been mounted has the same mode as these, and is nobody else's.
+    // A volume that has just been mounted has the same mode as these directories, and is nobody else's, so they are
+    // told by name.
     let is_system_directory = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|path| directory == Path::new(path));
     Ok(is_system_directory || fs::read_dir(directory)?.flatten().any(is_of_another_user))
 }
@@ -157,7 +159,7 @@ fn take_driver_directory(settings: &Settings, dead_pid: Option<ProcessId>) -> Re
     Ok(start)
 }
 
-/// `marks` are those of dead Archives.
+/// Checks that a running driver can take this Archive, and has it drop the dead Archives whose `marks` these are.
 fn join_driver(settings: &Settings, marks: &[MarkFile]) -> Result<Lock> {
     let (directory, stream_id) = (&settings.driver_directory, settings.control_stream_id()?);
     let timeout = settings.driver_timeout()?;
@@ -181,7 +183,7 @@ fn join_driver(settings: &Settings, marks: &[MarkFile]) -> Result<Lock> {
     Ok(start)
 }
 
-/// It is written in place, which takes no more room on a full disk.
+/// Writes `PID_FILE` in place, which takes no more room on a full disk.
 fn write_pid(directory: &Path) -> io::Result<()> {
     let mut options = File::options();
     options.create(true).write(true).mode(Access::Owner.file_mode()).custom_flags(libc::O_NOFOLLOW);
@@ -205,7 +207,7 @@ fn restrict_files(directory: &Path, access: Access) -> io::Result<()> {
         if facts.is_file() && is_file_of_archive(&name) && !has_access {
             let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(entry.path());
             match file.and_then(|file| access.apply(&file)) {
-                // It is another user's. The directory keeps everyone else from it.
+                // The file is another user's. The directory's access keeps everyone else from it.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
                 applied => applied?,
             }

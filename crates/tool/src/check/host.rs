@@ -72,7 +72,8 @@ pub fn socket_buffers(connection: &Connection) -> Outcome {
     Outcome::Ok(format!("the kernel allows a receive buffer of {receive} bytes"))
 }
 
-/// Whether the interface exists is for the driver to say, when the channel is tried.
+/// Checks that Aeron will not have to guess the interface. Whether that exists is for the driver to say, when the
+/// channel is tried.
 pub fn multicast_interface(channel: &Channel) -> Outcome {
     if let Some(interface) = channel.get("interface") {
         return Outcome::Ok(format!("the channel names interface {interface}"));

@@ -150,7 +150,7 @@ impl Candidate {
 
     fn try_archives(&self, client: &BlockingClient, findings: &mut Findings) {
         self.connection.each_archive().iter().for_each(|config| self.try_archive(client, config, findings));
-        // One of several is enough to hold the recording.
+        // It is enough for one of several Archives to hold the recording.
         if findings.iter().any(|(check, outcome)| *check == RECORDING && !outcome.has_failed()) {
             for (_, outcome) in
                 findings.iter_mut().filter(|(check, outcome)| *check == RECORDING && outcome.has_failed())

@@ -1,6 +1,6 @@
 //! How one check went.
 
-/// The text of a warning or a failure says what to do.
+/// The result of one check. The text of a warning or a failure says what to do.
 pub enum Outcome {
     Ok(String),
     Warning(String),

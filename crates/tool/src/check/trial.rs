@@ -20,7 +20,8 @@ pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
     }
 }
 
-/// On a stream id of its own: a subscriber on the real one would take messages, and a publisher would be recorded.
+/// Has the driver open `channel`, on a private stream id. A subscriber on the real one would take messages, and a
+/// publisher would be recorded.
 pub fn channel(blocking: &BlockingClient, role: Role, channel: &Channel, destinations: &[Channel]) -> Outcome {
     let (client, stream_id) = (&blocking.client, blocking.client.private_stream_id());
     let opened = match role {

@@ -20,20 +20,20 @@ const MAX_FILE_BYTES: usize = 256 * 1024;
 const MONGOOSE_LISTS: [(&str, &str, Role); 2] =
     [("eventFeeds", "AeronArchiveEventSource", Role::Source), ("eventSinks", "AeronMessageSink", Role::Sink)];
 
-/// Our plugin's own, which the library does not have.
+/// The properties that our Mongoose plugin has, and the library does not.
 const PLUGIN_PROPERTIES: [&str; 4] = ["wrapEvents", "checkpointFile", "checkpointMillis", "bestEffort"];
 
 /// One handle's keys, not yet validated.
 #[derive(Clone, Default)]
 pub struct Entry {
-    /// Its name in a Mongoose file.
+    /// The handle's name in a Mongoose file.
     pub name: Option<String>,
-    /// Whether it is a feed or a sink there.
+    /// Whether a Mongoose file lists the handle as a feed or as a sink.
     pub listed_as: Option<Role>,
     /// None if the keys suit a source and a sink alike.
     pub role: Option<Role>,
     pub values: Object,
-    /// Those of `PLUGIN_PROPERTIES`.
+    /// The values of those `PLUGIN_PROPERTIES` that are given.
     pub plugin_values: Object,
 }
 
@@ -41,7 +41,7 @@ fn refuse(cause: impl Display) -> Failure {
     Exit::Usage.because(cause)
 }
 
-/// At least one entry.
+/// The handles that a file describes, of which there is at least one.
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(refuse)?;
@@ -58,7 +58,7 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
     if is_json { from_json(text) } else { from_yaml(text) }
 }
 
-/// As strict as the library, so that a file that passes here can be given to it.
+/// Reads JSON as strictly as the library does, so that a file that passes here can be given to the library.
 fn from_json(text: &str) -> Result<Vec<Entry>> {
     if text.len() > MAX_CONFIG_BYTES {
         return Err(refuse("it is longer than the limit of 64 KiB"));
@@ -85,7 +85,7 @@ fn from_yaml(text: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// `MONGOOSE_LISTS`. The rest of the file may hold what JSON cannot.
+/// The `MONGOOSE_LISTS` of a server's file. The rest of the file is not read, since it may hold what JSON cannot.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Mongoose {
@@ -97,7 +97,7 @@ struct Mongoose {
 struct Item {
     #[serde(default)]
     name: Value,
-    /// Its tag is its class.
+    /// The handle's properties. Their YAML tag is its Java class.
     #[serde(default = "no_instance")]
     instance: Tagged<Value>,
 }

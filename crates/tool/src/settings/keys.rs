@@ -107,13 +107,13 @@ pub struct Key {
 }
 
 impl Key {
-    /// The top-level key that it is, or is within.
+    /// This key if it is at the top level, and otherwise the one that it is within.
     pub fn root(&self) -> &'static str {
         self.parent.unwrap_or(self.name)
     }
 
     pub fn flag(&self) -> String {
-        // `--checkpoint` names a file.
+        // The flag `--checkpoint` is taken: it names a file.
         if self.root() == "checkpoint" {
             return "checkpoint-token".to_owned();
         }
@@ -182,7 +182,7 @@ impl Key {
     pub fn set(&self, values: &mut Object, value: Value) {
         let Some(parent) = self.parent else { return drop(values.insert(self.name.to_owned(), value)) };
         let holder = values.entry(parent).or_insert(Value::Null);
-        // Anything else is left for the parser to refuse.
+        // A parent that is no object is left for the parser to refuse.
         if holder.is_null() || holder.is_object() {
             holder[self.name] = value;
         }

@@ -43,7 +43,8 @@ impl<S: Scope> Flags<S> {
     }
 
     pub fn over(&self, mut values: Object) -> Object {
-        // This is how one joins the driver of a running host, so the file's settings for that driver do not apply.
+        // `--launch-embedded-driver false` joins the driver of a running host, so the file's settings for that driver
+        // do not apply.
         if self.given.iter().any(|(key, value)| key.root() == "launchEmbeddedDriver" && *value == false) {
             values.remove("driver");
         }

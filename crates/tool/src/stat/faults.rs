@@ -20,7 +20,7 @@ impl Faults {
         Self { errors: error_log::read(cnc), losses: loss_report::read(cnc.directory()) }
     }
 
-    /// None if there are none.
+    /// A line that counts the errors and losses. None if there are none.
     pub fn summary(&self) -> Option<String> {
         let (errors, losses) = (self.errors.len(), self.losses.len());
         let counts = format!("distinct errors: {errors}, sessions with loss: {losses}");

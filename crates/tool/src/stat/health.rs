@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-/// A handle's health counters. A handle of an earlier library has none.
+/// The values of a handle's health counters.
 #[derive(Default)]
 pub struct Health {
     fields: BTreeMap<&'static str, i64>,
-    /// By the index in `archives`. None for one that does not answer a source, or record a sink.
+    /// How far each Archive has recorded, by its index in `archives`. None for one that does not answer a source, or
+    /// record a sink.
     pub positions: BTreeMap<usize, Option<i64>>,
     cause: String,
 }
@@ -27,7 +28,7 @@ pub enum Problem {
 }
 
 impl Problem {
-    /// Those that a kind of handle can have.
+    /// The problems that a source, or a sink, can have.
     pub fn all_of(kind: &str) -> [Self; 4] {
         match kind {
             "source" => [Self::Failed, Self::Reconnecting, Self::CutOff, Self::NotPolled],
@@ -63,7 +64,7 @@ impl Health {
         Some((EpochMillis::now() - EpochMillis(time)).max(0) as f64 / 1000.0)
     }
 
-    /// Each with its reason in words.
+    /// The handle's problems, each with its reason in words.
     pub fn problems(&self, kind: &str, max_poll_age: Duration) -> Vec<(Problem, String)> {
         let [failed, reconnecting, cut_off, idle] = Problem::all_of(kind);
         let is = |condition: Condition| self.get("condition") == Some(condition as i64);
@@ -87,11 +88,11 @@ impl Health {
     }
 }
 
-/// Unlike `attach::running_driver`, this never waits.
+/// The `cnc.dat` of a live driver. Unlike `attach::running_driver`, this never waits.
 pub fn live_driver(directory: &Path, timeout: Duration) -> Result<Cnc, String> {
     let refuse = |cause: String| format!("no media driver answers in {}: {cause}", directory.display());
     let cnc = Cnc::open(directory).map_err(|error| refuse(format!("cnc.dat: {error}")))?;
-    // One in another container cannot be seen, so only its heartbeat tells. That ticks once a second by default.
+    // A driver in another container cannot be seen, so only its heartbeat tells. That ticks once a second by default.
     let limit = if cnc.is_mapped_by_driver() == Some(true) { timeout } else { timeout.min(Duration::from_secs(3)) };
     match cnc.heartbeat_age() {
         Some(age) if age <= limit => Ok(cnc),

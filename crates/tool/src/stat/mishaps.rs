@@ -8,12 +8,13 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-/// Longer than any interval between scrapes that the alerts work with.
+/// How long the totals of a driver that has ended are still shown. It is longer than any interval between scrapes that
+/// the alerts work with.
 const MEMORY: Duration = Duration::from_secs(600);
-/// A host that keeps crashing has a new embedded driver each time.
+/// The most ended drivers that are remembered. A host that keeps crashing has a new embedded driver each time.
 const MAX_ENDED: usize = 64;
 
-/// Those of one run of a driver. Each run has series of its own, so that none ever falls.
+/// The totals of one run of a driver. Each run has series of its own, so that none ever falls.
 pub struct Totals {
     identity: (ProcessId, EpochMillis),
     values: [u64; Mishap::ALL.len()],
@@ -47,14 +48,15 @@ impl Totals {
 /// Follows the drivers of one directory.
 #[derive(Default)]
 pub struct TotalsHistory {
-    /// Its mapping can still be read once a driver has deleted its directory.
+    /// The running driver's `cnc.dat`. The mapping can still be read once that driver has deleted its directory.
     current: Option<Cnc>,
-    /// Oldest first, each with when it ended.
+    /// The totals of drivers that have ended, oldest first, each with when it ended.
     ended: VecDeque<(Instant, Totals)>,
 }
 
 impl TotalsHistory {
-    /// Call it often: a deleted file takes up shared memory for as long as it is mapped.
+    /// Notices that a driver has ended or begun. Call it often: a deleted file takes up shared memory for as long as it
+    /// is mapped.
     pub fn look(&mut self, directory: &Path) {
         let last = self.current.take_if(|cnc| !cnc.is_current()).map(|cnc| Totals::read(&cnc));
         self.ended.extend(last.filter(|totals| totals.values.iter().any(|&it| it > 0)).map(|it| (Instant::now(), it)));

@@ -23,14 +23,14 @@ impl Handle {
         names.iter().find_map(|name| self.metrics.get(name).copied())
     }
 
-    /// A line for each.
+    /// A line for each of the handle's problems.
     pub fn problems(&self, max_poll_age: Duration) -> impl Iterator<Item = String> {
         let Self { kind, name, key, health, .. } = self;
         let line = move |(_, reason)| format!("{kind} {name} (process {}): {reason}", key.pid);
         health.problems(kind, max_poll_age).into_iter().map(line)
     }
 
-    /// Messages and payload bytes.
+    /// How many messages, and how many payload bytes, the handle has received or published.
     pub fn totals(&self) -> [u64; 2] {
         [["received_count", "published_count"], ["received_bytes", "published_bytes"]]
             .map(|names| self.metric(&names).unwrap_or(0))

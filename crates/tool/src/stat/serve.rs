@@ -23,7 +23,7 @@ use tokio::time::timeout;
 
 const MAX_REQUEST_BYTES: usize = 16 * 1024;
 const CONNECTION_LIFE: Duration = Duration::from_secs(10);
-/// Beyond this many, the oldest is closed, so that those which send nothing cannot use up the descriptors.
+/// Beyond this many connections, the oldest is closed, so that those which send nothing cannot use up the descriptors.
 const MAX_CONNECTIONS: usize = 256;
 
 pub fn address(text: &str) -> Result<SocketAddr, String> {

@@ -64,7 +64,7 @@ impl CheckpointFile {
         Ok(Self { path, channel, stream_id, old_position, saved, reached, is_at_skip: false, buffer, _lock: lock })
     }
 
-    /// Whether an earlier run had saved it. Ask before the first save.
+    /// Whether an earlier run had saved the file. Ask before the first save.
     pub fn existed(&self) -> bool {
         !self.saved.is_empty() || self.old_position.is_some()
     }
@@ -73,7 +73,7 @@ impl CheckpointFile {
         beside(&self.path, ".writing")
     }
 
-    /// Names the file, if that is why the source could not be created.
+    /// The failure for a source that could not be created. It names the file if that is the cause.
     pub fn explain(&self, error: Error) -> Failure {
         if error.status != Status::BadCheckpoint || self.saved.is_empty() {
             return error.into();

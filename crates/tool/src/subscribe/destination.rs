@@ -19,11 +19,11 @@ pub struct Records {
 }
 
 pub struct Destination {
-    /// It has no buffer, so a write that returns has happened.
+    /// Standard output. It has no buffer, so a write that returns has happened.
     file: File,
     is_file: bool,
     journal: Option<Journal>,
-    /// Lines are to follow those of an earlier run, and none has yet.
+    /// This run's lines are to follow those of an earlier run, and it has written none yet.
     resumes_lines: bool,
 }
 
@@ -52,12 +52,13 @@ impl Destination {
         Ok(())
     }
 
-    /// There will be no more writes.
+    /// Removes the journal. Call it once there will be no more writes.
     pub fn end_journal(&mut self) {
         self.journal.take().map(Journal::remove).unwrap_or_default();
     }
 
-    /// How many messages were written whole, even if it then failed; and false if the reader has gone.
+    /// Writes and clears `records`. Gives how many messages were written whole, even if the write then failed, and a
+    /// result that is false if the reader has gone.
     pub fn write(&mut self, records: &mut Records) -> (usize, Result<bool>) {
         if records.bytes.is_empty() {
             return (0, Ok(true));
@@ -89,7 +90,7 @@ impl Destination {
             && let Err(error) = self.cut_back(start + sent as u64, start + whole_length as u64)
         {
             say(format_args!("the output holds half a message, which cannot be removed: {error}"));
-            // Its file stays, for the next run to try again.
+            // The journal's file stays, for the next run to try again.
             self.journal = None;
         }
         let message_count = whole.iter().filter(|&&(_, is_message)| is_message).count();
@@ -108,8 +109,9 @@ impl Destination {
         self.file.seek(SeekFrom::Start(length)).map(drop)
     }
 
-    /// An unfinished last line of which the journal knew nothing may be another's, so it stays. If the first record
-    /// begins with it, only the rest of that is written. Otherwise a newline keeps the two apart.
+    /// Fits `records` to an output that ends in an unfinished line. The journal knew nothing of that line, so it may be
+    /// another program's, and stays. If the first record begins with it, only the rest of that record is written.
+    /// Otherwise a newline keeps the two apart.
     fn fit_to_last_line(&self, records: &mut Records) -> io::Result<()> {
         let (first_length, _) = records.ends[0];
         let start = self.file.metadata()?.len().saturating_sub(first_length as u64);

@@ -30,7 +30,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// None if its run was killed while noting it, and so before it began to write.
+    /// None if the earlier run was killed while it noted the write, and so before it began that.
     fn decode(journal: &'a [u8]) -> Option<Self> {
         let mut words = journal.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
         let [hash, inode, start, count] = [words.next()?, words.next()?, words.next()?, words.next()?];
@@ -72,7 +72,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// At most `limit` bytes. A shell opens an output for writing only, so this opens it again.
+/// Reads at most `limit` bytes of `output`. A shell opens an output for writing only, so this opens it again.
 pub fn read_at(output: &File, start: u64, limit: usize) -> io::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(format!("/proc/self/fd/{}", output.as_raw_fd()))?, Vec::new());
     file.seek(SeekFrom::Start(start))?;
@@ -83,7 +83,7 @@ impl Journal {
     /// First mends `output`, by what an earlier run has left at `path`. The caller holds the checkpoint's lock.
     pub fn open(path: &Path, output: &File) -> Result<Self> {
         let mut options = File::options();
-        // It holds messages.
+        // The journal holds messages, so only its owner may read it.
         options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
         let mut buffer = Vec::new();
         let file = options.open(path).and_then(|mut file| file.read_to_end(&mut buffer).map(|_| file));
@@ -98,7 +98,7 @@ impl Journal {
         Ok(Self { path: path.to_owned(), file, buffer })
     }
 
-    /// `ends` are those of the records in `bytes`.
+    /// Notes that `bytes` are about to be written to `output`. `ends` says where each record in them ends.
     pub fn note(&mut self, output: &File, ends: impl ExactSizeIterator<Item = usize>, bytes: &[u8]) -> io::Result<()> {
         let facts = output.metadata()?;
         let words = [0, facts.ino(), facts.len(), ends.len() as u64].into_iter().chain(ends.map(|end| end as u64));
@@ -110,7 +110,7 @@ impl Journal {
         self.file.write_all_at(&self.buffer, 0)
     }
 
-    /// For when the output is known to end in a whole record.
+    /// Deletes the journal. The output must be known to end in a whole record.
     pub fn remove(self) {
         _ = fs::remove_file(self.path);
     }

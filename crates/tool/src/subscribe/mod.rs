@@ -66,7 +66,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut config = parse(&options.settings.values()?, SourceConfig::from_json)?;
     config.binary_mode |= options.format.binary || options.format.style == Some(Style::Jsonl);
     let checkpoint = options.checkpoint.as_deref().map(|path| CheckpointFile::resume(path, &mut config)).transpose()?;
-    // A position is only proved right by reading from it.
+    // A `startPosition` is proved right only by reading from it, so it is not saved before that.
     let keeps_start = config.start_position.is_none() || options.count == Some(0);
     let mut output = Output::new(options.format)?;
     if let Some(checkpoint) = &checkpoint {
@@ -88,7 +88,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     if let Some(checkpoint) = &mut reader.checkpoint {
         checkpoint.verify(&mut reader.source)?;
-        // Kept, the start stops a later run from beginning at a later recording.
+        // Saving where this run starts keeps a later run from beginning at a later recording.
         if keeps_start {
             checkpoint.advance(&mut reader.source, &[])?;
             reader.save()?;

@@ -65,7 +65,7 @@ impl Output {
         bytes.push(b'\n');
     }
 
-    /// How many messages were written whole, even if it then failed; and false if the reader has gone.
+    /// Writes what has been added. The result is as that of `Destination::write`.
     pub fn write(&mut self) -> (usize, Result<bool>) {
         self.destination.write(&mut self.pending)
     }

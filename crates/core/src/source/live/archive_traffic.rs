@@ -5,23 +5,23 @@
 use aconn_shm::{Cnc, Image, Reader, counter_type};
 use std::sync::Arc;
 
-/// Aeron's Archive clients and this library's put all of these in the channels of requests and of answers.
+/// Aeron's Archive clients and this library's put all of these parameters in the channels of requests and of answers.
 const PARAMETERS: [&str; 3] = ["term-length", "mtu", "sparse"];
 /// An SBE message begins with four 16-bit numbers: the length of its block, its template, its schema and its version.
 const SBE_HEADER_LENGTH: usize = 8;
 const ARCHIVE_SCHEMA_ID: usize = 101;
 const MAX_TEMPLATE_ID: usize = 255;
 
-/// Whether the session's channel is like theirs. That only makes it worth a look.
+/// Whether the session's channel is like an Archive's control channels. That only makes its first frame worth a look.
 pub(super) fn has_control_channel(cnc: &Cnc, image: &Image) -> bool {
     let channel = cnc.counter_of_log(counter_type::PUBLISHER_LIMIT, image.id).and_then(|limit| limit.channel());
     channel.is_some_and(|channel| channel.is_ipc() && PARAMETERS.iter().all(|key| channel.get(key).is_some()))
 }
 
-/// Whether the session begins with a message of the Archive's protocol. None until it has one.
+/// Whether the session begins with a message of the Archive's protocol. None until it has a first message.
 pub(super) fn begins_with_archive_message(image: &Arc<Image>) -> Option<bool> {
     let mut verdict = None;
-    // Padding may end a term before it.
+    // Padding may end a term before the first message.
     Reader::new(image.clone()).read(2, |frame| {
         verdict = (!frame.is_padding()).then(|| frame.begins() && is_archive_message(frame.payload));
         verdict.is_none()

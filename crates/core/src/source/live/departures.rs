@@ -3,7 +3,7 @@
 use aconn_base::ids::{Position, RegistrationId, SessionId, TermId};
 use std::collections::VecDeque;
 
-/// Beyond this many, the oldest is forgotten. It has had its UNCLEAN flag.
+/// Beyond this many departures, the oldest is forgotten. The host has had an UNCLEAN flag for it.
 const LIMIT: usize = 4096;
 
 /// A session id and an initial term id. The id alone can be reused by an unrelated stream.
@@ -11,14 +11,15 @@ type Stream = (SessionId, TermId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Return {
-    /// It is a new stream.
+    /// No session of this stream has broken off before.
     NewStream,
-    /// It can go on exactly where it broke off.
+    /// The session can go on exactly where it broke off, which is this position.
     At(Position),
-    /// This many bytes are missed.
+    /// The session goes on after this many bytes, which are missed.
     After(i64),
 }
 
+/// For each session that broke off: its stream, its log while that id still means something, and its position.
 #[derive(Default)]
 pub(super) struct Departures(VecDeque<(Stream, Option<RegistrationId>, Position)>);
 

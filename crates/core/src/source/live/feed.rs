@@ -65,6 +65,7 @@ impl LiveFeed {
     }
 
     fn join(&mut self, image: Arc<Image>, backlog: &mut Backlog) {
+        debug_assert!(self.sessions.iter().all(|it| it.image().id != image.id), "an image joined twice");
         let (session_id, join) = (image.session_id, image.join_position);
         let returned = self.departures.returned((session_id, image.initial_term_id()), image.id, join);
         let (start, is_fresh) = if let Return::At(position) = returned { (position, false) } else { (join, true) };
@@ -77,7 +78,8 @@ impl LiveFeed {
         self.sessions.push(session);
     }
 
-    /// If `is_cut_off`, even a session that has ended may return: the driver keeps it for slower subscribers.
+    /// Gives the events of a session's end. With `is_cut_off` the connection was lost, and then even a session that has
+    /// ended may return, since the driver keeps it for slower subscribers.
     fn leave(&mut self, session: &Session, is_cut_off: bool, backlog: &mut Backlog) {
         let (image, boundary) = (session.image(), session.boundary);
         let end = image.end_of_stream();
@@ -143,6 +145,7 @@ impl Feed for LiveFeed {
     }
 
     fn take_notices(&mut self, backlog: &mut Backlog) {
+        debug_assert!(self.dirty.is_empty(), "a session could go while its payloads are lent");
         loop {
             match self.state {
                 State::Draining if self.sessions.iter().any(Session::has_frame) && !self.has_suspect() => return,
@@ -173,6 +176,7 @@ impl Feed for LiveFeed {
                 }
                 Some(Notice::Disconnected) => self.state = State::Draining,
                 Some(Notice::Reconnected { is_new_driver }) => {
+                    debug_assert!(self.sessions.is_empty(), "a session joined before RECONNECTED");
                     if is_new_driver {
                         self.departures.forget_logs();
                     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(in crate::source) enum Notice {
-    /// With the time at which it did.
+    /// A session has joined, at this time.
     Joined(Arc<Image>, Instant),
     /// The `Image::id` of a session that is gone.
     Left(RegistrationId),

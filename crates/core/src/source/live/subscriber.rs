@@ -40,15 +40,15 @@ pub(in crate::source) struct Subscriber {
     report: Arc<Report<SourceMeters>>,
     outbox: Outbox<Notice>,
     subscription: Option<Subscription>,
-    /// It makes no subscription before this time.
+    /// No subscription is made before this time.
     subscribe_at: Option<Instant>,
     watched: WatchedSessions,
-    /// Its channel names one session and has `rejoin=false`, and that session has broken off.
+    /// The channel names one session and has `rejoin=false`, and that session has broken off.
     is_session_over: bool,
     connectivity: Connectivity,
-    /// Held here too, so that unmapping falls to the conductor.
+    /// The host's images are held here too, so that unmapping falls to the conductor.
     images: Vec<Arc<Image>>,
-    /// What was read of those that are gone.
+    /// The bytes that were read of images that are gone.
     departed_bytes: i64,
     /// The `Cnc::identity` of the last connection, and whether the one before it had another.
     driver: Option<(ProcessId, EpochMillis)>,
@@ -77,7 +77,8 @@ impl Subscriber {
         }
     }
 
-    /// Whether it keeps `rejoin=false` from the driver, which would apply that to the session's other subscribers too.
+    /// Whether this source carries out `rejoin=false` itself. Given to the driver, that would apply to the session's
+    /// other subscribers too.
     fn enforces_no_rejoin(&self) -> bool {
         let channel = &self.connection.channel;
         let is_received = !channel.is_ipc() && !channel.is_spy();
@@ -93,7 +94,8 @@ impl Subscriber {
             && client.cnc().has_archive()
     }
 
-    /// The connection's channel, with what the guarantees rest on stated, and without what would harm a neighbour.
+    /// The channel to subscribe to. It spells out the options that the guarantees rest on, and leaves out those that
+    /// would harm other subscribers on this driver.
     fn preferred_channel(&self, client: &Client) -> Channel {
         let mut channel = self.connection.channel.with_reliable_default();
         if self.enforces_no_rejoin() {
@@ -118,11 +120,12 @@ impl Subscriber {
         Subscription::add(&client.with_liveness(liveness, &self.connection), &channel, *stream_id, destinations)
     }
 
-    /// True once it is subscribed.
+    /// Makes the subscription if there is none. True once that is ready.
     fn subscribe(&mut self, client: &Client) -> Outcome<bool> {
         let takes_loss = self.subscription.as_ref().is_some_and(|it| is_unreliable(it.channel()));
         if takes_loss && !self.has_conflict && self.endangers_recording(client) {
-            // An image stays as it was made, so it must go. It does only at a moment when it has no subscriber at all.
+            // An image that was made unreliable stays so, and must be replaced. The driver drops it only when it has no
+            // subscriber at all.
             self.disconnect(Connectivity::Resubscribing);
             self.subscribe_at = Some(client.now() + UNRELIABLE_IMAGE_PAUSE);
         }
@@ -131,7 +134,8 @@ impl Subscriber {
         }
         let mut subscription = self.subscription.take().unwrap_or_else(|| self.add_subscription(client));
         match subscription.client().check().and_then(|()| subscription.poll_ready()) {
-            // Another subscriber has the driver's defaults, which all on the stream must then share. Loss is reported.
+            // Another subscriber has the driver's defaults, which all on the stream must then share. Any loss that
+            // follows is still reported.
             Err(Fault::DriverRefused(refusal)) if refusal.kind == RefusalKind::Conflict && !self.has_conflict => {
                 self.has_conflict = true;
                 self.subscribe(client)
@@ -164,6 +168,7 @@ impl Subscriber {
     }
 
     fn take_changes(&mut self, client: &Client) -> Outcome {
+        debug_assert!(self.connectivity == Connectivity::Connected, "a session would join before RECONNECTED");
         let enforces_no_rejoin = self.enforces_no_rejoin();
         let Self { subscription: Some(subscription), watched, images, outbox, is_session_over, report, .. } = self
         else {
@@ -210,12 +215,12 @@ impl Subscriber {
     }
 }
 
-/// The Java driver takes any other word than `true` for false.
+/// Whether the channel turns retransmission off. The Java driver takes any other word than `true` for false.
 fn is_unreliable(channel: &Channel) -> bool {
     channel.get("reliable").is_some_and(|reliable| reliable != "true")
 }
 
-/// Puts a report in the place of the session that joins at `index`.
+/// Lets go of the session that joins at `index` of `notices`, and puts a report of what it held in its place.
 fn replace_with_gap(notices: &mut VecDeque<Notice>, index: usize) {
     let Some(Notice::Joined(image, _)) = notices.remove(index) else { return };
     image.skip_to_end();
@@ -279,6 +284,7 @@ impl Role for Subscriber {
     }
 
     fn restored(&mut self) {
+        debug_assert!(self.connectivity != Connectivity::Connected, "RECONNECTED would come with no DISCONNECTED");
         self.connectivity = Connectivity::Connected;
         self.report.meters.state.set(ACONN_STATE_LIVE);
         self.outbox.send(Notice::Reconnected { is_new_driver: self.is_new_driver });

@@ -20,7 +20,8 @@ const PASS_LIMIT: usize = 16 * 1024;
 /// How long a session that may be an Archive's has to send its first frame, before the host is told of it.
 const FIRST_FRAME_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Since when the host has held the publisher back with what was written by then.
+/// A time during which the host holds the publisher back: when it began, and how far the stream had then been read and
+/// written.
 #[derive(Clone, Copy)]
 struct Hold {
     since: Instant,
@@ -30,13 +31,16 @@ struct Hold {
 
 #[derive(Clone, Copy)]
 enum SessionState {
-    /// Its channel is like that of an Archive or its client. The host has not been told of it.
+    /// The session's channel is like that of an Archive or its client, so its first frame is awaited. The host has not
+    /// been told of it.
     Undecided { since: Instant },
-    /// It carries an Archive's protocol. Its frames are left in place, since an Archive that starts will need them.
+    /// The session carries an Archive's protocol. Its frames are left in place, since an Archive that starts will need
+    /// them.
     ArchiveTraffic,
-    /// The host reads it, untethered.
+    /// The host reads the session, untethered.
     Read(Option<Hold>),
-    /// The conductor passes over it. From `returns_at` on the host gets it back, once it has heard that it left.
+    /// The conductor passes over the session's frames. From `returns_at` on the host gets it back, once it has heard
+    /// that the session left.
     Skipped { last_frame: Instant, returns_at: Option<Instant> },
 }
 
@@ -62,6 +66,7 @@ impl WatchedSessions {
     }
 
     pub fn join(&mut self, client: &Client, image: Arc<Image>, outbox: &mut Outbox<Notice>) {
+        debug_assert!(!self.sessions.contains_key(&image.id), "an image joined twice");
         if archive_traffic::has_control_channel(client.cnc(), &image) {
             self.sessions.insert(image.id, (image, SessionState::Undecided { since: client.now() }));
             return client.poll_soon(client.now());
@@ -81,7 +86,7 @@ impl WatchedSessions {
         outbox.send(Notice::Left(id));
     }
 
-    /// An image with which the host rejoins is added to `images`.
+    /// Moves each session on to its next state. An image with which the host rejoins is added to `images`.
     pub fn poll(
         &mut self,
         subscription: &mut Subscription,
@@ -145,7 +150,8 @@ impl WatchedSessions {
     }
 }
 
-/// Leaves the host behind once it has held the publisher back for `fall_behind`, and then gives how long it must rest.
+/// Gives the hold that the host now has on the publisher, if any. Once that has lasted for `fall_behind`, it leaves the
+/// host behind, and fails with how long the host must wait to rejoin.
 fn watch(client: &Client, image: &Image, hold: Option<Hold>, fall_behind: Duration) -> Result<Option<Hold>, Duration> {
     let (now, Some(read)) = (client.now(), image.released()) else { return Ok(None) };
     let is_holding = image.holds_publisher_back();
@@ -160,7 +166,7 @@ fn watch(client: &Client, image: &Image, hold: Option<Hold>, fall_behind: Durati
     Ok(Some(hold))
 }
 
-/// Gives the time at which a frame last came.
+/// Passes over the frames that have come. Gives the time at which a frame last came.
 fn pass_over(client: &Client, image: &Image, last_frame: Instant) -> Instant {
     let last_frame = if image.pass_over(PASS_LIMIT) > 0 { client.now() } else { last_frame };
     client.poll_soon(last_frame);
