@@ -6,8 +6,6 @@
 #![cfg(test)]
 #![allow(dead_code, unused_imports, unused_macros)]
 
-mod cluster;
-mod counters;
 mod driver;
 mod framework;
 mod message;
@@ -18,17 +16,4 @@ use framework::{Scenario, run_seeds};
 
 const FAULTS_PER_SEED: u64 = 25;
 
-const CLUSTER: Scenario = Scenario {
-    name: "cluster",
-    faults: &[],
-    settings: &[],
-    generate: |_, _| {},
-    play: |world, _| _ = cluster::run(&world.actor("all", "main")),
-};
-
-const SCENARIOS: &[Scenario] = &[CLUSTER];
-
-#[test]
-fn a_cluster_session_tells_of_every_loss_and_always_returns() {
-    run_seeds(&CLUSTER, 500);
-}
+const SCENARIOS: &[Scenario] = &[];

@@ -1,6 +1,7 @@
 //! One run's time, hosts and actors, the faults that they have suffered, and the story so far.
 
 use super::{Dice, Fault, FaultKind};
+use aconn_base::ids::{EpochMillis, RegistrationId};
 use aconn_protocol::Environment;
 use aconn_shm::{Cnc, Folder, LogBuffer};
 use std::cell::{Cell, Ref, RefCell};
@@ -17,13 +18,13 @@ use std::time::{Duration, Instant};
 pub type Millis = i64;
 
 /// What a clock that is right shows as a run begins.
-const EPOCH_AT_START: i64 = 1_000_000_000_000;
+const EPOCH_AT_START: EpochMillis = EpochMillis(1_000_000_000_000);
 
 /// A driver's directory.
 #[derive(Default)]
 pub struct Directory {
     pub cnc: Option<Arc<Cnc>>,
-    pub logs: BTreeMap<i64, LogBuffer>,
+    pub logs: BTreeMap<RegistrationId, LogBuffer>,
     pub is_driver_running: bool,
 }
 
@@ -137,8 +138,8 @@ impl Actor {
         self.world.instant()
     }
 
-    /// What its host's clock shows, in milliseconds since the epoch.
-    pub fn clock(&self) -> i64 {
+    /// What its host's clock shows.
+    pub fn clock(&self) -> EpochMillis {
         EPOCH_AT_START + self.now() + self.host.skew.get()
     }
 
@@ -169,7 +170,7 @@ impl Environment for Actor {
         self.host.directory.borrow().cnc.as_deref().map(Cnc::share).ok_or(io::ErrorKind::NotFound.into())
     }
 
-    fn open_log(&self, folder: Folder, id: i64) -> io::Result<LogBuffer> {
+    fn open_log(&self, folder: Folder, id: RegistrationId) -> io::Result<LogBuffer> {
         let log = self.host.directory.borrow().logs.get(&id).map(|log| log.share(id));
         log.filter(|_| matches!(folder, Folder::Publications)).ok_or(io::ErrorKind::NotFound.into())
     }
@@ -186,7 +187,7 @@ impl Environment for Actor {
         !self.is_current(cnc) || !self.host.directory.borrow().is_driver_running
     }
 
-    fn epoch_millis(&self) -> i64 {
+    fn epoch_millis(&self) -> EpochMillis {
         self.clock()
     }
 

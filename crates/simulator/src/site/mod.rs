@@ -99,7 +99,7 @@ impl Site {
 
 /// How a handle on `host` reaches an Archive. `client` names its sessions to faults and judges.
 pub fn archive_config(index: usize, host: &str, client: &str) -> Value {
-    let stream_id = archive::control_stream_id(index);
+    let stream_id = archive::control_stream_id(index).0;
     let mut config =
         json!({"controlRequestChannel": "aeron:ipc", "controlRequestStreamId": stream_id, "credentials": client});
     if host == REMOTE {

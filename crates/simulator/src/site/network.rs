@@ -2,6 +2,7 @@
 
 use crate::driver::{Driver, Origin};
 use crate::framework::{Actor, Millis};
+use aconn_base::ids::RegistrationId;
 use std::rc::Rc;
 
 /// How long a driver waits for a silent sender, and for a silent receiver.
@@ -13,8 +14,8 @@ struct Transfer {
     /// The index of the sending driver.
     from: usize,
     /// The ids of the publication, and of the sender's position in it.
-    sent: Option<(i64, i64)>,
-    image_id: Option<i64>,
+    sent: Option<(RegistrationId, RegistrationId)>,
+    image_id: Option<RegistrationId>,
     /// When the side that is left gives up.
     deadline: Option<Millis>,
 }
@@ -52,7 +53,7 @@ impl Network {
     }
 
     fn connect(&mut self, from: usize, sender: &mut Driver, receiver: &mut Driver) {
-        let is_carried = |id: i64| {
+        let is_carried = |id: RegistrationId| {
             let is_its = |it: &&Transfer| it.from == from && it.sent.is_some_and(|(sent, _)| sent == id);
             self.transfers.iter().filter(is_its).any(|it| it.image_id.is_some())
         };
@@ -89,7 +90,13 @@ impl Transfer {
 }
 
 /// Sends some frames. False once the image has ended.
-fn send(actor: &Actor, sender: &Driver, (id, link_id): (i64, i64), receiver: &mut Driver, image_id: i64) -> bool {
+fn send(
+    actor: &Actor,
+    sender: &Driver,
+    (id, link_id): (RegistrationId, RegistrationId),
+    receiver: &mut Driver,
+    image_id: RegistrationId,
+) -> bool {
     let image = &receiver.publications[&image_id];
     let link = sender.publications.get(&id).and_then(|it| Some((it, it.position_of(link_id)?)));
     let Some((publication, position)) = link.filter(|_| receiver.wants(image)) else {
@@ -101,13 +108,13 @@ fn send(actor: &Actor, sender: &Driver, (id, link_id): (i64, i64), receiver: &mu
         return false;
     }
     for _ in 0..actor.pick(0..64) {
-        let has_room = position.get() < image.limit.counter.get().min(publication.written_to);
-        let Some(frame) = has_room.then(|| publication.log.copy_frame(position.get())).flatten() else { break };
+        let has_room = position.position() < image.limit.counter.position().min(publication.written_to);
+        let Some(frame) = has_room.then(|| publication.log.copy_frame(position.position())).flatten() else { break };
         image.log.append(&frame);
-        position.set(position.get() + frame.len() as i64);
+        position.set_position(position.position() + frame.len() as i64);
     }
     let has_ended =
-        publication.log.end_of_stream().is_some_and(|end| position.get() >= end.min(publication.written_to));
+        publication.log.end_of_stream().is_some_and(|end| position.position() >= end.min(publication.written_to));
     if has_ended {
         receiver.close_publication(image_id);
     }

@@ -91,7 +91,7 @@ fn choose(cx: &Context, passed: &str, fits: impl Fn(&Stored) -> bool) -> Option<
 
 /// Where a recording can be made to start.
 fn segment_starts(stored: &Stored) -> Vec<Position> {
-    let second = Position(stored.recording.start_position).round_down(SEGMENT_LENGTH) + SEGMENT_LENGTH;
+    let second = stored.recording.start_position.round_down(SEGMENT_LENGTH) + SEGMENT_LENGTH;
     (0..).map(|count| second + count * SEGMENT_LENGTH).take_while(|&start| start <= stored.end).collect()
 }
 

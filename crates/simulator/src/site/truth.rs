@@ -119,8 +119,7 @@ pub struct Stretch {
 
 /// A log that is still being copied into a publication.
 struct Tap {
-    /// The publication's id in the driver. None once that driver has died.
-    id: Option<i64>,
+    has_driver: bool,
     log: LogBuffer,
     publication: usize,
     position: Position,
@@ -143,25 +142,25 @@ impl Truth {
     /// Takes in all that has been written since the last call.
     pub fn watch(&mut self, mut driver: Option<&mut Driver>, now: Millis) {
         for (&id, logged) in driver.iter_mut().flat_map(|driver| &mut driver.publications) {
-            if logged.truth.is_some() || !self.streams.contains(&StreamId(logged.stream_id)) {
+            if logged.truth.is_some() || !self.streams.contains(&logged.stream_id) {
                 continue;
             }
             let publication = logged.extends.unwrap_or_else(|| {
-                let stream_id = StreamId(logged.stream_id);
+                let stream_id = logged.stream_id;
                 self.publications.push(Publication { stream_id, branches: vec![], frames: vec![], messages: vec![] });
                 self.publications.len() - 1
             });
             logged.truth = Some(publication);
-            let (session_id, start) = (SessionId(logged.session_id), Position(logged.start));
+            let (session_id, start) = (logged.session_id, logged.start);
             self.publications[publication].branches.push(Branch { session_id, start, began_at: now, ended_at: None });
             self.taps.retain(|tap| tap.publication != publication);
-            self.taps.push(Tap { id: Some(id), log: logged.log.share(id), publication, position: start });
+            self.taps.push(Tap { has_driver: true, log: logged.log.share(id), publication, position: start });
         }
         self.taps.retain_mut(|tap| {
             let publication = &mut self.publications[tap.publication];
             tap.copy_into(publication, now);
             let is_closed = tap.log.end_of_stream().is_some();
-            if is_closed || tap.id.is_none() {
+            if is_closed || !tap.has_driver {
                 publication.branches.last_mut().unwrap().ended_at.get_or_insert(now);
             }
             publication.ended_at().is_none_or(|time| !is_closed && now < time + WATCH_AFTER_DRIVER)
@@ -169,7 +168,7 @@ impl Truth {
     }
 
     pub fn lose_driver(&mut self) {
-        self.taps.iter_mut().for_each(|tap| tap.id = None);
+        self.taps.iter_mut().for_each(|tap| tap.has_driver = false);
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
@@ -217,8 +216,8 @@ impl Truth {
 
 impl Tap {
     fn copy_into(&mut self, publication: &mut Publication, now: Millis) {
-        while self.position.0 < self.log.tail_position()
-            && let Some(bytes) = self.log.copy_frame(self.position.0)
+        while self.position < self.log.tail_position()
+            && let Some(bytes) = self.log.copy_frame(self.position)
         {
             let (index, flags) = (publication.frames.len(), u32::from_le_bytes(*bytes[4..].first_chunk().unwrap()));
             let is_data = flags & frame::TYPE_MASK == frame::DATA;

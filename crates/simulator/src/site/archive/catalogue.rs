@@ -2,7 +2,7 @@
 
 use crate::framework::{Actor, Millis};
 use crate::site::truth::{FrameId, Removal, Truth};
-use aconn_base::ids::{Position, RecordingId};
+use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_protocol::Recording;
 use aconn_shm::fixture::TERM_LENGTH;
 use std::collections::BTreeMap;
@@ -63,8 +63,8 @@ impl Catalogue {
 
     /// Lists an empty recording under the next id.
     fn add(&mut self, recording: Recording, publication: usize) -> RecordingId {
-        let (id, end) = (self.next_id, Position(recording.start_position));
-        let recording = Recording { id: id.0, stop_position: None, stop_time: None, ..recording };
+        let (id, end) = (self.next_id, recording.start_position);
+        let recording = Recording { id, stop_position: None, stop_time: None, ..recording };
         self.recordings.insert(id, Stored { recording, frames: BTreeMap::new(), end, publication, stretches: vec![] });
         self.next_id = id.next();
         id
@@ -77,14 +77,14 @@ impl Catalogue {
 
     /// It gives `recording` its id and its start time.
     pub fn begin(&mut self, recording: Recording, publication: usize, truth: &mut Truth) -> RecordingId {
-        let first = truth.frame_at(publication, Position(recording.start_position));
+        let first = truth.frame_at(publication, recording.start_position);
         let id = self.add(Recording { start_time: self.actor.clock(), ..recording }, publication);
         self.begin_stretch(id, first, false, truth);
         id
     }
 
     /// The id and the start time stay, and the session becomes the new publisher's.
-    pub fn extend(&mut self, id: RecordingId, session_id: i32, truth: &mut Truth) {
+    pub fn extend(&mut self, id: RecordingId, session_id: SessionId, truth: &mut Truth) {
         let Stored { recording, publication, end, .. } = self.stored(id);
         (recording.session_id, recording.stop_position, recording.stop_time) = (session_id, None, None);
         let first = truth.frame_at(*publication, *end);
@@ -93,7 +93,7 @@ impl Catalogue {
 
     pub fn stop(&mut self, id: RecordingId, truth: &mut Truth) {
         let (now, clock, stored) = (self.actor.now(), self.actor.clock(), self.stored(id));
-        (stored.recording.stop_position, stored.recording.stop_time) = (Some(stored.end.0), Some(clock));
+        (stored.recording.stop_position, stored.recording.stop_time) = (Some(stored.end), Some(clock));
         stored.end_stretch(truth, now);
     }
 
@@ -118,14 +118,14 @@ impl Catalogue {
     pub fn truncate(&mut self, id: RecordingId, position: Position, truth: &mut Truth) {
         let stored = self.stored(id);
         let cut = stored.frames.split_off(&position);
-        (stored.end, stored.recording.stop_position) = (position, stored.recording.stop_position.map(|_| position.0));
+        (stored.end, stored.recording.stop_position) = (position, stored.recording.stop_position.map(|_| position));
         self.forget(cut.values(), Removal::Truncation, truth);
     }
 
     pub fn purge_segments(&mut self, id: RecordingId, position: Position, truth: &mut Truth) {
         let stored = self.stored(id);
         let kept = stored.frames.split_off(&position);
-        stored.recording.start_position = position.0;
+        stored.recording.start_position = position;
         let purged = std::mem::replace(&mut stored.frames, kept);
         self.forget(purged.values(), Removal::Segments, truth);
     }

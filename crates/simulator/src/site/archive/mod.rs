@@ -9,13 +9,12 @@ pub use catalogue::{Catalogue, SEGMENT_LENGTH, Stored};
 use super::truth::Truth;
 use crate::driver::Driver;
 use crate::framework::{Actor, Millis, Setup, World};
-use aconn_base::ids::{Position, RecordingId};
+use aconn_base::ids::{ClientId, Position, RecordingId, RegistrationId, StreamId};
 use aconn_protocol::Recording;
-use aconn_protocol::archive::protocol::{STOP_SIGNAL, message, template};
-use aconn_protocol::wire::Encoder;
 use aconn_shm::Counter;
 use aconn_shm::fixture::{MTU, TERM_LENGTH};
 use aconn_shm::frame::{self, HEADER_LENGTH};
+use aconn_shm::headers::archive_error_code::GENERIC;
 use session::Session;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -23,8 +22,8 @@ use std::rc::Rc;
 /// How long a session or a replay waits for its subscriber.
 const CONNECT_TIMEOUT: Millis = 5000;
 
-pub fn control_stream_id(index: usize) -> i32 {
-    1000 + index as i32
+pub fn control_stream_id(index: usize) -> StreamId {
+    StreamId(1000 + index as i32)
 }
 
 /// A client has asked for a listing, and been answered.
@@ -104,7 +103,7 @@ pub struct Context<'a> {
 /// A subscription that records one session, and ends with it.
 struct Recorder {
     session_id: i64,
-    stream_id: i32,
+    stream_id: StreamId,
     channel: String,
     extends: Option<RecordingId>,
     recording_id: Option<RecordingId>,
@@ -122,15 +121,15 @@ struct Replay {
 
 /// One run of the Archive's process.
 pub struct Run {
-    client_id: i64,
+    client_id: ClientId,
     heartbeat: Counter,
     /// The id of its subscription to requests.
-    requests: i64,
+    requests: RegistrationId,
     pub sessions: BTreeMap<i64, Session>,
     /// By the ids of their subscriptions.
-    recorders: BTreeMap<i64, Recorder>,
+    recorders: BTreeMap<RegistrationId, Recorder>,
     /// By the ids of their publications.
-    replays: BTreeMap<i64, Replay>,
+    replays: BTreeMap<RegistrationId, Replay>,
     max_replays: usize,
     /// Other hosts hold every replay until then.
     pub no_replays_until: Millis,
@@ -138,11 +137,11 @@ pub struct Run {
 }
 
 impl Run {
-    fn start(cx: &mut Context, control_stream_id: i32, max_replays: usize) -> Self {
+    fn start(cx: &mut Context, control_stream_id: StreamId, max_replays: usize) -> Self {
         // What was being recorded when the last run died stops at its last frame.
         let active = cx.catalogue.recordings.iter().filter(|(_, stored)| stored.recording.is_active());
         Vec::from_iter(active.map(|(&id, _)| id)).into_iter().for_each(|id| cx.catalogue.stop(id, cx.truth));
-        let (client_id, requests) = (cx.driver.next_id(), cx.driver.next_id());
+        let (client_id, requests) = (cx.driver.next_client_id(), cx.driver.next_id());
         let heartbeat = cx.driver.admit(client_id);
         cx.driver.subscribe(requests, client_id, control_stream_id, None);
         Self {
@@ -166,7 +165,7 @@ impl Run {
         } else if now < self.paused_until {
             return true;
         }
-        self.heartbeat.set(cx.driver.clock());
+        self.heartbeat.set(cx.driver.clock().0);
         Vec::from_iter(self.recorders.keys().copied()).into_iter().for_each(|id| self.record(cx, id));
         Vec::from_iter(self.replays.keys().copied()).into_iter().for_each(|id| self.replay(cx, id));
         if !cx.driver.is_paused() {
@@ -192,19 +191,19 @@ impl Run {
             if self.sessions.values().any(|session| session.requests == id && cx.actor.now() < session.cut_off_until) {
                 continue;
             }
-            while let Some(frame) = publication.log.copy_frame(position.get()) {
+            while let Some(frame) = publication.log.copy_frame(position.position()) {
                 let word = u32::from_le_bytes(*frame[4..].first_chunk().unwrap());
-                let (start, length) = (position.get(), frame.len() as i64);
+                let (start, length) = (position.position(), frame.len() as i64);
                 if word & frame::TYPE_MASK == frame::DATA && start < publication.written_to {
                     requests.push((id, frame));
                 }
-                position.set(start + length);
+                position.set_position(start + length);
             }
         }
         requests.into_iter().for_each(|(from, frame)| _ = self.serve(cx, from, &frame[HEADER_LENGTH..]));
     }
 
-    fn record(&mut self, cx: &mut Context, id: i64) {
+    fn record(&mut self, cx: &mut Context, id: RegistrationId) {
         let (now, recorder) = (cx.actor.now(), self.recorders.get_mut(&id).unwrap());
         let Some((_, publication, position)) = cx.driver.images(id).next() else {
             _ = recorder.recording_id.and_then(|_| self.stop_recorder(cx, id));
@@ -223,12 +222,12 @@ impl Run {
                     term_length: TERM_LENGTH as i32,
                     segment_length: SEGMENT_LENGTH as i32,
                     mtu: MTU as i32,
-                    start_position: position.get(),
+                    start_position: position.position(),
                     ..Recording::default()
                 };
                 cx.catalogue.begin(recording, truth_index, cx.truth)
             });
-            let (session_id, start) = (publication.session_id, position.get());
+            let (session_id, start) = (publication.session_id, position.position());
             cx.actor
                 .tell(format_args!("records publication {truth_index} (session {session_id}) as {id}, from {start}"));
             id
@@ -236,16 +235,16 @@ impl Run {
         let stored = cx.catalogue.recordings.get_mut(&recording_id).unwrap();
         // It may stop between the frames of one message.
         for _ in 0..cx.actor.pick(0..16) {
-            let Some(frame) = publication.log.copy_frame(stored.end.0) else { break };
+            let Some(frame) = publication.log.copy_frame(stored.end) else { break };
             stored.append(frame.into(), cx.truth.frame_at(truth_index, stored.end), cx.truth, now);
-            position.set(stored.end.0);
+            position.set_position(stored.end);
         }
-        if publication.log.end_of_stream().is_some_and(|end| stored.end.0 >= end) {
+        if publication.log.end_of_stream().is_some_and(|end| stored.end >= end) {
             self.stop_recorder(cx, id);
         }
     }
 
-    fn stop_recorder(&mut self, cx: &mut Context, id: i64) -> Option<i64> {
+    fn stop_recorder(&mut self, cx: &mut Context, id: RegistrationId) -> Option<()> {
         let (now, recorder) = (cx.actor.now(), self.recorders.remove(&id)?);
         cx.driver.unsubscribe(id);
         if let Some(recording_id) = recorder.recording_id {
@@ -254,21 +253,20 @@ impl Run {
             cx.actor.tell(format_args!("recording {recording_id} stops at {}", stored.end));
             // Only the session that asked for the recording is told.
             if let Some(session) = self.sessions.get_mut(&recorder.session_id) {
-                let ids = Encoder::default().long(session.id).long(-1).long(stored.recording.id).long(id);
-                session.send(now, message(template::RECORDING_SIGNAL, ids.long(stored.end.0).int(STOP_SIGNAL), &[]));
+                session.signal_stop(now, recording_id, id, stored.end);
             }
         }
-        Some(0)
+        Some(())
     }
 
-    fn replay(&mut self, cx: &mut Context, id: i64) {
+    fn replay(&mut self, cx: &mut Context, id: RegistrationId) {
         let (now, replay) = (cx.actor.now(), self.replays.get_mut(&id).unwrap());
         let (publication, stored) = (&cx.driver.publications[&id], &cx.catalogue.recordings[&replay.recording_id]);
         let session = self.sessions.get_mut(&replay.session_id);
         if !publication.log.is_connected() {
             let has_waited = now > replay.start + CONNECT_TIMEOUT;
             if let (Some(session), false, true) = (session, replay.was_connected, has_waited) {
-                session.answer(now, replay.correlation_id, Err((0, "no connection established for replay")));
+                session.answer(now, replay.correlation_id, Err((GENERIC, "no connection established for replay")));
             }
             if replay.was_connected || has_waited {
                 self.stop_replay(cx, id);
@@ -279,11 +277,14 @@ impl Run {
         if session.is_some_and(|session| now < session.cut_off_until) {
             return;
         }
-        replay.end = replay.end.min(stored.recording.stop_position.map_or(Position::MAX, Position));
+        replay.end = replay.end.min(stored.recording.stop_position.unwrap_or(Position::MAX));
         // It writes a whole block if it may write at all.
         let term_end = replay.position.round_down(SEGMENT_LENGTH) + SEGMENT_LENGTH;
-        let limit =
-            if replay.position.0 < publication.limit.counter.get() { replay.end.min(term_end) } else { Position::ZERO };
+        let limit = if replay.position < publication.limit.counter.position() {
+            replay.end.min(term_end)
+        } else {
+            Position::ZERO
+        };
         for (_, frame) in
             stored.frames.range(replay.position..limit.max(replay.position)).take(cx.actor.pick(0..64) as usize)
         {
@@ -296,7 +297,7 @@ impl Run {
         }
     }
 
-    fn stop_replay(&mut self, cx: &mut Context, id: i64) {
+    fn stop_replay(&mut self, cx: &mut Context, id: RegistrationId) {
         self.replays.remove(&id).inspect(|_| cx.driver.revoke_publication(id));
     }
 
@@ -315,10 +316,10 @@ impl Run {
     }
 
     /// The session of `publication_id` must begin where the recording stopped.
-    pub fn extend(&mut self, cx: &mut Context, recording_id: RecordingId, publication_id: i64) {
+    pub fn extend(&mut self, cx: &mut Context, recording_id: RecordingId, publication_id: RegistrationId) {
         let stream_id = cx.catalogue.recordings[&recording_id].recording.stream_id;
         let channel = format!("aeron:ipc?session-id={}", cx.driver.publications[&publication_id].session_id);
-        let id = self.start_recording(cx, -1, stream_id, channel, Some(recording_id)).unwrap();
+        let id = self.start_recording(cx, -1, stream_id, &channel, Some(recording_id)).map(RegistrationId).unwrap();
         cx.truth.watch(Some(cx.driver), cx.actor.now());
         self.record(cx, id);
     }

@@ -3,128 +3,114 @@
 use super::session::Session;
 use super::{Context, Look, Recorder, Replay, Run};
 use crate::driver::Origin;
+use crate::framework::fail;
 use aconn_base::config::Channel;
-use aconn_base::ids::{Position, RecordingId};
-use aconn_protocol::Recording;
-use aconn_protocol::archive::protocol::{NONE, SCHEMA, error_code::*, message, template};
-use aconn_protocol::wire::Encoder;
+use aconn_base::ids::{Position, RecordingId, RegistrationId, StreamId};
+use aconn_protocol::archive::protocol::NONE;
+use aconn_protocol::sbe::archive::*;
+use aconn_shm::headers::archive_error_code::*;
 
-const GENERIC: i64 = 0;
-const UNKNOWN_SUBSCRIPTION: i64 = 4;
+/// An answer's value, or an error's code and words.
+pub type Outcome = Result<i64, (i64, &'static str)>;
 
-type Outcome = Result<i64, (i64, &'static str)>;
+const NO_SUCH_RECORDING: (i64, &str) = (UNKNOWN_RECORDING, "unknown recording id");
 
-fn session_id_in(channel: &str) -> Option<i32> {
-    channel.parse::<Channel>().expect("a request holds a valid channel").session_id()
-}
-
-fn is_udp(channel: &str) -> bool {
-    channel.starts_with("aeron:udp")
-}
-
-fn describe(it: &Recording, session_id: i64, correlation_id: i64) -> Vec<u8> {
-    let fixed = Encoder::default().long(session_id).long(correlation_id).long(it.id);
-    let fixed = fixed.long(it.start_time).long(it.stop_time.unwrap_or(NONE));
-    let fixed = fixed.long(it.start_position).long(it.stop_position.unwrap_or(NONE));
-    let fixed = fixed.int(it.initial_term_id).int(it.segment_length).int(it.term_length).int(it.mtu);
-    message(template::RECORDING_DESCRIPTOR, fixed.int(it.session_id).int(it.stream_id), &[&it.channel, &it.channel, ""])
+fn parse(channel: &str) -> Channel {
+    channel.parse().expect("a request holds a valid channel")
 }
 
 impl Run {
     /// `from` is the id of the publication that it came by.
-    pub(super) fn serve(&mut self, cx: &mut Context, from: i64, request: &[u8]) -> Option<()> {
-        let (now, (kind, mut fixed, mut texts)) = (cx.actor.now(), SCHEMA.split(request)?);
-        if kind == template::AUTH_CONNECT {
-            let (correlation_id, stream_id, channel, name) =
-                (fixed.long()?, fixed.int()?, texts.text()?, texts.text()?);
-            let id = cx.driver.next_id();
-            cx.driver.publish(id, self.client_id, stream_id, session_id_in(&channel), None);
-            let mut session = Session::new(id, name, from, id, cx.driver.writer(id), now);
-            cx.driver.publications.get_mut(&id)?.is_udp = is_udp(&channel);
-            session.answer(now, correlation_id, Ok(id));
-            self.sessions.insert(id, session);
-            return Some(());
-        }
-        let session_id = fixed.long()?;
-        if kind == template::CLOSE_SESSION {
-            cx.driver.close_publication(self.sessions.remove(&session_id)?.responses);
-            return Some(());
-        }
-        let (session, correlation_id) = (self.sessions.get_mut(&session_id)?, fixed.long()?);
+    pub(super) fn serve(&mut self, cx: &mut Context, from: RegistrationId, request: &[u8]) -> Option<()> {
         let recordings = &cx.catalogue.recordings;
-        let outcome = match kind {
-            template::LIST_RECORDINGS_FOR_URI => {
-                let (mut next_id, _count) = (RecordingId(fixed.long()?), fixed.int()?);
-                let (stream_id, channel_part) = (fixed.int()?, texts.text()?);
-                for (id, stored) in recordings.range(next_id..) {
-                    if stored.recording.stream_id == stream_id && stored.recording.channel.contains(&channel_part) {
-                        session.send(now, describe(&stored.recording, session_id, correlation_id));
-                    }
-                    next_id = id.next();
-                }
-                session.end_listing(now, correlation_id, next_id.0);
-                if !session.loses_answer {
-                    let look = Look { session_start: session.start, time: now };
-                    cx.looks.entry(session.client.clone()).or_default().push(look);
-                }
-                None
+        let (session_id, correlation_id, outcome) = match Message::decode(request) {
+            Some(Message::AuthConnectRequest(it)) => return self.connect(cx, from, &it),
+            Some(Message::CloseSessionRequest(it)) => {
+                cx.driver.close_publication(self.sessions.remove(&it.control_session_id)?.responses);
+                return Some(());
             }
-            template::LIST_RECORDING => {
-                let id = fixed.long()?;
-                match recordings.get(&RecordingId(id)) {
-                    Some(stored) => session.send(now, describe(&stored.recording, session_id, correlation_id)),
-                    None => session.end_listing(now, correlation_id, id),
+            Some(Message::ListRecordingsForUriRequest(it)) => return self.list(cx, &it),
+            Some(Message::ListRecordingRequest(it)) => {
+                let (now, session) = (cx.actor.now(), self.sessions.get_mut(&it.control_session_id)?);
+                match recordings.get(&RecordingId(it.recording_id)) {
+                    Some(stored) => session.describe(now, it.correlation_id, &stored.recording),
+                    None => session.end_listing(now, it.correlation_id, RecordingId(it.recording_id)),
                 }
-                None
+                session.loses_answer = false;
+                return Some(());
             }
-            template::RECORDING_POSITION => Some(match recordings.get(&RecordingId(fixed.long()?)) {
-                Some(stored) => Ok(if stored.recording.is_active() { stored.end.0 } else { NONE }),
-                None => Err((UNKNOWN_RECORDING, "unknown recording id")),
-            }),
-            template::FIND_LAST_MATCHING_RECORDING => {
-                let (_, wanted) = (fixed.long()?, (fixed.int()?, fixed.int()?));
-                let found = recordings
-                    .values()
-                    .rfind(|stored| (stored.recording.session_id, stored.recording.stream_id) == wanted);
-                Some(Ok(found.map_or(NONE, |stored| stored.recording.id)))
+            Some(Message::RecordingPositionRequest(it)) => {
+                let stored = recordings.get(&RecordingId(it.recording_id)).ok_or(NO_SUCH_RECORDING);
+                let position = stored.map(|stored| if stored.recording.is_active() { stored.end.0 } else { NONE });
+                (it.control_session_id, it.correlation_id, position)
             }
-            template::START_RECORDING => Some(self.start_recording(cx, session_id, fixed.int()?, texts.text()?, None)),
-            template::STOP_RECORDING_SUBSCRIPTION => Some(
-                self.stop_recorder(cx, fixed.long()?).ok_or((UNKNOWN_SUBSCRIPTION, "no recording subscription found")),
-            ),
-            template::STOP_RECORDING_BY_IDENTITY => {
-                let id = fixed.long()?;
+            Some(Message::FindLastMatchingRecordingRequest(it)) => {
+                let mut listed = recordings.values().map(|stored| &stored.recording);
+                let found =
+                    listed.rfind(|found| (found.session_id.0, found.stream_id.0) == (it.session_id, it.stream_id));
+                (it.control_session_id, it.correlation_id, Ok(found.map_or(NONE, |found| found.id.0)))
+            }
+            Some(Message::StartRecordingRequest2(it)) => {
+                self.sessions.get(&it.control_session_id)?;
                 let outcome =
-                    recordings.get(&RecordingId(id)).map(|_| 0).ok_or((UNKNOWN_RECORDING, "unknown recording id"));
-                let recorder =
-                    self.recorders.iter().find(|(_, recorder)| recorder.recording_id == Some(RecordingId(id)));
+                    self.start_recording(cx, it.control_session_id, StreamId(it.stream_id), &it.channel, None);
+                (it.control_session_id, it.correlation_id, outcome)
+            }
+            Some(Message::StopRecordingSubscriptionRequest(it)) => {
+                self.sessions.get(&it.control_session_id)?;
+                let stopped = self.stop_recorder(cx, RegistrationId(it.subscription_id));
+                let outcome = stopped.map(|()| 0).ok_or((UNKNOWN_SUBSCRIPTION, "no recording subscription found"));
+                (it.control_session_id, it.correlation_id, outcome)
+            }
+            Some(Message::StopRecordingByIdentityRequest(it)) => {
+                self.sessions.get(&it.control_session_id)?;
+                let id = RecordingId(it.recording_id);
+                let outcome = recordings.get(&id).map(|_| 0).ok_or(NO_SUCH_RECORDING);
+                let recorder = self.recorders.iter().find(|(_, recorder)| recorder.recording_id == Some(id));
                 _ = recorder.map(|(&id, _)| id).and_then(|id| self.stop_recorder(cx, id));
-                Some(outcome)
+                (it.control_session_id, it.correlation_id, outcome)
             }
-            template::REPLAY => {
-                let (recording_id, position, length, stream_id) =
-                    (RecordingId(fixed.long()?), Position(fixed.long()?), fixed.long()?, fixed.int()?);
-                let end = if length == NONE { Position::MAX } else { position + length };
-                let replay = Replay {
-                    session_id,
-                    correlation_id,
-                    recording_id,
-                    position,
-                    end,
-                    start: now,
-                    was_connected: false,
-                };
-                Some(self.start_replay(cx, replay, stream_id, &texts.text()?))
+            Some(Message::ReplayRequest(it)) => {
+                self.sessions.get(&it.control_session_id)?;
+                (it.control_session_id, it.correlation_id, self.start_replay(cx, &it))
             }
-            template::STOP_REPLAY => {
-                self.stop_replay(cx, fixed.long()?);
-                Some(Ok(0))
+            Some(Message::StopReplayRequest(it)) => {
+                self.sessions.get(&it.control_session_id)?;
+                self.stop_replay(cx, RegistrationId(it.replay_session_id));
+                (it.control_session_id, it.correlation_id, Ok(0))
             }
-            _ => panic!("the model Archive has no rule for template {kind}"),
+            other => fail!("unknown-request", "the model Archive has no rule for {other:?}"),
         };
         let session = self.sessions.get_mut(&session_id)?;
-        outcome.into_iter().for_each(|outcome| session.answer(now, correlation_id, outcome));
+        session.answer(cx.actor.now(), correlation_id, outcome);
         session.loses_answer = false;
+        Some(())
+    }
+
+    fn connect(&mut self, cx: &mut Context, from: RegistrationId, request: &AuthConnectRequest) -> Option<()> {
+        let (now, id, channel) = (cx.actor.now(), cx.driver.next_id(), parse(&request.response_channel));
+        cx.driver.publish(id, self.client_id, StreamId(request.response_stream_id), channel.session_id(), None);
+        cx.driver.publications.get_mut(&id)?.is_udp = !channel.is_ipc();
+        let client = String::from_utf8_lossy(request.encoded_credentials).into_owned();
+        let mut session = Session::new(id.0, client, from, id, cx.driver.writer(id), now);
+        session.answer(now, request.correlation_id, Ok(session.id));
+        self.sessions.insert(session.id, session);
+        Some(())
+    }
+
+    fn list(&mut self, cx: &mut Context, request: &ListRecordingsForUriRequest) -> Option<()> {
+        let (now, session) = (cx.actor.now(), self.sessions.get_mut(&request.control_session_id)?);
+        let mut next_id = RecordingId(request.from_recording_id);
+        for recording in cx.catalogue.recordings.range(next_id..).map(|(_, stored)| &stored.recording) {
+            if recording.stream_id.0 == request.stream_id && recording.channel.contains(&*request.channel) {
+                session.describe(now, request.correlation_id, recording);
+            }
+            next_id = recording.id.next();
+        }
+        session.end_listing(now, request.correlation_id, next_id);
+        if !std::mem::take(&mut session.loses_answer) {
+            cx.looks.entry(session.client.clone()).or_default().push(Look { session_start: session.start, time: now });
+        }
         Some(())
     }
 
@@ -132,39 +118,49 @@ impl Run {
         &mut self,
         cx: &mut Context,
         session_id: i64,
-        stream_id: i32,
-        channel: String,
+        stream_id: StreamId,
+        channel: &str,
         extends: Option<RecordingId>,
     ) -> Outcome {
-        if self.recorders.values().any(|recorder| (recorder.stream_id, &recorder.channel) == (stream_id, &channel)) {
+        if self.recorders.values().any(|recorder| recorder.stream_id == stream_id && recorder.channel == channel) {
             return Err((ACTIVE_SUBSCRIPTION, "recording exists for this stream and channel"));
         }
         let id = cx.driver.next_id();
-        cx.driver.subscribe(id, self.client_id, stream_id, session_id_in(&channel));
+        cx.driver.subscribe(id, self.client_id, stream_id, parse(channel).session_id());
+        let channel = channel.to_owned();
         self.recorders.insert(id, Recorder { session_id, stream_id, channel, extends, recording_id: None });
-        Ok(id)
+        Ok(id.0)
     }
 
-    fn start_replay(&mut self, cx: &mut Context, mut replay: Replay, stream_id: i32, channel: &str) -> Outcome {
-        if self.replays.len() >= self.max_replays || replay.start < self.no_replays_until {
+    fn start_replay(&mut self, cx: &mut Context, request: &ReplayRequest) -> Outcome {
+        let (now, recording_id, position) =
+            (cx.actor.now(), RecordingId(request.recording_id), Position(request.position));
+        if self.replays.len() >= self.max_replays || now < self.no_replays_until {
             return Err((MAX_REPLAYS, "max concurrent replays reached"));
         }
-        let stored =
-            cx.catalogue.recordings.get(&replay.recording_id).ok_or((UNKNOWN_RECORDING, "unknown recording id"))?;
-        let (recording, position) = (&stored.recording, replay.position);
-        if position.0 < recording.start_position {
+        let stored = cx.catalogue.recordings.get(&recording_id).ok_or(NO_SUCH_RECORDING)?;
+        let recording = &stored.recording;
+        if position < recording.start_position {
             return Err((GENERIC, "requested replay start position is before recording start position"));
-        } else if position > stored.end || Some(position.0) == recording.stop_position {
+        } else if position > stored.end || Some(position) == recording.stop_position {
             return Err((GENERIC, "requested replay start position must be before highest recorded position"));
         } else if position < stored.end && !stored.frames.contains_key(&position) {
             return Err((GENERIC, "replayPosition does not point to a valid frame"));
         }
-        replay.end = replay.end.min(recording.stop_position.map_or(Position::MAX, Position));
-        let (id, origin) =
-            (cx.driver.next_id(), Origin { initial_term_id: recording.initial_term_id, position: position.0 });
-        cx.driver.publish(id, self.client_id, stream_id, None, Some(origin));
-        cx.driver.publications.get_mut(&id).unwrap().is_udp = is_udp(channel);
+        let asked_end = if request.length == NONE { Position::MAX } else { position + request.length };
+        let replay = Replay {
+            session_id: request.control_session_id,
+            correlation_id: request.correlation_id,
+            recording_id,
+            position,
+            end: asked_end.min(recording.stop_position.unwrap_or(Position::MAX)),
+            start: now,
+            was_connected: false,
+        };
+        let (id, origin) = (cx.driver.next_id(), Origin { initial_term_id: recording.initial_term_id, position });
+        cx.driver.publish(id, self.client_id, StreamId(request.replay_stream_id), None, Some(origin));
+        cx.driver.publications.get_mut(&id).unwrap().is_udp = !parse(&request.replay_channel).is_ipc();
         self.replays.insert(id, replay);
-        Ok(id)
+        Ok(id.0)
     }
 }

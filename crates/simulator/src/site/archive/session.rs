@@ -1,12 +1,13 @@
 //! A model Archive's session with one client: its answers, and how they are held up.
 
+use super::requests::Outcome;
 use crate::framework::Millis;
-use aconn_protocol::archive::protocol::{message, response_code, template};
-use aconn_protocol::wire::Encoder;
+use aconn_base::ids::{Position, RecordingId, RegistrationId};
+use aconn_protocol::Recording;
+use aconn_protocol::archive::protocol::NONE;
+use aconn_protocol::sbe::archive::*;
 use aconn_shm::Writer;
 use std::collections::VecDeque;
-
-const ERROR: i32 = 1;
 
 pub struct Session {
     pub id: i64,
@@ -14,8 +15,8 @@ pub struct Session {
     pub client: String,
     pub start: Millis,
     /// The ids of the two publications.
-    pub requests: i64,
-    pub responses: i64,
+    pub requests: RegistrationId,
+    pub responses: RegistrationId,
     writer: Writer,
     answers: VecDeque<(Millis, Vec<u8>)>,
     /// Since when it has been unable to send.
@@ -31,7 +32,14 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(id: i64, client: String, requests: i64, responses: i64, writer: Writer, start: Millis) -> Self {
+    pub fn new(
+        id: i64,
+        client: String,
+        requests: RegistrationId,
+        responses: RegistrationId,
+        writer: Writer,
+        start: Millis,
+    ) -> Self {
         Self {
             id,
             client,
@@ -48,27 +56,69 @@ impl Session {
         }
     }
 
-    pub fn send(&mut self, now: Millis, answer: Vec<u8>) {
+    fn send(&mut self, now: Millis, answer: Vec<u8>) {
         if !self.loses_answer {
             let (delay, until) = self.lateness;
             self.answers.push_back((if now < until { now + delay } else { now }, answer));
         }
     }
 
-    fn respond(&mut self, now: Millis, correlation_id: i64, value: i64, code: i32, words: &str) {
-        let fixed = Encoder::default().long(self.id).long(correlation_id).long(value).int(code);
-        self.send(now, message(template::CONTROL_RESPONSE, fixed, &[words]));
+    fn respond(&mut self, now: Millis, correlation_id: i64, relevant_id: i64, code: ControlResponseCode, words: &str) {
+        let (control_session_id, error_message) = (self.id, words.into());
+        let response =
+            ControlResponse { control_session_id, correlation_id, relevant_id, code, version: None, error_message };
+        self.send(now, response.encode());
     }
 
-    pub fn answer(&mut self, now: Millis, correlation_id: i64, outcome: Result<i64, (i64, &str)>) {
+    pub fn answer(&mut self, now: Millis, correlation_id: i64, outcome: Outcome) {
         match outcome {
-            Ok(value) => self.respond(now, correlation_id, value, response_code::OK, ""),
-            Err((code, words)) => self.respond(now, correlation_id, code, ERROR, words),
+            Ok(value) => self.respond(now, correlation_id, value, ControlResponseCode::Ok, ""),
+            Err((code, words)) => self.respond(now, correlation_id, code, ControlResponseCode::Error, words),
         }
     }
 
-    pub fn end_listing(&mut self, now: Millis, correlation_id: i64, next_id: i64) {
-        self.respond(now, correlation_id, next_id, response_code::RECORDING_UNKNOWN, "");
+    pub fn describe(&mut self, now: Millis, correlation_id: i64, recording: &Recording) {
+        let descriptor = RecordingDescriptor {
+            control_session_id: self.id,
+            correlation_id,
+            recording_id: recording.id.0,
+            start_timestamp: recording.start_time.0,
+            stop_timestamp: recording.stop_time.map_or(NONE, i64::from),
+            start_position: recording.start_position.0,
+            stop_position: recording.stop_position.map_or(NONE, i64::from),
+            initial_term_id: recording.initial_term_id.0,
+            segment_file_length: recording.segment_length,
+            term_buffer_length: recording.term_length,
+            mtu_length: recording.mtu,
+            session_id: recording.session_id.0,
+            stream_id: recording.stream_id.0,
+            stripped_channel: recording.channel.as_str().into(),
+            original_channel: recording.channel.as_str().into(),
+            source_identity: "".into(),
+        };
+        self.send(now, descriptor.encode());
+    }
+
+    pub fn end_listing(&mut self, now: Millis, correlation_id: i64, next_id: RecordingId) {
+        self.respond(now, correlation_id, next_id.0, ControlResponseCode::RecordingUnknown, "");
+    }
+
+    pub fn signal_stop(
+        &mut self,
+        now: Millis,
+        recording_id: RecordingId,
+        subscription_id: RegistrationId,
+        end: Position,
+    ) {
+        let signal = RecordingSignalEvent {
+            control_session_id: self.id,
+            correlation_id: NONE,
+            recording_id: recording_id.0,
+            subscription_id: subscription_id.0,
+            position: end.0,
+            signal: RecordingSignal::Stop,
+        };
+        self.send(now, signal.encode());
     }
 
     /// Sends the answers that are due, in order.
