@@ -42,6 +42,8 @@ pub mod counter_type {
     pub const CLIENT_HEARTBEAT: i32 = 11;
     /// Its key is the id of a channel's status counter, and the address that its socket is bound to.
     pub const SOCKET_ADDRESS: i32 = 14;
+    /// An Archive has one for each recording that is active.
+    pub const RECORDING_POSITION: i32 = 100;
     /// Each Archive has one, whose key is its id.
     pub const ARCHIVE_SESSIONS: i32 = 102;
 }

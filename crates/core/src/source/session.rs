@@ -2,7 +2,7 @@
 
 use super::assembler::{Assembler, Outcome};
 use super::batch::Batch;
-use super::token::Fingerprint;
+use aconn_archives::token::Fingerprint;
 use aconn_base::event::*;
 use aconn_base::ids::Position;
 use aconn_shm::{Frame, Image, Reader};
@@ -43,6 +43,8 @@ pub(super) struct Session {
     pub limit: Position,
     /// The reserved value of the first fragment of the message being assembled.
     first_value: i64,
+    /// The value of the last message that was skipped, whose event gives its length instead.
+    pub skipped_value: i64,
     /// The driver's count of gaps that it has padded over, as of the last padding that ended a term.
     gap_fills: i64,
     /// Something has been read since the last release.
@@ -88,6 +90,7 @@ impl Session {
             boundary: start,
             limit: Position::MAX,
             first_value: 0,
+            skipped_value: 0,
             gap_fills: 0,
             is_dirty: false,
             has_lent_in_place: false,
@@ -345,12 +348,11 @@ impl Session {
                     let payload = batch.copies.keep_if_caching(payload);
                     Some(message(template, payload, frame.end, value, text_flag(rules.is_text, payload)))
                 }
-                Outcome::TooLong(length) => Some(Event {
-                    kind: ACONN_EVENT_MESSAGE_SKIPPED,
-                    position: frame.end.0,
-                    value: length as i64,
-                    ..*template
-                }),
+                Outcome::TooLong(length) => {
+                    self.skipped_value = value;
+                    let kind = ACONN_EVENT_MESSAGE_SKIPPED;
+                    Some(Event { kind, position: frame.end.0, value: length as i64, ..*template })
+                }
             };
             if let Some(event) = event {
                 batch.push(event);

@@ -1,6 +1,7 @@
 //! The connection to one run of a media driver, which all of a process's clients share.
 
 use super::protocol::{Command, Response};
+use super::recording_watch::RecordingWatches;
 use super::survey::Survey;
 use super::{ClientState, Schedule};
 use crate::{DriverLoss, Environment, Fault, Outcome};
@@ -54,6 +55,7 @@ struct Shared {
     survey: RefCell<Survey>,
     /// When each Archive last had no replay to spare for a client of this process.
     replay_refusals: RefCell<BTreeMap<String, Instant>>,
+    recording_watches: RecordingWatches,
 }
 
 #[derive(Clone)]
@@ -75,6 +77,7 @@ impl Driver {
             health_check: Every::new(HEALTH_CHECK_PERIOD, now).into(),
             survey: Survey::new(&cnc, now).into(),
             replay_refusals: RefCell::default(),
+            recording_watches: RecordingWatches::default(),
             cnc: Arc::new(cnc),
             environment,
         }))
@@ -104,6 +107,10 @@ impl Driver {
 
     pub(crate) fn replay_refusals(&self) -> &RefCell<BTreeMap<String, Instant>> {
         &self.0.replay_refusals
+    }
+
+    pub(super) fn recording_watches(&self) -> &RecordingWatches {
+        &self.0.recording_watches
     }
 
     pub fn lost(&self, loss: DriverLoss) -> Fault {
@@ -166,6 +173,9 @@ impl Driver {
             let start = position;
             let (kind, body) = self.cnc().read_response(&mut position).map_err(|_| self.lost(DriverLoss::Lapped))?;
             let Some((id, response)) = Response::decode(kind, &body, start) else { continue };
+            if let Response::CounterReady { counter_id } = response {
+                self.cnc().counter(counter_id).inspect(|&it| self.0.recording_watches.note_counter(it, self.now()));
+            }
             let inbox = self.0.inboxes.borrow().get(&id).and_then(Weak::upgrade);
             if let Some(inbox) = inbox {
                 inbox.responses.borrow_mut().push_back(response);

@@ -8,8 +8,10 @@ mod prefault;
 mod probe;
 pub mod protocol;
 mod publication;
+mod recording_watch;
 mod request;
 mod request_publication;
+mod schedule;
 mod services;
 mod subscription;
 mod survey;
@@ -20,7 +22,9 @@ pub use finder::DriverFinder;
 pub use lifeline::Lifeline;
 pub use probe::Probe;
 pub use publication::Publication;
+pub use recording_watch::RecordingWatch;
 pub use request_publication::RequestPublication;
+pub use schedule::Schedule;
 pub use services::{Reservation, Server, Services};
 pub use subscription::{ImageChange, Subscription};
 
@@ -30,35 +34,13 @@ use aconn_base::ids::{ClientId, CorrelationId, EpochMillis, StreamId};
 use aconn_shm::{Cnc, Counter};
 use driver::Inbox;
 use protocol::{Command, Response};
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// With a driver's timer, which ticks once a second by default, this frees a publisher within 1.5 s.
 pub const SHORTEST_LIVENESS: Duration = Duration::from_millis(400);
-
-/// When a handle is next to be polled. Whatever it waits for can bring that forward.
-#[derive(Clone)]
-pub struct Schedule(Rc<Cell<Instant>>);
-
-impl Schedule {
-    pub fn new(due: Instant) -> Self {
-        Self(Rc::new(due.into()))
-    }
-
-    pub fn due(&self) -> Instant {
-        self.0.get()
-    }
-
-    pub fn set(&self, due: Instant) {
-        self.0.set(due);
-    }
-
-    pub fn poll_by(&self, due: Instant) {
-        self.set(self.due().min(due));
-    }
-}
 
 struct ClientState {
     driver: Driver,
@@ -179,6 +161,11 @@ impl Client {
     pub fn poll_soon(&self, start: Instant) {
         let waited = self.now().saturating_duration_since(start);
         self.poll_within((waited / 4).clamp(Duration::from_micros(100), Duration::from_millis(8)));
+    }
+
+    /// Has this handle polled when the Archive at `address` may have a new recording of the stream.
+    pub fn watch_recordings(&self, address: String, stream_id: StreamId) -> RecordingWatch {
+        self.driver().recording_watches().join(address, stream_id, &self.0.schedule, self.now())
     }
 
     /// A stream id that no valid `streamId` equals, and that another handle is unlikely to choose.

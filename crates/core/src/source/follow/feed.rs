@@ -1,17 +1,17 @@
 //! ARCHIVE and CATCH_UP modes on the host's thread: reads, for each lane, whichever image the conductor names.
 
 use super::journal::{Change, Journal};
-use super::notifier::{LaneNotice, Notice};
-use super::progress::{Attachment, Positions, Progress, Via};
+use super::notice::{LaneNotice, Notice, Slot};
+use super::progress::{Attachment, Positions, Progress, Value, Via};
 use crate::runtime::mailbox::Inbox;
 use crate::source::batch::{Batch, Tally};
 use crate::source::session::{Reading, Rules, Session};
-use crate::source::token::Bookmark;
 use crate::source::{Backlog, Feed};
+use aconn_archives::token::Bookmark;
 use aconn_base::config::{Publishers, SourceConfig};
 use aconn_base::error::Error;
 use aconn_base::event::*;
-use aconn_base::ids::{EpochMillis, Position, RecordingId, StreamId};
+use aconn_base::ids::{Position, RecordingId, StreamId};
 use aconn_base::memory;
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::Report;
@@ -31,6 +31,26 @@ struct Lane {
     has_joined: bool,
 }
 
+impl Lane {
+    /// Notes the last value among a producer's `events`. A live message may never be recorded, and so does not count yet.
+    #[inline]
+    fn note_value(&mut self, events: &[Event], session: &Session, is_recorded: bool) {
+        let Some(last) = events.iter().rfind(|event| event.kind != ACONN_EVENT_GAP) else { return };
+        let number = if last.kind == ACONN_EVENT_MESSAGE { last.value } else { session.skipped_value };
+        self.progress.read_value.set(Value { number, end: Position(last.position) });
+        if is_recorded {
+            self.bookmark.value = self.bookmark.value.max(Some(number));
+        }
+    }
+
+    /// Gives `bookmark` the last live value that has since been seen to be recorded, if it has got that far.
+    fn add_recorded_value(&self, bookmark: &mut Bookmark) {
+        let is_passed = |value: &Value| bookmark.publication == self.bookmark.publication && value.end <= bookmark.position;
+        let recorded = self.progress.recorded_value.get().filter(is_passed);
+        bookmark.value = bookmark.value.max(recorded.map(|value| value.number));
+    }
+}
+
 /// A lane that has an image to read.
 struct Attached {
     slot: usize,
@@ -44,8 +64,6 @@ pub(in crate::source) struct FollowFeed {
     turn: usize,
     /// By slot.
     lanes: Vec<Lane>,
-    /// How many of the journal's slots after those of `lanes` hold a recording that is missing.
-    missing: usize,
     inbox: Inbox<Notice>,
     journal: Journal,
     publishers: Publishers,
@@ -64,7 +82,6 @@ impl FollowFeed {
             attached: Vec::new(),
             turn: 0,
             lanes: Vec::new(),
-            missing: 0,
             inbox,
             journal: Journal::new(config.fragment_limit.size()),
             publishers: config.publishers,
@@ -82,7 +99,7 @@ impl FollowFeed {
         while let Some(notice) = self.inbox.lock_and_take().filter(|notice| !matches!(notice, Notice::Started)) {
             self.act_on(notice, &mut backlog);
         }
-        let current = self.lanes.iter().find(|lane| lane.bookmark.finished.is_none()).or(self.lanes.last());
+        let current = self.lanes.iter().find(|lane| !lane.bookmark.is_finished).or(self.lanes.last());
         if let (Some(Lane { template, bookmark, .. }), true) = (current, self.has_plain_checkpoints) {
             (self.template, self.checkpoint) = (*template, Some((bookmark.recording_id, bookmark.position)));
         }
@@ -105,7 +122,13 @@ impl FollowFeed {
     }
 
     pub fn write_token(&mut self, done: usize, text: &mut [u8]) -> Option<usize> {
-        self.journal.write_token(StreamId(self.template.stream_id), done, self.is_intact(), text)
+        let bookmarks = self.journal.draft(done, self.is_intact());
+        for (bookmark, lane) in bookmarks.iter_mut().zip(&self.lanes) {
+            if let Some(bookmark) = bookmark.as_mut().filter(|bookmark| bookmark.producer.is_some()) {
+                lane.add_recorded_value(bookmark);
+            }
+        }
+        self.journal.write_token(StreamId(self.template.stream_id), text)
     }
 
     fn tell(&mut self, backlog: &mut Backlog, slot: Option<usize>, kind: u32, flags: u32, value: i64) {
@@ -154,18 +177,10 @@ impl FollowFeed {
 
     fn act_on(&mut self, notice: Notice, backlog: &mut Backlog) {
         match notice {
-            Notice::Lane(slot, notice) => self.act_on_lane(slot, notice, backlog),
-            Notice::Watermark(watermark) => self.journal.push(Change::Watermark(watermark)),
+            Notice::Lane(Slot(slot), notice) => self.act_on_lane(slot, notice, backlog),
+            Notice::Revise(revision) => self.journal.push_revision(revision),
             Notice::Started => {}
-            Notice::Missing(bookmark) => {
-                self.journal.push(Change::Put { slot: self.lanes.len() + self.missing, bookmark, events: 0 });
-                self.missing += 1;
-            }
-            Notice::Gap => {
-                self.tell(backlog, None, ACONN_EVENT_GAP, 0, -1);
-                self.missing -= 1;
-                self.journal.push(Change::Forget(self.lanes.len() + self.missing));
-            }
+            Notice::Gap(bytes) => self.tell(backlog, None, ACONN_EVENT_GAP, 0, bytes),
             Notice::DetachAll => self.attached.clear(),
             Notice::Plain(kind) => self.tell(backlog, None, kind, 0, 0),
             Notice::Failed(error) => {
@@ -191,8 +206,14 @@ impl FollowFeed {
                 }
                 self.change_bookmark(slot, |_| bookmark);
             }
-            LaneNotice::Extended { session_id } => {
-                self.change_session(slot, |bookmark| Bookmark { session_id, finished: None, ..bookmark });
+            LaneNotice::Extended(session_id) => {
+                self.change_session(slot, |bookmark| Bookmark { session_id, is_finished: false, ..bookmark });
+            }
+            LaneNotice::Recording(recording_id) => {
+                self.change_session(slot, |bookmark| Bookmark { recording_id, ..bookmark });
+                for lane in self.attached.iter_mut().filter(|lane| lane.slot == slot) {
+                    lane.session.template.recording_id = self.lanes[slot].template.recording_id;
+                }
             }
             LaneNotice::Read { attachment, is_caught_up } => {
                 self.join(backlog, slot);
@@ -210,26 +231,26 @@ impl FollowFeed {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
                 (lane.progress, lane.unchecked_start) = (progress, Some(position));
                 self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
-                self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
+                let (last_frame, value) = (None, None);
+                self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame, value, ..bookmark });
             }
-            LaneNotice::End { stop_time, is_unclean, is_resent } => {
-                self.end(slot, stop_time, is_unclean, is_resent, backlog)
-            }
-            LaneNotice::Forget => self.journal.push(Change::Forget(slot)),
+            LaneNotice::End { is_finished, is_unclean, value } => self.end(slot, is_finished, is_unclean, value, backlog),
         }
     }
 
     fn end(
         &mut self,
         slot: usize,
-        stop_time: Option<EpochMillis>,
+        is_finished: bool,
         is_unclean: bool,
-        is_resent: bool,
+        value: Option<i64>,
         backlog: &mut Backlog,
     ) {
         self.detach(slot);
         let Positions { reached, boundary } = self.lanes[slot].progress.get();
-        let is_cut = stop_time.is_some() && reached > boundary;
+        let is_cut = is_finished && reached > boundary;
+        // A producer sends again what was not recorded whole.
+        let is_resent = self.lanes[slot].bookmark.producer.is_some();
         if is_unclean {
             self.join(backlog, slot);
         }
@@ -242,7 +263,8 @@ impl FollowFeed {
         }
         self.change_bookmark(slot, |bookmark| Bookmark {
             position: if is_cut { reached } else { boundary },
-            finished: stop_time,
+            value,
+            is_finished,
             ..bookmark
         });
     }
@@ -271,6 +293,10 @@ impl FollowFeed {
         let (before, is_replay, lane) = (batch.tally, attachment.via == Via::Replay, &mut self.lanes[*slot]);
         session.limit = attachment.limit();
         session.read(batch);
+        let events = &batch.events[before.events..batch.tally.events];
+        if lane.bookmark.producer.is_some() {
+            lane.note_value(events, session, is_replay || session.limit < Position::MAX);
+        }
         lane.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
         lane.bookmark.position = session.boundary;
         if let Some(last_frame) = session.last_frame {
@@ -280,12 +306,7 @@ impl FollowFeed {
         if session.reading != Reading::Going {
             attachment.set_reading(session.reading);
         }
-        self.journal.push_run(
-            *slot,
-            lane.bookmark,
-            &batch.events[before.events..batch.tally.events],
-            session.image().max_payload(),
-        );
+        self.journal.push_run(*slot, lane.bookmark, events, session.image().max_payload());
         let messages = self.follow_checkpoint(batch, before);
         self.report.meters.replayed_count.add(if is_replay { messages as u64 } else { 0 });
     }
@@ -333,6 +354,7 @@ impl Feed for FollowFeed {
     fn take_notices(&mut self, backlog: &mut Backlog) {
         while backlog.has_room()
             && self.journal.has_room_for(CHANGES_PER_NOTICE, 0)
+            && self.journal.has_room_for_revision()
             && memory::reserve(&mut self.lanes, 1)
             && memory::reserve(&mut self.attached, 1)
             && let Some(notice) = self.inbox.take()

@@ -1,11 +1,13 @@
 //! What each event does to the checkpoint, so that a token can be taken after any event of a batch.
 
-use crate::source::token::{Bookmark, Fingerprint, MAX_BODY_BYTES, MAX_BOOKMARKS, Token, Watermark};
+use super::notice::Revision;
+use aconn_archives::token::{Bookmark, Fingerprint, MAX_BODY_BYTES, MAX_BOOKMARKS, Token};
 use aconn_base::event::*;
 use aconn_base::ids::{Position, StreamId};
 use aconn_base::memory;
 use aconn_shm::frame::{HEADER_LENGTH, aligned};
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 /// A poll that asks for more than this makes the journal grow, once.
 const USUAL_BATCH: usize = 1024;
@@ -20,8 +22,8 @@ pub(in crate::source) enum Change {
         bookmark: Bookmark,
         events: usize,
     },
-    Forget(usize),
-    Watermark(Watermark),
+    /// The next of the journal's revisions takes effect.
+    Revise,
 }
 
 impl Change {
@@ -29,7 +31,7 @@ impl Change {
         match *self {
             Self::Notice => 1,
             Self::Put { events, .. } => events,
-            Self::Forget(_) | Self::Watermark(_) => 0,
+            Self::Revise => 0,
         }
     }
 }
@@ -45,8 +47,16 @@ enum EventEnd {
         position: Position,
         value: i64,
     },
-    At(Position, Option<Fingerprint>),
+    At(Place),
     Unmoved,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    position: Position,
+    last_frame: Option<Fingerprint>,
+    /// None after a message that was skipped.
+    value: Option<i64>,
 }
 
 // SAFETY: the payload belongs to the source that holds this, and moves between threads with it.
@@ -54,35 +64,37 @@ unsafe impl Send for EventEnd {}
 
 impl EventEnd {
     /// Without `is_intact` its payload may have been overwritten.
-    fn resolve(self, is_intact: bool) -> Option<(Position, Option<Fingerprint>)> {
+    fn resolve(self, is_intact: bool) -> Option<Place> {
         match self {
             Self::Lent { data, length, max_payload, position, value } => {
                 // SAFETY: the payload is still lent: `seal` resolves every end before a release.
                 let payload = unsafe { std::slice::from_raw_parts(data, length as usize) };
                 let last = payload.chunks(max_payload.into()).next_back().unwrap_or(payload);
                 let start = position - aligned(HEADER_LENGTH + last.len()) as i64;
-                let value = if last.len() == payload.len() { value } else { 0 };
-                Some((position, is_intact.then(|| Fingerprint::new(start, last, value))))
+                let hashed_value = if last.len() == payload.len() { value } else { 0 };
+                let last_frame = is_intact.then(|| Fingerprint::new(start, last, hashed_value));
+                Some(Place { position, last_frame, value: Some(value) })
             }
-            Self::At(position, last_frame) => Some((position, last_frame)),
+            Self::At(place) => Some(place),
             Self::Unmoved => None,
         }
     }
 }
 
 struct Checkpoint {
-    watermark: Option<Watermark>,
+    /// The index of its summary in the journal's revisions.
+    revision: usize,
     /// By slot.
     bookmarks: Vec<Option<Bookmark>>,
 }
 
 impl Checkpoint {
     fn new() -> Self {
-        Self { watermark: None, bookmarks: Vec::with_capacity(MAX_BOOKMARKS) }
+        Self { revision: 0, bookmarks: Vec::with_capacity(MAX_BOOKMARKS) }
     }
 
     #[inline(always)]
-    fn apply(&mut self, change: &Change) {
+    fn apply(&mut self, change: &Change, revisions: &VecDeque<Arc<Revision>>) {
         match *change {
             Change::Notice => {}
             Change::Put { slot, bookmark, .. } => {
@@ -91,9 +103,14 @@ impl Checkpoint {
                 }
                 self.bookmarks[slot] = Some(bookmark);
             }
-            Change::Forget(slot) => self.bookmarks[slot] = None,
-            Change::Watermark(watermark) => self.watermark = Some(watermark),
+            Change::Revise => self.revise(revisions),
         }
+    }
+
+    #[cold]
+    fn revise(&mut self, revisions: &VecDeque<Arc<Revision>>) {
+        self.revision += 1;
+        revisions[self.revision].forgotten.iter().for_each(|slot| self.bookmarks[slot.0] = None);
     }
 }
 
@@ -103,6 +120,8 @@ pub(in crate::source) struct Journal {
     /// Those of the last poll, and then those of events that are waiting for another.
     changes: VecDeque<Change>,
     ends: Vec<EventEnd>,
+    /// That of `settled`, and then one for each `Change::Revise`. The conductor holds them too, and frees them.
+    revisions: VecDeque<Arc<Revision>>,
     /// How many events the last poll gave, and how many changes there were then.
     lent: (usize, usize),
     draft: Checkpoint,
@@ -115,6 +134,7 @@ impl Journal {
             settled: Checkpoint::new(),
             changes: VecDeque::with_capacity(2 * MAX_BOOKMARKS),
             ends: Vec::with_capacity(fragment_limit.min(USUAL_BATCH)),
+            revisions: VecDeque::from_iter([Arc::default()]),
             lent: (0, 0),
             draft: Checkpoint::new(),
             body: Vec::with_capacity(MAX_BODY_BYTES),
@@ -131,6 +151,16 @@ impl Journal {
         self.changes.push_back(change);
     }
 
+    /// False if there is no memory for `push_revision`.
+    pub fn has_room_for_revision(&mut self) -> bool {
+        memory::reserve(&mut self.revisions, 1)
+    }
+
+    pub fn push_revision(&mut self, revision: Arc<Revision>) {
+        self.revisions.push_back(revision);
+        self.push(Change::Revise);
+    }
+
     /// `events` have just been read from one lane, and have brought it to `bookmark`.
     #[inline(always)]
     pub fn push_run(&mut self, slot: usize, bookmark: Bookmark, events: &[Event], max_payload: usize) {
@@ -138,7 +168,7 @@ impl Journal {
         let max_payload = max_payload as u16;
         self.ends.extend(earlier.iter().map(|&Event { kind, data, length, position, value, .. }| match kind {
             ACONN_EVENT_MESSAGE => EventEnd::Lent { data, length, max_payload, position: Position(position), value },
-            ACONN_EVENT_MESSAGE_SKIPPED => EventEnd::At(Position(position), None),
+            ACONN_EVENT_MESSAGE_SKIPPED => EventEnd::At(Place { position: Position(position), last_frame: None, value: None }),
             _ => EventEnd::Unmoved,
         }));
         self.changes.push_back(Change::Put { slot, bookmark, events: events.len() });
@@ -157,10 +187,18 @@ impl Journal {
         for _ in 0..changes {
             let Some(change) = self.changes.front().filter(|change| change.events() <= events) else { break };
             events -= change.events();
-            self.settled.apply(change);
+            self.settled.apply(change, &self.revisions);
             self.changes.pop_front();
         }
         self.ends.clear();
+        if self.settled.revision > 0 {
+            self.drop_revisions();
+        }
+    }
+
+    #[cold]
+    fn drop_revisions(&mut self) {
+        self.revisions.drain(..std::mem::take(&mut self.settled.revision));
     }
 
     #[inline(always)]
@@ -172,27 +210,37 @@ impl Journal {
     #[cold]
     pub fn seal(&mut self, is_intact: bool) {
         for end in &mut self.ends {
-            *end = end.resolve(is_intact).map_or(EventEnd::Unmoved, |(position, frame)| EventEnd::At(position, frame));
+            *end = end.resolve(is_intact).map_or(EventEnd::Unmoved, EventEnd::At);
         }
     }
 
-    /// Writes the token that follows the last poll's first `done` events. Returns its length, if it fits.
-    pub fn write_token(&mut self, stream_id: StreamId, done: usize, is_intact: bool, text: &mut [u8]) -> Option<usize> {
+    /// Sets the draft to the checkpoint that follows the last poll's first `done` events, and gives its bookmarks by slot.
+    pub fn draft(&mut self, done: usize, is_intact: bool) -> &mut [Option<Bookmark>] {
         let (mut left, mut ends, draft) = (done.min(self.lent.0), &self.ends[..], &mut self.draft);
-        draft.watermark = self.settled.watermark;
+        draft.revision = self.settled.revision;
         draft.bookmarks.clone_from(&self.settled.bookmarks);
         for change in self.changes.iter().take(self.lent.1) {
             if change.events() > left {
-                let reached = || ends[..left].iter().rev().find_map(|end| end.resolve(is_intact));
-                if let (&Change::Put { slot, bookmark, .. }, Some((position, last_frame))) = (change, reached()) {
-                    draft.bookmarks[slot] = Some(Bookmark { position, last_frame, ..bookmark });
+                let places = || ends[..left].iter().rev().filter_map(|end| end.resolve(is_intact));
+                if let (&Change::Put { slot, bookmark, .. }, Some(place)) = (change, places().next()) {
+                    // Values rise, and the change's own is the last that was seen to be recorded.
+                    let value = bookmark.value.and_then(|last| Some(last.min(places().find_map(|it| it.value)?)));
+                    let value = value.max(draft.bookmarks[slot].and_then(|before| before.value));
+                    let Place { position, last_frame, .. } = place;
+                    draft.bookmarks[slot] = Some(Bookmark { position, last_frame, value, ..bookmark });
                 }
                 break;
             }
-            draft.apply(change);
+            draft.apply(change, &self.revisions);
             left -= change.events();
             ends = &ends[change.events().saturating_sub(1)..];
         }
-        Token::write(stream_id, draft.watermark, draft.bookmarks.iter().flatten().copied(), &mut self.body, text)
+        &mut draft.bookmarks
+    }
+
+    /// Writes the draft as a token. Returns its length, if it fits.
+    pub fn write_token(&mut self, stream_id: StreamId, text: &mut [u8]) -> Option<usize> {
+        let (summary, bookmarks) = (&self.revisions[self.draft.revision].summary, self.draft.bookmarks.iter().flatten());
+        Token::write(stream_id, summary, bookmarks.copied(), &mut self.body, text)
     }
 }

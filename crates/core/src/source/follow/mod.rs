@@ -1,26 +1,16 @@
-//! ARCHIVE and CATCH_UP modes. `Follower` runs on the conductor, and `FollowFeed` on the host's thread.
+//! ARCHIVE and CATCH_UP modes.
+//!
+//! On the conductor, `follower` decides what is read from where, and `io` does it. They speak in the terms of `exchange`.
+//! On the host's thread, `feed` reads the images that a `notice` names, and keeps the `journal` for tokens.
 
-mod archive_set;
-mod archives;
-mod bounds;
-mod catalogue;
-mod context;
-mod entry;
-mod fault;
+mod exchange;
 mod feed;
 mod follower;
+mod io;
 #[allow(unsafe_code)]
 mod journal;
-mod lane;
-mod lanes;
-mod live_stream;
-mod notifier;
+mod notice;
 mod progress;
-mod published;
-mod resume;
-mod seek;
-mod start;
-mod waits;
 
 pub(super) use feed::FollowFeed;
-pub(super) use follower::Follower;
+pub(super) use io::FollowRole;

@@ -4,8 +4,8 @@ use crate::source::session::Reading;
 use aconn_base::ids::{AtomicPosition, Position};
 use aconn_shm::Image;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicI64, AtomicU8};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Positions {
@@ -15,17 +15,52 @@ pub(super) struct Positions {
     pub boundary: Position,
 }
 
+/// A producer's value, and a position by which its message has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Value {
+    pub number: i64,
+    pub end: Position,
+}
+
+/// One thread sets it. Another may get a number with the `end` of a later one, and never with that of an earlier.
+#[derive(Default)]
+pub(super) struct SharedValue {
+    number: AtomicI64,
+    end: AtomicPosition,
+    /// As `end`, but stored last. No message ends at 0.
+    stored_to: AtomicPosition,
+}
+
+impl SharedValue {
+    pub fn set(&self, value: Value) {
+        self.end.store(value.end, Release);
+        self.number.store(value.number, Release);
+        self.stored_to.store(value.end, Release);
+    }
+
+    pub fn get(&self) -> Option<Value> {
+        let is_set = self.stored_to.load(Acquire) > Position::ZERO;
+        is_set.then(|| Value { number: self.number.load(Acquire), end: self.end.load(Acquire) })
+    }
+}
+
+#[derive(Default)]
 #[repr(align(128))]
 pub(in crate::source) struct Progress {
     reached: AtomicPosition,
     boundary: AtomicPosition,
     /// The start of the last frame that the host has a fingerprint of. Until there is one, where the lane began.
     last_frame: AtomicPosition,
+    /// For a producer, the last that the host has read. It is set before the positions.
+    pub(super) read_value: SharedValue,
+    /// The last of those that the conductor has seen to be recorded.
+    pub(super) recorded_value: SharedValue,
 }
 
 impl Progress {
     pub fn at(position: Position) -> Arc<Self> {
-        Arc::new(Self { reached: position.into(), boundary: position.into(), last_frame: position.into() })
+        let [reached, boundary, last_frame] = [position; 3].map(AtomicPosition::from);
+        Arc::new(Self { reached, boundary, last_frame, ..Self::default() })
     }
 
     #[inline(always)]

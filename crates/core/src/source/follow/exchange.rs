@@ -1,0 +1,226 @@
+//! What passes between the follower, which decides, and the layer that talks to the driver and the Archives.
+
+use super::notice::{Notice, Slot};
+use super::progress::{Positions, Value, Via};
+use crate::source::session::Reading;
+use aconn_archives::PublicationId;
+use aconn_archives::token::{Bookmark, Fingerprint};
+use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
+use aconn_base::report::Topic;
+use aconn_protocol::archive::ReplayFault;
+use aconn_protocol::{Fault, Recording, Refusal};
+use std::ops::Range;
+use std::time::Instant;
+
+/// An Archive's place in `archives`, as the model counts them. The one of `archive` is 0.
+pub(super) type ArchiveIndex = usize;
+
+/// Something that has happened, or has been seen.
+pub(super) enum Event {
+    /// The session that `Action::Connect` asked for is open.
+    Opened(ArchiveIndex),
+    /// The session has ended, or never opened.
+    Lost(ArchiveIndex, Fault),
+    Answered(ArchiveIndex, Answers),
+    /// The Archive may have begun a recording of the stream, or extended this one.
+    News(ArchiveIndex, Option<RecordingId>),
+    Publisher(PublicationId, Publisher),
+    /// Every lane is sampled before each `Follower::advance`.
+    Sampled(Slot, Sample),
+    /// Whether so many notices wait for the host that no more work should be begun.
+    BackedUp(bool),
+}
+
+/// Something that the follower wants done. Actions are done in order.
+pub(super) enum Action {
+    Connect(ArchiveIndex),
+    Ask(ArchiveIndex, Questions),
+    /// Look for the publisher of this recording on the driver, and report on it until it ends.
+    WatchPublisher(PublicationId, Recording),
+    ForgetPublisher(PublicationId),
+    Lane(Slot, LaneAction),
+    Tell(Notice),
+    Warn(Topic, String),
+    Inform(String),
+    CountReconnect,
+}
+
+pub(super) enum LaneAction {
+    /// Give the host a lane.
+    Begin {
+        bookmark: Bookmark,
+        may_start_mid_message: bool,
+    },
+    /// Have the host go on from another position. It is not reading the lane.
+    Skip {
+        position: Position,
+        session_id: SessionId,
+    },
+    /// Have the host stop reading.
+    Detach,
+    /// The host may put this value of its producer in a token.
+    Confirm(Value),
+    /// With no `end`, the replay follows the recording.
+    Replay {
+        from: Supplier,
+        position: Position,
+        end: Option<Position>,
+    },
+    /// Have the next sample say whether the Archive has a replay to spare.
+    CheckContention,
+    Seek(Search),
+    /// Try the step again at which a search failed.
+    RetrySeek,
+    /// Drop the replay or the search.
+    Stop,
+    Subscribe(SessionId, TermId),
+    Unsubscribe,
+    /// Have the host read the replay or the live stream, as far as `limit`.
+    Attach {
+        via: Via,
+        limit: Position,
+        is_caught_up: bool,
+    },
+    SetLimit(Position),
+}
+
+/// One recording on one Archive.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Supplier {
+    pub archive: ArchiveIndex,
+    pub recording_id: RecordingId,
+}
+
+/// The requests of one round. They are made in this order, and answered together.
+#[derive(Default)]
+pub(super) struct Questions {
+    pub positions: Vec<RecordingId>,
+    pub descriptions: Vec<RecordingId>,
+    pub list_from: Option<RecordingId>,
+}
+
+pub(super) struct Answers {
+    /// None for a recording that is not active.
+    pub positions: Vec<(RecordingId, Option<Position>)>,
+    /// None for a recording that is gone.
+    pub descriptions: Vec<(RecordingId, Option<Recording>)>,
+    /// With the id after the last that the Archive looked at.
+    pub listing: Option<(Vec<Recording>, RecordingId)>,
+    /// Until then an idle source need not ask again, since `Event::News` tells it of a new recording.
+    pub rest_until: Instant,
+}
+
+/// What the driver shows of a recording's publisher.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Publisher {
+    /// It is on another driver.
+    Elsewhere,
+    /// It goes on, and has written this far.
+    At(Position),
+    EndedAt(Position),
+}
+
+/// A search for the first message whose value reaches `target`.
+pub(super) struct Search {
+    /// In order, with no position twice.
+    pub spans: Vec<(Supplier, Range<Position>)>,
+    pub term_length: i32,
+    /// A frame begins here.
+    pub start: Position,
+    pub target: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Found {
+    /// The first frame that reaches the target begins here.
+    At(Position),
+    /// None before here does. What follows is not held, or not yet.
+    NotBefore(Position),
+    /// The first and the last value are 0.
+    NoValues,
+}
+
+/// A lane's host, replay, search and live stream at one moment.
+#[derive(Clone)]
+pub(super) struct Sample {
+    /// The host has taken every notice that stops it reading, and did so before `positions` were read.
+    pub is_detached: bool,
+    pub positions: Positions,
+    /// The start of the last frame that the host has a fingerprint of. Until there is one, where the lane began.
+    pub last_frame: Position,
+    /// For a producer, the last that the host has read since the lane began or skipped.
+    pub value: Option<Value>,
+    /// How the host gets on with the image that it was last given.
+    pub reading: Reading,
+    /// That image has a frame for the host to read.
+    pub has_frame: bool,
+    pub replay: ReplaySample,
+    /// What the search has come to, once.
+    pub found: Option<Result<Found, (Supplier, ReplayFault)>>,
+    pub live: LiveSample,
+}
+
+impl Sample {
+    /// Of a lane that has nothing open.
+    pub fn at(position: Position) -> Self {
+        Self {
+            is_detached: true,
+            positions: Positions { reached: position, boundary: position },
+            last_frame: position,
+            value: None,
+            reading: Reading::Going,
+            has_frame: false,
+            replay: ReplaySample::default(),
+            found: None,
+            live: LiveSample::Awaited,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct ReplaySample {
+    /// It is given once.
+    pub fault: Option<ReplayFault>,
+    /// From when it has arrived until the host is given the replay.
+    pub first_frame: Option<FirstFrame>,
+    pub end_of_stream: Option<Position>,
+    /// The driver has taken its image back.
+    pub is_closed: bool,
+    /// The Archive is still running it, and has lately had none to spare.
+    pub is_in_the_way: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct FirstFrame {
+    pub is_mid_message: bool,
+    /// None for padding.
+    pub fingerprint: Option<Fingerprint>,
+}
+
+#[derive(Clone)]
+pub(super) enum LiveSample {
+    Awaited,
+    Refused(Refusal),
+    Joined(LiveImage),
+    /// The driver has taken the image back, or has dropped the subscription's client.
+    Gone(Option<LiveImage>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LiveImage {
+    pub join_position: Position,
+    /// How far the driver knows that the host has read.
+    pub released: Option<Position>,
+    pub written: Position,
+    pub end_of_stream: Option<Position>,
+}
+
+impl LiveSample {
+    pub fn image(&self) -> Option<LiveImage> {
+        match *self {
+            Self::Joined(image) => Some(image),
+            Self::Gone(image) => image,
+            Self::Awaited | Self::Refused(_) => None,
+        }
+    }
+}

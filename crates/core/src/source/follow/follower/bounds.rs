@@ -1,0 +1,75 @@
+//! How far a lane has got with finding where its first and last messages are: by `from` and `until`, and by the values
+//! that an earlier life of its producer has given.
+
+use crate::source::follow::exchange::Found;
+use aconn_base::config::SourceConfig;
+use aconn_base::ids::Position;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Bound {
+    From,
+    Until,
+}
+
+pub(super) struct Bounds {
+    /// Each until it has been found.
+    from: Option<i64>,
+    until: Option<i64>,
+    /// Nothing beyond here may be read yet, or at all once both have been found.
+    limit: Position,
+    /// A search has given an answer.
+    has_searched: bool,
+}
+
+impl Bounds {
+    pub fn new(config: &SourceConfig, position: Position) -> Self {
+        let (from, until) = (config.from.map(|it| it.0), config.until.map(|it| it.0));
+        let limit = if from.or(until).is_some() { position } else { Position::MAX };
+        Self { from, until, limit, has_searched: false }
+    }
+
+    /// A lane at `position` is to pass over the messages whose values are no greater than `value`.
+    pub fn drop_through(&mut self, value: i64, position: Position) {
+        (self.from, self.limit, self.has_searched) = (self.from.max(Some(value.saturating_add(1))), position, false);
+    }
+
+    /// None if the lane may read on without end.
+    pub fn limit(&self) -> Option<Position> {
+        Some(self.limit).filter(|&limit| limit < Position::MAX)
+    }
+
+    /// What must be looked for before a lane at `reached` reads on, and its value.
+    pub fn pending(&self, reached: Position) -> Option<(Bound, i64)> {
+        let until = self.until.filter(|_| reached >= self.limit).map(|value| (Bound::Until, value));
+        self.from.map(|value| (Bound::From, value)).or(until)
+    }
+
+    pub fn has_searched(&self) -> bool {
+        self.has_searched
+    }
+
+    /// Whether all that has been looked at lies before the first message.
+    pub fn is_before_range(&self) -> bool {
+        self.from.is_some() && self.has_searched
+    }
+
+    /// Where `until` was found.
+    pub fn end(&self) -> Option<Position> {
+        self.limit().filter(|_| self.from.or(self.until).is_none())
+    }
+
+    pub fn is_over(&self, reached: Position) -> bool {
+        self.end().is_some_and(|end| reached >= end)
+    }
+
+    /// `position` is that of `found`, or the lane's if that is further on.
+    pub fn take(&mut self, bound: Bound, found: Found, position: Position) {
+        (self.limit, self.has_searched) = (position, true);
+        match (bound, found) {
+            (Bound::From, Found::At(_)) if self.until.is_none() => (self.from, self.limit) = (None, Position::MAX),
+            (Bound::From, Found::At(_)) => self.from = None,
+            (Bound::Until, Found::At(_)) => self.until = None,
+            _ => {}
+        }
+    }
+}

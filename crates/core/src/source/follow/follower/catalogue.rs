@@ -1,0 +1,325 @@
+//! Keeps the model's holdings up to date with what the Archives answer, and says what they must be asked next.
+
+use super::entry::{Entry, Freshness};
+use super::outputs::Outputs;
+use super::recording_list::RecordingList;
+use super::view::{Published, Round, Tail, View, Watched};
+use crate::source::follow::exchange::{Action, Answers, ArchiveIndex, Publisher, Questions, Supplier};
+use aconn_archives::{Holdings, Listed, PublicationId, Scope, is_tombstone};
+use aconn_base::config::Connection;
+use aconn_base::ids::{EpochMillis, Position, RecordingId};
+use aconn_protocol::Recording;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What one Archive has of the stream id.
+#[derive(Default)]
+struct Listing {
+    /// The recordings that the source may read.
+    ids: BTreeMap<RecordingId, PublicationId>,
+    /// Those of other channels and sessions.
+    others: RecordingList,
+}
+
+pub(super) struct Catalogue {
+    pub holdings: Holdings,
+    listings: Vec<Listing>,
+    watched: BTreeMap<PublicationId, Watched>,
+    /// Those with a recording that is active, or is not fresh.
+    busy: BTreeSet<PublicationId>,
+    /// The last to have begun.
+    pub round: Round,
+    /// Every Archive that answers has answered this round or a later one.
+    pub answered: Round,
+    /// When any publication last changed.
+    pub changed: Round,
+    /// For publications that are yet to be seen.
+    ceiling: Position,
+    /// Ids that a checkpoint names and a listing lacked, which have been found to be of another stream or channel.
+    pub strangers: Vec<Recording>,
+    /// When the last of the source's recordings began.
+    pub latest_start: Option<EpochMillis>,
+}
+
+impl Catalogue {
+    pub fn new(connection: &Connection) -> Self {
+        let count = connection.each_archive().len();
+        Self {
+            holdings: Holdings::new(Scope::of_source(connection), count),
+            listings: (0..count).map(|_| Listing::default()).collect(),
+            watched: BTreeMap::new(),
+            busy: BTreeSet::new(),
+            round: Round(0),
+            answered: Round(0),
+            changed: Round(0),
+            ceiling: Position::MAX,
+            strangers: Vec::new(),
+            latest_start: None,
+        }
+    }
+
+    /// `id` must have been given to `watch`, as all that an Archive lists or the model gives a bookmark for have.
+    pub fn view(&self, id: PublicationId) -> View<'_> {
+        let (publication, watched) = (self.holdings.publication(id), &self.watched[&id]);
+        View { publication, watched, holdings: &self.holdings, answered: self.answered }
+    }
+
+    pub fn watch(&mut self, id: PublicationId) -> &mut Watched {
+        self.watched.entry(id).or_insert_with(|| Watched { ceiling: self.ceiling, ..Watched::default() })
+    }
+
+    /// How far `id` is due. None if it came after an ARCHIVE source was created.
+    pub fn due_end(&self, id: PublicationId) -> Option<Position> {
+        let ceiling = self.watched.get(&id).map_or(self.ceiling, |watched| watched.ceiling);
+        (ceiling > Position::MIN).then(|| ceiling.min(self.holdings.publication(id).end()))
+    }
+
+    /// Nothing more becomes due than the Archives are now known to have recorded.
+    pub fn fix_ceilings(&mut self) {
+        let ends = Vec::from_iter(self.holdings.in_order().iter().map(|it| (it.id(), it.end())));
+        self.ceiling = Position::MIN;
+        ends.into_iter().for_each(|(id, end)| self.watch(id).ceiling = end);
+    }
+
+    /// Nothing of `id` is due to this source.
+    pub fn close(&mut self, id: PublicationId) {
+        self.watch(id).ceiling = Position::MIN;
+    }
+
+    /// The publications that an Archive which answers is recording.
+    pub fn being_recorded(&self) -> impl Iterator<Item = View<'_>> {
+        self.busy.iter().map(|&id| self.view(id)).filter(|view| view.is_being_recorded())
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &RecordingList> {
+        self.listings.iter().map(|listing| &listing.others)
+    }
+
+    /// The recordings of this stream id, whatever their channels.
+    pub fn held(&self) -> RecordingList {
+        let entries = self.watched.values().flat_map(|watched| &watched.entries);
+        let mut held = RecordingList::from_iter(entries.map(|entry| &entry.recording));
+        self.others().for_each(|others| held.merge(others));
+        held
+    }
+
+    pub fn has_recordings(&self) -> bool {
+        self.listings.iter().any(|listing| !listing.ids.is_empty())
+    }
+
+    pub fn entry(&self, Supplier { archive, recording_id }: Supplier) -> Option<&Entry> {
+        let entries = &self.watched[self.listings[archive].ids.get(&recording_id)?].entries;
+        entries.iter().find(|entry| (entry.archive, entry.recording.id) == (archive, recording_id))
+    }
+
+    pub fn entry_mut(&mut self, supplier: Supplier) -> Option<&mut Entry> {
+        let watched = self.watched.get_mut(self.listings[supplier.archive].ids.get(&supplier.recording_id)?)?;
+        watched.entries.iter_mut().find(|entry| entry.supplier() == supplier)
+    }
+
+    /// The last recording of `archive`.
+    pub fn newest(&self, archive: ArchiveIndex) -> Option<&Entry> {
+        let (&recording_id, _) = self.listings[archive].ids.last_key_value()?;
+        self.entry(Supplier { archive, recording_id })
+    }
+
+    /// The ids that follow `last` on `archive`, and then the rest.
+    pub fn ids_in_turn(&self, archive: ArchiveIndex, last: RecordingId) -> impl Iterator<Item = RecordingId> {
+        let ids = &self.listings[archive].ids;
+        ids.range(last.next()..).chain(ids.range(..=last)).map(|(&id, _)| id)
+    }
+
+    /// Something about `id` has changed, on which every Archive is to have its say.
+    pub fn touch(&mut self, id: PublicationId) {
+        (self.watch(id).changed, self.changed) = (self.round, self.round);
+    }
+
+    /// Has each recording of `id` described again.
+    pub fn doubt(&mut self, id: PublicationId) {
+        self.watch(id).entries.iter_mut().for_each(Entry::doubt);
+        self.busy.insert(id);
+    }
+
+    pub fn doubt_recording(&mut self, supplier: Supplier) {
+        self.entry_mut(supplier).into_iter().for_each(Entry::doubt);
+        self.busy.extend(self.listings[supplier.archive].ids.get(&supplier.recording_id));
+    }
+
+    /// Whether nothing that `archive` has listed remains to be asked about.
+    pub fn is_fresh(&self, archive: ArchiveIndex) -> bool {
+        let mut entries = self.busy.iter().flat_map(|id| &self.watched[id].entries);
+        entries.all(|entry| entry.archive != archive || entry.freshness == Freshness::Fresh)
+    }
+
+    /// Begins a round with `archive`. The caller adds what is only routine.
+    pub fn begin_round(&mut self, archive: ArchiveIndex) -> Questions {
+        self.round.0 += 1;
+        let mut questions = Questions::default();
+        for id in &self.busy {
+            let Watched { entries, ceiling, .. } = self.watched.get_mut(id).expect("a busy publication is watched");
+            for entry in entries.iter_mut().filter(|entry| entry.archive == archive) {
+                if entry.is_active() && (entry.recorded < *ceiling || entry.freshness == Freshness::Unmeasured) {
+                    questions.positions.push(entry.recording.id);
+                }
+                if entry.freshness == Freshness::Stale {
+                    entry.freshness = Freshness::Asked;
+                    questions.descriptions.push(entry.recording.id);
+                }
+            }
+        }
+        questions
+    }
+
+    /// Takes the first listing of a session, which has all that `archive` holds. It may have been wiped or restored.
+    pub fn relist(&mut self, archive: ArchiveIndex, found: Vec<Recording>, next_id: RecordingId) {
+        let found_ids = BTreeSet::from_iter(found.iter().map(|recording| recording.id));
+        let known_ids = Vec::from_iter(self.listings[archive].ids.keys().copied());
+        known_ids.into_iter().filter(|id| !found_ids.contains(id)).for_each(|id| self.remove(archive, id));
+        self.listings[archive].others = RecordingList::default();
+        let kept = found.iter().filter_map(|it| self.holdings.piece(archive, it.id));
+        let kept = Vec::from_iter(kept.map(|piece| Listed { recording: piece.recording.clone(), end: piece.end }));
+        self.holdings.list(archive, kept);
+        self.holdings.listed_to(archive, next_id);
+        for recording in found {
+            let supplier = Supplier { archive, recording_id: recording.id };
+            // What was asked in the last session is answered by this listing.
+            let is_unseen = self.entry_mut(supplier).is_none_or(|entry| {
+                entry.freshness = Freshness::Asked;
+                entry.recording.is_active() || entry.recording.stop_time != recording.stop_time
+            });
+            let has_stopped = !recording.is_active();
+            self.put(archive, recording, true);
+            self.entry_mut(supplier).filter(|_| is_unseen).into_iter().for_each(|it| it.has_stopped_unseen = has_stopped);
+        }
+    }
+
+    /// Takes the answers to any other round. True if a recording has grown.
+    pub fn take(&mut self, archive: ArchiveIndex, answers: Answers) -> bool {
+        let mut has_grown = false;
+        for (recording_id, position) in answers.positions {
+            // Whether a position is still that of the same session is for the description to say.
+            let is_meant = |entry: &&mut Entry| entry.freshness != Freshness::Asked;
+            let Some(entry) = self.entry_mut(Supplier { archive, recording_id }).filter(is_meant) else { continue };
+            let Some(position) = position else {
+                entry.miss_position();
+                continue;
+            };
+            has_grown |= position != entry.recorded;
+            entry.measure(position);
+            self.holdings.set_end(archive, recording_id, position);
+        }
+        for (recording_id, found) in answers.descriptions {
+            match found {
+                Some(recording) => self.put(archive, recording, false),
+                None => self.remove(archive, recording_id),
+            }
+        }
+        if let Some((found, next_id)) = answers.listing {
+            // The last may have been extended just before the next began, and the source is about to leave it.
+            if let Some(last) = self.newest(archive).filter(|last| !found.is_empty() && !last.is_active()) {
+                self.doubt_recording(last.supplier());
+            }
+            found.into_iter().for_each(|recording| self.put(archive, recording, true));
+            self.holdings.listed_to(archive, next_id);
+        }
+        has_grown
+    }
+
+    fn put(&mut self, archive: ArchiveIndex, recording: Recording, is_listed: bool) {
+        let supplier = Supplier { archive, recording_id: recording.id };
+        // An Archive that has been wiped or restored can give an id out again.
+        let is_another = |entry: &Entry| entry.recording.start_time != recording.start_time || is_tombstone(&recording);
+        if self.entry(supplier).is_some_and(is_another) {
+            self.remove(archive, recording.id);
+        }
+        if self.entry(supplier).is_some() {
+            return self.describe(supplier, recording);
+        }
+        let Some(id) = self.holdings.put(archive, Listed::from(recording.clone())) else {
+            match is_listed {
+                _ if is_tombstone(&recording) => {}
+                true => self.listings[archive].others.add(&recording),
+                false => self.strangers.push(recording),
+            }
+            return;
+        };
+        self.listings[archive].ids.insert(recording.id, id);
+        self.latest_start = self.latest_start.max(Some(recording.start_time));
+        self.busy.extend(recording.is_active().then_some(id));
+        let watched = self.watch(id);
+        let index = watched.entries.partition_point(|it| (it.archive, it.recording.id) < (archive, recording.id));
+        watched.entries.insert(index, Entry::new(archive, recording));
+        self.touch(id);
+    }
+
+    fn describe(&mut self, supplier: Supplier, recording: Recording) {
+        let id = self.listings[supplier.archive].ids[&supplier.recording_id];
+        let entry = self.entry_mut(supplier).expect("it has been listed");
+        let (before, was_abandoned) = (entry.recording.clone(), entry.is_abandoned());
+        let is_extended = entry.describe(recording);
+        entry.has_stopped_unseen &= !entry.is_active();
+        let (mut recording, end) = (entry.recording.clone(), entry.recorded);
+        let (has_changed, is_busy) = (recording != before || entry.is_abandoned() != was_abandoned, entry.is_active());
+        // To the model, one that is abandoned has stopped, and grows when its Archive is restarted.
+        recording.stop_position = recording.stop_position.or(entry.is_abandoned().then_some(end));
+        self.busy.extend(is_busy.then_some(id));
+        if !has_changed {
+            return;
+        }
+        let (is_of_other_session, watched) = (recording.session_id != before.session_id, self.watch(id));
+        watched.extensions += u32::from(is_extended);
+        if is_of_other_session {
+            watched.published = Published::Unknown;
+        }
+        // A copy that was stopped when last described may have been brought up to date.
+        let is_other_copy = |entry: &&mut Entry| entry.archive != supplier.archive && !entry.is_active();
+        watched.entries.iter_mut().filter(is_other_copy).for_each(Entry::doubt);
+        self.busy.insert(id);
+        self.holdings.put(supplier.archive, Listed { recording, end });
+        self.touch(id);
+    }
+
+    fn remove(&mut self, archive: ArchiveIndex, recording_id: RecordingId) {
+        let Some(id) = self.listings[archive].ids.remove(&recording_id) else { return };
+        let watched = self.watch(id);
+        let is_it = |entry: &mut Entry| entry.supplier() == Supplier { archive, recording_id };
+        for entry in watched.entries.extract_if(.., is_it) {
+            if entry.is_active() && entry.recorded < watched.ceiling {
+                watched.tail = Tail::Purged(archive, entry.recorded);
+            }
+        }
+        self.holdings.remove(archive, recording_id);
+        self.touch(id);
+    }
+
+    /// Call it after each round. It has the publisher of each growing publication looked for.
+    pub fn tidy(&mut self, out: &mut Outputs) {
+        self.busy.retain(|id| {
+            let watched = self.watched.get_mut(id).expect("a busy publication is watched");
+            let active = watched.entries.iter().find(|entry| entry.is_active());
+            if let (Some(entry), Published::Unknown, Position::MAX) = (active, watched.published, watched.ceiling) {
+                watched.published = Published::Sought;
+                out.push(Action::WatchPublisher(*id, entry.recording.clone()));
+            }
+            active.is_some() || watched.entries.iter().any(|entry| entry.freshness != Freshness::Fresh)
+        });
+    }
+
+    /// False once there is no more to be learnt of that publisher.
+    pub fn take_publisher(&mut self, id: PublicationId, publisher: Publisher) -> bool {
+        let published = &mut self.watch(id).published;
+        match (*published, publisher) {
+            (Published::Sought | Published::At(_), Publisher::At(position)) => *published = Published::At(position),
+            (Published::Sought, Publisher::Elsewhere) => *published = Published::Elsewhere,
+            (Published::Sought | Published::At(_), Publisher::EndedAt(end)) => self.end_publisher(id, end),
+            _ => {}
+        }
+        self.watched[&id].published.is_open()
+    }
+
+    /// The publisher of `id` has been seen to end at `end`. Any Archive may hold what the others lack of that.
+    pub fn end_publisher(&mut self, id: PublicationId, end: Position) {
+        if std::mem::replace(&mut self.watch(id).published, Published::EndedAt(end)).end().is_none() {
+            self.touch(id);
+        }
+    }
+}

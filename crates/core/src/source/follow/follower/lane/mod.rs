@@ -1,0 +1,377 @@
+//! One publication as a source follows it: its position, and where its next bytes come from.
+//!
+//! A replay and the live stream hold the same frames at the same positions, so the host can change between them at
+//! any message boundary. What cannot be undone, such as failing or skipping, is decided only in `State::Idle`, when
+//! the host reads nothing and its position stands still.
+
+mod deciding;
+mod ending;
+mod live;
+mod replay;
+mod seeking;
+mod turns;
+
+use super::bounds::{Bound, Bounds};
+use super::context::Context;
+use super::view::Tail;
+use crate::source::follow::exchange::{ArchiveIndex, LaneAction, LiveSample, Sample, Supplier};
+use crate::source::follow::notice::{LaneNotice, Slot};
+use crate::source::follow::progress::{Positions, Value};
+use aconn_archives::PublicationId;
+use aconn_archives::token::{Bookmark, Fingerprint};
+use aconn_base::ids::{Position, RecordingId, SessionId};
+use aconn_protocol::Outcome;
+use aconn_protocol::archive::ReplayFault;
+use std::time::{Duration, Instant};
+use turns::Turns;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+enum State {
+    /// Another lane must be read first.
+    Waiting,
+    /// Its turn has come, and the model has yet to say how it joins on to its producer's earlier lives.
+    Joining,
+    /// It asks an Archive for nothing before `resume_at`.
+    Idle {
+        resume_at: Option<Instant>,
+    },
+    Seeking {
+        bound: Bound,
+        archives: Vec<ArchiveIndex>,
+        /// The search is waiting for its turn until then.
+        retry_at: Option<Instant>,
+    },
+    /// The replay has been asked for.
+    Starting(Replay),
+    /// `fault` is why the replay broke off, while the host reads what had arrived.
+    Replaying {
+        replay: Replay,
+        fault: Option<ReplayFault>,
+    },
+    /// The host may read as far as `limit`.
+    Live {
+        limit: Position,
+        stopped_since: Option<Instant>,
+    },
+    /// Waits for the host to take the notice that stops it reading.
+    Detaching {
+        resume_at: Option<Instant>,
+    },
+    /// The same after a replay has failed, which is judged once the Archives have been asked why.
+    Failed(Supplier, ReplayFault),
+    Finished(Ending),
+}
+
+const IDLE: State = State::Idle { resume_at: None };
+
+#[derive(Clone, Copy)]
+struct Replay {
+    from: Supplier,
+    position: Position,
+    /// None if it follows the recording.
+    end: Option<Position>,
+    start: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Ending {
+    /// The publication has stopped, and has been read to its end. It may yet grow.
+    Whole,
+    /// It has stopped in the middle of a message, and the rest may yet turn up.
+    InDoubt,
+    /// The publication has more, which is not for this source to read now.
+    Early,
+}
+
+/// What is taken to be so of the host's position, until a replay has shown it.
+#[derive(Clone, Copy)]
+enum Claim {
+    None,
+    /// A recording and position say that a message ends here.
+    Boundary(Position),
+    /// A token says that this frame is the last before it.
+    LastFrame(Fingerprint),
+    /// An extension began no sooner than here. So the next bytes come by replay, in which the host checks its last frame.
+    Unchanged(Position),
+}
+
+/// The lane's subscription to the live stream.
+#[derive(Clone, Copy)]
+enum Subscription {
+    /// None is made before that time.
+    Closed(Option<Instant>),
+    Open {
+        /// The host moves to it only when it has read what was recorded as it subscribed.
+        goal: Position,
+        /// Since when it has been awaited, or was last warned of.
+        since: Instant,
+        lagging_since: Option<Instant>,
+    },
+}
+
+/// Where a lane's bookmark comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Provenance {
+    /// The model made it.
+    Model,
+    Token,
+    /// A host gave its position.
+    Checkpoint,
+}
+
+pub(super) struct Lane {
+    pub id: PublicationId,
+    pub slot: Slot,
+    pub began_at: Position,
+    state: State,
+    subscription: Subscription,
+    claim: Claim,
+    bounds: Bounds,
+    turns: Turns,
+    sample: Sample,
+    /// Since when the host has been at its position.
+    still_since: Instant,
+    /// As the host was last told: the recording, the Archive, and how many extensions there have been.
+    recording_id: RecordingId,
+    archive: Option<ArchiveIndex>,
+    extensions: u32,
+    /// The session that the host last read live, and so perhaps further than it was recorded.
+    live_session_id: Option<SessionId>,
+    /// For a producer, the last value that the host has had of those that were recorded, and the oldest that is not yet.
+    value: Option<i64>,
+    unrecorded_value: Option<Value>,
+    /// The Archives that have failed this lane, each with until when others are tried first.
+    shunned: Vec<(ArchiveIndex, Instant)>,
+    /// The position at which replays keep failing, and when to give up.
+    failing: Option<(Position, Instant)>,
+}
+
+impl Lane {
+    pub fn begin(cx: &mut Context, slot: Slot, bookmark: Bookmark, provenance: Provenance) -> Self {
+        let Bookmark { publication: id, position, last_frame, .. } = bookmark;
+        let watched = cx.catalogue.watch(id);
+        watched.ceiling = watched.ceiling.max(Position::ZERO);
+        if bookmark.is_finished {
+            watched.tail = Tail::Reported;
+        }
+        let view = cx.catalogue.view(id);
+        let is_listed = !view.watched.entries.is_empty();
+        let is_same_session = !is_listed || bookmark.session_id == view.publication.session_id();
+        let is_finished = bookmark.is_finished && is_same_session && position >= view.publication.end();
+        // Beyond the end, only the session shows a rewrite. Later tokens must show it too.
+        let session_id = if position > view.recorded() || !is_listed { bookmark.session_id } else { view.publication.session_id() };
+        let recording_id = match provenance {
+            Provenance::Checkpoint => bookmark.recording_id,
+            _ => view.recording_at(position).unwrap_or(bookmark.recording_id),
+        };
+        let claim = match provenance {
+            Provenance::Checkpoint => Claim::Boundary(position),
+            _ => last_frame.map_or(Claim::None, Claim::LastFrame),
+        };
+        let may_start_mid_message = matches!(claim, Claim::None) || bookmark.is_finished;
+        let told = Bookmark { session_id, recording_id, is_finished, ..bookmark };
+        cx.out.act(slot, LaneAction::Begin { bookmark: told, may_start_mid_message });
+        let mut lane = Self {
+            id,
+            slot,
+            began_at: position,
+            state: State::Waiting,
+            subscription: Subscription::Closed(None),
+            claim,
+            bounds: Bounds::new(cx.config, position),
+            turns: Turns::Whole,
+            sample: Sample { last_frame: last_frame.map_or(position, |frame| frame.start), ..Sample::at(position) },
+            still_since: cx.now,
+            recording_id,
+            archive: None,
+            extensions: view.watched.extensions,
+            live_session_id: (provenance == Provenance::Token).then_some(bookmark.session_id),
+            value: bookmark.value,
+            unrecorded_value: None,
+            shunned: Vec::new(),
+            failing: None,
+        };
+        if is_finished {
+            lane.state = State::Finished(Ending::Whole);
+            cx.spare.extend(cx.reading.finish(&cx.catalogue.holdings, id, position, bookmark.value));
+        }
+        lane
+    }
+
+    pub fn take_sample(&mut self, sample: Sample, now: Instant) {
+        if sample.positions.reached != self.sample.positions.reached {
+            self.still_since = now;
+        }
+        self.sample = sample;
+    }
+
+    pub fn positions(&self) -> Positions {
+        self.sample.positions
+    }
+
+    fn reached(&self) -> Position {
+        self.sample.positions.reached
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.state, State::Finished(_))
+    }
+
+    /// A lane that is waiting is not behind: the one that it waits for may be.
+    pub fn is_behind(&self, cx: &Context) -> bool {
+        let awaits_from = self.bounds.is_before_range() && cx.catalogue.view(self.id).is_growing(self.reached());
+        !awaits_from && !matches!(self.state, State::Waiting | State::Live { .. } | State::Finished(_))
+    }
+
+    /// Whether nothing happens to it until a publisher or an operator does something.
+    pub fn is_idle(&self, cx: &Context) -> bool {
+        match (&self.state, &self.sample.live) {
+            (State::Live { stopped_since: None, .. }, LiveSample::Joined(image)) => {
+                image.written <= self.reached().min(cx.catalogue.view(self.id).recorded())
+            }
+            (state, _) => matches!(state, State::Waiting | State::Finished(_)),
+        }
+    }
+
+    /// Whether it has asked for a replay, and does not know yet whether that works.
+    pub fn is_trying(&self) -> bool {
+        matches!(self.state, State::Seeking { retry_at: None, .. } | State::Starting(_) | State::Failed(..))
+    }
+
+    /// Where `until` was found.
+    pub fn range_end(&self) -> Option<Position> {
+        self.bounds.end()
+    }
+
+    /// Whether all of it lies beyond `until`.
+    pub fn is_beyond_range(&self) -> bool {
+        self.is_finished() && self.range_end() == Some(self.began_at) && matches!(self.claim, Claim::None)
+    }
+
+    /// The lanes that it must follow have finished.
+    pub fn release(&mut self) {
+        debug_assert!(self.is_waiting());
+        self.state = State::Joining;
+    }
+
+    /// All that it had open has been dropped, and the host is being told to stop reading.
+    pub fn interrupt(&mut self) {
+        (self.subscription, self.failing, self.sample.is_detached) = (Subscription::Closed(None), None, false);
+        if !matches!(self.state, State::Waiting | State::Joining | State::Finished(_)) {
+            self.state = State::Detaching { resume_at: None };
+        }
+    }
+
+    fn has_request(&self) -> bool {
+        matches!(self.state, State::Seeking { .. } | State::Starting(_) | State::Replaying { .. })
+    }
+
+    pub fn advance(&mut self, cx: &mut Context) -> Outcome {
+        self.note_value(cx);
+        self.notice_extension(cx);
+        self.keep_subscription(cx);
+        let had_request = self.has_request();
+        let is_answering = |archive| cx.catalogue.holdings.is_answering(archive);
+        // After a fault, `interrupt` gives the next state.
+        self.state = match std::mem::replace(&mut self.state, IDLE) {
+            State::Waiting => State::Waiting,
+            State::Joining => self.join_producer(cx)?,
+            State::Idle { resume_at } => self.decide(cx, resume_at.filter(|&time| cx.now < time))?,
+            State::Seeking { archives, .. } if !archives.iter().all(|&archive| is_answering(archive)) => IDLE,
+            State::Starting(replay) if !is_answering(replay.from.archive) => IDLE,
+            State::Replaying { replay, .. } if !is_answering(replay.from.archive) => self.detach(cx, None),
+            State::Seeking { bound, archives, retry_at } => self.await_found(cx, bound, archives, retry_at)?,
+            State::Starting(replay) => self.await_replay(cx, replay)?,
+            State::Replaying { replay, fault } => self.watch_replay(cx, replay, fault),
+            State::Live { limit, stopped_since } => self.watch_live(cx, limit, stopped_since),
+            State::Detaching { resume_at } if self.sample.is_detached => {
+                cx.wake();
+                State::Idle { resume_at }
+            }
+            state @ State::Detaching { .. } => state,
+            State::Failed(from, fault) => self.judge_failure(cx, from, fault)?,
+            State::Finished(ending) => self.watch_finished(cx, ending),
+        };
+        if had_request && !self.has_request() {
+            cx.out.act(self.slot, LaneAction::Stop);
+        }
+        debug_assert!(self.reached() >= self.positions().boundary || !matches!(self.state, State::Finished(_)));
+        debug_assert!(matches!(self.subscription, Subscription::Closed(_)) || !self.is_finished());
+        Ok(())
+    }
+
+    /// Keeps up with the last value of a producer that the host has had, and that is known to be recorded.
+    fn note_value(&mut self, cx: &mut Context) {
+        let Some(last) = self.sample.value.filter(|last| Some(last.number) > self.value) else { return };
+        let recorded = cx.catalogue.view(self.id).recorded();
+        let is_recorded = |value: &Value| value.end <= recorded || self.live_session_id.is_none();
+        let oldest = *self.unrecorded_value.get_or_insert(last);
+        if let Some(value) = [last, oldest].into_iter().find(is_recorded) {
+            (self.value, self.unrecorded_value) = (Some(value.number), Some(last).filter(|&last| last != value));
+            cx.out.act(self.slot, LaneAction::Confirm(value));
+            cx.reading.note_value(&cx.catalogue.holdings, self.id, value.end, self.value);
+        }
+    }
+
+    fn notice_extension(&mut self, cx: &mut Context) {
+        let view = cx.catalogue.view(self.id);
+        if view.watched.extensions == self.extensions || view.is_unmeasured() || !cx.config.follows() {
+            return;
+        }
+        let session_id = view.publication.session_id();
+        self.extensions = view.watched.extensions;
+        // A copy of the very stream that the host is reading has been brought up to date.
+        if let (State::Live { stopped_since, .. }, true) = (&mut self.state, self.live_session_id == Some(session_id)) {
+            *stopped_since = None;
+            return;
+        }
+        // The live stream is now that of the publisher which has extended it.
+        self.unsubscribe(cx, None);
+        match self.state {
+            State::Finished(ending) => self.state = self.reopen(cx, ending),
+            State::Live { .. } => self.state = self.detach(cx, None),
+            _ => {}
+        }
+        cx.out.tell(self.slot, LaneNotice::Extended(session_id));
+        if matches!(self.claim, Claim::None | Claim::Unchanged(_)) && self.sample.last_frame < self.positions().boundary {
+            self.claim = Claim::Unchanged(self.reached());
+        }
+    }
+
+    /// Has the host's events name the recording that it reads, where that is part of a checkpoint.
+    fn name_recording(&mut self, cx: &mut Context, recording_id: Option<RecordingId>) {
+        if let Some(id) = recording_id.filter(|&id| id != self.recording_id && cx.config.has_plain_checkpoints()) {
+            self.recording_id = id;
+            cx.out.tell(self.slot, LaneNotice::Recording(id));
+        }
+    }
+
+    /// The host must not be reading it.
+    fn skip_to(&mut self, cx: &mut Context, position: Position) {
+        self.unsubscribe(cx, None);
+        (self.claim, self.live_session_id, self.value, self.unrecorded_value) = (Claim::None, None, None, None);
+        (self.sample, self.still_since) = (Sample::at(position), cx.now);
+        let view = cx.catalogue.view(self.id);
+        let (session_id, recording_id) = (view.publication.session_id(), view.recording_at(position));
+        self.name_recording(cx, recording_id);
+        cx.out.act(self.slot, LaneAction::Skip { position, session_id });
+    }
+
+    fn detach(&mut self, cx: &mut Context, resume_at: Option<Instant>) -> State {
+        self.sample.is_detached = false;
+        cx.out.act(self.slot, LaneAction::Detach);
+        State::Detaching { resume_at }
+    }
+
+    fn unsubscribe(&mut self, cx: &mut Context, retry_at: Option<Instant>) {
+        if let Subscription::Open { .. } = self.subscription {
+            (self.subscription, self.sample.live) = (Subscription::Closed(retry_at), LiveSample::Awaited);
+            cx.out.act(self.slot, LaneAction::Unsubscribe);
+        }
+    }
+}

@@ -1,0 +1,389 @@
+//! Decides what a source reads, from where and when. It does no I/O and reads no clock.
+//!
+//! Give it each `Event` with `handle`, and then call `advance`. After that, carry out each action of `poll_action`, and
+//! come back by `poll_timeout`. Which recordings belong together, their order, and what has been read or is missing are for
+//! the model in `aconn_archives` to say.
+
+mod bounds;
+mod catalogue;
+mod context;
+mod entry;
+mod fault;
+mod lane;
+mod lanes;
+mod links;
+mod outputs;
+mod recording_list;
+mod start;
+mod view;
+mod waits;
+
+use super::exchange::{Action, ArchiveIndex, Event, Supplier};
+use super::notice::{Notice, Slot};
+use crate::runtime::{Readiness, Vitals};
+use aconn_archives::Reading;
+use aconn_archives::token::{Bookmark, Token};
+use aconn_base::config::{Connection, SourceConfig};
+use aconn_base::error::Error;
+use aconn_base::event::{ACONN_EVENT_DISCONNECTED, ACONN_EVENT_RECONNECTED};
+use aconn_base::ids::{Position, RecordingId};
+use aconn_base::metrics::*;
+use aconn_base::report::Topic;
+use aconn_protocol::archive::CreateDeadline;
+use aconn_protocol::{Fault, Outcome};
+use catalogue::Catalogue;
+use context::Context;
+use fault::FollowFault;
+use lanes::{Lanes, widen_for_range};
+use links::{Interest, Links};
+use outputs::{Outputs, SourceState};
+use start::Search;
+use std::time::{Duration, Instant};
+use waits::Waits;
+
+/// A source is idle once nothing has happened to it for this long.
+const IDLE_AFTER: Duration = Duration::from_secs(1);
+/// The lag is summed again after this long for each publication that it is of, so that a long queue costs no more.
+const LAG_PERIOD: Duration = Duration::from_micros(25);
+
+enum Phase {
+    /// The Archives are being listed for a create. Holds since when they have been.
+    Searching(Option<Instant>),
+    /// A create waits for these lanes' first replays, so that it can refuse a checkpoint or a channel that does not work.
+    Trying(Vec<Slot>),
+    Connected,
+    /// None of several Archives answers. A lane that is live goes on.
+    WithoutArchives,
+    /// The driver or an only Archive has been lost. Once the Archives have been listed again, the host is told first.
+    Disconnected,
+    Failed,
+}
+
+/// The metrics that follow from a follower's state.
+pub(super) struct Gauges {
+    pub state: u64,
+    pub lag_bytes: i64,
+    pub passed_over: usize,
+}
+
+pub(super) struct Follower {
+    config: SourceConfig,
+    connection: Connection,
+    phase: Phase,
+    deadline: CreateDeadline,
+    /// Until the source has started: its token, and the recording ids that its checkpoint names.
+    token: Option<Token>,
+    named_ids: Vec<RecordingId>,
+    links: Links,
+    catalogue: Catalogue,
+    /// None until the source has started.
+    reading: Option<Reading>,
+    lanes: Lanes,
+    waits: Waits,
+    out: Outputs,
+    /// An Archive has answered or fallen silent, and the model has yet to take that in.
+    has_news: bool,
+    is_backed_up: bool,
+    last_activity: Option<Instant>,
+    is_idle: bool,
+    /// With when it may next be summed.
+    lag: (i64, Option<Instant>),
+    passed_over: usize,
+}
+
+impl Follower {
+    pub fn new(config: SourceConfig, token: Option<Token>) -> Self {
+        let connection = config.connection();
+        let wanted_id = config.recording_id.map(|id| RecordingId(id.0));
+        Self {
+            phase: Phase::Searching(None),
+            deadline: CreateDeadline::new(&connection),
+            named_ids: token.iter().flat_map(Token::recording_ids).chain(wanted_id).collect(),
+            token,
+            links: Links::new(&connection),
+            catalogue: Catalogue::new(&connection),
+            reading: None,
+            lanes: Lanes::default(),
+            waits: Waits::default(),
+            out: Outputs::default(),
+            has_news: false,
+            is_backed_up: false,
+            last_activity: None,
+            is_idle: false,
+            lag: (0, None),
+            passed_over: 0,
+            config,
+            connection,
+        }
+    }
+
+    /// It fails only if an Archive is lost that the source cannot go on without.
+    pub fn handle(&mut self, now: Instant, event: Event) -> Outcome {
+        match event {
+            Event::Opened(archive) => self.links.open(archive),
+            Event::Lost(archive, fault) => {
+                let is_final = self.is_creating() && matches!(fault, Fault::Handle(_));
+                if self.connection.archives.is_empty() || fault.is_of_driver() || is_final {
+                    return Err(fault);
+                }
+                self.links.lose(archive, fault, now, &mut self.out);
+                self.has_news |= self.is_answering(archive);
+                self.catalogue.holdings.silence(archive);
+            }
+            Event::Answered(archive, answers) => {
+                if self.links.take(archive, answers, &mut self.catalogue, now, &mut self.out) {
+                    self.last_activity = Some(now);
+                }
+                self.catalogue.tidy(&mut self.out);
+                self.has_news = true;
+            }
+            Event::News(archive, recording_id) => {
+                self.links.hurry(Some(archive));
+                let stopped = recording_id.map(|recording_id| Supplier { archive, recording_id });
+                let stopped = stopped.filter(|&it| self.catalogue.entry(it).is_some_and(|entry| !entry.is_active()));
+                stopped.into_iter().for_each(|supplier| self.catalogue.doubt_recording(supplier));
+            }
+            Event::Publisher(id, publisher) => {
+                if !self.catalogue.take_publisher(id, publisher) {
+                    self.out.push(Action::ForgetPublisher(id));
+                }
+            }
+            Event::Sampled(slot, sample) => self.lanes.get_mut(slot).expect("a lane is sampled").take_sample(sample, now),
+            Event::BackedUp(is_backed_up) => self.is_backed_up = is_backed_up,
+        }
+        Ok(())
+    }
+
+    /// A source that knows where it starts is created all the same: its polls tell what its replays then meet.
+    pub fn check_deadline(&mut self, now: Instant) -> Outcome {
+        match self.phase {
+            _ if !self.is_creating() || !self.deadline.has_passed(now) => {}
+            Phase::Searching(None) => return Err(self.deadline.fault("listing the stream's recordings")),
+            Phase::Searching(_) => return Err(self.deadline.fault("choosing the recording to start with")),
+            _ => self.phase = Phase::Connected,
+        }
+        Ok(())
+    }
+
+    /// Acts on the events that it has been given, and on the time.
+    pub fn advance(&mut self, now: Instant) -> Outcome<Readiness> {
+        self.out.timeout = None;
+        self.catalogue.answered = self.links.answered();
+        let is_ready = match self.phase {
+            Phase::Searching(since) => self.gather(now)? && self.search(since, now)?,
+            Phase::Disconnected => self.gather(now)?,
+            Phase::Trying(_) | Phase::Connected | Phase::WithoutArchives => self.read(now)?,
+            Phase::Failed => true,
+        };
+        if !self.has_ended() {
+            self.with_links(|links, catalogue, interest, out| links.advance(catalogue, interest, now, out));
+        }
+        Ok(if is_ready { Readiness::Connected } else { Readiness::Connecting })
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.out.actions.pop_front()
+    }
+
+    /// When `advance` must next be called, unless an event comes first.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        self.out.timeout
+    }
+
+    fn with_links<R>(&mut self, work: impl FnOnce(&mut Links, &mut Catalogue, &Interest, &mut Outputs) -> R) -> R {
+        let interest = Interest {
+            config: &self.config,
+            lanes: &|| self.lanes.iter().map(|lane| lane.id).collect(),
+            last_finished: self.lanes.iter().next_back().filter(|lane| lane.is_finished()).map(|lane| lane.id),
+            named_ids: &self.named_ids,
+            is_reading: !matches!(self.phase, Phase::Searching(_) | Phase::Disconnected),
+            is_idle: self.is_idle,
+        };
+        work(&mut self.links, &mut self.catalogue, &interest, &mut self.out)
+    }
+
+    fn gather(&mut self, now: Instant) -> Outcome<bool> {
+        let failover = self.connection.failover;
+        self.with_links(|links, catalogue, interest, out| links.gather(catalogue, interest, failover, now, out))
+    }
+
+    /// The lanes, what they wait for, and all that they work with.
+    fn split(&mut self, now: Instant) -> (&mut Lanes, &mut Waits, Context<'_>) {
+        let context = Context {
+            now,
+            is_creating: self.is_creating(),
+            config: &self.config,
+            connection: &self.connection,
+            catalogue: &mut self.catalogue,
+            reading: self.reading.as_mut().expect("the source has started"),
+            out: &mut self.out,
+            is_backed_up: self.is_backed_up,
+            is_last_behind: false,
+            wants_positions: false,
+            spare: Vec::new(),
+        };
+        (&mut self.lanes, &mut self.waits, context)
+    }
+
+    /// True once the source has been created.
+    fn search(&mut self, since: Option<Instant>, now: Instant) -> Outcome<bool> {
+        let since = since.unwrap_or(now);
+        self.phase = Phase::Searching(Some(since));
+        let (config, connection, faults) = (&self.config, &self.connection, self.links.faults());
+        let is_overdue = now >= since + connection.archive.timeout_millis.millis();
+        if !std::mem::take(&mut self.has_news) && since < now && !is_overdue {
+            return Ok(false);
+        }
+        let mut search = Search { config, connection, catalogue: &mut self.catalogue, faults, is_overdue };
+        let Some((start, provenance)) = search.run(self.token.as_ref())? else { return Ok(false) };
+        (self.reading, self.passed_over) = (Some(start.reading), start.passed_over);
+        (self.token, self.named_ids, self.has_news) = (None, Vec::new(), true);
+        if start.passed_over > 0 {
+            let (count, advice) = (start.passed_over, "Set recordings to ALL to read them too");
+            self.out.warn(Topic::Setup, format_args!("passed over {count} earlier recording(s) of this stream. {advice}"));
+        }
+        if !self.config.follows() {
+            self.catalogue.fix_ceilings();
+        }
+        let (lanes, _, mut cx) = self.split(now);
+        let widen = |it: Bookmark| widen_for_range(it, cx.catalogue.holdings.publication(it.publication), &cx);
+        let bookmarks = start.bookmarks.into_iter().map(widen).collect();
+        *lanes = Lanes::start(&mut cx, bookmarks, provenance)?;
+        self.phase = Phase::Trying(self.lanes.iter().map(|lane| lane.slot).collect());
+        Ok(false)
+    }
+
+    /// True once the source has been created.
+    fn read(&mut self, now: Instant) -> Outcome<bool> {
+        if !self.links.has_answering() && !self.connection.reconnect {
+            return Err(self.links.faults());
+        }
+        let (has_news, lag_at) = (std::mem::take(&mut self.has_news), self.lag.1);
+        let (lanes, waits, mut cx) = self.split(now);
+        if has_news {
+            cx.reading.update(&mut cx.catalogue.holdings).map_err(FollowFault::Refused)?;
+        }
+        if has_news && cx.config.follows() && !cx.is_creating {
+            waits.check(&mut cx, lanes)?;
+        }
+        let state_before = cx.out.state;
+        lanes.advance(&mut cx)?;
+        let is_lag_due = cx.out.state != state_before || (has_news && lag_at.is_none_or(|time| now >= time));
+        let lag = is_lag_due.then(|| lanes.lag(&cx));
+        let is_quiet = cx.out.state == SourceState::CaughtUp
+            && cx.catalogue.changed < cx.catalogue.answered
+            && lanes.iter().all(|lane| lane.is_idle(&cx));
+        if cx.wants_positions {
+            self.links.hurry(None);
+        }
+        if let Some((bytes, count)) = lag {
+            self.lag = (bytes, Some(now + LAG_PERIOD * count as u32));
+        }
+        self.last_activity = self.last_activity.filter(|_| is_quiet).or(Some(now));
+        self.is_idle = self.last_activity.is_some_and(|time| now >= time + IDLE_AFTER);
+        self.change_phase();
+        Ok(!self.is_creating())
+    }
+
+    fn change_phase(&mut self) {
+        match (&mut self.phase, self.links.has_answering()) {
+            (Phase::Trying(slots), _) => {
+                slots.retain(|&slot| self.lanes.iter().any(|lane| lane.slot == slot && lane.is_trying()));
+                if slots.is_empty() {
+                    self.phase = Phase::Connected;
+                }
+            }
+            _ if self.out.state == SourceState::Ended => {}
+            (Phase::Connected, false) => {
+                self.phase = Phase::WithoutArchives;
+                self.out.send(Notice::Plain(ACONN_EVENT_DISCONNECTED));
+            }
+            (Phase::WithoutArchives, true) => {
+                self.out.push(Action::CountReconnect);
+                self.restore();
+            }
+            _ => {}
+        }
+    }
+
+    /// Every session, replay and subscription has been dropped. With a `failure`, the source is finished.
+    pub fn interrupt(&mut self, fault: &Fault, failure: Option<&Error>) {
+        (self.links, self.waits, self.is_idle) = (Links::new(&self.connection), Waits::default(), false);
+        (0..self.catalogue.holdings.archive_count()).for_each(|archive| self.catalogue.holdings.silence(archive));
+        if self.reading.is_none() || self.has_ended() {
+            return;
+        }
+        if !self.lanes.are_finished() {
+            self.out.state = SourceState::Behind;
+        }
+        self.lanes.interrupt();
+        let before = std::mem::replace(&mut self.phase, if failure.is_some() { Phase::Failed } else { Phase::Disconnected });
+        if !matches!(before, Phase::Disconnected) && !matches!(fault, Fault::Handle(_)) {
+            self.out.send(Notice::DetachAll);
+            if matches!(before, Phase::Connected) {
+                self.out.send(Notice::Plain(ACONN_EVENT_DISCONNECTED));
+            }
+        }
+        failure.into_iter().for_each(|failure| self.out.send(Notice::Failed(failure.clone())));
+    }
+
+    /// The source is connected again.
+    pub fn restore(&mut self) {
+        if matches!(self.phase, Phase::Disconnected | Phase::WithoutArchives) {
+            self.phase = Phase::Connected;
+            self.out.send(Notice::Plain(ACONN_EVENT_RECONNECTED));
+        }
+    }
+
+    pub fn is_creating(&self) -> bool {
+        matches!(self.phase, Phase::Searching(_) | Phase::Trying(_))
+    }
+
+    /// Whether an ARCHIVE source has read all that was due.
+    pub fn has_ended(&self) -> bool {
+        self.out.state == SourceState::Ended
+    }
+
+    /// Whether nothing has happened for a while, and nothing will until a publisher or an operator does something.
+    pub fn is_idle(&self) -> bool {
+        self.is_idle
+    }
+
+    /// Whether `archive` has listed the stream in its present session.
+    pub fn is_answering(&self, archive: ArchiveIndex) -> bool {
+        self.catalogue.holdings.is_answering(archive)
+    }
+
+    /// Whether the answers that `archive` has yet to give hold the source up.
+    pub fn is_waiting_for(&self, archive: ArchiveIndex) -> bool {
+        self.links.is_waiting_for(archive, &self.catalogue)
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        let state = match (&self.phase, self.out.state) {
+            (_, SourceState::Ended) => ACONN_STATE_ENDED,
+            (Phase::Failed, _) => ACONN_STATE_FAILED,
+            (Phase::Disconnected | Phase::WithoutArchives, _) => ACONN_STATE_RECONNECTING,
+            (_, SourceState::Behind | SourceState::Resuming) => ACONN_STATE_REPLAYING,
+            (_, SourceState::CaughtUp) => ACONN_STATE_LIVE,
+        };
+        Gauges { state, lag_bytes: self.lag.0, passed_over: self.passed_over }
+    }
+
+    /// `is_heard` says whether an Archive's answers come promptly.
+    pub fn vitals(&self, is_heard: impl Fn(ArchiveIndex) -> bool) -> Vitals {
+        let archive_count = self.catalogue.holdings.archive_count();
+        let mut vitals = Vitals { archive_count, ..Vitals::default() };
+        if self.reading.is_none() {
+            return vitals;
+        }
+        (vitals.read_bytes, vitals.lag_bytes) = (self.lanes.read_bytes(), self.lag.0);
+        for archive in (0..archive_count).filter(|&archive| self.is_answering(archive) && is_heard(archive)) {
+            vitals.positions[archive] = Some(self.catalogue.newest(archive).map_or(Position::ZERO, |entry| entry.recorded));
+        }
+        let mut preferred = std::iter::once(self.out.archive_in_use).chain(0..archive_count);
+        vitals.archive_in_use = preferred.find(|&archive| vitals.positions[archive].is_some());
+        vitals.is_cut_off = vitals.archive_in_use.is_none() && !self.has_ended();
+        vitals
+    }
+}

@@ -1,0 +1,148 @@
+//! A source's session with one Archive: puts the follower's questions to it, and shares what it learns with other sources.
+
+use crate::source::follow::exchange::{Answers, Questions};
+use aconn_base::config::{ArchiveConfig, Channel, Connection, invalid};
+use aconn_base::ids::{RecordingId, StreamId};
+use aconn_base::report::{AnyReport, Topic};
+use aconn_protocol::archive::protocol::error_code;
+use aconn_protocol::archive::{Answer, Call, Request};
+use aconn_protocol::client::RecordingWatch;
+use aconn_protocol::{Archive, Client, Fault, Outcome};
+use std::time::{Duration, Instant};
+
+/// Between the listings that one source makes for all.
+const LISTING_PERIOD: Duration = Duration::from_millis(25);
+
+/// The requests for one set of `Questions`.
+struct Round {
+    positions: Vec<(RecordingId, Call)>,
+    descriptions: Vec<(RecordingId, Call)>,
+    listing: Option<Call>,
+}
+
+impl Round {
+    fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.positions.iter().chain(&self.descriptions).map(|(_, call)| call).chain(&self.listing)
+    }
+}
+
+/// The listing of every stream's new recordings, for the idle sources of an Archive on another driver.
+enum SharedListing {
+    /// Another source makes it, or none is needed. Holds where this source's own last listing ended.
+    Off(Option<RecordingId>),
+    Due(Instant, RecordingId),
+    Asked(Instant, Call),
+}
+
+pub(super) struct Session {
+    pub archive: Archive,
+    pub watch: RecordingWatch,
+    is_open: bool,
+    round: Option<Round>,
+    shared_listing: SharedListing,
+}
+
+impl Session {
+    pub fn connect(client: &Client, config: &ArchiveConfig, stream_id: StreamId) -> Self {
+        Self {
+            archive: Archive::connect(client, config),
+            watch: client.watch_recordings(config.address(), stream_id),
+            is_open: false,
+            round: None,
+            shared_listing: SharedListing::Off(None),
+        }
+    }
+
+    /// True if it has just opened.
+    pub fn poll(&mut self, report: &AnyReport) -> Outcome<bool> {
+        let is_open = self.archive.poll()?;
+        if let Some(complaint) = self.archive.take_complaint() {
+            report.warn(Topic::Replay, format_args!("the Archive said: {complaint}"));
+        }
+        Ok(!std::mem::replace(&mut self.is_open, is_open) && is_open)
+    }
+
+    pub fn check_usable(&self, connection: &Connection, replay_channel: Option<&Channel>) -> Outcome {
+        self.archive.check_room_for(&connection.channel, connection.stream_id)?;
+        if replay_channel.is_some_and(Channel::is_ipc) && !self.archive.is_local() {
+            return Err(Fault::Handle(invalid(
+                "the Archive is on another media driver, so it cannot replay over IPC. Set replayChannel to an address \
+                 of this host that it can reach, such as aeron:udp?endpoint=127.0.0.1:0",
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn ask(&mut self, questions: Questions, stream_id: StreamId) {
+        debug_assert!(self.is_open && self.round.is_none());
+        let position = |recording_id| (recording_id, self.archive.call(Request::Position { recording_id }));
+        let describe = |recording_id| (recording_id, self.archive.call(Request::Describe { recording_id }));
+        let list = |from_id| self.archive.call(Request::List { from_id, stream_id: Some(stream_id) });
+        self.round = Some(Round {
+            positions: questions.positions.into_iter().map(position).collect(),
+            descriptions: questions.descriptions.into_iter().map(describe).collect(),
+            listing: questions.list_from.map(list),
+        });
+    }
+
+    /// Has the source polled again soon, if it is waiting for answers.
+    pub fn hurry(&self, client: &Client) {
+        self.round.iter().flat_map(Round::calls).take(1).for_each(|call| call.hurry(client));
+    }
+
+    /// Once all have come.
+    pub fn take_answers(&mut self, client: &Client) -> Outcome<Option<Answers>> {
+        let Some(round) = self.round.take_if(|round| round.calls().all(Call::is_answered)) else { return Ok(None) };
+        let position = |(id, call): (RecordingId, Call)| match call.take() {
+            // Any other refusal would make a healthy recording look abandoned.
+            Some(Err(refusal)) if refusal.code != error_code::UNKNOWN_RECORDING => {
+                Err(refusal.into_fault(format_args!("cannot get the position of recording {id}")))
+            }
+            answer => Ok((id, answer.and_then(Result::ok).and_then(|answer| answer.position()))),
+        };
+        let description = |(id, call): (RecordingId, Call)| {
+            let answer = call.take().transpose().map_err(|it| it.into_fault(format_args!("cannot look up recording {id}")));
+            Ok((id, answer?.and_then(|answer| answer.into_recordings().pop())))
+        };
+        let positions = round.positions.into_iter().map(position).collect::<Outcome<_>>()?;
+        let descriptions = round.descriptions.into_iter().map(description).collect::<Outcome<_>>()?;
+        let listing = match round.listing.and_then(|call| call.take()) {
+            Some(Ok(Answer::Recordings { found, next_id })) => Some((found, next_id)),
+            Some(Err(refusal)) => return Err(refusal.into_fault("cannot list the recordings")),
+            _ => None,
+        };
+        if let (SharedListing::Off(known), Some((_, next_id))) = (&mut self.shared_listing, &listing) {
+            *known = Some(*next_id);
+        }
+        Ok(Some(Answers { positions, descriptions, listing, rest_until: self.watch.rest_until(client.now()) }))
+    }
+
+    /// Lists new recordings for the conductor's other sources, if that falls to this one.
+    pub fn list_for_others(&mut self, client: &Client) {
+        let now = client.now();
+        match &self.shared_listing {
+            &SharedListing::Off(Some(from_id)) if !self.archive.is_local() && self.watch.is_lister(now) => {
+                self.shared_listing = SharedListing::Due(now, from_id);
+            }
+            &SharedListing::Due(time, from_id) if now >= time && self.watch.is_lister(now) => {
+                let call = self.archive.call(Request::List { from_id, stream_id: None });
+                self.shared_listing = SharedListing::Asked(now + LISTING_PERIOD, call);
+            }
+            SharedListing::Asked(next_time, call) => match call.take() {
+                Some(Ok(Answer::Recordings { found, next_id })) => {
+                    found.iter().for_each(|recording| self.watch.announce(recording.stream_id, now));
+                    self.shared_listing = SharedListing::Due(*next_time, next_id);
+                }
+                Some(_) => {
+                    self.watch.stop_sharing(now);
+                    self.shared_listing = SharedListing::Off(None);
+                }
+                None => {}
+            },
+            _ => {}
+        }
+        if !matches!(self.shared_listing, SharedListing::Off(_)) {
+            client.poll_within(LISTING_PERIOD / 3);
+        }
+    }
+}
