@@ -1,0 +1,359 @@
+//! Turns the catalogues of a set of Archives into publications. Each change takes logarithmic time.
+
+mod order;
+mod publication;
+mod scope;
+
+pub use publication::{Absence, Next, Order, Piece, Publication};
+pub use scope::{Listed, Scope};
+
+use crate::identity::{PublicationId, Rank, Stamp, hash};
+use crate::mark::{ProducerKey, ProducerMark, PublicationMark};
+use crate::trace::{self, Compacted, RemovedRecording, Trace};
+use aconn_base::config::Channel;
+use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
+use aconn_protocol::Recording;
+use publication::{Producer, Removal};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+
+/// One id of an Archive, whose recording it has or has had.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub publication: PublicationId,
+    pub rank: Rank,
+    pub end: Position,
+    /// None if a later listing could not find the same: it is active, empty, or gone without a trace.
+    pub stamp: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Catalogue {
+    pub is_answering: bool,
+    pub entries: BTreeMap<RecordingId, Entry>,
+    /// The ids that it is known to have for other streams and channels.
+    pub other_ids: BTreeSet<RecordingId>,
+    /// It has given out every id below this.
+    pub next_id: RecordingId,
+    pub compacted: Option<Compacted>,
+    /// The lowest id that has been added since a `Reading` last looked.
+    pub lowest_added: Option<RecordingId>,
+}
+
+/// What one to eight Archives hold of one stream. Each is known by its place in the set, and is silent until it is listed.
+#[derive(Clone, Debug)]
+pub struct Holdings {
+    pub(crate) scope: Scope,
+    pub(crate) catalogues: Vec<Catalogue>,
+    publications: BTreeMap<PublicationId, Publication>,
+    /// From each recording's own name for its publication to the one that is in use.
+    names: BTreeMap<PublicationId, PublicationId>,
+    /// The recordings with pinned ids, which only their times and positions can tell apart if they have no mark.
+    pinned: BTreeMap<(TermId, SessionId, Rank), PublicationId>,
+    /// Each producer's publications.
+    pub(crate) lives: BTreeMap<(ProducerKey, Order), PublicationId>,
+    /// Those of `lives` that hold something and have no `aconn-after`.
+    pub(crate) sequence_starts: BTreeSet<(ProducerKey, Order)>,
+    /// Those that have changed since `settle`, and since a `Reading` last looked.
+    unsettled: BTreeSet<PublicationId>,
+    pub(crate) changed: BTreeSet<PublicationId>,
+    next_sequence: u64,
+}
+
+impl Holdings {
+    pub fn new(scope: Scope, archive_count: usize) -> Self {
+        Self {
+            scope,
+            catalogues: vec![Catalogue::default(); archive_count],
+            publications: BTreeMap::new(),
+            names: BTreeMap::new(),
+            pinned: BTreeMap::new(),
+            lives: BTreeMap::new(),
+            sequence_starts: BTreeSet::new(),
+            unsettled: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            next_sequence: 0,
+        }
+    }
+
+    /// From each Archive's whole catalogue, or None for one that does not answer. Its publications are in order.
+    pub fn of<'a>(scope: Scope, listings: impl IntoIterator<Item = Option<&'a [Listed]>>) -> Self {
+        let listings = Vec::from_iter(listings);
+        let mut holdings = Self::new(scope, listings.len());
+        for (archive, listing) in listings.into_iter().enumerate() {
+            listing.into_iter().for_each(|listing| holdings.list(archive, listing.iter().cloned()));
+        }
+        holdings.settle();
+        holdings
+    }
+
+    /// Takes all that `archive` has of the stream, in any order, as at the start of a session. The Archive now answers.
+    /// What it was known to have and no longer lists counts as removed.
+    pub fn list(&mut self, archive: usize, listing: impl IntoIterator<Item = Listed>) {
+        let mut listing = Vec::from_iter(listing);
+        listing.sort_by_key(|listed| listed.recording.id);
+        let is_gone = |id: &RecordingId| listing.binary_search_by_key(id, |listed| listed.recording.id).is_err();
+        for id in Vec::from_iter(self.catalogues[archive].entries.keys().copied().filter(is_gone)) {
+            self.remove(archive, id);
+        }
+        let catalogue = &mut self.catalogues[archive];
+        (catalogue.is_answering, catalogue.next_id, catalogue.compacted) = (true, RecordingId::FIRST, None);
+        catalogue.other_ids.clear();
+        listing.into_iter().for_each(|listed| _ = self.put(archive, listed));
+    }
+
+    /// `archive` does not answer. It counts as it was last seen, and may hold anything else too.
+    pub fn silence(&mut self, archive: usize) {
+        self.catalogues[archive].is_answering = false;
+    }
+
+    /// `archive` has given out every id below `next_id`, to whatever stream.
+    pub fn listed_to(&mut self, archive: usize, next_id: RecordingId) {
+        let catalogue = &mut self.catalogues[archive];
+        catalogue.next_id = catalogue.next_id.max(next_id);
+    }
+
+    /// Takes a recording of any stream, new or described again. None if it is out of scope, or a tombstone.
+    pub fn put(&mut self, archive: usize, listed: Listed) -> Option<PublicationId> {
+        let (recording, id) = (&listed.recording, listed.recording.id);
+        self.listed_to(archive, id.next());
+        let is_reissued = |piece: &Piece| piece.recording.start_time != recording.start_time;
+        if trace::is_tombstone(recording) || self.piece(archive, id).is_some_and(is_reissued) {
+            self.remove(archive, id);
+        }
+        let channel = self.scope.channel_of(recording);
+        let trace = channel.as_ref().and_then(|channel| Trace::read(recording, channel));
+        let is_data = !trace::is_tombstone(recording) && self.scope.has_session(recording.session_id);
+        if channel.is_none() {
+            self.catalogues[archive].other_ids.insert(id);
+            self.catalogues[archive].entries.remove(&id);
+        }
+        let publication = channel.filter(|_| is_data).map(|channel| self.add_piece(archive, listed, &channel));
+        if let Some(Trace { removed, compacted }) = trace {
+            removed.into_iter().for_each(|removed| self.add_removed(archive, removed));
+            let known = &mut self.catalogues[archive].compacted;
+            *known = known.iter().copied().chain(compacted).reduce(Compacted::merge);
+        }
+        publication
+    }
+
+    /// Takes how far an active recording has got.
+    pub fn set_end(&mut self, archive: usize, id: RecordingId, end: Position) {
+        let Some(entry) = self.catalogues[archive].entries.get_mut(&id) else { return };
+        let mut pieces = self.publications.get_mut(&entry.publication).into_iter().flat_map(|it| &mut it.pieces);
+        if let Some(piece) = pieces.find(|it| (it.archive, it.recording.id) == (archive, id) && it.end < end) {
+            (piece.end, entry.end) = (end, end);
+            self.unsettled.insert(entry.publication);
+        }
+    }
+
+    /// `archive` no longer has that recording.
+    pub fn remove(&mut self, archive: usize, id: RecordingId) {
+        let Some(entry) = self.catalogues[archive].entries.get_mut(&id) else { return };
+        entry.stamp = None;
+        let Some(publication) = self.publications.get_mut(&entry.publication) else { return };
+        let Some(index) = publication.pieces.iter().position(|it| (it.archive, it.recording.id) == (archive, id))
+        else {
+            return;
+        };
+        let RemovedRecording { positions, rank, .. } = publication.remains_of(&publication.pieces[index]);
+        publication.pieces.remove(index);
+        publication.removals.push(Removal { archive, recording_id: Some(id), positions, cause: Absence::Purged, rank });
+        self.unsettled.insert(publication.id);
+    }
+
+    pub fn archive_count(&self) -> usize {
+        self.catalogues.len()
+    }
+
+    pub fn is_answering(&self, archive: usize) -> bool {
+        self.catalogues[archive].is_answering
+    }
+
+    pub fn has_silent(&self) -> bool {
+        self.catalogues.iter().any(|catalogue| !catalogue.is_answering)
+    }
+
+    /// # Panics
+    /// If `id` did not come from these holdings, or from a `Reading` of them. None is ever forgotten.
+    pub fn publication(&self, id: PublicationId) -> &Publication {
+        &self.publications[&id]
+    }
+
+    pub fn publication_of(&self, archive: usize, id: RecordingId) -> Option<&Publication> {
+        self.catalogues[archive].entries.get(&id).map(|entry| self.publication(entry.publication))
+    }
+
+    pub fn piece(&self, archive: usize, id: RecordingId) -> Option<&Piece> {
+        self.publication_of(archive, id)?.pieces_on(archive).find(|piece| piece.recording.id == id)
+    }
+
+    /// All that an Archive has or has had, the earliest first. It sorts them, so it is not for every poll.
+    pub fn in_order(&self) -> Vec<&Publication> {
+        let mut publications = Vec::from_iter(self.publications.values().filter(|it| it.is_listed()));
+        publications.sort_by_key(|publication| publication.order());
+        publications
+    }
+
+    /// The mark for a publication that is about to be recorded. One that is recorded already, for another sink or before
+    /// an outage, keeps its mark. `nonce` is the same for all its sinks, and another for each run of a publisher.
+    pub fn mark_for(&mut self, term_id: TermId, session_id: SessionId, nonce: u64, clock: Rank) -> PublicationMark {
+        self.settle();
+        let (publications, nonce) = (self.in_order(), hash([nonce as i64]) as u32);
+        let is_own = |publication: &&&Publication| {
+            let is_of_session = |piece: &Piece| piece.recording.session() == (session_id, term_id);
+            let is_of_run = |piece: &Piece| !piece.is_pinned || publication.mark.iter().any(|it| it.nonce == nonce);
+            publication.pieces.iter().any(|piece| is_of_session(piece) && is_of_run(piece))
+        };
+        let own = publications.iter().find(is_own);
+        if let Some(mark) = own.and_then(|publication| publication.mark.clone()) {
+            return mark;
+        }
+        let compacted = self.catalogues.iter().filter_map(|catalogue| Some(catalogue.compacted?.rank));
+        let seen =
+            publications.iter().map(|it| it.order().rank.max(it.rank)).chain(compacted).max().unwrap_or_default();
+        let active = publications.iter().filter(|it| it.is_active() && own.is_none_or(|own| own.id != it.id));
+        let active = Vec::from_iter(active.map(|it| (it.id, it.rank, it.end())));
+        let has_looked = self.catalogues.iter().any(|catalogue| catalogue.is_answering);
+        let rank = own.map_or(clock.max(seen.plus(1)), |own| own.rank);
+        PublicationMark::new(rank, nonce, has_looked.then_some(seen), &active)
+    }
+
+    /// The id in use for the publication that a token or a trace calls `name`.
+    pub(crate) fn find(&self, name: PublicationId) -> Option<PublicationId> {
+        let exact = self.names.get(&name);
+        let alias = || self.names.range(name.neighbours()).find(|(other, _)| other.is_alias_of(name)).map(|(_, id)| id);
+        exact.or_else(alias).copied()
+    }
+
+    /// The only publication that has the prefix of `name`, whatever its session. An extension can have changed that.
+    pub(crate) fn find_by_prefix(&self, name: PublicationId) -> Option<PublicationId> {
+        let mut ids = self.names.range(name.neighbours()).map(|(_, &id)| id);
+        ids.next().filter(|&first| ids.all(|id| id == first))
+    }
+
+    /// The id for a publication that a token names, whether or not an Archive has it yet.
+    pub(crate) fn adopt(&mut self, name: PublicationId, rank: Rank, producer: Option<ProducerKey>) -> PublicationId {
+        let found = self.find(name).or_else(|| self.find_by_prefix(name).filter(|_| name.may_be_pinned()));
+        found.unwrap_or_else(|| {
+            let producer = producer.map(|key| Producer { key, after: None, mark: None });
+            let order = Some(self.take_order(rank));
+            self.names.insert(name, name);
+            self.publications.insert(name, Publication { id: name, rank, order, producer, ..Publication::default() });
+            name
+        })
+    }
+
+    fn take_order(&mut self, rank: Rank) -> Order {
+        self.next_sequence += 1;
+        Order { rank, sequence: self.next_sequence }
+    }
+
+    /// The publication that `name` is of, which is `id` if that is known.
+    fn open(&mut self, name: PublicationId, id: Option<PublicationId>) -> &mut Publication {
+        let id = id.or_else(|| self.find(name)).unwrap_or(name);
+        self.names.entry(name).or_insert(id);
+        self.unsettled.insert(id);
+        self.publications.entry(id).or_insert_with(|| Publication { id, ..Publication::default() })
+    }
+
+    /// The run of a publisher with pinned ids that `piece` belongs to, by the recordings just before and after it.
+    fn find_run(&self, piece: &Piece) -> Option<PublicationId> {
+        let key =
+            (piece.recording.initial_term_id, piece.recording.session_id, Rank::new(piece.recording.start_time.0));
+        let before = self.pinned.range(..=key).next_back();
+        let after = self.pinned.range((Excluded(key), Unbounded)).next();
+        let mut runs = before.into_iter().chain(after).filter(|(other, _)| (other.0, other.1) == (key.0, key.1));
+        let is_same_run = |other: &Piece| match other.recording.start_time <= piece.recording.start_time {
+            _ if other.is_marked && piece.is_marked => false,
+            true => piece.continues(other),
+            false => other.continues(piece),
+        };
+        runs.find(|(_, id)| self.publication(**id).pieces.iter().any(is_same_run)).map(|(_, &id)| id)
+    }
+
+    fn add_piece(&mut self, archive: usize, listed: Listed, channel: &Channel) -> PublicationId {
+        let (mark, recording_id) = (PublicationMark::read(channel), listed.recording.id);
+        let mut piece = Piece::new(archive, listed, channel, mark.as_ref(), self.scope.is_pinned);
+        let known = self.piece(archive, recording_id).and(self.publication_of(archive, recording_id)).map(|it| it.id);
+        let id = known.or_else(|| self.find(piece.name)).or_else(|| piece.is_pinned.then(|| self.find_run(&piece))?);
+        let publication = self.open(piece.name, id);
+        let place = |piece: &Piece| (piece.archive, piece.recording.id);
+        let index = publication.pieces.partition_point(|other| place(other) < place(&piece));
+        let cause = Absence::Truncated;
+        if known.is_some() {
+            let before = publication.pieces.remove(index);
+            piece.original_start = before.original_start.min(piece.recording.start_position);
+            if piece.recording.is_active() {
+                piece.end = piece.end.max(before.end);
+            } else if piece.end < before.end {
+                let (positions, rank) = (piece.end..before.end, piece.rank);
+                publication.removals.push(Removal {
+                    archive,
+                    recording_id: Some(recording_id),
+                    positions,
+                    cause,
+                    rank,
+                });
+            }
+        }
+        // A trace is written before its recordings are removed, and a removal can be refused.
+        let own = (archive, Some(recording_id), Absence::Purged);
+        publication
+            .removals
+            .retain(|it| (it.archive, it.recording_id, it.cause) != own || it.positions.end > piece.end);
+        publication.session_id = piece.recording.session_id;
+        publication.is_marked |= piece.is_marked;
+        publication.mark = publication.mark.take().into_iter().chain(mark).min_by_key(|mark| mark.rank);
+        if let (Some(key), Some(mark)) = (ProducerKey::read(channel), ProducerMark::read(channel)) {
+            publication.producer = Some(Producer { key, after: mark.after, mark: Some(mark) });
+        }
+        let Recording { initial_term_id, session_id, start_time, .. } = piece.recording;
+        let is_anchor = !piece.recording.is_active() && !piece.positions().is_empty();
+        let stamp = is_anchor.then(|| Stamp::of(&piece.recording));
+        let (entry, is_pinned) =
+            (Entry { publication: publication.id, rank: piece.rank, end: piece.end, stamp }, piece.is_pinned);
+        let id = publication.id;
+        publication.pieces.insert(index, piece);
+        if is_pinned {
+            self.pinned.insert((initial_term_id, session_id, Rank::new(start_time.0)), id);
+        }
+        self.catalogues[archive].add(recording_id, entry);
+        id
+    }
+
+    fn add_removed(&mut self, archive: usize, removed: RemovedRecording) {
+        let RemovedRecording { id: recording_id, rank, positions, is_marked, .. } = removed;
+        let is_held = recording_id.is_some_and(|id| self.piece(archive, id).is_some());
+        if is_held || !self.scope.has_session(removed.session_id) {
+            return;
+        }
+        let is_pinned_here = self.scope.is_pinned && !removed.is_pinned && !is_marked;
+        let name = if is_pinned_here { removed.publication.pinned(rank.number()) } else { removed.publication };
+        let publication = self.open(name, None);
+        let (end, stamp) = (positions.end, (!positions.is_empty()).then_some(removed.stamp));
+        let removal = Removal { archive, recording_id, positions, cause: Absence::Purged, rank };
+        if !publication.removals.contains(&removal) {
+            publication.removals.push(removal);
+        }
+        publication.is_marked |= is_marked;
+        publication.session_id = removed.session_id;
+        if publication.producer.is_none_or(|producer| producer.mark.is_none()) {
+            publication.producer = removed.producer.map(|(key, after)| Producer { key, after, mark: None });
+        }
+        let entry = Entry { publication: publication.id, rank, end, stamp };
+        if let Some(id) = recording_id {
+            self.listed_to(archive, id.next());
+            self.catalogues[archive].add(id, entry);
+        }
+    }
+}
+
+impl Catalogue {
+    fn add(&mut self, id: RecordingId, entry: Entry) {
+        let publication = entry.publication;
+        if self.entries.insert(id, entry).is_none_or(|before| before.publication != publication) {
+            self.lowest_added = Some(self.lowest_added.map_or(id, |lowest| lowest.min(id)));
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! One publication, and what each Archive holds or has held of it.
+
+use super::scope::Listed;
+use crate::identity::{PublicationId, Rank, Stamp};
+use crate::mark::{Overlap, ProducerKey, ProducerMark, PublicationMark};
+use crate::ranges::{self, Ranges};
+use crate::trace::RemovedRecording;
+use aconn_base::config::Channel;
+use aconn_base::ids::{Position, RecordingId, SessionId};
+use aconn_protocol::Recording;
+use std::ops::Range;
+
+/// Where a publication lies among the others. The lesser began first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Order {
+    pub(crate) rank: Rank,
+    /// Decides between equal ranks.
+    pub(crate) sequence: u64,
+}
+
+impl Order {
+    pub(crate) const LAST: Self = Self { rank: Rank::LAST, sequence: u64::MAX };
+}
+
+/// One recording of a publication.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    /// The Archive's place in the set.
+    pub archive: usize,
+    pub recording: Recording,
+    pub end: Position,
+    /// Where it began, if its first segments have been removed since.
+    pub(crate) original_start: Position,
+    pub(crate) published_from: Position,
+    /// The id and rank that its publication has if it is known by this recording alone.
+    pub(crate) name: PublicationId,
+    pub(crate) rank: Rank,
+    pub(crate) is_marked: bool,
+    pub(crate) is_pinned: bool,
+    /// It has another session than it was made for, so it has been extended.
+    pub(crate) has_other_session: bool,
+}
+
+impl Piece {
+    pub(super) fn new(
+        archive: usize,
+        Listed { recording, end }: Listed,
+        channel: &Channel,
+        mark: Option<&PublicationMark>,
+        is_scope_pinned: bool,
+    ) -> Self {
+        let session_id = channel.session_id().unwrap_or(recording.session_id);
+        let drawn =
+            PublicationId::drawn(recording.initial_term_id, recording.term_length, session_id, recording.start_time);
+        let rank = mark.map_or(Rank::new(recording.start_time.0), |mark| mark.rank);
+        // A driver draws from all 32 bits.
+        let is_pinned = i16::try_from(recording.initial_term_id.0).is_ok()
+            || channel.get("init-term-id").is_some()
+            || (is_scope_pinned && mark.is_none());
+        let run = mark.map_or(rank.number(), |mark| mark.nonce.into());
+        Self {
+            archive,
+            end: end.max(recording.start_position),
+            original_start: recording.original_start(),
+            published_from: recording.published_from(),
+            name: if is_pinned { drawn.pinned(run) } else { drawn },
+            rank,
+            is_marked: mark.is_some(),
+            is_pinned,
+            has_other_session: session_id != recording.session_id,
+            recording,
+        }
+    }
+
+    pub fn positions(&self) -> Range<Position> {
+        self.recording.start_position..self.end
+    }
+
+    /// With all that it has yet to record, if it is active.
+    pub(crate) fn reach(&self) -> Range<Position> {
+        self.recording.start_position..if self.recording.is_active() { Position::MAX } else { self.end }
+    }
+
+    /// For pinned ids and no mark: whether this, which began no sooner, records the same run as `earlier`. In doubt it
+    /// does not, since to repeat messages is better than to skip them.
+    pub(super) fn continues(&self, earlier: &Self) -> bool {
+        let is_concurrent = earlier.recording.stop_time.is_none_or(|stop| self.recording.start_time < stop);
+        let joined_late = self.archive != earlier.archive && self.original_start > self.published_from;
+        let follows_on = self.original_start >= earlier.end && self.original_start > self.published_from;
+        is_concurrent || joined_late || follows_on
+    }
+}
+
+/// Why no Archive has some bytes.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Absence {
+    #[error("it was purged")]
+    Purged,
+    #[error("its first segments were purged or detached")]
+    SegmentsRemoved,
+    #[error("it was truncated")]
+    Truncated,
+    /// Nothing was removed, so this is a GAP even without `skipMissing`.
+    #[error("no Archive was recording then")]
+    Unrecorded,
+    /// This is no loss, and gives no event.
+    #[error("it was published before any recording began")]
+    BeforeRecording,
+    /// This is no loss either, and gives no event.
+    #[error("a later life of its producer sends the same values")]
+    SentAgain,
+}
+
+impl Absence {
+    pub fn is_loss(self) -> bool {
+        !matches!(self, Self::BeforeRecording | Self::SentAgain)
+    }
+
+    /// Whether it fails a source that does not have `skipMissing`.
+    pub fn is_removal(self) -> bool {
+        matches!(self, Self::Purged | Self::SegmentsRemoved | Self::Truncated)
+    }
+}
+
+/// What the Archives have of a publication from some position on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    /// An Archive that answers holds it, or is recording it. This is the first of those in the set.
+    Held { archive: usize, recording_id: RecordingId },
+    /// Only an Archive that is silent can have it.
+    Silent,
+    /// Every Archive has answered without these positions. Reading can go on at their end.
+    Missing(Range<Position>, Absence),
+    /// It was removed while it was being read, and nothing shows how far it went.
+    Gone,
+    /// No Archive is known to have more, for now. A finished publication can still grow.
+    End,
+}
+
+/// Positions that an Archive has held, and holds no more.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Removal {
+    pub archive: usize,
+    /// None if this Archive only has a copy of another's trace.
+    pub recording_id: Option<RecordingId>,
+    pub positions: Range<Position>,
+    pub cause: Absence,
+    pub rank: Rank,
+}
+
+/// What a publication's mark says of its producer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Producer {
+    pub key: ProducerKey,
+    pub after: Option<i64>,
+    /// None if all its recordings are gone.
+    pub mark: Option<ProducerMark>,
+}
+
+/// One run of bytes on one session.
+#[derive(Clone, Debug, Default)]
+pub struct Publication {
+    pub(crate) id: PublicationId,
+    pub(crate) rank: Rank,
+    /// None until it has been put in order, after which neither this nor its rank changes.
+    pub(crate) order: Option<Order>,
+    pub(crate) session_id: SessionId,
+    pub(crate) is_marked: bool,
+    pub(crate) mark: Option<PublicationMark>,
+    pub(crate) producer: Option<Producer>,
+    /// By Archive, and then by id.
+    pub(crate) pieces: Vec<Piece>,
+    pub(crate) removals: Vec<Removal>,
+}
+
+impl Publication {
+    pub fn id(&self) -> PublicationId {
+        self.id
+    }
+
+    pub fn order(&self) -> Order {
+        self.order.unwrap_or(Order { rank: self.rank, sequence: u64::MAX })
+    }
+
+    /// That of the recording which goes furthest, since an extension gives a recording another.
+    pub fn session_id(&self) -> SessionId {
+        self.pieces.iter().max_by_key(|piece| piece.end).map_or(self.session_id, |piece| piece.recording.session_id)
+    }
+
+    pub fn producer(&self) -> Option<ProducerKey> {
+        self.producer.map(|producer| producer.key)
+    }
+
+    /// Its recordings, by Archive and then by id. An Archive that is silent counts as it was last seen.
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.pieces.iter().any(|piece| piece.recording.is_active())
+    }
+
+    /// The position of its first byte, whether or not that was recorded.
+    pub fn published_from(&self) -> Position {
+        self.pieces.iter().map(|piece| piece.published_from).min().unwrap_or(self.recorded_from())
+    }
+
+    /// The first position that any Archive is known to have recorded.
+    pub fn recorded_from(&self) -> Position {
+        let removed = self.removals.iter().map(|removal| removal.positions.start);
+        self.pieces.iter().map(|piece| piece.original_start).chain(removed).min().unwrap_or_default()
+    }
+
+    /// The first position that any Archive still has.
+    pub fn held_from(&self) -> Position {
+        self.pieces.iter().map(|piece| piece.recording.start_position).min().unwrap_or(self.end())
+    }
+
+    /// How far any Archive is known to have recorded it, whether or not it still has that.
+    pub fn end(&self) -> Position {
+        let removed = self.removals.iter().map(|removal| removal.positions.end);
+        self.pieces.iter().map(|piece| piece.end).chain(removed).max().unwrap_or_default()
+    }
+
+    /// What the Archives hold between them, in order, with ranges that meet joined.
+    pub fn held(&self) -> Vec<Range<Position>> {
+        ranges::union(self.pieces.iter().map(Piece::positions))
+    }
+
+    /// A recording's id, for messages.
+    pub fn recording_id(&self) -> Option<RecordingId> {
+        let removed = || self.removals.iter().find_map(|removal| removal.recording_id);
+        self.pieces.first().map(|piece| piece.recording.id).or_else(removed)
+    }
+
+    /// False if only a token names it.
+    pub(crate) fn is_listed(&self) -> bool {
+        !(self.pieces.is_empty() && self.removals.is_empty())
+    }
+
+    pub(crate) fn has_bytes(&self) -> bool {
+        self.end() > self.recorded_from()
+    }
+
+    pub(crate) fn pieces_on(&self, archive: usize) -> impl Iterator<Item = &Piece> + Clone {
+        self.pieces.iter().filter(move |piece| piece.archive == archive)
+    }
+
+    /// Each Archive and id that it has, or had before a removal.
+    pub(crate) fn places(&self) -> impl Iterator<Item = (usize, RecordingId)> {
+        let removed = self.removals.iter().filter_map(|removal| Some((removal.archive, removal.recording_id?)));
+        self.pieces.iter().map(|piece| (piece.archive, piece.recording.id)).chain(removed)
+    }
+
+    /// What `piece` has lost of its start. Segments go in order, so it has lost none if its Archive holds earlier ones.
+    pub(crate) fn removed_segments(&self, piece: &Piece) -> Range<Position> {
+        let start = piece.recording.start_position;
+        let has_earlier = self.pieces_on(piece.archive).any(|other| other.recording.start_position < start);
+        if has_earlier { start..start } else { piece.original_start..start }
+    }
+
+    /// What `archive` has removed of it itself.
+    pub(crate) fn removed_on(&self, archive: usize) -> Ranges {
+        let own = self.removals.iter().filter(|it| it.archive == archive && it.recording_id.is_some());
+        let segments = self.pieces_on(archive).map(|piece| self.removed_segments(piece));
+        ranges::union(own.map(|removal| removal.positions.clone()).chain(segments))
+    }
+
+    /// The hole that begins at `position`, which no Archive holds and which is before the end.
+    pub(crate) fn hole_at(&self, position: Position) -> (Range<Position>, Absence) {
+        let segments = self.pieces.iter().map(|piece| (self.removed_segments(piece), Absence::SegmentsRemoved));
+        let removed = self.removals.iter().map(|it| (it.positions.clone(), it.cause)).chain(segments);
+        let next_held = self.pieces.iter().map(Piece::reach).filter(|it| !it.is_empty() && it.start > position);
+        let end = next_held.map(|range| range.start).fold(self.end(), Position::min);
+        let recorded_from = self.recorded_from();
+        if position < recorded_from {
+            // A source can only have got beyond the first byte by a recording that has gone since.
+            let has_begun = position > self.published_from();
+            return (position..recorded_from, if has_begun { Absence::Purged } else { Absence::BeforeRecording });
+        }
+        let mut within = removed.filter(|(range, _)| range.start.max(position) < range.end.min(end));
+        (position..end, within.next().map_or(Absence::Unrecorded, |(_, cause)| cause))
+    }
+
+    /// Its positions that are shown to have been published after `later` began. A killed publisher has none, however
+    /// long its recording stayed active. Without a mark nothing shows it, since a copy's stop time is that of the copying.
+    pub(crate) fn beside(&self, later: &Self) -> Option<Range<Position>> {
+        let is_same_producer = self.producer().is_some() && self.producer() == later.producer();
+        let overlaps = |piece: &Piece| {
+            let stop_time = piece.recording.stop_time.filter(|_| !piece.recording.is_active());
+            later.pieces_on(piece.archive).any(|it| stop_time.is_none_or(|stop| stop > it.recording.start_time))
+        };
+        let start = match later.mark.as_ref().filter(|_| !is_same_producer)?.overlap(self.id, self.rank) {
+            Overlap::From(position) => position,
+            Overlap::Unknown if self.pieces.iter().any(overlaps) => self.recorded_from(),
+            Overlap::Unknown | Overlap::None => return None,
+        };
+        Some(start..self.end()).filter(|range| !range.is_empty())
+    }
+
+    /// What a trace keeps of `piece`.
+    pub(crate) fn remains_of(&self, piece: &Piece) -> RemovedRecording {
+        let start = self.removed_segments(piece).start;
+        RemovedRecording {
+            id: Some(piece.recording.id),
+            stamp: Stamp::of(&piece.recording),
+            publication: if piece.is_pinned { self.id } else { piece.name },
+            rank: piece.rank,
+            is_marked: piece.is_marked,
+            is_pinned: piece.is_pinned,
+            session_id: piece.recording.session_id,
+            positions: start..piece.end,
+            producer: self.producer.map(|producer| (producer.key, producer.after)),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! What sinks write in the channels of their recordings. Archives keep and copy that, so these are stored formats.
+
+mod producer;
+mod publication;
+
+pub use producer::{EncodedId, Life, ProducerKey, ProducerMark};
+pub(crate) use publication::Overlap;
+pub use publication::PublicationMark;

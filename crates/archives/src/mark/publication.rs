@@ -1,0 +1,91 @@
+//! The mark that says where a publication lies among the others of its stream.
+
+use crate::identity::{PublicationId, Rank};
+use aconn_base::config::Channel;
+use aconn_base::ids::Position;
+use std::fmt::Write;
+
+const KEY: &str = "aconn-publication";
+/// The most publications that a mark names.
+const MOST_BESIDE: usize = 16;
+
+/// What a sink saw just before its publication was first recorded. Every recording of that publication gets the same.
+///
+/// It is stored as hexadecimal numbers with dots between: the rank, the nonce, `seen` and `crowded_from`, which are
+/// empty if there is none, and then a pair for each of `beside`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublicationMark {
+    pub(crate) rank: Rank,
+    /// Tells apart the runs of a publisher that pins its ids.
+    pub(crate) nonce: u32,
+    /// The highest rank that the sink saw. None if it could not look.
+    seen: Option<Rank>,
+    /// The lowest rank of those that were being recorded, and that `beside` has no room for.
+    crowded_from: Option<Rank>,
+    /// Those that were being recorded, by the prefixes of their ids, and how far each had got.
+    beside: Vec<(u32, Position)>,
+}
+
+/// What a mark says of an earlier publication.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Overlap {
+    None,
+    /// What it holds from here on was published after the marked one began.
+    From(Position),
+    Unknown,
+}
+
+impl PublicationMark {
+    /// `active` are in order.
+    pub(crate) fn new(rank: Rank, nonce: u32, seen: Option<Rank>, active: &[(PublicationId, Rank, Position)]) -> Self {
+        let (crowd, named) = active.split_at(active.len().saturating_sub(MOST_BESIDE));
+        let beside = named.iter().map(|&(id, _, position)| (id.prefix(), position)).collect();
+        Self { rank, nonce, seen, crowded_from: crowd.iter().map(|&(_, rank, _)| rank).min(), beside }
+    }
+
+    pub fn added_to(&self, channel: &Channel) -> Channel {
+        let optional = |rank: Option<Rank>| rank.map_or(String::new(), |rank| format!("{:x}", rank.number()));
+        let (seen, crowded_from) = (optional(self.seen), optional(self.crowded_from));
+        let mut text = format!("{:x}.{:x}.{seen}.{crowded_from}", self.rank.number(), self.nonce);
+        self.beside.iter().for_each(|(prefix, position)| _ = write!(text, ".{prefix:x}.{:x}", position.0));
+        channel.with(KEY, text)
+    }
+
+    pub fn read(channel: &Channel) -> Option<Self> {
+        let number = |text: &str| i64::from_str_radix(text, 16).ok();
+        let optional = |text: &str| if text.is_empty() { Some(None) } else { Some(Some(Rank::new(number(text)?))) };
+        let fields = Vec::from_iter(channel.get(KEY)?.split('.'));
+        let [rank, nonce, seen, crowded_from, pairs @ ..] = &fields[..] else { return None };
+        let pair = |pair: &[&str]| Some((number(pair[0])? as u32, Position(number(pair.get(1)?)?.max(0))));
+        Some(Self {
+            rank: Rank::new(number(rank)?),
+            nonce: number(nonce)? as u32,
+            seen: optional(seen)?,
+            crowded_from: optional(crowded_from)?,
+            beside: pairs.chunks(2).map(pair).collect::<Option<_>>()?,
+        })
+    }
+
+    pub(crate) fn overlap(&self, earlier_id: PublicationId, earlier_rank: Rank) -> Overlap {
+        let was_unseen = self.seen.is_some_and(|seen| earlier_rank > seen);
+        match self.beside.iter().find(|(prefix, _)| *prefix == earlier_id.prefix()) {
+            Some(&(_, position)) => Overlap::From(position),
+            None if was_unseen || self.crowded_from.is_some_and(|from| earlier_rank >= from) => Overlap::Unknown,
+            None => Overlap::None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_stays() {
+        let active = [(PublicationId(0xfedc_ba98 << 32), Rank::new(10), Position(64))];
+        let mark = PublicationMark::new(Rank::new(255), 7, Some(Rank::new(16)), &active);
+        let stored = "aeron:ipc?aconn-publication=ff.7.10..fedcba98.40";
+        assert_eq!(mark.added_to(&Channel::default()).to_string(), stored);
+        assert_eq!(PublicationMark::read(&stored.parse().unwrap()), Some(mark));
+    }
+}

@@ -1,0 +1,419 @@
+//! What the token that a source began with shows of the publications that it does not name.
+//!
+//! Most are plainly unread, since their ranks are above all its buckets. For the rest, a bucket's digest shows which set
+//! of them was read, and a cursor vouches for those that lie below it on an Archive that the token knows.
+
+use super::memory::Memory;
+use crate::holdings::{Catalogue, Holdings, Publication};
+use crate::identity::{PublicationId, Rank};
+use crate::token::{Bucket, Cursor, History, Tally};
+use crate::trace::Compacted;
+use aconn_base::ids::{Position, RecordingId};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Verdict {
+    Unread,
+    /// It is in the bucket of this rank, and was read this far.
+    Read(Rank, Position),
+    /// The source began after it.
+    Passed,
+    /// A silent Archive may show which.
+    Awaited,
+    Undecidable,
+}
+
+/// What the token knows of one Archive.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Acquaintance {
+    /// It has not answered yet.
+    Unmet,
+    Anchored(Cursor),
+    /// It has given out the cursor's id, and no longer has a recording there.
+    Vacated(Cursor),
+    Stranger,
+}
+
+/// A publication that may be in a bucket.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    publication: &'a Publication,
+    /// How far a cursor shows it to have been read.
+    proven: Option<Position>,
+}
+
+impl Candidate<'_> {
+    fn tally(&self) -> Tally {
+        Tally::of(self.publication.id(), self.publication.end())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Evidence {
+    /// As the token had them, less those of their members that have been found.
+    buckets: Vec<Bucket>,
+    /// Whether any member of each has been found.
+    is_begun: Vec<bool>,
+    unmatched: Vec<Cursor>,
+    /// The publications that the token names, with the ranks that it has for them.
+    named: Vec<(PublicationId, Rank)>,
+    pub begins_at: Rank,
+    /// Its bookmarks are at the recording ids that it has for them.
+    pub has_same_ids: bool,
+    archives: Vec<Acquaintance>,
+    proofs: BTreeMap<PublicationId, Position>,
+    /// Those that an Archive which the token does not know had when it first answered, and lie before the source's start.
+    too_early: BTreeSet<PublicationId>,
+    /// For each Archive, the last summary of its trace that has been judged.
+    compacted: Vec<Option<Compacted>>,
+    suspects_loss: bool,
+    has_silent: bool,
+    /// A digest has matched.
+    pub is_confirmed: bool,
+}
+
+impl Evidence {
+    pub fn new(history: &History, named: Vec<(PublicationId, Rank)>, archive_count: usize) -> Self {
+        Self {
+            buckets: history.buckets.clone(),
+            is_begun: vec![false; history.buckets.len()],
+            unmatched: history.cursors.clone(),
+            named,
+            begins_at: history.begins_at,
+            has_same_ids: true,
+            archives: vec![Acquaintance::Unmet; archive_count],
+            proofs: BTreeMap::new(),
+            too_early: BTreeSet::new(),
+            compacted: vec![None; archive_count],
+            suspects_loss: false,
+            has_silent: true,
+            is_confirmed: false,
+        }
+    }
+
+    /// For a source whose start has dealt with all that the answering Archives hold.
+    pub fn take_as_met(&mut self, holdings: &Holdings) {
+        for (archive, catalogue) in holdings.catalogues.iter().enumerate().filter(|(_, it)| it.is_answering) {
+            (self.archives[archive], self.compacted[archive]) = (Acquaintance::Stranger, catalogue.compacted);
+        }
+    }
+
+    pub fn unmatched_cursors(&self) -> impl Iterator<Item = Cursor> {
+        self.unmatched.iter().copied()
+    }
+
+    pub fn has_stale_cursor(&self) -> bool {
+        let matched = self.archives.iter().filter_map(Acquaintance::cursor);
+        self.unmatched_cursors().chain(matched).any(|cursor| cursor.is_stale)
+    }
+
+    pub fn has_anchor(&self) -> bool {
+        self.archives.iter().any(|it| matches!(it, Acquaintance::Anchored(_)))
+    }
+
+    pub fn suspects_loss(&self) -> bool {
+        self.suspects_loss
+    }
+
+    /// Whether every Archive that the source was reading from has been recognised.
+    fn is_at_home(&self) -> bool {
+        match self.archives.iter().any(|it| it.cursor().is_some_and(|cursor| !cursor.is_stale)) {
+            true => self.unmatched.iter().all(|cursor| cursor.is_stale),
+            false => self.unmatched.iter().all(|cursor| cursor.is_stale) && self.has_same_ids,
+        }
+    }
+
+    /// Whether a publication that the token was reading would be listed, had it not been removed. A standby may just not
+    /// have been given it.
+    pub fn would_list(&self, holdings: &Holdings, rank: Rank) -> bool {
+        let is_unrelated =
+            !self.has_anchor() && !self.named.iter().any(|&(id, _)| holdings.publication(id).is_listed());
+        self.is_at_home() || (is_unrelated && !self.is_confirmed) || compacted_rank(holdings) >= Some(rank)
+    }
+
+    /// Recognises each Archive that answers for the first time. True if there is more to judge by than before.
+    pub fn meet(&mut self, holdings: &Holdings) -> bool {
+        let is_new =
+            |archive: &usize| self.archives[*archive] == Acquaintance::Unmet && holdings.is_answering(*archive);
+        let new = Vec::from_iter((0..self.archives.len()).filter(is_new));
+        for &archive in &new {
+            let entries = &holdings.catalogues[archive].entries;
+            let is_anchored =
+                |cursor: &Cursor| entries.get(&cursor.id).is_some_and(|it| it.stamp == Some(cursor.stamp));
+            let Some(index) = self.unmatched.iter().position(is_anchored) else { continue };
+            let cursor = self.unmatched.remove(index);
+            self.archives[archive] = Acquaintance::Anchored(cursor);
+            for (_, entry) in entries.range(..=cursor.id) {
+                let proven = self.proofs.entry(entry.publication).or_default();
+                *proven = entry.end.max(*proven);
+            }
+        }
+        for &archive in &new {
+            let catalogue = &holdings.catalogues[archive];
+            if self.archives[archive] == Acquaintance::Unmet {
+                let vacated =
+                    self.unmatched.iter().position(|it| it.id < catalogue.next_id && catalogue.is_vacant(it.id));
+                let cursor = vacated.map(|index| self.unmatched.remove(index));
+                self.archives[archive] = cursor.map_or(Acquaintance::Stranger, Acquaintance::Vacated);
+            }
+            if self.archives[archive] == Acquaintance::Stranger {
+                self.note_too_early(holdings, catalogue);
+            }
+        }
+        let had_silent = std::mem::replace(&mut self.has_silent, holdings.has_silent());
+        !new.is_empty() || had_silent != self.has_silent
+    }
+
+    /// They are the first by id too, so a clock that has been set back since cannot add to them.
+    fn note_too_early(&mut self, holdings: &Holdings, catalogue: &Catalogue) {
+        let is_early = |id: &PublicationId| holdings.publication(*id).order().rank < self.begins_at;
+        let early = Vec::from_iter(catalogue.entries.values().map(|entry| entry.publication).take_while(is_early));
+        self.too_early.extend(early);
+    }
+
+    /// Takes out the proofs for publications that have been judged already.
+    pub fn take_proofs_of(&mut self, is_judged: impl Fn(PublicationId) -> bool) -> Vec<(PublicationId, Position)> {
+        let judged = Vec::from_iter(self.proofs.iter().map(|(&id, &end)| (id, end)).filter(|&(id, _)| is_judged(id)));
+        judged.iter().for_each(|(id, _)| _ = self.proofs.remove(id));
+        judged
+    }
+
+    pub fn judge(&mut self, holdings: &Holdings, ids: &BTreeSet<PublicationId>) -> Vec<(PublicationId, Verdict)> {
+        let mut candidates = Vec::from_iter(
+            ids.iter()
+                .map(|id| Candidate { publication: holdings.publication(*id), proven: self.proofs.get(id).copied() }),
+        );
+        candidates.sort_by_key(|candidate| candidate.publication.order());
+        let (mut groups, others) = self.sort_into_buckets(holdings, candidates);
+        let floor = self.buckets.last().map(|bucket| bucket.top);
+        // A mark has the same rank everywhere. A start time that is above every bucket here need not be on another Archive.
+        let outside = |it: &Candidate| match (floor, it.proven) {
+            (Some(floor), Some(position)) if !it.publication.is_marked => Verdict::Read(floor, position),
+            _ => Verdict::Unread,
+        };
+        let mut verdicts = Vec::from_iter(others.iter().map(|it| (it.publication.id(), outside(it))));
+        self.join_buckets(&mut groups);
+        let is_found =
+            Vec::from_iter(groups.iter().zip(&self.is_begun).map(|(group, &begun)| begun || !group.is_empty()));
+        for (index, group) in groups.iter().enumerate().filter(|(_, group)| !group.is_empty()) {
+            let is_outermost = !is_found[..index].contains(&true) || !is_found[index + 1..].contains(&true);
+            let judged = self.judge_bucket(holdings, index, group, is_outermost);
+            for (candidate, verdict) in group.iter().zip(judged) {
+                if let Verdict::Read(_, position) = verdict {
+                    let bucket = &mut self.buckets[index];
+                    bucket.tally = bucket.tally - Tally::of(candidate.publication.id(), position);
+                    self.is_begun[index] = true;
+                }
+                verdicts.push((candidate.publication.id(), verdict));
+            }
+        }
+        for (id, verdict) in &mut verdicts {
+            if matches!(verdict, Verdict::Unread | Verdict::Undecidable) && self.too_early.contains(id) {
+                *verdict = Verdict::Passed;
+            }
+        }
+        verdicts
+    }
+
+    /// Gives the candidates for each bucket, and those that are in none. All are in order.
+    fn sort_into_buckets<'a>(
+        &self,
+        holdings: &Holdings,
+        candidates: Vec<Candidate<'a>>,
+    ) -> (Vec<Vec<Candidate<'a>>>, Vec<Candidate<'a>>) {
+        let (mut groups, mut others) = (vec![Vec::new(); self.buckets.len()], Vec::new());
+        let Some(floor) = self.buckets.last().map(|bucket| bucket.top) else { return (groups, candidates) };
+        let named =
+            || self.named.iter().map(|&(id, rank)| (holdings.publication(id), rank)).filter(|it| it.0.is_listed());
+        let has_other_clock = named().any(|(publication, rank)| !publication.is_marked && publication.rank != rank);
+        // With another Archive's start times, only the order can be compared. So count back from the first that is named.
+        let first_named = named().filter(|&(_, rank)| rank > floor && has_other_clock).map(|it| it.0.order()).min();
+        let mut rooms = Vec::from_iter(self.buckets.iter().map(|bucket| bucket.tally.count));
+        for candidate in candidates.into_iter().rev() {
+            let publication = candidate.publication;
+            let by_rank = |rank: Rank| self.buckets.iter().position(|bucket| bucket.top >= rank);
+            let index = match first_named {
+                _ if publication.is_marked => by_rank(publication.rank),
+                Some(first) if publication.order() > first => None,
+                Some(_) => Some(rooms.iter().rposition(|&room| room > 0).unwrap_or(0)),
+                None if candidate.proven.is_none() && publication.order().rank > floor && self.knows(publication) => {
+                    None
+                }
+                None => by_rank(publication.rank.min(publication.order().rank)),
+            };
+            index.into_iter().for_each(|index| rooms[index] -= 1);
+            index.map_or(&mut others, |index| &mut groups[index]).push(candidate);
+        }
+        groups.iter_mut().for_each(|group| group.reverse());
+        (groups, others)
+    }
+
+    /// Two Archives can begin two publications in opposite orders. So buckets that only match together are judged together.
+    fn join_buckets(&mut self, groups: &mut [Vec<Candidate>]) {
+        let (mut newest, mut difference) = (groups.len(), Tally::default());
+        for index in (0..groups.len()).rev() {
+            difference = difference + self.buckets[index].tally - groups[index].iter().map(Candidate::tally).sum();
+            if difference.has_members_of(Tally::default()) {
+                for older in (index..newest - 1).rev() {
+                    let (members, tally) =
+                        (std::mem::take(&mut groups[older]), std::mem::take(&mut self.buckets[older].tally));
+                    groups[newest - 1].extend(members);
+                    self.buckets[newest - 1].tally = self.buckets[newest - 1].tally + tally;
+                }
+                (newest, difference) = (index, Tally::default());
+            }
+        }
+    }
+
+    /// Whether it is on an Archive that the token has a cursor on.
+    fn knows(&self, publication: &Publication) -> bool {
+        publication.places().any(|(archive, _)| self.archives[archive].cursor().is_some())
+    }
+
+    fn judge_bucket(
+        &mut self,
+        holdings: &Holdings,
+        index: usize,
+        group: &[Candidate],
+        is_outermost: bool,
+    ) -> Vec<Verdict> {
+        let Bucket { top, tally } = self.buckets[index];
+        if let Some(is_member) = find_members(tally, group) {
+            self.is_confirmed |= tally.count > 0;
+            let members = Vec::from_iter(group.iter().zip(&is_member).filter(|it| *it.1).map(|it| *it.0));
+            let mut positions = find_positions(tally, &members).into_iter();
+            let verdict = |&is_member: &bool| match is_member {
+                true => {
+                    positions.next().flatten().map_or(Verdict::Undecidable, |position| Verdict::Read(top, position))
+                }
+                false => Verdict::Unread,
+            };
+            return is_member.iter().map(verdict).collect();
+        }
+        let bottom = index.checked_sub(1).map_or(Rank::default(), |older| self.buckets[older].top);
+        let is_purged_through = |catalogue: &Catalogue| catalogue.compacted.is_some_and(|it| it.rank > bottom);
+        let is_short = (group.len() as i64) < tally.count;
+        let verdict = |&Candidate { publication, proven }: &Candidate| {
+            let on = || publication.places().map(|(archive, _)| archive);
+            let may_be_forgotten = compacted_rank(holdings) >= Some(publication.order().rank);
+            // Retention leaves only part of the oldest buckets, and a standby that lags has only part of the newest.
+            let is_at_an_edge = match self.knows(publication) {
+                true => publication.is_marked && on().any(|archive| is_purged_through(&holdings.catalogues[archive])),
+                false => is_outermost || holdings.catalogues.iter().any(is_purged_through),
+            };
+            match proven {
+                Some(position) if position >= publication.end() || !self.has_silent => Verdict::Read(top, position),
+                None if self.knows(publication) && self.is_at_home() && !may_be_forgotten => Verdict::Unread,
+                _ if self.has_silent => Verdict::Awaited,
+                _ if is_short && is_at_an_edge => Verdict::Read(top, publication.end()),
+                _ => Verdict::Undecidable,
+            }
+        };
+        group.iter().map(verdict).collect()
+    }
+
+    /// The highest rank of the recordings that a trace no longer names, if some of them were unread and are gone.
+    pub fn find_compacted_loss(&mut self, holdings: &Holdings, memory: &Memory) -> Option<Rank> {
+        let (horizon, mut lost) = (memory.horizon(), None);
+        self.suspects_loss = false;
+        for (archive, catalogue) in holdings.catalogues.iter().enumerate() {
+            let Some(compacted) = catalogue.compacted.filter(|&it| Some(it) != self.compacted[archive]) else {
+                continue;
+            };
+            let cursor = self.archives[archive].cursor().filter(|cursor| !cursor.is_stale);
+            let next_id = cursor.map(|cursor| cursor.id.next().max(memory.cursor(archive)));
+            let was_unread = match (next_id, compacted.id) {
+                (_, Some(id)) if catalogue.entries.contains_key(&id) => false,
+                (Some(next_id), Some(id)) => {
+                    id >= next_id && (compacted.rank > horizon || catalogue.entries.range(next_id..id).next().is_none())
+                }
+                _ => compacted.rank > horizon,
+            };
+            let makes_good = |(other, catalogue): (usize, &Catalogue)| {
+                let ranks = || catalogue.entries.values().map(|entry| entry.rank);
+                let reaches = ranks().any(|rank| rank <= horizon.plus(1)) && ranks().any(|rank| rank >= compacted.rank);
+                other != archive && reaches && catalogue.compacted.is_none_or(|it| it.rank <= horizon)
+            };
+            if was_unread && !holdings.catalogues.iter().enumerate().any(makes_good) {
+                if self.has_silent {
+                    self.suspects_loss = true;
+                    continue;
+                }
+                lost = lost.max(Some(compacted.rank));
+            }
+            self.compacted[archive] = Some(compacted);
+        }
+        lost
+    }
+}
+
+impl Acquaintance {
+    fn cursor(&self) -> Option<Cursor> {
+        match *self {
+            Self::Anchored(cursor) | Self::Vacated(cursor) => Some(cursor),
+            Self::Unmet | Self::Stranger => None,
+        }
+    }
+}
+
+impl Catalogue {
+    pub(super) fn is_vacant(&self, id: RecordingId) -> bool {
+        !self.entries.contains_key(&id) && !self.other_ids.contains(&id)
+    }
+}
+
+pub(super) fn compacted_rank(holdings: &Holdings) -> Option<Rank> {
+    holdings.catalogues.iter().filter_map(|catalogue| Some(catalogue.compacted?.rank)).max()
+}
+
+/// Which of `group` make up `tally`. An outage leaves out a run of neighbours, so it tries all but one run, and one run with
+/// those that a cursor vouches for.
+fn find_members(tally: Tally, group: &[Candidate]) -> Option<Vec<bool>> {
+    let all = Vec::from_iter(0..group.len());
+    let unproven = Vec::from_iter(all.iter().copied().filter(|&index| group[index].proven.is_none()));
+    let sum = |indexes: &[usize]| indexes.iter().map(|&index| group[index].tally()).sum::<Tally>();
+    let find_run = |indexes: &[usize], wanted: Tally| {
+        let length = usize::try_from(wanted.count).ok().filter(|&length| length <= indexes.len())?;
+        let mut run = sum(&indexes[..length]);
+        for start in 0..=indexes.len() - length {
+            if run.has_members_of(wanted) {
+                return Some(indexes[start..start + length].to_vec());
+            }
+            run = run + group[*indexes.get(start + length)?].tally() - group[indexes[start]].tally();
+        }
+        None
+    };
+    let surplus = sum(&all) - tally;
+    let (mut is_member, changed) = match find_run(&unproven, surplus).or_else(|| find_run(&all, surplus)) {
+        Some(strangers) => (vec![true; group.len()], strangers),
+        None => {
+            let members = find_run(&unproven, sum(&unproven) - surplus)?;
+            (group.iter().map(|candidate| candidate.proven.is_some()).collect(), members)
+        }
+    };
+    changed.into_iter().for_each(|index| is_member[index] ^= true);
+    Some(is_member)
+}
+
+/// How far each of `members` was read, given that they make up `tally`. None for all if several have grown.
+fn find_positions(tally: Tally, members: &[Candidate]) -> Vec<Option<Position>> {
+    let ends = Vec::from_iter(members.iter().map(|it| it.publication.end()));
+    let proven = Vec::from_iter(members.iter().map(|it| it.proven.unwrap_or(it.publication.end())));
+    let shortfall = |positions: &[Position]| {
+        tally - members.iter().zip(positions).map(|(it, &position)| Tally::of(it.publication.id(), position)).sum()
+    };
+    for positions in [&ends, &proven] {
+        let Tally { lengths, weighted, .. } = shortfall(positions);
+        let explains = |it: &Candidate| Tally::weight(it.publication.id()).wrapping_mul(lengths as u32) == weighted;
+        let Some(index) = members.iter().position(explains) else { continue };
+        let position = lengths.checked_mul(Tally::UNIT).and_then(|bytes| positions[index].0.checked_add(bytes));
+        if let Some(position) = position.filter(|position| (0..crate::bytes::LIMIT).contains(position)) {
+            let mut positions = Vec::from_iter(positions.iter().copied().map(Some));
+            positions[index] = Some(Position(position));
+            return positions;
+        }
+    }
+    // Copies that are cut short hold less than was read, which leaves nothing in doubt.
+    let has_grown = shortfall(&proven).lengths < 0;
+    proven.into_iter().map(|position| (!has_grown).then_some(position)).collect()
+}

@@ -1,0 +1,279 @@
+//! Where a source starts.
+
+use super::evidence::{Evidence, compacted_rank};
+use super::memory::{Known, Memory};
+use super::{InDoubt, Loss, Reading, Refusal};
+use crate::holdings::{Catalogue, Holdings, Publication};
+use crate::identity::{PublicationId, Rank};
+use crate::token::{Bookmark, Content, History, Token};
+use aconn_base::ids::{Position, RecordingId};
+use std::collections::BTreeSet;
+
+/// With no marks, a recording that stops this long after the next began was not just waiting for its driver to time a
+/// killed publisher out.
+const LONGEST_TIMEOUT_MILLIS: i64 = 15_000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Origin<'a> {
+    /// With what retention has left.
+    All,
+    /// With the publication that began last.
+    Latest,
+    Token(&'a Token),
+    /// In a recording of the first Archive, at its start if there is no position. The caller checks that position.
+    Recording(RecordingId, Option<Position>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// `publishers: MANY`
+    pub is_many: bool,
+    /// `skipMissing`
+    pub skips_missing: bool,
+}
+
+#[derive(Debug)]
+pub struct Start {
+    pub reading: Reading,
+    /// Each has been begun, so needs a lane and in the end a `finish`, even one that `is_finished`. They are in order.
+    pub bookmarks: Vec<Bookmark>,
+    /// How many publications `Latest` has left out.
+    pub passed_over: usize,
+}
+
+impl Reading {
+    /// Every Archive must have been listed, or have had its chance to answer.
+    pub fn start(holdings: &mut Holdings, origin: Origin, options: Options) -> Result<Start, Refusal> {
+        Self::start_with(holdings, origin, options, InDoubt::Refuse)
+    }
+
+    pub(crate) fn start_with(
+        holdings: &mut Holdings,
+        origin: Origin,
+        options: Options,
+        in_doubt: InDoubt,
+    ) -> Result<Start, Refusal> {
+        holdings.settle();
+        let listed = Vec::from_iter(holdings.in_order().iter().map(|publication| publication.id()));
+        holdings.changed.extend(listed);
+        let mut start = match origin {
+            Origin::All => Start::with_all(holdings),
+            Origin::Latest => Start::with_latest(holdings, options),
+            Origin::Recording(id, position) => Start::in_recording(holdings, id, position, options)?,
+            Origin::Token(Token { content: Content::Version1(token), .. }) => {
+                Start::from_version1(holdings, token, options, in_doubt)?
+            }
+            Origin::Token(Token { content: Content::Version2(history, bookmarks), .. }) => {
+                Start::from_token(holdings, history, bookmarks)
+            }
+        };
+        start.reading.in_doubt = in_doubt;
+        let outcome = start.reading.update(holdings);
+        if matches!(origin, Origin::Token(token) if !start.is_related(holdings, token)) {
+            return Err(Refusal::Unrelated);
+        }
+        start.bookmarks.sort_by_key(|bookmark| holdings.publication(bookmark.publication).order());
+        outcome.map(|()| start)
+    }
+
+    /// The token of a source that has no lanes but those of `bookmarks`.
+    pub(crate) fn token(&mut self, holdings: &Holdings, bookmarks: Vec<Bookmark>) -> Token {
+        let history = self.memory.history(holdings, self.evidence.unmatched_cursors()).clone();
+        Token { stream_id: holdings.scope.stream_id, content: Content::Version2(history, bookmarks) }
+    }
+}
+
+impl Start {
+    fn new(holdings: &Holdings, history: History, named: Vec<(PublicationId, Rank)>) -> Self {
+        let reading = Reading {
+            evidence: Evidence::new(&history, named, holdings.archive_count()),
+            memory: Memory::new(history, holdings.archive_count()),
+            values: Default::default(),
+            unread: Default::default(),
+            undecided: BTreeSet::new(),
+            unfinished: BTreeSet::new(),
+            losses: Vec::new(),
+            in_doubt: InDoubt::Refuse,
+        };
+        Self { reading, bookmarks: Vec::new(), passed_over: 0 }
+    }
+
+    /// Nothing is read yet, and what the traces no longer name is not due.
+    pub(crate) fn afresh(holdings: &Holdings, begins_at: Rank, named: Vec<(PublicationId, Rank)>) -> Self {
+        let begins_at = begins_at.max(compacted_rank(holdings).map_or(Rank::default(), |rank| rank.plus(1)));
+        let first = holdings.in_order().first().map_or(Rank::default(), |publication| publication.rank);
+        let horizon = begins_at.max(first).plus(-1);
+        let mut start = Self::new(holdings, History { begins_at, horizon, ..History::default() }, named);
+        start.reading.evidence.take_as_met(holdings);
+        start
+    }
+
+    /// `id` has been read up to `position`, and needs no lane for that.
+    pub(crate) fn take_as_read(&mut self, holdings: &Holdings, id: PublicationId, position: Position) {
+        self.reading.memory.name(holdings, id, position, None);
+    }
+
+    pub(crate) fn pass(&mut self, holdings: &Holdings, id: PublicationId) {
+        self.reading.memory.pass(holdings, id);
+    }
+
+    pub(crate) fn resume(&mut self, holdings: &Holdings, bookmark: Bookmark) {
+        let Bookmark { publication: id, rank, position, value, .. } = bookmark;
+        if self.bookmarks.iter().any(|other| other.publication == id) {
+            return;
+        }
+        if self.reading.memory.get(id).is_none() {
+            self.reading.memory.insert(id, Known { value, ..Known::unread(rank, position) });
+        }
+        self.reading.memory.open(holdings, id);
+        self.reading.values.note(holdings, id, position, value);
+        self.reading.unfinished.extend((!bookmark.is_finished).then_some(id));
+        self.bookmarks.push(Bookmark { producer: holdings.publication(id).producer(), ..bookmark });
+    }
+
+    pub(crate) fn lose(&mut self, loss: Loss) {
+        self.reading.lose(loss);
+    }
+
+    /// What has been removed of it already is not due.
+    fn take_as_held(&mut self, holdings: &Holdings, publication: &Publication) {
+        if publication.pieces().is_empty() {
+            self.take_as_read(holdings, publication.id(), publication.end());
+        } else if publication.held_from() > publication.recorded_from() {
+            self.reading.memory.begin_at(holdings, publication.id(), publication.held_from());
+        }
+    }
+
+    fn with_all(holdings: &Holdings) -> Self {
+        let mut start = Self::afresh(holdings, Rank::default(), Vec::new());
+        holdings.in_order().into_iter().for_each(|publication| start.take_as_held(holdings, publication));
+        start
+    }
+
+    fn with_latest(holdings: &Holdings, options: Options) -> Self {
+        let publications = holdings.in_order();
+        let Some(latest) = publications.iter().rfind(|it| !it.pieces().is_empty()) else {
+            return Self::with_all(holdings);
+        };
+        let beside =
+            |it: &Publication| it.beside(latest).filter(|_| it.order() < latest.order() && !it.pieces().is_empty());
+        let is_read =
+            |it: &Publication| it.id() == latest.id() || (options.is_many && (it.is_active() || beside(it).is_some()));
+        let mut start = Self::afresh(holdings, latest.order().rank, Vec::new());
+        for &publication in &publications {
+            if is_read(publication) {
+                start.take_as_held(holdings, publication);
+                continue;
+            }
+            start.pass(holdings, publication.id());
+            start.passed_over += usize::from(!publication.pieces().is_empty());
+            if let Some(positions) = beside(publication) {
+                start.lose(Loss::Beside { session_id: publication.session_id(), positions });
+            }
+        }
+        start
+    }
+
+    fn in_recording(
+        holdings: &Holdings,
+        id: RecordingId,
+        position: Option<Position>,
+        options: Options,
+    ) -> Result<Self, Refusal> {
+        let (catalogue, piece) = (&holdings.catalogues[0], holdings.piece(0, id));
+        let own = holdings.publication_of(0, id).filter(|_| piece.is_some() || position.is_some());
+        // An id that the Archive has not reached yet is that of another Archive.
+        if own.is_none() && !(options.skips_missing && id <= catalogue.next_id && !catalogue.other_ids.contains(&id)) {
+            return Err(Refusal::NoRecording(id));
+        }
+        let mut start = Self::afresh(holdings, own.map_or(Rank::default(), |own| own.order().rank), Vec::new());
+        if own.is_none() || catalogue.compacted.is_some_and(|compacted| compacted.id > Some(id)) {
+            start.lose(Loss::Removed);
+        }
+        for publication in holdings.in_order().into_iter().filter(|it| own.is_none_or(|own| own.id() != it.id())) {
+            let first_id = publication.places().map(|(_, id)| id).min();
+            let has_later_id = first_id > Some(id);
+            let is_later = own.map_or(has_later_id, |own| publication.order() > own.order());
+            // Releases that made no marks read recordings by id.
+            if if publication.is_marked || first_id.is_none() { is_later } else { has_later_id } {
+                continue;
+            }
+            start.pass(holdings, publication.id());
+            let is_in_doubt = is_later || has_later_id || own.is_some_and(|own| may_have_outlasted(publication, own));
+            if let Some(other) = first_id.filter(|_| is_in_doubt && position.is_some() && publication.has_bytes()) {
+                start.lose(Loss::Overlapped(other));
+            }
+        }
+        if let Some(own) = own {
+            let position = position.or(piece.map(|piece| piece.recording.start_position)).unwrap_or_default();
+            start.reading.memory.insert(own.id(), Known::unread(own.rank, position));
+            let bookmark = start.reading.begin(holdings, own.id());
+            start.bookmarks.push(Bookmark { recording_id: id, position, ..bookmark });
+        }
+        Ok(start)
+    }
+
+    fn from_token(holdings: &mut Holdings, history: &History, bookmarks: &[Bookmark]) -> Self {
+        let (mut history, mut bookmarks) = (history.clone(), bookmarks.to_vec());
+        for bookmark in &mut bookmarks {
+            bookmark.publication = holdings.adopt(bookmark.publication, bookmark.rank, bookmark.producer);
+        }
+        // The host drops a bookmark just after the summary has named its publication, and gets one just before it ceases to.
+        let mut ids = BTreeSet::from_iter(bookmarks.iter().map(|bookmark| bookmark.publication));
+        history.finished.retain_mut(|it| {
+            it.publication = holdings.adopt(it.publication, it.rank, it.producer.map(|(key, _)| key));
+            ids.insert(it.publication)
+        });
+        let named = history.finished.iter().map(|it| (it.publication, it.rank));
+        let named = named.chain(bookmarks.iter().map(|it| (it.publication, it.rank))).collect();
+        let mut start = Self::new(holdings, history.clone(), named);
+        for it in history.finished.iter().filter(|it| !it.is_passed) {
+            start.reading.values.note(holdings, it.publication, it.position, it.producer.and_then(|(_, value)| value));
+        }
+        start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
+        bookmarks.into_iter().for_each(|bookmark| start.resume(holdings, bookmark));
+        let owed = [(history.owed.removal, Loss::Removed), (history.owed.gap, Loss::PassedOver)];
+        owed.into_iter().filter(|(is_owed, _)| *is_owed).for_each(|(_, loss)| start.lose(loss));
+        start
+    }
+
+    /// Whether anything shows that these are the token's Archives, or copies of them.
+    fn is_related(&self, holdings: &Holdings, token: &Token) -> bool {
+        let (evidence, ids) = (&self.reading.evidence, token.recording_ids());
+        let mut named = Vec::from_iter(self.bookmarks.iter().map(|it| (it.publication, it.rank)));
+        if let Content::Version2(history, _) = &token.content {
+            named.extend(history.finished.iter().filter_map(|it| Some((holdings.find(it.publication)?, it.rank))));
+        }
+        let Some(latest) = named.iter().map(|&(_, rank)| rank).max() else { return true };
+        // An Archive never gives out an id twice, so all that it has is later if they have all been removed.
+        let may_have_lost_all = |catalogue: &Catalogue| {
+            let is_later =
+                |(id, publication)| Some(id) > ids.last() && holdings.publication(publication).order().rank >= latest;
+            let has_reached =
+                ids.last().is_none_or(|&id| catalogue.next_id >= id) || self.reading.unfinished.is_empty();
+            let is_all_later = catalogue.entries.iter().all(|(id, entry)| is_later((id, entry.publication)));
+            let is_compacted = catalogue.compacted.is_some_and(|compacted| compacted.rank >= latest);
+            is_compacted || (has_reached && is_all_later && ids.iter().all(|&id| catalogue.is_vacant(id)))
+        };
+        holdings.has_silent()
+            || evidence.has_anchor()
+            || evidence.is_confirmed
+            || named.iter().any(|&(id, _)| holdings.publication(id).is_listed())
+            || holdings.catalogues.iter().any(may_have_lost_all)
+    }
+}
+
+/// False if its publication is listed, and nowhere under the id that it has for it.
+pub(super) fn has_same_id(holdings: &Holdings, bookmark: &Bookmark) -> bool {
+    let publication = holdings.publication(bookmark.publication);
+    let is_unknown = !publication.is_listed() || bookmark.recording_id == RecordingId::NONE;
+    is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id)
+}
+
+/// Whether `earlier` may have had more to give when a source went on from it to `later`.
+fn may_have_outlasted(earlier: &Publication, later: &Publication) -> bool {
+    let stop_time = earlier.pieces().iter().filter_map(|piece| piece.recording.stop_time).max();
+    let start_time = later.pieces().iter().map(|piece| piece.recording.start_time).min();
+    let overlap = stop_time.zip(start_time).map_or(0, |(stop, start)| stop.0.saturating_sub(start.0));
+    if later.mark.is_some() { earlier.beside(later).is_some() } else { overlap > LONGEST_TIMEOUT_MILLIS }
+}
