@@ -5,6 +5,7 @@ mod directory;
 mod embedded;
 mod environment;
 mod layout;
+mod linking;
 mod logs;
 mod occupant;
 mod pinning;
