@@ -135,7 +135,8 @@ build_thread() {
     RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread __CARGO_TESTS_ONLY_SRC_ROOT=$source \
         CARGO_PROFILE_DEV_DEBUG=line-tables-only CARGO_INCREMENTAL=0 \
         cargo rustc "${static_library[@]}" -Zbuild-std=std,panic_unwind --target "$TRIPLE" \
-        --target-dir "$directory" --config "$(without_driver "$aeron")"
+        --target-dir "$directory" --config "$(without_driver "$aeron")" \
+        --config "target.$TRIPLE.aeron_driver.rustc-link-search=['native=$aeron/build/lib']"
 }
 
 check_thread() {

@@ -1,14 +1,14 @@
 //! Members that listen, and say nothing.
 
-use aconn_shm::Cnc;
+use aconn_shm::{Cnc, counter_type};
 use support::*;
 
 /// Aeron's counter through which an operator suspends and resumes a cluster, and its values.
-const CONTROL_TOGGLE: i32 = 202;
+const CONTROL_TOGGLE: i32 = counter_type::CLUSTER_CONTROL_TOGGLE;
 const SUSPEND: i64 = 2;
 const RESUME: i64 = 3;
 /// Its counter of a member's state, and its values.
-const MEMBER_STATE: i32 = 200;
+const MEMBER_STATE: i32 = counter_type::CONSENSUS_MODULE_STATE;
 const ACTIVE: i64 = 1;
 const SUSPENDED: i64 = 2;
 

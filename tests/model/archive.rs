@@ -158,8 +158,7 @@ fn a_recording_and_a_replay_outlive_the_session_that_asked_for_them() {
 
 #[test]
 fn a_session_ends_as_soon_as_either_of_its_streams_goes() {
-    const REMOVE_PUBLICATION: i32 = 0x02;
-    const REMOVE_SUBSCRIPTION: i32 = 0x05;
+    use aconn_shm::headers::command::{REMOVE_PUBLICATION, REMOVE_SUBSCRIPTION};
     for (command, type_id) in
         [(REMOVE_PUBLICATION, counter_type::PUBLISHER_LIMIT), (REMOVE_SUBSCRIPTION, counter_type::SUBSCRIBER_POSITION)]
     {

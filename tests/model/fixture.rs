@@ -18,7 +18,7 @@ pub const TERM: i64 = 64 * 1024;
 pub const WINDOW: i64 = TERM / 2;
 /// The stream bytes of each message.
 pub const FRAME: i64 = 128;
-pub const HEARTBEAT_TYPE: i32 = 11;
+pub const HEARTBEAT_TYPE: i32 = counter_type::CLIENT_HEARTBEAT;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub static SHARED: SharedArchive =

@@ -2,12 +2,9 @@
 
 use crate::*;
 use aconn_shm::Cnc;
-
-const ADD_SUBSCRIPTION: i32 = 0x04;
-const REMOVE_SUBSCRIPTION: i32 = 0x05;
-const KEEP_ALIVE: i32 = 0x06;
-const CLOSE: i32 = 0x0B;
-const REJECT_IMAGE: i32 = 0x10;
+use aconn_shm::headers::command::{
+    ADD_SUBSCRIPTION, CLIENT_CLOSE, CLIENT_KEEPALIVE, REJECT_IMAGE, REMOVE_SUBSCRIPTION,
+};
 
 pub struct BareClient {
     pub cnc: Cnc,
@@ -43,12 +40,12 @@ impl BareClient {
     }
 
     pub fn close(&self) {
-        self.send(CLOSE, &[]);
+        self.send(CLIENT_CLOSE, &[]);
     }
 
     /// Waits until the driver has carried out all that it was sent. It also keeps the client alive.
     pub fn settle(&self) {
-        self.send(KEEP_ALIVE, &[]);
+        self.send(CLIENT_KEEPALIVE, &[]);
         wait_until("the driver to take the commands", || !self.cnc.has_commands_waiting());
     }
 }

@@ -1,14 +1,14 @@
 //! Members of Aeron's Java Cluster, which run `tests/cluster/Echo.java`, and sessions with them.
 
 use super::*;
-use aconn_shm::Cnc;
+use aconn_shm::{Cnc, counter_type};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 /// Aeron's counters of a member's role and of its election, and their values for a leader and for one that is over.
-const ROLE: (i32, i64) = (201, 2);
-const ELECTION: (i32, i64) = (207, 17);
+const ROLE: (i32, i64) = (counter_type::CLUSTER_NODE_ROLE, 2);
+const ELECTION: (i32, i64) = (counter_type::CLUSTER_ELECTION_STATE, 17);
 
 /// Three times the demo's, so that a busy machine causes no election.
 pub const STEADY_ELECTIONS: &[&str] =

@@ -3,6 +3,7 @@
 use super::*;
 use aconn_base::ids::ProcessId;
 use aconn_shm::Cnc;
+use aconn_shm::counter_type::ARCHIVE_SESSIONS;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -10,8 +11,6 @@ use std::sync::LazyLock;
 use tempfile::TempDir;
 
 pub const AERON_VERSION: &str = "1.49.3";
-/// The type of a counter that each Archive has.
-const ARCHIVE_SESSIONS: i32 = 102;
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

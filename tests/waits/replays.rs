@@ -1,6 +1,6 @@
 //! This process holds all of an Archive's replays, and a handle in another needs one.
 
-use aconn_shm::Cnc;
+use aconn_shm::{Cnc, counter_type};
 use std::time::Instant;
 use support::isolation::{rerun, role};
 use support::publishers::*;
@@ -10,8 +10,8 @@ const REPLAYS: usize = 20;
 /// More than a replay runs ahead of its reader, and than a slow reader takes within a test.
 const MESSAGES: u64 = 8 * PER_SEGMENT;
 /// The types of an Archive's counters. It has the first only if it is apart from its driver.
-const ERROR_COUNT: i32 = 101;
-const REPLAY_COUNT: i32 = 112;
+const ERROR_COUNT: i32 = counter_type::ARCHIVE_ERRORS;
+const REPLAY_COUNT: i32 = counter_type::ARCHIVE_REPLAYS;
 
 fn archive_counter(site: &Site, type_id: i32) -> usize {
     Cnc::open(&site.directory()).unwrap().counters_of(type_id).next().unwrap().value() as usize

@@ -89,7 +89,7 @@ const CONSTANTS: &[(&str, &str, &str, &[&str])] = &[
     ("endpoint_status", "AERON_COUNTER_CHANNEL_ENDPOINT_STATUS_", "i64", &["INITIALIZING", "ERRORED"]),
     ("frame_flag", "AERON_DATA_HEADER_", "u8", &["BEGIN_FLAG", "END_FLAG"]),
     ("frame_type", "AERON_HDR_TYPE_", "u16", &["PAD", "DATA", "ERR", "SETUP", "RSP_SETUP"]),
-    ("padding", "AERON_", "i32", &["RB_PADDING_MSG_TYPE_ID", "BROADCAST_PADDING_MSG_TYPE_ID"]),
+    ("message_type", "AERON_", "i32", &["RB_PADDING_MSG_TYPE_ID", "BROADCAST_PADDING_MSG_TYPE_ID"]),
     (
         "length",
         "AERON_",
@@ -122,7 +122,7 @@ const STRUCTS: &[(&str, &[&str])] = &[
     ("counter_command", &["type_id"]),
     ("destination_command", &["registration_id", "channel_length"]),
     ("publication_command", &["stream_id", "channel_length"]),
-    ("remove_publication_command", &["registration_id", "flags"]),
+    ("remove_publication_command", &["registration_id"]),
     ("remove_subscription_command", &["registration_id"]),
     ("subscription_command", &["registration_correlation_id", "stream_id", "channel_length"]),
     // Responses.

@@ -4,7 +4,6 @@ mod cycle;
 mod directory;
 mod embedded;
 mod environment;
-mod layout;
 mod linking;
 mod logs;
 mod occupant;

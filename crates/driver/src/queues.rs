@@ -6,6 +6,8 @@
 //! would add to a backlog are dropped. Their senders repeat them, as after any loss.
 
 use super::{sys, text};
+use aconn_shm::frame::offset::TYPE;
+use aconn_shm::headers::frame_type::{ERR, RSP_SETUP, SETUP};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -16,13 +18,6 @@ const MIN_CAPACITY: usize = 1 << 20;
 /// With more bytes than this in the conductor's queue, frames are dropped. It is about 200 sessions that wait for their
 /// logs. The rest of the queue is for what cannot be dropped.
 const MAX_BACKLOG: i64 = 64 * 1024;
-
-/// Where a frame has its type.
-const TYPE: usize = 6;
-// The types that are passed on to the conductor.
-const ERROR: u16 = 0x04;
-const SETUP: u16 = 0x05;
-const RESPONSE_SETUP: u16 = 0x0B;
 
 /// Replaces the queues with longer ones, and gives a result as Aeron's functions do. Memory that a queue has not yet
 /// passed through costs nothing.
@@ -97,7 +92,8 @@ unsafe extern "C" fn admit<const IS_SENDER: bool>(
     // SAFETY: the arguments are the driver's own for this function, and `guard` chose `IS_SENDER` by the agent.
     unsafe {
         let frame_type = (length >= TYPE + 2).then(|| u16::from_le(datagram.add(TYPE).cast::<u16>().read_unaligned()));
-        if let Some(ERROR | SETUP | RESPONSE_SETUP) = frame_type {
+        // These are the frames that the receiver passes on to the conductor.
+        if let Some(ERR | SETUP | RSP_SETUP) = frame_type {
             let context = match IS_SENDER {
                 true => (*agent.cast::<sys::aeron_driver_sender_t>()).context,
                 false => (*agent.cast::<sys::aeron_driver_receiver_t>()).context,

@@ -24,10 +24,10 @@ use std::time::Duration;
 /// Held while a driver is set up, which uses statics in Aeron.
 static CREATING: PerProcess<Mutex<()>> = PerProcess::new();
 
-const COUNTER_VALUE_BYTES: usize = 128;
+const COUNTER_VALUE_BYTES: usize = size_of::<sys::aeron_counter_value_descriptor_t>();
 
 /// What one counter takes, its description included.
-const COUNTER_BYTES: usize = 5 * COUNTER_VALUE_BYTES;
+const COUNTER_BYTES: usize = COUNTER_VALUE_BYTES + size_of::<sys::aeron_counter_metadata_descriptor_t>();
 
 /// Where a driver lives when nothing says otherwise: the same place as for Aeron's own clients.
 pub fn default_directory() -> PathBuf {

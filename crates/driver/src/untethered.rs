@@ -14,7 +14,7 @@ use sys::aeron_subscription_tether_state_t::{
 type Conductor = sys::aeron_driver_conductor_t;
 
 /// What the driver gives a position whose counter it has freed. Freeing it does nothing.
-const NO_COUNTER: i32 = -1;
+const NO_COUNTER: i32 = sys::AERON_NULL_COUNTER_ID;
 
 thread_local! {
     /// The conductor of this thread, and the hook that ours replaced, which is that of Aeron's event log.

@@ -1,40 +1,19 @@
-//! A Cluster client's messages: SBE messages of schema 111, as in `aeron-cluster-codecs.xml`.
+//! What a Cluster's client sends and receives, and the SBE message that carries each.
 
-use crate::wire::{Decoder, Encoder, Schema};
+use crate::sbe::Header;
+use crate::sbe::cluster::{self as sbe, AdminRequestType};
 use aconn_base::ids::{ClusterSessionId, CorrelationId, LeadershipTermId, MemberId, StreamId};
 use aconn_shm::Prefix;
 use std::time::Duration;
 
-pub const SCHEMA: Schema = Schema { id: 111, version: 14 };
-/// 0.3.0. A cluster checks only the first number.
+pub use crate::sbe::cluster::EventCode;
+
+/// The version that the library claims, 0.3.0. A cluster checks only the first number.
 const PROTOCOL_VERSION: i32 = 3 << 8;
 /// 255.0.0, which no cluster speaks.
 pub const PROBE_VERSION: i32 = 255 << 16;
-/// SBE's null for an `AdminRequestType`.
-const NO_ADMIN_ACTION: i32 = i32::MIN;
 /// How Aeron 1.44 and older answer a ping of an earlier term, whose messages they have dropped.
-const WRONG_TERM: &[u8] = b"Invalid leadership term";
-
-pub mod template {
-    pub const SESSION_MESSAGE: u16 = 1;
-    pub const SESSION_EVENT: u16 = 2;
-    pub const CONNECT: u16 = 3;
-    pub const CLOSE: u16 = 4;
-    pub const KEEP_ALIVE: u16 = 5;
-    pub const NEW_LEADER: u16 = 6;
-    pub const CHALLENGE: u16 = 7;
-    pub const CHALLENGE_RESPONSE: u16 = 8;
-    pub const ADMIN_REQUEST: u16 = 26;
-    pub const ADMIN_RESPONSE: u16 = 27;
-}
-
-pub mod code {
-    pub const OK: i32 = 0;
-    pub const ERROR: i32 = 1;
-    pub const REDIRECT: i32 = 2;
-    pub const AUTHENTICATION_REJECTED: i32 = 3;
-    pub const CLOSED: i32 = 4;
-}
+const WRONG_TERM: &str = "Invalid leadership term";
 
 /// What a leader checks in everything that a session sends.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,28 +23,40 @@ pub struct SessionTerm {
 }
 
 impl SessionTerm {
-    fn fields(self) -> Encoder {
-        Encoder::default().long(self.term.0).long(self.session_id.0)
+    fn new(leadership_term_id: i64, cluster_session_id: i64) -> Self {
+        Self { term: LeadershipTermId(leadership_term_id), session_id: ClusterSessionId(cluster_session_id) }
     }
 
     /// What goes before each payload. The cluster ignores its timestamp.
     pub fn header(self) -> Prefix {
-        let header = SCHEMA.message(template::SESSION_MESSAGE, self.fields().long(0), &[]);
-        header.try_into().expect("four shorts and three longs")
+        const { assert!(Header::LENGTH + sbe::SessionMessageHeader::HEADER.block_length as usize == size_of::<Prefix>()) };
+        let header = sbe::SessionMessageHeader {
+            leadership_term_id: self.term.0,
+            cluster_session_id: self.session_id.0,
+            timestamp: 0,
+        };
+        header.encode().try_into().expect("it is as long as a prefix")
     }
 
     pub fn keep_alive(self) -> Vec<u8> {
-        SCHEMA.message(template::KEEP_ALIVE, self.fields(), &[])
+        sbe::SessionKeepAlive { leadership_term_id: self.term.0, cluster_session_id: self.session_id.0 }.encode()
     }
 
     /// An admin request that asks for nothing. Only the leader of this term answers, and only while the session is
     /// open. It does so once it has put in its log all that came before on the same publication.
     pub fn ping(self, correlation_id: CorrelationId) -> Vec<u8> {
-        SCHEMA.message(template::ADMIN_REQUEST, self.fields().long(correlation_id.0).int(NO_ADMIN_ACTION), &[""])
+        let request = sbe::AdminRequest {
+            leadership_term_id: self.term.0,
+            cluster_session_id: self.session_id.0,
+            correlation_id: correlation_id.0,
+            request_type: AdminRequestType::Null,
+            payload: &[],
+        };
+        request.encode()
     }
 
     pub fn close(self) -> Vec<u8> {
-        SCHEMA.message(template::CLOSE, self.fields(), &[])
+        sbe::SessionCloseRequest { leadership_term_id: self.term.0, cluster_session_id: self.session_id.0 }.encode()
     }
 }
 
@@ -75,20 +66,40 @@ pub fn connect(
     response_stream_id: StreamId,
     credentials: &str,
 ) -> Vec<u8> {
-    let fixed = Encoder::default().long(correlation_id.0).int(response_stream_id.0).int(PROTOCOL_VERSION);
-    SCHEMA.message(template::CONNECT, fixed, &[response_channel, credentials, "name=aconn"])
+    connect_request(PROTOCOL_VERSION, correlation_id, response_channel, response_stream_id, credentials)
 }
 
 /// A request to connect that a follower redirects, and that a leader refuses for its version. So it takes none of the
 /// cluster's sessions, and neither the authenticator nor the service hears of it.
 pub fn probe(correlation_id: CorrelationId, response_channel: &str, response_stream_id: StreamId) -> Vec<u8> {
-    let fixed = Encoder::default().long(correlation_id.0).int(response_stream_id.0).int(PROBE_VERSION);
-    SCHEMA.message(template::CONNECT, fixed, &[response_channel, "", "name=aconn"])
+    connect_request(PROBE_VERSION, correlation_id, response_channel, response_stream_id, "")
+}
+
+fn connect_request(
+    version: i32,
+    correlation_id: CorrelationId,
+    response_channel: &str,
+    response_stream_id: StreamId,
+    credentials: &str,
+) -> Vec<u8> {
+    let request = sbe::SessionConnectRequest {
+        correlation_id: correlation_id.0,
+        response_stream_id: response_stream_id.0,
+        version: Some(version),
+        response_channel: response_channel.into(),
+        encoded_credentials: credentials.as_bytes(),
+        client_info: "name=aconn".into(),
+    };
+    request.encode()
 }
 
 pub fn challenge_response(correlation_id: CorrelationId, session_id: ClusterSessionId, credentials: &str) -> Vec<u8> {
-    let fixed = Encoder::default().long(correlation_id.0).long(session_id.0);
-    SCHEMA.message(template::CHALLENGE_RESPONSE, fixed, &[credentials])
+    let response = sbe::ChallengeResponse {
+        correlation_id: correlation_id.0,
+        cluster_session_id: session_id.0,
+        encoded_credentials: credentials.as_bytes(),
+    };
+    response.encode()
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,7 +107,7 @@ pub struct SessionEvent {
     pub session_term: SessionTerm,
     pub correlation_id: CorrelationId,
     pub leader_id: MemberId,
-    pub code: i32,
+    pub code: EventCode,
     /// None from a cluster older than schema 13.
     pub heartbeat_timeout: Option<Duration>,
     pub detail: String,
@@ -134,56 +145,57 @@ impl<'a> Reply<'a> {
     /// None if it is short, or of another schema.
     #[inline]
     pub fn decode(message: &'a [u8]) -> Option<Self> {
-        let (template, mut fixed, rest) = SCHEMA.split(message)?;
-        if template != template::SESSION_MESSAGE {
-            return Self::decode_control(template, fixed, rest);
+        let header = Header::decode(message).filter(|header| header.schema_id == sbe::SCHEMA_ID)?;
+        let payload = header.after_block(message)?;
+        if header.template_id != sbe::SessionMessageHeader::TEMPLATE_ID {
+            return Self::decode_control(header.template_id, message);
         }
-        let (term, session_id, timestamp) =
-            (LeadershipTermId(fixed.long()?), ClusterSessionId(fixed.long()?), fixed.long()?);
-        Some(Self::Message { term, session_id, timestamp, payload: rest.0 })
+        let session = sbe::SessionMessageHeader::decode(message)?;
+        Some(Self::Message {
+            term: LeadershipTermId(session.leadership_term_id),
+            session_id: ClusterSessionId(session.cluster_session_id),
+            timestamp: session.timestamp,
+            payload,
+        })
     }
 
     #[cold]
-    fn decode_control(template: u16, mut fixed: Decoder, mut texts: Decoder) -> Option<Self> {
-        Some(match template {
-            template::SESSION_EVENT => {
-                let (session_id, correlation_id, term) = (fixed.long()?, fixed.long()?, fixed.long()?);
-                let (session_term, leader_id, code) = (
-                    SessionTerm { term: LeadershipTermId(term), session_id: ClusterSessionId(session_id) },
-                    fixed.int()?,
-                    fixed.int()?,
-                );
-                let nanos = fixed.int().and_then(|_version| fixed.long()).filter(|&nanos| nanos > 0);
-                let heartbeat_timeout = nanos.map(|nanos| Duration::from_nanos(nanos as u64));
-                let detail = texts.text()?;
+    fn decode_control(template_id: u16, message: &[u8]) -> Option<Self> {
+        Some(match template_id {
+            sbe::SessionEvent::TEMPLATE_ID => {
+                let event = sbe::SessionEvent::decode(message)?;
+                let timeout_nanos = event.leader_heartbeat_timeout_ns.filter(|&nanos| nanos > 0);
                 Self::Event(SessionEvent {
-                    session_term,
-                    correlation_id: CorrelationId(correlation_id),
-                    leader_id: MemberId(leader_id),
-                    code,
-                    heartbeat_timeout,
-                    detail,
+                    session_term: SessionTerm::new(event.leadership_term_id, event.cluster_session_id),
+                    correlation_id: CorrelationId(event.correlation_id),
+                    leader_id: MemberId(event.leader_member_id),
+                    code: event.code,
+                    heartbeat_timeout: timeout_nanos.map(|nanos| Duration::from_nanos(nanos as u64)),
+                    detail: event.detail.into_owned(),
                 })
             }
-            template::NEW_LEADER => {
-                let session_term =
-                    SessionTerm { term: LeadershipTermId(fixed.long()?), session_id: ClusterSessionId(fixed.long()?) };
-                Self::NewLeader { session_term, leader_id: MemberId(fixed.int()?), members: texts.text()? }
-            }
-            template::CHALLENGE => Self::Challenge {
-                correlation_id: CorrelationId(fixed.long()?),
-                session_id: ClusterSessionId(fixed.long()?),
-            },
-            template::ADMIN_RESPONSE => {
-                let is_of_wrong_term = texts.int().is_some() && texts.0.starts_with(WRONG_TERM);
-                match (fixed.long(), fixed.long()) {
-                    (Some(session_id), Some(correlation_id)) if !is_of_wrong_term => Self::Pong {
-                        session_id: ClusterSessionId(session_id),
-                        correlation_id: CorrelationId(correlation_id),
-                    },
-                    _ => Self::Unknown,
+            sbe::NewLeaderEvent::TEMPLATE_ID => {
+                let event = sbe::NewLeaderEvent::decode(message)?;
+                Self::NewLeader {
+                    session_term: SessionTerm::new(event.leadership_term_id, event.cluster_session_id),
+                    leader_id: MemberId(event.leader_member_id),
+                    members: event.ingress_endpoints.into_owned(),
                 }
             }
+            sbe::Challenge::TEMPLATE_ID => {
+                let challenge = sbe::Challenge::decode(message)?;
+                Self::Challenge {
+                    correlation_id: CorrelationId(challenge.correlation_id),
+                    session_id: ClusterSessionId(challenge.cluster_session_id),
+                }
+            }
+            sbe::AdminResponse::TEMPLATE_ID => match sbe::AdminResponse::decode(message) {
+                Some(response) if !response.message.starts_with(WRONG_TERM) => Self::Pong {
+                    session_id: ClusterSessionId(response.cluster_session_id),
+                    correlation_id: CorrelationId(response.correlation_id),
+                },
+                _ => Self::Unknown,
+            },
             _ => Self::Unknown,
         })
     }
@@ -195,13 +207,19 @@ mod tests {
 
     #[test]
     fn a_refusal_of_a_pings_term_is_no_pong() {
-        let fixed = || Encoder::default().long(1).long(9).int(NO_ADMIN_ACTION).int(1);
-        let [unknown_type, old_term] = ["Unknown request type: NULL_VAL", "Invalid leadership term: expected 1, got 0"]
-            .map(|words| SCHEMA.message(template::ADMIN_RESPONSE, fixed(), &[words, ""]));
+        let refusal = |words: &'static str| sbe::AdminResponse {
+            cluster_session_id: 1,
+            correlation_id: 9,
+            request_type: AdminRequestType::Null,
+            response_code: sbe::AdminResponseCode::Error,
+            message: words.into(),
+            payload: &[],
+        };
+        let pong = Reply::Pong { session_id: ClusterSessionId(1), correlation_id: CorrelationId(9) };
+        assert_eq!(Reply::decode(&refusal("Unknown request type: NULL_VAL").encode()), Some(pong));
         assert_eq!(
-            Reply::decode(&unknown_type),
-            Some(Reply::Pong { session_id: ClusterSessionId(1), correlation_id: CorrelationId(9) })
+            Reply::decode(&refusal("Invalid leadership term: expected 1, got 0").encode()),
+            Some(Reply::Unknown)
         );
-        assert_eq!(Reply::decode(&old_term), Some(Reply::Unknown));
     }
 }

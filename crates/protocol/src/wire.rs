@@ -88,25 +88,3 @@ impl<'a> Decoder<'a> {
         Some(String::from_utf8_lossy(self.data()?).into_owned())
     }
 }
-
-/// An SBE schema. Its messages are a header, a block of numbers, and then texts.
-#[derive(Clone, Copy)]
-pub struct Schema {
-    pub id: u16,
-    pub version: u16,
-}
-
-impl Schema {
-    pub fn message(self, template: u16, fixed: Encoder, texts: &[&str]) -> Vec<u8> {
-        let header = Encoder::default().short(fixed.0.len() as u16).short(template).short(self.id).short(self.version);
-        texts.iter().fold(header.put(&fixed.0), Encoder::text).0
-    }
-
-    /// The template, the numbers and the rest. A later version may have more numbers than are known here.
-    #[inline]
-    pub fn split(self, message: &[u8]) -> Option<(u16, Decoder<'_>, Decoder<'_>)> {
-        let mut rest = Decoder(message);
-        let (fixed_length, template, id, _version) = (rest.short()?, rest.short()?, rest.short()?, rest.short()?);
-        (id == self.id).then_some((template, Decoder(rest.bytes(fixed_length.into())?), rest))
-    }
-}

@@ -1,12 +1,13 @@
 //! A media driver's `cnc.dat`: a header, then its commands, responses, counters and errors.
 
-use super::counters::{DESCRIPTION_LENGTH, VALUE_LENGTH};
+use super::headers::{broadcast_descriptor, length, rb_descriptor};
 use super::mapping::Mapping;
+use super::names;
 use aconn_base::ids::{EpochMillis, ProcessId};
-use std::fs::File;
+use rusteron_client::bindings::aeron_cnc_metadata_t;
 use std::io;
+use std::mem::offset_of;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -14,16 +15,22 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64};
 use std::time::{Duration, SystemTime};
 
-pub const FILE_NAME: &str = "cnc.dat";
-pub const HEADER_LENGTH: usize = 128;
+pub const FILE_NAME: &str = names::CNC_FILE;
+pub const HEADER_LENGTH: usize = length::CNC_VERSION_AND_META_DATA_LENGTH;
 
 // Offsets in the header.
-pub const VERSION: usize = 0;
+pub const VERSION: usize = offset_of!(aeron_cnc_metadata_t, cnc_version);
 /// The length of each of the five sections, in their order.
-pub const SECTION_LENGTHS: usize = 4;
-pub const CLIENT_LIVENESS: usize = 24;
-pub const START_TIME: usize = 32;
-pub const PID: usize = 40;
+pub const SECTION_LENGTHS: [usize; 5] = [
+    offset_of!(aeron_cnc_metadata_t, to_driver_buffer_length),
+    offset_of!(aeron_cnc_metadata_t, to_clients_buffer_length),
+    offset_of!(aeron_cnc_metadata_t, counter_metadata_buffer_length),
+    offset_of!(aeron_cnc_metadata_t, counter_values_buffer_length),
+    offset_of!(aeron_cnc_metadata_t, error_log_buffer_length),
+];
+pub const CLIENT_LIVENESS: usize = offset_of!(aeron_cnc_metadata_t, client_liveness_timeout);
+pub const START_TIME: usize = offset_of!(aeron_cnc_metadata_t, start_timestamp);
+pub const PID: usize = offset_of!(aeron_cnc_metadata_t, pid);
 
 pub struct Cnc {
     pub(super) mapping: Mapping,
@@ -38,48 +45,11 @@ pub struct Cnc {
     pub(super) waking_socket: OnceLock<Option<UnixDatagram>>,
 }
 
-fn unready() -> io::Error {
+pub(super) fn unready() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "cnc.dat is incomplete, or of an unknown version")
 }
 
 impl Cnc {
-    /// Fails unless a driver has finished writing the file. That driver may have died since.
-    pub fn open(directory: &Path) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).open(directory.join(FILE_NAME))?;
-        // A driver that starts on a full file system leaves holes in the file, and to touch one there is a SIGBUS.
-        let mut version = [0; 4];
-        file.read_at(&mut version, VERSION as u64)?;
-        if version == [0; 4] {
-            return Err(unready());
-        }
-        let (cnc, facts) = (Self::over(Mapping::of(&file)?, directory)?, file.metadata()?);
-        if facts.blocks() * 512 < facts.len() {
-            cnc.prefault_what_is_in_use().map_err(|error| match error.raw_os_error() {
-                Some(libc::EFAULT) => io::Error::from_raw_os_error(libc::ENOSPC),
-                _ => error,
-            })?;
-        }
-        Ok(cnc)
-    }
-
-    /// The commands, the responses, and the counters up to the first that is unused. Most of the file lies beyond that.
-    fn prefault_what_is_in_use(&self) -> io::Result<()> {
-        self.mapping.prefault(0..self.counter_descriptions.start, false)?;
-        let mut counters = self.counters();
-        for id in 0..self.counter_capacity() {
-            for (section, length) in
-                [(&self.counter_descriptions, DESCRIPTION_LENGTH), (&self.counter_values, VALUE_LENGTH)]
-            {
-                let start = section.start + id * length;
-                self.mapping.prefault(start..start + length, false)?;
-            }
-            if counters.next().is_none() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
     pub fn over(mapping: Mapping, directory: &Path) -> io::Result<Self> {
         let field = |offset| mapping.at::<AtomicI32>(offset).load(Acquire) as u32 as usize;
         if mapping.len() < HEADER_LENGTH || !(1..1 << 16).contains(&field(VERSION)) {
@@ -87,13 +57,13 @@ impl Cnc {
         }
         let mut end = HEADER_LENGTH;
         let [mut commands, mut responses, counter_descriptions, counter_values, errors] =
-            [0, 1, 2, 3, 4].map(|index| {
+            SECTION_LENGTHS.map(|offset| {
                 let start = end;
-                end += field(SECTION_LENGTHS + 4 * index);
+                end += field(offset);
                 start..end
             });
-        commands.end = commands.end.saturating_sub(super::commands::TRAILER_LENGTH);
-        responses.end = responses.end.saturating_sub(super::responses::TRAILER_LENGTH);
+        commands.end = commands.end.saturating_sub(rb_descriptor::SIZE);
+        responses.end = responses.end.saturating_sub(broadcast_descriptor::SIZE);
         let is_ring = |section: &Range<usize>| section.len().is_power_of_two() && section.len() >= 8;
         let is_aligned = (counter_values.start | errors.start).is_multiple_of(8);
         if end > mapping.len() || !is_ring(&commands) || !is_ring(&responses) || !is_aligned {

@@ -2,20 +2,22 @@
 //!
 //! A record is its length, its kind and its body, padded to 8 bytes. The length is negative until the rest is written.
 
-use super::Cnc;
+use super::cnc::Cnc;
+use super::headers::{length, message_type, rb_descriptor, rb_record_descriptor};
 use aconn_base::ids::{CorrelationId, EpochMillis, RingPosition};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicI64, fence};
 
-pub const RECORD_HEADER_LENGTH: usize = 8;
-pub const PADDING: i32 = -1;
+pub const RECORD_HEADER_LENGTH: usize = rb_record_descriptor::SIZE;
+const ALIGNMENT: usize = length::RB_ALIGNMENT;
+pub const PADDING: i32 = message_type::RB_PADDING_MSG_TYPE_ID;
 
-pub const TRAILER_LENGTH: usize = 768;
-pub const TAIL: usize = 128;
-pub const HEAD_CACHE: usize = 256;
-pub const HEAD: usize = 384;
-pub const CORRELATION_COUNTER: usize = 512;
-pub const HEARTBEAT: usize = 640;
+// Offsets in the trailer.
+pub const TAIL: usize = rb_descriptor::TAIL_POSITION;
+pub const HEAD_CACHE: usize = rb_descriptor::HEAD_CACHE_POSITION;
+pub const HEAD: usize = rb_descriptor::HEAD_POSITION;
+pub const CORRELATION_COUNTER: usize = rb_descriptor::CORRELATION_COUNTER;
+pub const HEARTBEAT: usize = rb_descriptor::CONSUMER_HEARTBEAT;
 
 /// How often one call races other clients for the tail.
 const ATTEMPTS: usize = 16;
@@ -47,10 +49,10 @@ impl Cnc {
     /// Returns the position past the command. None if there is no room for it now.
     pub fn send_command(&self, kind: i32, body: &[u8]) -> Option<RingPosition> {
         let (capacity, length) = (self.commands.len(), RECORD_HEADER_LENGTH + body.len());
-        let step = length.next_multiple_of(8);
+        let step = length.next_multiple_of(ALIGNMENT);
         for _ in 0..ATTEMPTS {
             let (head, tail) = (self.commands_taken().0, self.command_field(TAIL).load(Acquire));
-            let offset = tail as usize & (capacity - 1) & !7;
+            let offset = tail as usize & (capacity - 1) & !(ALIGNMENT - 1);
             // A record never wraps.
             let padding = if offset + step > capacity { capacity - offset } else { 0 };
             let end = tail + (padding + step) as i64;
@@ -71,13 +73,14 @@ impl Cnc {
     }
 
     fn write_command(&self, offset: usize, length: usize, kind: i32, body: &[u8]) {
+        debug_assert!(offset + length <= self.commands.len(), "a record never wraps");
         let record = self.commands.start + offset;
         // With this the driver can pad over the record if this process dies.
-        self.mapping.at::<AtomicI32>(record).store(-(length as i32), Relaxed);
+        self.mapping.at::<AtomicI32>(record + rb_record_descriptor::LENGTH).store(-(length as i32), Relaxed);
         fence(Release);
-        self.mapping.at::<AtomicI32>(record + 4).store(kind, Relaxed);
+        self.mapping.at::<AtomicI32>(record + rb_record_descriptor::MSG_TYPE_ID).store(kind, Relaxed);
         self.mapping.write(record + RECORD_HEADER_LENGTH, body);
-        self.mapping.at::<AtomicI32>(record).store(length as i32, Release);
+        self.mapping.at::<AtomicI32>(record + rb_record_descriptor::LENGTH).store(length as i32, Release);
     }
 }
 

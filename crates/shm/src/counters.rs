@@ -1,60 +1,41 @@
 //! A driver's counters: positions, limits, heartbeats, and the metrics of its clients.
 
-use super::Cnc;
+use super::cnc::Cnc;
+use super::counter_type;
+use super::headers::{local_sockaddr_key_layout, stream_position_counter_key_layout as stream_key_layout};
 use super::mapping::Word;
 use aconn_base::config::Channel;
 use aconn_base::ids::{ArchiveId, ClientId, CounterId, EpochMillis, Position, RegistrationId, SessionId, StreamId};
+use rusteron_client::bindings::{
+    self as sys, aeron_counter_metadata_descriptor_t as Description, aeron_counter_value_descriptor_t as Value,
+};
+use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicI64};
 
-pub const DESCRIPTION_LENGTH: usize = 512;
-pub const STATE: usize = 0;
-pub const TYPE_ID: usize = 4;
-pub const KEY: usize = 16;
-pub const LABEL_LENGTH: usize = 128;
-pub const LABEL: usize = 132;
+pub const DESCRIPTION_LENGTH: usize = size_of::<Description>();
+pub const STATE: usize = offset_of!(Description, state);
+pub const TYPE_ID: usize = offset_of!(Description, type_id);
+pub const KEY: usize = offset_of!(Description, key);
+pub const LABEL_LENGTH: usize = offset_of!(Description, label_length);
+pub const LABEL: usize = offset_of!(Description, label);
 pub const MAX_LABEL_LENGTH: usize = DESCRIPTION_LENGTH - LABEL;
 
-pub const VALUE_LENGTH: usize = 128;
-pub const VALUE: usize = 0;
-pub const REGISTRATION_ID: usize = 8;
-const OWNER_ID: usize = 16;
-pub const REFERENCE_ID: usize = 24;
+pub const VALUE_LENGTH: usize = size_of::<Value>();
+pub const VALUE: usize = offset_of!(Value, counter_value);
+pub const REGISTRATION_ID: usize = offset_of!(Value, registration_id);
+const OWNER_ID: usize = offset_of!(Value, owner_id);
+pub const REFERENCE_ID: usize = offset_of!(Value, reference_id);
 /// This library's own two words beside a client's heartbeat, far past Aeron's fields. No driver clears them, so the
 /// second says which client the first is for, in a form that zeroed memory does not have.
 const LIFELINE: usize = 112;
 const LIFELINE_CLIENT: usize = 120;
+const _: () = assert!(offset_of!(Value, pad1) <= LIFELINE && LIFELINE_CLIENT + size_of::<i64>() <= VALUE_LENGTH);
 const LIFELINE_MASK: i64 = i64::from_le_bytes(*b"aconnL:1");
 
-const UNUSED: i32 = 0;
-pub const ALLOCATED: i32 = 1;
-
-/// Aeron's counter types.
-pub mod counter_type {
-    pub const SYSTEM: i32 = 0;
-    pub const PUBLISHER_LIMIT: i32 = 1;
-    pub const SENDER_POSITION: i32 = 2;
-    pub const RECEIVER_HIGH_WATER_MARK: i32 = 3;
-    pub const SUBSCRIBER_POSITION: i32 = 4;
-    /// What an image's congestion control shows.
-    pub const PER_IMAGE: i32 = 10;
-    pub const CLIENT_HEARTBEAT: i32 = 11;
-    /// Its key is the id of a channel's status counter, and the address that its socket is bound to.
-    pub const SOCKET_ADDRESS: i32 = 14;
-    /// Each Archive has one, whose key is its id.
-    pub const ARCHIVE_SESSIONS: i32 = 102;
-}
-
-/// The ids of the counters that every driver has.
-pub mod system_counter {
-    use super::CounterId;
-
-    pub const NAKS_SENT: CounterId = CounterId(5);
-    pub const ERRORS: CounterId = CounterId(15);
-    /// Gaps padded over, on any stream with `reliable=false`.
-    pub const GAP_FILLS: CounterId = CounterId(23);
-}
+const UNUSED: i32 = sys::AERON_COUNTER_RECORD_UNUSED as i32;
+pub const ALLOCATED: i32 = sys::AERON_COUNTER_RECORD_ALLOCATED as i32;
 
 /// The key of a counter that belongs to one session.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -199,21 +180,29 @@ impl<'a> CounterRecord<'a> {
     }
 
     /// Text in the key, after its length at `offset`.
-    pub fn key_text(self, offset: usize) -> String {
+    fn key_text(self, offset: usize) -> String {
         self.text(KEY + offset, LABEL_LENGTH)
     }
 
-    pub fn key_int(self, offset: usize) -> i32 {
+    fn key_int(self, offset: usize) -> i32 {
         self.described::<AtomicI32>(KEY + offset).load(Relaxed)
     }
 
     pub fn stream_key(self) -> StreamKey {
         StreamKey {
-            registration_id: RegistrationId(self.described::<AtomicI64>(KEY).load(Relaxed)),
-            session_id: SessionId(self.key_int(8)),
-            stream_id: StreamId(self.key_int(12)),
-            channel: self.key_text(16),
+            registration_id: RegistrationId(
+                self.described::<AtomicI64>(KEY + stream_key_layout::REGISTRATION_ID).load(Relaxed),
+            ),
+            session_id: SessionId(self.key_int(stream_key_layout::SESSION_ID)),
+            stream_id: StreamId(self.key_int(stream_key_layout::STREAM_ID)),
+            channel: self.key_text(stream_key_layout::CHANNEL_LENGTH),
         }
+    }
+
+    /// For a counter of type `SOCKET_ADDRESS`: the status counter of its channel, and the address that it is bound to.
+    pub fn socket_key(self) -> (CounterId, String) {
+        let status_id = CounterId(self.key_int(local_sockaddr_key_layout::CHANNEL_STATUS_ID));
+        (status_id, self.key_text(local_sockaddr_key_layout::LOCAL_SOCKADDR_LEN))
     }
 
     pub fn label(self) -> String {

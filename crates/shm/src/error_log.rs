@@ -1,16 +1,17 @@
 //! A media driver's distinct errors, which it keeps in the last part of `cnc.dat`.
 
 use super::cnc::Cnc;
+use super::headers::{error_log_entry, length};
 use super::mapping::Mapping;
 use aconn_base::ids::EpochMillis;
 use std::ops::Range;
 use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::Acquire};
 
-const ENTRY_LENGTH: usize = 0;
-const COUNT: usize = 4;
-const LAST_MILLIS: usize = 8;
-const TEXT: usize = 24;
-const ALIGNMENT: usize = 8;
+const ENTRY_LENGTH: usize = error_log_entry::LENGTH;
+const COUNT: usize = error_log_entry::OBSERVATION_COUNT;
+const LAST_MILLIS: usize = error_log_entry::LAST_OBSERVATION_TIMESTAMP;
+const TEXT: usize = error_log_entry::SIZE;
+const ALIGNMENT: usize = length::ERROR_LOG_RECORD_ALIGNMENT;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DriverError {

@@ -1,13 +1,15 @@
 //! What a driver does to its files, on anonymous memory: for tests, fuzzing and the simulator.
 
 use super::cnc::{self, Cnc};
-use super::commands::{self, PADDING, RECORD_HEADER_LENGTH};
+use super::commands::{self, RECORD_HEADER_LENGTH};
 use super::counters::{self, Counter};
+use super::headers::{broadcast_descriptor, rb_descriptor, rb_record_descriptor};
 use super::image::{Image, Untethered};
 use super::log_buffer::{self, LogBuffer, METADATA_LENGTH, TERM_COUNT, Zeroing};
 use super::mapping::Mapping;
 use super::{frame, responses};
 use aconn_base::ids::{CounterId, EpochMillis, Position, RegistrationId, RingPosition, SessionId, TermId};
+use rusteron_client::bindings::AERON_COUNTER_RECORD_RECLAIMED;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -17,20 +19,19 @@ use std::time::Duration;
 pub const TERM_LENGTH: usize = 1 << 16;
 pub const MTU: usize = 1408;
 const RING_LENGTH: usize = 1 << 15;
-const FREED: i32 = -1;
 
 impl Cnc {
     pub fn anonymous(counters: usize, client_liveness: Duration, start_millis: EpochMillis) -> Self {
         let sections = [
-            RING_LENGTH + commands::TRAILER_LENGTH,
-            RING_LENGTH + responses::TRAILER_LENGTH,
+            RING_LENGTH + rb_descriptor::SIZE,
+            RING_LENGTH + broadcast_descriptor::SIZE,
             counters * counters::DESCRIPTION_LENGTH,
             counters * counters::VALUE_LENGTH,
             0,
         ];
         let mapping = Mapping::anonymous(cnc::HEADER_LENGTH + sections.iter().sum::<usize>());
-        for (index, length) in sections.into_iter().enumerate() {
-            mapping.at::<AtomicI32>(cnc::SECTION_LENGTHS + 4 * index).store(length as i32, Relaxed);
+        for (offset, length) in cnc::SECTION_LENGTHS.into_iter().zip(sections) {
+            mapping.at::<AtomicI32>(offset).store(length as i32, Relaxed);
         }
         mapping.at::<AtomicI64>(cnc::CLIENT_LIVENESS).store(client_liveness.as_nanos() as i64, Relaxed);
         mapping.at::<AtomicI64>(cnc::START_TIME).store(start_millis.0, Relaxed);
@@ -51,7 +52,7 @@ impl Cnc {
     pub fn take_command(&self) -> Option<(i32, Vec<u8>)> {
         let record = self.commands.start + self.commands_taken().0 as usize % RING_LENGTH;
         let length = usize::try_from(self.mapping.at::<AtomicI32>(record).load(Acquire)).ok().filter(|&it| it > 0)?;
-        let kind = self.mapping.at::<AtomicI32>(record + 4).load(Relaxed);
+        let kind = self.mapping.at::<AtomicI32>(record + rb_record_descriptor::MSG_TYPE_ID).load(Relaxed);
         let body = self.mapping.copy(record + RECORD_HEADER_LENGTH, length - RECORD_HEADER_LENGTH);
         self.mapping.write(record, &vec![0; length]);
         self.command_field(commands::HEAD).fetch_add(length.next_multiple_of(8) as i64, Release);
@@ -68,10 +69,10 @@ impl Cnc {
             self.response_field(responses::TAIL).store(end, Release);
         };
         let room = RING_LENGTH - self.response_position().0 as usize % RING_LENGTH;
-        if RECORD_HEADER_LENGTH + body.len() > room {
-            put(PADDING, room, &[]);
+        if responses::RECORD_HEADER_LENGTH + body.len() > room {
+            put(responses::PADDING, room, &[]);
         }
-        put(kind, RECORD_HEADER_LENGTH + body.len(), body);
+        put(kind, responses::RECORD_HEADER_LENGTH + body.len(), body);
     }
 
     /// `owner` is its registration id and its reference id.
@@ -94,7 +95,7 @@ impl Cnc {
 
     pub fn free_counter(&self, id: CounterId) {
         let record = self.counter(id).expect("the id is within the capacity");
-        record.described::<AtomicI32>(counters::STATE).store(FREED, Release);
+        record.described::<AtomicI32>(counters::STATE).store(AERON_COUNTER_RECORD_RECLAIMED, Release);
     }
 }
 

@@ -77,7 +77,7 @@ pub mod frame_type {
 }
 
 /// `AERON_*`.
-pub mod padding {
+pub mod message_type {
     pub const RB_PADDING_MSG_TYPE_ID: i32 = -1;
     pub const BROADCAST_PADDING_MSG_TYPE_ID: i32 = -1;
 }
@@ -178,7 +178,6 @@ pub mod publication_command {
 pub mod remove_publication_command {
     pub const SIZE: usize = 32;
     pub const REGISTRATION_ID: usize = 16;
-    pub const FLAGS: usize = 24;
 }
 
 /// The size of `aeron_remove_subscription_command_t`, and offsets in it.

@@ -1,7 +1,8 @@
 //! One session of a subscription: its log, and this subscriber's position in it.
 
-use super::counters::{Counter, counter_type, system_counter};
+use super::counters::Counter;
 use super::log_buffer::LogBuffer;
+use super::{counter_type, system_counter};
 use aconn_base::ids::{Position, RegistrationId, RingPosition, SessionId, TermId};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64};

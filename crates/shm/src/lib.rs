@@ -1,10 +1,12 @@
 //! Aeron's shared-memory formats. Nothing here calls Aeron's code.
 //!
 //! Every user has a mapping of its own, so nothing that a driver or the conductor does can unmap a lent payload or an
-//! open claim. `aeron/layout.rs` checks the offsets against Aeron's headers.
+//! open claim. Ids and offsets are those of `rusteron-client`'s bindings, and `headers` has the ones that those lack.
 
 pub mod cnc;
+mod cnc_file;
 pub mod commands;
+pub mod counter_type;
 pub mod counters;
 pub mod error_log;
 pub mod fixture;
@@ -15,18 +17,22 @@ pub mod log_buffer;
 pub mod loss_report;
 pub mod mapping;
 mod mishaps;
+mod names;
 pub mod prefetch;
 mod publication;
 mod reader;
 pub mod responses;
 mod sleepers;
+pub mod system_counter;
 mod writer;
 
 pub use cnc::Cnc;
-pub use counters::{Counter, CounterRecord, StreamKey, counter_type, system_counter};
+pub use counters::{Counter, CounterRecord, StreamKey};
 pub use image::{Image, Untethered};
 pub use log_buffer::{Folder, LogBuffer};
 pub use publication::PublicationLog;
 pub use reader::{Frame, Reader};
 pub use sleepers::{Alarm, Sleepers, SocketName, WakeUp, Wakers};
 pub use writer::{Accepted, Prefix, Writer};
+
+const _: () = assert!(cfg!(target_endian = "little"), "the formats are read as the processor's own words");

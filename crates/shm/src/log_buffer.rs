@@ -1,32 +1,40 @@
 //! A stream's log: three terms, used in rotation, and a page of metadata.
 
 use super::frame;
+use super::headers::length;
 use super::mapping::{Mapping, Word};
+use super::names::{IMAGES_DIRECTORY, PUBLICATIONS_DIRECTORY};
 use aconn_base::ids::{Position, RegistrationId, TermId};
+use rusteron_client::bindings::{
+    AERON_LOGBUFFER_PARTITION_COUNT, AERON_LOGBUFFER_TERM_MAX_LENGTH, AERON_LOGBUFFER_TERM_MIN_LENGTH,
+    aeron_logbuffer_metadata_t,
+};
 use std::io;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU8};
 
-pub const METADATA_LENGTH: usize = 4096;
-pub const TERM_COUNT: usize = 3;
+pub const METADATA_LENGTH: usize = length::LOGBUFFER_META_DATA_LENGTH;
+pub const TERM_COUNT: usize = AERON_LOGBUFFER_PARTITION_COUNT as usize;
 
 // Offsets in the metadata.
-pub const TERM_TAIL_COUNTERS: usize = 0;
-pub const ACTIVE_TERM_COUNT: usize = 24;
-pub const END_OF_STREAM_POSITION: usize = 128;
-pub const IS_CONNECTED: usize = 136;
-pub const CORRELATION_ID: usize = 256;
-pub const INITIAL_TERM_ID: usize = 264;
-pub const MTU_LENGTH: usize = 272;
-pub const TERM_LENGTH: usize = 276;
-pub const PUBLICATION_WINDOW_LENGTH: usize = 284;
-pub const RECEIVER_WINDOW_LENGTH: usize = 288;
-pub const RELIABLE: usize = 491;
-pub const IS_PUBLICATION_REVOKED: usize = 496;
+pub const TERM_TAIL_COUNTERS: usize = offset_of!(aeron_logbuffer_metadata_t, term_tail_counters);
+pub const ACTIVE_TERM_COUNT: usize = offset_of!(aeron_logbuffer_metadata_t, active_term_count);
+pub const END_OF_STREAM_POSITION: usize = offset_of!(aeron_logbuffer_metadata_t, end_of_stream_position);
+pub const IS_CONNECTED: usize = offset_of!(aeron_logbuffer_metadata_t, is_connected);
+pub const CORRELATION_ID: usize = offset_of!(aeron_logbuffer_metadata_t, correlation_id);
+pub const INITIAL_TERM_ID: usize = offset_of!(aeron_logbuffer_metadata_t, initial_term_id);
+pub const MTU_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, mtu_length);
+pub const TERM_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, term_length);
+pub const PUBLICATION_WINDOW_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, publication_window_length);
+pub const RECEIVER_WINDOW_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, receiver_window_length);
+pub const RELIABLE: usize = offset_of!(aeron_logbuffer_metadata_t, reliable);
+pub const IS_PUBLICATION_REVOKED: usize = offset_of!(aeron_logbuffer_metadata_t, is_publication_revoked);
 /// This library's own word, far past Aeron's fields. It holds a `Zeroing`.
 pub const ZEROING: usize = 3584;
+const _: () = assert!(size_of::<aeron_logbuffer_metadata_t>() <= ZEROING);
 
 /// Who keeps old bytes from being read as frames. The values are unlikely ones, since other drivers know nothing of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +76,7 @@ pub struct LogBuffer {
 impl LogBuffer {
     /// The path that the driver gives is not used: in another container the directory has another one.
     pub fn open(directory: &Path, folder: Folder, id: RegistrationId) -> io::Result<Self> {
-        let folder = if folder == Folder::Images { "images" } else { "publications" };
+        let folder = if folder == Folder::Images { IMAGES_DIRECTORY } else { PUBLICATIONS_DIRECTORY };
         Self::over(Mapping::open(&directory.join(folder).join(format!("{id}.logbuffer")))?, id)
     }
 
@@ -81,7 +89,7 @@ impl LogBuffer {
         let mtu = field(MTU_LENGTH) as u32 as usize;
         let initial_term_id = TermId(field(INITIAL_TERM_ID));
         let is_sound = term_length.is_power_of_two()
-            && (1 << 16..=1 << 30).contains(&term_length)
+            && (AERON_LOGBUFFER_TERM_MIN_LENGTH..=AERON_LOGBUFFER_TERM_MAX_LENGTH).contains(&(term_length as u32))
             && term_length * TERM_COUNT <= metadata
             && (2 * frame::HEADER_LENGTH..1 << 16).contains(&mtu)
             && frame::aligned(mtu) == mtu

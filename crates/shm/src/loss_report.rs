@@ -1,20 +1,21 @@
 //! A media driver's `loss-report.dat`: the UDP data that it found missing, whether or not it was sent again.
 
 use super::mapping::Mapping;
+use super::names::LOSS_REPORT_FILE;
 use aconn_base::ids::{SessionId, StreamId};
+use rusteron_client::bindings::{AERON_LOSS_REPORTER_ENTRY_ALIGNMENT, aeron_loss_reporter_entry_t};
+use std::mem::offset_of;
 use std::path::Path;
 use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::Acquire};
 
-const FILE_NAME: &str = "loss-report.dat";
-
-const OBSERVATIONS: usize = 0;
-const BYTES: usize = 8;
-const SESSION_ID: usize = 32;
-const STREAM_ID: usize = 36;
+const OBSERVATIONS: usize = offset_of!(aeron_loss_reporter_entry_t, observation_count);
+const BYTES: usize = offset_of!(aeron_loss_reporter_entry_t, total_bytes_lost);
+const SESSION_ID: usize = offset_of!(aeron_loss_reporter_entry_t, session_id);
+const STREAM_ID: usize = offset_of!(aeron_loss_reporter_entry_t, stream_id);
 /// The channel and then the source, each after its length.
-const TEXTS: usize = 40;
-const LENGTH_BYTES: usize = 4;
-const ALIGNMENT: usize = 64;
+const TEXTS: usize = size_of::<aeron_loss_reporter_entry_t>();
+const LENGTH_BYTES: usize = size_of::<i32>();
+const ALIGNMENT: usize = AERON_LOSS_REPORTER_ENTRY_ALIGNMENT as usize;
 
 /// All that one image has missed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +31,7 @@ pub struct Loss {
 
 /// Oldest first. The report only grows, so an entry keeps its index. Empty if there is no file that can be read.
 pub fn read(directory: &Path) -> Vec<Loss> {
-    Mapping::open(&directory.join(FILE_NAME)).map_or(Vec::new(), |file| entries(&file))
+    Mapping::open(&directory.join(LOSS_REPORT_FILE)).map_or(Vec::new(), |file| entries(&file))
 }
 
 fn entries(file: &Mapping) -> Vec<Loss> {

@@ -1,14 +1,17 @@
 //! The totals of what all handles on a driver have lost. They last as long as the driver, so a monitor sees a loss even
 //! if its handle and its process are gone.
 
-use super::Cnc;
-use super::counters::system_counter;
+use super::cnc::Cnc;
+use super::system_counter;
 use aconn_base::metrics::{Mishap, MishapTotals};
+use rusteron_client::bindings::aeron_counter_value_descriptor_t;
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 /// Within the value of a counter that every driver has. Aeron uses the first 32 of its 128 bytes, and pads the rest. A
 /// counter of a client's own would go with that client, and would have to be asked for first.
 const FIRST_TOTAL: usize = 64;
+const _: () = assert!(offset_of!(aeron_counter_value_descriptor_t, pad1) <= FIRST_TOTAL);
 
 impl Cnc {
     fn mishap_word(&self, mishap: Mishap) -> Option<&AtomicI64> {

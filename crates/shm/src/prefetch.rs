@@ -1,6 +1,6 @@
 //! Asks for a log's cache lines before they are needed. Any address will do: a prefetch never faults.
 
-pub const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = rusteron_client::bindings::AERON_CACHE_LINE_LENGTH as usize;
 
 #[inline(always)]
 pub fn line(_address: *const u8) {

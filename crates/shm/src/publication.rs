@@ -1,6 +1,7 @@
 //! A publication's log, and what its driver's counters say about its delivery.
 
-use super::counters::{Counter, CounterRecord, counter_type};
+use super::counter_type;
+use super::counters::{Counter, CounterRecord};
 use super::log_buffer::LogBuffer;
 use aconn_base::ids::{Position, RegistrationId, SessionId, StreamId};
 use std::sync::atomic::AtomicBool;

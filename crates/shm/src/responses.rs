@@ -3,19 +3,21 @@
 //! Records are laid out as commands are. The driver says how far it is about to write, so that a reader can tell
 //! afterwards whether what it read was being overwritten.
 
-use super::Cnc;
-use super::commands::{PADDING, RECORD_HEADER_LENGTH};
+use super::cnc::Cnc;
+use super::headers::response::ON_UNAVAILABLE_IMAGE;
+use super::headers::{broadcast_descriptor, broadcast_record_descriptor, image_message, length, message_type};
 use aconn_base::ids::{RegistrationId, RingPosition};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64, fence};
 
-pub const TRAILER_LENGTH: usize = 128;
-pub const TAIL_INTENT: usize = 0;
-pub const TAIL: usize = 8;
+pub const RECORD_HEADER_LENGTH: usize = broadcast_record_descriptor::SIZE;
+const ALIGNMENT: usize = length::BROADCAST_RECORD_ALIGNMENT;
+pub const PADDING: i32 = message_type::BROADCAST_PADDING_MSG_TYPE_ID;
 
-/// Its body begins with the ids of the image and of the subscription.
-pub const UNAVAILABLE_IMAGE: i32 = 0x0F05;
+// Offsets in the trailer.
+pub const TAIL_INTENT: usize = broadcast_descriptor::TAIL_INTENT_COUNTER;
+pub const TAIL: usize = broadcast_descriptor::TAIL_COUNTER;
 
 /// The driver has overwritten responses that were not yet read.
 #[derive(Debug, PartialEq, Eq)]
@@ -38,19 +40,20 @@ impl Cnc {
         position: &mut RingPosition,
         read: impl FnOnce(i32, Range<usize>) -> T,
     ) -> Result<T, Lapped> {
-        let record = self.responses.start + (position.0 as usize & (self.responses.len() - 1) & !7);
-        let length = self.mapping.at::<AtomicI32>(record).load(Relaxed) as u32 as usize;
+        let record = self.responses.start + (position.0 as usize & (self.responses.len() - 1) & !(ALIGNMENT - 1));
+        let length =
+            self.mapping.at::<AtomicI32>(record + broadcast_record_descriptor::LENGTH).load(Relaxed) as u32 as usize;
         if !(RECORD_HEADER_LENGTH..=self.responses.end - record).contains(&length) {
             return Err(Lapped);
         }
-        let kind = self.mapping.at::<AtomicI32>(record + 4).load(Relaxed);
+        let kind = self.mapping.at::<AtomicI32>(record + broadcast_record_descriptor::MSG_TYPE_ID).load(Relaxed);
         let body = record + RECORD_HEADER_LENGTH;
         let value = read(kind, body..if kind == PADDING { body } else { record + length });
         fence(Acquire);
         if *position + self.responses.len() as i64 <= RingPosition(self.response_field(TAIL_INTENT).load(Relaxed)) {
             return Err(Lapped);
         }
-        *position += length.next_multiple_of(8) as i64;
+        *position += length.next_multiple_of(ALIGNMENT) as i64;
         Ok(value)
     }
 
@@ -67,7 +70,9 @@ impl Cnc {
     ) -> Result<bool, Lapped> {
         let is_withdrawal = |kind, body: Range<usize>| {
             let id_at = |offset| RegistrationId(self.mapping.at::<AtomicI64>(body.start + offset).load(Relaxed));
-            kind == UNAVAILABLE_IMAGE && body.len() >= 16 && [id_at(0), id_at(8)] == ids
+            kind == ON_UNAVAILABLE_IMAGE
+                && body.len() >= image_message::SUBSCRIPTION_REGISTRATION_ID + size_of::<i64>()
+                && [image_message::CORRELATION_ID, image_message::SUBSCRIPTION_REGISTRATION_ID].map(id_at) == ids
         };
         // More than the buffer's length is `Lapped`, which bounds this.
         while !positions.is_empty() {
@@ -126,12 +131,12 @@ mod tests {
     #[test]
     fn only_the_withdrawal_of_that_image_from_that_subscription_counts() {
         let cnc = buffer();
-        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 3));
-        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(2, 1));
-        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 2)[..15]);
-        cnc.broadcast(UNAVAILABLE_IMAGE + 1, &ids(1, 2));
+        cnc.broadcast(ON_UNAVAILABLE_IMAGE, &ids(1, 3));
+        cnc.broadcast(ON_UNAVAILABLE_IMAGE, &ids(2, 1));
+        cnc.broadcast(ON_UNAVAILABLE_IMAGE, &ids(1, 2)[..15]);
+        cnc.broadcast(ON_UNAVAILABLE_IMAGE + 1, &ids(1, 2));
         let before = cnc.response_position();
-        cnc.broadcast(UNAVAILABLE_IMAGE, &ids(1, 2));
+        cnc.broadcast(ON_UNAVAILABLE_IMAGE, &ids(1, 2));
         assert_eq!(cnc.withdraws(RingPosition(0)..before, [1, 2].map(RegistrationId)), Ok(false));
         assert_eq!(cnc.withdraws(RingPosition(0)..cnc.response_position(), [1, 2].map(RegistrationId)), Ok(true));
         (0..2).for_each(|_| cnc.broadcast(1, &vec![0; cnc.responses.len() / 2]));

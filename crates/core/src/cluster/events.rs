@@ -10,7 +10,7 @@ use aconn_base::event::*;
 use aconn_base::ids::{ClusterSessionId, CorrelationId, LeadershipTermId, MemberId, Position, RegistrationId};
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::{Report, Topic};
-use aconn_protocol::cluster::{Reply, SessionEvent, SessionTerm, code};
+use aconn_protocol::cluster::{EventCode, Reply, SessionEvent, SessionTerm};
 use aconn_shm::Prefix;
 use std::sync::Arc;
 
@@ -211,7 +211,7 @@ impl Events {
     fn take_event(&mut self, event: SessionEvent, origin: Origin) {
         let SessionEvent { session_term, correlation_id, code, .. } = event;
         if self.is_awaited(correlation_id) {
-            if code == code::OK {
+            if code == EventCode::Ok {
                 self.open(session_term, correlation_id, origin, None);
                 self.notify(ACONN_EVENT_SESSION_JOINED, session_term.session_id.0, 0);
             }
@@ -222,13 +222,13 @@ impl Events {
         let Some(session) = self.session.as_ref().filter(has_this_id) else { return };
         let signal = match code {
             // A cluster that has lost its log counts from 1 again. This comes before any reply to the other session.
-            code::OK if correlation_id != session.correlation_id => Signal::Displaced(session_term),
+            EventCode::Ok if correlation_id != session.correlation_id => Signal::Displaced(session_term),
             // One term has one leader. Over IPC, a rebuilt member can read this session's own request again.
-            code::OK if session_term == session.session_term && origin.image_id != session.image_id => {
+            EventCode::Ok if session_term == session.session_term && origin.image_id != session.image_id => {
                 Signal::Displaced(session_term)
             }
             // A leader that has been replaced can no longer close anything.
-            code::CLOSED if session_term.term >= session.session_term.term => {
+            EventCode::Closed if session_term.term >= session.session_term.term => {
                 Signal::Closed(session_term, event.detail)
             }
             _ => return,

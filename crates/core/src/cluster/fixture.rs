@@ -8,12 +8,12 @@ use aconn_base::config::{Bounded, ClusterConfig};
 use aconn_base::event::*;
 use aconn_base::ids::{CorrelationId, Position};
 use aconn_base::report::Report;
-use aconn_protocol::cluster::{SCHEMA, template};
-use aconn_protocol::wire::Encoder;
+use aconn_protocol::sbe::cluster::{EventCode, SessionEvent};
 use aconn_shm::Image;
+use aconn_shm::headers::frame_flag::{BEGIN_FLAG, END_FLAG};
 use std::sync::Arc;
 
-const WHOLE: u8 = 0xC0;
+const WHOLE: u8 = BEGIN_FLAG | END_FLAG;
 const MAX_MESSAGE_BYTES: i64 = 200;
 
 fn frame(flags: u8, payload: &[u8]) -> Vec<u8> {
@@ -24,11 +24,25 @@ fn frame(flags: u8, payload: &[u8]) -> Vec<u8> {
     frame
 }
 
+/// About session 0.
+fn session_event(correlation_id: i64, leadership_term_id: i64, code: EventCode, detail: &str) -> Vec<u8> {
+    let event = SessionEvent {
+        cluster_session_id: 0,
+        correlation_id,
+        leadership_term_id,
+        leader_member_id: 0,
+        code,
+        version: None,
+        leader_heartbeat_timeout_ns: None,
+        detail: detail.into(),
+    };
+    event.encode()
+}
+
 /// Each frame of the input is a byte of flags, a byte of length, and its payload. They follow the OK of session 0.
 /// Returns the kind of each event, and how many messages were malformed.
 pub fn read_egress(mut input: &[u8]) -> (Vec<u32>, u64) {
-    let ok = Encoder::default().long(0).long(1).long(0).int(0).int(0);
-    let mut log = frame(WHOLE, &SCHEMA.message(template::SESSION_EVENT, ok, &[""]));
+    let mut log = frame(WHOLE, &session_event(1, 0, EventCode::Ok, ""));
     while let Some((&[flags, length], rest)) = input.split_first_chunk().filter(|_| log.len() < 60_000) {
         let payload;
         (payload, input) = rest.split_at(rest.len().min(length.into()));
@@ -59,6 +73,7 @@ pub fn read_egress(mut input: &[u8]) -> (Vec<u32>, u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use aconn_protocol::sbe::cluster::{NewLeaderEvent, SessionMessageHeader};
     use proptest::prelude::*;
 
     fn input(frames: &[(u8, &[u8])]) -> Vec<u8> {
@@ -66,24 +81,22 @@ mod tests {
     }
 
     fn reply() -> Vec<u8> {
-        SCHEMA.message(template::SESSION_MESSAGE, Encoder::default().long(0).long(0).long(0), &["text"])
+        let header = SessionMessageHeader { leadership_term_id: 0, cluster_session_id: 0, timestamp: 0 };
+        [&header.encode()[..], b"some text"].concat()
     }
 
-    fn new_leader(term: i64) -> Vec<u8> {
-        SCHEMA.message(template::NEW_LEADER, Encoder::default().long(term).long(0).int(1), &["0=a:1,1=b:1"])
+    fn new_leader(leadership_term_id: i64) -> Vec<u8> {
+        let ingress_endpoints = "0=a:1,1=b:1".into();
+        NewLeaderEvent { leadership_term_id, cluster_session_id: 0, leader_member_id: 1, ingress_endpoints }.encode()
     }
 
     fn closed(term: i64) -> Vec<u8> {
-        SCHEMA.message(
-            template::SESSION_EVENT,
-            Encoder::default().long(0).long(1).long(term).int(0).int(4),
-            &["TIMEOUT"],
-        )
+        session_event(1, term, EventCode::Closed, "TIMEOUT")
     }
 
     #[test]
     fn a_reply_that_breaks_off_is_a_gap() {
-        let read = read_egress(&input(&[(0x80, &reply()), (WHOLE, &reply())]));
+        let read = read_egress(&input(&[(BEGIN_FLAG, &reply()), (WHOLE, &reply())]));
         assert_eq!(read, (vec![ACONN_EVENT_SESSION_JOINED, ACONN_EVENT_GAP, ACONN_EVENT_MESSAGE], 1));
     }
 
@@ -98,8 +111,7 @@ mod tests {
     }
 
     fn opened(correlation_id: i64) -> Vec<u8> {
-        let fixed = Encoder::default().long(0).long(correlation_id).long(0).int(0).int(0);
-        SCHEMA.message(template::SESSION_EVENT, fixed, &[""])
+        session_event(correlation_id, 0, EventCode::Ok, "")
     }
 
     #[test]

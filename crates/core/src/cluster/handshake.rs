@@ -8,7 +8,7 @@ use aconn_base::config::{Channel, ClusterConfig, Members, Secret};
 use aconn_base::error::Status;
 use aconn_base::ids::{CorrelationId, MemberId};
 use aconn_base::report::clip;
-use aconn_protocol::cluster::{self as protocol, SessionEvent, code};
+use aconn_protocol::cluster::{self as protocol, EventCode, SessionEvent};
 use aconn_protocol::{Client, Fault, Outcome};
 use std::time::{Duration, Instant};
 
@@ -193,7 +193,7 @@ impl Handshake {
             }
             Signal::Answer(answer) => match self.take_asked(answer.correlation_id) {
                 Some(index) => self.take_answer(&answer, index, client, config),
-                None if answer.code == code::OK => Err(too_late()),
+                None if answer.code == EventCode::Ok => Err(too_late()),
                 None => Ok(None),
             },
             // These are about an earlier session.
@@ -211,7 +211,7 @@ impl Handshake {
         let refusal =
             || format!("the cluster on {} refused the session: {}", config.address(), words(config, &answer.detail));
         match answer.code {
-            code::OK => {
+            EventCode::Ok => {
                 let link = &mut self.members[index].link;
                 let control = link.take_publication().ok_or_else(too_late)?;
                 let ingress = Ingress::new(client, config, answer.session_term, &link.channel, control);
@@ -219,10 +219,10 @@ impl Handshake {
                 // Aeron's own client also waits twice the heartbeat timeout for a new leader.
                 return Ok(Some((ingress, 2 * heartbeat_timeout.min(MAX_LEADER_HEARTBEAT_TIMEOUT))));
             }
-            code::REDIRECT => self.redirect(answer, client.now(), config),
+            EventCode::Redirect => self.redirect(answer, client.now(), config),
             // An election has closed the session before it was open.
-            code::CLOSED => self.next_turn = client.now() + REDIRECT_PAUSE,
-            code::AUTHENTICATION_REJECTED => {
+            EventCode::Closed => self.next_turn = client.now() + REDIRECT_PAUSE,
+            EventCode::AuthenticationRejected => {
                 let cause = format!("{}. Check credentials and challengeResponse", refusal());
                 return Err(Status::ClusterFailed.because(cause).into());
             }

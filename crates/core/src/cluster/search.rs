@@ -7,7 +7,7 @@
 use super::link::{MAX_LINKS, MemberLink, channel_to, with_short_terms};
 use aconn_base::config::{Channel, ClusterConfig, Members};
 use aconn_base::ids::{CorrelationId, LeadershipTermId, StreamId};
-use aconn_protocol::cluster::{self as protocol, Reply, SessionEvent, code};
+use aconn_protocol::cluster::{self as protocol, EventCode, Reply, SessionEvent};
 use aconn_protocol::{Client, Fault, ImageChange, Outcome, Subscription};
 use aconn_shm::Reader;
 use std::time::{Duration, Instant};
@@ -156,8 +156,8 @@ impl LeaderSearch {
         let Some(member) = self.members.get_mut(answer.correlation_id.0 as usize) else { return };
         (member.next_probe, member.period) = (now + PROBE_PERIOD, PROBE_PERIOD);
         match answer.code {
-            code::ERROR => self.finding = Finding::Leader(answer.session_term.term, now + LEADER_GRACE),
-            code::REDIRECT => {
+            EventCode::Error => self.finding = Finding::Leader(answer.session_term.term, now + LEADER_GRACE),
+            EventCode::Redirect => {
                 let members = answer.detail.parse::<Members>().ok();
                 if let Some(endpoint) = members.as_ref().and_then(|members| members.endpoint_of(answer.leader_id)) {
                     self.add(MemberLink::new(Some(answer.leader_id), channel_to(config, endpoint)), now);

@@ -96,7 +96,7 @@ mod tests {
         let (mut events, mut copies) = ([Event::default()], Copies::new(Caching::Off).unwrap());
         for (withdrawn_id, delivered) in [(RegistrationId(7), 1), (image.id, 0)] {
             let ids = [withdrawn_id.0.to_le_bytes(), 0i64.to_le_bytes()].concat();
-            image.counter.cnc().broadcast(aconn_shm::responses::UNAVAILABLE_IMAGE, &ids);
+            image.counter.cnc().broadcast(aconn_shm::headers::response::ON_UNAVAILABLE_IMAGE, &ids);
             let mut batch = Batch { events: &mut events, tally: Tally::default(), fragments: 1, copies: &mut copies };
             Session::new(image.clone(), Event::default(), rules, Position::ZERO, false).read(&mut batch);
             assert_eq!(batch.tally.events, delivered);

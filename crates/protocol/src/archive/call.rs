@@ -222,7 +222,10 @@ impl Calls {
                     pending.found.push(recording);
                     return self.keep(correlation_id, pending);
                 }
-                Err(ArchiveRefusal { code: 0, words: "there is no memory for the list of recordings".to_owned() })
+                Err(ArchiveRefusal {
+                    code: error_code::GENERIC,
+                    words: "there is no memory for the list of recordings".to_owned(),
+                })
             }
             Response::Descriptor(recording) => {
                 Ok(Answer::Recordings { next_id: recording.id.next(), found: vec![recording] })

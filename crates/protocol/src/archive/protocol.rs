@@ -1,57 +1,23 @@
-//! The Archive's requests and responses: SBE messages of schema 101, as in `aeron-archive-codecs.xml`.
+//! What the library asks of an Archive and what it is told, and the SBE message that carries each.
 
-use super::Recording;
-use crate::wire::{Decoder, Encoder, Schema};
+use super::recording::Recording;
+use crate::sbe::Header;
+use crate::sbe::archive::{self as sbe, BooleanType, ControlResponseCode, RecordingSignal, SourceLocation};
 use aconn_base::config::{ArchiveConfig, Secret};
 use aconn_base::ids::{
     ControlSessionId, CorrelationId, EpochMillis, Position, RecordingId, RegistrationId, ReplaySessionId, ReplayToken,
     SessionId, StreamId, TermId,
 };
+use rusteron_client::bindings::AERON_NULL_VALUE;
 
-pub const SCHEMA: Schema = Schema { id: 101, version: 11 };
-/// 1.11.0. An Archive checks only the first number.
+pub use aconn_shm::headers::archive_error_code as error_code;
+
+/// The version that the library claims, 1.11.0. An Archive checks only the first number.
 const PROTOCOL_VERSION: i32 = 1 << 16 | 11 << 8;
-pub const NONE: i64 = -1;
-
-pub mod template {
-    pub const CONTROL_RESPONSE: u16 = 1;
-    pub const CLOSE_SESSION: u16 = 3;
-    pub const REPLAY: u16 = 6;
-    pub const STOP_REPLAY: u16 = 7;
-    pub const LIST_RECORDINGS: u16 = 8;
-    pub const LIST_RECORDINGS_FOR_URI: u16 = 9;
-    pub const LIST_RECORDING: u16 = 10;
-    pub const RECORDING_POSITION: u16 = 12;
-    pub const STOP_RECORDING_SUBSCRIPTION: u16 = 14;
-    pub const FIND_LAST_MATCHING_RECORDING: u16 = 16;
-    pub const RECORDING_DESCRIPTOR: u16 = 22;
-    pub const RECORDING_SIGNAL: u16 = 24;
-    pub const PURGE_SEGMENTS: u16 = 55;
-    pub const AUTH_CONNECT: u16 = 58;
-    pub const CHALLENGE: u16 = 59;
-    pub const CHALLENGE_RESPONSE: u16 = 60;
-    pub const START_RECORDING: u16 = 63;
-    pub const STOP_RECORDING_BY_IDENTITY: u16 = 65;
-    pub const REPLICATE: u16 = 66;
-    pub const PURGE_RECORDING: u16 = 104;
-    pub const REPLAY_TOKEN: u16 = 105;
-}
-
-pub mod response_code {
-    pub const OK: i32 = 0;
-    /// It ends a listing.
-    pub const RECORDING_UNKNOWN: i32 = 2;
-}
-
-pub mod error_code {
-    pub const ACTIVE_SUBSCRIPTION: i64 = 3;
-    pub const UNKNOWN_RECORDING: i64 = 5;
-    pub const MAX_REPLAYS: i64 = 7;
-    pub const MAX_RECORDINGS: i64 = 8;
-    pub const AUTHENTICATION_REJECTED: i64 = 10;
-}
-
-pub const STOP_SIGNAL: i32 = 1;
+/// In the place of an id, a position or a length that there is none of.
+pub const NONE: i64 = AERON_NULL_VALUE as i64;
+/// Leaves a setting to the Archive.
+const ARCHIVES_CHOICE: Option<i32> = Some(AERON_NULL_VALUE);
 
 #[derive(Clone)]
 pub enum Request {
@@ -137,11 +103,6 @@ pub enum Request {
     },
 }
 
-/// `fixed` holds the numbers, and `texts` what follows them.
-pub fn message(template: u16, fixed: Encoder, texts: &[&str]) -> Vec<u8> {
-    SCHEMA.message(template, fixed, texts)
-}
-
 fn or_none(number: Option<impl Into<i64>>) -> i64 {
     number.map_or(NONE, Into::into)
 }
@@ -149,72 +110,140 @@ fn or_none(number: Option<impl Into<i64>>) -> i64 {
 impl Request {
     /// There is no `control_session_id` until the Archive has answered.
     pub fn encode(&self, control_session_id: Option<ControlSessionId>, correlation_id: CorrelationId) -> Vec<u8> {
-        use template::*;
-        let session = || Encoder::default().long(or_none(control_session_id));
-        let ids = session().long(correlation_id.0);
+        let (control_session_id, correlation_id) = (or_none(control_session_id), correlation_id.0);
+        let list_stream = |from_id: &RecordingId, stream_id: &StreamId, channel_part: &str| {
+            sbe::ListRecordingsForUriRequest {
+                control_session_id,
+                correlation_id,
+                from_recording_id: from_id.0,
+                record_count: i32::MAX,
+                stream_id: stream_id.0,
+                channel: channel_part.into(),
+            }
+            .encode()
+        };
         match self {
-            Self::Connect { response_channel, response_stream_id, credentials } => {
-                let fixed = Encoder::default().long(correlation_id.0).int(response_stream_id.0).int(PROTOCOL_VERSION);
-                // The last is a description of the client, which newer Archives read.
-                message(AUTH_CONNECT, fixed, &[response_channel, credentials, "name=aconn"])
+            Self::Connect { response_channel, response_stream_id, credentials } => sbe::AuthConnectRequest {
+                correlation_id,
+                response_stream_id: response_stream_id.0,
+                version: Some(PROTOCOL_VERSION),
+                response_channel: response_channel.into(),
+                encoded_credentials: credentials.as_bytes(),
+                client_info: "name=aconn".into(),
             }
-            Self::ChallengeResponse { credentials } => message(CHALLENGE_RESPONSE, ids, &[credentials]),
-            Self::CloseSession => message(CLOSE_SESSION, session(), &[]),
-            Self::List { from_id, stream_id: None } => message(LIST_RECORDINGS, ids.long(from_id.0).int(i32::MAX), &[]),
-            Self::List { from_id, stream_id: Some(stream_id) } => {
-                message(LIST_RECORDINGS_FOR_URI, ids.long(from_id.0).int(i32::MAX).int(stream_id.0), &[""])
+            .encode(),
+            Self::ChallengeResponse { credentials } => sbe::ChallengeResponse {
+                control_session_id,
+                correlation_id,
+                encoded_credentials: credentials.as_bytes(),
             }
-            Self::ListMatching { from_id, stream_id, channel_part } => {
-                message(LIST_RECORDINGS_FOR_URI, ids.long(from_id.0).int(i32::MAX).int(stream_id.0), &[channel_part])
+            .encode(),
+            Self::CloseSession => sbe::CloseSessionRequest { control_session_id }.encode(),
+            Self::List { from_id, stream_id: None } => sbe::ListRecordingsRequest {
+                control_session_id,
+                correlation_id,
+                from_recording_id: from_id.0,
+                record_count: i32::MAX,
             }
-            Self::Describe { recording_id } => message(LIST_RECORDING, ids.long(recording_id.0), &[]),
-            Self::Position { recording_id } => message(RECORDING_POSITION, ids.long(recording_id.0), &[]),
-            Self::Find { channel_part, stream_id, session_id } => {
-                message(FIND_LAST_MATCHING_RECORDING, ids.long(0).int(session_id.0).int(stream_id.0), &[channel_part])
+            .encode(),
+            Self::List { from_id, stream_id: Some(stream_id) } => list_stream(from_id, stream_id, ""),
+            Self::ListMatching { from_id, stream_id, channel_part } => list_stream(from_id, stream_id, channel_part),
+            Self::Describe { recording_id } => {
+                sbe::ListRecordingRequest { control_session_id, correlation_id, recording_id: recording_id.0 }.encode()
             }
-            Self::StartRecording { channel, stream_id, is_local } => {
-                let (is_remote, stops_by_itself) = (i32::from(!is_local), 1);
-                message(START_RECORDING, ids.int(stream_id.0).int(is_remote).int(stops_by_itself), &[channel])
+            Self::Position { recording_id } => {
+                sbe::RecordingPositionRequest { control_session_id, correlation_id, recording_id: recording_id.0 }
+                    .encode()
             }
-            Self::StopRecording { subscription_id } => {
-                message(STOP_RECORDING_SUBSCRIPTION, ids.long(subscription_id.0), &[])
+            Self::Find { channel_part, stream_id, session_id } => sbe::FindLastMatchingRecordingRequest {
+                control_session_id,
+                correlation_id,
+                min_recording_id: RecordingId::FIRST.0,
+                session_id: session_id.0,
+                stream_id: stream_id.0,
+                channel: channel_part.into(),
             }
+            .encode(),
+            Self::StartRecording { channel, stream_id, is_local } => sbe::StartRecordingRequest2 {
+                control_session_id,
+                correlation_id,
+                stream_id: stream_id.0,
+                source_location: if *is_local { SourceLocation::Local } else { SourceLocation::Remote },
+                auto_stop: BooleanType::True,
+                channel: channel.into(),
+            }
+            .encode(),
+            Self::StopRecording { subscription_id } => sbe::StopRecordingSubscriptionRequest {
+                control_session_id,
+                correlation_id,
+                subscription_id: subscription_id.0,
+            }
+            .encode(),
             Self::StopRecordingById { recording_id } => {
-                message(STOP_RECORDING_BY_IDENTITY, ids.long(recording_id.0), &[])
+                sbe::StopRecordingByIdentityRequest { control_session_id, correlation_id, recording_id: recording_id.0 }
+                    .encode()
             }
-            Self::ReplayToken { recording_id } => message(REPLAY_TOKEN, ids.long(recording_id.0), &[]),
-            Self::Replay { recording_id, position, length, channel, stream_id, token } => {
-                let range = ids.long(recording_id.0).long(position.0).long(or_none(*length));
-                let default_file_io_length = -1;
-                message(REPLAY, range.int(stream_id.0).int(default_file_io_length).long(or_none(*token)), &[channel])
+            Self::ReplayToken { recording_id } => {
+                sbe::ReplayTokenRequest { control_session_id, correlation_id, recording_id: recording_id.0 }.encode()
             }
-            Self::SpareReplay => {
-                let (recording_id, channel) = (RecordingId::MAX, "aeron:ipc".to_owned());
-                Self::Replay {
-                    recording_id,
-                    position: Position::ZERO,
-                    length: None,
-                    channel,
-                    stream_id: StreamId(-1),
-                    token: None,
-                }
-                .encode(control_session_id, correlation_id)
+            Self::Replay { recording_id, position, length, channel, stream_id, token } => sbe::ReplayRequest {
+                control_session_id,
+                correlation_id,
+                recording_id: recording_id.0,
+                position: position.0,
+                length: or_none(*length),
+                replay_stream_id: stream_id.0,
+                file_io_max_length: ARCHIVES_CHOICE,
+                replay_token: Some(or_none(*token)),
+                replay_channel: channel.into(),
             }
-            Self::StopReplay { replay_session_id } => message(STOP_REPLAY, ids.long(replay_session_id.0), &[]),
+            .encode(),
+            Self::SpareReplay => sbe::ReplayRequest {
+                control_session_id,
+                correlation_id,
+                recording_id: RecordingId::MAX.0,
+                position: 0,
+                length: NONE,
+                replay_stream_id: AERON_NULL_VALUE,
+                file_io_max_length: ARCHIVES_CHOICE,
+                replay_token: Some(NONE),
+                replay_channel: "aeron:ipc".into(),
+            }
+            .encode(),
+            Self::StopReplay { replay_session_id } => {
+                sbe::StopReplayRequest { control_session_id, correlation_id, replay_session_id: replay_session_id.0 }
+                    .encode()
+            }
             Self::Replicate { from, source_recording_id, destination_recording_id, stop_position } => {
-                let range = ids
-                    .long(source_recording_id.0)
-                    .long(or_none(*destination_recording_id))
-                    .long(or_none(*stop_position));
-                // No tags, no live stream to merge with, and the Archive's own choice of all else.
-                let fixed = range.long(NONE).long(NONE).int(from.control_request_stream_id.id().0).int(-1).int(-1);
-                let credentials = from.credentials.as_ref().map_or("", Secret::reveal);
-                message(REPLICATE, fixed, &[&from.control_request_channel.to_string(), "", "", credentials, ""])
+                sbe::ReplicateRequest2 {
+                    control_session_id,
+                    correlation_id,
+                    src_recording_id: source_recording_id.0,
+                    dst_recording_id: or_none(*destination_recording_id),
+                    stop_position: or_none(*stop_position),
+                    channel_tag_id: NONE,
+                    subscription_tag_id: NONE,
+                    src_control_stream_id: from.control_request_stream_id.id().0,
+                    file_io_max_length: ARCHIVES_CHOICE,
+                    replication_session_id: ARCHIVES_CHOICE,
+                    src_control_channel: from.control_request_channel.to_string().into(),
+                    live_destination: "".into(),
+                    replication_channel: "".into(),
+                    encoded_credentials: from.credentials.as_ref().map_or("", Secret::reveal).as_bytes(),
+                    src_response_channel: "".into(),
+                }
+                .encode()
             }
-            Self::PurgeSegments { recording_id, new_start } => {
-                message(PURGE_SEGMENTS, ids.long(recording_id.0).long(new_start.0), &[])
+            Self::PurgeSegments { recording_id, new_start } => sbe::PurgeSegmentsRequest {
+                control_session_id,
+                correlation_id,
+                recording_id: recording_id.0,
+                new_start_position: new_start.0,
             }
-            Self::PurgeRecording { recording_id } => message(PURGE_RECORDING, ids.long(recording_id.0), &[]),
+            .encode(),
+            Self::PurgeRecording { recording_id } => {
+                sbe::PurgeRecordingRequest { control_session_id, correlation_id, recording_id: recording_id.0 }.encode()
+            }
         }
     }
 
@@ -243,44 +272,51 @@ pub enum Response {
 impl Response {
     /// Also gives the ids of its session and of its request. None if it is of no use here, such as a ping.
     pub fn decode(message: &[u8]) -> Option<(ControlSessionId, CorrelationId, Self)> {
-        let (template, mut fixed, mut texts) = SCHEMA.split(message)?;
-        let (control_session_id, correlation_id) = (ControlSessionId(fixed.long()?), CorrelationId(fixed.long()?));
-        let response = match template {
-            template::CONTROL_RESPONSE => match (fixed.long()?, fixed.int()?) {
-                (value, response_code::OK) => Self::Ok(value),
-                (next_id, response_code::RECORDING_UNKNOWN) => Self::EndOfListing(RecordingId(next_id)),
-                (code, _) => Self::Error { code, words: texts.text()? },
-            },
-            template::CHALLENGE => Self::Challenge,
-            template::RECORDING_DESCRIPTOR => Self::Descriptor(descriptor(fixed, texts)?),
-            template::RECORDING_SIGNAL => {
-                let (recording_id, _subscription_id, position) = (fixed.long()?, fixed.long()?, fixed.long()?);
-                (fixed.int()? == STOP_SIGNAL).then_some(Self::RecordingStopped {
-                    recording_id: RecordingId(recording_id),
-                    position: Position(position),
-                })?
+        let (control_session_id, correlation_id, response) = match Header::decode(message)?.template_id {
+            sbe::ControlResponse::TEMPLATE_ID => {
+                let answer = sbe::ControlResponse::decode(message)?;
+                let response = match answer.code {
+                    ControlResponseCode::Ok => Self::Ok(answer.relevant_id),
+                    ControlResponseCode::RecordingUnknown => Self::EndOfListing(RecordingId(answer.relevant_id)),
+                    _ => Self::Error { code: answer.relevant_id, words: answer.error_message.into_owned() },
+                };
+                (answer.control_session_id, answer.correlation_id, response)
+            }
+            sbe::Challenge::TEMPLATE_ID => {
+                let challenge = sbe::Challenge::decode(message)?;
+                (challenge.control_session_id, challenge.correlation_id, Self::Challenge)
+            }
+            sbe::RecordingDescriptor::TEMPLATE_ID => {
+                let descriptor = sbe::RecordingDescriptor::decode(message)?;
+                (descriptor.control_session_id, descriptor.correlation_id, Self::Descriptor(recording(descriptor)?))
+            }
+            sbe::RecordingSignalEvent::TEMPLATE_ID => {
+                let event =
+                    sbe::RecordingSignalEvent::decode(message).filter(|it| it.signal == RecordingSignal::Stop)?;
+                let (recording_id, position) = (RecordingId(event.recording_id), Position(event.position));
+                (event.control_session_id, event.correlation_id, Self::RecordingStopped { recording_id, position })
             }
             _ => return None,
         };
-        Some((control_session_id, correlation_id, response))
+        Some((ControlSessionId(control_session_id), CorrelationId(correlation_id), response))
     }
 }
 
-fn descriptor(mut fixed: Decoder, mut texts: Decoder) -> Option<Recording> {
+/// None if it has no term length, since positions are divided by that.
+fn recording(descriptor: sbe::RecordingDescriptor) -> Option<Recording> {
     let known = |value: i64| (value != NONE).then_some(value);
-    let _stripped_channel = texts.text()?;
     Some(Recording {
-        id: RecordingId(fixed.long()?),
-        start_time: EpochMillis(fixed.long()?),
-        stop_time: known(fixed.long()?).map(EpochMillis),
-        start_position: Position(fixed.long()?),
-        stop_position: known(fixed.long()?).map(Position),
-        initial_term_id: TermId(fixed.int()?),
-        segment_length: fixed.int()?,
-        term_length: fixed.int().filter(|&length| length > 0)?,
-        mtu: fixed.int()?,
-        session_id: SessionId(fixed.int()?),
-        stream_id: StreamId(fixed.int()?),
-        channel: texts.text()?,
+        id: RecordingId(descriptor.recording_id),
+        start_time: EpochMillis(descriptor.start_timestamp),
+        stop_time: known(descriptor.stop_timestamp).map(EpochMillis),
+        start_position: Position(descriptor.start_position),
+        stop_position: known(descriptor.stop_position).map(Position),
+        initial_term_id: TermId(descriptor.initial_term_id),
+        segment_length: descriptor.segment_file_length,
+        term_length: Some(descriptor.term_buffer_length).filter(|&length| length > 0)?,
+        mtu: descriptor.mtu_length,
+        session_id: SessionId(descriptor.session_id),
+        stream_id: StreamId(descriptor.stream_id),
+        channel: descriptor.original_channel.into_owned(),
     })
 }

@@ -2,14 +2,11 @@
 
 use super::Driver;
 use crate::{DriverAbsence, Environment};
-use aconn_base::ids::{CounterId, EpochMillis};
-use aconn_shm::{Cnc, counter_type};
+use aconn_base::ids::EpochMillis;
+use aconn_shm::{Cnc, counter_type, system_counter};
 use std::io;
 use std::rc::Rc;
 use std::time::Instant;
-
-/// `cnc.dat` names no release before 1.43, so the age of a driver is told by its counters. 1.42.0 has this one.
-const LAST_SYSTEM_COUNTER: CounterId = CounterId(33);
 
 pub struct DriverFinder {
     environment: Rc<dyn Environment>,
@@ -47,6 +44,8 @@ fn unreadable(error: io::Error) -> DriverAbsence {
     DriverAbsence::Unreadable(format!("{error}{advice}"))
 }
 
+/// `cnc.dat` names no release before 1.43, so the age of a driver is told by its counters.
 fn is_too_old(cnc: &Cnc) -> bool {
-    !cnc.counter(LAST_SYSTEM_COUNTER).is_some_and(|last| last.is_allocated() && last.type_id() == counter_type::SYSTEM)
+    let last = cnc.counter(system_counter::SLOW_NAME_LOOKUPS);
+    !last.is_some_and(|last| last.is_allocated() && last.type_id() == counter_type::SYSTEM)
 }

@@ -1,32 +1,46 @@
 //! The commands that a media driver takes, and the responses that it gives.
 
-use crate::wire::{Decoder, Encoder};
+use crate::wire::{Decoder, Integer};
 use aconn_base::ids::{ClientId, CorrelationId, CounterId, RegistrationId, RingPosition, SessionId, StreamId};
-use aconn_shm::responses::UNAVAILABLE_IMAGE;
+use aconn_shm::headers::{
+    client_timeout, command, correlated_command, counter_command, counter_update, destination_command,
+    driver_error_code, error_response, image_buffers_ready, image_message, operation_succeeded,
+    publication_buffers_ready, publication_command, publication_error, remove_publication_command,
+    remove_subscription_command, response, subscription_command, subscription_ready,
+};
 
-pub const ADD_PUBLICATION: i32 = 0x01;
-pub const REMOVE_PUBLICATION: i32 = 0x02;
-pub const ADD_EXCLUSIVE_PUBLICATION: i32 = 0x03;
-pub const ADD_SUBSCRIPTION: i32 = 0x04;
-pub const REMOVE_SUBSCRIPTION: i32 = 0x05;
-pub const CLIENT_KEEPALIVE: i32 = 0x06;
-pub const ADD_DESTINATION: i32 = 0x07;
-pub const ADD_COUNTER: i32 = 0x09;
-pub const CLIENT_CLOSE: i32 = 0x0B;
-pub const ADD_RECEIVE_DESTINATION: i32 = 0x0C;
+/// A command's bytes: one of Aeron's structs, and then any texts.
+struct Body(Vec<u8>);
 
-pub const ERROR: i32 = 0x0F01;
-pub const AVAILABLE_IMAGE: i32 = 0x0F02;
-pub const PUBLICATION_READY: i32 = 0x0F03;
-pub const OPERATION_SUCCESS: i32 = 0x0F04;
-pub const EXCLUSIVE_PUBLICATION_READY: i32 = 0x0F06;
-pub const SUBSCRIPTION_READY: i32 = 0x0F07;
-pub const COUNTER_READY: i32 = 0x0F08;
-pub const CLIENT_TIMEOUT: i32 = 0x0F0A;
-pub const PUBLICATION_ERROR: i32 = 0x0F0C;
+impl Body {
+    fn of_size(size: usize) -> Self {
+        Self(vec![0; size])
+    }
 
-/// With this code an error holds the id of a counter, and not of a request.
-const CHANNEL_ENDPOINT_ERROR: i32 = 4;
+    fn with(mut self, offset: usize, value: impl Integer) -> Self {
+        value.write_at(&mut self.0, offset);
+        self
+    }
+
+    /// For a struct whose last field, at `length_offset`, is the length of the channel that follows it.
+    fn with_channel(self, length_offset: usize, channel: &str) -> Self {
+        debug_assert_eq!(length_offset + size_of::<i32>(), self.0.len());
+        let mut body = self.with(length_offset, channel.len() as i32);
+        body.0.extend(channel.as_bytes());
+        body
+    }
+
+    /// Appends the length of `data`, and then its bytes.
+    fn followed_by(mut self, data: &[u8]) -> Self {
+        debug_assert!(
+            self.0.len().is_multiple_of(size_of::<i32>()),
+            "a driver looks for a length at an aligned offset"
+        );
+        self.0.extend((data.len() as i32).to_le_bytes());
+        self.0.extend(data);
+        self
+    }
+}
 
 #[derive(Clone)]
 pub(super) enum Command {
@@ -66,28 +80,52 @@ pub(super) enum Command {
 impl Command {
     /// Its kind and its body.
     pub fn encode(&self, client_id: ClientId, correlation_id: CorrelationId) -> (i32, Vec<u8>) {
-        let body = Encoder::default().long(client_id.0).long(correlation_id.0);
-        let (kind, body) = match self {
-            Self::AddPublication { channel, stream_id, is_exclusive } => {
-                let kind = if *is_exclusive { ADD_EXCLUSIVE_PUBLICATION } else { ADD_PUBLICATION };
-                (kind, body.int(stream_id.0).text(channel))
-            }
-            Self::RemovePublication { id } => (REMOVE_PUBLICATION, body.long(id.0).long(0)),
-            Self::AddDestination { publication_id, channel } => {
-                (ADD_DESTINATION, body.long(publication_id.0).text(channel))
-            }
-            Self::AddSubscription { channel, stream_id } => {
-                (ADD_SUBSCRIPTION, body.long(-1).int(stream_id.0).text(channel))
-            }
-            Self::RemoveSubscription { id } => (REMOVE_SUBSCRIPTION, body.long(id.0)),
-            Self::AddReceiveDestination { subscription_id, channel } => {
-                (ADD_RECEIVE_DESTINATION, body.long(subscription_id.0).text(channel))
-            }
-            Self::AddCounter { type_id, key, label } => (ADD_COUNTER, body.int(*type_id).text(key).text(label)),
-            Self::KeepAlive => (CLIENT_KEEPALIVE, body),
-            Self::Close => (CLIENT_CLOSE, body),
+        let destination = |id: &RegistrationId, channel| {
+            Body::of_size(destination_command::SIZE)
+                .with(destination_command::REGISTRATION_ID, id.0)
+                .with_channel(destination_command::CHANNEL_LENGTH, channel)
         };
-        (kind, body.0)
+        let (kind, body) = match self {
+            Self::AddPublication { channel, stream_id, is_exclusive } => (
+                if *is_exclusive { command::ADD_EXCLUSIVE_PUBLICATION } else { command::ADD_PUBLICATION },
+                Body::of_size(publication_command::SIZE)
+                    .with(publication_command::STREAM_ID, stream_id.0)
+                    .with_channel(publication_command::CHANNEL_LENGTH, channel),
+            ),
+            Self::RemovePublication { id } => (
+                command::REMOVE_PUBLICATION,
+                Body::of_size(remove_publication_command::SIZE).with(remove_publication_command::REGISTRATION_ID, id.0),
+            ),
+            Self::AddDestination { publication_id, channel } => {
+                (command::ADD_DESTINATION, destination(publication_id, channel))
+            }
+            Self::AddSubscription { channel, stream_id } => (
+                command::ADD_SUBSCRIPTION,
+                Body::of_size(subscription_command::SIZE)
+                    .with(subscription_command::REGISTRATION_CORRELATION_ID, CorrelationId::NONE.0)
+                    .with(subscription_command::STREAM_ID, stream_id.0)
+                    .with_channel(subscription_command::CHANNEL_LENGTH, channel),
+            ),
+            Self::RemoveSubscription { id } => (
+                command::REMOVE_SUBSCRIPTION,
+                Body::of_size(remove_subscription_command::SIZE)
+                    .with(remove_subscription_command::REGISTRATION_ID, id.0),
+            ),
+            Self::AddReceiveDestination { subscription_id, channel } => {
+                (command::ADD_RCV_DESTINATION, destination(subscription_id, channel))
+            }
+            Self::AddCounter { type_id, key, label } => (
+                command::ADD_COUNTER,
+                Body::of_size(counter_command::SIZE)
+                    .with(counter_command::TYPE_ID, *type_id)
+                    .followed_by(key)
+                    .followed_by(label.as_bytes()),
+            ),
+            Self::KeepAlive => (command::CLIENT_KEEPALIVE, Body::of_size(correlated_command::SIZE)),
+            Self::Close => (command::CLIENT_CLOSE, Body::of_size(correlated_command::SIZE)),
+        };
+        let body = body.with(correlated_command::CLIENT_ID, client_id.0);
+        (kind, body.with(correlated_command::CORRELATION_ID, correlation_id.0).0)
     }
 
     /// The command that undoes this one, once it has been sent as `id`.
@@ -132,45 +170,54 @@ pub(super) enum Response {
 impl Response {
     /// Also gives the id of the request or client that it is for. None if it is of no use here.
     pub fn decode(kind: i32, body: &[u8], position: RingPosition) -> Option<(CorrelationId, Self)> {
-        let mut body = Decoder(body);
-        let id = CorrelationId(body.long()?);
-        Some(match kind {
-            ERROR if body.int()? != CHANNEL_ENDPOINT_ERROR => (id, Self::Error(body.text()?)),
-            OPERATION_SUCCESS => (id, Self::Success),
-            PUBLICATION_READY | EXCLUSIVE_PUBLICATION_READY => {
-                let (log_id, session_id, _stream_id) = (body.long()?, body.int()?, body.int()?);
-                (
-                    id,
-                    Self::PublicationReady {
-                        log_id: RegistrationId(log_id),
-                        session_id: SessionId(session_id),
-                        limit_id: CounterId(body.int()?),
-                    },
-                )
+        let (int, long) = (|offset| i32::read_at(body, offset), |offset| i64::read_at(body, offset));
+        let text = |length_offset: usize| Decoder(body.get(length_offset..)?).text();
+        let (id_offset, response) = match kind {
+            // With this code an error holds the id of a counter, and not of a request.
+            response::ON_ERROR if int(error_response::ERROR_CODE)? == driver_error_code::CHANNEL_ENDPOINT_ERROR => {
+                return None;
             }
-            PUBLICATION_ERROR => {
-                // Ids of the session and of the receiver, its address, and a code.
-                body.bytes(56)?;
-                (id, Self::PublicationError(body.text()?))
-            }
-            SUBSCRIPTION_READY => (id, Self::SubscriptionReady { status_id: CounterId(body.int()?) }),
-            AVAILABLE_IMAGE => {
-                let (session_id, _stream_id, subscription_id) = (body.int()?, body.int()?, body.long()?);
-                let position_id = body.int()?;
-                (
-                    CorrelationId(subscription_id),
-                    Self::AvailableImage {
-                        log_id: id.into(),
-                        session_id: SessionId(session_id),
-                        position_id: CounterId(position_id),
-                        announced_at: position,
-                    },
-                )
-            }
-            UNAVAILABLE_IMAGE => (CorrelationId(body.long()?), Self::UnavailableImage { log_id: id.into() }),
-            COUNTER_READY => (id, Self::CounterReady { counter_id: CounterId(body.int()?) }),
-            CLIENT_TIMEOUT => (id, Self::ClientTimeout),
+            response::ON_ERROR => (
+                error_response::OFFENDING_COMMAND_CORRELATION_ID,
+                Self::Error(text(error_response::ERROR_MESSAGE_LENGTH)?),
+            ),
+            response::ON_OPERATION_SUCCESS => (operation_succeeded::CORRELATION_ID, Self::Success),
+            response::ON_PUBLICATION_READY | response::ON_EXCLUSIVE_PUBLICATION_READY => (
+                publication_buffers_ready::CORRELATION_ID,
+                Self::PublicationReady {
+                    log_id: RegistrationId(long(publication_buffers_ready::REGISTRATION_ID)?),
+                    session_id: SessionId(int(publication_buffers_ready::SESSION_ID)?),
+                    limit_id: CounterId(int(publication_buffers_ready::POSITION_LIMIT_COUNTER_ID)?),
+                },
+            ),
+            response::ON_PUBLICATION_ERROR => (
+                publication_error::REGISTRATION_ID,
+                Self::PublicationError(text(publication_error::ERROR_MESSAGE_LENGTH)?),
+            ),
+            response::ON_SUBSCRIPTION_READY => (
+                subscription_ready::CORRELATION_ID,
+                Self::SubscriptionReady { status_id: CounterId(int(subscription_ready::CHANNEL_STATUS_INDICATOR_ID)?) },
+            ),
+            response::ON_AVAILABLE_IMAGE => (
+                image_buffers_ready::SUBSCRIBER_REGISTRATION_ID,
+                Self::AvailableImage {
+                    log_id: RegistrationId(long(image_buffers_ready::CORRELATION_ID)?),
+                    session_id: SessionId(int(image_buffers_ready::SESSION_ID)?),
+                    position_id: CounterId(int(image_buffers_ready::SUBSCRIBER_POSITION_ID)?),
+                    announced_at: position,
+                },
+            ),
+            response::ON_UNAVAILABLE_IMAGE => (
+                image_message::SUBSCRIPTION_REGISTRATION_ID,
+                Self::UnavailableImage { log_id: RegistrationId(long(image_message::CORRELATION_ID)?) },
+            ),
+            response::ON_COUNTER_READY => (
+                counter_update::CORRELATION_ID,
+                Self::CounterReady { counter_id: CounterId(int(counter_update::COUNTER_ID)?) },
+            ),
+            response::ON_CLIENT_TIMEOUT => (client_timeout::CLIENT_ID, Self::ClientTimeout),
             _ => return None,
-        })
+        };
+        Some((CorrelationId(long(id_offset)?), response))
     }
 }

@@ -22,10 +22,16 @@ const START_UP_IDS: i64 = 5;
 const SERVICE_STREAM_ID: StreamId = StreamId(104);
 
 /// The types of the counters that each adds as it starts.
-const ARCHIVE_COUNTERS: RangeInclusive<i32> = 101..=112;
-const ARCHIVE_MAX_CYCLE_TIME: i32 = 103;
-const CONSENSUS_MODULE_COUNTERS: [i32; 2] = [200, 212];
-const CLUSTERED_SERVICE_COUNTERS: [i32; 5] = [215, 218, 219, 236, 237];
+const ARCHIVE_COUNTERS: RangeInclusive<i32> = counter_type::ARCHIVE_ERRORS..=counter_type::ARCHIVE_REPLAYS;
+const CONSENSUS_MODULE_COUNTERS: [i32; 2] =
+    [counter_type::CONSENSUS_MODULE_STATE, counter_type::CONSENSUS_MODULE_ERRORS];
+const CLUSTERED_SERVICE_COUNTERS: [i32; 5] = [
+    counter_type::SERVICE_ERRORS,
+    counter_type::SERVICE_MAX_CYCLE_TIME,
+    counter_type::SERVICE_SLOW_CYCLES,
+    counter_type::SERVICE_MAX_SNAPSHOT_TIME,
+    counter_type::SERVICE_SLOW_SNAPSHOTS,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Server {
@@ -212,7 +218,8 @@ impl Services {
 
     /// Whether the Archive with this client has opened its subscriptions, as it does before its first duty cycle.
     pub fn has_started(cnc: &Cnc, client_id: ClientId) -> bool {
-        cnc.counters_of(ARCHIVE_MAX_CYCLE_TIME).any(|longest| longest.owner_id() == client_id && longest.value() > 0)
+        cnc.counters_of(counter_type::ARCHIVE_MAX_CYCLE_TIME)
+            .any(|longest| longest.owner_id() == client_id && longest.value() > 0)
     }
 
     /// The client of the newest Archive whose IPC stream for requests has not shown yet. Every Archive has one.

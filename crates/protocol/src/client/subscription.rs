@@ -10,14 +10,11 @@ use crate::{Outcome, Refusal};
 use aconn_base::config::Channel;
 use aconn_base::ids::{CounterId, RegistrationId, RingPosition, SessionId, StreamId};
 use aconn_shm::frame::HEADER_LENGTH;
+use aconn_shm::headers::endpoint_status;
 use aconn_shm::{Counter, Folder, Image, LogBuffer, StreamKey, Untethered, counter_type};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
-
-/// The values of a channel's status counter.
-const SOCKET_OPENING: i64 = 0;
-const SOCKET_FAILED: i64 = -1;
 
 pub enum ImageChange {
     Joined(Arc<Image>),
@@ -112,8 +109,8 @@ impl Subscription {
         }
         // A driver may open the socket after it has answered.
         match self.client().counter(status_id)?.get() {
-            SOCKET_OPENING => self.request.keep_waiting().map(|()| false),
-            SOCKET_FAILED => Err(self.request.refusal("the driver could not open the socket").into()),
+            endpoint_status::INITIALIZING => self.request.keep_waiting().map(|()| false),
+            endpoint_status::ERRORED => Err(self.request.refusal("the driver could not open the socket").into()),
             _ => Ok(true),
         }
     }
@@ -127,9 +124,10 @@ impl Subscription {
         let Some(host) = channel.get("endpoint").and_then(|endpoint| endpoint.strip_suffix(":0")) else {
             return Ok(Some(channel.clone()));
         };
-        let mut sockets = self.client().cnc().counters_of(counter_type::SOCKET_ADDRESS);
-        let socket = sockets.find(|socket| socket.key_int(0) == self.status_id.0 && socket.value() > SOCKET_OPENING);
-        match socket.map(|socket| socket.key_text(4)).as_ref().and_then(|address| address.rsplit_once(':')) {
+        let sockets = self.client().cnc().counters_of(counter_type::SOCKET_ADDRESS);
+        let bound = sockets.filter(|socket| socket.value() > endpoint_status::INITIALIZING);
+        let socket = bound.map(|socket| socket.socket_key()).find(|(status_id, _)| *status_id == self.status_id);
+        match socket.as_ref().and_then(|(_, address)| address.rsplit_once(':')) {
             Some((_, port)) => Ok(Some(channel.with("endpoint", format_args!("{host}:{port}")))),
             None => self.request.keep_waiting().map(|()| None),
         }

@@ -4,10 +4,7 @@
 //! is enough that, **before a frame is published, every byte of it is written and the header after it is zero**. That
 //! holds after every instruction, so the writer may be killed anywhere.
 
-use super::{HEADER_LENGTH, Writer};
-
-/// `Writer::cleared`, while the driver zeroes the log.
-pub(super) const ALL: usize = usize::MAX;
+use super::{ALL_CLEARED, HEADER_LENGTH, Writer};
 
 /// Between frames of up to `MAX_SHORT_STEP`, this much is kept clear. For longer ones, that would cost more than it saves.
 const CLEAR_AHEAD: usize = 512;
@@ -66,7 +63,7 @@ impl Writer {
     /// At the start of each term but the first, whose first header is zero.
     pub(super) fn begin_clearing(&mut self, term_count: u32) {
         let log = &self.publication.log;
-        if self.cleared == ALL && !log.take_over_zeroing() {
+        if self.cleared == ALL_CLEARED && !log.take_over_zeroing() {
             return;
         }
         // Not left until this term ends: if the writer dies, the driver may pad it, and send readers on to the next.

@@ -16,15 +16,18 @@ use super::prefetch;
 use super::publication::PublicationLog;
 use aconn_base::error::Status;
 use aconn_base::ids::Position;
+use rusteron_client::bindings::AERON_FRAME_MAX_MESSAGE_LENGTH;
 use slot::{SHORT_MAX, SHORT_MIN, Slot, claimed};
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-/// Aeron's longest message.
-const MAX_MESSAGE_LENGTH: usize = 16 << 20;
+const MAX_MESSAGE_LENGTH: usize = AERON_FRAME_MAX_MESSAGE_LENGTH as usize;
 /// A position is a signed 32-bit count of terms, and an offset.
 const LAST_TERM_COUNT: u32 = i32::MAX as u32;
+
+/// `Writer::cleared`, while the driver zeroes the log.
+const ALL_CLEARED: usize = usize::MAX;
 
 /// A long batch is published in parts of this size, so that the reader works on one while the next is written.
 /// With shorter parts, the reader follows so closely that it takes cache lines from under the writer.
@@ -86,7 +89,7 @@ impl Writer {
             term: Self::slot(&publication, term_count, 0),
             offset,
             end: if publication.is_exclusive { log.term_length } else { offset },
-            cleared: clearing::ALL,
+            cleared: ALL_CLEARED,
             tail: log.tail(term_count),
             max_payload: log.mtu - HEADER_LENGTH,
             max_medium: wide::longest().min(log.mtu - HEADER_LENGTH),
@@ -141,7 +144,7 @@ impl Writer {
 
     #[inline(always)]
     pub fn is_short(payload: &[u8]) -> bool {
-        (SHORT_MIN..=SHORT_MAX).contains(&payload.len())
+        slot::is_short(payload)
     }
 
     /// As `write_quickly`, but only if that takes no call: the payload is short, and the log is clear well past it.

@@ -1,6 +1,6 @@
 //! One frame's place in a log, and the stores that fill it.
 
-use super::{Writer, wide};
+use super::wide;
 use crate::frame::{self, HEADER_LENGTH, word};
 use crate::prefetch;
 use aconn_base::ids::Position;
@@ -11,6 +11,11 @@ use std::sync::atomic::{AtomicU64, fence};
 /// Payloads of these lengths are copied inline.
 pub(super) const SHORT_MIN: usize = 8;
 pub(super) const SHORT_MAX: usize = 64;
+
+#[inline(always)]
+pub(super) fn is_short(payload: &[u8]) -> bool {
+    (SHORT_MIN..=SHORT_MAX).contains(&payload.len())
+}
 
 /// Stores finish in order, so one to a line that is not in cache holds up all behind it.
 const WRITE_AHEAD: usize = 4096;
@@ -135,7 +140,7 @@ pub(super) fn claimed(payload_length: usize, kind: u32) -> u64 {
 unsafe fn copy(payload: &[u8], to: *mut u8) {
     // SAFETY: the caller's promise, and each length is from one half to two.
     unsafe {
-        if !Writer::is_short(payload) {
+        if !is_short(payload) {
             copy_nonoverlapping(payload.as_ptr(), to, payload.len());
         } else if payload.len() > 32 {
             copy_halves::<4>(payload, to);

@@ -1,7 +1,7 @@
-//! Reads and mends `archive.catalog`, while no Archive has it open. The layouts are those of
-//! `aeron-archive-codecs.xml`.
+//! Reads and mends `archive.catalog`, while no Archive has it open.
 
 use aconn_base::ids::{EpochMillis, RecordingId, SessionId};
+use aconn_protocol::sbe::archive::{RecordingState, catalog_header, recording_descriptor, recording_descriptor_header};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -9,26 +9,26 @@ use std::path::Path;
 
 const FILE_NAME: &str = "archive.catalog";
 /// The length of the file's header, and of each entry's.
-const HEADER_LENGTH: usize = 32;
+const HEADER_LENGTH: usize = catalog_header::BLOCK_LENGTH;
+const _: () = assert!(recording_descriptor_header::BLOCK_LENGTH == HEADER_LENGTH);
 
-// `CatalogHeader`.
-const MAJOR_VERSION: usize = 2;
+// `CatalogHeader`. The third byte of its version is the major number.
+const MAJOR_VERSION: usize = catalog_header::VERSION + 2;
 const KNOWN_MAJOR_VERSION: u8 = 3;
-const NEXT_RECORDING_ID: usize = 8;
-const ALIGNMENT: usize = 16;
+const NEXT_RECORDING_ID: usize = catalog_header::NEXT_RECORDING_ID;
+const ALIGNMENT: usize = catalog_header::ALIGNMENT;
 
 // `RecordingDescriptorHeader`, and the `RecordingDescriptor` after it.
-const LENGTH: usize = 0;
-const STATE: usize = 4;
-const VALID: i32 = 1;
-const RECORDING_ID: usize = HEADER_LENGTH + 16;
-const STOP_TIME: usize = HEADER_LENGTH + 32;
-const START_POSITION: usize = HEADER_LENGTH + 40;
-const STOP_POSITION: usize = HEADER_LENGTH + 48;
-const SEGMENT_LENGTH: usize = HEADER_LENGTH + 60;
-const TERM_LENGTH: usize = HEADER_LENGTH + 64;
-const SESSION_ID: usize = HEADER_LENGTH + 72;
-const FIXED_LENGTH: usize = HEADER_LENGTH + 80;
+const LENGTH: usize = recording_descriptor_header::LENGTH;
+const STATE: usize = recording_descriptor_header::STATE;
+const RECORDING_ID: usize = HEADER_LENGTH + recording_descriptor::RECORDING_ID;
+const STOP_TIME: usize = HEADER_LENGTH + recording_descriptor::STOP_TIMESTAMP;
+const START_POSITION: usize = HEADER_LENGTH + recording_descriptor::START_POSITION;
+const STOP_POSITION: usize = HEADER_LENGTH + recording_descriptor::STOP_POSITION;
+const SEGMENT_LENGTH: usize = HEADER_LENGTH + recording_descriptor::SEGMENT_FILE_LENGTH;
+const TERM_LENGTH: usize = HEADER_LENGTH + recording_descriptor::TERM_BUFFER_LENGTH;
+const SESSION_ID: usize = HEADER_LENGTH + recording_descriptor::SESSION_ID;
+const FIXED_LENGTH: usize = HEADER_LENGTH + recording_descriptor::BLOCK_LENGTH;
 
 pub struct Entry {
     offset: usize,
@@ -86,7 +86,7 @@ impl Catalogue {
         while let Some(entry) = bytes.get(offset..offset + FIXED_LENGTH).filter(|entry| int(entry, LENGTH) > 0) {
             entries.push(Entry {
                 offset,
-                is_valid: int(entry, STATE) == VALID,
+                is_valid: RecordingState::from(int(entry, STATE)) == RecordingState::Valid,
                 id: RecordingId(long(entry, RECORDING_ID)),
                 start_position: long(entry, START_POSITION) as u64,
                 stop_position: long(entry, STOP_POSITION).try_into().ok(),

@@ -3,6 +3,8 @@
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::ids::{ArchiveId, EpochMillis, ProcessId};
 use aconn_base::os::{free_bytes, has_mapped};
+use aconn_protocol::sbe::Header;
+use aconn_protocol::sbe::archive_mark::{SCHEMA_ID, mark_file_header};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
@@ -15,11 +17,10 @@ use std::time::Duration;
 pub const LIVENESS: Duration = Duration::from_secs(10);
 
 // The fields of `MarkFileHeader`, which since Aeron 1.47 follow an SBE header.
-const VERSION: u64 = 0;
-const ACTIVITY_TIME: u64 = 8;
-const PID: u64 = 24;
-const ARCHIVE_ID: u64 = 56;
-const TEMPLATE_AND_SCHEMA: [u8; 4] = [200, 0, 100, 0];
+const VERSION: u64 = mark_file_header::VERSION as u64;
+const ACTIVITY_TIME: u64 = mark_file_header::ACTIVITY_TIMESTAMP as u64;
+const PID: u64 = mark_file_header::PID as u64;
+const ARCHIVE_ID: u64 = mark_file_header::ARCHIVE_ID as u64;
 
 const ERRORS: u64 = 8 << 10;
 const ERRORS_LENGTH: u64 = 1 << 20;
@@ -55,8 +56,9 @@ impl MarkFile {
             archive_id: ArchiveId(0),
             last_activity: EpochMillis(0),
         };
-        if mark.field(0)?.to_le_bytes()[2..6] == TEMPLATE_AND_SCHEMA {
-            mark.header_length = 8;
+        let header = Header::decode(&mark.field(0)?.to_le_bytes());
+        if header.is_some_and(|it| (it.template_id, it.schema_id) == (mark_file_header::TEMPLATE_ID, SCHEMA_ID)) {
+            mark.header_length = Header::LENGTH as u64;
         }
         mark.pid = ProcessId(mark.field(PID)?);
         mark.archive_id = ArchiveId(mark.field(ARCHIVE_ID)?);

@@ -2,6 +2,8 @@
 
 use super::catalogue::{Entry, int};
 use super::checksum;
+use aconn_shm::frame;
+use aconn_shm::headers::frame_type;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -10,11 +12,11 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// The length of a frame's header. Frames are aligned to it too.
-const HEADER_LENGTH: u64 = 32;
-const TYPE: usize = 6;
-const PADDING: [u8; 2] = [0, 0];
+const HEADER_LENGTH: u64 = frame::HEADER_LENGTH as u64;
+const TYPE: usize = frame::offset::TYPE;
+const PADDING: [u8; 2] = frame_type::PAD.to_le_bytes();
 /// Where a frame has its session id. A recording with checksums has the checksum there instead.
-const SESSION_ID: usize = 12;
+const SESSION_ID: usize = frame::offset::SESSION_ID;
 
 /// The most that an Archive writes before it syncs, by default. Only the last such write can be unfinished.
 const LONGEST_WRITE: u64 = 1 << 20;

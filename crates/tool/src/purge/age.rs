@@ -18,7 +18,7 @@ const CLOCK_SKEW_MILLIS: i64 = 60_000;
 const PROBE_BYTES: i64 = 4096;
 const NANOS_PER_MILLI: i64 = 1_000_000;
 /// Where a frame's header has its term id.
-const TERM_ID: usize = 20;
+const TERM_ID: usize = aconn_shm::frame::offset::TERM_ID;
 
 pub struct AgeLimit<'a> {
     pub archive: &'a BlockingArchive,

@@ -2,15 +2,13 @@
 //!
 //! A client sends its first request to any subscriber, even one that is there before the Archive is.
 
+use aconn_protocol::sbe::{Header, archive};
 use aconn_shm::{Cnc, Image, Reader, counter_type};
 use std::sync::Arc;
 
 /// Aeron's Archive clients and this library's put all of these parameters in the channels of requests and of answers.
 const PARAMETERS: [&str; 3] = ["term-length", "mtu", "sparse"];
-/// An SBE message begins with four 16-bit numbers: the length of its block, its template, its schema and its version.
-const SBE_HEADER_LENGTH: usize = 8;
-const ARCHIVE_SCHEMA_ID: usize = 101;
-const MAX_TEMPLATE_ID: usize = 255;
+const MAX_TEMPLATE_ID: u16 = 255;
 
 /// Whether the session's channel is like an Archive's control channels. That only makes its first frame worth a look.
 pub(super) fn has_control_channel(cnc: &Cnc, image: &Image) -> bool {
@@ -30,10 +28,10 @@ pub(super) fn begins_with_archive_message(image: &Arc<Image>) -> Option<bool> {
 }
 
 fn is_archive_message(payload: &[u8]) -> bool {
-    let Some(header) = payload.first_chunk::<SBE_HEADER_LENGTH>() else { return false };
-    let [block_length, template_id, schema_id] =
-        [0, 2, 4].map(|offset| usize::from(u16::from_le_bytes([header[offset], header[offset + 1]])));
-    schema_id == ARCHIVE_SCHEMA_ID
-        && (1..=MAX_TEMPLATE_ID).contains(&template_id)
-        && (1..=payload.len() - SBE_HEADER_LENGTH).contains(&block_length)
+    Header::decode(payload).is_some_and(|header| {
+        header.schema_id == archive::SCHEMA_ID
+            && (1..=MAX_TEMPLATE_ID).contains(&header.template_id)
+            && header.block_length > 0
+            && header.after_block(payload).is_some()
+    })
 }
