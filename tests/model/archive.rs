@@ -2,14 +2,12 @@
 
 use crate::fixture::*;
 use aconn_base::ids::{Position, RecordingId, ReplaySessionId, StreamId};
+use aconn_protocol::archive::protocol::error_code::{
+    ACTIVE_SUBSCRIPTION, GENERIC, MAX_REPLAYS, UNKNOWN_RECORDING, UNKNOWN_SUBSCRIPTION,
+};
 use aconn_shm::CounterRecord;
 use rusteron_archive::bindings as sys;
 
-const GENERIC: i64 = 0;
-const ACTIVE_SUBSCRIPTION: i64 = 3;
-const UNKNOWN_SUBSCRIPTION: i64 = 4;
-const UNKNOWN_RECORDING: i64 = 5;
-const MAX_REPLAYS: i64 = 7;
 const NO_SUCH_ID: RecordingId = RecordingId(1 << 40);
 const END: i64 = 10 * FRAME;
 

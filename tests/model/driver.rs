@@ -3,6 +3,7 @@
 use crate::fixture::*;
 use aconn_base::ids::{EpochMillis, Position, SessionId};
 use aconn_protocol::client::NewCounter;
+use aconn_shm::headers::{command, response};
 use aconn_shm::system_counter;
 
 /// The limit moves only when it can move this far.
@@ -68,10 +69,9 @@ fn assert_frees_everything(end: impl Fn(&Peer, &Peer, &Counter)) {
 #[test]
 fn a_client_whose_heartbeat_is_too_old_is_told_and_loses_everything() {
     assert_frees_everything(|peer, silent, heartbeat| {
-        const CLIENT_TIMEOUT: i32 = 0x0F0A;
         let (due, mut position) = (epoch_millis(peer) + 300, peer.cnc().response_position());
         heartbeat.set((due - peer.cnc().client_liveness().as_millis() as i64).0);
-        let notice = (CLIENT_TIMEOUT, silent.client.id().0.to_le_bytes().to_vec());
+        let notice = (response::ON_CLIENT_TIMEOUT, silent.client.id().0.to_le_bytes().to_vec());
         peer.wait_until("the notice", || {
             let next = || (position < peer.cnc().response_position()).then(|| peer.cnc().read_response(&mut position));
             std::iter::from_fn(next).any(|response| response.unwrap() == notice)
@@ -83,9 +83,10 @@ fn a_client_whose_heartbeat_is_too_old_is_told_and_loses_everything() {
 #[test]
 fn a_client_that_closes_loses_everything_at_once() {
     assert_frees_everything(|peer, closing, heartbeat| {
-        const CLIENT_CLOSE: i32 = 0x0B;
         let start = Instant::now();
-        peer.cnc().send_command(CLIENT_CLOSE, &[closing.client.id().0, -1].map(i64::to_le_bytes).concat()).unwrap();
+        peer.cnc()
+            .send_command(command::CLIENT_CLOSE, &[closing.client.id().0, -1].map(i64::to_le_bytes).concat())
+            .unwrap();
         peer.wait_until("the client to go", || !heartbeat.is_allocated());
         assert!(start.elapsed() < peer.cnc().client_liveness() / 2);
     });
@@ -221,7 +222,6 @@ fn only_the_java_driver_raises_a_fallen_limit_to_the_end_on_removal() {
 #[test]
 fn the_subscribers_of_a_drained_publication_are_told_that_its_image_is_unavailable() {
     on_each_driver(|peer| {
-        const UNAVAILABLE_IMAGE: i32 = 0x0F05;
         let (mut publisher, (subscription, _)) = (peer.publish(), peer.join());
         let (ids, mut position) =
             ([publisher.id.0, subscription.id().0].map(i64::to_le_bytes), peer.cnc().response_position());
@@ -229,7 +229,7 @@ fn the_subscribers_of_a_drained_publication_are_told_that_its_image_is_unavailab
         peer.wait_until("the notice", || {
             let next = || (position < peer.cnc().response_position()).then(|| peer.cnc().read_response(&mut position));
             let mut responses = std::iter::from_fn(next).map(Result::unwrap);
-            responses.any(|(kind, body)| kind == UNAVAILABLE_IMAGE && body.starts_with(&ids.concat()))
+            responses.any(|(kind, body)| kind == response::ON_UNAVAILABLE_IMAGE && body.starts_with(&ids.concat()))
         });
     });
 }

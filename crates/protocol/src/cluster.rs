@@ -15,6 +15,8 @@ pub const PROBE_VERSION: i32 = 255 << 16;
 /// How Aeron 1.44 and older answer a ping of an earlier term, whose messages they have dropped.
 const WRONG_TERM: &str = "Invalid leadership term";
 
+const _: () = assert!(Header::LENGTH + sbe::SessionMessageHeader::HEADER.block_length as usize == size_of::<Prefix>());
+
 /// What a leader checks in everything that a session sends.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SessionTerm {
@@ -29,7 +31,6 @@ impl SessionTerm {
 
     /// What goes before each payload. The cluster ignores its timestamp.
     pub fn header(self) -> Prefix {
-        const { assert!(Header::LENGTH + sbe::SessionMessageHeader::HEADER.block_length as usize == size_of::<Prefix>()) };
         let header = sbe::SessionMessageHeader {
             leadership_term_id: self.term.0,
             cluster_session_id: self.session_id.0,

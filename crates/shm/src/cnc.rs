@@ -16,20 +16,20 @@ use std::sync::atomic::{AtomicI32, AtomicI64};
 use std::time::{Duration, SystemTime};
 
 pub const FILE_NAME: &str = names::CNC_FILE;
-pub const HEADER_LENGTH: usize = length::CNC_VERSION_AND_META_DATA_LENGTH;
+pub(super) const HEADER_LENGTH: usize = length::CNC_VERSION_AND_META_DATA_LENGTH;
 
 // Offsets in the header.
-pub const VERSION: usize = offset_of!(aeron_cnc_metadata_t, cnc_version);
+pub(super) const VERSION: usize = offset_of!(aeron_cnc_metadata_t, cnc_version);
 /// The length of each of the five sections, in their order.
-pub const SECTION_LENGTHS: [usize; 5] = [
+pub(super) const SECTION_LENGTHS: [usize; 5] = [
     offset_of!(aeron_cnc_metadata_t, to_driver_buffer_length),
     offset_of!(aeron_cnc_metadata_t, to_clients_buffer_length),
     offset_of!(aeron_cnc_metadata_t, counter_metadata_buffer_length),
     offset_of!(aeron_cnc_metadata_t, counter_values_buffer_length),
     offset_of!(aeron_cnc_metadata_t, error_log_buffer_length),
 ];
-pub const CLIENT_LIVENESS: usize = offset_of!(aeron_cnc_metadata_t, client_liveness_timeout);
-pub const START_TIME: usize = offset_of!(aeron_cnc_metadata_t, start_timestamp);
+pub(super) const CLIENT_LIVENESS: usize = offset_of!(aeron_cnc_metadata_t, client_liveness_timeout);
+pub(super) const START_TIME: usize = offset_of!(aeron_cnc_metadata_t, start_timestamp);
 pub const PID: usize = offset_of!(aeron_cnc_metadata_t, pid);
 
 pub struct Cnc {
@@ -50,7 +50,7 @@ pub(super) fn unready() -> io::Error {
 }
 
 impl Cnc {
-    pub fn over(mapping: Mapping, directory: &Path) -> io::Result<Self> {
+    pub(super) fn over(mapping: Mapping, directory: &Path) -> io::Result<Self> {
         let field = |offset| mapping.at::<AtomicI32>(offset).load(Acquire) as u32 as usize;
         if mapping.len() < HEADER_LENGTH || !(1..1 << 16).contains(&field(VERSION)) {
             return Err(unready());

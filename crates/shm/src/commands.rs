@@ -23,6 +23,7 @@ pub const HEARTBEAT: usize = rb_descriptor::CONSUMER_HEARTBEAT;
 const ATTEMPTS: usize = 16;
 
 impl Cnc {
+    #[inline]
     pub(super) fn command_field(&self, offset: usize) -> &AtomicI64 {
         self.mapping.at(self.commands.end + offset)
     }
@@ -33,6 +34,7 @@ impl Cnc {
     }
 
     /// An id that no other client or request of this driver has.
+    #[inline]
     pub fn next_correlation_id(&self) -> CorrelationId {
         CorrelationId(self.command_field(CORRELATION_COUNTER).fetch_add(1, AcqRel))
     }
@@ -60,7 +62,7 @@ impl Cnc {
                 return None;
             }
             if self.command_field(TAIL).compare_exchange(tail, end, AcqRel, Acquire).is_ok() {
-                // Aeron's clients compare the tail with this in 32 bits, so it must not fall far behind.
+                // Aeron's clients compare the tail with the cached head in 32 bits, so that must not fall far behind.
                 self.command_field(HEAD_CACHE).store(head, Release);
                 if padding > 0 {
                     self.write_command(offset, padding, PADDING, &[]);
@@ -75,7 +77,7 @@ impl Cnc {
     fn write_command(&self, offset: usize, length: usize, kind: i32, body: &[u8]) {
         debug_assert!(offset + length <= self.commands.len(), "a record never wraps");
         let record = self.commands.start + offset;
-        // With this the driver can pad over the record if this process dies.
+        // A negative length lets the driver pad over the record if this process dies.
         self.mapping.at::<AtomicI32>(record + rb_record_descriptor::LENGTH).store(-(length as i32), Relaxed);
         fence(Release);
         self.mapping.at::<AtomicI32>(record + rb_record_descriptor::MSG_TYPE_ID).store(kind, Relaxed);

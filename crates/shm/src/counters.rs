@@ -14,19 +14,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicI64};
 
-pub const DESCRIPTION_LENGTH: usize = size_of::<Description>();
-pub const STATE: usize = offset_of!(Description, state);
-pub const TYPE_ID: usize = offset_of!(Description, type_id);
-pub const KEY: usize = offset_of!(Description, key);
-pub const LABEL_LENGTH: usize = offset_of!(Description, label_length);
-pub const LABEL: usize = offset_of!(Description, label);
+pub(super) const DESCRIPTION_LENGTH: usize = size_of::<Description>();
+pub(super) const STATE: usize = offset_of!(Description, state);
+pub(super) const TYPE_ID: usize = offset_of!(Description, type_id);
+pub(super) const KEY: usize = offset_of!(Description, key);
+pub(super) const LABEL_LENGTH: usize = offset_of!(Description, label_length);
+pub(super) const LABEL: usize = offset_of!(Description, label);
 pub const MAX_LABEL_LENGTH: usize = DESCRIPTION_LENGTH - LABEL;
 
-pub const VALUE_LENGTH: usize = size_of::<Value>();
-pub const VALUE: usize = offset_of!(Value, counter_value);
-pub const REGISTRATION_ID: usize = offset_of!(Value, registration_id);
+pub(super) const VALUE_LENGTH: usize = size_of::<Value>();
+pub(super) const VALUE: usize = offset_of!(Value, counter_value);
+pub(super) const REGISTRATION_ID: usize = offset_of!(Value, registration_id);
 const OWNER_ID: usize = offset_of!(Value, owner_id);
-pub const REFERENCE_ID: usize = offset_of!(Value, reference_id);
+pub(super) const REFERENCE_ID: usize = offset_of!(Value, reference_id);
 /// This library's own two words beside a client's heartbeat, far past Aeron's fields. No driver clears them, so the
 /// second says which client the first is for, in a form that zeroed memory does not have.
 const LIFELINE: usize = 112;
@@ -35,7 +35,7 @@ const _: () = assert!(offset_of!(Value, pad1) <= LIFELINE && LIFELINE_CLIENT + s
 const LIFELINE_MASK: i64 = i64::from_le_bytes(*b"aconnL:1");
 
 const UNUSED: i32 = sys::AERON_COUNTER_RECORD_UNUSED as i32;
-pub const ALLOCATED: i32 = sys::AERON_COUNTER_RECORD_ALLOCATED as i32;
+pub(super) const ALLOCATED: i32 = sys::AERON_COUNTER_RECORD_ALLOCATED as i32;
 
 /// The key of a counter that belongs to one session.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,10 +48,12 @@ pub struct StreamKey {
 }
 
 impl Cnc {
+    #[inline]
     pub fn counter_capacity(&self) -> usize {
         (self.counter_descriptions.len() / DESCRIPTION_LENGTH).min(self.counter_values.len() / VALUE_LENGTH)
     }
 
+    #[inline]
     pub fn counter(&self, id: CounterId) -> Option<CounterRecord<'_>> {
         let id = usize::try_from(id.0).ok()?;
         (id < self.counter_capacity()).then_some(CounterRecord { cnc: self, id })
@@ -73,6 +75,7 @@ impl Cnc {
         self.counters_of(type_id).find(|record| record.registration_id() == log_id)
     }
 
+    #[inline]
     pub fn system_counter(&self, id: CounterId) -> i64 {
         self.counter(id).map_or(0, CounterRecord::value)
     }
@@ -88,8 +91,8 @@ impl Cnc {
         self.counters_of(counter_type::ARCHIVE_SESSIONS).next().is_some()
     }
 
-    /// Has the driver time out, at its next look, the client of an Archive that was dead by `time`. False once
-    /// it has, or if the client has beaten since, and so is another's.
+    /// Has the driver time out, at its next look, the client of an Archive that was dead by `time`. False if that
+    /// client is gone already, or if its heartbeat is later than `time` and so belongs to a live Archive.
     pub fn expire_archive(&self, archive_id: ArchiveId, time: EpochMillis) -> bool {
         let is_its = |record: &CounterRecord| record.key().starts_with(&archive_id.0.to_le_bytes());
         let Some(sessions) = self.counters_of(counter_type::ARCHIVE_SESSIONS).find(is_its) else { return false };
@@ -116,6 +119,7 @@ impl<'a> CounterRecord<'a> {
         self.cnc.mapping.at(self.description() + offset)
     }
 
+    #[inline]
     pub(super) fn word(self, offset: usize) -> &'a AtomicI64 {
         self.cnc.mapping.at(self.cnc.counter_values.start + self.id * VALUE_LENGTH + offset)
     }
@@ -136,6 +140,7 @@ impl<'a> CounterRecord<'a> {
         self.described::<AtomicI32>(TYPE_ID).load(Relaxed)
     }
 
+    #[inline]
     pub fn value(self) -> i64 {
         self.word(VALUE).load(Acquire)
     }
@@ -249,10 +254,12 @@ impl Counter {
         Self::new(cnc, cnc.counters_of(type_id).find(|record| record.registration_id() == registration_id)?.id())
     }
 
+    #[inline]
     pub fn cnc(&self) -> &Arc<Cnc> {
         &self.cnc
     }
 
+    #[inline]
     pub fn registration_id(&self) -> RegistrationId {
         RegistrationId(self.owner[0].1)
     }
@@ -288,6 +295,7 @@ impl Counter {
     }
 
     /// For a position that two threads move. False if it no longer held `from`.
+    #[inline]
     pub fn advance(&self, from: Position, to: Position) -> bool {
         self.value.compare_exchange(from.0, to.0, AcqRel, Acquire).is_ok()
     }
@@ -303,6 +311,7 @@ impl Counter {
     }
 
     /// The position, which outlives the counter until its slot is reused.
+    #[inline]
     pub fn last_position(&self) -> Option<Position> {
         Some(self.position()).filter(|_| self.has_same_owner())
     }

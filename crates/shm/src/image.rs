@@ -42,60 +42,72 @@ impl Untethered {
 }
 
 impl Image {
+    #[inline]
     pub fn initial_term_id(&self) -> TermId {
         self.log.initial_term_id
     }
 
+    #[inline]
     pub fn term_length(&self) -> i64 {
         self.log.term_length as i64
     }
 
     /// The longest payload of one frame.
+    #[inline]
     pub fn max_payload(&self) -> usize {
         self.log.mtu - super::frame::HEADER_LENGTH
     }
 
     /// If false, the driver may stop protecting unread frames from being overwritten.
+    #[inline]
     pub fn is_tethered(&self) -> bool {
         self.untethered.is_none()
     }
 
     /// Where the publisher said that the stream ends.
+    #[inline]
     pub fn end_of_stream(&self) -> Option<Position> {
         self.log.end_of_stream()
     }
 
     /// The publisher withdrew the stream without waiting for it to be read.
+    #[inline]
     pub fn is_revoked(&self) -> bool {
         self.log.is_revoked()
     }
 
     /// Whether padding may stand where packets were lost.
+    #[inline]
     pub fn is_lossy(&self) -> bool {
         self.is_lossy
     }
 
     /// The driver's count of lost packets that it replaced with padding. None if it never does so to this image.
+    #[inline]
     pub fn gap_fills(&self) -> Option<i64> {
         self.is_lossy.then(|| self.counter.cnc().system_counter(system_counter::GAP_FILLS))
     }
 
     /// The committed position. None once the driver has reused its counter.
+    #[inline]
     pub fn released(&self) -> Option<Position> {
         self.counter.last_position()
     }
 
     /// From where it joined to the committed position.
+    #[inline]
     pub fn read_bytes(&self) -> i64 {
         self.released().map_or(0, |position| position - self.join_position)
     }
 
     /// How far the driver has received it, or its publisher has written it.
+    #[inline]
     pub fn written(&self) -> Position {
         self.received.as_ref().map_or(self.log.tail_position(), Counter::position)
     }
 
     /// The bytes that the driver holds beyond the committed position.
+    #[inline]
     pub fn backlog(&self) -> i64 {
         let written = self.received.as_ref().map_or(Some(self.log.tail_position()), Counter::last_position);
         written.zip(self.released()).map_or(0, |(written, read)| (written - read).max(0))

@@ -5,7 +5,7 @@
 
 pub mod cnc;
 mod cnc_file;
-pub mod commands;
+mod commands;
 pub mod counter_type;
 pub mod counters;
 pub mod error_log;
@@ -15,13 +15,13 @@ pub mod headers;
 mod image;
 pub mod log_buffer;
 pub mod loss_report;
-pub mod mapping;
+mod mapping;
 mod mishaps;
 mod names;
-pub mod prefetch;
+mod prefetch;
 mod publication;
 mod reader;
-pub mod responses;
+mod responses;
 mod sleepers;
 pub mod system_counter;
 mod writer;

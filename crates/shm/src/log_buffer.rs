@@ -20,18 +20,18 @@ pub const METADATA_LENGTH: usize = length::LOGBUFFER_META_DATA_LENGTH;
 pub const TERM_COUNT: usize = AERON_LOGBUFFER_PARTITION_COUNT as usize;
 
 // Offsets in the metadata.
-pub const TERM_TAIL_COUNTERS: usize = offset_of!(aeron_logbuffer_metadata_t, term_tail_counters);
-pub const ACTIVE_TERM_COUNT: usize = offset_of!(aeron_logbuffer_metadata_t, active_term_count);
-pub const END_OF_STREAM_POSITION: usize = offset_of!(aeron_logbuffer_metadata_t, end_of_stream_position);
-pub const IS_CONNECTED: usize = offset_of!(aeron_logbuffer_metadata_t, is_connected);
-pub const CORRELATION_ID: usize = offset_of!(aeron_logbuffer_metadata_t, correlation_id);
-pub const INITIAL_TERM_ID: usize = offset_of!(aeron_logbuffer_metadata_t, initial_term_id);
-pub const MTU_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, mtu_length);
-pub const TERM_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, term_length);
-pub const PUBLICATION_WINDOW_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, publication_window_length);
-pub const RECEIVER_WINDOW_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, receiver_window_length);
-pub const RELIABLE: usize = offset_of!(aeron_logbuffer_metadata_t, reliable);
-pub const IS_PUBLICATION_REVOKED: usize = offset_of!(aeron_logbuffer_metadata_t, is_publication_revoked);
+pub(super) const TERM_TAIL_COUNTERS: usize = offset_of!(aeron_logbuffer_metadata_t, term_tail_counters);
+pub(super) const ACTIVE_TERM_COUNT: usize = offset_of!(aeron_logbuffer_metadata_t, active_term_count);
+pub(super) const END_OF_STREAM_POSITION: usize = offset_of!(aeron_logbuffer_metadata_t, end_of_stream_position);
+pub(super) const IS_CONNECTED: usize = offset_of!(aeron_logbuffer_metadata_t, is_connected);
+pub(super) const CORRELATION_ID: usize = offset_of!(aeron_logbuffer_metadata_t, correlation_id);
+pub(super) const INITIAL_TERM_ID: usize = offset_of!(aeron_logbuffer_metadata_t, initial_term_id);
+pub(super) const MTU_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, mtu_length);
+pub(super) const TERM_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, term_length);
+pub(super) const PUBLICATION_WINDOW_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, publication_window_length);
+pub(super) const RECEIVER_WINDOW_LENGTH: usize = offset_of!(aeron_logbuffer_metadata_t, receiver_window_length);
+pub(super) const RELIABLE: usize = offset_of!(aeron_logbuffer_metadata_t, reliable);
+pub(super) const IS_PUBLICATION_REVOKED: usize = offset_of!(aeron_logbuffer_metadata_t, is_publication_revoked);
 /// This library's own word, far past Aeron's fields. It holds a `Zeroing`.
 pub const ZEROING: usize = 3584;
 const _: () = assert!(size_of::<aeron_logbuffer_metadata_t>() <= ZEROING);
@@ -141,21 +141,25 @@ impl LogBuffer {
     }
 
     /// Where a local publisher will write next.
+    #[inline]
     pub fn tail_position(&self) -> Position {
         let tail = self.tail(self.active_term_count().load(Acquire) as u32).load(Acquire);
         let term_count = ((tail >> 32) as u32).wrapping_sub(self.initial_term_id.0 as u32);
         self.term_start(term_count) + (tail as u32 as usize).min(self.term_length) as i64
     }
 
+    #[inline]
     pub fn is_connected(&self) -> bool {
         self.metadata::<AtomicI32>(IS_CONNECTED).load(Acquire) == 1
     }
 
+    #[inline]
     pub fn end_of_stream(&self) -> Option<Position> {
         let end = self.metadata::<AtomicI64>(END_OF_STREAM_POSITION).load(Acquire);
         (end != i64::MAX).then_some(Position(end))
     }
 
+    #[inline]
     pub fn is_revoked(&self) -> bool {
         self.metadata::<AtomicU8>(IS_PUBLICATION_REVOKED).load(Acquire) != 0
     }
@@ -166,12 +170,12 @@ impl LogBuffer {
     }
 
     /// How far a publisher may get ahead of its slowest subscriber. Drivers before 1.47 do not say.
-    pub fn publication_window(&self) -> Option<i64> {
+    pub(super) fn publication_window(&self) -> Option<i64> {
         Some(self.metadata::<AtomicI32>(PUBLICATION_WINDOW_LENGTH).load(Relaxed).into()).filter(|&length| length > 0)
     }
 
     /// The same for the sender of an image.
-    pub fn receiver_window(&self) -> Option<i64> {
+    pub(super) fn receiver_window(&self) -> Option<i64> {
         Some(self.metadata::<AtomicI32>(RECEIVER_WINDOW_LENGTH).load(Relaxed).into()).filter(|&length| length > 0)
     }
 

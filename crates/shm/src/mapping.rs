@@ -51,10 +51,12 @@ impl Mapping {
         Self { memory: Memory(ManuallyDrop::new(memory.into())).into(), file: None }
     }
 
-    pub fn len(&self) -> usize {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
         self.memory.0.len()
     }
 
+    #[inline]
     pub fn base(&self) -> *mut u8 {
         self.memory.0.as_mut_ptr()
     }

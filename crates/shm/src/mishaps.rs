@@ -8,8 +8,8 @@ use rusteron_client::bindings::aeron_counter_value_descriptor_t;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-/// Within the value of a counter that every driver has. Aeron uses the first 32 of its 128 bytes, and pads the rest. A
-/// counter of a client's own would go with that client, and would have to be asked for first.
+/// The totals lie from this offset on in the padding of the driver's error counter, which every driver has. A counter
+/// of a client's own would go with that client, and would have to be asked for first.
 const FIRST_TOTAL: usize = 64;
 const _: () = assert!(offset_of!(aeron_counter_value_descriptor_t, pad1) <= FIRST_TOTAL);
 

@@ -37,11 +37,13 @@ impl PublicationLog {
     }
 
     /// Whether there is a subscriber, and the driver has begun to let messages through.
+    #[inline]
     pub fn is_connected(&self) -> bool {
         self.log.is_connected() && self.limit.position() > self.start
     }
 
     /// Whether the driver has marked the end of the stream.
+    #[inline]
     pub fn has_ended(&self) -> bool {
         self.log.end_of_stream().is_some()
     }
@@ -60,7 +62,7 @@ impl PublicationLog {
         let evicted_below = self.limit.last_position().unwrap_or(Position::ZERO) - self.log.term_length as i64 / 2;
         let (mut slowest, mut furthest) = (None, self.start);
         for record in self.limit.cnc().counters().filter(|&record| self.is_subscriber(record)) {
-            // In this order: a subscriber that has left has stored its last position.
+            // The state is read first: a subscriber that is then seen to have left has stored its last position.
             let (is_present, position) = (record.is_allocated(), record.position());
             if !self.is_subscriber(record) {
                 continue;

@@ -12,11 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};
 
-/// Fetched only within a backlog of long frames. A reader that has caught up would take lines from under the writer.
+/// How far ahead the reader prefetches, within a backlog of long frames. One that has caught up does not prefetch,
+/// since it would take cache lines from under the writer.
 const READ_AHEAD: usize = 1024;
 
 impl Image {
     /// Whether the frame at `position` begins a message, or is padding. None if it has not arrived.
+    #[inline]
     pub fn is_boundary(&self, position: Position) -> Option<bool> {
         let mut found = None;
         Cursor::at(&self.log, position).read(&self.log, 1, |frame| {
@@ -27,7 +29,7 @@ impl Image {
     }
 
     /// Moves the subscriber's position past up to `limit` frames, and gives their length. A `Reader` of this image
-    /// then no longer `is_held`. There may be one only if the image is untethered.
+    /// then no longer `is_held`, so an image that has a reader must be untethered.
     pub fn pass_over(&self, limit: usize) -> i64 {
         let from = self.counter.position();
         let mut cursor = Cursor::at(&self.log, from);
@@ -59,18 +61,22 @@ impl Frame<'_> {
         self.kind & (frame::TYPE_MASK | frame::BEGIN | frame::END) == frame::DATA
     }
 
+    #[inline]
     pub fn is_padding(&self) -> bool {
         self.kind & frame::TYPE_MASK == 0
     }
 
+    #[inline]
     pub fn begins(&self) -> bool {
         self.kind & frame::BEGIN != 0
     }
 
+    #[inline]
     pub fn ends(&self) -> bool {
         self.kind & frame::END != 0
     }
 
+    #[inline]
     pub fn start(&self) -> Position {
         self.end - frame::aligned(HEADER_LENGTH + self.payload.len()) as i64
     }
@@ -93,6 +99,7 @@ struct Cursor {
 }
 
 impl Cursor {
+    #[inline]
     fn at(log: &LogBuffer, position: Position) -> Self {
         let term_count = log.term_count(position);
         let offset = position.0 as usize & (log.term_length - HEADER_LENGTH);
@@ -109,6 +116,7 @@ impl Cursor {
     /// `step` is less than what is left in the term.
     #[inline(always)]
     fn within_term(self, step: usize) -> Self {
+        debug_assert!(step < self.left_in_term && step == frame::aligned(step));
         Self {
             frame: self.frame.wrapping_add(step),
             left_in_term: self.left_in_term - step,
@@ -185,7 +193,7 @@ impl Cursor {
                 if !(may_repeat && header_at(offset)[0].load(Acquire) == first && is_of_term(header_at(offset))) {
                     break;
                 }
-                // Fragments are published many at a time.
+                // Fragments are published many at a time, so what follows one is most likely written already.
                 if step > CACHE_LINE && (self.is_behind || kind != frame::WHOLE) {
                     prefetch::span(self.frame.wrapping_add(offset + READ_AHEAD), step);
                 }
@@ -216,6 +224,7 @@ impl Reader {
         Self { cursor: Cursor::at(&image.log, image.join_position), committed: image.join_position, image }
     }
 
+    #[inline]
     pub fn image(&self) -> &Arc<Image> {
         &self.image
     }
@@ -276,6 +285,7 @@ impl Reader {
     /// Gives what was read back to the driver. False if the driver had stopped protecting it.
     #[inline(always)]
     pub fn commit(&mut self) -> bool {
+        debug_assert!(self.cursor.position >= self.committed, "a subscriber's position never goes back");
         // After the next short message comes a look at the header behind it, which should not be a cache miss.
         prefetch::line(self.cursor.frame.wrapping_add(CACHE_LINE));
         if !self.image.is_tethered() {

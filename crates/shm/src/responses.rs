@@ -24,6 +24,7 @@ pub const TAIL: usize = broadcast_descriptor::TAIL_COUNTER;
 pub struct Lapped;
 
 impl Cnc {
+    #[inline]
     pub(super) fn response_field(&self, offset: usize) -> &AtomicI64 {
         self.mapping.at(self.responses.end + offset)
     }

@@ -31,7 +31,7 @@ const SOCKET_COUNT: usize = 31;
 // Bits of REQUESTS.
 const WAKE_WAITERS: i32 = 1;
 const WAKE_SOCKETS: i32 = 2;
-/// An exclusive writer's own. While it is set the word is not 0, so each write is followed by a swap, which is a fence.
+/// Set by an exclusive writer. It keeps `REQUESTS` from being 0, so each write is followed by a swap, which is a fence.
 const FENCING: i32 = 4;
 
 /// After so many writes with no socket to wake, the readers are busy, and the writer stops fencing.
@@ -53,6 +53,7 @@ pub enum Wakers {
 }
 
 impl LogBuffer {
+    #[inline]
     fn requests(&self) -> &AtomicI32 {
         self.metadata(REQUESTS)
     }
@@ -89,7 +90,7 @@ impl SocketName {
         let socket = UnixDatagram::bind_addr(&self.address()?)?;
         socket.set_nonblocking(true)?;
         aconn_base::os::require_password(&socket, u64::from_be_bytes(self.password()))?;
-        // These came before the password was required.
+        // Datagrams that came before the password was required are thrown away.
         while socket.recv(&mut [0]).is_ok() {}
         Ok(socket)
     }
@@ -125,6 +126,7 @@ impl Alarm {
 }
 
 impl Image {
+    #[inline]
     pub fn wakers(&self) -> Wakers {
         match self.log.metadata::<AtomicI32>(WRITERS).load(Relaxed) {
             mark if mark == Wakers::All as i32 => Wakers::All,
@@ -133,13 +135,14 @@ impl Image {
         }
     }
 
-    /// It serves for every image of this driver and stream that is then asked to `wake_waiters`.
+    /// The alarm serves for every image of this driver and stream that is then asked to `wake_waiters`.
     pub fn alarm(&self, stream_id: StreamId) -> Alarm {
         let cnc = self.counter.cnc().clone();
         Alarm { seen: cnc.command_field(CORRELATION_COUNTER).load(Acquire) as u32, cnc, stream_id }
     }
 
     /// Asks the next write to end the sleep of each `Alarm`.
+    #[inline]
     pub fn wake_waiters(&self) {
         if self.wakers() != Wakers::None {
             self.log.requests().fetch_or(WAKE_WAITERS, SeqCst);
@@ -161,6 +164,7 @@ impl Image {
     }
 
     /// Whether a frame that ends at or before `limit` follows the committed position. Any thread may ask.
+    #[inline]
     pub fn has_unread_frame(&self, limit: Position) -> bool {
         let position = self.released().filter(|_| self.is_counted());
         position.is_some_and(|position| position < limit && self.is_boundary(position).is_some())

@@ -123,7 +123,8 @@ fn message(block: &Block, version: u16) -> String {
         impl{lifetime} {name}{lifetime} {{
             pub const TEMPLATE_ID: u16 = {id};
             pub const HEADER: Header =
-                Header {{ block_length: {length}, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: {version} }};
+                Header {{ block_length: {length}, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID,
+                    version: {version} }};
 
             pub fn encode(&self) -> Vec<u8> {{
                 let mut writer = Writer::new(Self::HEADER);

@@ -45,7 +45,7 @@ impl Answer {
         self.value().map(ReplaySessionId)
     }
 
-    pub fn replay_token(&self) -> Option<ReplayToken> {
+    pub(super) fn replay_token(&self) -> Option<ReplayToken> {
         self.value().map(ReplayToken)
     }
 
@@ -182,10 +182,11 @@ impl Calls {
 
     /// For a request that has gone by another publication.
     pub fn mark_sent(&mut self, call: &Call) {
+        debug_assert!(self.pending.contains_key(&call.id), "the call is of this session, and has no answer yet");
         self.pending.entry(call.id).and_modify(|pending| pending.stage = Stage::Sent);
     }
 
-    /// An Archive can take seconds over a replay, so those do not count.
+    /// The requests whose answers are overdue after a timeout. An Archive can take seconds to begin a replay.
     fn awaited(&self) -> impl Iterator<Item = &Pending> {
         self.pending.values().filter(|pending| !pending.is_replay() && pending.stage != Stage::Answered)
     }

@@ -1,8 +1,8 @@
 //! One replay: its subscription, the request for it, and its image.
 
-use super::channels::open_requests;
+use super::call::{ArchiveRefusal, Call};
 use super::protocol::{NONE, Request, error_code};
-use super::{Archive, ArchiveRefusal, Call};
+use super::session::Archive;
 use crate::client::RequestPublication;
 use crate::{Client, Fault, ImageChange, Outcome, Refusal, Subscription};
 use aconn_base::config::Channel;
@@ -68,7 +68,7 @@ pub struct ReplayRequest {
 
 enum State {
     Subscribing,
-    /// A response channel is found by way of a publication made for it. A token ties that to the session.
+    /// A replay to a response channel is asked for on a publication of its own. A token ties that request to the session.
     AwaitingToken(Call),
     Publishing {
         token: Option<ReplayToken>,
@@ -77,7 +77,7 @@ enum State {
     Begun(Call, ReplaySessionId),
 }
 
-/// It is stopped when it is dropped: an Archive runs only so many at once.
+/// Dropping a replay stops it, since an Archive runs only so many at once.
 pub struct Replay {
     archive: Archive,
     subscription: Subscription,
@@ -150,7 +150,7 @@ impl Replay {
         match self.advance() {
             Err(Fault::DriverRefused(refusal)) => Ok(Err(ReplayFault::Driver(refusal))),
             Ok(Err(ReplayFault::NoTurn)) => {
-                self.archive.0.borrow().note_contention();
+                self.archive.note_contention();
                 Ok(Err(ReplayFault::NoTurn))
             }
             outcome => outcome,
@@ -208,15 +208,10 @@ impl Replay {
     }
 
     fn request_by_own_publication(&mut self, client: &Client, token: Option<ReplayToken>) -> Outcome {
-        let (request, mut session) = (self.replay_request(token), self.archive.0.borrow_mut());
-        let open = || open_requests(client, &session.config, Some(self.subscription.id()));
-        let requests = self.requests.get_or_insert_with(open);
-        if requests.poll_connected()? {
-            let call = session.calls.add(request.clone());
-            session.calls.mark_sent(&call);
-            if requests.offer(&request.encode(session.calls.control_session_id, call.id))? {
-                self.state = State::Requested(call);
-            }
+        let request = self.replay_request(token);
+        let open = || self.archive.open_requests_for(self.subscription.id(), client);
+        if let Some(call) = self.archive.call_on(self.requests.get_or_insert_with(open), request)? {
+            self.state = State::Requested(call);
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ impl Scan {
             replay: Replay::start(client, archive, request),
             end: positions.end,
             last_progress: client.now(),
-            timeout: archive.0.borrow().config.timeout_millis.millis(),
+            timeout: archive.timeout(),
         }
     }
 

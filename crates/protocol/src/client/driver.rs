@@ -1,8 +1,9 @@
 //! The connection to one run of a media driver, which all of a process's clients share.
 
+use super::barrier::Barrier;
 use super::protocol::{Command, Response};
+use super::schedule::Schedule;
 use super::survey::Survey;
-use super::{ClientState, Schedule};
 use crate::{DriverLoss, Environment, Fault, Outcome};
 use aconn_base::deadline::Every;
 use aconn_base::ids::{ClientId, CorrelationId, EpochMillis, RingPosition};
@@ -19,6 +20,11 @@ const KEEP_ALIVE_PERIOD: Duration = Duration::from_millis(100);
 const HEALTH_CHECK_PERIOD: Duration = Duration::from_millis(20);
 /// How many responses one poll takes.
 const MAX_RESPONSES: usize = 4096;
+
+/// A client, which shows the driver at each keep-alive that it is still there.
+pub(super) trait Heartbeat {
+    fn beat(&self, now: EpochMillis);
+}
 
 /// The responses to one request or client that have not been taken yet.
 pub(super) struct Inbox {
@@ -47,7 +53,7 @@ struct Shared {
     commands_answered: Cell<RingPosition>,
     last_response: Cell<Instant>,
     inboxes: RefCell<BTreeMap<CorrelationId, Weak<Inbox>>>,
-    clients: RefCell<Vec<Weak<ClientState>>>,
+    clients: RefCell<Vec<Weak<dyn Heartbeat>>>,
     last_keep_alive: Cell<EpochMillis>,
     keep_alive: RefCell<Every>,
     health_check: RefCell<Every>,
@@ -121,11 +127,11 @@ impl Driver {
         }
         self.flush();
         self.read_responses()?;
-        self.0.survey.borrow_mut().poll(self);
+        self.0.survey.borrow_mut().poll(self.cnc(), now, |barrier| self.has_passed(barrier));
         Ok(())
     }
 
-    /// The heartbeat would take the whole timeout to show any of these.
+    /// Fails if the driver has shut down, exited or been replaced. Its heartbeat shows that only after a whole timeout.
     pub fn check_health(&self) -> Outcome {
         let Shared { environment, cnc, is_process_visible, .. } = &*self.0;
         if cnc.heartbeat().is_none() {
@@ -139,7 +145,7 @@ impl Driver {
         }
     }
 
-    /// Whether the driver has shown a heartbeat within `timeout`. Each handle has its own.
+    /// Whether the driver has shown a heartbeat within `timeout`, which may differ from one handle to the next.
     pub fn is_responsive(&self, timeout: Duration) -> bool {
         let age_millis = self.environment().epoch_millis() - self.cnc().heartbeat().unwrap_or_default();
         age_millis <= timeout.max(MIN_HEARTBEAT_TIMEOUT).as_millis() as i64
@@ -191,13 +197,22 @@ impl Driver {
         inbox
     }
 
-    pub(super) fn keep_client_alive(&self, client: &Rc<ClientState>) {
-        self.0.clients.borrow_mut().push(Rc::downgrade(client));
+    /// Has `client` beat for as long as someone else holds it.
+    pub(super) fn keep_client_alive(&self, client: Rc<dyn Heartbeat>) {
+        self.0.clients.borrow_mut().push(Rc::downgrade(&client));
     }
 
     pub(super) fn send(&self, command: &Command, client_id: ClientId, correlation_id: CorrelationId) {
         self.0.unsent.borrow_mut().push_back(command.encode(client_id, correlation_id));
         self.flush();
+    }
+
+    pub(super) fn has_passed(&self, barrier: &mut Barrier) -> bool {
+        if matches!(barrier, Barrier::Unsent) && self.flush() {
+            let (kind, body) = Command::KeepAlive.encode(ClientId(-1), CorrelationId::NONE);
+            *barrier = self.cnc().send_command(kind, &body).map_or(Barrier::Unsent, Barrier::Sent);
+        }
+        matches!(*barrier, Barrier::Sent(position) if self.0.commands_answered.get() >= position)
     }
 
     /// True if no command is left unsent.
@@ -207,20 +222,5 @@ impl Driver {
             unsent.pop_front();
         }
         unsent.is_empty()
-    }
-}
-
-/// Tells when the driver has finished all that it had begun, and its responses have been read. It takes one command at
-/// a time, so this sends it one that does nothing.
-#[derive(Default)]
-pub(super) struct Barrier(Option<RingPosition>);
-
-impl Barrier {
-    pub fn has_passed(&mut self, driver: &Driver) -> bool {
-        if self.0.is_none() && driver.flush() {
-            let (kind, body) = Command::KeepAlive.encode(ClientId(-1), CorrelationId::NONE);
-            self.0 = driver.cnc().send_command(kind, &body);
-        }
-        self.0.is_some_and(|position| driver.0.commands_answered.get() >= position)
     }
 }

@@ -20,14 +20,14 @@ pub struct Lifeline {
 impl Lifeline {
     /// None if the lock cannot be had. The clients of this process then last for the driver's whole timeout.
     pub fn take(driver: &Driver) -> Option<Self> {
-        // The first byte is the driver's own.
+        // Byte 0 is the one that an embedded driver locks.
         let byte = driver.cnc().next_correlation_id().0 + 1;
         Some(Self { _lock: LifeLock::take_byte(open(driver)?, byte).ok()?, byte })
     }
 
     /// Lets neighbours end `client` once this lifeline has ended. It must outlast the client.
     pub fn attach(&self, client: &Client) {
-        client.0.heartbeat.get().inspect(|heartbeat| heartbeat.name_lifeline(self.byte));
+        client.heartbeat().inspect(|heartbeat| heartbeat.name_lifeline(self.byte));
     }
 
     /// Has the driver time out, at its next look, each of these clients whose process has died.

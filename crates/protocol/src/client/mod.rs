@@ -1,5 +1,7 @@
 //! A client of the media driver. Each handle has one, and all of a driver's run on one thread.
 
+mod barrier;
+mod connection;
 mod counter;
 mod driver;
 mod finder;
@@ -10,10 +12,12 @@ pub mod protocol;
 mod publication;
 mod request;
 mod request_publication;
+mod schedule;
 mod services;
 mod subscription;
 mod survey;
 
+pub use connection::{Client, SHORTEST_LIVENESS};
 pub use counter::NewCounter;
 pub use driver::Driver;
 pub use finder::DriverFinder;
@@ -21,168 +25,6 @@ pub use lifeline::Lifeline;
 pub use probe::Probe;
 pub use publication::Publication;
 pub use request_publication::RequestPublication;
+pub use schedule::Schedule;
 pub use services::{Reservation, Server, Services};
 pub use subscription::{ImageChange, Subscription};
-
-use super::{DriverLoss, Outcome};
-use aconn_base::config::Connection;
-use aconn_base::ids::{ClientId, CorrelationId, EpochMillis, StreamId};
-use aconn_shm::{Cnc, Counter};
-use driver::Inbox;
-use protocol::{Command, Response};
-use std::cell::{Cell, OnceCell};
-use std::rc::Rc;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-/// With a driver's timer, which ticks once a second by default, this frees a publisher within 1.5 s.
-pub const SHORTEST_LIVENESS: Duration = Duration::from_millis(400);
-
-/// When a handle is next to be polled. Whatever it waits for can bring that forward.
-#[derive(Clone)]
-pub struct Schedule(Rc<Cell<Instant>>);
-
-impl Schedule {
-    pub fn new(due: Instant) -> Self {
-        Self(Rc::new(due.into()))
-    }
-
-    pub fn due(&self) -> Instant {
-        self.0.get()
-    }
-
-    pub fn set(&self, due: Instant) {
-        self.0.set(due);
-    }
-
-    pub fn poll_by(&self, due: Instant) {
-        self.set(self.due().min(due));
-    }
-}
-
-struct ClientState {
-    driver: Driver,
-    /// Its id is the client's.
-    inbox: Rc<Inbox>,
-    schedule: Schedule,
-    timeout: Duration,
-    /// The driver makes it when it takes the client's first request.
-    heartbeat: OnceCell<Counter>,
-    /// How far in the past each heartbeat is dated.
-    backdating_millis: i64,
-}
-
-impl ClientState {
-    fn id(&self) -> ClientId {
-        ClientId(self.inbox.id.0)
-    }
-
-    /// False once the driver has dropped this client.
-    fn is_alive(&self) -> bool {
-        let mut responses = self.inbox.responses.borrow_mut();
-        if let Some(&Response::CounterReady { counter_id }) = responses.front() {
-            responses.pop_front();
-            let counter = Counter::new(self.driver.cnc(), counter_id);
-            match counter.filter(|counter| counter.registration_id() == self.id().into()) {
-                // A backdated client must be so before it holds a publisher back.
-                Some(counter) => {
-                    self.stamp(self.heartbeat.get_or_init(|| counter), self.driver.environment().epoch_millis())
-                }
-                None => responses.push_front(Response::ClientTimeout),
-            }
-        }
-        let has_timed_out = responses.iter().any(|response| matches!(response, Response::ClientTimeout));
-        !has_timed_out && self.heartbeat.get().is_none_or(Counter::is_allocated)
-    }
-
-    fn beat(&self, now: EpochMillis) {
-        if let (true, Some(heartbeat)) = (self.is_alive(), self.heartbeat.get()) {
-            self.stamp(heartbeat, now);
-        }
-    }
-
-    fn stamp(&self, heartbeat: &Counter, now: EpochMillis) {
-        heartbeat.set((now - self.backdating_millis).0);
-    }
-}
-
-impl Drop for ClientState {
-    fn drop(&mut self) {
-        self.driver.send(&Command::Close, self.id(), CorrelationId::NONE);
-    }
-}
-
-/// It closes when the last clone goes, and each of its publications and subscriptions holds one.
-#[derive(Clone)]
-pub struct Client(Rc<ClientState>);
-
-impl Client {
-    /// `timeout` bounds each request, and the driver's silence.
-    pub fn new(driver: &Driver, timeout: Duration, schedule: &Schedule) -> Self {
-        Self::backdated(driver, timeout, schedule, Duration::ZERO)
-    }
-
-    /// Another client of the same handle, which the driver drops about `liveness` after this process dies or stops.
-    /// A driver has one timeout for all, so this client's heartbeats are dated back by the difference.
-    pub fn with_liveness(&self, liveness: Duration, connection: &Connection) -> Self {
-        // An embedded driver dies and stops with this process, so an early end would free nobody.
-        let liveness = if connection.embedded.is_some() { Duration::MAX } else { liveness };
-        let backdating = self.cnc().client_liveness().saturating_sub(liveness);
-        Self::backdated(self.driver(), self.0.timeout, &self.0.schedule, backdating)
-    }
-
-    fn backdated(driver: &Driver, timeout: Duration, schedule: &Schedule, backdating: Duration) -> Self {
-        let state = Rc::new(ClientState {
-            driver: driver.clone(),
-            inbox: driver.open_inbox(schedule),
-            schedule: schedule.clone(),
-            timeout,
-            heartbeat: OnceCell::new(),
-            backdating_millis: backdating.as_millis() as i64,
-        });
-        driver.keep_client_alive(&state);
-        Self(state)
-    }
-
-    pub fn id(&self) -> ClientId {
-        self.0.id()
-    }
-
-    pub fn driver(&self) -> &Driver {
-        &self.0.driver
-    }
-
-    pub fn cnc(&self) -> &Arc<Cnc> {
-        self.driver().cnc()
-    }
-
-    pub fn now(&self) -> Instant {
-        self.driver().now()
-    }
-
-    /// Fails once this client is of no more use.
-    pub fn check(&self) -> Outcome {
-        if !self.0.is_alive() {
-            Err(self.driver().lost(DriverLoss::ClientTimedOut))
-        } else if !self.driver().is_responsive(self.0.timeout) {
-            Err(self.driver().lost(DriverLoss::Silent))
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn poll_within(&self, delay: Duration) {
-        self.0.schedule.poll_by(self.now() + delay);
-    }
-
-    /// For a wait that began at `start`: the longer it has lasted, the less often it is worth a look.
-    pub fn poll_soon(&self, start: Instant) {
-        let waited = self.now().saturating_duration_since(start);
-        self.poll_within((waited / 4).clamp(Duration::from_micros(100), Duration::from_millis(8)));
-    }
-
-    /// A stream id that no valid `streamId` equals, and that another handle is unlikely to choose.
-    pub fn private_stream_id(&self) -> StreamId {
-        StreamId(-2 - (self.driver().environment().random() % (i32::MAX as u64)) as i32)
-    }
-}

@@ -1,4 +1,5 @@
-//! An empty publication, which makes a driver show who subscribes to an IPC stream. It shows no idle subscription.
+//! An empty publication, which makes a driver show who subscribes to an IPC stream. A driver's counters show a
+//! subscription only while it has a session.
 
 use super::{Client, Publication};
 use aconn_base::config::Channel;

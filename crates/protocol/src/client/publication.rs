@@ -1,7 +1,7 @@
 //! A publication, from the request for it until it is dropped.
 
 use super::Client;
-use super::driver::Barrier;
+use super::barrier::Barrier;
 use super::prefault::Prefault;
 use super::protocol::{Command, Response};
 use super::request::{Destinations, Request};
@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 enum State {
     Adding,
-    /// The driver answers first, and links the subscribers afterwards. That can still fail.
+    /// The driver has answered, and is linking the subscribers, which can still fail.
     Linking(Arc<PublicationLog>, Barrier, Prefault),
     Ready(Arc<PublicationLog>),
 }
@@ -70,7 +70,7 @@ impl Publication {
         }
         if let State::Linking(log, barrier, prefault) = &mut self.state {
             let client = &self.request.client;
-            match (barrier.has_passed(client.driver()), prefault.poll(client, &log.log)?) {
+            match (client.driver().has_passed(barrier), prefault.poll(client, &log.log)?) {
                 (true, true) => self.state = State::Ready(log.clone()),
                 (true, false) => {}
                 (false, _) => self.request.keep_waiting()?,

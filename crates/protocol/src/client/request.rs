@@ -23,7 +23,7 @@ enum State {
     Refused(Refusal),
 }
 
-/// What it has added is removed when it is dropped.
+/// Dropping a request removes the publication or subscription that it added.
 pub(super) struct Request {
     pub client: Client,
     command: Command,
@@ -35,7 +35,7 @@ pub(super) struct Request {
 }
 
 fn send(client: &Client, command: &Command) -> Rc<Inbox> {
-    let inbox = client.driver().open_inbox(&client.0.schedule);
+    let inbox = client.driver().open_inbox(client.schedule());
     client.driver().send(command, client.id(), inbox.id);
     client.poll_soon(client.now());
     inbox
@@ -58,7 +58,7 @@ impl Request {
 
     /// For a caller that has not yet got what it waits for. Fails once the driver has taken too long.
     pub fn keep_waiting(&self) -> Outcome {
-        if self.client.now() > self.start + self.client.0.timeout.max(MIN_TIMEOUT) {
+        if self.client.now() > self.start + self.client.timeout().max(MIN_TIMEOUT) {
             return Err(self.client.driver().lost(DriverLoss::NoAnswer(self.doing.clone())));
         }
         self.client.poll_soon(self.start);
@@ -88,7 +88,7 @@ impl Request {
 
     fn refused(&self, refusal: Refusal) -> State {
         let patience = match refusal.kind {
-            RefusalKind::TryAgain => self.client.0.timeout / 2,
+            RefusalKind::TryAgain => self.client.timeout() / 2,
             RefusalKind::PortInUse => PORT_PATIENCE,
             _ => return State::Refused(refusal),
         };

@@ -1,6 +1,6 @@
 //! A driver's other clients: above all its Archives and Cluster members, and the streams on which they take requests.
 //!
-//! Each is known by its counters. One of its subscriptions shows only while that has a session, as a position.
+//! A client is known by its counters. A subscription has a counter, its position, only while it has a session.
 
 use super::Driver;
 use super::protocol::Response;
@@ -21,7 +21,7 @@ const START_UP_IDS: i64 = 5;
 /// Aeron's default stream from a consensus module to its services.
 const SERVICE_STREAM_ID: StreamId = StreamId(104);
 
-/// The types of the counters that each adds as it starts.
+/// The types of the counters that each kind of server adds as it starts.
 const ARCHIVE_COUNTERS: RangeInclusive<i32> = counter_type::ARCHIVE_ERRORS..=counter_type::ARCHIVE_REPLAYS;
 const CONSENSUS_MODULE_COUNTERS: [i32; 2] =
     [counter_type::CONSENSUS_MODULE_STATE, counter_type::CONSENSUS_MODULE_ERRORS];
@@ -81,11 +81,11 @@ impl fmt::Display for Reservation {
 struct Service {
     server: Server,
     client_id: ClientId,
-    /// It lasts as long as the server's client.
+    /// One of the server's counters, which lasts as long as its client.
     counter: Counter,
     /// The registration id of the last counter that it started with.
     last_counter: RegistrationId,
-    /// None if it was there first.
+    /// None if the server was there before this process looked.
     came_at: Option<Instant>,
     /// It has been watched since it came, and none of its subscriptions has had a session.
     has_had_no_session: bool,
@@ -96,11 +96,11 @@ impl Service {
     /// An Archive also subscribes to what it records, and a clustered service to whatever its author likes.
     fn takes_requests_by(&self, subscription_id: RegistrationId, channel: &Channel, stream_id: StreamId) -> bool {
         let is_first = subscription_id.0 <= self.last_counter.0 + START_UP_IDS;
-        // An Archive strips these from a channel that it records, and by default has them in its own.
+        // An Archive strips these parameters from a channel that it records. By default its control channel has them.
         let is_tuned = channel.get("term-length").is_some() || channel.get("sparse").is_some();
         match self.server {
             _ if channel.get("session-id").is_some() => false,
-            // It records nothing until it has read a request.
+            // An Archive records nothing until it has read a request, so its first session is one of requests.
             Server::Archive => is_first || is_tuned || self.has_had_no_session,
             Server::ConsensusModule => channel.is_ipc(),
             Server::ClusteredService => channel.is_ipc() && (is_first || stream_id == SERVICE_STREAM_ID),

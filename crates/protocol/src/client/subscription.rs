@@ -48,7 +48,7 @@ pub struct Subscription {
     images: BTreeMap<RegistrationId, (Arc<Image>, Presence)>,
     /// The logs that have been announced or reported missed, for as long as the driver may have them.
     known_logs: BTreeSet<RegistrationId>,
-    /// The number of the last survey that has been compared with those.
+    /// The number of the last survey that has been compared with `known_logs`.
     surveyed: u64,
 }
 
@@ -78,7 +78,7 @@ impl Subscription {
     }
 
     /// Gives storage to no more of a session's log than this.
-    pub fn reading_at_most(mut self, length: i64) -> Self {
+    pub(crate) fn reading_at_most(mut self, length: i64) -> Self {
         self.length = length;
         self
     }
@@ -252,8 +252,8 @@ impl Subscription {
         if let Some(reliable) = decider.as_ref().and_then(|channel| channel.get("reliable")) {
             return reliable == "true";
         }
-        // That one took the driver's default. The Java driver shows in the log what the socket's first channel said,
-        // which is its default only if that said nothing.
+        // The deciding subscription took the driver's default. The Java driver shows in the log what the socket's first
+        // channel said, which is the default only if that channel had no `reliable`.
         let socket = cnc.counter(self.status_id).map(|status| status.label());
         log.is_reliable() && !socket.is_some_and(|label| label.contains("reliable=true"))
     }

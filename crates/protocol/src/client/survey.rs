@@ -3,7 +3,7 @@
 //! A driver that fails part-way through linking a session, as when it runs out of counters, tells none of the
 //! subscribers that it left out. Each finds that out by comparing this list with what it was given.
 
-use super::driver::{Barrier, Driver};
+use super::barrier::Barrier;
 use aconn_base::deadline::Every;
 use aconn_shm::{Cnc, StreamKey, counter_type, system_counter};
 use std::time::{Duration, Instant};
@@ -43,13 +43,14 @@ impl Survey {
         self.sessions.iter().chain(self.under_way.iter().flat_map(|(sessions, _)| sessions))
     }
 
-    pub fn poll(&mut self, driver: &Driver) {
-        let errors = driver.cnc().system_counter(system_counter::ERRORS);
-        if self.under_way.is_none() && errors != self.errors_seen && self.period.is_due(driver.now()) {
+    /// `has_passed` is `Driver::has_passed`.
+    pub fn poll(&mut self, cnc: &Cnc, now: Instant, has_passed: impl FnOnce(&mut Barrier) -> bool) {
+        let errors = cnc.system_counter(system_counter::ERRORS);
+        if self.under_way.is_none() && errors != self.errors_seen && self.period.is_due(now) {
             self.errors_seen = errors;
-            self.under_way = Some((list_sessions(driver.cnc()), Barrier::default()));
+            self.under_way = Some((list_sessions(cnc), Barrier::default()));
         }
-        if let Some((sessions, _)) = self.under_way.take_if(|(_, barrier)| barrier.has_passed(driver)) {
+        if let Some((sessions, _)) = self.under_way.take_if(|(_, barrier)| has_passed(barrier)) {
             (self.number, self.sessions) = (self.number + 1, sessions);
         }
     }

@@ -41,8 +41,8 @@ impl Writer {
         }
     }
 
-    /// After a short message. Its reader watches the header after the next one too, and would have to fetch that
-    /// again if it were cleared only then.
+    /// Clears well past a short message that was just written. A reader prefetches the header after the next message,
+    /// and would have to fetch it again if it were cleared only when that message is written.
     #[inline(always)]
     pub(super) fn clear_ahead(&mut self, step: usize) {
         if step <= MAX_SHORT_STEP && !self.is_clear_ahead() {
@@ -60,13 +60,14 @@ impl Writer {
         self.zero_to(self.offset + 3 * CLEAR_AHEAD);
     }
 
-    /// At the start of each term but the first, whose first header is zero.
+    /// Called at the start of each term but the first. The new term's first header is zero already.
     pub(super) fn begin_clearing(&mut self, term_count: u32) {
         let log = &self.publication.log;
         if self.cleared == ALL_CLEARED && !log.take_over_zeroing() {
             return;
         }
-        // Not left until this term ends: if the writer dies, the driver may pad it, and send readers on to the next.
+        // The next term's first header is cleared now, since the driver may pad this term if the writer dies, and so
+        // send readers on to the next.
         // SAFETY: the header is in the mapping, and every subscriber has left the term that it was part of.
         unsafe { log.term(term_count + 1).write_bytes(0, HEADER_LENGTH) };
         self.cleared = HEADER_LENGTH;

@@ -62,7 +62,7 @@ pub struct Writer {
     /// few, and the loads as wide as the stores that they follow.
     term: Slot,
     offset: usize,
-    /// The term's length. For a shared publication it is `offset`, so that there is never room.
+    /// The term's length. For a shared publication it equals `offset`, so that the quick paths never find room.
     end: usize,
     /// The term is zero from `offset` up to here, which is at least a header further on.
     cleared: usize,
@@ -99,6 +99,7 @@ impl Writer {
         }
     }
 
+    #[inline]
     fn slot(publication: &PublicationLog, term_count: u32, offset: usize) -> Slot {
         let log = &publication.log;
         Slot {
@@ -109,16 +110,19 @@ impl Writer {
         }
     }
 
+    #[inline]
     fn log(&self) -> &LogBuffer {
         &self.publication.log
     }
 
     /// The longest message.
+    #[inline]
     pub fn max_message(&self) -> usize {
         (self.log().term_length / 8).min(MAX_MESSAGE_LENGTH)
     }
 
     /// The longest message that is one frame.
+    #[inline]
     pub fn max_payload(&self) -> usize {
         self.max_payload
     }
@@ -136,6 +140,8 @@ impl Writer {
     /// Moves an exclusive publication on to `next`, past frames that are written.
     #[inline(always)]
     fn advance(&mut self, next: Slot) {
+        debug_assert!(self.publication.is_exclusive, "other writers move a shared publication's tail too");
+        debug_assert!((self.next().position..=self.term.after(self.end).position).contains(&next.position));
         self.offset = next.offset_and_session as u32 as usize;
         let tail = word(next.offset_and_session as u32, (next.stream_and_term >> 32) as u32);
         // SAFETY: `tail` is in the mapping that `publication` keeps alive.
@@ -202,6 +208,8 @@ impl Writer {
     /// `step_if_one_frame` has given `step`, and the header after the frame is zero.
     #[inline(always)]
     unsafe fn write_frame(&mut self, payload: &[u8], value: i64, step: usize) -> Position {
+        debug_assert!(step == frame::aligned(HEADER_LENGTH + payload.len()) && step <= self.room());
+        debug_assert!(self.offset + step < self.cleared, "the header after a frame is zero before it is published");
         let slot = self.next();
         // SAFETY: the caller's promise.
         unsafe {
@@ -214,6 +222,7 @@ impl Writer {
     }
 
     /// Writes a message of at most `max_message` bytes, and returns the position past it.
+    #[inline]
     pub fn write(&mut self, payload: &[u8], value: i64) -> Result<Position, Status> {
         assert!(payload.len() <= self.max_message() && self.claim.is_none());
         let fragments = payload.len().div_ceil(self.max_payload).max(1);
@@ -360,6 +369,7 @@ impl Writer {
         unsafe { std::slice::from_raw_parts_mut(slot.frame.add(HEADER_LENGTH), length) }
     }
 
+    #[inline]
     pub fn set_claimed_value(&mut self, value: i64) {
         if let Some((slot, _)) = self.claim {
             // SAFETY: `claim` reserved the header, whose last word this is, and no reader looks at it yet.
@@ -368,6 +378,7 @@ impl Writer {
     }
 
     /// Publishes the claim. None if there is none, or if the driver tired of waiting and padded over it.
+    #[inline]
     pub fn commit(&mut self) -> Option<Accepted> {
         let (slot, length) = self.claim.take()?;
         let step = frame::aligned(HEADER_LENGTH + length);
@@ -383,6 +394,7 @@ impl Writer {
         Some(Accepted { count: 1, bytes: length, position: slot.position + step as i64 })
     }
 
+    #[inline]
     pub fn abort(&mut self) {
         match self.claim.take() {
             // SAFETY: `claim` reserved these bytes. They must be zero again, or they would be read as later frames.
@@ -394,6 +406,7 @@ impl Writer {
         }
     }
 
+    #[inline]
     fn settle_shared(&self, slot: Slot, length: usize, kind: u32) -> bool {
         let settled = word((HEADER_LENGTH + length) as u32, kind);
         // SAFETY: `claim` reserved it, in the mapping that `self` keeps alive.
@@ -437,6 +450,7 @@ impl Writer {
 
     /// # Safety
     /// `length` bytes, which end the term, have been reserved at `slot`.
+    #[inline]
     unsafe fn pad(slot: Slot, length: usize) {
         if length > 0 {
             // SAFETY: the caller's promise.
@@ -449,7 +463,7 @@ impl Writer {
 
     #[cold]
     fn begin_next_term(&mut self) -> Result<(), Status> {
-        // A block read hands on the whole of the padding.
+        // The Archive records a padding frame's whole length, so its bytes must not be an old payload's.
         self.clear_through(self.room());
         // SAFETY: the rest of the term is this writer's, and starts below the limit.
         unsafe { Self::pad(self.next(), self.room()) };
@@ -468,6 +482,7 @@ impl Writer {
     }
 
     /// Other writers, in any process and language, race for the same tail.
+    #[inline]
     fn reserve_shared(&self, length: usize) -> Result<Slot, Status> {
         let log = self.log();
         let split = |tail: i64| (((tail >> 32) as u32).wrapping_sub(log.term_id(0)), tail as u32 as usize);

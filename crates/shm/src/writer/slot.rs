@@ -32,6 +32,7 @@ pub(super) struct Slot {
 impl Slot {
     #[inline(always)]
     pub fn after(self, step: usize) -> Self {
+        debug_assert_eq!(step, frame::aligned(step));
         Self {
             frame: self.frame.wrapping_add(step),
             offset_and_session: self.offset_and_session + step as u64,
@@ -121,6 +122,7 @@ impl Slot {
     ///
     /// # Safety
     /// The frame has been reserved.
+    #[inline]
     pub unsafe fn mark_claimed(self, payload_length: usize, kind: u32) {
         // SAFETY: the caller's promise.
         unsafe { self.first_word() }.store(claimed(payload_length, kind), Relaxed);
@@ -128,6 +130,7 @@ impl Slot {
     }
 }
 
+#[inline]
 pub(super) fn claimed(payload_length: usize, kind: u32) -> u64 {
     word(((HEADER_LENGTH + payload_length) as u32).wrapping_neg(), kind)
 }
@@ -161,6 +164,7 @@ unsafe fn copy(payload: &[u8], to: *mut u8) {
 unsafe fn copy_halves<const WORDS: usize>(payload: &[u8], to: *mut u8) {
     #[repr(C, packed)]
     struct Word(u64);
+    debug_assert!((8 * WORDS..=16 * WORDS).contains(&payload.len()));
     for start in [0, payload.len() - 8 * WORDS] {
         for index in 0..WORDS {
             let at = start + 8 * index;

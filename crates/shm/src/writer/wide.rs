@@ -1,6 +1,6 @@
 //! Copies a payload of medium length with no call, and fetches the log ahead in the same loop.
 
-/// Shorter frames have the log cleared ahead of them.
+/// A shorter payload takes the path that clears the log ahead of its frame, which this copy does not do.
 pub(super) const MIN: usize = 97;
 /// Beyond this, a call to memcpy costs nothing that shows.
 const MAX: usize = 2048;
@@ -14,12 +14,13 @@ pub(super) fn longest() -> usize {
     0
 }
 
-/// It fetches as much from `ahead` on as the payload's frame takes.
+/// Copies `payload` to `to`, and prefetches as many bytes from `ahead` on as the payload's frame takes.
 ///
 /// # Safety
 /// `payload` is from `MIN` to `longest()` bytes long. `to` has room for it, and does not overlap it.
 #[inline(always)]
 pub(super) unsafe fn copy(payload: &[u8], to: *mut u8, ahead: *const u8) {
+    debug_assert!((MIN..=longest()).contains(&payload.len()));
     // In assembly, since a function with AVX enabled could not be inlined into its callers.
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: the caller's promise. Each block of 64 bytes starts at or before `last`, and a prefetch never faults.
