@@ -1,6 +1,6 @@
 //! One frame's place in a log, and the stores that fill it.
 
-use super::{Writer, wide};
+use super::wide;
 use crate::frame::{self, HEADER_LENGTH, word};
 use crate::prefetch;
 use aconn_base::ids::Position;
@@ -11,6 +11,11 @@ use std::sync::atomic::{AtomicU64, fence};
 /// Payloads of these lengths are copied inline.
 pub(super) const SHORT_MIN: usize = 8;
 pub(super) const SHORT_MAX: usize = 64;
+
+#[inline(always)]
+pub(super) fn is_short(payload: &[u8]) -> bool {
+    (SHORT_MIN..=SHORT_MAX).contains(&payload.len())
+}
 
 /// Stores finish in order, so one to a line that is not in cache holds up all behind it.
 const WRITE_AHEAD: usize = 4096;
@@ -27,6 +32,7 @@ pub(super) struct Slot {
 impl Slot {
     #[inline(always)]
     pub fn after(self, step: usize) -> Self {
+        debug_assert_eq!(step, frame::aligned(step));
         Self {
             frame: self.frame.wrapping_add(step),
             offset_and_session: self.offset_and_session + step as u64,
@@ -116,6 +122,7 @@ impl Slot {
     ///
     /// # Safety
     /// The frame has been reserved.
+    #[inline]
     pub unsafe fn mark_claimed(self, payload_length: usize, kind: u32) {
         // SAFETY: the caller's promise.
         unsafe { self.first_word() }.store(claimed(payload_length, kind), Relaxed);
@@ -123,6 +130,7 @@ impl Slot {
     }
 }
 
+#[inline]
 pub(super) fn claimed(payload_length: usize, kind: u32) -> u64 {
     word(((HEADER_LENGTH + payload_length) as u32).wrapping_neg(), kind)
 }
@@ -135,7 +143,7 @@ pub(super) fn claimed(payload_length: usize, kind: u32) -> u64 {
 unsafe fn copy(payload: &[u8], to: *mut u8) {
     // SAFETY: the caller's promise, and each length is from one half to two.
     unsafe {
-        if !Writer::is_short(payload) {
+        if !is_short(payload) {
             copy_nonoverlapping(payload.as_ptr(), to, payload.len());
         } else if payload.len() > 32 {
             copy_halves::<4>(payload, to);
@@ -156,6 +164,7 @@ unsafe fn copy(payload: &[u8], to: *mut u8) {
 unsafe fn copy_halves<const WORDS: usize>(payload: &[u8], to: *mut u8) {
     #[repr(C, packed)]
     struct Word(u64);
+    debug_assert!((8 * WORDS..=16 * WORDS).contains(&payload.len()));
     for start in [0, payload.len() - 8 * WORDS] {
         for index in 0..WORDS {
             let at = start + 8 * index;
