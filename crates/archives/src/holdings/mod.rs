@@ -99,6 +99,7 @@ impl Holdings {
         let catalogue = &mut self.catalogues[archive];
         (catalogue.is_answering, catalogue.next_id, catalogue.compacted) = (true, RecordingId::FIRST, None);
         catalogue.other_ids.clear();
+        catalogue.entries.values_mut().for_each(|entry| entry.stamp = None);
         listing.into_iter().for_each(|listed| _ = self.put(archive, listed));
     }
 
@@ -150,7 +151,6 @@ impl Holdings {
     /// `archive` no longer has that recording.
     pub fn remove(&mut self, archive: usize, id: RecordingId) {
         let Some(entry) = self.catalogues[archive].entries.get_mut(&id) else { return };
-        entry.stamp = None;
         let Some(publication) = self.publications.get_mut(&entry.publication) else { return };
         let Some(index) = publication.pieces.iter().position(|it| (it.archive, it.recording.id) == (archive, id))
         else {
@@ -158,6 +158,7 @@ impl Holdings {
         };
         let RemovedRecording { positions, rank, .. } = publication.remains_of(&publication.pieces[index]);
         publication.pieces.remove(index);
+        entry.stamp = None;
         publication.removals.push(Removal { archive, recording_id: Some(id), positions, cause: Absence::Purged, rank });
         self.unsettled.insert(publication.id);
     }

@@ -10,6 +10,9 @@ use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_protocol::Recording;
 use std::ops::Range;
 
+/// Two recordings that one Archive makes of one publication from its first byte begin within this time.
+const SAME_START_MILLIS: i64 = 500;
+
 /// Where a publication lies among the others. The lesser began first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order {
@@ -85,9 +88,14 @@ impl Piece {
     /// does not, since to repeat messages is better than to skip them.
     pub(super) fn continues(&self, earlier: &Self) -> bool {
         let is_concurrent = earlier.recording.stop_time.is_none_or(|stop| self.recording.start_time < stop);
+        // A copy stops only when it has been copied, so seems to overlap the runs that came after its own.
+        let is_rerun = self.archive == earlier.archive
+            && !earlier.recording.is_active()
+            && self.original_start == self.published_from
+            && self.rank > earlier.rank.plus(SAME_START_MILLIS);
         let joined_late = self.archive != earlier.archive && self.original_start > self.published_from;
         let follows_on = self.original_start >= earlier.end && self.original_start > self.published_from;
-        is_concurrent || joined_late || follows_on
+        (is_concurrent && !is_rerun) || joined_late || follows_on
     }
 }
 
@@ -296,6 +304,16 @@ impl Publication {
             Overlap::Unknown | Overlap::None => return None,
         };
         Some(start..self.end()).filter(|range| !range.is_empty())
+    }
+
+    /// Whether it is shown to have been open from before `later` began until after that had ended.
+    pub(crate) fn encloses(&self, later: &Self) -> bool {
+        let stop_time =
+            |publication: &Self, archive| publication.pieces_on(archive).filter_map(|it| it.recording.stop_time).max();
+        let has_outlasted =
+            |piece: &Piece| !piece.recording.is_active() && stop_time(self, piece.archive) > piece.recording.stop_time;
+        let was_active = later.mark.as_ref().is_some_and(|mark| mark.overlap(self.id, self.rank) != Overlap::None);
+        was_active && later.pieces.iter().any(has_outlasted)
     }
 
     /// What a trace keeps of `piece`.

@@ -80,12 +80,12 @@ fn write_traces(
 
     let mut compacted = Vec::from_iter(traces.iter().filter_map(|(_, trace)| trace.compacted));
     let mut named = new.len() + traces.iter().map(|(_, trace)| trace.removed.len()).sum::<usize>();
-    let is_surplus = |(recording, trace): &mut (&Recording, Trace)| {
-        let is_surplus = named - trace.removed.len() >= most && is_tombstone(recording);
-        named -= if is_surplus { trace.removed.len() } else { 0 };
-        is_surplus
+    let is_surplus = |(_, trace): &&(&Recording, Trace)| {
+        named -= trace.removed.len();
+        named >= most
     };
-    let surplus = Vec::from_iter(traces.extract_if(.., is_surplus));
+    let surplus_count = traces.iter().take_while(is_surplus).count();
+    let surplus = Vec::from_iter(traces.extract_if(..surplus_count, |(recording, _)| is_tombstone(recording)));
     let mut new = &new[..];
     compacted.extend(surplus.iter().flat_map(|(_, trace)| compact(&trace.removed)));
     compacted.extend(compact(new.split_off(..new.len().saturating_sub(most)).unwrap_or_default()));

@@ -177,8 +177,11 @@ impl Reading {
     pub fn must_follow(&self, holdings: &Holdings, later: PublicationId, earlier: PublicationId) -> bool {
         let (later, earlier) = (holdings.publication(later), holdings.publication(earlier));
         let is_same_producer = earlier.producer().is_some() && earlier.producer() == later.producer();
-        let has_ended_first = || earlier.is_listed() && !earlier.is_active() && earlier.beside(later).is_none();
-        earlier.order() < later.order() && (is_same_producer || has_ended_first())
+        let was_beside = || earlier.beside(later).is_some() || earlier.encloses(later);
+        let has_ended_first = || earlier.is_listed() && !earlier.is_active() && !was_beside();
+        earlier.order() < later.order()
+            && (is_same_producer || has_ended_first())
+            && !self.is_superseded(holdings, earlier.id)
     }
 
     /// A lane begins to read `id`. Give the host this bookmark, unless it still has one, before the next summary.

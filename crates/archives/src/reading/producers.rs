@@ -119,11 +119,13 @@ impl Reading {
     }
 
     /// Whether a lane is reading a later life of the same sequence, which sends again whatever `id` has yet to give.
-    /// `id` then waits, and does not count as being behind.
+    /// `id` then waits, holds no other back, and does not count as being behind.
     pub fn is_superseded(&self, holdings: &Holdings, id: PublicationId) -> bool {
         let Some((_, end)) = sequence_of(holdings, id) else { return false };
         let publication = holdings.publication(id);
-        let Some(key) = publication.producer().filter(|_| !publication.is_active()) else { return false };
+        let has_more =
+            !publication.is_active() && self.memory.get(id).is_some_and(|it| it.position < publication.end());
+        let Some(key) = publication.producer().filter(|_| has_more) else { return false };
         let later = (Excluded((key, publication.order())), end);
         let is_later_life = |other: PublicationId| {
             let other = holdings.publication(other);

@@ -1,0 +1,7 @@
+//! The model against a world that knows every byte.
+
+mod cases;
+mod consumer;
+mod histories;
+mod tokens;
+mod world;
