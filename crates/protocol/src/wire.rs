@@ -1,4 +1,4 @@
-//! Little-endian fields in a row, as the driver's commands and the SBE messages of Archive and Cluster have them.
+//! Little-endian fields, in a row or at given offsets, as Aeron's messages and the library's tokens have them.
 
 /// A field of any width.
 pub(crate) trait Integer: Copy + PartialEq {
@@ -70,10 +70,12 @@ impl<'a> Decoder<'a> {
         self.array().map(u16::from_le_bytes)
     }
 
+    #[inline]
     pub fn int(&mut self) -> Option<i32> {
         self.array().map(i32::from_le_bytes)
     }
 
+    #[inline]
     pub fn long(&mut self) -> Option<i64> {
         self.array().map(i64::from_le_bytes)
     }

@@ -29,6 +29,7 @@ impl Cnc {
     }
 
     /// None once the driver has shut down.
+    #[inline]
     pub fn heartbeat(&self) -> Option<EpochMillis> {
         Some(self.command_field(HEARTBEAT).load(Acquire)).filter(|&millis| millis > 0).map(EpochMillis)
     }
@@ -40,6 +41,7 @@ impl Cnc {
     }
 
     /// The position up to which the driver has taken commands.
+    #[inline]
     pub fn commands_taken(&self) -> RingPosition {
         RingPosition(self.command_field(HEAD).load(Acquire))
     }

@@ -60,12 +60,14 @@ impl Cnc {
     }
 
     /// Every counter that is in use, or was freed and not yet reused.
+    #[inline]
     pub fn counters(&self) -> impl Iterator<Item = CounterRecord<'_>> {
         let slots = (0..self.counter_capacity()).map(|id| CounterRecord { cnc: self, id });
         slots.take_while(|record| record.state() != UNUSED)
     }
 
     /// The counters of one type that are in use.
+    #[inline]
     pub fn counters_of(&self, type_id: i32) -> impl Iterator<Item = CounterRecord<'_>> {
         self.counters().filter(move |record| record.is_allocated() && record.type_id() == type_id)
     }
@@ -111,10 +113,12 @@ pub struct CounterRecord<'a> {
 }
 
 impl<'a> CounterRecord<'a> {
+    #[inline]
     pub(super) fn description(self) -> usize {
         self.cnc.counter_descriptions.start + self.id * DESCRIPTION_LENGTH
     }
 
+    #[inline]
     pub(super) fn described<W: Word>(self, offset: usize) -> &'a W {
         self.cnc.mapping.at(self.description() + offset)
     }
@@ -124,18 +128,22 @@ impl<'a> CounterRecord<'a> {
         self.cnc.mapping.at(self.cnc.counter_values.start + self.id * VALUE_LENGTH + offset)
     }
 
+    #[inline]
     fn state(self) -> i32 {
         self.described::<AtomicI32>(STATE).load(Acquire)
     }
 
+    #[inline]
     pub fn id(self) -> CounterId {
         CounterId(self.id as i32)
     }
 
+    #[inline]
     pub fn is_allocated(self) -> bool {
         self.state() == ALLOCATED
     }
 
+    #[inline]
     pub fn type_id(self) -> i32 {
         self.described::<AtomicI32>(TYPE_ID).load(Relaxed)
     }
@@ -146,25 +154,30 @@ impl<'a> CounterRecord<'a> {
     }
 
     /// The value of a counter that holds a position.
+    #[inline]
     pub fn position(self) -> Position {
         Position(self.value())
     }
 
     /// The value of a client's heartbeat.
+    #[inline]
     pub fn last_beat(self) -> EpochMillis {
         EpochMillis(self.value())
     }
 
+    #[inline]
     pub fn registration_id(self) -> RegistrationId {
         RegistrationId(self.word(REGISTRATION_ID).load(Acquire))
     }
 
     /// The client that added it, or whose subscription it belongs to.
+    #[inline]
     pub fn owner_id(self) -> ClientId {
         ClientId(self.word(OWNER_ID).load(Acquire))
     }
 
     /// For a subscriber's position, the id of the log that it reads. Older drivers leave it 0.
+    #[inline]
     pub fn reference_id(self) -> RegistrationId {
         RegistrationId(self.word(REFERENCE_ID).load(Acquire))
     }

@@ -58,6 +58,7 @@ impl LogBuffer {
         self.metadata(REQUESTS)
     }
 
+    #[inline]
     fn sockets(&self) -> impl Iterator<Item = &AtomicI64> {
         (0..SOCKET_COUNT).map(|index| self.metadata(SOCKETS + 8 * index))
     }
@@ -136,6 +137,7 @@ impl Image {
     }
 
     /// The alarm serves for every image of this driver and stream that is then asked to `wake_waiters`.
+    #[inline]
     pub fn alarm(&self, stream_id: StreamId) -> Alarm {
         let cnc = self.counter.cnc().clone();
         Alarm { seen: cnc.command_field(CORRELATION_COUNTER).load(Acquire) as u32, cnc, stream_id }
@@ -150,6 +152,7 @@ impl Image {
     }
 
     /// Asks the next write to make that socket readable.
+    #[inline]
     pub fn wake_socket(&self, name: SocketName) -> WakeUp {
         if self.wakers() == Wakers::None {
             return WakeUp::InDoubt;
