@@ -138,11 +138,19 @@ impl Holdings {
         publication
     }
 
-    /// Takes how far an active recording has got.
+    /// A source has reported what was truncated of `id`, and goes on from the cut in case it is extended.
+    pub fn forget_truncations(&mut self, id: PublicationId) {
+        if let Some(publication) = self.publications.get_mut(&id) {
+            publication.removals.retain(|removal| removal.cause != Absence::Truncated);
+            self.unsettled.insert(id);
+        }
+    }
+
+    /// Takes how far an active recording has got. That is less than before if it has been truncated and extended.
     pub fn set_end(&mut self, archive: usize, id: RecordingId, end: Position) {
         let Some(entry) = self.catalogues[archive].entries.get_mut(&id) else { return };
         let mut pieces = self.publications.get_mut(&entry.publication).into_iter().flat_map(|it| &mut it.pieces);
-        if let Some(piece) = pieces.find(|it| (it.archive, it.recording.id) == (archive, id) && it.end < end) {
+        if let Some(piece) = pieces.find(|it| (it.archive, it.recording.id) == (archive, id) && it.end != end) {
             (piece.end, entry.end) = (end, end);
             self.unsettled.insert(entry.publication);
         }
@@ -210,14 +218,19 @@ impl Holdings {
         if let Some(mark) = own.and_then(|publication| publication.mark.clone()) {
             return mark;
         }
-        let compacted = self.catalogues.iter().filter_map(|catalogue| Some(catalogue.compacted?.rank));
-        let seen =
-            publications.iter().map(|it| it.order().rank.max(it.rank)).chain(compacted).max().unwrap_or_default();
+        let held = publications.iter().flat_map(|it| it.pieces.iter().map(|piece| piece.rank));
+        let ranks = publications.iter().map(|it| it.order().rank).chain(held).chain(self.compacted_rank());
+        let seen = ranks.max().unwrap_or_default();
         let active = publications.iter().filter(|it| it.is_active() && own.is_none_or(|own| own.id != it.id));
         let active = Vec::from_iter(active.map(|it| (it.id, it.rank, it.end())));
         let has_looked = self.catalogues.iter().any(|catalogue| catalogue.is_answering);
         let rank = own.map_or(clock.max(seen.plus(1)), |own| own.rank);
         PublicationMark::new(rank, nonce, has_looked.then_some(seen), &active)
+    }
+
+    /// The highest rank of the removed recordings that a trace no longer names.
+    pub(crate) fn compacted_rank(&self) -> Option<Rank> {
+        self.catalogues.iter().filter_map(|catalogue| Some(catalogue.compacted?.rank)).max()
     }
 
     /// The id in use for the publication that a token or a trace calls `name`.

@@ -19,7 +19,7 @@ pub struct PublicationMark {
     /// Tells apart the runs of a publisher that pins its ids.
     pub(crate) nonce: u32,
     /// The highest rank that the sink saw. None if it could not look.
-    seen: Option<Rank>,
+    pub(crate) seen: Option<Rank>,
     /// The lowest rank of those that were being recorded, and that `beside` has no room for.
     crowded_from: Option<Rank>,
     /// Those that were being recorded, by the prefixes of their ids, and how far each had got.

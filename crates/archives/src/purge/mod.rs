@@ -11,7 +11,7 @@ use crate::checkpoint::ANY_SOURCE;
 use crate::holdings::{Holdings, Listed, Next, Scope};
 use crate::mark::{ProducerKey, ProducerMark};
 use crate::ranges;
-use crate::reading::{InDoubt, Origin, Reading, Refusal, Start};
+use crate::reading::{InDoubt, Loss, Origin, Reading, Refusal, Start};
 use crate::trace::is_tombstone;
 use aconn_base::ids::{Position, RecordingId, StreamId};
 use std::cmp::Reverse;
@@ -56,7 +56,13 @@ impl<'a> Plan<'a> {
     pub fn keep_unread(&mut self, scope: Scope, origin: Origin, reason: &str) -> Result<(), Refusal> {
         let stream_id = scope.stream_id;
         let mut holdings = Holdings::of(scope, [Some(self.listing)]);
-        let Start { reading, bookmarks, .. } = Reading::start_with(&mut holdings, origin, ANY_SOURCE, InDoubt::Repeat)?;
+        let Start { mut reading, bookmarks, .. } =
+            Reading::start_with(&mut holdings, origin, ANY_SOURCE, InDoubt::Repeat)?;
+        for loss in reading.take_losses() {
+            let Loss::Overlapped(id) = loss else { continue };
+            let pieces = holdings.publication_of(0, id).into_iter().flat_map(|publication| publication.pieces());
+            pieces.for_each(|piece| self.keep(piece.recording.id, Position::ZERO, reason));
+        }
         let is_gone = |id, position| reading.next(&holdings, id, position) == Next::Gone;
         let is_listed = bookmarks.iter().any(|it| holdings.publication(it.publication).is_listed());
         if !is_listed && bookmarks.iter().any(|it| is_gone(it.publication, it.position)) {

@@ -3,11 +3,10 @@
 //! Most are plainly unread, since their ranks are above all its buckets. For the rest, a bucket's digest shows which set
 //! of them was read, and a cursor vouches for those that lie below it on an Archive that the token knows.
 
-use super::memory::Memory;
+use super::digests::{Candidate, find_members, find_positions, find_run, sum};
 use crate::holdings::{Catalogue, Holdings, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bucket, Cursor, History, Tally};
-use crate::trace::Compacted;
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,20 +33,6 @@ enum Acquaintance {
     Stranger,
 }
 
-/// A publication that may be in a bucket.
-#[derive(Clone, Copy)]
-struct Candidate<'a> {
-    publication: &'a Publication,
-    /// How far a cursor shows it to have been read.
-    proven: Option<Position>,
-}
-
-impl Candidate<'_> {
-    fn tally(&self) -> Tally {
-        Tally::of(self.publication.id(), self.publication.end())
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Evidence {
     /// As the token had them, less those of their members that have been found.
@@ -64,9 +49,7 @@ pub(super) struct Evidence {
     proofs: BTreeMap<PublicationId, Position>,
     /// Those that an Archive which the token does not know had when it first answered, and lie before the source's start.
     too_early: BTreeSet<PublicationId>,
-    /// For each Archive, the last summary of its trace that has been judged.
-    compacted: Vec<Option<Compacted>>,
-    suspects_loss: bool,
+
     has_silent: bool,
     /// A digest has matched.
     pub is_confirmed: bool,
@@ -84,8 +67,7 @@ impl Evidence {
             archives: vec![Acquaintance::Unmet; archive_count],
             proofs: BTreeMap::new(),
             too_early: BTreeSet::new(),
-            compacted: vec![None; archive_count],
-            suspects_loss: false,
+
             has_silent: true,
             is_confirmed: false,
         }
@@ -93,8 +75,8 @@ impl Evidence {
 
     /// For a source whose start has dealt with all that the answering Archives hold.
     pub fn take_as_met(&mut self, holdings: &Holdings) {
-        for (archive, catalogue) in holdings.catalogues.iter().enumerate().filter(|(_, it)| it.is_answering) {
-            (self.archives[archive], self.compacted[archive]) = (Acquaintance::Stranger, catalogue.compacted);
+        for archive in (0..self.archives.len()).filter(|&archive| holdings.is_answering(archive)) {
+            self.archives[archive] = Acquaintance::Stranger;
         }
     }
 
@@ -111,8 +93,9 @@ impl Evidence {
         self.archives.iter().any(|it| matches!(it, Acquaintance::Anchored(_)))
     }
 
-    pub fn suspects_loss(&self) -> bool {
-        self.suspects_loss
+    /// The token's cursor on `archive`, if the source was reading from that.
+    pub fn fresh_cursor(&self, archive: usize) -> Option<Cursor> {
+        self.archives[archive].cursor().filter(|cursor| !cursor.is_stale)
     }
 
     /// Whether every Archive that the source was reading from has been recognised.
@@ -128,7 +111,7 @@ impl Evidence {
     pub fn would_list(&self, holdings: &Holdings, rank: Rank) -> bool {
         let is_unrelated =
             !self.has_anchor() && !self.named.iter().any(|&(id, _)| holdings.publication(id).is_listed());
-        self.is_at_home() || (is_unrelated && !self.is_confirmed) || compacted_rank(holdings) >= Some(rank)
+        self.is_at_home() || (is_unrelated && !self.is_confirmed) || holdings.compacted_rank() >= Some(rank)
     }
 
     /// Recognises each Archive that answers for the first time. True if there is more to judge by than before.
@@ -184,7 +167,8 @@ impl Evidence {
                 .map(|id| Candidate { publication: holdings.publication(*id), proven: self.proofs.get(id).copied() }),
         );
         candidates.sort_by_key(|candidate| candidate.publication.order());
-        let (mut groups, others) = self.sort_into_buckets(holdings, candidates);
+        let (mut groups, mut others) = self.sort_into_buckets(holdings, candidates);
+        self.fill_buckets(&mut groups, &mut others);
         let floor = self.buckets.last().map(|bucket| bucket.top);
         // A mark has the same rank everywhere. A start time that is above every bucket here need not be on another Archive.
         let outside = |it: &Candidate| match (floor, it.proven) {
@@ -244,15 +228,27 @@ impl Evidence {
             index.into_iter().for_each(|index| rooms[index] -= 1);
             index.map_or(&mut others, |index| &mut groups[index]).push(candidate);
         }
-        groups.iter_mut().for_each(|group| group.reverse());
+        groups.iter_mut().chain([&mut others]).for_each(|group| group.reverse());
         (groups, others)
+    }
+
+    /// A start time can put a publication above all buckets, as in a copy from an Archive whose clock was set back. So what
+    /// the buckets lack, together or singly, is looked for among `others`.
+    fn fill_buckets<'a>(&self, groups: &mut [Vec<Candidate<'a>>], others: &mut Vec<Candidate<'a>>) {
+        let lacks = Vec::from_iter(self.buckets.iter().zip(&*groups).map(|(bucket, group)| bucket.tally - sum(group)));
+        if let (Some(run), Some(oldest)) = (find_run(others, lacks.iter().copied().sum()), groups.first_mut()) {
+            return oldest.extend(others.drain(run));
+        }
+        for (group, lack) in groups.iter_mut().zip(lacks) {
+            group.extend(others.drain(find_run(others, lack).unwrap_or_default()));
+        }
     }
 
     /// Two Archives can begin two publications in opposite orders. So buckets that only match together are judged together.
     fn join_buckets(&mut self, groups: &mut [Vec<Candidate>]) {
         let (mut newest, mut difference) = (groups.len(), Tally::default());
         for index in (0..groups.len()).rev() {
-            difference = difference + self.buckets[index].tally - groups[index].iter().map(Candidate::tally).sum();
+            difference = difference + self.buckets[index].tally - sum(&groups[index]);
             if difference.has_members_of(Tally::default()) {
                 for older in (index..newest - 1).rev() {
                     let (members, tally) =
@@ -294,11 +290,15 @@ impl Evidence {
         let is_purged_through = |catalogue: &Catalogue| catalogue.compacted.is_some_and(|it| it.rank > bottom);
         let is_short = (group.len() as i64) < tally.count;
         let verdict = |&Candidate { publication, proven }: &Candidate| {
-            let on = || publication.places().map(|(archive, _)| archive);
-            let may_be_forgotten = compacted_rank(holdings) >= Some(publication.order().rank);
+            // It has come to an Archive after that had purged and forgotten others of its age, as with `--again`.
+            let has_returned = |(archive, id): (usize, RecordingId)| {
+                let catalogue = &holdings.catalogues[archive];
+                is_purged_through(catalogue) && catalogue.compacted.is_some_and(|it| it.id < Some(id))
+            };
+            let may_be_forgotten = holdings.compacted_rank() >= Some(publication.order().rank);
             // Retention leaves only part of the oldest buckets, and a standby that lags has only part of the newest.
             let is_at_an_edge = match self.knows(publication) {
-                true => publication.is_marked && on().any(|archive| is_purged_through(&holdings.catalogues[archive])),
+                true => publication.is_marked && self.is_at_home() && publication.places().any(has_returned),
                 false => is_outermost || holdings.catalogues.iter().any(is_purged_through),
             };
             match proven {
@@ -310,40 +310,6 @@ impl Evidence {
             }
         };
         group.iter().map(verdict).collect()
-    }
-
-    /// The highest rank of the recordings that a trace no longer names, if some of them were unread and are gone.
-    pub fn find_compacted_loss(&mut self, holdings: &Holdings, memory: &Memory) -> Option<Rank> {
-        let (horizon, mut lost) = (memory.horizon(), None);
-        self.suspects_loss = false;
-        for (archive, catalogue) in holdings.catalogues.iter().enumerate() {
-            let Some(compacted) = catalogue.compacted.filter(|&it| Some(it) != self.compacted[archive]) else {
-                continue;
-            };
-            let cursor = self.archives[archive].cursor().filter(|cursor| !cursor.is_stale);
-            let next_id = cursor.map(|cursor| cursor.id.next().max(memory.cursor(archive)));
-            let was_unread = match (next_id, compacted.id) {
-                (_, Some(id)) if catalogue.entries.contains_key(&id) => false,
-                (Some(next_id), Some(id)) => {
-                    id >= next_id && (compacted.rank > horizon || catalogue.entries.range(next_id..id).next().is_none())
-                }
-                _ => compacted.rank > horizon,
-            };
-            let makes_good = |(other, catalogue): (usize, &Catalogue)| {
-                let ranks = || catalogue.entries.values().map(|entry| entry.rank);
-                let reaches = ranks().any(|rank| rank <= horizon.plus(1)) && ranks().any(|rank| rank >= compacted.rank);
-                other != archive && reaches && catalogue.compacted.is_none_or(|it| it.rank <= horizon)
-            };
-            if was_unread && !holdings.catalogues.iter().enumerate().any(makes_good) {
-                if self.has_silent {
-                    self.suspects_loss = true;
-                    continue;
-                }
-                lost = lost.max(Some(compacted.rank));
-            }
-            self.compacted[archive] = Some(compacted);
-        }
-        lost
     }
 }
 
@@ -360,60 +326,4 @@ impl Catalogue {
     pub(super) fn is_vacant(&self, id: RecordingId) -> bool {
         !self.entries.contains_key(&id) && !self.other_ids.contains(&id)
     }
-}
-
-pub(super) fn compacted_rank(holdings: &Holdings) -> Option<Rank> {
-    holdings.catalogues.iter().filter_map(|catalogue| Some(catalogue.compacted?.rank)).max()
-}
-
-/// Which of `group` make up `tally`. An outage leaves out a run of neighbours, so it tries all but one run, and one run with
-/// those that a cursor vouches for.
-fn find_members(tally: Tally, group: &[Candidate]) -> Option<Vec<bool>> {
-    let all = Vec::from_iter(0..group.len());
-    let unproven = Vec::from_iter(all.iter().copied().filter(|&index| group[index].proven.is_none()));
-    let sum = |indexes: &[usize]| indexes.iter().map(|&index| group[index].tally()).sum::<Tally>();
-    let find_run = |indexes: &[usize], wanted: Tally| {
-        let length = usize::try_from(wanted.count).ok().filter(|&length| length <= indexes.len())?;
-        let mut run = sum(&indexes[..length]);
-        for start in 0..=indexes.len() - length {
-            if run.has_members_of(wanted) {
-                return Some(indexes[start..start + length].to_vec());
-            }
-            run = run + group[*indexes.get(start + length)?].tally() - group[indexes[start]].tally();
-        }
-        None
-    };
-    let surplus = sum(&all) - tally;
-    let (mut is_member, changed) = match find_run(&unproven, surplus).or_else(|| find_run(&all, surplus)) {
-        Some(strangers) => (vec![true; group.len()], strangers),
-        None => {
-            let members = find_run(&unproven, sum(&unproven) - surplus)?;
-            (group.iter().map(|candidate| candidate.proven.is_some()).collect(), members)
-        }
-    };
-    changed.into_iter().for_each(|index| is_member[index] ^= true);
-    Some(is_member)
-}
-
-/// How far each of `members` was read, given that they make up `tally`. None for all if several have grown.
-fn find_positions(tally: Tally, members: &[Candidate]) -> Vec<Option<Position>> {
-    let ends = Vec::from_iter(members.iter().map(|it| it.publication.end()));
-    let proven = Vec::from_iter(members.iter().map(|it| it.proven.unwrap_or(it.publication.end())));
-    let shortfall = |positions: &[Position]| {
-        tally - members.iter().zip(positions).map(|(it, &position)| Tally::of(it.publication.id(), position)).sum()
-    };
-    for positions in [&ends, &proven] {
-        let Tally { lengths, weighted, .. } = shortfall(positions);
-        let explains = |it: &Candidate| Tally::weight(it.publication.id()).wrapping_mul(lengths as u32) == weighted;
-        let Some(index) = members.iter().position(explains) else { continue };
-        let position = lengths.checked_mul(Tally::UNIT).and_then(|bytes| positions[index].0.checked_add(bytes));
-        if let Some(position) = position.filter(|position| (0..crate::bytes::LIMIT).contains(position)) {
-            let mut positions = Vec::from_iter(positions.iter().copied().map(Some));
-            positions[index] = Some(Position(position));
-            return positions;
-        }
-    }
-    // Copies that are cut short hold less than was read, which leaves nothing in doubt.
-    let has_grown = shortfall(&proven).lengths < 0;
-    proven.into_iter().map(|position| (!has_grown).then_some(position)).collect()
 }

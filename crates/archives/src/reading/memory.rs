@@ -14,6 +14,8 @@ const MOST_NAMED: usize = 96;
 const FEWEST_NAMED: usize = 8;
 /// Names that matter more outlast the others, but do not take the places of these last few.
 const NEWEST_NAMED: usize = 32;
+/// How many of the names may be of publications that have not been begun.
+const MOST_LATE: usize = 16;
 /// What 4 KiB of text hold, less the stream id and the checksum.
 const ROOM_BYTES: usize = 3050;
 /// The most that a bookmark takes in practice, and what a producer's value adds.
@@ -204,6 +206,17 @@ impl Memory {
         match self.history.finished.len() < 2 * MOST_NAMED {
             true => self.name(holdings, id, position, None),
             false => self.insert(id, Known::unread(holdings.publication(id).rank, position)),
+        }
+    }
+
+    /// One that comes so late that it lies within a bucket is named, which saves a later source from working that out.
+    pub fn add_unread(&mut self, holdings: &Holdings, id: PublicationId) {
+        let publication = holdings.publication(id);
+        let is_late = self.history.floor() >= Some(publication.rank) && publication.has_bytes();
+        let late_count = || self.history.finished.iter().filter(|it| it.position == Position::ZERO).count();
+        match is_late && late_count() < MOST_LATE {
+            true => self.begin_at(holdings, id, Position::ZERO),
+            false => self.insert(id, Known::unread(publication.rank, Position::ZERO)),
         }
     }
 

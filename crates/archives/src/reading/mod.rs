@@ -1,5 +1,7 @@
 //! What one source has read of its holdings, what it reads next, and what its token must hold.
 
+mod compaction;
+mod digests;
 mod evidence;
 mod memory;
 mod producers;
@@ -13,6 +15,7 @@ use crate::holdings::{Absence, Holdings, Next, Order, Piece, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bookmark, Owed, Summary};
 use aconn_base::ids::{Position, RecordingId, SessionId};
+use compaction::Compaction;
 use evidence::{Evidence, Verdict};
 use memory::{Known, Memory, Place};
 use producers::Values;
@@ -69,6 +72,7 @@ pub(crate) enum InDoubt {
 #[derive(Debug)]
 pub struct Reading {
     evidence: Evidence,
+    compaction: Compaction,
     memory: Memory,
     values: Values,
     /// Those that have something due, and no lane that is reading them.
@@ -98,11 +102,11 @@ impl Reading {
             decided = self.decide(holdings)?;
         }
         changed.into_iter().chain(decided).for_each(|id| self.review(holdings, id));
-        if let Some(rank) = self.evidence.find_compacted_loss(holdings, &self.memory) {
+        if let Some(rank) = self.compaction.find_loss(holdings, &self.evidence, &self.memory, has_news) {
             self.memory.raise_horizon(rank);
             self.lose(Loss::Removed);
         }
-        self.memory.look_at(holdings, self.evidence.suspects_loss());
+        self.memory.look_at(holdings, self.compaction.suspects_loss());
         Ok(())
     }
 
@@ -115,9 +119,7 @@ impl Reading {
             match (verdict, self.in_doubt) {
                 (Verdict::Awaited, _) => continue,
                 (Verdict::Undecidable, InDoubt::Refuse) => return Err(Refusal::Undecidable(name(publication))),
-                (Verdict::Unread, _) | (Verdict::Undecidable, InDoubt::Repeat) => {
-                    self.memory.insert(id, Known::unread(publication.rank, Position::ZERO))
-                }
+                (Verdict::Unread, _) | (Verdict::Undecidable, InDoubt::Repeat) => self.memory.add_unread(holdings, id),
                 (Verdict::Read(rank, position), _) => self.memory.insert(id, Known::in_bucket(rank, position)),
                 (Verdict::Passed, _) => self.memory.pass(holdings, id),
                 (Verdict::Undecidable, InDoubt::Skip) => {
@@ -224,6 +226,12 @@ impl Reading {
         let dropped = self.memory.finish(holdings, id, position, value);
         self.review(holdings, id);
         dropped
+    }
+
+    /// `id` has stopped with nothing in it, and is done with though it has had no lane.
+    pub fn finish_empty(&mut self, holdings: &Holdings, id: PublicationId) {
+        self.memory.name(holdings, id, holdings.publication(id).end(), None);
+        self.review(holdings, id);
     }
 
     /// What a lane at `position` in `id` can do.

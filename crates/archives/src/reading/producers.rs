@@ -118,6 +118,11 @@ impl Reading {
         }
     }
 
+    /// Whether a later life sends again whatever `id` has yet to give, so that nothing need wait for it.
+    pub fn is_sent_again(&self, holdings: &Holdings, id: PublicationId) -> bool {
+        self.values.is_sent_again(holdings, id)
+    }
+
     /// Whether a lane is reading a later life of the same sequence, which sends again whatever `id` has yet to give.
     /// `id` then waits, holds no other back, and does not count as being behind.
     pub fn is_superseded(&self, holdings: &Holdings, id: PublicationId) -> bool {

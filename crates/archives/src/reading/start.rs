@@ -1,6 +1,7 @@
 //! Where a source starts.
 
-use super::evidence::{Evidence, compacted_rank};
+use super::compaction::Compaction;
+use super::evidence::Evidence;
 use super::memory::{Known, Memory};
 use super::{InDoubt, Loss, Reading, Refusal};
 use crate::holdings::{Catalogue, Holdings, Publication};
@@ -87,6 +88,7 @@ impl Start {
     fn new(holdings: &Holdings, history: History, named: Vec<(PublicationId, Rank)>) -> Self {
         let reading = Reading {
             evidence: Evidence::new(&history, named, holdings.archive_count()),
+            compaction: Compaction::new(holdings.archive_count()),
             memory: Memory::new(history, holdings.archive_count()),
             values: Default::default(),
             unread: Default::default(),
@@ -100,11 +102,12 @@ impl Start {
 
     /// Nothing is read yet, and what the traces no longer name is not due.
     pub(crate) fn afresh(holdings: &Holdings, begins_at: Rank, named: Vec<(PublicationId, Rank)>) -> Self {
-        let begins_at = begins_at.max(compacted_rank(holdings).map_or(Rank::default(), |rank| rank.plus(1)));
+        let begins_at = begins_at.max(holdings.compacted_rank().map_or(Rank::default(), |rank| rank.plus(1)));
         let first = holdings.in_order().first().map_or(Rank::default(), |publication| publication.rank);
         let horizon = begins_at.max(first).plus(-1);
         let mut start = Self::new(holdings, History { begins_at, horizon, ..History::default() }, named);
         start.reading.evidence.take_as_met(holdings);
+        start.reading.compaction.pass(holdings);
         start
     }
 

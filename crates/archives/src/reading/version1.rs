@@ -88,7 +88,7 @@ impl Start {
         let named = bookmarks.iter().map(|it| (it.publication, it.rank)).collect();
         let mut start = Self::afresh(holdings, Rank::new(through.0 + 1), named);
         let latest = bookmarks.iter().map(|it| it.rank).fold(Rank::new(through.0), Rank::max);
-        if super::evidence::compacted_rank(holdings) > Some(latest) {
+        if holdings.compacted_rank() > Some(latest) {
             start.lose(Loss::Removed);
         }
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));

@@ -200,6 +200,18 @@ fn what_a_standby_still_holds_is_not_missing() {
 }
 
 #[test]
+fn what_the_other_archive_was_down_for_is_missing_though_the_trace_no_longer_names_it() {
+    let mut world = World::new(2, true);
+    world.shorts(BOTH, 3);
+    let token = token_after_all(&world, BOTH);
+    world.shorts(BOTH, 3);
+    world.shorts(&[A], 1);
+    world.shorts(BOTH, 300);
+    world.purge(A, 0, None);
+    assert_eq!(Consumer::resume(&world, BOTH, Some(&token)).read(&world).others(), [Event::Lost(Loss::Removed)]);
+}
+
+#[test]
 fn a_trace_stays_small_and_a_purge_can_be_cut_short_anywhere() {
     let mut world = World::new(1, true);
     let mut token = None;

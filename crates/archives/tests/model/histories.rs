@@ -3,9 +3,9 @@
 use crate::consumer::{Consumer, Event};
 use crate::world::{Archive, MESSAGE_BYTES, World};
 use aconn_archives::token::Token;
-use aconn_archives::{Absence, Origin};
+use aconn_archives::{Absence, Loss, Origin};
 use proptest::prelude::*;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 const RECORDERS: &[usize] = &[0, 1];
 const STANDBY: usize = 2;
@@ -33,6 +33,8 @@ enum Act {
     Backup(usize),
     /// From its backup, or wiped if it has none.
     Restore(usize),
+    /// Sinks begin to mark their publications.
+    Upgrade,
     Read(usize),
     Restart,
 }
@@ -40,20 +42,21 @@ enum Act {
 fn acts() -> impl Strategy<Value = Vec<Act>> {
     let most = || prop_oneof![0..20usize, Just(usize::MAX), Just(usize::MAX)];
     let act = prop_oneof![
-        2 => Just(Act::Open),
-        3 => (0..4usize, 1..40i64).prop_map(|(index, count)| Act::Send(index, count)),
-        2 => (0..4usize).prop_map(Act::Close),
-        4 => prop_oneof![1..10usize, 1..10usize, 100..200usize].prop_map(Act::Shorts),
-        4 => (0..2usize).prop_map(Act::Toggle),
-        1 => (0..3usize, -2..3i64).prop_map(|(archive, minutes)| Act::SetClock(archive, minutes * 60_000)),
-        3 => (0..3usize, 1..3usize, any::<bool>(), most())
-            .prop_map(|(from, step, again, most)| Act::Replicate { from, to: (from + step) % 3, again, most }),
-        3 => (0..3usize, 0..60i64, most()).prop_map(|(archive, messages, steps)| Act::Purge { archive, messages, steps }),
-        1 => (0..2usize).prop_map(Act::Backup),
-        1 => (0..2usize).prop_map(Act::Restore),
-        5 => most().prop_map(Act::Read),
-        4 => Just(Act::Restart),
-    ];
+            2 => Just(Act::Open),
+            3 => (0..4usize, 1..40i64).prop_map(|(index, count)| Act::Send(index, count)),
+            2 => (0..4usize).prop_map(Act::Close),
+            4 => prop_oneof![1..10usize, 1..10usize, 100..200usize].prop_map(Act::Shorts),
+            4 => (0..2usize).prop_map(Act::Toggle),
+            1 => (0..3usize, -2..3i64).prop_map(|(archive, minutes)| Act::SetClock(archive, minutes * 60_000)),
+            3 => (0..3usize, 1..3usize, any::<bool>(), most())
+                .prop_map(|(from, step, again, most)| Act::Replicate { from, to: (from + step) % 3, again, most }),
+            3 => (0..3usize, 0..60i64, most()).prop_map(|(archive, messages, steps)| Act::Purge { archive, messages, steps }),
+            1 => (0..2usize).prop_map(Act::Backup),
+            1 => (0..2usize).prop_map(Act::Restore),
+            5 => most().prop_map(Act::Read),
+            4 => Just(Act::Restart),
+    1 => Just(Act::Upgrade),
+        ];
     prop::collection::vec(act, 1..40)
 }
 
@@ -127,6 +130,7 @@ impl Run {
                 world.replicate(archive, 1 - archive, true);
                 world.restore(archive, self.backups[archive].clone());
             }
+            Act::Upgrade => world.marks = true,
             Act::Read(most) => {
                 self.consumer.look(world).unwrap();
                 self.consumer.read_some(world, most);
@@ -165,7 +169,7 @@ impl Run {
 }
 
 proptest! {
-    #![proptest_config(seeded::cases(48))]
+    #![proptest_config(seeded::cases(std::env::var("ACONN_MODEL_CASES").map_or(48, |it| it.parse().unwrap())))]
 
     #[test]
     fn each_message_comes_once_if_purges_are_given_the_checkpoint(marks: bool, with_standby: bool, acts in acts()) {
@@ -182,11 +186,27 @@ proptest! {
         acts.iter().for_each(|act| run.act(act));
         run.end();
         let (lost, reports) = (run.judge_order(), run.reports());
-        prop_assert_eq!(lost.is_empty(), reports.is_empty(), "{:?} {:?}", lost, reports);
+        prop_assert!(lost.is_empty() || !reports.is_empty(), "{:?}", lost);
+        // A trace is written first, and cannot show which of the recordings that it does not name are still there.
+        let is_cut_short = acts.iter().any(|act| matches!(act, Act::Purge { steps: ..usize::MAX, .. }));
+        let is_announced = is_cut_short && reports.iter().all(|&event| *event == Event::Lost(Loss::Removed));
+        prop_assert!(reports.is_empty() || !lost.is_empty() || is_announced, "{:?}", reports);
         let bytes = |event: &&Event| if let Event::Missing(_, range, _) = event { Some(range.end - range.start) } else { None };
         if let Some(bytes) = reports.iter().map(bytes).sum::<Option<i64>>() {
             prop_assert!(bytes >= lost.len() as i64 * MESSAGE_BYTES, "{:?} {:?}", lost, reports);
         }
+    }
+
+    #[test]
+    fn one_archive_alone_repeats_nothing_and_is_never_refused(marks: bool, acts in acts()) {
+        let mut run = Run::new(marks, &[0], Purges::WithCheckpoint);
+        acts.iter().for_each(|act| run.act(act));
+        run.end();
+        // What is copied in behind a source is not delivered, so only whole publications and their ends are judged.
+        let delivered = |event: &Event| if let &Event::Message(publisher, number) = event { Some((publisher, number)) } else { None };
+        let last = BTreeMap::from_iter(run.events.iter().filter_map(delivered));
+        let lost = run.judge_order().into_iter().filter(|(publisher, number)| last.get(publisher) < Some(number));
+        prop_assert_eq!(Vec::from_iter(lost), []);
     }
 
     #[test]
