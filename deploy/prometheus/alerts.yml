@@ -103,3 +103,48 @@ groups:
           severity: warning
         annotations:
           summary: "The media driver on {{ $labels.instance }} has no room for another stream"
+      # The rules on watchers leave the pid out, so that one which keeps being restarted does not reset them.
+      - alert: AconnWatcherStuck
+        expr: max without (pid, reason) (aconn_watcher_problem{reason=~"stuck|unresponsive"}) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "aconn {{ $labels.command }} on {{ $labels.instance }} is stuck or stopped: {{ $labels.name }}"
+      # A dead process's counters go after 10 s, so this compares with the last day.
+      - alert: AconnWatcherGone
+        expr: >-
+          group without (pid) (last_over_time(aconn_watcher_last_round_age_seconds[1d]))
+          unless group without (pid) (aconn_watcher_last_round_age_seconds)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "aconn {{ $labels.command }} no longer runs on {{ $labels.instance }}: {{ $labels.name }}"
+      - alert: AconnWatcherFailing
+        expr: max without (pid, reason) (aconn_watcher_problem{reason="failing"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "aconn {{ $labels.command }} on {{ $labels.instance }} keeps failing. aconn stat gives the cause"
+      - alert: AconnStandbyBehind
+        expr: max without (pid) (aconn_replicate_last_level_age_seconds) > 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "The standby of {{ $labels.name }} has not been level for {{ $value | humanizeDuration }}"
+      - alert: AconnPurgeHeldBack
+        expr: max without (pid) (aconn_purge_held_bytes) > 1024 * 1024 * 1024
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanize1024 }}B of {{ $labels.name }} are over the limit, and kept for {{ $labels.by }}"
+      - alert: AconnArchiveDiskLow
+        expr: aconn_archive_free_disk_bytes < 1024 * 1024 * 1024 or predict_linear(aconn_archive_free_disk_bytes[1h], 4 * 3600) < 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The disk of {{ $labels.directory }} on {{ $labels.instance }} is nearly full, or will be within four hours"

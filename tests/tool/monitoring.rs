@@ -6,14 +6,14 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use support::run::*;
 
-struct Exporter {
+pub struct Exporter {
     running: Running,
     address: String,
 }
 
 impl Exporter {
-    fn start(site: &Site) -> Self {
-        let running = start(site, "stat --listen 0 --max-poll-age-millis 1000");
+    pub fn start(site: &Site) -> Self {
+        let running = start(site, "stat --listen 0 --max-poll-age-millis 1000 --max-round-millis 3000");
         running.await_stderr("\n");
         let address = running.stderr().trim().rsplit_once("http://").unwrap().1.to_owned();
         assert!(address.starts_with("127.0.0.1:"));
@@ -27,7 +27,7 @@ impl Exporter {
         connection
     }
 
-    fn get(&self, path: &str) -> (u16, String) {
+    pub fn get(&self, path: &str) -> (u16, String) {
         let mut answer = String::new();
         self.send(&format!("GET {path} HTTP/1.1\r\nHost: x\r\n\r\n")).read_to_string(&mut answer).unwrap();
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
@@ -40,7 +40,7 @@ impl Exporter {
 
     /// Waits until `/healthz` has a line for each of `problems` and no other, doing `meanwhile`.
     #[track_caller]
-    fn await_health(&self, problems: &[[&str; 2]], mut meanwhile: impl FnMut()) {
+    pub fn await_health(&self, problems: &[[&str; 2]], mut meanwhile: impl FnMut()) {
         let mut last = None;
         wait_until("the health to be as expected", || {
             meanwhile();
@@ -57,22 +57,22 @@ impl Exporter {
     }
 }
 
-fn value(scrape: &str, family: &str, label: &str) -> Option<f64> {
+pub fn value(scrape: &str, family: &str, label: &str) -> Option<f64> {
     let is_it = |line: &&str| line.split(['{', ' ']).next() == Some(family) && line.contains(label);
     scrape.lines().find(is_it)?.rsplit(' ').next()?.parse().ok()
 }
 
-fn promtool(site: &Site, arguments: &str) {
+pub fn promtool(site: &Site, arguments: &str) {
     start_script(site, &format!("{} {arguments}", root().join(".tools/bin/promtool").display())).end().ok();
 }
 
 /// Has Prometheus's own engine apply the rules to a scrape that stays as it is for half an hour.
-fn assert_alerts(site: &Site, scrape: &str, expected: &[&str]) {
+pub fn assert_alerts(site: &Site, scrape: &str, expected: &[&str]) {
     assert_firing(site, &[scrape; 31], "alertname", &[(30, expected)]);
 }
 
 /// There is a scrape for each minute. Each of `expected` is a minute, and the values of `label` of the alerts then.
-fn assert_firing(site: &Site, scrapes: &[&str], label: &str, expected: &[(u32, &[&str])]) {
+pub fn assert_firing(site: &Site, scrapes: &[&str], label: &str, expected: &[(u32, &[&str])]) {
     let mut values = BTreeMap::new();
     for (minute, scrape) in scrapes.iter().enumerate() {
         for line in scrape.lines().filter(|line| !line.starts_with('#')) {
@@ -93,8 +93,9 @@ fn assert_firing(site: &Site, scrapes: &[&str], label: &str, expected: &[(u32, &
     promtool(site, "test rules rules-test.yml");
 }
 
-/// Every query must parse, and name only metrics that `scrape` has.
-fn assert_queries_fit(site: &Site, scrape: &str) {
+/// Every query must parse, and name only metrics that `scrape` has. That is a scrape of watchers, or else of handles.
+pub fn assert_queries_fit(site: &Site, scrape: &str, is_of_watchers: bool) {
+    let is_watchers = |name: &str| ["watcher", "replicate", "purge"].contains(&name.split('_').nth(1).unwrap());
     let dashboard: Value = serde_json::from_str(&read("deploy/grafana/dashboard.json")).unwrap();
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let queries =
@@ -107,7 +108,7 @@ fn assert_queries_fit(site: &Site, scrape: &str) {
     assert!(queries.iter().all(|query| query.contains("aconn_")));
     for text in [dashboard.to_string(), read("deploy/prometheus/alerts.yml"), read("docs/operations.md")] {
         let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        let names = BTreeSet::from_iter(words.filter(|word| word.starts_with("aconn_")));
+        let names = BTreeSet::from_iter(words.filter(|word| word.starts_with("aconn_") && is_watchers(word) == is_of_watchers));
         assert!(!names.is_empty());
         names.iter().for_each(|name| assert!(scrape.contains(&format!("# TYPE {name} ")), "there is no {name}"));
     }
@@ -143,7 +144,7 @@ fn health_tells_the_truth_and_the_alerts_follow_it() {
     );
     fs::write(site.file("scrape"), &healthy).unwrap();
     promtool(&site, "check metrics < scrape");
-    assert_queries_fit(&site, &healthy);
+    assert_queries_fit(&site, &healthy, false);
     assert_alerts(&site, &healthy, &[]);
 
     sink.send_and_flush(10..20);

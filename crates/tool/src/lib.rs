@@ -5,6 +5,7 @@
 mod archive;
 mod archives;
 mod attach;
+mod beacon;
 mod check;
 mod checkpoint;
 mod cluster;

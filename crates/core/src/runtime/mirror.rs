@@ -29,7 +29,7 @@ pub struct MirrorKey {
 }
 
 impl MirrorKey {
-    fn encode(self) -> Vec<u8> {
+    pub fn encode(self) -> Vec<u8> {
         let rest = [self.field.to_le_bytes(), self.stream_id.0.to_le_bytes(), self.pid.to_le_bytes()];
         [&self.client_id.0.to_le_bytes(), rest.as_flattened()].concat()
     }

@@ -1,7 +1,13 @@
 //! Prometheus text, in which all the series of one metric stand together as a family.
 
+use aconn_base::report::printable;
 use std::collections::BTreeMap;
 use std::fmt::Display;
+
+/// A label whose value may be any text.
+pub fn label(name: &str, value: &str) -> String {
+    format!(r#"{name}="{}""#, printable(value).replace('\\', r"\\").replace('"', r#"\""#))
+}
 
 /// The text of each family, by its name.
 #[derive(Default)]

@@ -7,6 +7,20 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+/// How long things may take before they count as a problem.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Since a source was polled, or since the process of a sink or a watcher ran.
+    pub poll_age: Duration,
+    /// For one round of a watcher.
+    pub round: Duration,
+}
+
+/// The seconds since the time in a counter. A counter that has only just been made holds none.
+pub fn seconds_since(time: i64) -> Option<f64> {
+    (time > 0).then(|| (EpochMillis::now() - EpochMillis(time)).max(0) as f64 / 1000.0)
+}
+
 /// The values of a handle's health counters.
 #[derive(Default)]
 pub struct Health {
@@ -58,10 +72,8 @@ impl Health {
         self.fields.get(name).copied()
     }
 
-    /// The seconds since a time. A counter that has only just been made holds none.
     pub fn age(&self, name: &str) -> Option<f64> {
-        let time = self.get(name).filter(|&time| time > 0)?;
-        Some((EpochMillis::now() - EpochMillis(time)).max(0) as f64 / 1000.0)
+        seconds_since(self.get(name)?)
     }
 
     /// The handle's problems, each with its reason in words.

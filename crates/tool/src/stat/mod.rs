@@ -8,6 +8,7 @@ mod prometheus;
 mod render;
 mod sample;
 mod serve;
+mod watchers;
 
 use crate::attach::{directory, running_driver};
 use crate::console::{print, say};
@@ -16,10 +17,12 @@ use crate::settings::{Role, Scope, Settings};
 use crate::signals::Stop;
 use families::Families;
 use faults::Faults;
+use health::Limits;
 use mishaps::Totals;
 use sample::Sample;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
+use watchers::Watchers;
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -31,6 +34,7 @@ Examples:
   aconn stat
   aconn stat --watch --aeron-directory-name /dev/shm/prices
   aconn stat --errors
+  aconn stat --watchers --json
   aconn stat --prometheus > aconn.prom
   aconn stat --listen 9464";
 
@@ -50,6 +54,9 @@ pub struct Options {
     /// Show the driver's distinct errors and its loss report, not the sources and sinks
     #[arg(long)]
     errors: bool,
+    /// Show only each `replicate --watch` and `purge --watch`, and each Archive's free disk
+    #[arg(long, conflicts_with_all = ["errors", "prometheus", "listen"])]
+    watchers: bool,
     /// Print Prometheus text, once
     #[arg(long, conflicts_with_all = ["json", "watch", "errors"])]
     prometheus: bool,
@@ -59,6 +66,9 @@ pub struct Options {
     /// A source that has not been polled for this long is unhealthy
     #[arg(long, value_name = "N", default_value_t = 5000, value_parser = clap::value_parser!(u64).range(500..))]
     max_poll_age_millis: u64,
+    /// A watcher whose round has taken this long is stuck
+    #[arg(long, value_name = "N", default_value_t = 300_000, value_parser = clap::value_parser!(u64).range(500..))]
+    max_round_millis: u64,
     #[command(flatten)]
     settings: Settings<Self>,
 }
@@ -72,26 +82,31 @@ impl Scope for Options {
 pub fn run(options: &Options) -> Result<()> {
     let connection = Role::Source.validate(&options.settings.values()?)?;
     let max_poll_age = Duration::from_millis(options.max_poll_age_millis);
+    let limits = Limits { poll_age: max_poll_age, round: Duration::from_millis(options.max_round_millis) };
     if let Some(address) = options.listen {
         let (directory, driver_timeout) = (directory(&connection), connection.driver_timeout);
-        return serve::Exporter { directory, driver_timeout, max_poll_age, mishaps: Default::default() }.serve(address);
+        return serve::Exporter { directory, driver_timeout, limits, mishaps: Default::default() }.serve(address);
     }
     // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
     let open = || running_driver(&connection);
     if options.prometheus {
         let cnc = open()?;
-        let mut families = Families::of(Some(&cnc), max_poll_age);
+        let mut families = Families::of(Some(&cnc), limits);
         Totals::read(&cnc).add_to(&mut families);
         return print(&families.into_text()).map(drop);
     }
     let mut sample = Sample::take(&open()?);
     let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
-    // Errors have no rates to wait for.
-    let mut pause = if options.errors { Duration::ZERO } else { interval };
+    // Errors and watchers have no rates to wait for.
+    let mut pause = if options.errors || options.watchers { Duration::ZERO } else { interval };
     while stop.sleep(std::mem::replace(&mut pause, interval)) {
         let cnc = open()?;
         sample = Sample::take(&cnc).with_rates_since(&sample);
+        let watchers = Watchers::read(&cnc);
         let text = match (options.errors, options.json) {
+            (_, false) if options.watchers => watchers.table(limits),
+            (_, true) if options.watchers => watchers.json(limits),
+            (false, false) if watchers.has_watcher() => render::table(&sample.handles) + "\n" + &watchers.table(limits),
             (false, false) => render::table(&sample.handles),
             (false, true) => render::json(&sample.handles, max_poll_age),
             (true, false) => Faults::read(&cnc).tables(),
@@ -106,7 +121,7 @@ pub fn run(options: &Options) -> Result<()> {
             break;
         }
         if !options.watch {
-            if !options.errors && !options.json {
+            if !options.errors && !options.watchers && !options.json {
                 sample.handles.iter().flat_map(|handle| handle.problems(max_poll_age)).for_each(say);
                 Faults::read(&cnc).summary().inspect(|summary| say(summary));
             }

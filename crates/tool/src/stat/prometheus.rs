@@ -1,11 +1,11 @@
 //! A driver and its handles as Prometheus text. A handle's series go when it does, and no label names a session.
 
-use super::families::Families;
+use super::families::{Families, label};
 use super::faults::Faults;
-use super::health::Problem;
+use super::health::{Limits, Problem};
 use super::sample::{Handle, Sample};
+use super::watchers::Watchers;
 use aconn_base::os::free_bytes;
-use aconn_base::report::printable;
 use aconn_shm::Cnc;
 use std::fmt::Display;
 use std::time::Duration;
@@ -14,12 +14,13 @@ const GAUGES: [&str; 3] = ["session_count", "lag_bytes", "state"];
 
 impl Families {
     /// With no `cnc` the driver is down.
-    pub fn of(cnc: Option<&Cnc>, max_poll_age: Duration) -> Self {
+    pub fn of(cnc: Option<&Cnc>, limits: Limits) -> Self {
         let mut families = Self::default();
         families.add("driver_up", "1 while the media driver is running.", "", u8::from(cnc.is_some()));
         if let Some(cnc) = cnc {
             families.add_driver(cnc);
-            Sample::take(cnc).handles.iter().for_each(|handle| families.add_handle(handle, max_poll_age));
+            Sample::take(cnc).handles.iter().for_each(|handle| families.add_handle(handle, limits.poll_age));
+            Watchers::read(cnc).add_to(&mut families, limits);
         }
         families
     }
@@ -35,10 +36,9 @@ impl Families {
     }
 
     fn add_handle(&mut self, Handle { kind, name, key, metrics, health, .. }: &Handle, max_poll_age: Duration) {
-        let name = printable(name).replace('\\', r"\\").replace('"', r#"\""#);
+        let name = label("name", name);
         // The client id tells apart handles that have the same name.
-        let labels =
-            format!(r#"name="{name}",stream_id="{}",pid="{}",client_id="{}""#, key.stream_id, key.pid, key.client_id);
+        let labels = format!(r#"{name},stream_id="{}",pid="{}",client_id="{}""#, key.stream_id, key.pid, key.client_id);
         let mut add = |field: &str, help: &str, more: &str, value: Option<&dyn Display>| {
             value.inspect(|value| self.add(&format!("{kind}_{field}"), help, &format!("{labels}{more}"), value));
         };

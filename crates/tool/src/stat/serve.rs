@@ -1,9 +1,10 @@
 //! `aconn stat --listen`: `/metrics` and `/healthz`.
 
 use super::families::Families;
-use super::health::live_driver;
+use super::health::{Limits, live_driver};
 use super::mishaps::TotalsHistory;
 use super::sample::Sample;
+use super::watchers::Watchers;
 use crate::console::say;
 use crate::failure::{Exit, Result};
 use crate::signals::{Stop, TICK};
@@ -37,24 +38,26 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 pub struct Exporter {
     pub directory: PathBuf,
     pub driver_timeout: Duration,
-    pub max_poll_age: Duration,
+    pub limits: Limits,
     pub mishaps: Mutex<TotalsHistory>,
 }
 
 impl Exporter {
     /// A line for each problem.
     fn problems(&self) -> Vec<String> {
-        let handles = match live_driver(&self.directory, self.driver_timeout) {
-            Ok(cnc) => Sample::take(&cnc).handles,
+        let cnc = match live_driver(&self.directory, self.driver_timeout) {
+            Ok(cnc) => cnc,
             Err(cause) => return vec![format!("driver: {cause}")],
         };
-        handles.iter().flat_map(|handle| handle.problems(self.max_poll_age)).collect()
+        let (handles, watchers) = (Sample::take(&cnc).handles, Watchers::read(&cnc));
+        let of_handles = handles.iter().flat_map(|handle| handle.problems(self.limits.poll_age));
+        of_handles.chain(watchers.problems(self.limits)).collect()
     }
 
     fn metrics(&self) -> String {
         // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
         let cnc = live_driver(&self.directory, self.driver_timeout).ok();
-        let (mut families, mut mishaps) = (Families::of(cnc.as_ref(), self.max_poll_age), lock(&self.mishaps));
+        let (mut families, mut mishaps) = (Families::of(cnc.as_ref(), self.limits), lock(&self.mishaps));
         mishaps.look(&self.directory);
         mishaps.add_to(&mut families);
         families.into_text()

@@ -7,11 +7,13 @@ import static io.aeron.archive.AconnFailure.words;
 
 import io.aeron.AeronCounters;
 import io.aeron.CncFileDescriptor;
+import io.aeron.Counter;
 import io.aeron.exceptions.ClientTimeoutException;
 import io.aeron.exceptions.ConductorServiceTimeoutException;
 import io.aeron.exceptions.DriverTimeoutException;
 import java.io.File;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
@@ -23,6 +25,7 @@ import java.util.concurrent.atomic.AtomicReference;
 import org.agrona.ErrorHandler;
 import org.agrona.concurrent.AgentTerminationException;
 import org.agrona.concurrent.EpochClock;
+import org.agrona.concurrent.UnsafeBuffer;
 import org.agrona.concurrent.status.CountersReader;
 
 /** Decides whether the Archive still serves. Aeron's threads report their errors, and one other thread checks. */
@@ -34,6 +37,8 @@ final class AconnWatch implements ErrorHandler {
     private static final long PATIENCE_MILLIS = 10_000;
     /** With less room than this, neither a write to a recording nor a new session fits. */
     private static final long FULL_BYTES = 1 << 20;
+    /** The type of the counter in which {@code aconn stat} finds the free disk. */
+    private static final int FREE_DISK_TYPE_ID = 4214;
 
     private final Archive.Context context;
     private final List<Thread> threads = new CopyOnWriteArrayList<>();
@@ -47,6 +52,7 @@ final class AconnWatch implements ErrorHandler {
     private boolean hasHadRoom;
 
     private boolean isDiskLow;
+    private Counter freeDisk;
     private EpochClock conductorClock;
     private long lastActivity;
     private boolean isMemoryFull;
@@ -94,8 +100,14 @@ final class AconnWatch implements ErrorHandler {
         return thread;
     }
 
+    /** Call it before the conductor runs, since the Archive's client of the driver has no lock. */
     void follow(ArchiveConductor conductor) {
         conductorClock = (EpochClock) AconnFields.get(ArchiveConductor.class, conductor, "cachedEpochClock");
+        String text = "aconn archive free_disk_bytes " + context.archiveDir().getAbsolutePath();
+        UnsafeBuffer label = new UnsafeBuffer(text.getBytes(StandardCharsets.UTF_8));
+        int length = Math.min(label.capacity(), CountersReader.MAX_LABEL_LENGTH);
+        freeDisk = context.aeron().addCounter(FREE_DISK_TYPE_ID, null, 0, 0, label, 0, length);
+        freeDisk.set(context.archiveDir().getUsableSpace());
     }
 
     /** Call it once the Archive has been launched. */
@@ -207,6 +219,9 @@ final class AconnWatch implements ErrorHandler {
 
     private boolean hasDiskStayedFull() {
         long free = context.archiveDir().getUsableSpace();
+        if (!freeDisk.isClosed()) {
+            freeDisk.set(free);
+        }
         boolean wasLow = isDiskLow;
         isDiskLow = free <= context.lowStorageSpaceThreshold();
         if (isDiskLow && !wasLow) {
