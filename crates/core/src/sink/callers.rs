@@ -107,7 +107,7 @@ impl Callers {
         let (range, has_earlier_loss) = match self.shares.get(&self.current) {
             None | Some(Share::Flushed(_)) => (new, false),
             Some(&Share::Offered { range, has_earlier_loss }) if range.is_empty() => (new, has_earlier_loss),
-            // One range over the caller's earlier and later messages would take in a loss that may be only of others' messages.
+            // One range over all of this caller's messages would take in a loss that may be only of others' messages.
             Some(&Share::Offered { range, has_earlier_loss }) if range.through < self.last_loss => {
                 (new, has_earlier_loss || ledger.losses().spoil(range))
             }
