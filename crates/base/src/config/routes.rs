@@ -18,7 +18,7 @@ fn has_no_destination(channel: &Channel, destinations: &[Channel]) -> bool {
 }
 
 /// Checks the channel of a source that has only the live stream.
-pub fn check_source(channel: &Channel, destinations: &[Channel]) -> Result<()> {
+pub(crate) fn check_source(channel: &Channel, destinations: &[Channel]) -> Result<()> {
     if channel.is_ipc() {
         return Ok(());
     }
@@ -44,7 +44,7 @@ pub fn check_source(channel: &Channel, destinations: &[Channel]) -> Result<()> {
     Ok(())
 }
 
-pub fn check_sink(channel: &Channel, destinations: &[Channel]) -> Result<()> {
+pub(crate) fn check_sink(channel: &Channel, destinations: &[Channel]) -> Result<()> {
     if channel.is_ipc() {
         return Ok(());
     }
@@ -71,7 +71,7 @@ pub fn check_sink(channel: &Channel, destinations: &[Channel]) -> Result<()> {
     Ok(())
 }
 
-pub fn check_replay(channel: &Channel) -> Result<()> {
+pub(crate) fn check_replay(channel: &Channel) -> Result<()> {
     if channel.is_spy() {
         return Err(invalid("replayChannel cannot be a spy"));
     }

@@ -24,7 +24,7 @@ static NOTE_CPUS: extern "C" fn() = {
 };
 
 impl Cpus {
-    pub const HIGHEST: i64 = libc::CPU_SETSIZE as i64 - 1;
+    pub(crate) const HIGHEST: i64 = libc::CPU_SETSIZE as i64 - 1;
 
     fn none() -> Self {
         // SAFETY: it is an array of numbers.

@@ -62,7 +62,7 @@ impl Conductor {
     }
 
     /// Whether a handle is waiting for a driver, and there is none.
-    pub fn lacks_driver(&self) -> bool {
+    pub(crate) fn lacks_driver(&self) -> bool {
         self.driver.is_err() && self.slots.iter().any(Slot::wants_driver)
     }
 
@@ -109,7 +109,7 @@ impl Conductor {
     }
 
     /// Finishes every handle, after a panic that was not within any one handle's work.
-    pub fn fail_all(&mut self, error: &Error, now: Instant) {
+    pub(crate) fn fail_all(&mut self, error: &Error, now: Instant) {
         self.slots.iter_mut().for_each(|slot| slot.fail(error.clone(), now));
         self.driver = Err(DriverAbsence::Unreadable(error.to_string()));
     }

@@ -35,7 +35,7 @@ enum Sampling {
     Stopped,
 }
 
-pub struct Descriptor {
+pub(crate) struct Descriptor {
     socket: UnixDatagram,
     name: SocketName,
     address: SocketAddr,

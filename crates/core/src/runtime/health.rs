@@ -20,7 +20,7 @@ pub enum Condition {
 
 /// What a role knows of itself.
 #[derive(Clone, Copy, Default)]
-pub struct Vitals {
+pub(crate) struct Vitals {
     pub is_cut_off: bool,
     /// The handle is a source that has not ended, so its host should be polling.
     pub needs_polls: bool,

@@ -12,16 +12,16 @@ struct Mailbox<T> {
     waiting: AtomicUsize,
 }
 
-pub fn mailbox<T>() -> (Outbox<T>, Inbox<T>) {
+pub(crate) fn mailbox<T>() -> (Outbox<T>, Inbox<T>) {
     let mailbox = Arc::new(Mailbox { notices: Mutex::new(VecDeque::new()), waiting: AtomicUsize::new(0) });
     (Outbox { mailbox: mailbox.clone(), sent: 0 }, Inbox(mailbox))
 }
 
 /// Names a notice that has been sent.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct NoticeId(usize);
+pub(crate) struct NoticeId(usize);
 
-pub struct Outbox<T> {
+pub(crate) struct Outbox<T> {
     mailbox: Arc<Mailbox<T>>,
     sent: usize,
 }
@@ -52,7 +52,7 @@ impl<T> Outbox<T> {
     }
 }
 
-pub struct Inbox<T>(Arc<Mailbox<T>>);
+pub(crate) struct Inbox<T>(Arc<Mailbox<T>>);
 
 impl<T> Inbox<T> {
     #[inline(always)]

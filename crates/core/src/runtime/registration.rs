@@ -59,12 +59,12 @@ impl Registration {
         Self { waker: Waker { control, conductor: None }, _pin: None, thread: None, embedded: None, _log: None }
     }
 
-    pub fn waker(&self) -> &Waker {
+    pub(crate) fn waker(&self) -> &Waker {
         &self.waker
     }
 
     /// Has the conductor make `descriptor` readable whenever the handle has something for its host.
-    pub fn keep_up_to_date(&self, descriptor: &Arc<Descriptor>) {
+    pub(crate) fn keep_up_to_date(&self, descriptor: &Arc<Descriptor>) {
         _ = self.waker.control.descriptor.set(Arc::downgrade(descriptor));
         self.waker.wake();
     }
@@ -79,7 +79,7 @@ impl Registration {
     }
 
     /// Keeps an embedded driver running until it has freed a closed publication's `counter`, or until `deadline`.
-    pub fn linger_for(&self, counter: &Counter, deadline: Deadline) {
+    pub(crate) fn linger_for(&self, counter: &Counter, deadline: Deadline) {
         self.embedded.iter().for_each(|driver| driver.linger_for(counter.clone(), deadline));
     }
 }

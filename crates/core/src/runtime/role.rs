@@ -10,14 +10,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Readiness {
+pub(crate) enum Readiness {
     Connecting,
     Connected,
 }
 
 /// What a handle does with the channel and stream of its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StreamUse {
+pub(crate) enum StreamUse {
     None,
     /// The handle reads only replays, and live sessions that it names.
     Follows,
@@ -35,7 +35,7 @@ impl StreamUse {
 }
 
 /// What a source or a sink does on the conductor. No method blocks, or reads a clock: the client gives the time.
-pub trait Role {
+pub(crate) trait Role {
     /// Builds what is missing, and does what is due. It is called at least ten times a second.
     fn poll(&mut self, client: &Client) -> Outcome<Readiness>;
     /// Drops what `fault` has spoilt, and tells the host. With a `failure` there will be no other poll.
@@ -61,7 +61,7 @@ pub trait Role {
 
 /// A handle on its way to a conductor. Its role is made there, and stays there.
 pub struct NewHandle {
-    pub role: Box<dyn FnOnce() -> Box<dyn Role> + Send>,
+    pub(crate) role: Box<dyn FnOnce() -> Box<dyn Role> + Send>,
     pub connection: Connection,
     pub report: Arc<AnyReport>,
     pub control: Arc<Control>,

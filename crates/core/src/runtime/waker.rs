@@ -8,7 +8,7 @@ use std::thread::Thread;
 
 /// Has a handle polled now, from any thread. It keeps neither the handle nor its conductor alive.
 #[derive(Clone)]
-pub struct Waker {
+pub(crate) struct Waker {
     pub(super) control: Arc<Control>,
     /// The conductor's `is_asked` flag and its thread. None if the handle's owner polls the conductor itself.
     pub(super) conductor: Option<(Arc<AtomicBool>, Thread)>,
