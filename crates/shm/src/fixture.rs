@@ -111,6 +111,12 @@ impl LogBuffer {
         mapping.at::<AtomicI64>(metadata + log_buffer::CORRELATION_ID).store(id.0, Relaxed);
         let log = Self::over(mapping, id).expect("the layout is the usual one");
         log.set_end_of_stream(Position::MAX);
+        // As a driver leaves them, the other two tails are those of the two terms before.
+        let term_count = log.term_count(position);
+        for ahead in 1..TERM_COUNT as u32 {
+            let term_id = log.term_id(term_count + ahead).wrapping_sub(TERM_COUNT as u32);
+            log.tail(term_count + ahead).store(frame::word(0, term_id) as i64, Release);
+        }
         log.set_tail(position);
         log
     }

@@ -11,9 +11,11 @@ mod framework;
 mod message;
 mod process;
 mod site;
+mod sources;
+mod suite;
 
 use framework::{Scenario, run_seeds};
 
 const FAULTS_PER_SEED: u64 = 25;
 
-const SCENARIOS: &[Scenario] = &[];
+const SCENARIOS: &[Scenario] = &[sources::SCENARIO];

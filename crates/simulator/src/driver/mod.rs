@@ -91,6 +91,11 @@ impl Driver {
         self.actor.clock()
     }
 
+    /// Whether this run of the driver still counts the client with that heartbeat.
+    pub fn has_client(&self, heartbeat: &Counter) -> bool {
+        Arc::ptr_eq(heartbeat.cnc(), &self.cnc) && heartbeat.is_allocated()
+    }
+
     pub fn is_paused(&self) -> bool {
         self.actor.now() < self.paused_until
     }

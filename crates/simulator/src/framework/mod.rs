@@ -5,15 +5,17 @@ mod runner;
 mod script;
 mod shrink;
 mod stored;
+mod time;
 mod verdict;
 mod world;
 
 pub use dice::Dice;
-pub use runner::{Scenario, run, run_seeds};
+pub use runner::{Scenario, report, run, run_seeds, survey};
 pub use script::{Fault, FaultKind, Script, Setup};
-pub use stored::is_expected_to_fail;
+pub use stored::{check_expected_failures, check_kept_scripts, is_expected_to_fail, load};
+pub use time::Millis;
 pub use verdict::Verdict;
-pub use world::{Actor, Directory, Host, Inflicted, Millis, World};
+pub use world::{Actor, Directory, Host, Inflicted, World};
 
 pub(crate) use script::fault_kinds;
 pub(crate) use verdict::{fail, require};

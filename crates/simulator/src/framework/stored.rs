@@ -1,6 +1,5 @@
 //! The scripts that are kept as tests: `scripts/passing` must pass, and `scripts/failing` is the expected failures.
 
-use super::runner::report;
 use super::{Scenario, Script, run};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -22,16 +21,16 @@ fn list(folder: &str) -> Vec<(String, PathBuf)> {
     scripts
 }
 
-fn load(path: &Path) -> (&'static Scenario, Script) {
+pub fn load<'a>(scenarios: &'a [Scenario], path: &Path) -> (&'a Scenario, Script) {
     let script = std::fs::read_to_string(path).map_err(|error| error.to_string()).and_then(|text| text.parse());
     let script: Script = script.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    let scenario = crate::SCENARIOS.iter().find(|scenario| scenario.name == script.scenario);
+    let scenario = scenarios.iter().find(|scenario| scenario.name == script.scenario);
     (scenario.unwrap_or_else(|| panic!("{}: no scenario is called `{}`", path.display(), script.scenario)), script)
 }
 
 /// What is wrong with how a stored script ended.
-fn complaint(name: &str, path: &Path, must_fail: bool) -> Option<String> {
-    let (scenario, script) = load(path);
+fn complaint(scenarios: &[Scenario], name: &str, path: &Path, must_fail: bool) -> Option<String> {
+    let (scenario, script) = load(scenarios, path);
     assert_eq!(
         script.fails_with.is_some(),
         must_fail,
@@ -50,28 +49,16 @@ fn complaint(name: &str, path: &Path, must_fail: bool) -> Option<String> {
     }
 }
 
-fn check(scripts: &[(String, PathBuf)], must_fail: bool) {
-    let complaints = Vec::from_iter(scripts.iter().filter_map(|(name, path)| complaint(name, path, must_fail)));
+fn check(scenarios: &[Scenario], scripts: &[(String, PathBuf)], must_fail: bool) {
+    let complaints =
+        Vec::from_iter(scripts.iter().filter_map(|(name, path)| complaint(scenarios, name, path, must_fail)));
     assert!(complaints.is_empty(), "{}", complaints.join("\n"));
 }
 
-#[test]
-fn the_kept_scripts_pass() {
-    check(&list("passing"), false);
+pub fn check_kept_scripts(scenarios: &[Scenario]) {
+    check(scenarios, &list("passing"), false);
 }
 
-#[test]
-fn the_expected_failures_fail() {
-    check(&EXPECTED_FAILURES, true);
-}
-
-#[test]
-#[ignore = "it tells the story of the script that ACONN_SCRIPT names, and shrinks it if it fails"]
-fn one_script() {
-    let (scenario, script) = load(Path::new(&std::env::var_os("ACONN_SCRIPT").expect("ACONN_SCRIPT names a file")));
-    let outcome = run(scenario, &script);
-    println!("{}", outcome.story.join("\n"));
-    if let Some(kind) = outcome.kind() {
-        report(scenario, script, kind);
-    }
+pub fn check_expected_failures(scenarios: &[Scenario]) {
+    check(scenarios, &EXPECTED_FAILURES, true);
 }

@@ -1,6 +1,6 @@
 //! One run's time, hosts and actors, the faults that they have suffered, and the story so far.
 
-use super::{Dice, Fault, FaultKind};
+use super::{Dice, Fault, FaultKind, Millis};
 use aconn_base::ids::{EpochMillis, RegistrationId};
 use aconn_protocol::Environment;
 use aconn_shm::{Cnc, Folder, LogBuffer};
@@ -13,9 +13,6 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// Virtual time, in milliseconds since the run began, or a length of it. Only a host's clock counts from the epoch.
-pub type Millis = i64;
 
 /// What a clock that is right shows as a run begins.
 const EPOCH_AT_START: EpochMillis = EpochMillis(1_000_000_000_000);

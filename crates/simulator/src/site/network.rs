@@ -57,7 +57,9 @@ impl Network {
             let is_its = |it: &&Transfer| it.from == from && it.sent.is_some_and(|(sent, _)| sent == id);
             self.transfers.iter().filter(is_its).any(|it| it.image_id.is_some())
         };
-        let wanted = sender.publications.iter().filter(|&(&id, it)| it.is_udp && receiver.wants(it) && !is_carried(id));
+        let wanted = sender.publications.iter().filter(|&(&id, it)| {
+            it.is_udp && it.log.end_of_stream().is_none() && receiver.wants(it) && !is_carried(id)
+        });
         for id in Vec::from_iter(wanted.map(|(&id, _)| id)) {
             let Some((link_id, position)) = sender.add_sender(id) else { continue };
             let publication = &sender.publications[&id];

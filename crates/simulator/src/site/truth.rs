@@ -68,6 +68,8 @@ pub struct Branch {
 #[derive(Debug)]
 pub struct Publication {
     pub stream_id: StreamId,
+    /// Its recordings bear the mark of a `producerId`.
+    pub is_of_producer: bool,
     pub branches: Vec<Branch>,
     /// In the order of writing.
     pub frames: Vec<Frame>,
@@ -147,7 +149,13 @@ impl Truth {
             }
             let publication = logged.extends.unwrap_or_else(|| {
                 let stream_id = logged.stream_id;
-                self.publications.push(Publication { stream_id, branches: vec![], frames: vec![], messages: vec![] });
+                self.publications.push(Publication {
+                    stream_id,
+                    is_of_producer: false,
+                    branches: vec![],
+                    frames: vec![],
+                    messages: vec![],
+                });
                 self.publications.len() - 1
             });
             logged.truth = Some(publication);

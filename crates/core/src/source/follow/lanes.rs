@@ -340,7 +340,14 @@ fn has_read_all(lane: &Lane, cx: &Context) -> bool {
     let (entry, Positions { reached, boundary }) = (&cx.catalogue.entries[&lane.entry_id], lane.positions());
     // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
     let has_overrun = !cx.config.follows() && reached > entry.recorded.max(boundary);
-    entry.is_purged() || (!entry.is_active() && reached >= entry.recorded && !has_overrun && !lane.is_cut_in_doubt)
+    // An ARCHIVE source does not report what a recording gained after its create, so the token must leave that open.
+    let may_have_grown = !cx.config.follows() && entry.recording.is_active() && entry.recording.stop_time.is_none();
+    (entry.is_purged() && !may_have_grown)
+        || (!entry.is_purged()
+            && !entry.is_active()
+            && reached >= entry.recorded
+            && !has_overrun
+            && !lane.is_cut_in_doubt)
 }
 
 /// Whether a silent Archive may hold the rest of a message that the others cut short. Later lanes do not wait for it,
@@ -394,6 +401,10 @@ fn end_session(lane: &mut Lane, cx: &mut Context) {
     let stop_time = has_read_all(lane, cx).then(|| entry.recording.stop_time.unwrap_or_default());
     let is_unclean = (may_have_more || is_beyond || (lane.is_cut_in_doubt && !is_resent)) && !is_covered;
     let notice = LaneNotice::End { stop_time, is_unclean, is_resent };
-    report_unrecorded_end(lane, cx);
+    // The GAP for the first part of a message that was cut short comes with the notice, and that for the rest follows it.
+    if reached == lane.positions().boundary {
+        report_unrecorded_end(lane, cx);
+    }
     cx.notifier.tell(lane.slot, notice);
+    report_unrecorded_end(lane, cx);
 }

@@ -77,6 +77,7 @@ impl Catalogue {
 
     /// It gives `recording` its id and its start time.
     pub fn begin(&mut self, recording: Recording, publication: usize, truth: &mut Truth) -> RecordingId {
+        truth.publications[publication].is_of_producer |= recording.producer().is_some();
         let first = truth.frame_at(publication, recording.start_position);
         let id = self.add(Recording { start_time: self.actor.clock(), ..recording }, publication);
         self.begin_stretch(id, first, false, truth);

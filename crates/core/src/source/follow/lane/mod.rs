@@ -289,8 +289,8 @@ impl Lane {
             return Ok(State::Idle);
         }
         let (pending, may_replay) = (self.bounds.pending(reached), cx.client.now() >= self.replay_at);
-        // What is missing matters only if it may lie within the range.
-        if let (Some((bound, target)), None) = (pending, self.bounds.last_found) {
+        // What is missing matters only if it may lie within the range. A recording that is gone cannot be searched.
+        if let (Some((bound, target)), None, false) = (pending, self.bounds.last_found, entry.is_purged()) {
             return Ok(if may_replay { self.start_seek(cx, bound, target, positions) } else { State::Idle });
         } else if self.bounds.is_over(reached) {
             return Ok(State::Finished);

@@ -1,0 +1,142 @@
+//! What in a run's history allows a source to be refused, or to fail, with each status.
+
+use super::Checkpoint;
+use super::evidence::Evidence;
+use super::recorded::Account;
+use super::rules::Rule;
+use crate::framework::{FaultKind, Inflicted, Millis};
+use crate::site::SiteFault::*;
+use crate::site::archive::SEGMENT_LENGTH;
+use crate::site::truth::{FrameId, Removal, Stretch};
+use crate::sources::faults::HostFault;
+use aconn_base::config::Mode;
+use aconn_base::error::Status;
+
+/// A driver and its clients give up on each other after 10 s, and their heartbeats can be a second old.
+const SILENCE_OF_DEATH: Millis = 8500;
+/// `archive.timeoutMillis`.
+const ARCHIVE_TIMEOUT: Millis = 15_000;
+
+pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool {
+    let (options, run, world) = (evidence.options, evidence.run, &evidence.site.world);
+    let gives_up = run.created_at.is_none() || !options.reconnects;
+    let has_suffered = |kinds: &[_]| world.has_suffered(kinds, Some(options.host), run.started_at);
+    match status {
+        Status::DriverLost => gives_up && (has_suffered(&[KillDriver, StepClock]) || has_stood_still(evidence)),
+        Status::DriverRefused => gives_up && has_suffered(&[NoCounters, NoSpace]),
+        _ if options.mode == Mode::Live => false,
+        Status::ArchiveFailed => {
+            let stops_replays = [StopReplays, PurgeSegments, Truncate, Purge, Retention];
+            gives_up && (evidence.was_disturbed() || world.has_suffered(&stops_replays, None, run.started_at))
+        }
+        Status::AmbiguousRecording => evidence.follows() && !options.is_many && had_rivals(evidence),
+        Status::NoRecording | Status::BadCheckpoint if nothing_left(evidence, account).is_some() => true,
+        Status::NoRecording => {
+            had_nothing_to_start_with(evidence)
+                || has_other_catalogue(evidence, account)
+                || (!options.skips_missing && lacks_data(evidence, account))
+        }
+        Status::BadCheckpoint => has_other_catalogue(evidence, account) || is_misplaced(evidence, account),
+        _ => false,
+    }
+}
+
+fn has_stood_still(evidence: &Evidence) -> bool {
+    let is_pause = |fault: &Inflicted| {
+        (fault.kind == PauseDriver.name() && fault.victim == evidence.options.host)
+            || (fault.kind == HostFault::Pause.name() && fault.victim == evidence.options.name)
+    };
+    let pauses = evidence.faults(is_pause).filter(|&(_, end)| end >= evidence.run.started_at - SILENCE_OF_DEATH);
+    pauses.map(|(start, end)| end.min(evidence.now) - start).sum::<Millis>() >= SILENCE_OF_DEATH
+}
+
+fn stretches<'a>(evidence: &Evidence<'a>) -> impl Iterator<Item = &'a Stretch> + use<'a> {
+    let (options, truth) = (evidence.options, evidence.truth);
+    let is_picked =
+        move |it: &Stretch| options.session_id.is_none_or(|id| truth.publications[it.publication].has_session(id));
+    truth.stretches.iter().filter(move |stretch| options.archives.contains(&stretch.archive) && is_picked(stretch))
+}
+
+/// Whether one publisher was recorded for the whole timeout of this run, and another beside it.
+fn had_rivals(evidence: &Evidence) -> bool {
+    let end = |stretch: &Stretch| stretch.stopped_at.unwrap_or(evidence.now);
+    let span = |publication: usize| {
+        let own = || stretches(evidence).filter(|it| it.publication == publication);
+        Some((own().map(|it| it.began_at).min()?, own().map(end).max()?))
+    };
+    (0..evidence.truth.publications.len()).any(|publication| {
+        let Some((start, stop)) = span(publication) else { return false };
+        let overlaps =
+            |other: &Stretch| other.publication != publication && other.began_at <= stop && start <= end(other);
+        stop - start.max(evidence.run.started_at) >= ARCHIVE_TIMEOUT - 1000 && stretches(evidence).any(overlaps)
+    })
+}
+
+fn had_nothing_to_start_with(evidence: &Evidence) -> bool {
+    let (options, run) = (evidence.options, evidence.run);
+    let is_wanted = |it: &&Stretch| !options.names_first_recording || it.recording_id.0 == 0;
+    let was_listed = stretches(evidence).filter(is_wanted).any(|it| it.began_at < run.started_at && it.gone.is_none());
+    let may_wait = options.awaits_recording && !options.names_first_recording;
+    run.checkpoint.is_none() && run.created_at.is_none() && !may_wait && !was_listed
+}
+
+/// Whether a wipe or a restore has taken a recording that the host knew of, so that its id may be another's now.
+fn has_other_catalogue(evidence: &Evidence, account: &Account) -> bool {
+    let is_replacement = |fault: &Inflicted| [Wipe.name(), Restore.name()].contains(&fault.kind.as_str());
+    let times = Vec::from_iter(evidence.faults(is_replacement).map(|(time, _)| time));
+    let was_taken = |time: Millis| time >= account.first_started_at && times.contains(&time);
+    stretches(evidence).any(|stretch| stretch.gone.is_some_and(|(time, _)| was_taken(time)))
+}
+
+fn nothing_left(evidence: &Evidence, account: &Account) -> Option<Rule> {
+    let is_purged = |stretch: &Stretch| matches!(stretch.gone, Some((_, Removal::Purge)));
+    let is_named = |stretch: &&Stretch| match evidence.run.checkpoint {
+        Some(Checkpoint::Plain(id, _)) => stretch.recording_id >= id && stretch.began_at < evidence.run.started_at,
+        _ => account.progress(stretch.publication).last_delivered.is_some(),
+    };
+    let is_resuming = evidence.run.created_at.is_none() && evidence.run.checkpoint.is_some();
+    (is_resuming && stretches(evidence).any(is_purged) && stretches(evidence).filter(is_named).all(is_purged))
+        .then_some(Rule::NothingLeft)
+}
+
+/// Whether something that the host has not had was recorded and is gone, or may have been.
+fn lacks_data(evidence: &Evidence, account: &Account) -> bool {
+    let is_checkpoint_gone = |stretch: &Stretch| match evidence.run.checkpoint {
+        Some(Checkpoint::Plain(id, _)) => {
+            stretch.recording_id == id
+                && stretch.gone.is_some_and(|(time, _)| evidence.run.created_at.is_none_or(|it| time <= it))
+        }
+        _ => false,
+    };
+    let lacks_frame = |publication: usize| {
+        let frames = evidence.publication(publication).frames.iter().enumerate();
+        frames.skip(account.progress(publication).delivered_to).any(|(index, frame)| {
+            evidence.stays(frame).any(|stay| stay.removed.is_some() && !account.finished.contains(&stay.stretch))
+                && evidence.was_missing(FrameId { publication, index })
+        })
+    };
+    let lacks = |it: usize| lacks_frame(it) || account.unknown_ends(evidence, it).next().is_some();
+    (0..evidence.truth.publications.len()).any(lacks)
+        || stretches(evidence).any(|stretch| is_checkpoint_gone(stretch) || late_start(evidence, stretch).is_some())
+}
+
+fn late_start(evidence: &Evidence, stretch: &Stretch) -> Option<Rule> {
+    let before = &evidence.publication(stretch.publication).frames[stretch.first_frame.checked_sub(1)?];
+    let is_hole = evidence.was_missing(FrameId { publication: stretch.publication, index: stretch.first_frame - 1 });
+    (before.end.offset_in(SEGMENT_LENGTH) == 0 && is_hole).then_some(Rule::LateStart)
+}
+
+/// Whether the checkpoint, or the place that the source has reached, is no longer a place in its recording.
+fn is_misplaced(evidence: &Evidence, account: &Account) -> bool {
+    let publications = || 0..evidence.truth.publications.len();
+    let is_rewritten = publications().any(|publication| account.unknown_cuts(evidence, publication) > 0);
+    let Some(Checkpoint::Plain(id, position)) = evidence.run.checkpoint else {
+        return is_rewritten && !evidence.options.skips_missing;
+    };
+    let stored = evidence.site.archives[evidence.options.archives[0]].catalogue.recordings.get(&id);
+    let is_outside = stored.is_none_or(|stored| !(stored.recording.start_position..=stored.end).contains(&position));
+    let is_creating = evidence.run.created_at.is_none();
+    let was_extended = stored.is_some_and(|stored| evidence.publication(stored.publication).branches.len() > 1);
+    (is_rewritten && (was_extended || !evidence.options.skips_missing))
+        || (is_outside && is_creating && !evidence.options.skips_missing)
+}

@@ -1,0 +1,240 @@
+//! The truth as it bears on one run of a source: what its Archives hold and held, and what it has had the chance to see.
+
+use super::Run;
+use crate::framework::{FaultKind, Inflicted, Millis, require};
+use crate::site::truth::{Frame, FrameId, Message, Publication, Stay, Stretch, Truth};
+use crate::site::{MAIN, Site, SiteFault};
+use crate::sources::faults::HostFault;
+use crate::sources::options::Options;
+use aconn_base::config::Mode;
+use aconn_base::event::Event;
+use aconn_base::ids::SessionId;
+
+/// A source that has asked for this many listings in a row knows what was listed before the first, and how far it went.
+const LOOKS_TO_KNOW: usize = 8;
+/// After this many it has also looked again at the recordings that had stopped.
+const LOOKS_TO_REVISIT: usize = 64;
+/// A process that was killed holds its streams back until its driver has timed it out.
+const AFTERMATH: Millis = 12_000;
+
+/// Names a message by indexes in `Truth::publications` and `Publication::messages`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MessageId {
+    pub publication: usize,
+    pub index: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub site: &'a Site,
+    pub truth: &'a Truth,
+    pub run: &'a Run,
+    pub options: &'a Options,
+    pub now: Millis,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(site: &'a Site, run: &'a Run) -> Self {
+        Self { site, truth: &site.truth, run, options: &run.options, now: site.world.now() }
+    }
+
+    pub fn follows(&self) -> bool {
+        self.options.mode == Mode::CatchUp
+    }
+
+    pub fn has_one_archive(&self) -> bool {
+        self.options.archives.len() == 1
+    }
+
+    pub fn publication(&self, index: usize) -> &'a Publication {
+        &self.truth.publications[index]
+    }
+
+    pub fn message(&self, id: MessageId) -> &'a Message {
+        &self.publication(id.publication).messages[id.index]
+    }
+
+    pub fn frames(&self, id: MessageId) -> &'a [Frame] {
+        self.publication(id.publication).frames_of(id.index)
+    }
+
+    pub fn last_frame(&self, id: MessageId) -> &'a Frame {
+        self.frames(id).last().expect("a message has a frame")
+    }
+
+    pub fn messages_of(&self, publication: usize) -> impl DoubleEndedIterator<Item = MessageId> + use<> {
+        (0..self.publication(publication).messages.len()).map(move |index| MessageId { publication, index })
+    }
+
+    pub fn find(&self, number: u64) -> Option<MessageId> {
+        self.truth.publications.iter().enumerate().find_map(|(publication, it)| {
+            let index = it.messages.binary_search_by_key(&number, |message| message.number).ok()?;
+            Some(MessageId { publication, index })
+        })
+    }
+
+    pub fn describe(&self, id: MessageId) -> String {
+        let (number, start, last) = (self.message(id).number, self.frames(id)[0].start, self.last_frame(id));
+        format!("message {number} (publication {}, {start} to {}, {:?})", id.publication, last.end, last.stays)
+    }
+
+    pub fn check_labels(&self, id: MessageId, event: &Event) {
+        let is_right = (event.position, event.value) == (self.last_frame(id).end.0, self.message(id).value)
+            && self.publication(id.publication).has_session(SessionId(event.session_id))
+            && event.stream_id == self.publication(id.publication).stream_id.0;
+        require!(is_right, "wrong-label", "{} got {} as {event:?}", self.options.name, self.describe(id));
+    }
+
+    /// The stretches of one publication on the source's Archives, with their indexes.
+    pub fn stretches(&self, publication: usize) -> impl Iterator<Item = (usize, &'a Stretch)> + Clone + use<'a> {
+        let (all, archives) = (self.truth.stretches.iter().enumerate(), &self.options.archives);
+        all.filter(move |(_, stretch)| stretch.publication == publication && archives.contains(&stretch.archive))
+    }
+
+    /// Those on any Archive that were recorded from the stream itself.
+    pub fn originals(&self, publication: usize) -> impl Iterator<Item = &'a Stretch> + Clone + use<'a> {
+        self.truth.stretches.iter().filter(move |stretch| stretch.publication == publication && !stretch.is_copy)
+    }
+
+    /// When it was first recorded.
+    pub fn began_at(&self, publication: usize) -> Option<Millis> {
+        self.originals(publication).next().map(|stretch| stretch.began_at)
+    }
+
+    pub fn stretch(&self, stay: &Stay) -> &'a Stretch {
+        &self.truth.stretches[stay.stretch]
+    }
+
+    /// A frame's stays on the source's Archives.
+    pub fn stays(&self, frame: &'a Frame) -> impl Iterator<Item = &'a Stay> + Clone + use<'a> {
+        let this = *self;
+        frame.stays.iter().filter(move |stay| this.options.archives.contains(&this.stretch(stay).archive))
+    }
+
+    pub fn is_held(&self, frame: &'a Frame) -> bool {
+        self.stays(frame).any(|stay| stay.removed.is_none())
+    }
+
+    pub fn is_whole(&self, id: MessageId) -> bool {
+        self.frames(id).iter().all(|frame| self.is_held(frame))
+    }
+
+    pub fn was_recorded(&self, id: MessageId) -> bool {
+        self.frames(id).iter().all(|frame| self.stays(frame).next().is_some())
+    }
+
+    pub fn is_of_producer(&self, publication: usize) -> bool {
+        self.publication(publication).is_of_producer
+    }
+
+    /// A life that finds nothing recorded begins a new sequence, at 1.
+    pub fn resumes_producer(&self, publication: usize) -> bool {
+        self.is_of_producer(publication)
+            && self.publication(publication).messages.first().is_some_and(|it| it.value > 1)
+    }
+
+    /// Whether no Archive of the source held the frame at `time`, or was on its way to record it.
+    fn was_lacking_at(&self, id: FrameId, time: Millis) -> bool {
+        let frame = self.truth.frame(id);
+        let is_held = |stay: &Stay| stay.since <= time && stay.removed.is_none_or(|(removed_at, _)| time < removed_at);
+        let is_coming = |(index, stretch): (usize, &Stretch)| {
+            (stretch.began_at..stretch.stopped_at.unwrap_or(Millis::MAX)).contains(&time)
+                && stretch.first_frame <= id.index
+                && !frame.stays.iter().any(|stay| stay.stretch == index && stay.since <= time)
+        };
+        frame.written_at <= time && !self.stays(frame).any(is_held) && !self.stretches(id.publication).any(is_coming)
+    }
+
+    /// Whether the frame is lacking, or was in this run until a copy, a restore or a late recording brought it.
+    pub fn was_missing(&self, id: FrameId) -> bool {
+        let (frame, ended_at) = (self.truth.frame(id), self.publication(id.publication).ended_at());
+        let was_final = |time: Millis| {
+            ended_at.is_some_and(|ended_at| ended_at <= time)
+                || self.stays(frame).any(|stay| stay.since <= time)
+                || self.truth.stretches.iter().any(|it| (frame.written_at..=time).contains(&it.began_at))
+        };
+        let mut before_stretches = self.stretches(id.publication).map(|(_, stretch)| stretch.began_at - 1);
+        self.was_lacking_at(id, self.now)
+            || before_stretches
+                .any(|time| time >= self.run.started_at && self.was_lacking_at(id, time) && was_final(time))
+    }
+
+    pub fn was_message_missing(&self, id: MessageId) -> bool {
+        self.message(id).frames.clone().any(|index| self.was_missing(FrameId { publication: id.publication, index }))
+    }
+
+    fn has_looked(&self, archive: usize, from: Millis, to: Millis, count: usize) -> bool {
+        let looks = self.site.archives[archive].looks.get(&self.options.name).map_or(&[][..], Vec::as_slice);
+        let looks = &looks[looks.partition_point(|look| look.time <= from.max(self.run.started_at))..];
+        let looks = &looks[..looks.partition_point(|look| look.time < to)];
+        looks.windows(count).any(|looks| looks[0].session_start == looks[count - 1].session_start)
+    }
+
+    /// Whether this run knows of what an Archive showed from `from` to `to`.
+    pub fn has_seen(&self, archive: usize, from: Millis, to: Millis) -> bool {
+        let Some(created_at) = self.run.created_at.filter(|&time| time < to) else { return false };
+        let was_asked_at_create =
+            self.has_one_archive() || !self.was_out(archive, self.run.started_at - AFTERMATH, created_at);
+        (from < self.run.started_at && was_asked_at_create)
+            || (self.follows() && self.has_looked(archive, from, to, LOOKS_TO_KNOW))
+    }
+
+    /// As `has_seen`, of a change to a recording that had stopped.
+    pub fn has_seen_change(&self, archive: usize, from: Millis, to: Millis) -> bool {
+        match from < self.run.started_at {
+            true => self.has_seen(archive, from, to),
+            false => self.follows() && self.has_looked(archive, from, to, LOOKS_TO_REVISIT),
+        }
+    }
+
+    /// Whether this run knew that the Archive had the frame, while it had.
+    pub fn has_seen_stay(&self, frame: &Frame, stay: &Stay) -> bool {
+        let (stretch, to) = (self.stretch(stay), stay.removed.map_or(self.now + 1, |(time, _)| time));
+        match frame.branch > 0 || stretch.is_copy {
+            true => self.has_seen_change(stretch.archive, stay.since, to),
+            false => self.has_seen(stretch.archive, stay.since, to),
+        }
+    }
+
+    /// Whether an Archive has answered this run all the time from `since` on.
+    pub fn is_heard(&self, archive: usize, since: Millis) -> bool {
+        let since = since.max(self.run.started_at);
+        let last_outage = self.faults(|fault| self.disturbs(fault, Some(archive))).map(|span| span.1).max();
+        self.has_one_archive()
+            || last_outage
+                .is_none_or(|end| end < since - AFTERMATH || self.has_looked(archive, end, since, LOOKS_TO_KNOW))
+    }
+
+    fn was_out(&self, archive: usize, from: Millis, to: Millis) -> bool {
+        self.faults(|fault| self.disturbs(fault, Some(archive))).any(|(start, end)| start <= to && end >= from)
+    }
+
+    /// The start and the end of each fault that fits.
+    pub fn faults<F: Fn(&Inflicted) -> bool>(&self, fits: F) -> impl Iterator<Item = (Millis, Millis)> + use<F> {
+        let inflicted = self.site.world.inflicted();
+        Vec::from_iter(inflicted.iter().filter(|it| fits(it)).map(|it| (*it.span.start(), *it.span.end()))).into_iter()
+    }
+
+    /// Whether a fault can come between the source and its driver, or that Archive.
+    pub fn disturbs(&self, fault: &Inflicted, archive: Option<usize>) -> bool {
+        use SiteFault::*;
+        let (victim, client) = fault.victim.split_once(':').unwrap_or((&fault.victim, &self.options.name));
+        let is_among = |kinds: &[SiteFault]| kinds.iter().any(|kind| kind.name() == fault.kind);
+        if victim == MAIN || victim == self.options.host {
+            is_among(&[KillDriver, PauseDriver, NoCounters, NoSpace, StepClock])
+        } else if victim == self.options.name {
+            fault.kind == HostFault::Pause.name()
+        } else {
+            archive.is_some_and(|archive| self.site.archive_index(victim) == Some(archive))
+                && client == self.options.name
+                && is_among(&[KillArchive, PauseArchive, Partition, LateAnswers, LostAnswer, PowerCut, Wipe, Restore])
+        }
+    }
+
+    /// Whether anything has come between this run and its driver or one of its Archives.
+    pub fn was_disturbed(&self) -> bool {
+        let archives = || self.options.archives.iter().copied().map(Some).chain([None]);
+        let mut faults = self.faults(|fault| archives().any(|archive| self.disturbs(fault, archive)));
+        faults.any(|(_, end)| end >= self.run.started_at - AFTERMATH)
+    }
+}

@@ -1,0 +1,406 @@
+//! The account of a consumer in the Archive modes: what has become of each message, and whether it came in its turn.
+
+use super::Checkpoint;
+use super::evidence::{Evidence, MessageId};
+use super::rules::Rule;
+use crate::framework::{Millis, fail, require};
+use crate::site::MAIN;
+use crate::site::truth::{Frame, Removal, Stay};
+use aconn_base::event::*;
+use aconn_base::ids::SessionId;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Fate {
+    #[default]
+    Owed,
+    /// The manual lets the source begin after it. Once an earlier message of its publication has come, it is owed.
+    Optional,
+    /// The source must begin after it.
+    Barred,
+    /// It must not come, and a GAP must say so.
+    PassedOver,
+    Delivered,
+    Reported,
+    Excused(Rule),
+}
+
+/// What the host has had of one publication.
+#[derive(Clone, Default)]
+pub struct Progress {
+    /// By the indexes of its messages.
+    fates: Vec<Fate>,
+    /// That of the messages after those.
+    pub later_fate: Fate,
+    pub last_delivered: Option<MessageId>,
+    /// The index of the frame after the last message that was delivered, and of that after the last sized GAP.
+    pub delivered_to: usize,
+    pub reported_to: usize,
+    /// As `reported_to`, in this run. A restart may repeat a GAP that no message has followed.
+    pub reported_in_run_to: usize,
+    /// A SESSION_LEFT has followed its last message.
+    pub has_left: bool,
+    /// How many GAPs of -1 it has had in this run.
+    pub unsized_gaps: usize,
+}
+
+pub struct Account {
+    pub first_started_at: Millis,
+    publications: BTreeMap<usize, Progress>,
+    /// The stretches that the host has been seen to be done with, so that removing them is harmless.
+    pub finished: BTreeSet<usize>,
+    /// Those that only this run knows to be so.
+    pub finished_in_run: BTreeSet<usize>,
+    last_delivered: Option<MessageId>,
+    /// The highest value of the producer's that was recorded when it was delivered.
+    producer_value: Option<i64>,
+}
+
+impl Account {
+    pub fn new(now: Millis) -> Self {
+        Self {
+            first_started_at: now,
+            publications: BTreeMap::new(),
+            finished: BTreeSet::new(),
+            finished_in_run: BTreeSet::new(),
+            last_delivered: None,
+            producer_value: None,
+        }
+    }
+
+    pub fn resume(&mut self) {
+        self.finished_in_run.clear();
+        self.publications.values_mut().for_each(|it| (it.reported_in_run_to, it.unsized_gaps) = (0, 0));
+    }
+
+    pub fn progress(&self, publication: usize) -> &Progress {
+        static UNREAD: Progress = Progress {
+            fates: Vec::new(),
+            later_fate: Fate::Owed,
+            last_delivered: None,
+            delivered_to: 0,
+            reported_to: 0,
+            reported_in_run_to: 0,
+            has_left: false,
+            unsized_gaps: 0,
+        };
+        self.publications.get(&publication).unwrap_or(&UNREAD)
+    }
+
+    pub fn progress_mut(&mut self, publication: usize) -> &mut Progress {
+        self.publications.entry(publication).or_default()
+    }
+
+    pub fn fate(&self, evidence: &Evidence, id: MessageId) -> Fate {
+        let (progress, options, value) = (self.progress(id.publication), evidence.options, evidence.message(id).value);
+        let is_picked = options.session_id.is_none_or(|it| evidence.publication(id.publication).has_session(it));
+        match progress.fates.get(id.index).copied().unwrap_or(progress.later_fate) {
+            Fate::Delivered => Fate::Delivered,
+            _ if !is_picked || !options.range().contains(&value) => Fate::Barred,
+            _ if evidence.resumes_producer(id.publication) && Some(value) <= self.producer_value => Fate::Barred,
+            fate => fate,
+        }
+    }
+
+    pub fn set_fate(&mut self, id: MessageId, fate: Fate) {
+        let Progress { fates, later_fate, .. } = self.progress_mut(id.publication);
+        fates.resize(fates.len().max(id.index + 1), *later_fate);
+        fates[id.index] = fate;
+    }
+
+    /// The messages of a publication after the last that was delivered.
+    pub fn undelivered(&self, evidence: &Evidence, publication: usize) -> impl Iterator<Item = MessageId> + use<> {
+        evidence.messages_of(publication).skip(self.progress(publication).last_delivered.map_or(0, |id| id.index + 1))
+    }
+
+    /// Whether the host must be given it, or told of its loss.
+    pub fn is_due(&self, evidence: &Evidence, id: MessageId) -> bool {
+        matches!(self.fate(evidence, id), Fate::Owed | Fate::PassedOver) && self.excuse(evidence, id).is_none()
+    }
+
+    /// Why the source cannot know of a message, unless it finds a hole between two that it delivers.
+    pub fn excuse(&self, evidence: &Evidence, id: MessageId) -> Option<Rule> {
+        let frames = evidence.frames(id);
+        if evidence.is_whole(id) {
+            return None;
+        }
+        let is_cut_short = evidence.is_held(&frames[0]) && !evidence.is_of_producer(id.publication);
+        if is_cut_short && evidence.publication(id.publication).overwritten_at(&frames[0], usize::MAX).is_none() {
+            return None;
+        } else if !evidence.was_recorded(id) {
+            return Some(Rule::NeverRecorded);
+        }
+        let lacking = frames.iter().rfind(|frame| !evidence.is_held(frame))?;
+        let excuses = evidence.stays(lacking).map(|stay| self.excuse_removal(evidence, id, lacking, stay));
+        excuses.reduce(|one, other| one.and(other))?
+    }
+
+    fn excuse_removal(&self, evidence: &Evidence, id: MessageId, frame: &Frame, stay: &Stay) -> Option<Rule> {
+        let ((removed_at, removal), stretch) = (stay.removed?, evidence.stretch(stay));
+        let overwritten_at = evidence.publication(id.publication).overwritten_at(frame, usize::MAX);
+        if overwritten_at.is_some_and(|time| {
+            !evidence.has_seen_change(stretch.archive, removed_at.max(evidence.run.started_at), time)
+        }) {
+            return Some(Rule::OverwrittenUnseen);
+        }
+        let leaves_sign = match (removal, stretch.gone) {
+            (Removal::Truncation, _) => false,
+            (Removal::Retention, _) | (Removal::Segments, None) => true,
+            (_, gone) => {
+                self.has_checkpoint_within(evidence, stay)
+                    || gone.is_some_and(|(time, _)| evidence.has_seen(stretch.archive, removed_at, time))
+            }
+        };
+        (!leaves_sign && !evidence.has_seen_stay(frame, stay)).then_some(Rule::RemovedUnseen)
+    }
+
+    /// Whether the host stopped reading within that stay's recording, and nothing is left to go on from.
+    fn has_checkpoint_within(&self, evidence: &Evidence, stay: &Stay) -> bool {
+        let publication = evidence.stretch(stay).publication;
+        let progress = self.progress(publication);
+        let last = if evidence.options.has_token { progress.last_delivered } else { self.last_delivered };
+        let is_within =
+            |frame: &Frame| frame.stays.iter().any(|it| it.stretch == stay.stretch) && !evidence.is_held(frame);
+        // With several Archives, a token is within the publication, which one recording can show to have ended.
+        let is_all_gone = !progress.has_left && evidence.stretches(publication).all(|(_, it)| it.gone.is_some());
+        last.is_some_and(|last| is_within(evidence.last_frame(last))) && (evidence.has_one_archive() || is_all_gone)
+    }
+
+    pub fn message(&mut self, evidence: &Evidence, id: MessageId, event: &Event) {
+        let (name, last_frame) = (&evidence.options.name, evidence.last_frame(id));
+        let described = || evidence.describe(id);
+        match self.fate(evidence, id) {
+            Fate::Delivered => fail!("repeat", "{name} got {} again", described()),
+            Fate::Barred if evidence.resumes_producer(id.publication) => {
+                fail!("repeat", "{name} has had the value of {}", described())
+            }
+            Fate::Barred | Fate::PassedOver => fail!("not-asked-for", "{name} got {}", described()),
+            _ => {}
+        }
+        let previous = self.progress(id.publication).last_delivered;
+        require!(previous.is_none_or(|it| it.index < id.index), "out-of-order", "{name} got {} late", described());
+        let is_recorded = evidence.was_recorded(id);
+        require!(is_recorded || !evidence.options.delivers_recorded, "unrecorded", "{name} got {}", described());
+        if !evidence.options.has_token {
+            let is_named = evidence.stretches(id.publication).any(|(_, it)| it.recording_id.0 == event.recording_id);
+            require!(is_named, "wrong-label", "{name} got {} as of recording {}", described(), event.recording_id);
+        }
+        self.pass_those_before(evidence, id);
+        let is_switch = self.last_delivered.is_none_or(|last| last.publication != id.publication);
+        if previous.is_none() || (is_switch && !evidence.options.is_many) {
+            self.check_turn(evidence, id);
+        }
+        let progress = self.progress_mut(id.publication);
+        if previous.is_none() {
+            let later = progress.fates.iter_mut().skip(id.index).chain([&mut progress.later_fate]);
+            later.filter(|fate| **fate == Fate::Optional).for_each(|fate| *fate = Fate::Owed);
+        }
+        (progress.last_delivered, progress.delivered_to) = (Some(id), evidence.message(id).frames.end);
+        progress.has_left = false;
+        self.set_fate(id, Fate::Delivered);
+        self.last_delivered = Some(id);
+        if evidence.is_of_producer(id.publication) {
+            let is_same_sequence = previous.is_some() || evidence.resumes_producer(id.publication);
+            let recorded_value = evidence.stays(last_frame).next().map(|_| evidence.message(id).value);
+            self.producer_value = recorded_value.or(self.producer_value.filter(|_| is_same_sequence));
+        }
+    }
+
+    /// Settles each message that lies between the last of its publication and `next`.
+    fn pass_those_before(&mut self, evidence: &Evidence, next: MessageId) {
+        let (publication, branch) = (evidence.publication(next.publication), evidence.last_frame(next).branch);
+        let has_begun = self.progress(next.publication).last_delivered.is_some();
+        for id in self.undelivered(evidence, next.publication).take_while(|&id| id != next) {
+            if self.fate(evidence, id) != Fate::Owed {
+                continue;
+            }
+            let leaves_hole = has_begun && publication.overwritten_at(evidence.last_frame(id), branch).is_none();
+            match self.excuse(evidence, id).filter(|_| !leaves_hole) {
+                Some(rule) => self.set_fate(id, Fate::Excused(rule)),
+                None => fail!("silent-loss", "{} passed {} in silence", evidence.options.name, evidence.describe(id)),
+            }
+        }
+    }
+
+    /// All that had to be read before the publication of `next` must be settled.
+    fn check_turn(&mut self, evidence: &Evidence, next: MessageId) {
+        let Some(began_at) = evidence.began_at(next.publication) else { return };
+        let listed_at = evidence.stretches(next.publication).map(|(_, it)| it.began_at).min().unwrap_or(began_at);
+        for earlier in (0..evidence.truth.publications.len()).filter(|&it| it != next.publication) {
+            let originals = evidence.originals(earlier);
+            let has_stopped_before = originals.clone().all(|it| it.stopped_at.is_some_and(|time| time < began_at));
+            // With ONE and one Archive, recordings that overlap are read in the order in which they began.
+            let is_ahead = |stay: &Stay| {
+                let is_in_line =
+                    !evidence.options.is_many && evidence.has_one_archive() && originals.clone().count() == 1;
+                has_stopped_before || (is_in_line && evidence.stretch(stay).began_at < began_at)
+            };
+            let was_on_offer =
+                |stay: &Stay| is_ahead(stay) && (evidence.follows() || stay.since < evidence.run.started_at);
+            let is_stop_known = evidence.stretches(earlier).all(|(_, it)| evidence.is_heard(it.archive, listed_at));
+            let skipped = self.next_on_offer(evidence, earlier, listed_at, was_on_offer).filter(|_| is_stop_known);
+            if let Some(id) = skipped {
+                let (name, kind) =
+                    (&evidence.options.name, if evidence.is_whole(id) { "skipped" } else { "silent-loss" });
+                fail!(
+                    kind,
+                    "{name} got {}, with no word of the earlier {}",
+                    evidence.describe(next),
+                    evidence.describe(id)
+                );
+            }
+            if has_stopped_before && evidence.has_one_archive() && !evidence.options.has_range() {
+                self.finished.extend(evidence.stretches(earlier).filter(|(_, it)| !it.is_copy).map(|(index, _)| index));
+            }
+        }
+    }
+
+    /// The next message of a publication that is due, if the source could have settled it by `time`.
+    fn next_on_offer(
+        &self,
+        evidence: &Evidence,
+        publication: usize,
+        time: Millis,
+        fits: impl Fn(&Stay) -> bool,
+    ) -> Option<MessageId> {
+        let id = self.undelivered(evidence, publication).find(|&id| self.is_due(evidence, id))?;
+        let is_whole = evidence.is_whole(id);
+        let is_on_offer = |stay: &Stay| {
+            let stretch = evidence.stretch(stay);
+            let is_late_copy = stretch.is_copy && stay.since >= time.max(evidence.run.started_at);
+            let is_readable = stay.removed.is_none() && silence(evidence, stretch.archive, time).is_none();
+            fits(stay) && !is_late_copy && (is_readable || !is_whole)
+        };
+        // Nothing is missing until every Archive has answered without it.
+        let is_sure = is_whole || evidence.options.archives.iter().all(|&it| silence(evidence, it, time).is_none());
+        (is_sure && evidence.frames(id).iter().all(|frame| evidence.stays(frame).any(is_on_offer))).then_some(id)
+    }
+
+    pub fn notice(&mut self, evidence: &Evidence, event: &Event) {
+        match event.kind {
+            ACONN_EVENT_GAP => self.gap(evidence, event),
+            ACONN_EVENT_SESSION_LEFT => self.session_left(evidence, event),
+            ACONN_EVENT_REPLAY_ENDED => self.check_nothing_left(evidence),
+            _ => {}
+        }
+    }
+
+    fn session_left(&mut self, evidence: &Evidence, event: &Event) {
+        let is_its = |&index: &usize| evidence.publication(index).has_session(SessionId(event.session_id));
+        let publications = Vec::from_iter((0..evidence.truth.publications.len()).filter(is_its));
+        publications.iter().for_each(|&publication| self.progress_mut(publication).has_left = true);
+        if event.flags & ACONN_FLAG_UNCLEAN != 0 {
+            let has_cause = publications.iter().any(|&publication| may_have_lost(evidence, publication));
+            return require!(
+                has_cause,
+                "false-alarm",
+                "{} was told UNCLEAN of a session that is whole",
+                evidence.options.name
+            );
+        }
+        let (&[publication], true) = (&publications[..], evidence.has_one_archive() && !evidence.options.has_range())
+        else {
+            return;
+        };
+        let Some(last) = self.progress(publication).last_delivered else { return };
+        let known_by = if evidence.follows() { evidence.now } else { evidence.run.started_at };
+        for stay in evidence.stays(evidence.last_frame(last)) {
+            let stretch = evidence.stretch(stay);
+            let holds_more = |id: MessageId| evidence.frames(id)[0].stays.iter().any(|it| it.stretch == stay.stretch);
+            let has_stopped = stretch.stopped_at.is_some_and(|time| time < known_by) && stretch.gone.is_none();
+            if has_stopped && !self.undelivered(evidence, publication).any(holds_more) {
+                self.finished_in_run.insert(stay.stretch);
+            }
+        }
+    }
+
+    /// All that was recorded when this run began must be settled.
+    fn check_nothing_left(&self, evidence: &Evidence) {
+        let started_at = evidence.run.started_at;
+        for publication in 0..evidence.truth.publications.len() {
+            if let Some(id) = self.next_on_offer(evidence, publication, started_at, |stay| stay.since < started_at) {
+                fail!(
+                    "early-end",
+                    "{} got REPLAY_ENDED with no word of {}",
+                    evidence.options.name,
+                    evidence.describe(id)
+                );
+            }
+        }
+    }
+
+    pub fn awaited(&self, evidence: &Evidence, have_closed: bool) -> Option<String> {
+        let open = evidence.truth.stretches.iter().filter(|stretch| stretch.stopped_at.is_none());
+        let open = BTreeSet::from_iter(open.map(|stretch| stretch.publication));
+        // With ONE, all else waits while a publisher that overlaps another is open.
+        let is_held_up = |&publication: &usize| {
+            let began_at = evidence.began_at(publication);
+            evidence.truth.stretches.iter().any(|it| it.publication != publication && Some(it.began_at) >= began_at)
+        };
+        if !have_closed && !evidence.options.is_many && open.iter().any(is_held_up) {
+            return None;
+        }
+        (0..evidence.truth.publications.len()).find_map(|publication| {
+            let is_awaited = |&id: &MessageId| match have_closed {
+                true => {
+                    self.is_due(evidence, id) || (self.fate(evidence, id) == Fate::Owed && was_watched(evidence, id))
+                }
+                false => evidence.is_whole(id) && self.is_due(evidence, id),
+            };
+            self.undelivered(evidence, publication).find(is_awaited).map(|id| evidence.describe(id))
+        })
+    }
+
+    /// A recording and position cannot show that what lies before them has been rewritten, nor a producer's value there.
+    pub fn excuse_rewritten(&mut self, evidence: &Evidence) {
+        let Some(Checkpoint::Plain(recording_id, position)) = evidence.run.checkpoint else { return };
+        if self.last_delivered.is_some_and(|id| !evidence.is_whole(id)) {
+            self.producer_value = None;
+        }
+        for publication in 0..evidence.truth.publications.len() {
+            for id in self.undelivered(evidence, publication) {
+                let first = &evidence.frames(id)[0];
+                let is_in_its_recording =
+                    evidence.stays(first).any(|it| evidence.stretch(it).recording_id == recording_id);
+                if first.branch > 0
+                    && first.start < position
+                    && is_in_its_recording
+                    && self.fate(evidence, id) == Fate::Owed
+                {
+                    self.set_fate(id, Fate::Excused(Rule::BarePosition));
+                }
+            }
+        }
+    }
+}
+
+fn silence(evidence: &Evidence, archive: usize, since: Millis) -> Option<Rule> {
+    (!evidence.is_heard(archive, since)).then_some(Rule::SilentArchive)
+}
+
+/// Whether a message was never recorded, while this run watched its publisher on its own driver.
+fn was_watched(evidence: &Evidence, id: MessageId) -> bool {
+    let publication = evidence.publication(id.publication);
+    let is_plain = publication.branches.len() == 1 && !publication.is_of_producer && !evidence.options.has_range();
+    let is_near = evidence.follows() && evidence.options.host == MAIN;
+    let mut stretches = evidence.stretches(id.publication).map(|(_, stretch)| stretch);
+    let last = stretches.clone().last().filter(|_| is_plain && is_near && !evidence.was_recorded(id));
+    let has_watched = last.is_some_and(|last| {
+        let end = last.stopped_at.unwrap_or(evidence.now).min(publication.ended_at().unwrap_or(evidence.now));
+        !last.is_copy
+            && last.first_frame <= evidence.message(id).frames.start
+            && evidence.has_seen(last.archive, last.began_at, end)
+    });
+    has_watched && stretches.all(|stretch| stretch.gone.is_none())
+}
+
+/// Whether a recording of it stopped before it did, or has lost its end, or the source could not see how it ended.
+fn may_have_lost(evidence: &Evidence, index: usize) -> bool {
+    let publication = evidence.publication(index);
+    let has_stopped_early = evidence.stretches(index).any(|(_, stretch)| {
+        stretch.stopped_at.is_some_and(|stop| stretch.is_copy || publication.ended_at().is_none_or(|end| stop < end))
+    });
+    let had_ended = publication.ended_at().is_some_and(|end| Some(end) <= evidence.run.created_at);
+    let is_out_of_sight = (had_ended || evidence.options.host != MAIN) && evidence.was_disturbed();
+    has_stopped_early || is_out_of_sight || publication.frames.iter().any(|frame| !evidence.is_held(frame))
+}
