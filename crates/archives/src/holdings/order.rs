@@ -51,8 +51,7 @@ impl Holdings {
         let entries = Vec::from_iter(catalogue.entries.range(from..).map(|(&id, it)| (id, it.publication, it.rank)));
         // How far this Archive's clock is behind that of the Archives that were put in order before it.
         let offset_by = |publication: &Publication, rank: Rank| {
-            let is_first_here =
-                publication.places().all(|(on, id)| on != archive || catalogue.entries[&id].rank >= rank);
+            let is_first_here = publication.pieces_on(archive).all(|piece| piece.rank >= rank);
             let is_shared = publication.order.is_some() && !publication.is_marked && is_first_here;
             is_shared.then(|| publication.rank.number() - rank.number())
         };
@@ -68,7 +67,8 @@ impl Holdings {
                 // the clock had been set back.
                 let was_recorded_here = self.piece(archive, recording_id).is_some_and(|piece| {
                     let stop_time = piece.recording.stop_time.filter(|_| !piece.recording.is_active());
-                    stop_time.is_none_or(|stop| Rank::new(stop.0).plus(offset) < latest)
+                    let is_new_copy = piece.positions().is_empty() && stop_time == Some(piece.recording.start_time);
+                    !is_new_copy && stop_time.is_none_or(|stop| Rank::new(stop.0).plus(offset) < latest)
                 });
                 let rank = match was_recorded_here {
                     _ if publication.is_marked => publication.rank,

@@ -261,9 +261,13 @@ impl Evidence {
         }
     }
 
-    /// Whether it is on an Archive that the token has a cursor on.
+    /// Whether it is on an Archive that the token has a cursor on, where that would vouch for it if it had been read.
     fn knows(&self, publication: &Publication) -> bool {
-        publication.places().any(|(archive, _)| self.archives[archive].cursor().is_some())
+        publication.places().any(|(archive, id)| match self.archives[archive] {
+            Acquaintance::Anchored(_) => true,
+            Acquaintance::Vacated(cursor) => id > cursor.id,
+            Acquaintance::Unmet | Acquaintance::Stranger => false,
+        })
     }
 
     fn judge_bucket(

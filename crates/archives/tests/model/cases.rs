@@ -514,6 +514,32 @@ fn a_token_is_exact_after_a_restore_has_given_its_ids_out_again() {
 }
 
 #[test]
+fn a_token_is_exact_on_a_much_older_backup_that_skips_ids() {
+    in_each_world(|mut world, shorts| {
+        world.shorts(&[A], shorts + 3);
+        let backup = world.backup(A);
+        world.shorts(&[A], shorts);
+        let token = token_after_all(&world, &[A]);
+        world.restore(A, Archive { next_id: RecordingId(1 << 38), ..backup });
+        let new = world.run(&[A], 1);
+        assert_eq!(rest(&world, &[A], &token), [(new, 0)]);
+    });
+}
+
+#[test]
+fn what_another_program_purges_of_the_read_ones_is_harmless() {
+    for (oldest, newest) in [(0, 1000), (3, 0), (0, 3), (3, 3)] {
+        in_each_world(|mut world, shorts| {
+            world.shorts(&[A], shorts);
+            let token = token_after_all(&world, &[A]);
+            world.archives[A].recordings.retain(|id, _| (oldest..shorts as i64 - newest).contains(&id.0));
+            let new = world.run(&[A], 1);
+            assert_eq!(rest(&world, &[A], &token), [(new, 0)], "without {oldest} and {newest}");
+        });
+    }
+}
+
+#[test]
 fn a_wiped_archive_is_refused_until_the_token_is_rebased() {
     in_each_world(|mut world, shorts| {
         world.shorts(BOTH, shorts);

@@ -21,7 +21,7 @@ pub fn scope() -> Scope {
 #[derive(Clone, Default)]
 pub struct Archive {
     pub recordings: BTreeMap<RecordingId, Listed>,
-    next_id: RecordingId,
+    pub next_id: RecordingId,
     pub skew: i64,
     pub is_down: bool,
 }
