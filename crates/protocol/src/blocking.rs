@@ -1,15 +1,16 @@
 //! A client and an Archive session that wait for their answers, for the tool and the tests.
 
-use super::archive::{Answer, ArchiveRefusal, Call, ReplayFault, Request, Scan};
+use super::archive::{Alias, AliasCheck, Answer, ArchiveRefusal, Call, ReplayFault, Request, Scan};
 use super::client::{DriverFinder, Schedule};
 use super::{Archive, Client, DriverAbsence, Fault, Machine, Outcome, Recording};
 use aconn_base::config::{ArchiveConfig, Channel};
 use aconn_base::error::{Result, Status};
-use aconn_base::ids::{ControlSessionId, Position, RecordingId, StreamId};
+use aconn_base::ids::{Position, RecordingId, StreamId};
 use aconn_shm::Frame;
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 const LONGEST_NAP: Duration = Duration::from_millis(1);
@@ -68,8 +69,23 @@ impl BlockingArchive {
         Ok(Self { archive, client: client.clone() })
     }
 
-    pub fn control_session_id(&self) -> Option<ControlSessionId> {
-        self.archive.control_session_id()
+    /// The first two of `archives` that are one, if any are. They must have one client.
+    pub fn find_alias(archives: &[&Self]) -> Result<Option<Alias>> {
+        let (mut check, sessions) =
+            (AliasCheck::default(), Vec::from_iter(archives.iter().map(|it| Some(&it.archive))));
+        let Some(Self { client, .. }) = archives.first() else { return Ok(None) };
+        client.wait_for(|| {
+            archives.iter().try_for_each(|it| it.archive.poll().map(drop))?;
+            Ok(if let Poll::Ready(alias) = check.poll(&sessions)? { Some(alias) } else { None })
+        })
+    }
+
+    pub fn can_update_channels(&self) -> bool {
+        self.archive.can_update_channels()
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.archive.timeout()
     }
 
     /// An Archive ends a session whose pings are not taken, and a driver a client that is not polled.
@@ -89,7 +105,8 @@ impl BlockingArchive {
         Ok((answer, call))
     }
 
-    fn call(&self, request: Request, doing: &str) -> Result<Answer> {
+    /// As `ask`, where a refusal is a failure.
+    pub fn call(&self, request: Request, doing: &str) -> Result<Answer> {
         self.ask(request)?.0.map_err(|refusal| refusal.into_fault(doing).into())
     }
 

@@ -50,6 +50,8 @@ const CODECS: &[Codecs] = &[
             "StopRecordingByIdentityRequest",
             "StopRecordingSubscriptionRequest",
             "StopReplayRequest",
+            "TruncateRecordingRequest",
+            "UpdateChannelRequest",
         ],
         stored: &["CatalogHeader", "RecordingDescriptor", "RecordingDescriptorHeader"],
     },

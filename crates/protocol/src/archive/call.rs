@@ -216,17 +216,18 @@ impl Calls {
         };
         self.control_session_id = Some(control_session_id);
         let answer = match response {
-            Response::Descriptor(recording)
-                if matches!(pending.request, Request::List { .. } | Request::ListMatching { .. }) =>
-            {
+            Response::Descriptor(recording) if pending.request.most_listed().is_some() => {
                 if aconn_base::memory::reserve(&mut pending.found, 1) {
+                    let next_id = recording.id.next();
                     pending.found.push(recording);
-                    return self.keep(correlation_id, pending);
+                    if Some(pending.found.len()) < pending.request.most_listed() {
+                        return self.keep(correlation_id, pending);
+                    }
+                    Ok(Answer::Recordings { found: std::mem::take(&mut pending.found), next_id })
+                } else {
+                    let words = "there is no memory for the list of recordings".to_owned();
+                    Err(ArchiveRefusal { code: error_code::GENERIC, words })
                 }
-                Err(ArchiveRefusal {
-                    code: error_code::GENERIC,
-                    words: "there is no memory for the list of recordings".to_owned(),
-                })
             }
             Response::Descriptor(recording) => {
                 Ok(Answer::Recordings { next_id: recording.id.next(), found: vec![recording] })

@@ -1,5 +1,6 @@
 //! A client of Aeron's Archive: its session, its requests, and its replays.
 
+mod alias;
 mod call;
 mod channels;
 mod deadline;
@@ -10,6 +11,7 @@ mod scan;
 mod session;
 mod value_mark;
 
+pub use alias::{Alias, AliasCheck};
 pub use call::{Answer, ArchiveRefusal, Call};
 pub use deadline::CreateDeadline;
 pub use protocol::Request;

@@ -14,6 +14,8 @@ pub use aconn_shm::headers::archive_error_code as error_code;
 
 /// The version that the library claims, 1.11.0. An Archive checks only the first number.
 const PROTOCOL_VERSION: i32 = 1 << 16 | 11 << 8;
+/// That of Aeron 1.49, whose Archive is the first that can change a recording's channel.
+pub(super) const UPDATE_CHANNEL_VERSION: i32 = 1 << 16 | 12 << 8;
 /// In the place of an id, a position or a length that there is none of.
 pub const NONE: i64 = AERON_NULL_VALUE as i64;
 /// Leaves a setting to the Archive.
@@ -40,6 +42,12 @@ pub enum Request {
         from_id: RecordingId,
         stream_id: StreamId,
         channel_part: String,
+    },
+    /// At most `count` recordings from this id on: all, or those of one stream whose channel holds this text.
+    ListSome {
+        from_id: RecordingId,
+        matching: Option<(StreamId, String)>,
+        count: i32,
     },
     Describe {
         recording_id: RecordingId,
@@ -101,6 +109,16 @@ pub enum Request {
     PurgeRecording {
         recording_id: RecordingId,
     },
+    /// Removes what a stopped recording holds from `position` on.
+    Truncate {
+        recording_id: RecordingId,
+        position: Position,
+    },
+    /// Only for an Archive that `can_update_channels`. One that has no such recording answers with an empty list.
+    UpdateChannel {
+        recording_id: RecordingId,
+        channel: String,
+    },
 }
 
 fn or_none(number: Option<impl Into<i64>>) -> i64 {
@@ -111,12 +129,21 @@ impl Request {
     /// There is no `control_session_id` until the Archive has answered.
     pub fn encode(&self, control_session_id: Option<ControlSessionId>, correlation_id: CorrelationId) -> Vec<u8> {
         let (control_session_id, correlation_id) = (or_none(control_session_id), correlation_id.0);
-        let list_stream = |from_id: &RecordingId, stream_id: &StreamId, channel_part: &str| {
+        let list_all = |from_id: &RecordingId, record_count: i32| {
+            sbe::ListRecordingsRequest {
+                control_session_id,
+                correlation_id,
+                from_recording_id: from_id.0,
+                record_count,
+            }
+            .encode()
+        };
+        let list_stream = |from_id: &RecordingId, stream_id: &StreamId, channel_part: &str, record_count: i32| {
             sbe::ListRecordingsForUriRequest {
                 control_session_id,
                 correlation_id,
                 from_recording_id: from_id.0,
-                record_count: i32::MAX,
+                record_count,
                 stream_id: stream_id.0,
                 channel: channel_part.into(),
             }
@@ -139,15 +166,15 @@ impl Request {
             }
             .encode(),
             Self::CloseSession => sbe::CloseSessionRequest { control_session_id }.encode(),
-            Self::List { from_id, stream_id: None } => sbe::ListRecordingsRequest {
-                control_session_id,
-                correlation_id,
-                from_recording_id: from_id.0,
-                record_count: i32::MAX,
+            Self::List { from_id, stream_id: None } => list_all(from_id, i32::MAX),
+            Self::List { from_id, stream_id: Some(stream_id) } => list_stream(from_id, stream_id, "", i32::MAX),
+            Self::ListMatching { from_id, stream_id, channel_part } => {
+                list_stream(from_id, stream_id, channel_part, i32::MAX)
             }
-            .encode(),
-            Self::List { from_id, stream_id: Some(stream_id) } => list_stream(from_id, stream_id, ""),
-            Self::ListMatching { from_id, stream_id, channel_part } => list_stream(from_id, stream_id, channel_part),
+            Self::ListSome { from_id, matching: None, count } => list_all(from_id, *count),
+            Self::ListSome { from_id, matching: Some((stream_id, channel_part)), count } => {
+                list_stream(from_id, stream_id, channel_part, *count)
+            }
             Self::Describe { recording_id } => {
                 sbe::ListRecordingRequest { control_session_id, correlation_id, recording_id: recording_id.0 }.encode()
             }
@@ -244,12 +271,35 @@ impl Request {
             Self::PurgeRecording { recording_id } => {
                 sbe::PurgeRecordingRequest { control_session_id, correlation_id, recording_id: recording_id.0 }.encode()
             }
+            Self::Truncate { recording_id, position } => sbe::TruncateRecordingRequest {
+                control_session_id,
+                correlation_id,
+                recording_id: recording_id.0,
+                position: position.0,
+            }
+            .encode(),
+            Self::UpdateChannel { recording_id, channel } => sbe::UpdateChannelRequest {
+                control_session_id,
+                correlation_id,
+                recording_id: recording_id.0,
+                channel: channel.into(),
+            }
+            .encode(),
+        }
+    }
+
+    /// The most recordings that a list can be answered with. An Archive sends no end after that many.
+    pub(super) fn most_listed(&self) -> Option<usize> {
+        match *self {
+            Self::List { .. } | Self::ListMatching { .. } => Some(usize::MAX),
+            Self::ListSome { count, .. } => Some(count as usize),
+            _ => None,
         }
     }
 
     /// An Archive runs one listing at a time for each session.
     pub fn is_listing(&self) -> bool {
-        matches!(self, Self::List { .. } | Self::ListMatching { .. } | Self::Describe { .. })
+        self.most_listed().is_some() || matches!(self, Self::Describe { .. } | Self::UpdateChannel { .. })
     }
 }
 
@@ -300,6 +350,12 @@ impl Response {
         };
         Some((ControlSessionId(control_session_id), CorrelationId(correlation_id), response))
     }
+}
+
+/// The version of the protocol that an Archive speaks, if this message of its own gives that.
+pub(super) fn version_in(message: &[u8]) -> Option<i32> {
+    Header::decode(message).filter(|header| header.template_id == sbe::ControlResponse::TEMPLATE_ID)?;
+    sbe::ControlResponse::decode(message)?.version
 }
 
 /// None if it has no term length, since positions are divided by that.

@@ -2,7 +2,7 @@
 
 use super::call::{Answer, ArchiveRefusal, Call, Calls};
 use super::channels::{Responses, open_requests};
-use super::protocol::{Request, Response, error_code};
+use super::protocol::{Request, Response, UPDATE_CHANNEL_VERSION, error_code, version_in};
 use crate::client::RequestPublication;
 use crate::{ArchiveFault, Client, Fault, Outcome};
 use aconn_base::config::{ArchiveConfig, Channel, Secret, invalid};
@@ -34,6 +34,8 @@ struct Session {
     requests: Option<RequestPublication>,
     calls: Calls,
     is_local: bool,
+    /// That of the protocol, as the Archive gave it when the session opened.
+    version: Option<i32>,
     /// When the Archive is next asked whether it has a replay to spare, and the last such request.
     spare_replay: (Instant, Option<Call>),
 }
@@ -63,6 +65,7 @@ impl Archive {
             requests: None,
             calls: Calls::new(client, secrets),
             is_local: false,
+            version: None,
             spare_replay: (client.now(), None),
         })))
     }
@@ -98,7 +101,7 @@ impl Archive {
         Ok(requests.offer(&request.encode(calls.control_session_id, call.id))?.then_some(call))
     }
 
-    pub(super) fn timeout(&self) -> Duration {
+    pub(crate) fn timeout(&self) -> Duration {
         self.0.borrow().config.timeout_millis.millis()
     }
 
@@ -115,6 +118,17 @@ impl Archive {
     /// The Archive's number for this control session, once it is open.
     pub fn control_session_id(&self) -> Option<ControlSessionId> {
         self.0.borrow().calls.control_session_id
+    }
+
+    /// Opens another session with the same settings.
+    pub(super) fn connect_again(&self) -> Self {
+        let session = self.0.borrow();
+        Self::connect(&session.client, &session.config)
+    }
+
+    /// Whether it knows `Request::UpdateChannel`. An older one would leave that unanswered.
+    pub fn can_update_channels(&self) -> bool {
+        self.0.borrow().version >= Some(UPDATE_CHANNEL_VERSION)
     }
 
     /// Whether every request has been answered.
@@ -223,8 +237,9 @@ impl Session {
         if let State::Subscribing = self.state {
             return Ok(());
         }
-        let calls = &mut self.calls;
+        let (calls, version) = (&mut self.calls, &mut self.version);
         self.responses.poll(|message| {
+            *version = version.or_else(|| version_in(message));
             if let Some((control_session_id, correlation_id, response)) = Response::decode(message) {
                 calls.take(control_session_id, correlation_id, response);
             }

@@ -29,6 +29,8 @@ pub enum Message<'a> {
     StopRecordingByIdentityRequest(StopRecordingByIdentityRequest),
     StopRecordingSubscriptionRequest(StopRecordingSubscriptionRequest),
     StopReplayRequest(StopReplayRequest),
+    TruncateRecordingRequest(TruncateRecordingRequest),
+    UpdateChannelRequest(UpdateChannelRequest<'a>),
 }
 
 pub const TEMPLATE_IDS: &[u16] = &[
@@ -53,6 +55,8 @@ pub const TEMPLATE_IDS: &[u16] = &[
     StopRecordingByIdentityRequest::TEMPLATE_ID,
     StopRecordingSubscriptionRequest::TEMPLATE_ID,
     StopReplayRequest::TEMPLATE_ID,
+    TruncateRecordingRequest::TEMPLATE_ID,
+    UpdateChannelRequest::TEMPLATE_ID,
 ];
 
 impl<'a> Message<'a> {
@@ -79,6 +83,8 @@ impl<'a> Message<'a> {
             Self::StopRecordingByIdentityRequest(message) => message.encode(),
             Self::StopRecordingSubscriptionRequest(message) => message.encode(),
             Self::StopReplayRequest(message) => message.encode(),
+            Self::TruncateRecordingRequest(message) => message.encode(),
+            Self::UpdateChannelRequest(message) => message.encode(),
         }
     }
 
@@ -118,6 +124,10 @@ impl<'a> Message<'a> {
                 StopRecordingSubscriptionRequest::decode(bytes).map(Self::StopRecordingSubscriptionRequest)
             }
             StopReplayRequest::TEMPLATE_ID => StopReplayRequest::decode(bytes).map(Self::StopReplayRequest),
+            TruncateRecordingRequest::TEMPLATE_ID => {
+                TruncateRecordingRequest::decode(bytes).map(Self::TruncateRecordingRequest)
+            }
+            UpdateChannelRequest::TEMPLATE_ID => UpdateChannelRequest::decode(bytes).map(Self::UpdateChannelRequest),
             _ => None,
         }
     }
@@ -1108,6 +1118,74 @@ impl StopReplayRequest {
             control_session_id: reader.field(0)?,
             correlation_id: reader.field(8)?,
             replay_session_id: reader.field(16)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TruncateRecordingRequest {
+    pub control_session_id: i64,
+    pub correlation_id: i64,
+    pub recording_id: i64,
+    pub position: i64,
+}
+
+impl TruncateRecordingRequest {
+    pub const TEMPLATE_ID: u16 = 13;
+    pub const HEADER: Header =
+        Header { block_length: 32, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 11 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.control_session_id);
+        writer.field(8, self.correlation_id);
+        writer.field(16, self.recording_id);
+        writer.field(24, self.position);
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            control_session_id: reader.field(0)?,
+            correlation_id: reader.field(8)?,
+            recording_id: reader.field(16)?,
+            position: reader.field(24)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UpdateChannelRequest<'a> {
+    pub control_session_id: i64,
+    pub correlation_id: i64,
+    pub recording_id: i64,
+    pub channel: Cow<'a, str>,
+}
+
+impl<'a> UpdateChannelRequest<'a> {
+    pub const TEMPLATE_ID: u16 = 107;
+    pub const HEADER: Header =
+        Header { block_length: 24, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 13 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.control_session_id);
+        writer.field(8, self.correlation_id);
+        writer.field(16, self.recording_id);
+        writer.data(self.channel.as_bytes());
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            control_session_id: reader.field(0)?,
+            correlation_id: reader.field(8)?,
+            recording_id: reader.field(16)?,
+            channel: reader.text(0)?,
         })
     }
 }
