@@ -11,6 +11,7 @@ mod launch;
 mod lock;
 mod mark_file;
 mod recovery;
+mod restore;
 pub mod secret;
 mod segment;
 mod settings;

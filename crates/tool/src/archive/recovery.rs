@@ -4,6 +4,7 @@
 //! That goes for padding and for an unfinished write too, with checksums or without.
 
 use super::catalogue::{Catalogue, Entry};
+use super::restore;
 use super::segment::{self, Ending, Segment};
 use super::settings::Settings;
 use crate::console::say;
@@ -34,6 +35,7 @@ pub fn recover(settings: &Settings) -> Result<()> {
     let entries = match Catalogue::open(directory, !segments.is_empty()).map_err(failed)? {
         Some(mut catalogue) => {
             reserve_used_ids(&mut catalogue, &segments).map_err(failed)?;
+            restore::skip_ids_if_copy(directory, &mut catalogue).map_err(failed)?;
             stop_active(directory, &mut catalogue, &segments, unchecked.as_ref()).map_err(failed)?;
             catalogue.entries
         }
@@ -44,8 +46,8 @@ pub fn recover(settings: &Settings) -> Result<()> {
         (false, Some(_)) => fs::remove_file(directory.join(UNCHECKED_FILE)),
         (false, None) => Ok(()),
     };
-    match noted {
-        // On a full disk the file is left for the next start to write.
+    match noted.and_then(|()| restore::note_directory(settings)) {
+        // On a full disk the files are left for the next start to write.
         Err(error) if error.kind() == ErrorKind::StorageFull => {}
         noted => noted.map_err(failed)?,
     }

@@ -9,8 +9,8 @@ import org.agrona.IoUtil;
 /** What a start that failed has made. It would be in the way of another user's, and its cnc.dat may lack memory. */
 final class AconnLeftovers {
     private static final List<String> OF_A_NEW_ARCHIVE = List.of(
-            "aconn.pid", "aconn.unchecked", ArchiveMarkFile.FILENAME, ArchiveMarkFile.LINK_FILENAME,
-            AconnWatch.CATALOGUE);
+            "aconn.identity", "aconn.pid", "aconn.unchecked", "aconn.witness", ArchiveMarkFile.FILENAME,
+            ArchiveMarkFile.LINK_FILENAME, AconnWatch.CATALOGUE);
 
     private AconnLeftovers() {}
 

@@ -18,6 +18,9 @@ final class AconnRights {
     /** As {@code Recording::PRODUCER_KEY}. */
     private static final String PRODUCER_KEY = "aconn-producer";
 
+    /** The parameter in which {@code aconn purge} leaves the trace of what it has removed. */
+    private static final String TRACE_KEY = "aconn-removed";
+
     /** A subscription that a session had the Archive make. */
     private record Started(Subscription subscription, int streamId, String channel) {}
 
@@ -114,8 +117,15 @@ final class AconnRights {
         boolean[] isAllowed = {true};
         catalog.forEntry(
                 recordingId,
-                (offset, headerEncoder, headerDecoder, encoder, entry) -> isAllowed[0] = !hasSecret && isCopy(entry));
+                (offset, headerEncoder, headerDecoder, encoder, entry) ->
+                        isAllowed[0] = !hasSecret && isCopy(entry) && !holdsTrace(entry));
         return isAllowed[0];
+    }
+
+    /** A replication into an empty recording replaces its channel, and would remove the trace with it. */
+    private static boolean holdsTrace(RecordingDescriptorDecoder entry) {
+        entry.skipStrippedChannel();
+        return ChannelUri.parse(entry.originalChannel()).containsKey(TRACE_KEY);
     }
 
     /** A copy begins empty and stopped, and is then extended. Only an extension leaves a session's id in an entry. */
