@@ -4,40 +4,36 @@ use crate::archive::secret;
 use crate::attach::Attachment;
 use crate::failure::Result;
 use crate::settings::{Object, Role};
+use aconn_archives::Listed;
 use aconn_base::config::{ArchiveConfig, Connection};
-use aconn_base::ids::{Position, RecordingId};
+use aconn_base::ids::{RecordingId, StreamId};
 use aconn_protocol::{BlockingArchive, Recording};
 use serde_json::Value;
-use std::ops::Range;
 use std::path::PathBuf;
 
-/// A recording, and how far it had got when it was listed.
-#[derive(Clone, Debug)]
-pub struct Held {
-    pub recording: Recording,
-    pub end: Position,
+/// The stream of the recordings that `aconn purge` makes for a moment. It is negative, as no handle's can be.
+pub const SPACER_STREAM_ID: StreamId = StreamId(i32::MIN);
+
+/// Adds how far it has got. One that has stopped since it was listed is brought up to date.
+pub fn measure(archive: &BlockingArchive, recording: Recording) -> Result<Listed> {
+    if !recording.is_active() {
+        return Ok(recording.into());
+    }
+    Ok(match archive.active_position(recording.id)? {
+        Some(end) => Listed { recording, end },
+        None => archive.describe(recording.id)?.unwrap_or(recording).into(),
+    })
 }
 
-impl Held {
-    /// One that has stopped since it was listed is brought up to date.
-    pub fn measure(archive: &BlockingArchive, mut recording: Recording) -> Result<Self> {
-        let position = if recording.is_active() { archive.active_position(recording.id)? } else { None };
-        if recording.is_active()
-            && position.is_none()
-            && let Some(stopped) = archive.describe(recording.id)?
-        {
-            recording = stopped;
-        }
-        Ok(Self { end: recording.stop_position.or(position).unwrap_or(recording.start_position), recording })
-    }
+/// In the order of their ids: those of one stream, or all.
+pub fn list(archive: &BlockingArchive, stream_id: Option<StreamId>) -> Result<Vec<Listed>> {
+    let recordings = archive.list(RecordingId::FIRST, stream_id)?.into_iter();
+    recordings.filter(|it| it.stream_id != SPACER_STREAM_ID).map(|recording| measure(archive, recording)).collect()
+}
 
-    pub fn positions(&self) -> Range<Position> {
-        self.recording.start_position..self.end
-    }
-
-    pub fn bytes(&self) -> i64 {
-        self.end - self.recording.start_position
-    }
+/// One of a listing that is in the order of its ids.
+pub fn find(listing: &[Listed], id: RecordingId) -> Option<&Listed> {
+    listing.binary_search_by_key(&id, |listed| listed.recording.id).ok().map(|index| &listing[index])
 }
 
 #[derive(clap::Args)]
@@ -106,14 +102,20 @@ impl Archives {
         Ok(BlockingArchive::connect(&attachment.client, &self.configs[index])?)
     }
 
-    /// Those of the stream id, if one was given.
-    pub fn list(&self, archive: &BlockingArchive) -> Result<Vec<Held>> {
-        let recordings = archive.list(RecordingId::FIRST, self.has_stream_id.then_some(self.connection.stream_id))?;
-        recordings.into_iter().map(|recording| Held::measure(archive, recording)).collect()
+    /// The stream id, if one was given.
+    pub fn stream_id(&self) -> Option<StreamId> {
+        self.has_stream_id.then_some(self.connection.stream_id)
     }
 
-    /// Whether it is of the channel, if one was given.
-    pub fn is_chosen(&self, Held { recording, .. }: &Held) -> bool {
-        !self.has_channel || recording.is_of(&self.connection.channel, recording.stream_id)
+    /// What was chosen, to follow an Archive's address in a watcher's name.
+    pub fn describe_choice(&self) -> String {
+        let channel = self.has_channel.then(|| format!(", channel {}", self.connection.channel));
+        self.stream_id().map(|stream_id| format!(", stream {stream_id}")).into_iter().chain(channel).collect()
+    }
+
+    /// Whether it is of the channel and the stream, where those were given.
+    pub fn is_chosen(&self, Listed { recording, .. }: &Listed) -> bool {
+        self.stream_id().is_none_or(|stream_id| stream_id == recording.stream_id)
+            && (!self.has_channel || recording.is_of(&self.connection.channel, recording.stream_id))
     }
 }

@@ -1,10 +1,11 @@
 //! `aconn recordings`.
 
-use crate::archives::{Archives, Held};
+use crate::archives::{Archives, list};
 use crate::attach::Attachment;
 use crate::console::{print, table};
 use crate::failure::Result;
 use crate::settings::{Scope, Settings};
+use aconn_archives::{Listed, is_tombstone};
 use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId};
 use aconn_protocol::Archive;
 use serde::Serialize;
@@ -54,7 +55,7 @@ struct Row {
 }
 
 impl Row {
-    fn new(archive: Option<usize>, Held { recording, end: end_position }: Held) -> Self {
+    fn new(archive: Option<usize>, Listed { recording, end: end_position }: Listed) -> Self {
         Self {
             archive,
             recording_id: recording.id,
@@ -66,7 +67,7 @@ impl Row {
             bytes: end_position - recording.start_position,
             start_time: utc(recording.start_time),
             stop_time: recording.stop_time.map(utc),
-            channel: recording.channel,
+            channel: without_trace(&recording.channel),
         }
     }
 
@@ -80,15 +81,25 @@ impl Row {
     }
 }
 
+/// A recording whose removal was put off can hold the trace of others, which means nothing to a person.
+fn without_trace(channel: &str) -> String {
+    let Some((start, trace)) = channel.split_once("aconn-removed=") else { return channel.to_owned() };
+    match trace.split_once('|') {
+        Some((_, rest)) => format!("{start}{rest}"),
+        None => start.trim_end_matches(['?', '|']).to_owned(),
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let archives = Archives::new(options.settings.values()?, [])?;
     Archive::check_supported()?;
     let attachment = Attachment::new(&archives.connection)?;
     let mut rows = Vec::new();
     for index in 0..archives.configs.len() {
-        let listed = archives.list(&archives.connect(&attachment, index)?)?;
+        let mut listing = list(&archives.connect(&attachment, index)?, archives.stream_id())?;
+        listing.retain(|listed| archives.is_chosen(listed) && !is_tombstone(&listed.recording));
         let shown_index = (archives.configs.len() > 1).then_some(index);
-        rows.extend(listed.into_iter().filter(|held| archives.is_chosen(held)).map(|held| Row::new(shown_index, held)));
+        rows.extend(listing.into_iter().map(|listed| Row::new(shown_index, listed)));
     }
     let headings = ["ID", "STATE", "STREAM", "SESSION", "BYTES", "STARTED", "STOPPED", "CHANNEL"];
     let text = match options.json {

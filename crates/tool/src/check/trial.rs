@@ -1,12 +1,15 @@
 //! Tries a configuration on its driver and Archive, without touching its stream.
 
 use super::outcome::Outcome;
+use crate::archives::list;
 use crate::attach::Attachment;
+use crate::checkpoint::find_removal;
 use crate::settings::Role;
+use aconn_archives::token::Token;
+use aconn_archives::{Holdings, Origin, Scope, checkpoint};
 use aconn_base::config::{Channel, ClusterConfig, Connection, SourceConfig};
 use aconn_base::ids::{Position, RecordingId};
-use aconn_core::source::token::Token;
-use aconn_protocol::{BlockingArchive, BlockingClient, Publication, Recording, Subscription};
+use aconn_protocol::{BlockingArchive, BlockingClient, Publication, Subscription};
 
 pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
     let cnc = attachment.client.client.cnc();
@@ -60,18 +63,18 @@ pub fn session(attachment: &Attachment, config: &ClusterConfig) -> Outcome {
 pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
     let connection = config.connection();
     let (channel, stream_id) = (&connection.channel, connection.stream_id);
-    let mut recordings = match archive.list(RecordingId::FIRST, Some(stream_id)) {
-        Ok(recordings) => recordings,
-        Err(error) => return Outcome::Failed(error.message),
+    let mut holdings = match list(archive, Some(stream_id)) {
+        Ok(listing) => Holdings::of(Scope::of_source(&connection), [Some(&listing[..])]),
+        Err(failure) => return Outcome::Failed(failure.message),
     };
-    let next_id = recordings.last().map_or(RecordingId::FIRST, |last| last.id.next());
-    recordings.retain(|recording| recording.is_for(&connection));
     if let Some(text) = &config.checkpoint {
-        return match place(text, config, &recordings, next_id) {
+        return match place(text, config, &mut holdings) {
             Ok(()) => Outcome::Ok("the checkpoint fits the Archive's recordings".to_owned()),
             Err(cause) => Outcome::Failed(format!("cannot resume from the checkpoint: {cause}")),
         };
     }
+    let pieces = holdings.in_order().into_iter().flat_map(|publication| publication.pieces());
+    let recordings = Vec::from_iter(pieces.map(|piece| &piece.recording));
     let advice = "`aconn recordings` lists what there is, and a sink with record: true makes one";
     let Some(id) = config.recording_id.map(|id| RecordingId(id.0)) else {
         return match recordings.last() {
@@ -94,12 +97,11 @@ pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
     }
 }
 
-fn place(text: &str, config: &SourceConfig, recordings: &[Recording], next_id: RecordingId) -> Result<(), String> {
+fn place(text: &str, config: &SourceConfig, holdings: &mut Holdings) -> Result<(), String> {
     let token = text.parse::<Token>().map_err(|flaw| flaw.to_string())?;
     if token.stream_id != config.stream_id.id() {
         return Err(format!("it is of stream {}", token.stream_id));
     }
-    let placement = token.place(&Vec::from_iter(recordings), &config.channel, next_id).map_err(|it| it.to_string())?;
-    let missing = placement.missing.first().filter(|_| !config.skip_missing);
-    missing.map_or(Ok(()), |it| Err(format!("recording {} was purged before it was read", it.recording_id)))
+    let lag = checkpoint::measure(holdings, Origin::Token(&token)).map_err(|refusal| refusal.to_string())?;
+    find_removal(&lag).filter(|_| !config.skip_missing).map_or(Ok(()), Err)
 }

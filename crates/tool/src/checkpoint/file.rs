@@ -1,10 +1,11 @@
 //! The checkpoint file. It is a stored format: every version that was released stays readable.
 
 use crate::failure::{Exit, Failure};
+use aconn_archives::token::{Flaw, Token};
+use aconn_archives::{Holdings, Origin, Scope};
 use aconn_base::config::{Bounded, Channel};
 use aconn_base::event::ACONN_CHECKPOINT_MAX;
 use aconn_base::ids::{Position, RecordingId, SessionId, StreamId};
-use aconn_core::source::token::{Flaw, Token};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::fmt::Display;
@@ -26,6 +27,28 @@ pub struct Saved {
 pub enum Point {
     Token(Token),
     Plain(PlainCheckpoint),
+}
+
+impl Saved {
+    /// The recordings that its source can have read, as far as the file tells.
+    pub fn scope(&self) -> Scope {
+        self.channel.as_ref().map_or(Scope::of_stream(self.stream_id), |it| Scope::of_channel(it, self.stream_id))
+    }
+}
+
+impl Point {
+    pub fn origin(&self) -> Origin<'_> {
+        match self {
+            Self::Token(token) => Origin::Token(token),
+            Self::Plain(plain) => Origin::Recording(plain.recording_id, Some(plain.position)),
+        }
+    }
+
+    /// Refuses a file of version 1 whose recording id is another session's on the first Archive.
+    pub fn check_session(&self, holdings: &Holdings) -> Result<(), String> {
+        let Self::Plain(plain) = self else { return Ok(()) };
+        holdings.piece(0, plain.recording_id).map_or(Ok(()), |piece| plain.check_session(piece.recording.session_id))
+    }
 }
 
 /// What version 1 holds.
@@ -81,6 +104,21 @@ pub fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+/// Takes the file for this process, for as long as the result is kept.
+pub fn lock(path: &Path) -> Result<File, Failure> {
+    let lock = File::create(beside(path, ".lock"));
+    let lock = lock.map_err(|error| refuse(path, format_args!("cannot write in its directory: {error}")))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(fs::TryLockError::WouldBlock) => Err(refuse(path, "another aconn sub is using it")),
+        Err(fs::TryLockError::Error(error)) => Err(refuse(path, error)),
+    }
+}
+
+pub fn load_existing(path: &Path) -> Result<Saved, Failure> {
+    load(path)?.ok_or_else(|| refuse(path, "there is no such file"))
+}
+
 /// None if there is no such file.
 pub fn load(path: &Path) -> Result<Option<Saved>, Failure> {
     let mut bytes = Vec::new();
@@ -132,6 +170,11 @@ fn parse(bytes: &[u8]) -> Result<Saved, String> {
 
 pub fn store(path: &Path, channel: &Channel, stream_id: StreamId, token: &str) -> io::Result<()> {
     let contents = serde_json::json!({"version": VERSION, "channel": channel, "streamId": stream_id, "token": token});
+    replace(path, contents)
+}
+
+/// Makes `contents` the file's one line, atomically.
+pub fn replace(path: &Path, contents: impl Display) -> io::Result<()> {
     let draft_path = beside(path, ".tmp");
     let mut draft = File::create(&draft_path)?;
     draft.write_all(format!("{contents}\n").as_bytes())?;

@@ -1,28 +1,32 @@
 //! `aconn checkpoint`.
 
 pub mod file;
+mod rebase;
 
-use crate::archives::{Archives, Held};
+use crate::archives::{Archives, list};
 use crate::attach::Attachment;
-use crate::console::{print, table};
+use crate::console::{print, say, table};
 use crate::failure::Result;
 use crate::recordings::utc;
 use crate::settings::{Scope, Settings};
+use aconn_archives::checkpoint::{self, Lag, Row, State};
+use aconn_archives::token::Bookmark;
+use aconn_archives::{Holdings, Listed};
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_base::report::printable;
-use aconn_core::source::token::Bookmark;
-use aconn_protocol::{BlockingArchive, Recording};
-use file::{Point, refuse};
+use file::{Point, Saved, refuse};
+use rebase::Rebase;
 use serde::Serialize;
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
-It only reads the file, so it is safe while `aconn sub` runs. With no Archive it shows what the file holds, and exits with 4.
-With several Archives it measures against the first that answers.
+Without --rebase it only reads the file, so it is safe while `aconn sub` runs. With no Archive it shows what the file holds,
+and exits with 4. With several Archives it measures against all that answer.
 
 Examples:
   aconn checkpoint orders.checkpoint
-  echo \"$TOKEN\" | aconn checkpoint /dev/stdin --channel 'aeron:udp?endpoint=localhost:20121' --json";
+  echo \"$TOKEN\" | aconn checkpoint /dev/stdin --channel 'aeron:udp?endpoint=localhost:20121' --json
+  aconn checkpoint orders.checkpoint --rebase repeat";
 
 /// Show what a checkpoint holds, and how far behind the Archive it is
 #[derive(clap::Args)]
@@ -31,6 +35,9 @@ pub struct Options {
     /// A file of `aconn sub --checkpoint`, or one that holds only a token
     #[arg(value_hint = clap::ValueHint::FilePath)]
     file: PathBuf,
+    /// Replace a checkpoint that is refused with one that these Archives take, and print its token
+    #[arg(long, value_name = "CHOICE", ignore_case = true)]
+    rebase: Option<Rebase>,
     /// Print JSON, not a table
     #[arg(long)]
     json: bool,
@@ -57,35 +64,30 @@ struct Lane {
     start_time: Option<String>,
 }
 
-const MISSING: &str = "missing";
-
 impl Lane {
     fn new(recording_id: RecordingId, state: &'static str, session_id: Option<SessionId>, position: Position) -> Self {
         Self { recording_id, state, session_id, position, end_position: None, behind_bytes: None, start_time: None }
     }
 
-    fn of(bookmark: &Bookmark) -> Self {
-        let state = if bookmark.finished.is_some() { "finished" } else { "reading" };
+    fn of_bookmark(bookmark: &Bookmark) -> Self {
+        let state = if bookmark.is_finished { "finished" } else { "reading" };
         let lane = Self::new(bookmark.recording_id, state, Some(bookmark.session_id), bookmark.position);
-        Self { start_time: Some(utc(bookmark.start_time)), ..lane }
+        Self { start_time: Some(utc(bookmark.rank.time())), ..lane }
     }
 
-    fn unread(recording: &Recording) -> Self {
-        Self::new(recording.id, "unread", None, recording.original_start())
-    }
-
-    fn measure(self, archive: &BlockingArchive, recording: &Recording) -> Result<Self> {
-        let end = Held::measure(archive, recording.clone())?.end;
-        Ok(Self {
-            recording_id: recording.id,
-            state: if self.position < recording.start_position { MISSING } else { self.state },
-            session_id: Some(recording.session_id),
-            position: self.position,
-            end_position: Some(end),
-            // A live message can be ahead of its recording.
-            behind_bytes: Some(end.0.saturating_sub(self.position.0).max(0)),
-            start_time: Some(utc(recording.start_time)),
-        })
+    fn of_row(row: &Row) -> Self {
+        let state = match row.state {
+            State::Reading => "reading",
+            State::Finished => "finished",
+            State::Unread => "unread",
+            State::Missing => "missing",
+        };
+        Self {
+            end_position: row.end,
+            behind_bytes: row.end.map(|_| row.behind_bytes),
+            start_time: Some(utc(row.start_time)),
+            ..Self::new(row.recording_id, state, Some(row.session_id), row.position)
+        }
     }
 
     fn cells(self) -> [String; 7] {
@@ -104,71 +106,86 @@ impl Lane {
 /// As the file has them.
 fn held_lanes(point: &Point) -> Vec<Lane> {
     match point {
-        Point::Token(token) => token.bookmarks.iter().map(Lane::of).collect(),
+        Point::Token(token) => token.bookmarks().iter().map(Lane::of_bookmark).collect(),
         Point::Plain(it) => vec![Lane::new(it.recording_id, "reading", it.session_id, it.position)],
     }
 }
 
-/// As the Archive has them, with the recordings that have not been begun.
-fn measured_lanes(options: &Options, point: &Point, archives: &Archives) -> Result<Vec<Lane>> {
-    let connection = &archives.connection;
-    let attachment = Attachment::new(connection)?;
-    let first = archives.connect(&attachment, 0);
-    let archive = (1..archives.configs.len())
-        .fold(first, |found, index| found.or_else(|_| archives.connect(&attachment, index)))?;
-    let listed = archive.list(RecordingId::FIRST, Some(connection.stream_id))?;
-    let recordings = Vec::from_iter(listed.iter().filter(|recording| recording.is_for(connection)));
-    let mut lanes = Vec::new();
-    match point {
-        Point::Token(token) => {
-            let next_id = listed.last().map_or(RecordingId::FIRST, |last| last.id.next());
-            let placement = token.place(&recordings, &connection.channel, next_id);
-            let placement = placement.map_err(|misfit| refuse(&options.file, misfit))?;
-            lanes.extend(placement.missing.iter().map(|bookmark| Lane { state: MISSING, ..Lane::of(bookmark) }));
-            for recording in recordings.iter().filter(|recording| !placement.read.contains(&recording.id)) {
-                let lane = placement.found.get(&recording.id).map_or_else(|| Lane::unread(recording), Lane::of);
-                lanes.push(lane.measure(&archive, recording)?);
-            }
-        }
-        Point::Plain(saved) => {
-            let lane = |state| Lane::new(saved.recording_id, state, saved.session_id, saved.position);
-            lanes.push(match recordings.iter().find(|recording| recording.id == saved.recording_id) {
-                Some(recording) => {
-                    saved.check_session(recording.session_id).map_err(|cause| refuse(&options.file, cause))?;
-                    lane("reading").measure(&archive, recording)?
-                }
-                None => lane(MISSING),
-            });
-            for recording in recordings.iter().filter(|recording| recording.id > saved.recording_id) {
-                lanes.push(Lane::unread(recording).measure(&archive, recording)?);
-            }
+/// What one Archive has of the checkpoint's stream, and under the ids that the checkpoint names.
+fn list_one(archives: &Archives, attachment: &Attachment, index: usize, saved: &Saved) -> Result<Vec<Listed>> {
+    let archive = archives.connect(attachment, index)?;
+    let mut listing = list(&archive, Some(saved.stream_id))?;
+    let mut ids = match &saved.point {
+        Point::Token(token) => token.recording_ids(),
+        Point::Plain(plain) => vec![plain.recording_id],
+    };
+    ids.retain(|&id| crate::archives::find(&listing, id).is_none());
+    for id in ids {
+        listing.extend(archive.describe(id)?.map(Listed::from));
+    }
+    Ok(listing)
+}
+
+/// Fails if no Archive answers, or if any does not and `needs_all`.
+fn read_holdings(archives: &Archives, saved: &Saved, needs_all: bool) -> Result<Holdings> {
+    let (connection, attachment) = (&archives.connection, Attachment::new(&archives.connection)?);
+    let listings = Vec::from_iter((0..archives.configs.len()).map(|it| list_one(archives, &attachment, it, saved)));
+    for (index, listing) in listings.iter().enumerate() {
+        match listing {
+            Err(failure) if needs_all || listings.iter().all(Result::is_err) => return Err(failure.clone()),
+            Err(failure) => say(format_args!("archives[{index}] may hold more: {}", failure.message)),
+            Ok(_) => {}
         }
     }
-    Ok(lanes)
+    let scope = match connection.destinations.is_empty() {
+        true => aconn_archives::Scope::of_channel(&connection.channel, saved.stream_id),
+        false => aconn_archives::Scope::of_source(connection),
+    };
+    Ok(Holdings::of(scope, listings.iter().map(|listing| listing.as_deref().ok())))
+}
+
+fn measure(options: &Options, archives: &Archives, saved: &Saved) -> Result<Lag> {
+    let mut holdings = read_holdings(archives, saved, false)?;
+    saved.point.check_session(&holdings).map_err(|cause| refuse(&options.file, cause))?;
+    checkpoint::measure(&mut holdings, saved.point.origin()).map_err(|refusal| refuse(&options.file, refusal))
+}
+
+/// What would fail a source that does not have `skipMissing`.
+pub fn find_removal(lag: &Lag) -> Option<String> {
+    let row = lag.rows.iter().find(|row| row.state == State::Missing);
+    let named = row.map(|row| format!("unread data of recording {} has been removed", row.recording_id));
+    named.or_else(|| lag.losses.iter().find(|loss| loss.is_removal()).map(ToString::to_string))
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let saved = file::load(&options.file)?.ok_or_else(|| refuse(&options.file, "there is no such file"))?;
+    let target = options.rebase.map(|choice| rebase::Target::take(&options.file, choice)).transpose()?;
+    let saved = file::load_existing(&options.file)?;
     let mut values = options.settings.values()?;
     values.insert("streamId".to_owned(), saved.stream_id.0.into());
     if let Some(channel) = &saved.channel {
         values.entry("channel").or_insert(channel.to_string().into());
     }
     let archives = Archives::new(values, [])?;
+    let Some(target) = target else { return show(options, &archives, &saved) };
+    let holdings = read_holdings(&archives, &saved, true).map_err(|it| it.within("the checkpoint is unchanged"))?;
+    let token = target.rebase(&saved, holdings)?;
+    print(&if options.json { format!("{:#}\n", serde_json::json!({"token": token})) } else { token + "\n" }).map(drop)
+}
 
-    let (lanes, behind, verdict) = match measured_lanes(options, &saved.point, &archives) {
-        Ok(lanes) => {
-            let verdict =
-                lanes.iter().find(|lane| lane.state == MISSING).map_or(Ok(()), |Lane { recording_id, .. }| {
-                    Err(refuse(&options.file, format_args!("unread data of recording {recording_id} has been removed")))
-                });
-            let behind = lanes.iter().filter_map(|lane| lane.behind_bytes).fold(0, i64::saturating_add);
-            (lanes, Some(behind), verdict)
+fn show(options: &Options, archives: &Archives, saved: &Saved) -> Result<()> {
+    let (lanes, behind, verdict) = match measure(options, archives, saved) {
+        Ok(lag) => {
+            for loss in lag.losses.iter().filter(|loss| !loss.is_removal()) {
+                say(format_args!("a source will begin with a GAP: {loss}"));
+            }
+            let verdict = find_removal(&lag).map_or(Ok(()), |cause| Err(refuse(&options.file, cause)));
+            let behind = lag.rows.iter().map(|row| row.behind_bytes).fold(0, i64::saturating_add);
+            (lag.rows.iter().map(Lane::of_row).collect(), Some(behind), verdict)
         }
         Err(failure) => (held_lanes(&saved.point), None, Err(failure)),
     };
     let read_through = match &saved.point {
-        Point::Token(token) => token.watermark.map(|watermark| utc(watermark.start_time)),
+        Point::Token(token) => token.read_through().map(utc),
         Point::Plain(_) => None,
     };
     let (channel, stream_id) = (&archives.connection.channel, saved.stream_id);
@@ -181,7 +198,9 @@ pub fn run(options: &Options) -> Result<()> {
     } else {
         let mut text = printable(&format!("{channel} stream {stream_id}"));
         text.extend(behind.map(|bytes| format!(", {bytes} bytes behind")));
-        text.extend(read_through.map(|time| format!("\nother recordings that began by {time} are done with")));
+        text.extend(
+            read_through.map(|time| format!("\nother publications, the last of which began at {time}, are done with")),
+        );
         let headings = ["RECORDING", "STATE", "SESSION", "POSITION", "END", "BEHIND", "STARTED"];
         text + "\n" + &table(headings, lanes.into_iter().map(Lane::cells))
     };

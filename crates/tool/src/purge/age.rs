@@ -1,9 +1,9 @@
 //! How much of a recording is older than a time. The Archive keeps only when it began and stopped.
 
-use super::plan::{Cut, Segments};
-use crate::archives::Held;
 use crate::console::say;
 use crate::failure::{Exit, Failure, Result};
+use aconn_archives::Listed;
+use aconn_archives::purge::{Cut, Segments};
 use aconn_base::ids::{EpochMillis, Position};
 use aconn_protocol::archive::ValueMark;
 use aconn_protocol::{BlockingArchive, Recording};
@@ -44,8 +44,8 @@ struct Dated {
 }
 
 impl AgeLimit<'_> {
-    pub fn cut(&self, held: &Held) -> Result<Option<Cut>> {
-        let (recording, segments) = (&held.recording, Segments::of(held));
+    pub fn cut(&self, listed: &Listed) -> Result<Option<Cut>> {
+        let (recording, segments) = (&listed.recording, Segments::of(listed));
         if recording.stop_time.is_some_and(|stop| stop < self.cutoff) {
             return Ok(Some(Cut::Whole));
         } else if recording.start_time >= self.cutoff || segments.last == segments.base {
@@ -56,8 +56,8 @@ impl AgeLimit<'_> {
             (Some(directory), _) => {
                 (self.by_files(directory, recording, &segments)?, "a file is dated before the recording began")
             }
-            (None, Some(ValueMark::Times)) => (self.by_rising_values(held, &segments)?, bad_values),
-            (None, _) if self.values_are_times => (self.by_every_value(held, &segments)?, bad_values),
+            (None, Some(ValueMark::Times)) => (self.by_rising_values(listed, &segments)?, bad_values),
+            (None, _) if self.values_are_times => (self.by_every_value(listed, &segments)?, bad_values),
             (None, _) => (
                 Dated { old_to: segments.base, next: Age::Unknown },
                 "no mark says that its values are times. Give --archive-dir, or --values-are-times if each value is \
@@ -99,15 +99,15 @@ impl AgeLimit<'_> {
     }
 
     /// A segment is old if the first value of the next one is.
-    fn by_rising_values(&self, held: &Held, segments: &Segments) -> Result<Dated> {
+    fn by_rising_values(&self, listed: &Listed, segments: &Segments) -> Result<Dated> {
         // The segments before `low` are old, and those from `high` on are not known to be.
         let (mut low, mut high, mut next) = (0, (segments.last - segments.base) / segments.length, Age::Young);
         while low < high {
             let middle = low.midpoint(high);
             let (end, mut age) = (segments.base + (middle + 1) * segments.length, Age::Unknown);
             (self.between_replays)()?;
-            self.archive.scan(held.recording.id, end..held.end.min(end + PROBE_BYTES), |frame| {
-                age = self.judge(&held.recording, EpochMillis(frame.reserved_value() / NANOS_PER_MILLI));
+            self.archive.scan(listed.recording.id, end..listed.end.min(end + PROBE_BYTES), |frame| {
+                age = self.judge(&listed.recording, EpochMillis(frame.reserved_value() / NANOS_PER_MILLI));
                 ControlFlow::Break(())
             })?;
             match age {
@@ -120,12 +120,12 @@ impl AgeLimit<'_> {
 
     /// Nothing promises that these values rise, so it reads all that it would remove. A message with no value is as old
     /// as the next that has one.
-    fn by_every_value(&self, held: &Held, segments: &Segments) -> Result<Dated> {
-        let (recording, mut next) = (&held.recording, None);
+    fn by_every_value(&self, listed: &Listed, segments: &Segments) -> Result<Dated> {
+        let (recording, mut next) = (&listed.recording, None);
         let mut old_to = recording.start_position;
         for start in segments.starts_before_last().chain([segments.last]) {
             (self.between_replays)()?;
-            let positions = start.max(recording.start_position)..held.end.min(start + segments.length);
+            let positions = start.max(recording.start_position)..listed.end.min(start + segments.length);
             self.archive.scan(recording.id, positions, |frame| {
                 if !frame.begins() || frame.reserved_value() == 0 {
                     return ControlFlow::Continue(());

@@ -1,93 +1,114 @@
 //! What must stay: what a checkpoint has not read, what a standby does not hold, and a producer's last message.
 
-use super::plan::{Cut, Segments};
-use crate::archives::{Archives, Held};
+use crate::archives::{Archives, find, list};
 use crate::attach::Attachment;
-use crate::checkpoint::file::{self, Point, Saved, refuse};
+use crate::checkpoint::file::{self, Saved, refuse};
 use crate::failure::{Exit, Failure, Result};
-use crate::standby::{Index, find_fork};
-use aconn_base::config::{ArchiveConfig, Channel};
+use crate::standby::find_fork;
+use aconn_archives::purge::Plan;
+use aconn_archives::{Holdings, Listed, replicate};
+use aconn_base::config::ArchiveConfig;
 use aconn_base::ids::{Position, RecordingId};
-use aconn_core::sink::writing_order;
-use aconn_protocol::{BlockingArchive, Recording};
-use std::collections::{HashMap, HashSet};
+use aconn_protocol::BlockingArchive;
+use aconn_protocol::archive::Alias;
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
-
-/// The most that may go of a recording that must not go whole.
-pub struct Limit {
-    pub cut: Option<Cut>,
-    pub reason: String,
-}
-
-/// By recording id: the position from which it is kept, and why.
-#[derive(Default)]
-struct Needs(HashMap<RecordingId, (Position, String)>);
-
-impl Needs {
-    fn add(&mut self, recording: &Recording, position: Position, reason: &str) {
-        if self.0.get(&recording.id).is_none_or(|(earlier, _)| position < *earlier) {
-            self.0.insert(recording.id, (position, reason.to_owned()));
-        }
-    }
-}
+use std::path::PathBuf;
 
 struct Standby {
     address: String,
     archive: BlockingArchive,
-    copies: Vec<Held>,
+    listing: Vec<Listed>,
+    /// The ids of each recording and copy that are to be compared before the copy is relied on.
+    doubtful: BTreeSet<(RecordingId, RecordingId)>,
 }
 
 pub struct Guards<'a> {
+    archives: &'a Archives,
     archive: &'a BlockingArchive,
-    pub recordings: Vec<Held>,
+    /// The recordings of the streams that are purged, and of the checkpoints' streams, in the order of their ids.
+    pub listing: Vec<Listed>,
+    checkpoints: Vec<(&'a PathBuf, Saved)>,
     standbys: Vec<Standby>,
-    needs: Needs,
 }
 
 impl<'a> Guards<'a> {
     /// Checkpoints and copies only move on, so they are read before the recordings are.
     pub fn read(
-        archives: &Archives,
+        archives: &'a Archives,
         attachment: &Attachment,
         archive: &'a BlockingArchive,
-        files: &[PathBuf],
+        files: &'a [PathBuf],
     ) -> Result<Self> {
-        let load = |path: &PathBuf| file::load(path)?.ok_or_else(|| refuse(path, "there is no such file"));
-        let checkpoints = files.iter().map(load).collect::<Result<Vec<_>>>()?;
+        let checkpoints =
+            files.iter().map(|path| Ok((path, file::load_existing(path)?))).collect::<Result<Vec<_>>>()?;
         let connect = |index| {
-            let archive = archives.connect(attachment, index)?;
-            Ok(Standby { address: archives.configs[index].address(), copies: archives.list(&archive)?, archive })
+            let (archive, address) = (archives.connect(attachment, index)?, archives.configs[index].address());
+            Ok(Standby { address, listing: list(&archive, archives.stream_id())?, archive, doubtful: BTreeSet::new() })
         };
-        let standbys = (1..archives.configs.len()).map(connect).collect::<Result<Vec<_>>>()?;
-        refuse_aliases(archives, attachment, archive, &standbys)?;
-        let (recordings, mut needs) = (archives.list(archive)?, Needs::default());
-        for (path, saved) in files.iter().zip(checkpoints) {
-            let listed = archive.list(RecordingId::FIRST, Some(saved.stream_id))?;
-            keep_unread(&mut needs, path, &saved, &listed)?;
+        let mut standbys = (1..archives.configs.len()).map(connect).collect::<Result<Vec<_>>>()?;
+        let sessions = Vec::from_iter([archive].into_iter().chain(standbys.iter().map(|standby| &standby.archive)));
+        match BlockingArchive::find_alias(&sessions)? {
+            None => {}
+            Some(Alias(0, second)) => return Err(refuse_own_standby(&archives.configs[second])),
+            Some(Alias(first, second)) => {
+                let [first, second] = [first, second].map(|index| archives.configs[index].address());
+                return Err(Exit::Usage.because(format_args!("the standbys on {first} and {second} are one Archive")));
+            }
         }
-        standbys.iter().for_each(|standby| keep_uncopied(&mut needs, standby, &recordings));
-        keep_last_messages(&mut needs, archive, recordings.iter().filter(|held| archives.is_chosen(held)))?;
-        Ok(Self { archive, recordings, standbys, needs })
+        let mut listing = list(archive, archives.stream_id())?;
+        if let Some(purged) = archives.stream_id() {
+            let streams = BTreeSet::from_iter(checkpoints.iter().map(|(_, saved)| saved.stream_id));
+            for stream_id in streams.into_iter().filter(|&stream_id| stream_id != purged) {
+                listing.extend(list(archive, Some(stream_id))?);
+            }
+            listing.sort_by_key(|listed| listed.recording.id);
+        }
+        for standby in &mut standbys {
+            standby.doubtful.extend(replicate::doubtful_copies(&listing, &standby.listing));
+        }
+        Ok(Self { archives, archive, listing, checkpoints, standbys })
+    }
+
+    /// A plan that keeps all that must stay.
+    pub fn plan(&self) -> Result<Plan<'_>> {
+        let mut plan = Plan::new(&self.listing, self.archive.can_update_channels());
+        for (path, saved) in &self.checkpoints {
+            if let file::Point::Plain(_) = saved.point {
+                let holdings = Holdings::of(saved.scope(), [Some(&self.listing[..])]);
+                saved.point.check_session(&holdings).map_err(|cause| refuse(path, cause))?;
+            }
+            let reason = format!("{} has not read it", path.display());
+            plan.keep_unread(saved.scope(), saved.point.origin(), &reason).map_err(|refusal| refuse(path, refusal))?;
+        }
+        for Standby { address, listing, .. } in &self.standbys {
+            plan.keep_uncopied(listing, &format!("the standby on {address} does not hold it"));
+        }
+        for recordings in plan.producers().iter().filter(|all| all.iter().any(|it| self.archives.is_chosen(it))) {
+            for listed in recordings {
+                let last_term = last_term_with_message(self.archive, listed)?;
+                let reason = "it has a producer's last message, or came after that";
+                plan.keep(listed.recording.id, last_term.unwrap_or(Position::ZERO), reason);
+                self.keep_alive()?;
+                if last_term.is_some() {
+                    break;
+                }
+            }
+        }
+        Ok(plan)
     }
 
     pub fn keep_alive(&self) -> Result<()> {
         self.standbys.iter().try_for_each(|standby| Ok(standby.archive.keep_alive()?))
     }
 
-    /// None if all of it may go.
-    pub fn limit(&self, held: &Held) -> Option<Limit> {
-        let (position, reason) = self.needs.0.get(&held.recording.id)?;
-        Some(Limit { cut: Segments::of(held).cut_before(*position), reason: reason.clone() })
-    }
-
-    /// Why a standby's copy of `held` is no copy after all, if it is not.
-    pub fn find_fork(&self, held: &Held) -> Result<Option<String>> {
-        for Standby { address, archive, copies } in &self.standbys {
-            for copy in
-                copies.iter().filter(|copy| copy.recording.is_same_publication(&held.recording, &Channel::default()))
-            {
-                if let Some(fork) = find_fork([self.archive, archive], held, copy)? {
+    /// Why a standby's copy of `original` is no copy after all, if it is not.
+    pub fn find_fork(&self, original: &Listed) -> Result<Option<String>> {
+        let id = original.recording.id;
+        for Standby { address, archive, listing, doubtful } in &self.standbys {
+            let pairs = doubtful.range((id, RecordingId::MIN)..=(id, RecordingId::MAX));
+            for copy in pairs.filter_map(|&(_, copy_id)| find(listing, copy_id)) {
+                if let Some(fork) = find_fork([self.archive, archive], original, copy)? {
                     return Ok(Some(format!("on {address}, {fork}")));
                 }
             }
@@ -96,114 +117,16 @@ impl<'a> Guards<'a> {
     }
 }
 
-pub fn refuse_own_standby(standby: &ArchiveConfig) -> Failure {
+fn refuse_own_standby(standby: &ArchiveConfig) -> Failure {
     Exit::Usage.because(format_args!("the standby on {} is the Archive that is to be purged", standby.address()))
 }
 
-/// An Archive has several addresses, and would seem to hold a copy of all that it has. It numbers its sessions upwards from
-/// a random start, so a session that was opened between two of its own, and has a number between theirs, is its own too.
-fn refuse_aliases(
-    archives: &Archives,
-    attachment: &Attachment,
-    archive: &BlockingArchive,
-    standbys: &[Standby],
-) -> Result<()> {
-    if standbys.is_empty() {
-        return Ok(());
-    }
-    let own = archive.control_session_id()..archives.connect(attachment, 0)?.control_session_id();
-    let is_alias = |standby: &Standby| own.contains(&standby.archive.control_session_id());
-    standbys.iter().position(is_alias).map_or(Ok(()), |index| Err(refuse_own_standby(&archives.configs[index + 1])))
-}
-
-fn keep_unread(needs: &mut Needs, path: &Path, saved: &Saved, listed: &[Recording]) -> Result<()> {
-    let reason = format!("{} has not read it", path.display());
-    // A source with a manual channel also reads the recordings of its destinations, which the file does not name.
-    let channel = saved.channel.as_ref().filter(|channel| !channel.has_control_mode("manual"));
-    let is_its = |it: &&Recording| channel.is_none_or(|channel| it.is_of(channel, saved.stream_id));
-    let recordings = Vec::from_iter(listed.iter().filter(is_its));
-    let token = match &saved.point {
-        Point::Token(token) => token,
-        Point::Plain(point) => {
-            let found = recordings.iter().find(|recording| recording.id == point.recording_id);
-            let found = found
-                .ok_or_else(|| refuse(path, format_args!("the Archive has no recording {}", point.recording_id)))?;
-            point.check_session(found.session_id).map_err(|cause| refuse(path, cause))?;
-            needs.add(found, point.position, &reason);
-            recordings.iter().filter(|it| it.id > found.id).for_each(|later| needs.add(later, Position::ZERO, &reason));
-            return Ok(());
-        }
-    };
-    let next_id = listed.last().map_or(RecordingId::FIRST, |last| last.id.next());
-    let placement = token.place(&recordings, &saved.channel.clone().unwrap_or_default(), next_id);
-    let placement = placement.map_err(|misfit| refuse(path, misfit))?;
-    let (read, newest_id) = (HashSet::<&RecordingId>::from_iter(&placement.read), placement.found.keys().next_back());
-    if placement.found.is_empty() && token.bookmarks.iter().any(|bookmark| bookmark.finished.is_none()) {
-        return Err(refuse(path, "the Archive has none of the recordings that it is reading"));
-    }
-    for recording in recordings {
-        let end = recording.stop_position.unwrap_or(Position::MAX);
-        match placement.found.get(&recording.id) {
-            // The newest recording that the token names is kept even if it is read: it shows that this is the token's Archive.
-            Some(found) if found.finished.is_some() && found.position >= end && newest_id != Some(&recording.id) => {}
-            Some(found) => needs.add(recording, found.last_frame.map_or(found.position, |frame| frame.start), &reason),
-            None if read.contains(&recording.id) && !recording.is_active() => {}
-            None => needs.add(recording, Position::ZERO, &reason),
-        }
-    }
-    Ok(())
-}
-
-fn keep_uncopied(needs: &mut Needs, standby: &Standby, recordings: &[Held]) {
-    let (copies, reason) =
-        (Index::new(&standby.copies), format!("the standby on {} does not hold it", standby.address));
-    for held in recordings {
-        let mut ranges = Vec::from_iter(copies.of_same_publication(held).map(Held::positions));
-        ranges.sort_by_key(|range| range.start);
-        let extend = |end: Position, range: &std::ops::Range<Position>| {
-            if range.start <= end { end.max(range.end) } else { end }
-        };
-        let copied_to = ranges.iter().fold(held.recording.start_position, extend);
-        if copied_to < held.end || held.recording.is_active() {
-            // Its last term is what the two are compared by, before the copy is extended.
-            needs.add(&held.recording, held.recording.term_start(copied_to - 1), &reason);
-        }
-    }
-}
-
-fn keep_last_messages<'a>(
-    needs: &mut Needs,
-    archive: &BlockingArchive,
-    recordings: impl Iterator<Item = &'a Held>,
-) -> Result<()> {
-    let mut newest_first = Vec::from_iter(recordings.filter(|held| held.recording.producer().is_some()));
-    newest_first.sort_by_cached_key(|held| std::cmp::Reverse(writing_order(&held.recording)));
-    let mut settled: Vec<&Recording> = Vec::new();
-    for held @ Held { recording, .. } in newest_first {
-        let channel = recording.channel.parse::<Channel>().unwrap_or_default().without(&["session-id"]);
-        if settled
-            .iter()
-            .any(|other| other.producer() == recording.producer() && other.is_of(&channel, recording.stream_id))
-        {
-            continue;
-        }
-        let last_term = last_term_with_message(archive, held)?;
-        needs.add(
-            recording,
-            last_term.unwrap_or(Position::ZERO),
-            "it has a producer's last message, or came after that",
-        );
-        settled.extend(last_term.map(|_| recording));
-    }
-    Ok(())
-}
-
 /// Where the term of its last whole message starts.
-fn last_term_with_message(archive: &BlockingArchive, held: &Held) -> Result<Option<Position>> {
-    let mut end = held.end;
-    while end > held.recording.start_position {
-        let (start, mut has_message) = (held.recording.term_start(end - 1), false);
-        archive.scan(held.recording.id, start..end, |frame| {
+fn last_term_with_message(archive: &BlockingArchive, listed: &Listed) -> Result<Option<Position>> {
+    let mut end = listed.end;
+    while end > listed.recording.start_position {
+        let (start, mut has_message) = (listed.recording.term_start(end - 1), false);
+        archive.scan(listed.recording.id, start..end, |frame| {
             has_message = frame.ends();
             if has_message { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;

@@ -2,27 +2,30 @@
 
 mod age;
 mod guards;
-mod plan;
+mod removal;
+mod spacer;
 mod units;
 
-use crate::archives::{Archives, Held, SecretFlag};
+use crate::archives::{Archives, SecretFlag};
 use crate::attach::Attachment;
+use crate::beacon::Beacon;
 use crate::console::{print, say, table};
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::settings::address::{FORMS, archive_at};
 use crate::settings::{Object, Scope, Settings};
-use crate::signals::{Stop, TICK};
+use crate::signals::Stop;
+use aconn_archives::purge::{Cut, Plan, add_for_size};
 use aconn_base::ids::{EpochMillis, Position, RecordingId, StreamId};
 use aconn_protocol::BlockingArchive;
-use aconn_protocol::archive::Request;
 use age::AgeLimit;
 use guards::Guards;
-use plan::{Cut, Segments};
+use removal::Removal;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Duration;
 
-/// A replay of this tool's own, or a removal, takes the Archive a moment to end.
-const REFUSALS: u32 = 10;
+const NO_TRACE: &str = "this Archive is older than Aeron 1.49, so it keeps no trace of whole recordings that are removed. A \
+    consumer that is stopped may not learn that it has missed them: give each one's --checkpoint";
 
 const EXAMPLES: &str = "\
 It works on the Archive of `archive`, or on the first of `archives`, whose others then count as standbys. With no channel
@@ -92,20 +95,36 @@ struct Row {
     kept_for: Option<String>,
 }
 
+impl Row {
+    fn new(Removal { listed, cut, kept_for, .. }: Removal, is_done: bool) -> Self {
+        let start_position = cut.map_or(Some(listed.recording.start_position), Cut::new_start);
+        Self {
+            recording_id: listed.recording.id,
+            stream_id: listed.recording.stream_id,
+            outcome: cut.map_or("kept", |_| if is_done { "removed" } else { "would remove" }),
+            bytes: start_position.unwrap_or(listed.end) - listed.recording.start_position,
+            start_position,
+            kept_for,
+        }
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let mut archives = Archives::new(read_settings(options)?, options.standby.iter().map(|text| archive_at(text)))?;
     options.secret.present_to(&mut archives.configs[..1])?;
-    if archives.configs[1..].iter().any(|standby| standby.address() == archives.configs[0].address()) {
-        return Err(guards::refuse_own_standby(&archives.configs[0]));
-    }
-    let stop = Stop::on_signal();
+    let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
+    let name = archives.configs[0].address() + &archives.describe_choice();
+    let beacon = options.watch.then(|| Beacon::of_purge(&archives.connection, name, interval));
     loop {
-        match round(options, &archives, &stop) {
-            Err(failure) if options.watch => say(failure.message),
+        match round(options, &archives, beacon.as_ref(), &stop) {
+            Err(failure) if options.watch && failure.exit != Exit::Usage => {
+                beacon.iter().for_each(|beacon| beacon.failed(&failure.message));
+                say(failure.message);
+            }
             Ok(true) if options.watch => {}
             outcome => return outcome.map(drop),
         }
-        if !stop.sleep(Duration::from_millis(options.interval_millis)) {
+        if !stop.sleep(interval) {
             return Ok(());
         }
     }
@@ -135,36 +154,30 @@ fn read_settings(options: &Options) -> Result<Object> {
 }
 
 /// False if the reader of its output has gone.
-fn round(options: &Options, archives: &Archives, stop: &Stop) -> Result<bool> {
+fn round(options: &Options, archives: &Archives, beacon: Option<&Beacon>, stop: &Stop) -> Result<bool> {
     let attachment = Attachment::new(&archives.connection)?;
     let archive = archives.connect(&attachment, 0)?;
-    let cuts = match plan(options, archives, &attachment, &archive, stop) {
-        Err(_) if stop.is_asked() => return Ok(true),
-        cuts => cuts.map_err(|failure| failure.within("nothing was removed"))?,
+    let unplanned =
+        |failure: Failure| if stop.is_asked() { Ok(true) } else { Err(failure.within("nothing was removed")) };
+    let guards = match Guards::read(archives, &attachment, &archive, &options.checkpoint) {
+        Ok(guards) => guards,
+        Err(failure) => return unplanned(failure),
     };
-    let (mut rows, mut outcome) = (Vec::new(), Ok(()));
-    for (held, cut, mut kept_for) in cuts {
-        let done = match cut {
-            _ if stop.is_asked() || outcome.is_err() => break,
-            Some(cut) if options.yes => remove(&archive, &held, cut).unwrap_or_else(|failure| {
-                outcome = Err(failure);
-                None
-            }),
-            _ => cut,
-        };
-        if done != cut && outcome.is_ok() {
-            kept_for = Some("it is being replayed, or has just changed".to_owned());
-        }
-        let start_position = done.map_or(Some(held.recording.start_position), Cut::new_start);
-        rows.push(Row {
-            recording_id: held.recording.id,
-            stream_id: held.recording.stream_id,
-            outcome: done.map_or("kept", |_| if options.yes { "removed" } else { "would remove" }),
-            bytes: start_position.unwrap_or(held.end) - held.recording.start_position,
-            start_position,
-            kept_for,
-        });
+    let planned = guards.plan().and_then(|plan| Ok((choose(options, archives, &archive, &guards, &plan, stop)?, plan)));
+    let (mut removals, plan) = match planned {
+        Ok(planned) => planned,
+        Err(failure) => return unplanned(failure),
+    };
+    if !archive.can_update_channels() && removals.iter().any(|removal| removal.cut == Some(Cut::Whole)) {
+        static SAID: Once = Once::new();
+        SAID.call_once(|| say(NO_TRACE));
     }
+    let outcome =
+        if options.yes { removal::carry_out(&archive, &plan, &guards.listing, &mut removals, stop) } else { Ok(()) };
+    if let (Some(beacon), Ok(())) = (beacon, &outcome) {
+        beacon.purged(removals.iter().flat_map(|removal| held_back(removal, options.yes)));
+    }
+    let rows = Vec::from_iter(removals.into_iter().map(|removal| Row::new(removal, options.yes)));
     if !options.yes && rows.iter().any(|row| row.outcome != "kept") {
         say("nothing was removed: to remove this, add --yes");
     }
@@ -172,18 +185,16 @@ fn round(options: &Options, archives: &Archives, stop: &Stop) -> Result<bool> {
     outcome.map(|()| is_read)
 }
 
-/// A recording that is over a limit, what may go of it, and why the rest may not.
-type Planned = (Held, Option<Cut>, Option<String>);
-
-fn plan(
+/// The recordings that are over a limit, in the order of their ids.
+fn choose<'a>(
     options: &Options,
     archives: &Archives,
-    attachment: &Attachment,
     archive: &BlockingArchive,
+    guards: &Guards,
+    plan: &Plan<'a>,
     stop: &Stop,
-) -> Result<Vec<Planned>> {
-    let guards = Guards::read(archives, attachment, archive, &options.checkpoint)?;
-    let chosen = Vec::from_iter(guards.recordings.iter().filter(|held| archives.is_chosen(held)));
+) -> Result<Vec<Removal<'a>>> {
+    let chosen = Vec::from_iter(plan.recordings().filter(|listed| archives.is_chosen(listed)));
     let now = EpochMillis::now();
     let mut wanted = vec![None; chosen.len()];
     if let Some(age) = options.max_age {
@@ -197,52 +208,34 @@ fn plan(
                 false => guards.keep_alive(),
             },
         };
-        wanted = chosen.iter().map(|held| limit.cut(held)).collect::<Result<_>>()?;
+        wanted = chosen.iter().map(|listed| limit.cut(listed)).collect::<Result<_>>()?;
     }
-    let limits = Vec::from_iter(chosen.iter().map(|held| guards.limit(held)));
+    let limits = Vec::from_iter(chosen.iter().map(|listed| plan.limit(listed)));
     let allowed = Vec::from_iter(limits.iter().map(|limit| limit.as_ref().map_or(Some(Cut::Whole), |limit| limit.cut)));
     if let Some(size) = options.max_size {
-        plan::add_for_size(&chosen, &allowed, &mut wanted, size, now);
+        add_for_size(&chosen, &allowed, &mut wanted, size, now);
     }
-    let mut cuts = Vec::new();
-    for (((held, wanted), allowed), limit) in chosen.into_iter().zip(wanted).zip(allowed).zip(limits) {
+    let mut removals = Vec::new();
+    for (((listed, wanted), allowed), limit) in chosen.into_iter().zip(wanted).zip(allowed).zip(limits) {
         let (cut, kept_for) = (wanted.min(allowed), limit.filter(|_| allowed < wanted).map(|limit| limit.reason));
-        match cut.map(|_| guards.find_fork(held)).transpose()?.flatten() {
-            Some(fork) => cuts.push((held.clone(), None, Some(fork))),
-            None => cuts.extend(wanted.map(|_| (held.clone(), cut, kept_for))),
+        match cut.map(|_| guards.find_fork(listed)).transpose()?.flatten() {
+            Some(fork) => removals.push(Removal { listed, wanted, cut: None, kept_for: Some(fork) }),
+            None => removals.extend(wanted.map(|_| Removal { listed, wanted, cut, kept_for })),
         }
     }
-    Ok(cuts)
+    Ok(removals)
 }
 
-/// Gives what was removed, which is less if a replay has yet to pass it.
-fn remove(archive: &BlockingArchive, held: &Held, mut cut: Cut) -> Result<Option<Cut>> {
-    let (recording_id, segments, mut refusals) = (held.recording.id, Segments::of(held), 0);
-    loop {
-        // It may have been extended, or another run may have got there first.
-        let Some(now) = archive.describe(recording_id)? else { return Ok(Some(Cut::Whole)) };
-        let request = match cut {
-            _ if now.session_id != held.recording.session_id => return Ok(None),
-            Cut::Whole if now.stop_position != held.recording.stop_position => return Ok(None),
-            Cut::Whole => Request::PurgeRecording { recording_id },
-            Cut::Before(new_start) if now.start_position >= new_start => return Ok(Some(cut)),
-            Cut::Before(new_start) => Request::PurgeSegments { recording_id, new_start },
-        };
-        let Err(refusal) = archive.ask(request)?.0 else { return Ok(Some(cut)) };
-        refusals += 1;
-        if !refusal.is_for_now() && archive.describe(recording_id)? == Some(now) {
-            return Err(
-                Exit::Unreachable.because(format_args!("cannot purge recording {recording_id}: {}", refusal.words))
-            );
-        } else if refusals < REFUSALS {
-            std::thread::sleep(TICK);
-        } else {
-            let halfway =
-                cut.new_start().map_or(held.end, |start| Position(start.0.midpoint(held.recording.start_position.0)));
-            let Some(less) = segments.cut_before(halfway) else { return Ok(None) };
-            cut = less;
-        }
-    }
+/// The bytes that are over a limit and stay, each with what keeps them.
+fn held_back(
+    Removal { listed, wanted, cut, kept_for }: &Removal,
+    is_done: bool,
+) -> impl Iterator<Item = (String, i64)> {
+    let start = listed.recording.start_position;
+    let [wanted, cut] = [wanted, cut].map(|cut| cut.map_or(start, |cut| cut.new_start().unwrap_or(listed.end)));
+    // What follows a colon is the Archive's own words, which can differ from round to round.
+    let kept = kept_for.as_ref().and_then(|reason| reason.split(": ").next()).map(|by| (by.to_owned(), wanted - cut));
+    kept.into_iter().chain((!is_done).then(|| ("the lack of --yes".to_owned(), cut - start)))
 }
 
 fn render(rows: &[Row], is_json: bool) -> String {

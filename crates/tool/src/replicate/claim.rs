@@ -1,5 +1,6 @@
 //! The right to have a standby make or extend a copy. That shows in its catalogue only some time later, and until then
-//! another run of this tool on this host, or the same one restarted, would ask again. Two replications spoil one copy.
+//! another run of this tool on this host, or the same one restarted, would ask again. That would only make a second copy,
+//! which sources read once, but it would take up room.
 
 use crate::failure::{Exit, Result};
 use aconn_base::config::ArchiveConfig;

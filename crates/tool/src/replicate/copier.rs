@@ -1,16 +1,20 @@
-//! Decides, from the two catalogues alone, what the standby is to copy next. So it can start again at any time.
+//! Lists both Archives, and starts the replications that the model's plan asks for. It keeps nothing that the catalogues do
+//! not show, so it can be killed and started again at any time.
 
 use super::claim::{Claim, LONGEST_START};
-use crate::archives::{Archives, Held};
+use super::replication::{Progress, Replication};
+use crate::archives::{Archives, find, list};
 use crate::attach::Attachment;
 use crate::console::say;
-use crate::failure::Result;
+use crate::failure::{Exit, Result};
 use crate::signals::Stop;
-use crate::standby::{Fork, Index, find_fork};
-use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId};
-use aconn_protocol::BlockingArchive;
-use aconn_protocol::archive::{Call, Request};
-use std::collections::HashMap;
+use crate::standby::{Fork, find_fork};
+use aconn_archives::Listed;
+use aconn_archives::replicate::{self, Options, Task};
+use aconn_base::ids::{Position, RecordingId, StreamId, TermId};
+use aconn_protocol::{BlockingArchive, Recording};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 /// Each takes one of the primary's replays, of which it has 20 by default.
@@ -18,8 +22,11 @@ const STOPPED_AT_ONCE: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Without --watch, a recording is given up after so many failures.
 const ATTEMPTS: u32 = 3;
-/// Copies are asked for one at a time, so that new ones keep their order. Progress is shown this often meanwhile.
-const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// Replications are started from one plan for this long, or for so many times as long as the plan took, if that is longer.
+/// So the time spent on listing stays a small share, however long the catalogues are.
+const SHORTEST_ROUND: Duration = Duration::from_secs(1);
+const ROUND_PER_PLAN: u32 = 8;
+const PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum CopyState {
@@ -51,197 +58,268 @@ pub struct Row {
     pub copy_id: Option<RecordingId>,
     pub stream_id: StreamId,
     pub behind_bytes: i64,
+    /// What the standby has purged, and gets only with --again.
+    pub withheld_bytes: i64,
+    /// What the primary purged before the standby had it, if this run has had to copy around that.
+    pub lost: Option<Range<Position>>,
     pub state: CopyState,
 }
 
-/// A replication that has been asked for, and has not been seen to end.
-struct Replication {
-    call: Call,
-    start: Instant,
-    /// Where the copy ended then.
-    from: Position,
-    session_id: SessionId,
-    is_bounded: bool,
-}
-
-/// What would change if either side were rewritten.
-type Versions = (SessionId, Option<EpochMillis>, Option<Position>, RecordingId, Position);
-
+/// What has been tried for one recording of the primary.
 #[derive(Default)]
 struct Attempts {
-    running: Option<Replication>,
     failures: u32,
     last_failure: Option<(Instant, String)>,
-    compared: Option<(Versions, Option<Fork>)>,
+    /// The last task that ended well. If the plan still asks for it, it has not helped.
+    last_done: Option<Task>,
+    /// Since when the plan has asked to extend an empty copy.
+    empty_since: Option<Instant>,
+    lost: Option<Range<Position>>,
     /// The last cause that was shown.
     said: Option<String>,
+}
+
+impl Attempts {
+    fn fail(&mut self, cause: String) {
+        self.last_failure = Some((Instant::now(), cause));
+        self.failures += 1;
+    }
+}
+
+/// A recording and its copy as they were when their bytes were compared, and the result.
+type Comparison = ([Recording; 2], Option<Fork>);
+
+/// One plan, and what the standby has gained since it was made.
+struct Round {
+    copies: Vec<Listed>,
+    next_id: RecordingId,
+    /// The initial term ids of the new recordings that this run did not ask for. The plan is out of date for those.
+    new_terms: BTreeSet<TermId>,
+    own_ids: BTreeSet<RecordingId>,
+    end: Instant,
 }
 
 pub struct Copier<'a> {
     archives: &'a Archives,
     primary: BlockingArchive,
     standby: BlockingArchive,
-    is_watching: bool,
+    options: Options,
     /// Without --watch, how far each recording went when this began.
-    goals: Option<HashMap<RecordingId, Position>>,
-    attempts: HashMap<RecordingId, Attempts>,
+    goals: Option<BTreeMap<RecordingId, Position>>,
+    /// These two are by the id of the primary's recording.
+    attempts: BTreeMap<RecordingId, Attempts>,
+    running: BTreeMap<RecordingId, (Task, Replication)>,
+    compared: BTreeMap<(RecordingId, RecordingId), Comparison>,
+    has_work: bool,
 }
 
 impl<'a> Copier<'a> {
-    pub fn connect(archives: &'a Archives, attachment: &Attachment, is_watching: bool) -> Result<Self> {
+    pub fn connect(archives: &'a Archives, attachment: &Attachment, options: Options) -> Result<Self> {
         let (primary, standby) = (archives.connect(attachment, 0)?, archives.connect(attachment, 1)?);
-        Ok(Self { archives, primary, standby, is_watching, goals: None, attempts: HashMap::new() })
+        if BlockingArchive::find_alias(&[&primary, &standby])?.is_some() {
+            let address = archives.configs[1].address();
+            return Err(Exit::Usage.because(format_args!("the standby on {address} is the primary itself")));
+        }
+        let (attempts, running, compared) = Default::default();
+        Ok(Self { archives, primary, standby, options, goals: None, attempts, running, compared, has_work: true })
     }
 
+    /// The rows are in the order of their ids.
     pub fn poll(&mut self, stop: &Stop) -> Result<Vec<Row>> {
+        self.reap()?;
         // The copies come first, so that none seems to be ahead of a recording that is growing.
-        let (copies, all) = (self.archives.list(&self.standby)?, self.archives.list(&self.primary)?);
-        let (copies, originals, start) = (Index::new(&copies), Index::new(&all), Instant::now());
-        let chosen = Vec::from_iter(all.iter().filter(|held| self.archives.is_chosen(held)));
-        if !self.is_watching {
-            self.goals.get_or_insert_with(|| chosen.iter().map(|held| (held.recording.id, held.end)).collect());
-        }
-        self.attempts.retain(|id, _| chosen.binary_search_by_key(id, |held| held.recording.id).is_ok());
-        let (mut rows, mut is_earlier_waiting) = (Vec::new(), false);
-        for original in chosen {
-            let id = original.recording.id;
-            let Some(goal) = self.goals.as_ref().map_or(Some(original.end), |goals| goals.get(&id).copied()) else {
-                continue;
+        let (start, stream_id) = (Instant::now(), self.archives.stream_id());
+        let (copies, originals) = (list(&self.standby, stream_id)?, list(&self.primary, stream_id)?);
+        let plan = replicate::plan(&self.within_goals(&originals), &copies, self.options);
+        let forks = self.find_forks(&originals, &copies)?;
+        self.attempts.retain(|&id, _| find(&originals, id).is_some());
+        let next_id = copies.last().map_or(RecordingId::FIRST, |last| last.recording.id.next());
+        let end = Instant::now() + SHORTEST_ROUND.max(start.elapsed() * ROUND_PER_PLAN);
+        let mut round = Round { copies, next_id, new_terms: BTreeSet::new(), own_ids: BTreeSet::new(), end };
+        // Those that end during the round may have done only a part, which the next plan shows.
+        let were_running = BTreeSet::from_iter(self.running.keys().copied());
+        let (mut rows, mut may_start) = (Vec::new(), true);
+        self.has_work = false;
+        for planned in plan {
+            let id = planned.recording_id;
+            let Some(original) = find(&originals, id).filter(|it| self.archives.is_chosen(it)) else { continue };
+            let mut state = match forks.get(&id) {
+                Some(fork) => CopyState::Refused(fork.to_string()),
+                None => self.judge(&planned, original, were_running.contains(&id), &round),
             };
-            let (copy, mut attempts) =
-                (copies.copy_of(original, &originals), self.attempts.remove(&id).unwrap_or_default());
-            let mut state = self.judge(original, copy, goal.min(original.end), &mut attempts)?;
-            let may_start =
-                start.elapsed() < LONGEST_POLL && !stop.is_asked() && !(copy.is_none() && is_earlier_waiting);
-            if state == CopyState::Waiting && may_start && self.has_room_for(original) {
-                state = self.start(original, copy, goal, &originals, &mut attempts)?;
+            if let (CopyState::Waiting, Some(task), true) = (&state, planned.task, may_start) {
+                // Once one has had to wait, so do the rest, which keeps new copies in order.
+                may_start = self.start(&original.recording, task, &mut round, stop)?;
+                state = if may_start { CopyState::Copying } else { CopyState::Waiting };
             }
-            is_earlier_waiting |= copy.is_none() && state == CopyState::Waiting && attempts.failures == 0;
+            self.has_work |= state == CopyState::Copying || (state == CopyState::Waiting && planned.task.is_some());
+            let attempts = self.attempts.entry(id).or_default();
+            attempts.lost = attempts.lost.take().or(planned.task.and(planned.lost));
+            let lost = attempts.lost.as_ref().map(describe_loss);
             let cause = state.describe().1.or(attempts.last_failure.as_ref().map(|(_, cause)| cause.as_str()));
-            if let Some(cause) = cause.filter(|&cause| self.is_watching && attempts.said.as_deref() != Some(cause)) {
+            let cause = cause.or(lost.as_deref());
+            if let Some(cause) = cause.filter(|&cause| self.options.follows && attempts.said.as_deref() != Some(cause))
+            {
                 say(format_args!("recording {id} is not copied: {cause}"));
             }
             attempts.said = cause.map(str::to_owned);
-            self.attempts.insert(id, attempts);
-            let behind_bytes = (goal - copy.map_or(original.recording.start_position, |copy| copy.end)).max(0);
-            let (copy_id, stream_id) = (copy.map(|copy| copy.recording.id), original.recording.stream_id);
-            rows.push(Row { recording_id: id, copy_id, stream_id, behind_bytes, state });
+            if !planned.is_tombstone || state != CopyState::Level {
+                rows.push(Row {
+                    recording_id: id,
+                    copy_id: planned.copy_id,
+                    stream_id: planned.stream_id,
+                    behind_bytes: planned.lacking_bytes,
+                    withheld_bytes: planned.withheld_bytes,
+                    lost: attempts.lost.clone(),
+                    state,
+                });
+            }
         }
+        rows.sort_by_key(|row| row.recording_id);
         Ok(rows)
     }
 
-    /// `Waiting` if it is to be started.
-    fn judge(
-        &self,
-        original: &Held,
-        copy: Option<&Held>,
-        goal: Position,
-        attempts: &mut Attempts,
-    ) -> Result<CopyState> {
-        let is_followed = self.is_watching && original.recording.is_active();
-        let (is_active, end) =
-            copy.map_or((false, original.recording.start_position), |it| (it.recording.is_active(), it.end));
-        if let Some(Replication { call, start, from, .. }) = &attempts.running {
-            let has_ended = !is_active && copy.is_some() && (end > *from || (end >= goal && !is_followed));
-            match call.take() {
-                Some(Err(refusal)) => attempts.fail(refusal.words),
-                _ if has_ended => (attempts.running, attempts.last_failure) = (None, None),
-                _ if is_active => attempts.last_failure = None,
-                _ if start.elapsed() > LONGEST_START => {
-                    attempts.fail("nothing arrived. See the standby's error log".to_owned())
+    /// Without --watch, only what the primary held at the first poll is to be copied.
+    fn within_goals(&mut self, originals: &[Listed]) -> Vec<Listed> {
+        if self.options.follows {
+            return originals.to_vec();
+        }
+        let goals = self.goals.get_or_insert_with(|| originals.iter().map(|it| (it.recording.id, it.end)).collect());
+        let cut_short = |it: &Listed| Some(Listed { end: it.end.min(*goals.get(&it.recording.id)?), ..it.clone() });
+        originals.iter().filter_map(cut_short).collect()
+    }
+
+    /// By the id of the primary's recording. Two are compared again only when one of them has changed.
+    fn find_forks(&mut self, originals: &[Listed], copies: &[Listed]) -> Result<BTreeMap<RecordingId, Fork>> {
+        let (mut earlier, mut forks) = (std::mem::take(&mut self.compared), BTreeMap::new());
+        for ids in replicate::doubtful_copies(originals, copies) {
+            let (Some(original), Some(copy)) = (find(originals, ids.0), find(copies, ids.1)) else { continue };
+            if copy.recording.is_active() || !self.archives.is_chosen(original) {
+                continue;
+            }
+            let versions = [original.recording.clone(), copy.recording.clone()];
+            let fork = match earlier.remove(&ids).filter(|(compared, _)| *compared == versions) {
+                Some((_, fork)) => fork,
+                None => find_fork([&self.primary, &self.standby], original, copy)?,
+            };
+            forks.extend(fork.clone().map(|fork| (ids.0, fork)));
+            self.compared.insert(ids, (versions, fork));
+        }
+        Ok(forks)
+    }
+
+    /// `Waiting` if its task is to be started, or it waits for that of another recording of its publication.
+    fn judge(&mut self, planned: &replicate::Row, original: &Listed, is_running: bool, round: &Round) -> CopyState {
+        let attempts = self.attempts.entry(planned.recording_id).or_default();
+        let is_followed = self.options.follows && original.recording.is_active();
+        let Some(task) = planned.task.filter(|_| !is_running) else {
+            attempts.empty_since = None;
+            return match planned.is_copying {
+                true if is_followed && planned.task.is_none() => CopyState::Following,
+                _ if is_running => CopyState::Copying,
+                _ if planned.lacking_bytes == 0 => {
+                    (attempts.failures, attempts.last_failure) = (0, None);
+                    CopyState::Level
                 }
-                _ => return Ok(CopyState::Copying),
+                true => CopyState::Copying,
+                false => CopyState::Waiting,
+            };
+        };
+        if attempts.last_done.take() == Some(task) && !planned.is_tombstone {
+            attempts.fail("the standby has made a copy, and still lacks the same bytes".to_owned());
+        }
+        // An empty copy may be one that another host has just asked for, and a second replication would reset it.
+        let is_empty = task.extends.and_then(|id| find(&round.copies, id)).is_some_and(|copy| copy.bytes() == 0);
+        attempts.empty_since = is_empty.then(|| attempts.empty_since.unwrap_or_else(Instant::now));
+        match &attempts.last_failure {
+            Some((_, cause)) if attempts.failures >= ATTEMPTS && !self.options.follows => {
+                CopyState::Failed(cause.clone())
+            }
+            Some((time, _)) if time.elapsed() < RETRY_PAUSE => CopyState::Copying,
+            None if attempts.empty_since.is_some_and(|since| since.elapsed() < LONGEST_START) => CopyState::Copying,
+            _ => CopyState::Waiting,
+        }
+    }
+
+    /// Whether the last plan had anything that is being copied, or is still to be tried.
+    pub fn has_work(&self) -> bool {
+        self.has_work
+    }
+
+    /// Forgets the replications that have ended.
+    fn reap(&mut self) -> Result<()> {
+        for (id, (task, mut replication)) in std::mem::take(&mut self.running) {
+            let progress = replication.poll(&self.standby)?;
+            self.note(id, task, replication, progress);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, id: RecordingId, task: Task, replication: Replication, progress: Progress) {
+        let attempts = self.attempts.entry(id).or_default();
+        match progress {
+            Progress::Failed(cause) => attempts.fail(cause),
+            Progress::Ended => (attempts.last_done, attempts.last_failure) = (Some(task), None),
+            Progress::Starting | Progress::Running => {
+                attempts.last_failure = None;
+                self.running.insert(id, (task, replication));
             }
         }
-        if is_active && (is_followed || end < goal || attempts.running.is_some()) {
-            return Ok(if is_followed { CopyState::Following } else { CopyState::Copying });
-        }
-        if let Some(cause) = copy.map(|copy| self.refusal(original, copy, attempts)).transpose()?.flatten() {
-            return Ok(CopyState::Refused(cause));
-        }
-        Ok(match &attempts.last_failure {
-            _ if end >= goal && !is_followed && (copy.is_some() || original.recording.is_active()) => CopyState::Level,
-            Some((_, cause)) if attempts.failures >= ATTEMPTS && !self.is_watching => CopyState::Failed(cause.clone()),
-            Some((time, _)) if time.elapsed() < RETRY_PAUSE => CopyState::Copying,
-            _ => CopyState::Waiting,
-        })
     }
 
-    fn refusal(&self, original: &Held, copy: &Held, attempts: &mut Attempts) -> Result<Option<String>> {
-        let (ours, theirs) = (&original.recording, &copy.recording);
-        if copy.end < ours.start_position && copy.bytes() > 0 {
-            let missing = format!("positions {} to {}", copy.end, ours.start_position);
-            return Ok(Some(format!("{missing} were purged before its copy, recording {}, had them", theirs.id)));
-        }
-        // An extension changes the session and the stop time, so this one has had none since it was copied.
-        let is_unchanged = copy.end == original.end
-            && ours.session_id == theirs.session_id
-            && ours.stop_time.zip(theirs.stop_time).is_some_and(|(stopped, copied)| stopped <= copied);
-        let versions = (ours.session_id, ours.stop_time, ours.stop_position, theirs.id, copy.end);
-        if attempts.compared.as_ref().is_none_or(|(compared, _)| *compared != versions) {
-            let fork = if is_unchanged { None } else { find_fork([&self.primary, &self.standby], original, copy)? };
-            attempts.compared = Some((versions, fork));
-        }
-        Ok(attempts.compared.as_ref().and_then(|(_, fork)| fork.as_ref()).map(Fork::to_string))
-    }
-
-    fn has_room_for(&self, original: &Held) -> bool {
-        let bounded = self.attempts.values().filter_map(|it| it.running.as_ref()).filter(|it| it.is_bounded);
+    fn has_room_for(&self, original: &Recording) -> bool {
+        let bounded = self.running.values().map(|(_, replication)| replication).filter(|it| it.is_bounded());
         // Two of one session would arrive on the same channel.
-        bounded.clone().count() < STOPPED_AT_ONCE
-            && bounded.clone().all(|it| it.session_id != original.recording.session_id)
+        bounded.clone().count() < STOPPED_AT_ONCE && bounded.clone().all(|it| it.session_id() != original.session_id)
     }
 
-    fn start(
-        &self,
-        original: &Held,
-        copy: Option<&Held>,
-        goal: Position,
-        originals: &Index,
-        attempts: &mut Attempts,
-    ) -> Result<CopyState> {
-        let look = || -> Result<Option<(bool, Position)>> {
-            let listed = self.standby.list(RecordingId::FIRST, Some(original.recording.stream_id))?;
-            let same_terms = listed.into_iter().filter(|it| it.has_terms_of(&original.recording));
-            let same_terms = same_terms.map(|it| Held::measure(&self.standby, it)).collect::<Result<Vec<_>>>()?;
-            Ok(Index::new(&same_terms).copy_of(original, originals).map(|it| (it.recording.is_active(), it.end)))
+    /// Whether nobody else has begun the same since the plan was made.
+    fn is_still_due(&self, original: &Recording, task: Task, round: &mut Round) -> Result<bool> {
+        for new in self.standby.list(round.next_id, self.archives.stream_id())? {
+            round.next_id = new.id.next();
+            round.new_terms.extend((!round.own_ids.contains(&new.id)).then_some(new.initial_term_id));
+        }
+        let is_unchanged = match task.extends {
+            Some(id) => self.standby.describe(id)?.as_ref() == find(&round.copies, id).map(|copy| &copy.recording),
+            None => true,
         };
+        Ok(is_unchanged && !round.new_terms.contains(&original.initial_term_id))
+    }
+
+    /// Returns once the standby's catalogue shows the replication, or it has failed. False if it must wait for a new plan.
+    fn start(&mut self, original: &Recording, task: Task, round: &mut Round, stop: &Stop) -> Result<bool> {
+        let is_over = |round: &Round| stop.is_asked() || Instant::now() > round.end;
+        while !self.has_room_for(original) && !is_over(round) {
+            self.pause()?;
+            self.reap()?;
+        }
         let claim = match Claim::take(&self.archives.configs[1])? {
-            Some(claim) if look()? == copy.map(|copy| (false, copy.end)) => claim,
-            _ => return Ok(CopyState::Waiting),
+            Some(claim) if !is_over(round) && self.is_still_due(original, task, round)? => claim,
+            _ => return Ok(false),
         };
         claim.mark(true)?;
-        let is_active = original.recording.is_active();
-        let from = copy.map_or(original.recording.start_position, |copy| copy.end);
-        let has_begun = |(is_copying, end): (bool, Position)| is_copying || end > from || (end >= goal && !is_active);
-        let (answer, call) = self.standby.ask(Request::Replicate {
-            from: Box::new(self.archives.configs[0].clone()),
-            source_recording_id: original.recording.id,
-            destination_recording_id: copy.map(|copy| copy.recording.id),
-            stop_position: (is_active && !self.is_watching).then_some(goal),
-        })?;
-        let start = Instant::now();
-        while answer.is_ok()
-            && !call.is_answered()
-            && start.elapsed() < LONGEST_START
-            && !look()?.is_some_and(has_begun)
-        {
-            self.primary.keep_alive()?;
-            std::thread::sleep(crate::signals::TICK);
+        match Replication::ask(&self.standby, &self.archives.configs[0], original, task, round.next_id)? {
+            Err(cause) => self.attempts.entry(original.id).or_default().fail(cause),
+            Ok(mut replication) => {
+                let progress = loop {
+                    match replication.poll(&self.standby)? {
+                        Progress::Starting => self.pause()?,
+                        progress => break progress,
+                    }
+                };
+                round.own_ids.extend(replication.copy_id);
+                self.note(original.id, task, replication, progress);
+            }
         }
-        claim.mark(false)?;
-        let (session_id, is_bounded) = (original.recording.session_id, !(is_active && self.is_watching));
-        match answer {
-            Ok(_) => attempts.running = Some(Replication { call, start, from, session_id, is_bounded }),
-            Err(refusal) => attempts.fail(refusal.words),
-        }
-        Ok(CopyState::Copying)
+        claim.mark(false).map(|()| true)
+    }
+
+    fn pause(&self) -> Result<()> {
+        std::thread::sleep(PAUSE);
+        Ok(self.primary.keep_alive()?)
     }
 }
 
-impl Attempts {
-    fn fail(&mut self, cause: String) {
-        (self.running, self.last_failure) = (None, Some((Instant::now(), cause)));
-        self.failures += 1;
-    }
+pub fn describe_loss(Range { start, end }: &Range<Position>) -> String {
+    format!("positions {start} to {end} were purged before the standby had them")
 }

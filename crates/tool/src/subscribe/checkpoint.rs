@@ -2,13 +2,13 @@
 
 use crate::checkpoint::file::{self, PlainCheckpoint, Point, beside, refuse};
 use crate::failure::{Exit, Failure, Result};
+use aconn_archives::token::Token;
 use aconn_base::config::{Bounded, Channel, Publishers, SourceConfig};
 use aconn_base::error::{Error, Status};
 use aconn_base::event::{ACONN_CHECKPOINT_MAX, ACONN_EVENT_MESSAGE, ACONN_EVENT_MESSAGE_SKIPPED, Event};
 use aconn_base::ids::StreamId;
 use aconn_core::source::Source;
-use aconn_core::source::token::Token;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub struct CheckpointFile {
@@ -34,12 +34,7 @@ impl CheckpointFile {
         }
         // Saving replaces the file, and should not replace a link to it.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|error| refuse(path, error))?;
-        let lock = File::create(beside(&path, ".lock"));
-        let lock = lock.map_err(|error| refuse(&path, format_args!("cannot write in its directory: {error}")))?;
-        lock.try_lock().map_err(|error| match error {
-            fs::TryLockError::WouldBlock => refuse(&path, "another aconn sub is using it"),
-            fs::TryLockError::Error(error) => refuse(&path, error),
-        })?;
+        let lock = file::lock(&path)?;
         let (channel, stream_id) = (config.channel.clone(), config.stream_id.id());
         let (mut saved, mut old_position) = (String::new(), None);
         if let Some(found) = file::load(&path)? {
@@ -85,8 +80,8 @@ impl CheckpointFile {
     pub fn verify(&mut self, source: &mut Source) -> Result<()> {
         let Some(old) = self.old_position else { return Ok(()) };
         let start = token(source, 0, &mut self.buffer)?.parse::<Token>().map_err(|flaw| refuse(&self.path, flaw))?;
-        // A recording that has been purged has no term length, and no session to compare.
-        let found = start.bookmarks.iter().find(|it| it.recording_id == old.recording_id && it.term_length > 0);
+        // A recording that has gone without a trace has no bookmark, and no session to compare.
+        let found = start.bookmarks().into_iter().find(|it| it.recording_id == old.recording_id);
         found.map_or(Ok(()), |found| old.check_session(found.session_id)).map_err(|cause| refuse(&self.path, cause))
     }
 
