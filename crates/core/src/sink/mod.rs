@@ -26,9 +26,9 @@ mod role;
 mod sequence;
 mod sequenced_offer;
 mod stamped_offer;
+mod survey;
 
 pub use callers::OfferState;
 pub use handle::Sink;
 pub(crate) use handoff::Handoff;
-pub use producer::writing_order;
 pub use receipts::Receipts;

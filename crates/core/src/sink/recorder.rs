@@ -1,6 +1,8 @@
 //! Has one Archive record one publication, and follows how far it has got.
 
 use super::recorded_channel::{recordable, recorded_channel, route};
+use super::survey::Survey;
+use aconn_archives::mark::PublicationMark;
 use aconn_base::config::{Channel, Connection, invalid};
 use aconn_base::ids::{Position, RecordingId, RegistrationId, SessionId};
 use aconn_base::metrics::SinkMeters;
@@ -57,6 +59,8 @@ pub(super) struct Recorder {
     complaint: Option<String>,
     /// What a producer adds to the recording's channel. No other recording has the same.
     mark: Vec<(&'static str, String)>,
+    pub survey: Survey,
+    publication_mark: Option<PublicationMark>,
     /// A recording that has this publication's session id, and another's messages. An Archive on another driver goes
     /// on with a dead publisher's until that driver times the session out.
     pub foreign_recording: Option<RecordingId>,
@@ -84,6 +88,8 @@ impl Recorder {
             subscription_id: None,
             complaint: None,
             mark: Vec::new(),
+            survey: Survey::Unasked,
+            publication_mark: None,
             foreign_recording: None,
         }
     }
@@ -101,10 +107,27 @@ impl Recorder {
         }
     }
 
+    /// Lists the stream's newest recordings. The session must be open.
+    pub fn poll_survey(&mut self) -> Outcome {
+        self.archive.poll()?;
+        self.survey.poll(&self.client, &self.archive, self.connection.stream_id);
+        Ok(())
+    }
+
+    /// Call it before `poll_started`. A channel that has no room for the mark is recorded without.
+    pub fn set_publication_mark(&mut self, mark: &PublicationMark) {
+        if self.publication_mark.is_none() {
+            let marked = mark.added_to(&self.recorded_channel(SessionId::MIN));
+            self.publication_mark = marked.to_string().parse::<Channel>().is_ok().then(|| mark.clone());
+            self.survey = Survey::Done(None);
+        }
+    }
+
     fn recorded_channel(&self, session_id: SessionId) -> Channel {
         let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local(), self.values);
         let channel = if self.connection.archives.is_empty() { channel } else { channel.with(INDEX_KEY, self.index) };
-        self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
+        let channel = self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value));
+        self.publication_mark.iter().fold(channel, |channel, mark| mark.added_to(&channel))
     }
 
     /// A producer's recording counts even if it has stopped, which a newer life can have done by now.

@@ -3,16 +3,21 @@
 use super::coverage::{Holding, RecordingState, Verdict, judge};
 use super::ledger::Ledger;
 use super::recorder::Recorder;
+use super::survey::Survey;
 use crate::runtime::Vitals;
+use aconn_archives::mark::PublicationMark;
+use aconn_archives::{Holdings, Rank, Scope};
 use aconn_base::config::{Channel, Connection};
+use aconn_base::error::Error;
 use aconn_base::ids::{Position, RecordingId};
 use aconn_base::logging;
 use aconn_base::metrics::SinkMeters;
 use aconn_base::report::{Report, Topic};
-use aconn_protocol::archive::ValueMark;
+use aconn_protocol::archive::{Alias, AliasCheck, ValueMark};
 use aconn_protocol::{ArchiveFault, Client, Fault, Outcome};
 use aconn_shm::PublicationLog;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 /// An only Archive that leaves a request unanswered this long may be dead, though its session has not timed out.
@@ -47,8 +52,13 @@ struct Member {
 #[derive(Clone, Copy)]
 enum Stream<'a> {
     Unpublished,
+    /// It has been asked for, and has no mark yet.
+    Unmarked,
     Unopened(&'a PublicationLog),
-    Open { ledger: &'a Ledger, is_flushing: bool },
+    Open {
+        ledger: &'a Ledger,
+        is_flushing: bool,
+    },
 }
 
 pub(super) struct Recorders {
@@ -57,6 +67,9 @@ pub(super) struct Recorders {
     members: Vec<Member>,
     needed: usize,
     values: ValueMark,
+    /// Every recording of the publication gets this, on every Archive, after an outage too.
+    mark: Option<PublicationMark>,
+    aliases: AliasCheck,
     /// Since when enough have been ready, while the others are waited for.
     enough_since: Option<Instant>,
 }
@@ -66,9 +79,15 @@ impl Member {
         self.holding.ranges.last().map_or(Position::ZERO, |latest| latest.end)
     }
 
-    fn advance(&mut self, stream: Stream, now: Instant) -> Outcome {
+    /// No recording is begun without a `mark`.
+    fn advance(&mut self, stream: Stream, mark: Option<&PublicationMark>, now: Instant) -> Outcome {
         let Some(recorder) = &mut self.recorder else { return Ok(()) };
+        if let (State::Answering(_), Some(mark)) = (&self.state, mark) {
+            recorder.set_publication_mark(mark);
+        }
         match (&self.state, stream) {
+            (State::Answering(_), Stream::Unmarked) => recorder.poll_survey()?,
+            (State::Answering(_), _) if mark.is_none() => _ = recorder.archive().poll()?,
             (State::Connecting, _) => {
                 if let Some(channel) = recorder.poll_channel()? {
                     self.state = State::Answering(channel);
@@ -121,7 +140,16 @@ impl Recorders {
             foreign_recording: None,
         };
         let members = connection.each_archive().iter().map(member).collect();
-        Self { connection: connection.clone(), report, members, needed, values, enough_since: None }
+        Self {
+            connection: connection.clone(),
+            report,
+            members,
+            needed,
+            values,
+            mark: None,
+            aliases: AliasCheck::default(),
+            enough_since: None,
+        }
     }
 
     /// The recorder of the first Archive, which is a producer's only one.
@@ -141,8 +169,22 @@ impl Recorders {
         Fault::too_few(self.members.iter().map(|member| member.fault.as_ref()))
     }
 
+    /// Two names for one Archive would count twice towards `minArchives`.
+    fn poll_alias(&mut self) -> Poll<Option<Alias>> {
+        if self.has_only_one() || self.count(|member| matches!(member.state, State::Answering(_))) == 0 {
+            return Poll::Ready(None);
+        }
+        let sessions = Vec::from_iter(self.members.iter().map(|member| match member.state {
+            State::Answering(_) | State::Recording => member.recorder.as_ref().map(Recorder::archive),
+            State::Lost(_) | State::Connecting => None,
+        }));
+        // If an Archive has gone meanwhile, its own session fails too.
+        self.aliases.poll(&sessions).unwrap_or(Poll::Pending)
+    }
+
     fn poll_each(&mut self, client: &Client, stream: Stream) -> Outcome {
-        let (now, has_only_one) = (client.now(), self.has_only_one());
+        let (now, has_only_one, alias) = (client.now(), self.has_only_one(), self.poll_alias());
+        let mark = self.mark.as_ref().filter(|_| alias == Poll::Ready(None));
         for (index, member) in self.members.iter_mut().enumerate() {
             if matches!(member.state, State::Lost(retry_at) if now >= retry_at) {
                 let recorder = Recorder::connect(client, &self.connection, index, self.values, self.report.clone());
@@ -150,7 +192,12 @@ impl Recorders {
                 member.state = State::Connecting;
             }
             let was_lost = member.fault.is_some();
-            let mut outcome = member.advance(stream, now);
+            let mut outcome = match (alias, &member.state) {
+                (Poll::Ready(Some(alias)), State::Answering(_)) if index == alias.0 || index == alias.1 => {
+                    Err(Error::from(alias).into())
+                }
+                _ => member.advance(stream, mark, now),
+            };
             // An Archive that has been restarted would never answer in its old session.
             if !has_only_one && matches!(member.state, State::Recording) && member.silence() > self.connection.failover
             {
@@ -216,8 +263,30 @@ impl Recorders {
         Ok(channels.max_by_key(|channel| **channel != self.connection.channel).cloned())
     }
 
+    /// Has the Archives list the stream, while the driver makes the publication.
+    pub fn poll_surveys(&mut self, client: &Client) -> Outcome {
+        self.poll_each(client, Stream::Unmarked)
+    }
+
+    fn make_mark(&self, client: &Client, log: &PublicationLog) -> PublicationMark {
+        let listings = self.members.iter().map(|member| member.recorder.as_ref()?.survey.listing());
+        let scope = Scope::of_route(&self.connection.channel, self.connection.stream_id);
+        // Sinks that share a publication agree on this, and no other publication has it.
+        let nonce = (log.id.0 as u64).rotate_left(32) ^ client.cnc().identity().1.0 as u64;
+        let clock = Rank::new(client.driver().environment().epoch_millis().0);
+        Holdings::of(scope, listings).mark_for(log.log.initial_term_id, log.session_id, nonce, clock)
+    }
+
     /// True once the recordings have begun.
     pub fn poll_started(&mut self, client: &Client, log: &PublicationLog) -> Outcome<bool> {
+        if self.mark.is_none() {
+            self.poll_surveys(client)?;
+            let is_surveyed = |member: &Member| member.recorder.iter().any(|it| matches!(it.survey, Survey::Done(_)));
+            if !self.await_enough(client.now(), is_surveyed)? {
+                return Ok(false);
+            }
+            self.mark = Some(self.make_mark(client, log));
+        }
         self.poll_each(client, Stream::Unopened(log))?;
         self.await_enough(client.now(), |member| matches!(member.state, State::Recording))
     }

@@ -101,7 +101,10 @@ impl SinkRole {
                 self.publish(client, &channel)
             }
             State::Publishing(mut publication) => match publication.poll()? {
-                None => State::Publishing(publication),
+                None => {
+                    self.recorders.iter_mut().try_for_each(|all| all.poll_surveys(client))?;
+                    State::Publishing(publication)
+                }
                 Some(log) if self.config.record => {
                     self.next_state(State::AwaitingRecording(publication, log), client)?
                 }

@@ -1,6 +1,6 @@
 //! A producer's recordings, and where in them its last value is to be looked for.
 
-use super::mark::{Life, ProducerMark};
+use aconn_archives::mark::{Life, ProducerMark};
 use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::Recording;
 use std::cmp::Reverse;
@@ -79,10 +79,11 @@ impl History {
     /// Goes back from the newest recording, a term at a time, to the first whole message.
     pub fn next_action(&self) -> NextAction<'_> {
         let mut entries = Vec::from_iter(self.entries.values());
-        entries.sort_by_key(|entry| Reverse(entry.mark));
+        // Copies have the mark of their original, and the one that goes furthest comes first.
+        entries.sort_by_key(|entry| Reverse((entry.mark, entry.recording.stop_position.unwrap_or(Position::MAX))));
         // A mark alone is not enough while the message is there: an earlier life may have written since it was made.
         let mut carried = None;
-        for Entry { recording, mark, end } in entries {
+        for (index, Entry { recording, mark, end }) in entries.iter().copied().enumerate() {
             let Some(mut end) = *end else { return NextAction::Measure(recording.id) };
             let mut content = Content::NoMessage;
             while content == Content::NoMessage && end > recording.start_position {
@@ -95,6 +96,11 @@ impl History {
                 Content::NoMessage if recording.original_start() == recording.start_position => {
                     carried = carried.max(mark.after);
                 }
+                // Another copy holds all that comes before this one.
+                Content::NoMessage
+                    if entries[index + 1..].iter().take_while(|other| other.mark == *mark).any(|other| {
+                        other.recording.stop_position.is_some_and(|stop| stop >= recording.start_position)
+                    }) => {}
                 _ => {
                     return carried
                         .filter(|_| carried > mark.after)
@@ -143,6 +149,14 @@ mod tests {
         expect_read(&mut history, RecordingId(2), 0, 32, Content::NoMessage);
         expect_read(&mut history, RecordingId(1), 9 * TERM, 9 * TERM + 64, Content::NoMessage);
         expect_read(&mut history, RecordingId(1), 8 * TERM, 9 * TERM, Content::Value(8));
+        assert_eq!(history.next_action(), NextAction::Found(8));
+    }
+
+    #[test]
+    fn the_copies_of_one_life_are_read_from_the_furthest_back() {
+        let mut history = history(&[(1, None, 0, 64), (1, None, 2 * TERM, 2 * TERM + 32), (1, None, 0, 2 * TERM)]);
+        expect_read(&mut history, RecordingId(1), 2 * TERM, 2 * TERM + 32, Content::NoMessage);
+        expect_read(&mut history, RecordingId(2), TERM, 2 * TERM, Content::Value(8));
         assert_eq!(history.next_action(), NextAction::Found(8));
     }
 

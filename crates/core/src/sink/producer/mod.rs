@@ -12,16 +12,14 @@
 
 mod fault;
 mod history;
-mod mark;
 mod scan;
 mod search;
 
 pub(super) use fault::ProducerFault;
-pub use mark::writing_order;
 
+use aconn_archives::mark::{EncodedId, Life, ProducerMark};
 use aconn_base::config::Connection;
 use aconn_protocol::{Archive, Client, Outcome};
-use mark::{EncodedId, Life, ProducerMark};
 use search::{Goal, Search};
 use std::task::Poll;
 

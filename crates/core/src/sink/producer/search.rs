@@ -2,8 +2,9 @@
 
 use super::fault::ProducerFault;
 use super::history::{History, NextAction};
-use super::mark::{EncodedId, Life, ProducerMark};
 use super::scan::Scan;
+use aconn_archives::is_tombstone;
+use aconn_archives::mark::{EncodedId, Life, ProducerMark};
 use aconn_base::config::{Channel, Connection};
 use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::archive::protocol::error_code;
@@ -14,7 +15,10 @@ use std::ops::Range;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-/// How many of the catalogue's last ids are listed first, and how many times more each time that is not enough.
+/// A producer with fewer recordings than this has them all listed at once. Only that finds a life whose id is far below
+/// that of an earlier one, which has been copied here since.
+const FEW: usize = 128;
+/// For one with more: how many of the catalogue's last ids are listed first, and how many times more each time that is not enough.
 const FIRST_WINDOW: i64 = 64;
 const WIDENING: i64 = 16;
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
@@ -32,6 +36,8 @@ pub(super) enum Goal {
 }
 
 enum State {
+    /// The producer's first `FEW` recordings are being listed.
+    Beginning(Call),
     /// A listing that matches nothing shows where the catalogue ends.
     FindingEnd(Call),
     /// The recordings from this id on are to be listed at this instant.
@@ -60,14 +66,10 @@ pub(super) struct Search {
 
 impl Search {
     pub fn new(client: &Client, archive: &Archive, connection: &Connection, id: &EncodedId, goal: Goal) -> Self {
-        let (stream_id, channel_part) = (connection.stream_id, id.channel_part() + "|");
+        let (from_id, matching) = (RecordingId::FIRST, Some((connection.stream_id, id.channel_part())));
         let state = match goal {
             Goal::List => State::Pausing(RecordingId::FIRST, client.now()),
-            _ => State::FindingEnd(archive.call(Request::ListMatching {
-                from_id: RecordingId::FIRST,
-                stream_id,
-                channel_part,
-            })),
+            _ => State::Beginning(archive.call(Request::ListSome { from_id, matching, count: FEW as i32 })),
         };
         Self {
             client: client.clone(),
@@ -102,6 +104,17 @@ impl Search {
         self.archive.poll()?;
         loop {
             self.state = match &mut self.state {
+                State::Beginning(call) => match call.poll(&self.client, "cannot list this producerId's recordings")? {
+                    Some(Answer::Recordings { found, next_id: from_id }) if found.len() == FEW => {
+                        let (stream_id, channel_part) = (self.connection.stream_id, self.id.channel_part() + "|");
+                        State::FindingEnd(self.archive.call(Request::ListMatching { from_id, stream_id, channel_part }))
+                    }
+                    Some(answer) => {
+                        self.take_listing(RecordingId::FIRST, answer, own)?;
+                        self.stop_others()?
+                    }
+                    None => return Ok(Poll::Pending),
+                },
                 State::FindingEnd(call) => match call.poll(&self.client, "cannot list the recordings")? {
                     Some(Answer::Recordings { next_id, .. }) => {
                         self.listed.end = next_id;
@@ -194,7 +207,9 @@ impl Search {
 
     fn add(&mut self, recording: Recording) -> Result<(), ProducerFault> {
         let is_ours = |channel: &Channel| self.id.is_in(channel) && self.connection.channel.same_route(channel);
-        let Some(channel) = recording.channel.parse().ok().filter(is_ours) else { return Ok(()) };
+        // A tombstone keeps the channel of the recording that it was, and counts as purged.
+        let channel = recording.channel.parse().ok().filter(|channel| is_ours(channel) && !is_tombstone(&recording));
+        let Some(channel) = channel else { return Ok(()) };
         match ProducerMark::read(&channel) {
             Some(mark) if self.goal == Goal::Fence(mark) => {}
             Some(mark) => self.history.add(recording, mark),

@@ -46,7 +46,7 @@ impl Stored {
 #[derive(Clone)]
 pub struct Catalogue {
     /// The index of its Archive, whose clock gives the times in its descriptors.
-    archive: usize,
+    pub archive: usize,
     actor: Rc<Actor>,
     pub recordings: BTreeMap<RecordingId, Stored>,
     pub next_id: RecordingId,

@@ -92,7 +92,9 @@ impl Run {
         cx.driver.publish(id, self.client_id, StreamId(request.response_stream_id), channel.session_id(), None);
         cx.driver.publications.get_mut(&id)?.is_udp = !channel.is_ipc();
         let client = String::from_utf8_lossy(request.encoded_credentials).into_owned();
-        let mut session = Session::new(id.0, client, from, id, cx.driver.writer(id), now);
+        // Each Archive numbers its sessions upwards from a start of its own.
+        let number = ((cx.catalogue.archive as i64) << 32) + id.0;
+        let mut session = Session::new(number, client, from, id, cx.driver.writer(id), now);
         session.answer(now, request.correlation_id, Ok(session.id));
         self.sessions.insert(session.id, session);
         Some(())
@@ -100,10 +102,16 @@ impl Run {
 
     fn list(&mut self, cx: &mut Context, request: &ListRecordingsForUriRequest) -> Option<()> {
         let (now, session) = (cx.actor.now(), self.sessions.get_mut(&request.control_session_id)?);
-        let mut next_id = RecordingId(request.from_recording_id);
+        let (mut next_id, mut left) = (RecordingId(request.from_recording_id), request.record_count);
         for recording in cx.catalogue.recordings.range(next_id..).map(|(_, stored)| &stored.recording) {
             if recording.stream_id.0 == request.stream_id && recording.channel.contains(&*request.channel) {
                 session.describe(now, request.correlation_id, recording);
+                left -= 1;
+                // A listing that reaches its count has no end.
+                if left == 0 {
+                    session.loses_answer = false;
+                    return Some(());
+                }
             }
             next_id = recording.id.next();
         }

@@ -1,0 +1,92 @@
+//! Asks one Archive for the newest recordings of a sink's stream, which its publication's mark is made from.
+
+use aconn_archives::Listed;
+use aconn_base::ids::{RecordingId, StreamId};
+use aconn_protocol::archive::{Answer, Call, Request};
+use aconn_protocol::{Archive, Client};
+
+/// A stream with fewer recordings than this is listed whole. Of any other, this many of the catalogue's last ids are.
+const WINDOW: usize = 128;
+/// While those have fewer of the stream than this, so many times more ids are listed.
+const ENOUGH: usize = 32;
+const WIDENING: i64 = 4;
+/// No channel holds this.
+const NO_CHANNEL: &str = "||";
+
+pub(super) enum Survey {
+    Unasked,
+    /// The stream's first `WINDOW` recordings are being listed.
+    Beginning(Call),
+    /// A listing that matches nothing shows where the catalogue ends.
+    FindingEnd(Call),
+    /// The recordings from this id on are being listed.
+    Listing(RecordingId, Call),
+    /// Each call asks how far the active recording at that index has got.
+    Measuring(Vec<Listed>, Vec<(usize, Call)>),
+    /// None if the Archive refused to list them.
+    Done(Option<Vec<Listed>>),
+}
+
+impl Survey {
+    /// The owner polls the session, which fails if an answer is overdue.
+    pub fn poll(&mut self, client: &Client, archive: &Archive, stream_id: StreamId) {
+        while let Some(next) = self.next(client, archive, stream_id) {
+            *self = next;
+        }
+    }
+
+    pub fn listing(&self) -> Option<&[Listed]> {
+        if let Self::Done(listing) = self { listing.as_deref() } else { None }
+    }
+
+    fn next(&mut self, client: &Client, archive: &Archive, stream_id: StreamId) -> Option<Self> {
+        let call = match self {
+            Self::Unasked => {
+                let (from_id, matching) = (RecordingId::FIRST, Some((stream_id, String::new())));
+                return Some(Self::Beginning(archive.call(Request::ListSome {
+                    from_id,
+                    matching,
+                    count: WINDOW as i32,
+                })));
+            }
+            Self::Measuring(listing, calls) => {
+                calls.retain(|(index, call)| {
+                    call.hurry(client);
+                    let Some(answer) = call.take() else { return true };
+                    // One that has no position has stopped since it was listed, so it adds nothing beside this sink.
+                    let Listed { recording, end } = &mut listing[*index];
+                    match answer.ok().and_then(|answer| answer.position()) {
+                        Some(position) => *end = position,
+                        None => recording.stop_position = Some(*end),
+                    }
+                    false
+                });
+                return calls.is_empty().then(|| Self::Done(Some(std::mem::take(listing))));
+            }
+            Self::Done(_) => return None,
+            Self::Beginning(call) | Self::FindingEnd(call) | Self::Listing(_, call) => call,
+        };
+        call.hurry(client);
+        let Ok(Answer::Recordings { found, next_id }) = call.take()? else { return Some(Self::Done(None)) };
+        let list_last = |count: i64| {
+            let from_id = RecordingId(next_id.0 - count).max(RecordingId::FIRST);
+            Self::Listing(from_id, archive.call(Request::List { from_id, stream_id: Some(stream_id) }))
+        };
+        Some(match *self {
+            Self::Beginning(_) if found.len() == WINDOW => {
+                let (from_id, channel_part) = (next_id, NO_CHANNEL.to_owned());
+                Self::FindingEnd(archive.call(Request::ListMatching { from_id, stream_id, channel_part }))
+            }
+            Self::FindingEnd(_) => list_last(WINDOW as i64),
+            Self::Listing(from_id, _) if found.len() < ENOUGH && from_id > RecordingId::FIRST => {
+                list_last((next_id.0 - from_id.0).max(1).saturating_mul(WIDENING))
+            }
+            _ => {
+                let active = found.iter().enumerate().filter(|(_, recording)| recording.is_active());
+                let calls = active.map(|(index, it)| (index, archive.call(Request::Position { recording_id: it.id })));
+                let calls = calls.collect();
+                Self::Measuring(found.into_iter().map(Listed::from).collect(), calls)
+            }
+        })
+    }
+}
