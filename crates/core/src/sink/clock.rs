@@ -12,6 +12,7 @@ impl Clock {
         self.advance_to(EpochNanos::now())
     }
 
+    #[inline]
     fn advance_to(&mut self, now: EpochNanos) -> EpochNanos {
         self.0 = self.0.max(now);
         self.0

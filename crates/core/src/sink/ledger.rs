@@ -67,6 +67,7 @@ impl Account {
         self.settled.load(Acquire)
     }
 
+    #[inline]
     pub fn accepted(&self) -> Position {
         self.accepted.load(Acquire)
     }
