@@ -2,14 +2,12 @@
 
 use crate::fixture::*;
 use aconn_base::ids::{Position, RecordingId, ReplaySessionId, StreamId};
+use aconn_protocol::archive::protocol::error_code::{
+    ACTIVE_SUBSCRIPTION, GENERIC, MAX_REPLAYS, UNKNOWN_RECORDING, UNKNOWN_SUBSCRIPTION,
+};
 use aconn_shm::CounterRecord;
 use rusteron_archive::bindings as sys;
 
-const GENERIC: i64 = 0;
-const ACTIVE_SUBSCRIPTION: i64 = 3;
-const UNKNOWN_SUBSCRIPTION: i64 = 4;
-const UNKNOWN_RECORDING: i64 = 5;
-const MAX_REPLAYS: i64 = 7;
 const NO_SUCH_ID: RecordingId = RecordingId(1 << 40);
 const END: i64 = 10 * FRAME;
 
@@ -158,8 +156,7 @@ fn a_recording_and_a_replay_outlive_the_session_that_asked_for_them() {
 
 #[test]
 fn a_session_ends_as_soon_as_either_of_its_streams_goes() {
-    const REMOVE_PUBLICATION: i32 = 0x02;
-    const REMOVE_SUBSCRIPTION: i32 = 0x05;
+    use aconn_shm::headers::command::{REMOVE_PUBLICATION, REMOVE_SUBSCRIPTION};
     for (command, type_id) in
         [(REMOVE_PUBLICATION, counter_type::PUBLISHER_LIMIT), (REMOVE_SUBSCRIPTION, counter_type::SUBSCRIBER_POSITION)]
     {

@@ -1,4 +1,4 @@
-//! Little-endian fields in a row, as the driver's commands and the SBE messages of Archive and Cluster have them.
+//! Little-endian fields, in a row or at given offsets, as Aeron's messages and the library's tokens have them.
 
 /// A field of any width.
 pub(crate) trait Integer: Copy + PartialEq {
@@ -70,10 +70,12 @@ impl<'a> Decoder<'a> {
         self.array().map(u16::from_le_bytes)
     }
 
+    #[inline]
     pub fn int(&mut self) -> Option<i32> {
         self.array().map(i32::from_le_bytes)
     }
 
+    #[inline]
     pub fn long(&mut self) -> Option<i64> {
         self.array().map(i64::from_le_bytes)
     }
@@ -86,27 +88,5 @@ impl<'a> Decoder<'a> {
 
     pub fn text(&mut self) -> Option<String> {
         Some(String::from_utf8_lossy(self.data()?).into_owned())
-    }
-}
-
-/// An SBE schema. Its messages are a header, a block of numbers, and then texts.
-#[derive(Clone, Copy)]
-pub struct Schema {
-    pub id: u16,
-    pub version: u16,
-}
-
-impl Schema {
-    pub fn message(self, template: u16, fixed: Encoder, texts: &[&str]) -> Vec<u8> {
-        let header = Encoder::default().short(fixed.0.len() as u16).short(template).short(self.id).short(self.version);
-        texts.iter().fold(header.put(&fixed.0), Encoder::text).0
-    }
-
-    /// The template, the numbers and the rest. A later version may have more numbers than are known here.
-    #[inline]
-    pub fn split(self, message: &[u8]) -> Option<(u16, Decoder<'_>, Decoder<'_>)> {
-        let mut rest = Decoder(message);
-        let (fixed_length, template, id, _version) = (rest.short()?, rest.short()?, rest.short()?, rest.short()?);
-        (id == self.id).then_some((template, Decoder(rest.bytes(fixed_length.into())?), rest))
     }
 }

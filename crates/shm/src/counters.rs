@@ -1,62 +1,41 @@
 //! A driver's counters: positions, limits, heartbeats, and the metrics of its clients.
 
-use super::Cnc;
+use super::cnc::Cnc;
+use super::counter_type;
+use super::headers::{local_sockaddr_key_layout, stream_position_counter_key_layout as stream_key_layout};
 use super::mapping::Word;
 use aconn_base::config::Channel;
 use aconn_base::ids::{ArchiveId, ClientId, CounterId, EpochMillis, Position, RegistrationId, SessionId, StreamId};
+use rusteron_client::bindings::{
+    self as sys, aeron_counter_metadata_descriptor_t as Description, aeron_counter_value_descriptor_t as Value,
+};
+use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicI64};
 
-pub const DESCRIPTION_LENGTH: usize = 512;
-pub const STATE: usize = 0;
-pub const TYPE_ID: usize = 4;
-pub const KEY: usize = 16;
-pub const LABEL_LENGTH: usize = 128;
-pub const LABEL: usize = 132;
+pub(super) const DESCRIPTION_LENGTH: usize = size_of::<Description>();
+pub(super) const STATE: usize = offset_of!(Description, state);
+pub(super) const TYPE_ID: usize = offset_of!(Description, type_id);
+pub(super) const KEY: usize = offset_of!(Description, key);
+pub(super) const LABEL_LENGTH: usize = offset_of!(Description, label_length);
+pub(super) const LABEL: usize = offset_of!(Description, label);
 pub const MAX_LABEL_LENGTH: usize = DESCRIPTION_LENGTH - LABEL;
 
-pub const VALUE_LENGTH: usize = 128;
-pub const VALUE: usize = 0;
-pub const REGISTRATION_ID: usize = 8;
-const OWNER_ID: usize = 16;
-pub const REFERENCE_ID: usize = 24;
+pub(super) const VALUE_LENGTH: usize = size_of::<Value>();
+pub(super) const VALUE: usize = offset_of!(Value, counter_value);
+pub(super) const REGISTRATION_ID: usize = offset_of!(Value, registration_id);
+const OWNER_ID: usize = offset_of!(Value, owner_id);
+pub(super) const REFERENCE_ID: usize = offset_of!(Value, reference_id);
 /// This library's own two words beside a client's heartbeat, far past Aeron's fields. No driver clears them, so the
 /// second says which client the first is for, in a form that zeroed memory does not have.
 const LIFELINE: usize = 112;
 const LIFELINE_CLIENT: usize = 120;
+const _: () = assert!(offset_of!(Value, pad1) <= LIFELINE && LIFELINE_CLIENT + size_of::<i64>() <= VALUE_LENGTH);
 const LIFELINE_MASK: i64 = i64::from_le_bytes(*b"aconnL:1");
 
-const UNUSED: i32 = 0;
-pub const ALLOCATED: i32 = 1;
-
-/// Aeron's counter types.
-pub mod counter_type {
-    pub const SYSTEM: i32 = 0;
-    pub const PUBLISHER_LIMIT: i32 = 1;
-    pub const SENDER_POSITION: i32 = 2;
-    pub const RECEIVER_HIGH_WATER_MARK: i32 = 3;
-    pub const SUBSCRIBER_POSITION: i32 = 4;
-    /// What an image's congestion control shows.
-    pub const PER_IMAGE: i32 = 10;
-    pub const CLIENT_HEARTBEAT: i32 = 11;
-    /// Its key is the id of a channel's status counter, and the address that its socket is bound to.
-    pub const SOCKET_ADDRESS: i32 = 14;
-    /// An Archive has one for each recording that is active.
-    pub const RECORDING_POSITION: i32 = 100;
-    /// Each Archive has one, whose key is its id.
-    pub const ARCHIVE_SESSIONS: i32 = 102;
-}
-
-/// The ids of the counters that every driver has.
-pub mod system_counter {
-    use super::CounterId;
-
-    pub const NAKS_SENT: CounterId = CounterId(5);
-    pub const ERRORS: CounterId = CounterId(15);
-    /// Gaps padded over, on any stream with `reliable=false`.
-    pub const GAP_FILLS: CounterId = CounterId(23);
-}
+const UNUSED: i32 = sys::AERON_COUNTER_RECORD_UNUSED as i32;
+pub(super) const ALLOCATED: i32 = sys::AERON_COUNTER_RECORD_ALLOCATED as i32;
 
 /// The key of a counter that belongs to one session.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,22 +48,26 @@ pub struct StreamKey {
 }
 
 impl Cnc {
+    #[inline]
     pub fn counter_capacity(&self) -> usize {
         (self.counter_descriptions.len() / DESCRIPTION_LENGTH).min(self.counter_values.len() / VALUE_LENGTH)
     }
 
+    #[inline]
     pub fn counter(&self, id: CounterId) -> Option<CounterRecord<'_>> {
         let id = usize::try_from(id.0).ok()?;
         (id < self.counter_capacity()).then_some(CounterRecord { cnc: self, id })
     }
 
     /// Every counter that is in use, or was freed and not yet reused.
+    #[inline]
     pub fn counters(&self) -> impl Iterator<Item = CounterRecord<'_>> {
         let slots = (0..self.counter_capacity()).map(|id| CounterRecord { cnc: self, id });
         slots.take_while(|record| record.state() != UNUSED)
     }
 
     /// The counters of one type that are in use.
+    #[inline]
     pub fn counters_of(&self, type_id: i32) -> impl Iterator<Item = CounterRecord<'_>> {
         self.counters().filter(move |record| record.is_allocated() && record.type_id() == type_id)
     }
@@ -94,6 +77,7 @@ impl Cnc {
         self.counters_of(type_id).find(|record| record.registration_id() == log_id)
     }
 
+    #[inline]
     pub fn system_counter(&self, id: CounterId) -> i64 {
         self.counter(id).map_or(0, CounterRecord::value)
     }
@@ -109,8 +93,8 @@ impl Cnc {
         self.counters_of(counter_type::ARCHIVE_SESSIONS).next().is_some()
     }
 
-    /// Has the driver time out, at its next look, the client of an Archive that was dead by `time`. False once
-    /// it has, or if the client has beaten since, and so is another's.
+    /// Has the driver time out, at its next look, the client of an Archive that was dead by `time`. False if that
+    /// client is gone already, or if its heartbeat is later than `time` and so belongs to a live Archive.
     pub fn expire_archive(&self, archive_id: ArchiveId, time: EpochMillis) -> bool {
         let is_its = |record: &CounterRecord| record.key().starts_with(&archive_id.0.to_le_bytes());
         let Some(sessions) = self.counters_of(counter_type::ARCHIVE_SESSIONS).find(is_its) else { return false };
@@ -129,58 +113,71 @@ pub struct CounterRecord<'a> {
 }
 
 impl<'a> CounterRecord<'a> {
+    #[inline]
     pub(super) fn description(self) -> usize {
         self.cnc.counter_descriptions.start + self.id * DESCRIPTION_LENGTH
     }
 
+    #[inline]
     pub(super) fn described<W: Word>(self, offset: usize) -> &'a W {
         self.cnc.mapping.at(self.description() + offset)
     }
 
+    #[inline]
     pub(super) fn word(self, offset: usize) -> &'a AtomicI64 {
         self.cnc.mapping.at(self.cnc.counter_values.start + self.id * VALUE_LENGTH + offset)
     }
 
+    #[inline]
     fn state(self) -> i32 {
         self.described::<AtomicI32>(STATE).load(Acquire)
     }
 
+    #[inline]
     pub fn id(self) -> CounterId {
         CounterId(self.id as i32)
     }
 
+    #[inline]
     pub fn is_allocated(self) -> bool {
         self.state() == ALLOCATED
     }
 
+    #[inline]
     pub fn type_id(self) -> i32 {
         self.described::<AtomicI32>(TYPE_ID).load(Relaxed)
     }
 
+    #[inline]
     pub fn value(self) -> i64 {
         self.word(VALUE).load(Acquire)
     }
 
     /// The value of a counter that holds a position.
+    #[inline]
     pub fn position(self) -> Position {
         Position(self.value())
     }
 
     /// The value of a client's heartbeat.
+    #[inline]
     pub fn last_beat(self) -> EpochMillis {
         EpochMillis(self.value())
     }
 
+    #[inline]
     pub fn registration_id(self) -> RegistrationId {
         RegistrationId(self.word(REGISTRATION_ID).load(Acquire))
     }
 
     /// The client that added it, or whose subscription it belongs to.
+    #[inline]
     pub fn owner_id(self) -> ClientId {
         ClientId(self.word(OWNER_ID).load(Acquire))
     }
 
     /// For a subscriber's position, the id of the log that it reads. Older drivers leave it 0.
+    #[inline]
     pub fn reference_id(self) -> RegistrationId {
         RegistrationId(self.word(REFERENCE_ID).load(Acquire))
     }
@@ -201,21 +198,29 @@ impl<'a> CounterRecord<'a> {
     }
 
     /// Text in the key, after its length at `offset`.
-    pub fn key_text(self, offset: usize) -> String {
+    fn key_text(self, offset: usize) -> String {
         self.text(KEY + offset, LABEL_LENGTH)
     }
 
-    pub fn key_int(self, offset: usize) -> i32 {
+    fn key_int(self, offset: usize) -> i32 {
         self.described::<AtomicI32>(KEY + offset).load(Relaxed)
     }
 
     pub fn stream_key(self) -> StreamKey {
         StreamKey {
-            registration_id: RegistrationId(self.described::<AtomicI64>(KEY).load(Relaxed)),
-            session_id: SessionId(self.key_int(8)),
-            stream_id: StreamId(self.key_int(12)),
-            channel: self.key_text(16),
+            registration_id: RegistrationId(
+                self.described::<AtomicI64>(KEY + stream_key_layout::REGISTRATION_ID).load(Relaxed),
+            ),
+            session_id: SessionId(self.key_int(stream_key_layout::SESSION_ID)),
+            stream_id: StreamId(self.key_int(stream_key_layout::STREAM_ID)),
+            channel: self.key_text(stream_key_layout::CHANNEL_LENGTH),
         }
+    }
+
+    /// For a counter of type `SOCKET_ADDRESS`: the status counter of its channel, and the address that it is bound to.
+    pub fn socket_key(self) -> (CounterId, String) {
+        let status_id = CounterId(self.key_int(local_sockaddr_key_layout::CHANNEL_STATUS_ID));
+        (status_id, self.key_text(local_sockaddr_key_layout::LOCAL_SOCKADDR_LEN))
     }
 
     pub fn label(self) -> String {
@@ -262,10 +267,12 @@ impl Counter {
         Self::new(cnc, cnc.counters_of(type_id).find(|record| record.registration_id() == registration_id)?.id())
     }
 
+    #[inline]
     pub fn cnc(&self) -> &Arc<Cnc> {
         &self.cnc
     }
 
+    #[inline]
     pub fn registration_id(&self) -> RegistrationId {
         RegistrationId(self.owner[0].1)
     }
@@ -301,6 +308,7 @@ impl Counter {
     }
 
     /// For a position that two threads move. False if it no longer held `from`.
+    #[inline]
     pub fn advance(&self, from: Position, to: Position) -> bool {
         self.value.compare_exchange(from.0, to.0, AcqRel, Acquire).is_ok()
     }
@@ -316,6 +324,7 @@ impl Counter {
     }
 
     /// The position, which outlives the counter until its slot is reused.
+    #[inline]
     pub fn last_position(&self) -> Option<Position> {
         Some(self.position()).filter(|_| self.has_same_owner())
     }

@@ -13,7 +13,6 @@ mod lent;
 mod live;
 mod session;
 mod sleeping;
-pub mod token;
 
 pub(crate) use assembler::{Assembler, Outcome as Assembly};
 pub(crate) use batch::Batch;
@@ -23,6 +22,7 @@ pub(crate) use session::text_flag;
 
 use crate::runtime::mailbox::mailbox;
 use crate::runtime::{Descriptor, NewHandle, Registration, Role};
+use aconn_archives::token::Token;
 use aconn_base::config::{Mode, SourceConfig};
 use aconn_base::error::{Result, Status};
 use aconn_base::event::Event;
@@ -34,14 +34,13 @@ use aconn_protocol::Archive;
 use any_feed::AnyFeed;
 use batch::{Caching, Copies, Tally};
 use feed::fill;
-use follow::{FollowFeed, Follower};
+use follow::{FollowFeed, FollowRole};
 use gathering::Gathering;
 use live::{LiveFeed, Subscriber};
 use session::Rules;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use token::Token;
 
 fn read_token(text: &str, stream_id: StreamId) -> Result<Token> {
     let refuse = |cause: &dyn std::fmt::Display| {
@@ -113,7 +112,7 @@ impl Source {
             let (outbox, inbox) = mailbox();
             let token = config.checkpoint.as_deref().map(|text| read_token(text, connection.stream_id)).transpose()?;
             let feed = FollowFeed::new(inbox, &config, rules, report.clone());
-            let role = move || Box::new(Follower::new(config, token, role_report, outbox)) as _;
+            let role = move || Box::new(FollowRole::new(config, token, role_report, outbox)) as _;
             (AnyFeed::Follow(Box::new(feed)), Box::new(role))
         };
         let handle = NewHandle { role, connection, report, control: Arc::default() };

@@ -45,7 +45,7 @@ impl Answer {
         self.value().map(ReplaySessionId)
     }
 
-    pub fn replay_token(&self) -> Option<ReplayToken> {
+    pub(super) fn replay_token(&self) -> Option<ReplayToken> {
         self.value().map(ReplayToken)
     }
 
@@ -182,10 +182,11 @@ impl Calls {
 
     /// For a request that has gone by another publication.
     pub fn mark_sent(&mut self, call: &Call) {
+        debug_assert!(self.pending.contains_key(&call.id), "the call is of this session, and has no answer yet");
         self.pending.entry(call.id).and_modify(|pending| pending.stage = Stage::Sent);
     }
 
-    /// An Archive can take seconds over a replay, so those do not count.
+    /// The requests whose answers are overdue after a timeout. An Archive can take seconds to begin a replay.
     fn awaited(&self) -> impl Iterator<Item = &Pending> {
         self.pending.values().filter(|pending| !pending.is_replay() && pending.stage != Stage::Answered)
     }
@@ -215,14 +216,18 @@ impl Calls {
         };
         self.control_session_id = Some(control_session_id);
         let answer = match response {
-            Response::Descriptor(recording)
-                if matches!(pending.request, Request::List { .. } | Request::ListMatching { .. }) =>
-            {
+            Response::Descriptor(recording) if pending.request.most_listed().is_some() => {
                 if aconn_base::memory::reserve(&mut pending.found, 1) {
+                    let next_id = recording.id.next();
                     pending.found.push(recording);
-                    return self.keep(correlation_id, pending);
+                    if Some(pending.found.len()) < pending.request.most_listed() {
+                        return self.keep(correlation_id, pending);
+                    }
+                    Ok(Answer::Recordings { found: std::mem::take(&mut pending.found), next_id })
+                } else {
+                    let words = "there is no memory for the list of recordings".to_owned();
+                    Err(ArchiveRefusal { code: error_code::GENERIC, words })
                 }
-                Err(ArchiveRefusal { code: 0, words: "there is no memory for the list of recordings".to_owned() })
             }
             Response::Descriptor(recording) => {
                 Ok(Answer::Recordings { next_id: recording.id.next(), found: vec![recording] })

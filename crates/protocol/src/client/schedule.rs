@@ -1,10 +1,10 @@
-//! When a handle is next to be polled.
+//! When the conductor is next to poll a handle.
 
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
 
-/// Whatever the handle waits for can bring it forward.
+/// When a handle is next to be polled. Whatever it waits for can bring that forward.
 #[derive(Clone)]
 pub struct Schedule(Rc<Cell<Instant>>);
 

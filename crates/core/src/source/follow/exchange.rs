@@ -157,6 +157,8 @@ pub(super) struct Sample {
     pub replay: ReplaySample,
     /// What the search has come to, once.
     pub found: Option<Result<Found, (Supplier, ReplayFault)>>,
+    /// With `found`, the value of the last frame that the search read.
+    pub found_value: Option<i64>,
     pub live: LiveSample,
 }
 
@@ -172,6 +174,7 @@ impl Sample {
             has_frame: false,
             replay: ReplaySample::default(),
             found: None,
+            found_value: None,
             live: LiveSample::Awaited,
         }
     }
@@ -195,6 +198,7 @@ pub(super) struct FirstFrame {
     pub is_mid_message: bool,
     /// None for padding.
     pub fingerprint: Option<Fingerprint>,
+    pub value: i64,
 }
 
 #[derive(Clone)]

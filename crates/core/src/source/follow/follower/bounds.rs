@@ -9,6 +9,8 @@ use aconn_base::ids::Position;
 pub(super) enum Bound {
     From,
     Until,
+    /// The value of the message before a checkpoint, which is where its producer's next life joins on.
+    LastValue,
 }
 
 pub(super) struct Bounds {

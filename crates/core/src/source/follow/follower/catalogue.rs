@@ -283,7 +283,7 @@ impl Catalogue {
         let watched = self.watch(id);
         let is_it = |entry: &mut Entry| entry.supplier() == Supplier { archive, recording_id };
         for entry in watched.entries.extract_if(.., is_it) {
-            if entry.is_active() && entry.recorded < watched.ceiling {
+            if entry.is_active() {
                 watched.tail = Tail::Purged(archive, entry.recorded);
             }
         }

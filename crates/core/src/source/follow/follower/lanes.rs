@@ -166,8 +166,9 @@ impl Lanes {
     /// Whether `later` must not be read until `earlier` has been.
     fn must_follow(cx: &Context, later: PublicationId, earlier: PublicationId) -> bool {
         let holdings = &cx.catalogue.holdings;
+        let is_earlier = || holdings.publication(earlier).order() < holdings.publication(later).order();
         match cx.config.publishers {
-            Publishers::One => holdings.publication(earlier).order() < holdings.publication(later).order(),
+            Publishers::One => is_earlier() && !cx.reading.is_superseded(holdings, earlier),
             Publishers::Many => cx.reading.must_follow(holdings, later, earlier),
         }
     }

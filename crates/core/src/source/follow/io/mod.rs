@@ -20,12 +20,14 @@ use aconn_base::error::Error;
 use aconn_base::logging;
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::{AnyReport, Report};
+use aconn_protocol::archive::{Alias, AliasCheck};
 use aconn_protocol::{Archive, ArchiveFault, Client, Fault, Outcome, Subscription};
 use notifier::Notifier;
 use publisher::PublisherLog;
-use session::Session;
+use session::{Session, Stage};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 use streams::{Streams, Tools};
 
@@ -40,6 +42,7 @@ pub(in crate::source) struct FollowRole {
     lanes: BTreeMap<Slot, Streams>,
     /// For each Archive.
     sessions: Vec<Option<Session>>,
+    aliases: AliasCheck,
     publishers: BTreeMap<PublicationId, Option<PublisherLog>>,
     /// Holds the live channel's port, and shows at create that it can be had.
     reservation: Option<Subscription>,
@@ -64,6 +67,7 @@ impl FollowRole {
             follower: Follower::new(config, token),
             lanes: BTreeMap::new(),
             sessions: connection.each_archive().iter().map(|_| None).collect(),
+            aliases: AliasCheck::default(),
             publishers: BTreeMap::new(),
             reservation: None,
             needs_port,
@@ -91,7 +95,6 @@ impl FollowRole {
             if is_of_several || self.follower.is_creating() {
                 session.check_usable(&self.connection, own.or(common))?;
             }
-            self.follower.handle(now, Event::Opened(index))?;
         }
         if is_of_several && self.follower.is_answering(index) && session.archive.silence() > self.connection.failover {
             return Err(ArchiveFault::Overdue.into());
@@ -103,6 +106,28 @@ impl FollowRole {
         session.watch.take_news().map_or(Ok(()), |news| self.follower.handle(now, Event::News(index, news.recording_id)))
     }
 
+    /// Puts the sessions that have opened to use, once no two are known to be with one Archive.
+    fn admit_sessions(&mut self, now: Instant) -> Outcome {
+        let is_unchecked = |session: &Option<Session>| session.as_ref().is_some_and(|it| it.stage == Stage::Unchecked);
+        let Some(index) = self.sessions.iter().position(is_unchecked) else { return Ok(()) };
+        let open = self.sessions.iter().map(|session| session.as_ref().filter(|it| it.stage != Stage::Connecting));
+        let open = Vec::from_iter(open.map(|session| session.map(|session| &session.archive)));
+        // If an Archive has gone meanwhile, its own session fails too.
+        match self.aliases.poll(&open).unwrap_or(Poll::Pending) {
+            Poll::Pending => Ok(()),
+            Poll::Ready(None) => {
+                self.sessions[index].iter_mut().for_each(|session| session.stage = Stage::InUse);
+                self.follower.handle(now, Event::Opened(index))?;
+                self.admit_sessions(now)
+            }
+            Poll::Ready(Some(alias @ Alias(first, second))) => {
+                let index = if is_unchecked(&self.sessions[second]) { second } else { first };
+                self.sessions[index] = None;
+                self.follower.handle(now, Event::Lost(index, Error::from(alias).into()))
+            }
+        }
+    }
+
     /// Tells the follower all that there is to be seen.
     fn observe(&mut self, client: &Client) -> Outcome {
         let now = client.now();
@@ -112,6 +137,7 @@ impl FollowRole {
                 self.follower.handle(now, Event::Lost(index, fault))?;
             }
         }
+        self.admit_sessions(now)?;
         for (id, log) in &self.publishers {
             let publisher = log.as_ref().map_or(Publisher::Elsewhere, |log| log.sample(client));
             self.follower.handle(now, Event::Publisher(*id, publisher))?;
@@ -218,6 +244,7 @@ impl Role for FollowRole {
         }
         self.lanes.values_mut().for_each(Streams::close);
         self.sessions.fill_with(|| None);
+        self.aliases = AliasCheck::default();
         self.follower.interrupt(fault, failure);
         self.act(None);
     }

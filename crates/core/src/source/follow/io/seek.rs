@@ -121,6 +121,10 @@ impl Seek {
         self.suppliers[self.current].0
     }
 
+    pub fn last_value(&self) -> Option<i64> {
+        self.last_frame.map(|(_, value)| value)
+    }
+
     /// None while it is under way. After a fault, another poll tries the same step again.
     pub fn poll(&mut self, client: &Client, channel: &Channel) -> Outcome<Option<Result<Found, ReplayFault>>> {
         if let Some((step, scan)) = &mut self.scan {

@@ -34,10 +34,18 @@ enum SharedListing {
     Asked(Instant, Call),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stage {
+    Connecting,
+    /// It is open, and may yet turn out to be with the same Archive as another session.
+    Unchecked,
+    InUse,
+}
+
 pub(super) struct Session {
     pub archive: Archive,
     pub watch: RecordingWatch,
-    is_open: bool,
+    pub stage: Stage,
     round: Option<Round>,
     shared_listing: SharedListing,
 }
@@ -47,7 +55,7 @@ impl Session {
         Self {
             archive: Archive::connect(client, config),
             watch: client.watch_recordings(config.address(), stream_id),
-            is_open: false,
+            stage: Stage::Connecting,
             round: None,
             shared_listing: SharedListing::Off(None),
         }
@@ -59,7 +67,11 @@ impl Session {
         if let Some(complaint) = self.archive.take_complaint() {
             report.warn(Topic::Replay, format_args!("the Archive said: {complaint}"));
         }
-        Ok(!std::mem::replace(&mut self.is_open, is_open) && is_open)
+        let has_opened = is_open && self.stage == Stage::Connecting;
+        if has_opened {
+            self.stage = Stage::Unchecked;
+        }
+        Ok(has_opened)
     }
 
     pub fn check_usable(&self, connection: &Connection, replay_channel: Option<&Channel>) -> Outcome {
@@ -74,7 +86,7 @@ impl Session {
     }
 
     pub fn ask(&mut self, questions: Questions, stream_id: StreamId) {
-        debug_assert!(self.is_open && self.round.is_none());
+        debug_assert!(self.stage == Stage::InUse && self.round.is_none());
         let position = |recording_id| (recording_id, self.archive.call(Request::Position { recording_id }));
         let describe = |recording_id| (recording_id, self.archive.call(Request::Describe { recording_id }));
         let list = |from_id| self.archive.call(Request::List { from_id, stream_id: Some(stream_id) });

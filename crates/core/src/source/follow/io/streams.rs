@@ -140,6 +140,7 @@ impl Streams {
             Request::Seek(seek) => {
                 let found = seek.poll(client, replay_channel)?;
                 sample.found = found.map(|found| found.map_err(|fault| (seek.supplier(), fault)));
+                sample.found_value = seek.last_value();
             }
             Request::None | Request::Paused(_) => {}
         }
@@ -157,10 +158,11 @@ impl Streams {
 }
 
 fn first_frame(image: &Arc<Image>) -> FirstFrame {
-    let mut fingerprint = None;
+    let (mut fingerprint, mut value) = (None, 0);
     Reader::new(image.clone()).read(1, |frame| {
         fingerprint = (!frame.is_padding()).then(|| Fingerprint::of(&frame));
+        value = frame.reserved_value();
         false
     });
-    FirstFrame { is_mid_message: image.is_boundary(image.join_position) == Some(false), fingerprint }
+    FirstFrame { is_mid_message: image.is_boundary(image.join_position) == Some(false), fingerprint, value }
 }

@@ -43,7 +43,7 @@ impl Lane {
         let may_be_on_silent = match cx.reading.next(holdings, self.id, reached) {
             Next::Gone if !is_reported => return obstacle(Cause::Gone, boundary, boundary),
             _ if !is_due => false,
-            Next::Missing(hole, _) if hole.end == end && view.has_lost_its_tail(reached) => {
+            Next::Missing(hole, _) if hole.end == end && cx.config.follows() && view.has_lost_its_tail(reached) => {
                 return obstacle(Cause::Gone, end, end);
             }
             // An extension would begin at the cut.
@@ -95,7 +95,10 @@ impl Lane {
         match ahead {
             // A create leaves it to the first poll to tell of this.
             Ahead::Obstacle(obstacle) if is_steady && !cx.is_creating => return self.pass(cx, obstacle).map(|()| IDLE),
-            Ahead::End if is_steady && !must_check => return Ok(self.end(cx)),
+            Ahead::End if is_steady && !must_check => {
+                let search = resume_at.map_or_else(|| self.seek_last_value(cx), |_| Some(stay));
+                return Ok(search.unwrap_or_else(|| self.end(cx)));
+            }
             Ahead::Obstacle(_) => return Ok(stay),
             _ => {}
         }

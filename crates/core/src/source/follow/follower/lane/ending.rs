@@ -1,7 +1,7 @@
 //! The end of a lane: whether the host has had all that was published, and when the lane must be read again.
 
 use super::deciding::Ahead;
-use super::{Ending, Lane, State};
+use super::{Claim, Ending, Lane, State};
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::view::{Published, Tail};
 use crate::source::follow::notice::LaneNotice;
@@ -22,7 +22,9 @@ impl Lane {
         // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
         let has_overrun = !cx.config.follows() && reached > view.publication.end().max(boundary);
         let is_unseen = view.watched.entries.is_empty() && view.holdings.has_silent() && reached > view.publication.end();
-        if view.is_being_recorded() || reached < view.publication.end() || has_overrun || is_unseen {
+        // An ARCHIVE source does not report what a recording gained after its create, so the token must leave that open.
+        let may_have_grown = !cx.config.follows() && view.has_lost_its_tail(reached);
+        if view.is_being_recorded() || reached < view.publication.end() || has_overrun || is_unseen || may_have_grown {
             Ending::Early
         } else if self.may_be_whole_elsewhere(cx) {
             Ending::InDoubt
@@ -46,6 +48,10 @@ impl Lane {
         // Only a checkpoint can lie beyond a publication whose end the source has not seen.
         let is_beyond = reached > view.publication.end() && published.end().is_none() && view.watched.tail != Tail::Reported;
         let is_unclean = may_have_more || is_beyond || (ending == Ending::InDoubt && !is_resent);
+        // A token's value can lag behind the live messages that it has read, and its last frame is gone.
+        if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
+            self.value = None;
+        }
         let (recorded, holdings) = (view.recorded(), &cx.catalogue.holdings);
         match ending {
             Ending::Whole => cx.spare.extend(cx.reading.finish(holdings, self.id, reached, self.value)),
@@ -58,8 +64,12 @@ impl Lane {
                 entry.cut_at(recorded);
             }
         }
-        self.report_unrecorded(cx, ending, Published::end);
+        // The GAP for the first part of a message that was cut short comes with the notice, and that for the rest follows.
+        if reached == self.positions().boundary {
+            self.report_unrecorded(cx, ending, Published::end);
+        }
         cx.out.tell(self.slot, LaneNotice::End { is_finished: ending == Ending::Whole, is_unclean, value: self.value });
+        self.report_unrecorded(cx, ending, Published::end);
         State::Finished(ending)
     }
 

@@ -158,7 +158,9 @@ impl Lane {
         let view = cx.catalogue.view(id);
         let is_listed = !view.watched.entries.is_empty();
         let is_same_session = !is_listed || bookmark.session_id == view.publication.session_id();
-        let is_finished = bookmark.is_finished && is_same_session && position >= view.publication.end();
+        // A token of version 1 has no values. Its last frame gives one.
+        let lacks_value = is_listed && bookmark.producer.is_some() && bookmark.value.is_none() && last_frame.is_some();
+        let is_finished = bookmark.is_finished && is_same_session && !lacks_value && position >= view.publication.end();
         // Beyond the end, only the session shows a rewrite. Later tokens must show it too.
         let session_id = if position > view.recorded() || !is_listed { bookmark.session_id } else { view.publication.session_id() };
         let recording_id = match provenance {
@@ -315,6 +317,16 @@ impl Lane {
             (self.value, self.unrecorded_value) = (Some(value.number), Some(last).filter(|&last| last != value));
             cx.out.act(self.slot, LaneAction::Confirm(value));
             cx.reading.note_value(&cx.catalogue.holdings, self.id, value.end, self.value);
+        }
+    }
+
+    /// The message that ends at the host's position has this value, and is recorded.
+    fn learn_value(&mut self, cx: &mut Context, number: i64) {
+        if cx.catalogue.view(self.id).publication.producer().is_some() {
+            let end = self.positions().boundary;
+            self.value = self.value.max(Some(number));
+            cx.out.act(self.slot, LaneAction::Confirm(Value { number, end }));
+            cx.reading.note_value(&cx.catalogue.holdings, self.id, end, self.value);
         }
     }
 

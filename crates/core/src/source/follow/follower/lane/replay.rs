@@ -137,6 +137,9 @@ impl Lane {
             Claim::Unchanged(_) => return Ok(true),
             _ => true,
         };
+        if is_true && matches!(self.claim, Claim::LastFrame(claimed) if claimed.start == replay.position) {
+            self.learn_value(cx, first_frame.value);
+        }
         self.claim = Claim::None;
         if is_true { Ok(true) } else { self.diverge(cx, replay.from).map(|()| false) }
     }

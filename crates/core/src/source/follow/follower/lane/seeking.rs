@@ -1,6 +1,6 @@
 //! A lane that looks for a value in its publication.
 
-use super::{IDLE, Lane, RETRY_PAUSE, State};
+use super::{Claim, IDLE, Lane, RETRY_PAUSE, State};
 use crate::source::follow::exchange::{ArchiveIndex, Found, LaneAction, Search};
 use crate::source::follow::follower::bounds::Bound;
 use crate::source::follow::follower::context::Context;
@@ -33,6 +33,18 @@ impl Lane {
         State::Seeking { bound, archives, retry_at: None }
     }
 
+    /// A recording and position at the very end of a producer's life do not say which values have been delivered.
+    pub(super) fn seek_last_value(&self, cx: &mut Context) -> Option<State> {
+        let (view, Claim::Boundary(end)) = (cx.catalogue.view(self.id), self.claim) else { return None };
+        view.publication.producer()?;
+        let copy = view.copies().find(|copy| copy.goes_on(end - 1, end - 1))?;
+        let (start, term_length) = (copy.recording.term_start(end - 1), copy.recording.term_length);
+        let search = Search { spans: vec![(copy.supplier(), start..end)], term_length, start, target: i64::MAX };
+        cx.out.act(self.slot, LaneAction::Seek(search));
+        cx.out.wake_at(cx.now);
+        Some(State::Seeking { bound: Bound::LastValue, archives: vec![copy.archive], retry_at: None })
+    }
+
     pub(super) fn await_found(
         &mut self,
         cx: &mut Context,
@@ -54,6 +66,12 @@ impl Lane {
                 return Ok(if has_other { State::Idle { resume_at } } else { State::Seeking { bound, archives, retry_at: resume_at } });
             }
             Some(Err((from, fault))) => return Ok(self.fail(cx, from, fault)),
+            Some(Ok(_)) if bound == Bound::LastValue => {
+                self.claim = Claim::None;
+                self.sample.found_value.into_iter().for_each(|value| self.learn_value(cx, value));
+                cx.wake();
+                return Ok(IDLE);
+            }
             Some(Ok(found)) => found,
         };
         let (view, reached) = (cx.catalogue.view(self.id), self.reached());

@@ -1,6 +1,6 @@
 //! What can be removed of a recording, and how much must be to meet a limit on size.
 
-use crate::archives::Held;
+use crate::holdings::Listed;
 use aconn_base::ids::{EpochMillis, Position};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -28,7 +28,7 @@ pub struct Segments {
 }
 
 impl Segments {
-    pub fn of(Held { recording, end }: &Held) -> Self {
+    pub fn of(Listed { recording, end }: &Listed) -> Self {
         let (start, length) = (recording.start_position, i64::from(recording.segment_length).max(1));
         let base = start.round_down(recording.term_length.into());
         Self { base, length, last: base + (*end - 1 - base).max(0) / length * length }
@@ -46,20 +46,20 @@ impl Segments {
 }
 
 /// The next larger cut than `cut`, and about when the last byte that it adds was recorded.
-fn next_cut(held: &Held, cut: Option<Cut>, now: EpochMillis) -> Option<(EpochMillis, Cut)> {
-    let (segments, recording) = (Segments::of(held), &held.recording);
+fn next_cut(listed: &Listed, cut: Option<Cut>, now: EpochMillis) -> Option<(EpochMillis, Cut)> {
+    let (segments, recording) = (Segments::of(listed), &listed.recording);
     let position = cut.map_or(Some(segments.base), Cut::new_start)? + segments.length;
     let (first, last) = (recording.original_start(), recording.stop_time.unwrap_or(now));
     if position > segments.last {
         return (!recording.is_active()).then_some((last, Cut::Whole));
     }
-    let share = (position - first) as f64 / (held.end - first) as f64;
+    let share = (position - first) as f64 / (listed.end - first) as f64;
     Some((recording.start_time + ((last - recording.start_time) as f64 * share) as i64, Cut::Before(position)))
 }
 
 /// Raises `wanted`, oldest segment first, until what `allowed` leaves of `recordings` is at most `size`.
 pub fn add_for_size(
-    recordings: &[&Held],
+    recordings: &[&Listed],
     allowed: &[Option<Cut>],
     wanted: &mut [Option<Cut>],
     size: i64,
@@ -85,7 +85,7 @@ mod tests {
     use super::*;
     use aconn_protocol::Recording;
 
-    fn held(times: (i64, Option<i64>), end: i64) -> Held {
+    fn listed(times: (i64, Option<i64>), end: i64) -> Listed {
         let (start_time, stop_time, end) = (EpochMillis(times.0), times.1.map(EpochMillis), Position(end));
         let stop_position = stop_time.map(|_| end);
         let recording = Recording {
@@ -96,12 +96,12 @@ mod tests {
             stop_position,
             ..Recording::default()
         };
-        Held { recording, end }
+        Listed { recording, end }
     }
 
     #[test]
     fn the_oldest_segments_go_first_whichever_recording_they_are_of() {
-        let (stopped, active) = (held((0, Some(40)), 400), held((25, None), 1000));
+        let (stopped, active) = (listed((0, Some(40)), 400), listed((25, None), 1000));
         let cuts = |allowed: Option<Cut>, size| {
             let mut wanted = [None; 2];
             add_for_size(&[&stopped, &active], &[allowed, Some(Cut::Whole)], &mut wanted, size, EpochMillis(125));

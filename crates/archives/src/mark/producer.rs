@@ -2,6 +2,7 @@
 
 use aconn_base::config::Channel;
 use aconn_protocol::Recording;
+use xxhash_rust::xxh3::xxh3_64;
 
 const PRODUCER: &str = Recording::PRODUCER_KEY;
 const LIFE: &str = "aconn-life";
@@ -9,7 +10,7 @@ const AFTER: &str = "aconn-after";
 
 /// A `producerId`, with each byte that could mean something in a URI written as `%XX`.
 #[derive(Clone)]
-pub(super) struct EncodedId(String);
+pub struct EncodedId(String);
 
 impl EncodedId {
     pub fn new(id: &str) -> Self {
@@ -32,15 +33,15 @@ impl EncodedId {
 
 /// One sink of a producer. The greater fences the lesser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Life {
+pub struct Life {
     pub number: u64,
     /// Decides between sinks that were created at once.
     pub draw: u64,
 }
 
-/// Marks sort in the order in which their recordings can have been written to.
+/// They sort in the order in which their recordings can have been written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct ProducerMark {
+pub struct ProducerMark {
     pub life: Life,
     /// Counts the recordings of that life.
     pub part: u64,
@@ -63,9 +64,14 @@ impl ProducerMark {
     }
 }
 
-/// Sorts a producer's recordings in the order in which they can have been written to, whatever any clock said.
-pub fn writing_order(recording: &Recording) -> impl Ord + use<> {
-    (recording.channel.parse().ok().and_then(|channel| ProducerMark::read(&channel)), recording.id)
+/// Stands for a `producerId` in tokens and traces, which have no room for its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ProducerKey(pub(crate) u32);
+
+impl ProducerKey {
+    pub fn read(channel: &Channel) -> Option<Self> {
+        channel.get(PRODUCER).map(|id| Self(xxh3_64(id.as_bytes()) as u32))
+    }
 }
 
 #[cfg(test)]
