@@ -53,7 +53,7 @@ v1_declarations() {
 baseline_cpu() {
     objdump --disassemble --no-show-raw-insn "$library" | awk '
         />:$/ { name = $2; is_ours = name !~ /^<_(ZN|R)/ || name ~ /aeron|aconn/; aeron_functions += name ~ /^<aeron_/ }
-        name ~ /aconn_shm.*(offer_medium|write_run)/ && ($2 == "vzeroupper" || ($2 == "vmovdqu" && /%ymm[01]/)) { next }
+        name ~ /aeron_connector.*offer_medium|aconn_shm.*write_run/ && ($2 == "vzeroupper" || ($2 == "vmovdqu" && /%ymm[01]/)) { next }
         /%zmm|%k[0-7]/ || (is_ours && $2 ~ /^(v.*|shlx|shrx|sarx|rorx|mulx|andn|bzhi|lzcnt|popcnt|movbe|crc32.?)$/) {
             print name, $0
             found = 1
