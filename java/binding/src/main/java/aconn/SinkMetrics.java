@@ -23,19 +23,6 @@ public record SinkMetrics(
         long repeatCount) {
     static final int FIELDS = 8;
 
-    /** With no repeats. */
-    public SinkMetrics(
-            long publishedCount,
-            long droppedCount,
-            long notConnectedRetryCount,
-            long publishedBytes,
-            long backPressureCount,
-            long unconfirmedBytes,
-            long reconnectCount) {
-        this(publishedCount, droppedCount, notConnectedRetryCount, publishedBytes, backPressureCount,
-                unconfirmedBytes, reconnectCount, 0);
-    }
-
     static SinkMetrics of(long[] fields) {
         return new SinkMetrics(
                 fields[0], fields[1], fields[2], fields[3], fields[4], fields[5], fields[6], fields[7]);

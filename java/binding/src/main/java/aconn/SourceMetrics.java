@@ -35,14 +35,6 @@ public record SourceMetrics(
         long malformedCount) {
     static final int FIELDS = 14;
 
-    /** With the fields of ABI 1.0. */
-    public SourceMetrics(long receivedCount, long receivedBytes, long sessionCount, long gapCount, long reconnectCount,
-            long replayedCount, long lagBytes, SourceState state, long invalidUtf8Count, long skippedCount,
-            long uncleanCount, long fellBehindCount, long passedOverCount) {
-        this(receivedCount, receivedBytes, sessionCount, gapCount, reconnectCount, replayedCount, lagBytes, state,
-                invalidUtf8Count, skippedCount, uncleanCount, fellBehindCount, passedOverCount, 0);
-    }
-
     static SourceMetrics of(long[] fields) {
         return new SourceMetrics(
                 fields[0], fields[1], fields[2], fields[3], fields[4], fields[5], fields[6],
