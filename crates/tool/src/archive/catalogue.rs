@@ -1,6 +1,6 @@
 //! Reads and mends `archive.catalog`, while no Archive has it open.
 
-use aconn_base::ids::{EpochMillis, RecordingId, SessionId};
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId};
 use aconn_protocol::sbe::archive::{RecordingState, catalog_header, recording_descriptor, recording_descriptor_header};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -35,8 +35,8 @@ pub struct Entry {
     /// False once the recording has been purged.
     pub is_valid: bool,
     pub id: RecordingId,
-    pub start_position: u64,
-    pub stop_position: Option<u64>,
+    pub start_position: Position,
+    pub stop_position: Option<Position>,
     pub segment_length: u64,
     pub term_length: u64,
     /// The session id of the publication that was last recorded into it.
@@ -88,8 +88,8 @@ impl Catalogue {
                 offset,
                 is_valid: RecordingState::from(int(entry, STATE)) == RecordingState::Valid,
                 id: RecordingId(long(entry, RECORDING_ID)),
-                start_position: long(entry, START_POSITION) as u64,
-                stop_position: long(entry, STOP_POSITION).try_into().ok(),
+                start_position: Position(long(entry, START_POSITION)),
+                stop_position: Some(Position(long(entry, STOP_POSITION))).filter(|&stop| stop >= Position::ZERO),
                 segment_length: int(entry, SEGMENT_LENGTH).try_into().unwrap_or(0),
                 term_length: int(entry, TERM_LENGTH).try_into().unwrap_or(0),
                 session_id: SessionId(int(entry, SESSION_ID)),
@@ -118,11 +118,11 @@ impl Catalogue {
         self.write(NEXT_RECORDING_ID, self.next_id.0)
     }
 
-    pub fn stop(&mut self, index: usize, position: u64) -> io::Result<()> {
+    pub fn stop(&mut self, index: usize, position: Position) -> io::Result<()> {
         self.entries[index].stop_position = Some(position);
         let offset = self.entries[index].offset;
         self.write(offset + STOP_TIME, EpochMillis::now().0)?;
-        self.write(offset + STOP_POSITION, position as i64)
+        self.write(offset + STOP_POSITION, position.0)
     }
 
     fn write(&self, offset: usize, value: i64) -> io::Result<()> {

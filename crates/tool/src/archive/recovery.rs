@@ -8,7 +8,7 @@ use super::segment::{self, Ending, Segment};
 use super::settings::Settings;
 use crate::console::say;
 use crate::failure::{Exit, Result};
-use aconn_base::ids::RecordingId;
+use aconn_base::ids::{Position, RecordingId};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -20,7 +20,7 @@ use std::path::Path;
 const UNCHECKED_FILE: &str = "aconn.unchecked";
 
 /// For each recording id, the positions at which its segment files begin, in order.
-type Segments = HashMap<RecordingId, Vec<u64>>;
+type Segments = HashMap<RecordingId, Vec<Position>>;
 
 pub fn recover(settings: &Settings) -> Result<()> {
     let directory = &settings.recordings;
@@ -69,7 +69,7 @@ fn stop_active(
     directory: &Path,
     catalogue: &mut Catalogue,
     segments: &Segments,
-    unchecked: Option<&HashMap<RecordingId, u64>>,
+    unchecked: Option<&HashMap<RecordingId, Position>>,
 ) -> io::Result<()> {
     for index in 0..catalogue.entries.len() {
         let recording @ &Entry { id, start_position, .. } = &catalogue.entries[index];
@@ -77,11 +77,14 @@ fn stop_active(
         if !recording.is_valid {
             continue;
         } else if let Some(stop) = recording.stop_position {
-            if let Some(base) = base_of(recording, stop.saturating_sub(1)).filter(|base| !bases.contains(base)) {
+            if let Some(base) = base_of(recording, stop - 1).filter(|base| !bases.contains(base)) {
                 say(format_args!("the last segment of recording {id}, {id}-{base}.rec, is missing. Put it back"));
             }
             continue;
-        } else if !recording.term_length.is_power_of_two() || recording.segment_length < recording.term_length {
+        } else if start_position < Position::ZERO
+            || !recording.term_length.is_power_of_two()
+            || recording.segment_length < recording.term_length
+        {
             return Err(io::Error::other(format!("the catalogue's entry for recording {id} is damaged")));
         }
         let last = last_segment(directory, recording, bases)
@@ -90,7 +93,8 @@ fn stop_active(
             None => (start_position, Ending::Whole),
             Some(base) => {
                 let name = format!("{id}-{base}.rec");
-                let checked_from = unchecked.map_or(u64::MAX, |ends| ends.get(&id).copied().unwrap_or(0));
+                let checked_from =
+                    unchecked.map_or(Position::MAX, |ends| ends.get(&id).copied().unwrap_or(Position::ZERO));
                 let finished =
                     Segment::open(&directory.join(&name), base, recording).and_then(|it| it.finish(checked_from));
                 finished.map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?
@@ -119,18 +123,20 @@ fn stop_active(
 }
 
 /// Where the segment that holds `position` begins. None before the recording's start.
-fn base_of(recording: &Entry, position: u64) -> Option<u64> {
+fn base_of(recording: &Entry, position: Position) -> Option<Position> {
     let start = recording.start_position;
     let is_empty = recording.stop_position == Some(start);
-    let first = start - start.checked_rem(recording.term_length)?;
-    let offset = position.checked_sub(first)?.checked_rem(recording.segment_length)?;
-    (position >= start && !is_empty).then_some(position - offset)
+    if is_empty || !(Position::ZERO..=position).contains(&start) {
+        return None;
+    }
+    let first = start - start.0.checked_rem(recording.term_length as i64)?;
+    Some(position - (position - first).checked_rem(recording.segment_length as i64)?)
 }
 
 /// The segment that an active recording had reached. Blank ones after it are removed, since they stop an extension.
-fn last_segment(directory: &Path, recording: &Entry, bases: &[u64]) -> io::Result<Option<u64>> {
-    let path = |base: u64| directory.join(format!("{}-{base}.rec", recording.id));
-    let is_detached = |&base: &u64| base.saturating_add(recording.segment_length) <= recording.start_position;
+fn last_segment(directory: &Path, recording: &Entry, bases: &[Position]) -> io::Result<Option<Position>> {
+    let path = |base: Position| directory.join(format!("{}-{base}.rec", recording.id));
+    let is_detached = |&base: &Position| recording.start_position - base >= recording.segment_length as i64;
     let bases = &bases[bases.partition_point(is_detached)..];
     let Some(mut last) = bases.len().checked_sub(1) else { return Ok(None) };
     while last > 0 && segment::is_blank(&path(bases[last]))? {
@@ -155,13 +161,13 @@ fn list_segments(directory: &Path) -> io::Result<Segments> {
     Ok(segments)
 }
 
-fn id_and_position(text: &str, separator: char) -> Option<(RecordingId, u64)> {
+fn id_and_position(text: &str, separator: char) -> Option<(RecordingId, Position)> {
     let (id, position) = text.split_once(separator)?;
-    Some((id.parse().ok()?, position.parse().ok()?))
+    Some((id.parse().ok()?, position.parse().ok().filter(|&position| position >= Position::ZERO)?))
 }
 
 /// What `UNCHECKED_FILE` holds. None if it is missing or damaged.
-fn read_unchecked(directory: &Path) -> Option<HashMap<RecordingId, u64>> {
+fn read_unchecked(directory: &Path) -> Option<HashMap<RecordingId, Position>> {
     fs::read_to_string(directory.join(UNCHECKED_FILE)).ok()?.lines().map(|line| id_and_position(line, ' ')).collect()
 }
 

@@ -2,6 +2,7 @@
 
 use super::catalogue::{Entry, int};
 use super::checksum;
+use aconn_base::ids::Position;
 use aconn_shm::frame;
 use aconn_shm::headers::frame_type;
 use std::collections::VecDeque;
@@ -25,7 +26,7 @@ const SECTOR: u64 = 512;
 
 pub enum Ending {
     Whole,
-    /// So many bytes of an unfinished write were erased.
+    /// An unfinished write was erased, and this is its length.
     Cut(u64),
     /// The last frame has no checksum, and zeros where an unfinished write would have left them.
     Doubtful,
@@ -34,12 +35,12 @@ pub enum Ending {
 pub struct Segment<'a> {
     file: File,
     /// The position of the file's first byte.
-    base: u64,
+    base: Position,
     recording: &'a Entry,
 }
 
 impl<'a> Segment<'a> {
-    pub fn open(path: &Path, base: u64, recording: &'a Entry) -> io::Result<Self> {
+    pub fn open(path: &Path, base: Position, recording: &'a Entry) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(path)?;
         // An Archive makes the file first, and gives it its length afterwards.
         if file.metadata()?.len() < recording.segment_length {
@@ -49,7 +50,7 @@ impl<'a> Segment<'a> {
     }
 
     /// Gives the stop position, once all before it is on disk. Frames below `checked_from` have no checksums.
-    pub fn finish(&self, checked_from: u64) -> io::Result<(u64, Ending)> {
+    pub fn finish(&self, checked_from: Position) -> io::Result<(Position, Ending)> {
         let (frames, written) = self.last_frames()?;
         let (mut stop, mut ending) = (written, Ending::Whole);
         for offsets in frames {
@@ -59,7 +60,7 @@ impl<'a> Segment<'a> {
             if checksum::matches(stamp as u32, &frame[HEADER_LENGTH as usize..]) {
                 continue;
             }
-            let has_checksum = self.base + offsets.start >= checked_from && stamp != self.recording.session_id.0;
+            let has_checksum = self.base + offsets.start as i64 >= checked_from && stamp != self.recording.session_id.0;
             let has_hole = has_empty_sector(&frame, offsets.start);
             // Other damage is no unfinished write, so what follows it may have been acknowledged.
             if has_checksum && (is_last || has_hole) {
@@ -72,7 +73,7 @@ impl<'a> Segment<'a> {
         // After an extension and another kill, what lies here would be taken for frames.
         self.erase(stop..(written + LONGEST_WRITE).min(self.recording.segment_length))?;
         self.file.sync_data()?;
-        Ok((self.base + stop, ending))
+        Ok((self.base + stop as i64, ending))
     }
 
     pub fn is_full(&self) -> io::Result<bool> {
@@ -82,12 +83,12 @@ impl<'a> Segment<'a> {
     /// The offsets of the data frames that the last write may have held, and the offset at which all frames end.
     fn last_frames(&self) -> io::Result<(VecDeque<Range<u64>>, u64)> {
         let &Entry { start_position, segment_length, term_length, .. } = self.recording;
-        let (mut frames, mut offset) = (VecDeque::<Range<u64>>::new(), start_position.saturating_sub(self.base));
+        let (mut frames, mut offset) = (VecDeque::<Range<u64>>::new(), (start_position - self.base).max(0) as u64);
         let (mut reader, mut header) = (BufReader::with_capacity(1 << 20, &self.file), [0; HEADER_LENGTH as usize]);
         reader.seek(SeekFrom::Start(offset))?;
         while offset < segment_length {
             reader.read_exact(&mut header)?;
-            let length = u64::try_from(int(&header, 0)).unwrap_or(0);
+            let length = u64::try_from(int(&header, frame::offset::LENGTH)).unwrap_or(0);
             let end = offset + length.next_multiple_of(HEADER_LENGTH);
             if length < HEADER_LENGTH || end > (offset + 1).next_multiple_of(term_length) {
                 break;
