@@ -89,7 +89,7 @@ unsafe extern "C" fn offer_medium<const MAY_WAIT: bool>(sink: *mut SinkHandle, d
     }
 }
 
-/// It cannot unwind, which lets its caller jump to it.
+/// This function cannot unwind, which lets its caller jump to it.
 ///
 /// # Safety
 /// As for `offer_short`.

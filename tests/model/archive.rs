@@ -1,4 +1,4 @@
-//! The rules of `crates/simulator/src/archive`, and of the operator's actions in `crates/simulator/src/faults.rs`.
+//! The rules of `crates/simulator/src/site/archive`, and of the operator's actions in `site/operator.rs`.
 
 use crate::fixture::*;
 use aconn_base::ids::{Position, RecordingId, ReplaySessionId, StreamId};

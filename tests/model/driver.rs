@@ -1,4 +1,4 @@
-//! The rules of `crates/simulator/src/driver.rs` and `counters.rs`.
+//! The rules of `crates/simulator/src/driver`.
 
 use crate::fixture::*;
 use aconn_base::ids::{EpochMillis, Position, SessionId};

@@ -1,6 +1,7 @@
 //! Writes every generated file of the repository. With `--check` it writes nothing, and fails if one is stale.
 
 mod aeron_headers;
+mod aeron_java;
 mod aeron_source;
 mod header;
 mod java;
@@ -37,6 +38,7 @@ fn generate() -> Vec<Generated> {
     files.extend(java::files());
     let aeron = aeron_source::find();
     files.push(aeron_headers::file(&aeron));
+    files.push(aeron_java::file(&aeron));
     files.extend(sbe::files(&aeron));
     files
 }

@@ -53,7 +53,8 @@ static SHARED: PerProcess<Shared> = PerProcess::new();
 pub type Diversion = fn(Level, &str);
 
 thread_local! {
-    /// It has no destructor, which would keep the library from being unloaded.
+    /// Where this thread sends its lines, if not to the queue. The value has no destructor, since one
+    /// would keep the library from being unloaded.
     static DIVERSION: Cell<Option<Diversion>> = const { Cell::new(None) };
 }
 

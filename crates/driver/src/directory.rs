@@ -3,11 +3,12 @@
 //! Aeron's driver deletes the directory that it is pointed at, and makes it anew with whatever access the umask leaves.
 //! So it is pointed at one within ours, and its files are moved out of that once they are private.
 
-use super::occupant::{LOG_FOLDERS, LOSS_REPORT, Occupant, STAGING, check_vacant, foreign_file};
+use super::occupant::{LOG_FOLDERS, Occupant, STAGING, check_vacant, foreign_file};
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Result, Status};
 use aconn_base::os::{self, Access, LifeLock};
 use aconn_shm::cnc::{self, Cnc};
+use aconn_shm::names::LOSS_REPORT_FILE;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -149,7 +150,7 @@ impl Directory {
         let mut open = || {
             self.life = Some(LifeLock::take(&staging.join(cnc::FILE_NAME))?);
             // A client that finds `cnc.dat` expects the rest.
-            for name in LOG_FOLDERS.into_iter().chain([LOSS_REPORT, cnc::FILE_NAME]) {
+            for name in LOG_FOLDERS.into_iter().chain([LOSS_REPORT_FILE, cnc::FILE_NAME]) {
                 self.access.apply(&File::open(staging.join(name))?)?;
                 fs::rename(staging.join(name), self.path.join(name))?;
             }
@@ -177,7 +178,7 @@ impl Directory {
 
 /// Deletes the files of a driver that has ended.
 fn empty(directory: &Path) -> io::Result<()> {
-    let files = [cnc::FILE_NAME, LOSS_REPORT].map(|name| fs::remove_file(directory.join(name)));
+    let files = [cnc::FILE_NAME, LOSS_REPORT_FILE].map(|name| fs::remove_file(directory.join(name)));
     let folders = LOG_FOLDERS.into_iter().chain([STAGING]).map(|name| fs::remove_dir_all(directory.join(name)));
     files
         .into_iter()

@@ -16,14 +16,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// A directory's driver and how many use it. The lock is held while it starts and stops.
-type Slot = Arc<Mutex<(Option<Running>, usize)>>;
+type SharedDriver = Arc<Mutex<(Option<Running>, usize)>>;
 
 /// The drivers of this process, by directory. None stands for the private directory.
-static DRIVERS: PerProcess<Mutex<HashMap<Option<PathBuf>, Slot>>> = PerProcess::new();
+static DRIVERS: PerProcess<Mutex<HashMap<Option<PathBuf>, SharedDriver>>> = PerProcess::new();
 
 /// One use of an embedded driver. The driver stops when the last is dropped.
 pub struct EmbeddedDriver {
-    slot: Slot,
+    slot: SharedDriver,
     directory: PathBuf,
     /// With the next three fields, what is needed to start the driver again.
     named: Option<PathBuf>,

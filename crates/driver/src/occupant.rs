@@ -4,14 +4,14 @@ use aconn_base::deadline::Deadline;
 use aconn_base::ids::{EpochMillis, ProcessId};
 use aconn_base::os::{self, LifeLock};
 use aconn_shm::cnc::{self, Cnc};
+use aconn_shm::names::{IMAGES_DIRECTORY, LOSS_REPORT_FILE, PUBLICATIONS_DIRECTORY};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(super) const LOG_FOLDERS: [&str; 2] = ["publications", "images"];
-pub(super) const LOSS_REPORT: &str = "loss-report.dat";
+pub(super) const LOG_FOLDERS: [&str; 2] = [PUBLICATIONS_DIRECTORY, IMAGES_DIRECTORY];
 /// The directory in which an embedded driver makes its files, before they are moved to where clients look.
 pub(super) const STAGING: &str = "starting";
 
@@ -51,7 +51,7 @@ pub(super) fn foreign_file(directory: &Path) -> io::Result<Option<PathBuf>> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let found = match entry.file_name().to_str() {
-            Some(cnc::FILE_NAME | LOSS_REPORT) if entry.file_type()?.is_file() => continue,
+            Some(cnc::FILE_NAME | LOSS_REPORT_FILE) if entry.file_type()?.is_file() => continue,
             Some(STAGING) if entry.file_type()?.is_dir() => foreign_file(&entry.path()),
             Some(name) if LOG_FOLDERS.contains(&name) && entry.file_type()?.is_dir() => foreign_log(&entry.path()),
             Some(name) if is_file_of_archive(name) && entry.file_type()?.is_file() => continue,

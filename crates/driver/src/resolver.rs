@@ -17,7 +17,7 @@ use std::time::Duration;
 const NAP: Duration = Duration::from_millis(10);
 
 /// An address, or the code and the words of Aeron's error.
-type Answer = Result<sys::sockaddr_storage, (c_int, String)>;
+type Resolution = Result<sys::sockaddr_storage, (c_int, String)>;
 
 thread_local! {
     /// Carries the `Names` from `install` to `supply`, which Aeron calls on the same thread and with no state of ours.
@@ -26,7 +26,7 @@ thread_local! {
 
 #[derive(Default)]
 struct Name {
-    last_answer: Option<Answer>,
+    last_answer: Option<Resolution>,
     is_being_repeated: bool,
 }
 
@@ -42,7 +42,7 @@ impl Names {
         self.is_abandoned.store(true, Relaxed);
     }
 
-    fn look_up(&self, name: &CStr) -> Answer {
+    fn look_up(&self, name: &CStr) -> Resolution {
         let (sender, answers) = mpsc::channel();
         let answer = match self.look_up_aside(name, move |answer| _ = sender.send(answer)) {
             Err(_) => look_up_here(name),
@@ -60,7 +60,7 @@ impl Names {
         answer
     }
 
-    fn repeat(&self, name: &CStr) -> Answer {
+    fn repeat(&self, name: &CStr) -> Resolution {
         let mut known = lock(&self.known);
         let entry = known.entry(name.to_owned()).or_default();
         if !entry.is_being_repeated {
@@ -74,13 +74,13 @@ impl Names {
     }
 
     /// Looks `name` up on a new thread, which touches nothing of the driver's and so may outlive it.
-    fn look_up_aside(&self, name: &CStr, take: impl FnOnce(Answer) + Send + 'static) -> std::io::Result<()> {
+    fn look_up_aside(&self, name: &CStr, take: impl FnOnce(Resolution) + Send + 'static) -> std::io::Result<()> {
         let name = name.to_owned();
         self.cpus.spawn("aconn-lookup", move || take(look_up_here(&name))).map(drop)
     }
 }
 
-fn look_up_here(name: &CStr) -> Answer {
+fn look_up_here(name: &CStr) -> Resolution {
     // SAFETY: zeros are an address of no family. The name is terminated, and it is all that the default resolver reads.
     unsafe {
         let (mut address, resolver) = (std::mem::zeroed(), std::ptr::null_mut());

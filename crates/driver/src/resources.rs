@@ -28,13 +28,13 @@ enum Job {
 }
 
 #[derive(Clone)]
-struct Batch(*mut Agent, Vec<Job>);
+struct AgentJobs(*mut Agent, Vec<Job>);
 
 // SAFETY: these are the jobs that Aeron gives to another thread. The conductor leaves what they point to alone until
 // each has stored its result, and the driver is closed only after `Resources::finish`.
-unsafe impl Send for Batch {}
+unsafe impl Send for AgentJobs {}
 
-impl Batch {
+impl AgentJobs {
     fn run(self) {
         let Self(agent, jobs) = self;
         for job in jobs {
@@ -87,7 +87,7 @@ impl Worker {
         if self.thread.is_some() || self.waiting.is_empty() {
             return has_ended.into();
         }
-        let batch = Batch(agent, std::mem::take(&mut self.waiting));
+        let batch = AgentJobs(agent, std::mem::take(&mut self.waiting));
         let copy = batch.clone();
         match cpus.spawn(self.name, || copy.run()) {
             Ok(thread) => self.thread = Some(thread),
@@ -175,7 +175,7 @@ unsafe extern "C" fn take_command(kind: i32, command: *const c_void, _length: us
         };
         match job {
             Job::MapLog(..) | Job::FreeLog(_) => resources.logs.waiting.push(job),
-            _ if resources.names.is_some() && is_answered_at_once(job) => Batch(resources.agent, vec![job]).run(),
+            _ if resources.names.is_some() && is_answered_at_once(job) => AgentJobs(resources.agent, vec![job]).run(),
             _ => resources.lookups.waiting.push(job),
         }
     }

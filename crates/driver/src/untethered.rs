@@ -11,20 +11,20 @@ use sys::aeron_subscription_tether_state_t::{
     self as State, AERON_SUBSCRIPTION_TETHER_CLOSED as CLOSED, AERON_SUBSCRIPTION_TETHER_RESTING as RESTING,
 };
 
-type Conductor = sys::aeron_driver_conductor_t;
+type DriverConductor = sys::aeron_driver_conductor_t;
 
 /// What the driver gives a position whose counter it has freed. Freeing it does nothing.
 const NO_COUNTER: i32 = sys::AERON_NULL_COUNTER_ID;
 
 thread_local! {
     /// The conductor of this thread, and the hook that ours replaced, which is that of Aeron's event log.
-    static INSTALLED: Cell<Option<(*mut Conductor, sys::aeron_untethered_subscription_state_change_func_t)>> =
+    static INSTALLED: Cell<Option<(*mut DriverConductor, sys::aeron_untethered_subscription_state_change_func_t)>> =
         const { Cell::new(None) };
 }
 
 /// # Safety
 /// This is the thread of `conductor`, which has not yet done any work.
-pub(super) unsafe fn install(conductor: *mut Conductor) {
+pub(super) unsafe fn install(conductor: *mut DriverConductor) {
     // SAFETY: the caller's promise. Only the conductor reads the hook, as it makes each publication and image.
     let hook = unsafe { &mut (*(*conductor).context).log.untethered_subscription_on_state_change };
     INSTALLED.set(Some((conductor, hook.replace(on_state_change))));
@@ -58,7 +58,7 @@ unsafe extern "C" fn on_state_change(
 ///
 /// # Safety
 /// This is the thread of `conductor`.
-pub(super) unsafe fn recount(conductor: *mut Conductor) {
+pub(super) unsafe fn recount(conductor: *mut DriverConductor) {
     // SAFETY: the caller's promise. The array holds `length` entries.
     unsafe {
         let publications = &(*conductor).ipc_publications;
@@ -77,7 +77,7 @@ pub(super) unsafe fn recount(conductor: *mut Conductor) {
 /// # Safety
 /// This is the thread of `conductor`.
 unsafe fn entry_of(
-    conductor: *mut Conductor,
+    conductor: *mut DriverConductor,
     position: &sys::aeron_tetherable_position_t,
 ) -> Option<*mut sys::aeron_subscribable_list_entry_t> {
     // SAFETY: the caller's promise. Each array holds `length` entries.

@@ -45,7 +45,7 @@ impl Encoder {
         self.put(&value.to_le_bytes())
     }
 
-    /// Its length, and then its bytes.
+    /// Writes the length of `value`, and then its bytes.
     pub fn text(self, value: impl AsRef<[u8]>) -> Self {
         self.int(value.as_ref().len() as i32).put(value.as_ref())
     }

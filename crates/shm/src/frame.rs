@@ -35,6 +35,7 @@ const _: () = {
     assert!(offset::TERM_OFFSET == 8 && offset::SESSION_ID == 12);
     assert!(offset::STREAM_ID == 16 && offset::TERM_ID == 20);
     assert!(offset::RESERVED_VALUE == 24);
+    assert!(aconn_base::ids::Position::FRAME_ALIGNMENT == ALIGNMENT as i64);
 };
 
 // The high half of word 0.

@@ -1,7 +1,8 @@
 //! Aeron's shared-memory formats. Nothing here calls Aeron's code.
 //!
 //! Every user has a mapping of its own, so nothing that a driver or the conductor does can unmap a lent payload or an
-//! open claim. Ids and offsets are those of `rusteron-client`'s bindings, and `headers` has the ones that those lack.
+//! open claim. Ids and offsets are those of `rusteron-client`'s bindings. `headers` and `java_constants` have the ones
+//! that those lack.
 
 pub mod cnc;
 mod cnc_file;
@@ -13,11 +14,12 @@ pub mod fixture;
 pub mod frame;
 pub mod headers;
 mod image;
+pub mod java_constants;
 pub mod log_buffer;
 pub mod loss_report;
 mod mapping;
 mod mishaps;
-mod names;
+pub mod names;
 mod prefetch;
 mod publication;
 mod reader;

@@ -174,7 +174,7 @@ impl LogBuffer {
         Some(self.metadata::<AtomicI32>(PUBLICATION_WINDOW_LENGTH).load(Relaxed).into()).filter(|&length| length > 0)
     }
 
-    /// The same for the sender of an image.
+    /// How far an image's sender may get ahead of its slowest subscriber. Drivers before 1.47 do not say.
     pub(super) fn receiver_window(&self) -> Option<i64> {
         Some(self.metadata::<AtomicI32>(RECEIVER_WINDOW_LENGTH).load(Relaxed).into()).filter(|&length| length > 0)
     }

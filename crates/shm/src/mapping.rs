@@ -28,7 +28,7 @@ impl Drop for Memory {
 #[derive(Clone)]
 pub struct Mapping {
     memory: Arc<Memory>,
-    /// Its device and inode.
+    /// The mapped file's device and inode.
     file: Option<(u64, u64)>,
 }
 

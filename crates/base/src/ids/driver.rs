@@ -21,7 +21,7 @@ number! {
 }
 
 impl CorrelationId {
-    /// That of a request which gets no answer.
+    /// The id of a request that gets no answer.
     pub const NONE: Self = Self(-1);
 }
 

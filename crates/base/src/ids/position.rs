@@ -11,7 +11,8 @@ point!(Position);
 
 impl Position {
     pub const ZERO: Self = Self(0);
-    const FRAME_ALIGNMENT: i64 = 32;
+    /// This crate has no bindings, so `aconn_shm::frame` checks the number against Aeron's.
+    pub const FRAME_ALIGNMENT: i64 = 32;
 
     /// Whether a frame could begin here.
     #[inline]

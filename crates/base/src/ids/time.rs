@@ -14,7 +14,7 @@ number! {
 point!(EpochMillis);
 
 impl EpochMillis {
-    /// By this host's clock. The conductor asks its `Environment` instead, whose clock can be simulated.
+    /// The time by this host's clock. The conductor asks its `Environment` instead, whose clock can be simulated.
     pub fn now() -> Self {
         Self(since_epoch().as_millis() as i64)
     }
@@ -27,7 +27,7 @@ number! {
 point!(EpochNanos);
 
 impl EpochNanos {
-    /// By this host's clock.
+    /// The time by this host's clock.
     #[inline]
     pub fn now() -> Self {
         Self(since_epoch().as_nanos() as i64)

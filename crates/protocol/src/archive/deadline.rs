@@ -11,7 +11,7 @@ pub struct CreateDeadline {
 }
 
 impl CreateDeadline {
-    /// It is long enough for a step that is stuck to fail first, which says more about the cause.
+    /// The deadline is long enough for a step that is stuck to fail first, which says more about the cause.
     pub fn new(connection: &Connection) -> Self {
         let timeouts = connection.each_archive().iter().map(|archive| archive.timeout_millis.millis());
         let failover = if connection.archives.is_empty() { Duration::ZERO } else { connection.failover };

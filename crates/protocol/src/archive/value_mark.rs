@@ -10,7 +10,7 @@ const KEY: &str = "aconn-values";
 pub enum ValueMark {
     /// Each is when its message was offered, in nanoseconds since the epoch, and they never fall.
     Times,
-    /// They are the numbers of a `producerId`, and rise.
+    /// The values are the numbers of a `producerId`, and rise.
     Producer,
     /// Nothing is promised of them.
     Host,

@@ -78,7 +78,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    /// Its kind and its body.
+    /// The command's kind and its body.
     pub fn encode(&self, client_id: ClientId, correlation_id: CorrelationId) -> (i32, Vec<u8>) {
         let destination = |id: &RegistrationId, channel| {
             Body::of_size(destination_command::SIZE)

@@ -48,7 +48,7 @@ impl Publication {
         }
     }
 
-    /// Its log, once it can be written to.
+    /// The publication's log, once it can be written to.
     pub fn poll(&mut self) -> Outcome<Option<Arc<PublicationLog>>> {
         if let State::Adding = self.state {
             let Some(Response::PublicationReady { log_id, session_id, limit_id }) = self.request.poll()? else {

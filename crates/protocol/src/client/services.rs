@@ -19,7 +19,7 @@ const START_UP: Duration = Duration::from_secs(10);
 /// another client takes some. To start a recording takes more.
 const START_UP_IDS: i64 = 5;
 /// Aeron's default stream from a consensus module to its services.
-const SERVICE_STREAM_ID: StreamId = StreamId(104);
+const SERVICE_STREAM_ID: StreamId = StreamId(aconn_shm::java_constants::SERVICE_STREAM_ID_DEFAULT);
 
 /// The types of the counters that each kind of server adds as it starts.
 const ARCHIVE_COUNTERS: RangeInclusive<i32> = counter_type::ARCHIVE_ERRORS..=counter_type::ARCHIVE_REPLAYS;
@@ -83,11 +83,11 @@ struct Service {
     client_id: ClientId,
     /// One of the server's counters, which lasts as long as its client.
     counter: Counter,
-    /// The registration id of the last counter that it started with.
+    /// The registration id of the last counter that the server started with.
     last_counter: RegistrationId,
     /// None if the server was there before this process looked.
     came_at: Option<Instant>,
-    /// It has been watched since it came, and none of its subscriptions has had a session.
+    /// The server has been watched since it came, and none of its subscriptions has had a session.
     has_had_no_session: bool,
     reservations: Vec<Reservation>,
 }

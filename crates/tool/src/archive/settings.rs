@@ -100,7 +100,10 @@ impl Settings {
     }
 
     pub fn control_stream_id(&self) -> Result<StreamId> {
-        self.number("aeron.archive.local.control.stream.id", StreamId(10))
+        self.number(
+            "aeron.archive.local.control.stream.id",
+            StreamId(aconn_shm::java_constants::CONTROL_STREAM_ID_DEFAULT),
+        )
     }
 
     pub fn driver_timeout(&self) -> Result<Duration> {

@@ -12,7 +12,7 @@ use aconn_base::ids::ProcessId;
 use aconn_base::os::{Access, free_bytes};
 use aconn_driver::{Occupant, check_vacant};
 use aconn_protocol::BlockingClient;
-use aconn_shm::Cnc;
+use aconn_shm::cnc::{self, Cnc};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -150,7 +150,7 @@ fn take_driver_directory(settings: &Settings, dead_pid: Option<ProcessId>) -> Re
         refuse_driver(directory, format_args!("{occupant}. {advice}"))
     })?;
     // Java would make a cnc.dat with no memory behind it. The files of a dead driver give theirs back first.
-    let has_old_files = directory.join("cnc.dat").metadata().is_ok_and(|facts| facts.blocks() > 0);
+    let has_old_files = directory.join(cnc::FILE_NAME).metadata().is_ok_and(|facts| facts.blocks() > 0);
     if !has_old_files && free_bytes(directory).is_some_and(|free| free < LEAST_SHARED_MEMORY) {
         let cause = format!("the shared memory of {} is full. Make room there", directory.display());
         return Err(Exit::Failed.because(cause).within("cannot start the Archive"));
