@@ -148,8 +148,11 @@ impl Events {
         if session.former_image_id == Some(origin.image_id) {
             return None;
         }
-        // A stream that is older than the leader's, and of no later term, has replies to another session with this id.
-        if origin.image_id < session.image_id && term <= session.session_term.term {
+        // These are replies to another session with this id: from a cluster that has lost its log and counts its terms
+        // again, or on a stream that is older than the leader's.
+        let own_term = session.session_term.term;
+        let is_of_earlier_term = origin.image_id != session.image_id && term < own_term;
+        if is_of_earlier_term || (origin.image_id < session.image_id && term == own_term) {
             return None;
         }
         session.position = origin.end;

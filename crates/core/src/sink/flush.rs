@@ -124,6 +124,16 @@ impl Sink {
         self.close_by(deadline)
     }
 
+    /// One round of a close's wait for a Cluster's leader, for a caller that polls the conductor itself and so cannot wait.
+    /// True once the leader has read every message. Only a close may follow.
+    pub fn ask_whether_read(&mut self) -> bool {
+        let Some(handoff) = self.kind.handoff().filter(|handoff| !handoff.is_read(&self.ledger)) else { return true };
+        if !self.ledger.is_retired() {
+            handoff.send_last_ping(&mut self.writer);
+        }
+        false
+    }
+
     pub fn close_by(mut self, deadline: Deadline) -> Result<(), Status> {
         self.writer.abort();
         self.allow_writes();
@@ -137,11 +147,14 @@ impl Sink {
         self.registration.close(deadline.instant());
         unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
         let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
-        let outcome = self.report_loss(self.ledger.written_off_total(&self.report), &cause).and(read);
+        let outcome = self.report_loss(self.ledger.written_off_total(&self.report), &cause);
+        if outcome.is_ok() && read.is_err() {
+            self.ledger.count_unread(&self.report);
+        }
         if let Some(handoff) = self.kind.handoff() {
             handoff.take_back(self.ledger, self.writer);
         }
-        outcome
+        outcome.and(read)
     }
 }
 

@@ -96,18 +96,27 @@ impl Handoff {
     /// is not enough, since a leader drops what it has not read when the session ends.
     pub(super) fn await_read(&self, ledger: &Ledger, writer: &mut Writer, deadline: Deadline) -> Result<(), Status> {
         let (mut backoff, mut next_ping) = (Backoff::sleeping_until(deadline), Deadline::after(Duration::ZERO));
-        let ping = lock(&self.publications).last_ping.clone();
-        while ledger.account.accepted() > ledger.log.start && !self.is_last_ping_answered.load(Acquire) {
+        while !self.is_read(ledger) {
             if ledger.is_retired() || !backoff.pause() {
                 // A change of prefix has a report of its own, which covers these messages.
                 let is_reported = lock(&self.publications).prefix != ledger.prefix;
                 return if is_reported { Ok(()) } else { Err(self.report_unread()) };
             }
-            if next_ping.has_passed() && writer.write(&ping, 0).is_ok() {
+            if next_ping.has_passed() && self.send_last_ping(writer) {
                 next_ping = Deadline::after(LAST_PING_PERIOD);
             }
         }
         Ok(())
+    }
+
+    pub(super) fn is_read(&self, ledger: &Ledger) -> bool {
+        ledger.account.accepted() == ledger.log.start || self.is_last_ping_answered.load(Acquire)
+    }
+
+    /// False if the log has no room for it.
+    pub(super) fn send_last_ping(&self, writer: &mut Writer) -> bool {
+        let ping = lock(&self.publications).last_ping.clone();
+        writer.write(&ping, 0).is_ok()
     }
 
     fn report_unread(&self) -> Status {

@@ -269,6 +269,14 @@ impl Ledger {
         report.warn(Topic::Loss, format_args!("{} accepted bytes may not have been {}", end - start, self.goal()));
     }
 
+    /// Counts as unconfirmed the most that a subscriber can have left unread of what was sent, which is half a term. The
+    /// receipts stay as they are, since they promise only that a message was sent.
+    pub fn count_unread(&self, report: &Report<SinkMeters>) {
+        let unread = (self.account.accepted() - self.log.start).min(self.log.log.term_length as i64 / 2);
+        report.meters.unconfirmed_bytes.add_shared(unread as u64);
+        report.meters.share_mishaps();
+    }
+
     /// `unconfirmed_bytes`, with all that has been written off this ledger included.
     pub fn written_off_total(&self, report: &Report<SinkMeters>) -> u64 {
         let _losses = lock(&self.losses);

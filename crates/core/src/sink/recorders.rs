@@ -37,8 +37,9 @@ struct Member {
     holding: Holding,
     /// Why the Archive was last lost, until it records again.
     fault: Option<Fault>,
-    /// When its recording was last known to be keeping up.
-    last_seen: Instant,
+    /// When its recording was last known to be keeping up. None until it is first reviewed, since no position is asked for
+    /// while the publication waits to open.
+    last_seen: Option<Instant>,
     /// What the Archive's last recorder found, for its next recorder.
     foreign_recording: Option<RecordingId>,
 }
@@ -76,15 +77,15 @@ impl Member {
             }
             // Nothing has been accepted yet, so it misses nothing, wherever a shared publication has got to.
             (State::Answering(_), Stream::Unopened(log)) => {
-                recorder.poll_started(log)?.inspect(|_| self.begin(Position::ZERO, now));
+                recorder.poll_started(log)?.inspect(|_| self.begin(Position::ZERO));
             }
             (State::Answering(_), Stream::Open { ledger, .. }) => {
-                recorder.poll_started(&ledger.log)?.inspect(|&start| self.begin(start, now));
+                recorder.poll_started(&ledger.log)?.inspect(|&start| self.begin(start));
             }
             (State::Recording, Stream::Open { ledger, is_flushing }) => {
                 let outcome = recorder.poll_position(is_flushing.then(|| ledger.account.accepted()));
                 if let Some(latest) = self.holding.ranges.last_mut().filter(|latest| recorder.position > latest.end) {
-                    (latest.end, self.last_seen) = (recorder.position, now);
+                    (latest.end, self.last_seen) = (recorder.position, Some(now));
                 }
                 outcome?;
             }
@@ -93,10 +94,10 @@ impl Member {
         Ok(())
     }
 
-    fn begin(&mut self, start: Position, now: Instant) {
+    fn begin(&mut self, start: Position) {
         self.holding.ranges.push(start..start);
         (self.state, self.holding.state, self.last_seen, self.fault) =
-            (State::Recording, RecordingState::Recording, now, None);
+            (State::Recording, RecordingState::Recording, None, None);
     }
 
     fn silence(&self) -> Duration {
@@ -117,7 +118,7 @@ impl Recorders {
             recorder: None,
             holding: Holding { ranges: Vec::new(), state: RecordingState::Stopped },
             fault: None,
-            last_seen: now,
+            last_seen: None,
             foreign_recording: None,
         };
         let members = connection.each_archive().iter().map(member).collect();
@@ -240,9 +241,9 @@ impl Recorders {
         for (member, config) in self.members.iter_mut().zip(&self.connection.archives) {
             let is_answering = matches!(member.state, State::Recording);
             if is_answering && member.position() >= furthest {
-                member.last_seen = now;
+                member.last_seen = Some(now);
             }
-            member.holding.state = match now - member.last_seen {
+            member.holding.state = match now - *member.last_seen.get_or_insert(now) {
                 unseen if is_answering && unseen <= self.connection.failover => RecordingState::Recording,
                 unseen if unseen > config.timeout_millis.millis() => RecordingState::Stopped,
                 _ if is_answering => RecordingState::Unknown,
