@@ -6,10 +6,12 @@
 #![cfg(test)]
 #![allow(dead_code, unused_imports, unused_macros)]
 
+mod cluster;
 mod driver;
 mod framework;
 mod message;
 mod process;
+mod sinks;
 mod site;
 mod sources;
 mod suite;
@@ -18,4 +20,4 @@ use framework::{Scenario, run_seeds};
 
 const FAULTS_PER_SEED: u64 = 25;
 
-const SCENARIOS: &[Scenario] = &[sources::SCENARIO];
+const SCENARIOS: &[Scenario] = &[sources::SCENARIO, sinks::SINKS, sinks::PRODUCERS, sinks::RELAY, cluster::SCENARIO];

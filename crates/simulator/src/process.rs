@@ -73,6 +73,17 @@ impl<H> Process<H> {
         }
     }
 
+    /// None until it has been created, and once it has been taken.
+    pub fn handle(&mut self) -> Option<&mut H> {
+        self.handle.as_mut()
+    }
+
+    /// Gives the handle up for its own `close`. The conductor is asked first, since that would give it a real deadline.
+    pub fn take_to_close(&mut self, actor: &Actor) -> H {
+        self.close(actor);
+        self.handle.take().expect("it is open")
+    }
+
     /// Does nothing to a handle that is still being created.
     pub fn close(&self, world: &Actor) {
         self.controls.iter().for_each(|control| control.request_close(world.instant() + Duration::from_secs(5)));

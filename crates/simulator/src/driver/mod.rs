@@ -10,6 +10,7 @@ use crate::framework::{Actor, Directory, Millis};
 use aconn_base::config::Channel;
 use aconn_base::ids::{ClientId, CounterId, EpochMillis, Position, RegistrationId, SessionId, StreamId, TermId};
 use aconn_protocol::wire::{Decoder, Encoder};
+use aconn_shm::fixture::TERM_LENGTH;
 use aconn_shm::headers::{command::*, response::*};
 use aconn_shm::{Cnc, Counter, LogBuffer, PublicationLog, Writer, counter_type};
 use counters::{Allocated, Counters, NO_ID};
@@ -234,8 +235,11 @@ impl Driver {
         } else if let Some(shortage) = self.lacks(&[Shortage::Counters, Shortage::Space]) {
             return self.refuse(id, shortage);
         }
-        let pinned_term_id = channel.get("init-term-id").and_then(|id| id.parse().ok());
-        let origin = pinned_term_id.map(|initial_term_id| Origin { initial_term_id, position: Position::ZERO });
+        let term_id = |key| channel.get(key).and_then(|id| id.parse::<TermId>().ok());
+        let origin = term_id("init-term-id").zip(term_id("term-id")).map(|(initial_term_id, term_id)| {
+            let terms_before = i64::from(term_id.0.wrapping_sub(initial_term_id.0));
+            Origin { initial_term_id, position: Position(terms_before * TERM_LENGTH as i64) }
+        });
         let publication = self.new_log(id, stream_id, channel.session_id(), origin, counter_type::PUBLISHER_LIMIT);
         self.open(id, client_id, Publication { is_shared, is_udp: !channel.is_ipc(), ..publication });
     }

@@ -42,6 +42,11 @@ pub struct Publication {
 }
 
 impl Publication {
+    /// Each one's position, with the id of its subscription.
+    pub fn subscribers(&self) -> impl Iterator<Item = (RegistrationId, &Counter)> {
+        self.links.iter().map(|(&id, link)| (id, &link.counter))
+    }
+
     pub fn position_of(&self, subscription_id: RegistrationId) -> Option<&Counter> {
         self.links.get(&subscription_id).map(|link| &link.counter)
     }
