@@ -229,7 +229,7 @@ impl Lane {
         if !self.sample.is_detached || view.is_in_doubt() || view.is_unmeasured() {
             return Ok(State::Failed(from, fault));
         }
-        cx.wake();
+        cx.out.wake_at(cx.now);
         let is_explained = !view.holdings.is_answering(from.archive)
             || matches!(self.ahead(cx), Ahead::Obstacle(_))
             || cx.catalogue.entry(from).is_none_or(|copy| {
