@@ -17,7 +17,7 @@ cd "$ROOT"
 scripts/build.sh
 need_aeron_jar
 export AERON_JAR
-need_packages ethtool iproute2 util-linux
+need_packages ethtool iproute2 procps time util-linux
 build_native_worker
 build_stock_driver
 build_java_benchmarks

@@ -1,4 +1,4 @@
-/* What a long history costs a source with many publishers. Each run has an Archive of its own. */
+/* What a long history, or many streams, cost sources. Each run has an Archive of its own. */
 #include "worker.h"
 #include <malloc.h>
 #include <pthread.h>
@@ -78,6 +78,20 @@ static pid_t start_publishers(const run_t *run) {
     exit(0);
 }
 
+/* The token is kept beside the driver's directory, where the runner finds it too. */
+static FILE *open_token_file(const run_t *run, const char *mode) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s.token", run->directory);
+    FILE *file = fopen(path, mode);
+    if (!file) fail("cannot open", path);
+    return file;
+}
+
+static size_t heap_in_use(void) {
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
 void measure_churn(const subject_t *subject, const run_t *run) {
     (void)subject;
     static char token[ACONN_CHECKPOINT_MAX];
@@ -87,7 +101,71 @@ void measure_churn(const subject_t *subject, const run_t *run) {
     waitpid(publishers, NULL, 0);
     if (aconn_source_checkpoint(source, UINT32_MAX, token, sizeof token) < 0) fail("cannot take", "a token");
     long kib = status_kib("RssAnon: %ld");
-    struct mallinfo2 heap = mallinfo2();
+    size_t heap = heap_in_use();
     aconn_source_close(source);
-    printf("{\"first\": %ld, \"kib\": %ld, \"heap\": %zu}\n", time_first_message(run, token), kib, heap.uordblks + heap.hblkhd);
+    FILE *file = open_token_file(run, "w");
+    if (fputs(token, file) < 0 || fclose(file) != 0) fail("cannot store", "a token");
+    printf("{\"first\": %ld, \"kib\": %ld, \"heap\": %zu}\n", time_first_message(run, token), kib, heap);
+}
+
+/* From the token that `measure_churn` left. */
+void measure_resuming(const subject_t *subject, const run_t *run) {
+    (void)subject;
+    static char token[ACONN_CHECKPOINT_MAX];
+    FILE *file = open_token_file(run, "r");
+    if (!fgets(token, sizeof token, file)) fail("cannot read", "a token");
+    fclose(file);
+    aconn_source_t *source = open_from(run, token);
+    read_to(source, ACONN_EVENT_MESSAGE);
+    size_t heap = heap_in_use();
+    aconn_source_close(source);
+    printf("{\"first\": %ld, \"heap\": %zu}\n", time_first_message(run, token), heap);
+}
+
+static run_t on_stream(const run_t *run, int index) {
+    run_t one = *run;
+    one.stream_id += index;
+    return one;
+}
+
+void record_streams(const subject_t *subject, const run_t *run) {
+    (void)subject;
+    for (int i = 0; i < run->size; i++) {
+        run_t one = on_stream(run, i);
+        publish_once(&one);
+    }
+    puts("{}");
+}
+
+/* One for each stream. They are left for the end of the process to close. */
+static aconn_source_t **followers;
+
+void start_following(const subject_t *subject, const run_t *run) {
+    (void)subject;
+    followers = calloc((size_t)run->size, sizeof *followers);
+    for (int i = 0; i < run->size; i++) {
+        run_t one = on_stream(run, i);
+        followers[i] = open_from(&one, "");
+        read_to(followers[i], ACONN_EVENT_SESSION_LEFT);
+        /* A batch counts as read from the next poll on. */
+        for (aconn_event_t event; aconn_source_poll(followers[i], &event, 1) > 0;) continue;
+    }
+    printf("{\"pid\": %d}\n", getpid());
+}
+
+/* The median time from the return of a new sink's create until its stream's source has its first message. */
+void measure_noticing(const subject_t *subject, const run_t *run) {
+    (void)subject;
+    int64_t samples[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++) {
+        int index = i * run->size / SAMPLES;
+        void *sink = ACONN_MANY.open_sender(run, run->stream_id + index);
+        int64_t began = now_nanos();
+        if (aconn_sink_offer(sink, (const uint8_t *)"a message", 9) < 0) fail("cannot offer", "a message");
+        read_to(followers[index], ACONN_EVENT_MESSAGE);
+        samples[i] = now_nanos() - began;
+        aconn_sink_close(sink);
+    }
+    qsort(samples, SAMPLES, sizeof *samples, ascending);
+    printf("{\"noticed\": %ld}\n", samples[SAMPLES / 2]);
 }

@@ -15,6 +15,8 @@ static const struct {
     {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay},
     {"waking", measure_waking}, {"cost", measure_read_cost}, {"token", measure_token},
     {"empty-recordings", measure_empty_recordings}, {"churn", measure_churn}, {"range", measure_range},
+    {"resuming", measure_resuming}, {"record-streams", record_streams}, {"following", start_following},
+    {"noticing", measure_noticing},
     {"echoes", measure_echoes}, {"echo", measure_echo}, {"join", join_cluster}, {"election", measure_election},
     {"idle", measure_idle}, {"outage", measure_outage}, {"recovery", measure_recovery}};
 

@@ -299,6 +299,7 @@ pub fn all() -> Vec<Case> {
     cases.extend(archive_cases());
     cases.extend(time_cases());
     cases.extend(many_publishers());
+    cases.extend(crate::catalogues::cases());
     cases.extend(crate::cluster::cases());
     cases.extend([32, 256].map(python));
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };

@@ -1,6 +1,7 @@
 //! Runs every contender of each case in turn, round after round, and reports the ratios within each round.
 
 mod cases;
+mod catalogues;
 mod cluster;
 mod options;
 mod plots;
@@ -40,6 +41,11 @@ fn measure(rig: &mut Rig, case: Case, is_quick: bool) -> Result<Outcome> {
     let (rounds, millis) = effort(case.kind, is_quick);
     if [EMPTY_RECORDINGS, CHURN].contains(&case.kind) {
         let answers = case.contenders.iter().map(|contender| Ok(vec![rig.run_on_new_archive(&case, contender)?]));
+        return Ok(Outcome { answers: answers.collect::<Result<_>>()?, case });
+    }
+    if catalogues::KINDS.contains(&case.kind) {
+        let rounds = effort(IDLE, is_quick).0;
+        let answers = case.contenders.iter().map(|contender| catalogues::measure(rig, &case, contender, rounds));
         return Ok(Outcome { answers: answers.collect::<Result<_>>()?, case });
     }
     rig.prepare(&case)?;
@@ -83,7 +89,7 @@ fn main() -> Result<()> {
     let [(rounds, millis), (idle_rounds, idle_millis)] = ["", IDLE].map(|kind| effort(kind, options.is_quick));
     let method = format!(
         "Medians of {rounds} interleaved runs of {millis} ms, and for idle sources {idle_rounds} of {idle_millis} ms. \
-         A cluster's echoes are run {ECHO_ROUNDS} times, the cases with 10,000 publishers once, and a leader is killed {idle_rounds} times. \
+         A cluster's echoes are run {ECHO_ROUNDS} times, the cases with 10,000 publishers once, those of long catalogues {idle_rounds} times, and a leader is killed {idle_rounds} times. \
          Each ratio is the median of the ratios within a round, with its quartiles.\n"
     );
     println!("{method}Tables, JSON and plots are in {}", directory.display());

@@ -29,7 +29,7 @@ pub enum Driver {
     Cluster,
 }
 
-const BRISK: [&str; 4] = [
+pub const BRISK: [&str; 4] = [
     "-Daeron.timer.interval=10ms",
     "-Daeron.publication.linger.timeout=10ms",
     "-Daeron.counters.buffer.length=8m",
@@ -56,6 +56,15 @@ pub enum Build {
 type WorkerKey = (Program, Build, Driver);
 
 pub struct Process(pub Child);
+
+impl Process {
+    /// Asks it to shut down, and waits.
+    pub fn stop(mut self) -> Result<()> {
+        ensure!(Command::new("kill").arg(self.0.id().to_string()).status()?.success(), "cannot stop a process");
+        self.0.wait()?;
+        Ok(())
+    }
+}
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -89,6 +98,13 @@ pub fn variable(name: &str) -> Result<String> {
     std::env::var(name).with_context(|| format!("{name} is not set: use scripts/bench.sh"))
 }
 
+pub fn start_archive(driver: &Path, recordings: &Path, arguments: &[&str]) -> Result<Process> {
+    let mut command = Command::new("scripts/archive.sh");
+    // The rows are of the clients, and a disk that syncs would hide them.
+    command.arg("--no-sync").arg("--aeron-dir").arg(driver).arg("--archive-dir").arg(recordings).args(arguments);
+    Ok(Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
+}
+
 impl Rig {
     pub fn new(baseline: Option<PathBuf>) -> Result<Self> {
         // Otherwise the loader would quietly fall back on this checkout's.
@@ -111,7 +127,7 @@ impl Rig {
         })
     }
 
-    fn directory(&self, driver: Driver) -> PathBuf {
+    pub fn directory(&self, driver: Driver) -> PathBuf {
         match driver {
             Driver::Udp(link) => link.directories(self.shared_memory.path()),
             _ => self.shared_memory.path().join(format!("{driver:?}")),
@@ -153,12 +169,10 @@ impl Rig {
         match driver {
             Driver::Archive | Driver::BriskArchive => {
                 self.recordings.clear();
-                command = Command::new("scripts/archive.sh");
-                // The rows are of the clients, and a disk that syncs would hide them.
-                command.arg("--no-sync");
-                command.arg("--aeron-dir").arg(self.directory(driver));
-                command.arg("--archive-dir").arg(self.archive_directory());
-                command.args(if driver == Driver::BriskArchive { &BRISK[..] } else { &[] });
+                let settings = if driver == Driver::BriskArchive { &BRISK[..] } else { &[] };
+                self.drivers
+                    .insert(driver, start_archive(&self.directory(driver), &self.archive_directory(), settings)?);
+                return Ok(());
             }
             Driver::Stock => {
                 command = Command::new(stock::PROGRAM);
@@ -174,6 +188,20 @@ impl Rig {
         Ok(())
     }
 
+    /// Where a build's library and tool are.
+    pub fn build_directory(&self, build: Build) -> Result<&Path> {
+        match build {
+            Build::Current => Ok(Path::new("target/release")),
+            Build::Baseline => self.baseline.as_deref().context("--baseline was not given"),
+        }
+    }
+
+    pub fn stop_all(&mut self) {
+        self.workers.clear();
+        self.drivers.clear();
+        (self.hosts, self.members) = (None, None);
+    }
+
     fn command(&self, (program, build, driver): WorkerKey) -> Result<Command> {
         let mut command = Command::new(match program {
             Program::Native | Program::FreshNative => "target/bench/worker".to_owned(),
@@ -187,16 +215,12 @@ impl Rig {
             command.args(["-cp", &variable("JAVA_BENCH_CLASSPATH")?, "aconn.bench.Worker"]);
         }
         command.args((program == Program::Python).then_some("benches/python/worker.py"));
-        let library = match build {
-            Build::Current => Path::new("target/release"),
-            Build::Baseline => self.baseline.as_ref().context("--baseline was not given")?,
-        };
-        command.env("LD_LIBRARY_PATH", library);
+        command.env("LD_LIBRARY_PATH", self.build_directory(build)?);
         command.arg(self.directory(driver)).stdin(Stdio::piped()).stdout(Stdio::piped());
         Ok(command)
     }
 
-    fn ask(&mut self, key: WorkerKey, line: &str) -> Result<Value> {
+    pub fn ask(&mut self, key: WorkerKey, line: &str) -> Result<Value> {
         self.tell(key, line)?;
         self.hear(key, line)
     }
@@ -222,7 +246,7 @@ impl Rig {
     }
 
     /// A round trip takes this stream and the next.
-    fn new_stream(&mut self) -> usize {
+    pub fn new_stream(&mut self) -> usize {
         self.last_stream_id += 2;
         self.last_stream_id
     }
@@ -257,9 +281,7 @@ impl Rig {
     pub fn run_on_new_archive(&mut self, case: &Case, contender: &Contender) -> Result<Value> {
         let Contender { program, build, driver, subject, channel, recorded, .. } = *contender;
         let (stream_id, count, kind) = (self.new_stream(), recorded.context("it has a count")?, case.kind);
-        self.workers.clear();
-        self.drivers.clear();
-        self.hosts = None;
+        self.stop_all();
         if kind == EMPTY_RECORDINGS {
             let mut fill = Command::new("java");
             fill.args(["--add-opens", "java.base/jdk.internal.misc=ALL-UNNAMED", "-cp", &variable("AERON_JAR")?]);
