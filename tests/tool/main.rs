@@ -15,4 +15,5 @@ mod replicate;
 mod settings;
 mod stat;
 mod time;
+mod watchers;
 mod whole_messages;

@@ -108,7 +108,8 @@ pub fn assert_queries_fit(site: &Site, scrape: &str, is_of_watchers: bool) {
     assert!(queries.iter().all(|query| query.contains("aconn_")));
     for text in [dashboard.to_string(), read("deploy/prometheus/alerts.yml"), read("docs/operations.md")] {
         let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        let names = BTreeSet::from_iter(words.filter(|word| word.starts_with("aconn_") && is_watchers(word) == is_of_watchers));
+        let names =
+            BTreeSet::from_iter(words.filter(|word| word.starts_with("aconn_") && is_watchers(word) == is_of_watchers));
         assert!(!names.is_empty());
         names.iter().for_each(|name| assert!(scrape.contains(&format!("# TYPE {name} ")), "there is no {name}"));
     }
