@@ -12,7 +12,7 @@ fn purge(site: &Site, address: &str, before: &str, arguments: &str) -> Ended {
 }
 
 fn count(site: &Site) -> usize {
-    Operator::of(&site.external()).recordings().len()
+    run(site, "recordings --json").json().as_array().unwrap().len()
 }
 
 #[test]
@@ -25,6 +25,8 @@ fn with_no_secret_it_removes_only_over_ipc_unless_it_is_open() {
     let answered_over_ipc = with(&control_at(&address), json!({"controlResponseChannel": "aeron:ipc"}));
     purge(&site, &format!("'{answered_over_ipc}'"), "", "").fails(4, &["has no secret"]);
     assert_eq!(count(&site), 1);
+    // That is the stream on which purge makes a recording of its own, for a moment.
+    assert_eq!(Operator::of(&stream(&site, i32::MIN)).recordings(), []);
     run(&site, "purge --max-size 0 --yes").ok();
     assert_eq!(count(&site), 0);
 

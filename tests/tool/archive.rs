@@ -41,3 +41,31 @@ fn the_directories_of_one_that_runs_are_left_alone_whoever_started_it() {
     start("--archive-dir new --aeron-directory-name by-hand").fails(4, &["not a driver's file"]);
     assert_eq!(run(&site, &format!("{SUB} --mode archive")).ok(), "kept\n");
 }
+
+#[test]
+fn a_restored_directory_never_gives_an_id_out_again() {
+    let site = Site::new();
+    let shell = |script: &str| start_script(&site, script).end().ok();
+    let record_one = || {
+        let archive = site.archive(&[]);
+        publish(&site, "--record", "message\n").ok();
+        let id = Operator::of(&site.external()).await_stopped().id;
+        archive.terminate();
+        id
+    };
+    assert_eq!(record_one(), 0);
+    // As an earlier release leaves a directory.
+    shell("rm archive/aconn.identity archive/aconn.witness");
+    assert_eq!(record_one(), 1);
+    shell("cp -a archive backup; mv archive elsewhere; mv elsewhere archive");
+    let mut last = record_one();
+    assert_eq!(last, 2);
+    // The second keeps every inode.
+    for restore in ["rm -r archive; cp -a backup archive", "rm archive/*.rec; cp -a backup/. archive"] {
+        shell(restore);
+        let id = record_one();
+        assert!(id > last, "{id} after {last}");
+        last = id;
+    }
+    assert_eq!(record_one(), last + 1);
+}

@@ -1,5 +1,6 @@
 //! The `aconn` tool, run as its users run it.
 
+mod aliases;
 mod archive;
 mod check;
 mod checkpoints;
@@ -10,9 +11,11 @@ mod marks;
 mod monitoring;
 mod pipes;
 mod purge;
+mod rebase;
 mod replay;
 mod replicate;
 mod settings;
 mod stat;
 mod time;
+mod traces;
 mod whole_messages;

@@ -15,6 +15,15 @@ fn marks(stream: &Value) -> Vec<String> {
     Operator::of(stream).recordings().iter().map(mark).collect()
 }
 
+/// The fields of each recording's `aconn-publication`.
+fn publication_marks(stream: &Value) -> Vec<Vec<String>> {
+    let fields = |recording: &Recording| {
+        let mark = recording.channel.split('|').find_map(|it| it.strip_prefix("aconn-publication="));
+        mark.expect("a mark").split('.').map(str::to_owned).collect()
+    };
+    Operator::of(stream).recordings().iter().map(fields).collect()
+}
+
 /// Three segments and a message, with the values that `value` gives. The recording is left active.
 fn send_values(sink: &mut abi::Sink, mut value: impl FnMut(u64) -> i64) {
     (0..=3 * PER_SEGMENT).for_each(|number| _ = sink.offer_value(&numbered(number, 32), value(number)).unwrap());
@@ -89,6 +98,8 @@ fn the_mark_is_on_every_archive_after_an_outage_and_in_a_copy() {
     first.start();
     wait_until("it to be recorded again", || marks(&first.local(1001)).len() == 2);
     assert_eq!([first.local(1001), second.local(1001)].map(|it| marks(&it)).concat(), ["times"; 3]);
+    let of_publication = [first.local(1001), second.local(1001)].map(|it| publication_marks(&it)).concat();
+    assert_eq!(of_publication, vec![of_publication[0].clone(); 3]);
 
     let stream = with(&first.local(1002), json!({"stampTime": true}));
     let mut sink = abi::recorder(&stream);
@@ -112,4 +123,30 @@ fn a_sink_is_not_recorded_under_the_mark_of_another() {
     let refusal = try_sink(&stream).err().expect("a refusal");
     assert_eq!(refusal.status, Status::ArchiveFailed);
     assert_mentions(&refusal.message, &["another publisher with session id 7"]);
+}
+
+#[test]
+fn a_publication_ranks_above_all_that_its_archive_holds_and_names_those_beside_it() {
+    let archive = RemoteArchive::new();
+    let (stream, busy) = (archive.local(1001), archive.local(1002));
+    let operator = Operator::of(&stream);
+    let record_many = |stream: &Value, batches: u32| {
+        for _ in 0..batches {
+            drop([(); 10].map(|()| abi::recorder(stream)));
+            Operator::of(stream).await_stopped();
+        }
+    };
+    // The stream has too many to be listed whole, and its newest are not the catalogue's.
+    record_many(&stream, 14);
+    // As a sink whose clock is far ahead marks it.
+    operator.start_recording("aeron:ipc?session-id=7|aconn-publication=f00000000000.1..");
+    let mut ahead = abi::connected_sink(&with(&stream, json!({"channel": "aeron:ipc?session-id=7"})));
+    ahead.send_and_flush(0..10);
+    let beside = operator.await_recordings(|all| all.len() == 141);
+    wait_until("it to be recorded", || operator.recorded(beside.id) == 10 * FRAME);
+    record_many(&busy, 14);
+    let _sink = abi::recorder(&stream);
+    let mark = publication_marks(&stream).pop().unwrap();
+    assert_eq!(mark[0], "f00000000001");
+    assert_eq!(mark[4..], [format!("{:x}", beside.initial_term_id), format!("{:x}", 10 * FRAME)]);
 }

@@ -3,9 +3,13 @@
 use std::time::SystemTime;
 use support::run::*;
 
-/// Each recording's id and start.
+pub fn is_tombstone(recording: &Recording) -> bool {
+    recording.channel.contains("aconn-removed=") && recording.stop_position == Some(recording.start_position)
+}
+
+/// Each recording's id and start, but for the tombstones.
 pub fn starts(stream: &Value) -> Vec<(i64, i64)> {
-    Operator::of(stream).recordings().iter().map(|recording| (recording.id, recording.start_position)).collect()
+    Operator::of(stream).recordings().iter().filter(|it| !is_tombstone(it)).map(|recording| (recording.id, recording.start_position)).collect()
 }
 
 pub fn purge(archive: &RemoteArchive, stream: &Value, arguments: &str) -> Ended {
@@ -119,7 +123,7 @@ fn what_a_checkpoint_has_not_read_stays(archive: &RemoteArchive, stream: &Value)
     assert_eq!(starts(stream), [(first + 1, 2 * SEGMENT), (first + 2, 0)]);
     assert_eq!(read(9000), 3500);
     purge(archive, stream, all).ok();
-    assert_eq!(starts(stream), [(first + 2, 2 * SEGMENT)]);
+    assert_eq!(starts(stream), []);
     record(stream, 9000..9010);
     assert_eq!(read(9000), 10);
 }

@@ -1,5 +1,6 @@
 //! `aconn replicate`.
 
+use crate::purge::{is_tombstone, purge};
 use support::run::*;
 
 fn command(primary: &RemoteArchive, standby: &RemoteArchive) -> String {
@@ -10,6 +11,13 @@ fn command(primary: &RemoteArchive, standby: &RemoteArchive) -> String {
 fn catalogue(archive: &RemoteArchive, stream_id: i32) -> Vec<(i64, i64)> {
     let operator = Operator::of(&archive.local(stream_id));
     operator.recordings().iter().map(|recording| (recording.start_time, operator.recorded(recording.id))).collect()
+}
+
+/// Each recording's start and end, but for the tombstones.
+fn ranges(stream: &Value) -> Vec<(i64, i64)> {
+    let operator = Operator::of(stream);
+    let recordings = operator.recordings().into_iter().filter(|recording| !is_tombstone(recording));
+    recordings.map(|recording| (recording.start_position, operator.recorded(recording.id))).collect()
 }
 
 fn replay(stream: &Value, settings: Value) -> Vec<Seen> {
@@ -45,7 +53,8 @@ fn once_copies_each_recording_once_and_refuses_a_fork() {
 
     // Other messages take the same positions, up to the same end and then beyond it.
     operator.truncate(forked.id, 2000 * FRAME);
-    run(&site, &once).fails(5, &["truncated since it was copied"]);
+    // A copy that only goes further is what a primary that has returned looks like from its standby.
+    assert_eq!(column(&run(&site, &once).exits(0), "state"), json!(["level", "level", "level"]));
     for (from, numbers) in [(2000, 7000..8000), (3000, 8000..8100)] {
         let channel = format!("aeron:ipc?{}", continuing(&forked, from * FRAME));
         let mut sink = abi::sink(&with(&stream, json!({"channel": channel})));
@@ -61,6 +70,42 @@ fn once_copies_each_recording_once_and_refuses_a_fork() {
     let purged = run(&site, &format!("{purge} --max-size 0 --json")).exits(0);
     assert_eq!(column(&purged, "outcome"), json!(["kept", "kept", "would remove", "would remove"]));
     assert_mentions(&purged.stdout, &["does not hold it", "holds other messages"]);
+}
+
+#[test]
+fn what_either_side_has_purged_is_copied_around() {
+    let (site, primary, standby) = (Site::new(), RemoteArchive::new(), RemoteArchive::new());
+    let (stream, copy) = (primary.local(1001), standby.local(1001));
+    let once = format!("{} --json", command(&primary, &standby));
+    record(&stream, 0..10);
+    record(&stream, 10..20);
+    let mut sink = abi::recorder(&stream);
+    sink.send_and_flush(0..2 * PER_SEGMENT + 1);
+    run(&site, &once).ok();
+
+    purge(&standby, &copy, "--max-size 0 --yes").ok();
+    let level = run(&site, &once).exits(0);
+    assert_eq!(column(&level, "withheldBytes"), json!([10 * FRAME, 10 * FRAME, 2 * SEGMENT + FRAME]));
+    assert_mentions(&level.stdout, &["--again"]);
+    assert_eq!(ranges(&copy), []);
+    // What comes later is copied, without the segments that were purged.
+    sink.send_and_flush(0..PER_SEGMENT);
+    let later = run(&site, &once).exits(0);
+    assert_eq!(column(&later, "behindBytes"), json!([0, 0, 0]));
+    assert_eq!(ranges(&copy).last().map(|range| range.1), Some(3 * SEGMENT + FRAME));
+    assert_eq!(column(&run(&site, &format!("{once} --again")).exits(0), "withheldBytes"), json!([0, 0, 0]));
+    assert_eq!(ranges(&copy), [(0, 3 * SEGMENT + FRAME), (0, 10 * FRAME), (0, 10 * FRAME)]);
+
+    // The primary removes a whole recording and some segments that the standby has never had.
+    record(&primary.local(1002), 0..10);
+    sink.send_and_flush(0..3 * PER_SEGMENT);
+    run(&primary.site, "purge --max-size 0 --yes").ok();
+    let lost = format!("positions {} to {}", 3 * SEGMENT + FRAME, 6 * SEGMENT);
+    run(&site, &once).fails(5, &[&lost, "purged before the standby had them"]);
+    assert_eq!(ranges(&copy).last(), Some(&(6 * SEGMENT, 6 * SEGMENT + FRAME)));
+    run(&site, &once).ok();
+    let traces = Operator::of(&standby.local(1002)).recordings();
+    assert_eq!(Vec::from_iter(traces.iter().map(is_tombstone)), [true]);
 }
 
 #[test]

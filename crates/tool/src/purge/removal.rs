@@ -78,20 +78,18 @@ fn write_traces(
     removals: &mut [Removal],
 ) -> Result<Vec<Step>> {
     let mut steps = steps_for(plan, removals);
-    let mut has_spacer = false;
+    let writes_traces = last_holder(&steps).is_some();
     if let Some(last) = last_holder(&steps).and_then(|id| find(listing, id))
         && spacer::is_last(archive, last.recording.id)?
+        && let Err(cause) = spacer::add(archive, last.recording.id, listing)?
     {
-        has_spacer = true;
-        if let Err(cause) = spacer::add(archive, last.recording.id, listing)? {
-            let (reason, Recording { id, stream_id, .. }) =
-                (format!("its trace cannot be written yet: {cause}"), &last.recording);
-            keep_last_segments(removals, |recording| recording.id == *id, &reason);
-            if last_holder(&steps_for(plan, removals)) == Some(*id) {
-                keep_last_segments(removals, |recording| recording.stream_id == *stream_id, &reason);
-            }
-            steps = steps_for(plan, removals);
+        let (reason, Recording { id, stream_id, .. }) =
+            (format!("its trace cannot be written yet: {cause}"), &last.recording);
+        keep_last_segments(removals, |recording| recording.id == *id, &reason);
+        if last_holder(&steps_for(plan, removals)) == Some(*id) {
+            keep_last_segments(removals, |recording| recording.stream_id == *stream_id, &reason);
         }
+        steps = steps_for(plan, removals);
     }
     let mut are_written = Ok(true);
     for step in &steps {
@@ -100,7 +98,7 @@ fn write_traces(
                 find(listing, *recording_id).map_or(Ok(false), |it| write_trace(archive, &it.recording, channel));
         }
     }
-    let cleared = if has_spacer { spacer::remove_all(archive) } else { Ok(()) };
+    let cleared = if writes_traces { spacer::remove_all(archive) } else { Ok(()) };
     if !are_written? {
         keep_last_segments(removals, |_| true, CHANGED);
         steps = steps_for(plan, removals);

@@ -6,7 +6,7 @@
 //! on its own driver, by recording the start of a replay.
 
 use crate::archives::SPACER_STREAM_ID;
-use crate::failure::Result;
+use crate::failure::{Exit, Result};
 use aconn_archives::Listed;
 use aconn_base::ids::RecordingId;
 use aconn_protocol::BlockingArchive;
@@ -30,6 +30,12 @@ pub fn add(archive: &BlockingArchive, last_id: RecordingId, listing: &[Listed]) 
     let Some(Listed { recording, .. }) = listing.iter().rfind(|listed| listed.bytes() > 0) else {
         return Ok(Err("it is the Archive's last recording, and is empty".to_owned()));
     };
+    // Recording needs no secret, and a spacer that could not be removed would stay.
+    if let Err(refusal) = archive.ask(Request::PurgeRecording { recording_id: RecordingId::MAX })?.0
+        && refusal.code == error_code::UNAUTHORISED_ACTION
+    {
+        return Err(Exit::Unreachable.because(format_args!("cannot purge recording {last_id}: {}", refusal.words)));
+    }
     let (channel, stream_id) = (CHANNEL.to_owned(), SPACER_STREAM_ID);
     let subscription_id =
         match archive.ask(Request::StartRecording { channel: channel.clone(), stream_id, is_local: true })?.0 {
