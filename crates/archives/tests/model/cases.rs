@@ -200,6 +200,18 @@ fn what_a_standby_still_holds_is_not_missing() {
 }
 
 #[test]
+fn what_the_other_archive_was_down_for_is_missing_though_the_trace_no_longer_names_it() {
+    let mut world = World::new(2, true);
+    world.shorts(BOTH, 3);
+    let token = token_after_all(&world, BOTH);
+    world.shorts(BOTH, 3);
+    world.shorts(&[A], 1);
+    world.shorts(BOTH, 300);
+    world.purge(A, 0, None);
+    assert_eq!(Consumer::resume(&world, BOTH, Some(&token)).read(&world).others(), [Event::Lost(Loss::Removed)]);
+}
+
+#[test]
 fn a_trace_stays_small_and_a_purge_can_be_cut_short_anywhere() {
     let mut world = World::new(1, true);
     let mut token = None;
@@ -499,6 +511,32 @@ fn a_token_is_exact_after_a_restore_has_given_its_ids_out_again() {
         assert_eq!(running.read(&world).messages()[shorts + 10..], new);
         assert_eq!(rest(&world, &[A], &running.token()), []);
     });
+}
+
+#[test]
+fn a_token_is_exact_on_a_much_older_backup_that_skips_ids() {
+    in_each_world(|mut world, shorts| {
+        world.shorts(&[A], shorts + 3);
+        let backup = world.backup(A);
+        world.shorts(&[A], shorts);
+        let token = token_after_all(&world, &[A]);
+        world.restore(A, Archive { next_id: RecordingId(1 << 38), ..backup });
+        let new = world.run(&[A], 1);
+        assert_eq!(rest(&world, &[A], &token), [(new, 0)]);
+    });
+}
+
+#[test]
+fn what_another_program_purges_of_the_read_ones_is_harmless() {
+    for (oldest, newest) in [(0, 1000), (3, 0), (0, 3), (3, 3)] {
+        in_each_world(|mut world, shorts| {
+            world.shorts(&[A], shorts);
+            let token = token_after_all(&world, &[A]);
+            world.archives[A].recordings.retain(|id, _| (oldest..shorts as i64 - newest).contains(&id.0));
+            let new = world.run(&[A], 1);
+            assert_eq!(rest(&world, &[A], &token), [(new, 0)], "without {oldest} and {newest}");
+        });
+    }
 }
 
 #[test]

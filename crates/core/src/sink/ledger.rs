@@ -67,6 +67,7 @@ impl Account {
         self.settled.load(Acquire)
     }
 
+    #[inline]
     pub fn accepted(&self) -> Position {
         self.accepted.load(Acquire)
     }
@@ -266,6 +267,14 @@ impl Ledger {
         report.meters.share_mishaps();
         drop(losses);
         report.warn(Topic::Loss, format_args!("{} accepted bytes may not have been {}", end - start, self.goal()));
+    }
+
+    /// Counts as unconfirmed the most that a subscriber can have left unread of what was sent, which is half a term. The
+    /// receipts stay as they are, since they promise only that a message was sent.
+    pub fn count_unread(&self, report: &Report<SinkMeters>) {
+        let unread = (self.account.accepted() - self.log.start).min(self.log.log.term_length as i64 / 2);
+        report.meters.unconfirmed_bytes.add_shared(unread as u64);
+        report.meters.share_mishaps();
     }
 
     /// `unconfirmed_bytes`, with all that has been written off this ledger included.
