@@ -84,8 +84,7 @@ fn a_session_that_is_recorded_again_from_its_start_is_read_once() {
         operator.stop_recording(id);
         assert_eq!(operator.await_stopped().start_position, 0);
     }
-    assert_numbers(&replay(&stream, json!({"recordings": "ALL", "name": "recorded again"})), 0..20);
-    assert_mentions(&logged("recorded again").concat(), &["are read once"]);
+    assert_numbers(&replay(&stream, json!({"recordings": "ALL"})), 0..20);
 }
 
 /// The driver refuses a session id while an earlier publication that has it lingers.

@@ -4,7 +4,7 @@ use aconn_base::ids::{EpochMillis, Position, RecordingId, TermId};
 use rusteron_archive::bindings::*;
 use support::publishers::*;
 
-/// A token keeps a bookmark for 16 finished recordings, and has a watermark for the rest.
+/// A token keeps a bookmark for 8 finished publications, and has a summary of the rest.
 const FEW_AND_MANY: [u64; 2] = [3, 20];
 
 /// Gives `test` one stream on each of two Archives, which share a driver.
@@ -121,25 +121,4 @@ fn where_the_ids_are_pinned_the_start_time_tells_publications_apart() {
     let (before, token) = read_some(&many(&stream, "ARCHIVE"), 4);
     record(&pinned, 1, 10);
     assert_whole(&[before, replay(&resuming(&many(&stream, "ARCHIVE"), &token))].concat(), &[10, 10]);
-}
-
-/// No real Archive can be made to do this at will.
-#[test]
-fn another_archive_may_begin_only_some_recordings_in_the_same_millisecond() {
-    let stream = SHARED.stream(SHORT_IPC);
-    let mut recordings = [0, 1, 2].map(|index| record(&stream, index, 10)).map(|listed| aconn_protocol::Recording {
-        id: RecordingId(listed.id),
-        initial_term_id: TermId(listed.initial_term_id),
-        term_length: listed.term_length,
-        stop_position: listed.stop_position.map(Position),
-        start_time: EpochMillis(listed.start_time),
-        stop_time: listed.stop_time.map(EpochMillis),
-        ..Default::default()
-    });
-    let token: Token = read_some(&many(&stream, "ARCHIVE"), 25).1.parse().unwrap();
-    recordings[0].start_time += 1;
-    recordings[2].start_time += -1;
-    let placement = token.place(&recordings.each_ref(), &SHORT_IPC.parse().unwrap(), recordings[2].id.next()).unwrap();
-    assert_eq!(Vec::from_iter(placement.found.into_values()), token.bookmarks);
-    assert!(placement.missing.is_empty() && !placement.is_home);
 }

@@ -12,14 +12,14 @@ fn a_damaged_token_is_refused_and_space_around_one_is_harmless() {
     refused("", "empty");
     refused(" \n", "empty");
     refused("7:1024", "does not begin with");
-    refused(&token.replace("aconn1.", "aconn2."), "version 2");
+    refused(&token.replace("aconn2.", "aconn3."), "version 3");
     refused(&token.repeat(200), "longer than any token");
     for damaged in [token.clone() + "A", token.repeat(2), token.replacen('A', "A ", 1), token.replacen('A', "é", 1)] {
         refused(&damaged, "cut short or altered");
     }
     for at in 1..token.len() {
         let (before, rest) = token.split_at(at);
-        let reason = if at < "aconn1.".len() { "does not begin with" } else { "cut short or altered" };
+        let reason = if at < "aconn2.".len() { "does not begin with" } else { "cut short or altered" };
         refused(before, reason);
         refused(&format!("{before}{}{}", if rest.starts_with('A') { 'B' } else { 'A' }, &rest[1..]), reason);
     }

@@ -2,7 +2,7 @@
 
 pub use crate::abi::{Sink, Source, connected_sink, recorder, source, try_source};
 pub use crate::*;
-pub use aconn_core::source::token::Token;
+pub use aconn_archives::token::Token;
 
 use aeron_connector::source::aconn_source_checkpoint;
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! More publishers than a source follows, or than an Archive records.
 
 use crate::absent::await_warning;
-use aconn_core::source::token::MAX_BOOKMARKS;
+use aconn_archives::token::MAX_BOOKMARKS;
 use support::publishers::*;
 
 #[test]
