@@ -109,7 +109,7 @@ fn one_producers_recordings_are_read_in_order() {
 }
 
 #[test]
-fn latest_starts_with_the_active_recordings_or_else_the_newest() {
+fn latest_starts_with_the_newest_publisher_and_those_beside_it() {
     let stream = SHARED.stream(SHORT_IPC);
     let latest = with(&many(&stream, "ARCHIVE"), json!({"recordings": "LATEST"}));
     record(&stream, 0, 10);
@@ -125,7 +125,7 @@ fn latest_starts_with_the_active_recordings_or_else_the_newest() {
     record(&stream, 5, 10);
     // What was passed over stays so, since a token overrides `recordings`.
     for config in [latest, many(&stream, "ARCHIVE")] {
-        assert_whole(&[before.clone(), replay(&resuming(&config, &token))].concat(), &[0, 0, 10, 10, 0, 10]);
+        assert_whole(&[before.clone(), replay(&resuming(&config, &token))].concat(), &[0, 0, 10, 10, 10, 10]);
     }
 }
 

@@ -1,6 +1,5 @@
 //! A token on an Archive that it was not taken on.
 
-use aconn_base::ids::{EpochMillis, Position, RecordingId, TermId};
 use rusteron_archive::bindings::*;
 use support::publishers::*;
 

@@ -28,6 +28,8 @@ pub enum ReplayFault {
     Unreachable(String),
     #[error("{0}. The recording is damaged, or the Archive's aeron.archive.replay.checksum is not what recorded it")]
     Checksum(String),
+    #[error("the Archive's driver is still closing the socket of the last replay to this address")]
+    Closing,
     #[error("it was stopped")]
     Stopped,
     #[error("nothing came for archive.timeoutMillis")]
@@ -51,6 +53,7 @@ impl From<ArchiveRefusal> for ReplayFault {
             Some(position) if mentions(&["segment not found", "file not created", "does not exist"]) => {
                 Self::MissingSegment(position)
             }
+            _ if mentions(&["please retry"]) => Self::Closing,
             _ if mentions(&["checksum"]) => Self::Checksum(words),
             _ if mentions(&["no connection established"]) => Self::Unreachable(words),
             _ => Self::Refused(words),

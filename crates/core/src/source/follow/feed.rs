@@ -45,7 +45,8 @@ impl Lane {
 
     /// Gives `bookmark` the last live value that has since been seen to be recorded, if it has got that far.
     fn add_recorded_value(&self, bookmark: &mut Bookmark) {
-        let is_passed = |value: &Value| bookmark.publication == self.bookmark.publication && value.end <= bookmark.position;
+        let is_passed =
+            |value: &Value| bookmark.publication == self.bookmark.publication && value.end <= bookmark.position;
         let recorded = self.progress.recorded_value.get().filter(is_passed);
         bookmark.value = bookmark.value.max(recorded.map(|value| value.number));
     }
@@ -180,7 +181,11 @@ impl FollowFeed {
             Notice::Lane(Slot(slot), notice) => self.act_on_lane(slot, notice, backlog),
             Notice::Revise(revision) => self.journal.push_revision(revision),
             Notice::Started => {}
-            Notice::Gap(bytes) => self.tell(backlog, None, ACONN_EVENT_GAP, 0, bytes),
+            Notice::Gap { session_id, bytes } => {
+                let own = std::mem::replace(&mut self.template.session_id, session_id.unwrap_or_default().0);
+                self.tell(backlog, None, ACONN_EVENT_GAP, 0, bytes);
+                self.template.session_id = own;
+            }
             Notice::DetachAll => self.attached.clear(),
             Notice::Plain(kind) => self.tell(backlog, None, kind, 0, 0),
             Notice::Failed(error) => {
@@ -234,18 +239,13 @@ impl FollowFeed {
                 let (last_frame, value) = (None, None);
                 self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame, value, ..bookmark });
             }
-            LaneNotice::End { is_finished, is_unclean, value } => self.end(slot, is_finished, is_unclean, value, backlog),
+            LaneNotice::End { is_finished, is_unclean, value } => {
+                self.end(slot, is_finished, is_unclean, value, backlog)
+            }
         }
     }
 
-    fn end(
-        &mut self,
-        slot: usize,
-        is_finished: bool,
-        is_unclean: bool,
-        value: Option<i64>,
-        backlog: &mut Backlog,
-    ) {
+    fn end(&mut self, slot: usize, is_finished: bool, is_unclean: bool, value: Option<i64>, backlog: &mut Backlog) {
         self.detach(slot);
         let Positions { reached, boundary } = self.lanes[slot].progress.get();
         let is_cut = is_finished && reached > boundary;

@@ -17,11 +17,7 @@ pub(in crate::source) enum Change {
     /// One event that changes nothing.
     Notice,
     /// After this many events, which may be none, the lane in `slot` is at `bookmark`.
-    Put {
-        slot: usize,
-        bookmark: Bookmark,
-        events: usize,
-    },
+    Put { slot: usize, bookmark: Bookmark, events: usize },
     /// The next of the journal's revisions takes effect.
     Revise,
 }
@@ -168,7 +164,9 @@ impl Journal {
         let max_payload = max_payload as u16;
         self.ends.extend(earlier.iter().map(|&Event { kind, data, length, position, value, .. }| match kind {
             ACONN_EVENT_MESSAGE => EventEnd::Lent { data, length, max_payload, position: Position(position), value },
-            ACONN_EVENT_MESSAGE_SKIPPED => EventEnd::At(Place { position: Position(position), last_frame: None, value: None }),
+            ACONN_EVENT_MESSAGE_SKIPPED => {
+                EventEnd::At(Place { position: Position(position), last_frame: None, value: None })
+            }
             _ => EventEnd::Unmoved,
         }));
         self.changes.push_back(Change::Put { slot, bookmark, events: events.len() });
@@ -240,7 +238,8 @@ impl Journal {
 
     /// Writes the draft as a token. Returns its length, if it fits.
     pub fn write_token(&mut self, stream_id: StreamId, text: &mut [u8]) -> Option<usize> {
-        let (summary, bookmarks) = (&self.revisions[self.draft.revision].summary, self.draft.bookmarks.iter().flatten());
+        let (summary, bookmarks) =
+            (&self.revisions[self.draft.revision].summary, self.draft.bookmarks.iter().flatten());
         Token::write(stream_id, summary, bookmarks.copied(), &mut self.body, text)
     }
 }

@@ -22,8 +22,11 @@ pub(in crate::source) enum Notice {
     Revise(Arc<Revision>),
     /// The notices before this one say where the source starts.
     Started,
-    /// This many bytes were missed that are of no lane, or -1 if that is unknown.
-    Gap(i64),
+    /// Messages were missed that are of no lane. `bytes` is -1 if their size is unknown.
+    Gap {
+        session_id: Option<SessionId>,
+        bytes: i64,
+    },
     /// Stop reading every lane.
     DetachAll,
     /// An event that has only a kind.

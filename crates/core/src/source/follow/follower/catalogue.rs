@@ -5,7 +5,7 @@ use super::outputs::Outputs;
 use super::recording_list::RecordingList;
 use super::view::{Published, Round, Tail, View, Watched};
 use crate::source::follow::exchange::{Action, Answers, ArchiveIndex, Publisher, Questions, Supplier};
-use aconn_archives::{Holdings, Listed, PublicationId, Scope, is_tombstone};
+use aconn_archives::{Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
 use aconn_base::config::Connection;
 use aconn_base::ids::{EpochMillis, Position, RecordingId};
 use aconn_protocol::Recording;
@@ -102,6 +102,12 @@ impl Catalogue {
         held
     }
 
+    /// How many recordings are not due at all, on the Archive that has the most of those.
+    pub fn count_passed_over(&self, reading: &Reading) -> usize {
+        let is_passed_over = |&&id: &&PublicationId| reading.position(&self.holdings, id).is_none();
+        self.listings.iter().map(|listing| listing.ids.values().filter(is_passed_over).count()).max().unwrap_or(0)
+    }
+
     pub fn has_recordings(&self) -> bool {
         self.listings.iter().any(|listing| !listing.ids.is_empty())
     }
@@ -188,7 +194,10 @@ impl Catalogue {
             });
             let has_stopped = !recording.is_active();
             self.put(archive, recording, true);
-            self.entry_mut(supplier).filter(|_| is_unseen).into_iter().for_each(|it| it.has_stopped_unseen = has_stopped);
+            self.entry_mut(supplier)
+                .filter(|_| is_unseen)
+                .into_iter()
+                .for_each(|it| it.has_stopped_unseen = has_stopped);
         }
     }
 

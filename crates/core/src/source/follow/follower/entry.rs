@@ -241,7 +241,11 @@ impl Entry {
             // Whatever a recording holds, a frame begins each term.
             Damage::Rewritten => {
                 let next_term = boundary.round_up(term_length.into()).min(self.recorded);
-                Some((Defect::Rewritten, self.recorded, if boundary <= start_position { start_position } else { next_term }))
+                Some((
+                    Defect::Rewritten,
+                    self.recorded,
+                    if boundary <= start_position { start_position } else { next_term },
+                ))
             }
             Damage::CutAndExtended { at, end } if (at..end).contains(&reached) => Some((Defect::Truncated, end, at)),
             Damage::CutAndExtended { at, .. } if reached >= at => Some((Defect::Rewritten, boundary, at)),

@@ -124,7 +124,10 @@ impl fmt::Display for FollowFault<'_> {
                  stampTime, or give values that do not fall"
             ),
             Self::Replay { recording_id, position, end, fault } => {
-                write!(out, "the replay of recording {recording_id} was cut short at position {position} of {end}: {fault}")
+                write!(
+                    out,
+                    "the replay of recording {recording_id} was cut short at position {position} of {end}: {fault}"
+                )
             }
         }
     }
@@ -134,9 +137,8 @@ impl From<FollowFault<'_>> for Fault {
     fn from(fault: FollowFault) -> Self {
         use FollowFault::*;
         let status = match &fault {
-            Missing(Obstacle { cause: Cause::Damaged(Defect::SegmentLost | Defect::Abandoned), .. }) | Replay { .. } => {
-                Status::ArchiveFailed
-            }
+            Missing(Obstacle { cause: Cause::Damaged(Defect::SegmentLost | Defect::Abandoned), .. })
+            | Replay { .. } => Status::ArchiveFailed,
             Missing(Obstacle { cause: Cause::Damaged(Defect::Rewritten), .. }) => Status::BadCheckpoint,
             Missing(_) | Lost(_) | MissingValues { .. } | NotFound(..) | Removed(_) => Status::NoRecording,
             BadCheckpoint(..) | OtherStream(..) | Refused(_) | Diverged(..) | NoValues(_) => Status::BadCheckpoint,

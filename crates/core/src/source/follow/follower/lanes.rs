@@ -87,8 +87,10 @@ impl Lanes {
     pub fn lag(&self, cx: &Context) -> (i64, usize) {
         let end = |id| cx.catalogue.due_end(id).unwrap_or_default();
         let in_lane = |lane: &Lane| lane.range_end().unwrap_or(end(lane.id)) - lane.positions().reached;
-        let queued = |it: &Publication| cx.reading.position(&cx.catalogue.holdings, it.id()).map_or(0, |at| end(it.id()) - at);
-        let unread = self.lanes.iter().filter(|lane| !lane.is_finished()).map(in_lane).chain(self.queue(cx).map(queued));
+        let queued =
+            |it: &Publication| cx.reading.position(&cx.catalogue.holdings, it.id()).map_or(0, |at| end(it.id()) - at);
+        let unread =
+            self.lanes.iter().filter(|lane| !lane.is_finished()).map(in_lane).chain(self.queue(cx).map(queued));
         unread.fold((0, 0), |(sum, count), bytes| (sum + bytes.max(0), count + 1))
     }
 
@@ -139,7 +141,10 @@ impl Lanes {
             return Err(FollowFault::Lost(loss.clone()).into());
         }
         cx.out.warn(Topic::Replay, Vec::from_iter(losses.iter().map(Loss::to_string)).join("; "));
-        losses.iter().for_each(|loss| cx.out.send(Notice::Gap(loss.bytes())));
+        for loss in losses {
+            let session_id = if let Loss::Beside { session_id, .. } = loss { Some(session_id) } else { None };
+            cx.out.send(Notice::Gap { session_id, bytes: loss.bytes() });
+        }
         cx.reading.losses_reported();
         self.revise(cx, Vec::new());
         Ok(())

@@ -208,7 +208,10 @@ impl Links {
                 State::Opened => {
                     catalogue.round.0 += 1;
                     link.state = State::Listing(catalogue.round);
-                    out.push(Action::Ask(archive, Questions { list_from: Some(RecordingId::FIRST), ..Questions::default() }));
+                    out.push(Action::Ask(
+                        archive,
+                        Questions { list_from: Some(RecordingId::FIRST), ..Questions::default() },
+                    ));
                 }
                 State::Answering(rounds) if rounds.asked.is_none() => {
                     let is_needed = rounds.answered <= catalogue.changed || !catalogue.is_fresh(archive);
@@ -242,7 +245,8 @@ impl Rounds {
     ) -> Questions {
         // While publishers come and go, each listing brings more to be asked, and a source might never start.
         let is_listed = interest.is_reading || catalogue.is_fresh(archive);
-        let mut questions = Questions { list_from: is_listed.then_some(self.list_from), ..catalogue.begin_round(archive) };
+        let mut questions =
+            Questions { list_from: is_listed.then_some(self.list_from), ..catalogue.begin_round(archive) };
         let ids_of = |id: PublicationId| {
             let entries = catalogue.view(id).watched.entries.iter();
             entries.filter(|entry| entry.archive == archive).map(|entry| entry.recording.id)
@@ -272,7 +276,8 @@ impl Rounds {
         described.sort_unstable();
         described.dedup();
         self.asked = Some((catalogue.round, described.len() > 1 || !named.is_empty()));
-        self.next = Some(now + if interest.config.follows() || !interest.is_reading { ROUND_PERIOD } else { AUDIT_PERIOD });
+        self.next =
+            Some(now + if interest.config.follows() || !interest.is_reading { ROUND_PERIOD } else { AUDIT_PERIOD });
         questions
     }
 }

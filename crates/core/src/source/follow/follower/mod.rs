@@ -148,7 +148,9 @@ impl Follower {
                     self.out.push(Action::ForgetPublisher(id));
                 }
             }
-            Event::Sampled(slot, sample) => self.lanes.get_mut(slot).expect("a lane is sampled").take_sample(sample, now),
+            Event::Sampled(slot, sample) => {
+                self.lanes.get_mut(slot).expect("a lane is sampled").take_sample(sample, now)
+            }
             Event::BackedUp(is_backed_up) => self.is_backed_up = is_backed_up,
         }
         Ok(())
@@ -236,11 +238,15 @@ impl Follower {
         }
         let mut search = Search { config, connection, catalogue: &mut self.catalogue, faults, is_overdue };
         let Some((start, provenance)) = search.run(self.token.as_ref())? else { return Ok(false) };
-        (self.reading, self.passed_over) = (Some(start.reading), start.passed_over);
-        (self.token, self.named_ids, self.has_news) = (None, Vec::new(), true);
         if start.passed_over > 0 {
-            let (count, advice) = (start.passed_over, "Set recordings to ALL to read them too");
-            self.out.warn(Topic::Setup, format_args!("passed over {count} earlier recording(s) of this stream. {advice}"));
+            self.passed_over = self.catalogue.count_passed_over(&start.reading);
+        }
+        self.reading = Some(start.reading);
+        (self.token, self.named_ids, self.has_news) = (None, Vec::new(), true);
+        if self.passed_over > 0 {
+            let (count, advice) = (self.passed_over, "Set recordings to ALL to read them too");
+            self.out
+                .warn(Topic::Setup, format_args!("passed over {count} earlier recording(s) of this stream. {advice}"));
         }
         if !self.config.follows() {
             self.catalogue.fix_ceilings();
@@ -317,7 +323,8 @@ impl Follower {
             self.out.state = SourceState::Behind;
         }
         self.lanes.interrupt();
-        let before = std::mem::replace(&mut self.phase, if failure.is_some() { Phase::Failed } else { Phase::Disconnected });
+        let before =
+            std::mem::replace(&mut self.phase, if failure.is_some() { Phase::Failed } else { Phase::Disconnected });
         if !matches!(before, Phase::Disconnected) && !matches!(fault, Fault::Handle(_)) {
             self.out.send(Notice::DetachAll);
             if matches!(before, Phase::Connected) {
@@ -379,7 +386,8 @@ impl Follower {
         }
         (vitals.read_bytes, vitals.lag_bytes) = (self.lanes.read_bytes(), self.lag.0);
         for archive in (0..archive_count).filter(|&archive| self.is_answering(archive) && is_heard(archive)) {
-            vitals.positions[archive] = Some(self.catalogue.newest(archive).map_or(Position::ZERO, |entry| entry.recorded));
+            vitals.positions[archive] =
+                Some(self.catalogue.newest(archive).map_or(Position::ZERO, |entry| entry.recorded));
         }
         let mut preferred = std::iter::once(self.out.archive_in_use).chain(0..archive_count);
         vitals.archive_in_use = preferred.find(|&archive| vitals.positions[archive].is_some());

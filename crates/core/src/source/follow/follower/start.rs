@@ -39,7 +39,8 @@ impl Search<'_> {
             _ if !self.is_latest_settled()? => return Ok(None),
             _ => (Origin::Latest, Provenance::Model),
         };
-        let options = Options { is_many: self.config.publishers == Publishers::Many, skips_missing: self.config.skip_missing };
+        let options =
+            Options { is_many: self.config.publishers == Publishers::Many, skips_missing: self.config.skip_missing };
         let start = match Reading::start(&mut self.catalogue.holdings, origin, options) {
             Err(Refusal::NoRecording(id)) => return Err(self.absence(Some(id))),
             start => start.map_err(FollowFault::Refused)?,
@@ -76,7 +77,8 @@ impl Search<'_> {
         let view = self.catalogue.view(publication.id());
         let start = entry.recording.start_position;
         // A host that is live can read on into the next recording of its publication before it is told of that.
-        let is_in_later = publication.held().iter().any(|held| position > start && (held.start..=held.end).contains(&position));
+        let is_in_later =
+            publication.held().iter().any(|held| position > start && (held.start..=held.end).contains(&position));
         // Nothing shows where an abandoned recording ends. Its lane reports it.
         let is_held = position >= start && (position <= entry.recorded || entry.is_abandoned() || is_in_later);
         // A checkpoint taken from the live stream can be a little ahead of its recording.

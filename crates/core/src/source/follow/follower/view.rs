@@ -192,7 +192,8 @@ impl<'a> View<'a> {
     /// Whether a recording was purged that may have gone beyond all the others, and beyond `reached`.
     pub fn has_lost_its_tail(self, reached: Position) -> bool {
         let Tail::Purged(archive, end) = self.watched.tail else { return false };
-        let outlasts = |it: &Entry| it.is_active() || it.recorded > end || (it.recorded == end && it.archive != archive);
+        let outlasts =
+            |it: &Entry| it.is_active() || it.recorded > end || (it.recorded == end && it.archive != archive);
         !self.watched.entries.iter().any(outlasts) && self.watched.published.end().is_none_or(|end| end > reached)
     }
 
@@ -212,7 +213,8 @@ impl<'a> View<'a> {
             Defect::Truncated | Defect::SegmentLost => at.reached < ceiling,
         };
         let defects = self.watched.entries.iter().filter_map(|entry| Some((entry, entry.defect(at)?)));
-        let (entry, (defect, end, resume_at)) = defects.filter(counts).max_by_key(|(_, (_, end, resume))| (*end, *resume))?;
+        let (entry, (defect, end, resume_at)) =
+            defects.filter(counts).max_by_key(|(_, (_, end, resume))| (*end, *resume))?;
         let (end, resume_at) = match self.next_held(at.reached) {
             Some(next) if resume_at <= at.reached || next < resume_at => (end.min(next), next),
             _ => (end.min(ceiling), resume_at.min(ceiling)),

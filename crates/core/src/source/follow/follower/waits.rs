@@ -76,7 +76,8 @@ impl Waits {
         if self.rivalry.lasted(oldest.map(|publication| publication.id()), cx.now) < cx.timeout() {
             return Ok(());
         }
-        let current = Some(cx.catalogue.holdings.publication(current)).filter(|it| active.iter().all(|own| own.id() != it.id()));
+        let current =
+            Some(cx.catalogue.holdings.publication(current)).filter(|it| active.iter().all(|own| own.id() != it.id()));
         let pieces = active.iter().copied().chain(current).filter_map(|publication| publication.pieces().last());
         Err(FollowFault::Ambiguous(RecordingList::from_iter(pieces.map(|piece| &piece.recording))).into())
     }
@@ -104,7 +105,11 @@ impl Waits {
         let is_overdue = self.absence.lasted(latest_start.is_none().then_some(()), cx.now) >= cx.timeout();
         let count = cx.catalogue.others().map(RecordingList::count).sum();
         let has_newer = cx.catalogue.others().any(|others| others.latest_start() > latest_start);
-        if lanes.are_finished() && (has_newer || is_overdue) && self.named_others != Some(count) && self.may_warn(cx.now) {
+        if lanes.are_finished()
+            && (has_newer || is_overdue)
+            && self.named_others != Some(count)
+            && self.may_warn(cx.now)
+        {
             self.named_others = Some(count);
             let wanted = format!("a recording of {} stream {}", cx.connection.channel, cx.connection.stream_id);
             let held = cx.catalogue.held();

@@ -61,7 +61,8 @@ impl FollowRole {
         let connection = config.connection();
         let channel = &connection.channel;
         // With destinations, each subscription has sockets of its own, so the live one could not have their ports.
-        let needs_port = config.follows() && !(channel.is_ipc() || channel.is_spy() || channel.has_control_mode("manual"));
+        let needs_port =
+            config.follows() && !(channel.is_ipc() || channel.is_spy() || channel.has_control_mode("manual"));
         let role = Self {
             replay_channel: config.replay_channel.clone(),
             follower: Follower::new(config, token),
@@ -103,7 +104,10 @@ impl FollowRole {
             self.follower.handle(now, Event::Answered(index, answers))?;
         }
         session.list_for_others(client);
-        session.watch.take_news().map_or(Ok(()), |news| self.follower.handle(now, Event::News(index, news.recording_id)))
+        session
+            .watch
+            .take_news()
+            .map_or(Ok(()), |news| self.follower.handle(now, Event::News(index, news.recording_id)))
     }
 
     /// Puts the sessions that have opened to use, once no two are known to be with one Archive.
@@ -181,7 +185,8 @@ impl FollowRole {
                         self.sessions[supplier.archive].as_ref().expect("a supplier answers").archive.clone()
                     };
                     let (connection, replay_channel) = (&self.connection, &self.replay_channel);
-                    let tools = client.map(|client| Tools { client, connection, replay_channel, archive_of: &archive_of });
+                    let tools =
+                        client.map(|client| Tools { client, connection, replay_channel, archive_of: &archive_of });
                     self.lanes.entry(slot).or_default().act(slot, action, &mut self.notifier, tools.as_ref());
                 }
                 (Action::Tell(notice @ (Notice::DetachAll | Notice::Failed(_))), _) => {

@@ -113,7 +113,8 @@ impl Session {
             answer => Ok((id, answer.and_then(Result::ok).and_then(|answer| answer.position()))),
         };
         let description = |(id, call): (RecordingId, Call)| {
-            let answer = call.take().transpose().map_err(|it| it.into_fault(format_args!("cannot look up recording {id}")));
+            let answer =
+                call.take().transpose().map_err(|it| it.into_fault(format_args!("cannot look up recording {id}")));
             Ok((id, answer?.and_then(|answer| answer.into_recordings().pop())))
         };
         let positions = round.positions.into_iter().map(position).collect::<Outcome<_>>()?;

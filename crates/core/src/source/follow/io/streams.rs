@@ -59,7 +59,8 @@ impl Streams {
             (LaneAction::Begin { bookmark, may_start_mid_message }, _) => {
                 *self = Self { progress: Progress::at(bookmark.position), ..Self::default() };
                 bookmark.last_frame.inspect(|frame| self.progress.set_last_frame(frame.start));
-                notifier.tell(slot, LaneNotice::Begin { bookmark, progress: self.progress.clone(), may_start_mid_message });
+                notifier
+                    .tell(slot, LaneNotice::Begin { bookmark, progress: self.progress.clone(), may_start_mid_message });
             }
             (LaneAction::Skip { position, session_id }, _) => {
                 self.progress = Progress::at(position);
@@ -95,7 +96,8 @@ impl Streams {
                 self.live = Some(LiveStream::subscribe(tools.client, tools.connection, session_id, term_id));
             }
             (LaneAction::Attach { via, limit, is_caught_up }, _) => {
-                let attachment = Attachment::new(self.take_image(via).expect("a sample has shown the image"), via, limit);
+                let attachment =
+                    Attachment::new(self.take_image(via).expect("a sample has shown the image"), via, limit);
                 self.attachment = Arc::downgrade(&attachment);
                 notifier.tell(slot, LaneNotice::Read { attachment, is_caught_up });
             }
@@ -151,7 +153,8 @@ impl Streams {
         }
         if let Some(attachment) = self.attachment.upgrade() {
             sample.has_frame = attachment.has_frame(positions.reached);
-            sample.reading = [Reading::Stuck, Reading::Diverged].into_iter().find(|&it| attachment.is(it)).unwrap_or(Reading::Going);
+            sample.reading =
+                [Reading::Stuck, Reading::Diverged].into_iter().find(|&it| attachment.is(it)).unwrap_or(Reading::Going);
         }
         Ok(sample)
     }

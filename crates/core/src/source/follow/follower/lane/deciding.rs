@@ -36,7 +36,12 @@ impl Lane {
         }
         let (end, is_reported) = (view.publication.end(), view.watched.tail == Tail::Reported);
         let obstacle = |cause, end: Position, resume_at| {
-            Ahead::Obstacle(Obstacle { cause, missing: boundary..end.max(boundary), resume_at, holder: view.name(reached) })
+            Ahead::Obstacle(Obstacle {
+                cause,
+                missing: boundary..end.max(boundary),
+                resume_at,
+                holder: view.name(reached),
+            })
         };
         // A token that lies beyond every recording here shows that another Archive has had more.
         let is_expected = reached > end && matches!(self.claim, Claim::LastFrame(_)) && holdings.has_silent();
@@ -93,8 +98,7 @@ impl Lane {
         self.suspect_rewrite(cx);
         let (ahead, must_check) = (self.ahead(cx), self.must_check_last_frame(cx));
         match ahead {
-            // A create leaves it to the first poll to tell of this.
-            Ahead::Obstacle(obstacle) if is_steady && !cx.is_creating => return self.pass(cx, obstacle).map(|()| IDLE),
+            Ahead::Obstacle(obstacle) if is_steady => return self.pass(cx, obstacle).map(|()| IDLE),
             Ahead::End if is_steady && !must_check => {
                 let search = resume_at.map_or_else(|| self.seek_last_value(cx), |_| Some(stay));
                 return Ok(search.unwrap_or_else(|| self.end(cx)));
@@ -136,7 +140,8 @@ impl Lane {
 
     fn pass(&mut self, cx: &mut Context, obstacle: Obstacle) -> Outcome {
         if obstacle.was_recorded() && !cx.config.skip_missing {
-            return Err(FollowFault::Missing(obstacle).into());
+            // A create leaves it to the first poll to tell of this.
+            return if cx.is_creating { Ok(()) } else { Err(FollowFault::Missing(obstacle).into()) };
         }
         let Obstacle { cause, resume_at, .. } = obstacle;
         // An extension may have begun below here, and what would show that is gone.
@@ -198,8 +203,9 @@ impl Lane {
                 self.await_archives(cx, "the producer's values before".to_owned());
                 return Ok(State::Joining);
             }
-            Join::Missing { .. } if cx.is_creating || !view.is_steady() => return Ok(State::Joining),
+            Join::Missing { .. } if !view.is_steady() => return Ok(State::Joining),
             Join::Missing { .. } if cx.config.skip_missing => cx.out.tell(self.slot, LaneNotice::Gap(-1)),
+            Join::Missing { .. } if cx.is_creating => return Ok(State::Joining),
             Join::Missing { delivered, after } => {
                 return Err(FollowFault::MissingValues { life: view.name(position), delivered, after }.into());
             }

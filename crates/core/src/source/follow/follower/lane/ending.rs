@@ -12,7 +12,8 @@ impl Lane {
     /// Whether the rest may yet turn up of a message that every recording cuts short. Later lanes do not wait for it,
     /// since it may have died with the publisher.
     fn may_be_whole_elsewhere(&self, cx: &Context) -> bool {
-        let (Positions { reached, boundary }, published) = (self.positions(), cx.catalogue.view(self.id).watched.published);
+        let (Positions { reached, boundary }, published) =
+            (self.positions(), cx.catalogue.view(self.id).watched.published);
         let may_be_on_silent = cx.catalogue.holdings.has_silent() && published.end().is_none_or(|end| end > reached);
         reached > boundary && (may_be_on_silent || published.is_open())
     }
@@ -21,7 +22,8 @@ impl Lane {
         let (Positions { reached, boundary }, view) = (self.positions(), cx.catalogue.view(self.id));
         // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
         let has_overrun = !cx.config.follows() && reached > view.publication.end().max(boundary);
-        let is_unseen = view.watched.entries.is_empty() && view.holdings.has_silent() && reached > view.publication.end();
+        let is_unseen =
+            view.watched.entries.is_empty() && view.holdings.has_silent() && reached > view.publication.end();
         // An ARCHIVE source does not report what a recording gained after its create, so the token must leave that open.
         let may_have_grown = !cx.config.follows() && view.has_lost_its_tail(reached);
         if view.is_being_recorded() || reached < view.publication.end() || has_overrun || is_unseen || may_have_grown {
@@ -46,7 +48,8 @@ impl Lane {
             published => published.end().is_none_or(|end| end > reached),
         };
         // Only a checkpoint can lie beyond a publication whose end the source has not seen.
-        let is_beyond = reached > view.publication.end() && published.end().is_none() && view.watched.tail != Tail::Reported;
+        let is_beyond =
+            reached > view.publication.end() && published.end().is_none() && view.watched.tail != Tail::Reported;
         let is_unclean = may_have_more || is_beyond || (ending == Ending::InDoubt && !is_resent);
         // A token's value can lag behind the live messages that it has read, and its last frame is gone.
         if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {

@@ -65,7 +65,8 @@ impl Lane {
         let is_wanted = self.bounds.limit().is_none() && !self.must_check_last_frame(cx);
         if let Some(entry) = view.watched.entries.first().filter(|_| is_near && is_proven && is_wanted) {
             self.subscription = Subscription::Open { goal: view.recorded_before(), since: cx.now, lagging_since: None };
-            cx.out.act(self.slot, LaneAction::Subscribe(view.publication.session_id(), entry.recording.initial_term_id));
+            cx.out
+                .act(self.slot, LaneAction::Subscribe(view.publication.session_id(), entry.recording.initial_term_id));
         }
     }
 
@@ -101,7 +102,8 @@ impl Lane {
 
     pub(super) fn join_live(&mut self, cx: &mut Context) -> Option<State> {
         let (view, at) = (cx.catalogue.view(self.id), self.positions());
-        let (Subscription::Open { goal, since, .. }, LiveSample::Joined(image)) = (self.subscription, &self.sample.live)
+        let (Subscription::Open { goal, since, .. }, LiveSample::Joined(image)) =
+            (self.subscription, &self.sample.live)
         else {
             return None;
         };
@@ -124,7 +126,8 @@ impl Lane {
         let view = cx.catalogue.view(self.id);
         // An extension's bytes are not this session's.
         let raised = if view.watched.extensions == self.extensions { self.live_limit(cx).max(limit) } else { limit };
-        cx.wants_positions |= view.is_being_recorded() && self.sample.live.image().is_some_and(|it| it.written > raised);
+        cx.wants_positions |=
+            view.is_being_recorded() && self.sample.live.image().is_some_and(|it| it.written > raised);
         if raised > limit {
             cx.out.act(self.slot, LaneAction::SetLimit(raised));
         }

@@ -162,7 +162,8 @@ impl Lane {
         let lacks_value = is_listed && bookmark.producer.is_some() && bookmark.value.is_none() && last_frame.is_some();
         let is_finished = bookmark.is_finished && is_same_session && !lacks_value && position >= view.publication.end();
         // Beyond the end, only the session shows a rewrite. Later tokens must show it too.
-        let session_id = if position > view.recorded() || !is_listed { bookmark.session_id } else { view.publication.session_id() };
+        let session_id =
+            if position > view.recorded() || !is_listed { bookmark.session_id } else { view.publication.session_id() };
         let recording_id = match provenance {
             Provenance::Checkpoint => bookmark.recording_id,
             _ => view.recording_at(position).unwrap_or(bookmark.recording_id),
@@ -335,7 +336,8 @@ impl Lane {
         if view.watched.extensions == self.extensions || view.is_unmeasured() || !cx.config.follows() {
             return;
         }
-        let session_id = view.publication.session_id();
+        let (session_id, has_more) =
+            (view.publication.session_id(), view.is_being_recorded() || self.reached() < view.recorded());
         self.extensions = view.watched.extensions;
         // A copy of the very stream that the host is reading has been brought up to date.
         if let (State::Live { stopped_since, .. }, true) = (&mut self.state, self.live_session_id == Some(session_id)) {
@@ -350,7 +352,9 @@ impl Lane {
             _ => {}
         }
         cx.out.tell(self.slot, LaneNotice::Extended(session_id));
-        if matches!(self.claim, Claim::None | Claim::Unchanged(_)) && self.sample.last_frame < self.positions().boundary {
+        // The host has the same fingerprint as a token, and checks it if it has more to read.
+        let is_for_host = has_more || !matches!(self.claim, Claim::LastFrame(_));
+        if is_for_host && self.sample.last_frame < self.positions().boundary {
             self.claim = Claim::Unchanged(self.reached());
         }
     }

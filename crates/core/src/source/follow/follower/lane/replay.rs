@@ -71,11 +71,13 @@ impl Lane {
         let Some((copy, position)) = self.choose(view, cx.now) else { return IDLE };
         // A replay that reached beyond what is recorded would keep the Archive waiting for more.
         let recorded = if copy.recorded > reached { copy.recorded } else { Position::MAX };
-        let ration_end = self.turns.ration_end(position, reached, copy.recording.term_length).map(|end| end.min(recorded));
+        let ration_end =
+            self.turns.ration_end(position, reached, copy.recording.term_length).map(|end| end.min(recorded));
         let ceiling = Some(view.watched.ceiling).filter(|&ceiling| ceiling < Position::MAX);
         // A search needs the last frame checked first, and has yet to say how far to read.
         let range_end = self.bounds.limit().map(|limit| limit.max(boundary));
-        let end = [copy.replay_limit(position.max(boundary)), ration_end, ceiling, range_end].into_iter().flatten().min();
+        let end =
+            [copy.replay_limit(position.max(boundary)), ration_end, ceiling, range_end].into_iter().flatten().min();
         debug_assert!(end.is_none_or(|end| end > position), "a replay from {position} to {end:?}");
         let from = copy.supplier();
         cx.out.act(self.slot, LaneAction::Replay { from, position, end });
@@ -191,7 +193,8 @@ impl Lane {
                 return self.detach(cx, None);
             }
             None if reached >= recorded => {
-                self.still_since = if reached < cx.catalogue.view(self.id).recorded() { self.still_since } else { cx.now };
+                self.still_since =
+                    if reached < cx.catalogue.view(self.id).recorded() { self.still_since } else { cx.now };
                 return self.keep_turn(cx, replay, None, Duration::ZERO);
             }
             None if is_stalled => ReplayFault::Stalled,
@@ -205,7 +208,13 @@ impl Lane {
     }
 
     /// Gives the replay up if another source may need one, and this has had its turn or is not being read.
-    fn keep_turn(&mut self, cx: &mut Context, replay: Replay, fault: Option<ReplayFault>, still_for: Duration) -> State {
+    fn keep_turn(
+        &mut self,
+        cx: &mut Context,
+        replay: Replay,
+        fault: Option<ReplayFault>,
+        still_for: Duration,
+    ) -> State {
         if self.turns.is_over(cx.now - replay.start, still_for) {
             if self.sample.replay.is_in_the_way {
                 self.turns.give_up(self.reached() > replay.position && self.sample.last_frame > replay.position);
@@ -251,10 +260,11 @@ impl Lane {
             (ReplayFault::MidFrame, _) => cx.catalogue.entry_mut(from).into_iter().for_each(Entry::mark_rewritten),
             (fault, _) => {
                 let (position, end) = (at.boundary, view.due_end());
+                let is_final = (!cx.connection.reconnect || cx.is_creating) && !matches!(fault, ReplayFault::Closing);
                 let failure = FollowFault::Replay { recording_id: from.recording_id, position, end, fault };
                 let earlier = self.failing.filter(|&(failing_at, _)| failing_at == position);
                 let give_up_at = earlier.map_or(cx.now + cx.timeout(), |(_, give_up_at)| give_up_at);
-                if cx.now >= give_up_at || !cx.connection.reconnect || cx.is_creating {
+                if cx.now >= give_up_at || is_final {
                     return Err(failure.into());
                 }
                 cx.out.warn(Topic::Replay, format_args!("{failure}. Resuming"));

@@ -63,7 +63,11 @@ impl Lane {
                 let resume_at = Some(self.await_turn(cx, from));
                 // A search that began again at each refusal might never end, unless it has another Archive to try.
                 let has_other = cx.catalogue.view(self.id).copies().any(|copy| !self.is_shunned(copy.archive, cx.now));
-                return Ok(if has_other { State::Idle { resume_at } } else { State::Seeking { bound, archives, retry_at: resume_at } });
+                return Ok(if has_other {
+                    State::Idle { resume_at }
+                } else {
+                    State::Seeking { bound, archives, retry_at: resume_at }
+                });
             }
             Some(Err((from, fault))) => return Ok(self.fail(cx, from, fault)),
             Some(Ok(_)) if bound == Bound::LastValue => {
