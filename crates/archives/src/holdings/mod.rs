@@ -1,10 +1,13 @@
 //! Turns the catalogues of a set of Archives into publications. Each change takes logarithmic time.
 
 mod order;
+mod overlap;
+mod piece;
 mod publication;
 mod scope;
 
-pub use publication::{Absence, Next, Order, Piece, Publication};
+pub use piece::Piece;
+pub use publication::{Absence, Next, Order, Publication};
 pub use scope::{Listed, Scope};
 
 use crate::identity::{PublicationId, Rank, Stamp, hash};

@@ -1,17 +1,12 @@
 //! One publication, and what each Archive holds or has held of it.
 
-use super::scope::Listed;
+use super::piece::Piece;
 use crate::identity::{PublicationId, Rank, Stamp};
-use crate::mark::{Overlap, ProducerKey, ProducerMark, PublicationMark};
+use crate::mark::{ProducerKey, ProducerMark, PublicationMark};
 use crate::ranges::{self, Ranges};
 use crate::trace::RemovedRecording;
-use aconn_base::config::Channel;
 use aconn_base::ids::{Position, RecordingId, SessionId};
-use aconn_protocol::Recording;
 use std::ops::Range;
-
-/// Two recordings that one Archive makes of one publication from its first byte begin within this time.
-const SAME_START_MILLIS: i64 = 500;
 
 /// Where a publication lies among the others. The lesser began first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,80 +18,6 @@ pub struct Order {
 
 impl Order {
     pub(crate) const LAST: Self = Self { rank: Rank::LAST, sequence: u64::MAX };
-}
-
-/// One recording of a publication.
-#[derive(Clone, Debug)]
-pub struct Piece {
-    /// The Archive's place in the set.
-    pub archive: usize,
-    pub recording: Recording,
-    pub end: Position,
-    /// Where it began, if its first segments have been removed since.
-    pub(crate) original_start: Position,
-    pub(crate) published_from: Position,
-    /// The id and rank that its publication has if it is known by this recording alone.
-    pub(crate) name: PublicationId,
-    pub(crate) rank: Rank,
-    pub(crate) is_marked: bool,
-    pub(crate) is_pinned: bool,
-    /// It has another session than it was made for, so it has been extended.
-    pub(crate) has_other_session: bool,
-}
-
-impl Piece {
-    pub(super) fn new(
-        archive: usize,
-        Listed { recording, end }: Listed,
-        channel: &Channel,
-        mark: Option<&PublicationMark>,
-        is_scope_pinned: bool,
-    ) -> Self {
-        let session_id = channel.session_id().unwrap_or(recording.session_id);
-        let drawn =
-            PublicationId::drawn(recording.initial_term_id, recording.term_length, session_id, recording.start_time);
-        let rank = mark.map_or(Rank::new(recording.start_time.0), |mark| mark.rank);
-        // A driver draws from all 32 bits.
-        let is_pinned = i16::try_from(recording.initial_term_id.0).is_ok()
-            || channel.get("init-term-id").is_some()
-            || (is_scope_pinned && mark.is_none());
-        let run = mark.map_or(rank.number(), |mark| mark.nonce.into());
-        Self {
-            archive,
-            end: end.max(recording.start_position),
-            original_start: recording.original_start(),
-            published_from: recording.published_from(),
-            name: if is_pinned { drawn.pinned(run) } else { drawn },
-            rank,
-            is_marked: mark.is_some(),
-            is_pinned,
-            has_other_session: session_id != recording.session_id,
-            recording,
-        }
-    }
-
-    pub fn positions(&self) -> Range<Position> {
-        self.recording.start_position..self.end
-    }
-
-    /// With all that it has yet to record, if it is active.
-    pub(crate) fn reach(&self) -> Range<Position> {
-        self.recording.start_position..if self.recording.is_active() { Position::MAX } else { self.end }
-    }
-
-    /// For pinned ids and no mark: whether this, which began no sooner, records the same run as `earlier`. In doubt it
-    /// does not, since to repeat messages is better than to skip them.
-    pub(super) fn continues(&self, earlier: &Self) -> bool {
-        let is_concurrent = earlier.recording.stop_time.is_none_or(|stop| self.recording.start_time < stop);
-        // A copy stops only when it has been copied, so seems to overlap the runs that came after its own.
-        let is_rerun = self.archive == earlier.archive
-            && !earlier.recording.is_active()
-            && self.original_start == self.published_from
-            && self.rank > earlier.rank.plus(SAME_START_MILLIS);
-        let joined_late = self.archive != earlier.archive && self.original_start > self.published_from;
-        let follows_on = self.original_start >= earlier.end && self.original_start > self.published_from;
-        (is_concurrent && !is_rerun) || joined_late || follows_on
-    }
 }
 
 /// Why no Archive has some bytes.
@@ -288,32 +209,6 @@ impl Publication {
         }
         let mut within = removed.filter(|(range, _)| range.start.max(position) < range.end.min(end));
         (position..end, within.next().map_or(Absence::Unrecorded, |(_, cause)| cause))
-    }
-
-    /// Its positions that are shown to have been published after `later` began. A killed publisher has none, however
-    /// long its recording stayed active. Without a mark nothing shows it, since a copy's stop time is that of the copying.
-    pub(crate) fn beside(&self, later: &Self) -> Option<Range<Position>> {
-        let is_same_producer = self.producer().is_some() && self.producer() == later.producer();
-        let overlaps = |piece: &Piece| {
-            let stop_time = piece.recording.stop_time.filter(|_| !piece.recording.is_active());
-            later.pieces_on(piece.archive).any(|it| stop_time.is_none_or(|stop| stop > it.recording.start_time))
-        };
-        let start = match later.mark.as_ref().filter(|_| !is_same_producer)?.overlap(self.id, self.rank) {
-            Overlap::From(position) => position,
-            Overlap::Unknown if self.pieces.iter().any(overlaps) => self.recorded_from(),
-            Overlap::Unknown | Overlap::None => return None,
-        };
-        Some(start..self.end()).filter(|range| !range.is_empty())
-    }
-
-    /// Whether it is shown to have been open from before `later` began until after that had ended.
-    pub(crate) fn encloses(&self, later: &Self) -> bool {
-        let stop_time =
-            |publication: &Self, archive| publication.pieces_on(archive).filter_map(|it| it.recording.stop_time).max();
-        let has_outlasted =
-            |piece: &Piece| !piece.recording.is_active() && stop_time(self, piece.archive) > piece.recording.stop_time;
-        let was_active = later.mark.as_ref().is_some_and(|mark| mark.overlap(self.id, self.rank) != Overlap::None);
-        was_active && later.pieces.iter().any(has_outlasted)
     }
 
     /// What a trace keeps of `piece`.

@@ -32,7 +32,10 @@ pub(crate) enum Overlap {
     None,
     /// What it holds from here on was published after the marked one began.
     From(Position),
-    Unknown,
+    /// It may have been one of those that the mark had no room for.
+    Crowded,
+    /// It began while the sink was looking, or was on an Archive that the sink did not have.
+    Unseen,
 }
 
 impl PublicationMark {
@@ -70,7 +73,8 @@ impl PublicationMark {
         let was_unseen = self.seen.is_some_and(|seen| earlier_rank > seen);
         match self.beside.iter().find(|(prefix, _)| *prefix == earlier_id.prefix()) {
             Some(&(_, position)) => Overlap::From(position),
-            None if was_unseen || self.crowded_from.is_some_and(|from| earlier_rank >= from) => Overlap::Unknown,
+            None if was_unseen => Overlap::Unseen,
+            None if self.crowded_from.is_some_and(|from| earlier_rank >= from) => Overlap::Crowded,
             None => Overlap::None,
         }
     }

@@ -9,10 +9,12 @@ use crate::identity::{PublicationId, Rank};
 use crate::token::{Bookmark, Content, History, Token};
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-/// With no marks, a recording that stops this long after the next began was not just waiting for its driver to time a
-/// killed publisher out.
-const LONGEST_TIMEOUT_MILLIS: i64 = 15_000;
+/// A killed publisher's recording stays active until its driver times it out, which by default takes between these.
+const TIMEOUT_MILLIS: Range<i64> = 9_000..15_000;
+/// That of one which has closed stops within this time.
+const CLOSING_MILLIS: i64 = 1_500;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Origin<'a> {
@@ -273,10 +275,16 @@ pub(super) fn has_same_id(holdings: &Holdings, bookmark: &Bookmark) -> bool {
     is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id)
 }
 
-/// Whether `earlier` may have had more to give when a source went on from it to `later`.
+/// Whether `earlier` may have had more to give when a source went on from it to `later`. With no mark there are only times,
+/// and an overlap that the end of a publisher explains does not count.
 fn may_have_outlasted(earlier: &Publication, later: &Publication) -> bool {
-    let stop_time = earlier.pieces().iter().filter_map(|piece| piece.recording.stop_time).max();
-    let start_time = later.pieces().iter().map(|piece| piece.recording.start_time).min();
-    let overlap = stop_time.zip(start_time).map_or(0, |(stop, start)| stop.0.saturating_sub(start.0));
-    if later.mark.is_some() { earlier.beside(later).is_some() } else { overlap > LONGEST_TIMEOUT_MILLIS }
+    if later.mark.is_some() || (later.producer().is_some() && later.producer() == earlier.producer()) {
+        return earlier.beside(later).is_some();
+    }
+    let (Some(ours), Some(theirs)) = (earlier.pieces().last(), later.pieces().first()) else { return false };
+    let (ours, theirs) = (&ours.recording, &theirs.recording);
+    let Some(stop_time) = ours.stop_time.filter(|_| !ours.is_active()) else { return true };
+    let (life, overlap) = (stop_time - ours.start_time, stop_time - theirs.start_time);
+    let has_outlasted = theirs.stop_time.map_or(overlap > CLOSING_MILLIS, |its| stop_time > its.max(theirs.start_time));
+    overlap > TIMEOUT_MILLIS.end || (life < TIMEOUT_MILLIS.start && has_outlasted)
 }

@@ -483,6 +483,23 @@ fn a_recording_and_position_after_an_overlap_come_with_a_gap() {
 }
 
 #[test]
+fn with_no_marks_only_an_overlap_that_a_kill_explains_gives_no_gap() {
+    for (millis, has_gap) in [(Some(100), true), (Some(10_000), false), (Some(60_000), true), (None, true)] {
+        let mut world = World::new(1, false);
+        let first = world.open(&[A]);
+        world.send(first, 1);
+        world.run(&[A], 1);
+        if let Some(millis) = millis {
+            world.wait(millis);
+            world.close(first);
+        }
+        let origin = Origin::Recording(RecordingId(1), Some(Position::ZERO));
+        let consumer = Consumer::start(&world, &[A], origin, false).unwrap();
+        assert_eq!(consumer.others().len(), usize::from(has_gap), "{millis:?}");
+    }
+}
+
+#[test]
 fn a_recording_and_position_outlive_a_purge_of_what_they_have_read() {
     let mut world = World::new(1, true);
     (0..3).for_each(|_| _ = world.run(&[A], 2));
@@ -595,6 +612,35 @@ fn latest_has_what_was_published_beside_it() {
     );
     // As a killed publisher does, the first sends nothing once the second has begun.
     assert!(events(0, true) == later && events(0, false) == later);
+}
+
+#[test]
+fn latest_has_all_that_began_at_once_however_many() {
+    for pairs in [1, 16] {
+        let mut world = World::new(2, true);
+        world.shorts(&[A], 3);
+        let publishers = Vec::from_iter((0..pairs).flat_map(|_| world.open_two(A)));
+        publishers.iter().for_each(|&publisher| world.send(publisher, 1));
+        publishers.iter().for_each(|&publisher| world.close(publisher));
+        world.replicate(A, B, false);
+        for archive in [A, B] {
+            let mut consumer = Consumer::start(&world, &[archive], Origin::Latest, true).unwrap();
+            assert_eq!(consumer.read(&world).messages().len(), 2 * pairs);
+        }
+    }
+}
+
+#[test]
+fn a_publisher_that_the_standby_never_saw_did_not_run_beside_its_successor() {
+    let mut world = World::new(2, true);
+    world.run(&[A], 2);
+    let successor = world.run(&[B], 1);
+    world.replicate(A, B, false);
+    world.replicate(B, A, false);
+    for archives in [BOTH, &[A], &[B]] {
+        let mut consumer = Consumer::start(&world, archives, Origin::Latest, false).unwrap();
+        assert_eq!(consumer.read(&world).messages(), [(successor, 0)]);
+    }
 }
 
 #[test]

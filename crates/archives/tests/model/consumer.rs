@@ -85,7 +85,8 @@ impl Consumer {
             let is_waiting =
                 self.reading.next(&self.holdings, earlier, self.bookmarks[&earlier].0.position) == Next::Silent;
             let order = |id| self.holdings.publication(id).order();
-            let comes_first = !self.is_many && order(earlier) < order(id);
+            let comes_first =
+                !self.is_many && order(earlier) < order(id) && !self.reading.is_superseded(&self.holdings, earlier);
             comes_first || (!is_waiting && self.reading.must_follow(&self.holdings, id, earlier))
         };
         self.open_ids().iter().any(holds_back) || self.reading.is_superseded(&self.holdings, id)

@@ -10,6 +10,10 @@ use std::collections::{BTreeMap, BTreeSet};
 const RECORDERS: &[usize] = &[0, 1];
 const STANDBY: usize = 2;
 
+pub fn cases() -> u32 {
+    std::env::var("ACONN_MODEL_CASES").map_or(48, |count| count.parse().unwrap())
+}
+
 #[derive(Clone, Debug)]
 enum Act {
     Open,
@@ -169,7 +173,7 @@ impl Run {
 }
 
 proptest! {
-    #![proptest_config(seeded::cases(std::env::var("ACONN_MODEL_CASES").map_or(48, |it| it.parse().unwrap())))]
+    #![proptest_config(seeded::cases(cases()))]
 
     #[test]
     fn each_message_comes_once_if_purges_are_given_the_checkpoint(marks: bool, with_standby: bool, acts in acts()) {

@@ -3,5 +3,6 @@
 mod cases;
 mod consumer;
 mod histories;
+mod lives;
 mod tokens;
 mod world;

@@ -86,6 +86,15 @@ impl World {
         self.open_on(archives, Channel::default(), None)
     }
 
+    /// Two sinks that are created at once, so that neither sees the other.
+    pub fn open_two(&mut self, archive: usize) -> [usize; 2] {
+        let first = self.open(&[archive]);
+        let unseen = self.archives[archive].recordings.pop_last().unwrap();
+        let second = self.open(&[archive]);
+        self.archives[archive].recordings.extend([unseen]);
+        [first, second]
+    }
+
     pub fn open_life(&mut self, archives: &[usize], number: u64, after: Option<i64>) -> usize {
         let mark = ProducerMark { life: Life { number, draw: 0 }, part: 0, after };
         let parameters = mark.parameters(&EncodedId::new("pricer"));
@@ -100,7 +109,7 @@ impl World {
         let mut channel = channel.with("alias", index).with("session-id", !draw);
         if self.marks {
             // A sink lists only the newest recordings.
-            let newest = |archive: &Archive| Vec::from_iter(archive.recordings.values().rev().take(24).cloned());
+            let newest = |archive: &Archive| Vec::from_iter(archive.recordings.values().rev().take(32).cloned());
             let listings = archives.iter().map(|&it| &self.archives[it]).map(|it| (!it.is_down).then(|| newest(it)));
             let listings = Vec::from_iter(listings);
             let mut holdings = Holdings::of(scope(), listings.iter().map(Option::as_deref));

@@ -1,0 +1,55 @@
+//! Whether two publications were open at the same time.
+
+use super::{Piece, Publication};
+use crate::mark::Overlap;
+use aconn_base::ids::Position;
+use aconn_protocol::Recording;
+use std::ops::Range;
+
+/// Two sinks that are created at once, so that neither sees the other, are first recorded within this time.
+const RACE_MILLIS: u64 = 2000;
+
+impl Publication {
+    /// Its positions that are shown to have been published after `later` began. A killed publisher has none, however
+    /// long its recording stayed active. Without a mark nothing shows it, since a copy's stop time is that of the copying.
+    pub(crate) fn beside(&self, later: &Self) -> Option<Range<Position>> {
+        let is_same_producer = self.producer().is_some() && self.producer() == later.producer();
+        let start = match self.overlap(later).filter(|_| !is_same_producer)? {
+            Overlap::From(position) => position,
+            _ => self.recorded_from(),
+        };
+        Some(start..self.end()).filter(|range| !range.is_empty())
+    }
+
+    /// What the mark of `later` says of it, if that and their recordings show it to have been active as `later` began.
+    fn overlap(&self, later: &Self) -> Option<Overlap> {
+        let pairs = || {
+            let pairs = self.pieces.iter().flat_map(|ours| later.pieces_on(ours.archive).map(move |its| (ours, its)));
+            pairs.map(|(ours, theirs)| (&ours.recording, &theirs.recording))
+        };
+        let overlaps =
+            |(ours, theirs): (&Recording, &Recording)| ours.is_active() || ours.stop_time > Some(theirs.start_time);
+        // A copy of what was recorded elsewhere has an id that is out of step with its start time.
+        let began_together = |(ours, theirs): (&Recording, &Recording)| {
+            let lead = theirs.start_time.0.saturating_sub(ours.start_time.0);
+            lead.unsigned_abs() < RACE_MILLIS && (lead == 0 || (lead > 0) == (ours.id < theirs.id))
+        };
+        let overlap = later.mark.as_ref()?.overlap(self.id, self.rank);
+        let is_shown = match overlap {
+            Overlap::From(_) => true,
+            Overlap::Crowded => pairs().any(overlaps),
+            Overlap::Unseen => pairs().any(|pair| overlaps(pair) && began_together(pair)),
+            Overlap::None => false,
+        };
+        is_shown.then_some(overlap)
+    }
+
+    /// Whether it is shown to have been open from before `later` began until after that had ended.
+    pub(crate) fn encloses(&self, later: &Self) -> bool {
+        let stop_time =
+            |publication: &Self, archive| publication.pieces_on(archive).filter_map(|it| it.recording.stop_time).max();
+        let has_outlasted =
+            |piece: &Piece| !piece.recording.is_active() && stop_time(self, piece.archive) > piece.recording.stop_time;
+        self.overlap(later).is_some() && later.pieces.iter().any(has_outlasted)
+    }
+}
