@@ -5,7 +5,17 @@ use support::run::*;
 
 fn await_scrape(exporter: &Exporter, what: &str, is_ready: impl Fn(&str) -> bool) -> String {
     let is_calm = |scrape: &str| !scrape.contains("unresponsive\"} 1") && !scrape.contains("stuck\"} 1");
-    wait_for(what, || Some(exporter.get("/metrics").1).filter(|scrape| is_ready(scrape) && is_calm(scrape)))
+    let mut last = String::new();
+    wait_for(what, || {
+        let scrape = exporter.get("/metrics").1;
+        let is_shown = |line: &&str| line.contains("command=") && !line.contains("_seconds");
+        let figures = String::from_iter(scrape.split_inclusive('\n').filter(is_shown));
+        if figures != last {
+            eprintln!("{figures}");
+        }
+        last = figures;
+        Some(scrape).filter(|scrape| is_ready(scrape) && is_calm(scrape))
+    })
 }
 
 /// The scrape with another value for each series of a family. A test cannot wait for minutes, or record gigabytes.
