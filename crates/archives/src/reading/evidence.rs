@@ -292,6 +292,9 @@ impl Evidence {
         }
         let bottom = index.checked_sub(1).map_or(Rank::default(), |older| self.buckets[older].top);
         let is_purged_through = |catalogue: &Catalogue| catalogue.compacted.is_some_and(|it| it.rank > bottom);
+        let floor = self.buckets.last().map_or(top, |bucket| bucket.top);
+        let named = self.named.iter().flat_map(|&(id, _)| holdings.publication(id).places());
+        let last_named = BTreeMap::from_iter(BTreeSet::from_iter(named));
         let is_short = (group.len() as i64) < tally.count;
         let verdict = |&Candidate { publication, proven }: &Candidate| {
             // It has come to an Archive after that had purged and forgotten others of its age, as with `--again`.
@@ -301,6 +304,9 @@ impl Evidence {
             };
             let may_be_forgotten = holdings.compacted_rank() >= Some(publication.order().rank);
             // Retention leaves only part of the oldest buckets, and a standby that lags has only part of the newest.
+            // With no mark, one that came after all that are named may only seem old, by a clock that was set back.
+            let came_last = !publication.is_marked
+                && publication.places().any(|(archive, id)| last_named.get(&archive).is_some_and(|&last| id > last));
             let is_at_an_edge = match self.knows(publication) {
                 true => publication.is_marked && self.is_at_home() && publication.places().any(has_returned),
                 false => is_outermost || holdings.catalogues.iter().any(is_purged_through),
@@ -308,8 +314,9 @@ impl Evidence {
             match proven {
                 Some(position) if position >= publication.end() || !self.has_silent => Verdict::Read(top, position),
                 None if self.knows(publication) && self.is_at_home() && !may_be_forgotten => Verdict::Unread,
+                None if came_last && publication.order().rank > floor => Verdict::Unread,
                 _ if self.has_silent => Verdict::Awaited,
-                _ if is_short && is_at_an_edge => Verdict::Read(top, publication.end()),
+                _ if is_short && is_at_an_edge && !came_last => Verdict::Read(top, publication.end()),
                 _ => Verdict::Undecidable,
             }
         };

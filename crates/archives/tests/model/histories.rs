@@ -3,7 +3,8 @@
 use crate::consumer::{Consumer, Event};
 use crate::world::{Archive, MESSAGE_BYTES, World};
 use aconn_archives::token::Token;
-use aconn_archives::{Absence, Loss, Origin};
+use aconn_archives::{Absence, Listed, Loss, Origin};
+use aconn_base::ids::Position;
 use proptest::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -78,6 +79,8 @@ struct Run {
     backups: [Archive; 2],
     /// All that the consumer's Archives have held.
     recorded: BTreeSet<(usize, i64)>,
+    /// For each publisher, the number of the message at which the first recording that they had began.
+    first_seen: BTreeMap<usize, i64>,
     events: Vec<Event>,
 }
 
@@ -92,6 +95,7 @@ impl Run {
             purges,
             backups: Default::default(),
             recorded: BTreeSet::new(),
+            first_seen: BTreeMap::new(),
             events: Vec::new(),
         }
     }
@@ -141,6 +145,11 @@ impl Run {
             }
             Act::Restart if self.archives.iter().any(|&archive| is_up(archive)) => self.restart(),
             _ => {}
+        }
+        for Listed { recording, .. } in self.archives.iter().flat_map(|&it| self.world.archives[it].recordings.values())
+        {
+            let number = recording.start_position.0 / MESSAGE_BYTES;
+            self.first_seen.entry(self.world.publisher_of(recording)).or_insert(number);
         }
         self.recorded.extend(self.archives.iter().flat_map(|&archive| self.world.messages_on(archive)));
     }
@@ -209,7 +218,9 @@ proptest! {
         // What is copied in behind a source is not delivered, so only whole publications and their ends are judged.
         let delivered = |event: &Event| if let &Event::Message(publisher, number) = event { Some((publisher, number)) } else { None };
         let last = BTreeMap::from_iter(run.events.iter().filter_map(delivered));
-        let lost = run.judge_order().into_iter().filter(|(publisher, number)| last.get(publisher) < Some(number));
+        let is_ahead = |&(publisher, number): &(usize, i64)| run.first_seen[&publisher] <= number && last.get(&publisher) < Some(&number);
+        let is_reported = |&(_, number): &(usize, i64)| run.events.iter().any(|it| matches!(it, Event::Missing(_, range, _) if range.contains(&Position(number * MESSAGE_BYTES))));
+        let lost = run.judge_order().into_iter().filter(|it| is_ahead(it) && !is_reported(it));
         prop_assert_eq!(Vec::from_iter(lost), []);
     }
 
