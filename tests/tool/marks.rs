@@ -130,23 +130,22 @@ fn a_publication_ranks_above_all_that_its_archive_holds_and_names_those_beside_i
     let archive = RemoteArchive::new();
     let (stream, busy) = (archive.local(1001), archive.local(1002));
     let operator = Operator::of(&stream);
-    let record_many = |stream: &Value, batches: u32| {
-        for _ in 0..batches {
-            drop([(); 10].map(|()| abi::recorder(stream)));
-            Operator::of(stream).await_stopped();
-        }
-    };
-    // The stream has too many to be listed whole, and its newest are not the catalogue's.
-    record_many(&stream, 14);
     // As a sink whose clock is far ahead marks it.
     operator.start_recording("aeron:ipc?session-id=7|aconn-publication=f00000000000.1..");
     let mut ahead = abi::connected_sink(&with(&stream, json!({"channel": "aeron:ipc?session-id=7"})));
     ahead.send_and_flush(0..10);
-    let beside = operator.await_recordings(|all| all.len() == 141);
+    let beside = operator.await_recordings(|all| all.len() == 1);
     wait_until("it to be recorded", || operator.recorded(beside.id) == 10 * FRAME);
-    record_many(&busy, 14);
+    // The stream gets too many to be listed whole, and its newest are not the catalogue's.
+    for (stream, active) in [(&stream, 1), (&busy, 0)] {
+        for _ in 0..14 {
+            std::thread::scope(|scope| (0..10).for_each(|_| _ = scope.spawn(|| drop(abi::recorder(stream)))));
+            Operator::of(stream).await_recordings(|all| all.iter().filter(|it| it.is_active()).count() == active);
+        }
+    }
     let _sink = abi::recorder(&stream);
-    let mark = publication_marks(&stream).pop().unwrap();
-    assert_eq!(mark[0], "f00000000001");
-    assert_eq!(mark[4..], [format!("{:x}", beside.initial_term_id), format!("{:x}", 10 * FRAME)]);
+    let marks = publication_marks(&stream);
+    let rank = |mark: &Vec<String>| u64::from_str_radix(&mark[0], 16).unwrap();
+    assert_eq!(marks[..141].iter().map(rank).max(), Some(rank(&marks[141]) - 1));
+    assert_eq!(marks[141][4..], [format!("{:x}", beside.initial_term_id), format!("{:x}", 10 * FRAME)]);
 }

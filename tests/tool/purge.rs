@@ -9,7 +9,12 @@ pub fn is_tombstone(recording: &Recording) -> bool {
 
 /// Each recording's id and start, but for the tombstones.
 pub fn starts(stream: &Value) -> Vec<(i64, i64)> {
-    Operator::of(stream).recordings().iter().filter(|it| !is_tombstone(it)).map(|recording| (recording.id, recording.start_position)).collect()
+    Operator::of(stream)
+        .recordings()
+        .iter()
+        .filter(|it| !is_tombstone(it))
+        .map(|recording| (recording.id, recording.start_position))
+        .collect()
 }
 
 pub fn purge(archive: &RemoteArchive, stream: &Value, arguments: &str) -> Ended {

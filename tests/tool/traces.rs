@@ -22,11 +22,16 @@ fn a_checkpoint_shows_what_was_removed_unread_and_the_catalogue_stays_whole() {
     let unread = record(&stream, 10..20).id;
     // The trace goes to the last recording, behind which Aeron has the entry of a purged one.
     Operator::of(&other).purge(record(&other, 0..10).id);
-    assert_eq!(column(&purge(&archive, &stream, "--max-size 0 --yes").exits(0), "outcome"), json!(["removed", "removed"]));
+    assert_eq!(
+        column(&purge(&archive, &stream, "--max-size 0 --yes").exits(0), "outcome"),
+        json!(["removed", "removed"])
+    );
     assert_eq!(listed_ids(&archive.site), json!([]));
     assert_eq!(Operator::of(&archive.local(i32::MIN)).recordings(), []);
     wait_until("the files to go", || {
-        fs::read_dir(archive.site.file("archive")).unwrap().all(|it| it.unwrap().path().extension() != Some("rec".as_ref()))
+        fs::read_dir(archive.site.file("archive"))
+            .unwrap()
+            .all(|it| it.unwrap().path().extension() != Some("rec".as_ref()))
     });
     let later = record(&stream, 20..30).id;
 

@@ -1,15 +1,23 @@
 //! Asks one Archive for the newest recordings of a sink's stream, which its publication's mark is made from.
 
 use aconn_archives::Listed;
+use aconn_base::config::Channel;
 use aconn_base::ids::{RecordingId, StreamId};
 use aconn_protocol::archive::{Answer, Call, Request};
-use aconn_protocol::{Archive, Client};
+use aconn_protocol::{Archive, Client, Recording};
+use std::collections::BTreeSet;
 
 /// A stream with fewer recordings than this is listed whole. Of any other, this many of the catalogue's last ids are.
 const WINDOW: usize = 128;
 /// While those have fewer of the stream than this, so many times more ids are listed.
 const ENOUGH: usize = 32;
 const WIDENING: i64 = 4;
+/// A publication can outlast any number of later ones. So a recording's channel names the ids of those that were active as
+/// it began, and the next survey looks those up too. They are only hints, and mean nothing in a copy.
+const ACTIVE_KEY: &str = "aconn-active";
+const MOST_HINTS: usize = 16;
+/// So many of the newest recordings are read for hints.
+const HINTING: usize = 4;
 /// No channel holds this.
 const NO_CHANNEL: &str = "||";
 
@@ -21,6 +29,8 @@ pub(super) enum Survey {
     FindingEnd(Call),
     /// The recordings from this id on are being listed.
     Listing(RecordingId, Call),
+    /// Each call describes a recording that a hint names, and that was not listed.
+    Describing(Vec<Recording>, Vec<Call>),
     /// Each call asks how far the active recording at that index has got.
     Measuring(Vec<Listed>, Vec<(usize, Call)>),
     /// None if the Archive refused to list them.
@@ -39,6 +49,33 @@ impl Survey {
         if let Self::Done(listing) = self { listing.as_deref() } else { None }
     }
 
+    /// The parameter that gives the next survey its hints. None if no recording is active.
+    pub fn hints(&self) -> Option<(&'static str, String)> {
+        let active = self.listing()?.iter().map(|listed| &listed.recording).filter(|recording| recording.is_active());
+        let mut ids = Vec::from_iter(active.map(|recording| recording.id));
+        ids.sort();
+        let ids = Vec::from_iter(ids.iter().take(MOST_HINTS).map(RecordingId::to_string));
+        (!ids.is_empty()).then(|| (ACTIVE_KEY, ids.join(".")))
+    }
+
+    fn describe_hinted(archive: &Archive, found: Vec<Recording>, below: RecordingId) -> Self {
+        let mut ids = BTreeSet::<RecordingId>::new();
+        for channel in found.iter().rev().take(HINTING).filter_map(|it| it.channel.parse::<Channel>().ok()) {
+            ids.extend(
+                channel.get(ACTIVE_KEY).unwrap_or("").split('.').filter_map(|id| id.parse::<RecordingId>().ok()),
+            );
+        }
+        let unlisted = ids.into_iter().filter(|id| (RecordingId::FIRST..below).contains(id)).take(MOST_HINTS);
+        Self::Describing(found, unlisted.map(|recording_id| archive.call(Request::Describe { recording_id })).collect())
+    }
+
+    fn measure(archive: &Archive, found: Vec<Recording>) -> Self {
+        let active = found.iter().enumerate().filter(|(_, recording)| recording.is_active());
+        let calls =
+            active.map(|(index, it)| (index, archive.call(Request::Position { recording_id: it.id }))).collect();
+        Self::Measuring(found.into_iter().map(Listed::from).collect(), calls)
+    }
+
     fn next(&mut self, client: &Client, archive: &Archive, stream_id: StreamId) -> Option<Self> {
         let call = match self {
             Self::Unasked => {
@@ -48,6 +85,17 @@ impl Survey {
                     matching,
                     count: WINDOW as i32,
                 })));
+            }
+            Self::Describing(found, calls) => {
+                calls.retain(|call| {
+                    call.hurry(client);
+                    let Some(answer) = call.take() else { return true };
+                    found.extend(
+                        answer.into_iter().flat_map(Answer::into_recordings).filter(|it| it.stream_id == stream_id),
+                    );
+                    false
+                });
+                return calls.is_empty().then(|| Self::measure(archive, std::mem::take(found)));
             }
             Self::Measuring(listing, calls) => {
                 calls.retain(|(index, call)| {
@@ -81,12 +129,8 @@ impl Survey {
             Self::Listing(from_id, _) if found.len() < ENOUGH && from_id > RecordingId::FIRST => {
                 list_last((next_id.0 - from_id.0).max(1).saturating_mul(WIDENING))
             }
-            _ => {
-                let active = found.iter().enumerate().filter(|(_, recording)| recording.is_active());
-                let calls = active.map(|(index, it)| (index, archive.call(Request::Position { recording_id: it.id })));
-                let calls = calls.collect();
-                Self::Measuring(found.into_iter().map(Listed::from).collect(), calls)
-            }
+            Self::Listing(from_id, _) => Self::describe_hinted(archive, found, from_id),
+            _ => Self::measure(archive, found),
         })
     }
 }
