@@ -54,7 +54,7 @@ fn once_copies_each_recording_once_and_refuses_a_fork() {
     // Other messages take the same positions, up to the same end and then beyond it.
     operator.truncate(forked.id, 2000 * FRAME);
     // A copy that only goes further is what a primary that has returned looks like from its standby.
-    assert_eq!(column(&run(&site, &once).exits(0), "state"), json!(["level", "level", "level"]));
+    assert_eq!(column(&run(&site, &once).fails(0, &["goes further"]), "state"), json!(["level", "level", "level"]));
     for (from, numbers) in [(2000, 7000..8000), (3000, 8000..8100)] {
         let channel = format!("aeron:ipc?{}", continuing(&forked, from * FRAME));
         let mut sink = abi::sink(&with(&stream, json!({"channel": channel})));

@@ -200,7 +200,16 @@ impl<'a> Copier<'a> {
             let versions = [original.recording.clone(), copy.recording.clone()];
             let fork = match earlier.remove(&ids).filter(|(compared, _)| *compared == versions) {
                 Some((_, fork)) => fork,
-                None => find_fork([&self.primary, &self.standby], original, copy)?,
+                None => {
+                    if copy.end > original.end && !original.recording.is_active() {
+                        say(format_args!(
+                            "the standby's recording {} goes further than recording {}. After a failover, replicate the \
+                             other way too. If the primary's was truncated, the standby still holds what was cut off",
+                            ids.1, ids.0
+                        ));
+                    }
+                    find_fork([&self.primary, &self.standby], original, copy)?
+                }
             };
             forks.extend(fork.clone().map(|fork| (ids.0, fork)));
             self.compared.insert(ids, (versions, fork));

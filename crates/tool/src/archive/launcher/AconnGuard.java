@@ -32,7 +32,7 @@ final class AconnGuard implements FragmentHandler {
     /** Aeron reads fields that the requests of older clients lack, and must find zeros there. */
     private static final int SPARE_BYTES = 64;
 
-    private enum Standing {
+    private enum Credentials {
         NO_SECRET,
         WRONG_SECRET,
         TRUSTED
@@ -46,7 +46,7 @@ final class AconnGuard implements FragmentHandler {
     private final byte[] secret;
 
     private final AconnRights rights;
-    private final Map<Image, Standing> standings = new WeakHashMap<>();
+    private final Map<Image, Credentials> presented = new WeakHashMap<>();
     private final MessageHeaderDecoder messageHeader = new MessageHeaderDecoder();
 
     private AconnGuard(ArchiveConductor conductor, byte[] secret) {
@@ -77,22 +77,23 @@ final class AconnGuard implements FragmentHandler {
         switch (messageHeader.wrap(request, 0).templateId()) {
             case ConnectRequestDecoder.TEMPLATE_ID -> carryOut.run();
             case AuthConnectRequestDecoder.TEMPLATE_ID -> {
-                standings.put(image, standingOf(request));
+                presented.put(image, credentialsOf(request));
                 carryOut.run();
             }
             default -> onSessionRequest(image, request, carryOut);
         }
     }
 
-    private Standing standingOf(DirectBuffer request) {
+    private Credentials credentialsOf(DirectBuffer request) {
         var connect = new AuthConnectRequestDecoder().wrapAndApplyHeader(request, 0, messageHeader);
         connect.skipResponseChannel();
         byte[] credentials = new byte[Math.min(connect.encodedCredentialsLength(), request.capacity())];
         connect.getEncodedCredentials(credentials, 0, credentials.length);
         if (credentials.length == 0) {
-            return Standing.NO_SECRET;
+            return Credentials.NO_SECRET;
         }
-        return secret != null && MessageDigest.isEqual(credentials, secret) ? Standing.TRUSTED : Standing.WRONG_SECRET;
+        boolean isSecret = secret != null && MessageDigest.isEqual(credentials, secret);
+        return isSecret ? Credentials.TRUSTED : Credentials.WRONG_SECRET;
     }
 
     private void onSessionRequest(Image image, DirectBuffer request, Runnable carryOut) {
@@ -108,21 +109,21 @@ final class AconnGuard implements FragmentHandler {
             return;
         }
         ControlSession session = (ControlSession) AconnFields.get(info.getClass(), info, "controlSession");
-        Standing standing = standings.getOrDefault(image, Standing.NO_SECRET);
-        if (standing == Standing.TRUSTED) {
+        Credentials credentials = presented.getOrDefault(image, Credentials.NO_SECRET);
+        if (credentials == Credentials.TRUSTED) {
             carryOut.run();
         } else if (!rights.carryOutIfHarmless(session, request, carryOut)) {
             long correlationId = request.getLong(CORRELATION_ID, ByteOrder.LITTLE_ENDIAN);
-            session.sendErrorResponse(correlationId, ArchiveException.UNAUTHORISED_ACTION, refusal(standing));
+            session.sendErrorResponse(correlationId, ArchiveException.UNAUTHORISED_ACTION, refusal(credentials));
         }
     }
 
-    private String refusal(Standing standing) {
+    private String refusal(Credentials credentials) {
         if (secret == null) {
             return "the Archive has no secret, so it refuses this over UDP. Ask on its own host over IPC, or start it "
                     + "with --secret-file or --open";
         }
-        String cause = standing == Standing.WRONG_SECRET
+        String cause = credentials == Credentials.WRONG_SECRET
                 ? "the Archive refuses this over UDP, since what it was given is not its secret"
                 : "over UDP the Archive needs its secret for this";
         return cause + ". Give that with --secret-file, in ACONN_ARCHIVE_SECRET, or as archive.credentials";
