@@ -18,4 +18,5 @@ mod settings;
 mod stat;
 mod time;
 mod traces;
+mod watchers;
 mod whole_messages;
