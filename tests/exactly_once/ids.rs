@@ -14,8 +14,9 @@ fn any_text_is_an_id_of_its_own_and_leaves_the_channel_alone() {
     }
     for recording in Operator::of(&stream).recordings() {
         let keys = recording.channel.split(['?', '|']).map(|parameter| parameter.split('=').next().unwrap());
-        let keys = Vec::from_iter(keys.filter(|&key| key != "aconn-after"));
-        assert_eq!(keys, ["aeron:ipc", "tether", "session-id", "aconn-values", "aconn-producer", "aconn-life"]);
+        let keys = Vec::from_iter(keys.filter(|key| !["aconn-after", "aconn-active"].contains(key)));
+        let marks = ["aconn-values", "aconn-producer", "aconn-life", "aconn-publication"];
+        assert_eq!(keys, [&["aeron:ipc", "tether", "session-id"], &marks[..]].concat());
     }
     assert_output(&stream, 1..=ids.len() as i64);
 }

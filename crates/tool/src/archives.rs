@@ -107,7 +107,15 @@ impl Archives {
         self.has_stream_id.then_some(self.connection.stream_id)
     }
 
-    /// What was chosen, to follow an Archive's address in a watcher's name.
+    /// An Archive, as a watcher's name has it. Its control stream would there be taken for the stream of the data.
+    pub fn name(&self, index: usize) -> String {
+        let (config, usual_stream_id) = (&self.configs[index], ArchiveConfig::default().control_request_stream_id.id());
+        let (channel, stream_id) = (&config.control_request_channel, config.control_request_stream_id.id());
+        let place = channel.get("endpoint").map_or_else(|| channel.to_string(), str::to_owned);
+        if stream_id == usual_stream_id { place } else { format!("{place} (control stream {stream_id})") }
+    }
+
+    /// What was chosen, to follow an Archive's name in a watcher's name.
     pub fn describe_choice(&self) -> String {
         let channel = self.has_channel.then(|| format!(", channel {}", self.connection.channel));
         self.stream_id().map(|stream_id| format!(", stream {stream_id}")).into_iter().chain(channel).collect()

@@ -60,8 +60,6 @@ pub(super) struct Recorder {
     /// What a producer adds to the recording's channel. No other recording has the same.
     mark: Vec<(&'static str, String)>,
     pub survey: Survey,
-    /// The channel to record, with all its marks, but for its session id.
-    marked_channel: Option<Channel>,
     /// A recording that has this publication's session id, and another's messages. An Archive on another driver goes
     /// on with a dead publisher's until that driver times the session out.
     pub foreign_recording: Option<RecordingId>,
@@ -90,7 +88,6 @@ impl Recorder {
             complaint: None,
             mark: Vec::new(),
             survey: Survey::Unasked,
-            marked_channel: None,
             foreign_recording: None,
         }
     }
@@ -102,7 +99,7 @@ impl Recorder {
     pub fn set_mark(&mut self, mark: Vec<(&'static str, String)>) -> Outcome {
         self.mark = mark;
         // A later life has to read it back.
-        match self.recorded_channel().to_string().parse::<Channel>() {
+        match self.recorded_channel(SessionId::MIN).to_string().parse::<Channel>() {
             Ok(_) => Ok(()),
             Err(cause) => Err(invalid(format_args!("channel is too long to carry producerId: {cause}")).into()),
         }
@@ -115,19 +112,15 @@ impl Recorder {
         Ok(())
     }
 
-    /// Call it before `poll_started`. A channel that has no room for the mark is recorded without.
-    pub fn set_publication_mark(&mut self, mark: &PublicationMark) {
-        if self.marked_channel.is_none() {
-            let plain = self.recorded_channel();
-            let marked = self.survey.hints().iter().fold(mark.added_to(&plain), |it, (key, value)| it.with(key, value));
-            self.marked_channel = Some(if marked.to_string().parse::<Channel>().is_ok() { marked } else { plain });
-            self.survey = Survey::Done(None);
-        }
+    /// A channel that has no room for the mark is recorded without.
+    fn marked_channel(&self, session_id: SessionId, mark: &PublicationMark) -> Channel {
+        let plain = self.recorded_channel(session_id);
+        let marked = self.survey.hints().iter().fold(mark.added_to(&plain), |it, (key, value)| it.with(key, value));
+        if marked.to_string().parse::<Channel>().is_ok() { marked } else { plain }
     }
 
-    /// It has the longest session id that there is.
-    fn recorded_channel(&self) -> Channel {
-        let channel = recorded_channel(&self.connection.channel, SessionId::MIN, self.archive.is_local(), self.values);
+    fn recorded_channel(&self, session_id: SessionId) -> Channel {
+        let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local(), self.values);
         let channel = if self.connection.archives.is_empty() { channel } else { channel.with(INDEX_KEY, self.index) };
         self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
     }
@@ -144,7 +137,7 @@ impl Recorder {
     }
 
     fn begin(&mut self, recording: &Recording) -> State {
-        self.position = recording.start_position;
+        (self.position, self.survey) = (recording.start_position, Survey::Done(None));
         State::Recording { id: recording.id, asked_at: self.client.now(), position: None }
     }
 
@@ -179,12 +172,12 @@ impl Recorder {
     }
 
     /// Where the recording starts, once it has begun.
-    pub fn poll_started(&mut self, log: &PublicationLog) -> Outcome<Option<Position>> {
+    pub fn poll_started(&mut self, log: &PublicationLog, mark: &PublicationMark) -> Outcome<Option<Position>> {
         let session_id = log.session_id;
         self.archive.poll()?;
         self.complaint = self.archive.take_complaint().or(self.complaint.take());
         let (now, stream_id, is_local) = (self.client.now(), self.connection.stream_id, self.archive.is_local());
-        let channel = self.marked_channel.as_ref().expect("the mark has been set").with("session-id", session_id);
+        let channel = self.marked_channel(session_id, mark);
         let doing = format_args!("cannot record {channel} stream {stream_id}");
         let archive = self.archive.clone();
         let subscribe = || archive.call(Request::StartRecording { channel: channel.to_string(), stream_id, is_local });

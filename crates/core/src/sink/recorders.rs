@@ -83,25 +83,21 @@ impl Member {
     /// No recording is begun without a `mark`.
     fn advance(&mut self, stream: Stream, mark: Option<&PublicationMark>, now: Instant) -> Outcome {
         let Some(recorder) = &mut self.recorder else { return Ok(()) };
-        if let (State::Answering(_), Some(mark)) = (&self.state, mark) {
-            recorder.set_publication_mark(mark);
-        }
-        match (&self.state, stream) {
-            (State::Answering(_), Stream::Unmarked) => recorder.poll_survey()?,
-            (State::Answering(_), _) if mark.is_none() => _ = recorder.archive().poll()?,
-            (State::Connecting, _) => {
+        match (&self.state, stream, mark) {
+            (State::Connecting, ..) => {
                 if let Some(channel) = recorder.poll_channel()? {
                     self.state = State::Answering(channel);
                 }
             }
+            (State::Answering(_), Stream::Unmarked, _) => recorder.poll_survey()?,
             // Nothing has been accepted yet, so it misses nothing, wherever a shared publication has got to.
-            (State::Answering(_), Stream::Unopened(log)) => {
-                recorder.poll_started(log)?.inspect(|_| self.begin(Position::ZERO));
+            (State::Answering(_), Stream::Unopened(log), Some(mark)) => {
+                recorder.poll_started(log, mark)?.inspect(|_| self.begin(Position::ZERO));
             }
-            (State::Answering(_), Stream::Open { ledger, .. }) => {
-                recorder.poll_started(&ledger.log)?.inspect(|&start| self.begin(start));
+            (State::Answering(_), Stream::Open { ledger, .. }, Some(mark)) => {
+                recorder.poll_started(&ledger.log, mark)?.inspect(|&start| self.begin(start));
             }
-            (State::Recording, Stream::Open { ledger, is_flushing }) => {
+            (State::Recording, Stream::Open { ledger, is_flushing }, _) => {
                 let outcome = recorder.poll_position(is_flushing.then(|| ledger.account.accepted()));
                 if let Some(latest) = self.holding.ranges.last_mut().filter(|latest| recorder.position > latest.end) {
                     (latest.end, self.last_seen) = (recorder.position, Some(now));

@@ -113,7 +113,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut archives = Archives::new(read_settings(options)?, options.standby.iter().map(|text| archive_at(text)))?;
     options.secret.present_to(&mut archives.configs[..1])?;
     let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
-    let name = archives.configs[0].address() + &archives.describe_choice();
+    let name = archives.name(0) + &archives.describe_choice();
     let beacon = options.watch.then(|| Beacon::of_purge(&archives.connection, name, interval));
     loop {
         match round(options, &archives, beacon.as_ref(), &stop) {
@@ -212,12 +212,17 @@ fn choose<'a>(
     }
     let limits = Vec::from_iter(chosen.iter().map(|listed| plan.limit(listed)));
     let allowed = Vec::from_iter(limits.iter().map(|limit| limit.as_ref().map_or(Some(Cut::Whole), |limit| limit.cut)));
+    // What would go if nothing had to stay.
+    let mut unguarded = wanted.clone();
     if let Some(size) = options.max_size {
+        add_for_size(&chosen, &vec![Some(Cut::Whole); chosen.len()], &mut unguarded, size, now);
         add_for_size(&chosen, &allowed, &mut wanted, size, now);
     }
     let mut removals = Vec::new();
-    for (((listed, wanted), allowed), limit) in chosen.into_iter().zip(wanted).zip(allowed).zip(limits) {
-        let (cut, kept_for) = (wanted.min(allowed), limit.filter(|_| allowed < wanted).map(|limit| limit.reason));
+    for (index, (listed, limit)) in chosen.into_iter().zip(limits).enumerate() {
+        let (cut, allowed, wanted) =
+            (wanted[index].min(allowed[index]), allowed[index], wanted[index].max(unguarded[index]));
+        let kept_for = limit.filter(|_| allowed < wanted).map(|limit| limit.reason);
         match cut.map(|_| guards.find_fork(listed)).transpose()?.flatten() {
             Some(fork) => removals.push(Removal { listed, wanted, cut: None, kept_for: Some(fork) }),
             None => removals.extend(wanted.map(|_| Removal { listed, wanted, cut, kept_for })),

@@ -74,7 +74,7 @@ pub fn run(options: &Options) -> Result<()> {
         return Err(Exit::Usage.because(cause));
     }
     let (stop, mut last_failure) = (Stop::on_signal(), None);
-    let name = format!("{} to {}{}", primary.address(), standby.address(), archives.describe_choice());
+    let name = format!("{} to {}{}", archives.name(0), archives.name(1), archives.describe_choice());
     let beacon = options.watch.then(|| Beacon::of_replicate(&archives.connection, name, RETRY_PAUSE));
     loop {
         match copy(options, &archives, beacon.as_ref(), &stop, &mut last_failure) {
