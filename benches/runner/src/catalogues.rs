@@ -64,9 +64,7 @@ pub fn measure(rig: &mut Rig, case: &Case, contender: &Contender, rounds: usize)
     rig.stop_all();
     let (stream_id, disk) = (rig.new_stream(), TempDir::with_prefix("aconn-bench-")?);
     let mut trial = Trial { rig, case, contender, stream_id, disk };
-    let answers = if case.kind == FOLLOWING { trial.follow(rounds) } else { trial.keep_up(rounds) };
-    trial.rig.stop_all();
-    answers
+    if case.kind == FOLLOWING { trial.follow(rounds) } else { trial.keep_up(rounds) }
 }
 
 impl Trial<'_> {
@@ -115,6 +113,8 @@ impl Trial<'_> {
         std::thread::sleep(SETTLING);
         let cpu = (0..rounds).map(|_| measure_cpu(&[archive.0.id(), host as u32])).collect::<Result<Vec<_>>>()?;
         let noticed = self.ask(Program::Native, "noticing")?["noticed"].clone();
+        // The host ends first, or each of its sources would warn of the driver.
+        self.rig.stop_all();
         Ok(cpu.into_iter().map(|cpu| json!({"cpu": cpu, "floorCpu": floor, "noticed": noticed})).collect())
     }
 
