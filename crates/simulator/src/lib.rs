@@ -1,10 +1,9 @@
 //! Runs the real conductor, sources and sinks against models of a driver, Archives, a cluster and operators, in virtual time.
 //!
 //! The models speak Aeron's protocols through memory of Aeron's layouts, so no line of the library knows the
-//! difference. One seed decides everything. CONTRIBUTING.md says how to run one.
+//! difference. A script decides everything. CONTRIBUTING.md says how to run one.
 
 #![cfg(test)]
-#![allow(dead_code, unused_imports, unused_macros)]
 
 mod cluster;
 mod driver;
@@ -16,8 +15,6 @@ mod site;
 mod sources;
 mod suite;
 
-use framework::{Scenario, run_seeds};
-
-const FAULTS_PER_SEED: u64 = 25;
+use framework::Scenario;
 
 const SCENARIOS: &[Scenario] = &[sources::SCENARIO, sinks::SINKS, sinks::PRODUCERS, sinks::RELAY, cluster::SCENARIO];

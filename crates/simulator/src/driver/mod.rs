@@ -284,7 +284,11 @@ impl Driver {
     /// Has a publication wait for the network as for a subscriber. Gives that one's id, and where it begins.
     pub fn add_sender(&mut self, publication_id: RegistrationId) -> Option<(RegistrationId, Position)> {
         let id = self.publications[&publication_id].is_open().then(|| self.next_id())?;
-        Some((id, self.add_position(publication_id, id).1))
+        self.add_position(publication_id, id);
+        // A sender never goes back, however far behind a local subscriber is.
+        let publication = &self.publications[&publication_id];
+        publication.position_of(id)?.set_position(publication.consumed);
+        Some((id, publication.consumed))
     }
 
     fn new_log(
@@ -374,18 +378,14 @@ impl Driver {
             // The error goes to whichever came later, and the other is not told.
             return self.refuse(publication_id.max(subscription_id), Shortage::Counters);
         }
-        let (counter_id, _) = self.add_position(publication_id, subscription_id);
+        let counter_id = self.add_position(publication_id, subscription_id);
         let image =
             Encoder::default().long(publication_id.0).int(session_id.0).int(stream_id.0).long(subscription_id.0);
         self.cnc.broadcast(ON_AVAILABLE_IMAGE, &image.int(counter_id.0).0);
     }
 
-    /// Gives the id of the subscriber's counter, and where it joins.
-    fn add_position(
-        &mut self,
-        publication_id: RegistrationId,
-        subscription_id: RegistrationId,
-    ) -> (CounterId, Position) {
+    /// Gives the id of the subscriber's counter.
+    fn add_position(&mut self, publication_id: RegistrationId, subscription_id: RegistrationId) -> CounterId {
         let publication = self.publications.get_mut(&publication_id).unwrap();
         let key = stream_key(subscription_id, publication.session_id, publication.stream_id);
         let owner = [subscription_id, publication_id];
@@ -395,7 +395,7 @@ impl Driver {
         position.counter.set_position(start);
         publication.log.set_connected(true);
         publication.links.insert(subscription_id, position);
-        (counter_id, start)
+        counter_id
     }
 
     /// The id of each publication that a subscription has, with that and the subscriber's position.

@@ -15,7 +15,7 @@ pub use script::{Fault, FaultKind, Script, Setup};
 pub use stored::{check_expected_failures, check_kept_scripts, is_expected_to_fail, load};
 pub use time::Millis;
 pub use verdict::Verdict;
-pub use world::{Actor, Directory, Host, Inflicted, World};
+pub use world::{Actor, Directory, Inflicted, World};
 
 pub(crate) use script::fault_kinds;
 pub(crate) use verdict::{fail, require};

@@ -140,11 +140,6 @@ impl Actor {
         EPOCH_AT_START + self.now() + self.host.skew.get()
     }
 
-    /// The end of an outage that begins now.
-    pub fn later(&self) -> Millis {
-        self.now() + self.outage()
-    }
-
     pub fn tell(&self, event: impl Display) {
         self.world.tell(format_args!("{}: {event}", self.name));
     }

@@ -38,8 +38,10 @@ fault_kinds! {
         PurgeSegments,
         /// The amount is the percentage that is removed.
         Truncate,
-        Purge,
-        /// `aconn purge` removes the oldest recordings that have stopped: one more than the amount.
+/// As `Truncate`, between two frames of one message.
+CutMessage,
+Purge,
+/// `aconn purge` removes the oldest recordings that have stopped: one more than the amount.
         Retention,
         /// `archive-1:archive-0` copies into the first from the second.
         Replicate,
@@ -58,7 +60,7 @@ impl Site {
             NoCounters => self.driver(victim)?.shortage = Some((Shortage::Counters, until)),
             NoSpace => self.driver(victim)?.shortage = Some((Shortage::Space, until)),
             StepClock => self.world.host(victim).skew.update(|skew| skew + fault.amount),
-            StopRecording | StopReplays | PurgeSegments | Truncate | Purge | Retention | Replicate => {
+            StopRecording | StopReplays | PurgeSegments | Truncate | CutMessage | Purge | Retention | Replicate => {
                 self.operate(kind, self.archive_index(victim)?, detail, fault.amount)?;
             }
             _ => self.befall_archive(kind, self.archive_index(victim)?, detail, until, fault.amount)?,

@@ -1,7 +1,7 @@
 //! What operators do to an Archive that is running.
 
 use super::archive::{Context, Run, SEGMENT_LENGTH, Stored};
-use super::truth::Removal;
+use super::truth::{FrameId, Removal, Truth};
 use super::{Site, SiteFault};
 use aconn_base::ids::{Position, RecordingId};
 
@@ -32,9 +32,10 @@ impl Site {
                 run.stop_replays(cx, id, position);
                 cx.catalogue.purge_segments(id, position, cx.truth);
             }
-            SiteFault::Truncate => {
-                let id = choose(cx, detail, |stored| is_stopped(stored) && !stored.frames.is_empty())?;
-                let position = at_percent(cx.catalogue.recordings[&id].frames.keys().rev().copied().collect(), amount);
+            SiteFault::Truncate | SiteFault::CutMessage => {
+                let cuts = |stored: &Stored| cuts(stored, cx.truth, kind == SiteFault::CutMessage);
+                let id = choose(cx, detail, |stored| is_stopped(stored) && !cuts(stored).is_empty())?;
+                let position = at_percent(cuts(&cx.catalogue.recordings[&id]), amount);
                 cx.actor.tell(format_args!("recording {id} is truncated to {position}"));
                 run.stop_replays(cx, id, Position::MAX);
                 cx.catalogue.truncate(id, position, cx.truth);
@@ -93,6 +94,21 @@ fn choose(cx: &Context, passed: &str, fits: impl Fn(&Stored) -> bool) -> Option<
 fn segment_starts(stored: &Stored) -> Vec<Position> {
     let second = stored.recording.start_position.round_down(SEGMENT_LENGTH) + SEGMENT_LENGTH;
     (0..).map(|count| second + count * SEGMENT_LENGTH).take_while(|&start| start <= stored.end).collect()
+}
+
+/// Where a recording can be truncated, from its end backwards.
+fn cuts(stored: &Stored, truth: &Truth, is_within_message: bool) -> Vec<Position> {
+    let is_later_frame = |id: FrameId| {
+        let message = truth.frame(id).message.map(|index| &truth.publications[id.publication].messages[index]);
+        message.is_some_and(|message| message.frames.start < id.index)
+    };
+    stored
+        .frames
+        .iter()
+        .rev()
+        .filter(|(_, frame)| is_later_frame(frame.id) == is_within_message)
+        .map(|(&at, _)| at)
+        .collect()
 }
 
 fn at_percent(positions: Vec<Position>, percent: i64) -> Position {

@@ -120,7 +120,7 @@ impl Generator<'_> {
                 self.script.setup.set(key("until"), from + dice.pick(0..600));
             }
         }
-        if options::archive_count(self.setup()) > 1 && dice.one_in(if self.theme == Theme::Standby { 2 } else { 6 }) {
+        if options::archive_count(self.setup()) > 1 && dice.one_in(if self.theme == Theme::Standby { 2 } else { 3 }) {
             self.script.setup.set(key("only"), dice.pick(0..2));
         }
     }
@@ -146,7 +146,7 @@ impl Generator<'_> {
         let mut site_kinds = Vec::from_iter(outages.into_iter().filter(|_| dice.one_in(share)));
         let own_kinds: &[SiteFault] = match self.theme {
             Theme::Outages => &[KillArchive, StopRecording],
-            Theme::Removals => &[PurgeSegments, Truncate, Purge, Retention],
+            Theme::Removals => &[PurgeSegments, Truncate, CutMessage, Purge, Retention],
             Theme::Crowd => &[StepClock, Purge],
             Theme::SeveralArchives => &[KillArchive, KillArchive, StopRecording, PurgeSegments, Purge, Replicate],
             Theme::Standby => &[Replicate, Replicate, Replicate, KillArchive, Purge, PurgeSegments],
@@ -207,7 +207,7 @@ impl Generator<'_> {
             Backup | StopRecording => self.add(kind, archive, 0, 0),
             Retention => self.add(kind, archive, 0, dice.pick(0..3)),
             StopReplays | Purge => self.add(kind, recording, 0, 0),
-            PurgeSegments | Truncate => self.add(kind, recording, 0, dice.pick(0..100)),
+            PurgeSegments | Truncate | CutMessage => self.add(kind, recording, 0, dice.pick(0..100)),
             Replicate if self.theme == Theme::Standby && !dice.one_in(5) => self.add(kind, "archive-1:archive-0", 0, 0),
             Replicate => self.add(kind, format!("{archive}:archive-{}", (index + 1) % count), 0, 0),
         }
@@ -223,7 +223,12 @@ impl Generator<'_> {
 
     fn add_rewrite(&mut self) {
         self.close_publishers(4000);
-        self.add(SiteFault::Truncate, "archive-0", 0, self.dice.pick(0..100));
+        self.add(
+            self.dice.among(&[SiteFault::Truncate, SiteFault::Truncate, SiteFault::CutMessage]),
+            "archive-0",
+            0,
+            self.dice.pick(0..100),
+        );
         self.time += self.dice.among(&[1, 50, 3000]);
         self.add(HostFault::Extend, "archive-0", self.dice.pick(10..2000), 0);
     }

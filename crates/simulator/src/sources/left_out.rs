@@ -11,7 +11,6 @@ use aconn_base::config::Mode;
 
 type Change = fn(&mut Script);
 
-/// Earlier entries can give a consumer a token, which later ones go by.
 const ENTRIES: &[(&str, Change)] = &[
     ("a-position-skips-what-an-overlapping-recording-gains", |script| {
         if may_overlap(script) {
@@ -43,7 +42,7 @@ const ENTRIES: &[(&str, Change)] = &[
     }),
     ("a-producer-that-fails-over-is-read-twice", |script| {
         // However its last values come to be missing, its next life sends them again.
-        if [Truncate, Purge, Retention, PowerCut, Restore, Wipe].into_iter().any(|kind| has(script, kind)) {
+        if [Truncate, CutMessage, Purge, Retention, PowerCut, Restore, Wipe].into_iter().any(|kind| has(script, kind)) {
             script.setup.remove("producer");
         }
     }),
@@ -54,16 +53,53 @@ const ENTRIES: &[(&str, Change)] = &[
             script.setup.remove("pinned-term");
         }
     }),
+    ("a-clock-that-is-ahead-hides-later-publishers", |script| {
+        if consumers(script).iter().any(|it| it.archives.len() > 1) {
+            (0..options::archive_count(&script.setup))
+                .for_each(|it| script.setup.remove(&format!("archive-{it}.skew")));
+            script.faults.retain(|fault| !is_archive_clock_step(fault));
+        }
+    }),
+    ("a-copy-that-grows-behind-a-later-one-is-never-read", |script| {
+        if has(script, Replicate) && may_overlap(script) {
+            change_consumers(script, |_| true, "only", false);
+            script.faults.retain(|fault| !fault.is(HostFault::FailOver));
+        }
+    }),
+    ("pinned-ids-that-are-recorded-again-are-taken-for-two", |script| {
+        if options::archive_count(&script.setup) > 1 {
+            script.setup.remove("pinned-term");
+        }
+    }),
+    ("a-restore-after-a-wipe-is-read-again", |script| {
+        let last_restore = script.faults.iter().rfind(|fault| fault.is(Restore)).map_or(0, |fault| fault.at);
+        script.faults.retain(|fault| !fault.is(Wipe) || fault.at > last_restore);
+    }),
+    ("a-copy-that-fills-a-hole-is-read-out-of-order", |script| {
+        if has(script, Replicate) && script.setup.number("archives", 1) > 1 {
+            change_consumers(script, |_| true, "only", false);
+        }
+    }),
+    ("a-cut-message-is-reported-again-after-an-extension", |script| {
+        if has(script, HostFault::Extend) {
+            script.faults.retain(|fault| !fault.is(CutMessage));
+        }
+    }),
     ("copies-are-read-interleaved", |script| {
         if has(script, Replicate) {
-            let reads_copies = |it: &Options| it.is_many;
-            change_consumers(script, reads_copies, "mode", false);
+            let fails_over = has(script, HostFault::FailOver);
+            change_consumers(script, |it| it.archives.len() == 1 || fails_over, "many", false);
         }
     }),
 ];
 
+/// One entry's change can bring about another's case, so it goes on until none has anything left to change.
 pub fn leave_out(script: &mut Script) {
+    let before = script.clone();
     ENTRIES.iter().filter(|(name, _)| is_expected_to_fail(name)).for_each(|(_, change)| change(script));
+    if *script != before {
+        leave_out(script);
+    }
 }
 
 fn has(script: &Script, kind: impl FaultKind) -> bool {

@@ -37,6 +37,7 @@ struct System {
     site: Site,
     publishers: Publishers,
     consumers: Vec<Consumer>,
+    patience: Millis,
 }
 
 fn play(world: &Rc<World>, script: &Script) {
@@ -45,10 +46,14 @@ fn play(world: &Rc<World>, script: &Script) {
     let has_remote = options.iter().any(|options| options.host == REMOTE);
     let site = Site::new(world, setup, &[STREAM_ID], options::archive_count(setup), has_remote);
     let consumers = options.into_iter().map(|options| Consumer::new(world, options)).collect();
-    let mut system = System { site, publishers: Publishers::new(world, setup), consumers };
+    // A driver whose clock is set back waits that much longer before it times a dead client out.
+    let steps =
+        script.faults.iter().filter(|fault| fault.is(SiteFault::StepClock) && !fault.victim.starts_with("archive"));
+    let patience = PATIENCE - steps.map(|fault| fault.amount.min(0)).sum::<Millis>();
+    let mut system = System { patience, site, publishers: Publishers::new(world, setup), consumers };
     while world.now() <= script.calm_at() || system.publishers.has_short_ones() {
         system.step(|last_step| script.due(last_step, world.now()));
-        if world.now() > script.calm_at() + PATIENCE {
+        if world.now() > script.calm_at() + patience {
             fail!("stuck", "the short publishers have not finished");
         }
     }
@@ -82,10 +87,10 @@ impl System {
 
     /// `awaited` says what has yet to happen.
     fn run_until(&mut self, verdict: &'static str, awaited: impl Fn(&Self) -> Option<String>) {
-        let deadline = self.site.world.now() + PATIENCE;
+        let deadline = self.site.world.now() + self.patience;
         while let Some(awaited) = awaited(self) {
             if self.site.world.now() > deadline {
-                fail!(verdict, "{awaited}, {PATIENCE} ms after the faults");
+                fail!(verdict, "{awaited}, {} ms after the faults", self.patience);
             }
             (0..STEPS_BETWEEN_CHECKS).for_each(|_| self.step(|_| &[]));
         }
@@ -129,5 +134,5 @@ fn befall<H>(site: &mut Site, host: &str, life: &mut Life<H>, kind: HostFault, u
 
 #[test]
 fn sources_give_the_one_right_outcome() {
-    crate::framework::run_seeds(&SCENARIO, 1200);
+    crate::framework::run_seeds(&SCENARIO, 1500);
 }

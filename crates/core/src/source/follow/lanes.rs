@@ -341,7 +341,8 @@ fn has_read_all(lane: &Lane, cx: &Context) -> bool {
     // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
     let has_overrun = !cx.config.follows() && reached > entry.recorded.max(boundary);
     // An ARCHIVE source does not report what a recording gained after its create, so the token must leave that open.
-    let may_have_grown = !cx.config.follows() && entry.recording.is_active() && entry.recording.stop_time.is_none();
+    let was_active = entry.recording.is_active() && entry.recording.stop_time.is_none();
+    let may_have_grown = !cx.config.follows() && (was_active || entry.recorded > reached);
     (entry.is_purged() && !may_have_grown)
         || (!entry.is_purged()
             && !entry.is_active()

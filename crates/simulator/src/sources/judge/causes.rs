@@ -26,7 +26,7 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
         Status::DriverRefused => gives_up && has_suffered(&[NoCounters, NoSpace]),
         _ if options.mode == Mode::Live => false,
         Status::ArchiveFailed => {
-            let stops_replays = [StopReplays, PurgeSegments, Truncate, Purge, Retention];
+            let stops_replays = [StopReplays, PurgeSegments, Truncate, CutMessage, Purge, Retention];
             gives_up && (evidence.was_disturbed() || world.has_suffered(&stops_replays, None, run.started_at))
         }
         Status::AmbiguousRecording => evidence.follows() && !options.is_many && had_rivals(evidence),

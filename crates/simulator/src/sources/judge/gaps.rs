@@ -3,11 +3,14 @@
 use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
 use super::rules::Rule;
-use crate::framework::{fail, require};
+use crate::framework::{FaultKind, fail, require};
+use crate::site::SiteFault;
 use crate::site::archive::SEGMENT_LENGTH;
 use crate::site::truth::{Frame, FrameId, Removal, Stretch};
 use aconn_base::event::Event;
-use aconn_base::ids::{Position, SessionId};
+use aconn_base::ids::{Position, RecordingId, SessionId};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 /// The frames that a sized GAP would cover, if it began at the first.
 struct Cover {
@@ -17,6 +20,8 @@ struct Cover {
     is_adjacent: bool,
     /// It ends where a recording, a term or the publication begins or ends.
     ends_at_edge: bool,
+    /// It covers the next message that is due.
+    has_next_due: bool,
 }
 
 impl Account {
@@ -50,7 +55,9 @@ impl Account {
             (0..evidence.truth.publications.len()).filter(|&it| evidence.publication(it).has_session(session_id));
         let covers = publications.flat_map(|publication| self.covers(evidence, publication, bytes));
         let covers = covers.filter(|cover| cover.is_adjacent || cover.ends_at_edge);
-        let Some(cover) = covers.max_by_key(|cover| (cover.ends_at_edge, cover.is_adjacent)) else {
+        let Some(cover) =
+            covers.min_by_key(|cover| Reverse((cover.ends_at_edge, cover.has_next_due, cover.is_adjacent)))
+        else {
             fail!(
                 "false-gap",
                 "{name} was told of {bytes} bytes, and no hole of that size comes next in session {session_id}"
@@ -108,9 +115,20 @@ impl Account {
                 {
                     continue;
                 }
+                // Once a source has begun a publication, it cannot be further on than what it has delivered or reported.
+                let is_owed = |&at: &usize| {
+                    publication.frames[at].message.is_some_and(|message| {
+                        self.fate(evidence, MessageId { publication: index, index: message }) == Fate::Owed
+                    })
+                };
+                let is_too_far = progress.last_delivered.is_some() && path[..first].iter().any(is_owed);
+                if is_too_far || ends_within_message(&publication.frames, run[last]) {
+                    continue;
+                }
                 covers.push(Cover {
                     publication: index,
                     is_adjacent: path[..first].iter().all(|at| is_padding(at) || *at < progress.reported_to),
+                    has_next_due: next_due.is_some_and(|id| frames.contains(&evidence.message(id).frames.start)),
                     ends_at_edge: is_edge(&publication.frames, run[last]),
                     frames,
                 });
@@ -162,7 +180,8 @@ impl Account {
     pub fn unknown_ends<'a>(&self, evidence: &Evidence<'a>, publication: usize) -> impl Iterator<Item = &'a Stretch> {
         let excuse = |&(index, stretch): &(usize, &Stretch)| {
             let (gone_at, _) = stretch.gone?;
-            let is_named = evidence.run.checkpoint_at.is_some_and(|time| stretch.began_at <= time);
+            let is_named = evidence.run.checkpoint_at.is_some_and(|time| stretch.began_at <= time)
+                || (evidence.options.names_first_recording && stretch.recording_id == RecordingId::FIRST);
             let is_known = is_named || gone_at >= evidence.run.started_at;
             let has_seen_stop =
                 stretch.stopped_at.is_some_and(|stop| evidence.has_seen_change(stretch.archive, stop, gone_at));
@@ -184,8 +203,25 @@ impl Account {
         // An extension is proved only by reading the last frame again, so the purge of its segment leaves a doubt too.
         let is_in_doubt =
             publication.branches.len() > 1 && publication.frames.iter().any(|frame| !evidence.is_held(frame));
-        usize::from(is_beyond_end.is_some()) + if is_in_doubt { publication.branches.len() } else { 0 }
+        // A recording that a restore has cut back gets another stop time, as if it had been extended since.
+        let restores = Vec::from_iter(evidence.faults(|fault| fault.kind == SiteFault::Restore.name()));
+        let cut_times = BTreeSet::from_iter(
+            publication
+                .frames
+                .iter()
+                .flat_map(|it| &it.stays)
+                .filter_map(|it| it.removed.filter(|it| it.1 == Removal::Truncation).map(|it| it.0)),
+        );
+        let restored = restores.iter().filter(|(time, _)| cut_times.contains(time)).count();
+        restored + usize::from(is_beyond_end.is_some()) + if is_in_doubt { publication.branches.len() } else { 0 }
     }
+}
+
+/// Whether the next frame is of the same message, and was recorded and removed together with this one.
+fn ends_within_message(frames: &[Frame], last: usize) -> bool {
+    let times = |frame: &Frame| Vec::from_iter(frame.stays.iter().map(|stay| stay.since));
+    let is_alike = |next: &Frame| next.message == frames[last].message && times(next) == times(&frames[last]);
+    !is_edge(frames, last) && frames.get(last + 1).is_some_and(is_alike)
 }
 
 fn is_edge(frames: &[Frame], last: usize) -> bool {

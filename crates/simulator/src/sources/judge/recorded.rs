@@ -4,8 +4,8 @@ use super::Checkpoint;
 use super::evidence::{Evidence, MessageId};
 use super::rules::Rule;
 use crate::framework::{Millis, fail, require};
-use crate::site::MAIN;
 use crate::site::truth::{Frame, Removal, Stay};
+use crate::site::{MAIN, SiteFault};
 use aconn_base::event::*;
 use aconn_base::ids::SessionId;
 use std::collections::{BTreeMap, BTreeSet};
@@ -317,7 +317,9 @@ impl Account {
     /// All that was recorded when this run began must be settled.
     fn check_nothing_left(&self, evidence: &Evidence) {
         let started_at = evidence.run.started_at;
-        for publication in 0..evidence.truth.publications.len() {
+        // After `Rule::UnknownCut` it cannot tell which messages those are, and leaves the rest for the next run.
+        let is_rewritten = |it: usize| self.progress(it).unsized_gaps > 0 && self.unknown_cuts(evidence, it) > 0;
+        for publication in (0..evidence.truth.publications.len()).filter(|&it| !is_rewritten(it)) {
             if let Some(id) = self.next_on_offer(evidence, publication, started_at, |stay| stay.since < started_at) {
                 fail!(
                     "early-end",
@@ -402,5 +404,11 @@ fn may_have_lost(evidence: &Evidence, index: usize) -> bool {
     });
     let had_ended = publication.ended_at().is_some_and(|end| Some(end) <= evidence.run.created_at);
     let is_out_of_sight = (had_ended || evidence.options.host != MAIN) && evidence.was_disturbed();
-    has_stopped_early || is_out_of_sight || publication.frames.iter().any(|frame| !evidence.is_held(frame))
+    // A publication whose driver died has no end of stream.
+    let may_be_cut_off =
+        evidence.site.world.has_suffered(&[SiteFault::KillDriver], Some(MAIN), publication.branches[0].began_at);
+    has_stopped_early
+        || is_out_of_sight
+        || may_be_cut_off
+        || publication.frames.iter().any(|frame| !evidence.is_held(frame))
 }

@@ -16,6 +16,7 @@ use super::fault::FollowFault;
 use super::live_stream::LiveStream;
 use super::notifier::LaneNotice;
 use super::progress::{Attachment, Positions, Progress};
+use super::published::Published;
 use super::seek::Seek;
 use crate::runtime::mailbox::NoticeId;
 use crate::source::token::{Bookmark, Fingerprint};
@@ -329,6 +330,17 @@ impl Lane {
         })
     }
 
+    /// What its publisher wrote beyond a stopped recording whose end is missing. The same GAP must cover that.
+    fn unrecorded_after(&self, cx: &Context, obstacle: &Obstacle) -> i64 {
+        let entry = self.entry(cx);
+        let is_last = !entry.is_active() && obstacle.missing.end >= entry.due.end && entry.merged.is_none();
+        let is_continued =
+            || cx.catalogue.after(self.entry_id).any(|it| it.recording.session() == entry.recording.session());
+        // A producer sends again what was not recorded.
+        let is_lost = is_last && cx.config.follows() && entry.recording.producer().is_none() && !is_continued();
+        entry.published.end().filter(|_| is_lost).map_or(0, |end| (end - obstacle.missing.end).max(0))
+    }
+
     fn pass_obstacle(&mut self, cx: &mut Context, obstacle: Obstacle, is_unproven: bool) -> Outcome {
         let was_recorded = !matches!(obstacle.cause, Cause::Unrecorded | Cause::BeforeRecording | Cause::NeverBegan);
         if cx.is_creating {
@@ -336,10 +348,17 @@ impl Lane {
         } else if was_recorded && !cx.config.skip_missing {
             return Err(FollowFault::Missing(&self.entry(cx).recording, obstacle).into());
         }
-        let bytes = if is_unproven && obstacle.cause == Cause::SegmentsRemoved { -1 } else { obstacle.bytes() };
+        let bytes = match obstacle.bytes() {
+            _ if is_unproven && obstacle.cause == Cause::SegmentsRemoved => -1,
+            -1 => -1,
+            bytes => bytes + self.unrecorded_after(cx, &obstacle),
+        };
         if obstacle.cause == Cause::NeverBegan {
             let recording = &self.entry(cx).recording;
             cx.notifier.report.warn(Topic::Replay, format_args!("{recording} is a GAP: {}", obstacle.cause));
+        }
+        if bytes > obstacle.bytes() {
+            self.entry_mut(cx).published = Published::Unknown;
         }
         self.entry_mut(cx).skip(&obstacle);
         if obstacle.cause != Cause::BeforeRecording {
