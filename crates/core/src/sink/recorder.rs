@@ -60,7 +60,6 @@ pub(super) struct Recorder {
     /// What a producer adds to the recording's channel. No other recording has the same.
     mark: Vec<(&'static str, String)>,
     pub survey: Survey,
-    publication_mark: Option<PublicationMark>,
     /// A recording that has this publication's session id, and another's messages. An Archive on another driver goes
     /// on with a dead publisher's until that driver times the session out.
     pub foreign_recording: Option<RecordingId>,
@@ -89,7 +88,6 @@ impl Recorder {
             complaint: None,
             mark: Vec::new(),
             survey: Survey::Unasked,
-            publication_mark: None,
             foreign_recording: None,
         }
     }
@@ -114,20 +112,17 @@ impl Recorder {
         Ok(())
     }
 
-    /// Call it before `poll_started`. A channel that has no room for the mark is recorded without.
-    pub fn set_publication_mark(&mut self, mark: &PublicationMark) {
-        if self.publication_mark.is_none() {
-            let marked = mark.added_to(&self.recorded_channel(SessionId::MIN));
-            self.publication_mark = marked.to_string().parse::<Channel>().is_ok().then(|| mark.clone());
-            self.survey = Survey::Done(None);
-        }
+    /// A channel that has no room for the mark is recorded without.
+    fn marked_channel(&self, session_id: SessionId, mark: &PublicationMark) -> Channel {
+        let plain = self.recorded_channel(session_id);
+        let marked = self.survey.hints().iter().fold(mark.added_to(&plain), |it, (key, value)| it.with(key, value));
+        if marked.to_string().parse::<Channel>().is_ok() { marked } else { plain }
     }
 
     fn recorded_channel(&self, session_id: SessionId) -> Channel {
         let channel = recorded_channel(&self.connection.channel, session_id, self.archive.is_local(), self.values);
         let channel = if self.connection.archives.is_empty() { channel } else { channel.with(INDEX_KEY, self.index) };
-        let channel = self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value));
-        self.publication_mark.iter().fold(channel, |channel, mark| mark.added_to(&channel))
+        self.mark.iter().fold(channel, |channel, (key, value)| channel.with(key, value))
     }
 
     /// A producer's recording counts even if it has stopped, which a newer life can have done by now.
@@ -142,7 +137,7 @@ impl Recorder {
     }
 
     fn begin(&mut self, recording: &Recording) -> State {
-        self.position = recording.start_position;
+        (self.position, self.survey) = (recording.start_position, Survey::Done(None));
         State::Recording { id: recording.id, asked_at: self.client.now(), position: None }
     }
 
@@ -177,12 +172,12 @@ impl Recorder {
     }
 
     /// Where the recording starts, once it has begun.
-    pub fn poll_started(&mut self, log: &PublicationLog) -> Outcome<Option<Position>> {
+    pub fn poll_started(&mut self, log: &PublicationLog, mark: &PublicationMark) -> Outcome<Option<Position>> {
         let session_id = log.session_id;
         self.archive.poll()?;
         self.complaint = self.archive.take_complaint().or(self.complaint.take());
         let (now, stream_id, is_local) = (self.client.now(), self.connection.stream_id, self.archive.is_local());
-        let channel = self.recorded_channel(session_id);
+        let channel = self.marked_channel(session_id, mark);
         let doing = format_args!("cannot record {channel} stream {stream_id}");
         let archive = self.archive.clone();
         let subscribe = || archive.call(Request::StartRecording { channel: channel.to_string(), stream_id, is_local });
