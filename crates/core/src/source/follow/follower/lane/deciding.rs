@@ -4,7 +4,7 @@ use super::{Claim, IDLE, Lane, State};
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::entry::{Defect, Entry};
 use crate::source::follow::follower::fault::FollowFault;
-use crate::source::follow::follower::view::{Cause, Obstacle, Published, Tail};
+use crate::source::follow::follower::view::{Cause, Obstacle, Tail};
 use crate::source::follow::notice::LaneNotice;
 use crate::source::follow::progress::Positions;
 use aconn_archives::{Absence, Join, Next};
@@ -153,7 +153,8 @@ impl Lane {
             cx.out.warn(Topic::Replay, format_args!("{} is a GAP: {cause}", obstacle.holder));
         }
         if let Some(bytes) = obstacle.bytes() {
-            cx.out.tell(self.slot, LaneNotice::Gap(if is_size_unknown { -1 } else { bytes }));
+            let unrecorded = self.take_unrecorded_after(cx, &obstacle);
+            cx.out.tell(self.slot, LaneNotice::Gap(if is_size_unknown || bytes < 0 { -1 } else { bytes + unrecorded }));
         }
         self.write_off(cx, cause, resume_at);
         self.skip_to(cx, resume_at);
@@ -161,16 +162,22 @@ impl Lane {
         Ok(())
     }
 
+    /// What the publisher wrote beyond a stopped publication whose end is missing. The same GAP covers that.
+    fn take_unrecorded_after(&self, cx: &mut Context, obstacle: &Obstacle) -> i64 {
+        let view = cx.catalogue.view(self.id);
+        if view.is_being_recorded() || obstacle.resume_at < view.recorded() || obstacle.missing.end < view.due_end() {
+            return 0;
+        }
+        // A producer sends again what was not recorded.
+        let is_lost = cx.config.follows() && view.publication.producer().is_none();
+        let published = std::mem::take(&mut cx.catalogue.watch(self.id).published);
+        published.position().filter(|_| is_lost).map_or(0, |end| (end - obstacle.missing.end).max(0))
+    }
+
     /// Sees that what has just been reported is not met again.
     fn write_off(&self, cx: &mut Context, cause: Cause, resume_at: Position) {
-        let (view, at) = (cx.catalogue.view(self.id), self.positions());
-        let is_last = view.next_held(at.reached).is_none();
-        let has_ended = !view.is_being_recorded() && resume_at >= view.recorded().min(view.due_end());
+        let is_last = cx.catalogue.view(self.id).next_held(self.reached()).is_none();
         let watched = cx.catalogue.watch(self.id);
-        // The GAP stands for all that the publisher wrote beyond here too, unless its size is known.
-        if has_ended && is_last && !matches!(cause, Cause::Absent(Absence::Unrecorded | Absence::BeforeRecording)) {
-            watched.published = Published::Unknown;
-        }
         match cause {
             Cause::Gone | Cause::Damaged(Defect::Abandoned | Defect::NeverBegan) => watched.tail = Tail::Reported,
             Cause::Absent(Absence::Truncated) | Cause::Damaged(Defect::Truncated | Defect::Rewritten) if is_last => {
