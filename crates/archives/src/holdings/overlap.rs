@@ -36,7 +36,7 @@ impl Publication {
         };
         let overlap = later.mark.as_ref()?.overlap(self.id, self.rank);
         let is_shown = match overlap {
-            Overlap::From(_) => true,
+            Overlap::From(_) => pairs().next().is_none() || pairs().any(overlaps),
             Overlap::Crowded => pairs().any(overlaps),
             Overlap::Unseen => pairs().any(|pair| overlaps(pair) && began_together(pair)),
             Overlap::None => false,

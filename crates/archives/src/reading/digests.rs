@@ -15,6 +15,11 @@ pub(super) struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
+    /// A copy is listed as empty, and then as active, before it holds what its original does.
+    pub fn may_be_arriving(&self) -> bool {
+        self.proven.is_none() && (self.publication.is_active() || !self.publication.has_bytes())
+    }
+
     pub fn tally(&self) -> Tally {
         Tally::of(self.publication.id(), self.publication.end())
     }
@@ -50,8 +55,17 @@ pub(super) fn find_members(tally: Tally, group: &[Candidate]) -> Option<Vec<bool
     Some(group.iter().map(|candidate| candidate.proven.is_some() || is_member.next() == Some(true)).collect())
 }
 
-/// How far each of `members` was read, given that they make up `tally`. None for all if several have grown.
-pub(super) fn find_positions(tally: Tally, members: &[Candidate]) -> Vec<Option<Position>> {
+/// How far a publication was read.
+#[derive(Clone, Copy)]
+pub(super) enum Reach {
+    Exactly(Position),
+    AtLeast(Position),
+    /// Several of its bucket have grown.
+    Unknown,
+}
+
+/// Given that `members` make up `tally`.
+pub(super) fn find_positions(tally: Tally, members: &[Candidate]) -> Vec<Reach> {
     let ends = Vec::from_iter(members.iter().map(|it| it.publication.end()));
     let proven = Vec::from_iter(members.iter().map(|it| it.proven.unwrap_or(it.publication.end())));
     let shortfall = |positions: &[Position]| {
@@ -63,12 +77,12 @@ pub(super) fn find_positions(tally: Tally, members: &[Candidate]) -> Vec<Option<
         let Some(index) = members.iter().position(explains) else { continue };
         let position = lengths.checked_mul(Tally::UNIT).and_then(|bytes| positions[index].0.checked_add(bytes));
         if let Some(position) = position.filter(|position| (0..LIMIT).contains(position)) {
-            let mut positions = Vec::from_iter(positions.iter().copied().map(Some));
-            positions[index] = Some(Position(position));
+            let mut positions = Vec::from_iter(positions.iter().copied().map(Reach::Exactly));
+            positions[index] = Reach::Exactly(Position(position));
             return positions;
         }
     }
     // Copies that are cut short hold less than was read, which leaves nothing in doubt.
     let has_grown = shortfall(&proven).lengths < 0;
-    proven.into_iter().map(|position| (!has_grown).then_some(position)).collect()
+    proven.into_iter().map(|position| if has_grown { Reach::Unknown } else { Reach::AtLeast(position) }).collect()
 }

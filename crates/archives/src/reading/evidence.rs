@@ -3,7 +3,7 @@
 //! Most are plainly unread, since their ranks are above all its buckets. For the rest, a bucket's digest shows which set
 //! of them was read, and a cursor vouches for those that lie below it on an Archive that the token knows.
 
-use super::digests::{Candidate, find_members, find_positions, find_run, sum};
+use super::digests::{Candidate, Reach, find_members, find_positions, find_run, sum};
 use crate::holdings::{Catalogue, Holdings, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bucket, Cursor, History, Tally};
@@ -17,7 +17,7 @@ pub(super) enum Verdict {
     Read(Rank, Position),
     /// The source began after it.
     Passed,
-    /// A silent Archive may show which.
+    /// A silent Archive may show which, or its own copy once that is whole.
     Awaited,
     Undecidable,
 }
@@ -50,7 +50,7 @@ pub(super) struct Evidence {
     /// Those that an Archive which the token does not know had when it first answered, and lie before the source's start.
     too_early: BTreeSet<PublicationId>,
 
-    has_silent: bool,
+    pub has_silent: bool,
     /// A digest has matched.
     pub is_confirmed: bool,
 }
@@ -281,13 +281,13 @@ impl Evidence {
         if let Some(is_member) = find_members(tally, group) {
             self.is_confirmed |= tally.count > 0;
             let members = Vec::from_iter(group.iter().zip(&is_member).filter(|it| *it.1).map(|it| *it.0));
-            let mut positions = find_positions(tally, &members).into_iter();
-            let verdict = |&is_member: &bool| match is_member {
-                true => {
-                    positions.next().flatten().map_or(Verdict::Undecidable, |position| Verdict::Read(top, position))
-                }
-                false => Verdict::Unread,
-            };
+            let mut verdicts = find_positions(tally, &members).into_iter().zip(&members).map(|found| match found {
+                (Reach::Exactly(position), _) => Verdict::Read(top, position),
+                (_, member) if member.may_be_arriving() => Verdict::Awaited,
+                (Reach::AtLeast(position), _) => Verdict::Read(top, position),
+                (Reach::Unknown, _) => Verdict::Undecidable,
+            });
+            let verdict = |&is_member: &bool| is_member.then(|| verdicts.next()).flatten().unwrap_or(Verdict::Unread);
             return is_member.iter().map(verdict).collect();
         }
         let bottom = index.checked_sub(1).map_or(Rank::default(), |older| self.buckets[older].top);
@@ -296,7 +296,7 @@ impl Evidence {
         let named = self.named.iter().flat_map(|&(id, _)| holdings.publication(id).places());
         let last_named = BTreeMap::from_iter(BTreeSet::from_iter(named));
         let is_short = (group.len() as i64) < tally.count;
-        let verdict = |&Candidate { publication, proven }: &Candidate| {
+        let verdict = |candidate @ &Candidate { publication, proven }: &Candidate| {
             // It has come to an Archive after that had purged and forgotten others of its age, as with `--again`.
             let has_returned = |(archive, id): (usize, RecordingId)| {
                 let catalogue = &holdings.catalogues[archive];
@@ -315,7 +315,8 @@ impl Evidence {
                 Some(position) if position >= publication.end() || !self.has_silent => Verdict::Read(top, position),
                 None if self.knows(publication) && self.is_at_home() && !may_be_forgotten => Verdict::Unread,
                 None if came_last && publication.order().rank > floor => Verdict::Unread,
-                _ if self.has_silent => Verdict::Awaited,
+                _ if self.has_silent || !publication.has_bytes() => Verdict::Awaited,
+                _ if is_short && is_at_an_edge && !came_last && candidate.may_be_arriving() => Verdict::Awaited,
                 _ if is_short && is_at_an_edge && !came_last => Verdict::Read(top, publication.end()),
                 _ => Verdict::Undecidable,
             }

@@ -3,6 +3,7 @@
 
 use crate::holdings::{Entry, Holdings, Publication};
 use crate::identity::{PublicationId, Rank};
+use crate::mark::ProducerKey;
 use crate::token::{Cursor, Finished, History, Owed, Summary, Tally};
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -152,6 +153,14 @@ impl Memory {
     pub fn owe(&mut self, owed: Owed) {
         self.history.owed.gap |= owed.gap;
         self.history.owed.removal |= owed.removal;
+        self.is_changed = true;
+    }
+
+    pub fn note_sequence_start(&mut self, key: ProducerKey, rank: Rank) {
+        let starts = &mut self.history.sequence_starts;
+        let latest = starts.extract_if(.., |(other, _)| *other == key).map(|(_, rank)| rank).fold(rank, Rank::max);
+        starts.drain(..starts.len().saturating_sub(History::MOST_SEQUENCE_STARTS - 1));
+        starts.push((key, latest));
         self.is_changed = true;
     }
 

@@ -77,7 +77,7 @@ pub struct Reading {
     values: Values,
     /// Those that have something due, and no lane that is reading them.
     unread: BTreeMap<Order, PublicationId>,
-    /// Those that only a silent Archive can show to be read or unread.
+    /// Those that only a silent Archive, or a copy that is being made, can show to be read or unread.
     undecided: BTreeSet<PublicationId>,
     /// Those that a token had begun and not finished.
     unfinished: BTreeSet<PublicationId>,
@@ -137,6 +137,9 @@ impl Reading {
     fn review(&mut self, holdings: &Holdings, id: PublicationId) {
         let publication = holdings.publication(id);
         self.memory.review(publication);
+        if self.memory.get(id).is_some_and(|known| matches!(known.place, Place::Open | Place::Finished)) {
+            self.note_sequence_start(holdings, id);
+        }
         if self.memory.get(id).is_some_and(|known| known.place != Place::Open && known.is_due(publication)) {
             self.unread.insert(publication.order(), id);
         } else {
@@ -163,7 +166,7 @@ impl Reading {
 
     /// Whether some publication is neither read nor unread until a silent Archive answers.
     pub fn has_undecided(&self) -> bool {
-        !self.undecided.is_empty()
+        !self.undecided.is_empty() && self.evidence.has_silent
     }
 
     /// Where `id` is due from, unless a lane has taken it further. None if nothing of it is ever due, or it is undecided.
@@ -192,6 +195,7 @@ impl Reading {
         let position = self.position(holdings, id).unwrap_or(publication.end());
         self.unread.remove(&publication.order());
         let known = self.memory.open(holdings, id);
+        self.note_sequence_start(holdings, id);
         Bookmark {
             publication: id,
             rank: known.rank,

@@ -60,6 +60,10 @@ impl Values {
         lives.reduce(|earlier, later| Last { value: earlier.value.max(later.value), ..later })
     }
 
+    fn has_earlier(&self, key: ProducerKey, order: Order) -> bool {
+        self.0.range((key, Order::default())..(key, order)).any(|(_, last)| last.value.is_some())
+    }
+
     pub fn note(&mut self, holdings: &Holdings, id: PublicationId, position: Position, value: Option<i64>) {
         let publication = holdings.publication(id);
         let (Some(key), Some(sequence)) = (publication.producer(), sequence_of(holdings, id)) else { return };
@@ -97,15 +101,25 @@ impl Reading {
         self.values.note(holdings, id, position, value);
     }
 
+    /// Has the token keep that `id` begins a sequence, if it also has values of an earlier one.
+    pub(super) fn note_sequence_start(&mut self, holdings: &Holdings, id: PublicationId) {
+        let publication = holdings.publication(id);
+        let Some(producer) = publication.producer.filter(|it| it.after.is_none() && publication.has_bytes()) else {
+            return;
+        };
+        if self.values.has_earlier(producer.key, publication.order()) {
+            self.memory.note_sequence_start(producer.key, publication.rank);
+        }
+    }
+
     /// For a lane at `position` in `id` that is about to read, once the lanes that it must follow have finished.
     pub fn join(&self, holdings: &Holdings, id: PublicationId, position: Position) -> Join {
         let publication = holdings.publication(id);
         let Some(producer) = publication.producer else { return Join::Whole };
         let is_at_start = position <= publication.published_from();
         let Some(Last { value: Some(delivered), is_exact }) = self.values.last(holdings, id) else {
-            let mut earlier =
-                self.values.0.range((producer.key, Order::default())..(producer.key, publication.order()));
-            let is_new = is_at_start && producer.after.is_none() && earlier.any(|(_, last)| last.value.is_some());
+            let is_new =
+                is_at_start && producer.after.is_none() && self.values.has_earlier(producer.key, publication.order());
             return if is_new && publication.is_listed() { Join::NewSequence } else { Join::Whole };
         };
         let own = self.memory.get(id).and_then(|known| known.value);

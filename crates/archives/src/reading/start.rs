@@ -4,7 +4,7 @@ use super::compaction::Compaction;
 use super::evidence::Evidence;
 use super::memory::{Known, Memory};
 use super::{InDoubt, Loss, Reading, Refusal};
-use crate::holdings::{Catalogue, Holdings, Publication};
+use crate::holdings::{Catalogue, Holdings, Order, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bookmark, Content, History, Token};
 use aconn_base::ids::{Position, RecordingId};
@@ -229,6 +229,8 @@ impl Start {
             it.publication = holdings.adopt(it.publication, it.rank, it.producer.map(|(key, _)| key));
             ids.insert(it.publication)
         });
+        let starts = history.sequence_starts.iter().map(|&(key, rank)| (key, Order { rank, sequence: 0 }));
+        holdings.sequence_starts.extend(starts);
         let named = history.finished.iter().map(|it| (it.publication, it.rank));
         let named = named.chain(bookmarks.iter().map(|it| (it.publication, it.rank))).collect();
         let mut start = Self::new(holdings, history.clone(), named);

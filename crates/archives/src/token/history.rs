@@ -114,6 +114,8 @@ pub(crate) struct History {
     /// The highest rank of all that have been begun, passed over or reported missing.
     pub horizon: Rank,
     pub owed: Owed,
+    /// Where producers last began a new sequence of values, in case the life that did so is removed.
+    pub sequence_starts: Vec<(ProducerKey, Rank)>,
 }
 
 /// All of a token but its bookmarks, ready to be written. The default is that of a source which has read nothing.
@@ -134,6 +136,7 @@ impl Summary {
 
 impl History {
     pub const MOST_CURSORS: usize = 8;
+    pub const MOST_SEQUENCE_STARTS: usize = 8;
     pub const MOST_FINISHED: usize = 256;
     const MOST_BUCKETS: usize = 12;
     /// Buckets are kept so that each holds about the same share of all that is newer, with this many added to that.
@@ -164,7 +167,14 @@ impl History {
     pub fn summary(&self) -> Summary {
         let (mut bytes, mut previous) = (Vec::new(), Rank::default());
         let out = &mut Writer(&mut bytes);
-        out.flags([self.owed.gap, self.owed.removal]);
+        out.flags([self.owed.gap, self.owed.removal, !self.sequence_starts.is_empty()]);
+        if !self.sequence_starts.is_empty() {
+            out.unsigned(self.sequence_starts.len() as u64);
+            for (key, rank) in &self.sequence_starts {
+                out.fixed::<4>(key.0.into());
+                rank.write(out, &mut previous);
+            }
+        }
         self.begins_at.write(out, &mut previous);
         self.horizon.write(out, &mut previous);
         out.unsigned(self.cursors.len() as u64);
@@ -196,7 +206,11 @@ impl History {
 
     pub(super) fn read(fields: &mut Reader) -> Option<Self> {
         let previous = &mut Rank::default();
-        let [gap, removal] = fields.flags()?;
+        let [gap, removal, has_starts] = fields.flags()?;
+        let start =
+            |fields: &mut Reader| Some((ProducerKey(fields.fixed::<4>()? as u32), Rank::read(fields, previous)?));
+        let sequence_starts =
+            fields.when(has_starts, |fields| fields.list(Self::MOST_SEQUENCE_STARTS, start))?.unwrap_or_default();
         let (begins_at, horizon) = (Rank::read(fields, previous)?, Rank::read(fields, previous)?);
         let cursors = fields.list(Self::MOST_CURSORS, |fields| {
             let [is_stale] = fields.flags()?;
@@ -220,6 +234,14 @@ impl History {
             })
         })?;
         let is_in_order = buckets.is_sorted_by(|one, next| one.top < next.top);
-        is_in_order.then_some(Self { finished, buckets, cursors, begins_at, horizon, owed: Owed { gap, removal } })
+        is_in_order.then_some(Self {
+            finished,
+            buckets,
+            cursors,
+            begins_at,
+            horizon,
+            owed: Owed { gap, removal },
+            sequence_starts,
+        })
     }
 }

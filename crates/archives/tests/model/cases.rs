@@ -450,6 +450,40 @@ fn a_life_joins_on_only_by_its_mark() {
 }
 
 #[test]
+fn a_new_sequence_is_remembered_when_its_first_life_has_gone() {
+    let mut world = World::new(1, true);
+    for count in [93, 63] {
+        let life = world.open_life(&[A], 1, None);
+        world.send(life, count);
+        world.close(life);
+    }
+    let token = Consumer::resume(&world, &[A], None).read(&world).token();
+    let next = world.open_life(&[A], 2, Some(63));
+    world.send(next, 1);
+    world.archives[A].recordings.remove(&RecordingId(1));
+    assert_eq!(rest(&world, &[A], &token), [(next, 0)]);
+}
+
+#[test]
+fn copies_that_are_seen_while_they_are_being_made_are_not_repeated() {
+    let mut world = World::new(2, true);
+    world.shorts(&[A], 700);
+    world.replicate(A, B, false);
+    let token = token_after_all(&world, &[A]);
+    world.purge(A, MESSAGE_BYTES, None);
+    let mut running = Consumer::resume(&world, &[A], Some(&token));
+    for original in world.listing(B) {
+        let stop_position = Some(Position::ZERO);
+        world.copy(original, A, replicate::Task { extends: None, from: Position::ZERO, stop_position, trim_to: None });
+    }
+    for _ in 0..2 {
+        running.look(&world).unwrap();
+        assert_eq!(running.read(&world).messages(), []);
+        world.replicate(B, A, true);
+    }
+}
+
+#[test]
 fn what_a_later_life_sends_again_is_not_missing() {
     let (mut world, mut token) = (World::new(2, true), None);
     fail_over(&mut world, 200, |world| token = Some(Consumer::resume(world, &[A], None).read_some(world, 110).token()));
