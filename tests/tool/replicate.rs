@@ -109,6 +109,23 @@ fn what_either_side_has_purged_is_copied_around() {
 }
 
 #[test]
+fn runs_on_two_hosts_spoil_no_copy() {
+    let (primary, standby) = (RemoteArchive::new(), RemoteArchive::new());
+    let (stream, hosts) = (primary.local(1001), [Site::new(), Site::new()]);
+    // Each has a temporary directory of its own, and so does not see the other's lock.
+    let script = format!("TMPDIR=$PWD exec aconn {}", command(&primary, &standby));
+    let race = || hosts.each_ref().map(|host| start_script(host, &script)).map(|running| running.end().ok());
+    (0..5).for_each(|index| _ = record(&stream, index * 1000..(index + 1) * 1000));
+    let mut sink = abi::recorder(&stream);
+    for index in 5..8 {
+        sink.send_and_flush(index * 1000..(index + 1) * 1000);
+        race();
+    }
+    Operator::of(&standby.local(1001)).await_stopped();
+    assert_numbers(&replay(&standby.local(1001), json!({"recordings": "ALL"})), 0..8000);
+}
+
+#[test]
 fn watching_follows_new_recordings_through_restarts_of_either_side() {
     let (site, mut primary, mut standby) = (Site::new(), RemoteArchive::new(), RemoteArchive::new());
     let stream = primary.local(1001);
