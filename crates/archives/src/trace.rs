@@ -37,6 +37,8 @@ pub(crate) struct RemovedRecording {
     pub positions: Range<Position>,
     /// With its `aconn-after`.
     pub producer: Option<(ProducerKey, Option<i64>)>,
+    /// If its values are times, all of them lie before this.
+    pub times_end: Option<Rank>,
 }
 
 /// Stands for the removed recordings that no trace has room for any more: the highest of their ranks and of their ids.
@@ -112,7 +114,7 @@ impl Trace {
 impl RemovedRecording {
     fn write(&self, out: &mut Writer, previous: &mut Rank) {
         let after = self.producer.and_then(|(_, after)| after);
-        out.flags([self.is_marked, self.is_pinned, self.producer.is_some(), after.is_some()]);
+        out.flags([self.is_marked, self.is_pinned, self.producer.is_some(), after.is_some(), self.times_end.is_some()]);
         out.recording_id(self.id);
         self.stamp.write(out);
         out.fixed::<8>(self.publication.0);
@@ -122,10 +124,11 @@ impl RemovedRecording {
         out.position(self.positions.end);
         self.producer.iter().for_each(|(key, _)| out.fixed::<4>(key.0.into()));
         after.iter().for_each(|&value| out.signed(value));
+        self.times_end.iter().for_each(|end| end.write(out, &mut previous.clone()));
     }
 
     fn read(fields: &mut Reader, previous: &mut Rank) -> Option<Self> {
-        let [is_marked, is_pinned, has_producer, has_after] = fields.flags()?;
+        let [is_marked, is_pinned, has_producer, has_after, has_times] = fields.flags()?;
         Some(Self {
             is_marked,
             is_pinned,
@@ -138,6 +141,7 @@ impl RemovedRecording {
             producer: fields.when(has_producer, |fields| {
                 Some((ProducerKey(fields.fixed::<4>()? as u32), fields.when(has_after, Reader::signed)?))
             })?,
+            times_end: fields.when(has_times, |fields| Rank::read(fields, &mut previous.clone()))?,
         })
     }
 }

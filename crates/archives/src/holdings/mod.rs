@@ -354,6 +354,7 @@ impl Holdings {
             publication.removals.push(removal);
         }
         publication.is_marked |= is_marked;
+        publication.times_end = publication.times_end.max(removed.times_end);
         publication.session_id = removed.session_id;
         if publication.producer.is_none_or(|producer| producer.mark.is_none()) {
             publication.producer = removed.producer.map(|(key, after)| Producer { key, after, mark: None });

@@ -6,6 +6,7 @@ use crate::mark::PublicationMark;
 use aconn_base::config::Channel;
 use aconn_base::ids::Position;
 use aconn_protocol::Recording;
+use aconn_protocol::archive::ValueMark;
 use std::ops::Range;
 
 /// Two recordings that one Archive makes of one publication from its first byte begin within this time.
@@ -68,6 +69,14 @@ impl Piece {
     /// With all that it has yet to record, if it is active.
     pub(crate) fn reach(&self) -> Range<Position> {
         self.recording.start_position..if self.recording.is_active() { Position::MAX } else { self.end }
+    }
+
+    /// If its values are times, one that they all lie before. Its rank is by their own clock, which its stop time is not.
+    pub(super) fn times_end(&self) -> Option<Rank> {
+        let Recording { start_time, stop_time, .. } = self.recording;
+        let stop =
+            Rank::new(stop_time.filter(|_| ValueMark::of_recording(&self.recording) == Some(ValueMark::Times))?.0);
+        Some(stop.max(self.rank.plus(stop.number() - Rank::new(start_time.0).number())).plus(1))
     }
 
     /// For pinned ids and no mark: whether this, which began no sooner, records the same run as `earlier`. In doubt it

@@ -97,6 +97,8 @@ pub struct Publication {
     pub(crate) is_marked: bool,
     pub(crate) mark: Option<PublicationMark>,
     pub(crate) producer: Option<Producer>,
+    /// If its values are times, all of those that traces name lie before this.
+    pub(crate) times_end: Option<Rank>,
     /// By Archive, and then by id.
     pub(crate) pieces: Vec<Piece>,
     pub(crate) removals: Vec<Removal>,
@@ -224,6 +226,7 @@ impl Publication {
             session_id: piece.recording.session_id,
             positions: start..piece.end,
             producer: self.producer.map(|producer| (producer.key, producer.after)),
+            times_end: piece.times_end(),
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::identity::{PublicationId, Rank};
 use crate::token::{Bookmark, Content, History, Token};
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Included};
 use std::ops::Range;
 
 /// A killed publisher's recording stays active until its driver times it out, which by default takes between these.
@@ -20,6 +21,9 @@ const CLOSING_MILLIS: i64 = 1_500;
 pub enum Origin<'a> {
     /// With what retention has left.
     All,
+    /// As `All`, for a source that delivers only the values `from` the first and `until` the second. What has been purged is
+    /// due if it may have had one of those.
+    Values(i64, i64),
     /// With the publication that began last.
     Latest,
     Token(&'a Token),
@@ -61,6 +65,7 @@ impl Reading {
         holdings.changed.extend(listed);
         let mut start = match origin {
             Origin::All => Start::with_all(holdings),
+            Origin::Values(from, until) => Start::with_values(holdings, from..until),
             Origin::Latest => Start::with_latest(holdings, options),
             Origin::Recording(id, position) => Start::in_recording(holdings, id, position, options)?,
             Origin::Token(Token { content: Content::Version1(token), .. }) => {
@@ -152,6 +157,20 @@ impl Start {
     fn with_all(holdings: &Holdings) -> Self {
         let mut start = Self::afresh(holdings, Rank::default(), Vec::new());
         holdings.in_order().into_iter().for_each(|publication| start.take_as_held(holdings, publication));
+        start
+    }
+
+    fn with_values(holdings: &Holdings, values: Range<i64>) -> Self {
+        let (mut start, publications) = (Self::afresh(holdings, Rank::default(), Vec::new()), holdings.in_order());
+        for publication in
+            publications.iter().filter(|it| !it.pieces().is_empty() || !may_have_had(holdings, it, &values))
+        {
+            start.take_as_held(holdings, publication);
+        }
+        let has_times = publications.iter().any(|publication| publication.times_end.is_some());
+        if has_times && holdings.compacted_rank().is_some_and(|rank| values.start <= nanos(rank)) {
+            start.lose(Loss::Removed);
+        }
         start
     }
 
@@ -268,6 +287,25 @@ impl Start {
             || named.iter().any(|&(id, _)| holdings.publication(id).is_listed())
             || holdings.catalogues.iter().any(may_have_lost_all)
     }
+}
+
+fn nanos(rank: Rank) -> i64 {
+    rank.number().saturating_mul(1_000_000)
+}
+
+/// Whether a publication that has been purged may have had one of `values`. Nothing shows that of a host's own values.
+fn may_have_had(holdings: &Holdings, publication: &Publication, values: &Range<i64>) -> bool {
+    let had = match (publication.times_end, publication.producer) {
+        (Some(end), _) => nanos(publication.rank)..nanos(end),
+        (None, Some(producer)) => {
+            let later = (Excluded((producer.key, publication.order())), Included((producer.key, Order::LAST)));
+            let next = holdings.lives.range(later).next().and_then(|(_, &id)| holdings.publication(id).producer?.after);
+            let above = |value: i64| value.saturating_add(1);
+            producer.after.map_or(i64::MIN, above)..next.map_or(i64::MAX, above)
+        }
+        (None, None) => return false,
+    };
+    publication.has_bytes() && had.start < values.end && values.start < had.end
 }
 
 /// False if its publication is listed, and nowhere under the id that it has for it.

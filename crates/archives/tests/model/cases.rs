@@ -212,6 +212,39 @@ fn what_the_other_archive_was_down_for_is_missing_though_the_trace_no_longer_nam
 }
 
 #[test]
+fn a_range_is_missing_data_only_if_it_may_reach_into_what_was_purged_whole() {
+    for skew in [0, -60_000] {
+        let mut world = World::new(1, true);
+        world.archives[A].skew = skew;
+        let times = [0; 3].map(|_| {
+            let (publisher, time) = world.open_stamped(&[A]);
+            world.send(publisher, 1);
+            world.wait(100);
+            world.close(publisher);
+            world.wait(100);
+            time
+        });
+        world.purge(A, MESSAGE_BYTES, None);
+        let missing = |from, until| {
+            Consumer::start(&world, &[A], Origin::Values(from, until), false).unwrap().read(&world).others().len()
+        };
+        let (within_second, never) = (times[1] + 50_000_000, i64::MAX);
+        assert_eq!([missing(0, never), missing(within_second, never), missing(times[2], never)], [2, 1, 0]);
+        assert_eq!(missing(0, times[0] + 1), 1);
+    }
+    let mut world = World::new(1, true);
+    for (number, after) in [(1, None), (2, Some(5))] {
+        let life = world.open_life(&[A], number, after);
+        world.send(life, 5);
+        world.close(life);
+    }
+    world.purge(A, 5 * MESSAGE_BYTES, None);
+    let missing =
+        |from| Consumer::start(&world, &[A], Origin::Values(from, 99), false).unwrap().read(&world).others().len();
+    assert_eq!([missing(5), missing(6)], [1, 0]);
+}
+
+#[test]
 fn a_trace_stays_small_and_a_purge_can_be_cut_short_anywhere() {
     let mut world = World::new(1, true);
     let mut token = None;

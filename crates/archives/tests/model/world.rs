@@ -86,6 +86,11 @@ impl World {
         self.open_on(archives, Channel::default(), None)
     }
 
+    /// A sink with `stampTime`, and the time in nanoseconds.
+    pub fn open_stamped(&mut self, archives: &[usize]) -> (usize, i64) {
+        (self.open_on(archives, Channel::default().with("aconn-values", "times"), None), self.now * 1_000_000)
+    }
+
     /// Two sinks that are created at once, so that neither sees the other.
     pub fn open_two(&mut self, archive: usize) -> [usize; 2] {
         let first = self.open(&[archive]);
