@@ -130,7 +130,11 @@ impl Run {
         channel: &str,
         extends: Option<RecordingId>,
     ) -> Outcome {
-        if self.recorders.values().any(|recorder| recorder.stream_id == stream_id && recorder.channel == channel) {
+        // An Archive tells its subscriptions apart by these alone, so not by a sink's marks.
+        let key = |channel: &str| {
+            parse(channel).keeping(|key, _| ["endpoint", "interface", "control", "session-id", "tags"].contains(&key))
+        };
+        if self.recorders.values().any(|it| it.stream_id == stream_id && key(&it.channel) == key(channel)) {
             return Err((ACTIVE_SUBSCRIPTION, "recording exists for this stream and channel"));
         }
         let id = cx.driver.next_id();
