@@ -124,8 +124,8 @@ impl Judge {
         if self.is_live() { self.live.notice(&evidence, event) } else { self.recorded.notice(&evidence, event) }
     }
 
-    pub fn failed(&mut self, site: &Site, error: &Error) {
-        let has_cause = causes::has_cause(&Evidence::new(site, &self.run), &mut self.recorded, error.status);
+    pub fn failed(&self, site: &Site, error: &Error) {
+        let has_cause = causes::has_cause(&Evidence::new(site, &self.run), &self.recorded, error.status);
         require!(has_cause, "no-cause", "{} failed with no cause in the history: {error}", self.run.options.name);
     }
 
