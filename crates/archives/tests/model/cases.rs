@@ -212,6 +212,39 @@ fn what_the_other_archive_was_down_for_is_missing_though_the_trace_no_longer_nam
 }
 
 #[test]
+fn a_range_is_missing_data_only_if_it_may_reach_into_what_was_purged_whole() {
+    for skew in [0, -60_000] {
+        let mut world = World::new(1, true);
+        world.archives[A].skew = skew;
+        let times = [0; 3].map(|_| {
+            let (publisher, time) = world.open_stamped(&[A]);
+            world.send(publisher, 1);
+            world.wait(100);
+            world.close(publisher);
+            world.wait(100);
+            time
+        });
+        world.purge(A, MESSAGE_BYTES, None);
+        let missing = |from, until| {
+            Consumer::start(&world, &[A], Origin::Values(from, until), false).unwrap().read(&world).others().len()
+        };
+        let (within_second, never) = (times[1] + 50_000_000, i64::MAX);
+        assert_eq!([missing(0, never), missing(within_second, never), missing(times[2], never)], [2, 1, 0]);
+        assert_eq!(missing(0, times[0] + 1), 1);
+    }
+    let mut world = World::new(1, true);
+    for (number, after) in [(1, None), (2, Some(5))] {
+        let life = world.open_life(&[A], number, after);
+        world.send(life, 5);
+        world.close(life);
+    }
+    world.purge(A, 5 * MESSAGE_BYTES, None);
+    let missing =
+        |from| Consumer::start(&world, &[A], Origin::Values(from, 99), false).unwrap().read(&world).others().len();
+    assert_eq!([missing(5), missing(6)], [1, 0]);
+}
+
+#[test]
 fn a_trace_stays_small_and_a_purge_can_be_cut_short_anywhere() {
     let mut world = World::new(1, true);
     let mut token = None;
@@ -446,6 +479,40 @@ fn a_life_joins_on_only_by_its_mark() {
         let mut consumer = Consumer::resume(&world, &[A], None);
         assert_eq!(consumer.read(&world).others(), Vec::from_iter(expected.map(Event::Joined)));
         assert_eq!(consumer.events.len() - consumer.others().len(), 10);
+    }
+}
+
+#[test]
+fn a_new_sequence_is_remembered_when_its_first_life_has_gone() {
+    let mut world = World::new(1, true);
+    for count in [93, 63] {
+        let life = world.open_life(&[A], 1, None);
+        world.send(life, count);
+        world.close(life);
+    }
+    let token = Consumer::resume(&world, &[A], None).read(&world).token();
+    let next = world.open_life(&[A], 2, Some(63));
+    world.send(next, 1);
+    world.archives[A].recordings.remove(&RecordingId(1));
+    assert_eq!(rest(&world, &[A], &token), [(next, 0)]);
+}
+
+#[test]
+fn copies_that_are_seen_while_they_are_being_made_are_not_repeated() {
+    let mut world = World::new(2, true);
+    world.shorts(&[A], 700);
+    world.replicate(A, B, false);
+    let token = token_after_all(&world, &[A]);
+    world.purge(A, MESSAGE_BYTES, None);
+    let mut running = Consumer::resume(&world, &[A], Some(&token));
+    for original in world.listing(B) {
+        let stop_position = Some(Position::ZERO);
+        world.copy(original, A, replicate::Task { extends: None, from: Position::ZERO, stop_position, trim_to: None });
+    }
+    for _ in 0..2 {
+        running.look(&world).unwrap();
+        assert_eq!(running.read(&world).messages(), []);
+        world.replicate(B, A, true);
     }
 }
 
