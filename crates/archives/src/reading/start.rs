@@ -168,7 +168,15 @@ impl Start {
             start.take_as_held(holdings, publication);
         }
         let has_times = publications.iter().any(|publication| publication.times_end.is_some());
-        if has_times && holdings.compacted_rank().is_some_and(|rank| values.start <= nanos(rank)) {
+        // An Archive with a longer retention may still reach back to the start of the range.
+        let is_short = |catalogue: &Catalogue| match catalogue.compacted {
+            Some(compacted) => values.start <= nanos(compacted.rank),
+            None => !catalogue.entries.values().any(|entry| Some(entry.rank) <= holdings.compacted_rank()),
+        };
+        if has_times
+            && holdings.compacted_rank().is_some_and(|rank| values.start <= nanos(rank))
+            && holdings.catalogues.iter().all(is_short)
+        {
             start.lose(Loss::Removed);
         }
         start

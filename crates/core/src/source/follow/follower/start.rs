@@ -35,7 +35,10 @@ impl Search<'_> {
                 None => return Ok(None),
             },
             _ if !self.catalogue.has_recordings() && !may_wait => return Err(self.absence(None)),
-            _ if !self.config.starts_with_latest() => (Origin::All, Provenance::Model),
+            _ if !self.config.starts_with_latest() => {
+                let until = self.config.until.map_or(i64::MAX, |until| until.0);
+                (self.config.from.map_or(Origin::All, |from| Origin::Values(from.0, until)), Provenance::Model)
+            }
             _ if !self.is_latest_settled()? => return Ok(None),
             _ => (Origin::Latest, Provenance::Model),
         };
