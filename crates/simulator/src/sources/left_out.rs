@@ -6,6 +6,7 @@
 use super::faults::HostFault;
 use super::options::{self, MAX_CONSUMERS, Options};
 use crate::framework::{Fault, FaultKind, Script, is_expected_to_fail};
+use crate::site::MAIN;
 use crate::site::SiteFault::*;
 use aconn_base::config::Mode;
 
@@ -64,6 +65,16 @@ const ENTRIES: &[(&str, Change)] = &[
         if has(script, Replicate) && may_overlap(script) {
             change_consumers(script, |_| true, "only", false);
             script.faults.retain(|fault| !fault.is(HostFault::FailOver));
+        }
+    }),
+    ("a-gap-is-given-for-what-a-later-recording-holds", |script| {
+        if script.setup.number("archives", 1) > 1 {
+            change_consumers(script, |it| it.mode == Mode::CatchUp && it.host == MAIN, "only", false);
+        }
+    }),
+    ("a-token-skips-a-recording-after-a-restore-and-a-clock-step", |script| {
+        if has(script, Restore) || has(script, Wipe) {
+            script.faults.retain(|fault| !is_archive_clock_step(fault) || fault.amount > 0);
         }
     }),
     ("pinned-ids-that-are-recorded-again-are-taken-for-two", |script| {

@@ -3,9 +3,10 @@
 use super::Checkpoint;
 use super::evidence::{Evidence, MessageId};
 use super::rules::Rule;
-use crate::framework::{Millis, fail, require};
+use crate::framework::{FaultKind, Inflicted, Millis, fail, require};
 use crate::site::truth::{Frame, Removal, Stay};
 use crate::site::{MAIN, SiteFault};
+use crate::sources::faults::HostFault;
 use aconn_base::event::*;
 use aconn_base::ids::SessionId;
 use std::collections::{BTreeMap, BTreeSet};
@@ -407,7 +408,12 @@ fn may_have_lost(evidence: &Evidence, index: usize) -> bool {
     // A publication whose driver died has no end of stream.
     let may_be_cut_off =
         evidence.site.world.has_suffered(&[SiteFault::KillDriver], Some(MAIN), publication.branches[0].began_at);
+    // A neighbour that has stopped reading keeps the end of stream from reaching the driver that they share.
+    let stops = [HostFault::Kill, HostFault::Pause, HostFault::Stall].map(FaultKind::name);
+    let is_stop = |fault: &Inflicted| fault.victim.starts_with("consumer") && stops.contains(&fault.kind.as_str());
+    let is_held_back = evidence.options.host != MAIN && evidence.faults(is_stop).next().is_some();
     has_stopped_early
+        || is_held_back
         || is_out_of_sight
         || may_be_cut_off
         || publication.frames.iter().any(|frame| !evidence.is_held(frame))
