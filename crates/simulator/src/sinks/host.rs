@@ -1,6 +1,6 @@
 //! A host's process with one sink: creates it, closes it, and creates another, all before the judge.
 
-use super::judge::{Goal, Promise, SinkJudge};
+use super::judge::{CAPACITY, Goal, Promise, SinkJudge};
 use super::play::{HOSTS_START, Possibilities};
 use super::scene::Scene;
 use crate::framework::{Actor, Fault, Millis, fault_kinds};
@@ -41,7 +41,7 @@ pub fn sink_config(name: &str, stream_id: StreamId, promise: Promise) -> Value {
         "channel": "aeron:ipc",
         "streamId": stream_id,
         "aeronDirectoryName": "memory",
-        "initialBufferCapacity": 8192,
+        "initialBufferCapacity": CAPACITY,
         "offerTimeoutNanos": 0,
         "reconnect": promise.reconnects,
         "exclusivePublication": !promise.is_shared,

@@ -5,7 +5,8 @@ use super::judge::{Goal, Promise, Trouble};
 use super::play::{Cast, Possibilities, names, play};
 use super::scene::Scene;
 use super::subscriber::{Subscriber, SubscriberFault};
-use crate::framework::{Dice, Fault, FaultKind, Millis, Scenario, Script, Setup, World};
+use crate::framework::{Dice, Fault, FaultKind, Millis, Scenario, Script, Setup, World, require};
+use crate::site::truth::Truth;
 use crate::site::{MAIN, Site, SiteFault};
 use aconn_base::ids::{Position, StreamId};
 use aconn_shm::fixture::TERM_LENGTH;
@@ -29,6 +30,7 @@ pub const SINKS: Scenario = Scenario {
         "near-the-end",
         "no-reconnect",
         "callers",
+        "stamped",
         "pace",
         "flush-pace",
         "hidden-driver",
@@ -38,6 +40,7 @@ pub const SINKS: Scenario = Scenario {
     play: |world, script| {
         let (mut scene, mut cast) = Sinks::new(world, &script.setup);
         play(script, &mut scene, &mut cast);
+        check_values(scene.truth(), &script.setup);
     },
 };
 
@@ -55,6 +58,7 @@ fn generate(dice: &Dice, script: &mut Script) {
     setup.set_flag("pinned-terms", is_pinned && dice.one_in(2));
     setup.set_flag("near-the-end", !is_shared && dice.one_in(8));
     setup.set("callers", dice.among(&[1, 1, 3]));
+    setup.set_flag("stamped", !is_shared && script.seed.is_multiple_of(5));
     draw_habits(dice, setup);
 
     let (mut faults, archives, sinks) = (Possibilities::default(), names("archive", archives), names("sink", sinks));
@@ -117,6 +121,9 @@ impl Publisher {
             judge.set_caller(sink, dice.pick(0..self.callers + 1) as u64);
         }
         let end = self.next_number + self.habits.burst(&dice, is_calm);
+        if (self.next_number..end).any(|number| number % 200 == 199) {
+            judge.offer_too_much(sink);
+        }
         while self.next_number < end && judge.caller() < self.callers as u64 {
             let Ok(count @ 1..) = judge.offer(scene, sink, &Vec::from_iter(self.next_number..end)) else { break };
             self.next_number += count as u64;
@@ -150,7 +157,7 @@ impl Sinks {
         let promise = Promise { goal, reconnects, is_shared, is_producer: false, is_ingress: false };
         let publisher = |name: String| {
             let mut config = sink_config(&name, STREAM_ID, promise);
-            config["channel"] = json!(channel(setup));
+            (config["channel"], config["stampTime"]) = (json!(channel(setup)), json!(setup.flag("stamped")));
             Publisher::new(SinkHost::new(world.actor(&name, MAIN), config, promise), setup)
         };
         let subscribers = if archives == 0 { setup.number("subscribers", 1).max(1) } else { 0 };
@@ -163,6 +170,18 @@ impl Sinks {
             is_pinned,
         };
         (Scene::new(Site::new(world, setup, &[STREAM_ID], archives, false)), cast)
+    }
+}
+
+/// A time is the real clock's, so only its presence is the same in each run.
+fn check_values(truth: &Truth, setup: &Setup) {
+    for publication in &truth.publications {
+        let mut values = publication.messages.iter().map(|message| message.value);
+        let are_right = match setup.flag("stamped") {
+            true => values.all(|value| value > 0),
+            false => values.all(|value| value == 0),
+        };
+        require!(are_right, "bad-offer", "a message has a value that it was not given, or lacks its time");
     }
 }
 

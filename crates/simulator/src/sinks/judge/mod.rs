@@ -13,6 +13,7 @@ pub use troubles::Trouble;
 
 use super::scene::Scene;
 use crate::framework::{Actor, Millis, fail, require};
+use crate::message::length;
 use aconn_base::deadline::Deadline;
 use aconn_base::error::{Error, Status};
 use aconn_base::ids::Position;
@@ -24,6 +25,9 @@ use offers::{Offers, Taken};
 use std::rc::Rc;
 use std::time::Duration;
 use troubles::Troubles;
+
+/// `initialBufferCapacity`, which is also the longest message that the model's terms take.
+pub const CAPACITY: usize = 8192;
 
 /// Where a flush promises that messages have got to.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,6 +67,8 @@ struct Case {
     /// The last that it accepted, if it is a producer.
     last_value: Option<i64>,
     repeats: u64,
+    /// Of the payloads that it has published.
+    bytes: u64,
     /// The status that it has finished with.
     failure: Option<Status>,
 }
@@ -157,7 +163,7 @@ impl SinkJudge {
     pub fn created(&mut self, sink: &Sink) {
         let (books, offers, resume_value) = (Books::open(sink), Offers::default(), sink.resume_value());
         self.actor.tell(format_args!("is created{}", resume_value.map_or(String::new(), |it| format!(", after {it}"))));
-        self.case = Some(Case { books, offers, resume_value, last_value: None, repeats: 0, failure: None });
+        self.case = Some(Case { books, offers, resume_value, last_value: None, repeats: 0, bytes: 0, failure: None });
     }
 
     pub fn refused(&self, scene: &Scene, error: &Error) {
@@ -245,7 +251,14 @@ impl SinkJudge {
                 let is_rebuilt = first.is_some_and(|first| first != place.publication);
                 require!(reconnects || is_ingress || !is_rebuilt, "bad-offer", "{name} has reconnected");
                 case.books.enter(number, caller, place, scene.now());
+                case.bytes += length(number) as u64;
             }
+            let counted = (sink.metrics().published_count, sink.metrics().published_bytes);
+            require!(
+                counted == (case.books.entries.len() as u64, case.bytes),
+                "bad-offer",
+                "{name} counts {counted:?}"
+            );
             if !numbers.is_empty() {
                 case.books.take_receipt(sink.receipt(), published.is_empty());
             }
@@ -284,6 +297,15 @@ impl SinkJudge {
             "false-failure",
             "{name}: {status:?} has no cause"
         );
+    }
+
+    /// A sink must drop and count a message that is too long, whatever state it is in.
+    pub fn offer_too_much(&mut self, sink: &mut Sink) {
+        if !self.case().offers.has_claim() {
+            let dropped = sink.metrics().dropped_count;
+            let outcome = (sink.try_offer(&[0; CAPACITY + 1]), sink.metrics().dropped_count - dropped);
+            require!(outcome == (Err(Status::TooLarge), 1), "bad-offer", "too long a message gives {outcome:?}");
+        }
     }
 
     /// A producer must refuse a value that is not above the last that it accepted.
