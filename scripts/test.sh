@@ -60,6 +60,7 @@ check_sources() {
     for suite in tests/*.rs tests/*/main.rs; do
         grep -qF "path = \"${suite#tests/}\"" tests/Cargo.toml || die "$suite never runs: list it in tests/Cargo.toml"
     done
+    scripts/plant-faults.sh --check
     cargo xtask --check
     cargo test --quiet --locked --package aeron-connector-xtask
 }
