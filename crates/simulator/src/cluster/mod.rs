@@ -26,7 +26,6 @@ pub const SCENARIO: Scenario = Scenario {
     faults: &[SiteFault::NAMES, HostFault::NAMES, ClusterFault::NAMES],
     settings: &["heartbeat-timeout", "cache-limit", "max-message", "no-reconnect", "hidden-driver"],
     generate,
-    leave_out: |_| {},
     play: |world, script| {
         let mut scene = Scene::new(Site::new(world, &script.setup, &[INGRESS], 0, false));
         let cluster =

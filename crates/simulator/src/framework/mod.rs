@@ -12,7 +12,7 @@ mod world;
 pub use dice::Dice;
 pub use runner::{Scenario, report, run, run_seeds, survey};
 pub use script::{Fault, FaultKind, Script, Setup};
-pub use stored::{check_expected_failures, check_kept_scripts, is_expected_to_fail, load};
+pub use stored::{check_expected_failures, check_kept_scripts, load};
 pub use time::Millis;
 pub use verdict::Verdict;
 pub use world::{Actor, Directory, Inflicted, World};

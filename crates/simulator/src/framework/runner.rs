@@ -20,8 +20,6 @@ pub struct Scenario {
     pub settings: &'static [&'static str],
     /// Fills in the setup and the faults, in any order.
     pub generate: fn(&Dice, &mut Script),
-    /// Takes out of a script whatever leads to an expected failure.
-    pub leave_out: fn(&mut Script),
     /// Plays the script to its end, unless a judge stops it with `fail!`.
     pub play: fn(&Rc<World>, &Script),
 }
@@ -31,14 +29,7 @@ impl Scenario {
         let mut script = Script { scenario: self.name.to_owned(), seed, ..Script::default() };
         (self.generate)(&Dice::new(seed, "script"), &mut script);
         script.faults.sort_by_key(|fault| fault.at);
-        (self.leave_out)(&mut script);
         script
-    }
-
-    fn avoids_expected_failures(&self, script: &Script) -> bool {
-        let mut changed = script.clone();
-        (self.leave_out)(&mut changed);
-        changed == *script
     }
 
     /// A misspelt word would otherwise make a script that tests nothing.
@@ -153,10 +144,7 @@ pub fn run_seeds(scenario: &Scenario, seeds: u64) {
 
 pub fn report(scenario: &Scenario, mut script: Script, kind: &'static str) -> ! {
     if setting("ACONN_SHRINK") != Some(0) {
-        // A new failure must not shrink into a known one that has the same kind of verdict.
-        let is_new = scenario.avoids_expected_failures(&script);
-        let is_allowed = |candidate: &Script| !is_new || scenario.avoids_expected_failures(candidate);
-        script = shrink(script, |candidate| is_allowed(candidate) && run(scenario, candidate).kind() == Some(kind));
+        script = shrink(script, |candidate| run(scenario, candidate).kind() == Some(kind));
     }
     let (story, name, seed) = (run(scenario, &script).ending(), scenario.name, script.seed);
     panic!("{story}\n\nSeed {seed} of {name} fails with {kind}. Keep this in crates/simulator/scripts:\n\n{script}");
@@ -164,8 +152,12 @@ pub fn report(scenario: &Scenario, mut script: Script, kind: &'static str) -> ! 
 
 /// Prints the verdict of each seed that fails, and goes on.
 pub fn survey(scenario: &Scenario) {
-    let first = setting("ACONN_SEED").unwrap_or(0);
-    for seed in first..first + setting("ACONN_SEEDS").unwrap_or(200) {
-        run(scenario, &scenario.script_of(seed)).verdict.inspect(|verdict| println!("seed {seed}: {verdict}"));
+    let (first, count, mut faults) = (setting("ACONN_SEED").unwrap_or(0), setting("ACONN_SEEDS").unwrap_or(200), 0);
+    for seed in first..first + count {
+        match run(scenario, &scenario.script_of(seed)) {
+            Outcome { verdict: Some(verdict), .. } => println!("seed {seed}: {verdict}"),
+            outcome => faults += outcome.faults,
+        }
     }
+    println!("{}: those of {count} seeds that passed had {faults} faults", scenario.name);
 }

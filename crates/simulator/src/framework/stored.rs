@@ -2,16 +2,8 @@
 
 use super::{Scenario, Script, run};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 /// By name, which is that of the file without `.txt`.
-static EXPECTED_FAILURES: LazyLock<Vec<(String, PathBuf)>> = LazyLock::new(|| list("failing"));
-
-/// A generator leaves out what leads to an expected failure only while this holds, so deleting the script brings it back.
-pub fn is_expected_to_fail(name: &str) -> bool {
-    EXPECTED_FAILURES.iter().any(|(listed, _)| listed == name)
-}
-
 fn list(folder: &str) -> Vec<(String, PathBuf)> {
     let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts").join(folder).read_dir().unwrap();
     let paths =
@@ -60,5 +52,5 @@ pub fn check_kept_scripts(scenarios: &[Scenario]) {
 }
 
 pub fn check_expected_failures(scenarios: &[Scenario]) {
-    check(scenarios, &EXPECTED_FAILURES, true);
+    check(scenarios, &list("failing"), true);
 }

@@ -8,7 +8,6 @@ use super::publisher::{Habits, draw_habits};
 use super::scene::Scene;
 use crate::framework::{Dice, Fault, FaultKind, Millis, Scenario, Script, Setup, World, fault_kinds};
 use crate::process::Life;
-use crate::site::truth::Removal;
 use crate::site::{MAIN, Site, SiteFault};
 use aconn_base::error::Status;
 use aconn_base::ids::{Position, RecordingId, StreamId};
@@ -35,7 +34,6 @@ pub const PRODUCERS: Scenario = Scenario {
     faults: &[SiteFault::NAMES, HostFault::NAMES, ProducerFault::NAMES],
     settings: &["no-reconnect", "pace", "flush-pace", "hidden-driver", "one-replay"],
     generate,
-    leave_out: |_| {},
     play: |world, script| {
         let mut scene = Scene::new(Site::new(world, &script.setup, &[STREAM_ID], 1, false));
         play(script, &mut scene, &mut Producers::new(world, &script.setup));
@@ -101,7 +99,7 @@ impl Producers {
         let old = cx.catalogue.recordings.range(..self.carrier).filter(|(_, stored)| !stored.recording.is_active());
         let id = *old.rev().nth(passed)?.0;
         run.stop_replays(&mut cx, id, Position::MAX);
-        cx.catalogue.purge(id, Removal::Purge, cx.truth);
+        cx.catalogue.purge(id, cx.truth);
         Some(())
     }
 

@@ -36,7 +36,6 @@ pub const SINKS: Scenario = Scenario {
         "hidden-driver",
     ],
     generate,
-    leave_out: |_| {},
     play: |world, script| {
         let (mut scene, mut cast) = Sinks::new(world, &script.setup);
         play(script, &mut scene, &mut cast);

@@ -30,7 +30,6 @@ pub const RELAY: Scenario = Scenario {
     faults: &[SiteFault::NAMES, HostFault::NAMES],
     settings: &["no-reconnect", "pace", "flush-pace", "hidden-driver"],
     generate,
-    leave_out: |_| {},
     play: |world, script| {
         let mut scene = Scene::new(Site::new(world, &script.setup, &[INPUT, OUTPUT], 1, false));
         play(script, &mut scene, &mut Relay::new(world, &script.setup));

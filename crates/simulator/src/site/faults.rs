@@ -29,8 +29,10 @@ fault_kinds! {
         /// It dies, and starts again with an empty directory.
         Wipe,
         Backup,
-        /// It dies, and starts again with its last backup.
+        /// It dies, and starts again with its last backup, and with the leap of ids that `aconn archive` makes then.
         Restore,
+        /// The same with no leap, as when a whole file system is rolled back.
+        RollBack,
         StopRecording,
         /// The rest are an operator's. `archive-0:2` passes over the newest two recordings that they could befall.
         StopReplays,
@@ -38,13 +40,9 @@ fault_kinds! {
         PurgeSegments,
         /// The amount is the percentage that is removed.
         Truncate,
-/// As `Truncate`, between two frames of one message.
-CutMessage,
-Purge,
-/// `aconn purge` removes the oldest recordings that have stopped: one more than the amount.
-        Retention,
-        /// `archive-1:archive-0` copies into the first from the second.
-        Replicate,
+        /// As `Truncate`, between two frames of one message.
+        CutMessage,
+        Purge,
     }
 }
 
@@ -60,7 +58,7 @@ impl Site {
             NoCounters => self.driver(victim)?.shortage = Some((Shortage::Counters, until)),
             NoSpace => self.driver(victim)?.shortage = Some((Shortage::Space, until)),
             StepClock => self.world.host(victim).skew.update(|skew| skew + fault.amount),
-            StopRecording | StopReplays | PurgeSegments | Truncate | CutMessage | Purge | Retention | Replicate => {
+            StopRecording | StopReplays | PurgeSegments | Truncate | CutMessage | Purge => {
                 self.operate(kind, self.archive_index(victim)?, detail, fault.amount)?;
             }
             _ => self.befall_archive(kind, self.archive_index(victim)?, detail, until, fault.amount)?,
@@ -97,7 +95,11 @@ impl Site {
         let (archive, truth) = (&mut self.archives[index], &mut self.truth);
         match kind {
             Backup => archive.backup = Some(archive.catalogue.clone()),
-            Restore => archive.catalogue.restore(archive.backup.as_ref()?, truth),
+            Restore => {
+                archive.catalogue.restore(archive.backup.as_ref()?, truth);
+                archive.catalogue.leap_ids();
+            }
+            RollBack => archive.catalogue.restore(archive.backup.as_ref()?, truth),
             Wipe => archive.catalogue.restore(&Catalogue::new(index, &archive.actor), truth),
             PowerCut => {
                 archive.running.as_ref()?;
@@ -122,7 +124,7 @@ impl Site {
                 });
             }
         }
-        if matches!(kind, Restore | Wipe | PowerCut | KillArchive) {
+        if matches!(kind, Restore | RollBack | Wipe | PowerCut | KillArchive) {
             archive.kill(until);
         }
         Some(())

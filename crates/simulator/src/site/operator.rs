@@ -1,7 +1,7 @@
-//! What operators do to an Archive that is running.
+//! What operators do to an Archive that is running, with other programs than `aconn`. They leave its tombstones alone.
 
 use super::archive::{Context, Run, SEGMENT_LENGTH, Stored};
-use super::truth::{FrameId, Removal, Truth};
+use super::truth::{FrameId, Truth};
 use super::{Site, SiteFault};
 use aconn_base::ids::{Position, RecordingId};
 
@@ -14,9 +14,6 @@ impl Site {
     }
 
     pub(super) fn operate(&mut self, kind: SiteFault, index: usize, detail: &str, amount: i64) -> Option<()> {
-        if kind == SiteFault::Replicate {
-            return self.replicate(self.archive_index(detail)?, index);
-        }
         let (run, cx) = &mut self.reach_archive(index)?;
         let is_stopped = |stored: &Stored| !stored.recording.is_active();
         match kind {
@@ -40,53 +37,21 @@ impl Site {
                 run.stop_replays(cx, id, Position::MAX);
                 cx.catalogue.truncate(id, position, cx.truth);
             }
-            SiteFault::Purge => {
+            _ => {
                 let id = choose(cx, detail, is_stopped)?;
-                purge(run, cx, id, Removal::Purge);
-            }
-            _ => retain(run, cx, amount as usize + 1)?,
-        }
-        Some(())
-    }
-
-    /// Stands for `aconn replicate`. It copies each recording that has something which the other Archive lacks.
-    fn replicate(&mut self, from: usize, into: usize) -> Option<()> {
-        let originals = self.reach_archive(from)?.1.catalogue.recordings.clone();
-        let (_, cx) = self.reach_archive(into)?;
-        for original in originals.values() {
-            let holds = |it: &Stored, at| it.frames.get(at).map(|it| it.id) == original.frames.get(at).map(|it| it.id);
-            if original.frames.keys().all(|at| cx.catalogue.recordings.values().any(|it| holds(it, at))) {
-                continue;
-            }
-            let is_its_copy = |it: &Stored| it.recording.is_replica_of(&original.recording);
-            let copy = cx.catalogue.recordings.iter().rfind(|(_, it)| is_its_copy(it));
-            // An Archive refuses to extend a copy that is active, or that does not end within the original.
-            if copy.is_none_or(|(_, it)| !it.recording.is_active() && original.frames.contains_key(&it.end)) {
-                cx.actor.tell(format_args!("recording {} is copied up to {}", original.recording.id, original.end));
-                cx.catalogue.replicate(original, copy.map(|(&id, _)| id), original.end, cx.truth);
+                cx.actor.tell(format_args!("recording {id} is purged"));
+                run.stop_replays(cx, id, Position::MAX);
+                cx.catalogue.purge(id, cx.truth);
             }
         }
         Some(())
     }
-}
-
-/// Stands for `aconn purge`, which removes the oldest recordings first.
-fn retain(run: &mut Run, cx: &mut Context, count: usize) -> Option<()> {
-    let stopped = cx.catalogue.recordings.iter().take_while(|(_, stored)| !stored.recording.is_active());
-    let ids = Vec::from_iter(stopped.map(|(&id, _)| id).take(count));
-    ids.iter().for_each(|&id| purge(run, cx, id, Removal::Retention));
-    ids.first().map(drop)
-}
-
-fn purge(run: &mut Run, cx: &mut Context, id: RecordingId, removal: Removal) {
-    cx.actor.tell(format_args!("recording {id} is purged"));
-    run.stop_replays(cx, id, Position::MAX);
-    cx.catalogue.purge(id, removal, cx.truth);
 }
 
 /// The newest recording that fits, after as many as `passed` says. It goes round, if there are fewer.
 fn choose(cx: &Context, passed: &str, fits: impl Fn(&Stored) -> bool) -> Option<RecordingId> {
-    let newest_first = cx.catalogue.recordings.iter().rev().filter(|(_, stored)| fits(stored));
+    let newest_first =
+        cx.catalogue.recordings.iter().rev().filter(|(_, stored)| !stored.is_tombstone() && fits(stored));
     Vec::from_iter(newest_first.map(|(&id, _)| id)).into_iter().cycle().nth(passed.parse().unwrap_or(0))
 }
 

@@ -8,6 +8,7 @@ use crate::message::number_in;
 use aconn_base::ids::{Position, RecordingId, SessionId, StreamId};
 use aconn_shm::LogBuffer;
 use aconn_shm::frame::{self, HEADER_LENGTH};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A sink can write to the log of a dead driver until it notices, and a source can read that.
@@ -19,10 +20,8 @@ pub enum Removal {
     Segments,
     /// A recording's end: by an operator, a power cut or a restore.
     Truncation,
-    /// A whole recording: by an operator, a wipe or a restore.
+    /// A whole recording: by an operator, `aconn purge`, a wipe or a restore.
     Purge,
-    /// A whole recording, by `aconn purge`.
-    Retention,
 }
 
 /// The time for which one recording held one frame.
@@ -70,6 +69,8 @@ pub struct Publication {
     pub stream_id: StreamId,
     /// Its recordings bear the mark of a `producerId`.
     pub is_of_producer: bool,
+    /// For a life of a producer, the value that it found recorded. With none, it begins a new sequence.
+    pub resumes_after: Option<i64>,
     pub branches: Vec<Branch>,
     /// In the order of writing.
     pub frames: Vec<Frame>,
@@ -115,8 +116,10 @@ pub struct Stretch {
     pub began_at: Millis,
     /// After a crash, it is when the Archive starts again.
     pub stopped_at: Option<Millis>,
-    /// When the whole recording went, and how.
-    pub gone: Option<(Millis, Removal)>,
+    /// When the whole recording went.
+    pub gone_at: Option<Millis>,
+    /// The Archives that hold a trace of its recording, each with since when.
+    pub traces: BTreeMap<usize, Millis>,
 }
 
 /// A log that is still being copied into a publication.
@@ -152,6 +155,7 @@ impl Truth {
                 self.publications.push(Publication {
                     stream_id,
                     is_of_producer: false,
+                    resumes_after: None,
                     branches: vec![],
                     frames: vec![],
                     messages: vec![],
@@ -183,6 +187,13 @@ impl Truth {
         &self.publications[id.publication].frames[id.index]
     }
 
+    pub fn is_held_on(&self, id: FrameId, archive: usize) -> bool {
+        self.frame(id)
+            .stays
+            .iter()
+            .any(|stay| stay.removed.is_none() && self.stretches[stay.stretch].archive == archive)
+    }
+
     /// The frame that a publication's last branch has at `position`, or will have.
     pub fn frame_at(&self, publication: usize, position: Position) -> FrameId {
         let Publication { frames, branches, .. } = &self.publications[publication];
@@ -207,7 +218,8 @@ impl Truth {
             is_copy,
             began_at: now,
             stopped_at: is_copy.then_some(now),
-            gone: None,
+            gone_at: None,
+            traces: BTreeMap::new(),
         });
         self.stretches.len() - 1
     }

@@ -26,10 +26,10 @@ pub struct Consumer {
     down_until: Millis,
     /// When it asked its open source to close.
     closing_since: Option<Millis>,
-    checkpoint: Option<Checkpoint>,
+    pub checkpoint: Option<Checkpoint>,
     /// Its source has said that data is missing, so it sets `skipMissing` until it gets a message.
     is_skipping: bool,
-    judge: Judge,
+    pub judge: Judge,
 }
 
 impl Consumer {
@@ -55,7 +55,9 @@ impl Consumer {
     /// None unless that Archive has some of each publication that the others have had.
     pub fn fail_over(&mut self, site: &Site, archive: usize) -> Option<()> {
         let recordings = &site.archives[archive].catalogue.recordings;
-        let is_copied = |stretch: &Stretch| recordings.values().any(|stored| stored.publication == stretch.publication);
+        let is_copied = |stretch: &Stretch| {
+            recordings.values().any(|stored| !stored.is_tombstone() && stored.publication == stretch.publication)
+        };
         let is_ready =
             self.options.has_token && self.life.process().is_none() && site.truth.stretches.iter().all(is_copied);
         is_ready.then(|| self.options.archives = vec![archive])

@@ -1,7 +1,6 @@
 //! Makes a script from a seed. Each has one theme and few kinds of fault, so that those meet each other often.
 
-use super::faults::HostFault;
-
+use super::faults::{HostFault, ToolFault};
 use super::options::{self, MAX_CONSUMERS};
 use crate::framework::{Dice, Fault, FaultKind, Millis, Script, Setup};
 use crate::site::{MAIN, REMOTE, SiteFault};
@@ -19,6 +18,10 @@ enum Theme {
     Standby,
     /// Power cuts, wipes and restores.
     Disks,
+    /// The same, with several Archives or a standby.
+    SeveralDisks,
+    /// A producer fails over to a standby, and back.
+    Failover,
 }
 
 struct Generator<'a> {
@@ -42,6 +45,9 @@ pub fn generate(dice: &Dice, script: &mut Script) {
         SeveralArchives,
         Standby,
         Disks,
+        Standby,
+        SeveralDisks,
+        Failover,
     ]);
     let mut generator = Generator { dice, script, theme, time: 0 };
     generator.set_up_site();
@@ -65,8 +71,12 @@ impl Generator<'_> {
         setup.set("publishers", publishers);
         setup.set("messages", 4000);
         setup.set("pause", publishers.max(1) * dice.among(&[2, 8, 8, 30]));
-        setup.set_flag("standby", self.theme == Theme::Standby);
-        if self.theme == Theme::SeveralArchives {
+        let is_several = self.theme == Theme::SeveralArchives || (self.theme == Theme::SeveralDisks && dice.one_in(2));
+        setup.set_flag(
+            "standby",
+            !is_several && matches!(self.theme, Theme::Standby | Theme::SeveralDisks | Theme::Failover),
+        );
+        if is_several {
             setup.set("archives", dice.among(&[2, 2, 3]));
             setup.set("min-archives", dice.among(&[1, 1, 2]));
         }
@@ -78,6 +88,10 @@ impl Generator<'_> {
         }
         self.maybe("hidden-driver", 2);
         self.maybe(dice.among(&["shared", "pinned-session", "pinned-session", "pinned-term", "producer"]), 3);
+        if self.theme == Theme::Failover {
+            self.script.setup.remove("shared");
+            self.script.setup.set_flag("producer", true);
+        }
     }
 
     fn set_up_consumer(&mut self, index: usize) {
@@ -120,7 +134,7 @@ impl Generator<'_> {
                 self.script.setup.set(key("until"), from + dice.pick(0..600));
             }
         }
-        if options::archive_count(self.setup()) > 1 && dice.one_in(if self.theme == Theme::Standby { 2 } else { 3 }) {
+        if options::archive_count(self.setup()) > 1 && dice.one_in(if self.setup().flag("standby") { 2 } else { 3 }) {
             self.script.setup.set(key("only"), dice.pick(0..2));
         }
     }
@@ -146,11 +160,12 @@ impl Generator<'_> {
         let mut site_kinds = Vec::from_iter(outages.into_iter().filter(|_| dice.one_in(share)));
         let own_kinds: &[SiteFault] = match self.theme {
             Theme::Outages => &[KillArchive, StopRecording],
-            Theme::Removals => &[PurgeSegments, Truncate, CutMessage, Purge, Retention],
+            Theme::Removals => &[PurgeSegments, Truncate, CutMessage, Purge],
             Theme::Crowd => &[StepClock, Purge],
-            Theme::SeveralArchives => &[KillArchive, KillArchive, StopRecording, PurgeSegments, Purge, Replicate],
-            Theme::Standby => &[Replicate, Replicate, Replicate, KillArchive, Purge, PurgeSegments],
-            Theme::Disks => &[PowerCut, Backup, Backup, Restore, Wipe],
+            Theme::SeveralArchives => &[KillArchive, KillArchive, StopRecording, PurgeSegments, Purge],
+            Theme::Standby => &[KillArchive, Purge, PurgeSegments],
+            Theme::Disks | Theme::SeveralDisks => &[PowerCut, Backup, Backup, Backup, Restore, Restore, RollBack, Wipe],
+            Theme::Failover => &[KillArchive],
         };
         site_kinds.extend(own_kinds.iter().filter(|_| !dice.one_in(3)));
         let host_kinds = [HostFault::Kill, HostFault::Restart, HostFault::Pause, HostFault::Stall];
@@ -159,15 +174,26 @@ impl Generator<'_> {
         let (spacing, rewrites) = (dice.among(&[100, 350, 900]), self.theme == Theme::Removals && dice.one_in(3));
         // An extension gives its recording another session id, which a source that picks one no longer asks for.
         let rewrites = rewrites && !self.setup().flag("pinned-session");
+        let commands = self.choose_commands();
         while self.script.faults.len() < FAULTS_PER_SCRIPT {
             self.time += dice.pick(1..2 * spacing);
+            if let Some(&command) = dice.choose(&commands).filter(|_| dice.one_in(4)) {
+                self.add_command(command);
+                continue;
+            }
             match (dice.pick(0..10), dice.choose(&site_kinds)) {
                 (0, _) if rewrites => self.add_rewrite(),
                 (0 | 1, _) if matches!(self.theme, Theme::Removals | Theme::Disks) => {
                     self.add_removal_behind_consumer(own_kinds)
                 }
                 (0 | 1, _) if self.theme == Theme::Crowd => self.add_crowd(),
-                (0, _) if self.theme == Theme::Standby => self.add_failover(),
+                (0, _) if self.theme == Theme::Failover => self.add_producer_failover(),
+                (0 | 1, _) if self.setup().flag("standby") => self.add_failover(),
+                (0, _) if self.theme == Theme::SeveralArchives && dice.one_in(2) => self.add_rolling_restart(),
+                (0, _) if self.theme == Theme::SeveralArchives => self.add_crowd(),
+                (0, _) if self.theme == Theme::Outages && dice.one_in(4) => {
+                    self.add(HostFault::Alias, dice.among(&["archive-0:sink", "archive-0:source"]), 0, 0)
+                }
                 (2..7, Some(&kind)) => self.add_site_fault(kind),
                 _ => {
                     let victim = if dice.one_in(2) { self.any_publisher() } else { self.any_consumer() };
@@ -200,17 +226,64 @@ impl Generator<'_> {
         match kind {
             KillDriver | PauseDriver | NoCounters | NoSpace => self.add(kind, host, dice.outage(), 0),
             StepClock => self.add(kind, if dice.one_in(4) { host } else { &archive }, 0, step),
-            KillArchive | PauseArchive | NoReplays | Wipe | Restore => self.add(kind, archive, dice.outage(), 0),
+            KillArchive | PauseArchive | NoReplays | Wipe | Restore | RollBack => {
+                self.add(kind, archive, dice.outage(), 0)
+            }
             Partition | LostAnswer => self.add(kind, format!("{archive}:{client}"), dice.outage(), 0),
             LateAnswers => self.add(kind, format!("{archive}:{client}"), dice.outage(), dice.pick(0..300)),
             PowerCut => self.add(kind, archive, dice.outage(), dice.pick(1..40)),
             Backup | StopRecording => self.add(kind, archive, 0, 0),
-            Retention => self.add(kind, archive, 0, dice.pick(0..3)),
             StopReplays | Purge => self.add(kind, recording, 0, 0),
             PurgeSegments | Truncate | CutMessage => self.add(kind, recording, 0, dice.pick(0..100)),
-            Replicate if self.theme == Theme::Standby && !dice.one_in(5) => self.add(kind, "archive-1:archive-0", 0, 0),
-            Replicate => self.add(kind, format!("{archive}:archive-{}", (index + 1) % count), 0, 0),
         }
+    }
+
+    fn choose_commands(&self) -> Vec<ToolFault> {
+        use ToolFault::*;
+        let commands: &[ToolFault] = match self.theme {
+            Theme::Outages => &[],
+            Theme::Removals | Theme::Crowd | Theme::Disks => &[Retention, RetentionBySize],
+            _ => &[Retention, RetentionBySize, Replicate, Replicate, Replicate, ReplicateAgain],
+        };
+        commands.iter().copied().filter(|_| self.dice.one_in(2)).collect()
+    }
+
+    fn add_command(&mut self, kind: ToolFault) {
+        let (dice, count) = (self.dice, options::archive_count(self.setup()) as i64);
+        let is_copy = matches!(kind, ToolFault::Replicate | ToolFault::ReplicateAgain);
+        let index = if is_copy && self.setup().flag("standby") && !dice.one_in(3) { 1 } else { dice.pick(0..count) };
+        let other = format!("archive-{}", (index + 1) % count);
+        if dice.one_in(6) {
+            self.add(ToolFault::KillTool, "tool", 0, dice.pick(0..4));
+        }
+        if is_copy {
+            return self.add(kind, format!("archive-{index}:{other}"), 0, 0);
+        }
+        let given = ["consumer-0", "consumer-1", &other].into_iter().filter(|_| dice.one_in(2));
+        let victim = format!("archive-{index}:{}", Vec::from_iter(given).join(","));
+        let amount = if kind == ToolFault::Retention { dice.pick(0..3) } else { dice.among(&[0, 0, 30, 70]) };
+        self.add(kind, victim.trim_end_matches(':'), 0, amount);
+    }
+
+    fn add_rolling_restart(&mut self) {
+        for index in 0..options::archive_count(self.setup()) {
+            let lasts = self.dice.pick(1..1500);
+            self.add(SiteFault::KillArchive, format!("archive-{index}"), lasts, 0);
+            self.time += lasts + self.dice.pick(500..2000);
+        }
+    }
+
+    /// The Archive that takes over lacks the last values. The other returns, and may be copied from or gone back to.
+    fn add_producer_failover(&mut self) {
+        let (dice, last) = (self.dice, self.script.faults.iter().rfind(|it| it.victim.starts_with("publisher-0:")));
+        let is_on_standby = last.is_some_and(|fault| fault.victim.ends_with('1'));
+        let (from, to) = if is_on_standby { ("archive-1", "archive-0") } else { ("archive-0", "archive-1") };
+        self.add(ToolFault::Replicate, format!("{to}:{from}"), 0, 0);
+        self.time += dice.pick(1..1000);
+        self.add(HostFault::Restart, "publisher-0", dice.pick(1..600), 0);
+        self.add(HostFault::FailOver, format!("publisher-0:{to}"), 0, 0);
+        self.time += dice.among(&[0, 200]);
+        self.add(SiteFault::KillArchive, from, dice.outage(), 0);
     }
 
     /// Has every publisher close for a while, and waits until their recordings have stopped.
@@ -244,7 +317,10 @@ impl Generator<'_> {
         );
         self.time += absence;
         self.close_publishers(dice.pick(1..600));
-        self.add_site_fault(dice.among(removals));
+        match self.theme == Theme::Removals && dice.one_in(4) {
+            true => self.add_command(dice.among(&[ToolFault::Retention, ToolFault::RetentionBySize])),
+            false => self.add_site_fault(dice.among(removals)),
+        }
     }
 
     /// More publishers than a token names. A consumer then resumes after some more, which an earlier time may hide.
@@ -265,7 +341,7 @@ impl Generator<'_> {
         if self.setup().flag(&format!("{consumer}.token")) {
             self.add(HostFault::Restart, &consumer, 500, 0);
             self.time += 300;
-            self.add(SiteFault::Replicate, "archive-1:archive-0", 0, 0);
+            self.add(ToolFault::Replicate, "archive-1:archive-0", 0, 0);
             self.add(HostFault::FailOver, format!("{consumer}:archive-{}", self.dice.pick(0..2)), 0, 0);
         }
     }

@@ -1,22 +1,24 @@
 //! The scenario of sources: publishers write one recorded stream, and consumers read it under an exact judge.
 
+mod aliased;
 mod consumer;
 mod faults;
 mod generate;
 mod judge;
-mod left_out;
 mod options;
 mod publisher;
+mod tool;
 
 use crate::framework::{Fault, FaultKind, Millis, Scenario, Script, World, fail};
 use crate::process::Life;
 use crate::site::{MAIN, REMOTE, Site, SiteFault};
-
+use aliased::Aliased;
 use consumer::Consumer;
-use faults::HostFault;
+use faults::{HostFault, ToolFault};
 use options::{MAX_CONSUMERS, Options, STREAM_ID};
 use publisher::Publishers;
 use std::rc::Rc;
+use tool::Tool;
 
 /// Once the faults are over, each stage of catching up has this long.
 const PATIENCE: Millis = 60_000;
@@ -26,10 +28,9 @@ const STEPS_TO_SETTLE: u32 = 60;
 
 pub const SCENARIO: Scenario = Scenario {
     name: "sources",
-    faults: &[SiteFault::NAMES, HostFault::NAMES],
+    faults: &[SiteFault::NAMES, HostFault::NAMES, ToolFault::NAMES],
     settings: options::SETTINGS,
     generate: generate::generate,
-    leave_out: left_out::leave_out,
     play,
 };
 
@@ -37,6 +38,8 @@ struct System {
     site: Site,
     publishers: Publishers,
     consumers: Vec<Consumer>,
+    tool: Tool,
+    aliased: Aliased,
     patience: Millis,
 }
 
@@ -50,7 +53,8 @@ fn play(world: &Rc<World>, script: &Script) {
     let steps =
         script.faults.iter().filter(|fault| fault.is(SiteFault::StepClock) && !fault.victim.starts_with("archive"));
     let patience = PATIENCE - steps.map(|fault| fault.amount.min(0)).sum::<Millis>();
-    let mut system = System { patience, site, publishers: Publishers::new(world, setup), consumers };
+    let (publishers, tool, aliased) = (Publishers::new(world, setup), Tool::new(world, setup), Aliased::new(world));
+    let mut system = System { patience, site, publishers, consumers, tool, aliased };
     while world.now() <= script.calm_at() || system.publishers.has_short_ones() {
         system.step(|last_step| script.due(last_step, world.now()));
         if world.now() > script.calm_at() + patience {
@@ -58,6 +62,7 @@ fn play(world: &Rc<World>, script: &Script) {
         }
     }
     world.tell("the faults are over");
+    system.run_until("alias-accepted", |system| system.aliased.awaited());
     system.publishers.say_last_words();
     system.run_until("stuck", |system| {
         (!system.publishers.have_said_last_words()).then(|| "no flush succeeds".to_owned())
@@ -82,6 +87,7 @@ impl System {
         self.site.step();
         faults_since(last_step).iter().for_each(|fault| _ = self.inflict(fault));
         self.consumers.iter_mut().for_each(|consumer| consumer.step(&self.site));
+        self.aliased.step();
         self.publishers.step(&mut self.site);
     }
 
@@ -98,14 +104,22 @@ impl System {
 
     /// None if it cannot happen as things stand.
     fn inflict(&mut self, fault: &Fault) -> Option<()> {
+        if let Some(kind) = fault.kind() {
+            self.tool.run(kind, fault, &mut self.site, &self.consumers)?;
+            self.site.world.record(fault);
+            return Some(());
+        }
         let Some(kind) = fault.kind() else { return self.site.inflict(fault) };
         let (site, (victim, detail)) = (&mut self.site, fault.victim.split_once(':').unwrap_or((&fault.victim, "")));
         let until = site.world.now() + fault.lasts;
         match (kind, self.consumers.iter_mut().find(|consumer| consumer.options.name == victim)) {
             (HostFault::Extend, _) => self.publishers.extend(site, victim, until)?,
+            (HostFault::Alias, _) => self.aliased.start(site.archive_index(victim)?, detail == "sink")?,
             (HostFault::ShortPublishers, _) => self.publishers.add_short_ones(fault.amount + 1),
             (HostFault::FailOver, Some(consumer)) => consumer.fail_over(site, site.archive_index(detail)?)?,
-            (HostFault::FailOver, None) => self.publishers.named(victim)?.archives = vec![site.archive_index(detail)?],
+            (HostFault::FailOver, None) => {
+                self.publishers.named(victim)?.fail_over(site, site.archive_index(detail)?)?
+            }
             (_, Some(consumer)) => {
                 befall(site, consumer.options.host, &mut consumer.life, kind, until)?;
                 consumer.stay_down_until(until, kind);

@@ -6,6 +6,7 @@ use crate::driver::Origin;
 use crate::framework::{Actor, Millis, Setup, World};
 use crate::message::payload;
 use crate::process::{Life, Process, Turn};
+use crate::site::archive::Stored;
 use crate::site::{MAIN, Site};
 use aconn_base::config::SinkConfig;
 use aconn_base::ids::RegistrationId;
@@ -47,7 +48,7 @@ pub struct Publisher {
     channel: String,
     /// Its keys other than those of every sink.
     keys: Value,
-    pub archives: Vec<usize>,
+    archives: Vec<usize>,
     pub life: Life<Sink>,
     down_until: Millis,
     duty: Duty,
@@ -78,6 +79,15 @@ impl Publisher {
         if kind == HostFault::Restart {
             self.down_until = time;
         }
+    }
+
+    /// None unless that Archive holds some of the last sequence of values. A producer would begin another there.
+    pub fn fail_over(&mut self, site: &Site, archive: usize) -> Option<()> {
+        let (all, recordings) = (&site.truth.publications, &site.archives[archive].catalogue.recordings);
+        let first_life = all.iter().rposition(|it| it.is_of_producer && it.resumes_after.is_none());
+        let is_of_sequence = |it: &Stored| all[it.publication].is_of_producer && Some(it.publication) >= first_life;
+        let is_ready = first_life.is_none() || recordings.values().any(|it| is_of_sequence(it) && it.frames.len() > 8);
+        is_ready.then(|| self.archives = vec![archive])
     }
 
     fn start(&mut self) {
@@ -216,7 +226,7 @@ impl Publishers {
     /// None if it cannot be done as things stand.
     pub fn extend(&mut self, site: &mut Site, archive: &str, until: Millis) -> Option<()> {
         let (run, mut cx) = site.reach_archive(site.archive_index(archive)?).filter(|_| self.are_down())?;
-        let (&id, stored) = cx.catalogue.recordings.last_key_value()?;
+        let (&id, stored) = cx.catalogue.recordings.last_key_value().filter(|(_, it)| !it.is_tombstone())?;
         let is_any_active = cx.catalogue.recordings.values().any(|stored| stored.recording.is_active());
         if is_any_active || cx.truth.publications[stored.publication].ended_at().is_none() {
             return None;

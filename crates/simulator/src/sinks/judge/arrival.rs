@@ -1,8 +1,8 @@
 //! Which bytes have arrived where a sink promises, and which of those the sink cannot have failed to hear of.
 
 use super::causes::AFTERMATH;
+use super::evidence::{Evidence, Goal};
 use super::troubles::Trouble;
-use super::{Evidence, Goal};
 use crate::framework::Millis;
 use crate::site::truth::{Frame, Stay};
 use std::collections::BTreeSet;

@@ -1,7 +1,7 @@
 //! The account of one sink's messages. It is kept from the truth, and all that the sink says of them is held against it.
 
 use super::arrival::{Heard, Place};
-use super::{Evidence, Goal};
+use super::evidence::{Evidence, Goal};
 use crate::framework::{Millis, fail, require};
 use aconn_base::error::Status;
 use aconn_base::ids::Receipt;

@@ -1,7 +1,7 @@
 //! Which troubles can lead to which status. The times are those of the manual, for the default configuration.
 
+use super::evidence::{Evidence, Goal};
 use super::troubles::Trouble::{self, *};
-use super::{Evidence, Goal};
 use crate::framework::Millis;
 use aconn_base::error::Status;
 

@@ -4,10 +4,12 @@
 mod arrival;
 mod books;
 mod causes;
+mod evidence;
 mod offers;
 mod troubles;
 
 pub use books::Entry;
+pub use evidence::{Goal, Promise};
 pub use offers::value_of;
 pub use troubles::Trouble;
 
@@ -21,6 +23,7 @@ use aconn_core::sink::Sink;
 use arrival::Place;
 use books::Books;
 use causes::AFTERMATH;
+use evidence::Evidence;
 use offers::{Offers, Taken};
 use std::rc::Rc;
 use std::time::Duration;
@@ -28,36 +31,6 @@ use troubles::Troubles;
 
 /// `initialBufferCapacity`, which is also the longest message that the model's terms take.
 pub const CAPACITY: usize = 8192;
-
-/// Where a flush promises that messages have got to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Goal {
-    Read,
-    Recorded { archives: usize, needed: usize },
-}
-
-/// What a sink's configuration promises.
-#[derive(Clone, Copy)]
-pub struct Promise {
-    pub goal: Goal,
-    pub reconnects: bool,
-    pub is_shared: bool,
-    pub is_producer: bool,
-    /// A cluster's ingress has a new publication for each leader, whether or not it reconnects.
-    pub is_ingress: bool,
-}
-
-/// All that a verdict is based on.
-#[derive(Clone, Copy)]
-struct Evidence<'a> {
-    scene: &'a Scene,
-    promise: Promise,
-    troubles: &'a Troubles,
-    /// A trouble that was over before then is no longer felt.
-    felt_since: Millis,
-    /// Nor does one explain anything alone if the sink has worked since. It is never before `felt_since`.
-    since: Millis,
-}
 
 /// What is known of one sink, from its create on.
 struct Case {

@@ -2,13 +2,18 @@
 
 use crate::framework::{Actor, Millis};
 use crate::site::truth::{FrameId, Removal, Truth};
+use aconn_archives::mark::ProducerMark;
+use aconn_archives::{Listed, is_tombstone};
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_protocol::Recording;
 use aconn_shm::fixture::TERM_LENGTH;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 pub const SEGMENT_LENGTH: i64 = TERM_LENGTH as i64;
+/// As in `aconn archive`: after a restore, ids go by the clock, and leap at least this far.
+const MILLIS_PER_ID: i64 = 4;
+const SHORTEST_LEAP: i64 = 1 << 24;
 
 #[derive(Clone)]
 pub struct StoredFrame {
@@ -26,10 +31,16 @@ pub struct Stored {
     /// An index in `Truth::publications`.
     pub publication: usize,
     /// Indexes in `Truth::stretches`, oldest first.
-    stretches: Vec<usize>,
+    pub stretches: Vec<usize>,
+    /// The stretches that the trace in its channel tells of.
+    traced: BTreeSet<usize>,
 }
 
 impl Stored {
+    pub fn is_tombstone(&self) -> bool {
+        is_tombstone(&self.recording)
+    }
+
     pub fn append(&mut self, bytes: Rc<[u8]>, id: FrameId, truth: &mut Truth, now: Millis) {
         let (start, stretch) = (self.end, *self.stretches.last().expect("it has begun"));
         self.end += bytes.len() as i64;
@@ -57,6 +68,11 @@ impl Catalogue {
         Self { archive, actor: actor.clone(), recordings: BTreeMap::new(), next_id: RecordingId::FIRST }
     }
 
+    /// As the tool lists it.
+    pub fn listing(&self) -> Vec<Listed> {
+        self.recordings.values().map(|it| Listed { recording: it.recording.clone(), end: it.end }).collect()
+    }
+
     fn stored(&mut self, id: RecordingId) -> &mut Stored {
         self.recordings.get_mut(&id).expect("the recording exists")
     }
@@ -65,7 +81,8 @@ impl Catalogue {
     fn add(&mut self, recording: Recording, publication: usize) -> RecordingId {
         let (id, end) = (self.next_id, recording.start_position);
         let recording = Recording { id, stop_position: None, stop_time: None, ..recording };
-        self.recordings.insert(id, Stored { recording, frames: BTreeMap::new(), end, publication, stretches: vec![] });
+        let (frames, stretches, traced) = Default::default();
+        self.recordings.insert(id, Stored { recording, frames, end, publication, stretches, traced });
         self.next_id = id.next();
         id
     }
@@ -78,6 +95,8 @@ impl Catalogue {
     /// It gives `recording` its id and its start time.
     pub fn begin(&mut self, recording: Recording, publication: usize, truth: &mut Truth) -> RecordingId {
         truth.publications[publication].is_of_producer |= recording.producer().is_some();
+        let mark = ProducerMark::read(&recording.channel.parse().expect("it was checked"));
+        truth.publications[publication].resumes_after = mark.and_then(|mark| mark.after);
         let first = truth.frame_at(publication, recording.start_position);
         let id = self.add(Recording { start_time: self.actor.clock(), ..recording }, publication);
         self.begin_stretch(id, first, false, truth);
@@ -102,6 +121,18 @@ impl Catalogue {
     /// A new copy keeps all of the descriptor but its id and its stop.
     pub fn replicate(&mut self, original: &Stored, onto: Option<RecordingId>, stop: Position, truth: &mut Truth) {
         let id = onto.unwrap_or_else(|| self.add(original.recording.clone(), original.publication));
+        if onto.is_none() && !original.traced.is_empty() {
+            self.stored(id).traced = original.traced.clone();
+            self.tell_traces(truth);
+        }
+        if original.is_tombstone() {
+            return self.stop(id, truth);
+        }
+        let stored = self.stored(id);
+        if stored.frames.is_empty() && stored.end < original.recording.start_position {
+            (stored.recording.start_position, stored.end) =
+                (original.recording.start_position, original.recording.start_position);
+        }
         let (now, start) = (self.actor.now(), self.stored(id).end);
         let frames = original.frames.range(start..stop.max(start)).map(|(_, frame)| frame);
         let first = frames.clone().next().map_or_else(|| truth.frame_at(original.publication, start), |it| it.id);
@@ -131,24 +162,62 @@ impl Catalogue {
         self.forget(purged.values(), Removal::Segments, truth);
     }
 
-    pub fn purge(&mut self, id: RecordingId, removal: Removal, truth: &mut Truth) {
-        let (now, stored) = (self.actor.now(), self.recordings.remove(&id).expect("the recording exists"));
-        self.forget(stored.frames.values(), removal, truth);
+    pub fn purge(&mut self, id: RecordingId, truth: &mut Truth) {
+        self.empty(id, truth);
+        self.recordings.remove(&id);
+        self.tell_traces(truth);
+    }
+
+    /// Truncates it to its start. The stop time stays.
+    pub fn empty(&mut self, id: RecordingId, truth: &mut Truth) {
+        let (now, stored) = (self.actor.now(), self.stored(id));
+        (stored.end, stored.recording.stop_position) =
+            (stored.recording.start_position, Some(stored.recording.start_position));
         stored.end_stretch(truth, now);
-        stored.stretches.iter().for_each(|&stretch| truth.stretches[stretch].gone = Some((now, removal)));
+        stored.stretches.iter().for_each(|&stretch| _ = truth.stretches[stretch].gone_at.get_or_insert(now));
+        let frames = std::mem::take(&mut stored.frames);
+        self.forget(frames.values(), Removal::Purge, truth);
+    }
+
+    /// Gives `id` a channel with a trace, which also tells of the recordings in `removed`.
+    pub fn write_trace(&mut self, id: RecordingId, channel: String, removed: &[RecordingId], truth: &mut Truth) {
+        let stretches = Vec::from_iter(removed.iter().flat_map(|id| self.recordings[id].stretches.clone()));
+        let stored = self.stored(id);
+        stored.recording.channel = channel;
+        stored.traced.extend(stretches);
+        self.tell_traces(truth);
+    }
+
+    fn tell_traces(&self, truth: &mut Truth) {
+        let traced = BTreeSet::from_iter(self.recordings.values().flat_map(|stored| &stored.traced));
+        for (index, stretch) in truth.stretches.iter_mut().enumerate() {
+            match traced.contains(&index) {
+                true => _ = stretch.traces.entry(self.archive).or_insert(self.actor.now()),
+                false => _ = stretch.traces.remove(&self.archive),
+            }
+        }
+    }
+
+    /// What `aconn archive` does on a directory that has been restored.
+    pub fn leap_ids(&mut self) {
+        self.next_id = RecordingId((self.actor.clock().0 / MILLIS_PER_ID).max(self.next_id.0 + SHORTEST_LEAP)).next();
     }
 
     /// Puts a backup in the place of the directory, so that later ids are given out again.
     pub fn restore(&mut self, backup: &Self, truth: &mut Truth) {
-        let is_same = |one: &Stored, other: &Stored| one.stretches[0] == other.stretches[0];
+        let is_same = |one: &Stored, other: &Stored| {
+            !one.is_tombstone() && !other.is_tombstone() && one.stretches[0] == other.stretches[0]
+        };
         let is_kept = |id: &RecordingId| backup.recordings.get(id).is_some_and(|it| is_same(it, &self.recordings[id]));
         for id in Vec::from_iter(self.recordings.keys().copied().filter(|id| !is_kept(id))) {
-            self.purge(id, Removal::Purge, truth);
+            self.empty(id, truth);
+            self.recordings.remove(&id);
         }
         for (&id, saved) in &backup.recordings {
             self.restore_recording(id, saved, truth);
         }
         self.next_id = backup.next_id;
+        self.tell_traces(truth);
     }
 
     fn restore_recording(&mut self, id: RecordingId, saved: &Stored, truth: &mut Truth) {

@@ -1,6 +1,6 @@
 //! What a model Archive does for each request.
 
-use super::session::Session;
+use super::session::{Outcome, Session};
 use super::{Context, Look, Recorder, Replay, Run};
 use crate::driver::Origin;
 use crate::framework::fail;
@@ -9,9 +9,6 @@ use aconn_base::ids::{Position, RecordingId, RegistrationId, StreamId};
 use aconn_protocol::archive::protocol::NONE;
 use aconn_protocol::sbe::archive::*;
 use aconn_shm::headers::archive_error_code::*;
-
-/// An answer's value, or an error's code and words.
-pub type Outcome = Result<i64, (i64, &'static str)>;
 
 const NO_SUCH_RECORDING: (i64, &str) = (UNKNOWN_RECORDING, "unknown recording id");
 

@@ -1,6 +1,5 @@
 //! A model Archive's session with one client: its answers, and how they are held up.
 
-use super::requests::Outcome;
 use crate::framework::Millis;
 use aconn_base::ids::{Position, RecordingId, RegistrationId};
 use aconn_protocol::Recording;
@@ -8,6 +7,9 @@ use aconn_protocol::archive::protocol::NONE;
 use aconn_protocol::sbe::archive::*;
 use aconn_shm::Writer;
 use std::collections::VecDeque;
+
+/// An answer's value, or an error's code and words.
+pub type Outcome = Result<i64, (i64, &'static str)>;
 
 pub struct Session {
     pub id: i64,

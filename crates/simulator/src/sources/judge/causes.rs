@@ -1,14 +1,14 @@
 //! What in a run's history allows a source to be refused, or to fail, with each status.
 
-use super::Checkpoint;
 use super::evidence::Evidence;
 use super::recorded::Account;
 use super::rules::Rule;
+use super::run::Checkpoint;
 use crate::framework::{FaultKind, Inflicted, Millis};
 use crate::site::SiteFault::*;
 use crate::site::archive::SEGMENT_LENGTH;
-use crate::site::truth::{FrameId, Removal, Stretch};
-use crate::sources::faults::HostFault;
+use crate::site::truth::{FrameId, Stretch};
+use crate::sources::faults::{HostFault, ToolFault};
 use aconn_base::config::Mode;
 use aconn_base::error::Status;
 
@@ -26,8 +26,10 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
         Status::DriverRefused => gives_up && has_suffered(&[NoCounters, NoSpace]),
         _ if options.mode == Mode::Live => false,
         Status::ArchiveFailed => {
-            let stops_replays = [StopReplays, PurgeSegments, Truncate, CutMessage, Purge, Retention];
-            gives_up && (evidence.was_disturbed() || world.has_suffered(&stops_replays, None, run.started_at))
+            let stops_replays = [StopReplays, PurgeSegments, Truncate, CutMessage, Purge];
+            let was_removed = world.has_suffered(&stops_replays, None, run.started_at)
+                || world.has_suffered(&[ToolFault::Retention, ToolFault::RetentionBySize], None, run.started_at);
+            gives_up && (evidence.was_disturbed() || was_removed)
         }
         Status::AmbiguousRecording => evidence.follows() && !options.is_many && had_rivals(evidence),
         Status::NoRecording | Status::BadCheckpoint if nothing_left(evidence, account).is_some() => true,
@@ -41,6 +43,15 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
     }
 }
 
+/// Whether an Archive lacks a recording or a trace of a publication that the checkpoint can name.
+pub fn is_strange_to(evidence: &Evidence, account: &Account, archive: usize) -> bool {
+    let is_shown = |it: &Stretch| (it.archive == archive && it.gone_at.is_none()) || it.traces.contains_key(&archive);
+    let is_unknown = |publication: usize| !evidence.stretches(publication).any(|(_, it)| is_shown(it));
+    let is_lost = |it: &Stretch| !evidence.options.has_token && !is_shown(it);
+    has_other_catalogue(evidence, account)
+        || evidence.truth.stretches.iter().any(|stretch| is_unknown(stretch.publication) || is_lost(stretch))
+}
+
 fn has_stood_still(evidence: &Evidence) -> bool {
     let is_pause = |fault: &Inflicted| {
         (fault.kind == PauseDriver.name() && fault.victim == evidence.options.host)
@@ -51,10 +62,10 @@ fn has_stood_still(evidence: &Evidence) -> bool {
 }
 
 fn stretches<'a>(evidence: &Evidence<'a>) -> impl Iterator<Item = &'a Stretch> + use<'a> {
-    let (options, truth) = (evidence.options, evidence.truth);
-    let is_picked =
-        move |it: &Stretch| options.session_id.is_none_or(|id| truth.publications[it.publication].has_session(id));
-    truth.stretches.iter().filter(move |stretch| options.archives.contains(&stretch.archive) && is_picked(stretch))
+    let evidence = *evidence;
+    let is_own =
+        move |it: &&Stretch| evidence.options.archives.contains(&it.archive) && evidence.is_picked(it.publication);
+    evidence.truth.stretches.iter().filter(is_own)
 }
 
 /// Whether one publisher was recorded for the whole timeout of this run, and another beside it.
@@ -75,21 +86,19 @@ fn had_rivals(evidence: &Evidence) -> bool {
 fn had_nothing_to_start_with(evidence: &Evidence) -> bool {
     let (options, run) = (evidence.options, evidence.run);
     let is_wanted = |it: &&Stretch| !options.names_first_recording || it.recording_id.0 == 0;
-    let was_listed = stretches(evidence).filter(is_wanted).any(|it| it.began_at < run.started_at && it.gone.is_none());
+    let was_listed =
+        stretches(evidence).filter(is_wanted).any(|it| it.began_at < run.started_at && it.gone_at.is_none());
     let may_wait = options.awaits_recording && !options.names_first_recording;
     run.checkpoint.is_none() && run.created_at.is_none() && !may_wait && !was_listed
 }
 
 /// Whether a wipe or a restore has taken a recording that the host knew of, so that its id may be another's now.
 fn has_other_catalogue(evidence: &Evidence, account: &Account) -> bool {
-    let is_replacement = |fault: &Inflicted| [Wipe.name(), Restore.name()].contains(&fault.kind.as_str());
-    let times = Vec::from_iter(evidence.faults(is_replacement).map(|(time, _)| time));
-    let was_taken = |time: Millis| time >= account.first_started_at && times.contains(&time);
-    stretches(evidence).any(|stretch| stretch.gone.is_some_and(|(time, _)| was_taken(time)))
+    stretches(evidence).any(|it| it.gone_at >= Some(account.first_started_at) && evidence.went_with_its_disk(it))
 }
 
 fn nothing_left(evidence: &Evidence, account: &Account) -> Option<Rule> {
-    let is_purged = |stretch: &Stretch| matches!(stretch.gone, Some((_, Removal::Purge)));
+    let is_purged = |stretch: &Stretch| stretch.gone_at.is_some() && evidence.traced_since(stretch).is_none();
     let is_named = |stretch: &&Stretch| match evidence.run.checkpoint {
         Some(Checkpoint::Plain(id, _)) => stretch.recording_id >= id && stretch.began_at < evidence.run.started_at,
         _ => account.progress(stretch.publication).last_delivered.is_some(),
@@ -104,7 +113,7 @@ fn lacks_data(evidence: &Evidence, account: &Account) -> bool {
     let is_checkpoint_gone = |stretch: &Stretch| match evidence.run.checkpoint {
         Some(Checkpoint::Plain(id, _)) => {
             stretch.recording_id == id
-                && stretch.gone.is_some_and(|(time, _)| evidence.run.created_at.is_none_or(|it| time <= it))
+                && stretch.gone_at.is_some_and(|time| evidence.run.created_at.is_none_or(|it| time <= it))
         }
         _ => false,
     };
@@ -116,7 +125,19 @@ fn lacks_data(evidence: &Evidence, account: &Account) -> bool {
         })
     };
     let lacks = |it: usize| lacks_frame(it) || account.unknown_ends(evidence, it).next().is_some();
+    // A standby's copy of a trace tells of recordings that it never had.
+    let is_told_of =
+        |it: &Stretch| evidence.traced_since(it).is_some() && !evidence.options.archives.contains(&it.archive);
+    let never_had = |stretch: &Stretch| {
+        let frames = evidence.publication(stretch.publication).frames.iter().enumerate();
+        frames.skip(account.progress(stretch.publication).delivered_to).any(|(index, frame)| {
+            frame.stays.iter().any(|stay| is_told_of(evidence.stretch(stay)))
+                && evidence.was_missing(FrameId { publication: stretch.publication, index })
+        })
+    };
     (0..evidence.truth.publications.len()).any(lacks)
+        || evidence.truth.stretches.iter().filter(|it| is_told_of(it)).any(never_had)
+        || !account.lives_after_missing_values(evidence).is_empty()
         || stretches(evidence).any(|stretch| is_checkpoint_gone(stretch) || late_start(evidence, stretch).is_some())
 }
 

@@ -1,6 +1,6 @@
 //! The truth as it bears on one run of a source: what its Archives hold and held, and what it has had the chance to see.
 
-use super::Run;
+use super::run::Run;
 use crate::framework::{FaultKind, Inflicted, Millis, require};
 use crate::site::truth::{Frame, FrameId, Message, Publication, Stay, Stretch, Truth};
 use crate::site::{MAIN, Site, SiteFault};
@@ -101,6 +101,21 @@ impl<'a> Evidence<'a> {
         self.originals(publication).next().map(|stretch| stretch.began_at)
     }
 
+    /// When the newest publication was first recorded.
+    pub fn last_began_at(&self) -> Option<Millis> {
+        (0..self.truth.publications.len()).filter_map(|publication| self.began_at(publication)).max()
+    }
+
+    /// Since when one of the source's Archives has held a trace of its recording.
+    pub fn traced_since(&self, stretch: &Stretch) -> Option<Millis> {
+        self.options.archives.iter().filter_map(|archive| stretch.traces.get(archive).copied()).min()
+    }
+
+    /// Whether this run has never been without a trace of it, which says how far it went.
+    pub fn is_traced_all_along(&self, stretch: &Stretch) -> bool {
+        stretch.traces.contains_key(&stretch.archive) && stretch.gone_at < Some(self.run.started_at)
+    }
+
     pub fn stretch(&self, stay: &Stay) -> &'a Stretch {
         &self.truth.stretches[stay.stretch]
     }
@@ -123,14 +138,25 @@ impl<'a> Evidence<'a> {
         self.frames(id).iter().all(|frame| self.stays(frame).next().is_some())
     }
 
+    /// Whether the source's channel asks for its session.
+    pub fn is_picked(&self, publication: usize) -> bool {
+        self.options.session_id.is_none_or(|id| self.publication(publication).has_session(id))
+    }
+
+    /// Whether its recording went with a wipe or a restore.
+    pub fn went_with_its_disk(&self, stretch: &Stretch) -> bool {
+        let kinds = [SiteFault::Wipe, SiteFault::Restore, SiteFault::RollBack].map(FaultKind::name);
+        self.faults(|fault| kinds.contains(&fault.kind.as_str())).any(|(time, _)| Some(time) == stretch.gone_at)
+    }
+
     pub fn is_of_producer(&self, publication: usize) -> bool {
         self.publication(publication).is_of_producer
     }
 
-    /// A life that finds nothing recorded begins a new sequence, at 1.
-    pub fn resumes_producer(&self, publication: usize) -> bool {
-        self.is_of_producer(publication)
-            && self.publication(publication).messages.first().is_some_and(|it| it.value > 1)
+    /// For a life of a producer, the first life of its sequence of values.
+    pub fn sequence_of(&self, publication: usize) -> Option<usize> {
+        let is_first = |it: &Publication| it.is_of_producer && it.resumes_after.is_none();
+        self.truth.publications[..=publication].iter().rposition(is_first).filter(|_| self.is_of_producer(publication))
     }
 
     /// Whether no Archive of the source held the frame at `time`, or was on its way to record it.
@@ -161,6 +187,14 @@ impl<'a> Evidence<'a> {
 
     pub fn was_message_missing(&self, id: MessageId) -> bool {
         self.message(id).frames.clone().any(|index| self.was_missing(FrameId { publication: id.publication, index }))
+    }
+
+    /// Whether this run has had the time since `time` to learn that the frame is recorded.
+    pub fn has_seen_recorded(&self, frame: &'a Frame, time: Millis) -> bool {
+        self.stays(frame).any(|stay| {
+            let (archive, to) = (self.stretch(stay).archive, stay.removed.map_or(self.now, |(time, _)| time));
+            self.has_looked(archive, stay.since.max(time), to, LOOKS_TO_REVISIT)
+        })
     }
 
     fn has_looked(&self, archive: usize, from: Millis, to: Millis, count: usize) -> bool {
@@ -227,7 +261,17 @@ impl<'a> Evidence<'a> {
         } else {
             archive.is_some_and(|archive| self.site.archive_index(victim) == Some(archive))
                 && client == self.options.name
-                && is_among(&[KillArchive, PauseArchive, Partition, LateAnswers, LostAnswer, PowerCut, Wipe, Restore])
+                && is_among(&[
+                    KillArchive,
+                    PauseArchive,
+                    Partition,
+                    LateAnswers,
+                    LostAnswer,
+                    PowerCut,
+                    Wipe,
+                    Restore,
+                    RollBack,
+                ])
         }
     }
 

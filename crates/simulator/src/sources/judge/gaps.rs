@@ -6,7 +6,7 @@ use super::rules::Rule;
 use crate::framework::{FaultKind, fail, require};
 use crate::site::SiteFault;
 use crate::site::archive::SEGMENT_LENGTH;
-use crate::site::truth::{Frame, FrameId, Removal, Stretch};
+use crate::site::truth::{Frame, FrameId, Removal, Stay, Stretch};
 use aconn_base::event::Event;
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use std::cmp::Reverse;
@@ -27,7 +27,11 @@ struct Cover {
 impl Account {
     pub fn gap(&mut self, evidence: &Evidence, event: &Event) {
         let session_id = SessionId(event.session_id);
-        if self.report_passed_over(evidence) {
+        let is_explained = self.report_passed_over(evidence, session_id, event.value)
+            || (event.value == -1
+                && (self.report_overlapped(evidence, session_id) || self.report_values(evidence, session_id)));
+        self.note_gap_in_values(evidence, session_id);
+        if is_explained {
         } else if event.value == -1 {
             self.unsized_gap(evidence, session_id);
         } else {
@@ -35,18 +39,10 @@ impl Account {
         }
     }
 
-    fn report(&mut self, evidence: &Evidence, id: MessageId, fate: Fate) {
+    pub fn report(&mut self, evidence: &Evidence, id: MessageId, fate: Fate) {
         if self.fate(evidence, id) != Fate::Barred {
             self.set_fate(id, fate);
         }
-    }
-
-    /// True if the GAP stands for a publisher that ran beside the latest one.
-    fn report_passed_over(&mut self, evidence: &Evidence) -> bool {
-        let all = (0..evidence.truth.publications.len()).flat_map(|publication| evidence.messages_of(publication));
-        let passed = Vec::from_iter(all.filter(|&id| self.fate(evidence, id) == Fate::PassedOver));
-        passed.iter().for_each(|&id| self.set_fate(id, Fate::Reported));
-        !passed.is_empty()
     }
 
     fn sized_gap(&mut self, evidence: &Evidence, session_id: SessionId, bytes: i64) {
@@ -71,7 +67,8 @@ impl Account {
             let is_allowed = evidence.options.skips_missing
                 || !is_removal
                 || evidence.is_whole(id)
-                || evidence.is_held(&evidence.frames(id)[0]);
+                || evidence.is_held(&evidence.frames(id)[0])
+                || looks_like_late_start(evidence, id).is_some();
             require!(
                 is_allowed,
                 "gap-not-allowed",
@@ -143,7 +140,7 @@ impl Account {
         let candidates = (0..evidence.truth.publications.len()).rev().filter_map(|index| {
             let is_named = evidence.publication(index).has_session(session_id);
             // A source that resumes cannot name the session of a recording that has gone.
-            let gone_at = |stretch: &Stretch| stretch.gone.map(|(time, _)| time);
+            let gone_at = |stretch: &Stretch| stretch.gone_at;
             let purges =
                 self.unknown_ends(evidence, index).filter(|it| is_named || gone_at(it) <= evidence.run.created_at);
             let purges = Vec::from_iter(purges.filter_map(gone_at));
@@ -179,14 +176,16 @@ impl Account {
     /// The recordings of a publication to which `Rule::UnknownEnd` applies.
     pub fn unknown_ends<'a>(&self, evidence: &Evidence<'a>, publication: usize) -> impl Iterator<Item = &'a Stretch> {
         let excuse = |&(index, stretch): &(usize, &Stretch)| {
-            let (gone_at, _) = stretch.gone?;
+            let gone_at = stretch.gone_at?;
             let is_named = evidence.run.checkpoint_at.is_some_and(|time| stretch.began_at <= time)
+                || (evidence.options.has_token && self.progress(publication).last_delivered.is_some())
                 || (evidence.options.names_first_recording && stretch.recording_id == RecordingId::FIRST);
             let is_known = is_named || gone_at >= evidence.run.started_at;
             let has_seen_stop =
                 stretch.stopped_at.is_some_and(|stop| evidence.has_seen_change(stretch.archive, stop, gone_at));
             let is_finished = self.finished.contains(&index) || self.finished_in_run.contains(&index);
-            (is_known && !has_seen_stop && !is_finished).then_some(Rule::UnknownEnd)
+            (is_known && !has_seen_stop && !is_finished && !evidence.is_traced_all_along(stretch))
+                .then_some(Rule::UnknownEnd)
         };
         evidence.stretches(publication).filter(move |it| excuse(it).is_some()).map(|(_, stretch)| stretch)
     }
@@ -204,7 +203,10 @@ impl Account {
         let is_in_doubt =
             publication.branches.len() > 1 && publication.frames.iter().any(|frame| !evidence.is_held(frame));
         // A recording that a restore has cut back gets another stop time, as if it had been extended since.
-        let restores = Vec::from_iter(evidence.faults(|fault| fault.kind == SiteFault::Restore.name()));
+        let restores =
+            Vec::from_iter(evidence.faults(|fault| {
+                [SiteFault::Restore.name(), SiteFault::RollBack.name()].contains(&fault.kind.as_str())
+            }));
         let cut_times = BTreeSet::from_iter(
             publication
                 .frames
@@ -215,6 +217,18 @@ impl Account {
         let restored = restores.iter().filter(|(time, _)| cut_times.contains(time)).count();
         restored + usize::from(is_beyond_end.is_some()) + if is_in_doubt { publication.branches.len() } else { 0 }
     }
+}
+
+/// A recording whose first segments have gone seems to have begun late, if its Archive holds an earlier one.
+fn looks_like_late_start(evidence: &Evidence, id: MessageId) -> Option<Rule> {
+    let (frame, frames) = (evidence.last_frame(id), &evidence.publication(id.publication).frames);
+    let is_hidden = |stay: &Stay| {
+        let is_beside =
+            |it: &Stay| it.removed.is_none() && evidence.stretch(it).archive == evidence.stretch(stay).archive;
+        let has_earlier = frames[..evidence.message(id).frames.start].iter().any(|it| it.stays.iter().any(is_beside));
+        matches!(stay.removed, Some((_, Removal::Segments))) && has_earlier
+    };
+    evidence.stays(frame).all(is_hidden).then_some(Rule::LateStart)
 }
 
 /// Whether the next frame is of the same message, and was recorded and removed together with this one.

@@ -7,22 +7,29 @@ mod causes;
 mod evidence;
 mod gaps;
 mod live;
+mod position;
+mod producer;
 mod recorded;
+mod retention;
 mod rules;
+mod run;
 mod start;
+
+pub use retention::Need;
+pub use run::Checkpoint;
 
 use super::options::Options;
 use crate::framework::{Millis, fail, require};
 use crate::message::{number_in, payload};
 use crate::site::Site;
+use crate::site::truth::FrameId;
 use aconn_base::config::Mode;
 use aconn_base::error::Error;
 use aconn_base::event::*;
-use aconn_base::ids::{Position, RecordingId};
 use evidence::Evidence;
 use live::LiveAccount;
 use recorded::Account;
-use std::fmt;
+use run::Run;
 
 const EVENT_NAMES: [&str; 12] = [
     "MESSAGE",
@@ -38,31 +45,6 @@ const EVENT_NAMES: [&str; 12] = [
     "ARCHIVE_CHANGED",
     "NEW_LEADER",
 ];
-
-#[derive(Clone)]
-pub enum Checkpoint {
-    Plain(RecordingId, Position),
-    Token(String),
-}
-
-impl fmt::Display for Checkpoint {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Plain(id, position) => write!(out, "recording {id} at {position}"),
-            Self::Token(_) => write!(out, "a token"),
-        }
-    }
-}
-
-/// One life of a source.
-struct Run {
-    options: Options,
-    checkpoint: Option<Checkpoint>,
-    /// When the host last took an event, before this run.
-    checkpoint_at: Option<Millis>,
-    started_at: Millis,
-    created_at: Option<Millis>,
-}
 
 pub struct Judge {
     run: Run,
@@ -127,6 +109,15 @@ impl Judge {
     pub fn failed(&self, site: &Site, error: &Error) {
         let has_cause = causes::has_cause(&Evidence::new(site, &self.run), &self.recorded, error.status);
         require!(has_cause, "no-cause", "{} failed with no cause in the history: {error}", self.run.options.name);
+    }
+
+    pub fn need_of(&self, site: &Site, frame: FrameId) -> Need {
+        self.recorded.need_of(&Evidence::new(site, &self.run), frame)
+    }
+
+    /// Whether `aconn purge` has a cause to refuse its checkpoint, when it sees only that Archive.
+    pub fn may_be_refused_on(&self, site: &Site, archive: usize) -> bool {
+        causes::is_strange_to(&Evidence::new(site, &self.run), &self.recorded, archive)
     }
 
     /// The first thing that the host has yet to be given or told. Some need be only once the publishers have closed.

@@ -1,15 +1,15 @@
 //! The account of a consumer in the Archive modes: what has become of each message, and whether it came in its turn.
 
-use super::Checkpoint;
 use super::evidence::{Evidence, MessageId};
 use super::rules::Rule;
+use super::run::Checkpoint;
 use crate::framework::{FaultKind, Inflicted, Millis, fail, require};
 use crate::site::truth::{Frame, Removal, Stay};
 use crate::site::{MAIN, SiteFault};
 use crate::sources::faults::HostFault;
 use aconn_base::event::*;
 use aconn_base::ids::SessionId;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Fate {
@@ -41,8 +41,28 @@ pub struct Progress {
     pub reported_in_run_to: usize,
     /// A SESSION_LEFT has followed its last message.
     pub has_left: bool,
+    /// A token was within it when a restore or a wipe took all its recordings, and its session has left as UNCLEAN.
+    is_taken_as_uncopied: bool,
     /// How many GAPs of -1 it has had in this run.
     pub unsized_gaps: usize,
+    /// The source began with a later publication, which was opened at that time, while this one was being recorded.
+    pub beside_since: Option<Millis>,
+    /// A recording and position have passed it in this run, and a GAP has said so.
+    pub is_overlap_reported: bool,
+    /// When its session left with all that the Archives will ever hold of it, as far as they showed.
+    pub finished_at: Option<Millis>,
+}
+
+/// What the host has had of one sequence of a producer's values.
+#[derive(Default)]
+pub struct Sequence {
+    /// The highest value that the source is sure to have seen recorded, and the highest of all.
+    pub recorded: Option<i64>,
+    pub delivered: Option<i64>,
+    /// What this run has delivered live since `recorded`, and when.
+    pub live: VecDeque<(MessageId, Millis)>,
+    /// A GAP has followed the last.
+    pub has_gap: bool,
 }
 
 pub struct Account {
@@ -52,9 +72,9 @@ pub struct Account {
     pub finished: BTreeSet<usize>,
     /// Those that only this run knows to be so.
     pub finished_in_run: BTreeSet<usize>,
-    last_delivered: Option<MessageId>,
-    /// The highest value of the producer's that was recorded when it was delivered.
-    producer_value: Option<i64>,
+    pub last_delivered: Option<MessageId>,
+    /// The sequences of the producer's values, by their first lives.
+    pub sequences: BTreeMap<usize, Sequence>,
 }
 
 impl Account {
@@ -65,13 +85,16 @@ impl Account {
             finished: BTreeSet::new(),
             finished_in_run: BTreeSet::new(),
             last_delivered: None,
-            producer_value: None,
+            sequences: BTreeMap::new(),
         }
     }
 
     pub fn resume(&mut self) {
         self.finished_in_run.clear();
-        self.publications.values_mut().for_each(|it| (it.reported_in_run_to, it.unsized_gaps) = (0, 0));
+        self.sequences.values_mut().for_each(|sequence| sequence.live.clear());
+        self.publications
+            .values_mut()
+            .for_each(|it| (it.reported_in_run_to, it.unsized_gaps, it.is_overlap_reported) = (0, 0, false));
     }
 
     pub fn progress(&self, publication: usize) -> &Progress {
@@ -83,7 +106,11 @@ impl Account {
             reported_to: 0,
             reported_in_run_to: 0,
             has_left: false,
+            is_taken_as_uncopied: false,
             unsized_gaps: 0,
+            beside_since: None,
+            is_overlap_reported: false,
+            finished_at: None,
         };
         self.publications.get(&publication).unwrap_or(&UNREAD)
     }
@@ -94,11 +121,11 @@ impl Account {
 
     pub fn fate(&self, evidence: &Evidence, id: MessageId) -> Fate {
         let (progress, options, value) = (self.progress(id.publication), evidence.options, evidence.message(id).value);
-        let is_picked = options.session_id.is_none_or(|it| evidence.publication(id.publication).has_session(it));
         match progress.fates.get(id.index).copied().unwrap_or(progress.later_fate) {
             Fate::Delivered => Fate::Delivered,
-            _ if !is_picked || !options.range().contains(&value) => Fate::Barred,
-            _ if evidence.resumes_producer(id.publication) && Some(value) <= self.producer_value => Fate::Barred,
+            _ if !evidence.is_picked(id.publication) || !options.range().contains(&value) => Fate::Barred,
+            _ if self.has_had_value(evidence, id) => Fate::Barred,
+            Fate::Owed if self.may_have_value_again(evidence, id) => Fate::Optional,
             fate => fate,
         }
     }
@@ -109,6 +136,20 @@ impl Account {
         fates[id.index] = fate;
     }
 
+    /// The source may read a publication again from that message on.
+    pub fn rewind(&mut self, evidence: &Evidence, first: MessageId) {
+        let progress = self.progress_mut(first.publication);
+        progress
+            .fates
+            .iter_mut()
+            .skip(first.index)
+            .filter(|it| **it == Fate::Delivered)
+            .for_each(|it| *it = Fate::Optional);
+        let last = progress.fates.iter().rposition(|&fate| fate == Fate::Delivered);
+        progress.last_delivered = last.map(|index| MessageId { index, ..first });
+        progress.delivered_to = progress.last_delivered.map_or(0, |id| evidence.message(id).frames.end);
+    }
+
     /// The messages of a publication after the last that was delivered.
     pub fn undelivered(&self, evidence: &Evidence, publication: usize) -> impl Iterator<Item = MessageId> + use<> {
         evidence.messages_of(publication).skip(self.progress(publication).last_delivered.map_or(0, |id| id.index + 1))
@@ -116,7 +157,14 @@ impl Account {
 
     /// Whether the host must be given it, or told of its loss.
     pub fn is_due(&self, evidence: &Evidence, id: MessageId) -> bool {
-        matches!(self.fate(evidence, id), Fate::Owed | Fate::PassedOver) && self.excuse(evidence, id).is_none()
+        matches!(self.fate(evidence, id), Fate::Owed | Fate::PassedOver)
+            && self.excuse(evidence, id).is_none()
+            && !evidence.is_sent_again(id)
+    }
+
+    /// A restart may repeat a GAP that no message has followed.
+    pub fn may_owe_a_gap(&self) -> bool {
+        self.last_delivered.is_none()
     }
 
     /// Why the source cannot know of a message, unless it finds a hole between two that it delivers.
@@ -130,6 +178,8 @@ impl Account {
             return None;
         } else if !evidence.was_recorded(id) {
             return Some(Rule::NeverRecorded);
+        } else if self.progress(id.publication).is_taken_as_uncopied {
+            return Some(Rule::NotYetCopied);
         }
         let lacking = frames.iter().rfind(|frame| !evidence.is_held(frame))?;
         let excuses = evidence.stays(lacking).map(|stay| self.excuse_removal(evidence, id, lacking, stay));
@@ -144,12 +194,13 @@ impl Account {
         }) {
             return Some(Rule::OverwrittenUnseen);
         }
-        let leaves_sign = match (removal, stretch.gone) {
+        let leaves_sign = match (removal, stretch.gone_at) {
             (Removal::Truncation, _) => false,
-            (Removal::Retention, _) | (Removal::Segments, None) => true,
-            (_, gone) => {
+            (Removal::Segments, None) => true,
+            _ if evidence.traced_since(stretch).is_some() => true,
+            (_, gone_at) => {
                 self.has_checkpoint_within(evidence, stay)
-                    || gone.is_some_and(|(time, _)| evidence.has_seen(stretch.archive, removed_at, time))
+                    || gone_at.is_some_and(|time| evidence.has_seen(stretch.archive, removed_at, time))
             }
         };
         (!leaves_sign && !evidence.has_seen_stay(frame, stay)).then_some(Rule::RemovedUnseen)
@@ -163,16 +214,23 @@ impl Account {
         let is_within =
             |frame: &Frame| frame.stays.iter().any(|it| it.stretch == stay.stretch) && !evidence.is_held(frame);
         // With several Archives, a token is within the publication, which one recording can show to have ended.
-        let is_all_gone = !progress.has_left && evidence.stretches(publication).all(|(_, it)| it.gone.is_some());
-        last.is_some_and(|last| is_within(evidence.last_frame(last))) && (evidence.has_one_archive() || is_all_gone)
+        let is_all_gone = !progress.has_left && evidence.stretches(publication).all(|(_, it)| it.gone_at.is_some());
+        let names_another = matches!(evidence.run.checkpoint, Some(Checkpoint::Plain(id, _)) if id != evidence.stretch(stay).recording_id);
+        // Of several copies that have had its last message, it may know only one.
+        let has_twin =
+            |last: MessageId| evidence.stretch(stay).is_copy && evidence.stays(evidence.last_frame(last)).count() > 1;
+        !names_another
+            && !last.is_some_and(has_twin)
+            && last.is_some_and(|last| is_within(evidence.last_frame(last)))
+            && (evidence.has_one_archive() || is_all_gone)
     }
 
     pub fn message(&mut self, evidence: &Evidence, id: MessageId, event: &Event) {
-        let (name, last_frame) = (&evidence.options.name, evidence.last_frame(id));
+        let name = &evidence.options.name;
         let described = || evidence.describe(id);
         match self.fate(evidence, id) {
             Fate::Delivered => fail!("repeat", "{name} got {} again", described()),
-            Fate::Barred if evidence.resumes_producer(id.publication) => {
+            Fate::Barred if self.has_had_value(evidence, id) => {
                 fail!("repeat", "{name} has had the value of {}", described())
             }
             Fate::Barred | Fate::PassedOver => fail!("not-asked-for", "{name} got {}", described()),
@@ -197,14 +255,10 @@ impl Account {
             later.filter(|fate| **fate == Fate::Optional).for_each(|fate| *fate = Fate::Owed);
         }
         (progress.last_delivered, progress.delivered_to) = (Some(id), evidence.message(id).frames.end);
-        progress.has_left = false;
+        (progress.has_left, progress.is_taken_as_uncopied) = (false, false);
         self.set_fate(id, Fate::Delivered);
         self.last_delivered = Some(id);
-        if evidence.is_of_producer(id.publication) {
-            let is_same_sequence = previous.is_some() || evidence.resumes_producer(id.publication);
-            let recorded_value = evidence.stays(last_frame).next().map(|_| evidence.message(id).value);
-            self.producer_value = recorded_value.or(self.producer_value.filter(|_| is_same_sequence));
-        }
+        self.take_value(evidence, id, event.flags & ACONN_FLAG_REPLAYED != 0);
     }
 
     /// Settles each message that lies between the last of its publication and `next`.
@@ -291,6 +345,14 @@ impl Account {
         let publications = Vec::from_iter((0..evidence.truth.publications.len()).filter(is_its));
         publications.iter().for_each(|&publication| self.progress_mut(publication).has_left = true);
         if event.flags & ACONN_FLAG_UNCLEAN != 0 {
+            for &publication in
+                publications.iter().filter(|_| matches!(evidence.run.checkpoint, Some(Checkpoint::Token(_))))
+            {
+                let stretches = || evidence.stretches(publication).map(|(_, stretch)| stretch);
+                let is_absent = stretches().all(|it| it.gone_at.is_some() && evidence.traced_since(it).is_none());
+                self.progress_mut(publication).is_taken_as_uncopied =
+                    is_absent && stretches().any(|it| evidence.went_with_its_disk(it));
+            }
             let has_cause = publications.iter().any(|&publication| may_have_lost(evidence, publication));
             return require!(
                 has_cause,
@@ -299,6 +361,7 @@ impl Account {
                 evidence.options.name
             );
         }
+        publications.iter().for_each(|&publication| self.note_finished(evidence, publication));
         let (&[publication], true) = (&publications[..], evidence.has_one_archive() && !evidence.options.has_range())
         else {
             return;
@@ -308,7 +371,7 @@ impl Account {
         for stay in evidence.stays(evidence.last_frame(last)) {
             let stretch = evidence.stretch(stay);
             let holds_more = |id: MessageId| evidence.frames(id)[0].stays.iter().any(|it| it.stretch == stay.stretch);
-            let has_stopped = stretch.stopped_at.is_some_and(|time| time < known_by) && stretch.gone.is_none();
+            let has_stopped = stretch.stopped_at.is_some_and(|time| time < known_by) && stretch.gone_at.is_none();
             if has_stopped && !self.undelivered(evidence, publication).any(holds_more) {
                 self.finished_in_run.insert(stay.stretch);
             }
@@ -321,7 +384,14 @@ impl Account {
         // After `Rule::UnknownCut` it cannot tell which messages those are, and leaves the rest for the next run.
         let is_rewritten = |it: usize| self.progress(it).unsized_gaps > 0 && self.unknown_cuts(evidence, it) > 0;
         for publication in (0..evidence.truth.publications.len()).filter(|&it| !is_rewritten(it)) {
-            if let Some(id) = self.next_on_offer(evidence, publication, started_at, |stay| stay.since < started_at) {
+            // The rest of a message that is cut short may yet come while a recording is active.
+            let was_active =
+                evidence.stretches(publication).any(|(_, it)| it.stopped_at.is_none_or(|time| time >= started_at));
+            let is_final =
+                |&id: &MessageId| !was_active || evidence.is_whole(id) || !evidence.is_held(&evidence.frames(id)[0]);
+            if let Some(id) =
+                self.next_on_offer(evidence, publication, started_at, |stay| stay.since < started_at).filter(is_final)
+            {
                 fail!(
                     "early-end",
                     "{} got REPLAY_ENDED with no word of {}",
@@ -344,7 +414,9 @@ impl Account {
             return None;
         }
         (0..evidence.truth.publications.len()).find_map(|publication| {
-            let is_awaited = |&id: &MessageId| match have_closed {
+            // A source that has yet to start will begin with what is left.
+            let has_started = evidence.run.checkpoint.is_some() || evidence.run.created_at.is_some();
+            let is_awaited = |&id: &MessageId| match have_closed && has_started {
                 true => {
                     self.is_due(evidence, id) || (self.fate(evidence, id) == Fate::Owed && was_watched(evidence, id))
                 }
@@ -352,28 +424,6 @@ impl Account {
             };
             self.undelivered(evidence, publication).find(is_awaited).map(|id| evidence.describe(id))
         })
-    }
-
-    /// A recording and position cannot show that what lies before them has been rewritten, nor a producer's value there.
-    pub fn excuse_rewritten(&mut self, evidence: &Evidence) {
-        let Some(Checkpoint::Plain(recording_id, position)) = evidence.run.checkpoint else { return };
-        if self.last_delivered.is_some_and(|id| !evidence.is_whole(id)) {
-            self.producer_value = None;
-        }
-        for publication in 0..evidence.truth.publications.len() {
-            for id in self.undelivered(evidence, publication) {
-                let first = &evidence.frames(id)[0];
-                let is_in_its_recording =
-                    evidence.stays(first).any(|it| evidence.stretch(it).recording_id == recording_id);
-                if first.branch > 0
-                    && first.start < position
-                    && is_in_its_recording
-                    && self.fate(evidence, id) == Fate::Owed
-                {
-                    self.set_fate(id, Fate::Excused(Rule::BarePosition));
-                }
-            }
-        }
     }
 }
 
@@ -394,7 +444,7 @@ fn was_watched(evidence: &Evidence, id: MessageId) -> bool {
             && last.first_frame <= evidence.message(id).frames.start
             && evidence.has_seen(last.archive, last.began_at, end)
     });
-    has_watched && stretches.all(|stretch| stretch.gone.is_none())
+    has_watched && stretches.all(|stretch| stretch.gone_at.is_none())
 }
 
 /// Whether a recording of it stopped before it did, or has lost its end, or the source could not see how it ended.
@@ -404,7 +454,8 @@ fn may_have_lost(evidence: &Evidence, index: usize) -> bool {
         stretch.stopped_at.is_some_and(|stop| stretch.is_copy || publication.ended_at().is_none_or(|end| stop < end))
     });
     let had_ended = publication.ended_at().is_some_and(|end| Some(end) <= evidence.run.created_at);
-    let is_out_of_sight = (had_ended || evidence.options.host != MAIN) && evidence.was_disturbed();
+    let is_on_silent = evidence.stretches(index).any(|(_, it)| !evidence.is_heard(it.archive, 0));
+    let is_out_of_sight = (had_ended || is_on_silent || evidence.options.host != MAIN) && evidence.was_disturbed();
     // A publication whose driver died has no end of stream.
     let may_be_cut_off =
         evidence.site.world.has_suffered(&[SiteFault::KillDriver], Some(MAIN), publication.branches[0].began_at);

@@ -25,8 +25,12 @@ rules! {
     UnknownCut = "Unknown cut",
     /// A recording and a position fit whatever has been recorded there since.
     BarePosition = "Bare position",
-    /// A recording that began late, just at the start of a term, looks like one whose first segments were purged.
+    /// A recording that began late, just at the start of a term, looks like one whose first segments were purged, and the reverse.
     LateStart = "Late start",
+    /// A trace does not show which values a recording had, if they were the host's own.
+    UnknownValues = "Unknown values",
+    /// A restored Archive that lacks what a token was reading looks like a standby that has yet to be given it.
+    NotYetCopied = "Not yet copied",
     /// What only a silent Archive holds comes when that returns.
     SilentArchive = "Silent Archive",
     /// A live source knows nothing of what was sent before it joined, or while it was disconnected.

@@ -2,13 +2,15 @@
 
 use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
+use super::rules::Rule;
 use crate::framework::Millis;
-use crate::site::truth::{Frame, Stretch};
+use crate::site::truth::{Frame, Stay, Stretch};
+use aconn_base::ids::SessionId;
 
 impl Account {
     pub fn created(&mut self, evidence: &Evidence) {
         if evidence.run.checkpoint.is_some() {
-            return self.excuse_rewritten(evidence);
+            return self.resume_from_position(evidence);
         }
         for publication in 0..evidence.truth.publications.len() {
             self.begin_with_what_is_left(evidence, publication);
@@ -32,16 +34,24 @@ impl Account {
             let removed =
                 evidence.messages_of(publication).take_while(|&id| evidence.message(id).frames.start <= last_removed);
             self.mark(removed, Fate::Optional);
+        } else if !evidence.is_of_producer(publication) {
+            let is_in_gone_recording = |stay: &Stay| evidence.stretch(stay).gone_at.is_some();
+            let is_gone =
+                |&id: &MessageId| evidence.frames(id).iter().any(|it| evidence.stays(it).all(is_in_gone_recording));
+            let removed =
+                evidence.messages_of(publication).take_while(|&id| evidence.message(id).frames.start <= last_removed);
+            self.mark(removed.filter(is_gone), Fate::Excused(Rule::UnknownValues));
         }
     }
 
     /// The source may have looked at any moment of its create, so what changed meanwhile can go either way.
     fn begin_with_latest(&mut self, evidence: &Evidence) {
-        let (started_at, all) = (evidence.run.started_at, 0..evidence.truth.publications.len());
+        let started_at = evidence.run.started_at;
+        let all = (0..evidence.truth.publications.len()).filter(|&it| evidence.is_picked(it));
         let stretches = |publication| evidence.stretches(publication).map(|(_, stretch)| stretch);
         let is_listed =
-            |it: &Stretch| it.began_at < started_at && it.gone.is_none() && evidence.is_heard(it.archive, 0);
-        let may_be_listed = |it: &Stretch| it.gone.is_none_or(|(time, _)| time >= started_at);
+            |it: &Stretch| it.began_at < started_at && it.gone_at.is_none() && evidence.is_heard(it.archive, 0);
+        let may_be_listed = |it: &Stretch| it.gone_at.is_none_or(|time| time >= started_at);
         let is_active = |it: &Stretch| is_listed(it) && it.stopped_at.is_none();
         let may_be_active = |it: &Stretch| it.stopped_at.is_none_or(|time| time >= started_at);
         let latest_of = |fits: &dyn Fn(&Stretch) -> bool| {
@@ -72,9 +82,7 @@ impl Account {
             }
             let fate = match surely_latest.filter(|&latest| began_at < latest) {
                 Some(latest) if has_stopped_by(evidence, publication, latest) => Fate::Barred,
-                Some(latest)
-                    if !evidence.follows() && !is_any_active && has_written_after(evidence, publication, latest) =>
-                {
+                Some(latest) if surely_latest == perhaps_latest && has_written_after(evidence, publication, latest) => {
                     if evidence.options.is_many {
                         continue;
                     } else {
@@ -86,6 +94,47 @@ impl Account {
             self.mark(messages, fate);
             self.progress_mut(publication).later_fate = Fate::Optional;
         }
+        // Each may have been the latest when the source looked.
+        let is_candidate = |&it: &usize| evidence.began_at(it) >= surely_latest && stretches(it).any(may_be_listed);
+        let opened_at = all.clone().filter(is_candidate).map(|it| evidence.publication(it).branches[0].began_at).min();
+        for publication in all.filter(|&it| !evidence.options.is_many && evidence.began_at(it) <= perhaps_latest) {
+            let was_beside =
+                |&it: &Millis| evidence.originals(publication).any(|own| own.stopped_at.is_none_or(|stop| stop >= it));
+            self.progress_mut(publication).beside_since = opened_at.filter(was_beside);
+        }
+    }
+
+    /// True if the GAP stands for a publisher that ran beside the latest one. It is of what was recorded since that began.
+    pub fn report_passed_over(&mut self, evidence: &Evidence, session_id: SessionId, bytes: i64) -> bool {
+        let fits = |&index: &usize| {
+            let (publication, progress) = (evidence.publication(index), self.progress(index));
+            let Some(since) = progress.beside_since.filter(|_| progress.last_delivered.is_none()) else { return false };
+            // A token that was taken before the GAP keeps only that one is owed.
+            if evidence.run.checkpoint.is_some() {
+                return bytes == -1 && session_id == SessionId(0) && self.may_owe_a_gap();
+            }
+            let frames = &publication.frames;
+            let is_last = |at: &usize| {
+                frames.get(at + 1).is_none_or(|next| {
+                    !evidence.is_held(next) || evidence.stays(next).all(|it| it.since >= evidence.run.started_at)
+                })
+            };
+            let is_first = |end: &Frame| {
+                let first = frames.iter().position(|frame| frame.start == end.end - bytes);
+                let was_there =
+                    |frame: &Frame| frame.stays.iter().all(|stay| stay.since < since) && !frame.stays.is_empty();
+                let is_too_early = |first: usize| first > 0 && was_there(&frames[first]);
+                let is_too_late =
+                    |first: usize| first > 0 && Some(frames[first - 1].written_at) > evidence.last_began_at();
+                first.is_some_and(|first| !is_too_early(first) && !is_too_late(first))
+            };
+            publication.has_session(session_id) && (0..frames.len()).filter(is_last).any(|at| is_first(&frames[at]))
+        };
+        let passed = Vec::from_iter((0..evidence.truth.publications.len()).filter(fits));
+        for id in passed.iter().flat_map(|&publication| evidence.messages_of(publication)) {
+            self.report(evidence, id, Fate::Reported);
+        }
+        !passed.is_empty()
     }
 }
 
@@ -94,5 +143,12 @@ fn has_stopped_by(evidence: &Evidence, publication: usize, time: Millis) -> bool
 }
 
 fn has_written_after(evidence: &Evidence, publication: usize, time: Millis) -> bool {
-    evidence.publication(publication).frames.iter().any(|frame| frame.written_at > time && evidence.is_held(frame))
+    evidence.publication(publication).frames.iter().any(|frame| {
+        let was_listed = |stay: &Stay| {
+            stay.removed.is_none()
+                && stay.since < evidence.run.started_at
+                && evidence.is_heard(evidence.stretch(stay).archive, 0)
+        };
+        frame.written_at > time && evidence.stays(frame).any(was_listed)
+    })
 }

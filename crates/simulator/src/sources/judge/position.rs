@@ -1,0 +1,116 @@
+//! What a recording and position leave open, since they say nothing of other publications or of what the recording held.
+
+use super::evidence::Evidence;
+use super::recorded::{Account, Fate};
+use super::rules::Rule;
+use super::run::Checkpoint;
+use crate::site::truth::{Stay, Stretch};
+use aconn_base::ids::{RecordingId, SessionId};
+
+impl Account {
+    /// They cannot show that what lies before them has been rewritten, nor a producer's value there. Nor can they show that
+    /// their id has been given out again.
+    pub fn resume_from_position(&mut self, evidence: &Evidence) {
+        let Some(Checkpoint::Plain(recording_id, position)) = evidence.run.checkpoint else { return };
+        if self.last_delivered.is_some_and(|id| !evidence.is_whole(id)) {
+            self.sequences.clear();
+        }
+        let is_reissued = self.has_reissued_id(evidence);
+        if is_reissued || has_lost_its_recording(evidence) {
+            self.allow_repeats(evidence, recording_id);
+        }
+        for publication in 0..evidence.truth.publications.len() {
+            for id in self.undelivered(evidence, publication) {
+                let first = &evidence.frames(id)[0];
+                let is_passed = |stay: &Stay| match evidence.stretch(stay).recording_id {
+                    own if own == recording_id => (first.branch > 0 || is_reissued) && first.start < position,
+                    other => other < recording_id && is_reissued,
+                };
+                let is_hidden = evidence.stays(first).any(is_passed) || (is_reissued && !evidence.is_whole(id));
+                if is_hidden && self.fate(evidence, id) == Fate::Owed {
+                    self.set_fate(id, Fate::Excused(Rule::BarePosition));
+                }
+            }
+        }
+    }
+
+    /// Nothing shows which publication the checkpoint was in, so the recordings from its id on are read whole.
+    fn allow_repeats(&mut self, evidence: &Evidence, recording_id: RecordingId) {
+        let is_later = |stay: &Stay| stay.removed.is_none() && evidence.stretch(stay).recording_id >= recording_id;
+        for publication in 0..evidence.truth.publications.len() {
+            let first =
+                evidence.messages_of(publication).find(|&id| evidence.stays(evidence.last_frame(id)).any(is_later));
+            first.into_iter().for_each(|id| self.rewind(evidence, id));
+        }
+        self.sequences.clear();
+    }
+
+    /// Whether the checkpoint's id has been given to another recording.
+    fn has_reissued_id(&self, evidence: &Evidence) -> bool {
+        named(evidence).any(|old| {
+            let is_another = |new: &Stretch| new.publication != old.publication || new.first_frame > old.first_frame;
+            old.gone_at.is_some_and(|time| {
+                time >= self.first_started_at && named(evidence).any(|new| new.began_at >= time && is_another(new))
+            })
+        })
+    }
+
+    /// True if the GAP stands for a publication before the checkpoint's, which may have had more than the host was given.
+    pub fn report_overlapped(&mut self, evidence: &Evidence, session_id: SessionId) -> bool {
+        let Some(own) = named(evidence).last().filter(|_| session_id == SessionId(0)) else { return false };
+        let opened_at = evidence.publication(own.publication).branches[0].began_at;
+        let is_in_doubt = |&other: &usize| {
+            let frames = &evidence.publication(other).frames;
+            let was_recorded_since = |stay: &Stay| !evidence.stretch(stay).is_copy && stay.since >= opened_at;
+            let was_beside = frames.iter().any(|frame| frame.stays.iter().any(was_recorded_since));
+            let is_copied_in = evidence.stretches(other).any(|(_, it)| it.recording_id > own.recording_id);
+            let is_listed = evidence
+                .stretches(other)
+                .any(|(_, it)| it.gone_at.is_none_or(|time| time >= evidence.run.started_at) || !it.traces.is_empty());
+            let may_be_earlier = evidence.publication(other).branches[0].began_at
+                <= evidence.began_at(own.publication).unwrap_or(opened_at);
+            other != own.publication && may_be_earlier && is_listed && (was_beside || is_copied_in)
+        };
+        let doubted = Vec::from_iter((0..evidence.truth.publications.len()).filter(is_in_doubt));
+        if has_lost_its_recording(evidence) {
+            // The GAP for that recording also stands for all that have lower ids.
+            let is_lower = |&it: &usize| {
+                evidence.stretches(it).any(|(_, it)| it.recording_id < own.recording_id && it.gone_at.is_none())
+            };
+            let lower = Vec::from_iter((0..evidence.truth.publications.len()).filter(is_lower));
+            lower.into_iter().for_each(|publication| self.report_whole(evidence, publication));
+            return false;
+        }
+        let Some(&next) = doubted.iter().find(|&&it| !self.progress(it).is_overlap_reported) else { return false };
+        self.progress_mut(next).is_overlap_reported = true;
+        doubted.into_iter().for_each(|publication| self.report_whole(evidence, publication));
+        true
+    }
+
+    fn report_whole(&mut self, evidence: &Evidence, publication: usize) {
+        self.undelivered(evidence, publication).for_each(|id| self.report(evidence, id, Fate::Reported));
+        self.progress_mut(publication).later_fate = Fate::Reported;
+    }
+}
+
+impl Evidence<'_> {
+    /// Whether the run began from a recording and position in a later publication.
+    pub fn is_before_position(&self, publication: usize) -> bool {
+        named(self).last().is_some_and(|own| publication < own.publication)
+    }
+}
+
+/// Whether the checkpoint's recording has gone with no trace.
+fn has_lost_its_recording(evidence: &Evidence) -> bool {
+    let has_gone = |it: &Stretch| it.gone_at.is_some_and(|time| Some(time) <= evidence.run.created_at);
+    named(evidence).last().is_some_and(|own| has_gone(own) && !own.traces.contains_key(&own.archive))
+}
+
+/// The stretches that have had the checkpoint's id.
+fn named<'a>(evidence: &'a Evidence) -> impl Iterator<Item = &'a Stretch> {
+    evidence.truth.stretches.iter().filter(|stretch| {
+        matches!(evidence.run.checkpoint, Some(Checkpoint::Plain(id, _)) if id == stretch.recording_id)
+            && evidence.options.archives.contains(&stretch.archive)
+            && evidence.run.created_at.is_none_or(|time| stretch.began_at <= time)
+    })
+}

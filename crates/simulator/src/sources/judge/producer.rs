@@ -1,0 +1,97 @@
+//! A producer's lives are one sequence of values. Each value comes once, from whichever life, and here none is skipped.
+
+use super::evidence::{Evidence, MessageId};
+use super::recorded::{Account, Fate, Sequence};
+use crate::framework::{Millis, require};
+use aconn_base::ids::SessionId;
+
+impl Evidence<'_> {
+    /// Whether it is gone, and a later life that the source can read went on from below its value.
+    pub fn is_sent_again(&self, id: MessageId) -> bool {
+        let Some(sequence) = self.sequence_of(id.publication).filter(|_| !self.is_whole(id)) else { return false };
+        (id.publication + 1..self.truth.publications.len()).any(|later| {
+            self.sequence_of(later) == Some(sequence)
+                && self.publication(later).resumes_after < Some(self.message(id).value)
+                && self.stretches(later).next().is_some()
+        })
+    }
+}
+
+impl Account {
+    fn sequence(&self, evidence: &Evidence, publication: usize) -> Option<&Sequence> {
+        self.sequences.get(&evidence.sequence_of(publication)?)
+    }
+
+    pub fn has_had_value(&self, evidence: &Evidence, id: MessageId) -> bool {
+        self.sequence(evidence, id.publication).is_some_and(|it| Some(evidence.message(id).value) <= it.recorded)
+    }
+
+    /// Whether its value came live from another life, perhaps before the source could see it recorded.
+    pub fn may_have_value_again(&self, evidence: &Evidence, id: MessageId) -> bool {
+        self.sequence(evidence, id.publication).is_some_and(|it| Some(evidence.message(id).value) <= it.delivered)
+    }
+
+    pub fn take_value(&mut self, evidence: &Evidence, id: MessageId, is_replayed: bool) {
+        let Some(first_life) = evidence.sequence_of(id.publication) else { return };
+        let (sequence, value) = (self.sequences.entry(first_life).or_default(), evidence.message(id).value);
+        // Another program that extends a recording has values of its own.
+        let is_next = sequence.has_gap
+            || evidence.last_frame(id).branch > 0
+            || sequence.delivered.is_none_or(|last| value <= last + 1);
+        require!(
+            is_next,
+            "silent-loss",
+            "{} got the value {value} after {:?}",
+            evidence.options.name,
+            sequence.delivered
+        );
+        (sequence.delivered, sequence.has_gap) = (sequence.delivered.max(Some(value)), false);
+        if is_replayed && sequence.live.is_empty() {
+            sequence.recorded = Some(value);
+        } else {
+            sequence.live.push_back((id, evidence.now));
+        }
+        let is_seen = |&(id, time): &(MessageId, Millis)| evidence.has_seen_recorded(evidence.last_frame(id), time);
+        while let Some((id, _)) = sequence.live.front().copied().filter(is_seen) {
+            sequence.recorded = sequence.recorded.max(Some(evidence.message(id).value));
+            sequence.live.pop_front();
+        }
+    }
+
+    pub fn note_gap_in_values(&mut self, evidence: &Evidence, session_id: SessionId) {
+        let is_meant = |&life: &usize| session_id == SessionId(0) || evidence.publication(life).has_session(session_id);
+        for first_life in
+            (0..evidence.truth.publications.len()).filter(is_meant).filter_map(|it| evidence.sequence_of(it))
+        {
+            self.sequences.entry(first_life).or_default().has_gap = true;
+        }
+    }
+
+    /// The lives that have not been begun, and went on from a value beyond the last that the host has had or can be given.
+    pub fn lives_after_missing_values(&self, evidence: &Evidence) -> Vec<usize> {
+        let follows_hole = |&life: &usize| {
+            let Some(last) = self.sequence(evidence, life).and_then(|sequence| sequence.delivered) else {
+                return false;
+            };
+            let earlier = (0..life).filter(|&it| evidence.sequence_of(it) == evidence.sequence_of(life));
+            let mut next =
+                earlier.flat_map(|it| evidence.messages_of(it)).filter(|&id| evidence.message(id).value == last + 1);
+            evidence.publication(life).resumes_after > Some(last)
+                && evidence.stretches(life).next().is_some()
+                && self.progress(life).last_delivered.is_none()
+                && next.all(|id| evidence.was_message_missing(id) || evidence.is_before_position(id.publication))
+        };
+        (0..evidence.truth.publications.len()).filter(follows_hole).collect()
+    }
+
+    /// True if the GAP stands for values that are missing before a life.
+    pub fn report_values(&mut self, evidence: &Evidence, session_id: SessionId) -> bool {
+        let is_named = |&life: &usize| evidence.publication(life).has_session(session_id);
+        let Some(life) = self.lives_after_missing_values(evidence).into_iter().find(is_named) else { return false };
+        require!(evidence.options.skips_missing, "gap-not-allowed", "{} has no skipMissing", evidence.options.name);
+        for earlier in (0..life).filter(|&it| evidence.sequence_of(it) == evidence.sequence_of(life)) {
+            self.undelivered(evidence, earlier).for_each(|id| self.report(evidence, id, Fate::Reported));
+        }
+        true
+    }
+}
