@@ -139,7 +139,12 @@ impl Lane {
     }
 
     fn pass(&mut self, cx: &mut Context, obstacle: Obstacle) -> Outcome {
-        if obstacle.was_recorded() && !cx.config.skip_missing {
+        // Segments that were detached when last described may have been attached since.
+        let is_trimmed = obstacle.cause == Cause::Absent(Absence::SegmentsRemoved);
+        if is_trimmed && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
+            cx.catalogue.doubt(self.id);
+            return Ok(());
+        } else if obstacle.was_recorded() && !cx.config.skip_missing {
             // A create leaves it to the first poll to tell of this.
             return if cx.is_creating { Ok(()) } else { Err(FollowFault::Missing(obstacle).into()) };
         }
@@ -148,7 +153,7 @@ impl Lane {
         let session_id = cx.catalogue.view(self.id).publication.session_id();
         let is_unproven = matches!(self.claim, Claim::Unchanged(position) if position == self.reached())
             || self.live_session_id.is_some_and(|id| id != session_id);
-        let is_size_unknown = is_unproven && cause == Cause::Absent(Absence::SegmentsRemoved);
+        let is_size_unknown = is_unproven && is_trimmed;
         if cause == Cause::Damaged(Defect::NeverBegan) {
             cx.out.warn(Topic::Replay, format_args!("{} is a GAP: {cause}", obstacle.holder));
         }

@@ -145,6 +145,8 @@ pub(super) struct Lane {
     shunned: Vec<(ArchiveIndex, Instant)>,
     /// The position at which replays keep failing, and when to give up.
     failing: Option<(Position, Instant)>,
+    /// Where it last found segments to be gone, and had the Archives asked again.
+    doubted_at: Option<Position>,
 }
 
 impl Lane {
@@ -194,6 +196,7 @@ impl Lane {
             unrecorded_value: None,
             shunned: Vec::new(),
             failing: None,
+            doubted_at: None,
         };
         if is_finished {
             lane.state = State::Finished(Ending::Whole);
