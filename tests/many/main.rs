@@ -2,6 +2,7 @@
 
 mod allocation;
 mod batches;
+mod idle;
 mod lanes;
 mod other_archives;
 mod refusals;

@@ -13,7 +13,7 @@ type AnyStreamId = Bounded<{ i32::MIN as i64 }, INT_MAX>;
 pub const MAX_ARCHIVES: usize = 8;
 
 /// How to reach the Archive.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
 pub struct ArchiveConfig {
     /// Where the Archive takes requests.

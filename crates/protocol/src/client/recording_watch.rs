@@ -6,6 +6,7 @@
 use super::schedule::Schedule;
 use aconn_base::ids::{RecordingId, StreamId};
 use aconn_shm::{CounterRecord, counter_type};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
@@ -37,6 +38,8 @@ struct Group {
     lister: RefCell<Weak<Member>>,
     /// The Archive has refused such a listing, so each member must make its own.
     is_listing_refused: Cell<bool>,
+    /// What some of the members use together. Its type is theirs.
+    shared: RefCell<Vec<Weak<dyn Any>>>,
     /// Rests end at whole periods from here, so that the Archive is woken once for all members.
     epoch: Instant,
 }
@@ -59,8 +62,8 @@ impl RecordingWatches {
         let mut groups = self.0.borrow_mut();
         groups.retain(|_, group| group.strong_count() > 0);
         let group = groups.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (members, idle_count, lister, is_listing_refused) = Default::default();
-            Rc::new(Group { members, idle_count, lister, is_listing_refused, epoch: now })
+            let (members, idle_count, lister, is_listing_refused, shared) = Default::default();
+            Rc::new(Group { members, idle_count, lister, is_listing_refused, shared, epoch: now })
         });
         groups.insert(address, Rc::downgrade(&group));
         let member = Rc::new(Member { stream_id, schedule: schedule.clone(), news: Cell::new(None) });
@@ -98,6 +101,23 @@ impl RecordingWatch {
     pub fn set_idle(&mut self, is_idle: bool) {
         let others = self.group.idle_count.get() - u32::from(std::mem::replace(&mut self.is_idle, is_idle));
         self.group.idle_count.set(others + u32::from(is_idle));
+    }
+
+    /// How many of the Archive's sources are idle.
+    pub fn idle_count(&self) -> u32 {
+        self.group.idle_count.get()
+    }
+
+    /// What another member has made and `fits`, or else a new one for others to find. It goes with its last user.
+    pub fn share<T: Any>(&self, fits: impl Fn(&Rc<T>) -> bool, make: impl FnOnce() -> T) -> Rc<T> {
+        let mut shared = self.group.shared.borrow_mut();
+        shared.retain(|it| it.strong_count() > 0);
+        let found = shared.iter().filter_map(|it| it.upgrade()?.downcast().ok()).find(fits);
+        found.unwrap_or_else(|| {
+            let made = Rc::new(make());
+            shared.push(Rc::downgrade(&made) as Weak<dyn Any>);
+            made
+        })
     }
 
     fn do_members_rest(&self) -> bool {

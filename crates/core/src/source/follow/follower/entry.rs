@@ -190,7 +190,8 @@ impl Entry {
         self.lost_segment = Some(start..start + i64::from(self.recording.segment_length));
     }
 
-    fn cut(&self) -> Option<Position> {
+    /// Where it has been seen to be truncated.
+    pub fn cut(&self) -> Option<Position> {
         if let Damage::Cut { at, .. } | Damage::CutAndExtended { at, .. } = self.damage { Some(at) } else { None }
     }
 

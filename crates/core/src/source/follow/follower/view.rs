@@ -197,6 +197,11 @@ impl<'a> View<'a> {
         !self.watched.entries.iter().any(outlasts) && self.watched.published.end().is_none_or(|end| end > reached)
     }
 
+    /// Whether the furthest recording has been truncated, at or before `position`.
+    pub fn ends_at_a_cut(self, position: Position) -> bool {
+        self.recorded() <= position && self.watched.entries.iter().any(|entry| entry.cut() == Some(self.recorded()))
+    }
+
     /// Where the first range beyond `position` begins that a replay can give.
     pub fn next_held(self, position: Position) -> Option<Position> {
         let starts = self.watched.entries.iter().flat_map(Entry::held_or_coming).map(|range| range.start);

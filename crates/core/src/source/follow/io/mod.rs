@@ -3,6 +3,7 @@
 
 mod live_stream;
 mod notifier;
+mod pool;
 mod publisher;
 mod seek;
 mod session;
@@ -232,7 +233,7 @@ impl Role for FollowRole {
         self.act(Some(client));
         for (index, session) in self.sessions.iter_mut().enumerate() {
             let Some(session) = session else { continue };
-            session.watch.set_idle(self.follower.is_idle());
+            session.set_idle(client, &self.connection, &self.connection.each_archive()[index], self.follower.is_idle());
             if self.follower.is_waiting_for(index) {
                 session.hurry(client);
             }

@@ -1,5 +1,6 @@
 //! A source's session with one Archive: puts the follower's questions to it, and shares what it learns with other sources.
 
+use super::pool::Seat;
 use crate::source::follow::exchange::{Answers, Questions};
 use aconn_base::config::{ArchiveConfig, Channel, Connection, invalid};
 use aconn_base::ids::{RecordingId, StreamId};
@@ -31,7 +32,7 @@ enum SharedListing {
     /// Another source makes it, or none is needed. Holds where this source's own last listing ended.
     Off(Option<RecordingId>),
     Due(Instant, RecordingId),
-    Asked(Instant, Call),
+    Asked(Instant, RecordingId, Call),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +46,7 @@ pub(super) enum Stage {
 pub(super) struct Session {
     pub archive: Archive,
     pub watch: RecordingWatch,
+    seat: Seat,
     pub stage: Stage,
     round: Option<Round>,
     shared_listing: SharedListing,
@@ -55,6 +57,7 @@ impl Session {
         Self {
             archive: Archive::connect(client, config),
             watch: client.watch_recordings(config.address(), stream_id),
+            seat: Seat::new(),
             stage: Stage::Connecting,
             round: None,
             shared_listing: SharedListing::Off(None),
@@ -87,6 +90,7 @@ impl Session {
 
     pub fn ask(&mut self, questions: Questions, stream_id: StreamId) {
         debug_assert!(self.stage == Stage::InUse && self.round.is_none());
+        self.seat.begin_round();
         let position = |recording_id| (recording_id, self.archive.call(Request::Position { recording_id }));
         let describe = |recording_id| (recording_id, self.archive.call(Request::Describe { recording_id }));
         let list = |from_id| self.archive.call(Request::List { from_id, stream_id: Some(stream_id) });
@@ -127,7 +131,21 @@ impl Session {
         if let (SharedListing::Off(known), Some((_, next_id))) = (&mut self.shared_listing, &listing) {
             *known = Some(*next_id);
         }
-        Ok(Some(Answers { positions, descriptions, listing, rest_until: self.watch.rest_until(client.now()) }))
+        if let Some(archive) = self.seat.end_round() {
+            self.archive = archive;
+            if let SharedListing::Asked(time, from_id, _) = self.shared_listing {
+                self.shared_listing = SharedListing::Due(time, from_id);
+            }
+        }
+        let rest_until = self.watch.rest_until(client.now() + self.seat.head_start) - self.seat.head_start;
+        Ok(Some(Answers { positions, descriptions, listing, rest_until }))
+    }
+
+    /// An idle source asks less often among many, and may share its session. It has no replay.
+    pub fn set_idle(&mut self, client: &Client, connection: &Connection, config: &ArchiveConfig, is_idle: bool) {
+        self.watch.set_idle(is_idle);
+        let may_share = is_idle && self.stage == Stage::InUse && matches!(self.shared_listing, SharedListing::Off(_));
+        self.seat.poll(client, (connection, config), &self.watch, &self.archive, may_share);
     }
 
     /// Lists new recordings for the conductor's other sources, if that falls to this one.
@@ -139,9 +157,9 @@ impl Session {
             }
             &SharedListing::Due(time, from_id) if now >= time && self.watch.is_lister(now) => {
                 let call = self.archive.call(Request::List { from_id, stream_id: None });
-                self.shared_listing = SharedListing::Asked(now + LISTING_PERIOD, call);
+                self.shared_listing = SharedListing::Asked(now + LISTING_PERIOD, from_id, call);
             }
-            SharedListing::Asked(next_time, call) => match call.take() {
+            SharedListing::Asked(next_time, _, call) => match call.take() {
                 Some(Ok(Answer::Recordings { found, next_id })) => {
                     found.iter().for_each(|recording| self.watch.announce(recording.stream_id, now));
                     self.shared_listing = SharedListing::Due(*next_time, next_id);

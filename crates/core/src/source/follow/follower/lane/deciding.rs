@@ -52,7 +52,7 @@ impl Lane {
                 return obstacle(Cause::Gone, end, end);
             }
             // An extension would begin at the cut.
-            Next::Missing(hole, Absence::Truncated) if hole.end == end && view.next_held(reached).is_none() => {
+            Next::Missing(hole, Absence::Truncated) if hole.end == end && view.ends_at_a_cut(reached) => {
                 return obstacle(Cause::Absent(Absence::Truncated), view.due_end(), view.recorded().min(reached));
             }
             Next::Missing(hole, absence) => {
@@ -185,6 +185,7 @@ impl Lane {
         let watched = cx.catalogue.watch(self.id);
         match cause {
             Cause::Gone | Cause::Damaged(Defect::Abandoned | Defect::NeverBegan) => watched.tail = Tail::Reported,
+            Cause::Absent(Absence::Truncated) if resume_at > self.reached() => {}
             Cause::Absent(Absence::Truncated) | Cause::Damaged(Defect::Truncated | Defect::Rewritten) if is_last => {
                 watched.entries.iter_mut().for_each(Entry::accept);
                 // If it was rewritten before this source was created, the rest of it is due.
