@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// What can be expected of an Archive's latest recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum RecordingState {
+pub(super) enum RecorderStatus {
     /// A flush waits for it.
     Recording,
     /// The Archive may be recording unseen, but is not waited for while there are enough others.
@@ -18,11 +18,11 @@ pub(super) enum RecordingState {
 pub(super) struct Holding {
     /// A range for each of the Archive's recordings of the publication, the latest last.
     pub ranges: Vec<Range<Position>>,
-    pub state: RecordingState,
+    pub state: RecorderStatus,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Coverage {
     RecordedTo(Position),
     LostTo(Position),
     Undecided,
@@ -35,7 +35,7 @@ impl Holding {
     }
 
     fn may_yet_hold(&self, position: Position) -> bool {
-        self.state != RecordingState::Stopped && self.ranges.last().is_some_and(|latest| latest.start <= position)
+        self.state != RecorderStatus::Stopped && self.ranges.last().is_some_and(|latest| latest.start <= position)
     }
 }
 
@@ -44,27 +44,27 @@ pub(super) fn judge<'a>(
     holdings: impl Iterator<Item = &'a Holding> + Clone,
     needed: usize,
     position: Position,
-) -> Verdict {
+) -> Coverage {
     let reaches = holdings.clone().filter_map(|holding| holding.reach(position));
     let is_reached_by_enough = |end: &Position| reaches.clone().filter(|reach| reach >= end).count() >= needed;
     if let Some(end) = reaches.clone().filter(is_reached_by_enough).max() {
-        let awaited = holdings.filter(|holding| holding.state == RecordingState::Recording);
+        let awaited = holdings.filter(|holding| holding.state == RecorderStatus::Recording);
         let end = awaited.filter_map(|holding| holding.ranges.last()).fold(end, |end, latest| end.min(latest.end));
-        return if end > position { Verdict::RecordedTo(end) } else { Verdict::Undecided };
+        return if end > position { Coverage::RecordedTo(end) } else { Coverage::Undecided };
     }
     let is_hope = |holding: &&Holding| holding.reach(position).is_some() || holding.may_yet_hold(position);
     if holdings.clone().filter(is_hope).count() >= needed {
-        return Verdict::Undecided;
+        return Coverage::Undecided;
     }
     let starts = holdings.flat_map(|holding| &holding.ranges).map(|range| range.start);
-    Verdict::LostTo(starts.filter(|&start| start > position).min().unwrap_or(Position::MAX))
+    Coverage::LostTo(starts.filter(|&start| start > position).min().unwrap_or(Position::MAX))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{RecordingState::*, Verdict::*, *};
+    use super::{Coverage::*, RecorderStatus::*, *};
 
-    fn of(ranges: &[(i64, i64)], state: RecordingState) -> Holding {
+    fn of(ranges: &[(i64, i64)], state: RecorderStatus) -> Holding {
         Holding { ranges: ranges.iter().map(|&(start, end)| Position(start)..Position(end)).collect(), state }
     }
 

@@ -2,7 +2,7 @@
 
 use super::callers::Callers;
 use super::handoff::Handoff;
-use super::kind::{Ingress, Kind};
+use super::kind::{ClusterLink, Kind};
 use super::ledger::Ledger;
 use super::outage::Outage;
 use super::receipts::Bookkeeper;
@@ -68,7 +68,7 @@ impl Parts {
         }
     }
 
-    fn into_sink(self, registration: Registration, ingress: Option<Ingress>) -> Sink {
+    fn into_sink(self, registration: Registration, ingress: Option<ClusterLink>) -> Sink {
         let Self { config, report, mut inbox, outage } = self;
         let ledger = inbox.lock_and_take().expect("a connected sink has a publication");
         let waker = registration.waker().clone();
@@ -141,7 +141,7 @@ impl Sink {
         let role = handoff.role();
         let handle = parts.handle_for(move || role);
         (handoff.clone(), handle, move |registration, session| {
-            parts.into_sink(registration, Some(Ingress { handoff, _session: session }))
+            parts.into_sink(registration, Some(ClusterLink { handoff, _session: session }))
         })
     }
 

@@ -15,10 +15,10 @@ pub(super) enum Kind {
     /// With `stampTime`: each value is the time of its offer.
     Stamper(Clock),
     /// Sends to a Cluster's leader, with a session header before each message.
-    Ingress(Ingress),
+    Ingress(ClusterLink),
 }
 
-pub(super) struct Ingress {
+pub(super) struct ClusterLink {
     pub handoff: Arc<Handoff>,
     /// The Cluster session lasts for as long as its sink or its source holds this.
     pub _session: Arc<Registration>,

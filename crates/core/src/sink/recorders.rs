@@ -1,6 +1,6 @@
 //! A sink's Archives: has each record its publication, and again after a fault, for as long as enough are left.
 
-use super::coverage::{Holding, RecordingState, Verdict, judge};
+use super::coverage::{Coverage, Holding, RecorderStatus, judge};
 use super::ledger::Ledger;
 use super::recorder::Recorder;
 use super::survey::Survey;
@@ -112,7 +112,7 @@ impl Member {
     fn begin(&mut self, start: Position) {
         self.holding.ranges.push(start..start);
         (self.state, self.holding.state, self.last_seen, self.fault) =
-            (State::Recording, RecordingState::Recording, None, None);
+            (State::Recording, RecorderStatus::Recording, None, None);
     }
 
     fn silence(&self) -> Duration {
@@ -131,7 +131,7 @@ impl Recorders {
         let member = |_| Member {
             state: State::Lost(now),
             recorder: None,
-            holding: Holding { ranges: Vec::new(), state: RecordingState::Stopped },
+            holding: Holding { ranges: Vec::new(), state: RecorderStatus::Stopped },
             fault: None,
             last_seen: None,
             foreign_recording: None,
@@ -216,8 +216,8 @@ impl Recorders {
             let is_stop = matches!(fault, Fault::Archive(ArchiveFault::RecordingStopped { .. }));
             member.state = State::Lost(now + if is_stop { PAUSE_AFTER_STOP } else { RETRY_PAUSE });
             member.holding.state = match member.holding.state {
-                RecordingState::Recording | RecordingState::Unknown if !is_stop => RecordingState::Unknown,
-                _ => RecordingState::Stopped,
+                RecorderStatus::Recording | RecorderStatus::Unknown if !is_stop => RecorderStatus::Unknown,
+                _ => RecorderStatus::Stopped,
             };
             self.report.warn(Topic::Connection, format_args!("archives[{index}] is not recording: {fault}"));
             member.fault = Some(fault);
@@ -296,7 +296,7 @@ impl Recorders {
         }
         self.settle(ledger);
         outcome?;
-        let left = self.count(|member| member.holding.state != RecordingState::Stopped);
+        let left = self.count(|member| member.holding.state != RecorderStatus::Stopped);
         if left < if self.connection.reconnect { 1 } else { self.needed } { Err(self.too_few()) } else { Ok(()) }
     }
 
@@ -309,9 +309,9 @@ impl Recorders {
                 member.last_seen = Some(now);
             }
             member.holding.state = match now - *member.last_seen.get_or_insert(now) {
-                unseen if is_answering && unseen <= self.connection.failover => RecordingState::Recording,
-                unseen if unseen > config.timeout_millis.millis() => RecordingState::Stopped,
-                _ if is_answering => RecordingState::Unknown,
+                unseen if is_answering && unseen <= self.connection.failover => RecorderStatus::Recording,
+                unseen if unseen > config.timeout_millis.millis() => RecorderStatus::Stopped,
+                _ if is_answering => RecorderStatus::Unknown,
                 _ => member.holding.state,
             };
         }
@@ -323,9 +323,9 @@ impl Recorders {
         for _ in 0..2 * range_count {
             let holdings = self.members.iter().map(|member| &member.holding);
             match judge(holdings, self.needed, ledger.account.settled()) {
-                Verdict::RecordedTo(position) => ledger.account.confirm(position),
-                Verdict::LostTo(position) => ledger.write_off_before(position, &self.report),
-                Verdict::Undecided => break,
+                Coverage::RecordedTo(position) => ledger.account.confirm(position),
+                Coverage::LostTo(position) => ledger.write_off_before(position, &self.report),
+                Coverage::Undecided => break,
             }
         }
         for Holding { ranges, .. } in self.members.iter_mut().map(|member| &mut member.holding) {
@@ -337,7 +337,7 @@ impl Recorders {
 
     fn is_recording(&self, member: &Member) -> bool {
         let is_silent = self.has_only_one() && member.silence() > MAX_SILENCE;
-        member.holding.state == RecordingState::Recording && !is_silent
+        member.holding.state == RecorderStatus::Recording && !is_silent
     }
 
     /// Why offers cannot be taken, if they cannot.

@@ -11,7 +11,7 @@ pub(super) struct Sequence {
     last_repeat: Option<i64>,
 }
 
-pub(super) enum Verdict {
+pub(super) enum OfferedValue {
     New,
     Repeat,
     /// The value is not above this one, the last that was accepted.
@@ -45,11 +45,11 @@ impl Sequence {
     }
 
     #[inline]
-    pub fn judge(&self, value: i64) -> Verdict {
+    pub fn judge(&self, value: i64) -> OfferedValue {
         match if self.highest == self.resume { self.last_repeat } else { self.highest } {
-            Some(last) if value <= last => Verdict::OutOfOrder(last),
-            _ if Some(value) <= self.resume => Verdict::Repeat,
-            _ => Verdict::New,
+            Some(last) if value <= last => OfferedValue::OutOfOrder(last),
+            _ if Some(value) <= self.resume => OfferedValue::Repeat,
+            _ => OfferedValue::New,
         }
     }
 

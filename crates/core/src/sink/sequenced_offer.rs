@@ -2,7 +2,7 @@
 
 use super::handle::Sink;
 use super::kind::Kind;
-use super::sequence::Verdict;
+use super::sequence::OfferedValue;
 use aconn_base::error::Status;
 use aconn_base::ids::Position;
 
@@ -39,15 +39,15 @@ impl Sink {
 
     /// As `admit`. False for a repeat, which is then accepted.
     pub(super) fn admit_value(&mut self, length: usize, value: i64) -> Result<bool, Status> {
-        let verdict = self.kind.sequence().map_or(Verdict::New, |sequence| sequence.judge(value));
-        if let Verdict::OutOfOrder(last) = verdict {
+        let verdict = self.kind.sequence().map_or(OfferedValue::New, |sequence| sequence.judge(value));
+        if let OfferedValue::OutOfOrder(last) = verdict {
             let cause = format!("the value {value} is not above {last}, the last that this sink accepted");
             return Err(self
                 .report
                 .fail(Status::InvalidArgument.because(cause + ": with producerId, values must rise")));
         }
         self.admit(length)?;
-        let (Verdict::Repeat, Kind::Producer(sequence)) = (verdict, &mut self.kind) else { return Ok(true) };
+        let (OfferedValue::Repeat, Kind::Producer(sequence)) = (verdict, &mut self.kind) else { return Ok(true) };
         sequence.note_repeat(value);
         self.report.meters.repeat_count.add(1);
         Ok(false)
