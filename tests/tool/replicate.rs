@@ -178,3 +178,21 @@ fn it_needs_two_archives_that_can_reach_each_other() {
     let refused = run(&site, r#"replicate --standby '{"credentials": "a:987654"'"#).fails(2, &["malformed"]);
     assert!(!refused.stderr.contains("987654"));
 }
+
+#[test]
+fn a_producer_with_many_lives_resumes_from_its_newest_though_an_old_one_was_copied_in_long_after() {
+    const LIVES: i64 = 131;
+    let (site, returned, current) = (Site::new(), RemoteArchive::new(), RemoteArchive::new());
+    let live = |archive: &RemoteArchive, value: i64| {
+        let mut sink = sink(&with(&archive.local(1001), json!({"record": true, "producerId": "engine"})));
+        assert_eq!(sink.resume_value(), Some(value - 1).filter(|&last| last > 0));
+        sink.offer_value(b"message", value).unwrap();
+        sink.close().unwrap();
+    };
+    live(&returned, 1);
+    (1..=LIVES).for_each(|value| live(&current, value));
+    (0..70).for_each(|number| _ = record(&current.local(1002), number..number + 1));
+    run(&site, &command(&returned, &current)).ok();
+    live(&current, LIVES + 1);
+    live(&current, LIVES + 2);
+}

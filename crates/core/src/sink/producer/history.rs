@@ -1,10 +1,20 @@
 //! A producer's recordings, and where in them its last value is to be looked for.
 
 use aconn_archives::mark::{Life, ProducerMark};
+use aconn_base::config::Channel;
 use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::Recording;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+
+/// A life of a producer with many recordings names here the last stopped one that it saw, by id and stop
+/// time. A copy has a stop time of its own, so only the Archive on which that life began has such a recording. There, no
+/// newer life has a lower id.
+const SEEN_KEY: &str = "aconn-seen";
+
+fn seen_text(recording: &Recording) -> Option<String> {
+    Some(format!("{}.{}", recording.id, recording.stop_time.filter(|_| !recording.is_active())?.0))
+}
 
 /// What a recording holds of one term. It begins with a frame, and no message reaches into it from the term before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +79,23 @@ impl History {
 
     pub fn newest(&self) -> Option<(Life, &Recording)> {
         self.entries.values().max_by_key(|entry| entry.mark).map(|entry| (entry.mark.life, &entry.recording))
+    }
+
+    /// The parameter that tells later lives how far this one has looked.
+    pub fn seen(&self) -> Option<(&'static str, String)> {
+        Some((SEEN_KEY, self.entries.values().rev().find_map(|entry| seen_text(&entry.recording))?))
+    }
+
+    /// Whether the recordings with lower ids than these are known to be of older lives. Ids alone do not show it, since an
+    /// old life can be copied here at any time.
+    pub fn rules_out_lower_ids(&self) -> bool {
+        let has_seen_one = |entry: &Entry| {
+            let channel = entry.recording.channel.parse::<Channel>().ok()?;
+            let text = channel.get(SEEN_KEY)?;
+            let seen = self.entries.get(&text.split_once('.')?.0.parse::<RecordingId>().ok()?)?;
+            Some(seen_text(&seen.recording)? == text)
+        };
+        self.entries.values().rev().any(|entry| has_seen_one(entry) == Some(true))
     }
 
     /// In the order of their ids.

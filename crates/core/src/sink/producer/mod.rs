@@ -66,7 +66,9 @@ impl Producer {
             Some(ProducerMark { life, part, .. }) => ProducerMark { life, part: part + 1, after },
             None => ProducerMark { life: self.new_life(client), part: 0, after },
         };
-        Ok(Some(self.mark.insert(mark).parameters(&self.id)))
+        let mut parameters = self.mark.insert(mark).parameters(&self.id);
+        parameters.extend(self.search.as_ref().and_then(Search::seen));
+        Ok(Some(parameters))
     }
 
     /// Above every life that is listed, whatever the clock says. The time puts it above those that were purged too.

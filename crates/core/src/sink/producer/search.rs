@@ -15,8 +15,7 @@ use std::ops::Range;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-/// A producer with fewer recordings than this has them all listed at once. Only that finds a life whose id is far below
-/// that of an earlier one, which has been copied here since.
+/// A producer with fewer recordings than this has them all listed at once.
 const FEW: usize = 128;
 /// For one with more: how many of the catalogue's last ids are listed first, and how many times more each time that is not enough.
 const FIRST_WINDOW: i64 = 64;
@@ -58,6 +57,8 @@ pub(super) struct Search {
     history: History,
     /// The ids of the Archive's recordings that have been listed.
     listed: Range<RecordingId>,
+    /// Whether the producer has `FEW` recordings or more.
+    has_many: bool,
     stops: BTreeMap<RecordingId, Call>,
     failed_replays: u32,
     /// When the goal was set, or a replay last ended well.
@@ -81,6 +82,7 @@ impl Search {
             state,
             history: History::default(),
             listed: RecordingId::FIRST..RecordingId::FIRST,
+            has_many: false,
             stops: BTreeMap::new(),
             failed_replays: 0,
             last_progress: client.now(),
@@ -99,6 +101,11 @@ impl Search {
         self.history.newest().map(|(life, _)| life)
     }
 
+    /// What to add to the next recording's channel, so that later lives need not list them all.
+    pub fn seen(&self) -> Option<(&'static str, String)> {
+        self.history.seen().filter(|_| self.has_many)
+    }
+
     /// Gives the last value, if the goal asks for it and there is one. Fails if there is a newer life than `own`.
     pub fn poll(&mut self, own: Option<Life>) -> Outcome<Poll<Option<i64>>> {
         self.archive.poll()?;
@@ -106,6 +113,7 @@ impl Search {
             self.state = match &mut self.state {
                 State::Beginning(call) => match call.poll(&self.client, "cannot list this producerId's recordings")? {
                     Some(Answer::Recordings { found, next_id: from_id }) if found.len() == FEW => {
+                        self.has_many = true;
                         let (stream_id, channel_part) = (self.connection.stream_id, self.id.channel_part() + "|");
                         State::FindingEnd(self.archive.call(Request::ListMatching { from_id, stream_id, channel_part }))
                     }
@@ -139,7 +147,11 @@ impl Search {
                         return Ok(Poll::Pending);
                     };
                     self.take_listing(from_id, answer, own)?;
-                    self.stop_others()?
+                    if self.listed.start == RecordingId::FIRST || self.history.rules_out_lower_ids() {
+                        self.stop_others()?
+                    } else {
+                        self.list_more()
+                    }
                 }
                 State::Deciding if self.goal == Goal::List => return Ok(Poll::Ready(None)),
                 State::Deciding => match self.history.next_action() {
@@ -147,9 +159,7 @@ impl Search {
                     NextAction::Exhausted(carried) if self.listed.start == RecordingId::FIRST => {
                         return Ok(Poll::Ready(carried));
                     }
-                    NextAction::Exhausted(_) => {
-                        self.list_last((self.listed.end.0 - self.listed.start.0).saturating_mul(WIDENING))
-                    }
+                    NextAction::Exhausted(_) => self.list_more(),
                     NextAction::Removed(recording) => {
                         return Err(ProducerFault::Removed(recording.clone().into()).into());
                     }
@@ -175,6 +185,10 @@ impl Search {
                 },
             };
         }
+    }
+
+    fn list_more(&mut self) -> State {
+        self.list_last((self.listed.end.0 - self.listed.start.0).saturating_mul(WIDENING))
     }
 
     fn list_last(&mut self, count: i64) -> State {
