@@ -54,17 +54,24 @@ fn a_restored_directory_never_gives_an_id_out_again() {
         id
     };
     assert_eq!(record_one(), 0);
-    // As an earlier release leaves a directory.
-    shell("rm archive/aconn.identity archive/aconn.witness");
-    assert_eq!(record_one(), 1);
     shell("cp -a archive backup; mv archive elsewhere; mv elsewhere archive");
     let mut last = record_one();
-    assert_eq!(last, 2);
-    // The second keeps every inode.
-    for restore in ["rm -r archive; cp -a backup archive", "rm archive/*.rec; cp -a backup/. archive"] {
+    assert_eq!(last, 1);
+    for restore in [
+        // This keeps every inode.
+        "rm archive/*.rec; cp -a backup/. archive",
+        // A backup of an earlier release.
+        "rm -r archive; cp -a backup archive; rm archive/aconn.identity archive/aconn.witness",
+        "cp -a archive recent; rm -r archive; cp -a recent archive",
+        "rm -r archive; cp -a recent archive",
+        // The directory that is moved back is as a snapshot would leave it.
+        "mv archive snapshot; cp -a snapshot archive",
+        "rm -r archive; mv snapshot archive",
+        "rm -r archive",
+    ] {
         shell(restore);
         let id = record_one();
-        assert!(id > last, "{id} after {last}");
+        assert!(id > last, "{id} after {last}: {restore}");
         last = id;
     }
     assert_eq!(record_one(), last + 1);

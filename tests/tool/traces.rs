@@ -110,3 +110,44 @@ fn an_archive_that_is_too_full_to_record_can_still_be_purged() {
     assert_mentions(&purged.stdout, &["its trace cannot be written yet"]);
     assert_eq!(listed_ids(&site), json!([2]));
 }
+
+#[test]
+fn an_archive_that_dies_as_it_moves_its_catalogue_loses_no_later_recording() {
+    let mut archive = RemoteArchive::new();
+    let [stream, other] = [1001, 1002].map(|stream_id| archive.local(stream_id));
+    record(&stream, 0..10);
+    let later = Vec::from_iter((0..3).map(|number| record(&other, number..number + 1)));
+    // The link keeps what the Archive saves before the move.
+    let [draft, undo, kept] = ["archive/aconn.undo.new", "archive/aconn.undo", "kept"].map(|it| archive.site.file(it));
+    fs::write(&kept, "").unwrap();
+    fs::hard_link(&kept, draft).unwrap();
+    purge(&archive, &stream, "--max-size 0 --yes").ok();
+    assert!(!undo.exists());
+
+    archive.kill();
+    let path = archive.site.file("archive/archive.catalog");
+    let mut catalogue = fs::read(&path).unwrap();
+    catalogue.copy_within(256..1024, 448);
+    fs::write(path, catalogue).unwrap();
+    fs::rename(kept, &undo).unwrap();
+    archive.start();
+    assert_eq!(Operator::of(&other).recordings(), later);
+    assert!(!undo.exists());
+    let next = record(&other, 3..4);
+    archive.kill();
+    archive.start();
+    assert_eq!(Operator::of(&other).recordings(), [later, vec![next]].concat());
+}
+
+#[test]
+fn purges_that_run_at_once_take_turns_and_keep_each_others_traces() {
+    let archive = RemoteArchive::new();
+    let (site, stream) = (&archive.site, archive.local(1001));
+    record(&stream, 0..10);
+    read(site, 100);
+    let unread = Vec::from_iter((1..9).map(|number| record(&stream, number..number + 1).id));
+    let purges = [(); 4].map(|()| start(site, "purge --max-size 0 --yes --json"));
+    let outcomes = purges.map(|running| column(&running.end().exits(0), "outcome").as_array().unwrap().clone());
+    assert_eq!(outcomes.concat(), vec![json!("removed"); 9]);
+    run(site, "checkpoint at.json").fails(5, &[&format!("recording {} has been removed", unread[0])]);
+}

@@ -1,6 +1,8 @@
 //! Reads and mends `archive.catalog`, while no Archive has it open.
 
+use crate::console::say;
 use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId};
+use aconn_base::os::Access;
 use aconn_protocol::sbe::archive::{RecordingState, catalog_header, recording_descriptor, recording_descriptor_header};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -8,6 +10,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 const FILE_NAME: &str = "archive.catalog";
+/// `AconnChannels` keeps this while Aeron moves entries: an offset as 8 little-endian bytes, the catalogue's header,
+/// and what was at that offset before.
+const UNDO_FILE: &str = "aconn.undo";
 /// The length of the file's header, and of each entry's.
 const HEADER_LENGTH: usize = catalog_header::BLOCK_LENGTH;
 const _: () = assert!(recording_descriptor_header::BLOCK_LENGTH == HEADER_LENGTH);
@@ -15,6 +20,9 @@ const _: () = assert!(recording_descriptor_header::BLOCK_LENGTH == HEADER_LENGTH
 // `CatalogHeader`. The third byte of its version is the major number.
 const MAJOR_VERSION: usize = catalog_header::VERSION + 2;
 const KNOWN_MAJOR_VERSION: u8 = 3;
+/// The version and the alignment with which Aeron 1.49 makes a catalogue.
+const NEW_VERSION: i32 = 0x03_01_00;
+const NEW_ALIGNMENT: i32 = 64;
 const NEXT_RECORDING_ID: usize = catalog_header::NEXT_RECORDING_ID;
 const ALIGNMENT: usize = catalog_header::ALIGNMENT;
 
@@ -71,6 +79,7 @@ impl Catalogue {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
+        undo_move(directory, &file)?;
         file.read_to_end(&mut bytes)?;
         if bytes.iter().skip(ALIGNMENT).all(|&byte| byte == 0) {
             if has_segments {
@@ -97,6 +106,22 @@ impl Catalogue {
             offset += (HEADER_LENGTH + int(entry, LENGTH) as usize).next_multiple_of(int(&bytes, ALIGNMENT) as usize);
         }
         Ok(Some(Self { file, next_id: RecordingId(long(&bytes, NEXT_RECORDING_ID)), entries }))
+    }
+
+    /// Makes one with no entries, which Aeron lengthens as it starts. None if there is one already.
+    pub fn create(directory: &Path, access: Access) -> io::Result<Option<Self>> {
+        let file = match File::create_new(directory.join(FILE_NAME)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
+            created => created?,
+        };
+        access.apply(&file)?;
+        let mut header = [0; HEADER_LENGTH];
+        let (version, length) = (catalog_header::VERSION, catalog_header::LENGTH);
+        for (offset, value) in [(version, NEW_VERSION), (length, HEADER_LENGTH as i32), (ALIGNMENT, NEW_ALIGNMENT)] {
+            header[offset..offset + size_of::<i32>()].copy_from_slice(&value.to_le_bytes());
+        }
+        file.write_all_at(&header, 0)?;
+        Ok(Some(Self { file, next_id: RecordingId::FIRST, entries: Vec::new() }))
     }
 
     /// Raises the next id above the last entry's. An Archive adds an entry before it raises that id, and does not start
@@ -132,6 +157,27 @@ impl Catalogue {
     pub fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
     }
+}
+
+/// Puts back the entries that an Archive was moving when it died. The file is of no use once the catalogue has more
+/// recordings, as when Aeron has been run on it alone.
+fn undo_move(directory: &Path, catalogue: &File) -> io::Result<()> {
+    let path = directory.join(UNDO_FILE);
+    let undo = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        read => read?,
+    };
+    let mut header = [0; HEADER_LENGTH];
+    catalogue.read_at(&mut header, 0)?;
+    if let Some((offset, rest)) = undo.split_first_chunk()
+        && let Some(entries) = rest.strip_prefix(&header)
+    {
+        catalogue.write_all_at(entries, u64::from_le_bytes(*offset))?;
+        catalogue.sync_data()?;
+        say("the Archive died as it changed a recording's channel. The catalogue is again as it was before that");
+    }
+    fs::remove_file(path)?;
+    File::open(directory)?.sync_all()
 }
 
 /// Whether any process that we may look at has the catalogue mapped, as a running Archive has, wherever its mark file

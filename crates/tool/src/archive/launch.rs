@@ -1,5 +1,6 @@
 //! Makes an Archive's directories ready, and the command that runs it on them.
 
+use super::restore::Tally;
 use super::settings::{Driver, Removal, Settings};
 use super::{recovery, secret, takeover};
 use crate::console::say;
@@ -27,7 +28,8 @@ pub fn prepare(settings: &Settings) -> Result<Command> {
     let (properties, java, jar) = (settings.all_properties()?, find_java()?, find_jar(settings)?);
     let launcher = file_in_memory(LAUNCHER).map_err(|error| Exit::Failed.because(error).within("the launcher"))?;
     let locks = takeover::take(settings)?;
-    recovery::recover(settings)?;
+    let tally = Tally::read(&settings.recordings);
+    recovery::recover(settings, &tally)?;
     let ((start_lock, made_for_driver), (recordings_lock, made)) = (locks.start.keep(), locks.recordings.keep());
 
     let mut command = Command::new(java);
@@ -55,6 +57,10 @@ pub fn prepare(settings: &Settings) -> Result<Command> {
         command.env(ENCODED_SECRET, BASE64_STANDARD.encode(secret.reveal()));
     }
     let mut files = Vec::from([launcher, recordings_lock, start_lock].map(OwnedFd::from));
+    if let Some(file) = tally.file {
+        command.arg(format!("-Daconn.tally={}", file.as_raw_fd()));
+        files.push(file.into());
+    }
     match settings.systemd_socket.as_deref().map(connect_to_systemd) {
         Some(Ok(socket)) => {
             command.arg(format!("-Daconn.systemd.socket={}", socket.as_raw_fd()));

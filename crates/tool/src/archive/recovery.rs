@@ -4,7 +4,7 @@
 //! That goes for padding and for an unfinished write too, with checksums or without.
 
 use super::catalogue::{Catalogue, Entry};
-use super::restore;
+use super::restore::{self, Tally};
 use super::segment::{self, Ending, Segment};
 use super::settings::Settings;
 use crate::console::say;
@@ -23,7 +23,7 @@ const UNCHECKED_FILE: &str = "aconn.unchecked";
 /// For each recording id, the positions at which its segment files begin, in order.
 type Segments = HashMap<RecordingId, Vec<Position>>;
 
-pub fn recover(settings: &Settings) -> Result<()> {
+pub fn recover(settings: &Settings, tally: &Tally) -> Result<()> {
     let directory = &settings.recordings;
     let failed = |error: io::Error| {
         let has_advice = error.kind() == ErrorKind::InvalidData;
@@ -32,15 +32,20 @@ pub fn recover(settings: &Settings) -> Result<()> {
     };
     let unchecked = read_unchecked(directory);
     let segments = list_segments(directory).map_err(failed)?;
-    let entries = match Catalogue::open(directory, !segments.is_empty()).map_err(failed)? {
+    let catalogue = match Catalogue::open(directory, !segments.is_empty()).map_err(failed)? {
+        None if tally.has_counted_ids() => Catalogue::create(directory, settings.access).map_err(failed)?,
+        opened => opened,
+    };
+    let (next_id, entries) = match catalogue {
         Some(mut catalogue) => {
             reserve_used_ids(&mut catalogue, &segments).map_err(failed)?;
-            restore::skip_ids_if_copy(directory, &mut catalogue).map_err(failed)?;
+            restore::skip_ids_in_doubt(directory, &mut catalogue, tally).map_err(failed)?;
             stop_active(directory, &mut catalogue, &segments, unchecked.as_ref()).map_err(failed)?;
-            catalogue.entries
+            (catalogue.next_id(), catalogue.entries)
         }
-        None => Vec::new(),
+        None => (RecordingId::FIRST, Vec::new()),
     };
+    tally.write(next_id);
     let noted = match (settings.has_known_checksum(), unchecked) {
         (true, _) => write_unchecked(settings, &entries),
         (false, Some(_)) => fs::remove_file(directory.join(UNCHECKED_FILE)),

@@ -1,47 +1,96 @@
-//! Tells a directory that has been restored or copied from the one that the Archive last ran on.
+//! Keeps the Archive from giving out a recording id twice, however its directory has been restored.
 //!
-//! A backup's catalogue would give out again the ids of all that has been recorded since, and a recording and position
-//! from that time would name other messages. So such a directory goes on with ids that no earlier run can have reached.
+//! An older catalogue would give out again the ids of all that has been recorded since, and a recording and position from
+//! that time would name other messages. So ids go on from the catalogue's only if two things show that it is the one that
+//! was last run on. Otherwise they leap to where no earlier run can have got.
 //!
-//! Each start makes a witness file, and notes its inode and the time at which that last changed. No copy can keep those.
+//! - Each start makes a witness file, and notes its inode and the time at which that last changed. No copy can keep those.
+//! - A snapshot does keep them, so the host has a tally of the ids, outside the directory. It vouches for them only until the
+//!   host is booted again, since the host's own disk can be rolled back too.
 
 use super::catalogue::Catalogue;
 use super::settings::Settings;
 use crate::console::say;
+use crate::host_file;
 use aconn_base::ids::{EpochMillis, RecordingId};
-use std::fs::{self, Metadata};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File, Metadata};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 const WITNESS_FILE: &str = "aconn.witness";
 const NOTE_FILE: &str = "aconn.identity";
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// The new ids go by the clock, so that each restore of one backup has higher ones than the last.
 const MILLIS_PER_ID: i64 = 4;
-/// In case the clock is behind.
-const SHORTEST_LEAP: i64 = 1 << 24;
+/// Where the clock is behind the ids, they leap by between one and two times this, at random.
+const BLIND_LEAP: i64 = 1 << 26;
+
+/// The host's file for one directory: the next id as 8 little-endian bytes, which `AconnTally` keeps up, and then the id of
+/// the host's boot.
+pub struct Tally {
+    /// None if it cannot be opened, so that each start leaps.
+    pub file: Option<File>,
+    next_id: RecordingId,
+    is_of_this_boot: bool,
+}
+
+impl Tally {
+    pub fn read(directory: &Path) -> Self {
+        let file =
+            directory.canonicalize().and_then(|path| host_file::open("archive", path.as_os_str().as_bytes())).ok();
+        let mut bytes = Vec::new();
+        _ = file.as_ref().map(|mut file| file.read_to_end(&mut bytes));
+        let (next_id, boot_id) = bytes.split_first_chunk().unwrap_or((&[0; 8], &[]));
+        let is_of_this_boot = fs::read(BOOT_ID).is_ok_and(|own| own == boot_id);
+        Self { file, next_id: RecordingId(i64::from_le_bytes(*next_id)), is_of_this_boot }
+    }
+
+    pub fn has_counted_ids(&self) -> bool {
+        self.next_id > RecordingId::FIRST
+    }
+
+    /// Call it once the catalogue has been synced. If it fails, the next start only skips some ids.
+    pub fn write(&self, next_id: RecordingId) {
+        if let (Some(file), Ok(boot_id)) = (&self.file, fs::read(BOOT_ID)) {
+            _ = file.write_all_at(&[&next_id.max(self.next_id).0.to_le_bytes()[..], &boot_id].concat(), 0);
+        }
+    }
+}
 
 fn describe(witness: &Metadata) -> String {
     format!("{} {}.{:09}\n", witness.ino(), witness.ctime(), witness.ctime_nsec())
 }
 
-/// A directory with no note was last used by an earlier release, or by Aeron alone, and nothing shows that it is a copy.
-fn is_copy(directory: &Path) -> io::Result<bool> {
+/// None for a directory that was last used by an earlier release, or by Aeron alone.
+fn is_copy(directory: &Path) -> io::Result<Option<bool>> {
     match fs::read(directory.join(NOTE_FILE)) {
-        Ok(note) => Ok(!directory.join(WITNESS_FILE).metadata().is_ok_and(|it| describe(&it).as_bytes() == note)),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Ok(note) => Ok(Some(!directory.join(WITNESS_FILE).metadata().is_ok_and(|it| describe(&it).as_bytes() == note))),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }
 }
 
-pub fn skip_ids_if_copy(directory: &Path, catalogue: &mut Catalogue) -> io::Result<()> {
-    if !is_copy(directory)? {
-        return Ok(());
-    }
-    let by_clock = EpochMillis::now().0 / MILLIS_PER_ID;
-    catalogue.reserve_ids_through(RecordingId(by_clock.max(catalogue.next_id().0.saturating_add(SHORTEST_LEAP))))?;
+/// Where ids go on, given the lowest that is not known to have been used.
+fn leap_from(next_id: RecordingId, now: EpochMillis) -> RecordingId {
+    let by_clock = RecordingId(now.0 / MILLIS_PER_ID);
+    let chance = (RandomState::new().hash_one(now.0) % BLIND_LEAP as u64) as i64;
+    if by_clock > next_id { by_clock } else { RecordingId(next_id.0.saturating_add(BLIND_LEAP + chance)) }
+}
+
+pub fn skip_ids_in_doubt(directory: &Path, catalogue: &mut Catalogue, tally: &Tally) -> io::Result<()> {
+    let cause = match is_copy(directory)? {
+        Some(true) => "has been restored or copied",
+        _ if catalogue.next_id() < tally.next_id => "has been restored, rolled back or emptied",
+        Some(false) if tally.is_of_this_boot => return Ok(()),
+        _ if catalogue.next_id() == RecordingId::FIRST => return Ok(()),
+        _ => "was last used before this host was booted, or by another program, and may have been restored since",
+    };
+    catalogue.reserve_ids_through(leap_from(catalogue.next_id().max(tally.next_id), EpochMillis::now()))?;
     say(format_args!(
-        "{} has been restored or copied, so new recordings get ids from {} on, and no id is given out twice",
+        "{} {cause}, so new recordings get ids from {} on, and no id is given out twice",
         directory.display(),
         catalogue.next_id()
     ));

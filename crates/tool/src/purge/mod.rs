@@ -4,6 +4,7 @@ mod age;
 mod guards;
 mod removal;
 mod spacer;
+mod turn;
 mod units;
 
 use crate::archives::{Archives, SecretFlag};
@@ -23,6 +24,7 @@ use removal::Removal;
 use std::path::PathBuf;
 use std::sync::Once;
 use std::time::Duration;
+use turn::Turn;
 
 const NO_TRACE: &str = "this Archive is older than Aeron 1.49, so it keeps no trace of whole recordings that are removed. A \
     consumer that is stopped may not learn that it has missed them: give each one's --checkpoint";
@@ -155,6 +157,10 @@ fn read_settings(options: &Options) -> Result<Object> {
 
 /// False if the reader of its output has gone.
 fn round(options: &Options, archives: &Archives, beacon: Option<&Beacon>, stop: &Stop) -> Result<bool> {
+    let turn = match options.yes.then(|| Turn::await_own(archives, stop)) {
+        Some(None) => return Ok(true),
+        turn => turn,
+    };
     let attachment = Attachment::new(&archives.connection)?;
     let archive = archives.connect(&attachment, 0)?;
     let unplanned =
@@ -174,6 +180,7 @@ fn round(options: &Options, archives: &Archives, beacon: Option<&Beacon>, stop: 
     }
     let outcome =
         if options.yes { removal::carry_out(&archive, &plan, &guards.listing, &mut removals, stop) } else { Ok(()) };
+    drop(turn);
     if let (Some(beacon), Ok(())) = (beacon, &outcome) {
         beacon.purged(removals.iter().flat_map(|removal| held_back(removal, options.yes)));
     }

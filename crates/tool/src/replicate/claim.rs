@@ -3,11 +3,10 @@
 //! which sources read once, but it would take up room.
 
 use crate::failure::{Exit, Result};
+use crate::host_file;
 use aconn_base::config::ArchiveConfig;
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::time::Duration;
-use xxhash_rust::xxh3::xxh3_64;
 
 /// By default an Archive gives up connecting to another after 10 seconds.
 pub const LONGEST_START: Duration = Duration::from_secs(12);
@@ -18,17 +17,8 @@ pub struct Claim(File);
 impl Claim {
     /// None while another run has it, or a request of one that was killed may yet be carried out.
     pub fn take(standby: &ArchiveConfig) -> Result<Option<Self>> {
-        let user = std::fs::metadata("/proc/self").map_or(0, |process| process.uid());
-        let path =
-            std::env::temp_dir().join(format!("aconn-replicate-{user}-{:x}", xxh3_64(standby.address().as_bytes())));
-        let refuse = |error| Exit::Failed.because(error).within(path.display());
-        let file = File::options()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .custom_flags(libc::O_NOFOLLOW)
-            .open(&path)
-            .map_err(refuse)?;
+        let refuse = |error| Exit::Failed.because(error).within("the file that guards against a second copy");
+        let file = host_file::open("replicate", standby.address().as_bytes()).map_err(refuse)?;
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Ok(None),

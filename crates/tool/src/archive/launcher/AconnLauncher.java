@@ -78,10 +78,22 @@ public final class AconnLauncher {
                 : launchWithDriver();
         hasLaunched = true;
         watch.begin();
+        Integer descriptor = Integer.getInteger("aconn.tally");
+        AconnTally tally = new AconnTally(
+                new File(context.archiveDir(), AconnWatch.CATALOGUE),
+                descriptor == null ? null : inherited(descriptor).getChannel());
         announce();
+        try {
+            return serve(servers, tally);
+        } finally {
+            tally.update();
+        }
+    }
 
+    private int serve(AutoCloseable servers, AconnTally tally) throws InterruptedException {
         AconnFailure failure = null;
         while (failure == null && !stopRequest.await(AconnWatch.PERIOD_MILLIS, TimeUnit.MILLISECONDS)) {
+            tally.update();
             failure = watch.check();
         }
         if (failure != null) {
@@ -140,6 +152,11 @@ public final class AconnLauncher {
             giveStorage(new File(context.archiveDir(), AconnWatch.CATALOGUE));
             if (context.controlChannelEnabled() && !Boolean.getBoolean("aconn.open")) {
                 guard(conductor);
+            }
+            try {
+                AconnChannels.install(conductor, context.archiveDir().toPath());
+            } catch (LinkageError error) {
+                say("with this jar, a kill in the middle of a purge can damage the catalogue. Use Aeron 1.49.3");
             }
         }
         return watch.newThread(runner);
