@@ -7,7 +7,7 @@
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
     int earlier_error = errno;
-    int is_ahead = clock == CLOCK_REALTIME && access("ahead", F_OK) == 0;
+    int is_ahead = (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) && access("ahead", F_OK) == 0;
     errno = earlier_error;
     int result = (int)syscall(SYS_clock_gettime, clock, time);
     if (result == 0 && is_ahead) {

@@ -110,3 +110,78 @@ fn a_range_of_time_is_the_same_on_every_copy() {
     let rest = to_end.and_rest(&with(&client.many(&[&standby]), json!({"from": from})));
     rest.assert_had(&Vec::from_iter(messages(&all).filter(|seen| seen.value >= from).map(Seen::number)));
 }
+
+#[test]
+fn purged_segments_stay_away_from_a_publication_that_goes_on_and_return_only_on_request() {
+    let (client, [primary, standby]) = (Client::of_ipc(), Host::several());
+    let config = many(&primary.local(), "ARCHIVE");
+    let mut publisher = Publisher::new(&primary.local(), 0);
+    publisher.send(4 * PER_SEGMENT);
+    let [slow, fast] = [100, 3 * PER_SEGMENT as usize + 1].map(|count| Consumer::after(&config, count));
+    client.replicate(&primary, &standby, "");
+    client.purge(&primary, "--max-size 0", &[&fast]);
+    publisher.send(PER_SEGMENT);
+    close(publisher, &[&primary]);
+    client.replicate(&primary, &standby, "");
+    client.replicate(&standby, &primary, "");
+    assert_eq!([primary.bytes(), standby.bytes()], [2 * SEGMENT, 5 * SEGMENT]);
+    assert_fails(&slow.resuming(&config), Status::NoRecording, &[]);
+    slow.and_rest(&client.many(&[&primary, &standby])).assert_has(&[5 * PER_SEGMENT]);
+
+    let finished = fast.and_rest(&config);
+    client.replicate(&standby, &primary, "--again");
+    assert_eq!(primary.bytes(), 5 * SEGMENT);
+    for consumer in [slow, fast, finished, Consumer::default()] {
+        consumer.and_rest(&config).assert_has(&[5 * PER_SEGMENT]);
+    }
+}
+
+#[test]
+fn the_runs_of_a_publisher_that_pins_its_ids_are_told_apart_on_a_standby() {
+    let (client, [primary, standby]) = (Client::of_ipc(), Host::several());
+    let pinned = format!("{SHORT_IPC}|init-term-id=7|term-id=7|term-offset=0");
+    let record_run = |index| _ = record(&with(&primary.local(), json!({"channel": pinned})), index, 10);
+    (0..2).for_each(record_run);
+    let consumer = Consumer::after(&one(&primary.local(), "ARCHIVE"), 15);
+    client.replicate(&primary, &standby, "");
+    record_run(2);
+    client.purge(&primary, &format!("--max-size 0 --standby {}", standby.address), &[]);
+    consumer.and_rest(&client.many(&[&primary, &standby])).assert_had(&in_order(0..3, 10));
+    client.replicate(&primary, &standby, "");
+    consumer.and_rest(&client.many(&[&standby])).assert_had(&in_order(0..3, 10));
+}
+
+#[test]
+fn a_consumer_fails_over_while_replicate_and_purge_are_watching() {
+    let (client, [mut primary, standby]) = (Client::of_ipc(), Host::several());
+    primary.record(0..1, 10);
+    let mut consumer = Consumer::after_all(&client.many(&[&primary]));
+    let (file, flags) = (client.save("reader", &consumer), client.flags(&[&primary, &standby]));
+    let watchers = [
+        format!("replicate {flags} --watch"),
+        format!("replicate {} --watch", client.flags(&[&standby, &primary])),
+        format!("purge {flags} --max-size 0 --checkpoint {file} --yes --watch --interval-millis 200"),
+    ]
+    .map(|command| client.start(&command));
+    for index in 1..4 {
+        primary.record(index..index + 1, 2 * PER_SEGMENT);
+        consumer.read_rest(&client.many(&[&primary, &standby]));
+        client.save(file, &consumer);
+    }
+    primary.record(4..5, 10);
+    let all = 20 * FRAME + 6 * SEGMENT;
+    wait_until("the watchers", || [primary.bytes(), standby.bytes()] == [10 * FRAME, all]);
+    primary.kill();
+    standby.record(5..6, 10);
+    let counts = [10, 2 * PER_SEGMENT, 2 * PER_SEGMENT, 2 * PER_SEGMENT, 10, 10];
+    consumer.read_rest(&client.many(&[&primary, &standby]));
+    consumer.assert_has(&counts);
+
+    primary.start();
+    wait_until("the copy back", || primary.bytes() == 20 * FRAME);
+    consumer.and_rest(&client.many(&[&primary])).assert_has(&counts);
+    for watcher in watchers {
+        watcher.interrupt().ok();
+    }
+    assert_eq!([primary.bytes(), standby.bytes()], [20 * FRAME, all + 10 * FRAME]);
+}

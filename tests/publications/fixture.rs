@@ -178,6 +178,23 @@ impl Client {
         listed.iter().zip(before).for_each(|(host, count)| host.await_active(count));
     }
 
+    /// Waits until the only sink knows that this one of its `archives` records it. If it thought that none did, it would
+    /// begin a new publication.
+    pub fn await_sink_recorded_by(&self, index: usize) {
+        let is_up =
+            |line: &str| line.starts_with("aconn_sink_archive_up") && line.ends_with(&format!("\"{index}\"}} 1"));
+        wait_until("the sink to be recorded", || self.run("stat --prometheus").ok().lines().any(is_up));
+    }
+
+    /// Stops and starts each Archive in turn, under a sink that sends nothing meanwhile.
+    pub fn rolling_restart(&self, hosts: [&mut Host; 2]) {
+        for (index, host) in hosts.into_iter().enumerate() {
+            host.restart();
+            host.await_active(1);
+            self.await_sink_recorded_by(index);
+        }
+    }
+
     pub fn start(&self, arguments: &str) -> Running {
         start_script(&self.site, &format!("{SECRET} exec aconn {arguments}"))
     }
@@ -222,15 +239,6 @@ impl Client {
             self.run(&format!("checkpoint {} {flags} --json", self.save("measured", consumer))).exits(0).json();
         report["behindBytes"].as_i64().unwrap()
     }
-}
-
-/// Stops and starts each Archive in turn, under a publisher that sends nothing meanwhile.
-pub fn rolling_restart(hosts: [&mut Host; 2], publisher: &mut Publisher) {
-    for host in hosts {
-        host.restart();
-        host.await_active(1);
-    }
-    assert_eq!(publisher.sink.await_connected(PATIENCE), Ok(()));
 }
 
 /// Closes the last publisher, and waits until its recordings have stopped.

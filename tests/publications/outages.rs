@@ -7,10 +7,11 @@ fn a_token_from_within_a_long_publisher_outlasts_a_rolling_restart_and_a_purge()
     let (client, [mut a, mut b]) = (Client::of_multi_destination(), Host::several());
     let mut long = client.long(&[&a, &b], 0);
     long.send(20_000);
-    rolling_restart([&mut a, &mut b], &mut long);
+    client.rolling_restart([&mut a, &mut b]);
     long.send(10_000);
     client.shorts(&[&a, &b], 1..21);
     close(long, &[&a, &b]);
+    assert_eq!([a.holdings().len(), b.holdings().len()], [21, 21]);
 
     let (mut consumer, mut shorts) = (Consumer::default(), 0);
     let read = consumer.run(&client.many(&[&a, &b]), |source| {
@@ -18,7 +19,7 @@ fn a_token_from_within_a_long_publisher_outlasts_a_rolling_restart_and_a_purge()
             match seen.is_message().then(|| seen.number()) {
                 Some(PER_PUBLISHER..) => shorts += 1,
                 // It is slow enough for the short publishers to overtake the long one.
-                Some(3000..) => std::thread::sleep(Duration::from_millis(3)),
+                Some(number @ 3000..) => std::thread::sleep(Duration::from_millis(number / 2000)),
                 _ => {}
             }
             shorts == 20
@@ -41,7 +42,7 @@ fn what_was_read_does_not_return_with_an_archive_that_was_down_at_the_restart() 
     long.send(170);
     client.shorts(&[&a], 1..31);
     b.start();
-    b.await_active(1);
+    client.await_sink_recorded_by(1);
     long.send(100);
     let mut consumer = Consumer::after_all(&client.many(&[&a, &b]));
     consumer.assert_has(&long_and_shorts(270, 30));
@@ -70,7 +71,7 @@ fn a_token_that_has_read_everything_holds_nothing_back_after_a_rolling_restart()
     let (client, [mut a, mut b]) = (Client::of_multi_destination(), Host::several());
     let mut long = client.long(&[&a, &b], 0);
     long.send(20_000);
-    rolling_restart([&mut a, &mut b], &mut long);
+    client.rolling_restart([&mut a, &mut b]);
     long.send(20_000);
     for host in [&a, &b] {
         wait_until("each to have it all", || host.bytes() == 40_000 * FRAME);
@@ -114,9 +115,11 @@ fn a_publisher_that_only_a_silent_archive_holds_comes_late() {
     });
 
     assert_eq!(client.behind_bytes(&[&a, &b], &stopped), FRAME);
-    for host in [&a, &b] {
-        client.purge(host, "--max-size 0", &[&stopped, &running]);
-    }
+    // The first Archive has nothing that this token names, so by itself it cannot be told from a wrong Archive.
+    let checkpoint = client.save("stopped", &stopped);
+    client.run(&format!("purge {} --max-size 0 --yes --checkpoint {checkpoint}", client.flags(&[&a]))).exits(5);
+    client.purge(&b, "--max-size 0", &[&stopped, &running]);
+    assert_eq!([a.bytes(), b.bytes()], [FRAME, 0]);
     for consumer in [stopped, running] {
         consumer.and_rest(&client.many(&[&a, &b])).assert_has(&[1; 18]);
     }
@@ -127,17 +130,13 @@ fn replicating_each_way_fills_the_holes_of_both() {
     const PART: u64 = 2 * PER_SEGMENT + 100;
     let (client, mut hosts) = (Client::of_multi_destination(), Host::several::<2>());
     let mut long = client.long(&hosts.each_ref(), 0);
-    let mut send_part = || {
-        assert_eq!(long.sink.await_connected(PATIENCE), Ok(()));
-        long.send(PART);
-    };
-    send_part();
+    long.send(PART);
     for index in 0..2 {
         hosts[index].stop();
-        send_part();
+        long.send(PART);
         hosts[index].start();
-        hosts[index].await_active(1);
-        send_part();
+        client.await_sink_recorded_by(index);
+        long.send(PART);
     }
     let [a, b] = &hosts;
     close(long, &[a, b]);

@@ -85,7 +85,12 @@ fn a_token_of_another_archive_is_refused_until_the_operator_rebases_it() {
     client.run(&format!("purge {flags} --max-size 0 --checkpoint {file} --yes")).exits(5);
     assert_eq!(host.bytes(), 30 * FRAME);
 
-    client.run(&format!("checkpoint {file} {flags} --rebase repeat")).ok();
-    let mut rebased = Consumer { token: fs::read_to_string(client.site.file(file)).ok(), seen: vec![] };
-    assert_eq!(rebased.read_rest(&config), in_order(3..6, 10));
+    let [repeating, skipping] = ["repeat", "gap"].map(|choice| {
+        client.run(&format!("checkpoint {} {flags} --rebase {choice}", client.save(choice, &consumer))).ok();
+        Consumer { token: fs::read_to_string(client.site.file(choice)).ok(), seen: vec![] }
+    });
+    host.record(6..7, 10);
+    assert_eq!(numbers(&repeating.and_rest(&config).seen), in_order(3..7, 10));
+    let seen = skipping.and_rest(&config).seen;
+    assert_eq!((numbers(&seen), gaps(&seen)), (in_order(6..7, 10), 1));
 }
