@@ -273,6 +273,7 @@ impl Start {
 
     /// Whether anything shows that these are the token's Archives, or copies of them.
     fn is_related(&self, holdings: &Holdings, token: &Token) -> bool {
+        const LEAP: i64 = 1 << 20;
         let (evidence, ids) = (&self.reading.evidence, token.recording_ids());
         let mut named = Vec::from_iter(self.bookmarks.iter().map(|it| (it.publication, it.rank)));
         if let Content::Version2(history, _) = &token.content {
@@ -287,7 +288,10 @@ impl Start {
                 ids.last().is_none_or(|&id| catalogue.next_id >= id) || self.reading.unfinished.is_empty();
             let is_all_later = catalogue.entries.iter().all(|(id, entry)| is_later((id, entry.publication)));
             let is_compacted = catalogue.compacted.is_some_and(|compacted| compacted.rank >= latest);
-            is_compacted || (has_reached && is_all_later && ids.iter().all(|&id| catalogue.is_vacant(id)))
+            // `aconn archive` has its ids leap on a directory that was wiped.
+            let has_leapt =
+                catalogue.entries.keys().next().zip(ids.last()).is_some_and(|(first, last)| first.0 - last.0 > LEAP);
+            is_compacted || (has_reached && !has_leapt && is_all_later && ids.iter().all(|&id| catalogue.is_vacant(id)))
         };
         holdings.has_silent()
             || evidence.has_anchor()
