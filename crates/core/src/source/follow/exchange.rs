@@ -16,6 +16,7 @@ use std::time::Instant;
 pub(super) type ArchiveIndex = usize;
 
 /// Something that has happened, or has been seen.
+#[expect(clippy::large_enum_variant, reason = "an event is never stored, and most are samples")]
 pub(super) enum Event {
     /// The session that `Action::Connect` asked for is open.
     Opened(ArchiveIndex),

@@ -18,6 +18,11 @@ struct Listing {
     ids: BTreeMap<RecordingId, PublicationId>,
     /// Those of other channels and sessions.
     others: RecordingList,
+    /// Those that hold the trace of `aconn purge`, which adds to them.
+    tombstones: BTreeSet<RecordingId>,
+    /// A recording has gone, or may have come and gone, since they were last described.
+    may_have_purged: bool,
+    next_id: RecordingId,
 }
 
 pub(super) struct Catalogue {
@@ -159,7 +164,10 @@ impl Catalogue {
     /// Begins a round with `archive`. The caller adds what is only routine.
     pub fn begin_round(&mut self, archive: ArchiveIndex) -> Questions {
         self.round.0 += 1;
-        let mut questions = Questions::default();
+        let (mut questions, listing) = (Questions::default(), &mut self.listings[archive]);
+        if std::mem::take(&mut listing.may_have_purged) {
+            questions.descriptions.extend(&listing.tombstones);
+        }
         for id in &self.busy {
             let Watched { entries, ceiling, .. } = self.watched.get_mut(id).expect("a busy publication is watched");
             for entry in entries.iter_mut().filter(|entry| entry.archive == archive) {
@@ -180,7 +188,8 @@ impl Catalogue {
         let found_ids = BTreeSet::from_iter(found.iter().map(|recording| recording.id));
         let known_ids = Vec::from_iter(self.listings[archive].ids.keys().copied());
         known_ids.into_iter().filter(|id| !found_ids.contains(id)).for_each(|id| self.remove(archive, id));
-        self.listings[archive].others = RecordingList::default();
+        let ids = std::mem::take(&mut self.listings[archive].ids);
+        self.listings[archive] = Listing { ids, next_id, ..Listing::default() };
         let kept = found.iter().filter_map(|it| self.holdings.piece(archive, it.id));
         let kept = Vec::from_iter(kept.map(|piece| Listed { recording: piece.recording.clone(), end: piece.end }));
         self.holdings.list(archive, kept);
@@ -227,6 +236,9 @@ impl Catalogue {
             if let Some(last) = self.newest(archive).filter(|last| !found.is_empty() && !last.is_active()) {
                 self.doubt_recording(last.supplier());
             }
+            let listing = &mut self.listings[archive];
+            listing.may_have_purged |= next_id.0 - listing.next_id.0 > found.len() as i64;
+            listing.next_id = listing.next_id.max(next_id);
             found.into_iter().for_each(|recording| self.put(archive, recording, true));
             self.holdings.listed_to(archive, next_id);
         }
@@ -245,7 +257,7 @@ impl Catalogue {
         }
         let Some(id) = self.holdings.put(archive, Listed::from(recording.clone())) else {
             match is_listed {
-                _ if is_tombstone(&recording) => {}
+                _ if is_tombstone(&recording) => _ = self.listings[archive].tombstones.insert(recording.id),
                 true => self.listings[archive].others.add(&recording),
                 false => self.strangers.push(recording),
             }
@@ -288,7 +300,10 @@ impl Catalogue {
     }
 
     fn remove(&mut self, archive: ArchiveIndex, recording_id: RecordingId) {
-        let Some(id) = self.listings[archive].ids.remove(&recording_id) else { return };
+        let listing = &mut self.listings[archive];
+        listing.tombstones.remove(&recording_id);
+        let Some(id) = listing.ids.remove(&recording_id) else { return };
+        listing.may_have_purged = true;
         let watched = self.watch(id);
         let is_it = |entry: &mut Entry| entry.supplier() == Supplier { archive, recording_id };
         for entry in watched.entries.extract_if(.., is_it) {

@@ -192,6 +192,10 @@ impl<'a> View<'a> {
     /// Whether a recording was purged that may have gone beyond all the others, and beyond `reached`.
     pub fn has_lost_its_tail(self, reached: Position) -> bool {
         let Tail::Purged(archive, end) = self.watched.tail else { return false };
+        // The trace of a purge has said how far it went.
+        if self.publication.end() > end {
+            return false;
+        }
         let outlasts =
             |it: &Entry| it.is_active() || it.recorded > end || (it.recorded == end && it.archive != archive);
         !self.watched.entries.iter().any(outlasts) && self.watched.published.end().is_none_or(|end| end > reached)

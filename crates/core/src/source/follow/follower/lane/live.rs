@@ -45,12 +45,12 @@ impl Lane {
                 let absent = format!("the live stream of {} has not arrived", view.name(reached));
                 cx.out.warn(Topic::Setup, format_args!("{absent}. {advice}. Check that the channel reaches this host"));
             }
-            live if !matches!(self.state, State::Live { .. }) => {
+            _ if matches!(self.state, State::Live { .. }) => {}
+            live => {
                 if matches!(live, LiveSample::Gone(_)) || self.has_lagged(cx, reached < view.recorded()) {
                     self.unsubscribe(cx, Some(now + RETRY_PAUSE));
                 }
             }
-            _ => {}
         }
         // What the live stream has shown of its publisher outlasts the subscription.
         if let Some(end) = self.sample.live.image().and_then(|image| image.end_of_stream) {
