@@ -90,7 +90,7 @@ impl SinkRole {
             State::Unpublished => match self.poll_channel(client)? {
                 None => State::Unpublished,
                 Some(channel) if self.producer.is_some() => self.next_state(State::Marking(channel), client)?,
-                Some(channel) => self.publish(client, &channel),
+                Some(channel) => self.next_state(self.publish(client, &channel), client)?,
             },
             State::Marking(channel) => {
                 let (producer, recorder) = self.producing();
@@ -98,7 +98,7 @@ impl SinkRole {
                     return Ok(State::Marking(channel));
                 };
                 recorder.set_mark(mark)?;
-                self.publish(client, &channel)
+                self.next_state(self.publish(client, &channel), client)?
             }
             State::Publishing(mut publication) => match publication.poll()? {
                 None => {

@@ -6,12 +6,17 @@ use aconn_base::ids::{RecordingId, StreamId};
 use aconn_protocol::archive::{Answer, Call, Request};
 use aconn_protocol::{Archive, Client, Recording};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// A stream with fewer recordings than this is listed whole. Of any other, this many of the catalogue's last ids are.
 const WINDOW: usize = 128;
 /// While those have fewer of the stream than this, so many times more ids are listed.
 const ENOUGH: usize = 32;
 const WIDENING: i64 = 4;
+/// Among this many ids, one is enough. The ids have then leapt, and a wider listing would take in all from before that.
+const LEAP: i64 = 1 << 20;
+/// Of the stopped recordings that are listed, so many of the last are kept, which bounds the work of making the mark.
+const MOST_KEPT: usize = 256;
 /// A publication can outlast any number of later ones. So a recording's channel names the ids of those that were active as
 /// it began, and the next survey looks those up too. They are only hints, and mean nothing in a copy.
 const ACTIVE_KEY: &str = "aconn-active";
@@ -27,8 +32,8 @@ pub(super) enum Survey {
     Beginning(Call),
     /// A listing that matches nothing shows where the catalogue ends.
     FindingEnd(Call),
-    /// The recordings from this id on are being listed.
-    Listing(RecordingId, Call),
+    /// The recordings from the start of this range on are being listed. Its end is the catalogue's.
+    Listing(Range<RecordingId>, Call),
     /// Each call describes a recording that a hint names, and that was not listed.
     Describing(Vec<Recording>, Vec<Call>),
     /// Each call asks how far the active recording at that index has got.
@@ -69,7 +74,10 @@ impl Survey {
         Self::Describing(found, unlisted.map(|recording_id| archive.call(Request::Describe { recording_id })).collect())
     }
 
-    fn measure(archive: &Archive, found: Vec<Recording>) -> Self {
+    fn measure(archive: &Archive, mut found: Vec<Recording>) -> Self {
+        found.sort_by_key(|recording| recording.id);
+        let first_kept = found.iter().rev().nth(MOST_KEPT - 1).map_or(RecordingId::FIRST, |recording| recording.id);
+        found.retain(|recording| recording.id >= first_kept || recording.is_active());
         let active = found.iter().enumerate().filter(|(_, recording)| recording.is_active());
         let calls =
             active.map(|(index, it)| (index, archive.call(Request::Position { recording_id: it.id }))).collect();
@@ -116,20 +124,21 @@ impl Survey {
         };
         call.hurry(client);
         let Ok(Answer::Recordings { found, next_id }) = call.take()? else { return Some(Self::Done(None)) };
-        let list_last = |count: i64| {
-            let from_id = RecordingId(next_id.0 - count).max(RecordingId::FIRST);
-            Self::Listing(from_id, archive.call(Request::List { from_id, stream_id: Some(stream_id) }))
+        let list_last = |end: RecordingId, count: i64| {
+            let from_id = RecordingId(end.0 - count).max(RecordingId::FIRST);
+            Self::Listing(from_id..end, archive.call(Request::List { from_id, stream_id: Some(stream_id) }))
         };
+        let is_enough = |id_count: i64| found.len() >= if id_count < LEAP { ENOUGH } else { 1 };
         Some(match *self {
             Self::Beginning(_) if found.len() == WINDOW => {
                 let (from_id, channel_part) = (next_id, NO_CHANNEL.to_owned());
                 Self::FindingEnd(archive.call(Request::ListMatching { from_id, stream_id, channel_part }))
             }
-            Self::FindingEnd(_) => list_last(WINDOW as i64),
-            Self::Listing(from_id, _) if found.len() < ENOUGH && from_id > RecordingId::FIRST => {
-                list_last((next_id.0 - from_id.0).max(1).saturating_mul(WIDENING))
+            Self::FindingEnd(_) => list_last(next_id, WINDOW as i64),
+            Self::Listing(Range { start, end }, _) if !is_enough(end.0 - start.0) && start > RecordingId::FIRST => {
+                list_last(end, (end.0 - start.0).saturating_mul(WIDENING))
             }
-            Self::Listing(from_id, _) => Self::describe_hinted(archive, found, from_id),
+            Self::Listing(Range { start, .. }, _) => Self::describe_hinted(archive, found, start),
             _ => Self::measure(archive, found),
         })
     }

@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 pub enum Answer {
     /// An id or a position, as `Request` says. It is read with the method of that name.
     Value(i64),
-    /// `next_id` is the one after the last that the Archive looked at.
+    /// `next_id` is above all that were found, and no recording below it is left to list. It can be far below the catalogue's
+    /// end: where a listing begins in a gap before the last recording, the Archive only adds one to the id that it was given.
     Recordings {
         found: Vec<Recording>,
         next_id: RecordingId,
@@ -233,6 +234,7 @@ impl Calls {
                 Ok(Answer::Recordings { next_id: recording.id.next(), found: vec![recording] })
             }
             Response::EndOfListing(next_id) => {
+                let next_id = pending.found.last().map_or(next_id, |last| next_id.max(last.id.next()));
                 Ok(Answer::Recordings { found: std::mem::take(&mut pending.found), next_id })
             }
             Response::Ok(value) => Ok(Answer::Value(value)),
