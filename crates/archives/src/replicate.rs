@@ -60,7 +60,9 @@ pub fn plan(primary: &[Listed], standby: &[Listed], options: Options) -> Vec<Row
         let holdings = Holdings::of(scope, [Some(&ours[..]), Some(&theirs[..])]);
         let compacted = holdings.catalogues[STANDBY].compacted.map(|compacted| compacted.rank);
         for publication in holdings.in_order() {
-            let is_forgotten = compacted >= Some(publication.rank) && !publication.is_active();
+            // Its order is above its rank if the primary's clock had been set back.
+            let rank = publication.rank.max(publication.order().rank);
+            let is_forgotten = compacted >= Some(rank) && !publication.is_active();
             plan_publication(publication, is_forgotten, options, &mut rows);
         }
         rows.extend(ours.iter().filter(|listed| has_news(&holdings, listed)).map(|Listed { recording, end }| Row {

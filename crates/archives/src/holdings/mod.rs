@@ -61,6 +61,8 @@ pub struct Holdings {
     unsettled: BTreeSet<PublicationId>,
     pub(crate) changed: BTreeSet<PublicationId>,
     next_sequence: u64,
+    /// How many recordings have been removed since the last `release`.
+    pub(crate) removal_count: usize,
 }
 
 impl Holdings {
@@ -76,6 +78,7 @@ impl Holdings {
             unsettled: BTreeSet::new(),
             changed: BTreeSet::new(),
             next_sequence: 0,
+            removal_count: 0,
         }
     }
 
@@ -94,7 +97,7 @@ impl Holdings {
     /// What it was known to have and no longer lists counts as removed.
     pub fn list(&mut self, archive: usize, listing: impl IntoIterator<Item = Listed>) {
         let mut listing = Vec::from_iter(listing);
-        listing.sort_by_key(|listed| listed.recording.id);
+        listing.sort_by_cached_key(|listed| listed.recording.id);
         let is_gone = |id: &RecordingId| listing.binary_search_by_key(id, |listed| listed.recording.id).is_err();
         for id in Vec::from_iter(self.catalogues[archive].entries.keys().copied().filter(is_gone)) {
             self.remove(archive, id);
@@ -169,9 +172,25 @@ impl Holdings {
         };
         let RemovedRecording { positions, rank, .. } = publication.remains_of(&publication.pieces[index]);
         publication.pieces.remove(index);
+        publication.pieces.shrink_to_fit();
+        publication.removals.reserve_exact(1);
         entry.stamp = None;
+        self.removal_count += 1;
         publication.removals.push(Removal { archive, recording_id: Some(id), positions, cause: Absence::Purged, rank });
         self.unsettled.insert(publication.id);
+    }
+
+    /// Drops all but the names of `ids`, which have no recordings. One that is listed again thus gets the same id.
+    pub(crate) fn release(&mut self, ids: &BTreeSet<PublicationId>) {
+        self.publications.retain(|id, _| !ids.contains(id));
+        self.pinned.retain(|_, id| !ids.contains(id));
+        self.lives.retain(|_, id| !ids.contains(id));
+        self.catalogues.iter_mut().for_each(|it| it.entries.retain(|_, entry| !ids.contains(&entry.publication)));
+        self.removal_count = 0;
+    }
+
+    pub(crate) fn publication_count(&self) -> usize {
+        self.publications.len()
     }
 
     pub fn archive_count(&self) -> usize {
@@ -187,7 +206,7 @@ impl Holdings {
     }
 
     /// # Panics
-    /// If `id` did not come from these holdings, or from a `Reading` of them. None is ever forgotten.
+    /// If `id` did not come from these holdings, or from a `Reading` of them, or if `Reading::release` has returned it.
     pub fn publication(&self, id: PublicationId) -> &Publication {
         &self.publications[&id]
     }
@@ -203,7 +222,7 @@ impl Holdings {
     /// All that an Archive has or has had, the earliest first. It sorts them, so it is not for every poll.
     pub fn in_order(&self) -> Vec<&Publication> {
         let mut publications = Vec::from_iter(self.publications.values().filter(|it| it.is_listed()));
-        publications.sort_by_key(|publication| publication.order());
+        publications.sort_by_cached_key(|publication| publication.order());
         publications
     }
 
@@ -331,6 +350,8 @@ impl Holdings {
         let (entry, is_pinned) =
             (Entry { publication: publication.id, rank: piece.rank, end: piece.end, stamp }, piece.is_pinned);
         let id = publication.id;
+        // Most have one recording, and a vector would make room for four.
+        publication.pieces.reserve_exact(1);
         publication.pieces.insert(index, piece);
         if is_pinned {
             self.pinned.insert((initial_term_id, session_id, Rank::new(start_time.0)), id);
@@ -362,6 +383,7 @@ impl Holdings {
         let entry = Entry { publication: publication.id, rank, end, stamp };
         if let Some(id) = recording_id {
             self.listed_to(archive, id.next());
+            self.removal_count += usize::from(!self.catalogues[archive].entries.contains_key(&id));
             self.catalogues[archive].add(id, entry);
         }
     }

@@ -6,6 +6,9 @@ use crate::identity::{PublicationId, Rank};
 use crate::mark::ProducerKey;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// Start times that differ by less show nothing of the clocks.
+const JITTER_MILLIS: u64 = 1000;
+
 impl Publication {
     /// That of its mark, or else its earliest start time on the first Archive that has it.
     fn first_rank(&self) -> Rank {
@@ -58,9 +61,12 @@ impl Holdings {
         let offsets = Vec::from_iter(entries.iter().map(|&(_, id, rank)| offset_by(self.publication(id), rank)));
         let mut offset = offsets.iter().find_map(|&offset| offset).unwrap_or(0);
         let mut latest = catalogue.compacted.map_or(Rank::default(), |compacted| compacted.rank);
+        // Of the recording before: its start time, and whether its clock was slow.
+        let (mut last_start, mut was_slow) = (None, false);
         for (&(recording_id, id, _), own_offset) in entries.iter().zip(offsets) {
             offset = own_offset.unwrap_or(offset);
             let publication = self.publication(id);
+            let start = self.piece(archive, recording_id).map(|piece| Rank::new(piece.recording.start_time.0));
             if publication.order.is_none() {
                 let by_clock = publication.rank.plus(offset);
                 // A copy stops when it is copied. One that stopped before an earlier id began was recorded here, after
@@ -75,9 +81,14 @@ impl Holdings {
                     true => by_clock.max(latest.plus(1)),
                     false => by_clock,
                 };
-                let order = self.take_order(rank);
-                self.publications.entry(id).and_modify(|publication| publication.order = Some(order));
+                // Its rank is only one above the last, though the two did not begin at once.
+                let own = if publication.is_marked { start.zip(last_start) } else { Some((by_clock, latest)) };
+                let is_apart = own.is_some_and(|(own, last)| own.number().abs_diff(last.number()) > JITTER_MILLIS);
+                let has_slow_clock = rank == latest.plus(1) && (was_slow || is_apart);
+                let order = Some(self.take_order(rank));
+                self.publications.entry(id).and_modify(|it| (it.order, it.has_slow_clock) = (order, has_slow_clock));
             }
+            (last_start, was_slow) = (start, self.publication(id).has_slow_clock);
             latest = latest.max(self.publication(id).order().rank);
         }
     }

@@ -95,6 +95,8 @@ pub struct Publication {
     pub(crate) order: Option<Order>,
     pub(crate) session_id: SessionId,
     pub(crate) is_marked: bool,
+    /// It began by a clock that was behind that of the recordings before it, so its rank is lower than its time would give.
+    pub(crate) has_slow_clock: bool,
     pub(crate) mark: Option<PublicationMark>,
     pub(crate) producer: Option<Producer>,
     /// If its values are times, all of those that traces name lie before this.

@@ -8,6 +8,8 @@ use std::fmt::Write;
 const KEY: &str = "aconn-publication";
 /// The most publications that a mark names.
 const MOST_BESIDE: usize = 16;
+/// Up to the year 10000. A mark with any other is garbled, and would leave no room for later ones to rank above it.
+const POSSIBLE_RANKS: std::ops::Range<i64> = 0..253_402_300_800_000;
 
 /// What a sink saw just before its publication was first recorded. Every recording of that publication gets the same.
 ///
@@ -61,7 +63,7 @@ impl PublicationMark {
         let [rank, nonce, seen, crowded_from, pairs @ ..] = &fields[..] else { return None };
         let pair = |pair: &[&str]| Some((number(pair[0])? as u32, Position(number(pair.get(1)?)?.max(0))));
         Some(Self {
-            rank: Rank::new(number(rank)?),
+            rank: Rank::new(number(rank).filter(|rank| POSSIBLE_RANKS.contains(rank))?),
             nonce: number(nonce)? as u32,
             seen: optional(seen)?,
             crowded_from: optional(crowded_from)?,

@@ -14,6 +14,7 @@ use crate::ranges;
 use crate::reading::{InDoubt, Loss, Origin, Reading, Refusal, Start};
 use crate::trace::is_tombstone;
 use aconn_base::ids::{Position, RecordingId, StreamId};
+use aconn_protocol::Recording;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -110,9 +111,11 @@ impl<'a> Plan<'a> {
     /// `keep` them in turn until one has a whole message, and that one from the term of its last.
     pub fn producers(&self) -> Vec<Vec<Listed>> {
         let mut producers = Vec::new();
-        for (_, [listing]) in Scope::divide([self.listing]) {
+        let is_a_life = |listed: &&Listed| listed.recording.channel.contains(Recording::PRODUCER_KEY);
+        let lives = Vec::from_iter(self.recordings().filter(is_a_life).cloned());
+        for (_, [listing]) in Scope::divide([&lives]) {
             let mut lives = BTreeMap::<ProducerKey, Vec<_>>::new();
-            for listed in listing.into_iter().filter(|listed| !is_tombstone(&listed.recording)) {
+            for listed in listing {
                 let channel = listed.recording.channel.parse().unwrap_or_default();
                 if let Some(key) = ProducerKey::read(&channel) {
                     lives.entry(key).or_default().push((ProducerMark::read(&channel), listed));

@@ -30,7 +30,7 @@ impl Plan<'_> {
     pub fn steps(&self, cuts: &BTreeMap<RecordingId, Cut>) -> Vec<Step> {
         let mut steps = Vec::new();
         for (scope, [mut listing]) in Scope::divide([self.listing]) {
-            listing.sort_by_key(|listed| listed.recording.id);
+            listing.sort_by_cached_key(|listed| listed.recording.id);
             let most = if self.patient_streams.contains(&scope.stream_id) { NAMED_WHILE_AWAITED } else { NAMED };
             let is_removed = |id: RecordingId| cuts.get(&id) == Some(&Cut::Whole);
             let mut tombstones = BTreeSet::new();
@@ -71,7 +71,8 @@ fn write_traces(
         }
     }
     let read = |recording: &'_ Recording| Trace::read(recording, &recording.channel.parse().ok()?);
-    let mut traces = Vec::from_iter(listing.iter().filter_map(|it| Some((&it.recording, read(&it.recording)?))));
+    let traced = listing.iter().filter(|listed| Trace::is_in(&listed.recording));
+    let mut traces = Vec::from_iter(traced.filter_map(|it| Some((&it.recording, read(&it.recording)?))));
     traces.sort_by_key(|(recording, trace)| (trace.removed.iter().map(|one| one.rank).max(), recording.id));
     for (_, trace) in &mut traces {
         // A removal that was refused has left its recording there.

@@ -45,6 +45,8 @@ pub(super) struct Evidence {
     pub begins_at: Rank,
     /// Its bookmarks are at the recording ids that it has for them.
     pub has_same_ids: bool,
+    /// The Archives that hold the recordings which it was taken on or copies of them, and not independent ones.
+    pub standbys: Vec<usize>,
     archives: Vec<Acquaintance>,
     proofs: BTreeMap<PublicationId, Position>,
     /// Those that an Archive which the token does not know had when it first answered, and lie before the source's start.
@@ -64,6 +66,7 @@ impl Evidence {
             named,
             begins_at: history.begins_at,
             has_same_ids: true,
+            standbys: Vec::new(),
             archives: vec![Acquaintance::Unmet; archive_count],
             proofs: BTreeMap::new(),
             too_early: BTreeSet::new(),
@@ -82,6 +85,10 @@ impl Evidence {
 
     pub fn unmatched_cursors(&self) -> impl Iterator<Item = Cursor> {
         self.unmatched.iter().copied()
+    }
+
+    pub fn named_ids(&self) -> impl Iterator<Item = PublicationId> {
+        self.named.iter().map(|&(id, _)| id)
     }
 
     pub fn has_stale_cursor(&self) -> bool {
@@ -166,7 +173,7 @@ impl Evidence {
             ids.iter()
                 .map(|id| Candidate { publication: holdings.publication(*id), proven: self.proofs.get(id).copied() }),
         );
-        candidates.sort_by_key(|candidate| candidate.publication.order());
+        candidates.sort_by_cached_key(|candidate| candidate.publication.order());
         let (mut groups, mut others) = self.sort_into_buckets(holdings, candidates);
         self.fill_buckets(&mut groups, &mut others);
         let floor = self.buckets.last().map(|bucket| bucket.top);
@@ -212,11 +219,15 @@ impl Evidence {
         let has_other_clock = named().any(|(publication, rank)| !publication.is_marked && publication.rank != rank);
         // With another Archive's start times, only the order can be compared. So count back from the first that is named.
         let first_named = named().filter(|&(_, rank)| rank > floor && has_other_clock).map(|it| it.0.order()).min();
+        // A standby that has none of the named ones lags. What is recorded there by a slow clock ranks among what it lacks.
+        let is_lagging = named().next().is_none();
+        let may_be_new = |it: &Publication| is_lagging && it.has_slow_clock && !self.knows(it);
         let mut rooms = Vec::from_iter(self.buckets.iter().map(|bucket| bucket.tally.count));
         for candidate in candidates.into_iter().rev() {
             let publication = candidate.publication;
             let by_rank = |rank: Rank| self.buckets.iter().position(|bucket| bucket.top >= rank);
             let index = match first_named {
+                _ if may_be_new(publication) => None,
                 _ if publication.is_marked => by_rank(publication.rank),
                 Some(first) if publication.order() > first => None,
                 Some(_) => Some(rooms.iter().rposition(|&room| room > 0).unwrap_or(0)),
@@ -307,9 +318,15 @@ impl Evidence {
             // With no mark, one that came after all that are named may only seem old, by a clock that was set back.
             let came_last = !publication.is_marked
                 && publication.places().any(|(archive, id)| last_named.get(&archive).is_some_and(|&last| id > last));
+            // One that only holds copies may lack any, and has none that the source was not shown.
+            let is_copy = publication.places().all(|(archive, _)| self.standbys.contains(&archive));
             let is_at_an_edge = match self.knows(publication) {
                 true => publication.is_marked && self.is_at_home() && publication.places().any(has_returned),
-                false => is_outermost || holdings.catalogues.iter().any(is_purged_through),
+                false => {
+                    is_outermost
+                        || (is_copy && !self.standbys.is_empty())
+                        || holdings.catalogues.iter().any(is_purged_through)
+                }
             };
             match proven {
                 Some(position) if position >= publication.end() || !self.has_silent => Verdict::Read(top, position),

@@ -5,6 +5,7 @@ mod digests;
 mod evidence;
 mod memory;
 mod producers;
+mod release;
 mod start;
 mod version1;
 
@@ -112,7 +113,7 @@ impl Reading {
 
     fn decide(&mut self, holdings: &Holdings) -> Result<Vec<PublicationId>, Refusal> {
         let mut verdicts = self.evidence.judge(holdings, &self.undecided);
-        verdicts.sort_by_key(|(id, _)| holdings.publication(*id).order());
+        verdicts.sort_by_cached_key(|(id, _)| holdings.publication(*id).order());
         let mut decided = Vec::new();
         for (id, verdict) in verdicts {
             let publication = holdings.publication(id);

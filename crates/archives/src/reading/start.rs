@@ -4,7 +4,7 @@ use super::compaction::Compaction;
 use super::evidence::Evidence;
 use super::memory::{Known, Memory};
 use super::{InDoubt, Loss, Reading, Refusal};
-use crate::holdings::{Catalogue, Holdings, Order, Publication};
+use crate::holdings::{Catalogue, Holdings, Order, Piece, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bookmark, Content, History, Token};
 use aconn_base::ids::{Position, RecordingId};
@@ -16,6 +16,10 @@ use std::ops::Range;
 const TIMEOUT_MILLIS: Range<i64> = 9_000..15_000;
 /// That of one which has closed stops within this time.
 const CLOSING_MILLIS: i64 = 1_500;
+/// A replication is taken to be no slower.
+const COPIED_BYTES_PER_MILLI: i64 = 1024;
+/// Two Archives can begin a few recordings in the same millisecond by chance, but not this many with no exception.
+const FEWEST_COPIES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Origin<'a> {
@@ -187,8 +191,10 @@ impl Start {
         let Some(latest) = publications.iter().rfind(|it| !it.pieces().is_empty()) else {
             return Self::with_all(holdings);
         };
-        let beside =
-            |it: &Publication| it.beside(latest).filter(|_| it.order() < latest.order() && !it.pieces().is_empty());
+        let beside = |it: &Publication| {
+            let by_times = || is_shown_to_outlast(it, latest).then(|| it.recorded_from()..it.end());
+            it.beside(latest).or_else(by_times).filter(|_| it.order() < latest.order() && !it.pieces().is_empty())
+        };
         let is_read =
             |it: &Publication| it.id() == latest.id() || (options.is_many && (it.is_active() || beside(it).is_some()));
         let mut start = Self::afresh(holdings, latest.order().rank, Vec::new());
@@ -246,6 +252,8 @@ impl Start {
     }
 
     fn from_token(holdings: &mut Holdings, history: &History, bookmarks: &[Bookmark]) -> Self {
+        let names = history.finished.iter().map(|it| it.publication).chain(bookmarks.iter().map(|it| it.publication));
+        let standbys = (0..holdings.archive_count()).filter(|&it| holds_copies(holdings, it, names.clone())).collect();
         let (mut history, mut bookmarks) = (history.clone(), bookmarks.to_vec());
         for bookmark in &mut bookmarks {
             bookmark.publication = holdings.adopt(bookmark.publication, bookmark.rank, bookmark.producer);
@@ -264,6 +272,7 @@ impl Start {
         for it in history.finished.iter().filter(|it| !it.is_passed) {
             start.reading.values.note(holdings, it.publication, it.position, it.producer.and_then(|(_, value)| value));
         }
+        start.reading.evidence.standbys = standbys;
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
         bookmarks.into_iter().for_each(|bookmark| start.resume(holdings, bookmark));
         let owed = [(history.owed.removal, Loss::Removed), (history.owed.gap, Loss::PassedOver)];
@@ -297,6 +306,17 @@ impl Start {
     }
 }
 
+/// Whether `archive` is a standby of those that gave `names`. A name holds a hash of its recording's start time, which a
+/// copy keeps. A standby that lags too far to have any of them may still have been given a trace.
+fn holds_copies(holdings: &Holdings, archive: usize, names: impl Iterator<Item = PublicationId>) -> bool {
+    let held = names.filter_map(|name| Some((name, holdings.publication(holdings.find(name)?).pieces_on(archive))));
+    let held = Vec::from_iter(held.filter(|(name, pieces)| pieces.clone().next().is_some() && !name.may_be_pinned()));
+    if held.len() >= FEWEST_COPIES {
+        return held.iter().all(|(name, pieces)| pieces.clone().any(|piece| piece.name == *name));
+    }
+    holdings.in_order().iter().flat_map(|it| &it.removals).any(|it| it.archive == archive && it.recording_id.is_none())
+}
+
 fn nanos(rank: Rank) -> i64 {
     rank.number().saturating_mul(1_000_000)
 }
@@ -321,6 +341,25 @@ pub(super) fn has_same_id(holdings: &Holdings, bookmark: &Bookmark) -> bool {
     let publication = holdings.publication(bookmark.publication);
     let is_unknown = !publication.is_listed() || bookmark.recording_id == RecordingId::NONE;
     is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id)
+}
+
+/// Whether the times show `earlier` to have been open after `later`, which has no mark, had ended. A killed publisher's
+/// recording stays active for a while, and a copy stops when it has been made, so what either can explain does not count.
+fn is_shown_to_outlast(earlier: &Publication, later: &Publication) -> bool {
+    let is_shown = |(ours, theirs): (&Piece, &Piece)| {
+        let (Some(stop), Some(their_stop)) = (ours.recording.stop_time, theirs.recording.stop_time) else {
+            return false;
+        };
+        let may_be_killed = stop - ours.recording.start_time >= TIMEOUT_MILLIS.start
+            && stop - theirs.recording.start_time <= TIMEOUT_MILLIS.end;
+        let copying_millis = (ours.end - ours.original_start) / COPIED_BYTES_PER_MILLI;
+        let is_plain = !ours.recording.is_active() && !theirs.recording.is_active() && !ours.has_other_session;
+        let is_in_step = ours.recording.id < theirs.recording.id;
+        is_plain && is_in_step && !may_be_killed && stop - their_stop > CLOSING_MILLIS + copying_millis
+    };
+    let pairs = || earlier.pieces().iter().flat_map(|ours| later.pieces_on(ours.archive).map(move |its| (ours, its)));
+    let is_same_producer = later.producer().is_some() && later.producer() == earlier.producer();
+    !later.is_marked && !is_same_producer && earlier.has_bytes() && pairs().next().is_some() && pairs().all(is_shown)
 }
 
 /// Whether `earlier` may have had more to give when a source went on from it to `later`. With no mark there are only times,

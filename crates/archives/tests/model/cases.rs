@@ -9,8 +9,8 @@ use aconn_archives::{Absence, Join, Loss, Origin, Refusal, is_tombstone, replica
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::BTreeSet;
 
-const A: usize = 0;
-const B: usize = 1;
+pub const A: usize = 0;
+pub const B: usize = 1;
 const BOTH: &[usize] = &[A, B];
 
 fn in_each_world(story: impl Fn(World, usize)) {
@@ -30,12 +30,12 @@ fn restart_in_turn(world: &mut World, publisher: usize) {
 }
 
 #[track_caller]
-fn token_after_all(world: &World, archives: &[usize]) -> Token {
+pub fn token_after_all(world: &World, archives: &[usize]) -> Token {
     Consumer::resume(world, archives, None).read(world).token()
 }
 
 #[track_caller]
-fn rest(world: &World, archives: &[usize], token: &Token) -> Vec<(usize, i64)> {
+pub fn rest(world: &World, archives: &[usize], token: &Token) -> Vec<(usize, i64)> {
     Consumer::resume(world, archives, Some(token)).read(world).messages()
 }
 
@@ -737,4 +737,44 @@ fn a_publication_that_is_put_back_stays_unread() {
         let token = consumer.read(&world).token();
         assert_eq!(rest(&world, &[A], &token), [(0, 0)]);
     });
+}
+
+#[test]
+fn with_no_marks_latest_has_one_that_outlasted_it_unless_a_kill_or_a_copy_explains_that() {
+    // How much longer the first is recorded, how much it sends, and whether that shows it to have been alive.
+    for (millis, count, is_shown) in
+        [(3000, 1, true), (60_000, 1, true), (500, 1, false), (10_000, 1, false), (3000, 1_000_000, false)]
+    {
+        let mut world = World::new(1, false);
+        let first = world.open(&[A]);
+        world.send(first, count);
+        world.run(&[A], 1);
+        world.wait(millis);
+        world.close(first);
+        let start = |is_many| Consumer::start(&world, &[A], Origin::Latest, is_many).unwrap();
+        assert_eq!(start(false).others().len(), usize::from(is_shown), "{millis}");
+        assert_eq!(start(true).read(&world).messages().len(), 1 + usize::from(is_shown), "{millis}");
+    }
+}
+
+#[test]
+fn a_running_source_lets_go_of_what_is_read_and_purged_and_does_not_repeat_it() {
+    for marks in [true, false] {
+        let mut world = World::new(2, marks);
+        let mut consumer = Consumer::resume(&world, &[A], None);
+        for _ in 0..4 {
+            world.shorts(&[A], 250);
+            world.replicate(A, B, false);
+            consumer.look(&world).unwrap();
+            world.purge(A, 0, Some(&consumer.read(&world).token()));
+        }
+        consumer.look(&world).unwrap();
+        assert!(consumer.holdings.in_order().len() < 600, "{}", consumer.holdings.in_order().len());
+        let new = world.run(&[A], 1);
+        assert_eq!(rest(&world, &[A], &consumer.token()), [(new, 0)]);
+        world.replicate(B, A, true);
+        consumer.look(&world).unwrap();
+        assert_eq!(consumer.read(&world).messages()[1000..], [(new, 0)]);
+        assert_eq!(rest(&world, &[A], &consumer.token()), []);
+    }
 }

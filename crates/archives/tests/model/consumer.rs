@@ -49,6 +49,7 @@ impl Consumer {
     pub fn look(&mut self, world: &World) -> Result<(), Refusal> {
         list(&mut self.holdings, world, &self.archives);
         self.reading.update(&mut self.holdings)?;
+        self.reading.release(&mut self.holdings, |id| self.bookmarks.contains_key(&id));
         self.report_losses();
         Ok(())
     }

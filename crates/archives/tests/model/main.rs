@@ -4,5 +4,6 @@ mod cases;
 mod consumer;
 mod histories;
 mod lives;
+mod standbys;
 mod tokens;
 mod world;

@@ -80,6 +80,13 @@ impl Catalogue {
         ends.into_iter().for_each(|(id, end)| self.watch(id).ceiling = end);
     }
 
+    /// Lets go of publications that have been read and removed. Call it just after the model has been updated.
+    pub fn release(&mut self, reading: &Reading, has_lane: impl Fn(PublicationId) -> bool) {
+        for id in reading.release(&mut self.holdings, |id| self.busy.contains(&id) || has_lane(id)) {
+            self.watched.remove(&id);
+        }
+    }
+
     /// Nothing of `id` is due to this source.
     pub fn close(&mut self, id: PublicationId) {
         self.watch(id).ceiling = Position::MIN;

@@ -268,6 +268,7 @@ impl Follower {
         let (lanes, waits, mut cx) = self.split(now);
         if has_news {
             cx.reading.update(&mut cx.catalogue.holdings).map_err(FollowFault::Refused)?;
+            cx.catalogue.release(cx.reading, |id| lanes.iter().any(|lane| lane.id == id));
         }
         if has_news && cx.config.follows() && !cx.is_creating {
             waits.check(&mut cx, lanes)?;

@@ -1,0 +1,90 @@
+//! Failing over with a token that has finished more publications than it can name.
+
+use crate::cases::{A, B, rest, token_after_all};
+use crate::consumer::Consumer;
+use crate::world::{MESSAGE_BYTES, World};
+use aconn_base::ids::RecordingId;
+
+#[test]
+fn what_is_recorded_on_a_lagging_standby_is_read_though_the_clocks_there_are_behind() {
+    for (marks, copied) in [(true, 150), (false, 290)] {
+        let mut world = World::new(2, marks);
+        world.shorts(&[A], copied);
+        world.replicate(A, B, false);
+        world.shorts(&[A], 500 - copied);
+        let token = token_after_all(&world, &[A]);
+        world.wait(5000);
+        (world.sink_skew, world.archives[B].skew) = (-60_000, -60_000);
+        let (mut running, mut new) = (Consumer::resume(&world, &[B], Some(&token)), Vec::new());
+        for _ in 0..40 {
+            new.push((world.run(&[B], 1), 0));
+            running.look(&world).unwrap();
+        }
+        assert_eq!(rest(&world, &[B], &token), new, "marks: {marks}, copied: {copied}");
+        assert_eq!(running.read(&world).messages(), new);
+        world.replicate(A, B, false);
+        assert_eq!(rest(&world, &[B], &running.token()), []);
+    }
+}
+
+#[test]
+fn a_standby_that_was_made_after_a_purge_kept_an_old_publication_is_not_refused() {
+    for (marks, copied) in [(true, 1500), (false, 1200)] {
+        let mut world = World::new(2, marks);
+        let long = world.open(&[A]);
+        world.send(long, 1);
+        let mut consumer = Consumer::resume(&world, &[A], None);
+        world.shorts(&[A], 1000);
+        consumer.look(&world).unwrap();
+        world.purge(A, 0, Some(&consumer.read(&world).token()));
+        assert_eq!(world.bytes(A), MESSAGE_BYTES);
+        world.close(long);
+        world.shorts(&[A], copied - 1000);
+        world.replicate(A, B, false);
+        world.shorts(&[A], 1500 - copied);
+        consumer.look(&world).unwrap();
+        let (token, new) = (consumer.read(&world).token(), world.run(&[B], 1));
+        assert_eq!(rest(&world, &[B], &token), [(new, 0)], "marks: {marks}, copied: {copied}");
+    }
+}
+
+#[test]
+fn a_standby_that_lacks_some_from_the_middle_is_not_refused() {
+    for marks in [true, false] {
+        let mut world = World::new(2, marks);
+        world.shorts(&[A], 500);
+        world.replicate(A, B, false);
+        world.archives[B].recordings.retain(|id, _| id.0 % 50 != 7);
+        let (token, new) = (token_after_all(&world, &[A]), world.run(&[B], 1));
+        assert_eq!(rest(&world, &[B], &token), [(new, 0)]);
+    }
+}
+
+#[test]
+fn a_standby_that_has_purged_much_is_given_what_follows_a_clock_being_set_back() {
+    let mut world = World::new(2, false);
+    world.shorts(&[A], 300);
+    world.replicate(A, B, false);
+    world.purge(B, 0, None);
+    world.archives[A].skew = -60_000;
+    let new = world.run(&[A], 1);
+    world.replicate(A, B, false);
+    assert_eq!(Vec::from_iter(world.messages_on(B)), [(new, 0)]);
+}
+
+#[test]
+fn a_mark_with_an_impossible_rank_is_no_mark() {
+    for rank in ["ffffffffffff", "7fffffffffffffff", "-1"] {
+        let mut world = World::new(2, true);
+        world.shorts(&[A], 1);
+        let garbled = &mut world.archives[A].recordings.get_mut(&RecordingId(0)).unwrap().recording.channel;
+        let (head, mark) = garbled.split_once("aconn-publication=").unwrap();
+        *garbled = format!("{head}aconn-publication={rank}.{}", mark.split_once('.').unwrap().1);
+        world.shorts(&[A], 300);
+        world.replicate(A, B, false);
+        world.purge(B, 0, None);
+        let (token, new) = (token_after_all(&world, &[A]), world.run(&[A], 1));
+        world.replicate(A, B, false);
+        assert_eq!(rest(&world, &[B], &token), [(new, 0)], "{rank}");
+    }
+}
