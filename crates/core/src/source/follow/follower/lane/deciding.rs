@@ -52,7 +52,7 @@ impl Lane {
                 return obstacle(Cause::Gone, end, end);
             }
             // An extension would begin at the cut.
-            Next::Missing(hole, Absence::Truncated) if hole.end == end && view.next_held(reached).is_none() => {
+            Next::Missing(hole, Absence::Truncated) if hole.end == end && view.ends_at_a_cut(reached) => {
                 return obstacle(Cause::Absent(Absence::Truncated), view.due_end(), view.recorded().min(reached));
             }
             Next::Missing(hole, absence) => {
@@ -139,7 +139,12 @@ impl Lane {
     }
 
     fn pass(&mut self, cx: &mut Context, obstacle: Obstacle) -> Outcome {
-        if obstacle.was_recorded() && !cx.config.skip_missing {
+        // Segments that were detached when last described may have been attached since.
+        let is_trimmed = obstacle.cause == Cause::Absent(Absence::SegmentsRemoved);
+        if is_trimmed && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
+            cx.catalogue.doubt(self.id);
+            return Ok(());
+        } else if obstacle.was_recorded() && !cx.config.skip_missing {
             // A create leaves it to the first poll to tell of this.
             return if cx.is_creating { Ok(()) } else { Err(FollowFault::Missing(obstacle).into()) };
         }
@@ -148,7 +153,7 @@ impl Lane {
         let session_id = cx.catalogue.view(self.id).publication.session_id();
         let is_unproven = matches!(self.claim, Claim::Unchanged(position) if position == self.reached())
             || self.live_session_id.is_some_and(|id| id != session_id);
-        let is_size_unknown = is_unproven && cause == Cause::Absent(Absence::SegmentsRemoved);
+        let is_size_unknown = is_unproven && is_trimmed;
         if cause == Cause::Damaged(Defect::NeverBegan) {
             cx.out.warn(Topic::Replay, format_args!("{} is a GAP: {cause}", obstacle.holder));
         }
@@ -180,6 +185,7 @@ impl Lane {
         let watched = cx.catalogue.watch(self.id);
         match cause {
             Cause::Gone | Cause::Damaged(Defect::Abandoned | Defect::NeverBegan) => watched.tail = Tail::Reported,
+            Cause::Absent(Absence::Truncated) if resume_at > self.reached() => {}
             Cause::Absent(Absence::Truncated) | Cause::Damaged(Defect::Truncated | Defect::Rewritten) if is_last => {
                 watched.entries.iter_mut().for_each(Entry::accept);
                 // If it was rewritten before this source was created, the rest of it is due.
