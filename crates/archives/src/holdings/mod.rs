@@ -173,6 +173,9 @@ impl Holdings {
         let RemovedRecording { positions, rank, .. } = publication.remains_of(&publication.pieces[index]);
         publication.pieces.remove(index);
         publication.pieces.shrink_to_fit();
+        // What was truncated of it can no longer be recorded again.
+        let own = publication.removals.iter_mut().filter(|it| (it.archive, it.recording_id) == (archive, Some(id)));
+        own.for_each(|removal| removal.cause = Absence::Purged);
         publication.removals.reserve_exact(1);
         entry.stamp = None;
         self.removal_count += 1;

@@ -778,3 +778,16 @@ fn a_running_source_lets_go_of_what_is_read_and_purged_and_does_not_repeat_it() 
         assert_eq!(rest(&world, &[A], &consumer.token()), []);
     }
 }
+
+#[test]
+fn what_was_truncated_counts_as_purged_once_its_recording_has_been() {
+    let mut world = World::new(1, true);
+    world.run(&[A], 4);
+    let mut consumer = Consumer::resume(&world, &[A], None);
+    let listed = world.archives[A].recordings.get_mut(&RecordingId(0)).unwrap();
+    (listed.end, listed.recording.stop_position) = (Position(MESSAGE_BYTES), Some(Position(MESSAGE_BYTES)));
+    consumer.look(&world).unwrap();
+    world.archives[A].recordings.clear();
+    consumer.look(&world).unwrap();
+    assert!(matches!(consumer.read(&world).events[..], [Event::Missing(.., Absence::Purged)]), "{:?}", consumer.events);
+}
