@@ -18,7 +18,7 @@ use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
 use aconn_protocol::Recording;
 use publication::{Producer, Removal};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 /// One id of an Archive, whose recording it has or has had.
 #[derive(Clone, Debug)]
@@ -220,6 +220,13 @@ impl Holdings {
 
     pub fn piece(&self, archive: usize, id: RecordingId) -> Option<&Piece> {
         self.publication_of(archive, id)?.pieces_on(archive).find(|piece| piece.recording.id == id)
+    }
+
+    /// Whether it is a life of a producer, and no later one is known.
+    pub fn is_last_life(&self, id: PublicationId) -> bool {
+        let publication = self.publication(id);
+        let later = |key| self.lives.range((Excluded((key, publication.order())), Included((key, Order::LAST))));
+        publication.producer().is_some_and(|key| later(key).next().is_none())
     }
 
     /// All that an Archive has or has had, the earliest first. It sorts them, so it is not for every poll.

@@ -26,7 +26,7 @@ fault_kinds! {
         LostAnswer,
         /// It dies, and each active recording loses the amount of frames that were not synced.
         PowerCut,
-        /// It dies, and starts again with an empty directory.
+        /// It dies, and starts again with an empty directory. With an amount, `aconn archive` can tell that, and its ids leap.
         Wipe,
         Backup,
         /// It dies, and starts again with its last backup, and with the leap of ids that `aconn archive` makes then.
@@ -100,7 +100,12 @@ impl Site {
                 archive.catalogue.leap_ids();
             }
             RollBack => archive.catalogue.restore(archive.backup.as_ref()?, truth),
-            Wipe => archive.catalogue.restore(&Catalogue::new(index, &archive.actor), truth),
+            Wipe => {
+                archive.catalogue.restore(&Catalogue::new(index, &archive.actor), truth);
+                if amount > 0 {
+                    archive.catalogue.leap_ids();
+                }
+            }
             PowerCut => {
                 archive.running.as_ref()?;
                 let active = archive.catalogue.recordings.iter().filter(|(_, stored)| stored.recording.is_active());

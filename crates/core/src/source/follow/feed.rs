@@ -236,8 +236,7 @@ impl FollowFeed {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
                 (lane.progress, lane.unchecked_start) = (progress, Some(position));
                 self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
-                let (last_frame, value) = (None, None);
-                self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame, value, ..bookmark });
+                self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
             }
             LaneNotice::End { is_finished, is_unclean, value } => {
                 self.end(slot, is_finished, is_unclean, value, backlog)

@@ -38,7 +38,7 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
                 || has_other_catalogue(evidence, account)
                 || (!options.skips_missing && lacks_data(evidence, account))
         }
-        Status::BadCheckpoint => has_other_catalogue(evidence, account) || is_misplaced(evidence, account),
+        Status::BadCheckpoint => names_another_session(evidence) || has_other_catalogue(evidence, account) || is_misplaced(evidence, account),
         _ => false,
     }
 }
@@ -81,6 +81,12 @@ fn had_rivals(evidence: &Evidence) -> bool {
             |other: &Stretch| other.publication != publication && other.began_at <= stop && start <= end(other);
         stop - start.max(evidence.run.started_at) >= ARCHIVE_TIMEOUT - 1000 && stretches(evidence).any(overlaps)
     })
+}
+
+fn names_another_session(evidence: &Evidence) -> bool {
+    let is_first = |it: &&Stretch| it.recording_id.0 == 0 && evidence.options.archives.contains(&it.archive);
+    let is_named = evidence.options.names_first_recording && evidence.run.checkpoint.is_none();
+    is_named && evidence.truth.stretches.iter().filter(is_first).any(|it| !evidence.is_picked(it.publication))
 }
 
 fn had_nothing_to_start_with(evidence: &Evidence) -> bool {

@@ -30,6 +30,7 @@ impl Account {
         let is_explained = self.report_passed_over(evidence, session_id, event.value)
             || (event.value == -1
                 && (self.report_overlapped(evidence, session_id) || self.report_values(evidence, session_id)));
+        let is_explained = is_explained || self.report_from_position(evidence, event.value);
         self.note_gap_in_values(evidence, session_id);
         if is_explained {
         } else if event.value == -1 {
@@ -175,16 +176,18 @@ impl Account {
 
     /// The recordings of a publication to which `Rule::UnknownEnd` applies.
     pub fn unknown_ends<'a>(&self, evidence: &Evidence<'a>, publication: usize) -> impl Iterator<Item = &'a Stretch> {
-        let excuse = |&(index, stretch): &(usize, &Stretch)| {
+        let has_begun = evidence.options.has_token && self.progress(publication).last_delivered.is_some();
+        let excuse = move |&(index, stretch): &(usize, &Stretch)| {
             let gone_at = stretch.gone_at?;
+            let is_asked_for = evidence.options.names_first_recording && stretch.recording_id == RecordingId::FIRST;
             let is_named = evidence.run.checkpoint_at.is_some_and(|time| stretch.began_at <= time)
-                || (evidence.options.has_token && self.progress(publication).last_delivered.is_some())
-                || (evidence.options.names_first_recording && stretch.recording_id == RecordingId::FIRST);
+                || has_begun
+|| is_asked_for;
             let is_known = is_named || gone_at >= evidence.run.started_at;
             let has_seen_stop =
                 stretch.stopped_at.is_some_and(|stop| evidence.has_seen_change(stretch.archive, stop, gone_at));
             let is_finished = self.finished.contains(&index) || self.finished_in_run.contains(&index);
-            (is_known && !has_seen_stop && !is_finished && !evidence.is_traced_all_along(stretch))
+            (is_known && !has_seen_stop && !is_finished && (!evidence.is_traced_all_along(stretch) || (is_asked_for && evidence.run.checkpoint.is_none())))
                 .then_some(Rule::UnknownEnd)
         };
         evidence.stretches(publication).filter(move |it| excuse(it).is_some()).map(|(_, stretch)| stretch)

@@ -87,6 +87,19 @@ impl Account {
         true
     }
 
+    /// True if the GAP runs from the position to the end of what an extension has put there, and that has gone.
+    pub fn report_from_position(&mut self, evidence: &Evidence, bytes: i64) -> bool {
+        let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, named(evidence).last()) else { return false };
+        let publication = evidence.publication(own.publication);
+        let is_rewritten = publication.branches.len() > 1 && publication.branches.last().is_some_and(|it| it.start < *position);
+        let is_to_end = publication.frames.iter().rfind(|it| !it.stays.is_empty()).is_some_and(|last| last.end == *position + bytes);
+        let fits = is_rewritten && is_to_end && own.gone_at.is_some() && evidence.options.skips_missing;
+        if fits {
+            self.report_whole(evidence, own.publication);
+        }
+        fits
+    }
+
     fn report_whole(&mut self, evidence: &Evidence, publication: usize) {
         self.undelivered(evidence, publication).for_each(|id| self.report(evidence, id, Fate::Reported));
         self.progress_mut(publication).later_fate = Fate::Reported;

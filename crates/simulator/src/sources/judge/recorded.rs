@@ -435,7 +435,10 @@ fn silence(evidence: &Evidence, archive: usize, since: Millis) -> Option<Rule> {
 fn was_watched(evidence: &Evidence, id: MessageId) -> bool {
     let publication = evidence.publication(id.publication);
     let is_plain = publication.branches.len() == 1 && !publication.is_of_producer && !evidence.options.has_range();
-    let is_near = evidence.follows() && evidence.options.host == MAIN;
+    // A sink can write on to the log of a dead driver, which the source has let go of.
+    let had_driver = publication.ended_at().is_none_or(|end| evidence.last_frame(id).written_at < end)
+        || !evidence.site.world.has_suffered(&[SiteFault::KillDriver], Some(MAIN), publication.branches[0].began_at);
+    let is_near = had_driver && evidence.follows() && evidence.options.host == MAIN;
     let mut stretches = evidence.stretches(id.publication).map(|(_, stretch)| stretch);
     let last = stretches.clone().last().filter(|_| is_plain && is_near && !evidence.was_recorded(id));
     let has_watched = last.is_some_and(|last| {

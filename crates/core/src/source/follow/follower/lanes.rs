@@ -197,7 +197,10 @@ impl Lanes {
         }
         let is_empty = next.watched.entries.iter().all(|entry| !entry.recording.is_active())
             && next.publication.end() == next.publication.recorded_from()
-            && !next.has_lost_its_tail(next.publication.end());
+            && !next.has_lost_its_tail(next.publication.end())
+            // What its publisher writes without being recorded is a GAP, which takes a lane.
+            && !next.watched.published.is_open()
+            && next.watched.published.end().is_none_or(|end| end <= next.publication.end());
         // The last is begun even if it is empty, since it may be extended.
         if is_empty && !is_last {
             cx.reading.finish_empty(&cx.catalogue.holdings, id);

@@ -4,7 +4,7 @@ use super::{Claim, IDLE, Lane, State};
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::entry::{Defect, Entry};
 use crate::source::follow::follower::fault::FollowFault;
-use crate::source::follow::follower::view::{Cause, Obstacle, Tail};
+use crate::source::follow::follower::view::{Cause, Obstacle, Published, Tail};
 use crate::source::follow::notice::LaneNotice;
 use crate::source::follow::progress::Positions;
 use aconn_archives::{Absence, Join, Next};
@@ -188,6 +188,10 @@ impl Lane {
             Cause::Absent(Absence::Truncated) if resume_at > self.reached() => {}
             Cause::Absent(Absence::Truncated) | Cause::Damaged(Defect::Truncated | Defect::Rewritten) if is_last => {
                 watched.entries.iter_mut().for_each(Entry::accept);
+                // The GAP of unknown size also stands for what the publisher that has ended wrote.
+                if cause == Cause::Damaged(Defect::Rewritten) && watched.published.end().is_some() {
+                    watched.published = Published::Unknown;
+                }
                 // If it was rewritten before this source was created, the rest of it is due.
                 let is_rest_due = cause == Cause::Damaged(Defect::Rewritten) && watched.extensions == 0;
                 if watched.ceiling < Position::MAX && !is_rest_due {

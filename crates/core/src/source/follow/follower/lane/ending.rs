@@ -18,6 +18,23 @@ impl Lane {
         reached > boundary && (may_be_on_silent || published.is_open())
     }
 
+    /// Whether it is a producer's last life, and the value at its end is not known. A copy that stops within a message may
+    /// be given the rest, and a silent Archive may have recorded what the host has had live.
+    fn has_open_value(&self, cx: &Context) -> bool {
+        let (Positions { reached, boundary }, holdings) = (self.positions(), &cx.catalogue.holdings);
+        let is_unconfirmed = self.sample.value.is_some_and(|last| Some(last.number) > self.value);
+        (reached > boundary || (is_unconfirmed && holdings.has_silent())) && holdings.is_last_life(self.id)
+    }
+
+    /// Tells the model that all of the publication has been read.
+    pub(super) fn finish(&self, cx: &mut Context) {
+        let holdings = &cx.catalogue.holdings;
+        cx.spare.extend(cx.reading.finish(holdings, self.id, self.reached(), self.value));
+        if self.has_skipped_values {
+            cx.reading.note_value(holdings, self.id, self.reached(), None);
+        }
+    }
+
     fn ending(&self, cx: &Context) -> Ending {
         let (Positions { reached, boundary }, view) = (self.positions(), cx.catalogue.view(self.id));
         // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
@@ -28,7 +45,7 @@ impl Lane {
         let may_have_grown = !cx.config.follows() && view.has_lost_its_tail(reached);
         if view.is_being_recorded() || reached < view.publication.end() || has_overrun || is_unseen || may_have_grown {
             Ending::Early
-        } else if self.may_be_whole_elsewhere(cx) {
+        } else if self.may_be_whole_elsewhere(cx) || self.has_open_value(cx) {
             Ending::InDoubt
         } else {
             Ending::Whole
@@ -55,11 +72,11 @@ impl Lane {
         if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
             self.value = None;
         }
-        let (recorded, holdings) = (view.recorded(), &cx.catalogue.holdings);
+        let recorded = view.recorded();
         match ending {
-            Ending::Whole => cx.spare.extend(cx.reading.finish(holdings, self.id, reached, self.value)),
+            Ending::Whole => self.finish(cx),
             // The last value that the host has had need not be the last that was recorded.
-            Ending::Early | Ending::InDoubt => cx.reading.note_value(holdings, self.id, reached, None),
+            Ending::Early | Ending::InDoubt => cx.reading.note_value(&cx.catalogue.holdings, self.id, reached, None),
         }
         // The host has had live messages that were never recorded, and an extension would reuse their positions.
         for entry in &mut cx.catalogue.watch(self.id).entries {

@@ -78,7 +78,8 @@ struct Replay {
 enum Ending {
     /// The publication has stopped, and has been read to its end. It may yet grow.
     Whole,
-    /// It has stopped in the middle of a message, and the rest may yet turn up.
+    /// It has stopped in the middle of a message, or at a producer's value that is not known to be recorded, and the rest
+    /// may yet turn up.
     InDoubt,
     /// The publication has more, which is not for this source to read now.
     Early,
@@ -141,6 +142,8 @@ pub(super) struct Lane {
     /// For a producer, the last value that the host has had of those that were recorded, and the oldest that is not yet.
     value: Option<i64>,
     unrecorded_value: Option<Value>,
+    /// Messages have been passed over since `value`, so that is not the last that the publication has had.
+    has_skipped_values: bool,
     /// The Archives that have failed this lane, each with until when others are tried first.
     shunned: Vec<(ArchiveIndex, Instant)>,
     /// The position at which replays keep failing, and when to give up.
@@ -194,13 +197,14 @@ impl Lane {
             live_session_id: (provenance == Provenance::Token).then_some(bookmark.session_id),
             value: bookmark.value,
             unrecorded_value: None,
+            has_skipped_values: last_frame.is_none(),
             shunned: Vec::new(),
             failing: None,
             doubted_at: None,
         };
         if is_finished {
             lane.state = State::Finished(Ending::Whole);
-            cx.spare.extend(cx.reading.finish(&cx.catalogue.holdings, id, position, bookmark.value));
+            lane.finish(cx);
         }
         lane
     }
@@ -319,8 +323,10 @@ impl Lane {
         let oldest = *self.unrecorded_value.get_or_insert(last);
         if let Some(value) = [last, oldest].into_iter().find(is_recorded) {
             (self.value, self.unrecorded_value) = (Some(value.number), Some(last).filter(|&last| last != value));
+            self.has_skipped_values = false;
             cx.out.act(self.slot, LaneAction::Confirm(value));
-            cx.reading.note_value(&cx.catalogue.holdings, self.id, value.end, self.value);
+            // The host's position shows the model whether it has run ahead of the recording.
+            cx.reading.note_value(&cx.catalogue.holdings, self.id, self.reached().max(value.end), self.value);
         }
     }
 
@@ -328,7 +334,7 @@ impl Lane {
     fn learn_value(&mut self, cx: &mut Context, number: i64) {
         if cx.catalogue.view(self.id).publication.producer().is_some() {
             let end = self.positions().boundary;
-            self.value = self.value.max(Some(number));
+            (self.value, self.has_skipped_values) = (self.value.max(Some(number)), false);
             cx.out.act(self.slot, LaneAction::Confirm(Value { number, end }));
             cx.reading.note_value(&cx.catalogue.holdings, self.id, end, self.value);
         }
@@ -373,7 +379,8 @@ impl Lane {
     /// The host must not be reading it.
     fn skip_to(&mut self, cx: &mut Context, position: Position) {
         self.unsubscribe(cx, None);
-        (self.claim, self.live_session_id, self.value, self.unrecorded_value) = (Claim::None, None, None, None);
+        (self.claim, self.live_session_id) = (Claim::None, None);
+        (self.unrecorded_value, self.has_skipped_values) = (None, true);
         (self.sample, self.still_since) = (Sample::at(position), cx.now);
         let view = cx.catalogue.view(self.id);
         let (session_id, recording_id) = (view.publication.session_id(), view.recording_at(position));
