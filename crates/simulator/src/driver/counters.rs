@@ -6,7 +6,7 @@ use aconn_shm::{Cnc, Counter, counter_type, system_counter};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub const CAPACITY: usize = 2048;
+pub const CAPACITY: usize = 8192;
 pub const NO_ID: RegistrationId = RegistrationId(0);
 const SYSTEM_COUNTERS: i32 = 34;
 const REUSE_DELAY: Millis = 1000;

@@ -31,7 +31,7 @@ fault_kinds! {
         Backup,
         /// It dies, and starts again with its last backup, and with the leap of ids that `aconn archive` makes then.
         Restore,
-        /// The same with no leap, as when a whole file system is rolled back.
+        /// The same with no leap, as when `aconn archive` cannot tell, or another program runs the Archive.
         RollBack,
         StopRecording,
         /// The rest are an operator's. `archive-0:2` passes over the newest two recordings that they could befall.

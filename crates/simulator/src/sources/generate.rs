@@ -226,9 +226,8 @@ impl Generator<'_> {
         match kind {
             KillDriver | PauseDriver | NoCounters | NoSpace => self.add(kind, host, dice.outage(), 0),
             StepClock => self.add(kind, if dice.one_in(4) { host } else { &archive }, 0, step),
-            KillArchive | PauseArchive | NoReplays | Wipe | Restore | RollBack => {
-                self.add(kind, archive, dice.outage(), 0)
-            }
+            Wipe => self.add(kind, archive, dice.outage(), dice.pick(0..2)),
+            KillArchive | PauseArchive | NoReplays | Restore | RollBack => self.add(kind, archive, dice.outage(), 0),
             Partition | LostAnswer => self.add(kind, format!("{archive}:{client}"), dice.outage(), 0),
             LateAnswers => self.add(kind, format!("{archive}:{client}"), dice.outage(), dice.pick(0..300)),
             PowerCut => self.add(kind, archive, dice.outage(), dice.pick(1..40)),

@@ -38,7 +38,9 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
                 || has_other_catalogue(evidence, account)
                 || (!options.skips_missing && lacks_data(evidence, account))
         }
-        Status::BadCheckpoint => names_another_session(evidence) || has_other_catalogue(evidence, account) || is_misplaced(evidence, account),
+        Status::BadCheckpoint => {
+            names_another_session(evidence) || has_other_catalogue(evidence, account) || is_misplaced(evidence, account)
+        }
         _ => false,
     }
 }

@@ -10,9 +10,10 @@ use aconn_base::config::Mode;
 use aconn_base::event::Event;
 use aconn_base::ids::SessionId;
 
-/// A source that has asked for this many listings in a row knows what was listed before the first, and how far it went.
-const LOOKS_TO_KNOW: usize = 8;
-/// After this many it has also looked again at the recordings that had stopped.
+/// A source that has asked for this many listings in a row knows what was listed before the first, and how far it went. One
+/// round lists, the next measures, and the third describes what has stopped.
+const LOOKS_TO_KNOW: usize = 4;
+/// After this many it has also described again the recordings that had stopped, of which an idle source takes one a round.
 const LOOKS_TO_REVISIT: usize = 64;
 /// A process that was killed holds its streams back until its driver has timed it out.
 const AFTERMATH: Millis = 12_000;

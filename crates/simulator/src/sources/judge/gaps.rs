@@ -180,15 +180,17 @@ impl Account {
         let excuse = move |&(index, stretch): &(usize, &Stretch)| {
             let gone_at = stretch.gone_at?;
             let is_asked_for = evidence.options.names_first_recording && stretch.recording_id == RecordingId::FIRST;
-            let is_named = evidence.run.checkpoint_at.is_some_and(|time| stretch.began_at <= time)
-                || has_begun
-|| is_asked_for;
+            let is_named =
+                evidence.run.checkpoint_at.is_some_and(|time| stretch.began_at <= time) || has_begun || is_asked_for;
             let is_known = is_named || gone_at >= evidence.run.started_at;
             let has_seen_stop =
                 stretch.stopped_at.is_some_and(|stop| evidence.has_seen_change(stretch.archive, stop, gone_at));
             let is_finished = self.finished.contains(&index) || self.finished_in_run.contains(&index);
-            (is_known && !has_seen_stop && !is_finished && (!evidence.is_traced_all_along(stretch) || (is_asked_for && evidence.run.checkpoint.is_none())))
-                .then_some(Rule::UnknownEnd)
+            (is_known
+                && !has_seen_stop
+                && !is_finished
+                && (!evidence.is_traced_all_along(stretch) || (is_asked_for && evidence.run.checkpoint.is_none())))
+            .then_some(Rule::UnknownEnd)
         };
         evidence.stretches(publication).filter(move |it| excuse(it).is_some()).map(|(_, stretch)| stretch)
     }

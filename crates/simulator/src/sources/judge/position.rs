@@ -5,7 +5,7 @@ use super::recorded::{Account, Fate};
 use super::rules::Rule;
 use super::run::Checkpoint;
 use crate::site::truth::{Stay, Stretch};
-use aconn_base::ids::{RecordingId, SessionId};
+use aconn_base::ids::SessionId;
 
 impl Account {
     /// They cannot show that what lies before them has been rewritten, nor a producer's value there. Nor can they show that
@@ -16,9 +16,7 @@ impl Account {
             self.sequences.clear();
         }
         let is_reissued = self.has_reissued_id(evidence);
-        if is_reissued || has_lost_its_recording(evidence) {
-            self.allow_repeats(evidence, recording_id);
-        }
+        self.allow_repeats(evidence);
         for publication in 0..evidence.truth.publications.len() {
             for id in self.undelivered(evidence, publication) {
                 let first = &evidence.frames(id)[0];
@@ -34,8 +32,12 @@ impl Account {
         }
     }
 
-    /// Nothing shows which publication the checkpoint was in, so the recordings from its id on are read whole.
-    fn allow_repeats(&mut self, evidence: &Evidence, recording_id: RecordingId) {
+    /// If nothing shows which publication the checkpoint was in, the recordings from its id on are read whole.
+    pub fn allow_repeats(&mut self, evidence: &Evidence) {
+        let Some(Checkpoint::Plain(recording_id, _)) = evidence.run.checkpoint else { return };
+        if !self.has_reissued_id(evidence) && !has_lost_its_recording(evidence) {
+            return;
+        }
         let is_later = |stay: &Stay| stay.removed.is_none() && evidence.stretch(stay).recording_id >= recording_id;
         for publication in 0..evidence.truth.publications.len() {
             let first =
@@ -89,10 +91,18 @@ impl Account {
 
     /// True if the GAP runs from the position to the end of what an extension has put there, and that has gone.
     pub fn report_from_position(&mut self, evidence: &Evidence, bytes: i64) -> bool {
-        let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, named(evidence).last()) else { return false };
+        let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, named(evidence).last())
+        else {
+            return false;
+        };
         let publication = evidence.publication(own.publication);
-        let is_rewritten = publication.branches.len() > 1 && publication.branches.last().is_some_and(|it| it.start < *position);
-        let is_to_end = publication.frames.iter().rfind(|it| !it.stays.is_empty()).is_some_and(|last| last.end == *position + bytes);
+        let is_rewritten =
+            publication.branches.len() > 1 && publication.branches.last().is_some_and(|it| it.start < *position);
+        let is_to_end = publication
+            .frames
+            .iter()
+            .rfind(|it| !it.stays.is_empty())
+            .is_some_and(|last| last.end == *position + bytes);
         let fits = is_rewritten && is_to_end && own.gone_at.is_some() && evidence.options.skips_missing;
         if fits {
             self.report_whole(evidence, own.publication);

@@ -228,6 +228,12 @@ impl Account {
     pub fn message(&mut self, evidence: &Evidence, id: MessageId, event: &Event) {
         let name = &evidence.options.name;
         let described = || evidence.describe(id);
+        // Its recording may have been made since the create.
+        if self.fate(evidence, id) == Fate::Delivered
+            && evidence.last_frame(id).stays.iter().any(|it| it.since >= evidence.run.started_at)
+        {
+            self.allow_repeats(evidence);
+        }
         match self.fate(evidence, id) {
             Fate::Delivered => fail!("repeat", "{name} got {} again", described()),
             Fate::Barred if self.has_had_value(evidence, id) => {
