@@ -83,6 +83,11 @@ impl Trace {
         Some(Self { removed, compacted: compacted.filter(|_| is_own) })
     }
 
+    /// Whether it names only what another Archive has removed.
+    pub fn is_copy(&self) -> bool {
+        !self.removed.is_empty() && self.removed.iter().all(|one| one.id.is_none())
+    }
+
     /// The channel that `tombstone` must have to hold as many of `removed` as fit, and how many that is.
     pub fn write(tombstone: &Recording, compacted: Option<Compacted>, removed: &[RemovedRecording]) -> (String, usize) {
         let channel = tombstone.channel.parse::<Channel>().unwrap_or_default().without(&[KEY]);

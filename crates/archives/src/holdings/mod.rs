@@ -34,7 +34,7 @@ pub(crate) struct Entry {
 pub(crate) struct Catalogue {
     pub is_answering: bool,
     pub entries: BTreeMap<RecordingId, Entry>,
-    /// The ids that it is known to have for other streams and channels.
+    /// The ids that it is known to have for other streams and channels, or for copies of tombstones.
     pub other_ids: BTreeSet<RecordingId>,
     /// It has given out every id below this.
     pub next_id: RecordingId,
@@ -131,7 +131,8 @@ impl Holdings {
         let channel = self.scope.channel_of(recording);
         let trace = channel.as_ref().and_then(|channel| Trace::read(recording, channel));
         let is_data = !trace::is_tombstone(recording) && self.scope.has_session(recording.session_id);
-        if channel.is_none() {
+        let is_copied_trace = !is_data && trace.as_ref().is_some_and(Trace::is_copy);
+        if channel.is_none() || is_copied_trace {
             self.catalogues[archive].other_ids.insert(id);
             self.catalogues[archive].entries.remove(&id);
         }
