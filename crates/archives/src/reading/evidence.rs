@@ -250,8 +250,10 @@ impl Evidence {
         if let (Some(run), Some(oldest)) = (find_run(others, lacks.iter().copied().sum()), groups.first_mut()) {
             return oldest.extend(others.drain(run));
         }
-        for (group, lack) in groups.iter_mut().zip(lacks) {
-            group.extend(others.drain(find_run(others, lack).unwrap_or_default()));
+        for ((group, lack), bucket) in groups.iter_mut().zip(lacks).zip(&self.buckets) {
+            // New ones that only seem old may be all that the group has.
+            let run = find_run(others, lack).or_else(|| find_run(others, bucket.tally));
+            group.extend(others.drain(run.unwrap_or_default()));
         }
     }
 

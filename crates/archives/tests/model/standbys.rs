@@ -91,19 +91,24 @@ fn a_mark_with_an_impossible_rank_is_no_mark() {
 
 #[test]
 fn a_copy_from_an_archive_with_another_clock_is_not_repeated() {
-    let mut world = World::new(3, false);
-    world.archives[A].skew = 120_000;
-    world.shorts(&[A, B], 105);
-    let mut consumer = Consumer::resume(&world, &[A, B], None);
-    let steps = world.plan_purge(A, 0, Some(&consumer.read_some(&world, 2).token()), None).unwrap();
-    steps.into_iter().for_each(|step| world.take_step(A, step));
-    world.archives[A].skew = 0;
-    world.replicate(A, 2, false);
-    consumer.look(&world).unwrap();
-    let (token, empty) = (consumer.read(&world).token(), world.open(&[A, B]));
-    world.close(empty);
-    [A, B].into_iter().for_each(|archive| world.replicate(archive, 2, false));
-    let mut consumer = Consumer::resume(&world, &[2], Some(&token));
-    assert_eq!(consumer.read(&world).messages(), []);
-    assert_eq!(rest(&world, &[2], &consumer.token()), []);
+    for read in [2, 3] {
+        let mut world = World::new(3, false);
+        world.archives[A].skew = 120_000;
+        world.shorts(&[A, B], 105);
+        let mut consumer = Consumer::resume(&world, &[A, B], None);
+        let steps = world.plan_purge(A, 0, Some(&consumer.read_some(&world, read).token()), None).unwrap();
+        steps.into_iter().for_each(|step| world.take_step(A, step));
+        world.archives[A].skew = 0;
+        if read == 2 {
+            world.replicate(A, 2, false);
+        }
+        let earlier = (read > 2).then(|| world.open(&[A, B]));
+        consumer.look(&world).unwrap();
+        let (token, empty) = (consumer.read(&world).token(), world.open(&[A, B]));
+        earlier.into_iter().chain([empty]).for_each(|publisher| world.close(publisher));
+        [A, B].into_iter().for_each(|archive| world.replicate(archive, 2, false));
+        let mut consumer = Consumer::resume(&world, &[2], Some(&token));
+        assert_eq!(consumer.read(&world).messages(), []);
+        assert_eq!(rest(&world, &[2], &consumer.token()), []);
+    }
 }
