@@ -168,9 +168,16 @@ fn a_consumer_fails_over_while_replicate_and_purge_are_watching() {
         consumer.read_rest(&client.many(&[&primary, &standby]));
         client.save(file, &consumer);
     }
-    primary.record(4..5, 10);
+    // A publication is not finished while a copy of it is active, and purge keeps the last frame of one that is not.
     let all = 20 * FRAME + 6 * SEGMENT;
-    wait_until("the watchers", || [primary.bytes(), standby.bytes()] == [10 * FRAME, all]);
+    wait_until("the copies", || standby.bytes() == all - 10 * FRAME);
+    standby.await_active(0);
+    primary.await_active(0);
+    consumer.read_rest(&client.many(&[&primary, &standby]));
+    client.save(file, &consumer);
+    primary.record(4..5, 10);
+    wait_until("the last copy", || standby.bytes() == all);
+    wait_until("the purge", || primary.bytes() == 10 * FRAME);
     primary.kill();
     standby.record(5..6, 10);
     let counts = [10, 2 * PER_SEGMENT, 2 * PER_SEGMENT, 2 * PER_SEGMENT, 10, 10];

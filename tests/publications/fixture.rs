@@ -211,7 +211,13 @@ impl Client {
 
     #[track_caller]
     pub fn replicate(&self, from: &Host, to: &Host, more: &str) {
-        self.run(&format!("replicate {} --standby {} {more}", self.flags(&[from]), to.address)).ok();
+        let mut copier = self.start(&format!("replicate {} --standby {} {more}", self.flags(&[from]), to.address));
+        // A hundred copies can take minutes on a busy machine, so the deadline is for each line of progress.
+        for _ in 0..1000 {
+            let shown = copier.stderr();
+            wait_until("replicate to get on", || copier.process.has_ended() || copier.stderr() != shown);
+        }
+        copier.end().ok();
     }
 
     /// Keeps what `readers` have not read. It runs until no replay that has just ended holds anything back.

@@ -131,10 +131,10 @@ fn replicating_each_way_fills_the_holes_of_both() {
     let (client, mut hosts) = (Client::of_multi_destination(), Host::several::<2>());
     let mut long = client.long(&hosts.each_ref(), 0);
     long.send(PART);
-    for index in 0..2 {
-        hosts[index].stop();
+    for (index, host) in hosts.iter_mut().enumerate() {
+        host.stop();
         long.send(PART);
-        hosts[index].start();
+        host.start();
         client.await_sink_recorded_by(index);
         long.send(PART);
     }
