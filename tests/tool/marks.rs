@@ -131,7 +131,7 @@ fn a_publication_ranks_above_all_that_its_archive_holds_and_names_those_beside_i
     let (stream, busy) = (archive.local(1001), archive.local(1002));
     let operator = Operator::of(&stream);
     // As a sink whose clock is far ahead marks it.
-    operator.start_recording("aeron:ipc?session-id=7|aconn-publication=f00000000000.1..");
+    operator.start_recording("aeron:ipc?session-id=7|aconn-publication=a00000000000.1..");
     let mut ahead = abi::connected_sink(&with(&stream, json!({"channel": "aeron:ipc?session-id=7"})));
     ahead.send_and_flush(0..10);
     let beside = operator.await_recordings(|all| all.len() == 1);
