@@ -64,6 +64,8 @@ fn ten_thousand_earlier_lives_are_listed_to_their_end() {
     let mut fill = java();
     fill.arg(root().join("tests/archive/FillCatalogue.java")).arg(site.file("archive"));
     assert!(Process::spawn(fill.args(["10000", "1001", earlier])).wait().success());
+    // As in a restored directory, so that the ids leap and listings begin in the gap.
+    std::fs::write(site.file("archive/aconn.identity"), "").unwrap();
     let _archive = site.archive(&[]);
     let stream = with(&site.external(), json!({"channel": SHORT_IPC}));
     assert_eq!(live(&producing(&stream), 1..=42), Some(41));

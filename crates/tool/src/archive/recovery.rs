@@ -39,7 +39,7 @@ pub fn recover(settings: &Settings, tally: &Tally) -> Result<()> {
     let (next_id, entries) = match catalogue {
         Some(mut catalogue) => {
             reserve_used_ids(&mut catalogue, &segments).map_err(failed)?;
-            restore::skip_ids_in_doubt(directory, &mut catalogue, tally).map_err(failed)?;
+            restore::skip_ids_in_doubt(directory, &mut catalogue, tally, !segments.is_empty()).map_err(failed)?;
             stop_active(directory, &mut catalogue, &segments, unchecked.as_ref()).map_err(failed)?;
             (catalogue.next_id(), catalogue.entries)
         }

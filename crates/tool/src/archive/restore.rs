@@ -80,11 +80,18 @@ fn leap_from(next_id: RecordingId, now: EpochMillis) -> RecordingId {
     if by_clock > next_id { by_clock } else { RecordingId(next_id.0.saturating_add(BLIND_LEAP + chance)) }
 }
 
-pub fn skip_ids_in_doubt(directory: &Path, catalogue: &mut Catalogue, tally: &Tally) -> io::Result<()> {
+pub fn skip_ids_in_doubt(
+    directory: &Path,
+    catalogue: &mut Catalogue,
+    tally: &Tally,
+    has_segments: bool,
+) -> io::Result<()> {
     let cause = match is_copy(directory)? {
         Some(true) => "has been restored or copied",
         _ if catalogue.next_id() < tally.next_id => "has been restored, rolled back or emptied",
         Some(false) if tally.is_of_this_boot => return Ok(()),
+        // A directory that holds no message is no backup.
+        None if !has_segments => return Ok(()),
         _ if catalogue.next_id() == RecordingId::FIRST => return Ok(()),
         _ => "was last used before this host was booted, or by another program, and may have been restored since",
     };
