@@ -34,7 +34,7 @@ pub(crate) struct Entry {
 pub(crate) struct Catalogue {
     pub is_answering: bool,
     pub entries: BTreeMap<RecordingId, Entry>,
-    /// The ids that it is known to have for other streams and channels, or for copies of tombstones.
+    /// The ids that it is known to have for other streams, channels and sessions, or for copies of tombstones.
     pub other_ids: BTreeSet<RecordingId>,
     /// It has given out every id below this.
     pub next_id: RecordingId,
@@ -135,6 +135,8 @@ impl Holdings {
         if channel.is_none() || is_copied_trace {
             self.catalogues[archive].other_ids.insert(id);
             self.catalogues[archive].entries.remove(&id);
+        } else if !is_data && trace.is_none() && !self.catalogues[archive].entries.contains_key(&id) {
+            self.catalogues[archive].other_ids.insert(id);
         }
         let publication = channel.filter(|_| is_data).map(|channel| self.add_piece(archive, listed, &channel));
         if let Some(Trace { removed, compacted }) = trace {
@@ -289,6 +291,13 @@ impl Holdings {
             self.publications.insert(name, Publication { id: name, rank, order, producer, ..Publication::default() });
             name
         })
+    }
+
+    /// Only a bookmark knows the session of a publication that no Archive lists.
+    pub(crate) fn assume_session(&mut self, id: PublicationId, session_id: SessionId) {
+        if let Some(publication) = self.publications.get_mut(&id).filter(|it| !it.is_listed()) {
+            publication.session_id = session_id;
+        }
     }
 
     fn take_order(&mut self, rank: Rank) -> Order {

@@ -257,6 +257,7 @@ impl Start {
         let (mut history, mut bookmarks) = (history.clone(), bookmarks.to_vec());
         for bookmark in &mut bookmarks {
             bookmark.publication = holdings.adopt(bookmark.publication, bookmark.rank, bookmark.producer);
+            holdings.assume_session(bookmark.publication, bookmark.session_id);
         }
         // The host drops a bookmark just after the summary has named its publication, and gets one just before it ceases to.
         let mut ids = BTreeSet::from_iter(bookmarks.iter().map(|bookmark| bookmark.publication));

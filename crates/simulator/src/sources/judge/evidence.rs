@@ -144,6 +144,16 @@ impl<'a> Evidence<'a> {
         self.options.session_id.is_none_or(|id| self.publication(publication).has_session(id))
     }
 
+    /// Whether its Archive had no recording with a higher id as this run began.
+    pub fn had_last_id(&self, stretch: &Stretch) -> bool {
+        let is_higher = |it: &&Stretch| it.archive == stretch.archive && it.recording_id > stretch.recording_id;
+        self.truth
+            .stretches
+            .iter()
+            .filter(is_higher)
+            .all(|it| it.gone_at.is_some() || it.began_at >= self.run.started_at)
+    }
+
     /// Whether its recording went with a wipe or a restore.
     pub fn went_with_its_disk(&self, stretch: &Stretch) -> bool {
         let kinds = [SiteFault::Wipe, SiteFault::Restore, SiteFault::RollBack].map(FaultKind::name);

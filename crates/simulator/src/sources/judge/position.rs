@@ -1,6 +1,6 @@
 //! What a recording and position leave open, since they say nothing of other publications or of what the recording held.
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
 use super::rules::Rule;
 use super::run::Checkpoint;
@@ -17,17 +17,35 @@ impl Account {
         }
         let is_reissued = self.has_reissued_id(evidence);
         self.allow_repeats(evidence);
+        self.allow_later_ones_again(evidence);
+        let named_since = named(evidence).last().map(|own| own.began_at);
         for publication in 0..evidence.truth.publications.len() {
             for id in self.undelivered(evidence, publication) {
                 let first = &evidence.frames(id)[0];
                 let is_passed = |stay: &Stay| match evidence.stretch(stay).recording_id {
                     own if own == recording_id => (first.branch > 0 || is_reissued) && first.start < position,
-                    other => other < recording_id && is_reissued,
+                    other => {
+                        let is_copied_behind = evidence.stretch(stay).is_copy && Some(stay.since) > named_since;
+                        other < recording_id && (is_reissued || is_copied_behind)
+                    }
                 };
                 let is_hidden = evidence.stays(first).any(is_passed) || (is_reissued && !evidence.is_whole(id));
                 if is_hidden && self.fate(evidence, id) == Fate::Owed {
                     self.set_fate(id, Fate::Excused(Rule::BarePosition));
                 }
+            }
+        }
+    }
+
+    /// The host has gone back to a publication that grew. A position there does not show that later ones have been read.
+    fn allow_later_ones_again(&mut self, evidence: &Evidence) {
+        let Some(own) = named(evidence).last().map(|own| own.publication) else { return };
+        let has_grown = evidence.stretches(own).count() > 1;
+        let is_later = |&other: &usize| other != own && has_grown && evidence.began_at(other) >= evidence.began_at(own);
+        for publication in (0..evidence.truth.publications.len()).filter(is_later) {
+            if self.progress(publication).last_delivered.is_some() {
+                self.rewind(evidence, MessageId { publication, index: 0 });
+                evidence.sequence_of(publication).inspect(|first_life| _ = self.sequences.remove(first_life));
             }
         }
     }

@@ -41,7 +41,7 @@ pub struct Progress {
     pub reported_in_run_to: usize,
     /// A SESSION_LEFT has followed its last message.
     pub has_left: bool,
-    /// A token was within it when a restore or a wipe took all its recordings, and its session has left as UNCLEAN.
+    /// A token was within it when all its recordings went as if they had yet to be copied, and its session has left as UNCLEAN.
     is_taken_as_uncopied: bool,
     /// How many GAPs of -1 it has had in this run.
     pub unsized_gaps: usize,
@@ -357,7 +357,7 @@ impl Account {
                 let stretches = || evidence.stretches(publication).map(|(_, stretch)| stretch);
                 let is_absent = stretches().all(|it| it.gone_at.is_some() && evidence.traced_since(it).is_none());
                 self.progress_mut(publication).is_taken_as_uncopied =
-                    is_absent && stretches().any(|it| evidence.went_with_its_disk(it));
+                    is_absent && stretches().any(|it| evidence.went_with_its_disk(it) || evidence.had_last_id(it));
             }
             let has_cause = publications.iter().any(|&publication| may_have_lost(evidence, publication));
             return require!(

@@ -29,7 +29,7 @@ rules! {
     LateStart = "Late start",
     /// A trace does not show which values a recording had, if they were the host's own.
     UnknownValues = "Unknown values",
-    /// A restored Archive that lacks what a token was reading looks like a standby that has yet to be given it.
+    /// An Archive that has lost its newest recordings with no trace looks like a standby that has yet to be given them.
     NotYetCopied = "Not yet copied",
     /// What only a silent Archive holds comes when that returns.
     SilentArchive = "Silent Archive",

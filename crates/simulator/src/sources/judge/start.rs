@@ -27,7 +27,8 @@ impl Account {
     /// What retention took from the start of a publication is not owed. With `from` it is, if it left a sign.
     fn begin_with_what_is_left(&mut self, evidence: &Evidence, publication: usize) {
         let frames = &evidence.publication(publication).frames;
-        let first_held = frames.iter().position(|frame| evidence.is_held(frame)).unwrap_or(frames.len());
+        let is_on_offer = |stay: &Stay| stay.removed.is_none() && evidence.is_heard(evidence.stretch(stay).archive, 0);
+        let first_held = frames.iter().position(|frame| evidence.stays(frame).any(is_on_offer)).unwrap_or(frames.len());
         let was_removed = |frame: &Frame| frame.stays.iter().any(|stay| stay.removed.is_some());
         let Some(last_removed) = frames[..first_held].iter().rposition(was_removed) else { return };
         if evidence.options.range().start == i64::MIN {

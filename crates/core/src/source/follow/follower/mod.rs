@@ -256,6 +256,7 @@ impl Follower {
         let bookmarks = start.bookmarks.into_iter().map(widen).collect();
         *lanes = Lanes::start(&mut cx, bookmarks, provenance)?;
         self.phase = Phase::Trying(self.lanes.iter().map(|lane| lane.slot).collect());
+        self.out.wake_at(now);
         Ok(false)
     }
 

@@ -53,7 +53,9 @@ impl Lane {
             }
         }
         // What the live stream has shown of its publisher outlasts the subscription.
-        if let Some(end) = self.sample.live.image().and_then(|image| image.end_of_stream) {
+        // After an extension that this lane has yet to take in, the image is that of the session before.
+        let is_current = cx.catalogue.view(self.id).watched.extensions == self.extensions;
+        if let Some(end) = self.sample.live.image().and_then(|image| image.end_of_stream).filter(|_| is_current) {
             cx.catalogue.end_publisher(self.id, end);
         }
     }
