@@ -4,6 +4,11 @@ use support::publishers::*;
 
 const SOURCES: usize = 40;
 
+fn sessions(site: &Site) -> i64 {
+    let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
+    cnc.counters_of(aconn_shm::counter_type::ARCHIVE_SESSIONS).map(|counter| counter.value()).sum()
+}
+
 #[test]
 fn idle_sources_share_sessions_and_still_find_each_new_publisher() {
     let site = Site::new();
@@ -12,11 +17,7 @@ fn idle_sources_share_sessions_and_still_find_each_new_publisher() {
     let stream = |index: usize| with(&site.external(), json!({"channel": SHORT_IPC, "streamId": 2000 + index}));
     let awaiting = |index| source(&with(&one(&stream(index), "CATCH_UP"), json!({"awaitRecording": true})));
     let mut sources = Vec::from_iter((0..SOURCES).map(awaiting));
-    let sessions = || {
-        let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
-        cnc.counters_of(aconn_shm::counter_type::ARCHIVE_SESSIONS).map(|counter| counter.value()).sum::<i64>()
-    };
-    wait_until("the sources to share sessions", || sessions() <= SOURCES as i64 / 8);
+    wait_until("the sources to share sessions", || sessions(&site) <= SOURCES as i64 / 8);
 
     // The source that opened a shared session is not needed to keep it.
     let mut later = sources.split_off(SOURCES / 2);
@@ -32,4 +33,25 @@ fn idle_sources_share_sessions_and_still_find_each_new_publisher() {
     let _archive = site.archive(&["--attach"]);
     record(&stream(SOURCES / 2), 1, 10);
     assert_whole(&read_messages(&mut later[0], 10), &[0, 10]);
+}
+
+#[test]
+fn a_source_of_a_slow_stream_does_not_open_a_session_for_each_message() {
+    let site = Site::new();
+    let _driver = site.c_driver(json!({}));
+    let _archive = site.archive(&["--attach"]);
+    let stream = |index: usize| with(&site.external(), json!({"channel": SHORT_IPC, "streamId": 2000 + index}));
+    let awaiting = |index| source(&with(&one(&stream(index), "CATCH_UP"), json!({"awaitRecording": true})));
+    let mut sources = Vec::from_iter((0..SOURCES / 2).map(awaiting));
+    wait_until("the sources to share one session", || sessions(&site) == 1);
+
+    let mut publisher = Publisher::new(&stream(0), 0);
+    publisher.send(1);
+    assert_whole(&read_messages(&mut sources[0], 1), &[1]);
+    wait_until("the sink and its source to have their own", || sessions(&site) == 3);
+    let quiet_until = std::time::Instant::now() + std::time::Duration::from_secs(4);
+    wait_until("the source to have been idle for a while", || {
+        assert_eq!(sessions(&site), 3, "the source has given its session up");
+        std::time::Instant::now() >= quiet_until
+    });
 }

@@ -126,11 +126,13 @@ pub(in crate::source) struct Journal {
 
 impl Journal {
     pub fn new(fragment_limit: usize) -> Self {
+        let mut revisions = VecDeque::with_capacity(MAX_BOOKMARKS);
+        revisions.push_back(Arc::default());
         Self {
             settled: Checkpoint::new(),
             changes: VecDeque::with_capacity(2 * MAX_BOOKMARKS),
             ends: Vec::with_capacity(fragment_limit.min(USUAL_BATCH)),
-            revisions: VecDeque::from_iter([Arc::default()]),
+            revisions,
             lent: (0, 0),
             draft: Checkpoint::new(),
             body: Vec::with_capacity(MAX_BODY_BYTES),

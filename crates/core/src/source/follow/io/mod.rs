@@ -136,6 +136,11 @@ impl FollowRole {
     /// Tells the follower all that there is to be seen.
     fn observe(&mut self, client: &Client) -> Outcome {
         let now = client.now();
+        // Before the answers, which may show that another session's publisher is now the one to watch.
+        for (id, log) in &self.publishers {
+            let publisher = log.as_ref().map_or(Publisher::Elsewhere, |log| log.sample(client));
+            self.follower.handle(now, Event::Publisher(*id, publisher))?;
+        }
         for index in 0..self.sessions.len() {
             if let Err(fault) = self.poll_session(client, index) {
                 self.sessions[index] = None;
@@ -143,10 +148,6 @@ impl FollowRole {
             }
         }
         self.admit_sessions(now)?;
-        for (id, log) in &self.publishers {
-            let publisher = log.as_ref().map_or(Publisher::Elsewhere, |log| log.sample(client));
-            self.follower.handle(now, Event::Publisher(*id, publisher))?;
-        }
         for (&slot, streams) in &mut self.lanes {
             let sample = streams.sample(client, &self.replay_channel, &self.notifier)?;
             self.follower.handle(now, Event::Sampled(slot, sample))?;
@@ -218,6 +219,7 @@ impl FollowRole {
 impl Role for FollowRole {
     fn poll(&mut self, client: &Client) -> Outcome<Readiness> {
         if self.follower.has_ended() {
+            self.publishers.clear();
             // A session is closed only once the Archive has been told to stop the last replay.
             if self.are_sessions_idle() {
                 self.sessions.fill_with(|| None);
@@ -253,6 +255,9 @@ impl Role for FollowRole {
         self.aliases = AliasCheck::default();
         self.follower.interrupt(fault, failure);
         self.act(None);
+        if failure.is_some() {
+            self.publishers.clear();
+        }
     }
 
     fn restored(&mut self) {

@@ -15,6 +15,9 @@ const FEWEST_SHARING: u32 = 16;
 const SEATS: usize = 32;
 const TURN: Duration = Duration::from_millis(60);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// A source that has left a shared session goes back only after this long with no work. One whose stream has a message
+/// every few seconds would otherwise open a session for each.
+const RETURN_PAUSE: Duration = Duration::from_secs(30);
 
 /// Only sources with the same timeouts, credentials and channels use it.
 struct SharedSession {
@@ -39,11 +42,12 @@ pub(super) struct Seat {
     /// How much sooner than the first of those who share its session this source asks.
     pub head_start: Duration,
     next: Next,
+    returns_at: Option<Instant>,
 }
 
 impl Seat {
     pub fn new() -> Self {
-        Self { shared: None, head_start: Duration::ZERO, next: Next::None(None) }
+        Self { shared: None, head_start: Duration::ZERO, next: Next::None(None), returns_at: None }
     }
 
     fn is_shared(&self, archive: &Archive) -> bool {
@@ -60,7 +64,11 @@ impl Seat {
         may_share: bool,
     ) {
         let is_sharing = self.is_shared(current);
-        let should_share = may_share && (is_sharing || watch.idle_count() >= FEWEST_SHARING);
+        if !may_share && self.shared.is_some() {
+            self.returns_at = Some(client.now() + RETURN_PAUSE);
+        }
+        let may_join = watch.idle_count() >= FEWEST_SHARING && self.returns_at.is_none_or(|time| client.now() >= time);
+        let should_share = may_share && (is_sharing || may_join);
         if !is_sharing && self.shared.as_ref().is_some_and(|shared| shared.archive.poll().is_err()) {
             (self.shared, self.next) = (None, Next::None(Some(client.now() + RETRY_PAUSE)));
         }

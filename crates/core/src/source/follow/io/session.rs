@@ -161,7 +161,11 @@ impl Session {
             }
             SharedListing::Asked(next_time, _, call) => match call.take() {
                 Some(Ok(Answer::Recordings { found, next_id })) => {
-                    found.iter().for_each(|recording| self.watch.announce(recording.stream_id, now));
+                    for recording in found {
+                        self.watch.announce(recording.stream_id, now);
+                        // The conductor may already have passed those sources in this turn.
+                        client.poll_soon(now);
+                    }
                     self.shared_listing = SharedListing::Due(*next_time, next_id);
                 }
                 Some(_) => {

@@ -25,9 +25,11 @@ enum Request {
         is_attached: bool,
         checks_contention: bool,
     },
-    Seek(Box<Seek>),
-    /// The search has failed or ended, and the follower has been told.
-    Paused(Box<Seek>),
+    Seek {
+        seek: Box<Seek>,
+        /// It has failed or ended, and the follower has been told.
+        is_paused: bool,
+    },
 }
 
 /// What an action that opens something needs.
@@ -85,11 +87,11 @@ impl Streams {
             }
             (LaneAction::Seek(search), Some(tools)) => {
                 let archives = search.spans.iter().map(|&(supplier, _)| (tools.archive_of)(supplier)).collect();
-                self.request = Request::Seek(Box::new(Seek::new(search, archives)));
+                self.request = Request::Seek { seek: Box::new(Seek::new(search, archives)), is_paused: false };
             }
             (LaneAction::RetrySeek, _) => {
-                if let Request::Paused(seek) = std::mem::take(&mut self.request) {
-                    self.request = Request::Seek(seek);
+                if let Request::Seek { is_paused, .. } = &mut self.request {
+                    *is_paused = false;
                 }
             }
             (LaneAction::Subscribe(session_id, term_id), Some(tools)) => {
@@ -139,17 +141,13 @@ impl Streams {
                     is_in_the_way: is_wanted && replay.archive().poll_contended(),
                 };
             }
-            Request::Seek(seek) => {
+            Request::Seek { seek, is_paused: is_paused @ false } => {
                 let found = seek.poll(client, replay_channel)?;
+                *is_paused = found.is_some();
                 sample.found = found.map(|found| found.map_err(|fault| (seek.supplier(), fault)));
                 sample.found_value = seek.last_value();
             }
-            Request::None | Request::Paused(_) => {}
-        }
-        if let (Some(_), Request::Seek(_)) = (&sample.found, &self.request)
-            && let Request::Seek(seek) = std::mem::take(&mut self.request)
-        {
-            self.request = Request::Paused(seek);
+            Request::None | Request::Seek { .. } => {}
         }
         if let Some(attachment) = self.attachment.upgrade() {
             sample.has_frame = attachment.has_frame(positions.reached);
