@@ -55,3 +55,24 @@ fn a_source_of_a_slow_stream_does_not_open_a_session_for_each_message() {
         std::time::Instant::now() >= quiet_until
     });
 }
+
+#[test]
+fn idle_sources_of_a_remote_archive_find_new_publishers_after_the_others_have_closed() {
+    let (there, here, control) = (Site::new(), Site::new(), endpoint());
+    let (_archive, _driver) = (there.archive(&["--udp", &control]), here.c_driver(json!({})));
+    let stream = |index: usize| with(&there.external(), json!({"channel": SHORT_IPC, "streamId": 2000 + index}));
+    let archive =
+        json!({"controlRequestChannel": format!("aeron:udp?endpoint={control}"), "controlResponseChannel": ANY_PORT});
+    let remote = json!({"aeronDirectoryName": here.directory(), "archive": archive, "replayChannel": ANY_PORT, "awaitRecording": true});
+    let awaiting = |index| source(&with(&one(&stream(index), "CATCH_UP"), remote.clone()));
+    let mut sources = Vec::from_iter((0..SOURCES).map(awaiting));
+    wait_until("the sources to share sessions", || sessions(&there) <= SOURCES as i64 / 8);
+
+    // Among those that close are the one that lists for all, and the one that opened a shared session.
+    for last in [SOURCES - 1, SOURCES - 2] {
+        sources.drain(..SOURCES / 4);
+        let mut source = sources.pop().unwrap();
+        record(&stream(last), 0, 10);
+        assert_whole(&read_messages(&mut source, 10), &[10]);
+    }
+}
