@@ -15,6 +15,8 @@ use aconn_base::ids::SessionId;
 const LOOKS_TO_KNOW: usize = 4;
 /// After this many it has also described again the recordings that had stopped, of which an idle source takes one a round.
 const LOOKS_TO_REVISIT: usize = 64;
+/// `failoverMillis`.
+const FAILOVER: Millis = 1000;
 /// A process that was killed holds its streams back until its driver has timed it out.
 const AFTERMATH: Millis = 12_000;
 
@@ -246,8 +248,18 @@ impl<'a> Evidence<'a> {
         let since = since.max(self.run.started_at);
         let last_outage = self.faults(|fault| self.disturbs(fault, Some(archive))).map(|span| span.1).max();
         self.has_one_archive()
-            || last_outage
-                .is_none_or(|end| end < since - AFTERMATH || self.has_looked(archive, end, since, LOOKS_TO_KNOW))
+            || last_outage.is_none_or(|end| {
+                end < since - AFTERMATH
+                    || (self.has_looked(archive, end, since, LOOKS_TO_KNOW) && !self.is_jammed(archive, end))
+            })
+    }
+
+    /// An Archive that was killed holds its stream of requests back until it is timed out, also from its successor.
+    fn is_jammed(&self, archive: usize, killed_at: Millis) -> bool {
+        let looks = self.site.archives[archive].looks.get(&self.options.name).map_or(&[][..], Vec::as_slice);
+        let times = looks.iter().map(|look| look.time).chain([self.now]).filter(|&time| time > killed_at);
+        let mut pauses = times.clone().zip(times.skip(1)).filter(|&(last, _)| last < killed_at + AFTERMATH);
+        pauses.any(|(last, next)| next - last >= FAILOVER)
     }
 
     fn was_out(&self, archive: usize, from: Millis, to: Millis) -> bool {

@@ -50,6 +50,16 @@ impl Account {
         }
     }
 
+    /// An earlier publication has gone with no trace, and is copied back. A position does not show that it has been read.
+    pub fn allow_copied_back(&mut self, evidence: &Evidence, id: MessageId) {
+        let is_forgotten = |it: &Stretch| it.gone_at.is_some() && evidence.traced_since(it).is_none();
+        let is_new = |it: &Stretch| it.is_copy && it.began_at >= evidence.run.started_at;
+        let mut stretches = evidence.stretches(id.publication);
+        if evidence.is_before_position(id.publication) && stretches.all(|(_, it)| is_forgotten(it) || is_new(it)) {
+            self.rewind(evidence, id);
+        }
+    }
+
     /// If nothing shows which publication the checkpoint was in, the recordings from its id on are read whole.
     pub fn allow_repeats(&mut self, evidence: &Evidence) {
         let Some(Checkpoint::Plain(recording_id, _)) = evidence.run.checkpoint else { return };
@@ -99,6 +109,10 @@ impl Account {
             };
             let lower = Vec::from_iter((0..evidence.truth.publications.len()).filter(is_lower));
             lower.into_iter().for_each(|publication| self.report_whole(evidence, publication));
+            // And for all that is missing of its own publication, which a later recording takes up again.
+            for id in self.undelivered(evidence, own.publication).take_while(|&id| evidence.was_message_missing(id)) {
+                self.report(evidence, id, Fate::Reported);
+            }
             return false;
         }
         let Some(&next) = doubted.iter().find(|&&it| !self.progress(it).is_overlap_reported) else { return false };

@@ -233,6 +233,7 @@ impl Account {
             && evidence.last_frame(id).stays.iter().any(|it| it.since >= evidence.run.started_at)
         {
             self.allow_repeats(evidence);
+            self.allow_copied_back(evidence, id);
         }
         match self.fate(evidence, id) {
             Fate::Delivered => fail!("repeat", "{name} got {} again", described()),
@@ -310,7 +311,10 @@ impl Account {
                     evidence.describe(id)
                 );
             }
-            if has_stopped_before && evidence.has_one_archive() && !evidence.options.has_range() {
+            let has_more = self
+                .undelivered(evidence, earlier)
+                .any(|id| self.fate(evidence, id) == Fate::Owed && evidence.was_recorded(id));
+            if has_stopped_before && !has_more && evidence.has_one_archive() && !evidence.options.has_range() {
                 self.finished.extend(evidence.stretches(earlier).filter(|(_, it)| !it.is_copy).map(|(index, _)| index));
             }
         }
