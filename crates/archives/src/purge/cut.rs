@@ -1,5 +1,6 @@
 //! What can be removed of a recording, and how much must be to meet a limit on size.
 
+use super::timeline::timelines;
 use crate::holdings::Listed;
 use aconn_base::ids::{EpochMillis, Position};
 use std::cmp::Reverse;
@@ -45,16 +46,14 @@ impl Segments {
     }
 }
 
-/// The next larger cut than `cut`, and about when the last byte that it adds was recorded.
-fn next_cut(listed: &Listed, cut: Option<Cut>, now: EpochMillis) -> Option<(EpochMillis, Cut)> {
-    let (segments, recording) = (Segments::of(listed), &listed.recording);
+/// The next larger cut than `cut`, and the position up to which it removes.
+fn next_cut(listed: &Listed, cut: Option<Cut>) -> Option<(Cut, Position)> {
+    let segments = Segments::of(listed);
     let position = cut.map_or(Some(segments.base), Cut::new_start)? + segments.length;
-    let (first, last) = (recording.original_start(), recording.stop_time.unwrap_or(now));
     if position > segments.last {
-        return (!recording.is_active()).then_some((last, Cut::Whole));
+        return (!listed.recording.is_active()).then_some((Cut::Whole, listed.end));
     }
-    let share = (position - first) as f64 / (listed.end - first) as f64;
-    Some((recording.start_time + ((last - recording.start_time) as f64 * share) as i64, Cut::Before(position)))
+    Some((Cut::Before(position), position))
 }
 
 /// Raises `wanted`, oldest segment first, until what `allowed` leaves of `recordings` is at most `size`.
@@ -70,8 +69,15 @@ pub fn add_for_size(
         Some(Cut::Before(position)) => recordings[index].end - position,
         Some(Cut::Whole) => 0,
     };
-    let next = |index: usize, cut| next_cut(recordings[index], cut, now).map(|(time, cut)| Reverse((time, index, cut)));
     let mut total: i64 = wanted.iter().enumerate().map(|(index, &cut)| left(index, cut)).sum();
+    if total <= size {
+        return;
+    }
+    let timelines = timelines(&Vec::from_iter(recordings.iter().copied().cloned()), now);
+    let next = |index: usize, cut| {
+        let (cut, position) = next_cut(recordings[index], cut)?;
+        Some(Reverse((timelines.get(&recordings[index].recording.id)?.age_at(position), index, cut)))
+    };
     let mut oldest = BinaryHeap::from_iter(wanted.iter().enumerate().filter_map(|(index, &cut)| next(index, cut)));
     while let Some(Reverse((_, index, cut))) = oldest.pop().filter(|_| total > size) {
         total -= left(index, wanted[index]) - left(index, Some(cut));
@@ -83,12 +89,15 @@ pub fn add_for_size(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use aconn_base::ids::{RecordingId, SessionId};
     use aconn_protocol::Recording;
 
     fn listed(times: (i64, Option<i64>), end: i64) -> Listed {
         let (start_time, stop_time, end) = (EpochMillis(times.0), times.1.map(EpochMillis), Position(end));
         let stop_position = stop_time.map(|_| end);
         let recording = Recording {
+            id: RecordingId(end.0),
+            session_id: SessionId(end.0 as i32),
             term_length: 50,
             segment_length: 100,
             start_time,

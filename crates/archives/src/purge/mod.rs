@@ -3,6 +3,7 @@
 
 mod cut;
 mod steps;
+mod timeline;
 
 pub use cut::{Cut, Segments, add_for_size};
 pub use steps::Step;
