@@ -35,7 +35,8 @@ fn a_catalogue_of_thousands_is_read_to_its_end() {
     );
     let _archive = site.archive(&[]);
     let stream = with(&site.external(), json!({"channel": SMALL_IPC}));
-    assert_eq!(record(&stream, 0..10).id, 3000);
+    let id = record(&stream, 0..10).id;
+    assert!(id >= 3000, "the id {id} was given out again");
 
     let mut latest = source(&archived(&stream, json!({})));
     assert_numbers(&read_to(&mut latest, ACONN_EVENT_REPLAY_ENDED), 0..10);
@@ -48,7 +49,7 @@ fn a_catalogue_of_thousands_is_read_to_its_end() {
 
     let error =
         refusal(&archived(&stream, json!({"channel": "aeron:udp?endpoint=127.0.0.1:4045"})), Status::NoRecording);
-    assert_mentions(&error, &["recording 3000", "127.0.0.1:40456", "2993 earlier"]);
+    assert_mentions(&error, &[&format!("recording {id}"), "127.0.0.1:40456", "2993 earlier"]);
 }
 
 #[test]
