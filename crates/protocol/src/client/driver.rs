@@ -179,8 +179,12 @@ impl Driver {
             let start = position;
             let (kind, body) = self.cnc().read_response(&mut position).map_err(|_| self.lost(DriverLoss::Lapped))?;
             let Some((id, response)) = Response::decode(kind, &body, start) else { continue };
-            if let Response::CounterReady { counter_id } = response {
-                self.cnc().counter(counter_id).inspect(|&it| self.0.recording_watches.note_counter(it, self.now()));
+            if let Response::CounterReady { counter_id } = response
+                && let Some(counter) = self.cnc().counter(counter_id)
+                && counter.type_id() == aconn_shm::counter_type::RECORDING_POSITION
+            {
+                self.0.recording_watches.note_recording_counter(counter, self.now());
+                self.0.last_response.set(self.now());
             }
             let inbox = self.0.inboxes.borrow().get(&id).and_then(Weak::upgrade);
             if let Some(inbox) = inbox {

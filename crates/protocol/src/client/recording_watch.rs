@@ -5,7 +5,7 @@
 
 use super::schedule::Schedule;
 use aconn_base::ids::{RecordingId, StreamId};
-use aconn_shm::{CounterRecord, counter_type};
+use aconn_shm::CounterRecord;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -71,16 +71,14 @@ impl RecordingWatches {
         RecordingWatch { group, member, is_idle: false }
     }
 
-    /// Some client of the driver has added `counter`.
-    pub fn note_counter(&self, counter: CounterRecord, now: Instant) {
-        if counter.type_id() == counter_type::RECORDING_POSITION {
-            // The label is `rec-pos: RECORDING SESSION STREAM CHANNEL`. The key does not have the stream.
-            let label = counter.label();
-            let recording_id = label.split(' ').nth(1).and_then(|word| word.parse().ok());
-            let stream_id = label.split(' ').nth(3).and_then(|word| word.parse().ok());
-            for group in self.0.borrow().values().filter_map(Weak::upgrade) {
-                group.announce(stream_id, recording_id, now);
-            }
+    /// An Archive on the driver has added the position `counter` of a recording.
+    pub fn note_recording_counter(&self, counter: CounterRecord, now: Instant) {
+        // The label is `rec-pos: RECORDING SESSION STREAM CHANNEL`. The key does not have the stream.
+        let label = counter.label();
+        let recording_id = label.split(' ').nth(1).and_then(|word| word.parse().ok());
+        let stream_id = label.split(' ').nth(3).and_then(|word| word.parse().ok());
+        for group in self.0.borrow().values().filter_map(Weak::upgrade) {
+            group.announce(stream_id, recording_id, now);
         }
     }
 }

@@ -197,7 +197,7 @@ impl FollowRole {
                 }
                 (Action::Tell(Notice::Revise(revision)), _) => {
                     revision.forgotten.iter().for_each(|slot| _ = self.lanes.remove(slot));
-                    self.notifier.send(Notice::Revise(revision));
+                    self.notifier.revise(revision);
                 }
                 (Action::Tell(notice), _) => _ = self.notifier.send(notice),
                 (Action::Warn(topic, warning), _) => self.report.warn(topic, warning),
