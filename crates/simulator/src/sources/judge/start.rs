@@ -83,7 +83,11 @@ impl Account {
             }
             let fate = match surely_latest.filter(|&latest| began_at < latest) {
                 Some(latest) if has_stopped_by(evidence, publication, latest) => Fate::Barred,
-                Some(latest) if surely_latest == perhaps_latest && has_written_after(evidence, publication, latest) => {
+                Some(latest)
+                    if surely_latest == perhaps_latest
+                        && has_written_after(evidence, publication, latest)
+                        && shares_an_archive(evidence, publication, latest) =>
+                {
                     if evidence.options.is_many {
                         continue;
                     } else {
@@ -141,6 +145,12 @@ impl Account {
 
 fn has_stopped_by(evidence: &Evidence, publication: usize, time: Millis) -> bool {
     evidence.originals(publication).all(|stretch| stretch.stopped_at.is_some_and(|stop| stop < time))
+}
+
+/// Whether an Archive recorded both it and the publication that began at `time`. A sink sees only its own Archives.
+fn shares_an_archive(evidence: &Evidence, publication: usize, time: Millis) -> bool {
+    let mut later = evidence.truth.stretches.iter().filter(|it| !it.is_copy && it.began_at == time);
+    later.any(|later| evidence.originals(publication).any(|own| own.archive == later.archive))
 }
 
 fn has_written_after(evidence: &Evidence, publication: usize, time: Millis) -> bool {
