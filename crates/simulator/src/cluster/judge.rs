@@ -4,6 +4,7 @@ use super::leader::{Content, LeaderIndex, Sent, SessionIndex};
 use super::model::{Cluster, GREETING, SESSION_TIMEOUT};
 use crate::framework::{Millis, fail, require};
 use crate::message::{length, payload};
+use crate::sinks::judge::rules::ID_GIVEN_AGAIN;
 use crate::sinks::judge::{SinkJudge, Trouble};
 use crate::sinks::scene::Scene;
 use aconn_base::error::Status;
@@ -173,8 +174,7 @@ impl SessionJudge {
         joined.heard_at = joined.heard_at.max(sent.made_at);
         if number < GREETING {
             let due = self.outstanding(witnesses.sink).next();
-            // The rule "Id given again".
-            if witnesses.cluster.has_lost_its_log && due.is_none_or(|due| number < due) {
+            if ID_GIVEN_AGAIN.applies_if(witnesses.cluster.has_lost_its_log && due.is_none_or(|due| number < due)) {
                 return number;
             }
             require!(due == Some(number), "silent-loss", "{number} is answered, and {due:?} is not, nor in doubt");

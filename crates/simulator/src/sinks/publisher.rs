@@ -44,7 +44,19 @@ pub const SINKS: Scenario = Scenario {
     },
 };
 
+/// A long life of one sink, with more losses than it remembers and at times more callers than it keeps.
+fn generate_many_losses(script: &mut Script) {
+    script.setup.set("subscribers", 1);
+    script.setup.set("callers", if script.seed % 1000 < 500 { 3 } else { 1500 });
+    script.setup.set("pace", 2);
+    script.setup.set("flush-pace", 2);
+    script.faults.push(Fault::new(100, SubscriberFault::Flap, "subscriber-0", 900_000, 0));
+}
+
 fn generate(dice: &Dice, script: &mut Script) {
+    if script.seed % 500 == 249 {
+        return generate_many_losses(script);
+    }
     let setup = &mut script.setup;
     let (archives, is_shared) = (dice.among(&[0, 0, 1, 1, 1, 2, 2, 3]), dice.one_in(4));
     let (subscribers, sinks) = (if archives == 0 { dice.pick(1..4) } else { 0 }, if is_shared { 2 } else { 1 });
@@ -66,7 +78,8 @@ fn generate(dice: &Dice, script: &mut Script) {
     faults.add_archives(&archives, &sinks);
     faults.add(SiteFault::Purge, &archives, false, &[0]);
     faults.add(SiteFault::Truncate, &archives, false, &[0, 50]);
-    faults.outages(SubscriberFault::ALL, &names("subscriber", subscribers));
+    let outages = [SubscriberFault::Unsubscribe, SubscriberFault::KillSubscriber, SubscriberFault::StallSubscriber];
+    faults.outages(&outages, &names("subscriber", subscribers));
     add_host_faults(&mut faults, &sinks);
     faults.draw(dice, script);
 }
@@ -158,7 +171,9 @@ impl Sinks {
         let publisher = |name: String| {
             let mut config = sink_config(&name, STREAM_ID, promise);
             (config["channel"], config["stampTime"]) = (json!(channel(setup)), json!(setup.flag("stamped")));
-            Publisher::new(SinkHost::new(world.actor(&name, MAIN), config, promise), setup)
+            let mut host = SinkHost::new(world.actor(&name, MAIN), config, promise);
+            host.judge.sends_empty = true;
+            Publisher::new(host, setup)
         };
         let subscribers = if archives == 0 { setup.number("subscribers", 1).max(1) } else { 0 };
         let subscriber = |name: String| Subscriber::new(world.actor(&name, MAIN), STREAM_ID);

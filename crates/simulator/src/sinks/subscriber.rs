@@ -13,6 +13,8 @@ fault_kinds! {
         /// Its subscription lasts until the driver times it out.
         KillSubscriber,
         StallSubscriber,
+        /// It unsubscribes every few steps, and soon subscribes again.
+        Flap,
     }
 }
 
@@ -27,11 +29,12 @@ pub struct Subscriber {
     subscription: Option<Subscription>,
     /// It neither subscribes nor reads until then.
     idle_until: Millis,
+    flaps_until: Millis,
 }
 
 impl Subscriber {
     pub fn new(actor: Rc<Actor>, stream_id: StreamId) -> Self {
-        Self { actor, stream_id, subscription: None, idle_until: 0 }
+        Self { actor, stream_id, subscription: None, idle_until: 0, flaps_until: 0 }
     }
 
     pub fn suffer(&mut self, driver: &mut Driver, fault: &Fault) -> Option<()> {
@@ -40,6 +43,10 @@ impl Subscriber {
             SubscriberFault::Unsubscribe => driver.unsubscribe(self.subscription.take()?.id),
             SubscriberFault::KillSubscriber => _ = self.subscription.take()?,
             SubscriberFault::StallSubscriber => _ = self.subscription.as_ref()?,
+            SubscriberFault::Flap => {
+                self.flaps_until = self.actor.now() + fault.lasts;
+                return Some(());
+            }
         }
         self.idle_until = self.actor.now() + fault.lasts;
         Some(())
@@ -50,6 +57,11 @@ impl Subscriber {
         self.subscription.iter().for_each(|subscription| subscription.heartbeat.set(driver.clock().0));
         if self.actor.now() < self.idle_until {
             return;
+        }
+        let leaves = self.actor.now() < self.flaps_until && self.actor.one_in(3);
+        if let Some(subscription) = self.subscription.take_if(|_| leaves) {
+            self.idle_until = self.actor.now() + self.actor.pick(0..40);
+            return driver.unsubscribe(subscription.id);
         }
         match &self.subscription {
             Some(subscription) => self.read(driver, subscription.id),

@@ -231,7 +231,8 @@ impl Tap {
             let is_data = flags & frame::TYPE_MASK == frame::DATA;
             if is_data && flags & frame::BEGIN != 0 {
                 let value = i64::from_le_bytes(*bytes[HEADER_LENGTH - 8..].first_chunk().unwrap());
-                let number = number_in(&bytes[HEADER_LENGTH..]);
+                // Only the scenario `sinks` has empty messages, and it asks for no numbers.
+                let number = if bytes.len() == HEADER_LENGTH { 0 } else { number_in(&bytes[HEADER_LENGTH..]) };
                 publication.messages.push(Message { number, value, frames: index..index });
             }
             let message = is_data.then(|| publication.messages.len() - 1);

@@ -1,6 +1,7 @@
 //! Which bytes have arrived where a sink promises, and which of those the sink cannot have failed to hear of.
 
 use super::causes::AFTERMATH;
+use super::rules::ARRIVED_UNHEARD;
 use super::troubles::Trouble;
 use super::{Evidence, Goal};
 use crate::framework::Millis;
@@ -75,7 +76,8 @@ impl Evidence<'_> {
 
     /// The counter of a subscriber that has left is given out again after a second, which a paused host can miss.
     fn could_look(&self, time: Millis) -> bool {
-        !self.troubles.any_within(time - TIME_TO_HEAR..=time + TIME_TO_HEAR, |it| it == Trouble::HostPaused)
+        let around = time - TIME_TO_HEAR..=time + TIME_TO_HEAR;
+        !ARRIVED_UNHEARD.applies_if(self.troubles.any_within(around, |it| it == Trouble::HostPaused))
     }
 
     /// An Archive that is reached tells exactly where a recording has stopped, so a stop alone hides nothing. With several,
@@ -90,7 +92,8 @@ impl Evidence<'_> {
             && self
                 .troubles
                 .any_within(stay.since - AFTERMATH..=stay.since, |it| it == ArchiveDown(self.archive_of(stay)));
-        !may_be_anothers && !self.troubles.any_within(stay.since - before..=stay.since + TIME_TO_HEAR, hides)
+        let around = stay.since - before..=stay.since + TIME_TO_HEAR;
+        !ARRIVED_UNHEARD.applies_if(may_be_anothers || self.troubles.any_within(around, hides))
     }
 
     /// An Archive that has long been recording this publication undisturbed, and lacks its last frame.

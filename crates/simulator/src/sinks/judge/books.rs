@@ -1,6 +1,7 @@
 //! The account of one sink's messages. It is kept from the truth, and all that the sink says of them is held against it.
 
 use super::arrival::{Heard, Place};
+use super::rules::{BEHIND_A_HOLE, FORGOTTEN_CALLER, FORGOTTEN_LOSSES, UNREAD_BY_THE_LEADER};
 use super::{Evidence, Goal};
 use crate::framework::{Millis, fail, require};
 use aconn_base::error::Status;
@@ -20,6 +21,11 @@ const TIME_TO_RECORD: Millis = 1500;
 /// A sink's losses are numbered from 1, in the order in which it counted them.
 type LossNumber = u32;
 
+/// A receipt may expire once there have been this many separate losses since its message.
+const REMEMBERED_LOSSES: LossNumber = 1024;
+/// A sink with fewer callers than this forgets none.
+const REMEMBERED_CALLERS: usize = 1024;
+
 /// Whether a cluster's leader or session changed before the sink had vouched for a message.
 #[derive(Clone, Copy, PartialEq)]
 enum Doubt {
@@ -38,6 +44,8 @@ pub struct Entry {
     pub accepted_at: Millis,
     /// Only the last of a batch has one.
     receipt: Option<Receipt>,
+    /// The last loss before it was accepted.
+    earlier_loss: LossNumber,
     /// The first loss that may have taken it.
     loss: Option<LossNumber>,
     doubt: Doubt,
@@ -110,6 +118,7 @@ impl Books {
             extent,
             accepted_at: now,
             receipt: None,
+            earlier_loss: self.last_loss,
             loss: None,
             doubt: Doubt::None,
             answer: None,
@@ -153,8 +162,7 @@ impl Books {
         }
         let countable = self.countable;
         require!(counted <= countable, "false-loss", "unconfirmed_bytes is {counted}, but at most {countable} are");
-        // The rule "Behind a hole".
-        if matches!(evidence.promise.goal, Goal::Recorded { archives: 2.., .. }) {
+        if BEHIND_A_HOLE.applies_if(matches!(evidence.promise.goal, Goal::Recorded { archives: 2.., .. })) {
             for entry in unsettled[first_lost..].iter_mut().filter(|entry| entry.loss.is_none()) {
                 entry.loss = Some(self.last_loss);
                 self.countable += evidence.missing_bytes(&entry.extent);
@@ -207,8 +215,14 @@ impl Books {
     /// Whether a loss that another has been told of may be this caller's business too.
     fn may_concern(&self, caller: &Caller) -> bool {
         let last = self.entries.len().saturating_sub(1)..self.entries.len();
-        let flushed = if caller.has_offered { caller.unflushed.clone().unwrap_or(0..0) } else { last };
-        caller.told < self.last_loss && self.entries[flushed].iter().any(|entry| entry.loss.is_some())
+        let has_loss = |indexes: Range<usize>| self.entries[indexes].iter().any(|entry| entry.loss.is_some());
+        let seems_new = !caller.has_offered || FORGOTTEN_CALLER.applies_if(self.callers.len() >= REMEMBERED_CALLERS);
+        let may_be_lost = |own: Range<usize>| {
+            let losses_since = self.last_loss - self.entries[own.start].earlier_loss.max(caller.told);
+            has_loss(own) || FORGOTTEN_LOSSES.applies_if(losses_since >= REMEMBERED_LOSSES)
+        };
+        caller.told < self.last_loss
+            && (caller.unflushed.clone().is_some_and(may_be_lost) || (seems_new && has_loss(last)))
     }
 
     /// Judges what a flush gave, but for why a sink has finished.
@@ -259,7 +273,12 @@ impl Books {
     pub fn ask(&mut self, index: usize, evidence: &Evidence) -> Option<Status> {
         let answer = self.receipts.wait(self.entries[index].receipt?, Duration::ZERO).map_err(|error| error.status);
         self.count_losses(evidence);
-        let Entry { number, caller, loss, doubt, answer: earlier, ref place, .. } = self.entries[index];
+        let Entry { number, caller, earlier_loss, loss, doubt, answer: earlier, ref place, .. } = self.entries[index];
+        if answer == Err(Status::Expired) {
+            let losses = self.last_loss - earlier_loss;
+            require!(losses >= REMEMBERED_LOSSES, "bad-receipt", "that of {number} expires after {losses} losses");
+            return None;
+        }
         // A producer that has finished names its failure in the place of `DATA_LOST`.
         let is_same =
             |earlier: Result<(), Status>| earlier.is_ok() == answer.is_ok() && answer != Err(Status::TimedOut);
@@ -291,8 +310,7 @@ impl Books {
 
     /// `is_unread` says that a cluster's leader may not have confirmed that it has read everything.
     pub fn judge_close(&mut self, outcome: Result<(), Status>, is_unread: bool, evidence: &Evidence) {
-        // The rule "Unread by the leader".
-        self.countable += if is_unread { TERM_LENGTH as u64 / 2 } else { 0 };
+        self.countable += if UNREAD_BY_THE_LEADER.applies_if(is_unread) { TERM_LENGTH as u64 / 2 } else { 0 };
         self.count_losses(evidence);
         self.settle(evidence);
         self.is_closed = true;

@@ -15,6 +15,8 @@ const SILENCE_THAT_HOLDS_OFFERS: Millis = 2000;
 const SILENCE_THAT_ENDS_A_SESSION: Millis = 5000;
 /// Of the 4.5 s, half a second can have passed since the last answer to a ping.
 const SILENCE_THAT_DOUBTS_A_LEADER: Millis = 4000;
+/// How long a sink can refuse offers after a trouble that has left it nothing to time out. It retries at least each second.
+const TIME_TO_RESUME: Millis = 2000;
 const FAILOVER: Millis = 1000;
 const ARCHIVE_TIMEOUT: Millis = 15_000;
 /// A request can be this old as a silence begins, and a sink can take as long to act once the silence is long enough.
@@ -75,6 +77,15 @@ impl Evidence<'_> {
         self.has_had(|it| it == Closing) || failures.into_iter().any(|status| self.explains_failure(status))
     }
 
+    /// Whether all troubles are over, and none has left a session or a request that the sink must wait out.
+    fn must_have_resumed(&self) -> bool {
+        let is_silence = |it| matches!(it, ArchivePaused(_) | LateAnswers(_) | DriverPaused | HostPaused);
+        let lingers = |it| !is_silence(it) && !matches!(it, RecordingStopped(_) | Removal(_) | Closing);
+        !self.troubles.any_since(self.scene.now() - TIME_TO_RESUME, |_| true)
+            && !self.troubles.any_since(self.felt_since, lingers)
+            && self.troubles.longest_since(self.felt_since, is_silence) < SILENCE_THAT_ENDS_A_SESSION - LEEWAY
+    }
+
     /// Whether an offer may be told to try again. Its publication is `first_log` or a later one.
     pub fn explains_retry(&self, status: Status, first_log: usize) -> bool {
         let is_held_back = |is_connected: bool| {
@@ -84,6 +95,7 @@ impl Evidence<'_> {
         match status {
             Status::BackPressured => is_held_back(true),
             Status::NotConnected => is_held_back(false),
+            _ if !self.promise.is_ingress && self.must_have_resumed() => false,
             Status::NotRecording => self.may_lack_archives(SILENCE_THAT_HOLDS_OFFERS),
             Status::Reconnecting if self.promise.is_ingress => {
                 let is_silence = |it| matches!(it, LeaderPaused | EgressFull | DriverPaused | HostPaused);

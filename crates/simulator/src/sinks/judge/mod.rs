@@ -5,6 +5,7 @@ mod arrival;
 mod books;
 mod causes;
 mod offers;
+pub mod rules;
 mod troubles;
 
 pub use books::Entry;
@@ -13,7 +14,6 @@ pub use troubles::Trouble;
 
 use super::scene::Scene;
 use crate::framework::{Actor, Millis, fail, require};
-use crate::message::length;
 use aconn_base::deadline::Deadline;
 use aconn_base::error::{Error, Status};
 use aconn_base::ids::Position;
@@ -76,6 +76,8 @@ struct Case {
 pub struct SinkJudge {
     actor: Rc<Actor>,
     promise: Promise,
+    /// Whether some messages are empty. Those carry no number, so nothing may read them.
+    pub sends_empty: bool,
     pub troubles: Troubles,
     /// That of the latest sink. Its receipts answer after it has closed.
     case: Option<Case>,
@@ -90,7 +92,16 @@ impl SinkJudge {
     /// The actor's name is the sink's credentials with the Archives.
     pub fn new(actor: &Rc<Actor>, promise: Promise) -> Self {
         let troubles = Troubles::default();
-        Self { actor: actor.clone(), promise, troubles, case: None, worked_at: 0, offered_at: 0, caller: 0 }
+        Self {
+            actor: actor.clone(),
+            promise,
+            sends_empty: false,
+            troubles,
+            case: None,
+            worked_at: 0,
+            offered_at: 0,
+            caller: 0,
+        }
     }
 
     fn evidence<'a>(&'a self, scene: &'a Scene) -> Evidence<'a> {
@@ -144,9 +155,10 @@ impl SinkJudge {
         self.caller
     }
 
-    /// The rule "No second look": whether it has counted a message as lost, and will not reconnect to ask whether that is so.
+    /// Whether it has counted a message as lost, and will not reconnect to ask whether that is so.
     pub fn may_not_know(&self) -> bool {
-        !self.promise.reconnects && self.case.as_ref().is_some_and(|case| case.books.has_loss())
+        let has_loss = self.case.as_ref().is_some_and(|case| case.books.has_loss());
+        rules::NO_SECOND_LOOK.applies_if(has_loss && !self.promise.reconnects)
     }
 
     /// Comes once in each step, after its faults.
@@ -161,7 +173,7 @@ impl SinkJudge {
     }
 
     pub fn created(&mut self, sink: &Sink) {
-        let (books, offers, resume_value) = (Books::open(sink), Offers::default(), sink.resume_value());
+        let (books, offers, resume_value) = (Books::open(sink), Offers::new(self.sends_empty), sink.resume_value());
         self.actor.tell(format_args!("is created{}", resume_value.map_or(String::new(), |it| format!(", after {it}"))));
         self.case = Some(Case { books, offers, resume_value, last_value: None, repeats: 0, bytes: 0, failure: None });
     }
@@ -251,7 +263,7 @@ impl SinkJudge {
                 let is_rebuilt = first.is_some_and(|first| first != place.publication);
                 require!(reconnects || is_ingress || !is_rebuilt, "bad-offer", "{name} has reconnected");
                 case.books.enter(number, caller, place, scene.now());
-                case.bytes += length(number) as u64;
+                case.bytes += case.offers.payload(number).len() as u64;
             }
             let counted = (sink.metrics().published_count, sink.metrics().published_bytes);
             require!(

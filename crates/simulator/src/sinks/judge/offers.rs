@@ -23,13 +23,22 @@ pub struct Taken {
 }
 
 /// The host's side of offering, which may hold a claim from one step to the next.
-#[derive(Default)]
 pub struct Offers {
     /// The number of the message that is in the open claim.
     claim: Option<u64>,
+    sends_empty: bool,
 }
 
 impl Offers {
+    pub fn new(sends_empty: bool) -> Self {
+        Self { claim: None, sends_empty }
+    }
+
+    /// An empty message has the shortest frame, so its receipt is the nearest to that of the message before.
+    pub fn payload(&self, number: u64) -> Vec<u8> {
+        if self.sends_empty && number % 16 == 5 { Vec::new() } else { payload(number) }
+    }
+
     pub fn has_claim(&self) -> bool {
         self.claim.is_some()
     }
@@ -47,9 +56,9 @@ impl Offers {
             return sink.commit().map(one);
         }
         self.abort_claim(sink);
-        let first = payload(numbers[0]);
+        let first = self.payload(numbers[0]);
         match dice.pick(0..6) {
-            0 => batch(sink, numbers, |_| 0),
+            0 => batch(sink, numbers, |number| (self.payload(number), 0)),
             1 if first.len() <= LONGEST_CLAIM => {
                 sink.claim(first.len())?.copy_from_slice(&first);
                 if !may_hold || !dice.one_in(8) {
@@ -70,7 +79,7 @@ impl Offers {
 /// As `Offers::send`, for a producer.
 pub fn send_values(dice: &Dice, sink: &mut Sink, numbers: &[u64]) -> Result<Taken, Status> {
     match dice.pick(0..3) {
-        0 => batch(sink, numbers, value_of),
+        0 => batch(sink, numbers, |number| (payload(number), value_of(number))),
         1 => sink.offer_value(&payload(numbers[0]), value_of(numbers[0])).map(one),
         _ => sink.try_offer_with(&payload(numbers[0]), Some(value_of(numbers[0]))).map(one),
     }
@@ -80,8 +89,8 @@ fn one(position: Position) -> Taken {
     Taken { count: 1, position: Some(position) }
 }
 
-fn batch(sink: &mut Sink, numbers: &[u64], value: fn(u64) -> i64) -> Result<Taken, Status> {
-    let messages = Vec::from_iter(numbers.iter().map(|&number| (payload(number), value(number))));
+fn batch(sink: &mut Sink, numbers: &[u64], message: impl Fn(u64) -> (Vec<u8>, i64)) -> Result<Taken, Status> {
+    let messages = Vec::from_iter(numbers.iter().copied().map(message));
     let count = sink.offer_batch(|index| messages.get(index).map(|(payload, value)| (&payload[..], *value)))?;
     require!(count > 0, "bad-offer", "a batch succeeds, and takes nothing");
     Ok(Taken { count, position: None })
