@@ -15,8 +15,9 @@ const SILENCE_THAT_HOLDS_OFFERS: Millis = 2000;
 const SILENCE_THAT_ENDS_A_SESSION: Millis = 5000;
 /// Of the 4.5 s, half a second can have passed since the last answer to a ping.
 const SILENCE_THAT_DOUBTS_A_LEADER: Millis = 4000;
-/// How long a sink can refuse offers after a trouble that has left it nothing to time out. It retries at least each second.
-const TIME_TO_RESUME: Millis = 2000;
+/// How long a sink can refuse offers after a trouble that has left it nothing to time out. It pauses for a second after a
+/// stopped recording, and twice if the stop came during its create.
+const TIME_TO_RESUME: Millis = 3000;
 const FAILOVER: Millis = 1000;
 const ARCHIVE_TIMEOUT: Millis = 15_000;
 /// A request can be this old as a silence begins, and a sink can take as long to act once the silence is long enough.
