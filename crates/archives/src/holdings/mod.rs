@@ -18,7 +18,7 @@ use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
 use aconn_protocol::Recording;
 use publication::{Producer, Removal};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 /// One id of an Archive, whose recording it has or has had.
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub(crate) struct Entry {
 pub(crate) struct Catalogue {
     pub is_answering: bool,
     pub entries: BTreeMap<RecordingId, Entry>,
-    /// The ids that it is known to have for other streams and channels, or for copies of tombstones.
+    /// The ids that it is known to have for other streams, channels and sessions, or for copies of tombstones.
     pub other_ids: BTreeSet<RecordingId>,
     /// It has given out every id below this.
     pub next_id: RecordingId,
@@ -135,6 +135,8 @@ impl Holdings {
         if channel.is_none() || is_copied_trace {
             self.catalogues[archive].other_ids.insert(id);
             self.catalogues[archive].entries.remove(&id);
+        } else if !is_data && trace.is_none() && !self.catalogues[archive].entries.contains_key(&id) {
+            self.catalogues[archive].other_ids.insert(id);
         }
         let publication = channel.filter(|_| is_data).map(|channel| self.add_piece(archive, listed, &channel));
         if let Some(Trace { removed, compacted }) = trace {
@@ -223,6 +225,13 @@ impl Holdings {
         self.publication_of(archive, id)?.pieces_on(archive).find(|piece| piece.recording.id == id)
     }
 
+    /// Whether it is a life of a producer, and no later one is known.
+    pub fn is_last_life(&self, id: PublicationId) -> bool {
+        let publication = self.publication(id);
+        let later = |key| self.lives.range((Excluded((key, publication.order())), Included((key, Order::LAST))));
+        publication.producer().is_some_and(|key| later(key).next().is_none())
+    }
+
     /// All that an Archive has or has had, the earliest first. It sorts them, so it is not for every poll.
     pub fn in_order(&self) -> Vec<&Publication> {
         let mut publications = Vec::from_iter(self.publications.values().filter(|it| it.is_listed()));
@@ -282,6 +291,13 @@ impl Holdings {
             self.publications.insert(name, Publication { id: name, rank, order, producer, ..Publication::default() });
             name
         })
+    }
+
+    /// Only a bookmark knows the session of a publication that no Archive lists.
+    pub(crate) fn assume_session(&mut self, id: PublicationId, session_id: SessionId) {
+        if let Some(publication) = self.publications.get_mut(&id).filter(|it| !it.is_listed()) {
+            publication.session_id = session_id;
+        }
     }
 
     fn take_order(&mut self, rank: Rank) -> Order {

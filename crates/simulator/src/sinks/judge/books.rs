@@ -1,8 +1,8 @@
 //! The account of one sink's messages. It is kept from the truth, and all that the sink says of them is held against it.
 
 use super::arrival::{Heard, Place};
+use super::evidence::{Evidence, Goal};
 use super::rules::{BEHIND_A_HOLE, FORGOTTEN_CALLER, FORGOTTEN_LOSSES, UNREAD_BY_THE_LEADER};
-use super::{Evidence, Goal};
 use crate::framework::{Millis, fail, require};
 use aconn_base::error::Status;
 use aconn_base::ids::Receipt;

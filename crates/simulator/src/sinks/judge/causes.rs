@@ -1,7 +1,7 @@
 //! Which troubles can lead to which status. The times are those of the manual, for the default configuration.
 
+use super::evidence::{Evidence, Goal};
 use super::troubles::Trouble::{self, *};
-use super::{Evidence, Goal};
 use crate::framework::Millis;
 use aconn_base::error::Status;
 
@@ -15,9 +15,8 @@ const SILENCE_THAT_HOLDS_OFFERS: Millis = 2000;
 const SILENCE_THAT_ENDS_A_SESSION: Millis = 5000;
 /// Of the 4.5 s, half a second can have passed since the last answer to a ping.
 const SILENCE_THAT_DOUBTS_A_LEADER: Millis = 4000;
-/// How long a sink can refuse offers after a trouble that has left it nothing to time out. It pauses for a second after a
-/// stopped recording, and twice if the stop came during its create.
-const TIME_TO_RESUME: Millis = 3000;
+/// How long a sink can refuse offers after a trouble that has left it nothing to time out.
+const TIME_TO_RESUME: Millis = 2000;
 const FAILOVER: Millis = 1000;
 const ARCHIVE_TIMEOUT: Millis = 15_000;
 /// A request can be this old as a silence begins, and a sink can take as long to act once the silence is long enough.
@@ -81,7 +80,7 @@ impl Evidence<'_> {
     /// Whether all troubles are over, and none has left a session or a request that the sink must wait out.
     fn must_have_resumed(&self) -> bool {
         let is_silence = |it| matches!(it, ArchivePaused(_) | LateAnswers(_) | DriverPaused | HostPaused);
-        let lingers = |it| !is_silence(it) && !matches!(it, RecordingStopped(_) | Removal(_) | Closing);
+        let lingers = |it| !is_silence(it) && !matches!(it, Removal(_) | Closing);
         !self.troubles.any_since(self.scene.now() - TIME_TO_RESUME, |_| true)
             && !self.troubles.any_since(self.felt_since, lingers)
             && self.troubles.longest_since(self.felt_since, is_silence) < SILENCE_THAT_ENDS_A_SESSION - LEEWAY
