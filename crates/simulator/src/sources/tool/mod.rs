@@ -42,7 +42,8 @@ impl Tool {
             ToolFault::RetentionBySize => Limit::Percent(fault.amount),
             _ => {
                 let again = kind == ToolFault::ReplicateAgain;
-                return Some(replicate::run(&self.actor, site, [other?, archive], again, requests));
+                replicate::run(&self.actor, site, [other?, archive], again, requests);
+                return Some(());
             }
         };
         let is_given = |it: &&Consumer| others.split(',').any(|name| name == it.options.name);
