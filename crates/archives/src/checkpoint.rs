@@ -1,9 +1,9 @@
 //! How far behind a checkpoint is, and a token in the place of one that is refused.
 
-use crate::holdings::{Holdings, Next};
-use crate::identity::{PublicationId, Rank};
+use crate::holdings::Holdings;
+use crate::identity::PublicationId;
 use crate::ranges;
-use crate::reading::{InDoubt, Loss, Options, Origin, Reading, Refusal, Start};
+use crate::reading::{self, InDoubt, Loss, Options, Origin, Reading, Refusal, Start};
 use crate::token::{Bookmark, Token};
 use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId};
 use std::collections::BTreeMap;
@@ -44,18 +44,6 @@ pub struct Lag {
     pub losses: Vec<Loss>,
 }
 
-/// Where `id` can be read from, at or after `position`, and whether something before that was removed.
-fn skip_holes(reading: &Reading, holdings: &Holdings, id: PublicationId, mut position: Position) -> (Position, bool) {
-    let mut is_missing = false;
-    loop {
-        match reading.next(holdings, id, position) {
-            Next::Missing(hole, cause) => (position, is_missing) = (hole.end, is_missing || cause.is_removal()),
-            Next::Gone => return (position, true),
-            Next::Held { .. } | Next::Silent | Next::End => return (position, is_missing),
-        }
-    }
-}
-
 /// `origin` is a token, or a recording and position.
 pub fn measure(holdings: &mut Holdings, origin: Origin) -> Result<Lag, Refusal> {
     let Start { mut reading, bookmarks, .. } = Reading::start(holdings, origin, ANY_SOURCE)?;
@@ -64,7 +52,7 @@ pub fn measure(holdings: &mut Holdings, origin: Origin) -> Result<Lag, Refusal> 
         let position = bookmark.map(|it| it.position).or(reading.position(holdings, id)).unwrap_or_default();
         let held = publication.held();
         let resumes = held.iter().map(|range| range.end).filter(|&end| end > position).chain([position]);
-        let is_missing = resumes.into_iter().any(|from| skip_holes(&reading, holdings, id, from).1);
+        let is_missing = resumes.into_iter().any(|from| reading.skip_holes(holdings, id, from).1);
         let behind_bytes =
             ranges::bytes(&Vec::from_iter(held.iter().map(|it| it.start.max(position)..it.end.max(position))));
         let state = match bookmark {
@@ -107,42 +95,5 @@ pub enum Choice {
 /// passes over anything, such as data that was removed unread.
 pub fn rebase(holdings: &mut Holdings, origin: Origin, choice: Choice) -> Token {
     let in_doubt = if choice == Choice::Repeat { InDoubt::Repeat } else { InDoubt::Skip };
-    let old = Reading::start_with(holdings, origin, Options { skips_missing: true, ..ANY_SOURCE }, in_doubt);
-    let holdings = &*holdings;
-    let begins_at = old.as_ref().map_or(Rank::default(), |old| old.reading.begins_at());
-    let mut new = Start::afresh(holdings, begins_at, Vec::new());
-    let Ok(Start { mut reading, bookmarks, .. }) = old else {
-        for publication in holdings.in_order() {
-            let position = if choice == Choice::Gap { publication.end() } else { publication.held_from() };
-            if position > publication.recorded_from() {
-                new.take_as_read(holdings, publication.id(), position);
-            }
-        }
-        if choice == Choice::Gap {
-            new.lose(Loss::PassedOver);
-        }
-        return new.reading.token(holdings, Vec::new());
-    };
-    let mut has_gap = !reading.take_losses().is_empty();
-    let bookmarks = BTreeMap::from_iter(bookmarks.into_iter().map(|bookmark| (bookmark.publication, bookmark)));
-    has_gap |= bookmarks.values().any(|it| reading.next(holdings, it.publication, it.position) == Next::Gone);
-    for publication in holdings.in_order() {
-        let (id, bookmark) = (publication.id(), bookmarks.get(&publication.id()));
-        let Some(from) = bookmark.map(|it| it.position).or(reading.position(holdings, id)) else {
-            new.pass(holdings, id);
-            continue;
-        };
-        let (position, is_missing) = skip_holes(&reading, holdings, id, from);
-        has_gap |= is_missing;
-        let position = if is_missing { position } else { from };
-        match bookmark {
-            Some(&bookmark) if !is_missing => new.resume(holdings, Bookmark { rank: publication.rank, ..bookmark }),
-            _ if position > publication.recorded_from() => new.take_as_read(holdings, id, position),
-            _ => {}
-        }
-    }
-    if has_gap {
-        new.lose(Loss::PassedOver);
-    }
-    new.reading.token(holdings, new.bookmarks)
+    reading::rebase(holdings, origin, in_doubt)
 }

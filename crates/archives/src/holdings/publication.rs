@@ -23,7 +23,8 @@ impl Order {
 /// Why no Archive has some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Absence {
-    #[error("it was purged")]
+    /// A purge did that, or a restore from an older backup. A standby may also never have had it.
+    #[error("no Archive has it any more")]
     Purged,
     #[error("its first segments were purged or detached")]
     SegmentsRemoved,

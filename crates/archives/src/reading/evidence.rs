@@ -4,7 +4,7 @@
 //! of them was read, and a cursor vouches for those that lie below it on an Archive that the token knows.
 
 use super::digests::{Candidate, Reach, find_members, find_positions, find_run, sum};
-use crate::holdings::{Catalogue, Holdings, Publication};
+use crate::holdings::{Catalogue, Holdings, Piece, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bucket, Cursor, History, Tally};
 use aconn_base::ids::{Position, RecordingId};
@@ -43,6 +43,7 @@ pub(super) struct Evidence {
     /// The publications that the token names, with the ranks that it has for them.
     named: Vec<(PublicationId, Rank)>,
     pub begins_at: Rank,
+    pub passes_copies: bool,
     /// Its bookmarks are at the recording ids that it has for them.
     pub has_same_ids: bool,
     /// The Archives that hold the recordings which it was taken on or copies of them, and not independent ones.
@@ -65,6 +66,7 @@ impl Evidence {
             unmatched: history.cursors.clone(),
             named,
             begins_at: history.begins_at,
+            passes_copies: history.passes_copies,
             has_same_ids: true,
             standbys: Vec::new(),
             archives: vec![Acquaintance::Unmet; archive_count],
@@ -161,6 +163,38 @@ impl Evidence {
         self.too_early.extend(early);
     }
 
+    /// Those of `ids` that began before the source's start, and were copied in behind a later publication. A sink that had
+    /// recorded one there would have ranked it higher. With no mark, a clock that was set back looks the same, so it is read.
+    pub fn early_copies(
+        &self,
+        holdings: &Holdings,
+        ids: impl Iterator<Item = PublicationId>,
+    ) -> BTreeSet<PublicationId> {
+        let is_early = |it: &&Publication| {
+            self.passes_copies && it.rank < self.begins_at && it.mark.as_ref().is_some_and(|mark| mark.seen.is_some())
+        };
+        let early = Vec::from_iter(ids.map(|id| holdings.publication(id)).filter(is_early));
+        if early.is_empty() {
+            return BTreeSet::new();
+        }
+        let firsts = holdings.catalogues.iter().map(|it| it.entries.iter().find(|(_, it)| it.rank >= self.begins_at));
+        let firsts = Vec::from_iter(firsts);
+        let is_copy = |piece: &Piece| {
+            firsts[piece.archive].is_some_and(|(&id, entry)| {
+                // Two sinks that are created at once do not see each other, and can be recorded in either order.
+                let seen = holdings.publication(entry.publication).mark.as_ref().and_then(|mark| mark.seen);
+                let start = holdings.piece(piece.archive, id).map_or(entry.rank.time(), |it| it.recording.start_time);
+                id < piece.recording.id && (seen >= Some(piece.rank) || piece.recording.start_time < start)
+            })
+        };
+        early.into_iter().filter(|it| it.pieces().iter().any(is_copy)).map(Publication::id).collect()
+    }
+
+    /// The token's buckets, less those of their members that the Archives have.
+    pub fn unfound(&self) -> &[Bucket] {
+        &self.buckets
+    }
+
     /// Takes out the proofs for publications that have been judged already.
     pub fn take_proofs_of(&mut self, is_judged: impl Fn(PublicationId) -> bool) -> Vec<(PublicationId, Position)> {
         let judged = Vec::from_iter(self.proofs.iter().map(|(&id, &end)| (id, end)).filter(|&(id, _)| is_judged(id)));
@@ -198,8 +232,10 @@ impl Evidence {
                 verdicts.push((candidate.publication.id(), verdict));
             }
         }
+        let copies = self.early_copies(holdings, ids.iter().copied());
         for (id, verdict) in &mut verdicts {
-            if matches!(verdict, Verdict::Unread | Verdict::Undecidable) && self.too_early.contains(id) {
+            let is_early = self.too_early.contains(id) || copies.contains(id);
+            if matches!(verdict, Verdict::Unread | Verdict::Undecidable) && is_early {
                 *verdict = Verdict::Passed;
             }
         }

@@ -125,6 +125,11 @@ impl Memory {
         self.history.horizon
     }
 
+    pub fn history_mut(&mut self) -> &mut History {
+        self.is_changed = true;
+        &mut self.history
+    }
+
     pub fn cursor(&self, archive: usize) -> RecordingId {
         self.cursors[archive]
     }

@@ -5,15 +5,18 @@ mod digests;
 mod evidence;
 mod memory;
 mod producers;
+mod rebase;
 mod release;
 mod start;
+mod valueless;
 mod version1;
 
 pub use producers::Join;
+pub(crate) use rebase::rebase;
 pub use start::{Options, Origin, Start};
 
 use crate::holdings::{Absence, Holdings, Next, Order, Piece, Publication};
-use crate::identity::{PublicationId, Rank};
+use crate::identity::PublicationId;
 use crate::token::{Bookmark, Owed, Summary};
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use compaction::Compaction;
@@ -32,6 +35,12 @@ pub enum Refusal {
         "it does not show whether {0} has been read. `aconn checkpoint --rebase` chooses between repeats and a GAP"
     )]
     Undecidable(String),
+    #[error(
+        "it does not hold its producer's last value, and the Archive lacks the message that would show it, so {0} may \
+         repeat values. Resume once on an Archive that has that message, or choose between repeats and a GAP with \
+         `aconn checkpoint --rebase`"
+    )]
+    NoValue(String),
     #[error("the Archive has no recording {0}")]
     NoRecording(RecordingId),
 }
@@ -82,6 +91,8 @@ pub struct Reading {
     undecided: BTreeSet<PublicationId>,
     /// Those that a token had begun and not finished.
     unfinished: BTreeSet<PublicationId>,
+    /// The bookmarks that came from a checkpoint which holds no producer's value, and have not learnt one.
+    valueless: Vec<Bookmark>,
     losses: Vec<Loss>,
     in_doubt: InDoubt,
 }
@@ -102,7 +113,11 @@ impl Reading {
             self.undecided.extend(new);
             decided = self.decide(holdings)?;
         }
+        let has_changed = has_news || !changed.is_empty();
         changed.into_iter().chain(decided).for_each(|id| self.review(holdings, id));
+        if has_changed {
+            self.check_valueless(holdings)?;
+        }
         if let Some(rank) = self.compaction.find_loss(holdings, &self.evidence, &self.memory, has_news) {
             self.memory.raise_horizon(rank);
             self.lose(Loss::Removed);
@@ -263,6 +278,23 @@ impl Reading {
         }
     }
 
+    /// Where `id` can be read from, at or after `position`, and whether something before that was removed.
+    pub(crate) fn skip_holes(
+        &self,
+        holdings: &Holdings,
+        id: PublicationId,
+        mut position: Position,
+    ) -> (Position, bool) {
+        let mut is_missing = false;
+        loop {
+            match self.next(holdings, id, position) {
+                Next::Missing(hole, cause) => (position, is_missing) = (hole.end, is_missing || cause.is_removal()),
+                Next::Gone => return (position, true),
+                Next::Held { .. } | Next::Silent | Next::End => return (position, is_missing),
+            }
+        }
+    }
+
     /// The losses that have been found since this was last called. The token holds them until `losses_reported`.
     pub fn take_losses(&mut self) -> Vec<Loss> {
         std::mem::take(&mut self.losses)
@@ -282,10 +314,6 @@ impl Reading {
     /// judged by names when it returns, so a trace should keep them.
     pub(crate) fn awaits_an_archive(&self) -> bool {
         self.evidence.has_stale_cursor()
-    }
-
-    pub(crate) fn begins_at(&self) -> Rank {
-        self.evidence.begins_at
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::compaction::Compaction;
 use super::evidence::Evidence;
-use super::memory::{Known, Memory};
+use super::memory::{Known, Memory, Place};
 use super::{InDoubt, Loss, Reading, Refusal};
 use crate::holdings::{Catalogue, Holdings, Order, Piece, Publication};
 use crate::identity::{PublicationId, Rank};
@@ -20,6 +20,8 @@ const CLOSING_MILLIS: i64 = 1_500;
 const COPIED_BYTES_PER_MILLI: i64 = 1024;
 /// Two Archives can begin a few recordings in the same millisecond by chance, but not this many with no exception.
 const FEWEST_COPIES: usize = 8;
+/// How many unread publications from before its start a token has room to name.
+pub(super) const MOST_EARLY: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Origin<'a> {
@@ -64,6 +66,17 @@ impl Reading {
         options: Options,
         in_doubt: InDoubt,
     ) -> Result<Start, Refusal> {
+        let (start, outcome) = Self::try_start(holdings, origin, options, in_doubt)?;
+        outcome.map(|()| start)
+    }
+
+    /// A token that is refused for what the Archives hold still gives a start, which has all that it names.
+    pub(super) fn try_start(
+        holdings: &mut Holdings,
+        origin: Origin,
+        options: Options,
+        in_doubt: InDoubt,
+    ) -> Result<(Start, Result<(), Refusal>), Refusal> {
         holdings.settle();
         let listed = Vec::from_iter(holdings.in_order().iter().map(|publication| publication.id()));
         holdings.changed.extend(listed);
@@ -80,12 +93,15 @@ impl Reading {
             }
         };
         start.reading.in_doubt = in_doubt;
-        let outcome = start.reading.update(holdings);
+        let mut outcome = start.reading.update(holdings);
         if matches!(origin, Origin::Token(token) if !start.is_related(holdings, token)) {
-            return Err(Refusal::Unrelated);
+            outcome = Err(Refusal::Unrelated);
+        }
+        if matches!(origin, Origin::Latest | Origin::Recording(..)) {
+            start.pass_copies(holdings);
         }
         start.bookmarks.sort_by_key(|bookmark| holdings.publication(bookmark.publication).order());
-        outcome.map(|()| start)
+        Ok((start, outcome))
     }
 
     /// The token of a source that has no lanes but those of `bookmarks`.
@@ -105,6 +121,7 @@ impl Start {
             unread: Default::default(),
             undecided: BTreeSet::new(),
             unfinished: BTreeSet::new(),
+            valueless: Vec::new(),
             losses: Vec::new(),
             in_doubt: InDoubt::Refuse,
         };
@@ -120,6 +137,17 @@ impl Start {
         start.reading.evidence.take_as_met(holdings);
         start.reading.compaction.pass(holdings);
         start
+    }
+
+    /// From now on, what is copied in from before the start is not due. Such copies as are due already get names.
+    pub(super) fn pass_copies(&mut self, holdings: &Holdings) {
+        let Reading { evidence, memory, .. } = &mut self.reading;
+        evidence.passes_copies = true;
+        let is_unnamed = |id: &PublicationId| memory.get(*id).is_none_or(|it| it.place == Place::Nowhere);
+        let due = evidence.early_copies(holdings, holdings.in_order().iter().map(|it| it.id()).filter(is_unnamed));
+        evidence.passes_copies = due.len() <= MOST_EARLY;
+        memory.history_mut().passes_copies = evidence.passes_copies;
+        due.into_iter().take(MOST_EARLY).for_each(|id| memory.begin_at(holdings, id, Position::ZERO));
     }
 
     /// `id` has been read up to `position`, and needs no lane for that.
@@ -247,6 +275,7 @@ impl Start {
             start.reading.memory.insert(own.id(), Known::unread(own.rank, position));
             let bookmark = start.reading.begin(holdings, own.id());
             start.bookmarks.push(Bookmark { recording_id: id, position, ..bookmark });
+            start.reading.memory.history_mut().valueless_through = own.producer().map(|_| own.rank);
         }
         Ok(start)
     }
@@ -276,6 +305,7 @@ impl Start {
         start.reading.evidence.standbys = standbys;
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
         bookmarks.into_iter().for_each(|bookmark| start.resume(holdings, bookmark));
+        start.note_valueless(history.valueless_through);
         let owed = [(history.owed.removal, Loss::Removed), (history.owed.gap, Loss::PassedOver)];
         owed.into_iter().filter(|(is_owed, _)| *is_owed).for_each(|(_, loss)| start.lose(loss));
         start

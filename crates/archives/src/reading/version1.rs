@@ -96,6 +96,7 @@ impl Start {
             let rank = holdings.publication(bookmark.publication).rank;
             start.resume(holdings, Bookmark { rank, ..bookmark });
         }
+        start.note_valueless(start.bookmarks.iter().map(|it| it.rank).max());
         for publication in holdings.in_order() {
             let (id, pieces) = (publication.id(), publication.pieces());
             let best = pieces.iter().map(|piece| likenesses[piece.archive]).min();

@@ -111,6 +111,10 @@ pub(crate) struct History {
     pub cursors: Vec<Cursor>,
     /// The source began here, so what an Archive that it has not seen holds from before is not due.
     pub begins_at: Rank,
+    /// The source chose to begin there, so what is copied in from before is not due either.
+    pub passes_copies: bool,
+    /// The bookmarks up to this rank came from a checkpoint that holds no producer's value.
+    pub valueless_through: Option<Rank>,
     /// The highest rank of all that have been begun, passed over or reported missing.
     pub horizon: Rank,
     pub owed: Owed,
@@ -167,8 +171,10 @@ impl History {
     pub fn summary(&self) -> Summary {
         let (mut bytes, mut previous) = (Vec::new(), Rank::default());
         let out = &mut Writer(&mut bytes);
-        out.flags([self.owed.gap, self.owed.removal, !self.sequence_starts.is_empty()]);
-        if !self.sequence_starts.is_empty() {
+        let (has_starts, has_valueless) = (!self.sequence_starts.is_empty(), self.valueless_through.is_some());
+        out.flags([self.owed.gap, self.owed.removal, has_starts, self.passes_copies, has_valueless]);
+        self.valueless_through.iter().for_each(|rank| rank.write(out, &mut previous));
+        if has_starts {
             out.unsigned(self.sequence_starts.len() as u64);
             for (key, rank) in &self.sequence_starts {
                 out.fixed::<4>(key.0.into());
@@ -206,7 +212,8 @@ impl History {
 
     pub(super) fn read(fields: &mut Reader) -> Option<Self> {
         let previous = &mut Rank::default();
-        let [gap, removal, has_starts] = fields.flags()?;
+        let [gap, removal, has_starts, passes_copies, has_valueless] = fields.flags()?;
+        let valueless_through = fields.when(has_valueless, |fields| Rank::read(fields, previous))?;
         let start =
             |fields: &mut Reader| Some((ProducerKey(fields.fixed::<4>()? as u32), Rank::read(fields, previous)?));
         let sequence_starts =
@@ -239,6 +246,8 @@ impl History {
             buckets,
             cursors,
             begins_at,
+            passes_copies,
+            valueless_through,
             horizon,
             owed: Owed { gap, removal },
             sequence_starts,

@@ -14,7 +14,7 @@ fn sealed(version: u32, mut body: Vec<u8>) -> String {
 }
 
 /// As 8bb66af writes it on `archive`, having read `whole` recordings and `part` messages of the next.
-fn version1(world: &World, archive: usize, whole: usize, part: i64) -> Token {
+pub fn version1(world: &World, archive: usize, whole: usize, part: i64) -> Token {
     let recordings = Vec::from_iter(world.archives[archive].recordings.values());
     let (forgotten, named) = recordings[..=whole].split_at(whole.saturating_sub(16));
     let watermark = forgotten.last().map(|it| [it.recording.start_time.0, it.recording.id.0, it.recording.id.0 + 1]);

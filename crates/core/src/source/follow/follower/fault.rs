@@ -104,7 +104,7 @@ impl fmt::Display for FollowFault<'_> {
                 write!(
                     out,
                     "the Archive no longer has {name} (session {session_id}), which the checkpoint has read only to \
-                     position {position}: it was purged. {SKIP}"
+                     position {position}: a purge or a restore removed it, or this is a standby that never had it. {SKIP}"
                 )
             }
             Self::Diverged(name, position) => write!(

@@ -74,7 +74,7 @@ pub(super) enum Cause {
     Absent(Absence),
     #[error(transparent)]
     Damaged(Defect),
-    #[error("it was purged, and may have gone on further")]
+    #[error("no Archive has it any more, and it may have gone on further")]
     Gone,
 }
 
