@@ -23,8 +23,7 @@ impl Order {
 /// Why no Archive has some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Absence {
-    /// A purge did that, or a restore from an older backup. A standby may also never have had it.
-    #[error("no Archive has it any more")]
+    #[error("it was purged, lost in a restore, or never copied to this Archive")]
     Purged,
     #[error("its first segments were purged or detached")]
     SegmentsRemoved,

@@ -48,7 +48,7 @@ pub enum Refusal {
 /// Messages that are lost, or may be, and that no lane will come to. Each is a GAP.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Loss {
-    #[error("recordings that had not been read were purged")]
+    #[error("recordings that had not been read were purged or lost")]
     Removed,
     #[error("session {session_id} published beside the latest publisher. To read both, set publishers to MANY")]
     Beside { session_id: SessionId, positions: Range<Position> },
