@@ -58,6 +58,12 @@ impl Lanes {
         self.lanes.iter().all(Lane::is_finished)
     }
 
+    /// A create waits for this, so that the first token has the values that an older checkpoint lacks.
+    pub fn are_learning_values(&self, cx: &Context) -> bool {
+        let next = self.lanes.iter().position(|lane| !lane.is_at_its_end(cx)).unwrap_or(self.lanes.len());
+        !cx.catalogue.holdings.has_silent() && self.lanes.iter().take(next + 1).any(|lane| lane.is_to_learn_value(cx))
+    }
+
     pub fn is_full(&self) -> bool {
         self.lanes.len() >= MAX_BOOKMARKS
     }

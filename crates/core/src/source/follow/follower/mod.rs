@@ -276,6 +276,7 @@ impl Follower {
         }
         let state_before = cx.out.state;
         lanes.advance(&mut cx)?;
+        let is_learning = cx.is_creating && lanes.are_learning_values(&cx);
         let is_lag_due = cx.out.state != state_before || (has_news && lag_at.is_none_or(|time| now >= time));
         let lag = is_lag_due.then(|| lanes.lag(&cx));
         let is_quiet = cx.out.state == SourceState::CaughtUp
@@ -289,15 +290,15 @@ impl Follower {
         }
         self.last_activity = self.last_activity.filter(|_| is_quiet).or(Some(now));
         self.is_idle = self.last_activity.is_some_and(|time| now >= time + IDLE_AFTER);
-        self.change_phase();
+        self.change_phase(is_learning);
         Ok(!self.is_creating())
     }
 
-    fn change_phase(&mut self) {
+    fn change_phase(&mut self, is_learning: bool) {
         match (&mut self.phase, self.links.has_answering()) {
             (Phase::Trying(slots), _) => {
                 slots.retain(|&slot| self.lanes.iter().any(|lane| lane.slot == slot && lane.is_trying()));
-                if slots.is_empty() {
+                if slots.is_empty() && !is_learning {
                     self.phase = Phase::Connected;
                 }
             }

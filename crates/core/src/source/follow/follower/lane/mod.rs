@@ -253,6 +253,19 @@ impl Lane {
         matches!(self.state, State::Seeking { retry_at: None, .. } | State::Starting(_) | State::Failed(..))
     }
 
+    /// Whether its checkpoint has no value for its producer, and a replay of the last frame is about to give one.
+    pub fn is_to_learn_value(&self, cx: &Context) -> bool {
+        let is_ready = matches!(self.state, State::Waiting | State::Joining | State::Idle { resume_at: None });
+        let lacks_value = self.value.is_none() && cx.catalogue.view(self.id).publication.producer().is_some();
+        (is_ready || self.is_trying()) && lacks_value && self.must_check_last_frame(cx)
+    }
+
+    /// Whether it can finish without the host reading anything.
+    pub fn is_at_its_end(&self, cx: &Context) -> bool {
+        let publication = cx.catalogue.view(self.id).publication;
+        self.is_finished() || (!publication.is_active() && self.reached() == publication.end())
+    }
+
     /// Where `until` was found.
     pub fn range_end(&self) -> Option<Position> {
         self.bounds.end()
