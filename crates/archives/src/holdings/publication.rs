@@ -23,7 +23,7 @@ impl Order {
 /// Why no Archive has some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Absence {
-    #[error("it was purged")]
+    #[error("it was purged, lost in a restore, or never copied to this Archive")]
     Purged,
     #[error("its first segments were purged or detached")]
     SegmentsRemoved,
