@@ -29,6 +29,10 @@ impl Publication {
         };
         let overlaps =
             |(ours, theirs): (&Recording, &Recording)| ours.is_active() || ours.stop_time > Some(theirs.start_time);
+        // Times cannot refute a mark if the clock was set back while either was recorded.
+        let was_set_back = |it: &Recording| it.stop_time.is_some_and(|stop| stop < it.start_time);
+        let may_overlap =
+            |pair: (&Recording, &Recording)| overlaps(pair) || was_set_back(pair.0) || was_set_back(pair.1);
         // A copy of what was recorded elsewhere has an id that is out of step with its start time.
         let began_together = |(ours, theirs): (&Recording, &Recording)| {
             let lead = theirs.start_time.0.saturating_sub(ours.start_time.0);
@@ -36,9 +40,9 @@ impl Publication {
         };
         let overlap = later.mark.as_ref()?.overlap(self.id, self.rank);
         let is_shown = match overlap {
-            Overlap::From(_) => pairs().next().is_none() || pairs().any(overlaps),
-            Overlap::Crowded => pairs().any(overlaps),
-            Overlap::Unseen => pairs().any(|pair| overlaps(pair) && began_together(pair)),
+            Overlap::From(_) => pairs().next().is_none() || pairs().any(may_overlap),
+            Overlap::Crowded => pairs().any(may_overlap),
+            Overlap::Unseen => pairs().any(|pair| may_overlap(pair) && began_together(pair)),
             Overlap::None => false,
         };
         is_shown.then_some(overlap)

@@ -4,7 +4,8 @@ use super::evidence::{Evidence, MessageId};
 use super::rules::Rule;
 use super::run::Checkpoint;
 use crate::framework::{FaultKind, Inflicted, Millis, fail, require};
-use crate::site::truth::{Frame, Removal, Stay};
+use crate::site::archive::Stored;
+use crate::site::truth::{Frame, Removal, Stay, Stretch};
 use crate::site::{MAIN, SiteFault};
 use crate::sources::faults::HostFault;
 use aconn_base::event::*;
@@ -208,7 +209,14 @@ impl Account {
 
     /// Whether the host stopped reading within that stay's recording, and nothing is left to go on from.
     fn has_checkpoint_within(&self, evidence: &Evidence, stay: &Stay) -> bool {
-        let publication = evidence.stretch(stay).publication;
+        let &Stretch { publication, archive, recording_id, .. } = evidence.stretch(stay);
+        // A recording that a wipe has taken and a backup has brought back is as if it had been truncated.
+        let restored = evidence.site.archives[archive].catalogue.recordings.get(&recording_id);
+        let is_own = |stored: &Stored| stored.publication == publication;
+        let was_wiped = evidence.went_with_its_disk(evidence.stretch(stay));
+        if restored.is_some_and(|stored| is_own(stored) && (was_wiped || !stored.is_tombstone())) {
+            return false;
+        }
         let progress = self.progress(publication);
         let last = if evidence.options.has_token { progress.last_delivered } else { self.last_delivered };
         let is_within =
