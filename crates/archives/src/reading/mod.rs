@@ -9,6 +9,7 @@ mod rebase;
 mod release;
 mod start;
 mod valueless;
+mod values;
 mod version1;
 
 pub use producers::Join;
@@ -22,9 +23,9 @@ use aconn_base::ids::{Position, RecordingId, SessionId};
 use compaction::Compaction;
 use evidence::{Evidence, Verdict};
 use memory::{Known, Memory, Place};
-use producers::Values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use values::Values;
 
 /// Why a checkpoint cannot be resumed from exactly.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

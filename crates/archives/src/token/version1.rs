@@ -1,6 +1,6 @@
 //! Tokens of version 1, which are read for ever. They name recordings, and have a start time for all older ones.
 
-use super::{Bookmark, Fingerprint};
+use super::bookmark::{Bookmark, Fingerprint};
 use crate::bytes::{LIMIT, Reader};
 use crate::identity::{PublicationId, Rank};
 use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, TermId};

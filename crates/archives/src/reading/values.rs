@@ -1,0 +1,78 @@
+//! The last value that a source has delivered of each producer's sequence.
+
+use crate::holdings::{Holdings, Order};
+use crate::identity::PublicationId;
+use crate::mark::ProducerKey;
+use aconn_base::ids::Position;
+use std::collections::BTreeMap;
+use std::ops::Bound::{self, Excluded, Included};
+
+/// How many later lives are looked at for one that sends again what an earlier one has lost.
+const LIVES_SEARCHED: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Last {
+    pub value: Option<i64>,
+    /// No later value was recorded by the last life that has been read.
+    pub is_exact: bool,
+}
+
+pub(super) type Key = (ProducerKey, Order);
+
+/// For each sequence, under the last of its lives that has been read.
+#[derive(Debug, Default)]
+pub(super) struct Values(pub BTreeMap<Key, Last>);
+
+/// The keys of the lives that are in one sequence with `id`.
+pub(super) fn sequence_of(holdings: &Holdings, id: PublicationId) -> Option<(Bound<Key>, Bound<Key>)> {
+    let publication = holdings.publication(id);
+    let producer = publication.producer?;
+    let (first, own, last) =
+        ((producer.key, Order::default()), (producer.key, publication.order()), (producer.key, Order::LAST));
+    let start = match producer.after.is_none() && publication.is_listed() {
+        true => own,
+        false => holdings.sequence_starts.range(first..=own).next_back().copied().unwrap_or(first),
+    };
+    let next = holdings.sequence_starts.range((Excluded(own), Included(last))).next();
+    Some((Included(start), next.map_or(Included(last), |&next| Excluded(next))))
+}
+
+impl Values {
+    pub fn last(&self, holdings: &Holdings, id: PublicationId) -> Option<Last> {
+        let lives = self.0.range(sequence_of(holdings, id)?).map(|(_, &last)| last);
+        lives.reduce(|earlier, later| Last { value: earlier.value.max(later.value), ..later })
+    }
+
+    pub fn has_earlier(&self, key: ProducerKey, order: Order) -> bool {
+        self.0.range((key, Order::default())..(key, order)).any(|(_, last)| last.value.is_some())
+    }
+
+    pub fn note(&mut self, holdings: &Holdings, id: PublicationId, position: Position, value: Option<i64>) {
+        let publication = holdings.publication(id);
+        let (Some(key), Some(sequence)) = (publication.producer(), sequence_of(holdings, id)) else { return };
+        let is_empty = value.is_none() && (position == Position::ZERO || position <= publication.published_from());
+        if is_empty {
+            return;
+        }
+        // A source that ran ahead of the recording does not know which of its last values was the last recorded.
+        let is_exact = value.is_some() && (position <= publication.end() || !publication.is_listed());
+        let own = self.0.entry((key, publication.order())).or_insert(Last { value, is_exact });
+        *own = Last { value: own.value.max(value), is_exact };
+        let (keys, last) = (Vec::from_iter(self.0.range(sequence).map(|(&key, _)| key)), self.last(holdings, id));
+        keys.iter().for_each(|key| _ = self.0.remove(key));
+        self.0.extend(keys.last().copied().zip(last));
+    }
+
+    /// Whether a later life has all its bytes, and began at or before the last value that has been delivered.
+    pub fn is_sent_again(&self, holdings: &Holdings, id: PublicationId) -> bool {
+        let publication = holdings.publication(id);
+        let (Some(key), Some((_, end))) = (publication.producer(), sequence_of(holdings, id)) else { return false };
+        let delivered = self.last(holdings, id).and_then(|last| last.value);
+        let later = holdings.lives.range((Excluded((key, publication.order())), end)).take(LIVES_SEARCHED);
+        later.map(|(_, &id)| holdings.publication(id)).any(|life| {
+            let after = life.producer.and_then(|producer| producer.after);
+            let is_whole = life.held().first().is_some_and(|held| held.start == life.published_from());
+            is_whole && after.is_some() && after <= delivered
+        })
+    }
+}
