@@ -53,6 +53,9 @@ pub fn generate(dice: &Dice, script: &mut Script) {
     generator.set_up_site();
     (0..MAX_CONSUMERS).for_each(|index| generator.set_up_consumer(index));
     generator.add_faults();
+    if theme == Outages {
+        generator.add_live_timeouts();
+    }
 }
 
 impl Generator<'_> {
@@ -201,6 +204,17 @@ impl Generator<'_> {
                 }
             }
         }
+    }
+
+    /// Pauses each LIVE consumer until its driver has timed it out, so that its sessions return further on.
+    fn add_live_timeouts(&mut self) {
+        for consumer in (0..MAX_CONSUMERS).map(|index| format!("consumer-{index}")) {
+            if self.setup().text(&format!("{consumer}.mode")) == Some("LIVE") {
+                self.time = self.dice.pick(1000..9000);
+                self.add(HostFault::Pause, consumer, self.dice.pick(11_000..14_000), 0);
+            }
+        }
+        self.script.faults.sort_by_key(|fault| fault.at);
     }
 
     fn add(&mut self, kind: impl FaultKind, victim: impl Into<String>, lasts: Millis, amount: i64) {
