@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 /// Its subscriber has stopped at `read`.
 fn ledger(read: i64, confirmer: Confirmer) -> Arc<Ledger> {
-    Arc::new(Ledger::new(Arc::new(PublicationLog { start: Position::ZERO, read: Position(read) }), confirmer, None))
+    let log = PublicationLog { log: Default::default(), start: Position::ZERO, read: Position(read) };
+    Arc::new(Ledger::new(Arc::new(log), confirmer, None))
 }
 
 fn write_off(account: &Account) -> i64 {

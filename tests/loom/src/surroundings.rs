@@ -84,8 +84,14 @@ pub mod shm {
 
     pub type Prefix = [u8; 32];
 
-    /// One whose subscriber has stopped at `read`.
+    #[derive(Default)]
+    pub struct LogBuffer {
+        pub term_length: usize,
+    }
+
+    /// A publication whose subscriber has stopped at `read`.
     pub struct PublicationLog {
+        pub log: LogBuffer,
         pub start: Position,
         pub read: Position,
     }
