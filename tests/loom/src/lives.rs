@@ -12,16 +12,16 @@ fn beside<T: 'static>(control: &Arc<Control>, work: impl FnOnce(&Control) -> T +
     thread::spawn(move || work(&control))
 }
 
-fn in_phase(phase: Phase) -> Arc<Control> {
+fn open() -> Arc<Control> {
     let control = Arc::<Control>::default();
-    control.enter(phase);
+    control.enter(Phase::Open);
     control
 }
 
 #[test]
 fn create_learns_of_a_refusal_and_its_close_does_not_wait() {
     loom::model(|| {
-        let control = in_phase(Phase::Creating);
+        let control = Arc::<Control>::default();
         beside(&control, |control| control.enter(Phase::Refused(Status::DriverLost.because("gone"))));
         assert!(matches!(control.await_settled(), Phase::Refused(error) if error.message == "gone"));
         control.request_close(Instant::now());
@@ -32,7 +32,7 @@ fn create_learns_of_a_refusal_and_its_close_does_not_wait() {
 #[test]
 fn a_close_straight_after_create_is_seen_at_the_poll_that_it_asks_for() {
     loom::model(|| {
-        let control = in_phase(Phase::Creating);
+        let control = Arc::<Control>::default();
         beside(&control, |control| {
             control.enter(Phase::Open);
             while !control.take_poll_request() {
@@ -50,7 +50,7 @@ fn a_close_straight_after_create_is_seen_at_the_poll_that_it_asks_for() {
 #[test]
 fn a_close_ends_when_the_conductor_lets_go_of_the_handle_unasked() {
     loom::model(|| {
-        let control = in_phase(Phase::Open);
+        let control = open();
         beside(&control, |control| control.enter(Phase::Closed));
         control.request_close(Instant::now());
         assert!(matches!(control.await_settled(), Phase::Closed));
@@ -60,7 +60,7 @@ fn a_close_ends_when_the_conductor_lets_go_of_the_handle_unasked() {
 #[test]
 fn what_the_host_did_before_asking_for_a_poll_is_seen_by_one() {
     loom::model(|| {
-        let (control, steps) = (in_phase(Phase::Open), Arc::new(AtomicUsize::new(0)));
+        let (control, steps) = (open(), Arc::new(AtomicUsize::new(0)));
         let hosts = steps.clone();
         let host = beside(&control, move |control| {
             for step in 1..=2 {
