@@ -75,6 +75,25 @@ unsafe impl Send for Event {}
 unsafe impl Sync for Event {}
 
 impl Event {
+    /// The name of the event's kind, as in its constant but without `ACONN_EVENT_`.
+    pub fn kind_name(&self) -> &'static str {
+        const NAMES: [&str; 12] = [
+            "MESSAGE",
+            "SESSION_JOINED",
+            "SESSION_LEFT",
+            "GAP",
+            "CAUGHT_UP",
+            "REPLAY_ENDED",
+            "DISCONNECTED",
+            "RECONNECTED",
+            "FELL_BEHIND",
+            "MESSAGE_SKIPPED",
+            "ARCHIVE_CHANGED",
+            "NEW_LEADER",
+        ];
+        NAMES.get(self.kind as usize).unwrap_or(&"UNKNOWN")
+    }
+
     /// Whether this event says that messages are, or may be, missing or spoilt.
     #[inline]
     pub fn is_loss(&self) -> bool {

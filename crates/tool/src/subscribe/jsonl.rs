@@ -7,21 +7,6 @@ use serde::Serialize;
 /// A lower value would be a time before 1973, so it is taken for something else.
 const EARLIEST_TIME: i64 = 100_000_000_000_000_000;
 
-const KINDS: [&str; 12] = [
-    "MESSAGE",
-    "SESSION_JOINED",
-    "SESSION_LEFT",
-    "GAP",
-    "CAUGHT_UP",
-    "REPLAY_ENDED",
-    "DISCONNECTED",
-    "RECONNECTED",
-    "FELL_BEHIND",
-    "MESSAGE_SKIPPED",
-    "ARCHIVE_CHANGED",
-    "NEW_LEADER",
-];
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Line<'a> {
@@ -47,7 +32,7 @@ pub fn write(out: &mut Vec<u8>, event: &Event, payload: &[u8]) {
     let time =
         payload.filter(|_| event.value >= EARLIEST_TIME).and(jiff::Timestamp::from_nanosecond(event.value.into()).ok());
     let line = Line {
-        kind: KINDS.get(event.kind as usize).unwrap_or(&"UNKNOWN"),
+        kind: event.kind_name(),
         session_id: event.session_id,
         recording_id: Some(event.recording_id).filter(|&id| id >= 0),
         position: event.position,

@@ -31,21 +31,6 @@ use live::LiveAccount;
 use recorded::Account;
 use run::Run;
 
-const EVENT_NAMES: [&str; 12] = [
-    "MESSAGE",
-    "SESSION_JOINED",
-    "SESSION_LEFT",
-    "GAP",
-    "CAUGHT_UP",
-    "REPLAY_ENDED",
-    "DISCONNECTED",
-    "RECONNECTED",
-    "FELL_BEHIND",
-    "MESSAGE_SKIPPED",
-    "ARCHIVE_CHANGED",
-    "NEW_LEADER",
-];
-
 pub struct Judge {
     run: Run,
     last_event_at: Option<Millis>,
@@ -96,9 +81,9 @@ impl Judge {
         if let Some((first, last)) = self.untold.take() {
             site.world.tell(format_args!("{name}: has had messages {first} to {last}"));
         }
-        let (&Event { kind, session_id, flags, value, position, .. }, kinds) = (event, EVENT_NAMES);
+        let &Event { kind, session_id, flags, value, position, .. } = event;
         let details = format_args!("session {session_id}, flags {flags}, value {value}, position {position}");
-        site.world.tell(format_args!("{name}: {} ({details})", kinds[kind as usize]));
+        site.world.tell(format_args!("{name}: {} ({details})", event.kind_name()));
         require!(kind != ACONN_EVENT_MESSAGE_SKIPPED, "false-alarm", "{name} skipped a message that it had room for");
         if kind == ACONN_EVENT_DISCONNECTED {
             require!(evidence.was_disturbed(), "false-alarm", "{name} was disconnected with no cause");
