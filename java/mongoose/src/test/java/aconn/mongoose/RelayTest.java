@@ -120,6 +120,14 @@ class RelayTest {
         Await.until("the token to reach the end", () -> afterToken().isEmpty());
     }
 
+    /**
+     * Aeron's Java driver notes how far an IPC log was read in its duty cycle, and not as a reader leaves. The next
+     * reader joins at the position last noted, so it would be given messages that the one before it had read.
+     */
+    private static void awaitDutyCycle() {
+        Source.open(site.source(Site.newStream())).close();
+    }
+
     private static List<String> tail(List<String> messages, int from) {
         return messages.subList(from, messages.size());
     }
@@ -189,6 +197,7 @@ class RelayTest {
             try (Source reader = reader()) {
                 assertEquals(FEW.subList(0, 10), Site.take(reader, 10, Event::text));
                 Await.until("all to be accepted", () -> relay.sink.getPublishedCount() == FEW.size());
+                awaitDutyCycle();
             }
             Await.until("the sink to wait for a reader", () -> relay.sink.getWaitingCount() == 90);
             try (Source reader = reader()) {
