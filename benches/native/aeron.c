@@ -97,7 +97,7 @@ static void close_receiver(void *argument) {
 
 static void note_id(aeron_archive_recording_descriptor_t *recording, void *id) { *(int64_t *)id = recording->recording_id; }
 
-static void *replay(const run_t *run, int stream_id) {
+static aeron_archive_t *connect_to_archive(const run_t *run) {
     aeron_archive_context_t *context;
     aeron_archive_t *archive = NULL;
     must(aeron_archive_context_init(&context));
@@ -105,6 +105,12 @@ static void *replay(const run_t *run, int stream_id) {
     must(aeron_archive_context_set_control_request_channel(context, "aeron:ipc"));
     must(aeron_archive_context_set_control_response_channel(context, "aeron:ipc"));
     must(aeron_archive_connect(&archive, context));
+    aeron_archive_context_close(context);
+    return archive;
+}
+
+static void *replay(const run_t *run, int stream_id) {
+    aeron_archive_t *archive = connect_to_archive(run);
     int32_t found;
     int64_t id = -1;
     must(aeron_archive_list_recordings_for_uri(&found, archive, 0, 1, "", stream_id, note_id, &id));
@@ -113,9 +119,45 @@ static void *replay(const run_t *run, int stream_id) {
     must(aeron_archive_replay_params_init(&whole));
     must(aeron_archive_replay(&receiver->subscription, archive, id, run->channel, -stream_id, &whole));
     aeron_archive_close(archive);
-    aeron_archive_context_close(context);
     return receiver;
 }
 
-const subject_t AERON = {"aeron", subscribe, publish, offer, poll_fragments, close_publication, close_receiver};
-const subject_t AERON_REPLAY = {"aeron-replay", replay, publish, offer, poll_fragments, close_publication, close_receiver};
+/* The recorded position of the one publication that a run records. */
+static int64_t *recorded_position;
+
+static void *publish_recorded(const run_t *run, int stream_id) {
+    aeron_archive_t *archive = connect_to_archive(run);
+    int64_t subscription_id, archive_id = aeron_archive_get_archive_id(archive);
+    must(aeron_archive_start_recording(&subscription_id, archive, run->channel, stream_id, AERON_ARCHIVE_SOURCE_LOCATION_LOCAL, true));
+    aeron_archive_close(archive);
+    aeron_exclusive_publication_t *publication = publish(run, stream_id);
+    aeron_publication_constants_t constants;
+    must(aeron_exclusive_publication_constants(publication, &constants));
+    aeron_counters_reader_t *counters = aeron_counters_reader(client(run));
+    int32_t id;
+    for (int64_t since = now_nanos(); (id = aeron_archive_recording_pos_find_counter_id_by_session_id(counters, constants.session_id, archive_id)) < 0;) {
+        pause_or_fail(since, "a recording");
+    }
+    recorded_position = aeron_counters_reader_addr(counters, id);
+    return publication;
+}
+
+/* Nothing wakes Aeron's client, so it sleeps for as short a time as the kernel allows. */
+static void nap(void *receiver) {
+    (void)receiver;
+    nanosleep(&(struct timespec){.tv_nsec = 1}, NULL);
+}
+
+static void await_recorded(void *publication) {
+    int64_t position = aeron_exclusive_publication_position(publication), since = now_nanos();
+    while (__atomic_load_n(recorded_position, __ATOMIC_ACQUIRE) < position) {
+        if (now_nanos() - since > GIVE_UP_NANOS) fail("timed out", "the recorded position");
+        nap(NULL);
+    }
+}
+
+#define SUBJECT(name, subscribe, publish) \
+    {name, subscribe, publish, offer, poll_fragments, close_publication, close_receiver, nap, await_recorded}
+const subject_t AERON = SUBJECT("aeron", subscribe, publish);
+const subject_t AERON_REPLAY = SUBJECT("aeron-replay", replay, publish);
+const subject_t AERON_RECORDED = SUBJECT("aeron-recorded", subscribe, publish_recorded);

@@ -16,20 +16,14 @@ static long count_threads(void) {
     return (long)tasks.st_nlink - 2;
 }
 
-static void sleep_millis(long millis) { nanosleep(&(struct timespec){millis / 1000, millis % 1000 * 1000000}, NULL); }
-
-static int64_t cpu_nanos(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000LL + used.tv_nsec;
-}
+static void sleep_millis(long millis) { sleep_nanos(millis * 1000000); }
 
 /* What this process's other threads use, as a percentage of one core. */
 static double measure_cpu(const run_t *run) {
     sleep_millis(SETTLING_MILLIS);
-    int64_t began = now_nanos(), before = cpu_nanos();
+    int64_t began = now_nanos(), before = nanos_of(CLOCK_PROCESS_CPUTIME_ID);
     sleep_millis(run->amount);
-    return 100.0 * (double)(cpu_nanos() - before) / (double)(now_nanos() - began);
+    return 100.0 * (double)(nanos_of(CLOCK_PROCESS_CPUTIME_ID) - before) / (double)(now_nanos() - began);
 }
 
 static void ignore_line(void *context, int32_t level, const char *text) { (void)context, (void)level, (void)text; }

@@ -1,9 +1,7 @@
 /* The measurements. Every subject runs in these same loops. */
-#include "worker.h"
-#include <limits.h>
+#include "flow.h"
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -11,100 +9,6 @@
 enum { MIXED_LENGTHS = 1 << 14, SHORTEST_MIXED = 32, MAX_SAMPLES = 1 << 22, WARM_UP_NANOS = 20000000 };
 /* Long enough for new handles to add their counters, and for the driver to free the last run's logs. */
 static const int64_t SETTLING_NANOS = 150000000;
-static const int64_t GIVE_UP_NANOS = 30000000000LL;
-
-/* One direction of traffic, with each side on cache lines of its own. */
-typedef struct {
-    const subject_t *subject;
-    const run_t *run;
-    void *senders[MAX_SESSIONS], *receiver;
-    _Alignas(128) aconn_buffer_t messages[BATCH];
-    uint64_t numbers[MAX_SESSIONS];
-    int batch;
-    _Alignas(128) checker_t checker;
-    _Alignas(128) atomic_bool should_stop;
-    atomic_uint_fast64_t total;
-} flow_t;
-
-/* Over UDP the driver's threads are on the path, and yielding does not give them enough of two cores. */
-static bool idles_by_sleeping;
-
-static bool is_udp(const run_t *run) { return strstr(run->channel, "udp") != NULL; }
-
-static flow_t *new_flow(const subject_t *subject, const run_t *run) {
-    idles_by_sleeping = is_udp(run);
-    flow_t *flow = memset(aligned_alloc(128, sizeof *flow), 0, sizeof *flow);
-    flow->subject = subject;
-    flow->run = run;
-    flow->total = UINT64_MAX;
-    /* No more than 64 KiB is prepared at once, which keeps it in cache. */
-    flow->batch = run->size <= 1024 ? BATCH : 1;
-    size_t stride = ((size_t)run->size + 63) / 64 * 64;
-    uint8_t *payloads = memset(aligned_alloc(64, stride * BATCH), 'x', stride * BATCH);
-    for (int i = 0; i < BATCH; i++) flow->messages[i] = (aconn_buffer_t){payloads + i * stride, (size_t)run->size, 0};
-    return flow;
-}
-
-typedef enum { OUT, BACK } way_t;
-
-/* Between two drivers, a run's directory and its channel are each a pair with a comma between: out, and back. */
-static void pick(char *text, size_t capacity, const char *pair, way_t way) {
-    const char *comma = strchr(pair, ',');
-    if (comma && way == OUT) snprintf(text, capacity, "%.*s", (int)(comma - pair), pair);
-    else snprintf(text, capacity, "%s", comma ? comma + 1 : pair);
-}
-
-static flow_t *open_flow(const subject_t *subject, const run_t *run, way_t way) {
-    flow_t *flow = new_flow(subject, run);
-    int stream_id = run->stream_id + (way == BACK);
-    char from[PATH_MAX], to[PATH_MAX];
-    pick(from, sizeof from, run->directory, way);
-    pick(to, sizeof to, run->directory, way == OUT ? BACK : OUT);
-    run_t sending = *run;
-    pick(sending.channel, sizeof sending.channel, run->channel, way);
-    run_t receiving = sending;
-    sending.directory = from;
-    receiving.directory = to;
-    /* A source that catches up needs its recording to exist. */
-    if (subject != &ACONN_CATCH_UP && subject != &ACONN_MANY) flow->receiver = subject->open_receiver(&receiving, stream_id);
-    for (int i = 0; i < run->sessions; i++) flow->senders[i] = subject->open_sender(&sending, stream_id);
-    if (!flow->receiver) flow->receiver = subject->open_receiver(&receiving, stream_id);
-    return flow;
-}
-
-static void close_flow(flow_t *flow) {
-    if (flow->receiver) flow->subject->close_receiver(flow->receiver);
-    for (int i = 0; flow->senders[i]; i++) flow->subject->close_sender(flow->senders[i]);
-    free((void *)flow->messages[0].data);
-    free(flow);
-}
-
-/* The media driver needs a core too, and there may be only two. */
-static void idle(unsigned *fruitless, unsigned spins) {
-    static _Thread_local int64_t since;
-    if (++*fruitless <= spins) return;
-    if (idles_by_sleeping) nanosleep(&(struct timespec){.tv_nsec = 1}, NULL);
-    else sched_yield();
-    if (*fruitless == spins + 1024) since = now_nanos();
-    if (*fruitless > spins + 1024 && *fruitless % 1024 == 0 && now_nanos() - since > GIVE_UP_NANOS) fail("stalled", "no progress");
-}
-
-static void send_all(flow_t *flow, int session, int count) {
-    for (int i = 0; i < count; i++) {
-        uint64_t stamp = (uint64_t)session << SESSION_SHIFT | (flow->numbers[session] + (uint64_t)i);
-        memcpy((void *)flow->messages[i].data, &stamp, sizeof stamp);
-    }
-    flow->numbers[session] += (uint64_t)count;
-    unsigned fruitless = 0;
-    for (int sent = 0; (sent += flow->subject->send(flow->senders[session], flow->messages + sent, count - sent)) < count;) {
-        idle(&fruitless, 0);
-    }
-}
-
-static void receive_some(flow_t *flow, unsigned *fruitless, unsigned spins) {
-    if (flow->subject->receive(flow->receiver, &flow->checker) > 0) *fruitless = 0;
-    else idle(fruitless, spins);
-}
 
 static void pin(int turn) {
     static cpu_set_t allowed;
@@ -117,9 +21,8 @@ static void pin(int turn) {
 }
 
 pthread_t start_pinned(void *(*work)(void *), void *argument) {
-    pthread_t thread;
     pin(1);
-    if (pthread_create(&thread, NULL, work, argument) != 0) fail("cannot start", "a thread");
+    pthread_t thread = start_thread(work, argument);
     pin(0);
     return thread;
 }

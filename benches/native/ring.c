@@ -59,4 +59,4 @@ static void close_sender(void *ring) { munmap(ring, sizeof(ring_t)); }
 
 static void close_receiver(void *ring) { (void)ring; }
 
-const subject_t RING = {"ring", open_receiver, open_sender, put, take, close_sender, close_receiver};
+const subject_t RING = {"ring", open_receiver, open_sender, put, take, close_sender, close_receiver, NULL, NULL};

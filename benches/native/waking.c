@@ -17,12 +17,6 @@ typedef struct {
     int64_t senders_cpu;
 } line_t;
 
-static int64_t nanos_of(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 /* Each message holds the time at which it was sent. */
 static void *send_paced(void *argument) {
     line_t *line = argument;

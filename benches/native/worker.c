@@ -6,7 +6,8 @@
 
 static const subject_t *const SUBJECTS[] = {&AERON, &AERON_REPLAY, &RING, &PIPE, &ACONN_BATCH, &ACONN_SINGLE,
     &ACONN_DESCRIPTOR, &ACONN_REPLAY, &ACONN_RECORDED, &ACONN_CATCH_UP, &ACONN_MANY, &ACONN_VALUED, &ACONN_PRODUCER,
-    &ACONN_STAMPED, &ACONN_RANGE, &ACONN_GATHERING};
+    &ACONN_STAMPED, &ACONN_RANGE, &ACONN_GATHERING, &ACONN_EMBEDDED, &ACONN_ONCE_RECORDED, &AERON_RECORDED, &SOCKETS,
+    &SYNCED_SOCKETS};
 
 static const struct {
     const char *name;
@@ -16,7 +17,9 @@ static const struct {
     {"waking", measure_waking}, {"cost", measure_read_cost}, {"token", measure_token},
     {"empty-recordings", measure_empty_recordings}, {"churn", measure_churn}, {"range", measure_range},
     {"resuming", measure_resuming}, {"record-streams", record_streams}, {"following", start_following},
-    {"noticing", measure_noticing},
+    {"noticing", measure_noticing}, {"quiet-rtt", measure_quiet_round_trip}, {"flush", measure_quiet_flush},
+    {"delivery", measure_quiet_delivery}, {"rest", measure_rest}, {"rest-with-handles", measure_rest_with_handles},
+    {"receipts", measure_receipts},
     {"echoes", measure_echoes}, {"echo", measure_echo}, {"join", join_cluster}, {"election", measure_election},
     {"idle", measure_idle}, {"outage", measure_outage}, {"recovery", measure_recovery}};
 
@@ -25,15 +28,25 @@ void fail(const char *doing, const char *cause) {
     exit(1);
 }
 
-int64_t now_nanos(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
+int64_t nanos_of(clockid_t clock) {
+    struct timespec time;
+    if (clock_gettime(clock, &time) != 0) fail("cannot read", "a clock");
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+int64_t now_nanos(void) { return nanos_of(CLOCK_MONOTONIC); }
+
+void sleep_nanos(long nanos) { nanosleep(&(struct timespec){nanos / 1000000000, nanos % 1000000000}, NULL); }
+
+pthread_t start_thread(void *(*work)(void *), void *argument) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, work, argument) != 0) fail("cannot start", "a thread");
+    return thread;
 }
 
 void pause_or_fail(int64_t since, const char *awaited) {
-    if (now_nanos() - since > 30000000000LL) fail("timed out", awaited);
-    nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+    if (now_nanos() - since > GIVE_UP_NANOS) fail("timed out", awaited);
+    sleep_nanos(200000);
 }
 
 int main(int argc, char **argv) {

@@ -6,8 +6,10 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
+#include <time.h>
 
 enum { BATCH = 64, FRAGMENT_LIMIT = 256, MAX_SESSIONS = 128, SESSION_SHIFT = 48 };
+static const int64_t GIVE_UP_NANOS = 30000000000LL;
 
 typedef struct {
     const char *directory;
@@ -54,20 +56,31 @@ typedef struct {
     int (*receive)(void *receiver, checker_t *checker);
     void (*close_sender)(void *sender);
     void (*close_receiver)(void *receiver);
+    /* Sleeps until there may be something to read. Only the subjects of the quiet cases have this and the next. */
+    void (*await_message)(void *receiver);
+    /* Sleeps until all that was sent is recorded. */
+    void (*flush)(void *sender);
 } subject_t;
 
-extern const subject_t AERON, AERON_REPLAY, RING, PIPE;
+extern const subject_t AERON, AERON_REPLAY, AERON_RECORDED, RING, PIPE, SOCKETS, SYNCED_SOCKETS;
 extern const subject_t ACONN_BATCH, ACONN_SINGLE, ACONN_DESCRIPTOR, ACONN_REPLAY, ACONN_RECORDED, ACONN_CATCH_UP;
 extern const subject_t ACONN_MANY, ACONN_VALUED, ACONN_PRODUCER, ACONN_STAMPED, ACONN_RANGE, ACONN_GATHERING;
+extern const subject_t ACONN_EMBEDDED, ACONN_ONCE_RECORDED;
+
+/* Whether the run's source reads a recording before it goes live. */
+bool catches_up(const run_t *run);
 
 /* Left open, its thread would wake, and unmap old logs, during other subjects' runs. */
 void close_aeron_client(void);
 
+pthread_t start_thread(void *(*work)(void *), void *argument);
 /* Puts the new thread and this one on a core each, until `join_pinned`. */
 pthread_t start_pinned(void *(*work)(void *), void *argument);
 void join_pinned(pthread_t thread);
 
+int64_t nanos_of(clockid_t clock);
 int64_t now_nanos(void);
+void sleep_nanos(long nanos);
 /* Sleeps briefly. Fails once `since` is half a minute ago. */
 void pause_or_fail(int64_t since, const char *awaited);
 /* For qsort, of int64_t. */
@@ -79,6 +92,14 @@ void measure_throughput(const subject_t *subject, const run_t *run);
 void measure_mixed_throughput(const subject_t *subject, const run_t *run);
 void measure_round_trip(const subject_t *subject, const run_t *run);
 void measure_waking(const subject_t *subject, const run_t *run);
+void measure_quiet_round_trip(const subject_t *subject, const run_t *run);
+void measure_quiet_flush(const subject_t *subject, const run_t *run);
+void measure_quiet_delivery(const subject_t *subject, const run_t *run);
+void measure_rest(const subject_t *subject, const run_t *run);
+void measure_rest_with_handles(const subject_t *subject, const run_t *run);
+void measure_receipts(const subject_t *subject, const run_t *run);
+/* Fails unless the recording of the run's stream holds this many messages, in order. */
+void check_recording(const run_t *run, uint64_t count);
 void measure_empty_poll(const subject_t *subject, const run_t *run);
 void measure_read_cost(const subject_t *subject, const run_t *run);
 void measure_token(const subject_t *subject, const run_t *run);

@@ -10,7 +10,9 @@ pub const EMPTY_RECORDINGS: &str = "empty-recordings";
 pub const CHURN: &str = "churn";
 /// Ends the label of a contender on the baseline build.
 pub const BASELINE: &str = " (baseline)";
-const IPC: &str = "aeron:ipc";
+pub const IPC: &str = "aeron:ipc";
+/// Stands for a pair of UDP channels on loopback, with new ports for each run.
+pub const LOOPBACK: &str = "loopback";
 
 #[derive(Clone, Copy)]
 pub struct Contender {
@@ -19,13 +21,30 @@ pub struct Contender {
     pub build: Build,
     pub driver: Driver,
     pub subject: &'static str,
+    /// What its worker measures, if not the case's kind.
+    pub kind: Option<&'static str>,
     pub channel: &'static str,
+    /// Or else the threads that share a sink.
     pub sessions: usize,
     /// For a replay, the messages in its recording. For a catalogue, its recordings.
     pub recorded: Option<usize>,
     /// The label of the contender that it is compared with.
     pub against: &'static str,
 }
+
+/// How long a case is measured.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub rounds: usize,
+    /// For each contender in a round.
+    pub millis: usize,
+    /// The same, in one round before those, which is not counted.
+    pub warm_up_millis: usize,
+}
+
+pub const USUAL: Effort = Effort { rounds: 21, millis: 250, warm_up_millis: 250 };
+/// For the cases whose rounds take seconds.
+pub const FEW: Effort = Effort { rounds: 5, millis: 2000, warm_up_millis: 2000 };
 
 pub struct Case {
     pub title: String,
@@ -37,21 +56,28 @@ pub struct Case {
     /// The keys of the workers' answers that go in the table.
     pub figures: &'static [&'static str],
     pub contenders: Vec<Contender>,
+    pub effort: Effort,
     /// Whether `--quick` runs it.
     pub is_quick: bool,
 }
 
 impl Case {
-    /// Compares each C host of the library with the same host of the baseline build.
+    /// Compares each C host of the library, and each on a service, with the same host of the baseline build.
     pub fn with_baseline(mut self) -> Self {
         let twinned = |ours: Contender| {
-            if matches!(ours.program, Program::Java(_) | Program::Python) || !ours.subject.starts_with("aconn") {
+            let driver = match ours.driver {
+                Driver::Service(service, _) => Driver::Service(service, Build::Baseline),
+                shared => shared,
+            };
+            let is_ours =
+                ours.subject.starts_with("aconn") || (driver != ours.driver && ours.subject.starts_with("aeron"));
+            if !is_ours || !matches!(ours.program, Program::Native | Program::FreshNative) {
                 return vec![ours];
             }
             let label: &str = format!("{}{BASELINE}", ours.label).leak();
             vec![
                 Contender { against: label, ..ours },
-                Contender { label, build: Build::Baseline, against: label, ..ours },
+                Contender { label, build: Build::Baseline, driver, against: label, ..ours },
             ]
         };
         self.contenders = self.contenders.into_iter().flat_map(twinned).collect();
@@ -65,6 +91,7 @@ pub const AERON_C: Contender = Contender {
     build: Build::Current,
     driver: Driver::Compact,
     subject: "aeron",
+    kind: None,
     channel: IPC,
     sessions: 1,
     recorded: None,
@@ -102,7 +129,7 @@ pub fn case(
     let (title, contenders) = (format!("{title}, {}", size_name(size)), contenders.to_vec());
     let is_plain = |it: &Contender| [Driver::Compact, Driver::Stock].contains(&it.driver) && it.sessions == 1;
     let is_quick = size == 32 && contenders.iter().all(is_plain);
-    Case { title, kind, size, send_rate: None, figures, contenders, is_quick }
+    Case { title, kind, size, send_rate: None, figures, contenders, effort: USUAL, is_quick }
 }
 
 pub fn paced(
@@ -241,6 +268,7 @@ fn many_publishers() -> [Case; 5] {
     });
     let history = |title: &str, kind, figures, contenders| Case {
         title: title.to_owned(),
+        effort: Effort { rounds: 1, ..USUAL },
         ..case("", kind, 32, figures, contenders)
     };
     [
@@ -268,7 +296,7 @@ fn python(size: usize) -> Case {
 fn idle_sources() -> Case {
     let ours = Contender { label: "aconn", channel: "aeron:ipc?term-length=64k", against: "aconn", ..SINGLY };
     let case = case("", IDLE, 500, &["threads", "cpu", "outageCpu", "recovery"], &[ours]);
-    Case { title: format!("{} idle live sources", case.size), ..case }
+    Case { title: format!("{} idle live sources", case.size), effort: FEW, ..case }
 }
 
 pub fn all() -> Vec<Case> {
@@ -290,6 +318,7 @@ pub fn all() -> Vec<Case> {
     }
     cases.extend(round_trips());
     cases.extend(crate::udp::cases());
+    cases.extend(crate::quiet::cases());
     cases.extend([
         waking(),
         case("Empty poll", "empty", 32, &["nanos"], &[AERON_C, SINGLY]),

@@ -1,6 +1,6 @@
 //! What many streams and long catalogues cost: idle sources, a create from a token, `purge` and `replicate`.
 
-use crate::cases::{AERON_C, CHURN, Case, Contender, case};
+use crate::cases::{AERON_C, CHURN, Case, Contender, FEW, case};
 use crate::rig::{BRISK, Driver, Process, Program, Rig, start_archive};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ pub fn cases() -> [Case; 3] {
         ..AERON_C
     };
     let of = |label, count, against| Contender { label, recorded: Some(count), against, ..ours };
-    let titled = |title: &str, case| Case { title: title.to_owned(), is_quick: false, ..case };
+    let titled = |title: &str, case| Case { title: title.to_owned(), effort: FEW, is_quick: false, ..case };
     let scaled = &["first", "heap", "purge", "purgeKib", "replicate", "replicateKib"];
     [
         titled("500 idle CATCH_UP sources", case("", FOLLOWING, 500, &["cpu", "floorCpu", "noticed"], &[ours])),

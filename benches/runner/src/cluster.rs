@@ -1,6 +1,6 @@
 //! The Cluster cases, and members of Aeron's Java Cluster that send each message back.
 
-use crate::cases::{AERON_C, Case, Contender, case};
+use crate::cases::{AERON_C, Case, Contender, Effort, FEW, USUAL, case};
 use crate::rig::{Driver, Process, Program, variable};
 use anyhow::{Result, ensure};
 use std::path::Path;
@@ -9,7 +9,8 @@ use tempfile::TempDir;
 
 /// The kind of the case that kills a leader.
 pub const ELECTION: &str = "election";
-pub const ECHO_KINDS: [&str; 2] = ["echoes", "echo"];
+/// With more threads than cores, single runs differ by more than the clients do.
+const ECHOING: Effort = Effort { rounds: 63, ..USUAL };
 const FIRST_PORT: usize = 9600;
 
 pub fn cases() -> Vec<Case> {
@@ -18,11 +19,12 @@ pub fn cases() -> Vec<Case> {
     let ours = Contender { label: "aconn, C host", program: Program::Native, subject: "aconn-single", ..peer };
     let mut cases = Vec::new();
     for size in [32, 256] {
-        cases.push(case("Cluster throughput", ECHO_KINDS[0], size, &["rate"], &[peer, ours]));
-        cases.push(case("Cluster round trip", ECHO_KINDS[1], size, &["p50", "p99"], &[peer, ours]));
+        cases.push(Case { effort: ECHOING, ..case("Cluster throughput", "echoes", size, &["rate"], &[peer, ours]) });
+        cases
+            .push(Case { effort: ECHOING, ..case("Cluster round trip", "echo", size, &["p50", "p99"], &[peer, ours]) });
     }
     let election = case("", ELECTION, 32, &["heard"], &[peer, ours]);
-    cases.push(Case { title: "Cluster, with its leader killed".to_owned(), ..election });
+    cases.push(Case { title: "Cluster, with its leader killed".to_owned(), effort: FEW, ..election });
     cases
 }
 

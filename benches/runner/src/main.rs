@@ -5,97 +5,79 @@ mod catalogues;
 mod cluster;
 mod options;
 mod plots;
+mod quiet;
+mod results;
 mod rig;
+mod services;
 mod stock;
 mod table;
 mod udp;
 
-use anyhow::{Context, Result, ensure};
-use cases::{CHURN, Case, EMPTY_RECORDINGS, IDLE};
-use options::Options;
-use rig::Rig;
+use anyhow::{Result, ensure};
+use cases::{CHURN, Case, EMPTY_RECORDINGS, Effort};
+use options::{Options, Task};
+use results::Results;
+use rig::{Driver, Rig};
 use serde_json::Value;
-use std::fs;
-use table::Outcome;
+use std::collections::BTreeSet;
+use std::time::Instant;
 
-const ROUNDS: usize = 21;
-const MILLIS: usize = 250;
-/// With more threads than cores, single runs differ by more than the clients do.
-const ECHO_ROUNDS: usize = 63;
-/// Each round of the idle case takes seconds.
-const IDLE_ROUNDS: usize = 5;
-const IDLE_MILLIS: usize = 2000;
-
-/// How many rounds are counted, and how long each contender is measured in one.
-fn effort(kind: &str, is_quick: bool) -> (usize, usize) {
-    match (kind == IDLE, is_quick) {
-        (false, false) if cluster::ECHO_KINDS.contains(&kind) => (ECHO_ROUNDS, MILLIS),
-        (false, false) => (ROUNDS, MILLIS),
-        (false, true) => (3, 80),
-        (true, false) => (IDLE_ROUNDS, IDLE_MILLIS),
-        (true, true) => (1, 500),
-    }
-}
-
-fn measure(rig: &mut Rig, case: Case, is_quick: bool) -> Result<Outcome> {
-    let (rounds, millis) = effort(case.kind, is_quick);
+/// Gives each contender's answers, round by round.
+fn measure(rig: &mut Rig, case: &Case, effort: Effort) -> Result<Vec<Vec<Value>>> {
     if [EMPTY_RECORDINGS, CHURN].contains(&case.kind) {
-        let answers = case.contenders.iter().map(|contender| Ok(vec![rig.run_on_new_archive(&case, contender)?]));
-        return Ok(Outcome { answers: answers.collect::<Result<_>>()?, case });
+        return case.contenders.iter().map(|contender| Ok(vec![rig.run_on_new_archive(case, contender)?])).collect();
     }
     if catalogues::KINDS.contains(&case.kind) {
-        let rounds = effort(IDLE, is_quick).0;
-        let answers = case.contenders.iter().map(|contender| catalogues::measure(rig, &case, contender, rounds));
-        return Ok(Outcome { answers: answers.collect::<Result<_>>()?, case });
+        return case.contenders.iter().map(|it| catalogues::measure(rig, case, it, effort.rounds)).collect();
     }
-    rig.prepare(&case)?;
+    rig.prepare(case)?;
     let mut answers = vec![Vec::new(); case.contenders.len()];
     if case.kind == cluster::ELECTION {
-        for _ in 0..effort(IDLE, is_quick).0 {
-            answers.iter_mut().zip(rig.run_election(&case)?).for_each(|(answers, answer)| answers.push(answer));
+        for _ in 0..effort.rounds {
+            answers.iter_mut().zip(rig.run_election(case)?).for_each(|(answers, answer)| answers.push(answer));
         }
-        return Ok(Outcome { case, answers });
+        return Ok(answers);
     }
-    // Round 0 warms the JVMs up. The order alternates, so that no contender always follows the same one.
-    for round in 0..=rounds {
+    for contender in &case.contenders {
+        // At a quiet stream's pace, a service's JVM would need a minute to compile what a message goes through.
+        let send_rate = case.send_rate.filter(|_| !matches!(contender.driver, Driver::Service(..)));
+        rig.run(case, contender, effort.warm_up_millis, send_rate)?;
+    }
+    // The order alternates, so that no contender always follows the same one.
+    for round in 0..effort.rounds {
         for turn in 0..answers.len() {
-            let index = if round % 2 == 0 { turn } else { answers.len() - 1 - turn };
-            let answer = rig.run(&case, &case.contenders[index], millis)?;
-            answers[index].extend((round > 0).then_some(answer));
+            let index = if round % 2 == 1 { turn } else { answers.len() - 1 - turn };
+            answers[index].push(rig.run(case, &case.contenders[index], effort.millis, case.send_rate)?);
         }
     }
-    Ok(Outcome { case, answers })
+    Ok(answers)
+}
+
+fn measure_all(cases: Vec<Case>, options: &Options) -> Result<()> {
+    let (mut results, mut rig) = (Results::open(options)?, Rig::new(options.baseline.clone())?);
+    for case in cases {
+        let case = if options.baseline.is_some() { case.with_baseline() } else { case };
+        let began = Instant::now();
+        let answers = measure(&mut rig, &case, options.effort(&case))?;
+        println!("{}\nThat took {} s.\n", results.add(case, answers)?, began.elapsed().as_secs());
+    }
+    println!("Tables, JSON and plots are in {}", options.directory.display());
+    Ok(())
 }
 
 fn main() -> Result<()> {
     let options = Options::parse(std::env::args().skip(1))?;
-    let (directory, json) = (&options.directory, options.directory.join("results.json"));
-    let mut earlier = Value::Null;
-    if options.merges {
-        earlier = serde_json::from_slice(&fs::read(&json).with_context(|| format!("cannot read {}", json.display()))?)?;
+    let selected = Vec::from_iter(cases::all().into_iter().filter(|case| options.selects(case)));
+    for part in &options.only {
+        ensure!(selected.iter().any(|case| case.title.contains(part)), "no case's title holds {part:?}");
     }
-    ensure!(cases::all().iter().any(|case| options.selects(case)), "no case's title holds that text");
-    let (mut rig, mut outcomes) = (Rig::new(options.baseline.clone())?, Vec::new());
-    for case in cases::all() {
-        if !options.selects(&case) {
-            outcomes.extend(Outcome::recall(case, &earlier));
-            continue;
+    match options.task {
+        Task::Measure => measure_all(selected, &options)?,
+        Task::List => selected.iter().for_each(|case| println!("{}", case.title)),
+        Task::NameWorkers => {
+            let workers = selected.iter().flat_map(|case| &case.contenders).map(|it| format!("{:?}", it.program));
+            BTreeSet::from_iter(workers).iter().for_each(|worker| println!("{worker}"));
         }
-        let case = if options.baseline.is_some() { case.with_baseline() } else { case };
-        let outcome = measure(&mut rig, case, options.is_quick)?;
-        println!("{}", outcome.markdown());
-        outcomes.push(outcome);
     }
-    let [(rounds, millis), (idle_rounds, idle_millis)] = ["", IDLE].map(|kind| effort(kind, options.is_quick));
-    let method = format!(
-        "Medians of {rounds} interleaved runs of {millis} ms, and for idle sources {idle_rounds} of {idle_millis} ms. \
-         A cluster's echoes are run {ECHO_ROUNDS} times, the cases with 10,000 publishers once, those of long catalogues {idle_rounds} times, and a leader is killed {idle_rounds} times. \
-         Each ratio is the median of the ratios within a round, with its quartiles.\n"
-    );
-    println!("{method}Tables, JSON and plots are in {}", directory.display());
-    fs::create_dir_all(directory)?;
-    let tables = Vec::from_iter(outcomes.iter().map(Outcome::markdown)).join("\n");
-    fs::write(directory.join("results.md"), format!("# Benchmark results\n\n{method}\n{tables}"))?;
-    fs::write(json, format!("{}\n", Value::from_iter(outcomes.iter().map(Outcome::json))))?;
-    plots::write(directory, &outcomes)
+    Ok(())
 }

@@ -53,7 +53,9 @@ pub fn write(directory: &Path, outcomes: &[Outcome]) -> Result<()> {
         &SIZES.map(size_name),
         &lines,
     )?;
-    let Some(paced) = outcomes.iter().find(|outcome| outcome.case.send_rate.is_some()) else { return Ok(()) };
+    let Some(paced) = outcomes.iter().find(|outcome| outcome.case.title.starts_with("IPC round trip at")) else {
+        return Ok(());
+    };
     let points = |index| {
         (0..)
             .zip(["p50", "p99", "p999"])

@@ -1,9 +1,10 @@
 //! The drivers and the workers, each a process that is started when first needed.
 
-use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE};
+use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE, LOOPBACK};
 use crate::cluster::{ELECTION, Members};
+use crate::services::{Running, Service};
 use crate::stock;
-use crate::udp::{Hosts, Link};
+use crate::udp::{Hosts, Link, Network};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::collections::HashSet;
@@ -27,6 +28,8 @@ pub enum Driver {
     BriskArchive,
     /// This library's driver, which yields when idle, beside a cluster that has drivers of its own.
     Cluster,
+    /// What a user would run, with default settings, from that build.
+    Service(Service, Build),
 }
 
 pub const BRISK: [&str; 4] = [
@@ -46,7 +49,7 @@ pub enum Program {
     Python,
 }
 
-/// Which library a native worker loads. The drivers are always this checkout's.
+/// Which library a native worker loads. The drivers are this checkout's, but for a `Driver::Service`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Build {
     Current,
@@ -82,6 +85,7 @@ struct Worker {
 pub struct Rig {
     workers: HashMap<WorkerKey, Worker>,
     drivers: HashMap<Driver, Process>,
+    services: HashMap<Driver, Running>,
     /// With the drivers of the UDP cases.
     hosts: Option<Hosts>,
     members: Option<Members>,
@@ -111,12 +115,13 @@ impl Rig {
         if let Some(library) = baseline.as_ref().map(|directory| directory.join("libaeron_connector.so.1")) {
             ensure!(library.is_file(), "{} is missing", library.display());
         }
-        let (workers, drivers, recordings) = Default::default();
+        let (workers, drivers, services, recordings) = Default::default();
         let (shared_memory, disk) =
             (TempDir::with_prefix_in("aconn-bench-", "/dev/shm")?, TempDir::with_prefix("aconn-bench-")?);
         Ok(Self {
             workers,
             drivers,
+            services,
             hosts: None,
             members: None,
             recordings,
@@ -146,6 +151,7 @@ impl Rig {
             case.contenders.iter().any(|contender| (contender.program, contender.build, contender.driver) == key)
         });
         self.drivers.retain(|running, _| needed.contains(running));
+        self.services.retain(|running, _| needed.contains(running));
         (self.hosts, self.members) = (None, None);
         if needed.contains(&Driver::Cluster) && case.kind != ELECTION {
             self.members = Some(Members::start(1, self.disk.path())?);
@@ -155,7 +161,7 @@ impl Rig {
             return Ok(());
         }
         for driver in needed {
-            if !self.drivers.contains_key(&driver) {
+            if !self.drivers.contains_key(&driver) && !self.services.contains_key(&driver) {
                 self.start(driver)?;
             }
         }
@@ -163,6 +169,11 @@ impl Rig {
     }
 
     fn start(&mut self, driver: Driver) -> Result<()> {
+        if let Driver::Service(service, build) = driver {
+            let tool = self.build_directory(build)?.join("aconn");
+            self.services.insert(driver, Running::start(service, &tool, self.shared_memory.path(), self.disk.path())?);
+            return Ok(());
+        }
         // Otherwise it would wait for a killed driver's heartbeat to grow old.
         _ = std::fs::remove_dir_all(self.directory(driver));
         let mut command;
@@ -178,7 +189,7 @@ impl Rig {
                 command = Command::new(stock::PROGRAM);
                 command.envs(stock::SETTINGS).env("AERON_DIR", self.directory(driver));
             }
-            Driver::Compact | Driver::Udp(_) | Driver::Cluster => {
+            _ => {
                 command = Command::new("target/release/aconn");
                 command.args(["driver", "--aeron-directory-name"]).arg(self.directory(driver));
                 command.args((driver == Driver::Cluster).then_some("--driver-idle-strategy=yield"));
@@ -199,6 +210,7 @@ impl Rig {
     pub fn stop_all(&mut self) {
         self.workers.clear();
         self.drivers.clear();
+        self.services.clear();
         (self.hosts, self.members) = (None, None);
     }
 
@@ -216,7 +228,11 @@ impl Rig {
         }
         command.args((program == Program::Python).then_some("benches/python/worker.py"));
         command.env("LD_LIBRARY_PATH", self.build_directory(build)?);
-        command.arg(self.directory(driver)).stdin(Stdio::piped()).stdout(Stdio::piped());
+        match self.services.get(&driver) {
+            Some(service) => command.arg(&service.address).env("SERVICE_PIDS", service.pids()),
+            None => command.arg(self.directory(driver)),
+        };
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         Ok(command)
     }
 
@@ -263,18 +279,33 @@ impl Rig {
         Ok(self.recordings[&messages])
     }
 
-    pub fn run(&mut self, case: &Case, contender: &Contender, millis: usize) -> Result<Value> {
-        let Contender { program, build, driver, subject, channel, sessions, recorded, .. } = *contender;
+    /// With no `send_rate`, each round trip begins as soon as the last is back.
+    pub fn run(
+        &mut self,
+        case: &Case,
+        contender: &Contender,
+        millis: usize,
+        send_rate: Option<usize>,
+    ) -> Result<Value> {
+        let Contender { program, build, driver, subject, kind, channel, sessions, recorded, .. } = *contender;
         let stream_id = match recorded {
             Some(messages) => self.recording(case.size, messages)?,
             None => self.new_stream(),
         };
-        let channel = if let Driver::Udp(link) = driver { &link.channels(stream_id) } else { channel };
+        let channel = match driver {
+            Driver::Udp(link) => &link.channels(stream_id),
+            _ if channel == LOOPBACK => &Network::Loopback.channels(stream_id),
+            _ => channel,
+        };
         let channel = self.members.as_ref().map_or(channel, |members| &members.endpoints).to_owned();
         let (key, size, amount) = ((program, build, driver), case.size, recorded.unwrap_or(millis));
-        let pace = case.send_rate.map_or(0, |rate| 1_000_000_000 / rate);
+        let pace = send_rate.map_or(0, |rate| 1_000_000_000 / rate);
         let line = |kind: &str| format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}");
-        if case.kind == IDLE { self.run_through_outage(key, line) } else { self.ask(key, &line(case.kind)) }
+        if case.kind == IDLE {
+            self.run_through_outage(key, line)
+        } else {
+            self.ask(key, &line(kind.unwrap_or(case.kind)))
+        }
     }
 
     /// The Archive's catalogue holds only the contender's recordings.

@@ -8,6 +8,8 @@ pub struct Outcome {
     pub case: Case,
     /// Each contender's answers, round by round.
     pub answers: Vec<Vec<Value>>,
+    /// What it was measured on.
+    pub processor: String,
 }
 
 /// The lower quartile, the median and the upper quartile.
@@ -24,7 +26,7 @@ fn show(figure: &str, value: f64) -> String {
         "rate" => format!("{:.1} k/s", value / 1e3),
         "garbage" => format!("{value:.2} B"),
         "lost" | "threads" => format!("{value:.0}"),
-        "cpu" | "outageCpu" | "floorCpu" => format!("{value:.1}% of a core"),
+        "cpu" | "outageCpu" | "floorCpu" => format!("{value:.2}% of a core"),
         "recovery" | "heard" | "purge" | "replicate" | "copy" => format!("{:.2} s", value / 1e9),
         "first" | "noticed" => format!("{:.1} ms", value / 1e6),
         "heap" => format!("{:.0} KiB", value / 1024.0),
@@ -60,8 +62,8 @@ fn heading(figure: &str) -> &str {
 impl Outcome {
     /// Reads back what `json` wrote. None if `results` lack the case, or one of its contenders.
     pub fn recall(case: Case, results: &Value) -> Option<Self> {
-        let stored =
-            results.as_array()?.iter().find(|stored| stored["case"] == case.title)?["contenders"].as_array()?;
+        let stored = results.as_array()?.iter().find(|stored| stored["case"] == case.title)?;
+        let (processor, stored) = (stored["processor"].as_str()?.to_owned(), stored["contenders"].as_array()?);
         let had_baseline =
             stored.iter().any(|stored| stored["label"].as_str().is_some_and(|it| it.ends_with(BASELINE)));
         let case = if had_baseline { case.with_baseline() } else { case };
@@ -75,7 +77,7 @@ impl Outcome {
             Some(answers)
         };
         let answers = case.contenders.iter().map(|contender| rounds(contender.label)).collect::<Option<_>>()?;
-        Some(Self { case, answers })
+        Some(Self { case, answers, processor })
     }
 
     fn values(&self, contender: usize, figure: &str) -> impl Iterator<Item = f64> {
@@ -107,9 +109,14 @@ impl Outcome {
         let has = |figure: &&&str| (0..self.answers.len()).any(|contender| self.median(contender, figure).is_some());
         let figures: Vec<_> = self.case.figures.iter().filter(has).collect();
         let heads = figures.iter().map(|figure| format!(" {} |", heading(figure)));
+        let rounds = match self.answers[0].len() {
+            1 => "One round".to_owned(),
+            count => format!("{count} rounds"),
+        };
         let mut text = format!(
-            "### {}\n\n| |{} against |\n|---|{}---|\n",
+            "### {}\n\n{rounds} on {}.\n\n| |{} against |\n|---|{}---|\n",
             self.case.title,
+            self.processor,
             String::from_iter(heads),
             "---|".repeat(figures.len())
         );
@@ -135,6 +142,6 @@ impl Outcome {
             });
             json!({"label": contender.label, "against": contender.against, "figures": Value::Object(figures.collect())})
         });
-        json!({"case": self.case.title, "contenders": Vec::from_iter(contenders)})
+        json!({"case": self.case.title, "processor": self.processor, "contenders": Vec::from_iter(contenders)})
     }
 }

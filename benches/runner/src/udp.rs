@@ -30,7 +30,7 @@ const SEND_BUFFER: (&str, &str) = ("AERON_SOCKET_SO_SNDBUF", "2m");
 const LIKE_A_WIRE: &str = "ethtool --features eth0 tso off tx-udp-segmentation off gro on";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Network {
+pub enum Network {
     Loopback,
     Veth,
 }
@@ -59,6 +59,12 @@ impl Network {
             Self::Veth => ["10.99.0.1", "10.99.0.2"],
         }
     }
+
+    /// Out and back, as the worker takes them. Each run has ports of its own, since the last run's may be closing.
+    pub fn channels(self, stream_id: usize) -> String {
+        let ([near, far], port) = (self.addresses(), 10_000 + stream_id % 20_000);
+        format!("aeron:udp?endpoint={far}:{port},aeron:udp?endpoint={near}:{}", port + 1)
+    }
 }
 
 impl Link {
@@ -67,10 +73,8 @@ impl Link {
         [0, 1].map(|end| directory(root, end, self.transports[end]).display().to_string()).join(",").into()
     }
 
-    /// Out and back, as the worker takes them. Every port of the namespace is free, but the last run's may be closing.
     pub fn channels(self, stream_id: usize) -> String {
-        let ([near, far], port) = (self.network.addresses(), 10_000 + stream_id % 20_000);
-        format!("aeron:udp?endpoint={far}:{port},aeron:udp?endpoint={near}:{}", port + 1)
+        self.network.channels(stream_id)
     }
 }
 
