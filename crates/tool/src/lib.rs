@@ -6,6 +6,7 @@ mod archive;
 mod archives;
 mod attach;
 mod beacon;
+mod bench;
 mod check;
 mod checkpoint;
 mod cluster;
@@ -64,6 +65,7 @@ enum Command {
     Checkpoint(checkpoint::Options),
     Stat(stat::Options),
     Check(check::Options),
+    Bench(bench::Options),
     /// Print the JSON Schema of a source's, a sink's or a Cluster session's configuration
     #[command(after_help = "Examples:\n  aconn schema source > source.schema.json")]
     Schema {
@@ -89,6 +91,7 @@ fn run(command: Command) -> Result<()> {
         Command::Checkpoint(options) => checkpoint::run(&options),
         Command::Stat(options) => stat::run(&options),
         Command::Check(options) => check::run(&options),
+        Command::Bench(options) => bench::run(&options),
         Command::Schema { role } => console::print(&format!("{:#}\n", role.schema())).map(drop),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,4 +1,4 @@
-//! What a program that this process starts is handed: open files, and a umask.
+//! What a program that this process starts is handed: open files, a umask, and the end of its life.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -31,6 +31,21 @@ pub fn hand_down(command: &mut Command, files: Vec<OwnedFd>, umask: u32) {
             }
         }
         Ok(())
+    };
+    // SAFETY: the hook allocates nothing, and makes only async-signal-safe calls.
+    unsafe { command.pre_exec(prepare) };
+}
+
+/// The kernel kills the program when the thread that starts it ends, however that ends.
+pub fn end_with_this_thread(command: &mut Command) {
+    let parent = std::process::id();
+    let prepare = move || {
+        // SAFETY: it takes only numbers.
+        if unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // A parent that died before that call sends no signal.
+        if std::os::unix::process::parent_id() == parent { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
     };
     // SAFETY: the hook allocates nothing, and makes only async-signal-safe calls.
     unsafe { command.pre_exec(prepare) };

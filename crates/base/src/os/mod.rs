@@ -9,7 +9,7 @@ mod unmapping;
 
 pub use access::{Access, this_user};
 pub use cpus::Cpus;
-pub use inheritance::{file_in_memory, hand_down};
+pub use inheritance::{end_with_this_thread, file_in_memory, hand_down};
 pub use process::{LifeLock, has_ended, has_mapped, is_this_process, try_has_mapped, user_of};
 pub use unmapping::{is_unmapping, unmap};
 
@@ -134,6 +134,17 @@ pub fn require_password(socket: &impl std::os::fd::AsRawFd, password: u64) -> st
     let result =
         unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, length) };
     if result == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+}
+
+/// The longest IP packet that the route of a connected socket carries, as far as this host knows.
+pub fn path_mtu(socket: &std::net::TcpStream) -> Option<u32> {
+    use std::os::fd::AsRawFd;
+    let is_v4 = socket.local_addr().ok()?.is_ipv4();
+    let (level, name) = if is_v4 { (libc::IPPROTO_IP, libc::IP_MTU) } else { (libc::IPPROTO_IPV6, libc::IPV6_MTU) };
+    let (mut mtu, mut length) = (0_u32, size_of::<u32>() as libc::socklen_t);
+    // SAFETY: the pointer and the length are those of `mtu`.
+    let result = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, (&raw mut mtu).cast(), &raw mut length) };
+    (result == 0).then_some(mtu)
 }
 
 /// The room left on the file system that holds `path`, or would hold it.
