@@ -13,6 +13,16 @@
     <module>benchmarks</module>
   </modules>
 
+  <profiles>
+    <!-- Apart, so that only the benchmark fetches Kafka and Chronicle Queue. -->
+    <profile>
+      <id>peers</id>
+      <modules>
+        <module>peers</module>
+      </modules>
+    </profile>
+  </profiles>
+
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>17</maven.compiler.release>

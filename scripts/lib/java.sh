@@ -44,12 +44,7 @@ build_java() {
     maven --file "$ROOT/java/pom.xml" -Daconn.native="$NATIVE" "$@"
 }
 
-# Exports JAVA17_HOME, JAVA21_HOME, JAVA25_HOME, JAVA_BENCH_CLASSPATH and JAVA_BENCH_OPTIONS, for aconn.bench.Worker.
-build_java_benchmarks() {
-    build_java --quiet -DskipTests package >&2
-    use_java_benchmarks
-}
-
+# Exports JAVA_BENCH_CLASSPATH and JAVA_BENCH_OPTIONS, for aconn.bench.Worker.
 use_java_benchmarks() {
     local target=$ROOT/java/benchmarks/target
     JAVA_BENCH_CLASSPATH=$target/classes:$(<"$target/classpath")

@@ -330,6 +330,7 @@ pub fn all() -> Vec<Case> {
     cases.extend(many_publishers());
     cases.extend(crate::catalogues::cases());
     cases.extend(crate::cluster::cases());
+    cases.extend(crate::peers::cases());
     cases.extend([32, 256].map(python));
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
     cases.push(Case {

@@ -4,6 +4,7 @@ mod cases;
 mod catalogues;
 mod cluster;
 mod options;
+mod peers;
 mod plots;
 mod quiet;
 mod results;

@@ -40,7 +40,7 @@ const FLUSH: Contender = Contender {
     label: "offer and flush",
     subject: "aconn-recorded",
     kind: Some("flush"),
-    driver: on(Service::UnsyncedArchive),
+    driver: on(Service::Archive { syncs: false }),
     channel: IPC,
     ..SOCKETS
 };
@@ -67,15 +67,21 @@ fn resting() -> Case {
     let contenders = [
         with_handles("`aconn driver`, with a sink and a source", SINGLY.subject, Service::Driver),
         alone("`aconn driver`, with no client", Service::Driver),
-        with_handles("`aconn archive`, with a sink and a source", DELIVERY.subject, Service::Archive),
-        alone("`aconn archive`, with no client", Service::Archive),
+        with_handles("`aconn archive`, with a sink and a source", DELIVERY.subject, Service::Archive { syncs: true }),
+        alone("`aconn archive`, with no client", Service::Archive { syncs: true }),
     ];
     let title = "Quiet driver and Archive, with no messages".to_owned();
     Case { title, effort: RESTING, ..case("", "rest", 32, &["cpu"], &contenders) }
 }
 
 fn receipts() -> Case {
-    let one = Contender { label: "1 thread", against: "1 thread", kind: None, driver: on(Service::Archive), ..FLUSH };
+    let one = Contender {
+        label: "1 thread",
+        against: "1 thread",
+        kind: None,
+        driver: on(Service::Archive { syncs: true }),
+        ..FLUSH
+    };
     let contenders = [one, Contender { label: "64 threads", sessions: 64, ..one }];
     Case {
         effort: Effort { rounds: 11, ..QUIET },
@@ -106,7 +112,7 @@ pub fn cases() -> Vec<Case> {
         driver: on(Service::Embedded),
         ..SOCKETS
     };
-    let synced = Contender { driver: on(Service::Archive), against: SYNCED_SOCKETS.label, ..FLUSH };
+    let synced = Contender { driver: on(Service::Archive { syncs: true }), against: SYNCED_SOCKETS.label, ..FLUSH };
     let mut cases = vec![
         quiet("Quiet UDP round trip", &[SOCKETS, ON_TWO_DRIVERS, embedded]),
         quiet("Quiet recording without a sync", &[SOCKETS, FLUSH, DELIVERY]),

@@ -3,8 +3,8 @@
 use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE, LOOPBACK};
 use crate::cluster::{ELECTION, Members};
 use crate::services::{Running, Service};
-use crate::stock;
 use crate::udp::{Hosts, Link, Network};
+use crate::{peers, stock};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::collections::HashSet;
@@ -46,6 +46,8 @@ pub enum Program {
     FreshNative,
     Iceoryx,
     Java(u8),
+    /// The Java worker that also has the clients of Kafka and Chronicle Queue.
+    Logs,
     Python,
 }
 
@@ -215,19 +217,21 @@ impl Rig {
     }
 
     fn command(&self, (program, build, driver): WorkerKey) -> Result<Command> {
-        let mut command = Command::new(match program {
-            Program::Native | Program::FreshNative => "target/bench/worker".to_owned(),
-            Program::Iceoryx => "target/bench/release/bench-iceoryx".to_owned(),
-            Program::Python => ".tools/venv/bin/python".to_owned(),
-            Program::Java(release) => variable(&format!("JAVA{release}_HOME"))? + "/bin/java",
-        });
+        let mut command = match program {
+            Program::Native | Program::FreshNative => Command::new("target/bench/worker"),
+            Program::Iceoryx => Command::new("target/bench/release/bench-iceoryx"),
+            Program::Python => Command::new(".tools/venv/bin/python"),
+            Program::Java(release) => Command::new(variable(&format!("JAVA{release}_HOME"))? + "/bin/java"),
+            Program::Logs => peers::java("LogWorker")?,
+        };
         if let Program::Java(_) = program {
             command.args(variable("JAVA_BENCH_OPTIONS")?.split(' '));
             command.arg("-XX:+UseParallelGC");
             command.args(["-cp", &variable("JAVA_BENCH_CLASSPATH")?, "aconn.bench.Worker"]);
         }
         command.args((program == Program::Python).then_some("benches/python/worker.py"));
-        command.env("LD_LIBRARY_PATH", self.build_directory(build)?);
+        // An embedded driver would log that it was given the jar's variable.
+        command.env("LD_LIBRARY_PATH", self.build_directory(build)?).env_remove("AERON_JAR");
         match self.services.get(&driver) {
             Some(service) => command.arg(&service.address).env("SERVICE_PIDS", service.pids()),
             None => command.arg(self.directory(driver)),
@@ -302,10 +306,15 @@ impl Rig {
         let pace = send_rate.map_or(0, |rate| 1_000_000_000 / rate);
         let line = |kind: &str| format!("{subject} {kind} {size} {amount} {stream_id} {channel} {sessions} {pace}");
         if case.kind == IDLE {
-            self.run_through_outage(key, line)
-        } else {
-            self.ask(key, &line(kind.unwrap_or(case.kind)))
+            return self.run_through_outage(key, line);
         }
+        let answer = self.ask(key, &line(kind.unwrap_or(case.kind)))?;
+        let lost = answer["lost"].as_u64().unwrap_or(0);
+        ensure!(lost == 0 || case.figures.contains(&"lost"), "{} lost {lost} messages", contender.label);
+        if let Some(service) = self.services.get_mut(&driver).filter(|_| case.kind == "throughput") {
+            service.purge()?;
+        }
+        Ok(answer)
     }
 
     /// The Archive's catalogue holds only the contender's recordings.

@@ -1,7 +1,8 @@
-//! What a user would run beside a host, with default settings.
+//! What a user would run beside a host, with default settings unless it says otherwise.
 
+use crate::peers;
 use crate::rig::Process;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
@@ -17,16 +18,24 @@ pub enum Service {
     /// One at each end of a UDP channel.
     TwoDrivers,
     /// `aconn archive`.
-    Archive,
-    /// The same, with `--no-sync`.
-    UnsyncedArchive,
+    Archive { syncs: bool },
+    /// The same, attached to `aconn driver` with the `THROUGHPUT` profile. The worker reaches it over UDP.
+    RemoteArchive { syncs: bool },
+    /// One broker.
+    Kafka,
 }
+
+/// On loopback. Each server also takes the port after this.
+const ARCHIVE_PORT: u16 = 9710;
+const KAFKA_PORT: u16 = 9720;
 
 /// Dropped in this order: the processes, their files.
 pub struct Running {
     processes: Vec<Process>,
-    /// The worker's argument: a directory, or the sender's and the receiver's with a comma between.
+    /// The worker's argument. A comma parts the two ends, where they differ.
     pub address: String,
+    /// The command that empties an Archive.
+    purge: Option<Command>,
     _files: [TempDir; 2],
 }
 
@@ -40,24 +49,52 @@ impl Running {
     pub fn start(service: Service, tool: &Path, shared_memory: &Path, disk: &Path) -> Result<Self> {
         let (shared_memory, disk) = (TempDir::new_in(shared_memory)?, TempDir::new_in(disk)?);
         let [near, far] = ["near", "far"].map(|end| shared_memory.path().join(end).display().to_string());
-        let driver = |directory| spawn(Command::new(tool).args(["driver", "--aeron-directory-name", directory]));
+        let aconn = |subcommand: &str, directory: &str| {
+            let mut command = Command::new(tool);
+            command.args(subcommand.split(' ')).args(["--aeron-directory-name", directory]);
+            command
+        };
+        let archive = |subcommand: &str, directory: &str, syncs: bool| {
+            spawn(
+                aconn(subcommand, directory)
+                    .arg("--archive-dir")
+                    .arg(disk.path())
+                    .args((!syncs).then_some("--no-sync")),
+            )
+        };
+        let driver = |directory| spawn(&mut aconn("driver", directory));
         let (processes, address) = match service {
             Service::Disk => (vec![], disk.path().display().to_string()),
             Service::Embedded => (vec![], format!("{near},{far}")),
-            Service::Driver => (vec![driver(&near)?], near.clone()),
+            Service::Driver => (vec![driver(&far)?], far.clone()),
             Service::TwoDrivers => (vec![driver(&near)?, driver(&far)?], format!("{near},{far}")),
-            Service::Archive | Service::UnsyncedArchive => {
-                let mut command = Command::new(tool);
-                command.args(["archive", "--aeron-directory-name", &near, "--archive-dir"]).arg(disk.path());
-                command.args((service == Service::UnsyncedArchive).then_some("--no-sync"));
-                (vec![spawn(&mut command)?], near.clone())
+            Service::Archive { syncs } => (vec![archive("archive", &far, syncs)?], far.clone()),
+            Service::RemoteArchive { syncs } => {
+                let port = ARCHIVE_PORT + u16::from(syncs);
+                let driver = spawn(&mut aconn("driver --driver-profile THROUGHPUT", &far))?;
+                let archive = archive(&format!("archive --attach --udp 127.0.0.1:{port}"), &far, syncs)?;
+                (vec![archive, driver], format!("{near},{port}"))
+            }
+            Service::Kafka => {
+                let broker = spawn(peers::java("KafkaBroker")?.arg(disk.path()).arg(KAFKA_PORT.to_string()))?;
+                (vec![broker], format!("127.0.0.1:{KAFKA_PORT}"))
             }
         };
-        Ok(Self { processes, address, _files: [shared_memory, disk] })
+        let is_archive = matches!(service, Service::Archive { .. } | Service::RemoteArchive { .. });
+        let purge = is_archive.then(|| aconn("purge --max-size 0 --yes", &far));
+        Ok(Self { processes, address, purge, _files: [shared_memory, disk] })
     }
 
     /// With a space between each two.
     pub fn pids(&self) -> String {
         Vec::from_iter(self.processes.iter().map(|process| process.0.id().to_string())).join(" ")
+    }
+
+    /// Removes an Archive's recordings. The kernel would otherwise write them to the disk during the next runs.
+    pub fn purge(&mut self) -> Result<()> {
+        let Some(purge) = &mut self.purge else { return Ok(()) };
+        let output = purge.output()?;
+        ensure!(output.status.success(), "aconn purge: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
     }
 }

@@ -16,17 +16,31 @@ final class AconnPeer {
 
     private AconnPeer() {}
 
+    static Sink openSink(String directory, Run run, int streamId) {
+        return Sink.open(new SinkConfig()
+                .aeronDirectoryName(directory)
+                .channel(run.channel())
+                .streamId(streamId)
+                .initialBufferCapacity(run.size()));
+    }
+
+    static Source openSource(String directory, Run run, int streamId) {
+        return Source.open(new SourceConfig()
+                .aeronDirectoryName(directory)
+                .channel(run.channel())
+                .streamId(streamId)
+                .binaryMode(true)
+                .gatherNanos(run.subject().equals("aconn-gathering") ? 3000 : 0)
+                .fragmentLimit(Run.FRAGMENT_LIMIT));
+    }
+
     static class Out implements Sender {
         final Sink sink;
         final byte[] message;
 
-        Out(String directory, Run run, int streamId) {
+        Out(Sink sink, Run run) {
+            this.sink = sink;
             message = new byte[run.size()];
-            sink = Sink.open(new SinkConfig()
-                    .aeronDirectoryName(directory)
-                    .channel(run.channel())
-                    .streamId(streamId)
-                    .initialBufferCapacity(run.size()));
         }
 
         @Override
@@ -55,8 +69,8 @@ final class AconnPeer {
         private final Batch batch;
         private final int most;
 
-        BatchOut(String directory, Run run, int streamId) {
-            super(directory, run, streamId);
+        BatchOut(Sink sink, Run run) {
+            super(sink, run);
             most = Math.max(1, Math.min(Run.BATCH, MAX_BATCH_BYTES / run.size()));
             batch = new Batch(most, most * run.size());
         }
@@ -73,17 +87,11 @@ final class AconnPeer {
         }
     }
 
-    static final class In extends Receiver implements EventHandler {
+    static class In extends Receiver implements EventHandler {
         private final Source source;
 
-        In(String directory, Run run, int streamId) {
-            source = Source.open(new SourceConfig()
-                    .aeronDirectoryName(directory)
-                    .channel(run.channel())
-                    .streamId(streamId)
-                    .binaryMode(true)
-                    .gatherNanos(run.subject().equals("aconn-gathering") ? 3000 : 0)
-                    .fragmentLimit(Run.FRAGMENT_LIMIT));
+        In(Source source) {
+            this.source = source;
         }
 
         @Override

@@ -173,7 +173,7 @@ final class Measurement {
         return Arrays.stream(THREADS.getThreadAllocatedBytes(threads)).sum();
     }
 
-    private static FutureTask<Long> start(Callable<Long> work) {
+    static FutureTask<Long> start(Callable<Long> work) {
         FutureTask<Long> task = new FutureTask<>(work);
         Thread thread = new Thread(task, "bench-peer");
         thread.setDaemon(true);

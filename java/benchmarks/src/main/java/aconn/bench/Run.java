@@ -16,6 +16,10 @@ record Run(String subject, String kind, int size, long millis, int streamId, Str
                 Integer.parseInt(words[4]), words[5], Long.parseLong(words[7]));
     }
 
+    Run lasting(long otherMillis) {
+        return new Run(subject, kind, size, otherMillis, streamId, channel, paceNanos);
+    }
+
     boolean isUdp() {
         return channel.contains("udp");
     }

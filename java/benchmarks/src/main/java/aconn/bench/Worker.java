@@ -103,15 +103,17 @@ public final class Worker {
 
     private Sender sender(Run run, int streamId) {
         return switch (run.subject()) {
-            case "aconn-batch" -> new AconnPeer.BatchOut(directory, run, streamId);
-            case "aconn-single", "aconn-gathering" -> new AconnPeer.Out(directory, run, streamId);
+            case "aconn-batch" -> new AconnPeer.BatchOut(AconnPeer.openSink(directory, run, streamId), run);
+            case "aconn-single", "aconn-gathering" ->
+                    new AconnPeer.Out(AconnPeer.openSink(directory, run, streamId), run);
             default -> new AeronPeer.Out(aeron, run, streamId);
         };
     }
 
     private Receiver receiver(Run run, int streamId) {
         return switch (run.subject()) {
-            case "aconn-batch", "aconn-single", "aconn-gathering" -> new AconnPeer.In(directory, run, streamId);
+            case "aconn-batch", "aconn-single", "aconn-gathering" ->
+                    new AconnPeer.In(AconnPeer.openSource(directory, run, streamId));
             case "aeron", "mongoose-aconn", "mongoose-aeron" -> new AeronPeer.In(aeron, run, streamId, false);
             case "aeron-copy" -> new AeronPeer.In(aeron, run, streamId, true);
             default -> throw new IllegalArgumentException("unknown SUBJECT: " + run.subject());

@@ -1,0 +1,98 @@
+package aconn.bench;
+
+import aconn.ArchiveConfig;
+import aconn.Batch;
+import aconn.DriverConfig;
+import aconn.Settings;
+import aconn.Sink;
+import aconn.SinkConfig;
+import aconn.Source;
+import aconn.SourceConfig;
+import java.time.Duration;
+
+/** A recording of {@code aconn archive}, through this library's binding. */
+final class AconnLog implements Log {
+    private static final Duration PATIENCE = Duration.ofSeconds(30);
+    /** A reader returns this often, to see whether its run is over. */
+    private static final Duration LONGEST_SLEEP = Duration.ofMillis(50);
+    private static final String ANY_PORT = "aeron:udp?endpoint=127.0.0.1:0";
+
+    private final String[] address;
+    private final Run run;
+
+    /** The address is the Archive's driver's directory, or else one for an embedded driver, a comma and its port. */
+    AconnLog(String address, Run run) {
+        this.address = address.split(",");
+        this.run = run;
+    }
+
+    private boolean isRemote() {
+        return address.length > 1;
+    }
+
+    private <T extends Settings<T>> T located(T config) {
+        config.set("aeronDirectoryName", address[0]).set("streamId", run.streamId());
+        if (isRemote()) {
+            int port = 10_000 + run.streamId() % 20_000;
+            config.set("channel", "aeron:udp?control=127.0.0.1:" + port + "|control-mode=dynamic|fc=min");
+            config.set("launchEmbeddedDriver", true);
+            config.set("driver", new DriverConfig().profile(DriverConfig.Profile.THROUGHPUT).lingerMillis(50));
+            config.set("archive", new ArchiveConfig()
+                    .controlRequestChannel("aeron:udp?endpoint=127.0.0.1:" + address[1])
+                    .controlResponseChannel(ANY_PORT));
+        }
+        return config;
+    }
+
+    @Override
+    public Appender appender() {
+        Sink sink = Sink.open(located(new SinkConfig()).record(true));
+        boolean sendsBatches = run.subject().equals("aconn-batch");
+        Sender sender = sendsBatches ? new AconnPeer.BatchOut(sink, run) : new AconnPeer.Out(sink, run);
+        return new Appender() {
+            @Override
+            public int send(long first, int count) {
+                return sender.send(first, count);
+            }
+
+            @Override
+            public void awaitAcknowledged() {
+                if (!sink.flush(PATIENCE)) {
+                    throw new IllegalStateException("a flush timed out");
+                }
+            }
+
+            @Override
+            public boolean isConnected() {
+                return sender.isConnected();
+            }
+
+            @Override
+            public void close() {
+                sender.close();
+            }
+        };
+    }
+
+    @Override
+    public Receiver follower() {
+        return reader(new SourceConfig().mode(SourceConfig.Mode.CATCH_UP).deliver(SourceConfig.Deliver.RECORDED));
+    }
+
+    @Override
+    public Receiver backlog() {
+        return reader(new SourceConfig().mode(SourceConfig.Mode.ARCHIVE));
+    }
+
+    private Receiver reader(SourceConfig config) {
+        located(config).binaryMode(true).fragmentLimit(Run.FRAGMENT_LIMIT);
+        Source source = Source.open(isRemote() ? config.replayChannel(ANY_PORT) : config);
+        return new AconnPeer.In(source) {
+            @Override
+            int poll() {
+                int count = super.poll();
+                return count == 0 && source.await(LONGEST_SLEEP) ? super.poll() : count;
+            }
+        };
+    }
+}

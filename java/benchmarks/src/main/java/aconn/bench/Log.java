@@ -1,0 +1,28 @@
+package aconn.bench;
+
+/** One ordered stream that is kept in files: a recording, a topic of one partition, or a queue. */
+interface Log {
+    interface Appender extends Sender {
+        /** Sleeps until the log has all that was sent, and fails if it will not. */
+        void awaitAcknowledged();
+    }
+
+    /** It comes before a {@link #follower}. */
+    Appender appender();
+
+    /** Reads from the start, and then each message once the log has it. */
+    Receiver follower();
+
+    /** Reads what a closed appender has left. */
+    default Receiver backlog() {
+        return follower();
+    }
+
+    /** Frees the disk, where a client can. */
+    default void delete() {}
+
+    /** For how long this client and its server must work before their JVMs have compiled that work. */
+    default long compilingMillis() {
+        return 2000;
+    }
+}
