@@ -1,5 +1,7 @@
 """The manual's examples run, and print what it says."""
 
+import json
+import os
 import re
 import signal
 import subprocess
@@ -18,6 +20,14 @@ def test_the_examples_of_a_page_run_in_turn(page, run_python, archive_directory)
     for program, output in EXAMPLE.findall(page.read_text()):
         ended = run_python(program, AERON_DIR=str(archive_directory))
         assert (ended.returncode, ended.stdout) == (0, output), program + ended.stderr
+
+
+def test_bench_starts_its_processes_through_python(tmp_path: Path) -> None:
+    command = [sys.executable, "-m", "aconn", "bench", "--row-millis", "10", "--json", "--dir", str(tmp_path)]
+    ended = subprocess.run(command, env={**os.environ, "AERON_JAR": ""}, capture_output=True, check=True)
+    measured = [row["id"] for row in json.loads(ended.stdout)["latency"] if "absent" not in row]
+    assert measured[:5] == ["sockets", "ipc", "udp", "udpEmbedded", "fdatasync"]
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_tool_has_its_exit_codes_and_answers_ctrl_c(archive_directory):

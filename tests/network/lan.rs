@@ -78,11 +78,16 @@ fn join(namespace: &File) {
 impl Host {
     /// Starts a process on this host. Handles reach it through shared memory, so they can stay where they are.
     pub fn start(&self, start: impl FnOnce(&Site) -> Process) -> Process {
+        self.enter(|| start(&self.site))
+    }
+
+    /// The processes that `work` starts are on this host.
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
         let home = File::open("/proc/thread-self/ns/net").unwrap();
         join(&File::open(format!("/run/netns/{}", self.name)).unwrap());
-        let process = start(&self.site);
+        let outcome = work();
         join(&home);
-        process
+        outcome
     }
 
     fn run(&self, line: &str) -> String {

@@ -1,6 +1,7 @@
 //! Tests that make network and mount namespaces. They need `unshare --map-root-user`, iproute2 and nftables.
 
 mod across_hosts;
+mod bench;
 mod cluster;
 mod containers;
 mod failover;

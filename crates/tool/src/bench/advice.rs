@@ -18,6 +18,8 @@ const TERMS_IN_A_LOG: u64 = 3;
 const FEW_SESSIONS: u64 = 10;
 /// The latency profile keeps up to two cores busy, and the host and the kernel need theirs.
 const CORES_TO_SPIN: f64 = 4.0;
+/// A median of fewer is no ground for advice.
+const FEWEST_SAMPLES: usize = 10;
 /// One figure is clearly above another once it is this many times as high.
 const CLEARLY: f64 = 1.25;
 
@@ -63,7 +65,8 @@ fn hosts(survey: &Survey) -> impl Iterator<Item = (&'static str, &Host)> {
 }
 
 fn median_micros(survey: &Survey, stage: Stage) -> Option<f64> {
-    Some(survey.figures(stage)?.latency.p50_nanos as f64 / 1e3)
+    let latency = survey.figures(stage)?.latency;
+    (latency.samples >= FEWEST_SAMPLES).then_some(latency.p50_nanos as f64 / 1e3)
 }
 
 pub fn warnings(survey: &Survey) -> Vec<String> {
@@ -109,14 +112,15 @@ fn lost_datagrams(survey: &Survey) -> Option<Advice> {
     Some(Advice { setting: "driver.socketBufferLength", text })
 }
 
-/// A sender can have one window on its way in each round trip.
+/// A sender can have one window on its way in each round trip. The shortest of those counts, since the others may
+/// include waits for a CPU.
 fn window(survey: &Survey) -> Option<Advice> {
     let rate_of = |stage| Some(survey.figures(stage)?.throughput_at(LONG)?.bytes_per_second());
-    let (rate, round_trip) = (rate_of(UDP)?, median_micros(survey, SOCKETS)?);
+    let (rate, round_trip) = (rate_of(UDP)?, survey.figures(SOCKETS)?.latency.min_nanos as f64 / 1e3);
     let (now, larger) = (Lengths::by_default(), Lengths::for_throughput());
     let allowed = now.window as f64 / (round_trip / 1e6);
     let text = format!(
-        "UDP carried {:.0} MB/s, and a window of {} allows at most {:.0} MB/s over a round trip of {round_trip:.0} µs. Give \
+        "UDP carried {:.0} MB/s, and a window of {} allows about {:.0} MB/s over a round trip of {round_trip:.0} µs. Give \
          the receiver's driver --driver-receiver-window-length {} --driver-socket-buffer-length {}",
         rate / 1e6,
         HumanBytes(now.window),
@@ -128,11 +132,11 @@ fn window(survey: &Survey) -> Option<Advice> {
     is_bound.then_some(Advice { setting: "driver.receiverWindowLength", text })
 }
 
-/// Loopback's MTU says nothing of a network, so only a run with a peer knows one.
+/// Loopback's MTU says nothing of a network, so only a run with another host knows one.
 fn mtu(survey: &Survey) -> Option<Advice> {
-    let peer = survey.peer.as_ref()?;
+    let peer = survey.peer.as_ref().filter(|peer| !peer.address.ip().is_loopback())?;
     let path = u64::from(survey.host.path_mtu?.min(peer.host.path_mtu?));
-    let headers = if peer.address.starts_with('[') { HEADERS_V6 } else { HEADERS_V4 };
+    let headers = if peer.address.is_ipv6() { HEADERS_V6 } else { HEADERS_V4 };
     let fitting = path.checked_sub(headers)? / FRAME_ALIGNMENT * FRAME_ALIGNMENT;
     let (now, larger) = (Lengths::by_default().mtu, Lengths::for_throughput().mtu.min(fitting));
     let text = if fitting < now {
@@ -219,7 +223,7 @@ mod tests {
     use std::time::Duration;
 
     fn set(survey: &mut Survey, stage: Stage, median_micros: u64, messages_per_second: u64) {
-        let latency = Latency { p50_nanos: median_micros * 1000, ..Latency::default() };
+        let latency = Latency::of(vec![Duration::from_micros(median_micros); 100], Duration::ZERO);
         let (sent, elapsed) = (messages_per_second, Duration::from_secs(1));
         let throughput = vec![Throughput { message_length: LONG, sent, arrived: sent, elapsed }];
         survey.stages.insert(stage, Ok(Figures { latency, throughput, retransmits: 0 }));
@@ -235,7 +239,7 @@ mod tests {
             shared_memory_free_bytes: Some(1 << 30),
             path_mtu: Some(1500),
         };
-        let peer = Some(Peer { address: "10.0.0.1:8020".to_owned(), host: host.clone() });
+        let peer = Some(Peer { address: "10.0.0.1:8020".parse().unwrap(), host: host.clone() });
         let disk = Some(Disk { directory: "/data".to_owned(), file_system: None, is_memory: false });
         let mut survey = Survey { host, peer, disk, ..Survey::default() };
         for stage in [SOCKETS, UDP, Stage::Echo(Route::EmbeddedUdp), Stage::Recording, Stage::UnsyncedRecording] {

@@ -9,6 +9,7 @@ pub struct Latency {
     pub samples: usize,
     /// The time between two messages of the schedule.
     pub interval_nanos: u64,
+    pub min_nanos: u64,
     pub p50_nanos: u64,
     pub p90_nanos: u64,
     pub p99_nanos: u64,
@@ -24,6 +25,7 @@ impl Latency {
         Self {
             samples: samples.len(),
             interval_nanos: interval.as_nanos() as u64,
+            min_nanos: samples[0].as_nanos() as u64,
             p50_nanos: per_mille(500),
             p90_nanos: per_mille(900),
             p99_nanos: per_mille(990),

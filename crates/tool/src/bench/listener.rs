@@ -27,12 +27,10 @@ pub fn run(address: &str, stop: &Stop) -> Result<()> {
     let (bound, listener) = bind().map_err(|error| {
         Exit::Failed.because(format_args!("cannot listen on {address}: {error}. Give a free port of this host"))
     })?;
-    // The load is read before any peer has added to it.
-    let host = Host::read();
     say(format_args!("listening on {bound}. On the other host, run `aconn bench --peer` with this host and port"));
     while stop.sleep(TICK) {
         let Ok((socket, peer)) = listener.accept() else { continue };
-        match serve(socket, &host, stop) {
+        match serve(socket, stop) {
             Ok(route) => say(format_args!("{peer}: served {}", Stage::Echo(route).name())),
             Err(failure) => say(failure.within(peer).message),
         }
@@ -40,14 +38,14 @@ pub fn run(address: &str, stop: &Stop) -> Result<()> {
     Ok(())
 }
 
-fn serve(socket: TcpStream, at_start: &Host, stop: &Stop) -> Result<Route> {
+fn serve(socket: TcpStream, stop: &Stop) -> Result<Route> {
     let addresses = || -> io::Result<_> {
         socket.set_nonblocking(true)?;
         socket.set_nodelay(true)?;
         Ok((socket.local_addr()?.ip().to_canonical(), socket.peer_addr()?.ip().to_canonical()))
     };
     let (own, other) = addresses().map_err(|error| Exit::Unreachable.because(error))?;
-    let host = Host { load: at_start.load, path_mtu: path_mtu(&socket), ..Host::read() };
+    let host = Host { path_mtu: path_mtu(&socket), ..Host::read() };
     let (mut control, limit) = (Control::new(socket), Limit { deadline: Deadline::after(REQUEST_LIMIT), stop });
     control.greet(|| limit.check("its greeting"))?;
     let Message::Serve(route @ (Route::Sockets | Route::Udp | Route::EmbeddedUdp)) =

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
 /// How long killed processes have to end. One that is in a write to a stuck disk takes longer.
-const KILL_PATIENCE: Duration = Duration::from_secs(2);
+const KILL_PATIENCE: Duration = Duration::from_secs(3);
 /// How much of the end of a process's output is read.
 const OUTPUT_LIMIT: u64 = 16 << 10;
 

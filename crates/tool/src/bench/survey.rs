@@ -12,7 +12,7 @@ use aconn_base::deadline::Deadline;
 use aconn_base::os::path_mtu;
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -51,7 +51,7 @@ impl Plan {
 }
 
 pub struct Peer {
-    pub address: String,
+    pub address: SocketAddr,
     pub host: Host,
 }
 
@@ -153,7 +153,7 @@ impl Survey {
     /// Has the peer start a far end. Gives the connection to that, this host's address and the peer's.
     fn ask_peer(&mut self, address: &str, route: Route, limit: Limit) -> Result<(Control, IpAddr, IpAddr)> {
         // A name may have several hosts, and every stage must measure the same one.
-        let socket = connect(self.peer.as_ref().map_or(address, |peer| &peer.address), limit)?;
+        let socket = connect(self.peer.as_ref().map_or(address.to_owned(), |peer| peer.address.to_string()), limit)?;
         let addresses = || -> io::Result<_> {
             socket.set_nonblocking(true)?;
             socket.set_nodelay(true)?;
@@ -170,15 +170,14 @@ impl Survey {
         })?;
         control.send(&Message::Serve(route))?;
         let Message::Serving(host) = control.receive(|| limit.check("the peer"))? else { return Err(stranger()) };
-        self.peer.get_or_insert(Peer { address: other.to_string(), host });
+        self.peer.get_or_insert(Peer { address: other, host });
         Ok((control, own.ip().to_canonical(), other.ip().to_canonical()))
     }
 }
 
 /// Another thread looks the name up, since neither a signal nor a deadline ends that.
-fn connect(address: &str, limit: Limit) -> Result<TcpStream> {
+fn connect(address: String, limit: Limit) -> Result<TcpStream> {
     let (sender, receiver) = mpsc::channel();
-    let address = address.to_owned();
     let try_each = move || {
         let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in address.to_socket_addrs()? {

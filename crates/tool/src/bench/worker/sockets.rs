@@ -14,6 +14,8 @@ use std::time::Duration;
 /// A datagram begins with a number of this many bytes. It is echoed unless that is 0.
 const NUMBER: usize = 8;
 const BURST: u64 = 16;
+/// How long the near end waits before it asks again. A longer wait would make a lossy network's limit look worse than it is.
+const RESEND_AFTER: Duration = Duration::from_millis(2);
 
 fn failed(error: io::Error) -> Failure {
     Exit::Unreachable.because(format_args!("a UDP socket failed: {error}"))
@@ -27,9 +29,9 @@ struct Socket {
 }
 
 impl Socket {
-    fn open(end: &End, control: &mut Control) -> Result<Self> {
+    fn open(end: &End, control: &mut Control, read_timeout: Duration) -> Result<Self> {
         let socket = UdpSocket::bind((end.own, 0)).map_err(failed)?;
-        socket.set_read_timeout(Some(TICK)).map_err(failed)?;
+        socket.set_read_timeout(Some(read_timeout)).map_err(failed)?;
         control.send(&Message::Port(socket.local_addr().map_err(failed)?.port()))?;
         let other_port = control.receive_port()?;
         socket.connect((end.other, other_port)).map_err(failed)?;
@@ -44,7 +46,7 @@ impl Socket {
         }
     }
 
-    /// The number of the next datagram, if one comes within a tick.
+    /// The number of the next datagram, if one comes within the read timeout.
     fn receive(&mut self) -> Result<Option<u64>> {
         use ErrorKind::{ConnectionRefused, Interrupted, WouldBlock};
         match self.socket.recv(&mut self.buffer) {
@@ -71,7 +73,7 @@ impl FarEnd for Socket {
 }
 
 pub fn serve(end: &End, control: &mut Control) -> Result<()> {
-    far_end::serve(&mut Socket::open(end, control)?, control)
+    far_end::serve(&mut Socket::open(end, control, TICK)?, control)
 }
 
 struct NearEnd<'a> {
@@ -82,7 +84,6 @@ struct NearEnd<'a> {
 }
 
 impl NearEnd<'_> {
-    /// It sends again after each tick without an answer.
     fn round_trip(&mut self) -> Result<()> {
         self.last_number += 1;
         let mut datagram = [0; SHORT];
@@ -111,7 +112,7 @@ impl Outlet for NearEnd<'_> {
 }
 
 pub fn measure(end: &End, mut control: Control, row_length: Duration) -> Result<Figures> {
-    let mut near = NearEnd { end, socket: Socket::open(end, &mut control)?, control, last_number: 0 };
+    let mut near = NearEnd { end, socket: Socket::open(end, &mut control, RESEND_AFTER)?, control, last_number: 0 };
     near.round_trip()?;
     let latency = timing::latency(row_length, || near.round_trip())?;
     let (mut throughput, mut counted) = (Vec::new(), 0);
