@@ -31,7 +31,7 @@ final class AconnLog implements Log {
     }
 
     private <T extends Settings<T>> T located(T config) {
-        config.set("aeronDirectoryName", address[0]).set("streamId", run.streamId());
+        config.set("aeronDirectoryName", address[0]).set("channel", run.channel()).set("streamId", run.streamId());
         if (isRemote()) {
             int port = 10_000 + run.streamId() % 20_000;
             config.set("channel", "aeron:udp?control=127.0.0.1:" + port + "|control-mode=dynamic|fc=min");

@@ -20,9 +20,4 @@ interface Log {
 
     /** Frees the disk, where a client can. */
     default void delete() {}
-
-    /** For how long this client and its server must work before their JVMs have compiled that work. */
-    default long compilingMillis() {
-        return 2000;
-    }
 }

@@ -82,7 +82,8 @@ final class LogMeasurement {
     String throughput() throws InterruptedException, ExecutionException {
         Log.Appender appender = log.appender();
         Receiver reader = log.follower();
-        String result = new Measurement(run, WARM_UP_MILLIS, 0).throughput(appender, reader);
+        // A thread with nothing to do sleeps, since the server needs one of the cores.
+        String result = new Measurement(run, WARM_UP_MILLIS, 0, true).throughput(appender, reader);
         appender.awaitAcknowledged();
         reader.close();
         appender.close();

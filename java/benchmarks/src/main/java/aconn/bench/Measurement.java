@@ -31,12 +31,11 @@ final class Measurement {
     private volatile long totalSent = Long.MAX_VALUE;
 
     /** A thread with nothing to do spins this many times before it gives way. */
-    Measurement(Run run, long warmUpMillis, int spins) {
+    Measurement(Run run, long warmUpMillis, int spins, boolean idlesBySleeping) {
         this.warmUpMillis = warmUpMillis;
         millis = run.millis();
         paceNanos = run.paceNanos();
-        // Over UDP the driver's threads are on the path, and yielding does not give them enough of two cores.
-        idlesBySleeping = run.isUdp();
+        this.idlesBySleeping = idlesBySleeping;
         this.spins = spins;
     }
 

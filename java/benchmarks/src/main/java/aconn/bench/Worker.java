@@ -77,7 +77,8 @@ public final class Worker {
         boolean isFirst = warmed.add(run.subject() + run.kind() + run.size());
         int spins = isRelayed || run.isUdp() ? 0 : isRoundTrip ? ROUND_TRIP_SPINS : SPINS;
         long warmUpMillis = isFirst ? FIRST_WARM_UP_MILLIS : isRoundTrip ? SETTLING_MILLIS : WARM_UP_MILLIS;
-        Measurement measurement = new Measurement(run, warmUpMillis, spins);
+        // Over UDP the driver's threads are on the path, and yielding does not give them enough of two cores.
+        Measurement measurement = new Measurement(run, warmUpMillis, spins, run.isUdp());
 
         Receiver receiver = receiver(run, run.streamId() + (isRelayed || isRoundTrip ? 1 : 0));
         Runnable stopRelay = isRelayed ? MongooseRelay.start(aeron, run) : () -> {};

@@ -110,8 +110,9 @@ final class KafkaLog implements Log {
         Map<String, Object> settings = settings();
         // A replay of ours verifies no checksum either.
         settings.put("check.crcs", false);
-        settings.put("max.poll.records", 10_000);
-        settings.put("max.partition.fetch.bytes", 1 << 20);
+        settings.put("max.poll.records", 1000);
+        settings.put("max.partition.fetch.bytes", 8 << 20);
+        settings.put("fetch.min.bytes", isForRate() ? 512 << 10 : 1);
         // A close waits for the fetch that is under way.
         settings.put("fetch.max.wait.ms", (int) LONGEST_SLEEP.toMillis());
         // This deserializer lends the payload, where that of arrays would copy it.
@@ -146,10 +147,5 @@ final class KafkaLog implements Log {
         try (Admin admin = Admin.create(settings())) {
             await(admin.deleteTopics(List.of(partition.topic())).all());
         }
-    }
-
-    @Override
-    public long compilingMillis() {
-        return 10_000;
     }
 }

@@ -13,6 +13,10 @@ import java.util.concurrent.ExecutionException;
 
 /** {@code LogWorker ADDRESS} is as {@link Worker}, for the cases that compare a recording with Kafka or Chronicle Queue. */
 public final class LogWorker {
+    /** For how long a client and its server work before their JVMs have compiled that work. */
+    private static final long COMPILING_MILLIS = 2000;
+    /** On two cores, Kafka's latency is still falling after 20 s. */
+    private static final long KAFKAS_COMPILING_MILLIS = 45_000;
     /** A backlog ends at whichever of these comes first. The page cache holds it. */
     private static final long BACKLOG_MESSAGES = 4_000_000;
     private static final long BACKLOG_BYTES = 256 << 20;
@@ -37,7 +41,7 @@ public final class LogWorker {
         LogWorker worker = new LogWorker(arguments[0]);
         try {
             for (String line; (line = input.readLine()) != null; ) {
-                results.println(worker.measure(Run.parse(line)));
+                results.println(worker.answer(Run.parse(line)));
             }
         } catch (IOException | InterruptedException | ExecutionException | RuntimeException | LinkageError e) {
             e.printStackTrace();
@@ -56,14 +60,22 @@ public final class LogWorker {
         };
     }
 
-    private String measure(Run run) throws InterruptedException, ExecutionException {
+    private String answer(Run run) throws InterruptedException, ExecutionException {
+        // Single messages make the most requests, so they come first whatever is to be measured.
+        if (compiledKinds.add("delivery")) {
+            boolean isKafka = run.subject().startsWith("kafka");
+            measure(run.asWarmUp("delivery", isKafka ? KAFKAS_COMPILING_MILLIS : COMPILING_MILLIS));
+        }
         if (run.kind().equals("backlog")) {
             return readBacklog(run);
         }
-        Log log = open(run);
         // The runner does not count a contender's first run, so that one can be as long as the compiler needs.
-        boolean isFirst = compiledKinds.add(run.kind());
-        LogMeasurement measurement = new LogMeasurement(log, isFirst ? run.lasting(log.compilingMillis()) : run);
+        return measure(compiledKinds.add(run.kind()) ? run.lasting(COMPILING_MILLIS) : run);
+    }
+
+    private String measure(Run run) throws InterruptedException, ExecutionException {
+        Log log = open(run);
+        LogMeasurement measurement = new LogMeasurement(log, run);
         String result = switch (run.kind()) {
             case "acknowledgement" -> measurement.acknowledgement();
             case "delivery" -> measurement.delivery();
