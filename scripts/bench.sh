@@ -20,6 +20,8 @@ if [[ ${1:-} == --no-build ]]; then
     shift
 fi
 if $builds; then
+    need_native_tools
+    need_java
     cargo build --release --locked --manifest-path benches/Cargo.toml --target-dir target/bench
 fi
 workers=$("$runner" "$@" --name-workers)

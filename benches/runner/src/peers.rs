@@ -1,6 +1,6 @@
 //! The cases that compare a recording with what users would pick instead: Kafka and Chronicle Queue, all from Java.
 
-use crate::cases::{BATCHES, Case, Contender, Effort, SINGLY, case};
+use crate::cases::{BATCHES, Case, Contender, Effort, IPC, SINGLY, case};
 use crate::quiet::{QUIET_RATE, on};
 use crate::rig::{Program, variable};
 use crate::services::Service;
@@ -8,6 +8,8 @@ use anyhow::Result;
 use std::process::Command;
 
 const SIZES: [usize; 3] = [32, 256, 1024];
+/// A sink can be half a term ahead of the Archive, so this is to a recording what a long batch is to Kafka.
+const FOR_RATE: &str = "aeron:ipc?term-length=16m";
 /// A worker lengthens its own first run of each kind, for the compiler.
 const EFFORT: Effort = Effort { rounds: 7, millis: 500, warm_up_millis: 500 };
 
@@ -55,8 +57,8 @@ fn beside_kafka(syncs: bool) -> Vec<Case> {
         true => ("Kafka with a sync", Contender { subject: "kafka-synced", ..KAFKA }),
         false => ("Kafka without a sync", KAFKA),
     };
-    let contenders = |subject| {
-        let ours = |label, service| Contender { label, subject, driver: on(service), ..KAFKA };
+    let contenders = |subject, channel| {
+        let ours = |label, service| Contender { label, subject, channel, driver: on(service), ..KAFKA };
         [
             kafka,
             ours("aconn, over IPC", Service::Archive { syncs }),
@@ -65,10 +67,10 @@ fn beside_kafka(syncs: bool) -> Vec<Case> {
     };
     let latency = |title: &str, kind| Case {
         send_rate: Some(QUIET_RATE),
-        ..case(&format!("{name}, {title}"), kind, 32, &["p50", "p99"], &contenders(SINGLY.subject))
+        ..case(&format!("{name}, {title}"), kind, 32, &["p50", "p99"], &contenders(SINGLY.subject, IPC))
     };
     let rate = |title: &str, kind, size| {
-        case(&format!("{name}, {title}"), kind, size, &["rate"], &contenders(BATCHES.subject))
+        case(&format!("{name}, {title}"), kind, size, &["rate"], &contenders(BATCHES.subject, FOR_RATE))
     };
     let mut cases =
         vec![latency("acknowledged round trip", "acknowledgement"), latency("send to consumer", "delivery")];
@@ -85,6 +87,7 @@ fn beside_chronicle(size: usize) -> Case {
     let ours = |Contender { label, subject, .. }| Contender {
         label,
         subject,
+        channel: FOR_RATE,
         driver: on(Service::Archive { syncs: false }),
         ..peer
     };
