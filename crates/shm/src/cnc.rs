@@ -1,6 +1,7 @@
 //! A media driver's `cnc.dat`: a header, then its commands, responses, counters and errors.
 
 use super::headers::{broadcast_descriptor, length, rb_descriptor};
+use super::local_driver::LocalDriver;
 use super::mapping::Mapping;
 use super::names;
 use aconn_base::ids::{EpochMillis, ProcessId};
@@ -10,9 +11,9 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 pub const FILE_NAME: &str = names::CNC_FILE;
@@ -43,6 +44,14 @@ pub struct Cnc {
     pub(super) errors: Range<usize>,
     /// What this process's writers wake descriptors with, once one has had to.
     pub(super) waking_socket: OnceLock<Option<UnixDatagram>>,
+    /// Made once the driver has a doorbell. None if that is beyond this process's reach.
+    pub(super) ringer: OnceLock<Option<Ringer>>,
+}
+
+pub(super) struct Ringer {
+    /// Connected to the doorbell's socket. It does not block.
+    pub socket: UnixDatagram,
+    pub local_driver: Option<Arc<dyn LocalDriver>>,
 }
 
 pub(super) fn unready() -> io::Error {
@@ -79,6 +88,7 @@ impl Cnc {
             counter_values,
             errors,
             waking_socket,
+            ringer: OnceLock::new(),
         })
     }
 

@@ -70,6 +70,7 @@ impl Cnc {
                     self.write_command(offset, padding, PADDING, &[]);
                 }
                 self.write_command((offset + padding) % capacity, length, kind, body);
+                self.ring_driver();
                 return Some(RingPosition(end));
             }
         }

@@ -32,6 +32,10 @@ pub(super) const REFERENCE_ID: usize = offset_of!(Value, reference_id);
 const LIFELINE: usize = 112;
 const LIFELINE_CLIENT: usize = 120;
 const _: () = assert!(offset_of!(Value, pad1) <= LIFELINE && LIFELINE_CLIENT + size_of::<i64>() <= VALUE_LENGTH);
+/// Beside a heartbeat too: the client's id under this mask, if the client rings the driver's doorbell.
+pub const RINGING: usize = 104;
+pub const RINGING_MASK: i64 = i64::from_le_bytes(*b"aconnR:1");
+const _: () = assert!(offset_of!(Value, pad1) <= RINGING);
 const LIFELINE_MASK: i64 = i64::from_le_bytes(*b"aconnL:1");
 
 const UNUSED: i32 = sys::AERON_COUNTER_RECORD_UNUSED as i32;
@@ -188,6 +192,11 @@ impl<'a> CounterRecord<'a> {
         is_named.then(|| self.word(LIFELINE).load(Acquire))
     }
 
+    /// For a client's heartbeat: whether the client rings whenever the driver has work from it.
+    pub fn is_ringing(self) -> bool {
+        self.word(RINGING).load(Acquire) == self.registration_id().0 ^ RINGING_MASK
+    }
+
     /// For a client's heartbeat that is still `last_beat`: has the driver time the client out at its next look.
     pub fn expire(self, last_beat: EpochMillis) {
         _ = self.word(VALUE).compare_exchange(last_beat.0, 0, AcqRel, Acquire);
@@ -304,6 +313,14 @@ impl Counter {
         if self.is_allocated() && record.lifeline().is_none() {
             record.word(LIFELINE).store(byte, Release);
             record.word(LIFELINE_CLIENT).store(self.registration_id().0 ^ LIFELINE_MASK, Release);
+        }
+    }
+
+    /// See `CounterRecord::is_ringing`. A client that cannot reach the driver's doorbell declares nothing.
+    pub fn declare_ringing(&self) {
+        if self.cnc.can_ring_driver() {
+            let record = CounterRecord { cnc: &self.cnc, id: self.id };
+            record.word(RINGING).store(self.registration_id().0 ^ RINGING_MASK, Release);
         }
     }
 

@@ -1,99 +1,39 @@
-//! How a writer wakes the readers of its log, in any process.
+//! How a writer wakes the readers of its log and its driver, in any process.
 //!
-//! A reader that is about to sleep says so at the end of the log's metadata, which Aeron does not use. The writer looks
+//! Whoever is about to sleep says so at the end of the log's metadata, which Aeron does not use. The writer looks
 //! there with each write, and takes the request as it acts on it, so one left by a dead reader costs one system call.
 //! The writer has no fence between its write and that look, so now and then it misses a request. Only for a few writes
-//! after it has woken a socket does it pay for one.
+//! after it has woken a socket or the driver's sender does it pay for one.
 
 use super::cnc::Cnc;
 use super::commands::CORRELATION_COUNTER;
+use super::handshake::{Requests, Taken, WakeUp, Wakers};
 use super::image::Image;
-use super::log_buffer::{LogBuffer, METADATA_LENGTH};
+use super::log_buffer::{LogBuffer, METADATA_LENGTH, ZEROING};
 use super::publication::PublicationLog;
+use super::socket_name::SocketName;
 use aconn_base::ids::{Position, StreamId};
 use std::cell::Cell;
-use std::hash::Hasher;
-use std::io;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64};
 use std::time::Duration;
 
-// Offsets in the metadata.
-const REQUESTS: usize = METADATA_LENGTH - 256;
-const WRITERS: usize = REQUESTS + 4;
-/// The names of sleeping readers' sockets, or 0. A reader that finds no room is left to its conductor.
-const SOCKETS: usize = REQUESTS + 8;
-const SOCKET_COUNT: usize = 31;
+/// The offset of `Requests` in a log's metadata.
+pub const REQUESTS: usize = METADATA_LENGTH - size_of::<Requests>();
+// Released libraries look for the word of requests 256 bytes before the end.
+const _: () = assert!(size_of::<Requests>() == 16 + 256 && ZEROING < REQUESTS);
 
-// Bits of REQUESTS.
-const WAKE_WAITERS: i32 = 1;
-const WAKE_SOCKETS: i32 = 2;
-/// Set by an exclusive writer. It keeps `REQUESTS` from being 0, so each write is followed by a swap, which is a fence.
-const FENCING: i32 = 4;
-
-/// After so many writes with no socket to wake, the readers are busy, and the writer stops fencing.
+/// After so many writes with no socket or sender to wake, those are busy, and the writer stops fencing.
 const FENCED_WRITES: u8 = 16;
-
-/// Whether the next write will act on a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WakeUp {
-    InDoubt,
-    Promised,
-}
-
-/// Which of a log's writers wake its readers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wakers {
-    None,
-    Some,
-    All,
-}
 
 impl LogBuffer {
     #[inline]
-    fn requests(&self) -> &AtomicI32 {
-        self.metadata(REQUESTS)
-    }
-
-    #[inline]
-    fn sockets(&self) -> impl Iterator<Item = &AtomicI64> {
-        (0..SOCKET_COUNT).map(|index| self.metadata(SOCKETS + 8 * index))
-    }
-}
-
-/// The secret name of a datagram socket, which takes only datagrams that begin with it. It is written nowhere but in
-/// logs, so only those who can use the driver can wake the socket.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SocketName(pub i64);
-
-impl SocketName {
-    /// An abstract address needs no file, and goes with its process. Every user can see it, so it must not give the
-    /// name away.
-    pub fn address(self) -> io::Result<SocketAddr> {
-        // Processes of different builds must agree on the hash, which `DefaultHasher` does not promise.
-        #[allow(deprecated)]
-        let hash = std::hash::SipHasher::new_with_keys(self.0 as u64, 0).finish();
-        let mut address = *b"aconn-wake-00000000";
-        address[11..].copy_from_slice(&hash.to_le_bytes());
-        SocketAddr::from_abstract_name(address)
-    }
-
-    /// What a writer sends.
-    pub fn password(self) -> [u8; 8] {
-        self.0.to_be_bytes()
-    }
-
-    /// The socket does not block.
-    pub fn bind(self) -> io::Result<UnixDatagram> {
-        let socket = UnixDatagram::bind_addr(&self.address()?)?;
-        socket.set_nonblocking(true)?;
-        aconn_base::os::require_password(&socket, u64::from_be_bytes(self.password()))?;
-        // Datagrams that came before the password was required are thrown away.
-        while socket.recv(&mut [0]).is_ok() {}
-        Ok(socket)
+    pub fn requests(&self) -> &Requests {
+        let start = self.metadata::<AtomicI64>(REQUESTS).as_ptr().addr();
+        // SAFETY: it is aligned, ends where the mapping does, and is valid for any bits. Only its atomics are written.
+        unsafe { &*self.mapping.base().with_addr(start).cast() }
     }
 }
 
@@ -105,6 +45,31 @@ impl Cnc {
         let (deadline, streams) = (deadline.map_or(std::ptr::null(), std::ptr::from_ref), 1u32 << (stream_id.0 & 31));
         // SAFETY: the word is mapped while `self` lives, and the deadline is NULL or borrowed.
         unsafe { libc::syscall(libc::SYS_futex, word, operation, value, deadline, 0usize, streams) };
+    }
+
+    /// Wakes the readers among `taken`, but for the socket `own`. False if a socket was not reached.
+    pub fn wake_readers(
+        &self,
+        requests: &Requests,
+        taken: Taken,
+        stream_id: StreamId,
+        own: Option<SocketName>,
+    ) -> bool {
+        if taken.has_waiters() {
+            self.next_correlation_id();
+            self.futex(libc::FUTEX_WAKE_BITSET, i32::MAX as u32, None, stream_id);
+        }
+        !taken.has_sockets() || self.wake_sockets(requests.sockets.take().filter(|&name| Some(SocketName(name)) != own))
+    }
+
+    /// False if one was not reached. Its sleeper may be dead, or in another network namespace.
+    pub fn wake_sockets(&self, names: impl Iterator<Item = i64>) -> bool {
+        let open = || UnixDatagram::unbound().and_then(|socket| socket.set_nonblocking(true).map(|()| socket)).ok();
+        let wake = |name: SocketName| {
+            let socket = self.waking_socket.get_or_init(open).as_ref()?;
+            socket.send_to_addr(&name.password(), &name.address().ok()?).ok()
+        };
+        names.map(SocketName).filter(|&name| wake(name).is_none()).count() == 0
     }
 }
 
@@ -129,11 +94,7 @@ impl Alarm {
 impl Image {
     #[inline]
     pub fn wakers(&self) -> Wakers {
-        match self.log.metadata::<AtomicI32>(WRITERS).load(Relaxed) {
-            mark if mark == Wakers::All as i32 => Wakers::All,
-            mark if mark == Wakers::Some as i32 => Wakers::Some,
-            _ => Wakers::None,
-        }
+        self.log.requests().wakers()
     }
 
     /// The alarm serves for every image of this driver and stream that is then asked to `wake_waiters`.
@@ -147,23 +108,14 @@ impl Image {
     #[inline]
     pub fn wake_waiters(&self) {
         if self.wakers() != Wakers::None {
-            self.log.requests().fetch_or(WAKE_WAITERS, SeqCst);
+            self.log.requests().ask_for_waiters();
         }
     }
 
     /// Asks the next write to make that socket readable.
     #[inline]
     pub fn wake_socket(&self, name: SocketName) -> WakeUp {
-        if self.wakers() == Wakers::None {
-            return WakeUp::InDoubt;
-        }
-        let has_slot = self.log.sockets().any(|slot| slot.load(Acquire) == name.0)
-            || self.log.sockets().any(|slot| slot.compare_exchange(0, name.0, AcqRel, Acquire).is_ok());
-        if has_slot && self.log.requests().fetch_or(WAKE_SOCKETS, SeqCst) & FENCING != 0 {
-            WakeUp::Promised
-        } else {
-            WakeUp::InDoubt
-        }
+        if self.wakers() == Wakers::None { WakeUp::InDoubt } else { self.log.requests().ask_for_socket(name.0) }
     }
 
     /// Whether a frame that ends at or before `limit` follows the committed position. Any thread may ask.
@@ -187,12 +139,14 @@ unsafe impl Send for Sleepers {}
 impl Sleepers {
     pub fn of(publication: Arc<PublicationLog>, should_wake: bool) -> Self {
         static NO_REQUESTS: AtomicI32 = AtomicI32::new(0);
+        let requests = publication.log.requests();
         if !should_wake {
+            requests.mark_silent_writer();
+            publication.limit.cnc().ring_driver();
             return Self { requests: &raw const NO_REQUESTS, fenced_writes_left: 0.into(), publication };
         }
-        let wakers = if publication.is_exclusive { Wakers::All } else { Wakers::Some };
-        publication.log.metadata::<AtomicI32>(WRITERS).store(wakers as i32, Relaxed);
-        Self { requests: publication.log.requests(), fenced_writes_left: 0.into(), publication }
+        requests.mark(if publication.is_exclusive { Wakers::All } else { Wakers::Some });
+        Self { requests: requests.word(), fenced_writes_left: 0.into(), publication }
     }
 
     #[inline(always)]
@@ -212,31 +166,19 @@ impl Sleepers {
     #[cold]
     #[inline(never)]
     fn act_on_requests(&self) {
-        let (log, cnc) = (&self.publication.log, self.publication.limit.cnc());
+        let PublicationLog { log, limit, sent, id, stream_id, is_exclusive, .. } = &*self.publication;
+        let (requests, cnc) = (log.requests(), limit.cnc());
         self.fenced_writes_left.update(|left| left.saturating_sub(1));
-        let requests = log.requests().swap(if self.fenced_writes_left.get() > 0 { FENCING } else { 0 }, SeqCst);
-        if requests & WAKE_WAITERS != 0 {
-            cnc.next_correlation_id();
-            cnc.futex(libc::FUTEX_WAKE_BITSET, i32::MAX as u32, None, self.publication.stream_id);
+        let next = if self.fenced_writes_left.get() > 0 { WakeUp::Promised } else { WakeUp::InDoubt };
+        let taken = requests.take(log.tail_position().0, next);
+        let has_reached_all = cnc.wake_readers(requests, taken, *stream_id, None);
+        let needs_sender = taken.has_driver() && sent.is_some();
+        if taken.has_driver() && !(needs_sender && cnc.local_driver().is_some_and(|driver| driver.send(*id))) {
+            cnc.ring_driver();
         }
-        if requests & WAKE_SOCKETS != 0 {
-            let can_promise = self.wake_sockets() && self.publication.is_exclusive;
-            self.fenced_writes_left.set(if can_promise { FENCED_WRITES } else { 0 });
+        if taken.has_sockets() || needs_sender {
+            self.fenced_writes_left.set(if has_reached_all && *is_exclusive { FENCED_WRITES } else { 0 });
         }
-    }
-
-    /// False if one was not reached. Its reader may be dead, or in another network namespace.
-    fn wake_sockets(&self) -> bool {
-        let (log, cnc) = (&self.publication.log, self.publication.limit.cnc());
-        let open = || UnixDatagram::unbound().and_then(|socket| socket.set_nonblocking(true).map(|()| socket)).ok();
-        let Some(socket) = cnc.waking_socket.get_or_init(open) else { return false };
-        let mut has_reached_all = true;
-        for slot in log.sockets().filter(|slot| slot.load(Relaxed) != 0) {
-            let name = SocketName(slot.swap(0, AcqRel));
-            let send = |address| socket.send_to_addr(&name.password(), &address);
-            has_reached_all &= name.address().and_then(send).is_ok();
-        }
-        has_reached_all
     }
 }
 
@@ -263,7 +205,7 @@ mod tests {
                 StreamId(0),
                 is_exclusive,
             );
-            let name = SocketName(getrandom::u64().unwrap() as i64 | 1);
+            let name = SocketName::random().unwrap();
             let socket = name.bind().unwrap();
             Self { image, writer: Sleepers::of(Arc::new(publication), true), name, socket: Some(socket) }
         }

@@ -5,6 +5,7 @@ use rusteron_client::bindings as sys;
 
 pub const NAKS_SENT: CounterId = CounterId(sys::AERON_SYSTEM_COUNTER_ID_NAK_MESSAGES_SENT as i32);
 pub const RETRANSMITS_SENT: CounterId = CounterId(sys::AERON_SYSTEM_COUNTER_ID_RETRANSMITS_SENT as i32);
+pub const HEARTBEATS_RECEIVED: CounterId = CounterId(sys::AERON_SYSTEM_COUNTER_ID_HEARTBEATS_RECEIVED as i32);
 pub const ERRORS: CounterId = CounterId(sys::AERON_SYSTEM_COUNTER_ID_ERRORS as i32);
 /// Gaps padded over, on any stream with `reliable=false`.
 pub const GAP_FILLS: CounterId = CounterId(sys::AERON_SYSTEM_COUNTER_ID_LOSS_GAP_FILLS as i32);

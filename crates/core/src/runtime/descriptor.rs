@@ -45,7 +45,7 @@ pub(crate) struct Descriptor {
 
 impl Descriptor {
     pub fn open() -> io::Result<Self> {
-        let name = SocketName(getrandom::u64()? as i64 | 1);
+        let name = SocketName::random()?;
         let (address, socket) = (name.address()?, name.bind()?);
         let (state, sampling) = (AtomicU8::new(State::Awake as u8), AtomicU8::new(Sampling::Needed as u8));
         Ok(Self { socket, name, address, state, sampling })

@@ -5,7 +5,7 @@ use super::follow::FollowFeed;
 use super::live::LiveFeed;
 use super::session::Session;
 use aconn_base::ids::{Position, StreamId};
-use aconn_shm::{Alarm, SocketName, WakeUp, Wakers};
+use aconn_shm::{Alarm, Seat, SocketName, WakeUp, Wakers};
 
 /// The two common feeds are named, so that a poll reaches them with no indirect call.
 pub(super) enum AnyFeed {
@@ -52,6 +52,14 @@ impl AnyFeed {
         let alarm = first.image().alarm(StreamId(first.template.stream_id));
         self.sessions().for_each(|session| session.image().wake_waiters());
         Some(alarm)
+    }
+
+    /// A place on the sockets of an embedded driver, if a session comes through them. The writers are asked to wake it.
+    pub fn take_seat(&self) -> Option<Seat> {
+        let received = self.sessions().find_map(|session| session.image().received.as_ref())?;
+        let seat = Seat::take(received.cnc().local_driver()?)?;
+        self.wake_socket(seat.name());
+        Some(seat)
     }
 
     pub fn wake_socket(&self, name: SocketName) -> WakeUp {

@@ -44,15 +44,21 @@ impl Source {
         while let Some(nap) = backoff.spin_or_plan_nap() {
             let before = self.feed.progress();
             if !nap.is_zero() {
-                let alarm = self.feed.set_alarm();
+                // A quiet stream's datagram wakes this thread, which receives it, and the driver sleeps on.
+                let is_quiet = self.traffic == Traffic::Sparse && backoff.remaining() >= LONGEST_NAP;
+                let seat = (is_quiet && self.feed.is_always_woken()).then(|| self.feed.take_seat()).flatten();
+                let alarm = if seat.is_none() { self.feed.set_alarm() } else { None };
                 if self.has_event()? {
                     return Ok(());
                 }
-                match alarm {
+                match (seat, alarm) {
                     _ if self.feed.progress() != before => {}
-                    Some(alarm) if self.feed.is_always_woken() => alarm.sleep(LONGEST_NAP.min(backoff.remaining())),
-                    Some(alarm) => alarm.sleep(nap),
-                    None => std::thread::sleep(nap),
+                    (Some(seat), _) => seat.sleep(LONGEST_NAP),
+                    (_, Some(alarm)) if self.feed.is_always_woken() => {
+                        alarm.sleep(LONGEST_NAP.min(backoff.remaining()))
+                    }
+                    (_, Some(alarm)) => alarm.sleep(nap),
+                    (None, None) => std::thread::sleep(nap),
                 }
             }
             if self.has_event()? {

@@ -43,6 +43,7 @@ impl ClientState {
             match counter.filter(|counter| counter.registration_id() == self.id().into()) {
                 // The first heartbeat is written at once, so that it is dated back before the client holds a publisher.
                 Some(counter) => {
+                    counter.declare_ringing();
                     self.stamp(self.heartbeat.get_or_init(|| counter), self.driver.environment().epoch_millis())
                 }
                 None => responses.push_front(Response::ClientTimeout),
