@@ -1,14 +1,15 @@
 package aconn.bench;
 
 import aconn.ArchiveConfig;
-import aconn.Batch;
 import aconn.DriverConfig;
+import aconn.EventKind;
 import aconn.Settings;
 import aconn.Sink;
 import aconn.SinkConfig;
 import aconn.Source;
 import aconn.SourceConfig;
 import java.time.Duration;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** A recording of {@code aconn archive}, through this library's binding. */
 final class AconnLog implements Log {
@@ -74,19 +75,31 @@ final class AconnLog implements Log {
         };
     }
 
+    /** Returns once it is live, so that no run begins on a replay. */
     @Override
     public Receiver follower() {
-        return reader(new SourceConfig().mode(SourceConfig.Mode.CATCH_UP).deliver(SourceConfig.Deliver.RECORDED));
+        Source source = open(new SourceConfig().mode(SourceConfig.Mode.CATCH_UP).deliver(SourceConfig.Deliver.RECORDED));
+        AtomicBoolean isLive = new AtomicBoolean();
+        while (!isLive.get()) {
+            if (!source.await(PATIENCE)) {
+                throw new IllegalStateException("the source did not go live");
+            }
+            source.poll(event -> isLive.set(event.kind() == EventKind.CAUGHT_UP), 1);
+        }
+        return sleeping(source);
     }
 
     @Override
     public Receiver backlog() {
-        return reader(new SourceConfig().mode(SourceConfig.Mode.ARCHIVE));
+        return sleeping(open(new SourceConfig().mode(SourceConfig.Mode.ARCHIVE)));
     }
 
-    private Receiver reader(SourceConfig config) {
+    private Source open(SourceConfig config) {
         located(config).binaryMode(true).fragmentLimit(Run.FRAGMENT_LIMIT);
-        Source source = Source.open(isRemote() ? config.replayChannel(ANY_PORT) : config);
+        return Source.open(isRemote() ? config.replayChannel(ANY_PORT) : config);
+    }
+
+    private static Receiver sleeping(Source source) {
         return new AconnPeer.In(source) {
             @Override
             int poll() {

@@ -10,7 +10,7 @@ interface Log {
     /** It comes before a {@link #follower}. */
     Appender appender();
 
-    /** Reads from the start, and then each message once the log has it. */
+    /** Reads each message once the log has it. It comes before the first send. */
     Receiver follower();
 
     /** Reads what a closed appender has left. */

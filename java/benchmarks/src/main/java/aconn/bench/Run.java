@@ -20,9 +20,9 @@ record Run(String subject, String kind, int size, long millis, int streamId, Str
         return new Run(subject, kind, size, otherMillis, streamId, channel, paceNanos);
     }
 
-    /** The same subject with no pace, on the next stream. */
-    Run asWarmUp(String otherKind, long otherMillis) {
-        return new Run(subject, otherKind, size, otherMillis, streamId + 1, channel, 0);
+    /** Single messages to a reader with no pace, on the next stream. */
+    Run asWarmUp(String otherSubject, long otherMillis) {
+        return new Run(otherSubject, "delivery", size, otherMillis, streamId + 1, channel, 0);
     }
 
     boolean isUdp() {

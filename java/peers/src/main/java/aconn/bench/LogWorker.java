@@ -64,7 +64,10 @@ public final class LogWorker {
         // Single messages make the most requests, so they come first whatever is to be measured.
         if (compiledKinds.add("delivery")) {
             boolean isKafka = run.subject().startsWith("kafka");
-            measure(run.asWarmUp("delivery", isKafka ? KAFKAS_COMPILING_MILLIS : COMPILING_MILLIS));
+            // Kafka's syncs would leave time for fewer of them.
+            measure(isKafka
+                    ? run.asWarmUp("kafka", KAFKAS_COMPILING_MILLIS)
+                    : run.asWarmUp(run.subject(), COMPILING_MILLIS));
         }
         if (run.kind().equals("backlog")) {
             return readBacklog(run);
