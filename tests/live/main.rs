@@ -2,6 +2,7 @@
 
 mod allocation;
 mod delivery;
+mod doorbell;
 mod drivers;
 mod interop;
 mod lending;

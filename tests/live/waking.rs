@@ -39,7 +39,7 @@ fn it_is_readable_as_an_offer_returns_and_until_a_poll_finds_nothing() {
 
 #[test]
 fn it_shows_messages_whose_writer_does_not_wake_it() {
-    for (channel, wakes) in [("aeron:ipc".to_owned(), false), (udp(), true)] {
+    for (channel, wakes) in [("aeron:ipc".to_owned(), false), (udp(), false), (udp(), true)] {
         let site = Site::new();
         let config = with(&site.embedded(), json!({"channel": channel}));
         let mut sink = sink(&with(&config, json!({"wakeReaders": wakes})));
@@ -150,6 +150,22 @@ mod system_calls {
     }
 
     #[test]
+    fn an_offer_that_is_ahead_of_the_sender_makes_none_and_a_silent_sink_never_does() {
+        for wakes in [true, false] {
+            let site = Site::new();
+            let driver = site.c_driver(json!({}));
+            let config = with(&site.external(), json!({"channel": udp()}));
+            let mut source = source(&config);
+            let mut sink = connected_sink(&with(&config, json!({"wakeReaders": wakes})));
+            support::streams::freeze(&driver);
+            let calls = (0..1000).filter(|_| offer_makes_system_call(&mut sink)).count();
+            assert!(calls <= usize::from(wakes), "{calls} system calls");
+            driver.signal(libc::SIGCONT);
+            read_messages(&mut source, 1000);
+        }
+    }
+
+    #[test]
     fn a_reader_in_another_process_is_woken_and_once_killed_costs_one_at_most() {
         if let Some(role) = role() {
             let mut source = abi::source(&role["config"]);
@@ -161,7 +177,8 @@ mod system_calls {
         }
         for by in ["wait", "descriptor"] {
             let site = Site::new();
-            let mut sink = sink(&site.embedded());
+            // This driver has no doorbell, which would take a system call now and then too.
+            let mut sink = sink(&with(&site.embedded(), json!({"driver": {"idleStrategy": "SLEEP"}})));
             let role = json!({"config": site.external(), "by": by});
             let mut reader = Process::spawn(rerun(&[], &role).stdout(Stdio::piped()));
             let mut lines = BufReader::new(reader.0.stdout.take().unwrap()).lines();

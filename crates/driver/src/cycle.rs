@@ -3,8 +3,14 @@
 //! It is the same in every threading mode, except that with SHARED it also runs the sender and the receiver.
 
 use super::resources::Resources;
-use super::{sys, untethered, zeroing};
+use super::sleep::Sleep;
+use super::views::entries;
+use super::{sys, untethered, waking, zeroing};
+use aconn_shm::Cnc;
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Release;
 use sys::aeron_driver_conductor_command_state_t::AERON_DRIVER_CONDUCTOR_COMMAND_STATE_RUNNING as RUNNING;
 
 pub(super) struct Cycle {
@@ -14,6 +20,10 @@ pub(super) struct Cycle {
     is_shared: bool,
     zeroes_all_logs: bool,
     resources: Resources,
+    /// With `sleep`, None until `serve`.
+    cnc: Option<Arc<Cnc>>,
+    /// None if the thread has one of Aeron's idle strategies.
+    sleep: Option<Sleep>,
 }
 
 impl Cycle {
@@ -28,7 +38,15 @@ impl Cycle {
             runners[sys::AERON_AGENT_RUNNER_NATIVE_RESOURCE_AGENT as usize].state = sys::AERON_AGENT_STATE_UNUSED as u8;
             let runner = &mut runners[0];
             let (aerons_state, is_shared) = (runner.agent_state, runner.agent_state == driver.cast());
-            let cycle = Box::into_raw(Box::new(Self { driver, aerons_state, is_shared, zeroes_all_logs, resources }));
+            let cycle = Box::into_raw(Box::new(Self {
+                driver,
+                aerons_state,
+                is_shared,
+                zeroes_all_logs,
+                resources,
+                cnc: None,
+                sleep: None,
+            }));
             runner.agent_state = cycle.cast();
             runner.do_work = Some(do_work);
             runner.on_start_state = driver.cast();
@@ -37,17 +55,41 @@ impl Cycle {
         }
     }
 
+    /// Has the cycle wake the clients that sleep, and with `sleep` puts that in the place of Aeron's idle strategy.
+    ///
+    /// # Safety
+    /// `cycle` is from `install`, and its driver has not been started. With `sleep`, its threading mode is SHARED.
+    pub unsafe fn serve(cycle: *mut Self, cnc: Arc<Cnc>, sleep: Option<Sleep>) {
+        cnc.sleeping_clients().are_woken.store(1, Release);
+        // SAFETY: the caller's promise. The context, and not the runner, frees the state of Aeron's idle strategy.
+        unsafe {
+            if sleep.is_some() {
+                let runner = &mut (*(*cycle).driver).runners[0];
+                runner.idle_strategy = Some(idle);
+                runner.idle_strategy_state = cycle.cast();
+            }
+            ((*cycle).cnc, (*cycle).sleep) = (Some(cnc), sleep);
+        }
+    }
+
     /// Ends all of the driver's threads, and leaves it ready to be closed.
     ///
     /// # Safety
-    /// `cycle` is from `install`, and is not used again. Its driver is open.
-    pub unsafe fn stop(cycle: *mut Self) {
+    /// `cycle` is from `install`, and is not used again. Its driver is open, and `cnc` is what `serve` was given.
+    pub unsafe fn stop(cycle: *mut Self, cnc: Option<&Cnc>) {
         // SAFETY: the caller's promise. Once the runners have stopped, this thread is the conductor's.
         unsafe {
             let driver = (*cycle).driver;
             // The conductor goes last, so that no other thread can be left waiting for room in its queue.
             for index in (0..sys::AERON_AGENT_RUNNER_MAX as usize).rev() {
-                sys::aeron_agent_stop(&raw mut (*driver).runners[index]);
+                let runner = &raw mut (*driver).runners[index];
+                if index == 0
+                    && let Some(cnc) = cnc
+                {
+                    AtomicBool::from_ptr(&raw mut (*runner).running).store(false, Release);
+                    cnc.ring_driver();
+                }
+                sys::aeron_agent_stop(runner);
             }
             let mut cycle = Box::from_raw(cycle);
             (*driver).runners[0].agent_state = cycle.aerons_state;
@@ -72,14 +114,27 @@ unsafe extern "C" fn do_work(cycle: *mut c_void) -> c_int {
         let conductor = &raw mut (*driver).conductor;
         let mut work_count = 0;
         if (*cycle).is_shared {
-            work_count += sys::aeron_driver_sender_do_work((&raw mut (*driver).sender).cast());
-            work_count += sys::aeron_driver_receiver_do_work((&raw mut (*driver).receiver).cast());
+            let send = || sys::aeron_driver_sender_do_work((&raw mut (*driver).sender).cast());
+            let receive = || sys::aeron_driver_receiver_do_work((&raw mut (*driver).receiver).cast());
+            let receives_first = (*cycle).sleep.as_ref().is_some_and(Sleep::was_woken_by_network);
+            work_count += if receives_first { receive() + send() } else { send() + receive() };
         }
+        let cnc = (*cycle).cnc.as_deref();
+        if (*cycle).sleep.is_some() && cnc.is_some_and(Cnc::has_commands_waiting) {
+            // A new subscriber joins where the conductor last saw the others, which may have been before a long sleep.
+            for entry in entries((*conductor).ipc_publications.array, (*conductor).ipc_publications.length) {
+                work_count += sys::aeron_ipc_publication_update_pub_pos_and_lmt(entry.publication);
+            }
+        }
+        let responses = cnc.map(|cnc| (cnc, cnc.response_position()));
         let rejections = *(*conductor).images_rejected_counter;
         let conduct = || sys::aeron_driver_conductor_do_work(conductor.cast());
         work_count += if (*cycle).zeroes_all_logs { conduct() } else { zeroing::cycle(conductor, conduct) };
         if *(*conductor).images_rejected_counter != rejections {
             untethered::recount(conductor);
+        }
+        if let Some((cnc, before)) = responses {
+            waking::wake_clients(cnc, before, work_count);
         }
         if resources.is_busy() {
             // Aeron counts waiting for a log or a name as work, and would spin for as long as that takes.
@@ -88,6 +143,16 @@ unsafe extern "C" fn do_work(cycle: *mut c_void) -> c_int {
         }
         // A negative count would end the thread.
         work_count.max(0) + resources.poll()
+    }
+}
+
+unsafe extern "C" fn idle(cycle: *mut c_void, work_count: c_int) {
+    // SAFETY: `serve` made the cycle this function's state, and this is the driver's only thread.
+    unsafe {
+        let Cycle { driver, resources, sleep, .. } = &mut *cycle.cast::<Cycle>();
+        if let Some(sleep) = sleep {
+            sleep.idle(*driver, work_count > 0, resources.needs_polling());
+        }
     }
 }
 

@@ -66,7 +66,7 @@ fn advice_for(error: &io::Error) -> &'static str {
     }
 }
 
-fn refuse_for(path: &Path, error: &io::Error) -> Error {
+pub(super) fn refuse_for(path: &Path, error: &io::Error) -> Error {
     refuse(path, format_args!("{error}. {}", advice_for(error)))
 }
 

@@ -4,6 +4,7 @@ mod cycle;
 mod directory;
 mod embedded;
 mod environment;
+mod hooks;
 mod linking;
 mod logs;
 mod occupant;
@@ -13,12 +14,15 @@ mod resolver;
 mod resources;
 mod running;
 mod settings;
+mod sleep;
 mod storage;
 #[cfg(test)]
 mod tests;
 mod text;
 mod transport;
 mod untethered;
+mod views;
+mod waking;
 mod zeroing;
 
 pub use directory::canonical;

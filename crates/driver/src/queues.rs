@@ -5,7 +5,8 @@
 //! had in one step, so the queues are made long enough for that. And peers can call without limit, so the frames that
 //! would add to a backlog are dropped. Their senders repeat them, as after any loss.
 
-use super::{sys, text};
+use super::hooks::Hooks;
+use super::{sys, text, waking};
 use aconn_shm::frame::offset::TYPE;
 use aconn_shm::headers::frame_type::{ERR, RSP_SETUP, SETUP};
 use std::ffi::{c_int, c_void};
@@ -52,7 +53,7 @@ pub(super) unsafe fn enlarge(context: *mut sys::aeron_driver_context_t, counters
     0
 }
 
-/// Has the sender and the receiver drop what would add to the conductor's backlog.
+/// Has the sender and the receiver drop what would add to the conductor's backlog. The receiver also wakes readers.
 ///
 /// # Safety
 /// `driver` has been initialised, and not started.
@@ -74,8 +75,31 @@ unsafe extern "C" fn poll<const IS_SENDER: bool>(
     agent: *mut c_void,
 ) -> c_int {
     let dispatch: sys::aeron_udp_transport_recv_func_t = Some(admit::<IS_SENDER>);
-    // SAFETY: the arguments are the driver's own for this function.
-    unsafe { sys::aeron_udp_transport_poller_poll(poller, vector, capacity, bytes_received, dispatch, receive, agent) }
+    // SAFETY: the arguments are the driver's own for this function, and `guard` chose `IS_SENDER` by the agent.
+    unsafe {
+        let poll =
+            || sys::aeron_udp_transport_poller_poll(poller, vector, capacity, bytes_received, dispatch, receive, agent);
+        let count =
+            if IS_SENDER { poll() } else { waking::receive_and_wake_readers(agent.cast(), bytes_received, poll) };
+        if count > 0
+            && let Some(sockets) = &Hooks::of(context_of::<IS_SENDER>(agent)).sockets
+        {
+            sockets.count_datagrams(count as usize);
+        }
+        count
+    }
+}
+
+/// # Safety
+/// `agent` is the sender if `IS_SENDER`, and otherwise the receiver.
+unsafe fn context_of<const IS_SENDER: bool>(agent: *mut c_void) -> *mut sys::aeron_driver_context_t {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match IS_SENDER {
+            true => (*agent.cast::<sys::aeron_driver_sender_t>()).context,
+            false => (*agent.cast::<sys::aeron_driver_receiver_t>()).context,
+        }
+    }
 }
 
 unsafe extern "C" fn admit<const IS_SENDER: bool>(
@@ -94,11 +118,7 @@ unsafe extern "C" fn admit<const IS_SENDER: bool>(
         let frame_type = (length >= TYPE + 2).then(|| u16::from_le(datagram.add(TYPE).cast::<u16>().read_unaligned()));
         // These are the frames that the receiver passes on to the conductor.
         if let Some(ERR | SETUP | RSP_SETUP) = frame_type {
-            let context = match IS_SENDER {
-                true => (*agent.cast::<sys::aeron_driver_sender_t>()).context,
-                false => (*agent.cast::<sys::aeron_driver_receiver_t>()).context,
-            };
-            let queue = (*context).conductor_command_queue.descriptor;
+            let queue = (*context_of::<IS_SENDER>(agent)).conductor_command_queue.descriptor;
             let load = |position| AtomicI64::from_ptr(position).load(Relaxed);
             let backlog = load(&raw mut (*queue).tail_position) - load(&raw mut (*queue).head_position);
             // The sender gets more room, so that a burst of new sessions at the receiver does not keep its frames out.

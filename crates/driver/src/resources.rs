@@ -124,6 +124,11 @@ impl Resources {
         self.logs.is_busy() || self.lookups.is_busy()
     }
 
+    /// Whether `poll` may have work that nothing announces.
+    pub fn needs_polling(&self) -> bool {
+        self.is_busy() || self.names.is_none()
+    }
+
     /// Hands out all that the conductor has asked for, and gives a count of work. Call it on the conductor's thread.
     pub fn poll(&mut self) -> c_int {
         if self.names.is_none() && !self.lookups.is_busy() {

@@ -2,9 +2,11 @@
 
 use super::cycle::Cycle;
 use super::directory::{self, Directory};
+use super::hooks::Hooks;
 use super::pinning::Pinning;
 use super::resources::Resources;
-use super::settings::configure;
+use super::settings::{configure, sleeps_until_woken};
+use super::sleep::{Sleep, Sockets};
 use super::text::{self, terminated};
 use super::{environment, logs, queues, resolver, sys, transport};
 use aconn_base::config::DriverConfig;
@@ -18,7 +20,7 @@ use std::ffi::c_int;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 /// Held while a driver is set up, which uses statics in Aeron.
@@ -47,9 +49,8 @@ pub(super) struct Running {
     context: *mut sys::aeron_driver_context_t,
     driver: *mut sys::aeron_driver_t,
     /// Kept alive here, since the context points to it.
-    transport: Box<transport::Bindings>,
+    hooks: Box<Hooks>,
     cycle: *mut Cycle,
-    cnc: Option<Cnc>,
     pub directory: Directory,
     pub config: DriverConfig,
     pub pinning: Pinning,
@@ -63,17 +64,24 @@ unsafe impl Send for Running {}
 impl Running {
     pub fn start(directory: Directory, config: DriverConfig, pinning: Pinning) -> Result<Self> {
         let path = directory.path.clone();
+        let sockets = sleeps_until_woken(&config).then(Sockets::open).transpose();
+        let sockets = sockets.map_err(|error| directory::refuse_for(&path, &error));
+        let (sockets, failure) = match sockets {
+            Ok(sockets) => (sockets.map(Arc::new), Ok(())),
+            Err(error) => (None, Err(error)),
+        };
         let mut running = Self {
             context: null_mut(),
             driver: null_mut(),
-            transport: transport::bindings(&config),
+            hooks: Box::new(Hooks { bindings: transport::bindings(&config), cnc: OnceLock::new(), sockets }),
             cycle: null_mut(),
-            cnc: None,
             directory,
             config,
             pinning,
             lingering: Vec::new(),
         };
+        // Only now does a failure remove the directory.
+        failure?;
         let check = |result: c_int| {
             if result >= 0 {
                 return Ok(());
@@ -97,7 +105,7 @@ impl Running {
                 check(sys::aeron_driver_context_set_dir(context, terminated(path.as_os_str().as_bytes())?.as_ptr()))
             };
             set_directory(running.context, &running.directory.staging())?;
-            let transport = &raw mut *running.transport;
+            let transport = (&raw mut *running.hooks).cast();
             check(sys::aeron_driver_context_set_udp_channel_transport_bindings(running.context, transport))?;
             configure(running.context, &running.config, &check)?;
             let longest_file = sys::aeron_cnc_length(running.context).max((*running.context).loss_report_length);
@@ -112,7 +120,12 @@ impl Running {
             let zeroes_all_logs = running.config.zero_ipc_logs == Some(true);
             running.cycle = Cycle::install(running.driver, resources, zeroes_all_logs);
             set_directory(running.context, &path)?;
-            running.cnc = Some(running.directory.open_to_clients()?);
+            let cnc = Arc::new(running.directory.open_to_clients()?);
+            _ = running.hooks.cnc.set(cnc.clone());
+            // Whoever pins the driver wants its work on that CPU.
+            let may_lend = running.config.conductor_cpu.is_none();
+            let sleep = running.hooks.sockets.clone().map(|sockets| Sleep::new(sockets, cnc.clone(), may_lend));
+            Cycle::serve(running.cycle, cnc, sleep);
             check(os::with_signals_blocked(|| sys::aeron_driver_start(running.driver, false)))?;
             running.pinning.apply(running.driver)?;
         }
@@ -129,9 +142,10 @@ fn default_counters(directory: &Path) -> usize {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        let cnc = self.hooks.cnc.get().map(Arc::as_ref);
         // Stopping drains nothing. The closes just sent must take effect, or other processes see no end of stream.
         let mut backoff = Backoff::sleeping_until(Deadline::after(Duration::from_millis(100)));
-        while self.cnc.as_ref().is_some_and(Cnc::has_commands_waiting) && backoff.pause() {}
+        while cnc.is_some_and(Cnc::has_commands_waiting) && backoff.pause() {}
         for (counter, deadline) in &self.lingering {
             let mut backoff = Backoff::sleeping_until(*deadline);
             while counter.is_allocated() && backoff.pause() {}
@@ -139,7 +153,7 @@ impl Drop for Running {
         // SAFETY: each is closed once, the driver first.
         unsafe {
             if !self.cycle.is_null() {
-                Cycle::stop(self.cycle);
+                Cycle::stop(self.cycle, cnc);
             }
             if !self.driver.is_null() {
                 sys::aeron_driver_close(self.driver);
@@ -148,6 +162,6 @@ impl Drop for Running {
                 sys::aeron_driver_context_close(self.context);
             }
         }
-        self.directory.remove_if(|| self.cnc.as_ref().is_none_or(Cnc::is_current));
+        self.directory.remove_if(|| cnc.is_none_or(Cnc::is_current));
     }
 }

@@ -5,6 +5,11 @@ use aconn_base::config::{DriverConfig, IdleStrategy, ThreadingMode};
 use aconn_base::error::Result;
 use std::ffi::c_int;
 
+/// Whether `Sleep` takes the place of Aeron's idle strategy. `config` is resolved.
+pub(super) fn sleeps_until_woken(config: &DriverConfig) -> bool {
+    config.threading_mode == Some(ThreadingMode::Shared) && config.idle_strategy == Some(IdleStrategy::Backoff)
+}
+
 /// # Safety
 /// `context` is open, and no driver uses it yet.
 pub(super) unsafe fn configure(

@@ -1,4 +1,4 @@
-//! The hand-off between the conductor and a host's thread, in every order that loom can find.
+//! The hand-off between the conductor and a host's thread, and that between sleepers and wakers, in every order that loom can find.
 //!
 //! The library's own files are compiled here unchanged. This crate is their `std`, with loom's locks and atomics in it.
 
@@ -38,6 +38,11 @@ mod losses;
 #[path = "../../../crates/core/src/runtime/mailbox.rs"]
 mod mailbox;
 
+#[allow(dead_code)]
+#[path = "../../../crates/shm/src/handshake.rs"]
+mod handshake;
+
 mod accounts;
 mod lives;
 mod notices;
+mod wake_ups;

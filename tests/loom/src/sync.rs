@@ -26,7 +26,7 @@ impl Condvar {
 }
 
 pub mod atomic {
-    pub use loom::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
+    pub use loom::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, AtomicUsize, Ordering, fence};
 
     /// Loom lets a store fall between the two halves of another thread's read-modify-write, which the memory model
     /// forbids. These are written in both ways, so their stores are made swaps, which it keeps in one order.

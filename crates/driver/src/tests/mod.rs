@@ -1,6 +1,7 @@
 //! The frame writer and reader, against Aeron's own offer and poll on a real driver.
 
 mod dirty_logs;
+mod sleeping;
 
 use super::{EmbeddedDriver, sys};
 use aconn_base::config::Channel;

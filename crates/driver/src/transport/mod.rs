@@ -6,7 +6,8 @@ mod receive;
 mod send;
 mod socket;
 
-use super::sys;
+use super::hooks::Hooks;
+use super::{sys, text};
 use aconn_base::config::DriverConfig;
 use socket::{Offload, Transport};
 use std::ffi::c_int;
@@ -14,10 +15,10 @@ use sys::aeron_udp_channel_transport_affinity_t::{
     AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER as RECEIVER, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER as SENDER,
 };
 
-pub(super) type Bindings = sys::aeron_udp_channel_transport_bindings_t;
+type Bindings = sys::aeron_udp_channel_transport_bindings_t;
 
 /// Aeron's default bindings, with ours in place of those that `config` asks for.
-pub(super) fn bindings(config: &DriverConfig) -> Box<Bindings> {
+pub(super) fn bindings(config: &DriverConfig) -> Bindings {
     // SAFETY: the name is that of a static which is always there.
     let mut bindings = unsafe { *sys::aeron_udp_channel_transport_bindings_load_media(c"default".as_ptr()) };
     bindings.init_func = Some(open::<false>);
@@ -28,7 +29,7 @@ pub(super) fn bindings(config: &DriverConfig) -> Box<Bindings> {
         bindings.init_func = Some(open::<true>);
         bindings.recvmmsg_func = Some(receive::receive);
     }
-    Box::new(bindings)
+    bindings
 }
 
 /// True if the kernel accepted the option.
@@ -58,6 +59,13 @@ unsafe extern "C" fn open<const MAY_COALESCE: bool>(
         // A program that the host starts must not inherit the sockets, and so hold their ports.
         for socket in [sending, receiving] {
             libc::fcntl(socket, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+        if let Some(sockets) = &Hooks::of(context).sockets
+            && let Err(error) = sockets.watch(receiving, affinity == RECEIVER)
+        {
+            sys::aeron_udp_channel_transport_close(transport);
+            let words = format!("cannot sleep on the socket: {error}. Check fs.epoll.max_user_watches");
+            return text::fail(error.raw_os_error().unwrap_or(libc::ENOMEM), &words);
         }
         // Coalesced datagrams would share the first one's timestamp.
         let should_coalesce = MAY_COALESCE && !(*params).is_media_timestamping;

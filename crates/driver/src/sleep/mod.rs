@@ -1,0 +1,146 @@
+//! The idle strategy of a driver with one thread: it sleeps on its sockets, its timers and its doorbell.
+
+mod hosts;
+mod outlook;
+mod sockets;
+
+pub(super) use sockets::Sockets;
+
+use super::sys;
+use aconn_shm::{Cnc, LocalDriver, register_local_driver};
+use hosts::Hosts;
+use outlook::{Lookout, Need};
+use sockets::Woken;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+// Aeron's back-off, as the other threading modes have it.
+const SPINS: u32 = 10;
+const YIELDS: u32 = 20;
+const SHORTEST_NAP: Duration = Duration::from_micros(1);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+/// After so many duty cycles with work and no real pause, traffic is dense, and worth spinning for.
+const DENSE_CYCLES: u32 = 16;
+const PAUSE_NANOS: i64 = 100_000;
+
+/// What ends a sleep when nobody wakes the driver.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Bound {
+    Timers,
+    /// A test can then tell that a wake-up has delivered.
+    #[cfg(test)]
+    Nothing,
+}
+
+#[cfg(test)]
+thread_local! {
+    /// For the drivers that this thread starts.
+    pub(super) static BOUND: std::cell::Cell<Bound> = const { std::cell::Cell::new(Bound::Timers) };
+}
+
+pub(super) struct Sleep {
+    sockets: Arc<Sockets>,
+    cnc: Arc<Cnc>,
+    hosts: Arc<Hosts>,
+    bound: Bound,
+    lookout: Lookout,
+    /// What ended the last sleep, until that has been dealt with.
+    woken: Woken,
+    is_polled: bool,
+    /// Since the last pause.
+    busy_cycles: u32,
+    /// With the next two, since the last work.
+    idle_cycles: u32,
+    has_cycled_again: bool,
+    nap: Duration,
+}
+
+impl Sleep {
+    /// Opens the doorbell. With `may_lend`, this process's hosts may send and receive for the driver.
+    pub fn new(sockets: Arc<Sockets>, cnc: Arc<Cnc>, may_lend: bool) -> Self {
+        let hosts = Arc::new(Hosts::new(sockets.clone(), cnc.clone()));
+        if may_lend {
+            let local: Arc<dyn LocalDriver> = hosts.clone();
+            register_local_driver(sockets.driver.name, Arc::downgrade(&local));
+        }
+        cnc.doorbell().open(sockets.driver.name.0);
+        Self {
+            sockets,
+            cnc,
+            hosts,
+            #[cfg(not(test))]
+            bound: Bound::Timers,
+            #[cfg(test)]
+            bound: BOUND.get(),
+            lookout: Lookout::default(),
+            woken: Woken::default(),
+            is_polled: false,
+            busy_cycles: 0,
+            idle_cycles: 0,
+            has_cycled_again: false,
+            nap: SHORTEST_NAP,
+        }
+    }
+
+    /// Whether the receiver is the likeliest to have work.
+    pub fn was_woken_by_network(&self) -> bool {
+        self.woken.by_network
+    }
+
+    /// Call it after each duty cycle. `awaits_thread` says that another thread's result will come with no wake-up.
+    ///
+    /// # Safety
+    /// The caller is running all of `driver`.
+    pub unsafe fn idle(&mut self, driver: *mut sys::aeron_driver_t, has_worked: bool, awaits_thread: bool) {
+        // A socket gives a pending error before its datagrams, so it is read twice after it has woken the driver.
+        if has_worked | (self.sockets.take_datagram_count() > 0) | std::mem::take(&mut self.woken.by_network) {
+            self.busy_cycles = self.busy_cycles.saturating_add(1);
+            (self.idle_cycles, self.has_cycled_again, self.nap) = (0, false, SHORTEST_NAP);
+            return;
+        }
+        if self.idle_cycles < SPINS + YIELDS && (self.is_polled || self.busy_cycles >= DENSE_CYCLES) {
+            self.idle_cycles += 1;
+            return if self.idle_cycles <= SPINS { std::hint::spin_loop() } else { std::thread::yield_now() };
+        }
+        if std::mem::take(&mut self.woken.by_name) {
+            self.sockets.driver.take_wake_ups();
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            let now = sys::aeron_nano_clock();
+            let outlook = self.lookout.survey(driver, &self.cnc, now);
+            self.is_polled = outlook.is_polled;
+            if outlook.need == Need::Cycle && !std::mem::replace(&mut self.has_cycled_again, true) {
+                return;
+            }
+            let (doorbell, counts) = (self.cnc.doorbell(), self.cnc.sleep_counts());
+            if doorbell.fall_asleep() {
+                let longest = if outlook.need == Need::Nothing && !awaits_thread {
+                    counts.sleeps.fetch_add(1, Relaxed);
+                    self.longest_sleep(outlook.due_nanos, now)
+                } else {
+                    counts.naps.fetch_add(1, Relaxed);
+                    let next = LONGEST_NAP.min(self.nap * 2);
+                    std::mem::replace(&mut self.nap, next)
+                };
+                self.woken = self.hosts.lend_during(driver, || self.sockets.driver.sleep(longest));
+                counts.rings.fetch_add(self.woken.by_name.into(), Relaxed);
+                self.has_cycled_again = false;
+                if sys::aeron_nano_clock() - now > PAUSE_NANOS {
+                    self.busy_cycles = 0;
+                }
+            }
+            doorbell.wake_up();
+        }
+    }
+
+    /// Timers that are close together are served together, as they are by a driver that naps.
+    fn longest_sleep(&self, due_nanos: i64, now: i64) -> Duration {
+        let timers = Some(due_nanos).filter(|_| self.bound == Bound::Timers);
+        let doubt = Some(self.lookout.doubt_until()).filter(|&until| until > now);
+        let end = timers.into_iter().chain(doubt).min().unwrap_or(i64::MAX);
+        LONGEST_NAP.max(Duration::from_nanos((end - now).max(0) as u64))
+    }
+}
