@@ -9,6 +9,7 @@ const OUTPUT: &str = "crates/shm/src/java_constants.rs";
 /// A file of Aeron's source, and the name of an `int` to which it gives a plain number.
 const CONSTANTS: &[(&str, &str)] = &[
     ("aeron-archive/src/main/java/io/aeron/archive/client/AeronArchive.java", "CONTROL_STREAM_ID_DEFAULT"),
+    ("aeron-client/src/main/java/io/aeron/AeronCounters.java", "ARCHIVE_CONTROL_SESSION_TYPE_ID"),
     ("aeron-client/src/main/java/io/aeron/AeronCounters.java", "CLUSTERED_SERVICE_MAX_SNAPSHOT_DURATION_TYPE_ID"),
     (
         "aeron-cluster/src/main/java/io/aeron/cluster/service/ClusteredServiceContainer.java",

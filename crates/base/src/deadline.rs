@@ -64,6 +64,12 @@ impl Backoff {
         self.spin_or_plan_nap().map(std::thread::sleep).is_some()
     }
 
+    /// As `spin_or_plan_nap`, for a sleep that another thread or process will probably end, and so with no spinning.
+    pub fn plan_nap(&mut self) -> Option<Duration> {
+        self.rounds = self.rounds.max(Self::SPINS + Self::YIELDS);
+        self.spin_or_plan_nap()
+    }
+
     /// As `pause`, but leaves any sleep to the caller, and gives its length.
     pub fn spin_or_plan_nap(&mut self) -> Option<Duration> {
         let remaining = Some(self.remaining()).filter(|remaining| !remaining.is_zero())?;

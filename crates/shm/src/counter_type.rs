@@ -18,6 +18,8 @@ pub const RECORDING_POSITION: i32 = sys::AERON_COUNTER_ARCHIVE_RECORDING_POSITIO
 pub const ARCHIVE_ERRORS: i32 = sys::AERON_COUNTER_ARCHIVE_ERROR_COUNT_TYPE_ID as i32;
 /// Each Archive has one, whose key is its id.
 pub const ARCHIVE_SESSIONS: i32 = sys::AERON_COUNTER_ARCHIVE_CONTROL_SESSIONS_TYPE_ID as i32;
+/// An Archive has one for each control session. Its key is the Archive's id, and then the session's.
+pub const ARCHIVE_SESSION: i32 = crate::java_constants::ARCHIVE_CONTROL_SESSION_TYPE_ID;
 pub const ARCHIVE_MAX_CYCLE_TIME: i32 = sys::AERON_COUNTER_ARCHIVE_MAX_CYCLE_TIME_TYPE_ID as i32;
 pub const ARCHIVE_REPLAYS: i32 = sys::AERON_COUNTER_ARCHIVE_REPLAY_SESSION_COUNT_TYPE_ID as i32;
 

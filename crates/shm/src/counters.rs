@@ -25,7 +25,7 @@ pub const MAX_LABEL_LENGTH: usize = DESCRIPTION_LENGTH - LABEL;
 pub(super) const VALUE_LENGTH: usize = size_of::<Value>();
 pub(super) const VALUE: usize = offset_of!(Value, counter_value);
 pub(super) const REGISTRATION_ID: usize = offset_of!(Value, registration_id);
-const OWNER_ID: usize = offset_of!(Value, owner_id);
+pub(super) const OWNER_ID: usize = offset_of!(Value, owner_id);
 pub(super) const REFERENCE_ID: usize = offset_of!(Value, reference_id);
 /// This library's own two words beside a client's heartbeat, far past Aeron's fields. No driver clears them, so the
 /// second says which client the first is for, in a form that zeroed memory does not have.
@@ -279,6 +279,12 @@ impl Counter {
     #[inline]
     pub fn cnc(&self) -> &Arc<Cnc> {
         &self.cnc
+    }
+
+    /// Its slot, whoever owns that now.
+    #[inline]
+    pub(super) fn record(&self) -> CounterRecord<'_> {
+        CounterRecord { cnc: &self.cnc, id: self.id }
     }
 
     #[inline]

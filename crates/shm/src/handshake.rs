@@ -41,8 +41,12 @@ impl<const LENGTH: usize> SocketList<LENGTH> {
     /// False if there is no room.
     #[inline]
     pub fn join(&self, name: i64) -> bool {
+        self.has(name) || self.0.iter().any(|slot| slot.compare_exchange(0, name, AcqRel, Acquire).is_ok())
+    }
+
+    #[inline]
+    pub fn has(&self, name: i64) -> bool {
         self.0.iter().any(|slot| slot.load(Acquire) == name)
-            || self.0.iter().any(|slot| slot.compare_exchange(0, name, AcqRel, Acquire).is_ok())
     }
 
     /// Empties the list as it goes, so a dead sleeper is woken only once.

@@ -4,6 +4,9 @@
 pub const CONTROL_STREAM_ID_DEFAULT: i32 = 10;
 
 /// From `AeronCounters`.
+pub const ARCHIVE_CONTROL_SESSION_TYPE_ID: i32 = 113;
+
+/// From `AeronCounters`.
 pub const CLUSTERED_SERVICE_MAX_SNAPSHOT_DURATION_TYPE_ID: i32 = 236;
 
 /// From `ClusteredServiceContainer`.

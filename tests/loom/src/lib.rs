@@ -22,7 +22,7 @@ extern crate self as proptest;
 
 mod surroundings;
 mod sync;
-use surroundings::shm::{Prefix, PublicationLog};
+use surroundings::shm::{Prefix, PublicationLog, RecordedPosition};
 use surroundings::{Descriptor, ids, metrics, report};
 
 #[allow(dead_code)]

@@ -89,6 +89,19 @@ pub mod shm {
         pub term_length: usize,
     }
 
+    /// No model has an Archive's counter.
+    pub enum RecordedPosition {}
+
+    impl RecordedPosition {
+        pub fn get(&self) -> Option<Position> {
+            match *self {}
+        }
+
+        pub fn is_active(&self) -> bool {
+            match *self {}
+        }
+    }
+
     /// A publication whose subscriber has stopped at `read`.
     pub struct PublicationLog {
         pub log: LogBuffer,

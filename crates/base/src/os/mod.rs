@@ -147,6 +147,14 @@ pub fn path_mtu(socket: &std::net::TcpStream) -> Option<u32> {
     (result == 0).then_some(mtu)
 }
 
+/// Sleeps until `input` can be read. False if `longest` passes first, or a signal comes.
+pub fn await_readable(input: &impl std::os::fd::AsRawFd, longest: std::time::Duration) -> bool {
+    let mut request = libc::pollfd { fd: input.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let timeout = libc::timespec { tv_sec: longest.as_secs() as i64, tv_nsec: longest.subsec_nanos().into() };
+    // SAFETY: the pointers are to one pollfd and one timespec, and the signal mask may be NULL.
+    unsafe { libc::ppoll(&raw mut request, 1, &raw const timeout, std::ptr::null()) > 0 }
+}
+
 /// The room left on the file system that holds `path`, or would hold it.
 pub fn free_bytes(path: &Path) -> Option<u64> {
     let existing = path.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));

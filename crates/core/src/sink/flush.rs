@@ -42,15 +42,17 @@ impl Sink {
     /// False if the deadline passes with something still on its way.
     pub fn drain(&mut self, deadline: Deadline) -> bool {
         _ = self.check_open();
-        if self.config.record && self.ledger.account.await_position(self.ledger.account.accepted()) {
-            self.registration.waker().wake();
-        }
         let mut backoff = Backoff::until(deadline);
         loop {
             if !self.ledger.confirm_delivered() {
                 self.settle_lost_publication();
             }
-            if self.ledger.account.is_settled() || !backoff.pause() {
+            let position = self.ledger.account.accepted();
+            if self.ledger.needs_asking_for(position) {
+                self.registration.waker().wake();
+            }
+            let wait = &self.receipts().recording_wait;
+            if self.ledger.account.is_settled() || !wait.pause(self.ledger.recorded.get(), position, &mut backoff) {
                 return self.ledger.account.is_settled();
             }
         }

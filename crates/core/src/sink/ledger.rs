@@ -4,10 +4,10 @@ use super::losses::{Losses, ReceiptRange};
 use aconn_base::ids::{AtomicPosition, Position, Receipt};
 use aconn_base::metrics::{AnyMeters, SinkMeters};
 use aconn_base::report::{Report, Topic, lock};
-use aconn_shm::{Prefix, PublicationLog};
+use aconn_shm::{Prefix, PublicationLog, RecordedPosition};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 /// Stream positions: what lies between them is neither known to be delivered nor yet reported lost.
 #[repr(align(128))]
@@ -112,6 +112,8 @@ pub(super) struct Ledger {
     pub last_value: Option<i64>,
     /// What goes before each of its messages.
     pub prefix: Option<Prefix>,
+    /// The counter of its only Archive, if that is on this driver. With it a flush has no need of the conductor.
+    pub recorded: OnceLock<RecordedPosition>,
     admission: AtomicU8,
     confirmer: Confirmer,
     /// What turns one of its positions into a receipt.
@@ -128,6 +130,7 @@ impl Ledger {
             account: Account::new(log.start),
             last_value,
             prefix: None,
+            recorded: OnceLock::new(),
             admission: AtomicU8::new(Admission::Open as u8),
             confirmer,
             receipt_offset: AtomicI64::new(-log.start.0),
@@ -220,15 +223,22 @@ impl Ledger {
         self.is(Admission::Retired)
     }
 
-    /// Confirms what the driver says was delivered. False if the rest cannot be, as things stand.
+    /// Confirms what the driver's counters say was delivered. False if the rest cannot be, as things stand.
     pub fn confirm_delivered(&self) -> bool {
         let is_retired = self.is_retired();
         if self.confirmer == Confirmer::Archive {
+            self.recorded.get().and_then(RecordedPosition::get).inspect(|&position| self.account.confirm(position));
             return !is_retired;
         }
         let (position, has_taker) = self.log.delivered();
         self.account.confirm(position);
         has_taker && !is_retired
+    }
+
+    /// Whether the conductor must be woken, to ask the Archives for a `position` that someone waits for.
+    pub fn needs_asking_for(&self, position: Position) -> bool {
+        let is_shown = self.recorded.get().is_some_and(RecordedPosition::is_active);
+        self.confirmer == Confirmer::Archive && !is_shown && self.account.await_position(position)
     }
 
     /// Counts what is still unconfirmed as lost.

@@ -21,6 +21,7 @@ mod receipts;
 mod recorded_channel;
 mod recorder;
 mod recorders;
+mod recording_wait;
 mod refusal;
 mod role;
 mod sequence;

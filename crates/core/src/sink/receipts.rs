@@ -6,6 +6,7 @@
 use super::ledger::Ledger;
 use super::losses::{Finding, Losses, ReceiptRange};
 use super::outage::Outage;
+use super::recording_wait::RecordingWait;
 use crate::runtime::Waker;
 use aconn_base::config::SinkConfig;
 use aconn_base::deadline::{Backoff, Deadline};
@@ -32,6 +33,7 @@ pub struct Receipts {
     report: Arc<Report<SinkMeters>>,
     outage: Arc<Outage>,
     waker: Waker,
+    pub(super) recording_wait: RecordingWait,
     is_recorded: bool,
     is_producer: bool,
 }
@@ -83,10 +85,19 @@ impl Receipts {
                     let cause = format!("receipt {receipt} is too old: the sink no longer knows what became of it");
                     return Some(Err(Status::Expired.because(cause)));
                 }
-                None if backoff.pause() => {}
+                None if self.pause(published, &mut backoff) => {}
                 None => return None,
             }
         }
+    }
+
+    /// False once the deadline has passed. The book is not locked meanwhile, so the sink can close or reconnect.
+    fn pause(&self, receipt: Receipt, backoff: &mut Backoff) -> bool {
+        let (recorded, position) = match &*self.book() {
+            Book::Open(ledger) => (ledger.recorded.get().cloned(), ledger.position_of(receipt)),
+            Book::Closed { .. } => return true,
+        };
+        self.recording_wait.pause(recorded.as_ref(), position, backoff)
     }
 
     /// None while the message is on its way.
@@ -101,7 +112,7 @@ impl Receipts {
             // A producer's next publication shows whether the rest of a lost one was recorded.
             if !ledger.confirm_delivered() && (!self.is_producer || self.outage.failure().is_some()) {
                 ledger.write_off_through(position, &self.report);
-            } else if self.is_recorded && ledger.account.await_position(position) {
+            } else if ledger.needs_asking_for(position) {
                 self.waker.wake();
             }
         }
@@ -137,7 +148,8 @@ impl Bookkeeper {
         waker: Waker,
     ) -> Self {
         let (is_recorded, is_producer) = (config.record, config.producer_id.is_some());
-        Self(Arc::new(Receipts { book: Book::Open(ledger).into(), report, outage, waker, is_recorded, is_producer }))
+        let (book, recording_wait) = (Book::Open(ledger).into(), RecordingWait::default());
+        Self(Arc::new(Receipts { book, report, outage, waker, recording_wait, is_recorded, is_producer }))
     }
 
     pub fn receipts(&self) -> &Arc<Receipts> {

@@ -10,11 +10,13 @@ use aconn_base::report::{Report, Topic};
 use aconn_protocol::archive::protocol::error_code;
 use aconn_protocol::archive::{Call, Request, ValueMark};
 use aconn_protocol::{Archive, ArchiveFault, Client, Outcome, Recording};
-use aconn_shm::PublicationLog;
+use aconn_shm::{PublicationLog, RecordedPosition};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const POSITION_PERIOD: Duration = Duration::from_millis(20);
+/// While a counter shows the position of a sink's only recording, a request shows only that the Archive still answers.
+const LIVENESS_PERIOD: Duration = Duration::from_millis(200);
 /// Tells the recordings of a sink's several Archives from each other's replicas.
 const INDEX_KEY: &str = "aconn-archive";
 
@@ -54,6 +56,8 @@ pub(super) struct Recorder {
     session_id: SessionId,
     /// How far the recording is known to have got.
     pub position: Position,
+    /// The recording's counter, if the Archive is on this driver.
+    pub counter: Option<RecordedPosition>,
     /// The Archive's subscription. None if another sink of a shared publication made it.
     subscription_id: Option<RegistrationId>,
     complaint: Option<String>,
@@ -84,6 +88,7 @@ impl Recorder {
             start: client.now(),
             session_id: SessionId(0),
             position: Position::ZERO,
+            counter: None,
             subscription_id: None,
             complaint: None,
             mark: Vec::new(),
@@ -138,6 +143,7 @@ impl Recorder {
 
     fn begin(&mut self, recording: &Recording) -> State {
         (self.position, self.survey) = (recording.start_position, Survey::Done(None));
+        self.counter = self.archive.recorded_position(recording.id, self.session_id);
         State::Recording { id: recording.id, asked_at: self.client.now(), position: None }
     }
 
@@ -282,8 +288,13 @@ impl Recorder {
                     self.position = recorded;
                     *position = None;
                 }
+                let shown = self.counter.as_ref().and_then(RecordedPosition::get);
+                self.position = shown.map_or(self.position, |shown| shown.max(self.position));
                 let is_awaited = awaited.is_some_and(|awaited| self.position < awaited);
-                if position.is_none() && (is_awaited || now >= *asked_at + POSITION_PERIOD) {
+                let is_shown = self.counter.as_ref().is_some_and(RecordedPosition::is_active);
+                let has_own_pace = is_shown && self.connection.archives.is_empty();
+                let period = if has_own_pace { LIVENESS_PERIOD } else { POSITION_PERIOD };
+                if position.is_none() && (is_awaited || now >= *asked_at + period) {
                     (*asked_at, *position) = (now, Some(self.archive.call(Request::Position { recording_id: *id })));
                 }
                 position.iter().filter(|_| is_awaited).for_each(|call| call.hurry(&self.client));

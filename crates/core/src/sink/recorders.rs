@@ -293,6 +293,8 @@ impl Recorders {
         let outcome = self.poll_each(client, Stream::Open { ledger, is_flushing });
         if !self.has_only_one() {
             self.review(client.now());
+        } else if let Some(counter) = self.first().and_then(|recorder| recorder.counter.as_ref()) {
+            ledger.recorded.get_or_init(|| counter.clone());
         }
         self.settle(ledger);
         outcome?;

@@ -8,6 +8,7 @@ mod feed;
 pub mod fixture;
 mod follow;
 mod gathering;
+mod held_back;
 #[allow(unsafe_code)]
 mod lent;
 mod live;
@@ -31,6 +32,7 @@ use aconn_base::memory;
 use aconn_base::metrics::{SourceMeters, SourceMetrics};
 use aconn_base::report::{Report, Topic};
 use aconn_protocol::Archive;
+use aconn_shm::SocketAlarm;
 use any_feed::AnyFeed;
 use batch::{Caching, Copies, Tally};
 use feed::fill;
@@ -79,6 +81,8 @@ pub struct Source {
     has_undelivered: bool,
     report: Arc<Report<SourceMeters>>,
     traffic: Traffic,
+    /// Made when a wait first sleeps until a message has been recorded.
+    socket_alarm: Option<SocketAlarm>,
     /// Made when the host first asks for it.
     descriptor: Option<Arc<Descriptor>>,
     /// Shared with the sink, if this is a Cluster session's source.
@@ -150,6 +154,7 @@ impl Source {
             has_undelivered: false,
             report,
             traffic: Traffic::Dense,
+            socket_alarm: None,
             descriptor: None,
             registration,
         })

@@ -22,7 +22,8 @@ impl Source {
             return Ok(());
         }
         let deadline = Deadline::after(timeout);
-        let sleeps_at_once = self.traffic == Traffic::Sparse && self.feed.is_always_woken();
+        let sleeps_at_once =
+            self.traffic == Traffic::Sparse && (self.feed.is_always_woken() || self.feed.is_woken_by_archive());
         let outcome =
             self.await_event(if sleeps_at_once { Backoff::sleeping_until(deadline) } else { Backoff::until(deadline) });
         if timeout >= LONG_WAIT {
@@ -43,7 +44,9 @@ impl Source {
     fn await_event(&mut self, mut backoff: Backoff) -> Result<(), Status> {
         while let Some(nap) = backoff.spin_or_plan_nap() {
             let before = self.feed.progress();
-            if !nap.is_zero() {
+            if !nap.is_zero() && self.feed.is_woken_by_archive() {
+                self.sleep_until_recorded(nap, LONGEST_NAP.min(backoff.remaining()));
+            } else if !nap.is_zero() {
                 // A quiet stream's datagram wakes this thread, which receives it, and the driver sleeps on.
                 let is_quiet = self.traffic == Traffic::Sparse && backoff.remaining() >= LONGEST_NAP;
                 let seat = (is_quiet && self.feed.is_always_woken()).then(|| self.feed.take_seat()).flatten();
@@ -90,7 +93,7 @@ impl Source {
         self.descriptor.iter().for_each(|descriptor| descriptor.note_awake());
         let count = self.poll_held_back(events)?;
         let (Some(descriptor), 0, 1..) = (&self.descriptor, count, events.len()) else { return Ok(count) };
-        if descriptor.fall_asleep(|| self.feed.wake_socket(descriptor.name())) {
+        if descriptor.fall_asleep(|| self.feed.wake_socket_for_any_message(descriptor.name())) {
             self.registration.waker().wake();
         }
         let before = self.feed.progress();

@@ -7,7 +7,8 @@ use crate::client::RequestPublication;
 use crate::{ArchiveFault, Client, Fault, Outcome};
 use aconn_base::config::{ArchiveConfig, Channel, Secret, invalid};
 use aconn_base::error::{Result, Status};
-use aconn_base::ids::{ControlSessionId, CorrelationId, Position, RecordingId, RegistrationId, StreamId};
+use aconn_base::ids::{ControlSessionId, CorrelationId, Position, RecordingId, RegistrationId, SessionId, StreamId};
+use aconn_shm::RecordedPosition;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -149,6 +150,12 @@ impl Archive {
     /// Whether it shares this client's media driver.
     pub fn is_local(&self) -> bool {
         self.0.borrow().is_local
+    }
+
+    /// The counter of a recording of `session_id` that is under way, if the Archive is on this driver and shows it.
+    pub fn recorded_position(&self, recording_id: RecordingId, session_id: SessionId) -> Option<RecordedPosition> {
+        let control_session_id = self.control_session_id().filter(|_| self.is_local())?;
+        RecordedPosition::find(self.0.borrow().client.cnc(), control_session_id, recording_id, session_id)
     }
 
     pub fn is_same_session(&self, other: &Self) -> bool {

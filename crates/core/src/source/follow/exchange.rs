@@ -83,6 +83,8 @@ pub(super) enum LaneAction {
         is_caught_up: bool,
     },
     SetLimit(Position),
+    /// Let the host read the live stream as far as this recording's counter says, if that is on this driver.
+    FollowCounter(Supplier),
 }
 
 /// One recording on one Archive.
@@ -155,6 +157,8 @@ pub(super) struct Sample {
     pub reading: Reading,
     /// That image has a frame for the host to read.
     pub has_frame: bool,
+    /// The host sees for itself how far that image has been recorded.
+    pub follows_counter: bool,
     pub replay: ReplaySample,
     /// What the search has come to, once.
     pub found: Option<Result<Found, (Supplier, ReplayFault)>>,
@@ -173,6 +177,7 @@ impl Sample {
             value: None,
             reading: Reading::Going,
             has_frame: false,
+            follows_counter: false,
             replay: ReplaySample::default(),
             found: None,
             found_value: None,

@@ -15,6 +15,7 @@ use aconn_base::ids::{Position, RecordingId, StreamId};
 use aconn_base::memory;
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::Report;
+use aconn_shm::RecordedPosition;
 use std::sync::Arc;
 
 /// The most changes to the journal that one notice makes.
@@ -110,6 +111,11 @@ impl FollowFeed {
 
     pub fn sessions(&self) -> impl Iterator<Item = &Session> {
         self.attached.iter().map(|lane| &lane.session)
+    }
+
+    /// Each session, with the counter that it is held back by, if any.
+    pub fn counters(&self) -> impl Iterator<Item = (&Session, Option<&RecordedPosition>)> {
+        self.attached.iter().map(|lane| (&lane.session, lane.attachment.counter()))
     }
 
     #[inline(always)]

@@ -1,11 +1,11 @@
 //! What the host's thread shows the conductor of a lane.
 
 use crate::source::session::Reading;
-use aconn_base::ids::{AtomicPosition, Position};
-use aconn_shm::Image;
-use std::sync::Arc;
+use aconn_base::ids::{AtomicPosition, Position, SessionId};
+use aconn_shm::{Image, RecordedPosition};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicI64, AtomicU8};
+use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Positions {
@@ -97,16 +97,38 @@ pub(in crate::source) struct Attachment {
     reading: AtomicU8,
     /// Nothing beyond here may be read. The conductor raises it.
     limit: AtomicPosition,
+    /// With `deliver: RECORDED` and an Archive on this driver, this raises the limit sooner.
+    recorded: OnceLock<RecordedPosition>,
 }
 
 impl Attachment {
     pub(super) fn new(image: Arc<Image>, via: Via, limit: Position) -> Arc<Self> {
-        Arc::new(Self { image, via, reading: AtomicU8::new(Reading::Going as u8), limit: limit.into() })
+        Arc::new(Self {
+            image,
+            via,
+            reading: AtomicU8::new(Reading::Going as u8),
+            limit: limit.into(),
+            recorded: OnceLock::new(),
+        })
     }
 
     #[inline(always)]
     pub(super) fn limit(&self) -> Position {
-        self.limit.load(Acquire)
+        let limit = self.limit.load(Acquire);
+        self.recorded.get().and_then(RecordedPosition::get).map_or(limit, |recorded| recorded.max(limit))
+    }
+
+    pub(super) fn follow_counter(&self, find: impl FnOnce(SessionId) -> Option<RecordedPosition>) {
+        // Once this session has ended, a counter may be that of an extension with the same session id.
+        let is_going = |_: &RecordedPosition| self.image.end_of_stream().is_none() && self.image.is_counted();
+        if let Some(counter) = find(self.image.session_id).filter(is_going) {
+            _ = self.recorded.set(counter);
+        }
+    }
+
+    /// The counter that raises the limit, while its recording goes on.
+    pub(in crate::source) fn counter(&self) -> Option<&RecordedPosition> {
+        self.recorded.get().filter(|recorded| recorded.is_active())
     }
 
     pub(super) fn set_limit(&self, limit: Position) {

@@ -104,6 +104,11 @@ impl Streams {
                 notifier.tell(slot, LaneNotice::Read { attachment, is_caught_up });
             }
             (LaneAction::SetLimit(limit), _) => self.attachment.upgrade().iter().for_each(|it| it.set_limit(limit)),
+            (LaneAction::FollowCounter(from), Some(tools)) => {
+                let archive = (tools.archive_of)(from);
+                let find = |session_id| archive.recorded_position(from.recording_id, session_id);
+                self.attachment.upgrade().iter().for_each(|it| it.follow_counter(find));
+            }
         }
     }
 
@@ -151,6 +156,7 @@ impl Streams {
         }
         if let Some(attachment) = self.attachment.upgrade() {
             sample.has_frame = attachment.has_frame(positions.reached);
+            sample.follows_counter = attachment.counter().is_some();
             sample.reading =
                 [Reading::Stuck, Reading::Diverged].into_iter().find(|&it| attachment.is(it)).unwrap_or(Reading::Going);
         }

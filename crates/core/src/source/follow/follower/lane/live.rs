@@ -3,6 +3,7 @@
 use super::{Claim, Lane, RETRY_PAUSE, State, Subscription};
 use crate::source::follow::exchange::{LaneAction, LiveSample};
 use crate::source::follow::follower::context::Context;
+use crate::source::follow::follower::entry::Entry;
 use crate::source::follow::follower::outputs::SourceState;
 use crate::source::follow::follower::view::{Published, View};
 use crate::source::follow::progress::Via;
@@ -117,10 +118,21 @@ impl Lane {
         (self.claim, self.live_session_id) = (Claim::None, Some(view.publication.session_id()));
         self.name_recording(cx, view.recording_at(at.reached));
         cx.out.act(self.slot, LaneAction::Attach { via: Via::Live, limit, is_caught_up: cx.is_last_behind });
+        self.follow_counter(cx);
         if cx.is_last_behind {
             cx.out.state = SourceState::CaughtUp;
         }
         Some(State::Live { limit, stopped_since: None })
+    }
+
+    /// With one Archive, its counter is all that `deliver: RECORDED` waits for.
+    fn follow_counter(&self, cx: &mut Context) {
+        let view = cx.catalogue.view(self.id);
+        let holds_the_rest = |it: &&Entry| it.is_active() && it.recording.start_position <= self.reached();
+        let is_wanted = cx.config.deliver == Deliver::Recorded && cx.config.archives.is_none();
+        if let Some(entry) = view.copies().find(holds_the_rest).filter(|_| is_wanted) {
+            cx.out.act(self.slot, LaneAction::FollowCounter(entry.supplier()));
+        }
     }
 
     /// Lets the host read what has been recorded, and asks the Archives again if more than that has arrived.
@@ -128,12 +140,14 @@ impl Lane {
         let view = cx.catalogue.view(self.id);
         // An extension's bytes are not this session's.
         let raised = if view.watched.extensions == self.extensions { self.live_limit(cx).max(limit) } else { limit };
-        cx.wants_positions |=
-            view.is_being_recorded() && self.sample.live.image().is_some_and(|it| it.written > raised);
         if raised > limit {
             cx.out.act(self.slot, LaneAction::SetLimit(raised));
         }
-        cx.out.wake_at(cx.now + HOLD_BACK_PERIOD);
+        if !self.sample.follows_counter {
+            cx.wants_positions |=
+                view.is_being_recorded() && self.sample.live.image().is_some_and(|it| it.written > raised);
+            cx.out.wake_at(cx.now + HOLD_BACK_PERIOD);
+        }
         raised
     }
 
