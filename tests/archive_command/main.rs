@@ -9,3 +9,4 @@ mod occupancy;
 mod privacy;
 mod refusal;
 mod removal;
+mod waking;

@@ -6,6 +6,7 @@ use super::{recovery, secret, takeover};
 use crate::console::say;
 use crate::failure::{Exit, Result};
 use aconn_base::os::{file_in_memory, hand_down};
+use aconn_shm::SocketName;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -22,6 +23,8 @@ const INSTALLED_JAR: &str = "../share/aeron-connector/aeron-all.jar";
 const LAUNCHER: &[u8] = include_bytes!("launcher/launcher.jar");
 /// The variable that carries the secret to the JVM, in Base64. Java would decode plain text by the locale.
 const ENCODED_SECRET: &str = "ACONN_ARCHIVE_SECRET_BASE64";
+/// The variables that each carry a socket's descriptor and secret name to the JVM, whose arguments any user can read.
+const SOCKETS: [&str; 3] = ["ACONN_ARCHIVE_SOCKET", "ACONN_DRIVER_SOCKET", "ACONN_WAKING_SOCKET"];
 
 /// Gives the JVM's command. The process that runs it holds the directories' locks for as long as it lives.
 pub fn prepare(settings: &Settings) -> Result<Command> {
@@ -33,7 +36,7 @@ pub fn prepare(settings: &Settings) -> Result<Command> {
     let ((start_lock, made_for_driver), (recordings_lock, made)) = (locks.start.keep(), locks.recordings.keep());
 
     let mut command = Command::new(java);
-    for package in ["jdk.internal.misc", "java.util.zip", "java.io"] {
+    for package in ["jdk.internal.misc", "java.util.zip", "java.io", "sun.nio.ch"] {
         command.arg(format!("--add-opens=java.base/{package}=ALL-UNNAMED"));
     }
     let mut class_path = OsString::from(format!("/proc/self/fd/{}:", launcher.as_raw_fd()));
@@ -60,6 +63,12 @@ pub fn prepare(settings: &Settings) -> Result<Command> {
     if let Some(file) = tally.file {
         command.arg(format!("-Daconn.tally={}", file.as_raw_fd()));
         files.push(file.into());
+    }
+    for variable in SOCKETS {
+        let bound = SocketName::random().and_then(|name| Ok((name, name.bind()?)));
+        let (name, socket) = bound.map_err(|error| Exit::Failed.because(error).within("a socket to sleep on"))?;
+        command.env(variable, format!("{} {}", socket.as_raw_fd(), name.0));
+        files.push(socket.into());
     }
     match settings.systemd_socket.as_deref().map(connect_to_systemd) {
         Some(Ok(socket)) => {

@@ -6,13 +6,14 @@ import static io.aeron.archive.AconnFailure.USAGE;
 import static io.aeron.archive.AconnFailure.say;
 import static io.aeron.archive.AconnFailure.words;
 
+import io.aeron.AeronVersion;
 import io.aeron.CommonContext;
+import io.aeron.driver.Configuration;
 import io.aeron.driver.MediaDriver;
 import io.aeron.driver.exceptions.ActiveDriverException;
 import io.aeron.exceptions.AeronException;
 import io.aeron.exceptions.ConfigurationException;
 import java.io.File;
-import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.RandomAccessFile;
@@ -22,6 +23,7 @@ import java.util.Base64;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import org.agrona.concurrent.AgentRunner;
 
 /**
@@ -39,6 +41,8 @@ public final class AconnLauncher {
     private final Archive.Context context = new Archive.Context();
     private final AconnWatch watch = new AconnWatch(context);
     private final CountDownLatch stopRequest = new CountDownLatch(1);
+
+    private boolean hasSleepingDriver;
 
     /** Until then this process has the lock on the driver's directory. */
     private static boolean hasLaunched;
@@ -112,11 +116,17 @@ public final class AconnLauncher {
         MediaDriver.Context driver = new MediaDriver.Context()
                 .errorHandler(watch)
                 .terminationHook(stopRequest::countDown)
-                .sharedThreadFactory(watched)
                 .sharedNetworkThreadFactory(watched)
                 .conductorThreadFactory(watched)
                 .senderThreadFactory(watched)
                 .receiverThreadFactory(watched);
+        driver.sharedThreadFactory(runner -> {
+            if (System.getProperty(Configuration.SHARED_IDLE_STRATEGY_PROP_NAME) == null) {
+                AgentRunner agents = (AgentRunner) runner;
+                hasSleepingDriver = letSleep(agents, "driver", () -> new AconnDriverSleep(driver, agents.agent()));
+            }
+            return watch.newThread(runner);
+        });
         KeptDirectory directory = new KeptDirectory(new File(driver.aeronDirectoryName()).getCanonicalPath());
         AconnFields.set(CommonContext.class, driver, "aeronDirectory", directory);
         ArchivingMediaDriver servers = ArchivingMediaDriver.launch(driver, context);
@@ -158,8 +168,27 @@ public final class AconnLauncher {
             } catch (LinkageError error) {
                 say("with this jar, a kill in the middle of a purge can damage the catalogue. Use Aeron 1.49.3");
             }
+            boolean hasOwnStrategy = System.getProperty(Archive.Configuration.ARCHIVE_IDLE_STRATEGY_PROP_NAME) != null;
+            if (conductor instanceof SharedModeArchiveConductor && !hasOwnStrategy) {
+                letSleep(agents, "Archive", () -> new AconnArchiveSleep(conductor, hasSleepingDriver));
+            }
         }
         return watch.newThread(runner);
+    }
+
+    /** False if this jar or this Java lacks something that the strategy needs. Aeron's own then stays. */
+    private static boolean letSleep(AgentRunner runner, String agent, Supplier<AconnSleep> strategy) {
+        try {
+            // The constants are compiled in, and the fields are those of the jar that runs.
+            if (!AconnFields.get(AeronVersion.class, null, "MINOR_VERSION").equals(AeronVersion.MINOR_VERSION)) {
+                throw new LinkageError("it needs Aeron " + AeronVersion.VERSION);
+            }
+            AconnFields.set(AgentRunner.class, runner, "idleStrategy", strategy.get());
+            return true;
+        } catch (LinkageError error) {
+            say("with this jar and this Java, the " + agent + " polls for work and cannot sleep: " + words(error));
+            return false;
+        }
     }
 
     private static void guard(ArchiveConductor conductor) {
@@ -205,9 +234,7 @@ public final class AconnLauncher {
     }
 
     private static FileOutputStream inherited(int number) {
-        FileDescriptor descriptor = new FileDescriptor();
-        AconnFields.set(FileDescriptor.class, descriptor, "fd", number);
-        return new FileOutputStream(descriptor);
+        return new FileOutputStream(AconnFields.descriptor(number));
     }
 
     /** False if it failed, or was not over in time. */
