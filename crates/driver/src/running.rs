@@ -64,24 +64,19 @@ unsafe impl Send for Running {}
 impl Running {
     pub fn start(directory: Directory, config: DriverConfig, pinning: Pinning) -> Result<Self> {
         let path = directory.path.clone();
-        let sockets = sleeps_until_woken(&config).then(Sockets::open).transpose();
-        let sockets = sockets.map_err(|error| directory::refuse_for(&path, &error));
-        let (sockets, failure) = match sockets {
-            Ok(sockets) => (sockets.map(Arc::new), Ok(())),
-            Err(error) => (None, Err(error)),
-        };
         let mut running = Self {
             context: null_mut(),
             driver: null_mut(),
-            hooks: Box::new(Hooks { bindings: transport::bindings(&config), cnc: OnceLock::new(), sockets }),
+            hooks: Box::new(Hooks { bindings: transport::bindings(&config), cnc: OnceLock::new(), sockets: None }),
             cycle: null_mut(),
             directory,
             config,
             pinning,
             lingering: Vec::new(),
         };
-        // Only now does a failure remove the directory.
-        failure?;
+        if sleeps_until_woken(&running.config) {
+            running.hooks.sockets = Some(Sockets::open().map_err(|error| directory::refuse_for(&path, &error))?.into());
+        }
         let check = |result: c_int| {
             if result >= 0 {
                 return Ok(());

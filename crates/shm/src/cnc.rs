@@ -13,7 +13,7 @@ use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64};
-use std::sync::{Arc, OnceLock};
+use std::sync::{OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
 pub const FILE_NAME: &str = names::CNC_FILE;
@@ -51,7 +51,8 @@ pub struct Cnc {
 pub(super) struct Ringer {
     /// Connected to the doorbell's socket. It does not block.
     pub socket: UnixDatagram,
-    pub local_driver: Option<Arc<dyn LocalDriver>>,
+    /// It is weak, since the driver has a `Cnc` too.
+    pub local_driver: Option<Weak<dyn LocalDriver>>,
 }
 
 pub(super) fn unready() -> io::Error {

@@ -98,7 +98,7 @@ impl Cnc {
     }
 
     /// The driver, if it is in this process and lets hosts do its work.
-    pub fn local_driver(&self) -> Option<&Arc<dyn LocalDriver>> {
-        self.ringer.get()?.as_ref()?.local_driver.as_ref()
+    pub fn local_driver(&self) -> Option<Arc<dyn LocalDriver>> {
+        self.ringer.get()?.as_ref()?.local_driver.as_ref()?.upgrade()
     }
 }

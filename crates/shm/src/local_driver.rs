@@ -33,8 +33,8 @@ pub fn register_local_driver(doorbell: SocketName, driver: Weak<dyn LocalDriver>
     drivers.push((doorbell, driver));
 }
 
-pub(super) fn find(doorbell: SocketName) -> Option<Arc<dyn LocalDriver>> {
-    lock(DRIVERS.get()).iter().find(|(name, _)| *name == doorbell)?.1.upgrade()
+pub(super) fn find(doorbell: SocketName) -> Option<Weak<dyn LocalDriver>> {
+    lock(DRIVERS.get()).iter().find(|(name, _)| *name == doorbell).map(|(_, driver)| driver.clone())
 }
 
 /// A place on a local driver's sockets, until it is dropped.
@@ -44,8 +44,8 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub fn take(driver: &Arc<dyn LocalDriver>) -> Option<Self> {
-        driver.take_seat().map(|name| Self { driver: driver.clone(), name })
+    pub fn take(driver: Arc<dyn LocalDriver>) -> Option<Self> {
+        driver.take_seat().map(|name| Self { driver, name })
     }
 
     /// What the writers of the sleeper's logs must be asked to wake.

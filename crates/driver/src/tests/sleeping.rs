@@ -4,7 +4,7 @@ use super::{PATIENCE, read};
 use crate::EmbeddedDriver;
 use crate::sleep::{BOUND, Bound};
 use aconn_base::config::Channel;
-use aconn_base::deadline::Deadline;
+use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::ids::StreamId;
 use aconn_protocol::{BlockingClient, Publication, Subscription};
 use aconn_shm::{Cnc, Reader, Seat, SleepCounts, Sleepers, SocketName, Wakers, Writer};
@@ -214,4 +214,20 @@ fn a_client_that_sleeps_is_woken_by_a_response() {
     assert!(end.cnc().sleeping_clients().for_response.join(name.0));
     let _subscription = Subscription::add(&end.client.client, &"aeron:ipc".parse().unwrap(), STREAM, &[]);
     end.wait_until(|| socket.recv(&mut [0; 8]).is_ok());
+}
+
+#[test]
+fn a_driver_that_stops_closes_its_doorbell() {
+    let end = End::start(Bound::Nothing);
+    let (name, cnc) = (SocketName(end.cnc().doorbell().name().unwrap()), end.client.client.cnc().clone());
+    cnc.ring_driver();
+    assert!(cnc.local_driver().is_some() && name.bind().is_err());
+    drop(end);
+    assert!(cnc.local_driver().is_none());
+    // A child that another test is starting holds the socket until it runs its program.
+    let mut backoff = Backoff::sleeping_until(Deadline::after(PATIENCE));
+    while name.bind().is_err() {
+        assert!(backoff.pause(), "the socket is still open");
+    }
+    cnc.ring_driver();
 }
