@@ -79,14 +79,12 @@ unsafe extern "C" fn poll<const IS_SENDER: bool>(
     unsafe {
         let poll =
             || sys::aeron_udp_transport_poller_poll(poller, vector, capacity, bytes_received, dispatch, receive, agent);
-        let count =
-            if IS_SENDER { poll() } else { waking::receive_and_wake_readers(agent.cast(), bytes_received, poll) };
-        if count > 0
-            && let Some(sockets) = &Hooks::of(context_of::<IS_SENDER>(agent)).sockets
-        {
-            sockets.count_datagrams(count as usize);
+        let poll_and_wake =
+            || if IS_SENDER { poll() } else { waking::receive_and_wake_readers(agent.cast(), bytes_received, poll) };
+        match &Hooks::of(context_of::<IS_SENDER>(agent)).sockets {
+            Some(sockets) => sockets.poll(IS_SENDER, capacity, poll_and_wake),
+            None => poll_and_wake(),
         }
-        count
     }
 }
 

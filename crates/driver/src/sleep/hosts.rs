@@ -61,12 +61,9 @@ impl Hosts {
         unsafe {
             let (receiver, context) = (&raw mut (*driver).receiver, (*driver).context);
             self.sockets.is_seat_receiving.store(true, Relaxed);
-            let work_count = sys::aeron_driver_receiver_do_work(receiver.cast());
+            sys::aeron_driver_receiver_do_work(receiver.cast());
             self.sockets.is_seat_receiving.store(false, Relaxed);
             self.cnc.sleep_counts().receives_by_hosts.fetch_add(1, Relaxed);
-            // With nothing received, an error may have stood before the datagram. After a full batch, more may wait.
-            let is_drained =
-                work_count > 0 && self.sockets.take_datagram_count() < (*receiver).recv_buffers.vector_capacity;
             let (now, mut outlook) =
                 (sys::aeron_clock_cached_nano_time((*context).receiver_cached_clock), Outlook::default());
             for entry in entries((*receiver).images.array, (*receiver).images.length) {
@@ -76,7 +73,9 @@ impl Hosts {
                 }
             }
             let queue = (*context).conductor_command_queue.descriptor;
-            is_drained && outlook.need == Need::Nothing && (*queue).head_position == (*queue).tail_position
+            !self.sockets.has_unread()
+                && outlook.need == Need::Nothing
+                && (*queue).head_position == (*queue).tail_position
         }
     }
 }
@@ -118,13 +117,16 @@ impl LocalDriver for Hosts {
 
     fn sleep_in_seat(&self, longest: Duration) {
         let woken = self.sockets.seat.sleep(longest);
-        // SAFETY: the loan makes this thread the one that runs the driver.
-        if woken.by_network && !self.borrow(|loan| unsafe { self.receive(loan.driver) }) {
+        if woken.by_receiver {
             // The kernel has told nobody else of this datagram.
-            self.cnc.ring_driver();
+            self.sockets.note_unread();
+            // SAFETY: the loan makes this thread the one that runs the driver.
+            if !self.borrow(|loan| unsafe { self.receive(loan.driver) }) {
+                self.cnc.ring_driver();
+            }
         }
         if woken.by_name {
-            self.sockets.seat.take_wake_ups();
+            self.sockets.seat.take_wake_up();
         }
     }
 

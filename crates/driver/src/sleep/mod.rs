@@ -25,6 +25,9 @@ const LONGEST_NAP: Duration = Duration::from_millis(1);
 const DENSE_CYCLES: u32 = 16;
 const PAUSE_NANOS: i64 = 100_000;
 
+/// For so many duty cycles after a wake-up, only the sockets that had an event are read. That is enough for one message.
+const CYCLES_BY_EVENTS: u32 = 2;
+
 /// What ends a sleep when nobody wakes the driver.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Bound {
@@ -40,6 +43,11 @@ thread_local! {
     pub(super) static BOUND: std::cell::Cell<Bound> = const { std::cell::Cell::new(Bound::Timers) };
 }
 
+fn now_nanos() -> i64 {
+    // SAFETY: it only reads a clock.
+    unsafe { sys::aeron_nano_clock() }
+}
+
 pub(super) struct Sleep {
     sockets: Arc<Sockets>,
     cnc: Arc<Cnc>,
@@ -49,6 +57,7 @@ pub(super) struct Sleep {
     /// What ended the last sleep, until that has been dealt with.
     woken: Woken,
     is_polled: bool,
+    cycles_since_sleep: u32,
     /// Since the last pause.
     busy_cycles: u32,
     /// With the next two, since the last work.
@@ -77,6 +86,7 @@ impl Sleep {
             lookout: Lookout::default(),
             woken: Woken::default(),
             is_polled: false,
+            cycles_since_sleep: 0,
             busy_cycles: 0,
             idle_cycles: 0,
             has_cycled_again: false,
@@ -85,8 +95,8 @@ impl Sleep {
     }
 
     /// Whether the receiver is the likeliest to have work.
-    pub fn was_woken_by_network(&self) -> bool {
-        self.woken.by_network
+    pub fn was_woken_by_receiver(&self) -> bool {
+        self.woken.by_receiver
     }
 
     /// Call it after each duty cycle. `awaits_thread` says that another thread's result will come with no wake-up.
@@ -94,8 +104,13 @@ impl Sleep {
     /// # Safety
     /// The caller is running all of `driver`.
     pub unsafe fn idle(&mut self, driver: *mut sys::aeron_driver_t, has_worked: bool, awaits_thread: bool) {
-        // A socket gives a pending error before its datagrams, so it is read twice after it has woken the driver.
-        if has_worked | (self.sockets.take_datagram_count() > 0) | std::mem::take(&mut self.woken.by_network) {
+        self.cycles_since_sleep = self.cycles_since_sleep.saturating_add(1);
+        if self.cycles_since_sleep >= CYCLES_BY_EVENTS {
+            self.sockets.goes_by_events.store(false, Relaxed);
+        }
+        self.woken.by_receiver = false;
+        // A sender's socket gives a pending error before its datagrams, so it is read twice.
+        if has_worked | self.sockets.take_received() | std::mem::take(&mut self.woken.by_sender) {
             self.busy_cycles = self.busy_cycles.saturating_add(1);
             (self.idle_cycles, self.has_cycled_again, self.nap) = (0, false, SHORTEST_NAP);
             return;
@@ -105,34 +120,48 @@ impl Sleep {
             return if self.idle_cycles <= SPINS { std::hint::spin_loop() } else { std::thread::yield_now() };
         }
         if std::mem::take(&mut self.woken.by_name) {
-            self.sockets.driver.take_wake_ups();
+            self.sockets.driver.take_wake_up();
         }
+        let now = now_nanos();
         // SAFETY: the caller's promise.
-        unsafe {
-            let now = sys::aeron_nano_clock();
-            let outlook = self.lookout.survey(driver, &self.cnc, now);
-            self.is_polled = outlook.is_polled;
-            if outlook.need == Need::Cycle && !std::mem::replace(&mut self.has_cycled_again, true) {
-                return;
-            }
-            let (doorbell, counts) = (self.cnc.doorbell(), self.cnc.sleep_counts());
-            if doorbell.fall_asleep() {
-                let longest = if outlook.need == Need::Nothing && !awaits_thread {
-                    counts.sleeps.fetch_add(1, Relaxed);
-                    self.longest_sleep(outlook.due_nanos, now)
-                } else {
-                    counts.naps.fetch_add(1, Relaxed);
-                    let next = LONGEST_NAP.min(self.nap * 2);
-                    std::mem::replace(&mut self.nap, next)
-                };
-                self.woken = self.hosts.lend_during(driver, || self.sockets.driver.sleep(longest));
-                counts.rings.fetch_add(self.woken.by_name.into(), Relaxed);
-                self.has_cycled_again = false;
-                if sys::aeron_nano_clock() - now > PAUSE_NANOS {
-                    self.busy_cycles = 0;
-                }
-            }
-            doorbell.wake_up();
+        let outlook = unsafe { self.lookout.survey(driver, &self.cnc, now) };
+        self.is_polled = outlook.is_polled;
+        if outlook.need == Need::Cycle && !std::mem::replace(&mut self.has_cycled_again, true) {
+            return;
+        }
+        if self.cnc.doorbell().fall_asleep() {
+            let due_nanos = Some(outlook.due_nanos).filter(|_| outlook.need == Need::Nothing && !awaits_thread);
+            // SAFETY: the caller's promise.
+            unsafe { self.sleep(driver, now, due_nanos) };
+        }
+        self.cnc.doorbell().wake_up();
+    }
+
+    /// `start` is the time of the survey. With no `due_nanos` it is a nap.
+    ///
+    /// # Safety
+    /// The caller is running all of `driver`.
+    unsafe fn sleep(&mut self, driver: *mut sys::aeron_driver_t, start: i64, due_nanos: Option<i64>) {
+        let counts = self.cnc.sleep_counts();
+        let longest = if let Some(due_nanos) = due_nanos {
+            counts.sleeps.fetch_add(1, Relaxed);
+            self.longest_sleep(due_nanos, start)
+        } else {
+            counts.naps.fetch_add(1, Relaxed);
+            let next = LONGEST_NAP.min(self.nap * 2);
+            std::mem::replace(&mut self.nap, next)
+        };
+        // SAFETY: the caller's promise.
+        self.woken = unsafe { self.hosts.lend_during(driver, || self.sockets.driver.sleep(longest)) };
+        let Woken { by_name, by_sender, by_receiver } = self.woken;
+        counts.rings.fetch_add(by_name.into(), Relaxed);
+        self.sockets.goes_by_events.store((by_name || by_receiver) && !by_sender, Relaxed);
+        if by_receiver {
+            self.sockets.note_unread();
+        }
+        (self.has_cycled_again, self.cycles_since_sleep) = (false, 0);
+        if now_nanos() - start > PAUSE_NANOS {
+            self.busy_cycles = 0;
         }
     }
 

@@ -8,24 +8,24 @@ use std::ffi::c_int;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixDatagram;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
 /// The most events that one sleep takes. Any more end the next at once.
 const MAX_EVENTS: usize = 64;
-/// The most wake-ups that are taken from a socket at once. Any more end the next sleep.
-const MAX_WAKE_UPS: usize = 16;
 
 /// What an event is of.
 const WAKE_UP: u64 = 0;
-const NETWORK: u64 = 1;
+const SENDER: u64 = 1;
+const RECEIVER: u64 = 2;
 
-/// What ended a sleep. With neither, its time did.
+/// What ended a sleep. With none of these, its time did.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Woken {
     pub by_name: bool,
-    pub by_network: bool,
+    pub by_sender: bool,
+    pub by_receiver: bool,
 }
 
 /// An epoll set, with a named socket in it.
@@ -73,47 +73,71 @@ impl SleepSet {
         // SAFETY: the pointer and the length are those of `events`.
         let count = unsafe { libc::epoll_wait(self.epoll.as_raw_fd(), events.as_mut_ptr(), MAX_EVENTS as _, millis) };
         let has = |kind| events[..count.max(0) as usize].iter().any(|event| { event.u64 } == kind);
-        Woken { by_name: has(WAKE_UP), by_network: has(NETWORK) }
+        Woken { by_name: has(WAKE_UP), by_sender: has(SENDER), by_receiver: has(RECEIVER) }
     }
 
-    /// Call it between a sleep that the name ended and the next.
-    pub fn take_wake_ups(&self) {
-        (0..MAX_WAKE_UPS).map_while(|_| self.socket.recv(&mut [0; 8]).ok()).count();
+    /// Call it between a sleep that the name ended and the next. A second wake-up is rare, and ends that one.
+    pub fn take_wake_up(&self) {
+        _ = self.socket.recv(&mut [0; 8]);
     }
 }
 
 pub(crate) struct Sockets {
     pub(super) driver: SleepSet,
     pub(super) seat: SleepSet,
-    /// Only whoever is running the driver uses these two.
-    datagrams: AtomicUsize,
+    /// A receiver's socket may hold a datagram that will cause no further event.
+    has_unread: AtomicBool,
+    /// Whether a socket with no event is taken to be empty. Only whoever runs the driver uses this and the next two.
+    pub(super) goes_by_events: AtomicBool,
+    has_received: AtomicBool,
     pub(super) is_seat_receiving: AtomicBool,
 }
 
 impl Sockets {
     pub fn open() -> io::Result<Self> {
         let (driver, seat) = (SleepSet::open()?, SleepSet::open()?);
-        Ok(Self { driver, seat, datagrams: 0.into(), is_seat_receiving: false.into() })
+        let [has_unread, goes_by_events, has_received, is_seat_receiving] = Default::default();
+        Ok(Self { driver, seat, has_unread, goes_by_events, has_received, is_seat_receiving })
     }
 
     /// The socket leaves the sets when it is closed.
     pub fn watch(&self, socket: RawFd, is_receivers: bool) -> io::Result<()> {
+        let flags = libc::EPOLLET | libc::EPOLLEXCLUSIVE;
         if is_receivers {
-            self.seat.add(socket, libc::EPOLLET | libc::EPOLLEXCLUSIVE, NETWORK)?;
+            self.seat.add(socket, flags, RECEIVER)?;
         }
-        self.driver.add(socket, libc::EPOLLET | libc::EPOLLEXCLUSIVE, NETWORK)
+        self.driver.add(socket, flags, if is_receivers { RECEIVER } else { SENDER })
     }
 
-    /// Aeron counts bytes as work, and so overlooks an empty datagram, behind which others may wait.
-    pub fn count_datagrams(&self, count: usize) {
-        self.datagrams.store(self.datagrams.load(Relaxed) + count, Relaxed);
-    }
-
-    /// How many have been received since the last call.
-    pub(super) fn take_datagram_count(&self) -> usize {
-        let count = self.datagrams.load(Relaxed);
-        self.datagrams.store(0, Relaxed);
+    /// Runs `poll`, which reads an agent's sockets in batches of `capacity`, unless they are known to be empty.
+    pub fn poll(&self, is_sender: bool, capacity: usize, poll: impl FnOnce() -> c_int) -> c_int {
+        let has_unread = !is_sender && self.has_unread() && self.has_unread.swap(false, AcqRel);
+        if self.goes_by_events.load(Relaxed) && !has_unread {
+            return 0;
+        }
+        let count = poll();
+        if count > 0 {
+            self.has_received.store(true, Relaxed);
+            if !is_sender && count as usize >= capacity {
+                self.note_unread();
+            }
+        }
         count
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        self.has_unread.load(Acquire)
+    }
+
+    pub(super) fn note_unread(&self) {
+        self.has_unread.store(true, Release);
+    }
+
+    /// Whether a datagram has come since the last call. Aeron counts bytes as work, and so overlooks an empty one.
+    pub(super) fn take_received(&self) -> bool {
+        let has_received = self.has_received.load(Relaxed);
+        self.has_received.store(false, Relaxed);
+        has_received
     }
 
     /// The seat's name, if the host in it is the one that is receiving, and so needs no wake-up.
