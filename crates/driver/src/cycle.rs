@@ -116,8 +116,13 @@ unsafe extern "C" fn do_work(cycle: *mut c_void) -> c_int {
         if (*cycle).is_shared {
             let send = || sys::aeron_driver_sender_do_work((&raw mut (*driver).sender).cast());
             let receive = || sys::aeron_driver_receiver_do_work((&raw mut (*driver).receiver).cast());
-            let receives_first = (*cycle).sleep.as_ref().is_some_and(Sleep::was_woken_by_receiver);
-            work_count += if receives_first { receive() + send() } else { send() + receive() };
+            if (*cycle).sleep.as_ref().is_some_and(Sleep::was_woken_by_receiver) {
+                work_count += receive();
+                work_count += send();
+            } else {
+                work_count += send();
+                work_count += receive();
+            }
         }
         let cnc = (*cycle).cnc.as_deref();
         if (*cycle).sleep.is_some() && cnc.is_some_and(Cnc::has_commands_waiting) {
