@@ -312,6 +312,8 @@ pub fn all() -> Vec<Case> {
             contenders.push(gathering("aconn Panama, one at a time, gathering", PANAMA_SINGLY));
         }
         if size == 32 {
+            let label = "aconn, batches, on Aeron's driver";
+            contenders.push(Contender { label, driver: Driver::Stock, against: ON_STOCK.label, ..BATCHES });
             contenders.extend([JAVA_21, JNI]);
         }
         cases.push(case("IPC throughput", "throughput", size, &["rate", "garbage"], &contenders));

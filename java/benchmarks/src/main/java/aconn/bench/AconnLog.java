@@ -17,6 +17,8 @@ final class AconnLog implements Log {
     /** A reader returns this often, to see whether its run is over. */
     private static final Duration LONGEST_SLEEP = Duration.ofMillis(50);
     private static final String ANY_PORT = "aeron:udp?endpoint=127.0.0.1:0";
+    /** Over UDP the rate is one window for each time that the Archive is asked what it has. */
+    private static final String WIDE_WINDOW = "|rcv-wnd=4m|so-rcvbuf=4m|so-sndbuf=4m";
 
     private final String[] address;
     private final Run run;
@@ -35,7 +37,8 @@ final class AconnLog implements Log {
         config.set("aeronDirectoryName", address[0]).set("channel", run.channel()).set("streamId", run.streamId());
         if (isRemote()) {
             int port = 10_000 + run.streamId() % 20_000;
-            config.set("channel", "aeron:udp?control=127.0.0.1:" + port + "|control-mode=dynamic|fc=min");
+            String channel = "aeron:udp?control=127.0.0.1:" + port + "|control-mode=dynamic|fc=min";
+            config.set("channel", run.isForRate() ? channel + "|term-length=16m" + WIDE_WINDOW : channel);
             config.set("launchEmbeddedDriver", true);
             config.set("driver", new DriverConfig().profile(DriverConfig.Profile.THROUGHPUT).lingerMillis(50));
             config.set("archive", new ArchiveConfig()
@@ -96,7 +99,7 @@ final class AconnLog implements Log {
 
     private Source open(SourceConfig config) {
         located(config).binaryMode(true).fragmentLimit(Run.FRAGMENT_LIMIT);
-        return Source.open(isRemote() ? config.replayChannel(ANY_PORT) : config);
+        return Source.open(isRemote() ? config.replayChannel(ANY_PORT + WIDE_WINDOW) : config);
     }
 
     private static Receiver sleeping(Source source) {

@@ -25,6 +25,10 @@ record Run(String subject, String kind, int size, long millis, int streamId, Str
         return new Run(otherSubject, "delivery", size, otherMillis, streamId + 1, channel, 0);
     }
 
+    boolean isForRate() {
+        return kind.equals("throughput") || kind.equals("backlog");
+    }
+
     boolean isUdp() {
         return channel.contains("udp");
     }

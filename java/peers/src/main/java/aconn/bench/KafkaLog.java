@@ -51,10 +51,6 @@ final class KafkaLog implements Log {
         return settings;
     }
 
-    private boolean isForRate() {
-        return run.kind().equals("throughput") || run.kind().equals("backlog");
-    }
-
     private static void await(Future<?> future) {
         try {
             future.get();
@@ -68,8 +64,8 @@ final class KafkaLog implements Log {
         Map<String, Object> settings = settings();
         settings.put("acks", "all");
         settings.put("enable.idempotence", true);
-        settings.put("linger.ms", isForRate() ? 5 : 0);
-        settings.put("batch.size", isForRate() ? 1 << 20 : 16 << 10);
+        settings.put("linger.ms", run.isForRate() ? 5 : 0);
+        settings.put("batch.size", run.isForRate() ? 1 << 20 : 16 << 10);
         settings.put("max.request.size", 8 << 20);
         KafkaProducer<byte[], byte[]> producer =
                 new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
@@ -112,7 +108,7 @@ final class KafkaLog implements Log {
         settings.put("check.crcs", false);
         settings.put("max.poll.records", 1000);
         settings.put("max.partition.fetch.bytes", 8 << 20);
-        settings.put("fetch.min.bytes", isForRate() ? 512 << 10 : 1);
+        settings.put("fetch.min.bytes", run.isForRate() ? 512 << 10 : 1);
         // A close waits for the fetch that is under way.
         settings.put("fetch.max.wait.ms", (int) LONGEST_SLEEP.toMillis());
         // This deserializer lends the payload, where that of arrays would copy it.
