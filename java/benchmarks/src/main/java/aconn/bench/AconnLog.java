@@ -81,7 +81,8 @@ final class AconnLog implements Log {
     /** Returns once it is live, so that no run begins on a replay. */
     @Override
     public Receiver follower() {
-        Source source = open(new SourceConfig().mode(SourceConfig.Mode.CATCH_UP).deliver(SourceConfig.Deliver.RECORDED));
+        SourceConfig config = new SourceConfig().mode(SourceConfig.Mode.CATCH_UP);
+        Source source = open(config.deliver(SourceConfig.Deliver.RECORDED));
         AtomicBoolean isLive = new AtomicBoolean();
         while (!isLive.get()) {
             if (!source.await(PATIENCE)) {

@@ -7,7 +7,7 @@ import kafka.Kafka;
 import kafka.tools.StorageTool;
 import org.apache.kafka.common.Uuid;
 
-/** {@code KafkaBroker DIRECTORY PORT} runs one broker that is its own controller, on loopback. It also takes the next port. */
+/** {@code KafkaBroker DIRECTORY PORT} runs a broker on loopback, which is its own controller on the next port. */
 public final class KafkaBroker {
     private static final String SETTINGS = """
             process.roles=broker,controller

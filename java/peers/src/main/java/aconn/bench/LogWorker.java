@@ -11,7 +11,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ExecutionException;
 
-/** {@code LogWorker ADDRESS} is as {@link Worker}, for the cases that compare a recording with Kafka or Chronicle Queue. */
+/** {@code LogWorker ADDRESS} is as {@link Worker}, for the cases of Kafka and Chronicle Queue. */
 public final class LogWorker {
     /** For how long a client and its server work before their JVMs have compiled that work. */
     private static final long COMPILING_MILLIS = 2000;
