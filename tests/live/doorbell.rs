@@ -31,11 +31,12 @@ fn await_only(site: &Site, kind: Count, other: Count) {
 /// Sends single messages to a source that waits for each, until each of the counts has grown by five.
 fn carry_until(sink: &mut Sink, source: &mut Source, counts: &[(&Site, Count)]) {
     let targets = Vec::from_iter(counts.iter().map(|&(site, which)| count(site, which) + 5));
-    let mut number = 0;
+    let mut number = 0u64;
     wait_until("the counts to grow", || {
         std::thread::scope(|scope| {
             let reader = scope.spawn(|| read_messages(source, 1));
-            std::thread::sleep(Duration::from_millis(2));
+            // The pause grows until it is long enough for everybody to fall asleep, however busy the machine is.
+            std::thread::sleep(Duration::from_millis((2 + 4 * number).min(200)));
             send(sink, number..number + 1);
             assert_eq!(numbers(&reader.join().unwrap()), [number]);
         });
