@@ -52,7 +52,7 @@ impl Sleeper {
     fn sleep_count(&self) -> u64 {
         let threads = fs::read_dir(format!("/proc/{}/task", self.archive.0.id())).unwrap();
         let mut statuses = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("status")).ok());
-        let status = wait_for("its thread", || statuses.find(|status| status.contains("archive-conduct")));
+        let status = statuses.find(|status| status.contains("archive-conduct")).unwrap();
         status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse().ok()).unwrap()
     }
 
@@ -181,9 +181,11 @@ fn writers_that_do_not_ring_are_recorded() {
 fn flushes_receipts_and_held_back_sources_ask_to_be_woken_and_wait_for_the_recording() {
     let sleeper = Sleeper::start(Driver::Own);
     let mut sink = sink(&with(&sleeper.stream, json!({"record": true})));
-    let (mut waiting, mut selecting) = (sleeper.held_back_source(), sleeper.held_back_source());
-    let (position, mut alarm) = (sleeper.only_position(), SocketAlarm::open().unwrap());
+    let mut selecting = sleeper.held_back_source();
     selecting.fd();
+    wait_until("the descriptor to ask", || poll(&mut selecting, 1).unwrap().is_empty() && sleeper.waiter_count() == 1);
+    let mut waiting = sleeper.held_back_source();
+    let (position, mut alarm) = (sleeper.only_position(), SocketAlarm::open().unwrap());
     freeze(&sleeper.archive);
     send_short(&mut sink, 0..1);
     assert_eq!(sink.flush(Duration::from_millis(20)), Err(Status::TimedOut));
