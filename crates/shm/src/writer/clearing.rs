@@ -45,14 +45,15 @@ impl Writer {
     /// and would have to fetch it again if it were cleared only when that message is written.
     #[inline(always)]
     pub(super) fn clear_ahead(&mut self, step: usize) {
-        if step <= MAX_SHORT_STEP && !self.is_clear_ahead() {
+        if step <= MAX_SHORT_STEP && self.offset >= self.clear_ahead_below() {
             self.clear_more();
         }
     }
 
+    /// The term is clear well past any offset below this. Within a term it never falls.
     #[inline(always)]
-    pub(super) fn is_clear_ahead(&self) -> bool {
-        self.offset + CLEAR_AHEAD <= self.cleared
+    pub(super) fn clear_ahead_below(&self) -> usize {
+        self.cleared.saturating_sub(CLEAR_AHEAD - 1)
     }
 
     #[inline(never)]

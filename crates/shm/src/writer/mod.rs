@@ -3,6 +3,7 @@
 //! A frame becomes visible when its first word, which holds its length, is stored. Everything else comes before that.
 
 mod clearing;
+mod pace;
 mod prefixed;
 mod slot;
 mod wide;
@@ -16,6 +17,7 @@ use super::prefetch;
 use super::publication::PublicationLog;
 use aconn_base::error::Status;
 use aconn_base::ids::Position;
+use pace::Pace;
 use rusteron_client::bindings::AERON_FRAME_MAX_MESSAGE_LENGTH;
 use slot::{SHORT_MAX, SHORT_MIN, Slot, claimed};
 use std::sync::Arc;
@@ -66,11 +68,15 @@ pub struct Writer {
     end: usize,
     /// The term is zero from `offset` up to here, which is at least a header further on.
     cleared: usize,
+    /// While `offset` is below this, any short payload fits in one frame of this term, the term is clear well past that
+    /// frame, and the pace is not due to be timed. It is 0 as each term begins, and always for a shared publication.
+    short_below: usize,
     tail: *const AtomicI64,
     max_payload: usize,
     /// The longest payload that is one frame, and suits `wide::copy`.
     max_medium: usize,
     limit: Counter,
+    pace: Pace,
     claim: Option<(Slot, usize)>,
     publication: Arc<PublicationLog>,
 }
@@ -90,10 +96,12 @@ impl Writer {
             offset,
             end: if publication.is_exclusive { log.term_length } else { offset },
             cleared: ALL_CLEARED,
+            short_below: 0,
             tail: log.tail(term_count),
             max_payload: log.mtu - HEADER_LENGTH,
             max_medium: wide::longest().min(log.mtu - HEADER_LENGTH),
             limit: publication.limit.clone(),
+            pace: Pace::default(),
             claim: None,
             publication,
         }
@@ -153,15 +161,19 @@ impl Writer {
         slot::is_short(payload)
     }
 
-    /// As `write_quickly`, but only if that takes no call: the payload is short, and the log is clear well past it.
+    /// As `write_quickly`, but only for a short payload, and only if that takes no call.
     #[inline(always)]
     pub fn write_short(&mut self, payload: &[u8], value: i64) -> Option<Position> {
-        if !Self::is_short(payload) || !self.is_clear_ahead() {
+        // The limit is read every time: it falls when the last subscriber leaves.
+        if !Self::is_short(payload) || self.offset >= self.short_below || self.next().position >= self.limit.position()
+        {
             return None;
         }
-        let step = self.step_if_one_frame(payload)?;
-        // SAFETY: it fits, and the header after it is zero.
-        Some(unsafe { self.write_frame(payload, value, step) })
+        let step = frame::aligned(HEADER_LENGTH + payload.len());
+        // SAFETY: it is below the limit, and `short_below` vouches for the rest.
+        let position = unsafe { self.write_frame(payload, value, step) };
+        self.pace.take_back_lines(self.next().frame);
+        Some(position)
     }
 
     #[inline(always)]
@@ -192,7 +204,22 @@ impl Writer {
         // SAFETY: it fits, and the header after it is zero.
         let position = unsafe { self.write_frame(payload, value, step) };
         self.clear_ahead(step);
+        if Self::is_short(payload) {
+            self.pace.time_if_due(position);
+            self.pace.take_back_lines(self.next().frame);
+            self.allow_short_writes();
+        }
         Some(position)
+    }
+
+    /// Sets `short_below`. Only for an exclusive publication.
+    #[inline(always)]
+    fn allow_short_writes(&mut self) {
+        if self.max_payload >= SHORT_MAX {
+            let fits_below = self.end - (HEADER_LENGTH + SHORT_MAX);
+            let timed_at = self.offset + self.pace.bytes_left(self.next().position);
+            self.short_below = fits_below.min(self.clear_ahead_below()).min(timed_at);
+        }
     }
 
     /// None unless the payload fits in one frame of this term, below the limit, and there is no other writer.
@@ -205,7 +232,7 @@ impl Writer {
     }
 
     /// # Safety
-    /// `step_if_one_frame` has given `step`, and the header after the frame is zero.
+    /// `step_if_one_frame` would give `step`, and the header after the frame is zero.
     #[inline(always)]
     unsafe fn write_frame(&mut self, payload: &[u8], value: i64, step: usize) -> Position {
         debug_assert!(step == frame::aligned(HEADER_LENGTH + payload.len()) && step <= self.room());
@@ -475,7 +502,7 @@ impl Writer {
         }
         log.tail(term_count).store(word(0, log.term_id(term_count)) as i64, Relaxed);
         log.active_term_count().store(term_count as i32, Release);
-        (self.tail, self.offset) = (log.tail(term_count), 0);
+        (self.tail, self.offset, self.short_below) = (log.tail(term_count), 0, 0);
         self.term = Self::slot(&self.publication, term_count, 0);
         self.begin_clearing(term_count);
         Ok(())
