@@ -57,6 +57,27 @@ pub unsafe extern "C" fn aconn_source_start_complete(source: *mut SourceHandle) 
 /// and the call only gives the batch back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_source_poll(source: *mut SourceHandle, events: *mut Event, capacity: u32) -> i32 {
+    // SAFETY: the host keeps to the header.
+    unsafe { poll_lone(source, events, capacity).unwrap_or_else(|| poll(source, events, capacity)) }
+}
+
+/// # Safety
+/// The arguments are as the header asks for a poll.
+#[inline(always)]
+unsafe fn poll_lone(source: *mut SourceHandle, events: *mut Event, capacity: u32) -> Option<i32> {
+    if capacity == 0 || !events.is_aligned() {
+        return None;
+    }
+    // SAFETY: the caller's promise, which is of room for at least one event. It is written before it is read.
+    unsafe { Open::admit(source.cast())?.poll_lone(events.as_mut()?).map(|count| count as i32) }
+}
+
+/// This function cannot unwind, which lets its caller jump to it.
+///
+/// # Safety
+/// As for `poll_lone`.
+#[inline(never)]
+unsafe extern "C" fn poll(source: *mut SourceHandle, events: *mut Event, capacity: u32) -> i32 {
     let call = |source: &mut Source| {
         let events = match (events.is_null() || !events.is_aligned(), capacity) {
             // SAFETY: the host gave room for `capacity` events. They are written before they are read.

@@ -103,7 +103,7 @@ impl Image {
     /// How far the driver has received it, or its publisher has written it.
     #[inline]
     pub fn written(&self) -> Position {
-        self.received.as_ref().map_or(self.log.tail_position(), Counter::position)
+        self.received.as_ref().map_or_else(|| self.log.tail_position(), Counter::position)
     }
 
     /// The bytes that the driver holds beyond the committed position.

@@ -185,6 +185,11 @@ impl LogBuffer {
         word.compare_exchange(Zeroing::Offered as i64, Zeroing::ByWriter as i64, AcqRel, Acquire).is_ok()
     }
 
+    #[inline]
+    pub(super) fn is_zeroed_by_writer(&self) -> bool {
+        self.metadata::<AtomicI64>(ZEROING).load(Relaxed) == Zeroing::ByWriter as i64
+    }
+
     pub fn file_length(&self) -> usize {
         self.mapping.len()
     }

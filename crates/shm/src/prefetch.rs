@@ -17,6 +17,18 @@ pub fn span(start: *const u8, length: usize) {
     each_line(start, length, line);
 }
 
+/// As `span`, in a loop that the compiler does not unroll, and that so leaves a short caller its registers.
+#[inline(always)]
+pub fn span_in_a_loop(start: *const u8, length: usize) {
+    each_line(start, length, |_address| {
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        // SAFETY: as in `line`.
+        unsafe {
+            std::arch::asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        }
+    });
+}
+
 /// As `span`, for lines that will be written: it also takes them from other cores' caches.
 #[inline(always)]
 pub fn span_for_writing(start: *const u8, length: usize) {

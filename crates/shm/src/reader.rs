@@ -15,6 +15,10 @@ use std::sync::atomic::{AtomicU64, fence};
 /// How far ahead the reader prefetches, within a backlog of long frames. One that has caught up does not prefetch,
 /// since it would take cache lines from under the writer.
 const READ_AHEAD: usize = 1024;
+/// The same for short frames, which are read so quickly that it must be further. That is done only within a backlog of
+/// `LONG_BACKLOG`: a full poll of short frames does not show that so much more has been written.
+const SHORT_READ_AHEAD: usize = 4096;
+const LONG_BACKLOG: i64 = 64 * 1024;
 
 impl Image {
     /// Whether the frame at `position` begins a message, or is padding. None if it has not arrived.
@@ -96,6 +100,12 @@ struct Cursor {
     position: Position,
     /// The last read stopped at its limit.
     is_behind: bool,
+    /// As this read began, there was a backlog of `LONG_BACKLOG`.
+    is_far_behind: bool,
+    /// The writer may be only a few frames ahead.
+    is_near_writer: bool,
+    /// The frames of the last read took a cache line each, or less.
+    has_short_frames: bool,
 }
 
 impl Cursor {
@@ -110,6 +120,9 @@ impl Cursor {
             term_id: log.term_id(term_count),
             position,
             is_behind: false,
+            is_far_behind: false,
+            is_near_writer: false,
+            has_short_frames: false,
         }
     }
 
@@ -132,10 +145,15 @@ impl Cursor {
         unsafe { &*self.frame.cast() }
     }
 
+    #[inline(always)]
+    fn is_of_term(&self, header: &[AtomicU64; 4]) -> bool {
+        (header[2].load(Relaxed) >> 32) as u32 == self.term_id
+    }
+
     /// Offers up to `limit` frames to `take`, and stops before one that it declines. False if a frame is malformed.
     #[inline(always)]
     fn read<'a>(&mut self, log: &'a LogBuffer, limit: usize, mut take: impl FnMut(Frame<'a>) -> bool) -> bool {
-        let (mut left, mut stop) = (limit, Stop::TermEnd);
+        let (start, mut left, mut stop) = (self.position, limit, Stop::TermEnd);
         while stop == Stop::TermEnd {
             let taken;
             (taken, stop) = self.read_in_term(log, &mut left, &mut take);
@@ -145,6 +163,7 @@ impl Cursor {
             };
         }
         self.is_behind = left == 0 && limit > 1;
+        self.has_short_frames = (self.position - start) as usize / CACHE_LINE <= limit - left;
         stop != Stop::Malformed
     }
 
@@ -158,7 +177,6 @@ impl Cursor {
     ) -> (usize, Stop) {
         // SAFETY: it is called only with offsets below `left_in_term`, so the slot is aligned and within the mapping.
         let header_at = |offset: usize| unsafe { &*self.frame.add(offset).cast::<[AtomicU64; 4]>() };
-        let is_of_term = |header: &[AtomicU64; 4]| (header[2].load(Relaxed) >> 32) as u32 == self.term_id;
         let mut offset = 0;
         while offset < self.left_in_term {
             let first = if *left > 0 { header_at(offset)[0].load(Acquire) } else { 0 };
@@ -167,12 +185,15 @@ impl Cursor {
                 return (offset, Stop::Waiting);
             }
             let (length, kind) = (first as u32 as usize, (first >> 32) as u32);
-            if length < HEADER_LENGTH || length > self.left_in_term - offset || !is_of_term(header_at(offset)) {
+            if length < HEADER_LENGTH || length > self.left_in_term - offset || !self.is_of_term(header_at(offset)) {
                 return (offset, Stop::Malformed);
             }
             let step = frame::aligned(length);
             // Frames tend to repeat their length. Betting on that lets the processor fetch many headers at once,
-            // where otherwise each address would wait for the cache miss on the length before it.
+            // where otherwise each address would wait for the cache miss on the length before it. Near the writer, it
+            // would fetch lines that are yet to be written, and the writer would wait to get each of them back.
+            // Frames of one cache line gain more from the bet than they lose.
+            let bets = !self.is_near_writer || step <= CACHE_LINE || kind != frame::WHOLE;
             loop {
                 // SAFETY: the frame lies within the term, as checked. Its writer finished before storing the length,
                 // and the driver leaves it alone while the subscriber's position is behind it (`Reader::is_held`).
@@ -189,12 +210,16 @@ impl Cursor {
                 }
                 offset += step;
                 *left -= 1;
-                let may_repeat = *left > 0 && offset + step <= self.left_in_term;
-                if !(may_repeat && header_at(offset)[0].load(Acquire) == first && is_of_term(header_at(offset))) {
+                let may_repeat = bets && *left > 0 && offset + step <= self.left_in_term;
+                if !(may_repeat && header_at(offset)[0].load(Acquire) == first && self.is_of_term(header_at(offset))) {
                     break;
                 }
-                // Fragments are published many at a time, so what follows one is most likely written already.
-                if step > CACHE_LINE && (self.is_behind || kind != frame::WHOLE) {
+                if step <= CACHE_LINE {
+                    if self.is_far_behind {
+                        prefetch::line(self.frame.wrapping_add(offset + SHORT_READ_AHEAD));
+                    }
+                } else if self.is_behind || kind != frame::WHOLE {
+                    // Fragments are published many at a time, so what follows one is most likely written already.
                     prefetch::span(self.frame.wrapping_add(offset + READ_AHEAD), step);
                 }
             }
@@ -213,6 +238,8 @@ enum Stop {
 pub struct Reader {
     cursor: Cursor,
     committed: Position,
+    /// How far the log had been written at the last look. It only guides prefetching.
+    written: Position,
     image: Arc<Image>,
 }
 
@@ -221,7 +248,8 @@ unsafe impl Send for Reader {}
 
 impl Reader {
     pub fn new(image: Arc<Image>) -> Self {
-        Self { cursor: Cursor::at(&image.log, image.join_position), committed: image.join_position, image }
+        let start = image.join_position;
+        Self { cursor: Cursor::at(&image.log, start), committed: start, written: start, image }
     }
 
     #[inline]
@@ -243,7 +271,24 @@ impl Reader {
     /// Offers up to `limit` frames to `take`, and stops before one that it declines. False if a frame is malformed.
     #[inline(always)]
     pub fn read(&mut self, limit: usize, take: impl FnMut(Frame<'_>) -> bool) -> bool {
+        // A look at the writer's position takes a cache line from it, so only a reader that is behind looks, and seldom.
+        // A writer that clears its own log is the slower side, and only loses by a reader that catches up sooner.
+        if self.cursor.is_behind && !self.knows_of_long_backlog() && !self.image.log.is_zeroed_by_writer() {
+            self.written = self.image.written();
+        }
+        self.cursor.is_far_behind = self.knows_of_long_backlog();
         self.cursor.read(&self.image.log, limit, take)
+    }
+
+    /// Says whether the next `read` is likely to catch up with the writer. It affects only speed.
+    #[inline(always)]
+    pub fn set_near_writer(&mut self, is_near: bool) {
+        self.cursor.is_near_writer = is_near;
+    }
+
+    #[inline(always)]
+    fn knows_of_long_backlog(&self) -> bool {
+        self.written >= self.cursor.position + LONG_BACKLOG
     }
 
     /// The frame that was last taken, given the length of its payload.
@@ -255,24 +300,43 @@ impl Reader {
         found
     }
 
-    /// Takes the next frame if `take` accepts it, no other is behind it, and the driver still protects it.
+    /// Takes the next frame if `take` accepts it, no other is behind it, and the driver still protects it. It
+    /// leaves every frame of an untethered image to `read`.
     #[inline(always)]
     pub fn read_lone(&mut self, take: impl FnOnce(Frame<'_>) -> bool) -> bool {
-        let (log, at, mut take) = (&self.image.log, self.cursor, Some(take));
-        let (step, _) = at.read_in_term(log, &mut 1, &mut |frame| take.take().is_some_and(|take| take(frame)));
-        if step == 0 || step == at.left_in_term {
+        let (image, at) = (&*self.image, self.cursor);
+        let header = at.header(&image.log);
+        let first = header[0].load(Acquire);
+        // The negative length of an open claim becomes longer than any term.
+        let (length, kind) = (first as u32 as usize, (first >> 32) as u32);
+        let step = frame::aligned(length);
+        if length < HEADER_LENGTH || step >= at.left_in_term || !at.is_of_term(header) {
             return false;
         }
         // The payload can be on its way while the look at the next header waits for its own cache miss.
         if step > 2 * CACHE_LINE {
-            prefetch::span(at.frame.wrapping_add(2 * CACHE_LINE), step - 2 * CACHE_LINE);
+            prefetch::span_in_a_loop(at.frame.wrapping_add(CACHE_LINE), step - CACHE_LINE);
         }
         let next = at.within_term(step);
-        let is_taken = next.header(log)[0].load(Relaxed) as i32 <= 0 && self.is_held();
+        // SAFETY: the frame lies within the term, as checked. Its writer finished before storing the length, and the
+        // driver leaves it alone while the subscriber's position is behind it, which is checked below.
+        let payload = unsafe { std::slice::from_raw_parts(at.frame.add(HEADER_LENGTH), length - HEADER_LENGTH) };
+        let is_taken = next.header(&image.log)[0].load(Relaxed) as i32 <= 0
+            && take(Frame { kind, header, payload, end: next.position })
+            && image.is_tethered()
+            && self.has_counter();
         if is_taken {
-            self.cursor = next;
+            self.cursor = Cursor { has_short_frames: step <= CACHE_LINE, ..next };
         }
         is_taken
+    }
+
+    /// Whether the subscriber's counter is still this reader's, and where it left it.
+    #[inline(always)]
+    fn has_counter(&self) -> bool {
+        let counter = &self.image.counter;
+        fence(Acquire);
+        counter.is_allocated() && counter.position() == self.committed
     }
 
     /// Whether the driver still counts this subscriber. If so, all that was read before this call is good.
@@ -286,8 +350,11 @@ impl Reader {
     #[inline(always)]
     pub fn commit(&mut self) -> bool {
         debug_assert!(self.cursor.position >= self.committed, "a subscriber's position never goes back");
-        // After the next short message comes a look at the header behind it, which should not be a cache miss.
-        prefetch::line(self.cursor.frame.wrapping_add(CACHE_LINE));
+        // After the next short message comes a look at the header behind it, which should not be a cache miss. Were
+        // that message longer, this would only take one of its lines from the writer.
+        if self.cursor.has_short_frames {
+            prefetch::line(self.cursor.frame.wrapping_add(CACHE_LINE));
+        }
         if !self.image.is_tethered() {
             return self.commit_untethered();
         }

@@ -104,6 +104,8 @@ pub(crate) struct Batch<'a> {
     pub tally: Tally,
     /// How many more frames may be read.
     pub fragments: usize,
+    /// The last batch had room left.
+    pub is_keeping_up: bool,
     pub copies: &'a mut Copies,
 }
 

@@ -1,7 +1,7 @@
 //! Reads arbitrary bytes as a log, and checks what must hold whatever they are. For tests and fuzzing.
 
 use super::batch::{Batch, Caching, Copies, Tally};
-use super::session::{Rules, Session};
+use super::session::{Lone, Rules, Session};
 use aconn_base::event::*;
 use aconn_shm::Image;
 
@@ -28,10 +28,16 @@ pub fn read_log(input: &[u8]) -> Vec<Event> {
             assert!(seen.iter().all(|event| event.data.is_null() != (event.kind == ACONN_EVENT_MESSAGE)));
             return seen;
         }
+        if option(5) && matches!(session.read_lone(&mut events[0]), Lone::Message { .. }) {
+            seen.push(events[0]);
+            session.release();
+            continue;
+        }
         let mut batch = Batch {
             events: &mut events,
             tally: Tally::default(),
             fragments: usize::from(capacity / 8) + 1,
+            is_keeping_up: option(6),
             copies: &mut copies,
         };
         session.read(&mut batch);
@@ -45,7 +51,7 @@ pub fn read_log(input: &[u8]) -> Vec<Event> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use aconn_base::ids::{Position, RegistrationId};
+    use aconn_base::ids::{CounterId, Position, RegistrationId};
     use proptest::prelude::*;
 
     const WHOLE: u8 = 0xC0;
@@ -89,6 +95,29 @@ mod tests {
     }
 
     #[test]
+    fn a_lone_read_takes_only_a_sound_message_that_has_nothing_behind_it() {
+        let look = |log: &[u8], is_counted: bool| {
+            let image = Image::holding(log, 0, false, true);
+            let rules = Rules { max_message: 1 << 24, is_text: false, copies: false, takes_fingerprints: false };
+            if !is_counted {
+                image.counter.cnc().free_counter(CounterId(0));
+            }
+            let mut session = Session::new(image, Event::default(), rules, Position::ZERO, false);
+            (session.read_lone(&mut Event::default()), session.reached().0)
+        };
+        let message = frame(300, WHOLE, 1, 0);
+        assert_eq!(look(&message, true), (Lone::Message { length: 268 }, 320));
+        assert_eq!(look(&message, false), (Lone::Other, 0));
+        assert_eq!(look(&message.repeat(2), true), (Lone::Other, 0));
+        assert_eq!(look(&[], true), (Lone::Nothing, 0));
+        assert_eq!(look(&frame(-64, WHOLE, 1, 0), true), (Lone::Nothing, 0));
+        let malformed = [frame(8, WHOLE, 1, 0), frame(1 << 20, WHOLE, 1, 0), frame(64, WHOLE, 1, 9)];
+        for other in malformed.into_iter().chain([frame(64, BEGIN, 1, 0), frame(64, WHOLE, 0, 0)]) {
+            assert_eq!(look(&other, true), (Lone::Other, 0));
+        }
+    }
+
+    #[test]
     fn nothing_is_delivered_from_an_untethered_image_that_the_driver_may_be_zeroing() {
         // The driver zeroes the first word of a range last, so this frame looks whole while its payload is gone.
         let image = Image::holding(&frame(64, WHOLE, 1, 0), 0, false, false);
@@ -97,7 +126,13 @@ mod tests {
         for (withdrawn_id, delivered) in [(RegistrationId(7), 1), (image.id, 0)] {
             let ids = [withdrawn_id.0.to_le_bytes(), 0i64.to_le_bytes()].concat();
             image.counter.cnc().broadcast(aconn_shm::headers::response::ON_UNAVAILABLE_IMAGE, &ids);
-            let mut batch = Batch { events: &mut events, tally: Tally::default(), fragments: 1, copies: &mut copies };
+            let mut batch = Batch {
+                events: &mut events,
+                tally: Tally::default(),
+                fragments: 1,
+                is_keeping_up: true,
+                copies: &mut copies,
+            };
             Session::new(image.clone(), Event::default(), rules, Position::ZERO, false).read(&mut batch);
             assert_eq!(batch.tally.events, delivered);
         }

@@ -39,7 +39,7 @@ use feed::fill;
 use follow::{FollowFeed, FollowRole};
 use gathering::Gathering;
 use live::{LiveFeed, Subscriber};
-use session::Rules;
+use session::{Lone, Rules};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,6 +68,8 @@ pub struct Source {
     backlog: Backlog,
     copies: Copies,
     fragment_limit: usize,
+    /// The last batch had room left.
+    is_keeping_up: bool,
     gathering: Gathering,
     /// Events that were read and counted ahead of a poll: by `wait`, or before `start_complete`.
     ahead: VecDeque<Event>,
@@ -146,6 +148,7 @@ impl Source {
             backlog: Backlog::default(),
             copies,
             fragment_limit,
+            is_keeping_up: true,
             gathering,
             ahead: VecDeque::with_capacity(1),
             cache_room,
@@ -188,6 +191,9 @@ impl Source {
         if self.gathering.is_under_way() && !events.is_empty() {
             self.gathering.finish();
         }
+        if let Some(count) = events.first_mut().and_then(|event| self.read_lone(event)) {
+            return Ok(count);
+        }
         let has_work = match &mut self.feed {
             AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
             AnyFeed::Follow(feed) => feed.find_frame() || feed.has_notice(),
@@ -196,15 +202,33 @@ impl Source {
         if !has_work && !self.backlog.is_waiting {
             return Ok(0);
         }
-        if let (AnyFeed::Live(feed), [event, ..], false) = (&mut self.feed, &mut *events, self.backlog.is_waiting)
-            && let Some(length) = feed.read_lone(event)
-        {
-            self.is_lending = true;
-            self.report.meters.received_count.add(1);
-            self.report.meters.received_bytes.add(length as u64);
-            return Ok(1);
-        }
         self.gather_batch(events)
+    }
+
+    /// The poll of a host that spins on a live stream: nothing is lent, and at most one message has come. It cannot
+    /// panic. None leaves it to `poll`.
+    #[inline(always)]
+    pub fn poll_lone(&mut self, event: &mut Event) -> Option<usize> {
+        if self.is_irregular || self.is_lending || self.gathering.is_under_way() {
+            return None;
+        }
+        self.report.note_poll();
+        self.read_lone(event)
+    }
+
+    #[inline(always)]
+    fn read_lone(&mut self, event: &mut Event) -> Option<usize> {
+        let (AnyFeed::Live(feed), false) = (&mut self.feed, self.backlog.is_waiting) else { return None };
+        match feed.read_lone(event) {
+            Lone::Nothing => Some(0),
+            Lone::Message { length } => {
+                self.is_lending = true;
+                self.report.meters.received_count.add(1);
+                self.report.meters.received_bytes.add(length.into());
+                Some(1)
+            }
+            Lone::Other => None,
+        }
     }
 
     /// Takes back the last batch. After a poll with no room for events, a token can still be taken within that batch.
@@ -258,8 +282,13 @@ impl Source {
     #[inline(always)]
     fn gather(&mut self, events: &mut [Event], may_take_notices: bool) -> Result<usize, Status> {
         self.is_lending = true;
-        let mut batch =
-            Batch { events, tally: Tally::default(), fragments: self.fragment_limit, copies: &mut self.copies };
+        let mut batch = Batch {
+            events,
+            tally: Tally::default(),
+            fragments: self.fragment_limit,
+            is_keeping_up: self.is_keeping_up,
+            copies: &mut self.copies,
+        };
         match &mut self.feed {
             AnyFeed::Live(feed) => fill(&mut batch, feed, &mut self.backlog, may_take_notices),
             AnyFeed::Follow(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
@@ -267,6 +296,7 @@ impl Source {
         }
         if batch.tally.events > 0 {
             batch.count(&self.report);
+            self.is_keeping_up = batch.wants_more();
             self.gathering.note_read(batch.tally.events, batch.wants_more());
         } else if let (Some(failure), true) = (&self.backlog.failure, self.backlog.events.is_empty()) {
             return Err(self.report.fail(failure.clone()));

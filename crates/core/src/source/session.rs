@@ -30,6 +30,17 @@ pub(super) enum Reading {
     Diverged,
 }
 
+/// What a look for a lone message found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Lone {
+    Nothing,
+    Message {
+        length: u32,
+    },
+    /// Only a full read can tell.
+    Other,
+}
+
 pub(super) struct Session {
     reader: Reader,
     /// The fields that all of this session's events have in common.
@@ -141,6 +152,7 @@ impl Session {
         debug_assert!(self.reading == Reading::Going && batch.wants_more(), "a session was read out of turn");
         let before = (batch.tally, self.boundary, self.last_frame);
         self.is_dirty = true;
+        self.reader.set_near_writer(batch.is_keeping_up);
         if !self.read_simple(batch) {
             self.read_the_rest(batch);
         }
@@ -170,24 +182,33 @@ impl Session {
     }
 
     /// The short way for a reader that is keeping up: one plain message, with nothing behind it, lent in place.
-    /// Returns its length. Otherwise nothing is taken, and `event` is left meaningless.
+    /// Otherwise nothing is taken, and `event` is left meaningless.
     #[inline(always)]
-    pub fn read_lone(&mut self, event: &mut Event) -> Option<usize> {
+    pub fn read_lone(&mut self, event: &mut Event) -> Lone {
         debug_assert!(!self.is_dirty, "the last batch has not been released");
         let Self { reader, template, rules, .. } = self;
+        // What can be checked before a frame has come is checked first, since the rest adds to the frame's latency.
         let is_plain = !rules.copies && self.assembler.is_idle() && reader.position() == self.boundary;
-        let is_taken = is_plain
-            && reader.read_lone(|frame| {
+        if !is_plain || self.reading != Reading::Going {
+            return Lone::Other;
+        }
+        if !reader.has_frame() {
+            return Lone::Nothing;
+        }
+        let is_taken = reader.read_lone(
+            #[inline(always)]
+            |frame| {
                 *event = message(template, frame.payload, frame.end, frame.reserved_value(), 0);
                 frame.is_whole()
                     && frame.payload.len() <= rules.max_message
                     && (!rules.is_text || frame.payload.is_ascii())
-            });
+            },
+        );
         if !is_taken {
-            return None;
+            return Lone::Other;
         }
         (self.boundary, self.is_dirty, self.has_lent_in_place) = (reader.position(), true, true);
-        Some(event.length as usize)
+        Lone::Message { length: event.length }
     }
 
     /// Reads one-frame messages. False if it stopped at something else.

@@ -4,7 +4,7 @@ use super::departures::{Departures, Return};
 use super::notice::Notice;
 use crate::runtime::mailbox::Inbox;
 use crate::source::batch::Batch;
-use crate::source::session::{Rules, Session};
+use crate::source::session::{Lone, Rules, Session};
 use crate::source::{Backlog, Feed};
 use aconn_base::event::*;
 use aconn_base::ids::StreamId;
@@ -55,13 +55,14 @@ impl LiveFeed {
 
     /// See `Session::read_lone`. Nothing may be lent.
     #[inline(always)]
-    pub fn read_lone(&mut self, event: &mut Event) -> Option<usize> {
-        let length = match (self.has_notice(), &mut self.sessions[..]) {
-            (false, [session]) => session.read_lone(event)?,
-            _ => return None,
-        };
-        self.dirty.push(0);
-        Some(length)
+    pub fn read_lone(&mut self, event: &mut Event) -> Lone {
+        let (false, [session]) = (self.has_notice(), &mut self.sessions[..]) else { return Lone::Other };
+        let found = session.read_lone(event);
+        if let Lone::Message { .. } = found {
+            // Room for it was reserved as the session joined.
+            self.dirty.push(0);
+        }
+        found
     }
 
     fn join(&mut self, image: Arc<Image>, backlog: &mut Backlog) {
