@@ -1,6 +1,6 @@
 package aconn;
 
-/** Lets the library copy a sink's long payloads straight from the caller's memory, with no copy in between. */
+/** Lets the library copy a sink's payloads straight from the caller's memory, with no copy in between. */
 interface InPlace {
     /** Whether {@link #tryOffer} can now send from the start of this {@code byte[]} or {@code ByteBuffer}. */
     boolean accepts(Object payload);

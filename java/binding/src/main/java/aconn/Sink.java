@@ -18,8 +18,8 @@ import java.util.concurrent.locks.LockSupport;
  * <p>A JVM that exits with a sink open first waits for it to drain, for up to {@code closeTimeoutMillis}.
  */
 public final class Sink extends Handle {
-    /** Below this, copying a payload to native memory first costs less than passing it where it is. */
-    private static final int IN_PLACE_BYTES = 256;
+    /** A shorter buffer is copied to native memory first. Passing it where it is can cost atomic instructions. */
+    private static final int IN_PLACE_BUFFER_BYTES = 256;
 
     /** A wait for a receipt pauses for an eighth of the time that it has taken so far, within these bounds. */
     private static final long MIN_PAUSE_NANOS = 10_000;
@@ -176,7 +176,7 @@ public final class Sink extends Handle {
     private long send(byte[] message, int offset, int length, boolean mayWait) {
         Gate.Lease lease = gate.enter();
         try {
-            if (canSendInPlace(message, offset, length)) {
+            if (canSendInPlace(message, offset)) {
                 long result = inPlace.tryOffer(pointer, length);
                 return result < 0 && mayWait
                         ? retry(stage(message, offset, length), length, result)
@@ -192,7 +192,7 @@ public final class Sink extends Handle {
         int length = message.remaining();
         Gate.Lease lease = gate.enter();
         try {
-            if (canSendInPlace(message, message.position(), length)) {
+            if (length >= IN_PLACE_BUFFER_BYTES && canSendInPlace(message, message.position())) {
                 long result = inPlace.tryOffer(pointer, length);
                 return result < 0 && mayWait ? retry(stage(message, length), length, result) : unlessFailed(result);
             }
@@ -202,8 +202,8 @@ public final class Sink extends Handle {
         }
     }
 
-    private boolean canSendInPlace(Object message, int offset, int length) {
-        return length >= IN_PLACE_BYTES && offset == 0 && inPlace != null && inPlace.accepts(message);
+    private boolean canSendInPlace(Object message, int offset) {
+        return offset == 0 && inPlace != null && inPlace.accepts(message);
     }
 
     private Block stage(byte[] message, int offset, int length) {

@@ -13,20 +13,29 @@ import java.nio.ByteBuffer;
 @SuppressWarnings("restricted")
 final class PanamaInPlace implements InPlace {
     private static final int USES_BEFORE_A_SEGMENT = 256;
+
+    /** Storing a reference costs a garbage collector's barrier, which a new array for each message should not pay. */
+    private static final int MISSES_BEFORE_A_CHANGE = 16;
+
     private static final MethodHandle TRY_OFFER = Linker.nativeLinker()
             .downcallHandle(
                     PanamaBackend.symbol("aconn_sink_try_offer"),
                     FunctionDescriptor.of(JAVA_LONG, JAVA_LONG, ADDRESS, JAVA_LONG),
                     Linker.Option.critical(true));
 
-    private Object last;
+    private Object candidate;
+    private int misses;
     private int uses;
     private MemorySegment segment;
 
     @Override
     public boolean accepts(Object payload) {
-        if (payload != last) {
-            last = payload;
+        if (payload != candidate) {
+            if (++misses < MISSES_BEFORE_A_CHANGE) {
+                return false;
+            }
+            candidate = payload;
+            misses = 0;
             uses = 0;
             segment = null;
         }

@@ -9,6 +9,7 @@ import java.nio.ByteOrder;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
 import java.util.function.UnaryOperator;
@@ -19,7 +20,7 @@ class BuffersTest {
     private static final int CAPACITY = 1024;
 
     /** More than it takes for a reused buffer to be sent from where it is. */
-    private static final int REUSES = 260;
+    private static final int REUSES = 280;
 
     private static final List<UnaryOperator<ByteBuffer>> VIEWS = List.of(
             ByteBuffer::duplicate,
@@ -42,6 +43,21 @@ class BuffersTest {
                     ByteBuffer.allocateDirect(CAPACITY),
                     file.map(FileChannel.MapMode.READ_WRITE, 5, CAPACITY))) {
                 VIEWS.forEach(view -> sendEveryWay(pair, memory, view.apply(memory)));
+            }
+        }
+    }
+
+    @Test
+    void aReusedArraySendsItsOwnBytesAtEveryLengthWhateverIsSentBetween() throws IOException {
+        try (Pair pair = new Pair()) {
+            Random random = new Random(1);
+            byte[] reused = new byte[130];
+            for (int use = 0; use < 3 * REUSES; use++) {
+                byte[] message = use > REUSES && use % 20 == 0 ? new byte[reused.length] : reused;
+                int length = use % (message.length + 1);
+                random.nextBytes(message);
+                pair.sink.offer(message, 0, length);
+                assertArrayEquals(Arrays.copyOf(message, length), pair.take(1, Event::bytes).get(0));
             }
         }
     }
