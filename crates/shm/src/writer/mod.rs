@@ -4,6 +4,7 @@
 
 mod clearing;
 mod pace;
+mod paired;
 mod prefixed;
 mod slot;
 mod wide;
@@ -354,10 +355,13 @@ impl Writer {
             first.fill(first_payload, value);
             while let Some((payload, value, end)) = fitting(count, written) {
                 let slot = first.after(written);
-                if LENGTHS == lengths::MEDIUM {
+                if LENGTHS == lengths::SHORT {
+                    slot.fetch_ahead(prefetch::CACHE_LINE);
+                    slot.fill_in_pairs(payload, value);
+                } else if LENGTHS == lengths::MEDIUM {
                     slot.fill_medium(payload, value);
                 } else {
-                    slot.fetch_ahead(if LENGTHS == lengths::SHORT { prefetch::CACHE_LINE } else { end - written });
+                    slot.fetch_ahead(end - written);
                     slot.fill(payload, value);
                 }
                 slot.publish(payload.len(), frame::WHOLE);

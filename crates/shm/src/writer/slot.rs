@@ -89,11 +89,20 @@ impl Slot {
         // SAFETY: the caller's promise. No reader looks past a first word that is not yet positive.
         unsafe {
             self.frame.add(8).cast::<[u64; 3]>().write([self.offset_and_session, self.stream_and_term, value as u64]);
-            // The bytes that align the frame are recorded and sent with it, so they must not be an old payload's.
-            if !payload.len().is_multiple_of(HEADER_LENGTH) {
-                self.frame.add(frame::aligned(payload.len())).write_bytes(0, HEADER_LENGTH);
-            }
+            self.zero_alignment(payload);
             self.frame.add(HEADER_LENGTH)
+        }
+    }
+
+    /// The bytes that align the frame are recorded and sent with it, so they must not be an old payload's.
+    ///
+    /// # Safety
+    /// As for `fill`. The payload is written afterwards.
+    #[inline(always)]
+    pub unsafe fn zero_alignment(self, payload: &[u8]) {
+        if !payload.len().is_multiple_of(HEADER_LENGTH) {
+            // SAFETY: the caller's promise. These are the frame's last 32 bytes.
+            unsafe { self.frame.add(frame::aligned(payload.len())).write_bytes(0, HEADER_LENGTH) };
         }
     }
 
