@@ -241,7 +241,11 @@ impl Writer {
         let slot = self.next();
         // SAFETY: the caller's promise.
         unsafe {
-            slot.fill(payload, value);
+            if Self::is_short(payload) {
+                slot.fill_in_pairs(payload, value)
+            } else {
+                slot.fill(payload, value)
+            }
             slot.publish(payload.len(), frame::WHOLE);
         }
         self.advance(slot.after(step));

@@ -1,6 +1,6 @@
 //! Fills a short frame with stores of two words each.
 //!
-//! A batch waits mostly for cache lines, and the processor fetches only those of the stores that it has room to queue.
+//! A writer waits mostly for cache lines, and the processor fetches only those of the stores that it has room to queue.
 //! So the fewer stores a frame takes, the more frames are on their way at once.
 
 use super::slot::{Slot, is_short};
@@ -60,6 +60,29 @@ impl Slot {
                 length = in(reg) payload.len(),
                 options(nostack),
             );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::slot::{SHORT_MAX, SHORT_MIN};
+    use super::*;
+    use aconn_base::ids::Position;
+
+    #[test]
+    fn every_short_length_gives_the_bytes_that_fill_gives() {
+        let payload = Vec::from_iter(1..=SHORT_MAX as u8);
+        for length in SHORT_MIN..=SHORT_MAX {
+            let [plain, paired] = [Slot::fill, Slot::fill_in_pairs].map(|fill| {
+                let mut log = [u64::MAX; 16];
+                let frame = log.as_mut_ptr().cast();
+                let slot = Slot { frame, offset_and_session: 100, stream_and_term: 200, position: Position::ZERO };
+                // SAFETY: `log` has room for any short frame.
+                unsafe { fill(slot, &payload[..length], -300) };
+                log
+            });
+            assert_eq!(plain, paired, "{length} bytes");
         }
     }
 }
