@@ -133,6 +133,11 @@ impl Publication {
         self.pieces.iter().any(|piece| piece.recording.is_active())
     }
 
+    /// Whether one of our sinks wrote all of it. An extension is then a copy that has been brought up to date.
+    pub fn has_one_writer(&self) -> bool {
+        self.is_marked && self.pieces.iter().all(|piece| !piece.has_other_session)
+    }
+
     /// The position of its first byte, whether or not that was recorded.
     pub fn published_from(&self) -> Position {
         self.pieces.iter().map(|piece| piece.published_from).min().unwrap_or(self.recorded_from())

@@ -11,7 +11,7 @@ use aconn_archives::token::Bookmark;
 use aconn_base::config::{Publishers, SourceConfig};
 use aconn_base::error::Error;
 use aconn_base::event::*;
-use aconn_base::ids::{Position, RecordingId, StreamId};
+use aconn_base::ids::{Position, RecordingId, SessionId, StreamId};
 use aconn_base::memory;
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::Report;
@@ -157,10 +157,10 @@ impl FollowFeed {
         self.journal.push(Change::Put { slot, bookmark, events: 0 });
     }
 
-    /// As `change_bookmark`, and the lane's events then name the bookmark's session.
-    fn change_session(&mut self, slot: usize, change: impl FnOnce(Bookmark) -> Bookmark) {
+    /// As `change_bookmark`, and the lane's events then name `session_id`.
+    fn change_session(&mut self, slot: usize, session_id: SessionId, change: impl FnOnce(Bookmark) -> Bookmark) {
         self.change_bookmark(slot, change);
-        self.lanes[slot].template = self.name(&{ self.lanes[slot].bookmark });
+        self.lanes[slot].template = self.name(&Bookmark { session_id, ..self.lanes[slot].bookmark });
     }
 
     fn name(&mut self, bookmark: &Bookmark) -> Event {
@@ -212,10 +212,12 @@ impl FollowFeed {
                 self.change_bookmark(slot, |_| bookmark);
             }
             LaneNotice::Extended(session_id) => {
-                self.change_session(slot, |bookmark| Bookmark { session_id, is_finished: false, ..bookmark });
+                // The bookmark keeps its session until more is read: after a truncation, only that shows a rewrite.
+                self.change_session(slot, session_id, |bookmark| Bookmark { is_finished: false, ..bookmark });
             }
             LaneNotice::Recording(recording_id) => {
-                self.change_session(slot, |bookmark| Bookmark { recording_id, ..bookmark });
+                let session_id = SessionId(self.lanes[slot].template.session_id);
+                self.change_session(slot, session_id, |bookmark| Bookmark { recording_id, ..bookmark });
                 for lane in self.attached.iter_mut().filter(|lane| lane.slot == slot) {
                     lane.session.template.recording_id = self.lanes[slot].template.recording_id;
                 }
@@ -236,7 +238,12 @@ impl FollowFeed {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
                 (lane.progress, lane.unchecked_start) = (progress, Some(position));
                 self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
-                self.change_session(slot, |bookmark| Bookmark { position, session_id, last_frame: None, ..bookmark });
+                self.change_session(slot, session_id, |bookmark| Bookmark {
+                    position,
+                    session_id,
+                    last_frame: None,
+                    ..bookmark
+                });
             }
             LaneNotice::End { is_finished, is_unclean, value } => {
                 self.end(slot, is_finished, is_unclean, value, backlog)
@@ -297,7 +304,10 @@ impl FollowFeed {
             lane.note_value(events, session, is_replay || session.limit < Position::MAX);
         }
         lane.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
-        lane.bookmark.position = session.boundary;
+        if lane.bookmark.position != session.boundary {
+            (lane.bookmark.position, lane.bookmark.session_id) =
+                (session.boundary, SessionId(lane.template.session_id));
+        }
         if let Some(last_frame) = session.last_frame {
             lane.bookmark.last_frame = Some(last_frame);
             lane.progress.set_last_frame(last_frame.start);

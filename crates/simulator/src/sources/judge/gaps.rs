@@ -36,6 +36,7 @@ impl Account {
         } else if event.value == -1 {
             self.unsized_gap(evidence, session_id);
         } else {
+            self.allow_traces_again(evidence, session_id);
             self.sized_gap(evidence, session_id, event.value);
         }
     }

@@ -4,6 +4,7 @@ use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
 use super::rules::Rule;
 use super::run::Checkpoint;
+use crate::framework::Millis;
 use crate::site::truth::{Stay, Stretch};
 use aconn_base::ids::SessionId;
 
@@ -73,6 +74,20 @@ impl Account {
             first.into_iter().for_each(|id| self.rewind(evidence, id));
         }
         self.sequences.clear();
+    }
+
+    /// The same holds for a trace that a restore brings back: it may as well be of a new recording with the same id.
+    pub fn allow_traces_again(&mut self, evidence: &Evidence, session_id: SessionId) {
+        let has_returned = |it: &&Stretch| {
+            let is_traced_since = evidence.traced_since(it).is_some_and(|time| evidence.is_after_create(time));
+            is_traced_since && it.gone_at < Some(evidence.run.started_at)
+        };
+        for stretch in evidence.truth.stretches.iter().filter(|_| has_lost_its_recording(evidence)).filter(has_returned)
+        {
+            if evidence.publication(stretch.publication).has_session(session_id) {
+                self.rewind(evidence, MessageId { publication: stretch.publication, index: 0 });
+            }
+        }
     }
 
     /// Whether the checkpoint's id has been given to another recording.
@@ -149,6 +164,10 @@ impl Account {
 }
 
 impl Evidence<'_> {
+    fn is_after_create(&self, time: Millis) -> bool {
+        self.run.created_at.is_some_and(|created_at| time > created_at)
+    }
+
     /// Whether the run began from a recording and position in a later publication.
     pub fn is_before_position(&self, publication: usize) -> bool {
         named(self).last().is_some_and(|own| publication < own.publication)
@@ -158,7 +177,8 @@ impl Evidence<'_> {
 /// Whether the checkpoint's recording has gone with no trace.
 fn has_lost_its_recording(evidence: &Evidence) -> bool {
     let has_gone = |it: &Stretch| it.gone_at.is_some_and(|time| Some(time) <= evidence.run.created_at);
-    named(evidence).last().is_some_and(|own| has_gone(own) && !own.traces.contains_key(&own.archive))
+    let is_traced = |it: &Stretch| it.traces.get(&it.archive).is_some_and(|&time| !evidence.is_after_create(time));
+    named(evidence).last().is_some_and(|own| has_gone(own) && !is_traced(own))
 }
 
 /// The stretches that have had the checkpoint's id.

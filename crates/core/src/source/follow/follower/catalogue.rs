@@ -69,7 +69,11 @@ impl Catalogue {
     }
 
     pub fn watch(&mut self, id: PublicationId) -> &mut Watched {
-        self.watched.entry(id).or_insert_with(|| Watched { ceiling: self.ceiling, ..Watched::default() })
+        self.watched.entry(id).or_insert_with(|| Watched {
+            ceiling: self.ceiling,
+            found: self.round,
+            ..Watched::default()
+        })
     }
 
     /// How far `id` is due. None if it came after an ARCHIVE source was created.
@@ -296,7 +300,7 @@ impl Catalogue {
         let (is_of_other_session, watched) = (recording.session_id != before.session_id, self.watch(id));
         watched.extensions += u32::from(is_extended);
         if is_of_other_session {
-            watched.published = Published::Unknown;
+            (watched.published, watched.reported_to) = (Published::Unknown, Position::ZERO);
         }
         // A copy that was stopped when last described may have been brought up to date.
         let is_other_copy = |entry: &&mut Entry| entry.archive != supplier.archive && !entry.is_active();

@@ -195,7 +195,10 @@ impl Lanes {
             let view = cx.catalogue.view(lane.id);
             // With many publishers, one that goes on holds back only its producer's next life, which waits in a lane.
             let is_in_the_way = !lane.is_finished() && (is_one || !view.is_being_recorded());
-            view.is_in_doubt() || (is_in_the_way && Self::must_follow(cx, id, lane.id))
+            // A sink that could not see a removed publication may have ranked its own no higher.
+            let is_gone = view.publication.pieces().is_empty() && !view.holdings.has_silent();
+            let comes_first = is_gone && !cx.reading.is_superseded(view.holdings, lane.id);
+            view.is_in_doubt() || (is_in_the_way && (comes_first || Self::must_follow(cx, id, lane.id)))
         };
         // By the time that it is steady, the Archives have shown what began or stopped just before it.
         if !(next.is_steady() || cx.is_creating) || self.is_full() || self.lanes.iter().any(holds_it_back) {
@@ -212,7 +215,9 @@ impl Lanes {
             cx.reading.finish_empty(&cx.catalogue.holdings, id);
             return true;
         }
-        if let Some(last) = self.lanes.last().filter(|_| is_one) {
+        // One that was recorded beside the last does not show that to be over: its recording may yet be taken up again.
+        let is_replaced = |last: &&Lane| next.watched.found >= cx.catalogue.view(last.id).watched.changed;
+        if let Some(last) = self.lanes.last().filter(|last| is_one && is_replaced(last)) {
             last.leave(cx);
         }
         let bookmark = cx.reading.begin(&cx.catalogue.holdings, id);

@@ -63,9 +63,23 @@ pub(super) struct Watched {
     /// How often one of them has been seen to be extended.
     pub extensions: u32,
     pub published: Published,
+    /// GAPs have covered what the publisher wrote up to here, and a recording may yet show the same hole.
+    pub reported_to: Position,
+    /// When it was first listed.
+    pub found: Round,
     pub tail: Tail,
     /// Nothing beyond here is due. An ARCHIVE source reads what there was when it was created.
     pub ceiling: Position,
+}
+
+impl Watched {
+    /// Takes what the publisher has written beyond `position` to be lost, and gives how much of that is news.
+    pub fn write_off_published(&mut self, position: Position) -> i64 {
+        let from = position.max(self.reported_to);
+        let Some(end) = std::mem::take(&mut self.published).position().filter(|&end| end > from) else { return 0 };
+        self.reported_to = end;
+        end - from
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -90,11 +104,12 @@ pub(super) struct Obstacle {
 }
 
 impl Obstacle {
-    /// The value of its GAP. None if nothing is lost.
-    pub fn bytes(&self) -> Option<i64> {
+    /// The value of its GAP. None if nothing is lost beyond `reported_to`.
+    pub fn bytes(&self, reported_to: Position) -> Option<i64> {
         match self.cause {
             Cause::Absent(absence) if !absence.is_loss() => None,
             Cause::Gone | Cause::Damaged(Defect::Rewritten | Defect::Abandoned | Defect::NeverBegan) => Some(-1),
+            _ if self.missing.start < reported_to => Some(self.missing.end - reported_to).filter(|&bytes| bytes > 0),
             _ => Some(self.missing.end - self.missing.start),
         }
     }

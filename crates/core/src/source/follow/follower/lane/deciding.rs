@@ -150,14 +150,15 @@ impl Lane {
         }
         let Obstacle { cause, resume_at, .. } = obstacle;
         // An extension may have begun below here, and what would show that is gone.
-        let session_id = cx.catalogue.view(self.id).publication.session_id();
-        let is_unproven = matches!(self.claim, Claim::Unchanged(position) if position == self.reached())
-            || self.live_session_id.is_some_and(|id| id != session_id);
+        let publication = cx.catalogue.view(self.id).publication;
+        let is_extended = matches!(self.claim, Claim::Unchanged(position) if position == self.reached());
+        let is_unproven = (is_extended && !publication.has_one_writer())
+            || self.live_session_id.is_some_and(|id| id != publication.session_id());
         let is_size_unknown = is_unproven && is_trimmed;
         if cause == Cause::Damaged(Defect::NeverBegan) {
             cx.out.warn(Topic::Replay, format_args!("{} is a GAP: {cause}", obstacle.holder));
         }
-        if let Some(bytes) = obstacle.bytes() {
+        if let Some(bytes) = obstacle.bytes(cx.catalogue.view(self.id).watched.reported_to) {
             let unrecorded = self.take_unrecorded_after(cx, &obstacle);
             cx.out.tell(self.slot, LaneNotice::Gap(if is_size_unknown || bytes < 0 { -1 } else { bytes + unrecorded }));
         }
@@ -175,8 +176,8 @@ impl Lane {
         }
         // A producer sends again what was not recorded.
         let is_lost = cx.config.follows() && view.publication.producer().is_none();
-        let published = std::mem::take(&mut cx.catalogue.watch(self.id).published);
-        published.position().filter(|_| is_lost).map_or(0, |end| (end - obstacle.missing.end).max(0))
+        let bytes = cx.catalogue.watch(self.id).write_off_published(obstacle.missing.end);
+        if is_lost { bytes } else { 0 }
     }
 
     /// Sees that what has just been reported is not met again.

@@ -96,12 +96,14 @@ impl Lane {
     /// Reports what the publisher has written, up to `position`, that no recording holds.
     fn report_unrecorded(&self, cx: &mut Context, ending: Ending, position: fn(Published) -> Option<Position>) {
         let view = cx.catalogue.view(self.id);
-        let Some(bytes @ 1..) = position(view.watched.published).map(|end| end - self.reached()) else { return };
+        if position(view.watched.published) <= Some(self.reached().max(view.watched.reported_to)) {
+            return;
+        }
         // Any Archive may hold the rest, and a producer sends it again.
         let is_lost = view.is_steady() && !view.holdings.has_silent() && view.publication.producer().is_none();
         if is_lost && cx.config.follows() && ending != Ending::Early && matches!(self.ahead(cx), Ahead::End) {
+            let bytes = cx.catalogue.watch(self.id).write_off_published(self.reached());
             cx.out.tell(self.slot, LaneNotice::Gap(bytes));
-            cx.catalogue.watch(self.id).published = Published::Unknown;
         }
     }
 

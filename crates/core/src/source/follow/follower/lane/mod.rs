@@ -166,9 +166,8 @@ impl Lane {
         // A token of version 1 has no values. Its last frame gives one.
         let lacks_value = is_listed && bookmark.producer.is_some() && bookmark.value.is_none() && last_frame.is_some();
         let is_finished = bookmark.is_finished && is_same_session && !lacks_value && position >= view.publication.end();
-        // Beyond the end, only the session shows a rewrite. Later tokens must show it too.
-        let session_id =
-            if position > view.recorded() || !is_listed { bookmark.session_id } else { view.publication.session_id() };
+        let is_within = is_listed && position <= view.recorded();
+        let extended_by = (is_within && !is_same_session).then(|| view.publication.session_id());
         let recording_id = match provenance {
             Provenance::Checkpoint => bookmark.recording_id,
             _ => view.recording_at(position).unwrap_or(bookmark.recording_id),
@@ -178,8 +177,9 @@ impl Lane {
             _ => last_frame.map_or(Claim::None, Claim::LastFrame),
         };
         let may_start_mid_message = matches!(claim, Claim::None) || bookmark.is_finished;
-        let told = Bookmark { session_id, recording_id, is_finished, ..bookmark };
+        let told = Bookmark { recording_id, is_finished, ..bookmark };
         cx.out.act(slot, LaneAction::Begin { bookmark: told, may_start_mid_message });
+        extended_by.into_iter().for_each(|session_id| cx.out.tell(slot, LaneNotice::Extended(session_id)));
         let mut lane = Self {
             id,
             slot,
