@@ -4,6 +4,8 @@
 use crate::bytes::{Reader, Writer};
 use aconn_base::ids::{EpochMillis, SessionId, TermId};
 use aconn_protocol::Recording;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::RangeInclusive;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -41,11 +43,6 @@ impl PublicationId {
         Self(self.0 & !0xffff_ffff)..=Self(self.0 | 0xffff_ffff)
     }
 
-    pub(crate) fn is_alias_of(self, other: Self) -> bool {
-        let difference = self.0 ^ other.0;
-        difference >> 16 == 0 || difference & !0xffff_0000 == 0
-    }
-
     pub(crate) fn may_be_pinned(self) -> bool {
         self.0 as u16 == (self.0 >> 16) as u16
     }
@@ -53,6 +50,25 @@ impl PublicationId {
     /// What it adds to a digest. That is the same whichever Archive recorded it.
     pub(crate) fn digest(self) -> u64 {
         hash([(self.0 >> 16) as i64])
+    }
+}
+
+/// A create looks each of a stream's publications up many times, which in a tree would take most of its time. The hash has
+/// no random seed, so a run of the simulator can be repeated.
+pub type ByPublication<Value> = HashMap<PublicationId, Value, BuildHasherDefault<IdHasher>>;
+
+#[derive(Default)]
+pub struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 ^= xxh3_64(bytes);
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
     }
 }
 

@@ -19,6 +19,6 @@ pub mod token;
 mod trace;
 
 pub use holdings::{Absence, Holdings, Listed, Next, Order, Piece, Publication, Scope};
-pub use identity::{PublicationId, Rank};
+pub use identity::{ByPublication, PublicationId, Rank};
 pub use reading::{Join, Loss, Options, Origin, Reading, Refusal, Start};
 pub use trace::is_tombstone;

@@ -1,5 +1,6 @@
 //! Turns the catalogues of a set of Archives into publications. Each change takes logarithmic time.
 
+mod names;
 mod order;
 mod overlap;
 mod piece;
@@ -10,12 +11,13 @@ pub use piece::Piece;
 pub use publication::{Absence, Next, Order, Publication};
 pub use scope::{Listed, Scope};
 
-use crate::identity::{PublicationId, Rank, Stamp, hash};
+use crate::identity::{ByPublication, PublicationId, Rank, Stamp, hash};
 use crate::mark::{ProducerKey, ProducerMark, PublicationMark};
 use crate::trace::{self, Compacted, RemovedRecording, Trace};
 use aconn_base::config::Channel;
 use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
 use aconn_protocol::Recording;
+use names::Names;
 use publication::{Producer, Removal};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
@@ -48,9 +50,9 @@ pub(crate) struct Catalogue {
 pub struct Holdings {
     pub(crate) scope: Scope,
     pub(crate) catalogues: Vec<Catalogue>,
-    publications: BTreeMap<PublicationId, Publication>,
-    /// From each recording's own name for its publication to the one that is in use.
-    names: BTreeMap<PublicationId, PublicationId>,
+    /// Boxed, since up to half of a table's places are empty.
+    publications: ByPublication<Box<Publication>>,
+    names: Names,
     /// The recordings with pinned ids, which only their times and positions can tell apart if they have no mark.
     pinned: BTreeMap<(TermId, SessionId, Rank), PublicationId>,
     /// Each producer's publications.
@@ -70,8 +72,8 @@ impl Holdings {
         Self {
             scope,
             catalogues: vec![Catalogue::default(); archive_count],
-            publications: BTreeMap::new(),
-            names: BTreeMap::new(),
+            publications: ByPublication::default(),
+            names: Names::default(),
             pinned: BTreeMap::new(),
             lives: BTreeMap::new(),
             sequence_starts: BTreeSet::new(),
@@ -158,9 +160,10 @@ impl Holdings {
     /// Takes how far an active recording has got. That is less than before if it has been truncated and extended.
     pub fn set_end(&mut self, archive: usize, id: RecordingId, end: Position) {
         let Some(entry) = self.catalogues[archive].entries.get_mut(&id) else { return };
-        let mut pieces = self.publications.get_mut(&entry.publication).into_iter().flat_map(|it| &mut it.pieces);
-        if let Some(piece) = pieces.find(|it| (it.archive, it.recording.id) == (archive, id) && it.end != end) {
-            (piece.end, entry.end) = (end, end);
+        let Some(publication) = self.publications.get_mut(&entry.publication) else { return };
+        let Ok(index) = publication.index_of(archive, id) else { return };
+        if publication.pieces[index].end != end {
+            (publication.pieces[index].end, entry.end) = (end, end);
             self.unsettled.insert(entry.publication);
         }
     }
@@ -169,10 +172,7 @@ impl Holdings {
     pub fn remove(&mut self, archive: usize, id: RecordingId) {
         let Some(entry) = self.catalogues[archive].entries.get_mut(&id) else { return };
         let Some(publication) = self.publications.get_mut(&entry.publication) else { return };
-        let Some(index) = publication.pieces.iter().position(|it| (it.archive, it.recording.id) == (archive, id))
-        else {
-            return;
-        };
+        let Ok(index) = publication.index_of(archive, id) else { return };
         let RemovedRecording { positions, rank, .. } = publication.remains_of(&publication.pieces[index]);
         publication.pieces.remove(index);
         publication.pieces.shrink_to_fit();
@@ -222,7 +222,8 @@ impl Holdings {
     }
 
     pub fn piece(&self, archive: usize, id: RecordingId) -> Option<&Piece> {
-        self.publication_of(archive, id)?.pieces_on(archive).find(|piece| piece.recording.id == id)
+        let publication = self.publication_of(archive, id)?;
+        Some(&publication.pieces[publication.index_of(archive, id).ok()?])
     }
 
     /// Whether it is a life of a producer, and no later one is known.
@@ -234,8 +235,8 @@ impl Holdings {
 
     /// All that an Archive has or has had, the earliest first. It sorts them, so it is not for every poll.
     pub fn in_order(&self) -> Vec<&Publication> {
-        let mut publications = Vec::from_iter(self.publications.values().filter(|it| it.is_listed()));
-        publications.sort_by_cached_key(|publication| publication.order());
+        let mut publications = Vec::from_iter(self.publications.values().map(Box::as_ref).filter(|it| it.is_listed()));
+        publications.sort_by_cached_key(|publication| (publication.order(), publication.id));
         publications
     }
 
@@ -270,15 +271,12 @@ impl Holdings {
 
     /// The id in use for the publication that a token or a trace calls `name`.
     pub(crate) fn find(&self, name: PublicationId) -> Option<PublicationId> {
-        let exact = self.names.get(&name);
-        let alias = || self.names.range(name.neighbours()).find(|(other, _)| other.is_alias_of(name)).map(|(_, id)| id);
-        exact.or_else(alias).copied()
+        self.names.find(name)
     }
 
     /// The only publication that has the prefix of `name`, whatever its session. An extension can have changed that.
     pub(crate) fn find_by_prefix(&self, name: PublicationId) -> Option<PublicationId> {
-        let mut ids = self.names.range(name.neighbours()).map(|(_, &id)| id);
-        ids.next().filter(|&first| ids.all(|id| id == first))
+        self.names.find_by_prefix(name)
     }
 
     /// The id for a publication that a token names, whether or not an Archive has it yet.
@@ -287,8 +285,9 @@ impl Holdings {
         found.unwrap_or_else(|| {
             let producer = producer.map(|key| Producer { key, after: None, mark: None });
             let order = Some(self.take_order(rank));
-            self.names.insert(name, name);
-            self.publications.insert(name, Publication { id: name, rank, order, producer, ..Publication::default() });
+            let publication = Publication { id: name, rank, order, producer, ..Publication::default() };
+            self.names.add(name, name);
+            self.publications.insert(name, Box::new(publication));
             name
         })
     }
@@ -305,12 +304,12 @@ impl Holdings {
         Order { rank, sequence: self.next_sequence }
     }
 
-    /// The publication that `name` is of, which is `id` if that is known.
+    /// The publication that `name` is of: `id`, or else a new one.
     fn open(&mut self, name: PublicationId, id: Option<PublicationId>) -> &mut Publication {
-        let id = id.or_else(|| self.find(name)).unwrap_or(name);
-        self.names.entry(name).or_insert(id);
+        let id = id.unwrap_or(name);
+        self.names.add(name, id);
         self.unsettled.insert(id);
-        self.publications.entry(id).or_insert_with(|| Publication { id, ..Publication::default() })
+        self.publications.entry(id).or_insert_with(|| Box::new(Publication { id, ..Publication::default() }))
     }
 
     /// The run of a publisher with pinned ids that `piece` belongs to, by the recordings just before and after it.
@@ -325,7 +324,7 @@ impl Holdings {
             true => piece.continues(other),
             false => other.continues(piece),
         };
-        runs.find(|(_, id)| self.publication(**id).pieces.iter().any(is_same_run)).map(|(_, &id)| id)
+        runs.find(|(_, id)| self.publication(**id).pieces.iter().rev().any(is_same_run)).map(|(_, &id)| id)
     }
 
     fn add_piece(&mut self, archive: usize, listed: Listed, channel: &Channel) -> PublicationId {
@@ -334,8 +333,7 @@ impl Holdings {
         let known = self.piece(archive, recording_id).and(self.publication_of(archive, recording_id)).map(|it| it.id);
         let id = known.or_else(|| self.find(piece.name)).or_else(|| piece.is_pinned.then(|| self.find_run(&piece))?);
         let publication = self.open(piece.name, id);
-        let place = |piece: &Piece| (piece.archive, piece.recording.id);
-        let index = publication.pieces.partition_point(|other| place(other) < place(&piece));
+        let (Ok(index) | Err(index)) = publication.index_of(archive, recording_id);
         let cause = Absence::Truncated;
         if known.is_some() {
             let before = publication.pieces.remove(index);
@@ -371,7 +369,9 @@ impl Holdings {
             (Entry { publication: publication.id, rank: piece.rank, end: piece.end, stamp }, piece.is_pinned);
         let id = publication.id;
         // Most have one recording, and a vector would make room for four.
-        publication.pieces.reserve_exact(1);
+        if publication.pieces.len() < 2 {
+            publication.pieces.reserve_exact(1);
+        }
         publication.pieces.insert(index, piece);
         if is_pinned {
             self.pinned.insert((initial_term_id, session_id, Rank::new(start_time.0)), id);
@@ -388,7 +388,7 @@ impl Holdings {
         }
         let is_pinned_here = self.scope.is_pinned && !removed.is_pinned && !is_marked;
         let name = if is_pinned_here { removed.publication.pinned(rank.number()) } else { removed.publication };
-        let publication = self.open(name, None);
+        let publication = self.open(name, self.find(name));
         let (end, stamp) = (positions.end, (!positions.is_empty()).then_some(removed.stamp));
         let removal = Removal { archive, recording_id, positions, cause: Absence::Purged, rank };
         if !publication.removals.contains(&removal) {

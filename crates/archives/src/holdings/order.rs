@@ -54,8 +54,8 @@ impl Holdings {
         let entries = Vec::from_iter(catalogue.entries.range(from..).map(|(&id, it)| (id, it.publication, it.rank)));
         // How far this Archive's clock is behind that of the Archives that were put in order before it.
         let offset_by = |publication: &Publication, rank: Rank| {
-            let is_first_here = publication.pieces_on(archive).all(|piece| piece.rank >= rank);
-            let is_shared = publication.order.is_some() && !publication.is_marked && is_first_here;
+            let is_first_here = || publication.pieces_on(archive).all(|piece| piece.rank >= rank);
+            let is_shared = publication.order.is_some() && !publication.is_marked && is_first_here();
             is_shared.then(|| publication.rank.number() - rank.number())
         };
         let offsets = Vec::from_iter(entries.iter().map(|&(_, id, rank)| offset_by(self.publication(id), rank)));

@@ -48,11 +48,12 @@ impl Piece {
             || channel.get("init-term-id").is_some()
             || (is_scope_pinned && mark.is_none());
         let run = mark.map_or(rank.number(), |mark| mark.nonce.into());
+        let published_from = recording.published_from(channel);
         Self {
             archive,
             end: end.max(recording.start_position),
-            original_start: recording.original_start(),
-            published_from: recording.published_from(),
+            original_start: recording.original_start_after(published_from),
+            published_from,
             name: if is_pinned { drawn.pinned(run) } else { drawn },
             rank,
             is_marked: mark.is_some(),

@@ -181,7 +181,13 @@ impl Publication {
     }
 
     pub(crate) fn pieces_on(&self, archive: usize) -> impl Iterator<Item = &Piece> + Clone {
-        self.pieces.iter().filter(move |piece| piece.archive == archive)
+        let start_of = |archive| self.pieces.partition_point(|piece| piece.archive < archive);
+        self.pieces[start_of(archive)..start_of(archive + 1)].iter()
+    }
+
+    /// Where that recording is among its pieces, or else where it belongs.
+    pub(super) fn index_of(&self, archive: usize, id: RecordingId) -> Result<usize, usize> {
+        self.pieces.binary_search_by_key(&(archive, id), |piece| (piece.archive, piece.recording.id))
     }
 
     /// Each Archive and id that it has, or had before a removal.

@@ -2,11 +2,11 @@
 //! runs. Its token moves them from bookmarks to a list of names, and from there into buckets.
 
 use crate::holdings::{Entry, Holdings, Publication};
-use crate::identity::{PublicationId, Rank};
+use crate::identity::{ByPublication, PublicationId, Rank};
 use crate::mark::ProducerKey;
 use crate::token::{Cursor, Finished, History, Owed, Summary, Tally};
 use aconn_base::ids::{Position, RecordingId};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 /// So many finished publications keep their bookmarks.
 const FINISHED_BOOKMARKS: usize = 8;
@@ -76,7 +76,7 @@ impl Known {
 
 #[derive(Debug)]
 pub(super) struct Memory {
-    known: BTreeMap<PublicationId, Known>,
+    known: ByPublication<Known>,
     open: BTreeSet<PublicationId>,
     /// The first was finished first.
     finished: VecDeque<PublicationId>,

@@ -145,7 +145,9 @@ impl Channel {
         for parameter in query.split('|').map(str::trim).filter(|parameter| !parameter.is_empty()) {
             match parameter.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
                 Some((key, _)) if channel.get(key).is_some() => return refuse(&format!("it gives {key} twice")),
-                Some((key, value)) if !key.is_empty() && !value.is_empty() => channel = channel.with(key, value),
+                Some((key, value)) if !key.is_empty() && !value.is_empty() => {
+                    channel.parameters.push((key.to_owned(), value.to_owned()));
+                }
                 _ => return refuse(&format!("the parameter {parameter:?} is not KEY=VALUE")),
             }
         }

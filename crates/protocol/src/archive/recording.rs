@@ -48,9 +48,8 @@ impl Recording {
         kept(self) == kept(other) && self.channel == other.channel
     }
 
-    /// Where its publication began.
-    pub fn published_from(&self) -> Position {
-        let channel = self.channel.parse::<Channel>().unwrap_or_default();
+    /// Where its publication began. `channel` is its own, parsed.
+    pub fn published_from(&self, channel: &Channel) -> Position {
         let number = |key| channel.get(key)?.parse::<i32>().ok();
         let terms_before = number("term-id").map_or(0, |id| id.wrapping_sub(self.initial_term_id.0));
         Position(i64::from(terms_before) * i64::from(self.term_length) + i64::from(number("term-offset").unwrap_or(0)))
@@ -64,7 +63,12 @@ impl Recording {
     /// Where it began, if its first segments have been removed since. The Archive keeps no note of that, but a removal
     /// leaves the start at a term's boundary, where an Archive that joins a stream late is very rarely.
     pub fn original_start(&self) -> Position {
-        let (published_from, term_length) = (self.published_from(), i64::from(self.term_length));
+        self.original_start_after(self.published_from(&self.channel.parse().unwrap_or_default()))
+    }
+
+    /// The same, for a caller that knows where its publication began.
+    pub fn original_start_after(&self, published_from: Position) -> Position {
+        let term_length = i64::from(self.term_length);
         let removed = self.start_position - published_from.round_down(term_length);
         let is_purged = self.start_position.offset_in(term_length) == 0 && removed >= self.segment_length.into();
         if is_purged { published_from } else { self.start_position }

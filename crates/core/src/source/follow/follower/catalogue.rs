@@ -5,7 +5,7 @@ use super::outputs::Outputs;
 use super::recording_list::RecordingList;
 use super::view::{Published, Round, Tail, View, Watched};
 use crate::source::follow::exchange::{Action, Answers, ArchiveIndex, Publisher, Questions, Supplier};
-use aconn_archives::{Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
+use aconn_archives::{ByPublication, Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
 use aconn_base::config::Connection;
 use aconn_base::ids::{EpochMillis, Position, RecordingId};
 use aconn_protocol::Recording;
@@ -28,7 +28,7 @@ struct Listing {
 pub(super) struct Catalogue {
     pub holdings: Holdings,
     listings: Vec<Listing>,
-    watched: BTreeMap<PublicationId, Watched>,
+    watched: ByPublication<Watched>,
     /// Those with a recording that is active, or is not fresh.
     busy: BTreeSet<PublicationId>,
     /// The last to have begun.
@@ -51,7 +51,7 @@ impl Catalogue {
         Self {
             holdings: Holdings::new(Scope::of_source(connection), count),
             listings: (0..count).map(|_| Listing::default()).collect(),
-            watched: BTreeMap::new(),
+            watched: ByPublication::default(),
             busy: BTreeSet::new(),
             round: Round(0),
             answered: Round(0),
@@ -279,6 +279,10 @@ impl Catalogue {
         self.busy.extend(recording.is_active().then_some(id));
         let watched = self.watch(id);
         let index = watched.entries.partition_point(|it| (it.archive, it.recording.id) < (archive, recording.id));
+        // Most have one recording, and a vector would make room for four.
+        if watched.entries.len() < 2 {
+            watched.entries.reserve_exact(1);
+        }
         watched.entries.insert(index, Entry::new(archive, recording));
         self.touch(id);
     }
