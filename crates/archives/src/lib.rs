@@ -2,7 +2,8 @@
 //!
 //! `Holdings` turns catalogues into publications. `Reading` says which of those a source has yet to read, and keeps
 //! what its `Token` must hold. `purge` and `replicate` plan the commands of those names, and `checkpoint` measures a
-//! checkpoint. Nothing here does I/O or reads a clock.
+//! checkpoint. `watched` adds what a running source sees happen to the recordings. Nothing here does I/O or reads
+//! a clock.
 
 #![forbid(unsafe_code)]
 
@@ -17,6 +18,7 @@ mod reading;
 pub mod replicate;
 pub mod token;
 mod trace;
+pub mod watched;
 
 pub use holdings::{Absence, Holdings, Listed, Next, Order, Piece, Publication, Scope};
 pub use identity::{ByPublication, PublicationId, Rank};

@@ -154,7 +154,7 @@ fn task(publication: &Publication, original: &Piece, range: Range<Position>) -> 
     let left = stopped().find(|copy| copy.end == range.start && !copy.positions().is_empty());
     // One that is empty was left by a replication that failed, and takes the original's descriptor again.
     let is_unused =
-        |copy: &&Piece| copy.positions().is_empty() && copy.recording.start_time == original.recording.start_time;
+        |copy: &&Piece| copy.positions().is_empty() && copy.end <= start && copy.may_be_replica_of(original);
     Task {
         extends: left.or_else(|| stopped().find(is_unused)).map(|copy| copy.recording.id),
         from: if left.is_some() { range.start } else { start },
@@ -185,7 +185,7 @@ pub fn doubtful_copies(primary: &[Listed], standby: &[Listed]) -> Vec<(Recording
 fn may_differ(original: &Piece, copy: &Piece) -> bool {
     let (ours, theirs) = (&original.recording, &copy.recording);
     let overlaps = ours.start_position <= copy.end && theirs.start_position <= original.end;
-    let is_replica = ours.start_time == theirs.start_time;
+    let is_replica = copy.may_be_replica_of(original);
     let has_stopped_since =
         is_replica && !theirs.is_active() && (ours.is_active() || ours.stop_time > theirs.stop_time);
     let has_other_session =

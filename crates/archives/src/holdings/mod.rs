@@ -195,6 +195,15 @@ impl Holdings {
         self.removal_count = 0;
     }
 
+    /// Drops the names of `ids`, which have been released.
+    pub(crate) fn forget(&mut self, ids: &BTreeSet<PublicationId>) {
+        self.names.forget(ids);
+    }
+
+    pub(crate) fn has_publication(&self, id: PublicationId) -> bool {
+        self.publications.contains_key(&id)
+    }
+
     pub(crate) fn publication_count(&self) -> usize {
         self.publications.len()
     }

@@ -29,6 +29,12 @@ impl Names {
         self.swapped.insert(swap_hashes(name));
     }
 
+    /// Drops every name of `ids`.
+    pub fn forget(&mut self, ids: &BTreeSet<PublicationId>) {
+        self.ids.retain(|_, id| !ids.contains(id));
+        self.swapped.retain(|&name| self.ids.contains_key(&swap_hashes(name)));
+    }
+
     /// By `name` itself, or else by one that agrees with it in the prefix and in either hash.
     pub fn find(&self, name: PublicationId) -> Option<PublicationId> {
         self.ids.range(name.neighbours()).next()?;

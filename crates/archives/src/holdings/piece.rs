@@ -67,6 +67,11 @@ impl Piece {
         self.recording.start_position..self.end
     }
 
+    /// Whether one may have been made from the other, which is of the same publication. A replica keeps its start time.
+    pub(crate) fn may_be_replica_of(&self, other: &Self) -> bool {
+        self.archive != other.archive && self.recording.start_time == other.recording.start_time
+    }
+
     /// With all that it has yet to record, if it is active.
     pub(crate) fn reach(&self) -> Range<Position> {
         self.recording.start_position..if self.recording.is_active() { Position::MAX } else { self.end }

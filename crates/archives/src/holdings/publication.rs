@@ -190,6 +190,12 @@ impl Publication {
         self.pieces.binary_search_by_key(&(archive, id), |piece| (piece.archive, piece.recording.id))
     }
 
+    /// The recordings on other Archives that this one may be a replica of, or the original.
+    pub(crate) fn replicas_of(&self, archive: usize, id: RecordingId) -> impl Iterator<Item = &Piece> {
+        let own = self.pieces_on(archive).find(|piece| piece.recording.id == id);
+        self.pieces.iter().filter(move |other| own.is_some_and(|own| own.may_be_replica_of(other)))
+    }
+
     /// Each Archive and id that it has, or had before a removal.
     pub(crate) fn places(&self) -> impl Iterator<Item = (usize, RecordingId)> {
         let removed = self.removals.iter().filter_map(|removal| Some((removal.archive, removal.recording_id?)));
@@ -199,8 +205,19 @@ impl Publication {
     /// What `piece` has lost of its start. Segments go in order, so it has lost none if its Archive holds earlier ones.
     pub(crate) fn removed_segments(&self, piece: &Piece) -> Range<Position> {
         let start = piece.recording.start_position;
-        let has_earlier = self.pieces_on(piece.archive).any(|other| other.recording.start_position < start);
+        // One that was begun later, from further back, shows nothing of that.
+        let leads_up = |other: &Piece| other.recording.id < piece.recording.id || other.reach().end <= start;
+        let has_earlier = self.pieces_on(piece.archive).any(|it| it.recording.start_position < start && leads_up(it));
         if has_earlier { start..start } else { piece.original_start..start }
+    }
+
+    /// How far the Archives have removed its beginning. Between there and what they hold, they never had it.
+    pub(crate) fn removed_to(&self) -> Position {
+        let removed = self.removals.iter().map(|removal| removal.positions.clone());
+        let removed = removed.chain(self.pieces.iter().map(|piece| self.removed_segments(piece)));
+        let held_from = self.held_from();
+        let before = removed.filter(|range| !range.is_empty() && range.start < held_from);
+        before.map(|range| range.end.min(held_from)).max().unwrap_or(held_from)
     }
 
     /// What `archive` has removed of it itself.

@@ -1,5 +1,5 @@
-//! How far each publication has been read, and where the token keeps that. A source knows each by name for as long as it
-//! runs. Its token moves them from bookmarks to a list of names, and from there into buckets.
+//! How far each publication has been read, and where the token keeps that. A source knows each by name until long after it
+//! is gone. Its token moves them from bookmarks to a list of names, and from there into buckets.
 
 use crate::holdings::{Entry, Holdings, Publication};
 use crate::identity::{ByPublication, PublicationId, Rank};
@@ -35,6 +35,8 @@ pub(super) enum Place {
     Finished,
     Named,
     Bucket,
+    /// It is as old as those whose names the source has dropped, and is passed over. If it was read, a bucket has it.
+    Forgotten,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +70,7 @@ impl Known {
     fn lets_cursor_pass(&self, entry: &Entry) -> bool {
         match self.place {
             Place::Nowhere => false,
-            Place::Open | Place::Finished => true,
+            Place::Open | Place::Finished | Place::Forgotten => true,
             Place::Named | Place::Bucket => self.is_passed || self.position >= entry.end,
         }
     }
@@ -140,6 +142,11 @@ impl Memory {
         self.is_changed = true;
     }
 
+    /// For one that is in a bucket, or forgotten.
+    pub fn remove(&mut self, id: PublicationId) {
+        self.known.remove(&id);
+    }
+
     /// A cursor shows that `id` has been read this far, which its bucket did not.
     pub fn raise(&mut self, id: PublicationId, position: Position) {
         if let Some(known) = self.known.get_mut(&id).filter(|known| known.place == Place::Bucket) {
@@ -178,7 +185,7 @@ impl Memory {
         let id = publication.id();
         let known = self.known.get(&id).copied().unwrap_or(Known::unread(publication.rank, Position::ZERO));
         match known.place {
-            Place::Nowhere => {}
+            Place::Nowhere | Place::Forgotten => {}
             Place::Open => _ = self.open.remove(&id),
             Place::Finished => self.finished.retain(|&other| other != id),
             Place::Named => self.history.finished.retain(|other| other.publication != id),
@@ -242,7 +249,7 @@ impl Memory {
         let is_moved = match known.place {
             Place::Bucket => known.may_have_more(publication) && has_room,
             Place::Named => known.is_passed && has_grown,
-            Place::Nowhere | Place::Open | Place::Finished => false,
+            Place::Nowhere | Place::Open | Place::Finished | Place::Forgotten => false,
         };
         if is_moved {
             self.take(publication);

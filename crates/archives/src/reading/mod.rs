@@ -23,6 +23,7 @@ use aconn_base::ids::{Position, RecordingId, SessionId};
 use compaction::Compaction;
 use evidence::{Evidence, Verdict};
 use memory::{Known, Memory, Place};
+use release::Released;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use values::Values;
@@ -57,6 +58,10 @@ pub enum Loss {
     Overlapped(RecordingId),
     #[error("the checkpoint passes over messages that may not have been read")]
     PassedOver,
+    #[error(
+        "passed over a recording that has turned up, and is so old that this source has forgotten whether it was read"
+    )]
+    Forgotten,
 }
 
 impl Loss {
@@ -86,6 +91,7 @@ pub struct Reading {
     compaction: Compaction,
     memory: Memory,
     values: Values,
+    released: Released,
     /// Those that have something due, and no lane that is reading them.
     unread: BTreeMap<Order, PublicationId>,
     /// Those that only a silent Archive, or a copy that is being made, can show to be read or unread.
@@ -134,6 +140,11 @@ impl Reading {
         for (id, verdict) in verdicts {
             let publication = holdings.publication(id);
             match (verdict, self.in_doubt) {
+                (Verdict::Unread | Verdict::Undecidable, _) if self.released.may_have_forgotten(publication) => {
+                    let known = Known::unread(publication.rank, publication.end());
+                    self.memory.insert(id, Known { place: Place::Forgotten, is_passed: true, ..known });
+                    self.lose(Loss::Forgotten);
+                }
                 (Verdict::Awaited, _) => continue,
                 (Verdict::Undecidable, InDoubt::Refuse) => return Err(Refusal::Undecidable(name(publication))),
                 (Verdict::Unread, _) | (Verdict::Undecidable, InDoubt::Repeat) => self.memory.add_unread(holdings, id),

@@ -2,8 +2,9 @@
 
 use super::Reading;
 use super::values::{Last, sequence_of};
-use crate::holdings::Holdings;
+use crate::holdings::{Holdings, Publication};
 use crate::identity::PublicationId;
+use crate::token::Bookmark;
 use aconn_base::ids::Position;
 use std::ops::Bound::Excluded;
 use std::ops::RangeBounds;
@@ -30,6 +31,24 @@ impl Reading {
         self.values.note(holdings, id, position, value);
     }
 
+    /// The host has run ahead of the recordings of `id`, and is not known to have had any value above `highest`.
+    pub fn note_highest_value(&mut self, holdings: &Holdings, id: PublicationId, highest: i64) {
+        self.values.set_bound(holdings, id, highest);
+    }
+
+    /// Whether a bookmark lies beyond its recordings, and the next life, which has not been read, begins above its value.
+    /// Only the last value that is recorded can then show whether any are missing between the two.
+    pub fn may_lack_values_after(&self, holdings: &Holdings, bookmark: &Bookmark) -> bool {
+        let publication = holdings.publication(bookmark.publication);
+        let (Some(key), Some((_, end))) = (publication.producer(), sequence_of(holdings, publication.id)) else {
+            return false;
+        };
+        let is_unread = |life: &Publication| self.position(holdings, life.id) <= Some(life.published_from());
+        let mut later = holdings.lives.range((Excluded((key, publication.order())), end));
+        let next = later.next().map(|(_, &id)| holdings.publication(id)).filter(|life| is_unread(life));
+        bookmark.position > publication.end() && next.and_then(|life| life.producer?.after) > bookmark.value
+    }
+
     /// Has the token keep that `id` begins a sequence, if it also has values of an earlier one.
     pub(super) fn note_sequence_start(&mut self, holdings: &Holdings, id: PublicationId) {
         let publication = holdings.publication(id);
@@ -46,15 +65,18 @@ impl Reading {
         let publication = holdings.publication(id);
         let Some(producer) = publication.producer else { return Join::Whole };
         let is_at_start = position <= publication.published_from();
-        let Some(Last { value: Some(delivered), is_exact }) = self.values.last(holdings, id) else {
+        let last = self.values.last(holdings, id);
+        let had = last.and_then(|last| Some(last.bound?).max(last.value));
+        if let Some((after, had)) = producer.after.zip(had).filter(|(after, had)| is_at_start && after > had) {
+            return if holdings.has_silent() { Join::Silent } else { Join::Missing { delivered: had, after } };
+        }
+        let Some(Last { value: Some(delivered), .. }) = last else {
             let is_new =
                 is_at_start && producer.after.is_none() && self.values.has_earlier(producer.key, publication.order());
             return if is_new && publication.is_listed() { Join::NewSequence } else { Join::Whole };
         };
         let own = self.memory.get(id).and_then(|known| known.value);
         match producer.after.filter(|_| is_at_start) {
-            Some(after) if after > delivered && is_exact && holdings.has_silent() => Join::Silent,
-            Some(after) if after > delivered && is_exact => Join::Missing { delivered, after },
             Some(after) if after >= delivered => Join::Whole,
             None if own == Some(delivered) => Join::Whole,
             _ => Join::DropThrough(delivered),

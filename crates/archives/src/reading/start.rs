@@ -118,6 +118,7 @@ impl Start {
             compaction: Compaction::new(holdings.archive_count()),
             memory: Memory::new(history, holdings.archive_count()),
             values: Default::default(),
+            released: Default::default(),
             unread: Default::default(),
             undecided: BTreeSet::new(),
             unfinished: BTreeSet::new(),
@@ -182,7 +183,9 @@ impl Start {
         if publication.pieces().is_empty() {
             self.take_as_read(holdings, publication.id(), publication.end());
         } else if publication.held_from() > publication.recorded_from() {
-            self.reading.memory.begin_at(holdings, publication.id(), publication.held_from());
+            // A silent Archive may hold what the others never had.
+            let position = if holdings.has_silent() { publication.removed_to() } else { publication.held_from() };
+            self.reading.memory.begin_at(holdings, publication.id(), position);
         }
     }
 

@@ -13,8 +13,8 @@ const LIVES_SEARCHED: usize = 16;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Last {
     pub value: Option<i64>,
-    /// No later value was recorded by the last life that has been read.
-    pub is_exact: bool,
+    /// A next life that goes on from beyond this has lost values before it. None if that cannot be known.
+    pub bound: Option<i64>,
 }
 
 pub(super) type Key = (ProducerKey, Order);
@@ -56,11 +56,19 @@ impl Values {
         }
         // A source that ran ahead of the recording does not know which of its last values was the last recorded.
         let is_exact = value.is_some() && (position <= publication.end() || !publication.is_listed());
-        let own = self.0.entry((key, publication.order())).or_insert(Last { value, is_exact });
-        *own = Last { value: own.value.max(value), is_exact };
+        let bound = value.filter(|_| is_exact);
+        let own = self.0.entry((key, publication.order())).or_insert(Last { value, bound });
+        *own = Last { value: own.value.max(value), bound };
         let (keys, last) = (Vec::from_iter(self.0.range(sequence).map(|(&key, _)| key)), self.last(holdings, id));
         keys.iter().for_each(|key| _ = self.0.remove(key));
         self.0.extend(keys.last().copied().zip(last));
+    }
+
+    pub fn set_bound(&mut self, holdings: &Holdings, id: PublicationId, bound: i64) {
+        let publication = holdings.publication(id);
+        if let Some(last) = publication.producer().and_then(|key| self.0.get_mut(&(key, publication.order()))) {
+            last.bound = Some(bound);
+        }
     }
 
     /// Whether a later life has all its bytes, and began at or before the last value that has been delivered.

@@ -4,6 +4,7 @@ mod cases;
 mod consumer;
 mod histories;
 mod lives;
+mod long_runs;
 mod losses;
 mod retention;
 mod standbys;

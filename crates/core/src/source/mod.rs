@@ -13,6 +13,7 @@ mod lent;
 mod live;
 mod session;
 mod sleeping;
+mod token;
 
 pub(crate) use assembler::{Assembler, Outcome as Assembly};
 pub(crate) use batch::Batch;

@@ -23,6 +23,14 @@ pub struct Recording {
     pub stop_time: Option<EpochMillis>,
 }
 
+/// One recording on one Archive.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Supplier {
+    /// Its place among the Archives that are used together.
+    pub archive: usize,
+    pub recording_id: RecordingId,
+}
+
 impl Recording {
     pub const PRODUCER_KEY: &str = "aconn-producer";
 
@@ -40,12 +48,6 @@ impl Recording {
     /// Tells one publication's stream from another's, even where `session-id=` gives both the same id.
     pub fn session(&self) -> (SessionId, TermId) {
         (self.session_id, self.initial_term_id)
-    }
-
-    /// Whether one was made from the other, by replication.
-    pub fn is_replica_of(&self, other: &Self) -> bool {
-        let kept = |it: &Self| (it.stream_id, it.initial_term_id, it.term_length, it.start_time);
-        kept(self) == kept(other) && self.channel == other.channel
     }
 
     /// Where its publication began. `channel` is its own, parsed.

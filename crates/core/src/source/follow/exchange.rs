@@ -1,16 +1,16 @@
 //! What passes between the follower, which decides, and the layer that talks to the driver and the Archives.
 
-use super::notice::{Notice, Slot};
-use super::progress::{Positions, Value, Via};
+use super::notice::Notice;
+use super::progress::{Value, Via};
 use crate::source::session::Reading;
+use crate::source::token::Slot;
 use aconn_archives::PublicationId;
 use aconn_archives::token::{Bookmark, Fingerprint};
+use aconn_archives::watched::Positions;
 use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
 use aconn_base::report::Topic;
-use aconn_protocol::archive::ReplayFault;
-use aconn_protocol::{Fault, Recording, Refusal};
-use std::ops::Range;
-use std::time::Instant;
+use aconn_protocol::archive::{Answers, Found, LiveSample, Publisher, Questions, ReplayFault, Search, Supplier};
+use aconn_protocol::{Fault, Recording};
 
 /// An Archive's place in `archives`, as the model counts them. The one of `archive` is 0.
 pub(super) type ArchiveIndex = usize;
@@ -85,62 +85,6 @@ pub(super) enum LaneAction {
     SetLimit(Position),
 }
 
-/// One recording on one Archive.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Supplier {
-    pub archive: ArchiveIndex,
-    pub recording_id: RecordingId,
-}
-
-/// The requests of one round. They are made in this order, and answered together.
-#[derive(Default)]
-pub(super) struct Questions {
-    pub positions: Vec<RecordingId>,
-    pub descriptions: Vec<RecordingId>,
-    pub list_from: Option<RecordingId>,
-}
-
-pub(super) struct Answers {
-    /// None for a recording that is not active.
-    pub positions: Vec<(RecordingId, Option<Position>)>,
-    /// None for a recording that is gone.
-    pub descriptions: Vec<(RecordingId, Option<Recording>)>,
-    /// With the id after the last that the Archive looked at.
-    pub listing: Option<(Vec<Recording>, RecordingId)>,
-    /// Until then an idle source need not ask again, since `Event::News` tells it of a new recording.
-    pub rest_until: Instant,
-}
-
-/// What the driver shows of a recording's publisher.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Publisher {
-    /// It is on another driver.
-    Elsewhere,
-    /// It goes on, and has written this far.
-    At(Position),
-    EndedAt(Position),
-}
-
-/// A search for the first message whose value reaches `target`.
-pub(super) struct Search {
-    /// In order, with no position twice.
-    pub spans: Vec<(Supplier, Range<Position>)>,
-    pub term_length: i32,
-    /// A frame begins here.
-    pub start: Position,
-    pub target: i64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Found {
-    /// The first frame that reaches the target begins here.
-    At(Position),
-    /// None before here does. What follows is not held, or not yet.
-    NotBefore(Position),
-    /// The first and the last value are 0.
-    NoValues,
-}
-
 /// A lane's host, replay, search and live stream at one moment.
 #[derive(Clone)]
 pub(super) struct Sample {
@@ -200,32 +144,4 @@ pub(super) struct FirstFrame {
     /// None for padding.
     pub fingerprint: Option<Fingerprint>,
     pub value: i64,
-}
-
-#[derive(Clone)]
-pub(super) enum LiveSample {
-    Awaited,
-    Refused(Refusal),
-    Joined(LiveImage),
-    /// The driver has taken the image back, or has dropped the subscription's client.
-    Gone(Option<LiveImage>),
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct LiveImage {
-    pub join_position: Position,
-    /// How far the driver knows that the host has read.
-    pub released: Option<Position>,
-    pub written: Position,
-    pub end_of_stream: Option<Position>,
-}
-
-impl LiveSample {
-    pub fn image(&self) -> Option<LiveImage> {
-        match *self {
-            Self::Joined(image) => Some(image),
-            Self::Gone(image) => image,
-            Self::Awaited | Self::Refused(_) => None,
-        }
-    }
 }

@@ -1,13 +1,14 @@
 //! ARCHIVE and CATCH_UP modes on the host's thread: reads, for each lane, whichever image the conductor names.
 
-use super::journal::{Change, Journal};
-use super::notice::{LaneNotice, Notice, Slot};
-use super::progress::{Attachment, Positions, Progress, Value, Via};
+use super::notice::{LaneNotice, Notice};
+use super::progress::{Attachment, Progress, Value, Via};
 use crate::runtime::mailbox::Inbox;
 use crate::source::batch::{Batch, Tally};
 use crate::source::session::{Reading, Rules, Session};
+use crate::source::token::{Change, Journal, Slot};
 use crate::source::{Backlog, Feed};
 use aconn_archives::token::Bookmark;
+use aconn_archives::watched::Positions;
 use aconn_base::config::{Publishers, SourceConfig};
 use aconn_base::error::Error;
 use aconn_base::event::*;

@@ -1,14 +1,12 @@
 //! ARCHIVE and CATCH_UP modes.
 //!
 //! On the conductor, `follower` decides what is read from where, and `io` does it. They speak in the terms of `exchange`.
-//! On the host's thread, `feed` reads the images that a `notice` names, and keeps the `journal` for tokens.
+//! On the host's thread, `feed` reads the images that a `notice` names, and keeps the journal of `source::token`.
 
 mod exchange;
 mod feed;
 mod follower;
 mod io;
-#[allow(unsafe_code)]
-mod journal;
 mod notice;
 mod progress;
 

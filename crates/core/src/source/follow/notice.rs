@@ -1,21 +1,11 @@
 //! What the conductor tells the host's thread.
 
 use super::progress::{Attachment, Progress};
-use aconn_archives::token::{Bookmark, Summary};
+use crate::source::token::{Revision, Slot};
+use aconn_archives::token::Bookmark;
 use aconn_base::error::Error;
 use aconn_base::ids::{RecordingId, SessionId};
 use std::sync::Arc;
-
-/// Names a lane. It is given to another once that lane has been forgotten, the lowest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::source) struct Slot(pub usize);
-
-/// All of a token but its bookmarks, and the lanes whose bookmarks it makes needless. No token has one without the other.
-#[derive(Default)]
-pub(in crate::source) struct Revision {
-    pub summary: Summary,
-    pub forgotten: Vec<Slot>,
-}
 
 pub(in crate::source) enum Notice {
     Lane(Slot, LaneNotice),

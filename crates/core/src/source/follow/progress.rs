@@ -1,19 +1,12 @@
 //! What the host's thread shows the conductor of a lane.
 
 use crate::source::session::Reading;
+use aconn_archives::watched::Positions;
 use aconn_base::ids::{AtomicPosition, Position};
 use aconn_shm::Image;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicI64, AtomicU8};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Positions {
-    /// Just past the last frame read.
-    pub reached: Position,
-    /// Just past the last whole message.
-    pub boundary: Position,
-}
 
 /// A producer's value, and a position by which its message has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]

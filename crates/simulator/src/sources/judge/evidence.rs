@@ -9,6 +9,7 @@ use crate::sources::options::Options;
 use aconn_base::config::Mode;
 use aconn_base::event::Event;
 use aconn_base::ids::SessionId;
+use std::ops::Range;
 
 /// A source that has asked for this many listings in a row knows what was listed before the first, and how far it went. One
 /// round lists, the next measures, and the third describes what has stopped.
@@ -160,6 +161,14 @@ impl<'a> Evidence<'a> {
     pub fn went_with_its_disk(&self, stretch: &Stretch) -> bool {
         let kinds = [SiteFault::Wipe, SiteFault::Restore, SiteFault::RollBack].map(FaultKind::name);
         self.faults(|fault| kinds.contains(&fault.kind.as_str())).any(|(time, _)| Some(time) == stretch.gone_at)
+    }
+
+    /// Whether its Archive was put back to a backup at one of these times.
+    pub fn was_restored(&self, stretch: &Stretch, times: Range<Millis>) -> bool {
+        let kinds = [SiteFault::Restore, SiteFault::RollBack].map(FaultKind::name);
+        let is_its = |fault: &Inflicted| self.site.archive_index(&fault.victim) == Some(stretch.archive);
+        self.faults(|fault| kinds.contains(&fault.kind.as_str()) && is_its(fault))
+            .any(|(time, _)| times.contains(&time))
     }
 
     pub fn is_of_producer(&self, publication: usize) -> bool {

@@ -44,8 +44,6 @@ pub struct Progress {
     pub has_left: bool,
     /// A token was within it when all its recordings went as if they had yet to be copied, and its session has left as UNCLEAN.
     is_taken_as_uncopied: bool,
-    /// A token lay beyond what was left of its recording, and its session has left as UNCLEAN.
-    has_left_beyond_end: bool,
     /// How many GAPs of -1 it has had in this run.
     pub unsized_gaps: usize,
     /// The source began with a later publication, which was opened at that time, while this one was being recorded.
@@ -110,7 +108,6 @@ impl Account {
             reported_in_run_to: 0,
             has_left: false,
             is_taken_as_uncopied: false,
-            has_left_beyond_end: false,
             unsized_gaps: 0,
             beside_since: None,
             is_overlap_reported: false,
@@ -204,7 +201,7 @@ impl Account {
             // A trace that is written after a restore tells only of what the backup had.
             _ if evidence
                 .traced_since(stretch)
-                .is_some_and(|time| time <= removed_at || !evidence.went_with_its_disk(stretch)) =>
+                .is_some_and(|time| !evidence.was_restored(stretch, removed_at..time)) =>
             {
                 true
             }
@@ -223,7 +220,11 @@ impl Account {
         let restored = evidence.site.archives[archive].catalogue.recordings.get(&recording_id);
         let is_own = |stored: &Stored| stored.publication == publication;
         let was_wiped = evidence.went_with_its_disk(evidence.stretch(stay));
-        if restored.is_some_and(|stored| is_own(stored) && (was_wiped || !stored.is_tombstone())) {
+        let has_returned = evidence.stretches(publication).any(|(_, it)| {
+            (it.archive, it.recording_id) == (archive, recording_id)
+                && stay.removed.is_some_and(|(time, _)| it.began_at >= time)
+        });
+        if has_returned || restored.is_some_and(|stored| is_own(stored) && (was_wiped || !stored.is_tombstone())) {
             return false;
         }
         let progress = self.progress(publication);
@@ -237,7 +238,6 @@ impl Account {
         let has_twin =
             |last: MessageId| evidence.stretch(stay).is_copy && evidence.stays(evidence.last_frame(last)).count() > 1;
         !names_another
-            && !progress.has_left_beyond_end
             && !last.is_some_and(has_twin)
             && last.is_some_and(|last| is_within(evidence.last_frame(last)))
             && (evidence.has_one_archive() || is_all_gone)
@@ -280,7 +280,7 @@ impl Account {
             later.filter(|fate| **fate == Fate::Optional).for_each(|fate| *fate = Fate::Owed);
         }
         (progress.last_delivered, progress.delivered_to) = (Some(id), evidence.message(id).frames.end);
-        (progress.has_left, progress.is_taken_as_uncopied, progress.has_left_beyond_end) = (false, false, false);
+        (progress.has_left, progress.is_taken_as_uncopied) = (false, false);
         self.set_fate(id, Fate::Delivered);
         self.last_delivered = Some(id);
         self.take_value(evidence, id, event.flags & ACONN_FLAG_REPLAYED != 0);
@@ -378,9 +378,6 @@ impl Account {
             {
                 let stretches = || evidence.stretches(publication).map(|(_, stretch)| stretch);
                 let is_absent = stretches().all(|it| it.gone_at.is_some() && evidence.traced_since(it).is_none());
-                let last = self.progress(publication).last_delivered;
-                self.progress_mut(publication).has_left_beyond_end |=
-                    last.is_some_and(|id| !evidence.is_whole(id)) && stretches().any(|it| it.gone_at.is_none());
                 self.progress_mut(publication).is_taken_as_uncopied =
                     is_absent && stretches().any(|it| evidence.went_with_its_disk(it) || evidence.had_last_id(it));
             }

@@ -1,9 +1,9 @@
 //! How far a lane has got with finding where its first and last messages are: by `from` and `until`, and by the values
 //! that an earlier life of its producer has given.
 
-use crate::source::follow::exchange::Found;
 use aconn_base::config::SourceConfig;
 use aconn_base::ids::Position;
+use aconn_protocol::archive::Found;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Bound {

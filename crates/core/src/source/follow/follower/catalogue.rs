@@ -1,14 +1,14 @@
 //! Keeps the model's holdings up to date with what the Archives answer, and says what they must be asked next.
 
-use super::entry::{Entry, Freshness};
 use super::outputs::Outputs;
 use super::recording_list::RecordingList;
-use super::view::{Published, Round, Tail, View, Watched};
-use crate::source::follow::exchange::{Action, Answers, ArchiveIndex, Publisher, Questions, Supplier};
+use crate::source::follow::exchange::{Action, ArchiveIndex};
+use aconn_archives::watched::{Entry, Freshness, Published, Round, Tail, View, Watched};
 use aconn_archives::{ByPublication, Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
 use aconn_base::config::Connection;
 use aconn_base::ids::{EpochMillis, Position, RecordingId};
 use aconn_protocol::Recording;
+use aconn_protocol::archive::{Answers, Publisher, Questions, Supplier};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What one Archive has of the stream id.
@@ -90,7 +90,7 @@ impl Catalogue {
     }
 
     /// Lets go of publications that have been read and removed. Call it just after the model has been updated.
-    pub fn release(&mut self, reading: &Reading, has_lane: impl Fn(PublicationId) -> bool) {
+    pub fn release(&mut self, reading: &mut Reading, has_lane: impl Fn(PublicationId) -> bool) {
         for id in reading.release(&mut self.holdings, |id| self.busy.contains(&id) || has_lane(id)) {
             self.watched.remove(&id);
         }

@@ -1,9 +1,8 @@
 //! Why a source that reads from the Archive cannot go on.
 
-use super::entry::{Defect, Entry};
 use super::recording_list::RecordingList;
-use super::view::{Cause, Obstacle};
 use aconn_archives::token::{Bookmark, MAX_BOOKMARKS};
+use aconn_archives::watched::{Cause, Defect, Entry, Obstacle};
 use aconn_archives::{Loss, Refusal};
 use aconn_base::config::Connection;
 use aconn_base::error::Status;

@@ -2,12 +2,13 @@
 
 use super::catalogue::Catalogue;
 use super::outputs::Outputs;
-use super::view::Round;
-use crate::source::follow::exchange::{Action, Answers, ArchiveIndex, Questions};
+use crate::source::follow::exchange::{Action, ArchiveIndex};
 use aconn_archives::PublicationId;
+use aconn_archives::watched::Round;
 use aconn_base::config::{Connection, Deliver, SourceConfig};
 use aconn_base::ids::RecordingId;
 use aconn_base::report::Topic;
+use aconn_protocol::archive::{Answers, Questions};
 use aconn_protocol::{ArchiveFault, Fault, Outcome};
 use std::time::{Duration, Instant};
 

@@ -1,7 +1,8 @@
 //! What a follower has to show for its last step: actions, its next timeout, and the source's state.
 
 use crate::source::follow::exchange::{Action, ArchiveIndex, LaneAction};
-use crate::source::follow::notice::{LaneNotice, Notice, Slot};
+use crate::source::follow::notice::{LaneNotice, Notice};
+use crate::source::token::Slot;
 use aconn_base::event::ACONN_EVENT_FELL_BEHIND;
 use aconn_base::report::Topic;
 use std::collections::VecDeque;

@@ -4,12 +4,12 @@ use super::catalogue::Catalogue;
 use super::fault::{FollowFault, Misplacement};
 use super::lane::Provenance;
 use super::recording_list::RecordingList;
-use crate::source::follow::exchange::Supplier;
 use aconn_archives::token::Token;
 use aconn_archives::{Next, Options, Origin, Reading, Refusal, Start};
 use aconn_base::config::{Connection, Publishers, SourceConfig};
 use aconn_base::error::Status;
 use aconn_base::ids::{Position, RecordingId};
+use aconn_protocol::archive::Supplier;
 use aconn_protocol::{Fault, Outcome};
 
 pub(super) struct Search<'a> {

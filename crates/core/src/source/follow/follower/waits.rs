@@ -5,7 +5,7 @@ use super::fault::FollowFault;
 use super::lane::Lane;
 use super::lanes::Lanes;
 use super::recording_list::RecordingList;
-use super::view::View;
+use aconn_archives::watched::View;
 use aconn_archives::{Publication, PublicationId};
 use aconn_base::config::Publishers;
 use aconn_base::report::Topic;

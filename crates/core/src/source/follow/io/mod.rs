@@ -1,19 +1,15 @@
 //! A follower's dealings with the driver, the Archives and the host's thread. It reports what it sees to the follower as
 //! events, and carries out the follower's actions. It decides nothing.
 
-mod live_stream;
 mod notifier;
-mod pool;
-mod publisher;
-mod seek;
-mod session;
 mod streams;
 
-use super::exchange::{Action, ArchiveIndex, Event, Publisher, Supplier};
+use super::exchange::{Action, ArchiveIndex, Event};
 use super::follower::Follower;
-use super::notice::{Notice, Slot};
+use super::notice::Notice;
 use crate::runtime::mailbox::Outbox;
 use crate::runtime::{Readiness, Role, StreamUse, Vitals};
+use crate::source::token::Slot;
 use aconn_archives::PublicationId;
 use aconn_archives::token::Token;
 use aconn_base::config::{Channel, Connection, SourceConfig};
@@ -21,11 +17,9 @@ use aconn_base::error::Error;
 use aconn_base::logging;
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::{AnyReport, Report};
-use aconn_protocol::archive::{Alias, AliasCheck};
+use aconn_protocol::archive::{Alias, AliasCheck, Publisher, PublisherLog, Stage, StreamSession, Supplier};
 use aconn_protocol::{Archive, ArchiveFault, Client, Fault, Outcome, Subscription};
 use notifier::Notifier;
-use publisher::PublisherLog;
-use session::{Session, Stage};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Poll;
@@ -42,7 +36,7 @@ pub(in crate::source) struct FollowRole {
     /// Before the sessions, since a replay is stopped first.
     lanes: BTreeMap<Slot, Streams>,
     /// For each Archive.
-    sessions: Vec<Option<Session>>,
+    sessions: Vec<Option<StreamSession>>,
     aliases: AliasCheck,
     publishers: BTreeMap<PublicationId, Option<PublisherLog>>,
     /// Holds the live channel's port, and shows at create that it can be had.
@@ -113,7 +107,8 @@ impl FollowRole {
 
     /// Puts the sessions that have opened to use, once no two are known to be with one Archive.
     fn admit_sessions(&mut self, now: Instant) -> Outcome {
-        let is_unchecked = |session: &Option<Session>| session.as_ref().is_some_and(|it| it.stage == Stage::Unchecked);
+        let is_unchecked =
+            |session: &Option<StreamSession>| session.as_ref().is_some_and(|it| it.stage == Stage::Unchecked);
         let Some(index) = self.sessions.iter().position(is_unchecked) else { return Ok(()) };
         let open = self.sessions.iter().map(|session| session.as_ref().filter(|it| it.stage != Stage::Connecting));
         let open = Vec::from_iter(open.map(|session| session.map(|session| &session.archive)));
@@ -170,7 +165,7 @@ impl FollowRole {
             match (action, client) {
                 (Action::Connect(index), Some(client)) => {
                     let config = &self.connection.each_archive()[index];
-                    self.sessions[index] = Some(Session::connect(client, config, self.connection.stream_id));
+                    self.sessions[index] = Some(StreamSession::connect(client, config, self.connection.stream_id));
                     client.poll_soon(client.now());
                 }
                 (Action::Ask(index, questions), Some(_)) => {
@@ -271,7 +266,8 @@ impl Role for FollowRole {
 
     fn vitals(&self) -> Vitals {
         let is_heard = |index: ArchiveIndex| {
-            let is_prompt = |it: &Session| !self.connection.archives.is_empty() || it.archive.silence() <= MAX_SILENCE;
+            let is_prompt =
+                |it: &StreamSession| !self.connection.archives.is_empty() || it.archive.silence() <= MAX_SILENCE;
             self.sessions[index].as_ref().is_some_and(is_prompt)
         };
         Vitals { needs_polls: !self.follower.has_ended() || self.notifier.has_work(), ..self.follower.vitals(is_heard) }

@@ -1,9 +1,10 @@
 //! The conductor's end of the mailbox, and what the host's thread has been lent through it.
 
 use crate::runtime::mailbox::{NoticeId, Outbox};
-use crate::source::follow::notice::{LaneNotice, Notice, Revision, Slot};
+use crate::source::follow::notice::{LaneNotice, Notice};
 use crate::source::follow::progress::Attachment;
 use crate::source::session::Reading;
+use crate::source::token::{Revision, Slot};
 use std::sync::Arc;
 
 /// With more than this waiting for the host, no more work is begun.

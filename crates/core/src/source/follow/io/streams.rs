@@ -1,16 +1,15 @@
 //! What one lane has open, and what it shares with the host's thread.
 
-use super::live_stream::LiveStream;
 use super::notifier::Notifier;
-use super::seek::Seek;
 use crate::runtime::mailbox::NoticeId;
-use crate::source::follow::exchange::{FirstFrame, LaneAction, LiveSample, ReplaySample, Sample, Supplier};
-use crate::source::follow::notice::{LaneNotice, Slot};
+use crate::source::follow::exchange::{FirstFrame, LaneAction, ReplaySample, Sample};
+use crate::source::follow::notice::LaneNotice;
 use crate::source::follow::progress::{Attachment, Progress, Via};
 use crate::source::session::Reading;
+use crate::source::token::Slot;
 use aconn_archives::token::Fingerprint;
 use aconn_base::config::{Channel, Connection};
-use aconn_protocol::archive::{Replay, ReplayRequest};
+use aconn_protocol::archive::{LiveSample, LiveStream, Replay, ReplayRequest, Seek, Supplier};
 use aconn_protocol::{Archive, Client, Outcome};
 use aconn_shm::{Image, Reader};
 use std::sync::{Arc, Weak};

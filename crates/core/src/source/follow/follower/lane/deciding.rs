@@ -2,11 +2,9 @@
 
 use super::{Claim, IDLE, Lane, State};
 use crate::source::follow::follower::context::Context;
-use crate::source::follow::follower::entry::{Defect, Entry};
 use crate::source::follow::follower::fault::FollowFault;
-use crate::source::follow::follower::view::{Cause, Obstacle, Published, Tail};
 use crate::source::follow::notice::LaneNotice;
-use crate::source::follow::progress::Positions;
+use aconn_archives::watched::{Cause, Defect, Entry, Obstacle, Positions, Published, Tail};
 use aconn_archives::{Absence, Join, Next};
 use aconn_base::ids::Position;
 use aconn_base::report::Topic;

@@ -3,9 +3,8 @@
 use super::deciding::Ahead;
 use super::{Claim, Ending, Lane, State};
 use crate::source::follow::follower::context::Context;
-use crate::source::follow::follower::view::{Published, Tail};
 use crate::source::follow::notice::LaneNotice;
-use crate::source::follow::progress::Positions;
+use aconn_archives::watched::{Positions, Published, Tail};
 use aconn_base::ids::Position;
 
 impl Lane {
@@ -72,12 +71,14 @@ impl Lane {
         if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
             self.value = None;
         }
-        let recorded = view.recorded();
+        let highest = self.sample.value.map(|last| last.number).or(self.last_recorded_value);
+        let (recorded, highest) = (view.recorded(), highest.filter(|_| reached > view.publication.end()));
         match ending {
             Ending::Whole => self.finish(cx),
             // The last value that the host has had need not be the last that was recorded.
             Ending::Early | Ending::InDoubt => cx.reading.note_value(&cx.catalogue.holdings, self.id, reached, None),
         }
+        highest.into_iter().for_each(|value| cx.reading.note_highest_value(&cx.catalogue.holdings, self.id, value));
         // The host has had live messages that were never recorded, and an extension would reuse their positions.
         for entry in &mut cx.catalogue.watch(self.id).entries {
             if reached > recorded && entry.recorded == recorded && !entry.is_active() {

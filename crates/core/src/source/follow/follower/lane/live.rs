@@ -1,15 +1,16 @@
 //! A lane on the live stream: joining it, and leaving it.
 
 use super::{Claim, Lane, RETRY_PAUSE, State, Subscription};
-use crate::source::follow::exchange::{LaneAction, LiveSample};
+use crate::source::follow::exchange::LaneAction;
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::outputs::SourceState;
-use crate::source::follow::follower::view::{Published, View};
 use crate::source::follow::progress::Via;
 use crate::source::session::Reading;
+use aconn_archives::watched::{Published, View};
 use aconn_base::config::Deliver;
 use aconn_base::ids::Position;
 use aconn_base::report::Topic;
+use aconn_protocol::archive::LiveSample;
 use std::time::{Duration, Instant};
 
 /// With `deliver: RECORDED`, how often the live stream is checked for messages that are held back.

@@ -13,15 +13,16 @@ mod turns;
 
 use super::bounds::{Bound, Bounds};
 use super::context::Context;
-use super::view::Tail;
-use crate::source::follow::exchange::{ArchiveIndex, LaneAction, LiveSample, Sample, Supplier};
-use crate::source::follow::notice::{LaneNotice, Slot};
-use crate::source::follow::progress::{Positions, Value};
+use crate::source::follow::exchange::{ArchiveIndex, LaneAction, Sample};
+use crate::source::follow::notice::LaneNotice;
+use crate::source::follow::progress::Value;
+use crate::source::token::Slot;
 use aconn_archives::PublicationId;
 use aconn_archives::token::{Bookmark, Fingerprint};
+use aconn_archives::watched::{Positions, Tail};
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_protocol::Outcome;
-use aconn_protocol::archive::ReplayFault;
+use aconn_protocol::archive::{LiveSample, ReplayFault, Supplier};
 use std::time::{Duration, Instant};
 use turns::Turns;
 
@@ -142,6 +143,8 @@ pub(super) struct Lane {
     /// For a producer, the last value that the host has had of those that were recorded, and the oldest that is not yet.
     value: Option<i64>,
     unrecorded_value: Option<Value>,
+    /// For a token beyond its recordings, the last value that they hold. It is `i64::MAX` from when that is sought.
+    last_recorded_value: Option<i64>,
     /// Messages have been passed over since `value`, so that is not the last that the publication has had.
     has_skipped_values: bool,
     /// The Archives that have failed this lane, each with until when others are tried first.
@@ -164,7 +167,10 @@ impl Lane {
         let is_listed = !view.watched.entries.is_empty();
         let is_same_session = !is_listed || bookmark.session_id == view.publication.session_id();
         // A token of version 1 has no values. Its last frame gives one.
-        let lacks_value = is_listed && bookmark.producer.is_some() && bookmark.value.is_none() && last_frame.is_some();
+        let is_valueless = bookmark.producer.is_some() && bookmark.value.is_none();
+        let lacks_value = is_listed
+            && last_frame.is_some()
+            && (is_valueless || cx.reading.may_lack_values_after(view.holdings, &bookmark));
         let is_finished = bookmark.is_finished && is_same_session && !lacks_value && position >= view.publication.end();
         let is_within = is_listed && position <= view.recorded();
         let extended_by = (is_within && !is_same_session).then(|| view.publication.session_id());
@@ -176,7 +182,8 @@ impl Lane {
             Provenance::Checkpoint => Claim::Boundary(position),
             _ => last_frame.map_or(Claim::None, Claim::LastFrame),
         };
-        let may_start_mid_message = matches!(claim, Claim::None) || bookmark.is_finished;
+        // A token lies within a message if a GAP has covered its first part.
+        let may_start_mid_message = provenance != Provenance::Checkpoint;
         let told = Bookmark { recording_id, is_finished, ..bookmark };
         cx.out.act(slot, LaneAction::Begin { bookmark: told, may_start_mid_message });
         extended_by.into_iter().for_each(|session_id| cx.out.tell(slot, LaneNotice::Extended(session_id)));
@@ -197,6 +204,7 @@ impl Lane {
             live_session_id: (provenance == Provenance::Token).then_some(bookmark.session_id),
             value: bookmark.value,
             unrecorded_value: None,
+            last_recorded_value: None,
             has_skipped_values: last_frame.is_none(),
             shunned: Vec::new(),
             failing: None,

@@ -3,18 +3,17 @@
 use super::deciding::Ahead;
 use super::turns::{TURN, Turns};
 use super::{Claim, IDLE, Lane, RETRY_PAUSE, Replay, State};
-use crate::source::follow::exchange::{ArchiveIndex, FirstFrame, LaneAction, Supplier};
+use crate::source::follow::exchange::{ArchiveIndex, FirstFrame, LaneAction};
 use crate::source::follow::follower::context::Context;
-use crate::source::follow::follower::entry::Entry;
 use crate::source::follow::follower::fault::{FollowFault, Misplacement};
-use crate::source::follow::follower::view::View;
 use crate::source::follow::notice::LaneNotice;
-use crate::source::follow::progress::{Positions, Via};
+use crate::source::follow::progress::Via;
 use crate::source::session::Reading;
+use aconn_archives::watched::{Entry, Positions, View};
 use aconn_base::ids::Position;
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
-use aconn_protocol::archive::ReplayFault;
+use aconn_protocol::archive::{ReplayFault, Supplier};
 use std::time::{Duration, Instant};
 
 impl Lane {

@@ -1,12 +1,12 @@
 //! A lane that looks for a value in its publication.
 
 use super::{Claim, IDLE, Lane, RETRY_PAUSE, State};
-use crate::source::follow::exchange::{ArchiveIndex, Found, LaneAction, Search};
+use crate::source::follow::exchange::{ArchiveIndex, LaneAction};
 use crate::source::follow::follower::bounds::Bound;
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::fault::FollowFault;
 use aconn_protocol::Outcome;
-use aconn_protocol::archive::ReplayFault;
+use aconn_protocol::archive::{Found, ReplayFault, Search};
 use std::time::Instant;
 
 impl Lane {
@@ -33,10 +33,19 @@ impl Lane {
         State::Seeking { bound, archives, retry_at: None }
     }
 
-    /// A recording and position at the very end of a producer's life do not say which values have been delivered.
-    pub(super) fn seek_last_value(&self, cx: &mut Context) -> Option<State> {
-        let (view, Claim::Boundary(end)) = (cx.catalogue.view(self.id), self.claim) else { return None };
+    /// A recording and position at the very end of a producer's life do not say which values have been delivered. Nor
+    /// does a token beyond that end, whose value can lag behind the live messages that it has read.
+    pub(super) fn seek_last_value(&mut self, cx: &mut Context) -> Option<State> {
+        let view = cx.catalogue.view(self.id);
         view.publication.producer()?;
+        let end = match self.claim {
+            Claim::Boundary(end) => end,
+            Claim::LastFrame(_) if self.reached() > view.publication.end() && self.last_recorded_value.is_none() => {
+                self.last_recorded_value = Some(i64::MAX);
+                view.recorded()
+            }
+            _ => return None,
+        };
         let copy = view.copies().find(|copy| copy.goes_on(end - 1, end - 1))?;
         let (start, term_length) = (copy.recording.term_start(end - 1), copy.recording.term_length);
         let search = Search { spans: vec![(copy.supplier(), start..end)], term_length, start, target: i64::MAX };
@@ -71,8 +80,12 @@ impl Lane {
             }
             Some(Err((from, fault))) => return Ok(self.fail(cx, from, fault)),
             Some(Ok(_)) if bound == Bound::LastValue => {
-                self.claim = Claim::None;
-                self.sample.found_value.into_iter().for_each(|value| self.learn_value(cx, value));
+                if let Claim::Boundary(_) = self.claim {
+                    self.claim = Claim::None;
+                    self.sample.found_value.into_iter().for_each(|value| self.learn_value(cx, value));
+                } else {
+                    self.last_recorded_value = self.sample.found_value.or(self.last_recorded_value);
+                }
                 cx.wake();
                 return Ok(IDLE);
             }

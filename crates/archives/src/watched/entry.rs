@@ -1,14 +1,22 @@
 //! One recording as a source has watched it: how fresh its description is, and what has been done to it that no
 //! description shows.
 
-use crate::source::follow::exchange::{ArchiveIndex, Supplier};
-use crate::source::follow::progress::Positions;
 use aconn_base::ids::Position;
 use aconn_protocol::Recording;
+use aconn_protocol::archive::Supplier;
 use std::ops::Range;
 
 /// A recording that has no position and is then described as active may just have been extended, but not this often.
 const LOOKS_TO_PROVE_ABANDONED: u32 = 3;
+
+/// How far a host has read a publication.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Positions {
+    /// Just past the last frame read.
+    pub reached: Position,
+    /// Just past the last whole message.
+    pub boundary: Position,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Damage {
@@ -30,7 +38,7 @@ enum Damage {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Freshness {
+pub enum Freshness {
     Fresh,
     /// It should be described again.
     Stale,
@@ -41,7 +49,7 @@ pub(super) enum Freshness {
 
 /// Why a recording that is listed cannot give some of its positions.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(super) enum Defect {
+pub enum Defect {
     #[error("it was truncated")]
     Truncated,
     #[error("it was truncated and then extended, so those positions now hold other messages")]
@@ -57,8 +65,8 @@ pub(super) enum Defect {
     NeverBegan,
 }
 
-pub(super) struct Entry {
-    pub archive: ArchiveIndex,
+pub struct Entry {
+    pub archive: usize,
     /// As it was last described.
     pub recording: Recording,
     /// How far the Archive last said that it goes, and how far it said the time before.
@@ -74,7 +82,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub fn new(archive: ArchiveIndex, recording: Recording) -> Self {
+    pub fn new(archive: usize, recording: Recording) -> Self {
         let recorded = recording.stop_position.unwrap_or(recording.start_position);
         Self {
             archive,

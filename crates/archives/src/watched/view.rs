@@ -1,20 +1,18 @@
 //! One publication as a lane sees it: what the model says of it, and what the source has watched happen to it.
 
-use super::entry::{Defect, Entry, Freshness};
-use crate::source::follow::exchange::ArchiveIndex;
-use crate::source::follow::progress::Positions;
-use aconn_archives::{Absence, Holdings, Publication};
+use super::entry::{Defect, Entry, Freshness, Positions};
+use crate::{Absence, Holdings, Publication};
 use aconn_base::ids::{Position, RecordingId};
 use std::ops::Range;
 
 /// Counts the rounds of questions that a source has begun, with all its Archives. A change is dated by the last to have
 /// begun, so an Archive has had its say on that change once it has answered a later one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Round(pub u64);
+pub struct Round(pub u64);
 
 /// What is known of how far the publisher has written, which tells whether the Archives got all of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Published {
+pub enum Published {
     /// It has not been looked for, or had stopped being recorded by then.
     #[default]
     Unknown,
@@ -44,18 +42,18 @@ impl Published {
 
 /// Whether more was recorded of a publication than is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Tail {
+pub enum Tail {
     #[default]
     Known,
     /// A recording that had got this far was active when last seen, and is gone.
-    Purged(ArchiveIndex, Position),
+    Purged(usize, Position),
     /// The host has been told that an unknown amount is missing.
     Reported,
 }
 
 /// What a source has seen of a publication that the model does not keep.
 #[derive(Default)]
-pub(super) struct Watched {
+pub struct Watched {
     /// Its recordings, by Archive and then by id.
     pub entries: Vec<Entry>,
     /// When a recording of it last began, stopped or went, or its publisher ended.
@@ -83,7 +81,7 @@ impl Watched {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(super) enum Cause {
+pub enum Cause {
     #[error(transparent)]
     Absent(Absence),
     #[error(transparent)]
@@ -94,7 +92,7 @@ pub(super) enum Cause {
 
 /// Why a lane cannot go on from where it is.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Obstacle {
+pub struct Obstacle {
     pub cause: Cause,
     pub missing: Range<Position>,
     /// Where reading can go on. It is a frame's start.
@@ -124,7 +122,7 @@ impl Obstacle {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub struct View<'a> {
     pub publication: &'a Publication,
     pub watched: &'a Watched,
     pub holdings: &'a Holdings,
@@ -181,8 +179,10 @@ impl<'a> View<'a> {
     /// Whether an Archive was seen to stop recording the publication itself where that now ends.
     pub fn is_end_witnessed(self) -> bool {
         // A replica stops with its source.
-        let silent = || self.watched.entries.iter().filter(|entry| !self.holdings.is_answering(entry.archive));
-        let is_replica = |entry: &Entry| silent().any(|other| entry.recording.is_replica_of(&other.recording));
+        let is_replica = |entry: &Entry| {
+            let mut others = self.publication.replicas_of(entry.archive, entry.recording.id);
+            others.any(|other| !self.holdings.is_answering(other.archive))
+        };
         let has_stopped_there = |entry: &Entry| entry.recording.stop_position == Some(self.recorded());
         self.copies().any(|entry| !entry.has_stopped_unseen && has_stopped_there(entry) && !is_replica(entry))
     }

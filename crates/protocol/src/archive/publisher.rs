@@ -1,11 +1,22 @@
 //! How far a publisher on this driver has written, which tells whether the Archive got all of it.
 
-use crate::source::follow::exchange::Publisher;
-use aconn_protocol::{Client, Recording};
+use super::Recording;
+use crate::Client;
+use aconn_base::ids::Position;
 use aconn_shm::{Counter, Folder, LogBuffer, counter_type};
 use std::sync::Arc;
 
-pub(super) struct PublisherLog {
+/// What the driver shows of a recording's publisher.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Publisher {
+    /// It is on another driver.
+    Elsewhere,
+    /// It goes on, and has written this far.
+    At(Position),
+    EndedAt(Position),
+}
+
+pub struct PublisherLog {
     log: LogBuffer,
     /// It lasts as long as the publication.
     limit: Counter,

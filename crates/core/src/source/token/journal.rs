@@ -1,6 +1,6 @@
 //! What each event does to the checkpoint, so that a token can be taken after any event of a batch.
 
-use super::notice::Revision;
+use super::Revision;
 use aconn_archives::token::{Bookmark, Fingerprint, MAX_BODY_BYTES, MAX_BOOKMARKS, Token};
 use aconn_base::event::*;
 use aconn_base::ids::{Position, StreamId};

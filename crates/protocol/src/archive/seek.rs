@@ -3,14 +3,33 @@
 //! A term begins with a frame, and no message reaches into it from the term before. So terms can be searched, and then
 //! only one is read through.
 
-use crate::source::follow::exchange::{Found, Search, Supplier};
+use super::{Archive, ReplayFault, Scan, Supplier};
+use crate::{Client, Outcome};
 use aconn_base::config::Channel;
 use aconn_base::ids::Position;
-use aconn_protocol::archive::{ReplayFault, Scan};
-use aconn_protocol::{Archive, Client, Outcome};
 use std::ops::{ControlFlow, Range};
 
 const PROBE_BYTES: i64 = 4096;
+
+/// A search for the first message whose value reaches `target`.
+pub struct Search {
+    /// In order, with no position twice.
+    pub spans: Vec<(Supplier, Range<Position>)>,
+    pub term_length: i32,
+    /// A frame begins here.
+    pub start: Position,
+    pub target: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Found {
+    /// The first frame that reaches the target begins here.
+    At(Position),
+    /// None before here does. What follows is not held, or not yet.
+    NotBefore(Position),
+    /// The first and the last value are 0.
+    NoValues,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum SeekStep {
@@ -93,7 +112,7 @@ impl Bisection {
     }
 }
 
-pub(super) struct Seek {
+pub struct Seek {
     /// For each span of the bisection.
     suppliers: Vec<(Supplier, Archive)>,
     bisection: Bisection,

@@ -3,9 +3,10 @@
 //! Each session costs the Archive and its driver a little in every duty cycle, whether or not it is used. But an Archive
 //! gives a session one listing at a time, so a source that has work takes a session of its own again.
 
+use super::Archive;
+use crate::Client;
+use crate::client::RecordingWatch;
 use aconn_base::config::{ArchiveConfig, Connection};
-use aconn_protocol::client::RecordingWatch;
-use aconn_protocol::{Archive, Client};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 

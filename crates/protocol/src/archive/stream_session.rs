@@ -1,18 +1,36 @@
-//! A source's session with one Archive: puts the follower's questions to it, and shares what it learns with other sources.
+//! A source's session with one Archive: asks it about one stream in rounds, and shares what it learns with other sources.
 
 use super::pool::Seat;
-use crate::source::follow::exchange::{Answers, Questions};
+use super::protocol::error_code;
+use super::{Answer, Archive, Call, Recording, Request};
+use crate::client::RecordingWatch;
+use crate::{Client, Fault, Outcome};
 use aconn_base::config::{ArchiveConfig, Channel, Connection, invalid};
-use aconn_base::ids::{RecordingId, StreamId};
+use aconn_base::ids::{Position, RecordingId, StreamId};
 use aconn_base::report::{AnyReport, Topic};
-use aconn_protocol::archive::protocol::error_code;
-use aconn_protocol::archive::{Answer, Call, Request};
-use aconn_protocol::client::RecordingWatch;
-use aconn_protocol::{Archive, Client, Fault, Outcome};
 use std::time::{Duration, Instant};
 
 /// Between the listings that one source makes for all.
 const LISTING_PERIOD: Duration = Duration::from_millis(25);
+
+/// The requests of one round. They are made in this order, and answered together.
+#[derive(Default)]
+pub struct Questions {
+    pub positions: Vec<RecordingId>,
+    pub descriptions: Vec<RecordingId>,
+    pub list_from: Option<RecordingId>,
+}
+
+pub struct Answers {
+    /// None for a recording that is not active.
+    pub positions: Vec<(RecordingId, Option<Position>)>,
+    /// None for a recording that is gone.
+    pub descriptions: Vec<(RecordingId, Option<Recording>)>,
+    /// With the id after the last that the Archive looked at.
+    pub listing: Option<(Vec<Recording>, RecordingId)>,
+    /// Until then an idle source need not ask again, since its `RecordingWatch` tells it of a new recording.
+    pub rest_until: Instant,
+}
 
 /// The requests for one set of `Questions`.
 struct Round {
@@ -36,14 +54,14 @@ enum SharedListing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stage {
+pub enum Stage {
     Connecting,
     /// It is open, and may yet turn out to be with the same Archive as another session.
     Unchecked,
     InUse,
 }
 
-pub(super) struct Session {
+pub struct StreamSession {
     pub archive: Archive,
     pub watch: RecordingWatch,
     seat: Seat,
@@ -52,7 +70,7 @@ pub(super) struct Session {
     shared_listing: SharedListing,
 }
 
-impl Session {
+impl StreamSession {
     pub fn connect(client: &Client, config: &ArchiveConfig, stream_id: StreamId) -> Self {
         Self {
             archive: Archive::connect(client, config),

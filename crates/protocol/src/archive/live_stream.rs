@@ -1,14 +1,41 @@
-//! A lane's subscription to the publication that is being recorded.
+//! A subscription to the very publication that a recording is of.
 
-use crate::source::follow::exchange::{LiveImage, LiveSample};
+use crate::client::SHORTEST_LIVENESS;
+use crate::{Client, DriverLoss, Fault, ImageChange, Outcome, Refusal, Subscription};
 use aconn_base::config::Connection;
-use aconn_base::ids::{SessionId, TermId};
-use aconn_protocol::client::SHORTEST_LIVENESS;
-use aconn_protocol::{Client, DriverLoss, Fault, ImageChange, Outcome, Subscription};
+use aconn_base::ids::{Position, SessionId, TermId};
 use aconn_shm::Image;
 use std::sync::Arc;
 
-pub(super) struct LiveStream {
+#[derive(Clone)]
+pub enum LiveSample {
+    Awaited,
+    Refused(Refusal),
+    Joined(LiveImage),
+    /// The driver has taken the image back, or has dropped the subscription's client.
+    Gone(Option<LiveImage>),
+}
+
+#[derive(Clone, Copy)]
+pub struct LiveImage {
+    pub join_position: Position,
+    /// How far the driver knows that the host has read.
+    pub released: Option<Position>,
+    pub written: Position,
+    pub end_of_stream: Option<Position>,
+}
+
+impl LiveSample {
+    pub fn image(&self) -> Option<LiveImage> {
+        match *self {
+            Self::Joined(image) => Some(image),
+            Self::Gone(image) => image,
+            Self::Awaited | Self::Refused(_) => None,
+        }
+    }
+}
+
+pub struct LiveStream {
     subscription: Subscription,
     /// With `session-id=`, a restarted publisher differs from the recorded one only in this.
     initial_term_id: TermId,
