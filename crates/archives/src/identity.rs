@@ -115,7 +115,7 @@ impl Rank {
 
 /// Tells one stopped recording on one Archive from any other, its own copies included: a copy has its own stop time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp(u64);
+pub(crate) struct Stamp(pub u64);
 
 impl Stamp {
     pub fn of(recording: &Recording) -> Self {

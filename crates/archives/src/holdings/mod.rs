@@ -12,7 +12,7 @@ pub use publication::{Absence, Next, Order, Publication};
 pub use scope::{Listed, Scope};
 
 use crate::identity::{ByPublication, PublicationId, Rank, Stamp, hash};
-use crate::mark::{ProducerKey, ProducerMark, PublicationMark};
+use crate::mark::{ProducerKey, ProducerMark, PublicationMark, SoleRecorder};
 use crate::trace::{self, Compacted, RemovedRecording, Trace};
 use aconn_base::config::Channel;
 use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
@@ -270,7 +270,16 @@ impl Holdings {
         let active = Vec::from_iter(active.map(|it| (it.id, it.rank, it.end())));
         let has_looked = self.catalogues.iter().any(|catalogue| catalogue.is_answering);
         let rank = own.map_or(clock.max(seen.plus(1)), |own| own.rank);
-        PublicationMark::new(rank, nonce, has_looked.then_some(seen), &active)
+        let mut mark = PublicationMark::new(rank, nonce, has_looked.then_some(seen), &active);
+        mark.sole_recorder = self.sole_recorder();
+        mark
+    }
+
+    fn sole_recorder(&self) -> Option<SoleRecorder> {
+        let mut answering = self.catalogues.iter().filter(|catalogue| catalogue.is_answering);
+        let catalogue = answering.next().filter(|_| answering.next().is_none())?;
+        let last_stopped = catalogue.entries.values().rev().find_map(|entry| entry.stamp)?;
+        Some(SoleRecorder { last_stopped, archive_count: self.catalogues.len() as u8 })
     }
 
     /// The highest rank of the removed recordings that a trace no longer names.

@@ -22,7 +22,7 @@ impl Publication {
     }
 
     /// What the mark of `later` says of it, if that and their recordings show it to have been active as `later` began.
-    fn overlap(&self, later: &Self) -> Option<Overlap> {
+    pub(crate) fn overlap(&self, later: &Self) -> Option<Overlap> {
         let pairs = || {
             let pairs = self.pieces.iter().flat_map(|ours| later.pieces_on(ours.archive).map(move |its| (ours, its)));
             pairs.map(|(ours, theirs)| (&ours.recording, &theirs.recording))

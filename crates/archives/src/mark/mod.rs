@@ -4,5 +4,5 @@ mod producer;
 mod publication;
 
 pub use producer::{EncodedId, Life, ProducerKey, ProducerMark};
-pub(crate) use publication::Overlap;
 pub use publication::PublicationMark;
+pub(crate) use publication::{Overlap, SoleRecorder};

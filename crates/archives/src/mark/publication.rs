@@ -1,6 +1,6 @@
 //! The mark that says where a publication lies among the others of its stream.
 
-use crate::identity::{PublicationId, Rank};
+use crate::identity::{PublicationId, Rank, Stamp};
 use aconn_base::config::Channel;
 use aconn_base::ids::Position;
 use std::fmt::Write;
@@ -14,18 +14,28 @@ const POSSIBLE_RANKS: std::ops::Range<i64> = 0..253_402_300_800_000;
 /// What a sink saw just before its publication was first recorded. Every recording of that publication gets the same.
 ///
 /// It is stored as hexadecimal numbers with dots between: the rank, the nonce, `seen` and `crowded_from`, which are
-/// empty if there is none, and then a pair for each of `beside`.
+/// empty if there is none, and then a pair for each of `beside`. The two numbers of a `sole_recorder` follow the nonce,
+/// each after a hyphen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicationMark {
     pub(crate) rank: Rank,
     /// Tells apart the runs of a publisher that pins its ids.
     pub(crate) nonce: u32,
+    pub(crate) sole_recorder: Option<SoleRecorder>,
     /// The highest rank that the sink saw. None if it could not look.
     pub(crate) seen: Option<Rank>,
     /// The lowest rank of those that were being recorded, and that `beside` has no room for.
     crowded_from: Option<Rank>,
     /// Those that were being recorded, by the prefixes of their ids, and how far each had got.
-    beside: Vec<(u32, Position)>,
+    beside: Box<[(u32, Position)]>,
+}
+
+/// The only Archive that answered the sink. No other, not even a standby of it, has a recording with this stamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SoleRecorder {
+    pub last_stopped: Stamp,
+    /// How many Archives the sink has.
+    pub archive_count: u8,
 }
 
 /// What a mark says of an earlier publication.
@@ -45,13 +55,16 @@ impl PublicationMark {
     pub(crate) fn new(rank: Rank, nonce: u32, seen: Option<Rank>, active: &[(PublicationId, Rank, Position)]) -> Self {
         let (crowd, named) = active.split_at(active.len().saturating_sub(MOST_BESIDE));
         let beside = named.iter().map(|&(id, _, position)| (id.prefix(), position)).collect();
-        Self { rank, nonce, seen, crowded_from: crowd.iter().map(|&(_, rank, _)| rank).min(), beside }
+        let crowded_from = crowd.iter().map(|&(_, rank, _)| rank).min();
+        Self { rank, nonce, sole_recorder: None, seen, crowded_from, beside }
     }
 
     pub fn added_to(&self, channel: &Channel) -> Channel {
         let optional = |rank: Option<Rank>| rank.map_or(String::new(), |rank| format!("{:x}", rank.number()));
         let (seen, crowded_from) = (optional(self.seen), optional(self.crowded_from));
-        let mut text = format!("{:x}.{:x}.{seen}.{crowded_from}", self.rank.number(), self.nonce);
+        let recorder = self.sole_recorder.map(|it| format!("-{:x}-{:x}", it.last_stopped.0, it.archive_count));
+        let recorder = recorder.unwrap_or_default();
+        let mut text = format!("{:x}.{:x}{recorder}.{seen}.{crowded_from}", self.rank.number(), self.nonce);
         self.beside.iter().for_each(|(prefix, position)| _ = write!(text, ".{prefix:x}.{:x}", position.0));
         channel.with(KEY, text)
     }
@@ -62,7 +75,12 @@ impl PublicationMark {
         let fields = Vec::from_iter(channel.get(KEY)?.split('.'));
         let [rank, nonce, seen, crowded_from, pairs @ ..] = &fields[..] else { return None };
         let pair = |pair: &[&str]| Some((number(pair[0])? as u32, Position(number(pair.get(1)?)?.max(0))));
+        let (nonce, recorder) = nonce.split_once('-').unwrap_or((nonce, ""));
+        let sole_recorder = recorder.split_once('-').and_then(|(stamp, count)| {
+            Some(SoleRecorder { last_stopped: Stamp(number(stamp)? as u64), archive_count: number(count)? as u8 })
+        });
         Some(Self {
+            sole_recorder,
             rank: Rank::new(number(rank).filter(|rank| POSSIBLE_RANKS.contains(rank))?),
             nonce: number(nonce)? as u32,
             seen: optional(seen)?,
@@ -89,8 +107,9 @@ mod tests {
     #[test]
     fn the_stored_form_stays() {
         let active = [(PublicationId(0xfedc_ba98 << 32), Rank::new(10), Position(64))];
-        let mark = PublicationMark::new(Rank::new(255), 7, Some(Rank::new(16)), &active);
-        let stored = "aeron:ipc?aconn-publication=ff.7.10..fedcba98.40";
+        let mut mark = PublicationMark::new(Rank::new(255), 7, Some(Rank::new(16)), &active);
+        mark.sole_recorder = Some(SoleRecorder { last_stopped: Stamp(0xabc), archive_count: 2 });
+        let stored = "aeron:ipc?aconn-publication=ff.7-abc-2.10..fedcba98.40";
         assert_eq!(mark.added_to(&Channel::default()).to_string(), stored);
         assert_eq!(PublicationMark::read(&stored.parse().unwrap()), Some(mark));
     }

@@ -4,8 +4,9 @@
 //! of them was read, and a cursor vouches for those that lie below it on an Archive that the token knows.
 
 use super::digests::{Candidate, Reach, find_members, find_positions, find_run, sum};
+use super::provenance::{Provenance, SAMPLE};
 use crate::holdings::{Catalogue, Holdings, Piece, Publication};
-use crate::identity::{PublicationId, Rank};
+use crate::identity::{ByPublication, PublicationId, Rank};
 use crate::token::{Bucket, Cursor, History, Tally};
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,8 +49,9 @@ pub(super) struct Evidence {
     pub has_same_ids: bool,
     /// The Archives that hold the recordings which it was taken on or copies of them, and not independent ones.
     pub standbys: Vec<usize>,
+    pub provenance: Provenance,
     archives: Vec<Acquaintance>,
-    proofs: BTreeMap<PublicationId, Position>,
+    proofs: ByPublication<Position>,
     /// Those that an Archive which the token does not know had when it first answered, and lie before the source's start.
     too_early: BTreeSet<PublicationId>,
 
@@ -69,8 +71,9 @@ impl Evidence {
             passes_copies: history.passes_copies,
             has_same_ids: true,
             standbys: Vec::new(),
+            provenance: Provenance::new(Vec::new(), 0, archive_count),
             archives: vec![Acquaintance::Unmet; archive_count],
-            proofs: BTreeMap::new(),
+            proofs: ByPublication::default(),
             too_early: BTreeSet::new(),
 
             has_silent: true,
@@ -147,6 +150,7 @@ impl Evidence {
                     self.unmatched.iter().position(|it| it.id < catalogue.next_id && catalogue.is_vacant(it.id));
                 let cursor = vacated.map(|index| self.unmatched.remove(index));
                 self.archives[archive] = cursor.map_or(Acquaintance::Stranger, Acquaintance::Vacated);
+                self.provenance.meet(holdings, archive);
             }
             if self.archives[archive] == Acquaintance::Stranger {
                 self.note_too_early(holdings, catalogue);
@@ -197,8 +201,9 @@ impl Evidence {
 
     /// Takes out the proofs for publications that have been judged already.
     pub fn take_proofs_of(&mut self, is_judged: impl Fn(PublicationId) -> bool) -> Vec<(PublicationId, Position)> {
-        let judged = Vec::from_iter(self.proofs.iter().map(|(&id, &end)| (id, end)).filter(|&(id, _)| is_judged(id)));
-        judged.iter().for_each(|(id, _)| _ = self.proofs.remove(id));
+        let judged = Vec::from_iter(self.proofs.extract_if(|&id, _| is_judged(id)));
+        // Going through a table costs by its size, however little is left in it.
+        self.proofs.shrink_to_fit();
         judged
     }
 
@@ -220,9 +225,12 @@ impl Evidence {
         self.join_buckets(&mut groups);
         let is_found =
             Vec::from_iter(groups.iter().zip(&self.is_begun).map(|(group, &begun)| begun || !group.is_empty()));
-        for (index, group) in groups.iter().enumerate().filter(|(_, group)| !group.is_empty()) {
+        let by_digests = Vec::from_iter(
+            groups.iter().enumerate().map(|(index, group)| self.judge_by_digest(holdings, index, group)),
+        );
+        for (index, (group, by_digest)) in groups.iter().zip(by_digests).enumerate() {
             let is_outermost = !is_found[..index].contains(&true) || !is_found[index + 1..].contains(&true);
-            let judged = self.judge_bucket(holdings, index, group, is_outermost);
+            let judged = by_digest.unwrap_or_else(|| self.judge_without_digest(holdings, index, group, is_outermost));
             for (candidate, verdict) in group.iter().zip(judged) {
                 if let Verdict::Read(_, position) = verdict {
                     let bucket = &mut self.buckets[index];
@@ -308,6 +316,23 @@ impl Evidence {
                 (newest, difference) = (index, Tally::default());
             }
         }
+        self.join_shifted(&mut groups[..newest]);
+    }
+
+    /// With another Archive's start times, new publications can lie among old ones, and push those into the wrong buckets.
+    /// `groups` are those of the oldest buckets.
+    fn join_shifted(&mut self, groups: &mut [Vec<Candidate>]) {
+        let buckets = &mut self.buckets[..groups.len()];
+        if buckets.iter().zip(&*groups).all(|(bucket, group)| find_members(bucket.tally, group).is_some()) {
+            return;
+        }
+        let (tally, all) = (buckets.iter().map(|bucket| bucket.tally).sum(), groups.concat());
+        if find_members(tally, &all).is_some() {
+            groups.iter_mut().for_each(Vec::clear);
+            buckets.iter_mut().for_each(|bucket| bucket.tally = Tally::default());
+            let newest = groups.len() - 1;
+            (groups[newest], buckets[newest].tally) = (all, tally);
+        }
     }
 
     /// Whether it is on an Archive that the token has a cursor on, where that would vouch for it if it had been read.
@@ -319,26 +344,34 @@ impl Evidence {
         })
     }
 
-    fn judge_bucket(
-        &mut self,
+    /// None if no set of `group` makes up the bucket.
+    fn judge_by_digest(&mut self, holdings: &Holdings, index: usize, group: &[Candidate]) -> Option<Vec<Verdict>> {
+        let Bucket { top, tally } = self.buckets[index];
+        if group.is_empty() {
+            return Some(Vec::new());
+        }
+        let is_member = find_members(tally, group)?;
+        self.is_confirmed |= tally.count > 0;
+        let members = Vec::from_iter(group.iter().zip(&is_member).filter(|it| *it.1).map(|it| *it.0));
+        members.iter().rev().take(SAMPLE).for_each(|it| self.provenance.note_read(holdings, it.publication));
+        let mut verdicts = find_positions(tally, &members).into_iter().zip(&members).map(|found| match found {
+            (Reach::Exactly(position), _) => Verdict::Read(top, position),
+            (_, member) if member.may_be_arriving() => Verdict::Awaited,
+            (Reach::AtLeast(position), _) => Verdict::Read(top, position),
+            (Reach::Unknown, _) => Verdict::Undecidable,
+        });
+        let verdict = |&is_member: &bool| is_member.then(|| verdicts.next()).flatten().unwrap_or(Verdict::Unread);
+        Some(is_member.iter().map(verdict).collect())
+    }
+
+    fn judge_without_digest(
+        &self,
         holdings: &Holdings,
         index: usize,
         group: &[Candidate],
         is_outermost: bool,
     ) -> Vec<Verdict> {
         let Bucket { top, tally } = self.buckets[index];
-        if let Some(is_member) = find_members(tally, group) {
-            self.is_confirmed |= tally.count > 0;
-            let members = Vec::from_iter(group.iter().zip(&is_member).filter(|it| *it.1).map(|it| *it.0));
-            let mut verdicts = find_positions(tally, &members).into_iter().zip(&members).map(|found| match found {
-                (Reach::Exactly(position), _) => Verdict::Read(top, position),
-                (_, member) if member.may_be_arriving() => Verdict::Awaited,
-                (Reach::AtLeast(position), _) => Verdict::Read(top, position),
-                (Reach::Unknown, _) => Verdict::Undecidable,
-            });
-            let verdict = |&is_member: &bool| is_member.then(|| verdicts.next()).flatten().unwrap_or(Verdict::Unread);
-            return is_member.iter().map(verdict).collect();
-        }
         let bottom = index.checked_sub(1).map_or(Rank::default(), |older| self.buckets[older].top);
         let is_purged_through = |catalogue: &Catalogue| catalogue.compacted.is_some_and(|it| it.rank > bottom);
         let floor = self.buckets.last().map_or(top, |bucket| bucket.top);
@@ -372,6 +405,9 @@ impl Evidence {
                 None if came_last && publication.order().rank > floor => Verdict::Unread,
                 _ if self.has_silent || !publication.has_bytes() => Verdict::Awaited,
                 _ if is_short && is_at_an_edge && !came_last && candidate.may_be_arriving() => Verdict::Awaited,
+                _ if !self.knows(publication) && self.provenance.may_be_unseen(holdings, publication) => {
+                    Verdict::Undecidable
+                }
                 _ if is_short && is_at_an_edge && !came_last => Verdict::Read(top, publication.end()),
                 _ => Verdict::Undecidable,
             }

@@ -4,7 +4,9 @@ mod compaction;
 mod digests;
 mod evidence;
 mod memory;
+mod outlasting;
 mod producers;
+mod provenance;
 mod rebase;
 mod release;
 mod start;
@@ -43,6 +45,12 @@ pub enum Refusal {
          `aconn checkpoint --rebase`"
     )]
     NoValue(String),
+    #[error(
+        "its publication has been added to since {0} began, so a recording and position do not show whether that has \
+         been read. A token does. skipMissing passes over it with a GAP, and `aconn checkpoint --rebase` can also choose \
+         repeats"
+    )]
+    AddedTo(String),
     #[error("the Archive has no recording {0}")]
     NoRecording(RecordingId),
 }
@@ -54,6 +62,8 @@ pub enum Loss {
     Removed,
     #[error("session {session_id} published beside the latest publisher. To read both, set publishers to MANY")]
     Beside { session_id: SessionId, positions: Range<Position> },
+    #[error("session {0} may have published beside the latest publisher. To read both, set recordings to ALL")]
+    PerhapsBeside(SessionId),
     #[error("a recording and position do not show whether recording {0} was read to its end. A token does")]
     Overlapped(RecordingId),
     #[error("the checkpoint passes over messages that may not have been read")]

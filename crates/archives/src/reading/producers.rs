@@ -71,8 +71,9 @@ impl Reading {
             return if holdings.has_silent() { Join::Silent } else { Join::Missing { delivered: had, after } };
         }
         let Some(Last { value: Some(delivered), .. }) = last else {
-            let is_new =
-                is_at_start && producer.after.is_none() && self.values.has_earlier(producer.key, publication.order());
+            let has_earlier = self.values.has_earlier(producer.key, publication.order())
+                || self.may_have_read_before(holdings, publication);
+            let is_new = is_at_start && producer.after.is_none() && has_earlier;
             return if is_new && publication.is_listed() { Join::NewSequence } else { Join::Whole };
         };
         let own = self.memory.get(id).and_then(|known| known.value);

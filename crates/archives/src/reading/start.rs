@@ -3,7 +3,9 @@
 use super::compaction::Compaction;
 use super::evidence::Evidence;
 use super::memory::{Known, Memory, Place};
-use super::{InDoubt, Loss, Reading, Refusal};
+use super::outlasting::{is_shown_to_outlast, may_have_outlasted, may_have_run_beside, was_added_after};
+use super::provenance::Provenance;
+use super::{InDoubt, Loss, Reading, Refusal, name};
 use crate::holdings::{Catalogue, Holdings, Order, Piece, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bookmark, Content, History, Token};
@@ -12,12 +14,6 @@ use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Included};
 use std::ops::Range;
 
-/// A killed publisher's recording stays active until its driver times it out, which by default takes between these.
-const TIMEOUT_MILLIS: Range<i64> = 9_000..15_000;
-/// That of one which has closed stops within this time.
-const CLOSING_MILLIS: i64 = 1_500;
-/// A replication is taken to be no slower.
-const COPIED_BYTES_PER_MILLI: i64 = 1024;
 /// Two Archives can begin a few recordings in the same millisecond by chance, but not this many with no exception.
 const FEWEST_COPIES: usize = 8;
 /// How many unread publications from before its start a token has room to name.
@@ -84,7 +80,7 @@ impl Reading {
             Origin::All => Start::with_all(holdings),
             Origin::Values(from, until) => Start::with_values(holdings, from..until),
             Origin::Latest => Start::with_latest(holdings, options),
-            Origin::Recording(id, position) => Start::in_recording(holdings, id, position, options)?,
+            Origin::Recording(id, position) => Start::in_recording(holdings, id, position, options, in_doubt)?,
             Origin::Token(Token { content: Content::Version1(token), .. }) => {
                 Start::from_version1(holdings, token, options, in_doubt)?
             }
@@ -229,6 +225,7 @@ impl Start {
         let is_read =
             |it: &Publication| it.id() == latest.id() || (options.is_many && (it.is_active() || beside(it).is_some()));
         let mut start = Self::afresh(holdings, latest.order().rank, Vec::new());
+        let mut last_in_doubt = None;
         for &publication in &publications {
             if is_read(publication) {
                 start.take_as_held(holdings, publication);
@@ -238,8 +235,12 @@ impl Start {
             start.passed_over += usize::from(!publication.pieces().is_empty());
             if let Some(positions) = beside(publication) {
                 start.lose(Loss::Beside { session_id: publication.session_id(), positions });
+            } else if publication.order() < latest.order() && may_have_run_beside(publication, latest) {
+                last_in_doubt = Some(publication.session_id());
             }
         }
+        // On a standby that was filled at once all may be in doubt, so one GAP stands for them.
+        last_in_doubt.into_iter().for_each(|session_id| start.lose(Loss::PerhapsBeside(session_id)));
         start
     }
 
@@ -248,6 +249,7 @@ impl Start {
         id: RecordingId,
         position: Option<Position>,
         options: Options,
+        in_doubt: InDoubt,
     ) -> Result<Self, Refusal> {
         let (catalogue, piece) = (&holdings.catalogues[0], holdings.piece(0, id));
         let own = holdings.publication_of(0, id).filter(|_| piece.is_some() || position.is_some());
@@ -259,16 +261,35 @@ impl Start {
         if own.is_none() || catalogue.compacted.is_some_and(|compacted| compacted.id > Some(id)) {
             start.lose(Loss::Removed);
         }
+        // A source goes back to a publication that grows, and a position there says nothing of the later ones.
+        let may_have_been_read = |later: &Publication| {
+            let (Some(own), Some(position)) = (own, position) else { return false };
+            let holds_it = |it: &&Piece| it.recording.id >= id && it.recording.start_position < position;
+            own.pieces_on(0).filter(holds_it).any(|piece| was_added_after(own, piece, later))
+        };
         for publication in holdings.in_order().into_iter().filter(|it| own.is_none_or(|own| own.id() != it.id())) {
             let first_id = publication.places().map(|(_, id)| id).min();
             let has_later_id = first_id > Some(id);
             let is_later = own.map_or(has_later_id, |own| publication.order() > own.order());
             // Releases that made no marks read recordings by id.
-            if if publication.is_marked || first_id.is_none() { is_later } else { has_later_id } {
+            let comes_after = if publication.is_marked || first_id.is_none() { is_later } else { has_later_id };
+            if comes_after {
+                match in_doubt {
+                    _ if !may_have_been_read(publication) => {}
+                    InDoubt::Repeat => {}
+                    InDoubt::Refuse if !options.skips_missing => return Err(Refusal::AddedTo(name(publication))),
+                    InDoubt::Refuse | InDoubt::Skip => {
+                        start.take_as_read(holdings, publication.id(), publication.end());
+                        start.lose(Loss::PassedOver);
+                    }
+                }
                 continue;
             }
             start.pass(holdings, publication.id());
-            let is_in_doubt = is_later || has_later_id || own.is_some_and(|own| may_have_outlasted(publication, own));
+            let has_grown = |own| publication.pieces().iter().any(|piece| was_added_after(publication, piece, own));
+            let is_in_doubt = is_later
+                || has_later_id
+                || own.is_some_and(|own| may_have_outlasted(publication, own) || has_grown(own));
             if let Some(other) = first_id.filter(|_| is_in_doubt && position.is_some() && publication.has_bytes()) {
                 start.lose(Loss::Overlapped(other));
             }
@@ -286,6 +307,7 @@ impl Start {
     fn from_token(holdings: &mut Holdings, history: &History, bookmarks: &[Bookmark]) -> Self {
         let names = history.finished.iter().map(|it| it.publication).chain(bookmarks.iter().map(|it| it.publication));
         let standbys = (0..holdings.archive_count()).filter(|&it| holds_copies(holdings, it, names.clone())).collect();
+        let provenance = Provenance::new(names.collect(), history.cursors.len(), holdings.archive_count());
         let (mut history, mut bookmarks) = (history.clone(), bookmarks.to_vec());
         for bookmark in &mut bookmarks {
             bookmark.publication = holdings.adopt(bookmark.publication, bookmark.rank, bookmark.producer);
@@ -306,6 +328,7 @@ impl Start {
             start.reading.values.note(holdings, it.publication, it.position, it.producer.and_then(|(_, value)| value));
         }
         start.reading.evidence.standbys = standbys;
+        start.reading.evidence.provenance = provenance;
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
         bookmarks.into_iter().for_each(|bookmark| start.resume(holdings, bookmark));
         start.note_valueless(history.valueless_through);
@@ -379,37 +402,4 @@ pub(super) fn has_same_id(holdings: &Holdings, bookmark: &Bookmark) -> bool {
     let publication = holdings.publication(bookmark.publication);
     let is_unknown = !publication.is_listed() || bookmark.recording_id == RecordingId::NONE;
     is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id)
-}
-
-/// Whether the times show `earlier` to have been open after `later`, which has no mark, had ended. A killed publisher's
-/// recording stays active for a while, and a copy stops when it has been made, so what either can explain does not count.
-fn is_shown_to_outlast(earlier: &Publication, later: &Publication) -> bool {
-    let is_shown = |(ours, theirs): (&Piece, &Piece)| {
-        let (Some(stop), Some(their_stop)) = (ours.recording.stop_time, theirs.recording.stop_time) else {
-            return false;
-        };
-        let may_be_killed = stop - ours.recording.start_time >= TIMEOUT_MILLIS.start
-            && stop - theirs.recording.start_time <= TIMEOUT_MILLIS.end;
-        let copying_millis = (ours.end - ours.original_start) / COPIED_BYTES_PER_MILLI;
-        let is_plain = !ours.recording.is_active() && !theirs.recording.is_active() && !ours.has_other_session;
-        let is_in_step = ours.recording.id < theirs.recording.id;
-        is_plain && is_in_step && !may_be_killed && stop - their_stop > CLOSING_MILLIS + copying_millis
-    };
-    let pairs = || earlier.pieces().iter().flat_map(|ours| later.pieces_on(ours.archive).map(move |its| (ours, its)));
-    let is_same_producer = later.producer().is_some() && later.producer() == earlier.producer();
-    !later.is_marked && !is_same_producer && earlier.has_bytes() && pairs().next().is_some() && pairs().all(is_shown)
-}
-
-/// Whether `earlier` may have had more to give when a source went on from it to `later`. With no mark there are only times,
-/// and an overlap that the end of a publisher explains does not count.
-fn may_have_outlasted(earlier: &Publication, later: &Publication) -> bool {
-    if later.mark.is_some() || (later.producer().is_some() && later.producer() == earlier.producer()) {
-        return earlier.beside(later).is_some();
-    }
-    let (Some(ours), Some(theirs)) = (earlier.pieces().last(), later.pieces().first()) else { return false };
-    let (ours, theirs) = (&ours.recording, &theirs.recording);
-    let Some(stop_time) = ours.stop_time.filter(|_| !ours.is_active()) else { return true };
-    let (life, overlap) = (stop_time - ours.start_time, stop_time - theirs.start_time);
-    let has_outlasted = theirs.stop_time.map_or(overlap > CLOSING_MILLIS, |its| stop_time > its.max(theirs.start_time));
-    overlap > TIMEOUT_MILLIS.end || (life < TIMEOUT_MILLIS.start && has_outlasted)
 }

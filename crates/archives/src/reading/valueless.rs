@@ -6,7 +6,7 @@ use super::{InDoubt, Loss, Reading, Refusal, Start, name};
 use crate::holdings::{Holdings, Order, Publication};
 use crate::identity::Rank;
 use crate::token::Bookmark;
-use aconn_base::ids::Position;
+use aconn_base::ids::{Position, RecordingId};
 
 impl Start {
     /// Its bookmarks up to `through` came from such a checkpoint.
@@ -62,7 +62,25 @@ impl Reading {
                 .is_some_and(|known| known.place != Place::Nowhere && known.position > Position::ZERO)
         };
         // Retention takes the oldest first, so one that is absent after an earlier life was lost and not purged.
-        let was_lost = read.is_listed() || lives().any(|it| !it.pieces().is_empty() && it.order() < read.order());
+        let was_lost = read.is_listed()
+            || lives().any(|it| it.is_listed() && it.order() < read.order())
+            || !self.was_purged(holdings, bookmark, life);
         was_lost && !lives().any(|it| it.order() > read.order() && is_begun(it))
+    }
+
+    /// Whether the publication of `bookmark`, which no Archive lists, is shown to have been there before `life` was.
+    fn was_purged(&self, holdings: &Holdings, bookmark: &Bookmark, life: &Publication) -> bool {
+        let (order, id) = (holdings.publication(bookmark.publication).order(), bookmark.recording_id);
+        let mut named = self.evidence.named_ids().map(|id| holdings.publication(id));
+        let has_had_id = |(archive, later_id): (usize, RecordingId)| {
+            (RecordingId::FIRST..later_id).contains(&id) && holdings.catalogues[archive].is_vacant(id)
+        };
+        named.any(|it| it.is_listed() && it.order() > order) || life.places().any(has_had_id)
+    }
+
+    /// Whether something was read before `life` that no Archive lists, and that may have been of the same producer.
+    pub(super) fn may_have_read_before(&self, holdings: &Holdings, life: &Publication) -> bool {
+        let mut read = self.valueless.iter().map(|bookmark| holdings.publication(bookmark.publication));
+        read.any(|it| !it.is_listed() && it.producer().is_none() && it.order() < life.order())
     }
 }

@@ -355,10 +355,10 @@ fn a_standby_gives_the_primarys_order() {
         assert_eq!(Consumer::resume(&world, &[B], None).read(&world).messages(), in_order);
         let token = Consumer::resume(&world, &[A], None).read_some(&world, 6).token();
         assert_eq!(rest(&world, &[B], &token), in_order[6..]);
-        assert_eq!(
-            Consumer::start(&world, &[B], Origin::Latest, true).unwrap().read(&world).messages(),
-            in_order[16..]
-        );
+        let mut latest = Consumer::start(&world, &[B], Origin::Latest, true).unwrap();
+        // With no marks, copies that were made together look like publishers that ended together.
+        assert_eq!(latest.events.drain(..).count(), usize::from(!marks));
+        assert_eq!(latest.read(&world).messages(), in_order[16..]);
     }
 }
 
@@ -752,8 +752,11 @@ fn with_no_marks_latest_has_one_that_outlasted_it_unless_a_kill_or_a_copy_explai
         world.wait(millis);
         world.close(first);
         let start = |is_many| Consumer::start(&world, &[A], Origin::Latest, is_many).unwrap();
-        assert_eq!(start(false).others().len(), usize::from(is_shown), "{millis}");
-        assert_eq!(start(true).read(&world).messages().len(), 1 + usize::from(is_shown), "{millis}");
+        // One that a copy can explain may still have been alive.
+        let is_in_doubt = count > 1;
+        assert_eq!(start(false).others().len(), usize::from(is_shown || is_in_doubt), "{millis}");
+        assert_eq!(start(true).others().len(), usize::from(is_in_doubt), "{millis}");
+        assert_eq!(start(true).read(&world).events.len(), 1 + usize::from(is_shown || is_in_doubt), "{millis}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cases;
 mod consumer;
+mod doubts;
 mod histories;
 mod lives;
 mod long_runs;

@@ -112,3 +112,20 @@ fn a_copy_from_an_archive_with_another_clock_is_not_repeated() {
         assert_eq!(rest(&world, &[2], &consumer.token()), []);
     }
 }
+
+#[test]
+fn new_publications_that_a_stepped_clock_puts_among_old_ones_are_found_there() {
+    let mut world = World::new(3, false);
+    world.shorts(&[A, B], 9);
+    world.archives[A].skew = 60_000;
+    let long = world.open(&[A, B]);
+    world.stop_archive(A);
+    world.shorts(&[A, B], 105);
+    let token = token_after_all(&world, &[A, B]);
+    let new = [0; 2].map(|_| world.open(&[A, B]));
+    world.start_archive(A);
+    new.iter().for_each(|&publisher| world.send(publisher, 1));
+    new.into_iter().chain([long]).for_each(|publisher| world.close(publisher));
+    [A, B].into_iter().for_each(|archive| world.replicate(archive, 2, false));
+    assert_eq!(rest(&world, &[2], &token), new.map(|publisher| (publisher, 0)));
+}

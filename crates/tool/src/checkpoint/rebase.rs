@@ -45,6 +45,11 @@ impl Target {
             Err(_) => Origin::Recording(RecordingId::MAX, None),
         };
         let token = checkpoint::rebase(&mut holdings, origin, self.choice).to_string();
+        if self.choice == Choice::Repeat {
+            say(
+                "the new token may repeat messages: those that are in doubt now, and old ones that are copied back later",
+            );
+        }
         let Some((path, _lock)) = self.file else { return Ok(token) };
         let old = beside(&path, ".before-rebase");
         let stored = fs::copy(&path, &old).and_then(|_| match &saved.channel {

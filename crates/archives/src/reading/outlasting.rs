@@ -1,0 +1,93 @@
+//! What start and stop times show of a publication that went on after a later one had begun. They count for a source that
+//! starts with the latest, or from a recording and position, and so passes over others that it knows nothing of.
+
+use crate::holdings::{Piece, Publication};
+use std::ops::Range;
+
+/// A killed publisher's recording stays active until its driver times it out, which by default takes between these.
+const TIMEOUT_MILLIS: Range<i64> = 9_000..15_000;
+/// That of one which has closed stops within this time.
+const CLOSING_MILLIS: i64 = 1_500;
+/// A replication is taken to be no slower.
+const COPIED_BYTES_PER_MILLI: i64 = 1024;
+
+/// Each two recordings that one Archive has of them.
+fn pairs<'a>(earlier: &'a Publication, later: &'a Publication) -> impl Iterator<Item = (&'a Piece, &'a Piece)> {
+    earlier.pieces().iter().flat_map(|ours| later.pieces_on(ours.archive).map(move |theirs| (ours, theirs)))
+}
+
+fn is_same_producer(earlier: &Publication, later: &Publication) -> bool {
+    later.producer().is_some() && later.producer() == earlier.producer()
+}
+
+/// Whether `later` has no mark, and every Archive that recorded both in their order `shows` something.
+fn is_shown_by_times(earlier: &Publication, later: &Publication, shows: fn(&Piece, &Piece) -> bool) -> bool {
+    let is_shown = |(ours, theirs): (&Piece, &Piece)| ours.recording.id < theirs.recording.id && shows(ours, theirs);
+    let is_judged = !later.is_marked && !is_same_producer(earlier, later) && earlier.has_bytes();
+    is_judged && pairs(earlier, later).next().is_some() && pairs(earlier, later).all(is_shown)
+}
+
+/// Whether `ours` may have stopped so late only because its publisher had been killed before `theirs` began.
+fn may_be_killed(ours: &Piece, theirs: &Piece) -> bool {
+    ours.recording.stop_time.is_some_and(|stop| {
+        stop - ours.recording.start_time >= TIMEOUT_MILLIS.start
+            && stop - theirs.recording.start_time <= TIMEOUT_MILLIS.end
+    })
+}
+
+/// Whether `ours` stopped longer after `theirs` than closing or copying it can take.
+fn stopped_well_after(ours: &Piece, theirs: &Piece) -> bool {
+    let stop_time = |piece: &Piece| piece.recording.stop_time.filter(|_| !piece.recording.is_active());
+    let copying_millis = (ours.end - ours.original_start) / COPIED_BYTES_PER_MILLI;
+    stop_time(ours).zip(stop_time(theirs)).is_some_and(|(stop, its)| stop - its > CLOSING_MILLIS + copying_millis)
+}
+
+/// Whether the times show `earlier` to have been open after `later`, which has no mark, had ended. A killed publisher's
+/// recording stays active for a while, and a copy stops when it has been made, so what either can explain does not count.
+pub(super) fn is_shown_to_outlast(earlier: &Publication, later: &Publication) -> bool {
+    is_shown_by_times(earlier, later, |ours, theirs| {
+        !ours.has_other_session && !may_be_killed(ours, theirs) && stopped_well_after(ours, theirs)
+    })
+}
+
+/// Whether `earlier` was recorded for longer after `later`, which has no mark, began than a close or a kill explains. Two that
+/// ran at once and ended together look just like two that ran in turn and were copied together.
+pub(super) fn may_have_run_beside(earlier: &Publication, later: &Publication) -> bool {
+    is_shown_by_times(earlier, later, |ours, theirs| {
+        let lasted = |piece: &Piece| piece.recording.stop_time.map_or(0, |stop| stop - theirs.recording.start_time);
+        match ours.recording.is_active() {
+            true => lasted(theirs) > TIMEOUT_MILLIS.end,
+            false => lasted(ours) > CLOSING_MILLIS && !may_be_killed(ours, theirs),
+        }
+    })
+}
+
+/// Whether `earlier` may have had more to give when a source went on from it to `later`. With no mark there are only times,
+/// and an overlap that the end of a publisher explains does not count.
+pub(super) fn may_have_outlasted(earlier: &Publication, later: &Publication) -> bool {
+    if later.mark.is_some() || is_same_producer(earlier, later) {
+        return earlier.beside(later).is_some();
+    }
+    let (Some(ours), Some(theirs)) = (earlier.pieces().last(), later.pieces().first()) else { return false };
+    let (ours, theirs) = (&ours.recording, &theirs.recording);
+    let Some(stop_time) = ours.stop_time.filter(|_| !ours.is_active()) else { return true };
+    let (life, overlap) = (stop_time - ours.start_time, stop_time - theirs.start_time);
+    let has_outlasted = theirs.stop_time.map_or(overlap > CLOSING_MILLIS, |its| stop_time > its.max(theirs.start_time));
+    overlap > TIMEOUT_MILLIS.end || (life < TIMEOUT_MILLIS.start && has_outlasted)
+}
+
+/// Whether `ours`, a recording of `earlier`, was made or extended when its Archive had `later` already. A source may then have
+/// read `later` first.
+pub(super) fn was_added_after(earlier: &Publication, ours: &Piece, later: &Publication) -> bool {
+    let was_added = |theirs: &Piece| {
+        let is_recorded_since =
+            ours.recording.is_active() || ours.recording.stop_time > Some(theirs.recording.start_time);
+        // The mark of `later` shows that `earlier` was not being recorded as it began.
+        let had_stopped = || later.mark.is_some() && earlier.overlap(later).is_none();
+        ours.recording.id > theirs.recording.id
+            || (ours.has_other_session && is_recorded_since)
+            || (stopped_well_after(ours, theirs) && had_stopped())
+    };
+    let mut theirs = later.pieces_on(ours.archive).filter(|piece| !piece.positions().is_empty());
+    !ours.positions().is_empty() && theirs.any(was_added)
+}
