@@ -99,3 +99,24 @@ fn what_one_archive_has_purged_is_no_loss_while_another_holds_it() {
     });
     waiting.assert_has(&[10; 4]);
 }
+
+#[test]
+fn a_limit_on_size_takes_the_oldest_first_though_they_were_copied_in_last() {
+    let (client, [host, standby]) = (Client::of_ipc(), Host::several());
+    let config = many(&host.local(), "ARCHIVE");
+    let cut_down_to = |segments: i64| {
+        client.purge(&host, &format!("--max-size {}B", segments * SEGMENT), &[]);
+        numbers(&Consumer::after_all(&config).seen)
+    };
+    standby.record(0..1, 2 * PER_SEGMENT);
+    host.record(1..2, 2 * PER_SEGMENT);
+    client.replicate(&host, &standby, "");
+    let (later, segment) = (in_order(1..2, 2 * PER_SEGMENT), PER_SEGMENT as usize);
+    assert_eq!(cut_down_to(1), later[segment..]);
+
+    // The earlier publication, and the beginning of the later one, come back with the latest stop times.
+    client.replicate(&standby, &host, "--again");
+    assert_eq!(host.bytes(), 4 * SEGMENT);
+    assert_eq!(cut_down_to(2), later);
+    assert_eq!(cut_down_to(1), later[segment..]);
+}

@@ -16,7 +16,8 @@ fn a_checkpoint_of_another_archive_is_replaced_with_repeats_or_with_a_gap() {
     let (site, _archive) = site_with_recording(10);
     fs::write(site.file("at.json"), &foreign).unwrap();
     run(&site, "checkpoint at.json").exits(5);
-    let token = run(&site, "checkpoint at.json --rebase repeat").fails(0, &["at.json.before-rebase"]).stdout;
+    let token =
+        run(&site, "checkpoint at.json --rebase repeat").fails(0, &["may repeat", "at.json.before-rebase"]).stdout;
     assert_eq!(checkpoint(&site)["token"], token.trim());
     assert_eq!(fs::read(site.file("at.json.before-rebase")).unwrap(), foreign);
     assert_eq!(run(&site, REPLAY).ok(), lines(0..10));

@@ -6,42 +6,67 @@ const FRAME_ALIGNMENT: i64 = 32;
 /// No stored position, id or rank is as large as this, so sums of two cannot overflow.
 pub(crate) const LIMIT: i64 = 1 << 62;
 
-pub(crate) struct Writer<'a>(pub &'a mut Vec<u8>);
+/// Where fields are written.
+pub(crate) trait Bytes {
+    fn put<const COUNT: usize>(&mut self, bytes: [u8; COUNT]);
+}
 
-impl Writer<'_> {
-    #[inline]
+impl Bytes for Vec<u8> {
+    fn put<const COUNT: usize>(&mut self, bytes: [u8; COUNT]) {
+        self.extend(bytes);
+    }
+}
+
+/// A buffer that is known to have room. Its length stays in a register, where a vector's goes through memory for each field.
+pub(crate) struct Room<'a> {
+    pub buffer: &'a mut [u8],
+    pub length: usize,
+}
+
+impl Bytes for Room<'_> {
+    #[inline(always)]
+    fn put<const COUNT: usize>(&mut self, bytes: [u8; COUNT]) {
+        self.buffer[self.length..self.length + COUNT].copy_from_slice(&bytes);
+        self.length += COUNT;
+    }
+}
+
+pub(crate) struct Writer<'a, To = Vec<u8>>(pub &'a mut To);
+
+impl<To: Bytes> Writer<'_, To> {
+    #[inline(always)]
     pub fn fixed<const WIDTH: usize>(&mut self, number: u64) {
-        self.0.extend_from_slice(&number.to_le_bytes()[..WIDTH]);
+        self.0.put::<WIDTH>(std::array::from_fn(|index| number.to_le_bytes()[index]));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(&mut self, mut number: u64) {
         while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
+            self.0.put([number as u8 | 0x80]);
             number >>= 7;
         }
-        self.0.push(number as u8);
+        self.0.put([number as u8]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn signed(&mut self, number: i64) {
         self.unsigned((number << 1 ^ number >> 63) as u64);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn position(&mut self, position: Position) {
         self.unsigned((position.0.clamp(0, LIMIT - 1) / FRAME_ALIGNMENT) as u64);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn recording_id(&mut self, id: Option<RecordingId>) {
         self.unsigned(id.map_or(0, |id| id.0.clamp(-1, LIMIT - 2) + 1) as u64);
     }
 
     /// The first is the lowest bit.
-    #[inline]
+    #[inline(always)]
     pub fn flags<const COUNT: usize>(&mut self, flags: [bool; COUNT]) {
-        self.0.push(flags.iter().rev().fold(0, |byte, &flag| byte << 1 | u8::from(flag)));
+        self.0.put([flags.iter().rev().fold(0, |byte, &flag| byte << 1 | u8::from(flag))]);
     }
 }
 

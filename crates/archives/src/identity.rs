@@ -1,7 +1,7 @@
 //! What names a publication and what orders it, in terms that hold on every Archive. Tokens and traces store these, so
 //! no hash here can change.
 
-use crate::bytes::{Reader, Writer};
+use crate::bytes::{Bytes, Reader, Writer};
 use aconn_base::ids::{EpochMillis, SessionId, TermId};
 use aconn_protocol::Recording;
 use std::collections::HashMap;
@@ -102,8 +102,8 @@ impl Rank {
     }
 
     /// In a list, each is written as its distance from the one before.
-    #[inline]
-    pub(crate) fn write(self, out: &mut Writer, previous: &mut Self) {
+    #[inline(always)]
+    pub(crate) fn write(self, out: &mut Writer<impl Bytes>, previous: &mut Self) {
         out.signed(self.0 - std::mem::replace(previous, self).0);
     }
 

@@ -242,9 +242,19 @@ impl Holdings {
         publication.producer().is_some_and(|key| later(key).next().is_none())
     }
 
+    /// All that an Archive has or has had, in no order.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = &Publication> {
+        self.publications.values().map(Box::as_ref).filter(|publication| publication.is_listed())
+    }
+
+    /// For a new `Reading`, which has looked at none of them.
+    pub(crate) fn mark_all_changed(&mut self) {
+        self.changed = self.listed().map(Publication::id).chain(self.changed.iter().copied()).collect();
+    }
+
     /// All that an Archive has or has had, the earliest first. It sorts them, so it is not for every poll.
     pub fn in_order(&self) -> Vec<&Publication> {
-        let mut publications = Vec::from_iter(self.publications.values().map(Box::as_ref).filter(|it| it.is_listed()));
+        let mut publications = Vec::from_iter(self.listed());
         publications.sort_by_cached_key(|publication| (publication.order(), publication.id));
         publications
     }

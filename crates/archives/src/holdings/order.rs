@@ -42,7 +42,10 @@ impl Holdings {
                 self.sequence_starts.insert((producer.key, publication.order()));
             }
         }
-        self.changed.extend(unsettled);
+        match self.changed.is_empty() {
+            true => self.changed = unsettled,
+            false => self.changed.extend(unsettled),
+        }
     }
 
     /// Goes through those of `new` that `archive` has, by rising id.

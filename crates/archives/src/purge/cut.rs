@@ -1,10 +1,11 @@
 //! What can be removed of a recording, and how much must be to meet a limit on size.
 
-use super::timeline::timelines;
+use super::timeline::{Timeline, timelines};
 use crate::holdings::Listed;
-use aconn_base::ids::{EpochMillis, Position};
+use aconn_base::ids::{EpochMillis, Position, RecordingId};
+use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 /// The greater removes more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,33 +57,44 @@ fn next_cut(listed: &Listed, cut: Option<Cut>) -> Option<(Cut, Position)> {
     Some((Cut::Before(position), position))
 }
 
-/// Raises `wanted`, oldest segment first, until what `allowed` leaves of `recordings` is at most `size`.
-pub fn add_for_size(
-    recordings: &[&Listed],
-    allowed: &[Option<Cut>],
-    wanted: &mut [Option<Cut>],
+/// The most that some recordings may take together.
+pub struct SizeLimit<'a> {
+    recordings: &'a [&'a Listed],
     size: i64,
     now: EpochMillis,
-) {
-    let left = |index: usize, cut: Option<Cut>| match cut.min(allowed[index]) {
-        None => recordings[index].bytes(),
-        Some(Cut::Before(position)) => recordings[index].end - position,
-        Some(Cut::Whole) => 0,
-    };
-    let mut total: i64 = wanted.iter().enumerate().map(|(index, &cut)| left(index, cut)).sum();
-    if total <= size {
-        return;
+    /// They are worked out only if something is over the limit.
+    timelines: OnceCell<BTreeMap<RecordingId, Timeline>>,
+}
+
+impl<'a> SizeLimit<'a> {
+    pub fn new(recordings: &'a [&'a Listed], size: i64, now: EpochMillis) -> Self {
+        Self { recordings, size, now, timelines: OnceCell::new() }
     }
-    let timelines = timelines(&Vec::from_iter(recordings.iter().copied().cloned()), now);
-    let next = |index: usize, cut| {
-        let (cut, position) = next_cut(recordings[index], cut)?;
-        Some(Reverse((timelines.get(&recordings[index].recording.id)?.age_at(position), index, cut)))
-    };
-    let mut oldest = BinaryHeap::from_iter(wanted.iter().enumerate().filter_map(|(index, &cut)| next(index, cut)));
-    while let Some(Reverse((_, index, cut))) = oldest.pop().filter(|_| total > size) {
-        total -= left(index, wanted[index]) - left(index, Some(cut));
-        wanted[index] = Some(cut);
-        oldest.extend(next(index, Some(cut)).filter(|_| Some(cut) <= allowed[index]));
+
+    /// Raises `wanted`, oldest segment first, until what `allowed` leaves of the recordings is within the limit.
+    pub fn raise(&self, allowed: &[Option<Cut>], wanted: &mut [Option<Cut>]) {
+        let Self { recordings, size, now, .. } = *self;
+        let left = |index: usize, cut: Option<Cut>| match cut.min(allowed[index]) {
+            None => recordings[index].bytes(),
+            Some(Cut::Before(position)) => recordings[index].end - position,
+            Some(Cut::Whole) => 0,
+        };
+        let mut total: i64 = wanted.iter().enumerate().map(|(index, &cut)| left(index, cut)).sum();
+        if total <= size {
+            return;
+        }
+        let timelines =
+            self.timelines.get_or_init(|| timelines(&Vec::from_iter(recordings.iter().copied().cloned()), now));
+        let next = |index: usize, cut| {
+            let (cut, position) = next_cut(recordings[index], cut)?;
+            Some(Reverse((timelines.get(&recordings[index].recording.id)?.age_at(position), index, cut)))
+        };
+        let mut oldest = BinaryHeap::from_iter(wanted.iter().enumerate().filter_map(|(index, &cut)| next(index, cut)));
+        while let Some(Reverse((_, index, cut))) = oldest.pop().filter(|_| total > size) {
+            total -= left(index, wanted[index]) - left(index, Some(cut));
+            wanted[index] = Some(cut);
+            oldest.extend(next(index, Some(cut)).filter(|_| Some(cut) <= allowed[index]));
+        }
     }
 }
 
@@ -113,7 +125,8 @@ mod tests {
         let (stopped, active) = (listed((0, Some(40)), 400), listed((25, None), 1000));
         let cuts = |allowed: Option<Cut>, size| {
             let mut wanted = [None; 2];
-            add_for_size(&[&stopped, &active], &[allowed, Some(Cut::Whole)], &mut wanted, size, EpochMillis(125));
+            SizeLimit::new(&[&stopped, &active], size, EpochMillis(125))
+                .raise(&[allowed, Some(Cut::Whole)], &mut wanted);
             [wanted[0].min(allowed), wanted[1]]
         };
         assert_eq!(cuts(Some(Cut::Whole), 1400), [None, None]);

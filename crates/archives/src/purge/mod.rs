@@ -5,7 +5,7 @@ mod cut;
 mod steps;
 mod timeline;
 
-pub use cut::{Cut, Segments, add_for_size};
+pub use cut::{Cut, Segments, SizeLimit};
 pub use steps::Step;
 
 use crate::checkpoint::ANY_SOURCE;

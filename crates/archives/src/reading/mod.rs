@@ -124,14 +124,14 @@ impl Reading {
         for (id, proven) in self.evidence.take_proofs_of(|id| self.memory.get(id).is_some()) {
             self.memory.raise(id, proven);
         }
-        let new = Vec::from_iter(changed.iter().filter(|&&id| self.memory.get(id).is_none()));
+        let (new, known): (Vec<_>, Vec<_>) = changed.iter().partition(|&&id| self.memory.get(id).is_none());
         let mut decided = Vec::new();
         if has_news || !new.is_empty() {
-            self.undecided.extend(new);
+            self.undecided.append(&mut BTreeSet::from_iter(new));
             decided = self.decide(holdings)?;
         }
         let has_changed = has_news || !changed.is_empty();
-        changed.into_iter().chain(decided).for_each(|id| self.review(holdings, id));
+        known.into_iter().chain(decided).for_each(|id| self.review(holdings, id));
         if has_changed {
             self.check_valueless(holdings)?;
         }

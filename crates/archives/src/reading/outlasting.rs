@@ -1,7 +1,8 @@
 //! What start and stop times show of a publication that went on after a later one had begun. They count for a source that
 //! starts with the latest, or from a recording and position, and so passes over others that it knows nothing of.
 
-use crate::holdings::{Piece, Publication};
+use crate::holdings::{Holdings, Piece, Publication};
+use crate::identity::Stamp;
 use std::ops::Range;
 
 /// A killed publisher's recording stays active until its driver times it out, which by default takes between these.
@@ -35,6 +36,19 @@ fn may_be_killed(ours: &Piece, theirs: &Piece) -> bool {
     })
 }
 
+/// Whether the clock is shown to have been set back after `ours` began, and before `theirs`, which is later, stopped.
+fn was_set_back(ours: &Piece, theirs: &Piece) -> bool {
+    let (start, stop) = (theirs.recording.start_time, theirs.recording.stop_time);
+    start < ours.recording.start_time || stop.is_some_and(|stop| stop < start)
+}
+
+/// Whether the mark of the next recording shows `piece` as it is now, whatever the clock has done.
+fn is_as_its_successor_saw_it(holdings: &Holdings, piece: &Piece) -> bool {
+    let next = holdings.catalogues[piece.archive].entries.range(piece.recording.id.next()..).next();
+    let recorder = next.and_then(|(_, entry)| holdings.publication(entry.publication).mark.as_ref()?.sole_recorder);
+    recorder.is_some_and(|it| it.last_stopped == Stamp::of(&piece.recording))
+}
+
 /// Whether `ours` stopped longer after `theirs` than closing or copying it can take.
 fn stopped_well_after(ours: &Piece, theirs: &Piece) -> bool {
     let stop_time = |piece: &Piece| piece.recording.stop_time.filter(|_| !piece.recording.is_active());
@@ -56,6 +70,7 @@ pub(super) fn may_have_run_beside(earlier: &Publication, later: &Publication) ->
     is_shown_by_times(earlier, later, |ours, theirs| {
         let lasted = |piece: &Piece| piece.recording.stop_time.map_or(0, |stop| stop - theirs.recording.start_time);
         match ours.recording.is_active() {
+            _ if was_set_back(ours, theirs) => false,
             true => lasted(theirs) > TIMEOUT_MILLIS.end,
             false => lasted(ours) > CLOSING_MILLIS && !may_be_killed(ours, theirs),
         }
@@ -78,15 +93,15 @@ pub(super) fn may_have_outlasted(earlier: &Publication, later: &Publication) -> 
 
 /// Whether `ours`, a recording of `earlier`, was made or extended when its Archive had `later` already. A source may then have
 /// read `later` first.
-pub(super) fn was_added_after(earlier: &Publication, ours: &Piece, later: &Publication) -> bool {
+pub(super) fn was_added_after(holdings: &Holdings, earlier: &Publication, ours: &Piece, later: &Publication) -> bool {
     let was_added = |theirs: &Piece| {
         let is_recorded_since =
             ours.recording.is_active() || ours.recording.stop_time > Some(theirs.recording.start_time);
         // The mark of `later` shows that `earlier` was not being recorded as it began.
         let had_stopped = || later.mark.is_some() && earlier.overlap(later).is_none();
-        ours.recording.id > theirs.recording.id
-            || (ours.has_other_session && is_recorded_since)
-            || (stopped_well_after(ours, theirs) && had_stopped())
+        let may_be_extended = (ours.has_other_session && is_recorded_since)
+            || (stopped_well_after(ours, theirs) && !was_set_back(ours, theirs) && had_stopped());
+        ours.recording.id > theirs.recording.id || (may_be_extended && !is_as_its_successor_saw_it(holdings, ours))
     };
     let mut theirs = later.pieces_on(ours.archive).filter(|piece| !piece.positions().is_empty());
     !ours.positions().is_empty() && theirs.any(was_added)

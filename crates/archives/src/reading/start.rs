@@ -74,8 +74,7 @@ impl Reading {
         in_doubt: InDoubt,
     ) -> Result<(Start, Result<(), Refusal>), Refusal> {
         holdings.settle();
-        let listed = Vec::from_iter(holdings.in_order().iter().map(|publication| publication.id()));
-        holdings.changed.extend(listed);
+        holdings.mark_all_changed();
         let mut start = match origin {
             Origin::All => Start::with_all(holdings),
             Origin::Values(from, until) => Start::with_values(holdings, from..until),
@@ -128,7 +127,8 @@ impl Start {
     /// Nothing is read yet, and what the traces no longer name is not due.
     pub(crate) fn afresh(holdings: &Holdings, begins_at: Rank, named: Vec<(PublicationId, Rank)>) -> Self {
         let begins_at = begins_at.max(holdings.compacted_rank().map_or(Rank::default(), |rank| rank.plus(1)));
-        let first = holdings.in_order().first().map_or(Rank::default(), |publication| publication.rank);
+        let first =
+            holdings.listed().min_by_key(|it| it.order()).map_or(Rank::default(), |publication| publication.rank);
         let horizon = begins_at.max(first).plus(-1);
         let mut start = Self::new(holdings, History { begins_at, horizon, ..History::default() }, named);
         start.reading.evidence.take_as_met(holdings);
@@ -265,7 +265,7 @@ impl Start {
         let may_have_been_read = |later: &Publication| {
             let (Some(own), Some(position)) = (own, position) else { return false };
             let holds_it = |it: &&Piece| it.recording.id >= id && it.recording.start_position < position;
-            own.pieces_on(0).filter(holds_it).any(|piece| was_added_after(own, piece, later))
+            own.pieces_on(0).filter(holds_it).any(|piece| was_added_after(holdings, own, piece, later))
         };
         for publication in holdings.in_order().into_iter().filter(|it| own.is_none_or(|own| own.id() != it.id())) {
             let first_id = publication.places().map(|(_, id)| id).min();
@@ -286,7 +286,8 @@ impl Start {
                 continue;
             }
             start.pass(holdings, publication.id());
-            let has_grown = |own| publication.pieces().iter().any(|piece| was_added_after(publication, piece, own));
+            let has_grown =
+                |own| publication.pieces().iter().any(|piece| was_added_after(holdings, publication, piece, own));
             let is_in_doubt = is_later
                 || has_later_id
                 || own.is_some_and(|own| may_have_outlasted(publication, own) || has_grown(own));
@@ -375,7 +376,7 @@ fn holds_copies(holdings: &Holdings, archive: usize, names: impl Iterator<Item =
     if held.len() >= FEWEST_COPIES {
         return held.iter().all(|(name, pieces)| pieces.clone().any(|piece| piece.name == *name));
     }
-    holdings.in_order().iter().flat_map(|it| &it.removals).any(|it| it.archive == archive && it.recording_id.is_none())
+    holdings.listed().flat_map(|it| &it.removals).any(|it| it.archive == archive && it.recording_id.is_none())
 }
 
 fn nanos(rank: Rank) -> i64 {

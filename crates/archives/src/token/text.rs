@@ -2,7 +2,7 @@
 //! stream id, the summary, the bookmarks, and an XXH3 checksum.
 
 use super::{Bookmark, Content, Fingerprint, History, Summary, Token, Token1};
-use crate::bytes::{Reader, Writer};
+use crate::bytes::{Reader, Room, Writer};
 use crate::identity::{PublicationId, Rank};
 use crate::mark::ProducerKey;
 use aconn_base::event::ACONN_CHECKPOINT_MAX;
@@ -38,8 +38,8 @@ pub enum Flaw {
 }
 
 impl Bookmark {
-    #[inline]
-    fn write(&self, out: &mut Writer, previous: &mut Rank) {
+    #[inline(always)]
+    fn write(&self, out: &mut Writer<Room>, previous: &mut Rank) {
         let last_frame = self.last_frame.filter(|frame| frame.start < self.position);
         let value = self.producer.and(self.value);
         out.flags([self.is_finished, last_frame.is_some(), self.producer.is_some(), value.is_some()]);
@@ -52,8 +52,12 @@ impl Bookmark {
             out.position(Position(self.position - frame.start));
             out.fixed::<8>(frame.hash);
         }
-        self.producer.iter().for_each(|key| out.fixed::<4>(key.0.into()));
-        value.iter().for_each(|&value| out.signed(value));
+        if let Some(key) = self.producer {
+            out.fixed::<4>(key.0.into());
+        }
+        if let Some(value) = value {
+            out.signed(value);
+        }
     }
 
     fn read(fields: &mut Reader, previous: &mut Rank) -> Option<Self> {
@@ -81,19 +85,20 @@ impl Token {
         body: &mut Vec<u8>,
         text: &mut [u8],
     ) -> Option<usize> {
-        body.clear();
-        let (out, mut previous) = (&mut Writer(body), Rank::default());
+        body.resize(MAX_BODY_BYTES, 0);
+        let (out, mut previous) = (&mut Writer(&mut Room { buffer: body, length: 0 }), Rank::default());
         out.fixed::<4>(stream_id.0 as u64);
-        out.0.extend_from_slice(&summary.0);
+        out.0.buffer[out.0.length..LONGEST_BODY].get_mut(..summary.len())?.copy_from_slice(&summary.0);
+        out.0.length += summary.len();
         for bookmark in bookmarks {
             bookmark.write(out, &mut previous);
-            if out.0.len() > LONGEST_BODY {
+            if out.0.length > LONGEST_BODY {
                 return None;
             }
         }
-        out.fixed::<8>(xxh3_64(out.0));
+        out.fixed::<8>(xxh3_64(&out.0.buffer[..out.0.length]));
         let (prefix, rest) = text.split_at_mut_checked(PREFIX.len())?;
-        let length = BASE64.encode_slice(&*body, rest).ok()?;
+        let length = BASE64.encode_slice(&out.0.buffer[..out.0.length], rest).ok()?;
         prefix.copy_from_slice(PREFIX.as_bytes());
         Some(PREFIX.len() + length)
     }

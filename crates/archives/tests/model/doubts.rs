@@ -188,3 +188,20 @@ fn a_position_in_a_publication_that_was_copied_in_late_does_not_read_later_ones_
     let origin = Origin::Recording(RecordingId(1), Some(Position(MESSAGE_BYTES)));
     assert!(Consumer::start(&world, &[A], origin, false).is_err());
 }
+
+#[test]
+fn a_clock_that_is_set_back_is_not_taken_for_an_extension() {
+    for millis in [0, 3_600_000] {
+        let mut world = World::new(1, true);
+        let first = world.open(&[A]);
+        world.send(first, 2);
+        world.wait(millis);
+        world.close(first);
+        world.archives[A].skew = -60_000;
+        world.shorts(&[A], 2);
+        for (id, count) in [(0, 3), (1, 1)] {
+            let origin = Origin::Recording(RecordingId(id), Some(Position(MESSAGE_BYTES)));
+            assert_eq!(Consumer::start(&world, &[A], origin, false).unwrap().read(&world).messages().len(), count);
+        }
+    }
+}

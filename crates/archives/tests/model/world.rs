@@ -253,7 +253,8 @@ impl World {
         let chosen = Vec::from_iter(plan.recordings());
         let allowed = Vec::from_iter(chosen.iter().map(|it| plan.limit(it).map_or(Some(Cut::Whole), |it| it.cut)));
         let mut wanted = vec![None; chosen.len()];
-        purge::add_for_size(&chosen, &allowed, &mut wanted, size, EpochMillis(self.now + self.archives[archive].skew));
+        let now = EpochMillis(self.now + self.archives[archive].skew);
+        purge::SizeLimit::new(&chosen, size, now).raise(&allowed, &mut wanted);
         let cuts = chosen.iter().zip(wanted).zip(allowed);
         Ok(plan
             .steps(&cuts.filter_map(|((it, wanted), allowed)| Some((it.recording.id, wanted.min(allowed)?))).collect()))

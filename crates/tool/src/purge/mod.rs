@@ -15,7 +15,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::settings::address::{FORMS, archive_at};
 use crate::settings::{Object, Scope, Settings};
 use crate::signals::Stop;
-use aconn_archives::purge::{Cut, Plan, add_for_size};
+use aconn_archives::purge::{Cut, Plan, SizeLimit};
 use aconn_base::ids::{EpochMillis, Position, RecordingId, StreamId};
 use aconn_protocol::BlockingArchive;
 use age::AgeLimit;
@@ -222,8 +222,9 @@ fn choose<'a>(
     // What would go if nothing had to stay.
     let mut unguarded = wanted.clone();
     if let Some(size) = options.max_size {
-        add_for_size(&chosen, &vec![Some(Cut::Whole); chosen.len()], &mut unguarded, size, now);
-        add_for_size(&chosen, &allowed, &mut wanted, size, now);
+        let limit = SizeLimit::new(&chosen, size, now);
+        limit.raise(&vec![Some(Cut::Whole); chosen.len()], &mut unguarded);
+        limit.raise(&allowed, &mut wanted);
     }
     let mut removals = Vec::new();
     for (index, (listed, limit)) in chosen.into_iter().zip(limits).enumerate() {

@@ -39,7 +39,10 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
                 || (!options.skips_missing && lacks_data(evidence, account))
         }
         Status::BadCheckpoint => {
-            names_another_session(evidence) || has_other_catalogue(evidence, account) || is_misplaced(evidence, account)
+            names_another_session(evidence)
+                || has_other_catalogue(evidence, account)
+                || is_misplaced(evidence, account)
+                || (run.created_at.is_none() && !options.skips_missing && evidence.later_in_doubt().next().is_some())
         }
         _ => false,
     }

@@ -29,7 +29,9 @@ impl Account {
         let session_id = SessionId(event.session_id);
         let is_explained = self.report_passed_over(evidence, session_id, event.value)
             || (event.value == -1
-                && (self.report_overlapped(evidence, session_id) || self.report_values(evidence, session_id)));
+                && (self.report_overlapped(evidence, session_id)
+                    || self.report_later(evidence, session_id)
+                    || self.report_values(evidence, session_id)));
         let is_explained = is_explained || self.report_from_position(evidence, event.value);
         self.note_gap_in_values(evidence, session_id);
         if is_explained {

@@ -136,6 +136,18 @@ impl Account {
         true
     }
 
+    /// True if the GAP stands for later publications, which the host may have had before the checkpoint's grew.
+    pub fn report_later(&mut self, evidence: &Evidence, session_id: SessionId) -> bool {
+        let doubted = Vec::from_iter(evidence.later_in_doubt());
+        let is_new = doubted.iter().any(|&it| !self.progress(it).is_overlap_reported);
+        let fits = is_new && session_id == SessionId(0) && evidence.options.skips_missing;
+        for publication in doubted.into_iter().filter(|_| fits) {
+            self.progress_mut(publication).is_overlap_reported = true;
+            self.report_whole(evidence, publication);
+        }
+        fits
+    }
+
     /// True if the GAP runs from the position to the end of what an extension has put there, and that has gone.
     pub fn report_from_position(&mut self, evidence: &Evidence, bytes: i64) -> bool {
         let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, named(evidence).last())
@@ -164,6 +176,21 @@ impl Account {
 }
 
 impl Evidence<'_> {
+    /// The later publications that the Archive had when it began to record, extend or copy more of the checkpoint's.
+    pub fn later_in_doubt(&self) -> impl Iterator<Item = usize> {
+        named(self).last().into_iter().flat_map(move |own| {
+            let publication = self.publication(own.publication);
+            let stays = publication.frames.iter().flat_map(|frame| &frame.stays);
+            let stays = stays.filter(|stay| self.stretch(stay).archive == own.archive);
+            let added =
+                stays.map(|stay| if self.stretch(stay).is_copy { stay.since } else { self.stretch(stay).began_at });
+            let added_at = added.chain(publication.branches.iter().skip(1).map(|branch| branch.began_at)).max();
+            let was_there = move |it: &Stretch| it.archive == own.archive && Some(it.began_at) <= added_at;
+            let later = own.publication + 1..self.truth.publications.len();
+            later.filter(move |&other| self.stretches(other).any(|(_, it)| was_there(it)))
+        })
+    }
+
     fn is_after_create(&self, time: Millis) -> bool {
         self.run.created_at.is_some_and(|created_at| time > created_at)
     }

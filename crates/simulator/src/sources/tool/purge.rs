@@ -6,7 +6,7 @@ use crate::site::archive::{SEGMENT_LENGTH, Stored};
 use crate::site::truth::{FrameId, Truth};
 use crate::sources::consumer::Consumer;
 use crate::sources::judge::{Checkpoint, Need};
-use aconn_archives::purge::{Cut, Plan, Step, add_for_size};
+use aconn_archives::purge::{Cut, Plan, SizeLimit, Step};
 use aconn_archives::token::Token;
 use aconn_archives::{Listed, Origin, Scope};
 use aconn_base::ids::{Position, RecordingId};
@@ -97,7 +97,7 @@ impl Purge<'_> {
             let stopped = chosen.iter().take_while(|listed| !listed.recording.is_active()).take(count).count();
             wanted[..stopped].fill(Some(Cut::Whole));
         }
-        size.inspect(|&size| add_for_size(&chosen, &allowed, &mut wanted, size, self.actor.clock()));
+        size.inspect(|&size| SizeLimit::new(&chosen, size, self.actor.clock()).raise(&allowed, &mut wanted));
         (0..chosen.len()).filter_map(|it| Some((chosen[it].recording.id, wanted[it].min(allowed[it])?))).collect()
     }
 
