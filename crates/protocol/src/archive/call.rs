@@ -130,7 +130,8 @@ pub(super) struct Calls {
     secrets: Vec<Secret>,
     /// By correlation id, and so in the order in which they were made.
     pending: BTreeMap<CorrelationId, Pending>,
-    /// When a listing last made way for one that it had held up. A wait behind others is no sign of a slow Archive.
+    /// When a listing last got on, or made way for one that it had held up. Neither a long answer nor a wait behind others
+    /// is a sign of a slow Archive.
     last_turn: Rc<Cell<Instant>>,
     pub control_session_id: Option<ControlSessionId>,
     pub complaint: Option<String>,
@@ -259,6 +260,7 @@ impl Calls {
 
     fn keep(&mut self, correlation_id: CorrelationId, pending: Pending) {
         self.pending.insert(correlation_id, Pending { last_progress: self.client.now(), ..pending });
+        self.last_turn.set(self.client.now());
         self.client.poll_soon(self.client.now());
     }
 
