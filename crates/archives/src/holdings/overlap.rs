@@ -38,11 +38,19 @@ impl Publication {
             let lead = theirs.start_time.0.saturating_sub(ours.start_time.0);
             lead.unsigned_abs() < RACE_MILLIS && (lead == 0 || (lead > 0) == (ours.id < theirs.id))
         };
+        // What is copied back later is in step again, so only the first that each has on an Archive counts.
+        let is_first = |publication: &Self, recording: &Recording| {
+            let mut firsts = publication.pieces.chunk_by(|one, next| one.archive == next.archive);
+            firsts.any(|pieces| pieces[0].recording == *recording)
+        };
+        let has_raced = |pair @ (ours, theirs): (&Recording, &Recording)| {
+            may_overlap(pair) && began_together(pair) && is_first(self, ours) && is_first(later, theirs)
+        };
         let overlap = later.mark.as_ref()?.overlap(self.id, self.rank);
         let is_shown = match overlap {
             Overlap::From(_) => pairs().next().is_none() || pairs().any(may_overlap),
             Overlap::Crowded => pairs().any(may_overlap),
-            Overlap::Unseen => pairs().any(|pair| may_overlap(pair) && began_together(pair)),
+            Overlap::Unseen => pairs().any(has_raced),
             Overlap::None => false,
         };
         is_shown.then_some(overlap)

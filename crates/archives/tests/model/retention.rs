@@ -52,3 +52,15 @@ fn a_beginning_that_was_copied_back_goes_before_the_end() {
         assert_oldest_go_first(world);
     }
 }
+
+#[test]
+fn two_that_began_just_after_each_other_on_two_archives_keep_their_order_when_both_are_copied_in() {
+    let mut world = World::new(2, true);
+    world.run(&[B], LONG);
+    world.run(&[A], LONG);
+    world.replicate(A, B, false);
+    world.purge(A, world.bytes(A) / 2, None);
+    world.wait(60_000);
+    world.replicate(B, A, true);
+    assert_oldest_go_first(world);
+}
