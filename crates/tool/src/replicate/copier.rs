@@ -312,7 +312,7 @@ impl<'a> Copier<'a> {
             Ok(mut replication) => {
                 let progress = loop {
                     match replication.poll(&self.standby)? {
-                        Progress::Starting if !replication.has_its_place() => self.pause()?,
+                        Progress::Starting => self.pause()?,
                         progress => break progress,
                     }
                 };

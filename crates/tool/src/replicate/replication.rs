@@ -61,12 +61,6 @@ impl Replication {
         self.task.stop_position.is_some() || !self.original.is_active()
     }
 
-    /// Whether the standby lists its new copy, so that the next gets a higher id. The first bytes can take far longer to
-    /// come, and several wait for them at once. One that follows is not counted among those, so is waited for alone.
-    pub fn has_its_place(&self) -> bool {
-        self.task.extends.is_none() && self.copy_id.is_some() && self.is_bounded()
-    }
-
     pub fn poll(&mut self, standby: &BlockingArchive) -> Result<Progress> {
         let copy = match self.copy_id {
             Some(id) => standby.describe(id)?,
