@@ -58,6 +58,17 @@ impl<'a> Plan<'a> {
     pub fn keep_unread(&mut self, scope: Scope, origin: Origin, reason: &str) -> Result<(), Refusal> {
         let stream_id = scope.stream_id;
         let mut holdings = Holdings::of(scope, [Some(self.listing)]);
+        // A live source is only a little ahead of its recording. One far beyond it has read another that had the same id.
+        let is_reissued = |id, position: Position| {
+            holdings.piece(0, id).is_some_and(|piece| {
+                let end = holdings.publication_of(0, id).map_or(piece.end, |publication| publication.end());
+                position - end > piece.recording.term_length.into()
+            })
+        };
+        let origin = match origin {
+            Origin::Recording(id, Some(position)) if is_reissued(id, position) => Origin::All,
+            origin => origin,
+        };
         let Start { mut reading, bookmarks, .. } =
             Reading::start_with(&mut holdings, origin, ANY_SOURCE, InDoubt::Repeat)?;
         for loss in reading.take_losses() {

@@ -290,7 +290,10 @@ impl Reading {
             Next::Silent
         } else if is_before_end {
             match publication.hole_at(position) {
-                (hole, _) if self.values.is_sent_again(holdings, id) => Next::Missing(hole, Absence::SentAgain),
+                // What follows a hole would come before the values that fill it, and those would then be dropped.
+                (hole, _) if hole.end == publication.end() && self.values.is_sent_again(holdings, id) => {
+                    Next::Missing(hole, Absence::SentAgain)
+                }
                 (hole, cause) => Next::Missing(hole, cause),
             }
         } else if is_lost && self.evidence.would_list(holdings, publication.rank) {

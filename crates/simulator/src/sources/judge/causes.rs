@@ -29,7 +29,7 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
             let stops_replays = [StopReplays, PurgeSegments, Truncate, CutMessage, Purge];
             let was_removed = world.has_suffered(&stops_replays, None, run.started_at)
                 || world.has_suffered(&[ToolFault::Retention, ToolFault::RetentionBySize], None, run.started_at);
-            gives_up && (evidence.was_disturbed() || was_removed)
+            (gives_up && (evidence.was_disturbed() || was_removed)) || had_no_room_for_replays(evidence)
         }
         Status::AmbiguousRecording => evidence.follows() && !options.is_many && had_rivals(evidence),
         Status::NoRecording | Status::BadCheckpoint if nothing_left(evidence, account).is_some() => true,
@@ -55,6 +55,13 @@ pub fn is_strange_to(evidence: &Evidence, account: &Account, archive: usize) -> 
     let is_lost = |it: &Stretch| !evidence.options.has_token && !is_shown(it);
     has_other_catalogue(evidence, account)
         || evidence.truth.stretches.iter().any(|stretch| is_unknown(stretch.publication) || is_lost(stretch))
+}
+
+/// A replay that gets nowhere for the timeout fails a source, even one that reconnects.
+fn had_no_room_for_replays(evidence: &Evidence) -> bool {
+    let is_shortage = |fault: &Inflicted| [NoCounters.name(), NoSpace.name()].contains(&fault.kind.as_str());
+    let mut shortages = evidence.faults(|fault| is_shortage(fault) && evidence.disturbs(fault, None));
+    shortages.any(|(start, end)| end.min(evidence.now) - start.max(evidence.run.started_at) >= ARCHIVE_TIMEOUT)
 }
 
 fn has_stood_still(evidence: &Evidence) -> bool {

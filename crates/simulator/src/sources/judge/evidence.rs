@@ -311,6 +311,8 @@ impl<'a> Evidence<'a> {
     pub fn was_disturbed(&self) -> bool {
         let archives = || self.options.archives.iter().copied().map(Some).chain([None]);
         let mut faults = self.faults(|fault| archives().any(|archive| self.disturbs(fault, archive)));
-        faults.any(|(_, end)| end >= self.run.started_at - AFTERMATH)
+        // A driver whose clock has been set back takes that much longer to time a dead client out.
+        let aftermath = AFTERMATH - self.site.world.host(MAIN).skew.get().min(0);
+        faults.any(|(_, end)| end >= self.run.started_at - aftermath)
     }
 }

@@ -41,8 +41,9 @@ impl Account {
     /// The host has gone back to a publication that grew. A position there does not show that later ones have been read.
     fn allow_later_ones_again(&mut self, evidence: &Evidence) {
         let Some(own) = named(evidence).last().map(|own| own.publication) else { return };
-        let has_grown = evidence.stretches(own).count() > 1;
-        let is_later = |&other: &usize| other != own && has_grown && evidence.began_at(other) >= evidence.began_at(own);
+        let grew_at = evidence.stretches(own).skip(1).map(|(_, stretch)| stretch.began_at).max();
+        let is_later =
+            |&other: &usize| other != own && (evidence.began_at(own)..=grew_at).contains(&evidence.began_at(other));
         for publication in (0..evidence.truth.publications.len()).filter(is_later) {
             if self.progress(publication).last_delivered.is_some() {
                 self.rewind(evidence, MessageId { publication, index: 0 });
@@ -128,7 +129,10 @@ impl Account {
             for id in self.undelivered(evidence, own.publication).take_while(|&id| evidence.was_message_missing(id)) {
                 self.report(evidence, id, Fate::Reported);
             }
-            return false;
+            // One that went during the create may have been listed first.
+            if own.gone_at < Some(evidence.run.started_at) {
+                return false;
+            }
         }
         let Some(&next) = doubted.iter().find(|&&it| !self.progress(it).is_overlap_reported) else { return false };
         self.progress_mut(next).is_overlap_reported = true;

@@ -197,7 +197,7 @@ impl Account {
         }
         let leaves_sign = match (removal, stretch.gone_at) {
             (Removal::Truncation, _) => false,
-            (Removal::Segments, None) => true,
+            (Removal::Segments, None) if !evidence.was_restored(stretch, removed_at..evidence.now + 1) => true,
             // A trace that is written after a restore tells only of what the backup had.
             _ if evidence
                 .traced_since(stretch)
@@ -317,7 +317,9 @@ impl Account {
             };
             let was_on_offer =
                 |stay: &Stay| is_ahead(stay) && (evidence.follows() || stay.since < evidence.run.started_at);
-            let is_stop_known = evidence.stretches(earlier).all(|(_, it)| evidence.is_heard(it.archive, listed_at));
+            // With ONE, what an Archive that answers holds of an earlier publication comes first, whatever a silent one has.
+            let is_stop_known = !evidence.options.is_many
+                || evidence.stretches(earlier).all(|(_, it)| evidence.is_heard(it.archive, listed_at));
             let skipped = self.next_on_offer(evidence, earlier, listed_at, was_on_offer).filter(|_| is_stop_known);
             if let Some(id) = skipped {
                 let (name, kind) =
@@ -377,7 +379,13 @@ impl Account {
                 publications.iter().filter(|_| matches!(evidence.run.checkpoint, Some(Checkpoint::Token(_))))
             {
                 let stretches = || evidence.stretches(publication).map(|(_, stretch)| stretch);
-                let is_absent = stretches().all(|it| it.gone_at.is_some() && evidence.traced_since(it).is_none());
+                // The trace of an earlier recording shows nothing of the one that the token was in.
+                let last = self.progress(publication).last_delivered.map(|id| evidence.last_frame(id));
+                let is_elsewhere = |index: usize| last.is_some_and(|it| it.stays.iter().all(|it| it.stretch != index));
+                let is_absent = evidence.stretches(publication).all(|(index, it)| {
+                    let is_earlier = is_elsewhere(index) && it.first_frame < self.progress(publication).delivered_to;
+                    it.gone_at.is_some() && (evidence.traced_since(it).is_none() || is_earlier)
+                });
                 self.progress_mut(publication).is_taken_as_uncopied =
                     is_absent && stretches().any(|it| evidence.went_with_its_disk(it) || evidence.had_last_id(it));
             }
@@ -494,7 +502,10 @@ fn may_have_lost(evidence: &Evidence, index: usize) -> bool {
     let stops = [HostFault::Kill, HostFault::Pause, HostFault::Stall].map(FaultKind::name);
     let is_stop = |fault: &Inflicted| fault.victim.starts_with("consumer") && stops.contains(&fault.kind.as_str());
     let is_held_back = evidence.options.host != MAIN && evidence.faults(is_stop).next().is_some();
+    // From another driver, only its recording shows where it ended, even if that is at its start.
+    let is_end_hidden = evidence.options.host != MAIN && evidence.stretches(index).all(|(_, it)| it.gone_at.is_some());
     has_stopped_early
+        || is_end_hidden
         || is_held_back
         || is_out_of_sight
         || may_be_cut_off

@@ -72,7 +72,7 @@ impl Lane {
             self.value = None;
         }
         let highest = self.sample.value.map(|last| last.number).or(self.last_recorded_value);
-        let (recorded, highest) = (view.recorded(), highest.filter(|_| reached > view.publication.end()));
+        let (recorded, highest) = (view.recorded(), highest.filter(|_| reached > view.recorded()));
         match ending {
             Ending::Whole => self.finish(cx),
             // The last value that the host has had need not be the last that was recorded.

@@ -143,7 +143,7 @@ pub(super) struct Lane {
     /// For a producer, the last value that the host has had of those that were recorded, and the oldest that is not yet.
     value: Option<i64>,
     unrecorded_value: Option<Value>,
-    /// For a token beyond its recordings, the last value that they hold. It is `i64::MAX` from when that is sought.
+    /// What `seek_last_value` has found, or `i64::MAX` from when it began.
     last_recorded_value: Option<i64>,
     /// Messages have been passed over since `value`, so that is not the last that the publication has had.
     has_skipped_values: bool,
@@ -401,7 +401,7 @@ impl Lane {
     fn skip_to(&mut self, cx: &mut Context, position: Position) {
         self.unsubscribe(cx, None);
         (self.claim, self.live_session_id) = (Claim::None, None);
-        (self.unrecorded_value, self.has_skipped_values) = (None, true);
+        (self.unrecorded_value, self.last_recorded_value, self.has_skipped_values) = (None, None, true);
         (self.sample, self.still_since) = (Sample::at(position), cx.now);
         let view = cx.catalogue.view(self.id);
         let (session_id, recording_id) = (view.publication.session_id(), view.recording_at(position));

@@ -5,6 +5,7 @@ use crate::source::follow::exchange::{ArchiveIndex, LaneAction};
 use crate::source::follow::follower::bounds::Bound;
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::fault::FollowFault;
+use aconn_archives::watched::Positions;
 use aconn_protocol::Outcome;
 use aconn_protocol::archive::{Found, ReplayFault, Search};
 use std::time::Instant;
@@ -38,14 +39,17 @@ impl Lane {
     pub(super) fn seek_last_value(&mut self, cx: &mut Context) -> Option<State> {
         let view = cx.catalogue.view(self.id);
         view.publication.producer()?;
+        let Positions { reached, boundary } = self.positions();
+        let has_no_value = self.value.is_none() && self.sample.value.is_none() && boundary == self.began_at;
         let end = match self.claim {
             Claim::Boundary(end) => end,
-            Claim::LastFrame(_) if self.reached() > view.publication.end() && self.last_recorded_value.is_none() => {
-                self.last_recorded_value = Some(i64::MAX);
-                view.recorded()
-            }
+            _ if self.last_recorded_value.is_some() => return None,
+            Claim::LastFrame(_) if reached > view.publication.end() => view.recorded(),
+            // All that followed the checkpoint was a part of a message.
+            Claim::None if has_no_value && reached > boundary => boundary,
             _ => return None,
         };
+        self.last_recorded_value = Some(i64::MAX);
         let copy = view.copies().find(|copy| copy.goes_on(end - 1, end - 1))?;
         let (start, term_length) = (copy.recording.term_start(end - 1), copy.recording.term_length);
         let search = Search { spans: vec![(copy.supplier(), start..end)], term_length, start, target: i64::MAX };
@@ -80,11 +84,10 @@ impl Lane {
             }
             Some(Err((from, fault))) => return Ok(self.fail(cx, from, fault)),
             Some(Ok(_)) if bound == Bound::LastValue => {
-                if let Claim::Boundary(_) = self.claim {
+                self.last_recorded_value = self.sample.found_value.or(self.last_recorded_value);
+                if !matches!(self.claim, Claim::LastFrame(_)) {
                     self.claim = Claim::None;
                     self.sample.found_value.into_iter().for_each(|value| self.learn_value(cx, value));
-                } else {
-                    self.last_recorded_value = self.sample.found_value.or(self.last_recorded_value);
                 }
                 cx.wake();
                 return Ok(IDLE);
