@@ -130,12 +130,17 @@ impl Catalogue {
 
     pub fn entry(&self, Supplier { archive, recording_id }: Supplier) -> Option<&Entry> {
         let entries = &self.watched[self.listings[archive].ids.get(&recording_id)?].entries;
-        entries.iter().find(|entry| (entry.archive, entry.recording.id) == (archive, recording_id))
+        Some(
+            &entries
+                [entries.binary_search_by_key(&(archive, recording_id), |it| (it.archive, it.recording.id)).ok()?],
+        )
     }
 
     pub fn entry_mut(&mut self, supplier: Supplier) -> Option<&mut Entry> {
         let watched = self.watched.get_mut(self.listings[supplier.archive].ids.get(&supplier.recording_id)?)?;
-        watched.entries.iter_mut().find(|entry| entry.supplier() == supplier)
+        let place = (supplier.archive, supplier.recording_id);
+        let index = watched.entries.binary_search_by_key(&place, |it| (it.archive, it.recording.id)).ok()?;
+        Some(&mut watched.entries[index])
     }
 
     /// The last recording of `archive`.
