@@ -1,9 +1,11 @@
 //! What names a publication and what orders it, in terms that hold on every Archive. Tokens and traces store these, so
 //! no hash here can change.
 
-use crate::bytes::{Reader, Writer};
+use crate::bytes::{Bytes, Reader, Writer};
 use aconn_base::ids::{EpochMillis, SessionId, TermId};
 use aconn_protocol::Recording;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::RangeInclusive;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -41,11 +43,6 @@ impl PublicationId {
         Self(self.0 & !0xffff_ffff)..=Self(self.0 | 0xffff_ffff)
     }
 
-    pub(crate) fn is_alias_of(self, other: Self) -> bool {
-        let difference = self.0 ^ other.0;
-        difference >> 16 == 0 || difference & !0xffff_0000 == 0
-    }
-
     pub(crate) fn may_be_pinned(self) -> bool {
         self.0 as u16 == (self.0 >> 16) as u16
     }
@@ -53,6 +50,25 @@ impl PublicationId {
     /// What it adds to a digest. That is the same whichever Archive recorded it.
     pub(crate) fn digest(self) -> u64 {
         hash([(self.0 >> 16) as i64])
+    }
+}
+
+/// A create looks each of a stream's publications up many times, which in a tree would take most of its time. The hash has
+/// no random seed, so a run of the simulator can be repeated.
+pub type ByPublication<Value> = HashMap<PublicationId, Value, BuildHasherDefault<IdHasher>>;
+
+#[derive(Default)]
+pub struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 ^= xxh3_64(bytes);
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
     }
 }
 
@@ -86,8 +102,8 @@ impl Rank {
     }
 
     /// In a list, each is written as its distance from the one before.
-    #[inline]
-    pub(crate) fn write(self, out: &mut Writer, previous: &mut Self) {
+    #[inline(always)]
+    pub(crate) fn write(self, out: &mut Writer<impl Bytes>, previous: &mut Self) {
         out.signed(self.0 - std::mem::replace(previous, self).0);
     }
 
@@ -99,7 +115,7 @@ impl Rank {
 
 /// Tells one stopped recording on one Archive from any other, its own copies included: a copy has its own stop time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp(u64);
+pub(crate) struct Stamp(pub u64);
 
 impl Stamp {
     pub fn of(recording: &Recording) -> Self {

@@ -48,11 +48,12 @@ impl Piece {
             || channel.get("init-term-id").is_some()
             || (is_scope_pinned && mark.is_none());
         let run = mark.map_or(rank.number(), |mark| mark.nonce.into());
+        let published_from = recording.published_from(channel);
         Self {
             archive,
             end: end.max(recording.start_position),
-            original_start: recording.original_start(),
-            published_from: recording.published_from(),
+            original_start: recording.original_start_after(published_from),
+            published_from,
             name: if is_pinned { drawn.pinned(run) } else { drawn },
             rank,
             is_marked: mark.is_some(),
@@ -64,6 +65,11 @@ impl Piece {
 
     pub fn positions(&self) -> Range<Position> {
         self.recording.start_position..self.end
+    }
+
+    /// Whether one may have been made from the other, which is of the same publication. A replica keeps its start time.
+    pub(crate) fn may_be_replica_of(&self, other: &Self) -> bool {
+        self.archive != other.archive && self.recording.start_time == other.recording.start_time
     }
 
     /// With all that it has yet to record, if it is active.

@@ -133,6 +133,11 @@ impl Publication {
         self.pieces.iter().any(|piece| piece.recording.is_active())
     }
 
+    /// Whether one of our sinks wrote all of it. An extension is then a copy that has been brought up to date.
+    pub fn has_one_writer(&self) -> bool {
+        self.is_marked && self.pieces.iter().all(|piece| !piece.has_other_session)
+    }
+
     /// The position of its first byte, whether or not that was recorded.
     pub fn published_from(&self) -> Position {
         self.pieces.iter().map(|piece| piece.published_from).min().unwrap_or(self.recorded_from())
@@ -176,7 +181,19 @@ impl Publication {
     }
 
     pub(crate) fn pieces_on(&self, archive: usize) -> impl Iterator<Item = &Piece> + Clone {
-        self.pieces.iter().filter(move |piece| piece.archive == archive)
+        let start_of = |archive| self.pieces.partition_point(|piece| piece.archive < archive);
+        self.pieces[start_of(archive)..start_of(archive + 1)].iter()
+    }
+
+    /// Where that recording is among its pieces, or else where it belongs.
+    pub(super) fn index_of(&self, archive: usize, id: RecordingId) -> Result<usize, usize> {
+        self.pieces.binary_search_by_key(&(archive, id), |piece| (piece.archive, piece.recording.id))
+    }
+
+    /// The recordings on other Archives that this one may be a replica of, or the original.
+    pub(crate) fn replicas_of(&self, archive: usize, id: RecordingId) -> impl Iterator<Item = &Piece> {
+        let own = self.pieces_on(archive).find(|piece| piece.recording.id == id);
+        self.pieces.iter().filter(move |other| own.is_some_and(|own| own.may_be_replica_of(other)))
     }
 
     /// Each Archive and id that it has, or had before a removal.
@@ -188,8 +205,19 @@ impl Publication {
     /// What `piece` has lost of its start. Segments go in order, so it has lost none if its Archive holds earlier ones.
     pub(crate) fn removed_segments(&self, piece: &Piece) -> Range<Position> {
         let start = piece.recording.start_position;
-        let has_earlier = self.pieces_on(piece.archive).any(|other| other.recording.start_position < start);
+        // One that was begun later, from further back, shows nothing of that.
+        let leads_up = |other: &Piece| other.recording.id < piece.recording.id || other.reach().end <= start;
+        let has_earlier = self.pieces_on(piece.archive).any(|it| it.recording.start_position < start && leads_up(it));
         if has_earlier { start..start } else { piece.original_start..start }
+    }
+
+    /// How far the Archives have removed its beginning. Between there and what they hold, they never had it.
+    pub(crate) fn removed_to(&self) -> Position {
+        let removed = self.removals.iter().map(|removal| removal.positions.clone());
+        let removed = removed.chain(self.pieces.iter().map(|piece| self.removed_segments(piece)));
+        let held_from = self.held_from();
+        let before = removed.filter(|range| !range.is_empty() && range.start < held_from);
+        before.map(|range| range.end.min(held_from)).max().unwrap_or(held_from)
     }
 
     /// What `archive` has removed of it itself.

@@ -4,7 +4,9 @@ mod compaction;
 mod digests;
 mod evidence;
 mod memory;
+mod outlasting;
 mod producers;
+mod provenance;
 mod rebase;
 mod release;
 mod start;
@@ -23,6 +25,7 @@ use aconn_base::ids::{Position, RecordingId, SessionId};
 use compaction::Compaction;
 use evidence::{Evidence, Verdict};
 use memory::{Known, Memory, Place};
+use release::Released;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use values::Values;
@@ -42,6 +45,12 @@ pub enum Refusal {
          `aconn checkpoint --rebase`"
     )]
     NoValue(String),
+    #[error(
+        "its publication has been added to since {0} began, so a recording and position do not show whether that has \
+         been read. A token does. skipMissing passes over it with a GAP, and `aconn checkpoint --rebase` can also choose \
+         repeats"
+    )]
+    AddedTo(String),
     #[error("the Archive has no recording {0}")]
     NoRecording(RecordingId),
 }
@@ -53,10 +62,16 @@ pub enum Loss {
     Removed,
     #[error("session {session_id} published beside the latest publisher. To read both, set publishers to MANY")]
     Beside { session_id: SessionId, positions: Range<Position> },
+    #[error("session {0} may have published beside the latest publisher. To read both, set recordings to ALL")]
+    PerhapsBeside(SessionId),
     #[error("a recording and position do not show whether recording {0} was read to its end. A token does")]
     Overlapped(RecordingId),
     #[error("the checkpoint passes over messages that may not have been read")]
     PassedOver,
+    #[error(
+        "passed over a recording that has turned up, and is so old that this source has forgotten whether it was read"
+    )]
+    Forgotten,
 }
 
 impl Loss {
@@ -86,6 +101,7 @@ pub struct Reading {
     compaction: Compaction,
     memory: Memory,
     values: Values,
+    released: Released,
     /// Those that have something due, and no lane that is reading them.
     unread: BTreeMap<Order, PublicationId>,
     /// Those that only a silent Archive, or a copy that is being made, can show to be read or unread.
@@ -108,14 +124,14 @@ impl Reading {
         for (id, proven) in self.evidence.take_proofs_of(|id| self.memory.get(id).is_some()) {
             self.memory.raise(id, proven);
         }
-        let new = Vec::from_iter(changed.iter().filter(|&&id| self.memory.get(id).is_none()));
+        let (new, known): (Vec<_>, Vec<_>) = changed.iter().partition(|&&id| self.memory.get(id).is_none());
         let mut decided = Vec::new();
         if has_news || !new.is_empty() {
-            self.undecided.extend(new);
+            self.undecided.append(&mut BTreeSet::from_iter(new));
             decided = self.decide(holdings)?;
         }
         let has_changed = has_news || !changed.is_empty();
-        changed.into_iter().chain(decided).for_each(|id| self.review(holdings, id));
+        known.into_iter().chain(decided).for_each(|id| self.review(holdings, id));
         if has_changed {
             self.check_valueless(holdings)?;
         }
@@ -134,6 +150,11 @@ impl Reading {
         for (id, verdict) in verdicts {
             let publication = holdings.publication(id);
             match (verdict, self.in_doubt) {
+                (Verdict::Unread | Verdict::Undecidable, _) if self.released.may_have_forgotten(publication) => {
+                    let known = Known::unread(publication.rank, publication.end());
+                    self.memory.insert(id, Known { place: Place::Forgotten, is_passed: true, ..known });
+                    self.lose(Loss::Forgotten);
+                }
                 (Verdict::Awaited, _) => continue,
                 (Verdict::Undecidable, InDoubt::Refuse) => return Err(Refusal::Undecidable(name(publication))),
                 (Verdict::Unread, _) | (Verdict::Undecidable, InDoubt::Repeat) => self.memory.add_unread(holdings, id),
@@ -269,7 +290,10 @@ impl Reading {
             Next::Silent
         } else if is_before_end {
             match publication.hole_at(position) {
-                (hole, _) if self.values.is_sent_again(holdings, id) => Next::Missing(hole, Absence::SentAgain),
+                // What follows a hole would come before the values that fill it, and those would then be dropped.
+                (hole, _) if hole.end == publication.end() && self.values.is_sent_again(holdings, id) => {
+                    Next::Missing(hole, Absence::SentAgain)
+                }
                 (hole, cause) => Next::Missing(hole, cause),
             }
         } else if is_lost && self.evidence.would_list(holdings, publication.rank) {

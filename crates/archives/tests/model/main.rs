@@ -2,8 +2,10 @@
 
 mod cases;
 mod consumer;
+mod doubts;
 mod histories;
 mod lives;
+mod long_runs;
 mod losses;
 mod retention;
 mod standbys;

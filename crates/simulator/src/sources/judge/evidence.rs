@@ -9,6 +9,7 @@ use crate::sources::options::Options;
 use aconn_base::config::Mode;
 use aconn_base::event::Event;
 use aconn_base::ids::SessionId;
+use std::ops::Range;
 
 /// A source that has asked for this many listings in a row knows what was listed before the first, and how far it went. One
 /// round lists, the next measures, and the third describes what has stopped.
@@ -162,6 +163,14 @@ impl<'a> Evidence<'a> {
         self.faults(|fault| kinds.contains(&fault.kind.as_str())).any(|(time, _)| Some(time) == stretch.gone_at)
     }
 
+    /// Whether its Archive was put back to a backup at one of these times.
+    pub fn was_restored(&self, stretch: &Stretch, times: Range<Millis>) -> bool {
+        let kinds = [SiteFault::Restore, SiteFault::RollBack].map(FaultKind::name);
+        let is_its = |fault: &Inflicted| self.site.archive_index(&fault.victim) == Some(stretch.archive);
+        self.faults(|fault| kinds.contains(&fault.kind.as_str()) && is_its(fault))
+            .any(|(time, _)| times.contains(&time))
+    }
+
     pub fn is_of_producer(&self, publication: usize) -> bool {
         self.publication(publication).is_of_producer
     }
@@ -302,6 +311,8 @@ impl<'a> Evidence<'a> {
     pub fn was_disturbed(&self) -> bool {
         let archives = || self.options.archives.iter().copied().map(Some).chain([None]);
         let mut faults = self.faults(|fault| archives().any(|archive| self.disturbs(fault, archive)));
-        faults.any(|(_, end)| end >= self.run.started_at - AFTERMATH)
+        // A driver whose clock has been set back takes that much longer to time a dead client out.
+        let aftermath = AFTERMATH - self.site.world.host(MAIN).skew.get().min(0);
+        faults.any(|(_, end)| end >= self.run.started_at - aftermath)
     }
 }

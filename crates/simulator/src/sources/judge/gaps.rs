@@ -29,13 +29,16 @@ impl Account {
         let session_id = SessionId(event.session_id);
         let is_explained = self.report_passed_over(evidence, session_id, event.value)
             || (event.value == -1
-                && (self.report_overlapped(evidence, session_id) || self.report_values(evidence, session_id)));
+                && (self.report_overlapped(evidence, session_id)
+                    || self.report_later(evidence, session_id)
+                    || self.report_values(evidence, session_id)));
         let is_explained = is_explained || self.report_from_position(evidence, event.value);
         self.note_gap_in_values(evidence, session_id);
         if is_explained {
         } else if event.value == -1 {
             self.unsized_gap(evidence, session_id);
         } else {
+            self.allow_traces_again(evidence, session_id);
             self.sized_gap(evidence, session_id, event.value);
         }
     }

@@ -4,6 +4,7 @@ use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
 use super::rules::Rule;
 use super::run::Checkpoint;
+use crate::framework::Millis;
 use crate::site::truth::{Stay, Stretch};
 use aconn_base::ids::SessionId;
 
@@ -40,8 +41,9 @@ impl Account {
     /// The host has gone back to a publication that grew. A position there does not show that later ones have been read.
     fn allow_later_ones_again(&mut self, evidence: &Evidence) {
         let Some(own) = named(evidence).last().map(|own| own.publication) else { return };
-        let has_grown = evidence.stretches(own).count() > 1;
-        let is_later = |&other: &usize| other != own && has_grown && evidence.began_at(other) >= evidence.began_at(own);
+        let grew_at = evidence.stretches(own).skip(1).map(|(_, stretch)| stretch.began_at).max();
+        let is_later =
+            |&other: &usize| other != own && (evidence.began_at(own)..=grew_at).contains(&evidence.began_at(other));
         for publication in (0..evidence.truth.publications.len()).filter(is_later) {
             if self.progress(publication).last_delivered.is_some() {
                 self.rewind(evidence, MessageId { publication, index: 0 });
@@ -73,6 +75,20 @@ impl Account {
             first.into_iter().for_each(|id| self.rewind(evidence, id));
         }
         self.sequences.clear();
+    }
+
+    /// The same holds for a trace that a restore brings back: it may as well be of a new recording with the same id.
+    pub fn allow_traces_again(&mut self, evidence: &Evidence, session_id: SessionId) {
+        let has_returned = |it: &&Stretch| {
+            let is_traced_since = evidence.traced_since(it).is_some_and(|time| evidence.is_after_create(time));
+            is_traced_since && it.gone_at < Some(evidence.run.started_at)
+        };
+        for stretch in evidence.truth.stretches.iter().filter(|_| has_lost_its_recording(evidence)).filter(has_returned)
+        {
+            if evidence.publication(stretch.publication).has_session(session_id) {
+                self.rewind(evidence, MessageId { publication: stretch.publication, index: 0 });
+            }
+        }
     }
 
     /// Whether the checkpoint's id has been given to another recording.
@@ -113,12 +129,27 @@ impl Account {
             for id in self.undelivered(evidence, own.publication).take_while(|&id| evidence.was_message_missing(id)) {
                 self.report(evidence, id, Fate::Reported);
             }
-            return false;
+            // One that went during the create may have been listed first.
+            if own.gone_at < Some(evidence.run.started_at) {
+                return false;
+            }
         }
         let Some(&next) = doubted.iter().find(|&&it| !self.progress(it).is_overlap_reported) else { return false };
         self.progress_mut(next).is_overlap_reported = true;
         doubted.into_iter().for_each(|publication| self.report_whole(evidence, publication));
         true
+    }
+
+    /// True if the GAP stands for later publications, which the host may have had before the checkpoint's grew.
+    pub fn report_later(&mut self, evidence: &Evidence, session_id: SessionId) -> bool {
+        let doubted = Vec::from_iter(evidence.later_in_doubt());
+        let is_new = doubted.iter().any(|&it| !self.progress(it).is_overlap_reported);
+        let fits = is_new && session_id == SessionId(0) && evidence.options.skips_missing;
+        for publication in doubted.into_iter().filter(|_| fits) {
+            self.progress_mut(publication).is_overlap_reported = true;
+            self.report_whole(evidence, publication);
+        }
+        fits
     }
 
     /// True if the GAP runs from the position to the end of what an extension has put there, and that has gone.
@@ -149,6 +180,25 @@ impl Account {
 }
 
 impl Evidence<'_> {
+    /// The later publications that the Archive had when it began to record, extend or copy more of the checkpoint's.
+    pub fn later_in_doubt(&self) -> impl Iterator<Item = usize> {
+        named(self).last().into_iter().flat_map(move |own| {
+            let publication = self.publication(own.publication);
+            let stays = publication.frames.iter().flat_map(|frame| &frame.stays);
+            let stays = stays.filter(|stay| self.stretch(stay).archive == own.archive);
+            let added =
+                stays.map(|stay| if self.stretch(stay).is_copy { stay.since } else { self.stretch(stay).began_at });
+            let added_at = added.chain(publication.branches.iter().skip(1).map(|branch| branch.began_at)).max();
+            let was_there = move |it: &Stretch| it.archive == own.archive && Some(it.began_at) <= added_at;
+            let later = own.publication + 1..self.truth.publications.len();
+            later.filter(move |&other| self.stretches(other).any(|(_, it)| was_there(it)))
+        })
+    }
+
+    fn is_after_create(&self, time: Millis) -> bool {
+        self.run.created_at.is_some_and(|created_at| time > created_at)
+    }
+
     /// Whether the run began from a recording and position in a later publication.
     pub fn is_before_position(&self, publication: usize) -> bool {
         named(self).last().is_some_and(|own| publication < own.publication)
@@ -158,7 +208,8 @@ impl Evidence<'_> {
 /// Whether the checkpoint's recording has gone with no trace.
 fn has_lost_its_recording(evidence: &Evidence) -> bool {
     let has_gone = |it: &Stretch| it.gone_at.is_some_and(|time| Some(time) <= evidence.run.created_at);
-    named(evidence).last().is_some_and(|own| has_gone(own) && !own.traces.contains_key(&own.archive))
+    let is_traced = |it: &Stretch| it.traces.get(&it.archive).is_some_and(|&time| !evidence.is_after_create(time));
+    named(evidence).last().is_some_and(|own| has_gone(own) && !is_traced(own))
 }
 
 /// The stretches that have had the checkpoint's id.

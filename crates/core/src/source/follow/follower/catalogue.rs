@@ -1,14 +1,14 @@
 //! Keeps the model's holdings up to date with what the Archives answer, and says what they must be asked next.
 
-use super::entry::{Entry, Freshness};
 use super::outputs::Outputs;
 use super::recording_list::RecordingList;
-use super::view::{Published, Round, Tail, View, Watched};
-use crate::source::follow::exchange::{Action, Answers, ArchiveIndex, Publisher, Questions, Supplier};
-use aconn_archives::{Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
+use crate::source::follow::exchange::{Action, ArchiveIndex};
+use aconn_archives::watched::{Entry, Freshness, Published, Round, Tail, View, Watched};
+use aconn_archives::{ByPublication, Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
 use aconn_base::config::Connection;
 use aconn_base::ids::{EpochMillis, Position, RecordingId};
 use aconn_protocol::Recording;
+use aconn_protocol::archive::{Answers, Publisher, Questions, Supplier};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What one Archive has of the stream id.
@@ -28,7 +28,7 @@ struct Listing {
 pub(super) struct Catalogue {
     pub holdings: Holdings,
     listings: Vec<Listing>,
-    watched: BTreeMap<PublicationId, Watched>,
+    watched: ByPublication<Watched>,
     /// Those with a recording that is active, or is not fresh.
     busy: BTreeSet<PublicationId>,
     /// The last to have begun.
@@ -51,7 +51,7 @@ impl Catalogue {
         Self {
             holdings: Holdings::new(Scope::of_source(connection), count),
             listings: (0..count).map(|_| Listing::default()).collect(),
-            watched: BTreeMap::new(),
+            watched: ByPublication::default(),
             busy: BTreeSet::new(),
             round: Round(0),
             answered: Round(0),
@@ -69,7 +69,11 @@ impl Catalogue {
     }
 
     pub fn watch(&mut self, id: PublicationId) -> &mut Watched {
-        self.watched.entry(id).or_insert_with(|| Watched { ceiling: self.ceiling, ..Watched::default() })
+        self.watched.entry(id).or_insert_with(|| Watched {
+            ceiling: self.ceiling,
+            found: self.round,
+            ..Watched::default()
+        })
     }
 
     /// How far `id` is due. None if it came after an ARCHIVE source was created.
@@ -86,7 +90,7 @@ impl Catalogue {
     }
 
     /// Lets go of publications that have been read and removed. Call it just after the model has been updated.
-    pub fn release(&mut self, reading: &Reading, has_lane: impl Fn(PublicationId) -> bool) {
+    pub fn release(&mut self, reading: &mut Reading, has_lane: impl Fn(PublicationId) -> bool) {
         for id in reading.release(&mut self.holdings, |id| self.busy.contains(&id) || has_lane(id)) {
             self.watched.remove(&id);
         }
@@ -126,12 +130,17 @@ impl Catalogue {
 
     pub fn entry(&self, Supplier { archive, recording_id }: Supplier) -> Option<&Entry> {
         let entries = &self.watched[self.listings[archive].ids.get(&recording_id)?].entries;
-        entries.iter().find(|entry| (entry.archive, entry.recording.id) == (archive, recording_id))
+        Some(
+            &entries
+                [entries.binary_search_by_key(&(archive, recording_id), |it| (it.archive, it.recording.id)).ok()?],
+        )
     }
 
     pub fn entry_mut(&mut self, supplier: Supplier) -> Option<&mut Entry> {
         let watched = self.watched.get_mut(self.listings[supplier.archive].ids.get(&supplier.recording_id)?)?;
-        watched.entries.iter_mut().find(|entry| entry.supplier() == supplier)
+        let place = (supplier.archive, supplier.recording_id);
+        let index = watched.entries.binary_search_by_key(&place, |it| (it.archive, it.recording.id)).ok()?;
+        Some(&mut watched.entries[index])
     }
 
     /// The last recording of `archive`.
@@ -275,6 +284,10 @@ impl Catalogue {
         self.busy.extend(recording.is_active().then_some(id));
         let watched = self.watch(id);
         let index = watched.entries.partition_point(|it| (it.archive, it.recording.id) < (archive, recording.id));
+        // Most have one recording, and a vector would make room for four.
+        if watched.entries.len() < 2 {
+            watched.entries.reserve_exact(1);
+        }
         watched.entries.insert(index, Entry::new(archive, recording));
         self.touch(id);
     }
@@ -296,7 +309,7 @@ impl Catalogue {
         let (is_of_other_session, watched) = (recording.session_id != before.session_id, self.watch(id));
         watched.extensions += u32::from(is_extended);
         if is_of_other_session {
-            watched.published = Published::Unknown;
+            (watched.published, watched.reported_to) = (Published::Unknown, Position::ZERO);
         }
         // A copy that was stopped when last described may have been brought up to date.
         let is_other_copy = |entry: &&mut Entry| entry.archive != supplier.archive && !entry.is_active();

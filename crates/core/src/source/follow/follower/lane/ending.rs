@@ -3,9 +3,8 @@
 use super::deciding::Ahead;
 use super::{Claim, Ending, Lane, State};
 use crate::source::follow::follower::context::Context;
-use crate::source::follow::follower::view::{Published, Tail};
 use crate::source::follow::notice::LaneNotice;
-use crate::source::follow::progress::Positions;
+use aconn_archives::watched::{Positions, Published, Tail};
 use aconn_base::ids::Position;
 
 impl Lane {
@@ -72,12 +71,14 @@ impl Lane {
         if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
             self.value = None;
         }
-        let recorded = view.recorded();
+        let highest = self.sample.value.map(|last| last.number).or(self.last_recorded_value);
+        let (recorded, highest) = (view.recorded(), highest.filter(|_| reached > view.recorded()));
         match ending {
             Ending::Whole => self.finish(cx),
             // The last value that the host has had need not be the last that was recorded.
             Ending::Early | Ending::InDoubt => cx.reading.note_value(&cx.catalogue.holdings, self.id, reached, None),
         }
+        highest.into_iter().for_each(|value| cx.reading.note_highest_value(&cx.catalogue.holdings, self.id, value));
         // The host has had live messages that were never recorded, and an extension would reuse their positions.
         for entry in &mut cx.catalogue.watch(self.id).entries {
             if reached > recorded && entry.recorded == recorded && !entry.is_active() {
@@ -96,12 +97,14 @@ impl Lane {
     /// Reports what the publisher has written, up to `position`, that no recording holds.
     fn report_unrecorded(&self, cx: &mut Context, ending: Ending, position: fn(Published) -> Option<Position>) {
         let view = cx.catalogue.view(self.id);
-        let Some(bytes @ 1..) = position(view.watched.published).map(|end| end - self.reached()) else { return };
+        if position(view.watched.published) <= Some(self.reached().max(view.watched.reported_to)) {
+            return;
+        }
         // Any Archive may hold the rest, and a producer sends it again.
         let is_lost = view.is_steady() && !view.holdings.has_silent() && view.publication.producer().is_none();
         if is_lost && cx.config.follows() && ending != Ending::Early && matches!(self.ahead(cx), Ahead::End) {
+            let bytes = cx.catalogue.watch(self.id).write_off_published(self.reached());
             cx.out.tell(self.slot, LaneNotice::Gap(bytes));
-            cx.catalogue.watch(self.id).published = Published::Unknown;
         }
     }
 
