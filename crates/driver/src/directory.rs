@@ -66,7 +66,7 @@ fn advice_for(error: &io::Error) -> &'static str {
     }
 }
 
-pub(super) fn refuse_for(path: &Path, error: &io::Error) -> Error {
+fn refuse_for(path: &Path, error: &io::Error) -> Error {
     refuse(path, format_args!("{error}. {}", advice_for(error)))
 }
 

@@ -75,7 +75,10 @@ impl Running {
             lingering: Vec::new(),
         };
         if sleeps_until_woken(&running.config) {
-            running.hooks.sockets = Some(Sockets::open().map_err(|error| directory::refuse_for(&path, &error))?.into());
+            let advice =
+                "Let this process open more files (ulimit -n) and Unix sockets, or set driver.idleStrategy to SLEEP";
+            let refuse = |error| directory::refuse(&path, format_args!("cannot open its doorbell: {error}. {advice}"));
+            running.hooks.sockets = Some(Sockets::open().map_err(refuse)?.into());
         }
         let check = |result: c_int| {
             if result >= 0 {
