@@ -3,6 +3,7 @@
 //! The driver's thread lends the driver for as long as it sleeps. A host only tries the lock, does one bounded step
 //! that cannot block, and rings the doorbell for whatever is left.
 
+use super::cycle_time;
 use super::outlook::{Need, Outlook, survey_image, survey_publication};
 use super::sockets::Sockets;
 use crate::sys;
@@ -60,6 +61,7 @@ impl Hosts {
         // SAFETY: the caller's promise. These are calls that the driver's duty cycle makes.
         unsafe {
             let (receiver, context) = (&raw mut (*driver).receiver, (*driver).context);
+            cycle_time::begin(driver, sys::aeron_nano_clock());
             self.sockets.is_seat_receiving.store(true, Relaxed);
             sys::aeron_driver_receiver_do_work(receiver.cast());
             self.sockets.is_seat_receiving.store(false, Relaxed);

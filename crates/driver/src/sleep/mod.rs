@@ -1,5 +1,6 @@
 //! The idle strategy of a driver with one thread: it sleeps on its sockets, its timers and its doorbell.
 
+mod cycle_time;
 mod hosts;
 mod outlook;
 mod sockets;
@@ -29,9 +30,12 @@ const PAUSE_NANOS: i64 = 100_000;
 const CYCLES_BY_EVENTS: u32 = 2;
 
 /// What ends a sleep when nobody wakes the driver.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Bound {
     Timers,
+    /// All but the conductor's, which comes so often that it would hide the loss of another.
+    #[cfg(test)]
+    TimersOfStreams,
     /// A test can then tell that a wake-up has delivered.
     #[cfg(test)]
     Nothing,
@@ -145,14 +149,21 @@ impl Sleep {
         let counts = self.cnc.sleep_counts();
         let longest = if let Some(due_nanos) = due_nanos {
             counts.sleeps.fetch_add(1, Relaxed);
-            self.longest_sleep(due_nanos, start)
+            // SAFETY: the caller's promise.
+            self.longest_sleep(due_nanos, unsafe { (*driver).conductor.timeout_check_deadline_ns }, start)
         } else {
             counts.naps.fetch_add(1, Relaxed);
             let next = LONGEST_NAP.min(self.nap * 2);
             std::mem::replace(&mut self.nap, next)
         };
+        let end;
         // SAFETY: the caller's promise.
-        self.woken = unsafe { self.hosts.lend_during(driver, || self.sockets.driver.sleep(longest)) };
+        unsafe {
+            cycle_time::end(driver, start);
+            (self.woken, end) = self.hosts.lend_during(driver, || (self.sockets.driver.sleep(longest), now_nanos()));
+            // A thread that has overslept was held up, and that does count.
+            cycle_time::begin(driver, start + longest.as_nanos().min((end - start) as u128) as i64);
+        }
         let Woken { by_name, by_sender, by_receiver } = self.woken;
         counts.rings.fetch_add(by_name.into(), Relaxed);
         self.sockets.goes_by_events.store((by_name || by_receiver) && !by_sender, Relaxed);
@@ -160,16 +171,22 @@ impl Sleep {
             self.sockets.note_unread();
         }
         (self.has_cycled_again, self.cycles_since_sleep) = (false, 0);
-        if now_nanos() - start > PAUSE_NANOS {
+        if end - start > PAUSE_NANOS {
             self.busy_cycles = 0;
         }
     }
 
     /// Timers that are close together are served together, as they are by a driver that naps.
-    fn longest_sleep(&self, due_nanos: i64, now: i64) -> Duration {
-        let timers = Some(due_nanos).filter(|_| self.bound == Bound::Timers);
+    fn longest_sleep(&self, streams_due_nanos: i64, conductor_due_nanos: i64, now: i64) -> Duration {
+        let timers = match self.bound {
+            Bound::Timers => streams_due_nanos.min(conductor_due_nanos),
+            #[cfg(test)]
+            Bound::TimersOfStreams => streams_due_nanos,
+            #[cfg(test)]
+            Bound::Nothing => i64::MAX,
+        };
         let doubt = Some(self.lookout.doubt_until()).filter(|&until| until > now);
-        let end = timers.into_iter().chain(doubt).min().unwrap_or(i64::MAX);
+        let end = doubt.map_or(timers, |until| until.min(timers));
         LONGEST_NAP.max(Duration::from_nanos((end - now).max(0) as u64))
     }
 }

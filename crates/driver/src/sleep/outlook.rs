@@ -39,7 +39,7 @@ pub(super) struct Outlook {
     pub need: Need,
     /// There is a writer that does not ring, and expects the driver to spin after its work as Aeron's does.
     pub is_polled: bool,
-    /// The earliest of Aeron's timers.
+    /// The earliest heartbeat, setup or status message.
     pub due_nanos: i64,
 }
 
@@ -78,7 +78,7 @@ impl Lookout {
         // SAFETY: the caller's promise. The entries of these lists are live, and only the caller changes them.
         unsafe {
             let (conductor, sender, receiver) = (&(*driver).conductor, &(*driver).sender, &(*driver).receiver);
-            let mut outlook = Outlook { due_nanos: conductor.timeout_check_deadline_ns, ..Outlook::default() };
+            let mut outlook = Outlook { due_nanos: i64::MAX, ..Outlook::default() };
             // A command that its client is still writing, or died writing.
             outlook.need_if(Need::Nap, cnc.has_commands_waiting());
             outlook.poll_if(entries(conductor.clients.array, conductor.clients.length).iter().any(|client| {
@@ -127,6 +127,8 @@ impl Lookout {
                 requests.ask_for_driver();
             }
             outlook.poll_if(requests.has_silent_writer());
+            // A batch that came just before the request may have filled the window, and then no write follows it.
+            let written = aeron_ipc_publication_producer_position(publication);
             outlook.need_if(Need::Nap, load((*publication).pub_lmt_position.value_addr) - written < window / 2);
         }
     }

@@ -2,6 +2,7 @@
 
 mod dirty_logs;
 mod sleeping;
+mod timers;
 
 use super::{EmbeddedDriver, sys};
 use aconn_base::config::Channel;

@@ -1,28 +1,28 @@
 //! A driver whose timers do not end its sleep, so that only a wake-up can deliver.
 
 use super::{PATIENCE, read};
-use crate::EmbeddedDriver;
 use crate::sleep::{BOUND, Bound};
+use crate::{EmbeddedDriver, sys};
 use aconn_base::config::Channel;
 use aconn_base::deadline::{Backoff, Deadline};
-use aconn_base::ids::StreamId;
+use aconn_base::ids::{CounterId, StreamId};
 use aconn_protocol::{BlockingClient, Publication, Subscription};
 use aconn_shm::{Cnc, Reader, Seat, SleepCounts, Sleepers, SocketName, Wakers, Writer};
 use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
-const STREAM: StreamId = StreamId(1);
-const UDP: &str = "aeron:udp?endpoint=127.0.0.1:0|term-length=64k";
+pub(super) const STREAM: StreamId = StreamId(1);
+pub(super) const UDP: &str = "aeron:udp?endpoint=127.0.0.1:0|term-length=64k";
 
-struct End {
-    client: BlockingClient,
+pub(super) struct End {
+    pub client: BlockingClient,
     _driver: EmbeddedDriver,
     _directory: tempfile::TempDir,
 }
 
 impl End {
-    fn start(bound: Bound) -> Self {
+    pub fn start(bound: Bound) -> Self {
         BOUND.set(bound);
         let directory = tempfile::tempdir_in("/dev/shm").unwrap();
         let driver =
@@ -34,7 +34,7 @@ impl End {
         }
     }
 
-    fn cnc(&self) -> &Cnc {
+    pub fn cnc(&self) -> &Cnc {
         self.client.client.cnc()
     }
 
@@ -43,7 +43,7 @@ impl End {
     }
 
     #[track_caller]
-    fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
+    pub fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
         let deadline = Deadline::after(PATIENCE);
         let outcome =
             self.client.wait_for(|| Ok(if is_ready() { Some(true) } else { deadline.has_passed().then_some(false) }));
@@ -51,7 +51,7 @@ impl End {
     }
 
     /// Returns once the driver has begun a sleep that no timer of microseconds ends.
-    fn await_sleep(&self) {
+    pub fn await_sleep(&self) {
         self.wait_until(|| {
             let before = (self.count(|it| &it.sleeps), self.count(|it| &it.naps));
             std::thread::sleep(std::time::Duration::from_millis(5));
@@ -139,6 +139,38 @@ fn hosts_send_and_receive_while_their_drivers_sleep() {
         });
         to.wait_until(|| stream.take() == 1);
         from.count(|it| &it.sends_by_hosts) >= 5 && to.count(|it| &it.receives_by_hosts) >= 5
+    });
+}
+
+#[test]
+fn a_sleep_is_not_counted_as_a_long_duty_cycle() {
+    let (from, to) = (End::start(Bound::Nothing), End::start(Bound::Nothing));
+    let mut stream = Stream::between(&from, &to, UDP, true);
+    stream.carry_one(&to);
+    let long_cycles = || {
+        [
+            sys::AERON_SYSTEM_COUNTER_ID_CONDUCTOR_CYCLE_TIME_THRESHOLD_EXCEEDED,
+            sys::AERON_SYSTEM_COUNTER_ID_SENDER_CYCLE_TIME_THRESHOLD_EXCEEDED,
+            sys::AERON_SYSTEM_COUNTER_ID_RECEIVER_CYCLE_TIME_THRESHOLD_EXCEEDED,
+        ]
+        .map(|id| to.cnc().system_counter(CounterId(id as i32)))
+    };
+    // A busy machine makes some cycles long, so one round without any is enough.
+    to.wait_until(|| {
+        [&from, &to].into_iter().for_each(End::await_sleep);
+        let (before, receives) = (long_cycles(), to.count(|it| &it.receives_by_hosts));
+        let Some(seat) = Seat::take(to.cnc().local_driver().unwrap()) else { return false };
+        stream.reader.image().wake_socket(seat.name());
+        std::thread::scope(|scope| {
+            scope.spawn(|| seat.sleep(PATIENCE));
+            // Aeron's threshold is 100 ms.
+            std::thread::sleep(std::time::Duration::from_millis(110));
+            assert!(stream.try_send(32));
+        });
+        to.wait_until(|| stream.take() == 1);
+        to.cnc().ring_driver();
+        to.await_sleep();
+        to.count(|it| &it.receives_by_hosts) > receives && long_cycles() == before
     });
 }
 
