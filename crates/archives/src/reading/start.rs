@@ -264,7 +264,8 @@ impl Start {
         // A source goes back to a publication that grows, and a position there says nothing of the later ones.
         let may_have_been_read = |later: &Publication| {
             let (Some(own), Some(position)) = (own, position) else { return false };
-            let holds_it = |it: &&Piece| it.recording.id >= id && it.recording.start_position < position;
+            // One that has gone back names the recording that it went back to. Any other has read on live without leaving.
+            let holds_it = |it: &&Piece| it.recording.id == id && it.recording.start_position < position;
             own.pieces_on(0).filter(holds_it).any(|piece| was_added_after(holdings, own, piece, later))
         };
         for publication in holdings.in_order().into_iter().filter(|it| own.is_none_or(|own| own.id() != it.id())) {

@@ -129,7 +129,10 @@ impl Consumer {
         }
         match events[..done].last() {
             _ if self.options.mode == Mode::Live => {}
-            _ if self.options.has_token && count > 0 => self.checkpoint = Some(Checkpoint::Token(token(source, done))),
+            _ if self.options.has_token && count > 0 => {
+                self.checkpoint = Some(Checkpoint::Token(token(source, done)));
+                self.judge.note_token(now);
+            }
             Some(last) if last.recording_id != RecordingId::NONE.0 => {
                 self.checkpoint = Some(Checkpoint::Plain(RecordingId(last.recording_id), Position(last.position)));
             }

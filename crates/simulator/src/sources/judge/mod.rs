@@ -52,6 +52,11 @@ impl Judge {
         self.recorded.resume();
     }
 
+    /// A token can name a publication that no event has.
+    pub fn note_token(&mut self, now: Millis) {
+        self.last_event_at = Some(now);
+    }
+
     fn is_live(&self) -> bool {
         self.run.options.mode == Mode::Live
     }

@@ -24,7 +24,7 @@ impl fmt::Display for Checkpoint {
 pub struct Run {
     pub options: Options,
     pub checkpoint: Option<Checkpoint>,
-    /// When the host last took an event, before this run.
+    /// When the host last took an event or a token, before this run.
     pub checkpoint_at: Option<Millis>,
     pub started_at: Millis,
     pub created_at: Option<Millis>,
