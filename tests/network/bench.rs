@@ -149,6 +149,18 @@ fn ctrl_c_gives_the_rows_so_far_and_leaves_nothing() {
 }
 
 #[test]
+fn ctrl_c_before_the_first_row_still_gives_a_report() {
+    in_namespaces("256m", || {
+        let (site, silent) = (Site::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let bench = start_with(&site, "", &format!("bench --json --peer {}", silent.local_addr().unwrap()));
+        let _connection = silent.accept().unwrap();
+        let report = bench.interrupt().exits(0).json();
+        assert_eq!(report["latency"][0]["absent"], "interrupted");
+        assert_clean(&site);
+    });
+}
+
+#[test]
 fn a_kill_leaves_nothing() {
     in_namespaces("256m", || {
         let site = Site::new();

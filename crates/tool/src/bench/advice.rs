@@ -1,5 +1,6 @@
 //! What a survey shows of the settings that would help, and of figures that mislead.
 
+use super::figures::Latency;
 use super::host::Host;
 use super::survey::Survey;
 use super::task::{LONG, Route, Stage};
@@ -66,7 +67,7 @@ fn hosts(survey: &Survey) -> impl Iterator<Item = (&'static str, &Host)> {
 
 fn median_micros(survey: &Survey, stage: Stage) -> Option<f64> {
     let latency = survey.figures(stage)?.latency;
-    (latency.samples >= FEWEST_SAMPLES).then_some(latency.p50_nanos as f64 / 1e3)
+    (latency.samples >= FEWEST_SAMPLES && !latency.fell_behind()).then_some(latency.p50_nanos as f64 / 1e3)
 }
 
 pub fn warnings(survey: &Survey) -> Vec<String> {
@@ -84,7 +85,17 @@ pub fn warnings(survey: &Survey) -> Vec<String> {
             host.cpus
         ))
     });
-    in_memory.chain(busy).collect()
+    let queued = survey.stages.keys().filter_map(|&stage| {
+        let latency = Some(survey.figures(stage)?.latency).filter(Latency::fell_behind)?;
+        Some(format!(
+            "the row of {} fell behind its schedule of one in {:.0} µs, so its latencies and their ratios include \
+             waits behind earlier messages. The fastest took {:.0} µs",
+            stage.name(),
+            latency.interval_nanos as f64 / 1e3,
+            latency.min_nanos as f64 / 1e3
+        ))
+    });
+    in_memory.chain(busy).chain(queued).collect()
 }
 
 pub fn settings(survey: &Survey) -> Vec<Advice> {
@@ -174,11 +185,16 @@ fn spinning(survey: &Survey) -> Option<Advice> {
 
 fn syncing(survey: &Survey) -> Option<Advice> {
     survey.disk.as_ref().filter(|disk| !disk.is_memory)?;
-    let (synced, unsynced) =
-        (median_micros(survey, Stage::Recording)?, median_micros(survey, Stage::UnsyncedRecording)?);
+    let latency = survey.figures(Stage::Recording)?.latency;
+    // A disk that cannot keep the schedule is a reason to name this, so the fastest flush stands in for the median.
+    let (bound, synced) = match latency.fell_behind() {
+        true => ("at least ", latency.min_nanos as f64 / 1e3),
+        false => ("", median_micros(survey, Stage::Recording)?),
+    };
+    let unsynced = median_micros(survey, Stage::UnsyncedRecording)?;
     let text = format!(
-        "a flush took {synced:.0} µs, and {unsynced:.0} µs with `aconn archive --no-sync`, with which a power cut can lose \
-         what was flushed. To keep the sync, flush once for many messages, or record on a faster disk"
+        "a flush took {bound}{synced:.0} µs, and {unsynced:.0} µs with `aconn archive --no-sync`, with which a power cut \
+         can lose what was flushed. To keep the sync, flush once for many messages, or record on a faster disk"
     );
     (synced > 2.0 * unsynced).then_some(Advice { setting: "--no-sync", text })
 }
@@ -216,14 +232,15 @@ fn governor(name: &str, host: &Host) -> Option<Advice> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::figures::{Figures, Latency, Throughput};
+    use crate::bench::figures::{Figures, Throughput};
     use crate::bench::host::Disk;
     use crate::bench::survey::Peer;
     use clap::CommandFactory;
     use std::time::Duration;
 
     fn set(survey: &mut Survey, stage: Stage, median_micros: u64, messages_per_second: u64) {
-        let latency = Latency::of(vec![Duration::from_micros(median_micros); 100], Duration::ZERO);
+        let median = Duration::from_micros(median_micros);
+        let latency = Latency::of(vec![median; 100], 3 * median);
         let (sent, elapsed) = (messages_per_second, Duration::from_secs(1));
         let throughput = vec![Throughput { message_length: LONG, sent, arrived: sent, elapsed }];
         survey.stages.insert(stage, Ok(Figures { latency, throughput, retransmits: 0 }));
@@ -305,6 +322,29 @@ mod tests {
         };
         assert_eq!(named_after(slow_with_load(0.5)), ["launchEmbeddedDriver", "driver.profile"]);
         assert_eq!(named_after(slow_with_load(6.0)), ["launchEmbeddedDriver"]);
+    }
+
+    /// One exchange took `fastest_micros`, and the others waited 37 ms behind a stall.
+    fn stall(survey: &mut Survey, stage: Stage, fastest_micros: u64) {
+        let samples = [vec![Duration::from_micros(fastest_micros)], vec![Duration::from_millis(37); 99]].concat();
+        survey.stages.get_mut(&stage).unwrap().as_mut().unwrap().latency =
+            Latency::of(samples, Duration::from_millis(1));
+    }
+
+    #[test]
+    fn a_row_that_fell_behind_its_schedule_is_warned_of_and_its_median_grounds_no_advice() {
+        for stage in [UDP, Stage::Recording] {
+            let advice = advice_after(|survey| {
+                assert_eq!(warnings(survey), [""; 0]);
+                stall(survey, stage, 50);
+                let warnings = warnings(survey);
+                let expected = format!("{} fell behind", stage.name());
+                assert!(warnings.len() == 1 && warnings[0].contains(&expected), "{warnings:?}");
+            });
+            assert!(advice.is_empty(), "{advice:?}");
+        }
+        let advice = advice_after(|survey| stall(survey, Stage::Recording, 900));
+        assert!(advice[0].text.starts_with("a flush took at least 900 µs"), "{advice:?}");
     }
 
     #[test]

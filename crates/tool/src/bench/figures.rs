@@ -33,6 +33,11 @@ impl Latency {
             max_nanos: per_mille(1000),
         }
     }
+
+    /// Most exchanges ended after the next was due, so the median shows a queue and not one exchange.
+    pub fn fell_behind(&self) -> bool {
+        self.p50_nanos > self.interval_nanos
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -100,7 +100,8 @@ pub fn run(options: &Options) -> Result<()> {
         return listener::run(address, &stop);
     }
     let survey = survey::run(&options.plan()?, &stop);
-    if survey.stages.values().any(Result::is_ok) {
+    // An exit code of 0 always comes with a report, even if Ctrl-C came before the first row.
+    if survey.failure.is_none() || survey.stages.values().any(Result::is_ok) {
         let report = Report::of(&survey);
         console::print(&if options.json { report.json() } else { report.text() })?;
     }
