@@ -34,8 +34,8 @@ pub struct RecordedPosition(Counter);
 impl RecordedPosition {
     /// None unless the Archive that has the control session is on this driver, and is recording that session.
     ///
-    /// Two Archives on a driver can have the same recording ids, so the Archive is told by the client that owns its
-    /// counters. Before Aeron 1.49 a control session has no counter.
+    /// Two Archives on a driver can have the same recording ids, so the Archive is told by its id and by the client that
+    /// owns its counters. Either of those alone can be shared. Before Aeron 1.49 a control session has no counter.
     pub fn find(
         cnc: &Arc<Cnc>,
         control_session_id: ControlSessionId,
@@ -47,11 +47,13 @@ impl RecordedPosition {
         let sessions = cnc.counters_of(counter_type::ARCHIVE_SESSION);
         let mut sessions = sessions.filter(|it| has_in_key(it, 8, &control_session_id.0.to_le_bytes()));
         let (Some(session), None) = (sessions.next(), sessions.next()) else { return None };
+        let archive_id = session.key();
         let is_wanted = |record: &CounterRecord| {
             record.type_id() == counter_type::RECORDING_POSITION
                 && record.owner_id() == session.owner_id()
                 && has_in_key(record, 0, &recording_id.0.to_le_bytes())
                 && has_in_key(record, 8, &session_id.0.to_le_bytes())
+                && archive_id_in(&record.key()) == archive_id.first_chunk()
         };
         let record = cnc.counters_of(counter_type::RECORDING_POSITION).find(is_wanted)?;
         // The slot may have gone to another counter meanwhile.
@@ -102,6 +104,12 @@ impl RecordedPosition {
     }
 }
 
+/// In a recording position's key it follows the publisher's address, whose length is at offset 12.
+fn archive_id_in(key: &[u8]) -> Option<&[u8; 8]> {
+    let length = u32::from_le_bytes(*key[12..].first_chunk()?);
+    key.get(16 + length as usize..)?.first_chunk()
+}
+
 /// A socket that one thread at a time sleeps on.
 pub struct SocketAlarm {
     socket: UnixDatagram,
@@ -137,8 +145,9 @@ mod tests {
     use crate::counters::OWNER_ID;
     use aconn_base::ids::{CounterId, EpochMillis, RegistrationId};
 
-    fn add(cnc: &Arc<Cnc>, id: i32, type_id: i32, owner: i64, key: [i64; 2]) -> Counter {
-        let (key, registration_id) = (key.map(i64::to_le_bytes), RegistrationId(100 + i64::from(id)));
+    fn add(cnc: &Arc<Cnc>, id: i32, type_id: i32, owner: i64, key: &[i64]) -> Counter {
+        let (key, registration_id) =
+            (Vec::from_iter(key.iter().map(|it| it.to_le_bytes())), RegistrationId(100 + i64::from(id)));
         let counter = cnc.allocate_counter(CounterId(id), type_id, key.as_flattened(), [registration_id; 2]);
         counter.record().word(OWNER_ID).store(owner, SeqCst);
         counter
@@ -148,8 +157,9 @@ mod tests {
     fn two_archives() -> Arc<Cnc> {
         let cnc = Arc::new(Cnc::anonymous(8, Duration::from_secs(1), EpochMillis(0)));
         for archive in 0..2 {
-            add(&cnc, 2 * archive, counter_type::ARCHIVE_SESSION, archive.into(), [1, 70 + i64::from(archive)]);
-            add(&cnc, 2 * archive + 1, counter_type::RECORDING_POSITION, archive.into(), [3, 9]).set(1024 << archive);
+            add(&cnc, 2 * archive, counter_type::ARCHIVE_SESSION, archive.into(), &[1, 70 + i64::from(archive)]);
+            add(&cnc, 2 * archive + 1, counter_type::RECORDING_POSITION, archive.into(), &[3, 9, 1])
+                .set(1024 << archive);
         }
         cnc
     }
@@ -164,8 +174,17 @@ mod tests {
         let position = |control, recording, session| find(&cnc, control, recording, session).and_then(|it| it.get());
         assert_eq!([position(70, 3, 9), position(71, 3, 9)], [Some(Position(1024)), Some(Position(2048))]);
         assert_eq!([position(72, 3, 9), position(70, 4, 9), position(70, 3, 8)], [None; 3]);
-        add(&cnc, 4, counter_type::ARCHIVE_SESSION, 1, [2, 70]);
+        add(&cnc, 4, counter_type::ARCHIVE_SESSION, 1, &[2, 70]);
         assert_eq!(position(70, 3, 9), None);
+    }
+
+    #[test]
+    fn archives_that_share_a_client_are_told_apart_by_their_ids() {
+        let cnc = two_archives();
+        add(&cnc, 4, counter_type::ARCHIVE_SESSION, 0, &[2, 72]);
+        assert!(find(&cnc, 72, 3, 9).is_none());
+        add(&cnc, 5, counter_type::RECORDING_POSITION, 0, &[3, 9, 2]).set(64);
+        assert_eq!(find(&cnc, 72, 3, 9).and_then(|it| it.get()), Some(Position(64)));
     }
 
     #[test]
