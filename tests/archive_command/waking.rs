@@ -8,7 +8,9 @@ use rusteron_archive::bindings::aeron_archive_source_location_en::AERON_ARCHIVE_
 use rusteron_archive::bindings::aeron_archive_start_recording;
 use std::ffi::CString;
 use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
+use support::isolation::{among_users, as_nobody};
 use support::streams::{FRAME, freeze, send_short};
 
 const HOUR: &str = "-Daconn.longest.sleep.millis=3600000";
@@ -17,6 +19,11 @@ const HOUR: &str = "-Daconn.longest.sleep.millis=3600000";
 enum Driver {
     Own,
     Attached,
+}
+
+/// `status` is a thread's file of that name in `/proc`.
+fn sleep_count_in(status: &str) -> u64 {
+    status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse().ok()).unwrap()
 }
 
 /// An Archive whose driver does not give it up for sleeping.
@@ -52,8 +59,7 @@ impl Sleeper {
     fn sleep_count(&self) -> u64 {
         let threads = fs::read_dir(format!("/proc/{}/task", self.archive.0.id())).unwrap();
         let mut statuses = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("status")).ok());
-        let status = statuses.find(|status| status.contains("archive-conduct")).unwrap();
-        status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse().ok()).unwrap()
+        sleep_count_in(&statuses.find(|status| status.contains("archive-conduct")).unwrap())
     }
 
     /// An Archive that polled would wake a hundred times meanwhile.
@@ -209,6 +215,29 @@ fn flushes_receipts_and_held_back_sources_ask_to_be_woken_and_wait_for_the_recor
 }
 
 #[test]
+fn a_held_back_source_whose_cache_is_full_sleeps_in_its_wait() {
+    let sleeper = Sleeper::start(Driver::Own);
+    let mut sink = sink(&with(&sleeper.stream, json!({"record": true})));
+    let settings = json!({"deliver": "RECORDED", "cacheEventLog": true, "cacheLimitBytes": 4096});
+    let mut source = source(&catching_up(&sleeper.stream, settings));
+    let wait = |source: &mut Source| assert_eq!(source.wait(Duration::from_millis(100)), Err(Status::TimedOut));
+    wait_until("it to ask to be woken", || {
+        wait(&mut source);
+        sleeper.waiter_count() == 1
+    });
+    send_short(&mut sink, 0..500);
+    sink.flush(PATIENCE).unwrap();
+    let sleep_count = || sleep_count_in(&fs::read_to_string("/proc/thread-self/status").unwrap());
+    wait_until("it to sleep with recorded messages unread", || {
+        let before = sleep_count();
+        wait(&mut source);
+        sleep_count() > before + 5
+    });
+    source.start_complete();
+    assert_numbers(&read_messages(&mut source, 500), 0..500);
+}
+
+#[test]
 fn killed_sleepers_and_ringers_leave_nothing_stuck() {
     let sleeper = Sleeper::start(Driver::Own);
     let mut sink = sink(&with(&sleeper.stream, json!({"record": true})));
@@ -233,12 +262,34 @@ fn killed_sleepers_and_ringers_leave_nothing_stuck() {
 }
 
 #[test]
-fn the_names_of_its_sockets_are_not_among_its_arguments_which_any_user_can_read() {
-    let sleeper = Sleeper::start(Driver::Own);
-    let read = |file| fs::read_to_string(format!("/proc/{}/{file}", sleeper.archive.0.id())).unwrap();
-    let (environment, arguments) = (read("environ"), read("cmdline"));
-    let sockets =
-        environment.split('\0').filter(|it| it.starts_with("ACONN_")).filter_map(|it| it.split_once("_SOCKET="));
-    let names = Vec::from_iter(sockets.map(|(_, value)| value.split_once(' ').unwrap().1));
-    assert!(names.len() == 3 && !names.iter().any(|name| arguments.contains(name)), "{arguments}");
+fn another_user_can_neither_learn_the_names_of_its_sockets_nor_ring_without_them() {
+    among_users(0o022, || {
+        let sleeper = Sleeper::start(Driver::Own);
+        let path = |file| format!("/proc/{}/{file}", sleeper.archive.0.id());
+        let [environment, arguments] = ["environ", "cmdline"].map(|file| fs::read_to_string(path(file)).unwrap());
+        let names = ["ARCHIVE", "DRIVER", "WAKING"].map(|owner| {
+            let value = environment.split('\0').find_map(|it| it.strip_prefix(&format!("ACONN_{owner}_SOCKET=")));
+            SocketName(value.unwrap().split_once(' ').unwrap().1.parse().unwrap())
+        });
+        let socket = UnixDatagram::unbound().unwrap();
+        socket.set_nonblocking(true).unwrap();
+        freeze(&sleeper.archive);
+        as_nobody(&[], || {
+            assert!(fs::read(path("environ")).is_err() && fs::read(sleeper.site.directory().join("cnc.dat")).is_err());
+            for name in names {
+                assert!(!arguments.contains(&name.0.to_string()), "{arguments}");
+                // Any user can read the address in `/proc/net/unix`.
+                let address = name.address().unwrap();
+                // The Archive is stopped, so these would fill a socket that took them.
+                (1..=2000).for_each(|wrong| {
+                    _ = socket.send_to_addr(&SocketName(name.0 ^ wrong).password(), &address).unwrap()
+                });
+            }
+        });
+        sleeper.archive.signal(libc::SIGCONT);
+        sleeper.await_sleeping_at_most(0);
+        let before = sleeper.sleep_count();
+        socket.send_to_addr(&names[0].password(), &names[0].address().unwrap()).unwrap();
+        wait_until("the password to wake it", || sleeper.sleep_count() > before);
+    });
 }

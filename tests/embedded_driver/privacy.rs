@@ -7,38 +7,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, lchown, symlink};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use support::isolation::in_own_process;
+use support::isolation::{NOBODY, among_users, as_nobody};
 use support::streams::*;
 use support::*;
 
-const NOBODY: u32 = 65534;
 const GROUP: u32 = 4321;
-
-/// Runs `test` as root, in a process of its own with this umask.
-fn among_users(umask: u32, test: impl FnOnce()) {
-    let is_root = aconn_base::os::this_user() == 0;
-    in_own_process(if is_root { &[] } else { &["unshare", "--map-auto", "--map-root-user"] }, || {
-        // SAFETY: it cannot fail.
-        unsafe { libc::umask(umask) };
-        test();
-        // SAFETY: as above.
-        assert_eq!(unsafe { libc::umask(umask) }, umask);
-    });
-}
-
-/// Runs `act` on a thread of the user `nobody`, who is also in `groups`.
-fn as_nobody<T: Send>(groups: &[u32], act: impl FnOnce() -> T + Send) -> T {
-    let change_and_act = || {
-        // SAFETY: the pointer and the length are those of `groups`. Unlike the C library's, these change one thread.
-        unsafe {
-            assert_eq!(libc::syscall(libc::SYS_setgroups, groups.len(), groups.as_ptr()), 0);
-            assert_eq!(libc::syscall(libc::SYS_setresgid, NOBODY, NOBODY, NOBODY), 0);
-            assert_eq!(libc::syscall(libc::SYS_setresuid, NOBODY, NOBODY, NOBODY), 0);
-        }
-        act()
-    };
-    std::thread::scope(|scope| scope.spawn(change_and_act).join().unwrap())
-}
 
 /// Its driver's directory is where anybody may make one, as in `/dev/shm`.
 fn open_site() -> Site {

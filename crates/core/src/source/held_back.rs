@@ -3,6 +3,7 @@
 use super::Source;
 use super::any_feed::AnyFeed;
 use super::session::Session;
+use aconn_base::error::Status;
 use aconn_shm::{RecordedPosition, SocketAlarm, SocketName, WakeUp};
 use std::time::Duration;
 
@@ -33,26 +34,26 @@ impl AnyFeed {
         };
         self.counters().map(ask).min().unwrap_or(WakeUp::InDoubt)
     }
-
-    fn has_recorded_frame(&self) -> bool {
-        self.counters().any(|(session, counter)| {
-            counter.and_then(RecordedPosition::get) > Some(session.reached()) && session.has_frame()
-        })
-    }
 }
 
 impl Source {
     /// Sleeps for up to `longest` if a wake-up is sure to come, and otherwise for up to `nap`.
-    pub(super) fn sleep_until_recorded(&mut self, nap: Duration, longest: Duration) {
+    pub(super) fn sleep_until_recorded(&mut self, nap: Duration, longest: Duration) -> Result<(), Status> {
         if self.socket_alarm.is_none() {
             self.socket_alarm = SocketAlarm::open().ok();
         }
-        let (Some(alarm), feed) = (&mut self.socket_alarm, &self.feed) else { return std::thread::sleep(nap) };
-        let name = alarm.name();
-        let is_sure = feed.wake_socket_for_any_message(name) == WakeUp::Promised && alarm.is_reached();
-        if !feed.has_recorded_frame() {
+        let Some(name) = self.socket_alarm.as_ref().map(SocketAlarm::name) else {
+            std::thread::sleep(nap);
+            return Ok(());
+        };
+        let (before, wake_up) = (self.feed.progress(), self.feed.wake_socket_for_any_message(name));
+        // A recorded message is no reason to stay awake unless it can be read, which it cannot into a full cache.
+        let has_read = self.has_event()? || self.feed.progress() != before;
+        if let (false, Some(alarm), feed) = (has_read, &mut self.socket_alarm, &self.feed) {
+            let is_sure = wake_up == WakeUp::Promised && alarm.is_reached();
             let is_pending = || feed.counters().all(|(_, counter)| counter.is_some_and(|it| it.will_wake(name)));
             alarm.sleep(if is_sure { longest } else { nap }, is_pending);
         }
+        Ok(())
     }
 }

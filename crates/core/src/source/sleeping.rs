@@ -32,7 +32,7 @@ impl Source {
         outcome
     }
 
-    fn has_event(&mut self) -> Result<bool, Status> {
+    pub(super) fn has_event(&mut self) -> Result<bool, Status> {
         self.report.note_poll();
         if self.cache_room.is_some() {
             self.fill_cache();
@@ -45,7 +45,7 @@ impl Source {
         while let Some(nap) = backoff.spin_or_plan_nap() {
             let before = self.feed.progress();
             if !nap.is_zero() && self.feed.is_woken_by_archive() {
-                self.sleep_until_recorded(nap, LONGEST_NAP.min(backoff.remaining()));
+                self.sleep_until_recorded(nap, LONGEST_NAP.min(backoff.remaining()))?;
             } else if !nap.is_zero() {
                 // A quiet stream's datagram wakes this thread, which receives it, and the driver sleeps on.
                 let is_quiet = self.traffic == Traffic::Sparse && backoff.remaining() >= LONGEST_NAP;
