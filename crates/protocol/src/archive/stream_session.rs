@@ -155,7 +155,8 @@ impl StreamSession {
                 self.shared_listing = SharedListing::Due(time, from_id);
             }
         }
-        let rest_until = self.watch.rest_until(client.now() + self.seat.head_start) - self.seat.head_start;
+        let head_start = self.seat.head_start;
+        let rest_until = self.watch.rest_until(client.now() + head_start, self.archive.is_local()) - head_start;
         Ok(Some(Answers { positions, descriptions, listing, rest_until }))
     }
 

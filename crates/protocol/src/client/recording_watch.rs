@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 /// The idle sources of one Archive ask it this often between them.
 const SHARED_PERIOD: Duration = Duration::from_millis(25);
+/// An Archive on the same driver shows each new recording by a counter, so even a lone source rests this long.
+const SHORTEST_LOCAL_REST: Duration = Duration::from_millis(100);
 /// However many are idle, each asks at least this often.
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
@@ -123,11 +125,14 @@ impl RecordingWatch {
     }
 
     /// When an idle source that has just had its answers should next ask.
-    pub fn rest_until(&self, now: Instant) -> Instant {
-        if !self.do_members_rest() {
-            return now;
-        }
-        let period = (SHARED_PERIOD * self.group.idle_count.get()).min(LONGEST_REST);
+    pub fn rest_until(&self, now: Instant, is_archive_local: bool) -> Instant {
+        let idle_count = self.group.idle_count.get();
+        let shortest = match is_archive_local && self.is_idle {
+            true => SHORTEST_LOCAL_REST,
+            false if self.do_members_rest() => Duration::ZERO,
+            false => return now,
+        };
+        let period = (SHARED_PERIOD * idle_count).clamp(shortest, LONGEST_REST);
         let elapsed = (now - self.group.epoch).as_nanos() % period.as_nanos();
         now + period - Duration::from_nanos(elapsed as u64)
     }
