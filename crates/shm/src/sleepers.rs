@@ -40,11 +40,17 @@ impl LogBuffer {
 impl Cnc {
     /// One word for all of a driver's waiters, so that a reader can wait on many logs at once. It is the low half of
     /// the correlation counter, which every client may change.
-    fn futex(&self, operation: i32, value: u32, deadline: Option<&libc::timespec>, stream_id: StreamId) {
+    fn futex(&self, operation: i32, value: u32, deadline: Option<&libc::timespec>, streams: u32) {
         let word = self.command_field(CORRELATION_COUNTER).as_ptr();
-        let (deadline, streams) = (deadline.map_or(std::ptr::null(), std::ptr::from_ref), 1u32 << (stream_id.0 & 31));
+        let deadline = deadline.map_or(std::ptr::null(), std::ptr::from_ref);
         // SAFETY: the word is mapped while `self` lives, and the deadline is NULL or borrowed.
         unsafe { libc::syscall(libc::SYS_futex, word, operation, value, deadline, 0usize, streams) };
+    }
+
+    /// Ends the sleep of each `Alarm` of the stream, in any process.
+    pub fn end_alarms(&self, stream_id: StreamId) {
+        self.next_correlation_id();
+        self.futex(libc::FUTEX_WAKE_BITSET, i32::MAX as u32, None, bit_of(stream_id));
     }
 
     /// Wakes the readers among `taken`, but for the socket `own`. False if a socket was not reached.
@@ -56,8 +62,7 @@ impl Cnc {
         own: Option<SocketName>,
     ) -> bool {
         if taken.has_waiters() {
-            self.next_correlation_id();
-            self.futex(libc::FUTEX_WAKE_BITSET, i32::MAX as u32, None, stream_id);
+            self.end_alarms(stream_id);
         }
         !taken.has_sockets() || self.wake_sockets(requests.sockets.take().filter(|&name| Some(SocketName(name)) != own))
     }
@@ -73,21 +78,32 @@ impl Cnc {
     }
 }
 
+/// Streams share the 32 bits by which a futex tells its waiters apart.
+#[inline]
+fn bit_of(stream_id: StreamId) -> u32 {
+    1 << (stream_id.0 & 31)
+}
+
 /// What a thread sleeps on. It is made before the last look for a frame, so that a wake-up after that look ends it.
 pub struct Alarm {
     cnc: Arc<Cnc>,
     seen: u32,
-    stream_id: StreamId,
+    streams: u32,
 }
 
 impl Alarm {
+    /// Makes it serve for the stream of a `later` alarm on the same driver too.
+    pub fn joined_by(self, later: Self) -> Self {
+        Self { streams: self.streams | later.streams, ..self }
+    }
+
     pub fn sleep(&self, longest: Duration) {
         let mut deadline = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the pointer is to a local.
         unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut deadline) };
         let nanos = deadline.tv_nsec + longest.as_nanos() as i64;
         (deadline.tv_sec, deadline.tv_nsec) = (deadline.tv_sec + nanos / 1_000_000_000, nanos % 1_000_000_000);
-        self.cnc.futex(libc::FUTEX_WAIT_BITSET, self.seen, Some(&deadline), self.stream_id);
+        self.cnc.futex(libc::FUTEX_WAIT_BITSET, self.seen, Some(&deadline), self.streams);
     }
 }
 
@@ -101,7 +117,7 @@ impl Image {
     #[inline]
     pub fn alarm(&self, stream_id: StreamId) -> Alarm {
         let cnc = self.counter.cnc().clone();
-        Alarm { seen: cnc.command_field(CORRELATION_COUNTER).load(Acquire) as u32, cnc, stream_id }
+        Alarm { seen: cnc.command_field(CORRELATION_COUNTER).load(Acquire) as u32, cnc, streams: bit_of(stream_id) }
     }
 
     /// Asks the next write to end the sleep of each `Alarm`.

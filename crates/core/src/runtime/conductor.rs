@@ -1,12 +1,13 @@
-//! Serves all of a process's handles on one media driver. It never blocks, and it is given the time.
+//! Serves all of a process's handles on one media driver. Its polls never block, and are given the time.
 
 use super::driver_reports::DriverReports;
 use super::role::NewHandle;
 use super::slot::{DriverStatus, LONGEST_NAP, Slot};
 use aconn_base::deadline::Every;
 use aconn_base::error::Error;
-use aconn_protocol::client::{DriverFinder, Lifeline, Services};
+use aconn_protocol::client::{DriverFinder, Lifeline, Schedule, Services};
 use aconn_protocol::{DriverAbsence, Environment, Outcome};
+use aconn_shm::Alarm;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,8 @@ pub struct Conductor {
     search: Every,
     /// When a handle next needs the conductor, unless a host or the driver says something first.
     handles_due: Instant,
+    /// Those of the handles that wait for a frame, such as an Archive's answer.
+    awaiting: Vec<Schedule>,
 }
 
 impl Conductor {
@@ -44,6 +47,7 @@ impl Conductor {
             tick: Every::new(TICK, now),
             search: Every::new(SEARCH_PERIOD, now),
             handles_due: now,
+            awaiting: Vec::new(),
         }
     }
 
@@ -79,10 +83,25 @@ impl Conductor {
             self.handles_due = now;
         }
         // Going through hundreds of idle handles after every nap would cost more than all else that they need.
-        if now >= self.handles_due || !self.driver.as_ref().is_ok_and(|driver| driver.last_response() < now) {
+        let is_due = now >= self.handles_due || self.has_awaited_frame();
+        if is_due || !self.driver.as_ref().is_ok_and(|driver| driver.last_response() < now) {
             self.handles_due = self.poll_handles(now);
         }
         self.handles_due.min(now + self.longest_nap(now))
+    }
+
+    fn has_awaited_frame(&self) -> bool {
+        self.awaiting.iter().any(Schedule::has_awaited_frame)
+    }
+
+    /// Sleeps on the calling thread for at most `longest`, or until that is unparked or an awaited frame comes.
+    pub(super) fn sleep(&self, longest: Duration) {
+        match self.awaiting.iter().filter_map(Schedule::set_alarm).reduce(Alarm::joined_by) {
+            None => std::thread::park_timeout(longest),
+            Some(_) if self.has_awaited_frame() => {}
+            // An unpark does not end this sleep, so it is kept short.
+            Some(alarm) => alarm.sleep(longest.min(SHORTEST_NAP)),
+        }
     }
 
     fn poll_handles(&mut self, now: Instant) -> Instant {
@@ -105,6 +124,8 @@ impl Conductor {
             next = next.min(slot.sample(now));
         }
         self.slots.extract_if(.., |slot| slot.is_gone()).for_each(Slot::leave);
+        self.awaiting.clear();
+        self.awaiting.extend(self.slots.iter().map(|slot| &slot.schedule).filter(|it| it.awaits_frame()).cloned());
         next
     }
 

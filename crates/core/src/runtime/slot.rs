@@ -84,7 +84,7 @@ impl Slot {
     }
 
     pub fn is_due(&self, now: Instant) -> bool {
-        self.control.take_poll_request() || self.schedule.due() <= now
+        self.control.take_poll_request() || self.schedule.due() <= now || self.schedule.has_awaited_frame()
     }
 
     pub fn is_gone(&self) -> bool {

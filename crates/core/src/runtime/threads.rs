@@ -135,7 +135,7 @@ fn run(directory: PathBuf, trust: Trust, arrivals: &mpsc::Receiver<Arrival>, is_
             Some(conductor.poll(now))
         });
         match catch_unwind(turn) {
-            Ok(Some(next)) => thread::park_timeout(next.saturating_duration_since(Instant::now())),
+            Ok(Some(next)) => conductor.sleep(next.saturating_duration_since(Instant::now())),
             Ok(None) => return,
             Err(panic) => conductor.fail_all(&Error::from_panic(&*panic), now),
         }

@@ -56,6 +56,8 @@ pub(super) struct Recorder {
     session_id: SessionId,
     /// How far the recording is known to have got.
     pub position: Position,
+    /// That position, and since when someone has been waiting for it to move.
+    wait: Option<(Position, Instant)>,
     /// The recording's counter, if the Archive is on this driver.
     pub counter: Option<RecordedPosition>,
     /// The Archive's subscription. None if another sink of a shared publication made it.
@@ -88,6 +90,7 @@ impl Recorder {
             start: client.now(),
             session_id: SessionId(0),
             position: Position::ZERO,
+            wait: None,
             counter: None,
             subscription_id: None,
             complaint: None,
@@ -297,7 +300,11 @@ impl Recorder {
                 if position.is_none() && (is_awaited || now >= *asked_at + period) {
                     (*asked_at, *position) = (now, Some(self.archive.call(Request::Position { recording_id: *id })));
                 }
-                position.iter().filter(|_| is_awaited).for_each(|call| call.hurry(&self.client));
+                self.wait.take_if(|(known, _)| !is_awaited || *known != self.position);
+                if let (true, Some(call)) = (is_awaited, position) {
+                    call.hurry(&self.client);
+                    self.archive.await_answer(&self.client, self.wait.get_or_insert((self.position, now)).1);
+                }
                 Ok(())
             }
             State::Stopped { id, description } => {

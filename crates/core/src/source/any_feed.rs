@@ -4,6 +4,7 @@ use super::feed::Feed;
 use super::follow::FollowFeed;
 use super::live::LiveFeed;
 use super::session::Session;
+use crate::runtime::Waker;
 use aconn_base::ids::{Position, StreamId};
 use aconn_shm::{Alarm, Seat, SocketName, WakeUp, Wakers};
 
@@ -16,9 +17,9 @@ pub(super) enum AnyFeed {
 }
 
 impl AnyFeed {
-    pub fn started(mut self) -> Self {
+    pub fn started(mut self, waker: &Waker) -> Self {
         if let Self::Follow(feed) = &mut self {
-            feed.start();
+            feed.start(waker.clone());
         }
         self
     }

@@ -123,7 +123,9 @@ impl Source {
             (AnyFeed::Follow(Box::new(feed)), Box::new(role))
         };
         let handle = NewHandle { role, connection, report, control: Arc::default() };
-        Ok((handle, move |registration| finish(feed.started(), Arc::new(registration))))
+        Ok((handle, move |registration: Registration| {
+            finish(feed.started(registration.waker()), Arc::new(registration))
+        }))
     }
 
     /// Gives a function that makes a source of `feed`. The caller supplies the half for the conductor.

@@ -69,6 +69,11 @@ impl Responses {
             .is_some_and(|reader| cnc.find_publication(reader.image().session_id, self.stream_id).count() > 0)
     }
 
+    /// Has `client`'s handle polled as soon as the next response comes.
+    pub fn await_next(&self, client: &Client) {
+        self.reader.iter().for_each(|reader| client.poll_on_frame(reader.image(), self.stream_id));
+    }
+
     /// Gives each whole response to `take`. Fails once the Archive has ended the stream, and all of it is taken.
     pub fn poll(&mut self, mut take: impl FnMut(&[u8])) -> Outcome {
         let Self { subscription, reader, fragments, .. } = self;

@@ -17,6 +17,9 @@ use std::time::{Duration, Instant};
 const CONTENTION_MEMORY: Duration = Duration::from_millis(500);
 /// How often a session that could give a replay up asks whether the Archive has one to spare.
 const SPARE_REPLAY_PERIOD: Duration = Duration::from_millis(250);
+/// For so long an answer wakes the conductor of a host that waits for a recording. One that falls short is followed at
+/// once by the next request, so after this the conductor's naps set the pace.
+const EAGER_WAIT: Duration = Duration::from_millis(2);
 
 enum State {
     Subscribing,
@@ -83,6 +86,14 @@ impl Archive {
         // If sending fails, the next poll meets the same fault and reports it.
         _ = session.send();
         call
+    }
+
+    /// Has `client`'s handle polled for the next answer, since its host has been waiting from `since` on.
+    pub fn await_answer(&self, client: &Client, since: Instant) {
+        if client.now() < since + EAGER_WAIT {
+            self.0.borrow().responses.await_next(client);
+        }
+        client.poll_soon(since);
     }
 
     /// Another publication for requests. The Archive sends a replay that is asked for on it to that subscription, which

@@ -7,7 +7,7 @@ use super::schedule::Schedule;
 use crate::{DriverLoss, Outcome};
 use aconn_base::config::Connection;
 use aconn_base::ids::{ClientId, CorrelationId, EpochMillis, StreamId};
-use aconn_shm::{Cnc, Counter};
+use aconn_shm::{Cnc, Counter, Image};
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -152,6 +152,11 @@ impl Client {
     pub fn poll_soon(&self, start: Instant) {
         let waited = self.now().saturating_duration_since(start);
         self.poll_within((waited / 4).clamp(Duration::from_micros(100), Duration::from_millis(8)));
+    }
+
+    /// Has this handle polled as soon as `image` has a frame, if its writer wakes readers.
+    pub(crate) fn poll_on_frame(&self, image: &Arc<Image>, stream_id: StreamId) {
+        self.0.schedule.await_frame(image, stream_id);
     }
 
     /// Has this handle polled when the Archive at `address` may have a new recording of the stream.

@@ -2,6 +2,7 @@
 
 use super::notice::{LaneNotice, Notice};
 use super::progress::{Attachment, Progress, Value, Via};
+use crate::runtime::Waker;
 use crate::runtime::mailbox::Inbox;
 use crate::source::batch::{Batch, Tally};
 use crate::source::session::{Reading, Rules, Session};
@@ -59,6 +60,8 @@ struct Attached {
     slot: usize,
     session: Session,
     attachment: Arc<Attachment>,
+    /// The last limit that the conductor was woken to raise.
+    reported_limit: Position,
 }
 
 pub(in crate::source) struct FollowFeed {
@@ -68,6 +71,8 @@ pub(in crate::source) struct FollowFeed {
     /// By slot.
     lanes: Vec<Lane>,
     inbox: Inbox<Notice>,
+    /// None until the source has been created.
+    waker: Option<Waker>,
     journal: Journal,
     publishers: Publishers,
     has_plain_checkpoints: bool,
@@ -86,6 +91,7 @@ impl FollowFeed {
             turn: 0,
             lanes: Vec::new(),
             inbox,
+            waker: None,
             journal: Journal::new(config.fragment_limit.size()),
             publishers: config.publishers,
             has_plain_checkpoints: config.has_plain_checkpoints(),
@@ -97,7 +103,8 @@ impl FollowFeed {
     }
 
     /// Takes the notices that say where the source starts. None of them makes an event.
-    pub fn start(&mut self) {
+    pub fn start(&mut self, waker: Waker) {
+        self.waker = Some(waker);
         let mut backlog = Backlog::default();
         while let Some(notice) = self.inbox.lock_and_take().filter(|notice| !matches!(notice, Notice::Started)) {
             self.act_on(notice, &mut backlog);
@@ -297,15 +304,20 @@ impl FollowFeed {
         earlier.into_iter().for_each(|earlier| session.carry_on(earlier));
         lane.progress.set(Positions { reached: session.reached(), boundary: start });
         attachment.set_reading(session.reading);
-        self.attached.push(Attached { slot, session, attachment });
+        self.attached.push(Attached { slot, session, attachment, reported_limit: Position::MIN });
     }
 
     #[inline(always)]
     fn read_lane(&mut self, batch: &mut Batch) {
-        let Attached { slot, session, attachment } = &mut self.attached[self.turn];
+        let Attached { slot, session, attachment, reported_limit } = &mut self.attached[self.turn];
         let (before, is_replay, lane) = (batch.tally, attachment.via == Via::Replay, &mut self.lanes[*slot]);
         session.limit = attachment.limit();
         session.read(batch);
+        if session.reached() >= session.limit && session.limit > *reported_limit && session.has_frame() {
+            *reported_limit = session.limit;
+            // With no counter to read, only the conductor can learn that the next message has been recorded.
+            self.waker.iter().filter(|_| !is_replay && attachment.counter().is_none()).for_each(Waker::wake);
+        }
         let events = &batch.events[before.events..batch.tally.events];
         if lane.bookmark.producer.is_some() {
             lane.note_value(events, session, is_replay || session.limit < Position::MAX);

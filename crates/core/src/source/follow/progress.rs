@@ -124,6 +124,10 @@ impl Attachment {
         self.recorded.get().filter(|recorded| recorded.is_active())
     }
 
+    pub(super) fn has_more_than_limit(&self) -> bool {
+        self.image.written() > self.limit()
+    }
+
     pub(super) fn set_limit(&self, limit: Position) {
         self.limit.store(limit, Release);
     }

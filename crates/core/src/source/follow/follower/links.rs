@@ -45,6 +45,8 @@ struct Rounds {
     asked: Option<(Round, bool)>,
     /// None makes the next due at once.
     next: Option<Instant>,
+    /// A live message is held back until it is known to be recorded.
+    wants_positions: bool,
     rest_until: Instant,
     next_audit: Instant,
     /// The last that were audited of the lanes' recordings, and of all.
@@ -112,6 +114,15 @@ impl Links {
         }
     }
 
+    /// Has the next `advance` ask for positions, of each Archive that has answered its last round.
+    pub fn want_positions(&mut self) {
+        for link in &mut self.links {
+            if let State::Answering(rounds @ Rounds { asked: None, .. }) = &mut link.state {
+                rounds.wants_positions = true;
+            }
+        }
+    }
+
     /// True if a recording has grown.
     pub fn take(
         &mut self,
@@ -133,6 +144,7 @@ impl Links {
                     answered: round,
                     asked: None,
                     next: None,
+                    wants_positions: false,
                     rest_until,
                     next_audit: now + AUDIT_PERIOD,
                     audited: (RecordingId::NONE, RecordingId::NONE),
@@ -218,8 +230,11 @@ impl Links {
                     let is_needed = rounds.answered <= catalogue.changed || !catalogue.is_fresh(archive);
                     let is_resting = interest.is_idle && rounds.next.is_some_and(|next| next < rounds.rest_until);
                     let due = if is_resting { Some(rounds.rest_until) } else { rounds.next };
+                    let wants_positions = std::mem::take(&mut rounds.wants_positions);
                     if is_needed || due.is_none_or(|time| now >= time) {
                         out.push(Action::Ask(archive, rounds.begin(archive, catalogue, interest, is_resting, now)));
+                    } else if wants_positions {
+                        out.push(Action::Ask(archive, rounds.begin_brief(archive, catalogue)));
                     } else if is_resting {
                         wake_at = rounds.rest_until;
                     }
@@ -236,6 +251,18 @@ fn unlisted(ids: &[RecordingId], archive: ArchiveIndex, catalogue: &Catalogue) -
 }
 
 impl Rounds {
+    /// Asks only how far the active recordings have got, since a listing would take a second round trip. Such a round
+    /// does not count as answered, and does not put the next whole one off.
+    fn begin_brief(&mut self, archive: ArchiveIndex, catalogue: &mut Catalogue) -> Questions {
+        let mut questions = catalogue.begin_round(archive);
+        // A description shows whether a position is still that of the same session.
+        questions.descriptions.extend(&questions.positions);
+        questions.descriptions.sort_unstable();
+        questions.descriptions.dedup();
+        self.asked = Some((self.answered, questions.descriptions.len() > 1));
+        questions
+    }
+
     fn begin(
         &mut self,
         archive: ArchiveIndex,

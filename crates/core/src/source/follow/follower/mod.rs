@@ -282,7 +282,7 @@ impl Follower {
             && cx.catalogue.changed < cx.catalogue.answered
             && lanes.iter().all(|lane| lane.is_idle(&cx));
         if cx.wants_positions {
-            self.links.hurry(None);
+            self.links.want_positions();
         }
         if let Some((bytes, count)) = lag {
             self.lag = (bytes, Some(now + LAG_PERIOD * count as u32));

@@ -228,11 +228,15 @@ impl Role for FollowRole {
         self.observe(client)?;
         let readiness = self.follower.advance(client.now())?;
         self.act(Some(client));
+        let held_since = self.lanes.values_mut().filter_map(|streams| streams.held_since(client.now())).max();
         for (index, session) in self.sessions.iter_mut().enumerate() {
             let Some(session) = session else { continue };
             session.set_idle(client, &self.connection, &self.connection.each_archive()[index], self.follower.is_idle());
             if self.follower.is_waiting_for(index) {
                 session.hurry(client);
+            }
+            if let Some(since) = held_since.filter(|_| session.stage == Stage::InUse) {
+                session.archive.await_answer(client, since);
             }
         }
         if let Some(timeout) = self.follower.poll_timeout() {

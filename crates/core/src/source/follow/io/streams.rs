@@ -13,6 +13,7 @@ use aconn_protocol::archive::{LiveSample, LiveStream, Replay, ReplayRequest, See
 use aconn_protocol::{Archive, Client, Outcome};
 use aconn_shm::{Image, Reader};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 /// What a lane has asked an Archive for.
 #[derive(Default)]
@@ -45,6 +46,8 @@ pub(super) struct Streams {
     request: Request,
     live: Option<LiveStream>,
     attachment: Weak<Attachment>,
+    /// Since when the limit has held a message back without moving.
+    held_since: Option<Instant>,
     /// The last notice that stops the host reading.
     pub detach_notice: NoticeId,
 }
@@ -102,13 +105,28 @@ impl Streams {
                 self.attachment = Arc::downgrade(&attachment);
                 notifier.tell(slot, LaneNotice::Read { attachment, is_caught_up });
             }
-            (LaneAction::SetLimit(limit), _) => self.attachment.upgrade().iter().for_each(|it| it.set_limit(limit)),
+            (LaneAction::SetLimit(limit), Some(tools)) => {
+                self.held_since = None;
+                if let Some(attachment) = self.attachment.upgrade() {
+                    attachment.set_limit(limit);
+                    if attachment.counter().is_none() {
+                        tools.client.cnc().end_alarms(tools.connection.stream_id);
+                    }
+                }
+            }
             (LaneAction::FollowCounter(from), Some(tools)) => {
                 let archive = (tools.archive_of)(from);
                 let find = |session_id| archive.recorded_position(from.recording_id, session_id);
                 self.attachment.upgrade().iter().for_each(|it| it.follow_counter(find));
             }
         }
+    }
+
+    /// Since when a live message has been waiting for an Archive to say that it is recorded.
+    pub fn held_since(&mut self, now: Instant) -> Option<Instant> {
+        let is_held = |it: Arc<Attachment>| it.via == Via::Live && it.counter().is_none() && it.has_more_than_limit();
+        self.held_since = self.attachment.upgrade().is_some_and(is_held).then(|| self.held_since.unwrap_or(now));
+        self.held_since
     }
 
     fn take_image(&mut self, via: Via) -> Option<Arc<Image>> {
