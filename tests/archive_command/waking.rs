@@ -57,9 +57,11 @@ impl Sleeper {
 
     /// How often the Archive's thread has gone to sleep.
     fn sleep_count(&self) -> u64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.archive.0.id())).unwrap();
-        let mut statuses = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("status")).ok());
-        sleep_count_in(&statuses.find(|status| status.contains("archive-conduct")).unwrap())
+        sleep_count_in(&wait_for("the Archive's thread", || {
+            let threads = fs::read_dir(format!("/proc/{}/task", self.archive.0.id())).unwrap();
+            let mut statuses = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("status")).ok());
+            statuses.find(|status| status.contains("archive-conduct"))
+        }))
     }
 
     /// An Archive that polled would wake a hundred times meanwhile.

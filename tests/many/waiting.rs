@@ -22,11 +22,19 @@ fn a_source_that_awaits_a_recording_misses_none() {
 
 #[test]
 fn recorded_holds_messages_back_while_the_archive_is_frozen() {
-    let site = Site::new();
-    let (_driver, archive) = (site.c_driver(json!({})), site.archive(&["--attach"]));
-    for (stream_id, config) in [(1, one as fn(&Value, &str) -> Value), (2, many)] {
-        let stream = with(&site.external(), json!({"channel": SHORT_IPC, "streamId": stream_id}));
+    let (site, far_site, address) = (Site::new(), Site::new(), endpoint());
+    let _drivers = [&site, &far_site].map(|site| site.c_driver(json!({})));
+    let archive = site.archive(&["--attach", "--udp", &address]);
+    let far =
+        json!({"aeronDirectoryName": far_site.directory(), "archive": control_at(&address), "replayChannel": ANY_PORT});
+    for (stream_id, config, channel, place) in [
+        (1, one as fn(&Value, &str) -> Value, SHORT_IPC, json!({})),
+        (2, many, SHORT_IPC, json!({})),
+        (3, one, &udp(), far),
+    ] {
+        let stream = with(&site.external(), json!({"channel": channel, "streamId": stream_id}));
         let mut publisher = Publisher::new(&stream, 0);
+        let stream = with(&stream, place);
         let [mut received, mut recorded] = ["RECEIVED", "RECORDED"].map(|deliver| {
             let mut source = source(&with(&config(&stream, "CATCH_UP"), json!({"deliver": deliver})));
             read_to(&mut source, ACONN_EVENT_CAUGHT_UP);
@@ -45,7 +53,12 @@ fn recorded_holds_messages_back_while_the_archive_is_frozen() {
             assert_eq!(numbers(&poll(&mut recorded, 10).unwrap()), [0; 0]);
         }
         archive.signal(libc::SIGCONT);
-        assert_whole(&read_messages(&mut recorded, 100), &[100]);
+        let mut seen = read_messages(&mut recorded, 100);
+        for _ in 0..100 {
+            publisher.offer([32]);
+            seen.extend(read_messages(&mut recorded, 1));
+        }
+        assert_whole(&seen, &[200]);
     }
 }
 
