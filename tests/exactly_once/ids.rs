@@ -14,7 +14,7 @@ fn any_text_is_an_id_of_its_own_and_leaves_the_channel_alone() {
     }
     for recording in Operator::of(&stream).recordings() {
         let keys = recording.channel.split(['?', '|']).map(|parameter| parameter.split('=').next().unwrap());
-        let keys = Vec::from_iter(keys.filter(|key| !["aconn-after", "aconn-active"].contains(key)));
+        let keys = Vec::from_iter(keys.filter(|key| !["aconn-after", "aconn-first", "aconn-active"].contains(key)));
         let marks = ["aconn-values", "aconn-producer", "aconn-life", "aconn-publication"];
         assert_eq!(keys, [&["aeron:ipc", "tether", "session-id"], &marks[..]].concat());
     }

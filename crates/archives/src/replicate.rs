@@ -74,6 +74,17 @@ pub fn plan(primary: &[Listed], standby: &[Listed], options: Options) -> Vec<Row
     rows
 }
 
+/// Adds to a listing of the standby, which is by id, the traces in a `later` one. A long listing takes many requests, so a purge can write
+/// its trace where the listing has been, and then remove a recording where it has yet to come.
+pub fn add_later_traces(standby: &mut Vec<Listed>, later: Vec<Listed>) {
+    for listed in later.into_iter().filter(|listed| Trace::is_in(&listed.recording)) {
+        match standby.binary_search_by_key(&listed.recording.id, |it| it.recording.id) {
+            Ok(index) => standby[index] = listed,
+            Err(index) => standby.insert(index, listed),
+        }
+    }
+}
+
 impl Row {
     fn new(recording_id: RecordingId, stream_id: StreamId) -> Self {
         Self {

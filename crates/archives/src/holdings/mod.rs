@@ -12,7 +12,7 @@ pub use publication::{Absence, Next, Order, Publication};
 pub use scope::{Listed, Scope};
 
 use crate::identity::{ByPublication, PublicationId, Rank, Stamp, hash};
-use crate::mark::{ProducerKey, ProducerMark, PublicationMark, SoleRecorder};
+use crate::mark::{FirstLife, ProducerKey, ProducerMark, PublicationMark, SoleRecorder};
 use crate::trace::{self, Compacted, RemovedRecording, Trace};
 use aconn_base::config::Channel;
 use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
@@ -57,8 +57,10 @@ pub struct Holdings {
     pinned: BTreeMap<(TermId, SessionId, Rank), PublicationId>,
     /// Each producer's publications.
     pub(crate) lives: BTreeMap<(ProducerKey, Order), PublicationId>,
-    /// Those of `lives` that hold something and have no `aconn-after`.
+    /// Those of `lives` that hold something and have no `aconn-after`, and those that an `aconn-first` names.
     pub(crate) sequence_starts: BTreeSet<(ProducerKey, Order)>,
+    /// Those of `sequence_starts` that go back to an older sequence, as after a restore, with the rank of its first life.
+    pub(crate) returns: BTreeMap<(ProducerKey, Order), Rank>,
     /// Those that have changed since `settle`, and since a `Reading` last looked.
     unsettled: BTreeSet<PublicationId>,
     pub(crate) changed: BTreeSet<PublicationId>,
@@ -77,6 +79,7 @@ impl Holdings {
             pinned: BTreeMap::new(),
             lives: BTreeMap::new(),
             sequence_starts: BTreeSet::new(),
+            returns: BTreeMap::new(),
             unsettled: BTreeSet::new(),
             changed: BTreeSet::new(),
             next_sequence: 0,
@@ -235,6 +238,20 @@ impl Holdings {
         Some(&publication.pieces[publication.index_of(archive, id).ok()?])
     }
 
+    /// Whether `archive` has lost a recording of `id` at or before `position`, with no trace to say where that ended, and
+    /// has begun no other in between.
+    pub(crate) fn has_untraced_end(&self, id: PublicationId, archive: usize, position: Position) -> bool {
+        let publication = self.publication(id);
+        let entries = publication.places().filter(|&(on, _)| on == archive);
+        let has_begun = |&(_, id): &(usize, RecordingId)| {
+            self.piece(archive, id).is_none_or(|piece| piece.recording.start_position <= position)
+        };
+        entries.filter(has_begun).max().is_some_and(|(_, last)| {
+            let entry = self.catalogues[archive].entries.get(&last).filter(|entry| entry.publication == id);
+            self.piece(archive, last).is_none() && entry.is_none_or(|it| it.stamp.is_none() && it.end <= position)
+        })
+    }
+
     /// Whether it is a life of a producer, and no later one is known.
     pub fn is_last_life(&self, id: PublicationId) -> bool {
         let publication = self.publication(id);
@@ -311,7 +328,7 @@ impl Holdings {
     pub(crate) fn adopt(&mut self, name: PublicationId, rank: Rank, producer: Option<ProducerKey>) -> PublicationId {
         let found = self.find(name).or_else(|| self.find_by_prefix(name).filter(|_| name.may_be_pinned()));
         found.unwrap_or_else(|| {
-            let producer = producer.map(|key| Producer { key, after: None, mark: None });
+            let producer = producer.map(|key| Producer { key, after: None, first_life: None, mark: None });
             let order = Some(self.take_order(rank));
             let publication = Publication { id: name, rank, order, producer, ..Publication::default() };
             self.names.add(name, name);
@@ -388,7 +405,12 @@ impl Holdings {
         publication.is_marked |= piece.is_marked;
         publication.mark = publication.mark.take().into_iter().chain(mark).min_by_key(|mark| mark.rank);
         if let (Some(key), Some(mark)) = (ProducerKey::read(channel), ProducerMark::read(channel)) {
-            publication.producer = Some(Producer { key, after: mark.after, mark: Some(mark) });
+            publication.producer = Some(Producer {
+                key,
+                after: mark.after,
+                first_life: FirstLife::read(channel).map(|it| it.0),
+                mark: Some(mark),
+            });
         }
         let Recording { initial_term_id, session_id, start_time, .. } = piece.recording;
         let is_anchor = !piece.recording.is_active() && !piece.positions().is_empty();
@@ -426,7 +448,8 @@ impl Holdings {
         publication.times_end = publication.times_end.max(removed.times_end);
         publication.session_id = removed.session_id;
         if publication.producer.is_none_or(|producer| producer.mark.is_none()) {
-            publication.producer = removed.producer.map(|(key, after)| Producer { key, after, mark: None });
+            publication.producer =
+                removed.producer.map(|(key, after)| Producer { key, after, first_life: None, mark: None });
         }
         let entry = Entry { publication: publication.id, rank, end, stamp };
         if let Some(id) = recording_id {

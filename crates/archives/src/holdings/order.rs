@@ -1,7 +1,7 @@
 //! Puts new publications in order. A mark gives that outright. Without one there are only start times, so these are
 //! corrected by what the recording ids show of the clocks.
 
-use super::{Holdings, Publication};
+use super::{Holdings, Order, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::mark::ProducerKey;
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,13 +38,32 @@ impl Holdings {
             let publication = &self.publications[&id];
             let Some(producer) = publication.producer else { continue };
             self.lives.insert((producer.key, publication.order()), id);
-            if producer.after.is_none() && publication.has_bytes() {
-                self.sequence_starts.insert((producer.key, publication.order()));
-            }
+            self.sequence_starts.extend(publication.sequence_start());
         }
+        self.note_returns(&unsettled);
         match self.changed.is_empty() {
             true => self.changed = unsettled,
             false => self.changed.extend(unsettled),
+        }
+    }
+
+    /// The rank of the first life of the sequence that `life` is in. None if no such life is known.
+    pub(crate) fn first_life_of(&self, life: (ProducerKey, Order)) -> Option<Rank> {
+        let start = self.sequence_starts.range((life.0, Order::default())..=life).next_back()?;
+        Some(self.returns.get(start).copied().unwrap_or(start.1.rank))
+    }
+
+    /// Finds those of `ids` that go on with an older sequence than the life before them.
+    fn note_returns(&mut self, ids: &BTreeSet<PublicationId>) {
+        let with_first = ids.iter().map(|&id| self.publication(id)).filter_map(|life| {
+            let (key, start) = life.sequence_start().filter(|&(_, start)| start < life.order())?;
+            Some(((key, life.order()), start.rank))
+        });
+        for (life, first) in BTreeMap::from_iter(with_first) {
+            if self.first_life_of(life) != Some(first) {
+                self.sequence_starts.insert(life);
+                self.returns.insert(life, first);
+            }
         }
     }
 

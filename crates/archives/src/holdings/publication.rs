@@ -82,6 +82,8 @@ pub(crate) struct Removal {
 pub(crate) struct Producer {
     pub key: ProducerKey,
     pub after: Option<i64>,
+    /// The rank of the life that began its sequence, if that is an earlier one and its mark says so.
+    pub first_life: Option<Rank>,
     /// None if all its recordings are gone.
     pub mark: Option<ProducerMark>,
 }
@@ -122,6 +124,16 @@ impl Publication {
 
     pub fn producer(&self) -> Option<ProducerKey> {
         self.producer.map(|producer| producer.key)
+    }
+
+    /// Where its producer's sequence of values began, if it shows that.
+    pub(crate) fn sequence_start(&self) -> Option<(ProducerKey, Order)> {
+        let Producer { key, after, first_life, .. } = self.producer?;
+        let start = match after {
+            None => self.has_bytes().then(|| self.order()),
+            Some(_) => first_life.map(|rank| Order { rank, sequence: 0 }).filter(|&start| start < self.order()),
+        };
+        Some((key, start?))
     }
 
     /// Its recordings, by Archive and then by id. An Archive that is silent counts as it was last seen.

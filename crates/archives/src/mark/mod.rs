@@ -3,6 +3,6 @@
 mod producer;
 mod publication;
 
-pub use producer::{EncodedId, Life, ProducerKey, ProducerMark};
+pub use producer::{EncodedId, FirstLife, Life, ProducerKey, ProducerMark};
 pub use publication::PublicationMark;
 pub(crate) use publication::{Overlap, SoleRecorder};

@@ -1,5 +1,7 @@
 //! What a producer writes in the channel of each of its recordings. The Archive keeps it, so it is a stored format.
 
+use super::PublicationMark;
+use crate::identity::Rank;
 use aconn_base::config::Channel;
 use aconn_protocol::Recording;
 use xxhash_rust::xxh3::xxh3_64;
@@ -7,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const PRODUCER: &str = Recording::PRODUCER_KEY;
 const LIFE: &str = "aconn-life";
 const AFTER: &str = "aconn-after";
+const FIRST: &str = "aconn-first";
 
 /// A `producerId`, with each byte that could mean something in a URI written as `%XX`.
 #[derive(Clone)]
@@ -64,6 +67,29 @@ impl ProducerMark {
     }
 }
 
+/// The rank of the life that began a sequence of values. Each later life hands it on, so that a source can tell two
+/// sequences apart after that life has been removed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FirstLife(pub(crate) Rank);
+
+impl FirstLife {
+    /// For a life that goes on from the recording with this channel. None if that was made before lives had ranks.
+    pub fn after(channel: &Channel) -> Option<Self> {
+        match ProducerMark::read(channel)?.after {
+            Some(_) => Self::read(channel),
+            None => PublicationMark::read(channel).map(|mark| Self(mark.rank)),
+        }
+    }
+
+    pub fn parameter(self) -> (&'static str, String) {
+        (FIRST, self.0.number().to_string())
+    }
+
+    pub(crate) fn read(channel: &Channel) -> Option<Self> {
+        channel.get(FIRST)?.parse().ok().map(|number| Self(Rank::new(number)))
+    }
+}
+
 /// Stands for a `producerId` in tokens and traces, which have no room for its text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ProducerKey(pub(crate) u32);
@@ -90,6 +116,15 @@ mod tests {
         let stored = "aeron:ipc?aconn-producer=a-1%7C%C3%A9|aconn-life=7.99.2|aconn-after=-5";
         assert_eq!(marked(mark, "a-1|é"), stored);
         assert_eq!(ProducerMark::read(&stored.parse().unwrap()), Some(mark));
+    }
+
+    #[test]
+    fn each_life_hands_the_first_on() {
+        let after = |marks: &str| FirstLife::after(&format!("aeron:ipc?aconn-life=7.9.0{marks}").parse().unwrap());
+        assert_eq!(after("|aconn-publication=ff.7..").unwrap().parameter(), ("aconn-first", "255".to_owned()));
+        assert_eq!(after("|aconn-publication=fff.7..|aconn-after=3|aconn-first=255"), Some(FirstLife(Rank::new(255))));
+        assert_eq!(after("|aconn-publication=fff.7..|aconn-after=3"), None);
+        assert_eq!(after(""), None);
     }
 
     proptest! {

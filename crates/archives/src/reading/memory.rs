@@ -60,17 +60,23 @@ impl Known {
     }
 
     fn may_have_more(&self, publication: &Publication) -> bool {
-        self.position < publication.end() || publication.is_active()
+        (self.position < publication.end() && !self.awaits_first_byte(publication)) || publication.is_active()
+    }
+
+    /// An empty recording can lie beyond the first byte of its publication, and what came before can still be copied in.
+    fn awaits_first_byte(&self, publication: &Publication) -> bool {
+        self.position == Position::ZERO && !publication.has_bytes()
     }
 
     pub fn is_due(&self, publication: &Publication) -> bool {
         !self.is_passed && (self.place == Place::Nowhere || self.may_have_more(publication))
     }
 
-    fn lets_cursor_pass(&self, entry: &Entry) -> bool {
+    fn lets_cursor_pass(&self, holdings: &Holdings, entry: &Entry) -> bool {
         match self.place {
             Place::Nowhere => false,
             Place::Open | Place::Finished | Place::Forgotten => true,
+            Place::Named if self.awaits_first_byte(holdings.publication(entry.publication)) => true,
             Place::Named | Place::Bucket => self.is_passed || self.position >= entry.end,
         }
     }
@@ -222,6 +228,11 @@ impl Memory {
         self.retire(holdings, id, |known| Known { position: holdings.publication(id).end(), is_passed: true, ..known });
     }
 
+    /// `id` was passed, and is due after all.
+    pub fn take_back(&mut self, holdings: &Holdings, id: PublicationId) {
+        self.retire(holdings, id, |known| Known { position: Position::ZERO, is_passed: false, ..known });
+    }
+
     /// `id` is due from `position`, since the source began after what lay before was removed.
     pub fn begin_at(&mut self, holdings: &Holdings, id: PublicationId, position: Position) {
         match self.history.finished.len() < 2 * MOST_NAMED {
@@ -312,8 +323,11 @@ impl Memory {
         let last_resort = (names.len() > History::MOST_FINISHED).then_some(0);
         let Some(index) = index.or_else(|| (0..names.len()).find(is_over)).or(last_resort) else { return false };
         let Finished { publication, rank, position, .. } = self.history.finished.remove(index);
+        // A bucket's digest is matched against the ends that the Archives list.
+        let is_empty = self.known[&publication].awaits_first_byte(holdings.publication(publication));
+        let position = if is_empty { holdings.publication(publication).end() } else { position };
         self.history.add_to_bucket(rank, Tally::of(publication, position));
-        self.known.entry(publication).and_modify(|known| known.place = Place::Bucket);
+        self.known.entry(publication).and_modify(|known| (known.place, known.position) = (Place::Bucket, position));
         true
     }
 
@@ -335,7 +349,8 @@ impl Memory {
     /// Takes an Archive's cursor as far as it can go, and finds the last recording before that which can anchor it.
     fn advance(&mut self, holdings: &Holdings, archive: usize) -> Option<Cursor> {
         let (entries, cursor) = (&holdings.catalogues[archive].entries, &mut self.cursors[archive]);
-        let may_pass = |entry: &Entry| self.known.get(&entry.publication).is_some_and(|it| it.lets_cursor_pass(entry));
+        let may_pass =
+            |entry: &Entry| self.known.get(&entry.publication).is_some_and(|it| it.lets_cursor_pass(holdings, entry));
         if let Some((id, _)) = entries.range(*cursor..).take_while(|(_, entry)| may_pass(entry)).last() {
             *cursor = id.next();
         }

@@ -108,6 +108,8 @@ pub struct Reading {
     undecided: BTreeSet<PublicationId>,
     /// Those that a token had begun and not finished.
     unfinished: BTreeSet<PublicationId>,
+    /// The lives whose lanes have ended without finishing them.
+    resting: BTreeSet<PublicationId>,
     /// The bookmarks that came from a checkpoint which holds no producer's value, and have not learnt one.
     valueless: Vec<Bookmark>,
     losses: Vec<Loss>,
@@ -264,15 +266,24 @@ impl Reading {
         value: Option<i64>,
     ) -> Vec<PublicationId> {
         self.unfinished.remove(&id);
+        self.resting.remove(&id);
         self.values.note(holdings, id, position, value);
         let dropped = self.memory.finish(holdings, id, position, value);
         self.review(holdings, id);
         dropped
     }
 
-    /// `id` has stopped with nothing in it, and is done with though it has had no lane.
+    /// Whether `id` has only empty recordings, which began after its first byte, and nothing of it has been read.
+    pub fn has_missed_all(&self, holdings: &Holdings, id: PublicationId) -> bool {
+        let publication = holdings.publication(id);
+        let is_unread = self.memory.get(id).is_none_or(|known| known.position == Position::ZERO);
+        is_unread && !publication.has_bytes() && publication.end() > publication.published_from()
+    }
+
+    /// `id` has stopped with nothing in it, and needs no bookmark. Whatever is copied in later is due.
     pub fn finish_empty(&mut self, holdings: &Holdings, id: PublicationId) {
-        self.memory.name(holdings, id, holdings.publication(id).end(), None);
+        let position = if self.has_missed_all(holdings, id) { Position::ZERO } else { holdings.publication(id).end() };
+        self.memory.name(holdings, id, position, None);
         self.review(holdings, id);
     }
 

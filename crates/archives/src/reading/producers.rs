@@ -1,8 +1,8 @@
 //! A producer's lives are one sequence of values, in which two lives can both have recorded the same.
 
 use super::Reading;
-use super::values::{Last, sequence_of};
-use crate::holdings::{Holdings, Publication};
+use super::values::{LIVES_SEARCHED, Last, sequence_of};
+use crate::holdings::{Holdings, Order, Publication};
 use crate::identity::PublicationId;
 use crate::token::Bookmark;
 use aconn_base::ids::Position;
@@ -49,15 +49,40 @@ impl Reading {
         bookmark.position > publication.end() && next.and_then(|life| life.producer?.after) > bookmark.value
     }
 
-    /// Has the token keep that `id` begins a sequence, if it also has values of an earlier one.
+    /// Has the token keep where the sequence of `id` begins, if it also has values of an earlier one.
     pub(super) fn note_sequence_start(&mut self, holdings: &Holdings, id: PublicationId) {
         let publication = holdings.publication(id);
-        let Some(producer) = publication.producer.filter(|it| it.after.is_none() && publication.has_bytes()) else {
-            return;
-        };
-        if self.values.has_earlier(producer.key, publication.order()) {
-            self.memory.note_sequence_start(producer.key, publication.rank);
+        let Some((key, start)) = publication.sequence_start() else { return };
+        let has_returned = holdings.returns.contains_key(&(key, publication.order()));
+        let start = if has_returned { publication.order() } else { start };
+        if self.values.has_earlier(key, start) {
+            self.memory.note_sequence_start(key, start.rank.min(publication.rank));
         }
+    }
+
+    /// The lane of `id` has ended without finishing it, or reads again. While it rests, it stands in for no earlier life.
+    pub fn set_resting(&mut self, id: PublicationId, is_resting: bool) {
+        _ = if is_resting { self.resting.insert(id) } else { self.resting.remove(&id) };
+    }
+
+    /// For a life that lacks the values which follow `delivered`. After a failover and back, they are in a life that the
+    /// source began after, which then becomes due. True if `id` is to wait for an earlier life.
+    pub fn take_back_life_before(&mut self, holdings: &Holdings, id: PublicationId, delivered: i64) -> bool {
+        let publication = holdings.publication(id);
+        let (Some(key), Some((start, _))) = (publication.producer(), sequence_of(holdings, id)) else { return false };
+        let earlier = holdings.lives.range((start, Excluded((key, publication.order())))).rev();
+        let earlier = earlier.map(|(_, &id)| holdings.publication(id)).filter(|life| life.has_bytes());
+        let is_passed = |life: &Publication| self.memory.get(life.id).is_some_and(|known| known.is_passed);
+        let may_have_them = |life: &&Publication| {
+            let is_due = is_passed(life) || self.unread.contains_key(&life.order());
+            is_due && !life.pieces().is_empty() && life.producer.and_then(|it| it.after) <= Some(delivered)
+        };
+        let Some(life) = earlier.take(LIVES_SEARCHED).find(may_have_them) else { return false };
+        if is_passed(life) {
+            self.memory.take_back(holdings, life.id);
+            self.review(holdings, life.id);
+        }
+        !self.is_superseded(holdings, life.id)
     }
 
     /// For a lane at `position` in `id` that is about to read, once the lanes that it must follow have finished.
@@ -73,7 +98,9 @@ impl Reading {
         let Some(Last { value: Some(delivered), .. }) = last else {
             let has_earlier = self.values.has_earlier(producer.key, publication.order())
                 || self.may_have_read_before(holdings, publication);
-            let is_new = is_at_start && producer.after.is_none() && has_earlier;
+            let follows_another = |(key, start): (_, Order)| self.values.has_earlier(key, start);
+            let is_first = producer.after.is_none() && has_earlier;
+            let is_new = is_at_start && (is_first || publication.sequence_start().is_some_and(follows_another));
             return if is_new && publication.is_listed() { Join::NewSequence } else { Join::Whole };
         };
         let own = self.memory.get(id).and_then(|known| known.value);
@@ -103,6 +130,6 @@ impl Reading {
             let its_key = (key, other.order());
             other.producer() == Some(key) && later.contains(&its_key) && self.values.0.contains_key(&its_key)
         };
-        self.memory.open_ids().any(is_later_life)
+        self.memory.open_ids().filter(|other| !self.resting.contains(other)).any(is_later_life)
     }
 }

@@ -83,6 +83,7 @@ impl Reading {
         let last_old = BTreeMap::from_iter(old.copied());
         let is_needed = |(key, order): &Key| last_old.get(key).is_none_or(|last| order >= last);
         holdings.sequence_starts.retain(is_needed);
+        holdings.returns.retain(|key, _| is_needed(key));
         self.values.0.retain(|key, _| is_needed(key));
     }
 }

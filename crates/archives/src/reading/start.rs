@@ -117,6 +117,7 @@ impl Start {
             unread: Default::default(),
             undecided: BTreeSet::new(),
             unfinished: BTreeSet::new(),
+            resting: BTreeSet::new(),
             valueless: Vec::new(),
             losses: Vec::new(),
             in_doubt: InDoubt::Refuse,

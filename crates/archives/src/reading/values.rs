@@ -7,8 +7,8 @@ use aconn_base::ids::Position;
 use std::collections::BTreeMap;
 use std::ops::Bound::{self, Excluded, Included};
 
-/// How many later lives are looked at for one that sends again what an earlier one has lost.
-const LIVES_SEARCHED: usize = 16;
+/// How many lives are looked at for one that has the values which another lacks.
+pub(super) const LIVES_SEARCHED: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Last {
@@ -39,7 +39,17 @@ pub(super) fn sequence_of(holdings: &Holdings, id: PublicationId) -> Option<(Bou
 
 impl Values {
     pub fn last(&self, holdings: &Holdings, id: PublicationId) -> Option<Last> {
-        let lives = self.0.range(sequence_of(holdings, id)?).map(|(_, &last)| last);
+        let (start, end) = sequence_of(holdings, id)?;
+        // A sequence that has been returned to has values from before the one that came between.
+        let before = match start {
+            Included(start) => holdings.returns.get(&start).map(|&first| (start, first)),
+            _ => None,
+        };
+        let before = before.into_iter().flat_map(|(start, first)| {
+            let earlier = self.0.range((start.0, Order::default())..start);
+            earlier.filter(move |&(&life, _)| holdings.first_life_of(life) == Some(first))
+        });
+        let lives = before.chain(self.0.range((start, end))).map(|(_, &last)| last);
         lives.reduce(|earlier, later| Last { value: earlier.value.max(later.value), ..later })
     }
 

@@ -216,6 +216,12 @@ impl<'a> View<'a> {
         !self.watched.entries.iter().any(outlasts) && self.watched.published.end().is_none_or(|end| end > reached)
     }
 
+    /// Whether a recording that was purged before it was seen to stop may have held `position`.
+    pub fn may_have_purged(self, position: Position) -> bool {
+        let Tail::Purged(archive, end) = self.watched.tail else { return false };
+        end <= position && self.holdings.has_untraced_end(self.publication.id(), archive, position)
+    }
+
     /// Whether the furthest recording has been truncated, at or before `position`.
     pub fn ends_at_a_cut(self, position: Position) -> bool {
         self.recorded() <= position && self.watched.entries.iter().any(|entry| entry.cut() == Some(self.recorded()))

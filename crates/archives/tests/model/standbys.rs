@@ -3,7 +3,8 @@
 use crate::cases::{A, B, rest, token_after_all};
 use crate::consumer::Consumer;
 use crate::world::{MESSAGE_BYTES, World};
-use aconn_base::ids::RecordingId;
+use aconn_archives::{Listed, Origin, Reading, replicate};
+use aconn_base::ids::{Position, RecordingId};
 
 #[test]
 fn what_is_recorded_on_a_lagging_standby_is_read_though_the_clocks_there_are_behind() {
@@ -128,4 +129,43 @@ fn new_publications_that_a_stepped_clock_puts_among_old_ones_are_found_there() {
     new.into_iter().chain([long]).for_each(|publisher| world.close(publisher));
     [A, B].into_iter().for_each(|archive| world.replicate(archive, 2, false));
     assert_eq!(rest(&world, &[2], &token), new.map(|publisher| (publisher, 0)));
+}
+
+#[test]
+fn what_is_purged_while_the_standby_is_listed_is_not_copied_back() {
+    let mut world = World::new(2, true);
+    world.shorts(&[A], 10);
+    world.replicate(A, B, false);
+    world.purge(B, 8 * MESSAGE_BYTES, None);
+    let (before, middle) = (world.listing(B), RecordingId(3));
+    world.purge(B, 2 * MESSAGE_BYTES, None);
+    let after = world.listing(B).into_iter().filter(|it| it.recording.id >= middle);
+    let mut listing = Vec::from_iter(before.into_iter().filter(|it| it.recording.id < middle).chain(after));
+    let has_task = |listing: &[Listed]| {
+        replicate::plan(&world.listing(A), listing, Default::default()).iter().any(|it| it.task.is_some())
+    };
+    assert!(has_task(&listing), "the listing has missed the trace");
+    replicate::add_later_traces(&mut listing, world.listing(B));
+    assert!(!has_task(&listing));
+}
+
+#[test]
+fn what_is_copied_in_before_an_empty_recording_is_read() {
+    let mut world = World::new(2, true);
+    world.stop_archive(B);
+    let missed = world.open(&[A, B]);
+    world.send(missed, 1);
+    world.start_archive(B);
+    world.close(missed);
+    world.run(&[A, B], 1);
+    let mut holdings = world.holdings(&[B]);
+    let mut reading = Reading::start(&mut holdings, Origin::All, Default::default()).unwrap().reading;
+    let empty = holdings.in_order()[0].id();
+    reading.finish_empty(&holdings, empty);
+    assert!(reading.unread(&holdings).all(|it| it.id() != empty));
+    world.replicate(A, B, false);
+    holdings.list(0, world.listing(B));
+    reading.update(&mut holdings).unwrap();
+    assert!(reading.unread(&holdings).any(|it| it.id() == empty));
+    assert_eq!(reading.position(&holdings, empty), Some(Position::ZERO));
 }

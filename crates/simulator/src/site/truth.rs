@@ -71,6 +71,8 @@ pub struct Publication {
     pub is_of_producer: bool,
     /// For a life of a producer, the value that it found recorded. With none, it begins a new sequence.
     pub resumes_after: Option<i64>,
+    /// The life in which it found that value, if its Archive still had that when it began.
+    pub resumes_from: Option<usize>,
     pub branches: Vec<Branch>,
     /// In the order of writing.
     pub frames: Vec<Frame>,
@@ -156,6 +158,7 @@ impl Truth {
                     stream_id,
                     is_of_producer: false,
                     resumes_after: None,
+                    resumes_from: None,
                     branches: vec![],
                     frames: vec![],
                     messages: vec![],

@@ -129,8 +129,14 @@ impl<'a> Copier<'a> {
         self.reap()?;
         // The copies come first, so that none seems to be ahead of a recording that is growing.
         let (start, stream_id) = (Instant::now(), self.archives.stream_id());
-        let (copies, originals) = (list(&self.standby, stream_id)?, list(&self.primary, stream_id)?);
-        let plan = replicate::plan(&self.within_goals(&originals), &copies, self.options);
+        let (mut copies, originals) = (list(&self.standby, stream_id)?, list(&self.primary, stream_id)?);
+        let wanted = self.within_goals(&originals);
+        let mut plan = replicate::plan(&wanted, &copies, self.options);
+        // What seems to be lacking may have been purged during the listing.
+        if !self.options.again && plan.iter().any(|row| row.task.is_some()) {
+            replicate::add_later_traces(&mut copies, list(&self.standby, stream_id)?);
+            plan = replicate::plan(&wanted, &copies, self.options);
+        }
         let forks = self.find_forks(&originals, &copies)?;
         self.attempts.retain(|&id, _| find(&originals, id).is_some());
         let next_id = copies.last().map_or(RecordingId::FIRST, |last| last.recording.id.next());

@@ -1,6 +1,6 @@
 //! A producer's recordings, and where in them its last value is to be looked for.
 
-use aconn_archives::mark::{Life, ProducerMark};
+use aconn_archives::mark::{FirstLife, Life, ProducerMark};
 use aconn_base::config::Channel;
 use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::Recording;
@@ -84,6 +84,17 @@ impl History {
     /// The parameter that tells later lives how far this one has looked.
     pub fn seen(&self) -> Option<(&'static str, String)> {
         Some((SEEN_KEY, self.entries.values().rev().find_map(|entry| seen_text(&entry.recording))?))
+    }
+
+    /// The life that began the sequence of the last value, once that has been found.
+    pub fn first_life(&self) -> Option<FirstLife> {
+        let has_message = |id: RecordingId| {
+            self.contents
+                .iter()
+                .any(|(range, content)| range.recording_id == id && matches!(content, Content::Value(_)))
+        };
+        let with_value = self.entries.values().filter(|it| it.mark.after.is_some() || has_message(it.recording.id));
+        FirstLife::after(&with_value.max_by_key(|entry| entry.mark)?.recording.channel.parse().ok()?)
     }
 
     /// Whether the recordings with lower ids than these are known to be of older lives. Ids alone do not show it, since an

@@ -17,7 +17,7 @@ mod search;
 
 pub(super) use fault::ProducerFault;
 
-use aconn_archives::mark::{EncodedId, Life, ProducerMark};
+use aconn_archives::mark::{EncodedId, FirstLife, Life, ProducerMark};
 use aconn_base::config::Connection;
 use aconn_protocol::{Archive, Client, Outcome};
 use search::{Goal, Search};
@@ -67,6 +67,7 @@ impl Producer {
             None => ProducerMark { life: self.new_life(client), part: 0, after },
         };
         let mut parameters = self.mark.insert(mark).parameters(&self.id);
+        parameters.extend(after.and(self.search.as_ref()).and_then(Search::first_life).map(FirstLife::parameter));
         parameters.extend(self.search.as_ref().and_then(Search::seen));
         Ok(Some(parameters))
     }

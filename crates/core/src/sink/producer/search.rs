@@ -4,7 +4,7 @@ use super::fault::ProducerFault;
 use super::history::{History, NextAction};
 use super::scan::Scan;
 use aconn_archives::is_tombstone;
-use aconn_archives::mark::{EncodedId, Life, ProducerMark};
+use aconn_archives::mark::{EncodedId, FirstLife, Life, ProducerMark};
 use aconn_base::config::{Channel, Connection};
 use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::archive::protocol::error_code;
@@ -99,6 +99,10 @@ impl Search {
 
     pub fn newest_life(&self) -> Option<Life> {
         self.history.newest().map(|(life, _)| life)
+    }
+
+    pub fn first_life(&self) -> Option<FirstLife> {
+        self.history.first_life()
     }
 
     /// What to add to the next recording's channel, so that later lives need not list them all.

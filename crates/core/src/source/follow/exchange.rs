@@ -56,6 +56,7 @@ pub(super) enum LaneAction {
     Skip {
         position: Position,
         session_id: SessionId,
+        is_among_repeats: bool,
     },
     /// Have the host stop reading.
     Detach,

@@ -248,10 +248,13 @@ impl FollowFeed {
             }
             LaneNotice::Detach => self.detach(slot),
             LaneNotice::Gap(bytes) => self.tell(backlog, Some(slot), ACONN_EVENT_GAP, 0, bytes),
-            LaneNotice::Skip { progress, session_id } => {
+            LaneNotice::Skip { progress, session_id, is_among_repeats } => {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
                 (lane.progress, lane.unchecked_start) = (progress, Some(position));
-                self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
+                // A recording and position there would not show that what follows has been delivered too.
+                if !is_among_repeats {
+                    self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
+                }
                 self.change_session(slot, session_id, |bookmark| Bookmark {
                     position,
                     session_id,

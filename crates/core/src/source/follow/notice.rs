@@ -49,6 +49,7 @@ pub(in crate::source) enum LaneNotice {
     Skip {
         progress: Arc<Progress>,
         session_id: SessionId,
+        is_among_repeats: bool,
     },
     /// The lane has been read as far as it is going to be, for now.
     End {

@@ -92,11 +92,24 @@ impl Catalogue {
         self.stored(id).stretches.push(stretch);
     }
 
+    /// The last life before `next` that is recorded here, and that has sent `value` or went on from it.
+    fn life_with(&self, value: i64, next: usize, truth: &Truth) -> Option<usize> {
+        let has_it = |&index: &usize| {
+            let life = &truth.publications[index];
+            life.is_of_producer
+                && (life.resumes_after == Some(value) || life.messages.iter().any(|it| it.value == value))
+        };
+        let lives = self.recordings.values().filter(|it| !it.is_tombstone()).map(|it| it.publication);
+        lives.filter(|&index| index < next).filter(has_it).max()
+    }
+
     /// It gives `recording` its id and its start time.
     pub fn begin(&mut self, recording: Recording, publication: usize, truth: &mut Truth) -> RecordingId {
         truth.publications[publication].is_of_producer |= recording.producer().is_some();
         let mark = ProducerMark::read(&recording.channel.parse().expect("it was checked"));
-        truth.publications[publication].resumes_after = mark.and_then(|mark| mark.after);
+        let after = mark.and_then(|mark| mark.after);
+        truth.publications[publication].resumes_after = after;
+        truth.publications[publication].resumes_from = after.and_then(|it| self.life_with(it, publication, truth));
         let first = truth.frame_at(publication, recording.start_position);
         let id = self.add(Recording { start_time: self.actor.clock(), ..recording }, publication);
         self.begin_stretch(id, first, false, truth);

@@ -177,6 +177,9 @@ impl<'a> Evidence<'a> {
 
     /// For a life of a producer, the first life of its sequence of values.
     pub fn sequence_of(&self, publication: usize) -> Option<usize> {
+        if let Some(earlier) = self.publication(publication).resumes_from {
+            return self.sequence_of(earlier);
+        }
         let is_first = |it: &Publication| it.is_of_producer && it.resumes_after.is_none();
         self.truth.publications[..=publication].iter().rposition(is_first).filter(|_| self.is_of_producer(publication))
     }

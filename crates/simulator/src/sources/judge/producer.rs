@@ -31,6 +31,22 @@ impl Account {
         self.sequence(evidence, id.publication).is_some_and(|it| Some(evidence.message(id).value) <= it.delivered)
     }
 
+    /// `LATEST` begins after a life. The rest of that is owed once it has the host's next value, and a later life has gone
+    /// on from beyond that value.
+    pub fn owe_values_between(&mut self, evidence: &Evidence, id: MessageId) {
+        let value = evidence.message(id).value;
+        let is_next = self.sequence(evidence, id.publication).is_some_and(|it| it.delivered == Some(value - 1));
+        let goes_on_beyond = |later: usize| {
+            evidence.sequence_of(later) == evidence.sequence_of(id.publication)
+                && evidence.publication(later).resumes_after >= Some(value)
+        };
+        let is_passed = matches!(self.fate(evidence, id), Fate::Barred | Fate::PassedOver);
+        let mut later = id.publication + 1..evidence.truth.publications.len();
+        if evidence.options.is_latest && is_next && is_passed && later.any(goes_on_beyond) {
+            evidence.messages_of(id.publication).skip(id.index).for_each(|id| self.set_fate(id, Fate::Owed));
+        }
+    }
+
     pub fn take_value(&mut self, evidence: &Evidence, id: MessageId, is_replayed: bool) {
         let Some(first_life) = evidence.sequence_of(id.publication) else { return };
         let (sequence, value) = (self.sequences.entry(first_life).or_default(), evidence.message(id).value);

@@ -253,6 +253,7 @@ impl Account {
             self.allow_repeats(evidence);
             self.allow_copied_back(evidence, id);
         }
+        self.owe_values_between(evidence, id);
         match self.fate(evidence, id) {
             Fate::Delivered => fail!("repeat", "{name} got {} again", described()),
             Fate::Barred if self.has_had_value(evidence, id) => {

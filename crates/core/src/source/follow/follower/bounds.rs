@@ -21,17 +21,20 @@ pub(super) struct Bounds {
     limit: Position,
     /// A search has given an answer.
     has_searched: bool,
+    /// `from` has been raised above the values that another life has given, and has not been found.
+    is_dropping: bool,
 }
 
 impl Bounds {
     pub fn new(config: &SourceConfig, position: Position) -> Self {
         let (from, until) = (config.from.map(|it| it.0), config.until.map(|it| it.0));
         let limit = if from.or(until).is_some() { position } else { Position::MAX };
-        Self { from, until, limit, has_searched: false }
+        Self { from, until, limit, has_searched: false, is_dropping: false }
     }
 
     /// A lane at `position` is to pass over the messages whose values are no greater than `value`.
     pub fn drop_through(&mut self, value: i64, position: Position) {
+        self.is_dropping = true;
         (self.from, self.limit, self.has_searched) = (self.from.max(Some(value.saturating_add(1))), position, false);
     }
 
@@ -44,6 +47,11 @@ impl Bounds {
     pub fn pending(&self, reached: Position) -> Option<(Bound, i64)> {
         let until = self.until.filter(|_| reached >= self.limit).map(|value| (Bound::Until, value));
         self.from.map(|value| (Bound::From, value)).or(until)
+    }
+
+    /// Whether what follows may still repeat what another life has given.
+    pub fn is_dropping(&self) -> bool {
+        self.is_dropping
     }
 
     pub fn has_searched(&self) -> bool {
@@ -67,6 +75,7 @@ impl Bounds {
     /// `position` is that of `found`, or the lane's if that is further on.
     pub fn take(&mut self, bound: Bound, found: Found, position: Position) {
         (self.limit, self.has_searched) = (position, true);
+        self.is_dropping &= !matches!((bound, found), (Bound::From, Found::At(_)));
         match (bound, found) {
             (Bound::From, Found::At(_)) if self.until.is_none() => (self.from, self.limit) = (None, Position::MAX),
             (Bound::From, Found::At(_)) => self.from = None,

@@ -66,9 +66,9 @@ impl Streams {
                 notifier
                     .tell(slot, LaneNotice::Begin { bookmark, progress: self.progress.clone(), may_start_mid_message });
             }
-            (LaneAction::Skip { position, session_id }, _) => {
+            (LaneAction::Skip { position, session_id, is_among_repeats }, _) => {
                 self.progress = Progress::at(position);
-                notifier.tell(slot, LaneNotice::Skip { progress: self.progress.clone(), session_id });
+                notifier.tell(slot, LaneNotice::Skip { progress: self.progress.clone(), session_id, is_among_repeats });
             }
             (LaneAction::Detach, _) => self.detach_notice = notifier.tell(slot, LaneNotice::Detach),
             (LaneAction::Confirm(value), _) => self.progress.recorded_value.set(value),

@@ -55,6 +55,8 @@ impl Lane {
             }
             Next::Missing(hole, absence) => {
                 let end = hole.end.min(view.watched.ceiling);
+                let is_purged = absence == Absence::Unrecorded && view.may_have_purged(hole.start);
+                let absence = if is_purged { Absence::Purged } else { absence };
                 return obstacle(Cause::Absent(absence), end, end);
             }
             Next::Held { .. } => true,
@@ -204,6 +206,7 @@ impl Lane {
 
     /// Asks the model which of a producer's values have been delivered already, and whether any are missing before these.
     pub(super) fn join_producer(&mut self, cx: &mut Context) -> Outcome<State> {
+        cx.reading.set_resting(self.id, false);
         let (view, position) = (cx.catalogue.view(self.id), self.positions().boundary);
         let (from, until) = (cx.config.from.map(|it| it.0), cx.config.until.map(|it| it.0));
         match cx.reading.join(&cx.catalogue.holdings, self.id, position) {
@@ -220,6 +223,13 @@ impl Lane {
                 return Ok(State::Joining);
             }
             Join::Missing { .. } if !view.is_steady() => return Ok(State::Joining),
+            // A recording and position could not say that an earlier life is being read.
+            Join::Missing { delivered, .. }
+                if !cx.config.has_plain_checkpoints()
+                    && cx.reading.take_back_life_before(&cx.catalogue.holdings, self.id, delivered) =>
+            {
+                return Ok(State::Waiting);
+            }
             Join::Missing { .. } if cx.config.skip_missing => cx.out.tell(self.slot, LaneNotice::Gap(-1)),
             Join::Missing { .. } if cx.is_creating => return Ok(State::Joining),
             Join::Missing { delivered, after } => {

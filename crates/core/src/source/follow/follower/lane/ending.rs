@@ -27,7 +27,13 @@ impl Lane {
 
     /// Tells the model that all of the publication has been read.
     pub(super) fn finish(&self, cx: &mut Context) {
-        let holdings = &cx.catalogue.holdings;
+        let (holdings, published) = (&cx.catalogue.holdings, cx.catalogue.view(self.id).watched.published);
+        // A bookmark would lie beyond what may yet be copied in. What a publisher is known to have lost is a GAP instead.
+        let has_lost_more = published.is_open() || published.end() > Some(self.reached());
+        if cx.reading.has_missed_all(holdings, self.id) && self.reached() == self.began_at && !has_lost_more {
+            cx.reading.finish_empty(holdings, self.id);
+            return cx.spare.push(self.id);
+        }
         cx.spare.extend(cx.reading.finish(holdings, self.id, self.reached(), self.value));
         if self.has_skipped_values {
             cx.reading.note_value(holdings, self.id, self.reached(), None);
@@ -76,7 +82,10 @@ impl Lane {
         match ending {
             Ending::Whole => self.finish(cx),
             // The last value that the host has had need not be the last that was recorded.
-            Ending::Early | Ending::InDoubt => cx.reading.note_value(&cx.catalogue.holdings, self.id, reached, None),
+            Ending::Early | Ending::InDoubt => {
+                cx.reading.note_value(&cx.catalogue.holdings, self.id, reached, None);
+                cx.reading.set_resting(self.id, is_resent);
+            }
         }
         highest.into_iter().for_each(|value| cx.reading.note_highest_value(&cx.catalogue.holdings, self.id, value));
         // The host has had live messages that were never recorded, and an extension would reuse their positions.

@@ -406,7 +406,7 @@ impl Lane {
         let view = cx.catalogue.view(self.id);
         let (session_id, recording_id) = (view.publication.session_id(), view.recording_at(position));
         self.name_recording(cx, recording_id);
-        cx.out.act(self.slot, LaneAction::Skip { position, session_id });
+        cx.out.act(self.slot, LaneAction::Skip { position, session_id, is_among_repeats: self.bounds.is_dropping() });
     }
 
     fn detach(&mut self, cx: &mut Context, resume_at: Option<Instant>) -> State {
