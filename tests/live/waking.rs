@@ -79,6 +79,8 @@ fn it_lasts_through_a_reconnect_and_shows_a_failure() {
 
     let _driver = site.c_driver(json!({}));
     read_asleep_until(&mut lasting, |seen| seen.kind == ACONN_EVENT_SESSION_JOINED);
+    // The source can hear of the new publication before the sink does.
+    sink.await_connected(PATIENCE).unwrap();
     send(&mut sink, 0..1);
     assert_eq!(numbers(&read_asleep_until(&mut lasting, Seen::is_message)), [0]);
     assert_eq!(lasting.fd(), descriptor);
