@@ -195,8 +195,10 @@ impl Catalogue {
     /// Gives `id` a channel with a trace, which also tells of the recordings in `removed`.
     pub fn write_trace(&mut self, id: RecordingId, channel: String, removed: &[RecordingId], truth: &mut Truth) {
         let stretches = Vec::from_iter(removed.iter().flat_map(|id| self.recordings[id].stretches.clone()));
-        let stored = self.stored(id);
+        let (archive, stored) = (self.archive, self.stored(id));
         stored.recording.channel = channel;
+        // The new trace leaves out what an earlier purge named and did not remove.
+        stored.traced.retain(|&it| truth.stretches[it].gone_at.is_some() || truth.stretches[it].archive != archive);
         stored.traced.extend(stretches);
         self.tell_traces(truth);
     }
@@ -246,6 +248,11 @@ impl Catalogue {
                     *returned.get_or_insert_with(|| truth.begin_stretch(self.archive, id, frame.id, true, now));
                 truth.hold(frame.id, frame.stretch, now);
             }
+        }
+        // One that returns with nothing in it is listed again too.
+        if stretches.is_empty() && returned.is_none() && !saved.is_tombstone() {
+            let first = truth.frame_at(saved.publication, saved.end);
+            returned = Some(truth.begin_stretch(self.archive, id, first, true, now));
         }
         self.forget(present.values(), Removal::Truncation, truth);
         if !stretches.is_empty() {

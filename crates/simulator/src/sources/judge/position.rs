@@ -47,7 +47,10 @@ impl Account {
         for publication in (0..evidence.truth.publications.len()).filter(is_later) {
             if self.progress(publication).last_delivered.is_some() {
                 self.rewind(evidence, MessageId { publication, index: 0 });
-                evidence.sequence_of(publication).inspect(|first_life| _ = self.sequences.remove(first_life));
+                // Its values may come again, but the host has had them, so no other life owes them.
+                if let Some(sequence) = evidence.sequence_of(publication).and_then(|it| self.sequences.get_mut(&it)) {
+                    sequence.recorded = None;
+                }
             }
         }
     }

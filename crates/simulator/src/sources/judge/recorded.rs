@@ -365,10 +365,17 @@ impl Account {
     pub fn notice(&mut self, evidence: &Evidence, event: &Event) {
         match event.kind {
             ACONN_EVENT_GAP => self.gap(evidence, event),
+            ACONN_EVENT_SESSION_JOINED => self.session_joined(evidence, SessionId(event.session_id)),
             ACONN_EVENT_SESSION_LEFT => self.session_left(evidence, event),
             ACONN_EVENT_REPLAY_ENDED => self.check_nothing_left(evidence),
             _ => {}
         }
+    }
+
+    /// A publication that had been finished is open again, and its token says so until the session leaves.
+    fn session_joined(&mut self, evidence: &Evidence, session_id: SessionId) {
+        let joined = self.publications.iter_mut().filter(|(it, _)| evidence.publication(**it).has_session(session_id));
+        joined.for_each(|(_, progress)| progress.finished_at = None);
     }
 
     fn session_left(&mut self, evidence: &Evidence, event: &Event) {
