@@ -91,6 +91,15 @@ impl<'a> Plan<'a> {
         let newest = bookmarks.iter().rfind(|it| !holdings.publication(it.publication).pieces().is_empty());
         for bookmark in &bookmarks {
             let publication = holdings.publication(bookmark.publication);
+            // After a truncation below the checkpoint, another session has recorded messages there which are unread.
+            let may_be_rewritten = match origin {
+                Origin::Token(_) => bookmark.session_id != publication.session_id(),
+                _ => bookmark.position > publication.end(),
+            };
+            if may_be_rewritten && bookmark.position != publication.end() {
+                let extended = publication.pieces().iter().filter(|piece| piece.has_other_session);
+                extended.for_each(|piece| self.keep(piece.recording.id, Position::ZERO, reason));
+            }
             let is_done = bookmark.is_finished && bookmark.position >= publication.end() && !publication.is_active();
             // With no trace, it is only by a recording that the token knows its Archive.
             if !is_done || (!self.leaves_trace && Some(bookmark) == newest) {
