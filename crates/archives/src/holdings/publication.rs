@@ -150,6 +150,12 @@ impl Publication {
         self.is_marked && self.pieces.iter().all(|piece| !piece.has_other_session)
     }
 
+    /// Whether another session than `session_id` has recorded its end, and that lies before `position`. For a source that has
+    /// read `session_id` so far, other messages have then taken the place of some that it has had.
+    pub fn ends_in_other_session(&self, session_id: SessionId, position: Position) -> bool {
+        self.has_bytes() && self.end() < position && self.session_id() != session_id
+    }
+
     /// The position of its first byte, whether or not that was recorded.
     pub fn published_from(&self) -> Position {
         self.pieces.iter().map(|piece| piece.published_from).min().unwrap_or(self.recorded_from())

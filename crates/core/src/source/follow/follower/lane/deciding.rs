@@ -45,6 +45,7 @@ impl Lane {
         let is_expected = reached > end && matches!(self.claim, Claim::LastFrame(_)) && holdings.has_silent();
         let may_be_on_silent = match cx.reading.next(holdings, self.id, reached) {
             Next::Gone if !is_reported => return obstacle(Cause::Gone, boundary, boundary),
+            Next::End if self.was_rewritten_and_purged(cx) => return obstacle(Cause::Gone, boundary, boundary),
             _ if !is_due => false,
             Next::Missing(hole, _) if hole.end == end && cx.config.follows() && view.has_lost_its_tail(reached) => {
                 return obstacle(Cause::Gone, end, end);
@@ -67,6 +68,14 @@ impl Lane {
             Next::Silent | Next::Gone | Next::End => view.may_go_on_unseen(reached) || is_expected,
         };
         if may_be_on_silent && !cx.reading.is_sent_again(holdings, self.id) { Ahead::Silent } else { Ahead::End }
+    }
+
+    /// Whether only a trace is left, which shows that another session recorded below what the host has read of the last.
+    fn was_rewritten_and_purged(&self, cx: &Context) -> bool {
+        let view = cx.catalogue.view(self.id);
+        view.watched.entries.is_empty()
+            && !view.holdings.has_silent()
+            && self.live_session_id.is_some_and(|id| view.publication.ends_in_other_session(id, self.reached()))
     }
 
     /// Whether a token's last frame is in `copy`, and has not been compared with it.
@@ -141,7 +150,11 @@ impl Lane {
     fn pass(&mut self, cx: &mut Context, obstacle: Obstacle) -> Outcome {
         // Segments that were detached when last described may have been attached since.
         let is_trimmed = obstacle.cause == Cause::Absent(Absence::SegmentsRemoved);
-        if is_trimmed && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
+        // A replay may have taken the host beyond where the recording was last measured, and going back would repeat that.
+        let goes_back = obstacle.cause == Cause::Damaged(Defect::Rewritten)
+            && obstacle.resume_at < self.positions().boundary
+            && cx.config.skip_missing;
+        if (is_trimmed || goes_back) && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
             cx.catalogue.doubt(self.id);
             return Ok(());
         } else if obstacle.was_recorded() && !cx.config.skip_missing {

@@ -151,7 +151,7 @@ pub(super) struct Lane {
     shunned: Vec<(ArchiveIndex, Instant)>,
     /// The position at which replays keep failing, and when to give up.
     failing: Option<(Position, Instant)>,
-    /// Where it last found segments to be gone, and had the Archives asked again.
+    /// Where it last found segments to be gone or a recording rewritten, and had the Archives asked again.
     doubted_at: Option<Position>,
 }
 
@@ -165,7 +165,10 @@ impl Lane {
         }
         let view = cx.catalogue.view(id);
         let is_listed = !view.watched.entries.is_empty();
-        let is_same_session = !is_listed || bookmark.session_id == view.publication.session_id();
+        let is_same_session = match is_listed {
+            true => bookmark.session_id == view.publication.session_id(),
+            false => !view.publication.ends_in_other_session(bookmark.session_id, position),
+        };
         // A token of version 1 has no values. Its last frame gives one.
         let is_valueless = bookmark.producer.is_some() && bookmark.value.is_none();
         let lacks_value = is_listed
