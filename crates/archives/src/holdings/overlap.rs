@@ -33,10 +33,14 @@ impl Publication {
         let was_set_back = |it: &Recording| it.stop_time.is_some_and(|stop| stop < it.start_time);
         let may_overlap =
             |pair: (&Recording, &Recording)| overlaps(pair) || was_set_back(pair.0) || was_set_back(pair.1);
-        // A copy of what was recorded elsewhere has an id that is out of step with its start time.
+        let recorder = |publication: &Self| publication.mark.as_ref()?.sole_recorder;
+        let has_same_recorder = recorder(self).is_some() && recorder(self) == recorder(later);
+        // A copy of what was recorded elsewhere has an id that is out of step with its start time. So has that of one which
+        // was still empty when the other was first copied, but their marks can show that one Archive recorded both.
         let began_together = |(ours, theirs): (&Recording, &Recording)| {
             let lead = theirs.start_time.0.saturating_sub(ours.start_time.0);
-            lead.unsigned_abs() < RACE_MILLIS && (lead == 0 || (lead > 0) == (ours.id < theirs.id))
+            let is_in_step = lead == 0 || (lead > 0) == (ours.id < theirs.id);
+            lead.unsigned_abs() < RACE_MILLIS && (is_in_step || has_same_recorder)
         };
         // What is copied back later is in step again, so only the first that each has on an Archive counts.
         let is_first = |publication: &Self, recording: &Recording| {

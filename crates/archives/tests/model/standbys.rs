@@ -169,3 +169,17 @@ fn what_is_copied_in_before_an_empty_recording_is_read() {
     assert!(reading.unread(&holdings).any(|it| it.id() == empty));
     assert_eq!(reading.position(&holdings, empty), Some(Position::ZERO));
 }
+
+#[test]
+fn two_that_began_at_once_are_known_as_such_though_the_later_was_copied_first() {
+    let mut world = World::new(2, true);
+    world.shorts(&[A], 1);
+    let [earlier, later] = world.open_two(A);
+    world.send(later, 1);
+    world.replicate(A, B, false);
+    world.send(earlier, 2);
+    world.replicate(A, B, false);
+    let start = Reading::start(&mut world.holdings(&[B]), Origin::Latest, Default::default());
+    let losses = start.unwrap().reading.take_losses();
+    assert_eq!(Vec::from_iter(losses.iter().map(|loss| loss.bytes())), [2 * MESSAGE_BYTES]);
+}
