@@ -64,8 +64,32 @@ fn handles_that_are_running_fail_when_an_archive_comes() {
         assert_eq!(outcome, Err(Status::ArchiveFailed), "{error}");
         assert_mentions(&error, &["the Archive", "aeron:ipc stream 10", "another streamId"]);
         assert_eq!(read_to_failure(&mut source).1, Status::ArchiveFailed);
+        await_first_duty_cycle(site);
         try_recorder(site, 10).unwrap();
     });
+}
+
+/// `Site::archive` returns once the Archive has its counters, and its start can still be repeated after that.
+fn await_first_duty_cycle(site: &Site) {
+    let cnc = aconn_shm::Cnc::open(&site.directory()).unwrap();
+    wait_until("the Archive's first duty cycle", || {
+        cnc.counters_of(aconn_shm::counter_type::ARCHIVE_MAX_CYCLE_TIME).any(|longest| longest.value() > 0)
+    });
+}
+
+#[test]
+fn an_archive_starts_though_a_log_on_its_request_stream_goes_before_it_is_mapped() {
+    let site = Site::new();
+    let _driver = site.c_driver(json!({}));
+    let mut sink = sink(&defaults(&site));
+    for log in std::fs::read_dir(site.directory().join("publications")).unwrap() {
+        std::fs::remove_file(log.unwrap().path()).unwrap();
+    }
+    let _archive = site.archive(&["--attach"]);
+    wait_until("the sink to fail", || sink.await_connected(Duration::ZERO) == Err(Status::ArchiveFailed));
+    drop(sink);
+    await_first_duty_cycle(&site);
+    try_recorder(&site, 10).unwrap();
 }
 
 #[test]

@@ -18,6 +18,8 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.concurrent.CountDownLatch;
@@ -38,6 +40,11 @@ public final class AconnLauncher {
     private static final long FAILURE_MILLIS = 2_000;
     private static final int PAGE = 4096;
 
+    /** How often a start is tried, and the pause in between, while it meets logs that have gone. */
+    private static final int MAX_STARTS = 50;
+
+    private static final long START_PAUSE_MILLIS = 100;
+
     private final Archive.Context context = new Archive.Context();
     private final AconnWatch watch = new AconnWatch(context);
     private final CountDownLatch stopRequest = new CountDownLatch(1);
@@ -52,7 +59,7 @@ public final class AconnLauncher {
     public static void main(String[] arguments) throws IOException {
         int exitCode = FAILED;
         try {
-            exitCode = new AconnLauncher().run();
+            exitCode = runPastLostLogs();
         } catch (Throwable error) {
             AconnFailure failure = explainStart(error);
             say("cannot start the Archive: " + failure.getMessage());
@@ -64,6 +71,34 @@ public final class AconnLauncher {
             // An exit would wait for the shutdown hook, which waits for this thread.
             Runtime.getRuntime().halt(exitCode);
         }
+    }
+
+    /**
+     * On a driver that is in use, a publication on the request stream can close just as the Archive subscribes. Aeron's
+     * client then cannot map its log, and fails the whole start.
+     */
+    private static int runPastLostLogs() throws IOException, InterruptedException {
+        for (int starts = 1; ; starts++) {
+            AconnLauncher launcher = new AconnLauncher();
+            try {
+                return launcher.run();
+            } catch (Exception error) {
+                if (hasLaunched || !Boolean.getBoolean("aconn.attach") || !isLostLog(error) || starts == MAX_STARTS) {
+                    throw error;
+                }
+            }
+            // The mark file of the failed start would pass for that of a running Archive.
+            Files.delete(new File(launcher.context.markFileDir(), ArchiveMarkFile.FILENAME).toPath());
+            if (launcher.stopRequest.await(START_PAUSE_MILLIS, TimeUnit.MILLISECONDS)) {
+                return 0;
+            }
+        }
+    }
+
+    private static boolean isLostLog(Throwable error) {
+        return error instanceof NoSuchFileException missing
+                ? missing.getFile().endsWith(".logbuffer")
+                : error != null && isLostLog(error.getCause());
     }
 
     private int run() throws IOException, InterruptedException {
