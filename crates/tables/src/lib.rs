@@ -1,0 +1,1 @@
+//! SBE messages, decoded by their schema.
