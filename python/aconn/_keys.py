@@ -83,6 +83,8 @@ class SourceConfig(TypedDict, total=False):
     """The media driver's directory. By default Aeron's, or a private one when embedded."""
     archive: ArchiveConfig | None
     """How to reach the Archive. By default the one on this driver, over IPC."""
+    archive_directory_name: str | PathLike[str]
+    """Where the embedded Archive keeps its recordings. It is never deleted. Default: `"aeron-archive"`."""
     archives: Sequence[ArchiveConfig] | None
     """Several Archives, best first, in place of `archive`."""
     await_recording: bool
@@ -97,6 +99,8 @@ class SourceConfig(TypedDict, total=False):
     """Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy. Default: `"aeron:ipc"`."""
     checkpoint: str | None
     """A token to resume from. It overrides `recordings`."""
+    cluster_log: str | None
+    """The consensus endpoints of any Aeron Cluster's members, whose committed log is read."""
     conductor_cpu: int | None
     """The CPU for the library's conductor, a thread that this process's handles on one driver share."""
     copy_payloads: bool
@@ -109,6 +113,8 @@ class SourceConfig(TypedDict, total=False):
     """The embedded driver's settings."""
     driver_timeout_millis: int
     """Bounds connecting, and noticing a dead driver. Default: `10000`."""
+    egress_channel: str | None
+    """Where a sequencer's or a cluster's members answer. By default it is chosen for this host."""
     failover_millis: int
     """How long one of `archives` may be silent before reads and flushes go on without it. Default: `1000`."""
     fall_behind_millis: int
@@ -119,6 +125,10 @@ class SourceConfig(TypedDict, total=False):
     """The first value to deliver: a whole number, or an RFC 3339 time. It implies `recordings: ALL`."""
     gather_nanos: int
     """After a poll has caught up with a burst, the next spins until this much has passed. 3000 suits IPC. Default: `0`."""
+    last: int | None
+    """With no checkpoint, begin this many messages before the end."""
+    launch_embedded_archive: bool
+    """Run Aeron's Archive beside this process, on an embedded driver. Default: `false`."""
     launch_embedded_driver: bool
     """Run Aeron's C driver in this process. Handles with the same directory share it. Default: `false`."""
     max_message_bytes: int
@@ -127,6 +137,8 @@ class SourceConfig(TypedDict, total=False):
     """LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. Default: `"LIVE"`."""
     name: str | None
     """Labels logs and counters. By default made from the channel and stream."""
+    order: Literal["PUBLISHER", "VALUE"]
+    """Deliver in each PUBLISHER's order, or in mode ARCHIVE merge the publishers by VALUE. Default: `"PUBLISHER"`."""
     publishers: Literal["ONE", "MANY"]
     """Follow ONE publisher at a time, or MANY: every publisher of the channel and stream at once. Default: `"ONE"`."""
     reconnect: bool
@@ -137,14 +149,24 @@ class SourceConfig(TypedDict, total=False):
     """Where to start with no checkpoint: the LATEST recording, or ALL from the first. Default: `"LATEST"`."""
     replay_channel: str
     """Where the Archive sends replays. Port 0 picks a free port. Default: `"aeron:ipc"`."""
+    sequencer: str | None
+    """A sequencer's members, such as `0=host:9000,1=host:9100,2=host:9200`, in place of `channel` and the Archive keys."""
     skip_missing: bool
     """Recorded data that was removed before it was read is a GAP event, instead of a failure. Default: `false`."""
     start_position: int | None
     """The position of a checkpoint."""
     stream_id: int
     """The stream within the channel. Default: `10`."""
+    stream_ids: Sequence[int]
+    """With `sequencer`, several streams in their one order, in place of `stream_id`."""
     until: int | str | datetime | None
     """The first value not to deliver, in mode ARCHIVE: a whole number, or an RFC 3339 time."""
+    value_offset: int | None
+    """Each message's value is the little-endian 64-bit number at this offset of its payload."""
+    values_are_times: bool
+    """Values are nanoseconds since the epoch, though no mark says so. Default: `false`."""
+    values_rise: bool
+    """Values never decrease within a publication, so a range may be searched for. Default: `false`."""
 
 
 class SinkConfig(TypedDict, total=False):
@@ -154,6 +176,8 @@ class SinkConfig(TypedDict, total=False):
     """The media driver's directory. By default Aeron's, or a private one when embedded."""
     archive: ArchiveConfig | None
     """How to reach the Archive. By default the one on this driver, over IPC."""
+    archive_directory_name: str | PathLike[str]
+    """Where the embedded Archive keeps its recordings. It is never deleted. Default: `"aeron-archive"`."""
     archives: Sequence[ArchiveConfig] | None
     """Several Archives, best first, in place of `archive`."""
     channel: str
@@ -168,12 +192,16 @@ class SinkConfig(TypedDict, total=False):
     """The embedded driver's settings."""
     driver_timeout_millis: int
     """Bounds connecting, and noticing a dead driver. Default: `10000`."""
+    egress_channel: str | None
+    """Where a sequencer's or a cluster's members answer. By default it is chosen for this host."""
     exclusive_publication: bool
     """A session of its own. If false, it shares the driver's session for this channel and stream. Default: `true`."""
     failover_millis: int
     """How long one of `archives` may be silent before reads and flushes go on without it. Default: `1000`."""
     initial_buffer_capacity: int
     """The largest payload. Aeron's own limit, a term / 8, applies too. Default: `4096`."""
+    launch_embedded_archive: bool
+    """Run Aeron's Archive beside this process, on an embedded driver. Default: `false`."""
     launch_embedded_driver: bool
     """Run Aeron's C driver in this process. Handles with the same directory share it. Default: `false`."""
     min_archives: int
@@ -188,6 +216,10 @@ class SinkConfig(TypedDict, total=False):
     """Rebuild after the driver or the Archive is lost. If false, that finishes the handle. Default: `true`."""
     record: bool
     """The Archive records from the first message. Default: `false`."""
+    replica: str | None
+    """With `sequencer`, a name. Sinks with one `producer_id` and different replicas run side by side."""
+    sequencer: str | None
+    """A sequencer's members, such as `0=host:9000,1=host:9100,2=host:9200`, in place of `channel` and the Archive keys."""
     stamp_time: bool
     """Each message's value is the time in nanoseconds since the epoch, which never falls. Default: `false`."""
     stream_id: int

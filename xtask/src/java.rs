@@ -63,6 +63,7 @@ impl Key<'_> {
             "integer" => "int",
             "string" => "String",
             "array" if self.schema["items"]["type"] == "string" => "java.util.List<String>",
+            "array" if self.schema["items"]["type"] == "integer" => "java.util.List<Integer>",
             "array" => "java.util.List<java.util.Map<String, Object>>",
             "object" => "java.util.Map<String, Object>",
             _ => panic!("no Java type is known for {}: {}", self.name, self.schema),

@@ -9,9 +9,11 @@ fn python_type(name: &str, schema: &Value) -> String {
     let kind = match (json_type(schema), choices(schema)) {
         (_, Some(names)) => format!("Literal{names:?}"),
         _ if ["from", "until"].contains(&name) => "int | str | datetime".into(),
-        _ if name == "aeronDirectoryName" => "str | PathLike[str]".into(),
+        _ if name.ends_with("DirectoryName") => "str | PathLike[str]".into(),
         ("object", _) => format!("{}Config", capitalised(name)),
-        ("array", _) => format!("Sequence[{}]", if name == "archives" { "ArchiveConfig" } else { "str" }),
+        ("array", _) if name == "archives" => "Sequence[ArchiveConfig]".into(),
+        ("array", _) if schema["items"]["type"] == "integer" => "Sequence[int]".into(),
+        ("array", _) => "Sequence[str]".into(),
         ("boolean", _) => "bool".into(),
         ("integer", _) => "int".into(),
         _ => "str".into(),

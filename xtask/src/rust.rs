@@ -14,6 +14,7 @@ fn rust_type(name: &str, schema: &Value) -> String {
         _ if ["from", "until"].contains(&name) => "Moment".into(),
         "object" => format!("{}Config", capitalised(name)),
         "array" if name == "archives" => "&[ArchiveConfig]".into(),
+        "array" if schema["items"]["type"] == "integer" => "&[i32]".into(),
         "array" => "&[&str]".into(),
         "boolean" => "bool".into(),
         "integer" => format!("{}{}", if is_signed { 'i' } else { 'u' }, if is_wide { 64 } else { 32 }),

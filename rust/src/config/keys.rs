@@ -30,6 +30,14 @@ choice! {
 }
 
 choice! {
+    /// The values of `order`.
+    Order {
+        Publisher = "PUBLISHER",
+        Value = "VALUE",
+    }
+}
+
+choice! {
     /// The values of `profile`.
     Profile {
         Compact = "COMPACT",
@@ -140,6 +148,8 @@ config! {
         aeron_directory_name: &str = "aeronDirectoryName",
         /// How to reach the Archive. By default the one on this driver, over IPC.
         archive: ArchiveConfig = "archive",
+        /// Where the embedded Archive keeps its recordings. It is never deleted. Default: `"aeron-archive"`.
+        archive_directory_name: &str = "archiveDirectoryName",
         /// Several Archives, best first, in place of `archive`.
         archives: &[ArchiveConfig] = "archives",
         /// A CATCH_UP source may be created before any recording exists. Default: `false`.
@@ -154,6 +164,8 @@ config! {
         channel: &str = "channel",
         /// A token to resume from. It overrides `recordings`.
         checkpoint: &str = "checkpoint",
+        /// The consensus endpoints of any Aeron Cluster's members, whose committed log is read.
+        cluster_log: &str = "clusterLog",
         /// The CPU for the library's conductor, a thread that this process's handles on one driver share.
         conductor_cpu: u32 = "conductorCpu",
         /// Deliver a message once it is RECEIVED, or only once it is RECORDED. Default: `"RECEIVED"`.
@@ -164,6 +176,8 @@ config! {
         driver: DriverConfig = "driver",
         /// Bounds connecting, and noticing a dead driver. Default: `10000`.
         driver_timeout_millis: u64 = "driverTimeoutMillis",
+        /// Where a sequencer's or a cluster's members answer. By default it is chosen for this host.
+        egress_channel: &str = "egressChannel",
         /// How long one of `archives` may be silent before reads and flushes go on without it. Default: `1000`.
         failover_millis: u64 = "failoverMillis",
         /// How long a source may lag before it goes back to the Archive (CATCH_UP), or is left behind (`tether=false`). Default: `500`.
@@ -174,6 +188,10 @@ config! {
         from: Moment = "from",
         /// After a poll has caught up with a burst, the next spins until this much has passed. 3000 suits IPC. Default: `0`.
         gather_nanos: u32 = "gatherNanos",
+        /// With no checkpoint, begin this many messages before the end.
+        last: u64 = "last",
+        /// Run Aeron's Archive beside this process, on an embedded driver. Default: `false`.
+        launch_embedded_archive: bool = "launchEmbeddedArchive",
         /// Run Aeron's C driver in this process. Handles with the same directory share it. Default: `false`.
         launch_embedded_driver: bool = "launchEmbeddedDriver",
         /// A longer message is a MESSAGE_SKIPPED event. Default: `16777216`.
@@ -182,6 +200,8 @@ config! {
         mode: Mode = "mode",
         /// Labels logs and counters. By default made from the channel and stream.
         name: &str = "name",
+        /// Deliver in each PUBLISHER's order, or in mode ARCHIVE merge the publishers by VALUE. Default: `"PUBLISHER"`.
+        order: Order = "order",
         /// Follow ONE publisher at a time, or MANY: every publisher of the channel and stream at once. Default: `"ONE"`.
         publishers: Publishers = "publishers",
         /// Rebuild after the driver or the Archive is lost. If false, that finishes the handle. Default: `true`.
@@ -192,14 +212,24 @@ config! {
         recordings: Recordings = "recordings",
         /// Where the Archive sends replays. Port 0 picks a free port. Default: `"aeron:ipc"`.
         replay_channel: &str = "replayChannel",
+        /// A sequencer's members, such as `0=host:9000,1=host:9100,2=host:9200`, in place of `channel` and the Archive keys.
+        sequencer: &str = "sequencer",
         /// Recorded data that was removed before it was read is a GAP event, instead of a failure. Default: `false`.
         skip_missing: bool = "skipMissing",
         /// The position of a checkpoint.
         start_position: i64 = "startPosition",
         /// The stream within the channel. Default: `10`.
         stream_id: i32 = "streamId",
+        /// With `sequencer`, several streams in their one order, in place of `stream_id`.
+        stream_ids: &[i32] = "streamIds",
         /// The first value not to deliver, in mode ARCHIVE: a whole number, or an RFC 3339 time.
         until: Moment = "until",
+        /// Each message's value is the little-endian 64-bit number at this offset of its payload.
+        value_offset: u32 = "valueOffset",
+        /// Values are nanoseconds since the epoch, though no mark says so. Default: `false`.
+        values_are_times: bool = "valuesAreTimes",
+        /// Values never decrease within a publication, so a range may be searched for. Default: `false`.
+        values_rise: bool = "valuesRise",
     }
 }
 
@@ -210,6 +240,8 @@ config! {
         aeron_directory_name: &str = "aeronDirectoryName",
         /// How to reach the Archive. By default the one on this driver, over IPC.
         archive: ArchiveConfig = "archive",
+        /// Where the embedded Archive keeps its recordings. It is never deleted. Default: `"aeron-archive"`.
+        archive_directory_name: &str = "archiveDirectoryName",
         /// Several Archives, best first, in place of `archive`.
         archives: &[ArchiveConfig] = "archives",
         /// Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy. Default: `"aeron:ipc"`.
@@ -224,12 +256,16 @@ config! {
         driver: DriverConfig = "driver",
         /// Bounds connecting, and noticing a dead driver. Default: `10000`.
         driver_timeout_millis: u64 = "driverTimeoutMillis",
+        /// Where a sequencer's or a cluster's members answer. By default it is chosen for this host.
+        egress_channel: &str = "egressChannel",
         /// A session of its own. If false, it shares the driver's session for this channel and stream. Default: `true`.
         exclusive_publication: bool = "exclusivePublication",
         /// How long one of `archives` may be silent before reads and flushes go on without it. Default: `1000`.
         failover_millis: u64 = "failoverMillis",
         /// The largest payload. Aeron's own limit, a term / 8, applies too. Default: `4096`.
         initial_buffer_capacity: u32 = "initialBufferCapacity",
+        /// Run Aeron's Archive beside this process, on an embedded driver. Default: `false`.
+        launch_embedded_archive: bool = "launchEmbeddedArchive",
         /// Run Aeron's C driver in this process. Handles with the same directory share it. Default: `false`.
         launch_embedded_driver: bool = "launchEmbeddedDriver",
         /// How many of `archives` must be recording. Default: `1`.
@@ -244,6 +280,10 @@ config! {
         reconnect: bool = "reconnect",
         /// The Archive records from the first message. Default: `false`.
         record: bool = "record",
+        /// With `sequencer`, a name. Sinks with one `producer_id` and different replicas run side by side.
+        replica: &str = "replica",
+        /// A sequencer's members, such as `0=host:9000,1=host:9100,2=host:9200`, in place of `channel` and the Archive keys.
+        sequencer: &str = "sequencer",
         /// Each message's value is the time in nanoseconds since the epoch, which never falls. Default: `false`.
         stamp_time: bool = "stampTime",
         /// The stream within the channel. Default: `10`.

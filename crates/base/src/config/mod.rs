@@ -3,18 +3,22 @@
 mod archive;
 mod channel;
 mod cluster;
+mod connection;
 mod driver;
-mod handle;
 mod moment;
 mod routes;
+mod sink;
+mod source;
 mod values;
 
 pub use archive::{ArchiveConfig, MAX_ARCHIVES};
 pub use channel::Channel;
 pub use cluster::{ClusterConfig, Members};
+pub use connection::Connection;
 pub use driver::{DriverConfig, IdleStrategy, Profile, ThreadingMode};
-pub use handle::{Connection, Deliver, Mode, Publishers, Recordings, SinkConfig, SourceConfig};
 pub use moment::Moment;
+pub use sink::SinkConfig;
+pub use source::{Deliver, Mode, Order, Publishers, Recordings, SourceConfig};
 pub use values::{Bounded, Secret};
 
 use crate::error::{Error, Result, Status};

@@ -10,7 +10,7 @@ fn source_error(json: &str) -> String {
 fn defaults_are_the_documented_ones() {
     let source = SourceConfig::from_json("{}").unwrap();
     assert_eq!((source.channel.to_string().as_str(), source.stream_id.0), ("aeron:ipc", 10));
-    assert_eq!((source.mode, source.fragment_limit.0, source.binary_mode), (Mode::Live, 50, false));
+    assert_eq!((source.mode(), source.fragment_limit.0, source.binary_mode), (Mode::Live, 50, false));
     assert_eq!((source.cache_limit_bytes.0, source.max_message_bytes.0), (16 << 20, 16 << 20));
     assert_eq!(source.connection().name, "aeron:ipc stream 10");
     let sink = SinkConfig::from_json("{}").unwrap();
@@ -23,7 +23,7 @@ fn text_as_people_save_it_reads_the_same() {
     let json =
         "\u{feff}\r\n{\"mode\": \"catch_Up\",\r\n\"streamId\": 1e3, \"channel\": \" aeron:ipc?mtu=4k | alias=a \"}\r\n";
     let config = SourceConfig::from_json(json).unwrap();
-    assert_eq!((config.mode, config.stream_id.0), (Mode::CatchUp, 1000));
+    assert_eq!((config.mode(), config.stream_id.0), (Mode::CatchUp, 1000));
     assert_eq!(config.channel.to_string(), "aeron:ipc?mtu=4k|alias=a");
 }
 

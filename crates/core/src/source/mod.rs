@@ -110,7 +110,7 @@ impl Source {
         };
         let finish = Self::maker(&config, report.clone())?;
         let role_report = report.clone();
-        let (feed, role): (_, Box<dyn FnOnce() -> Box<dyn Role> + Send>) = if config.mode == Mode::Live {
+        let (feed, role): (_, Box<dyn FnOnce() -> Box<dyn Role> + Send>) = if config.mode() == Mode::Live {
             let (outbox, inbox) = mailbox();
             let role = move || Box::new(Subscriber::new(&config, role_report, outbox)) as _;
             (AnyFeed::Live(LiveFeed::new(inbox, rules, connection.stream_id)), Box::new(role))

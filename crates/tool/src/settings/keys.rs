@@ -42,7 +42,10 @@ impl Role {
 
     /// The role that knows more of these keys. None if they suit both alike.
     pub fn of(values: &Object) -> Option<Self> {
-        if values.keys().any(|key| key.starts_with("ingress") || key.starts_with("egress")) {
+        if values.keys().any(|key| key.starts_with("ingress") || key.starts_with("egress"))
+            && !values.contains_key("sequencer")
+            && !values.contains_key("clusterLog")
+        {
             return Some(Self::Cluster);
         }
         let known = |role: Self| values.keys().filter(|key| role.has(key)).count();
@@ -155,10 +158,10 @@ impl Key {
                 .default_missing_value("true")
                 .hide_possible_values(true)
                 .value_parser(BoolishValueParser::new().map(Value::from)),
-            ("integer", _) => argument.value_name("N").allow_negative_numbers(true).value_parser(|text: &str| {
-                check_separators(text.trim())?;
-                number(text).ok_or("expected a whole number".to_owned())
-            }),
+            ("integer", _) => argument.value_name("N").allow_negative_numbers(true).value_parser(whole_number),
+            ("array", _) if self.schema["items"]["type"] == "integer" => {
+                argument.value_name("N,N").value_delimiter(',').action(ArgAction::Append).value_parser(whole_number)
+            }
             ("array", _) if self.name == "archives" => argument
                 .value_name("ARCHIVE")
                 .help(format!("One of several Archives, best first: {FORMS}. Repeat it for each"))
@@ -201,6 +204,9 @@ impl Key {
         }
         let coerced = match (self.json_type(), &*value) {
             ("integer", Value::String(text)) => number(text),
+            ("array", Value::Array(items)) if self.schema["items"]["type"] == "integer" => {
+                Some(items.iter().map(|item| item.as_str().and_then(number).unwrap_or_else(|| item.clone())).collect())
+            }
             ("boolean", Value::String(text)) => match text.trim().to_ascii_lowercase().as_str() {
                 "true" | "yes" | "on" => Some(true.into()),
                 "false" | "no" | "off" => Some(false.into()),
@@ -216,6 +222,11 @@ impl Key {
             *value = coerced;
         }
     }
+}
+
+fn whole_number(text: &str) -> Result<Value, String> {
+    check_separators(text.trim())?;
+    number(text).ok_or("expected a whole number".to_owned())
 }
 
 /// A JSON number, which may have underscores. 010 is none: YAML 1.1 reads it as 8, and people as 10.

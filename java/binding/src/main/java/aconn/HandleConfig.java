@@ -20,6 +20,11 @@ public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S
         return set("archive", value);
     }
 
+    /** Where the embedded Archive keeps its recordings. It is never deleted. */
+    public final S archiveDirectoryName(String value) {
+        return set("archiveDirectoryName", value);
+    }
+
     /** Several Archives, best first, in place of {@code archive}. */
     public final S archives(java.util.List<ArchiveConfig> value) {
         return set("archives", value);
@@ -50,9 +55,19 @@ public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S
         return set("driverTimeoutMillis", value);
     }
 
+    /** Where a sequencer's or a cluster's members answer. By default it is chosen for this host. */
+    public final S egressChannel(String value) {
+        return set("egressChannel", value);
+    }
+
     /** How long one of {@code archives} may be silent before reads and flushes go on without it. */
     public final S failoverMillis(long value) {
         return set("failoverMillis", value);
+    }
+
+    /** Run Aeron's Archive beside this process, on an embedded driver. */
+    public final S launchEmbeddedArchive(boolean value) {
+        return set("launchEmbeddedArchive", value);
     }
 
     /** Run Aeron's C driver in this process. Handles with the same directory share it. */
@@ -68,6 +83,11 @@ public abstract class HandleConfig<S extends HandleConfig<S>> extends Settings<S
     /** Rebuild after the driver or the Archive is lost. If false, that finishes the handle. */
     public final S reconnect(boolean value) {
         return set("reconnect", value);
+    }
+
+    /** A sequencer's members, such as {@code 0=host:9000,1=host:9100,2=host:9200}, in place of {@code channel} and the Archive keys. */
+    public final S sequencer(String value) {
+        return set("sequencer", value);
     }
 
     /** The stream within the channel. */

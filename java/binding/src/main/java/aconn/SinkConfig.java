@@ -42,6 +42,11 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
         return set("record", value);
     }
 
+    /** With {@code sequencer}, a name. Sinks with one {@code producerId} and different replicas run side by side. */
+    public SinkConfig replica(String value) {
+        return set("replica", value);
+    }
+
     /** Each message's value is the time in nanoseconds since the epoch, which never falls. */
     public SinkConfig stampTime(boolean value) {
         return set("stampTime", value);

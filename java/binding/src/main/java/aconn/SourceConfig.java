@@ -59,6 +59,11 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("checkpoint", value);
     }
 
+    /** The consensus endpoints of any Aeron Cluster's members, whose committed log is read. */
+    public SourceConfig clusterLog(String value) {
+        return set("clusterLog", value);
+    }
+
     /** Lend copies, which nothing can spoil. Always so with {@code tether=false}. */
     public SourceConfig copyPayloads(boolean value) {
         return set("copyPayloads", value);
@@ -92,6 +97,11 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("gatherNanos", value);
     }
 
+    /** With no checkpoint, begin this many messages before the end. */
+    public SourceConfig last(long value) {
+        return set("last", value);
+    }
+
     /** A longer message is a MESSAGE_SKIPPED event. */
     public SourceConfig maxMessageBytes(int value) {
         return set("maxMessageBytes", value);
@@ -103,6 +113,14 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
     /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
     public SourceConfig mode(Mode value) {
         return set("mode", value);
+    }
+
+    /** Deliver in each PUBLISHER's order, or in mode ARCHIVE merge the publishers by VALUE. */
+    public enum Order { PUBLISHER, VALUE }
+
+    /** Deliver in each PUBLISHER's order, or in mode ARCHIVE merge the publishers by VALUE. */
+    public SourceConfig order(Order value) {
+        return set("order", value);
     }
 
     /** Follow ONE publisher at a time, or MANY: every publisher of the channel and stream at once. */
@@ -141,8 +159,28 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("startPosition", value);
     }
 
+    /** With {@code sequencer}, several streams in their one order, in place of {@code streamId}. */
+    public SourceConfig streamIds(java.util.List<Integer> value) {
+        return set("streamIds", value);
+    }
+
     /** The first value not to deliver, in mode ARCHIVE: a whole number, or an RFC 3339 time. */
     public SourceConfig until(String value) {
         return set("until", value);
+    }
+
+    /** Each message's value is the little-endian 64-bit number at this offset of its payload. */
+    public SourceConfig valueOffset(int value) {
+        return set("valueOffset", value);
+    }
+
+    /** Values are nanoseconds since the epoch, though no mark says so. */
+    public SourceConfig valuesAreTimes(boolean value) {
+        return set("valuesAreTimes", value);
+    }
+
+    /** Values never decrease within a publication, so a range may be searched for. */
+    public SourceConfig valuesRise(boolean value) {
+        return set("valuesRise", value);
     }
 }

@@ -37,6 +37,15 @@ public interface AeronProperties {
         properties().put("archive", value);
     }
 
+    default String getArchiveDirectoryName() {
+        return properties().get("archiveDirectoryName", "aeron-archive");
+    }
+
+    /** Where the embedded Archive keeps its recordings. It is never deleted. */
+    default void setArchiveDirectoryName(String value) {
+        properties().put("archiveDirectoryName", value);
+    }
+
     default java.util.List<java.util.Map<String, Object>> getArchives() {
         return properties().get("archives", null);
     }
@@ -91,6 +100,15 @@ public interface AeronProperties {
         properties().put("driverTimeoutMillis", value);
     }
 
+    default String getEgressChannel() {
+        return properties().get("egressChannel", null);
+    }
+
+    /** Where a sequencer's or a cluster's members answer. By default it is chosen for this host. */
+    default void setEgressChannel(String value) {
+        properties().put("egressChannel", value);
+    }
+
     default long getFailoverMillis() {
         return properties().get("failoverMillis", 1000L);
     }
@@ -98,6 +116,15 @@ public interface AeronProperties {
     /** How long one of {@code archives} may be silent before reads and flushes go on without it. */
     default void setFailoverMillis(long value) {
         properties().put("failoverMillis", value);
+    }
+
+    default boolean isLaunchEmbeddedArchive() {
+        return properties().get("launchEmbeddedArchive", false);
+    }
+
+    /** Run Aeron's Archive beside this process, on an embedded driver. */
+    default void setLaunchEmbeddedArchive(boolean value) {
+        properties().put("launchEmbeddedArchive", value);
     }
 
     default boolean isLaunchEmbeddedDriver() {
@@ -116,6 +143,15 @@ public interface AeronProperties {
     /** Rebuild after the driver or the Archive is lost. If false, that finishes the handle. */
     default void setReconnect(boolean value) {
         properties().put("reconnect", value);
+    }
+
+    default String getSequencer() {
+        return properties().get("sequencer", null);
+    }
+
+    /** A sequencer's members, such as {@code 0=host:9000,1=host:9100,2=host:9200}, in place of {@code channel} and the Archive keys. */
+    default void setSequencer(String value) {
+        properties().put("sequencer", value);
     }
 
     default int getStreamId() {

@@ -76,6 +76,15 @@ public interface SinkProperties extends AeronProperties {
         properties().put("record", value);
     }
 
+    default String getReplica() {
+        return properties().get("replica", null);
+    }
+
+    /** With {@code sequencer}, a name. Sinks with one {@code producerId} and different replicas run side by side. */
+    default void setReplica(String value) {
+        properties().put("replica", value);
+    }
+
     default boolean isStampTime() {
         return properties().get("stampTime", false);
     }

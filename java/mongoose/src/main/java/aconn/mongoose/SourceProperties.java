@@ -55,6 +55,15 @@ public interface SourceProperties extends AeronProperties {
         properties().put("checkpoint", value);
     }
 
+    default String getClusterLog() {
+        return properties().get("clusterLog", null);
+    }
+
+    /** The consensus endpoints of any Aeron Cluster's members, whose committed log is read. */
+    default void setClusterLog(String value) {
+        properties().put("clusterLog", value);
+    }
+
     default boolean isCopyPayloads() {
         return properties().get("copyPayloads", false);
     }
@@ -109,6 +118,15 @@ public interface SourceProperties extends AeronProperties {
         properties().put("gatherNanos", value);
     }
 
+    default Long getLast() {
+        return properties().get("last", null);
+    }
+
+    /** With no checkpoint, begin this many messages before the end. */
+    default void setLast(Long value) {
+        properties().put("last", value);
+    }
+
     default int getMaxMessageBytes() {
         return properties().get("maxMessageBytes", 16777216);
     }
@@ -125,6 +143,15 @@ public interface SourceProperties extends AeronProperties {
     /** LIVE; ARCHIVE replays to the end; CATCH_UP replays, joins live and falls back when it lags. */
     default void setMode(String value) {
         properties().put("mode", value);
+    }
+
+    default String getOrder() {
+        return properties().get("order", "PUBLISHER");
+    }
+
+    /** Deliver in each PUBLISHER's order, or in mode ARCHIVE merge the publishers by VALUE. */
+    default void setOrder(String value) {
+        properties().put("order", value);
     }
 
     default String getPublishers() {
@@ -181,6 +208,15 @@ public interface SourceProperties extends AeronProperties {
         properties().put("startPosition", value);
     }
 
+    default java.util.List<Integer> getStreamIds() {
+        return properties().get("streamIds", java.util.List.of());
+    }
+
+    /** With {@code sequencer}, several streams in their one order, in place of {@code streamId}. */
+    default void setStreamIds(java.util.List<Integer> value) {
+        properties().put("streamIds", value);
+    }
+
     default String getUntil() {
         return properties().get("until", null);
     }
@@ -188,5 +224,32 @@ public interface SourceProperties extends AeronProperties {
     /** The first value not to deliver, in mode ARCHIVE: a whole number, or an RFC 3339 time. */
     default void setUntil(String value) {
         properties().put("until", value);
+    }
+
+    default Integer getValueOffset() {
+        return properties().get("valueOffset", null);
+    }
+
+    /** Each message's value is the little-endian 64-bit number at this offset of its payload. */
+    default void setValueOffset(Integer value) {
+        properties().put("valueOffset", value);
+    }
+
+    default boolean isValuesAreTimes() {
+        return properties().get("valuesAreTimes", false);
+    }
+
+    /** Values are nanoseconds since the epoch, though no mark says so. */
+    default void setValuesAreTimes(boolean value) {
+        properties().put("valuesAreTimes", value);
+    }
+
+    default boolean isValuesRise() {
+        return properties().get("valuesRise", false);
+    }
+
+    /** Values never decrease within a publication, so a range may be searched for. */
+    default void setValuesRise(boolean value) {
+        properties().put("valuesRise", value);
     }
 }

@@ -1,0 +1,94 @@
+//! The top-level keys of a sink.
+
+use super::connection::handle_config;
+use super::values::Millis;
+use super::{MAX_ARCHIVES, routes};
+
+handle_config! {
+    /// A sink's configuration.
+    SinkConfig {
+        /// The largest payload. Aeron's own limit, a term / 8, applies too.
+        initial_buffer_capacity: Bounded<1, INT_MAX> = Bounded(4096),
+        /// The longest wait in one offer.
+        offer_timeout_nanos: Bounded<0, { i64::MAX }> = Bounded(2_000_000_000),
+        /// A session of its own. If false, it shares the driver's session for this channel and stream.
+        exclusive_publication: bool = true,
+        /// The Archive records from the first message.
+        record: bool = false,
+        /// The longest drain on close.
+        close_timeout_millis: Millis = Bounded(5000),
+        /// A name that lasts across restarts, for exactly-once output. Needs `record`.
+        producer_id: Option<String> = None,
+        /// An offer wakes this library's sources that sleep on the same driver. If false it never makes a system call.
+        wake_readers: bool = true,
+        /// How many of `archives` must be recording.
+        min_archives: Bounded<1, { MAX_ARCHIVES as i64 }> = Bounded(1),
+        /// Each message's value is the time in nanoseconds since the epoch, which never falls.
+        stamp_time: bool = false,
+        /// With `sequencer`, a name. Sinks with one `producerId` and different replicas run side by side.
+        replica: Option<String> = None,
+    }
+}
+
+impl SinkConfig {
+    pub fn uses_archive(&self) -> bool {
+        self.record
+    }
+
+    fn validate(&self) -> Result<()> {
+        if self.channel.is_spy() {
+            return Err(invalid(format_args!("channel {} is a spy, which only a source can use", self.channel)));
+        }
+        self.producer_id.as_deref().map_or(Ok(()), |id| self.validate_producer(id))?;
+        if self.stamp_time {
+            self.check_owns_values("stampTime")?;
+        }
+        let listed = self.connection().each_archive().len();
+        if self.min_archives.size() > listed {
+            return Err(invalid(format_args!("minArchives is {}, but archives lists {listed}", self.min_archives.0)));
+        }
+        if self.archives.is_some() && !self.record {
+            return Err(invalid("archives would be ignored without record: true"));
+        }
+        routes::check_sink(&self.channel, &self.destinations)
+    }
+
+    fn validate_producer(&self, id: &str) -> Result<()> {
+        if !(1..=MAX_NAME_BYTES).contains(&id.len()) {
+            return Err(invalid(format_args!(
+                "producerId is {} bytes long; it must have from 1 to {MAX_NAME_BYTES}",
+                id.len()
+            )));
+        }
+        if !self.record {
+            return Err(invalid("producerId needs record: true, since what it has sent is read from its recordings"));
+        }
+        if self.archives.is_some() {
+            return Err(invalid("producerId relies on one Archive to fence earlier sinks, so it cannot have archives"));
+        }
+        if self.stamp_time {
+            return Err(invalid("producerId and stampTime both decide each message's value: give only one"));
+        }
+        self.check_owns_values("producerId")
+    }
+
+    /// Refuses a configuration in which another sink, or a driver, could write the message values that `setting` relies
+    /// on.
+    fn check_owns_values(&self, setting: &str) -> Result<()> {
+        if !self.exclusive_publication {
+            let cause = "needs a session of its own, so exclusivePublication cannot be false";
+            return Err(invalid(format_args!("{setting} {cause}")));
+        }
+        let connection = self.connection();
+        // A driver's timestamp offsets count from the payload, so a negative one is in the frame's header.
+        let stamps = |key: &&str| {
+            connection.routes().filter_map(|channel| channel.get(key)).any(|at| at == "reserved" || at.starts_with('-'))
+        };
+        match ["channel-snd-ts-offset", "channel-rcv-ts-offset", "media-rcv-ts-offset"].into_iter().find(stamps) {
+            Some(key) => Err(invalid(format_args!(
+                "{setting} keeps each message's value in the reserved value, which {key} in the channel overwrites"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
