@@ -12,6 +12,7 @@ pub mod cluster;
 mod environment;
 mod fault;
 pub mod sbe;
+pub mod sequencer;
 pub mod wire;
 
 pub use archive::{Archive, Recording};

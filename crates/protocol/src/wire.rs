@@ -15,6 +15,7 @@ macro_rules! integers {
                 bytes.get(offset..)?.first_chunk().copied().map(Self::from_le_bytes)
             }
 
+            #[inline]
             fn write_at(self, bytes: &mut [u8], offset: usize) {
                 bytes[offset..][..size_of::<Self>()].copy_from_slice(&self.to_le_bytes());
             }
@@ -28,7 +29,7 @@ integers!(i8, i16, i32, i64, u8, u16, u32, u64);
 pub struct Encoder(pub Vec<u8>);
 
 impl Encoder {
-    fn put(mut self, bytes: &[u8]) -> Self {
+    pub(crate) fn put(mut self, bytes: &[u8]) -> Self {
         self.0.extend_from_slice(bytes);
         self
     }
@@ -63,6 +64,11 @@ impl<'a> Decoder<'a> {
     #[inline]
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.bytes(N)?.try_into().ok()
+    }
+
+    #[inline]
+    pub(crate) fn byte(&mut self) -> Option<u8> {
+        self.array().map(u8::from_le_bytes)
     }
 
     #[inline]

@@ -223,7 +223,7 @@ impl From<IngressChannel> for String {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(inline)]
-pub struct Members(Vec<(MemberId, String)>);
+pub struct Members(pub(super) Vec<(MemberId, String)>);
 
 impl Members {
     /// The most members that a list may hold. Each takes a publication while a session connects.

@@ -125,7 +125,10 @@ macro_rules! handle_config {
             }
 
             pub fn connection(&self) -> Connection {
-                let default_name = || format!("{} stream {}", self.channel, self.stream_id.0);
+                let default_name = || match &self.sequencer {
+                    Some(members) => format!("sequencer {members} stream {}", self.stream_id.0),
+                    None => format!("{} stream {}", self.channel, self.stream_id.0),
+                };
                 let given = |text: &Option<String>| text.clone().filter(|text| !text.trim().is_empty());
                 Connection {
                     channel: self.channel.clone(),
@@ -187,8 +190,11 @@ impl Connection {
         if !self.destinations.is_empty() && self.channel.get("control-mode") != Some("manual") {
             return Err(invalid("destinations needs a channel with control-mode=manual"));
         }
+        if let Some(members) = &self.sequencer {
+            members.check_sequencer_ports().map_err(|cause| invalid(format_args!("sequencer: {cause}")))?;
+        }
         self.embedded.as_ref().map_or(Ok(()), DriverConfig::validate)?;
-        if !uses_archive {
+        if !uses_archive || self.sequencer.is_some() {
             return Ok(());
         }
         if self.each_archive().iter().any(|archive| archive.takes_requests_on(&self.channel, self.stream_id)) {

@@ -2,7 +2,7 @@
 
 use super::connection::handle_config;
 use super::values::Millis;
-use super::{MAX_ARCHIVES, routes};
+use super::{MAX_ARCHIVES, routes, sequencer};
 
 handle_config! {
     /// A sink's configuration.
@@ -17,7 +17,7 @@ handle_config! {
         record: bool = false,
         /// The longest drain on close.
         close_timeout_millis: Millis = Bounded(5000),
-        /// A name that lasts across restarts, for exactly-once output. Needs `record`.
+        /// A name that lasts across restarts, for exactly-once output. Needs `record` or `sequencer`.
         producer_id: Option<String> = None,
         /// An offer wakes this library's sources that sleep on the same driver. If false it never makes a system call.
         wake_readers: bool = true,
@@ -36,6 +36,13 @@ impl SinkConfig {
     }
 
     fn validate(&self) -> Result<()> {
+        if self.sequencer.is_some() {
+            return self.validate_with_sequencer();
+        }
+        if self.replica.is_some() || self.egress_channel.is_some() {
+            let key = if self.replica.is_some() { "replica" } else { "egressChannel" };
+            return Err(invalid(format_args!("{key} would be ignored without sequencer")));
+        }
         if self.channel.is_spy() {
             return Err(invalid(format_args!("channel {} is a spy, which only a source can use", self.channel)));
         }
@@ -51,6 +58,39 @@ impl SinkConfig {
             return Err(invalid("archives would be ignored without record: true"));
         }
         routes::check_sink(&self.channel, &self.destinations)
+    }
+
+    fn validate_with_sequencer(&self) -> Result<()> {
+        let default = Self::default();
+        let replaced = [
+            ("channel", self.channel != default.channel),
+            ("record", self.record),
+            ("archive", self.archive.is_some()),
+            ("archives", self.archives.is_some()),
+            ("minArchives", self.min_archives != default.min_archives),
+            ("failoverMillis", self.failover_millis != default.failover_millis),
+            ("launchEmbeddedArchive", self.launch_embedded_archive),
+            ("archiveDirectoryName", self.archive_directory_name != default.archive_directory_name),
+        ];
+        if let Some((key, _)) = replaced.into_iter().find(|&(_, is_set)| is_set) {
+            return Err(invalid(format_args!(
+                "sequencer comes in place of {key}, since its members carry and record every message: give only one"
+            )));
+        }
+        if self.stamp_time {
+            return Err(invalid(
+                "stampTime would be ignored: with sequencer, each message's value is the sequencer's time",
+            ));
+        }
+        if !self.exclusive_publication {
+            return Err(invalid("sequencer needs a session of its own, so exclusivePublication cannot be false"));
+        }
+        if self.replica.is_some() && self.producer_id.is_none() {
+            return Err(invalid("replica needs producerId, which names the sequence that the replicas share"));
+        }
+        sequencer::check_name("producerId", self.producer_id.as_deref())?;
+        sequencer::check_name("replica", self.replica.as_deref())?;
+        self.egress_channel.as_ref().map_or(Ok(()), sequencer::check_egress)
     }
 
     fn validate_producer(&self, id: &str) -> Result<()> {
