@@ -1,6 +1,7 @@
 //! Why a command failed, and the exit code that says so.
 
 use aconn_base::error::{Error, Status};
+use aconn_launcher::Cause;
 use std::fmt::Display;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,17 @@ impl Exit {
 impl Failure {
     pub fn within(self, place: impl Display) -> Self {
         self.exit.because(format_args!("{place}: {}", self.message))
+    }
+}
+
+impl From<aconn_launcher::Failure> for Failure {
+    fn from(failure: aconn_launcher::Failure) -> Self {
+        let exit = match failure.cause {
+            Cause::Machine => Exit::Failed,
+            Cause::Usage => Exit::Usage,
+            Cause::Unavailable => Exit::Unreachable,
+        };
+        exit.because(failure.message)
     }
 }
 

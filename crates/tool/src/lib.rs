@@ -14,7 +14,6 @@ mod console;
 mod driver;
 mod failure;
 mod framing;
-mod host_file;
 mod publish;
 mod purge;
 mod recordings;

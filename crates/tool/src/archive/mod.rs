@@ -1,27 +1,14 @@
-//! `aconn archive`. This file is its command line, which the other files of this module know nothing of.
-//!
-//! `launch` makes the directories ready and gives the JVM's command. The Java classes in `launcher/` then start Aeron's
-//! Archive, guard its UDP port and end the process when it can no longer serve. The tool becomes that JVM, so a signal
-//! to the tool's process id reaches the Archive itself.
+//! `aconn archive`. The tool becomes the Archive's JVM, so a signal to the tool's process id reaches the Archive itself.
 
-mod catalogue;
-mod checksum;
-mod control_stream;
-mod launch;
-mod lock;
-mod mark_file;
-mod recovery;
-mod restore;
 pub mod secret;
-mod segment;
-mod settings;
-mod takeover;
 
+use crate::console::say;
 use crate::failure::{Exit, Result};
+use aconn_base::logging;
 use aconn_base::os::Access;
 use aconn_driver::default_directory;
+use aconn_launcher::{Driver, MAIN_CLASS, Removal, Settings};
 use aconn_protocol::Trust;
-use settings::{Driver, Removal, Settings};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
@@ -108,6 +95,8 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut command = launch::prepare(&options.settings()?)?;
+    // The log's own thread would not outlive the exec.
+    logging::divert_this_thread(Some(|_, text| say(text)));
+    let mut command = aconn_launcher::prepare(&options.settings()?)?.into_command(MAIN_CLASS);
     Err(Exit::Failed.because(command.exec()).within(command.get_program().display()))
 }

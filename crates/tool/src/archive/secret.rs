@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-pub const VARIABLE: &str = "ACONN_ARCHIVE_SECRET";
+pub const VARIABLE: &str = aconn_launcher::SECRET_VARIABLE;
 /// The most that is read of a secret's file. It is more than any secret has, so that a wrong file is not read to its
 /// end.
 const MAX_FILE_BYTES: u64 = 1 << 16;

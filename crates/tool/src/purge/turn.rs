@@ -3,8 +3,8 @@
 
 use crate::archives::Archives;
 use crate::console::say;
-use crate::host_file;
 use crate::signals::{Stop, TICK};
+use aconn_launcher::host_file;
 use std::fs::{File, TryLockError};
 
 /// It lasts until it is dropped. It holds no lock where the temporary directory cannot be written, since a purge must

@@ -3,8 +3,8 @@
 //! which sources read once, but it would take up room.
 
 use crate::failure::{Exit, Result};
-use crate::host_file;
 use aconn_base::config::ArchiveConfig;
+use aconn_launcher::host_file;
 use std::fs::{File, TryLockError};
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! The last segment of a recording whose Archive died: where its whole frames end.
 
-use super::catalogue::{Entry, int};
-use super::checksum;
+use crate::catalogue::{Entry, int};
+use crate::checksum;
 use aconn_base::ids::Position;
 use aconn_shm::frame;
 use aconn_shm::headers::frame_type;

@@ -8,11 +8,11 @@
 //! - A snapshot does keep them, so the host has a tally of the ids, outside the directory. It vouches for them only until the
 //!   host is booted again, since the host's own disk can be rolled back too.
 
-use super::catalogue::Catalogue;
-use super::settings::Settings;
-use crate::console::say;
+use crate::catalogue::Catalogue;
 use crate::host_file;
+use crate::settings::Settings;
 use aconn_base::ids::{EpochMillis, RecordingId};
+use aconn_base::logging::warn;
 use std::fs::{self, File, Metadata};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Write};
@@ -96,7 +96,7 @@ pub fn skip_ids_in_doubt(
         _ => "was last used before this host was booted, or by another program, and may have been restored since",
     };
     catalogue.reserve_ids_through(leap_from(catalogue.next_id().max(tally.next_id), EpochMillis::now()))?;
-    say(format_args!(
+    warn(format_args!(
         "{} {cause}, so new recordings get ids from {} on, and no id is given out twice",
         directory.display(),
         catalogue.next_id()

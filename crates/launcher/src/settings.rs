@@ -1,6 +1,6 @@
 //! What an Archive is to be, and the properties that tell Aeron so.
 
-use crate::failure::{Exit, Result};
+use crate::failure::{Cause, Result};
 use aconn_base::config::Secret;
 use aconn_base::ids::StreamId;
 use aconn_base::os::Access;
@@ -75,7 +75,7 @@ impl Settings {
                 Some((host, port)) if port.parse::<u16>().is_ok() => {
                     (format!("channel=aeron:udp?endpoint={address}"), host)
                 }
-                _ => return Err(Exit::Usage.because(format_args!("--udp {address:?} is not HOST:PORT"))),
+                _ => return Err(Cause::Usage.because(format_args!("--udp {address:?} is not HOST:PORT"))),
             },
         };
         Ok([
@@ -90,7 +90,7 @@ impl Settings {
     }
 
     fn number<T: std::str::FromStr>(&self, name: &str, default: T) -> Result<T> {
-        let wrong = |text| Exit::Usage.because(format_args!("-D{name} takes a whole number, not {text:?}"));
+        let wrong = |text| Cause::Usage.because(format_args!("-D{name} takes a whole number, not {text:?}"));
         self.property(name).map_or(Ok(default), |text| text.parse().map_err(|_| wrong(text)))
     }
 

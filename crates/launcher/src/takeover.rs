@@ -2,11 +2,11 @@
 //!
 //! Aeron takes a killed Archive, and its driver, for live ones for ten seconds.
 
-use super::lock::Lock;
-use super::mark_file::{LIVENESS, MarkFile};
-use super::settings::{Driver, Settings};
-use super::{catalogue, control_stream};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Cause, Failure, Result};
+use crate::lock::Lock;
+use crate::mark_file::{LIVENESS, MarkFile};
+use crate::settings::{Driver, Settings};
+use crate::{catalogue, control_stream};
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::ids::ProcessId;
 use aconn_base::os::{Access, free_bytes};
@@ -39,11 +39,11 @@ pub struct Locks {
 }
 
 pub fn refuse(recordings: &Path, cause: impl Display) -> Failure {
-    Exit::Unreachable.because(format_args!("cannot start an Archive in {}: {cause}", recordings.display()))
+    Cause::Unavailable.because(format_args!("cannot start an Archive in {}: {cause}", recordings.display()))
 }
 
 fn refuse_driver(directory: &Path, cause: impl Display) -> Failure {
-    Exit::Unreachable.because(format_args!("cannot start a driver in {}: {cause}", directory.display()))
+    Cause::Unavailable.because(format_args!("cannot start a driver in {}: {cause}", directory.display()))
 }
 
 /// Takes both directories. No file or permission of another Archive or driver changes before that is known to be dead.
@@ -56,10 +56,10 @@ pub fn take(settings: &Settings) -> Result<Locks> {
     let real_path = directory.canonicalize().map_err(failed)?;
     if settings.driver_directory.canonicalize().is_ok_and(|driver| real_path.starts_with(driver)) {
         let cause = "--archive-dir is the driver's directory, or inside it, and that is emptied at each start";
-        return Err(Exit::Usage.because(format_args!("{cause}. Choose one outside it")));
+        return Err(Cause::Usage.because(format_args!("{cause}. Choose one outside it")));
     }
     if is_used_by_others(&real_path, access).map_err(failed)? {
-        return Err(Exit::Usage.because(format_args!(
+        return Err(Cause::Usage.because(format_args!(
             "other users keep files in {0}, and an Archive would shut them out. Give --archive-dir a directory of its \
              own, such as {0}/archive, and move any archive.catalog and .rec files there",
             real_path.display()
@@ -153,7 +153,7 @@ fn take_driver_directory(settings: &Settings, dead_pid: Option<ProcessId>) -> Re
     let has_old_files = directory.join(cnc::FILE_NAME).metadata().is_ok_and(|facts| facts.blocks() > 0);
     if !has_old_files && free_bytes(directory).is_some_and(|free| free < LEAST_SHARED_MEMORY) {
         let cause = format!("the shared memory of {} is full. Make room there", directory.display());
-        return Err(Exit::Failed.because(cause).within("cannot start the Archive"));
+        return Err(Cause::Machine.because(cause).within("cannot start the Archive"));
     }
     settings.access.make_directory(directory).map_err(failed)?;
     Ok(start)

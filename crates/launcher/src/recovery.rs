@@ -3,13 +3,13 @@
 //! Aeron does that itself as it starts, but gives up if the last frame crosses a page and it cannot prove it whole.
 //! That goes for padding and for an unfinished write too, with checksums or without.
 
-use super::catalogue::{Catalogue, Entry};
-use super::restore::{self, Tally};
-use super::segment::{self, Ending, Segment};
-use super::settings::Settings;
-use crate::console::say;
-use crate::failure::{Exit, Result};
+use crate::catalogue::{Catalogue, Entry};
+use crate::failure::{Cause, Result};
+use crate::restore::{self, Tally};
+use crate::segment::{self, Ending, Segment};
+use crate::settings::Settings;
 use aconn_base::ids::{Position, RecordingId};
+use aconn_base::logging::warn;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -28,7 +28,8 @@ pub fn recover(settings: &Settings, tally: &Tally) -> Result<()> {
     let failed = |error: io::Error| {
         let has_advice = error.kind() == ErrorKind::InvalidData;
         let advice = if has_advice { "" } else { ". Check the disk, and that this user can write its files" };
-        Exit::Failed.because(format_args!("cannot recover the recordings in {}: {error}{advice}", directory.display()))
+        Cause::Machine
+            .because(format_args!("cannot recover the recordings in {}: {error}{advice}", directory.display()))
     };
     let unchecked = read_unchecked(directory);
     let segments = list_segments(directory).map_err(failed)?;
@@ -63,7 +64,7 @@ pub fn recover(settings: &Settings, tally: &Tally) -> Result<()> {
 fn reserve_used_ids(catalogue: &mut Catalogue, segments: &Segments) -> io::Result<()> {
     catalogue.count_last_entry()?;
     let Some(&id) = segments.keys().max().filter(|&&id| id >= catalogue.next_id()) else { return Ok(()) };
-    say(format_args!(
+    warn(format_args!(
         "archive.catalog is older than the segments: it ends before recording {id}. The files of recordings that it \
          lacks are kept, but only a newer catalogue can replay them"
     ));
@@ -85,7 +86,7 @@ fn stop_active(
             continue;
         } else if let Some(stop) = recording.stop_position {
             if let Some(base) = base_of(recording, stop - 1).filter(|base| !bases.contains(base)) {
-                say(format_args!("the last segment of recording {id}, {id}-{base}.rec, is missing. Put it back"));
+                warn(format_args!("the last segment of recording {id}, {id}-{base}.rec, is missing. Put it back"));
             }
             continue;
         } else if start_position < Position::ZERO
@@ -110,16 +111,16 @@ fn stop_active(
         match ending {
             Ending::Whole => {}
             Ending::Cut(bytes) => {
-                say(format_args!("recording {id} ends at position {stop}: {bytes} more bytes were not written whole"))
+                warn(format_args!("recording {id} ends at position {stop}: {bytes} more bytes were not written whole"))
             }
-            Ending::Doubtful => say(format_args!(
+            Ending::Doubtful => warn(format_args!(
                 "recording {id} keeps its last message, which ends at position {stop}. It has a run of zeros, and no \
                  checksum to show that it was written whole"
             )),
         }
         // An Archive makes the next segment as soon as one is full.
         if let Some(base) = base_of(recording, stop).filter(|base| !bases.contains(base)) {
-            say(format_args!(
+            warn(format_args!(
                 "recording {id} ends at position {stop}, since there is no {id}-{base}.rec. That file has been \
                  removed, unless the Archive died just before it made it"
             ));

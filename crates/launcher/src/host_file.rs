@@ -1,4 +1,4 @@
-//! Small files in the temporary directory, by which one user's runs of this tool on one host learn of each other.
+//! Small files in the temporary directory, by which one user's Archives and runs of the tool on one host learn of each other.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

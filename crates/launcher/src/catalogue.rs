@@ -1,7 +1,7 @@
 //! Reads and mends `archive.catalog`, while no Archive has it open.
 
-use crate::console::say;
 use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId};
+use aconn_base::logging::warn;
 use aconn_base::os::Access;
 use aconn_protocol::sbe::archive::{RecordingState, catalog_header, recording_descriptor, recording_descriptor_header};
 use std::fs::{self, File};
@@ -174,7 +174,7 @@ fn undo_move(directory: &Path, catalogue: &File) -> io::Result<()> {
     {
         catalogue.write_all_at(entries, u64::from_le_bytes(*offset))?;
         catalogue.sync_data()?;
-        say("the Archive died as it changed a recording's channel. The catalogue is again as it was before that");
+        warn("the Archive died as it changed a recording's channel. The catalogue is again as it was before that");
     }
     fs::remove_file(path)?;
     File::open(directory)?.sync_all()

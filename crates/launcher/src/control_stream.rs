@@ -1,7 +1,7 @@
 //! The Archives that a running driver has. Two on one control stream would both carry out every request.
 
-use super::mark_file::{LIVENESS, MarkFile};
 use crate::failure::Result;
+use crate::mark_file::{LIVENESS, MarkFile};
 use aconn_base::config::Channel;
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::ids::{ClientId, EpochMillis, RegistrationId, SessionId, StreamId};

@@ -1,0 +1,28 @@
+//! Starts Aeron's Java Archive, for the tool and beside a host.
+//!
+//! `launch` takes the directories over, recovers the recordings, and gives the JVM to run. Our Java classes in that JVM
+//! start the Archive, guard its UDP port and end the process when it can no longer serve.
+
+#![forbid(unsafe_code)]
+
+mod catalogue;
+mod checksum;
+mod control_stream;
+mod failure;
+pub mod host_file;
+mod installation;
+mod jvm;
+mod launch;
+mod lock;
+mod mark_file;
+mod recovery;
+mod restore;
+mod segment;
+mod settings;
+mod takeover;
+
+pub use failure::{Cause, Failure};
+pub use jvm::Jvm;
+pub use launch::{MAIN_CLASS, SECRET_VARIABLE, prepare};
+pub use lock::Lock;
+pub use settings::{Driver, Removal, Settings};
