@@ -74,24 +74,30 @@ unsafe impl Send for Event {}
 // SAFETY: sharing an event gives only its pointer's value, as sending one does.
 unsafe impl Sync for Event {}
 
+const KIND_NAMES: [&str; 12] = [
+    "MESSAGE",
+    "SESSION_JOINED",
+    "SESSION_LEFT",
+    "GAP",
+    "CAUGHT_UP",
+    "REPLAY_ENDED",
+    "DISCONNECTED",
+    "RECONNECTED",
+    "FELL_BEHIND",
+    "MESSAGE_SKIPPED",
+    "ARCHIVE_CHANGED",
+    "NEW_LEADER",
+];
+
 impl Event {
     /// The name of the event's kind, as in its constant but without `ACONN_EVENT_`.
     pub fn kind_name(&self) -> &'static str {
-        const NAMES: [&str; 12] = [
-            "MESSAGE",
-            "SESSION_JOINED",
-            "SESSION_LEFT",
-            "GAP",
-            "CAUGHT_UP",
-            "REPLAY_ENDED",
-            "DISCONNECTED",
-            "RECONNECTED",
-            "FELL_BEHIND",
-            "MESSAGE_SKIPPED",
-            "ARCHIVE_CHANGED",
-            "NEW_LEADER",
-        ];
-        NAMES.get(self.kind as usize).unwrap_or(&"UNKNOWN")
+        KIND_NAMES.get(self.kind as usize).unwrap_or(&"UNKNOWN")
+    }
+
+    /// The kind that `kind_name` gives this name, in any letter case.
+    pub fn kind_named(name: &str) -> Option<u32> {
+        KIND_NAMES.iter().position(|known| known.eq_ignore_ascii_case(name)).map(|kind| kind as u32)
     }
 
     /// Whether this event says that messages are, or may be, missing or spoilt.

@@ -26,16 +26,27 @@ pub fn is_taken(client: &BlockingClient, stream_id: StreamId) -> Result<bool> {
     if !cnc.has_archive() {
         return Ok(false);
     }
-    // A subscription shows in the counters only while its stream has a publication.
-    let channel = Channel::default().with("term-length", "64k");
-    let mut probe = Publication::add(&client.client, &channel, stream_id, true, &[]);
-    let session_id = client.wait_for(|| probe.poll())?.session_id;
+    let (_probe, session_id) = probe(client, stream_id)?;
     let (first, deadline) = (heartbeats(cnc, stream_id, session_id), Deadline::after(LIVENESS + DRIVER_LAG));
     Ok(client.wait_for(|| {
         let latest = heartbeats(cnc, stream_id, session_id);
         let has_beaten = latest.iter().any(|beat| !first.contains(beat));
         Ok((latest.is_empty() || has_beaten || deadline.has_passed()).then_some(!latest.is_empty()))
     })?)
+}
+
+/// Whether an Archive subscribes to this IPC stream, be it alive or not.
+pub fn has_listener(client: &BlockingClient, stream_id: StreamId) -> Result<bool> {
+    let (_probe, session_id) = probe(client, stream_id)?;
+    Ok(!heartbeats(client.client.cnc(), stream_id, session_id).is_empty())
+}
+
+/// A subscription shows in the counters only while its stream has a publication.
+fn probe(client: &BlockingClient, stream_id: StreamId) -> Result<(Publication, SessionId)> {
+    let channel = Channel::default().with("term-length", "64k");
+    let mut probe = Publication::add(&client.client, &channel, stream_id, true, &[]);
+    let session_id = client.wait_for(|| probe.poll())?.session_id;
+    Ok((probe, session_id))
 }
 
 /// The last heartbeats of the Archives that subscribe to this session.

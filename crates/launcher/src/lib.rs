@@ -21,6 +21,7 @@ mod segment;
 mod settings;
 mod takeover;
 
+pub use control_stream::has_listener;
 pub use failure::{Cause, Failure};
 pub use jvm::Jvm;
 pub use launch::{MAIN_CLASS, SECRET_VARIABLE, prepare};

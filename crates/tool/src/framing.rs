@@ -4,7 +4,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const UTF16_MARKS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
 const PREFIX_BYTES: usize = 4;
 /// Aeron's longest message.
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 pub fn length_prefix(payload: &[u8]) -> [u8; PREFIX_BYTES] {
     (payload.len() as u32).to_be_bytes()
@@ -26,15 +26,24 @@ pub enum Malformed {
          is 4 bytes, big-endian"
     )]
     ImpossibleFrame(usize),
+    #[error("it is longer than {0} bytes, which is more than any message that this sink takes would need")]
+    LongJsonLine(usize),
     #[error("the input is truncated: it ends {0} bytes into the frame")]
     Truncated(usize),
     #[error("the input is UTF-16: convert it to UTF-8")]
     Utf16,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Frame,
+    Line,
+    JsonLine,
+}
+
 /// Cuts input into messages, wherever its reads happen to end. It holds at most one message and one read.
 pub struct Splitter {
-    is_binary: bool,
+    unit: Unit,
     limit: usize,
     buffer: Vec<u8>,
     start: usize,
@@ -46,8 +55,20 @@ pub struct Splitter {
 
 impl Splitter {
     pub fn new(is_binary: bool, limit: usize) -> Self {
-        let limit = limit.min(MAX_MESSAGE_BYTES);
-        Self { is_binary, limit, buffer: Vec::new(), start: 0, searched: 0, is_first: true, has_ended: false }
+        Self::of(if is_binary { Unit::Frame } else { Unit::Line }, limit.min(MAX_MESSAGE_BYTES))
+    }
+
+    /// `limit` is of a line, which is longer than its message.
+    pub fn of_json_lines(limit: usize) -> Self {
+        Self::of(Unit::JsonLine, limit)
+    }
+
+    pub fn is_of_json_lines(&self) -> bool {
+        self.unit == Unit::JsonLine
+    }
+
+    fn of(unit: Unit, limit: usize) -> Self {
+        Self { unit, limit, buffer: Vec::new(), start: 0, searched: 0, is_first: true, has_ended: false }
     }
 
     /// Takes what a read gave. An empty read is the end of the input.
@@ -58,7 +79,7 @@ impl Splitter {
     }
 
     pub fn unit(&self) -> &'static str {
-        if self.is_binary { "frame" } else { "line" }
+        if self.unit == Unit::Frame { "frame" } else { "line" }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,7 +87,7 @@ impl Splitter {
     }
 
     pub fn next_message(&mut self) -> Result<Option<&[u8]>, Malformed> {
-        if self.is_binary { self.next_frame() } else { self.next_line() }
+        if self.unit == Unit::Frame { self.next_frame() } else { self.next_line() }
     }
 
     fn next_frame(&mut self) -> Result<Option<&[u8]>, Malformed> {
@@ -101,8 +122,11 @@ impl Splitter {
         line = line.strip_suffix(b"\r").unwrap_or(line);
         // An unfinished line may yet turn out to be a byte-order mark.
         if line.len() > self.limit && (is_whole || line.len() >= BYTE_ORDER_MARK.len()) {
-            let can_rise = self.limit < MAX_MESSAGE_BYTES;
-            return Err(if can_rise { Malformed::LongLine(self.limit) } else { Malformed::ImpossibleLine });
+            return Err(match self.unit {
+                Unit::JsonLine => Malformed::LongJsonLine(self.limit),
+                _ if self.limit < MAX_MESSAGE_BYTES => Malformed::LongLine(self.limit),
+                _ => Malformed::ImpossibleLine,
+            });
         }
         if !is_whole {
             self.searched = rest.len();

@@ -22,6 +22,7 @@ mod settings;
 mod signals;
 mod standby;
 mod stat;
+mod streams;
 mod subscribe;
 
 use aconn_base::logging::Lease;

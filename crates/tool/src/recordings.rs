@@ -5,13 +5,14 @@ use crate::attach::Attachment;
 use crate::console::{print, table};
 use crate::failure::Result;
 use crate::settings::{Scope, Settings};
+use crate::streams::{Span, Streams, spans};
 use aconn_archives::{Listed, is_tombstone};
 use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId};
 use aconn_protocol::Archive;
 use serde::Serialize;
 
 const EXAMPLES: &str = "\
-With no channel or stream id, every recording is listed. Times are UTC. With several Archives, an id follows
+With no channel or stream id, every recording is listed, and then every stream. Times are UTC. With several Archives, an id follows
 its Archive's index.
 
 Examples:
@@ -25,6 +26,9 @@ pub struct Options {
     /// Print JSON, not a table
     #[arg(long)]
     json: bool,
+    /// Show only the streams, each with the span of its messages' times
+    #[arg(long)]
+    streams: bool,
     #[command(flatten)]
     settings: Settings<Self>,
 }
@@ -52,12 +56,15 @@ struct Row {
     bytes: i64,
     start_time: String,
     stop_time: Option<String>,
+    #[serde(flatten)]
+    span: Option<Span>,
 }
 
 impl Row {
-    fn new(archive: Option<usize>, Listed { recording, end: end_position }: Listed) -> Self {
+    fn new(archive: Option<usize>, Listed { recording, end: end_position }: Listed, span: Option<Span>) -> Self {
         Self {
             archive,
+            span,
             recording_id: recording.id,
             state: if recording.is_active() { "active" } else { "stopped" },
             stream_id: recording.stream_id,
@@ -94,17 +101,25 @@ pub fn run(options: &Options) -> Result<()> {
     let archives = Archives::new(options.settings.values()?, [])?;
     Archive::check_supported()?;
     let attachment = Attachment::new(&archives.connection)?;
-    let mut rows = Vec::new();
+    let (mut rows, mut streams) = (Vec::new(), Streams::default());
     for index in 0..archives.configs.len() {
-        let mut listing = list(&archives.connect(&attachment, index)?, archives.stream_id())?;
+        let archive = archives.connect(&attachment, index)?;
+        let mut listing = list(&archive, archives.stream_id())?;
         listing.retain(|listed| archives.is_chosen(listed) && !is_tombstone(&listed.recording));
         let shown_index = (archives.configs.len() > 1).then_some(index);
-        rows.extend(listing.into_iter().map(|listed| Row::new(shown_index, listed)));
+        let spans = spans(&archive, &listing, options.streams);
+        for (listed, span) in listing.into_iter().zip(spans) {
+            streams.add_recording(&listed, span);
+            rows.push(Row::new(shown_index, listed, span));
+        }
     }
     let headings = ["ID", "STATE", "STREAM", "SESSION", "BYTES", "STARTED", "STOPPED", "CHANNEL"];
-    let text = match options.json {
-        true => format!("{:#}\n", serde_json::json!(rows)),
-        false => table(headings, rows.into_iter().map(Row::cells)),
+    let text = match (options.streams, options.json) {
+        (true, true) => streams.json(),
+        (true, false) => streams.table(),
+        (false, true) => format!("{:#}\n", serde_json::json!(rows)),
+        _ if archives.stream_id().is_some() || rows.is_empty() => table(headings, rows.into_iter().map(Row::cells)),
+        _ => table(headings, rows.into_iter().map(Row::cells)) + "\n" + &streams.table(),
     };
     print(&text).map(drop)
 }

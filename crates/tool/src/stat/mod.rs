@@ -8,6 +8,7 @@ mod prometheus;
 mod render;
 mod sample;
 mod serve;
+mod streams;
 mod watchers;
 
 use crate::attach::{directory, running_driver};
@@ -15,6 +16,8 @@ use crate::console::{print, say};
 use crate::failure::Result;
 use crate::settings::{Role, Scope, Settings};
 use crate::signals::Stop;
+use aconn_base::config::Connection;
+use aconn_shm::Cnc;
 use families::Families;
 use faults::Faults;
 use health::Limits;
@@ -34,6 +37,7 @@ Examples:
   aconn stat
   aconn stat --watch --aeron-directory-name /dev/shm/prices
   aconn stat --errors
+  aconn stat --streams
   aconn stat --watchers --json
   aconn stat --prometheus > aconn.prom
   aconn stat --listen 9464";
@@ -57,6 +61,9 @@ pub struct Options {
     /// Show only each `replicate --watch` and `purge --watch`, and each Archive's free disk
     #[arg(long, conflicts_with_all = ["errors", "prometheus", "listen"])]
     watchers: bool,
+    /// Show only the streams that the driver carries or its Archive has recorded, with their spans of time
+    #[arg(long, conflicts_with_all = ["watch", "errors", "watchers", "prometheus", "listen"])]
+    streams: bool,
     /// Print Prometheus text, once
     #[arg(long, conflicts_with_all = ["json", "watch", "errors"])]
     prometheus: bool,
@@ -95,6 +102,10 @@ pub fn run(options: &Options) -> Result<()> {
         Totals::read(&cnc).add_to(&mut families);
         return print(&families.into_text()).map(drop);
     }
+    if options.streams {
+        let streams = streams::read(&open()?, &connection, true);
+        return print(&if options.json { streams.json() } else { streams.table() }).map(drop);
+    }
     let mut sample = Sample::take(&open()?);
     let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
     // Errors and watchers have no rates to wait for.
@@ -122,11 +133,22 @@ pub fn run(options: &Options) -> Result<()> {
         }
         if !options.watch {
             if !options.errors && !options.watchers && !options.json {
+                print_streams(&cnc, &connection, &sample)?;
                 sample.handles.iter().flat_map(|handle| handle.problems(max_poll_age)).for_each(say);
                 Faults::read(&cnc).summary().inspect(|summary| say(summary));
             }
             break;
         }
+    }
+    Ok(())
+}
+
+/// Prints the table of streams, unless the handles have already shown all that it would.
+fn print_streams(cnc: &Cnc, connection: &Connection, sample: &Sample) -> Result<()> {
+    let streams = streams::read(cnc, connection, false);
+    let has_handle = |stream_id| sample.handles.iter().any(|handle| handle.key.stream_id == stream_id);
+    if streams.iter().any(|stream| stream.recordings > 0 || !has_handle(stream.stream_id)) {
+        print(&format!("\n{}", streams.table()))?;
     }
     Ok(())
 }

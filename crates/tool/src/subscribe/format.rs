@@ -1,7 +1,7 @@
 //! The flags that say how messages are written out.
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(super) enum Style {
+pub enum Style {
     Lines,
     Jsonl,
 }

@@ -9,7 +9,7 @@ mod notices;
 mod output;
 mod progress;
 
-pub use format::Format;
+pub use format::{Format, Style};
 pub use notices::{Losses, describe};
 pub use output::Output;
 
@@ -22,7 +22,6 @@ use aconn_base::error::Status;
 use aconn_base::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
 use aconn_core::source::Source;
 use checkpoint::CheckpointFile;
-use format::Style;
 use progress::Progress;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
