@@ -211,7 +211,7 @@ class SinkConfig(TypedDict, total=False):
     offer_timeout_nanos: int
     """The longest wait in one offer. Default: `2000000000`."""
     producer_id: str | None
-    """A name that lasts across restarts, for exactly-once output. Needs `record`."""
+    """A name that lasts across restarts, for exactly-once output. Needs `record` or `sequencer`."""
     reconnect: bool
     """Rebuild after the driver or the Archive is lost. If false, that finishes the handle. Default: `true`."""
     record: bool

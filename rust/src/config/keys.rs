@@ -274,7 +274,7 @@ config! {
         name: &str = "name",
         /// The longest wait in one offer. Default: `2000000000`.
         offer_timeout_nanos: u64 = "offerTimeoutNanos",
-        /// A name that lasts across restarts, for exactly-once output. Needs `record`.
+        /// A name that lasts across restarts, for exactly-once output. Needs `record` or `sequencer`.
         producer_id: &str = "producerId",
         /// Rebuild after the driver or the Archive is lost. If false, that finishes the handle. Default: `true`.
         reconnect: bool = "reconnect",

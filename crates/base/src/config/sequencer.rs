@@ -164,7 +164,7 @@ mod tests {
         for (json, cause) in [
             (r#"{"sequencer": "0=a:65532"}"#, "at most 65531"),
             (r#"{"sequencer": "0=a:9000,1=b:9000,2=A:9004"}"#, "members 0 and 2"),
-            (r#"{"replica": "a", "producerId": "p", "record": true}"#, "without sequencer"),
+            (r#"{"replica": "a", "producerId": "p"}"#, "without sequencer"),
             (r#"{"egressChannel": "aeron:udp?endpoint=b:0"}"#, "without sequencer"),
         ] {
             let error = SinkConfig::from_json(json).expect_err(json);

@@ -32,7 +32,7 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
         return set("offerTimeoutNanos", value);
     }
 
-    /** A name that lasts across restarts, for exactly-once output. Needs {@code record}. */
+    /** A name that lasts across restarts, for exactly-once output. Needs {@code record} or {@code sequencer}. */
     public SinkConfig producerId(String value) {
         return set("producerId", value);
     }

@@ -62,7 +62,7 @@ public interface SinkProperties extends AeronProperties {
         return properties().get("producerId", null);
     }
 
-    /** A name that lasts across restarts, for exactly-once output. Needs {@code record}. */
+    /** A name that lasts across restarts, for exactly-once output. Needs {@code record} or {@code sequencer}. */
     default void setProducerId(String value) {
         properties().put("producerId", value);
     }
