@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 pub mod cluster;
+mod members;
 pub mod runtime;
 pub mod sink;
 pub mod source;

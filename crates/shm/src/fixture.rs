@@ -1,4 +1,5 @@
-//! What a driver does to its files, on anonymous memory: for tests, fuzzing and the simulator.
+//! What a driver does to its files, on anonymous memory: for tests, fuzzing and the simulator, and for the
+//! limit of a `Backlog`.
 
 use super::cnc::{self, Cnc};
 use super::commands::{self, RECORD_HEADER_LENGTH};

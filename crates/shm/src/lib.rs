@@ -4,6 +4,7 @@
 //! open claim. Ids and offsets are those of `rusteron-client`'s bindings. `headers` and `java_constants` have the ones
 //! that those lack.
 
+mod backlog;
 pub mod cnc;
 mod cnc_file;
 mod commands;
@@ -33,6 +34,7 @@ mod socket_name;
 pub mod system_counter;
 mod writer;
 
+pub use backlog::Backlog;
 pub use cnc::Cnc;
 pub use counters::{Counter, CounterRecord, StreamKey};
 pub use doorbell::{SleepCounts, SleepingClients};

@@ -47,8 +47,14 @@ impl Mapping {
     }
 
     pub fn anonymous(length: usize) -> Self {
-        let memory = MmapOptions::new().len(length).map_anon().expect("memory for a test");
+        let memory = MmapOptions::new().len(length).map_anon().expect("a few pages of memory");
         Self { memory: Memory(ManuallyDrop::new(memory.into())).into(), file: None }
+    }
+
+    /// Zeroed memory that no other process sees. It has its pages at once, so that no write waits for one.
+    pub(crate) fn private(length: usize) -> io::Result<Self> {
+        let memory = MmapOptions::new().len(length).populate().map_anon()?;
+        Ok(Self { memory: Memory(ManuallyDrop::new(memory.into())).into(), file: None })
     }
 
     #[inline]

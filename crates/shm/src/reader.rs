@@ -43,6 +43,17 @@ impl Image {
     }
 }
 
+impl LogBuffer {
+    /// Offers the frames from `position` on to `take`, and returns the position of the first that it has not taken.
+    /// Nothing may zero them meanwhile.
+    #[inline]
+    pub(super) fn read_from(&self, position: Position, take: impl FnMut(Frame<'_>) -> bool) -> Position {
+        let mut cursor = Cursor::at(self, position);
+        cursor.read(self, usize::MAX, take);
+        cursor.position
+    }
+}
+
 pub struct Frame<'a> {
     kind: u32,
     header: &'a [AtomicU64; 4],

@@ -147,6 +147,8 @@ pub struct Sleepers {
     requests: *const AtomicI32,
     fenced_writes_left: Cell<u8>,
     publication: Arc<PublicationLog>,
+    /// Called after every write, in the place of all else.
+    bell: Option<Box<dyn Fn() + Send>>,
 }
 
 // SAFETY: the pointer is to an atomic that is static, or in the mapping that `publication` keeps alive.
@@ -159,10 +161,16 @@ impl Sleepers {
         if !should_wake {
             requests.mark_silent_writer();
             publication.limit.cnc().ring_driver();
-            return Self { requests: &raw const NO_REQUESTS, fenced_writes_left: 0.into(), publication };
+            return Self { requests: &raw const NO_REQUESTS, fenced_writes_left: 0.into(), publication, bell: None };
         }
         requests.mark(if publication.is_exclusive { Wakers::All } else { Wakers::Some });
-        Self { requests: requests.word(), fenced_writes_left: 0.into(), publication }
+        Self { requests: requests.word(), fenced_writes_left: 0.into(), publication, bell: None }
+    }
+
+    /// For a log whose only reader is in this process, and is woken by `bell`.
+    pub fn ringing(publication: Arc<PublicationLog>, bell: Box<dyn Fn() + Send>) -> Self {
+        static STANDING_REQUEST: AtomicI32 = AtomicI32::new(1);
+        Self { requests: &raw const STANDING_REQUEST, fenced_writes_left: 0.into(), publication, bell: Some(bell) }
     }
 
     #[inline(always)]
@@ -182,6 +190,9 @@ impl Sleepers {
     #[cold]
     #[inline(never)]
     fn act_on_requests(&self) {
+        if let Some(ring) = &self.bell {
+            return ring();
+        }
         let PublicationLog { log, limit, sent, id, stream_id, is_exclusive, .. } = &*self.publication;
         let (requests, cnc) = (log.requests(), limit.cnc());
         self.fenced_writes_left.update(|left| left.saturating_sub(1));

@@ -3,9 +3,9 @@
 //! The host's thread reads it as it polls, and the conductor reads it when the host does not. Whichever is reading
 //! holds `Shared::egress`. The other only tries that lock, and never waits for it.
 
-use super::awaited::AwaitedAnswers;
 use super::events::{Events, Fragments, Origin};
 use super::queue::{Item, Queue, Retention};
+use crate::members::awaited::AwaitedAnswers;
 use crate::runtime::mailbox::Inbox;
 use aconn_base::error::Error;
 use aconn_base::ids::RegistrationId;

@@ -1,7 +1,7 @@
 //! Turns the messages on egress into events for the host, and signals for the conductor.
 
-use super::awaited::AwaitedAnswers;
 use super::queue::{Item, Queue, Retention};
+use crate::members::awaited::AwaitedAnswers;
 use crate::runtime::mailbox::Outbox;
 use crate::sink::Handoff;
 use crate::source::{Assembler, Assembly};

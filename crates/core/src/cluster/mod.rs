@@ -1,14 +1,11 @@
 //! A session with Aeron Cluster, as a sink and a source. `docs/architecture.md` has how its parts fit.
 
-mod awaited;
 mod egress;
 mod events;
 mod feed;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
-mod handshake;
 mod ingress;
-mod link;
 mod queue;
 mod search;
 mod session;

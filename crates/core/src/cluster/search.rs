@@ -4,7 +4,7 @@
 //! session, is of a cluster that has restarted or has closed it, unless the session's egress is full. The question is a
 //! probe, which opens no session.
 
-use super::link::{MAX_LINKS, MemberLink, channel_to, with_short_terms};
+use crate::members::link::{MAX_LINKS, MemberLink, channel_to, with_short_terms};
 use aconn_base::config::{Channel, ClusterConfig, Members};
 use aconn_base::ids::{CorrelationId, LeadershipTermId, StreamId};
 use aconn_protocol::cluster::{self as protocol, EventCode, Reply, SessionEvent};

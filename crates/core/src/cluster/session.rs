@@ -2,11 +2,11 @@
 
 use super::egress::Order;
 use super::events::Signal;
-use super::handshake::{FIRST_PATIENCE, Handshake, words};
 use super::ingress::{Ingress, IngressState};
-use super::link::{add_control, channel_to};
 use super::search::LeaderSearch;
 use super::subscriber::EgressSubscriber;
+use crate::members::handshake::{Advice, FIRST_PATIENCE, Handshake, Opened, words};
+use crate::members::link::{add_control, channel_to};
 use crate::runtime::mailbox::Inbox;
 use crate::runtime::{Readiness, Role, Vitals};
 use crate::sink::Handoff;
@@ -21,6 +21,11 @@ use aconn_protocol::{Client, Fault, Outcome};
 use aconn_shm::PublicationLog;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+const ADVICE: Advice = Advice {
+    if_none_listens: "the addresses are not its ingressEndpoints, or ingressStreamId is not its ingress stream",
+    if_full: "close another session, or raise its aeron.cluster.max.sessions",
+};
 
 enum State {
     Subscribing,
@@ -72,7 +77,15 @@ impl Session {
 
     fn take(&mut self, signal: Signal, client: &Client) -> Outcome {
         if let State::Connecting(handshake) = &mut self.state {
-            if let Some((ingress, leader_wait)) = handshake.take(signal, client, &self.config, self.egress.awaited())? {
+            if let Signal::Challenge { correlation_id, session_id } = signal {
+                handshake.take_challenge(correlation_id, session_id, client, &self.config, self.egress.awaited());
+            }
+            // Any other signal is about an earlier session.
+            if let Signal::Answer(answer) = signal
+                && let Some(Opened { session_term, channel, control, leader_wait }) =
+                    handshake.take_answer(&answer, client, &self.config)?
+            {
+                let ingress = Ingress::new(client, &self.config, session_term, &channel, control);
                 self.egress.awaited().forget_all();
                 (self.state, self.leader_wait, self.patience) = (State::Led(ingress), leader_wait, FIRST_PATIENCE);
             }
@@ -172,7 +185,7 @@ impl Role for Session {
             if std::mem::take(&mut self.is_disconnected) {
                 self.egress.order(Order::Tell(ACONN_EVENT_RECONNECTED));
             }
-            self.state = State::Connecting(Handshake::new(client.now(), &self.config, channel, self.patience));
+            self.state = State::Connecting(Handshake::new(client.now(), &self.config, channel, self.patience, ADVICE));
         }
         debug_assert!(!matches!(self.state, State::Closing(..)), "a session that is closing was polled");
         self.egress.poll(client, !self.is_open())?;

@@ -1,7 +1,7 @@
 //! Egress on the conductor: keeps the subscription, and reads it whenever the host leaves it unread.
 
-use super::awaited::AwaitedAnswers;
 use super::egress::{Order, Shared};
+use crate::members::awaited::AwaitedAnswers;
 use crate::runtime::Vitals;
 use crate::runtime::mailbox::Outbox;
 use aconn_base::config::{Channel, ClusterConfig};

@@ -3,9 +3,9 @@
 //! Aeron's streams do not show that. A publication connects to whichever process next listens on its address, and an
 //! image lasts ten seconds after its publisher has died. Only a message to this session shows that it is still served.
 
-use super::link::MemberLink;
 use super::search::LeaderSearch;
 use super::subscriber::EgressSubscriber;
+use crate::members::link::MemberLink;
 use aconn_base::config::{Channel, ClusterConfig};
 use aconn_base::ids::LeadershipTermId;
 use aconn_protocol::{Client, Outcome};

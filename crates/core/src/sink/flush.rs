@@ -51,9 +51,13 @@ impl Sink {
             if self.ledger.needs_asking_for(position) {
                 self.registration.waker().wake();
             }
-            let wait = &self.receipts().recording_wait;
-            if self.ledger.account.is_settled() || !wait.pause(self.ledger.recorded.get(), position, &mut backoff) {
-                return self.ledger.account.is_settled();
+            let is_settled = || self.ledger.account.is_settled();
+            let mut pause = || match &self.ledger.bell {
+                Some(bell) => bell.pause(is_settled, &backoff),
+                None => self.receipts().recording_wait.pause(self.ledger.recorded.get(), position, &mut backoff),
+            };
+            if is_settled() || !pause() {
+                return is_settled();
             }
         }
     }
@@ -89,10 +93,9 @@ impl Sink {
         }
     }
 
-    /// Waits until all that was accepted is read, sent or recorded. Each loss is reported by the next flush, and once
+    /// Waits until all that was accepted is read, sent, recorded or committed. Each loss is reported by the next flush, and once
     /// to each caller whose own messages it took.
     pub fn flush(&mut self, timeout: Duration) -> Result<(), Status> {
-        const CAUSE: &str = "the subscriber, the media driver or the recording went away first";
         self.check_no_claim()?;
         let is_drained = self.drain(Deadline::after(timeout));
         if let Some(failure) = self.producer_failure() {
@@ -107,11 +110,12 @@ impl Sink {
             losses.vouch_through(self.ledger.last_receipt());
         }
         drop(losses);
-        self.report_loss(total, CAUSE)?;
+        let cause = self.ledger.cause_of_loss();
+        self.report_loss(total, cause)?;
         match self.outage.failure() {
             _ if has_own_loss => {
                 let fate = self.ledger.goal();
-                let message = format!("messages that this caller is flushing may not have been {fate}: {CAUSE}");
+                let message = format!("messages that this caller is flushing may not have been {fate}: {cause}");
                 Err(data_lost(&self.report, message))
             }
             _ if !is_drained => Err(self.report.retry(Status::TimedOut)),

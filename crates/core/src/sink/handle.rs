@@ -7,6 +7,7 @@ use super::ledger::Ledger;
 use super::outage::Outage;
 use super::receipts::Bookkeeper;
 use super::role::SinkRole;
+use super::sequencer::SequencerRole;
 use crate::runtime::mailbox::{Inbox, Outbox, mailbox};
 use crate::runtime::{NewHandle, Registration, Role};
 use aconn_base::config::{Channel, SinkConfig};
@@ -72,9 +73,16 @@ impl Parts {
         let Self { config, report, mut inbox, outage } = self;
         let ledger = inbox.lock_and_take().expect("a connected sink has a publication");
         let waker = registration.waker().clone();
+        let sleepers = match ledger.bell.clone().filter(|_| config.wake_readers) {
+            Some(bell) => {
+                let waker = waker.clone();
+                Sleepers::ringing(ledger.log.clone(), Box::new(move || bell.ring(&waker)))
+            }
+            None => Sleepers::of(ledger.log.clone(), config.wake_readers),
+        };
         let mut sink = Sink {
             writer: Writer::new(ledger.log.clone()),
-            sleepers: Sleepers::of(ledger.log.clone(), config.wake_readers),
+            sleepers,
             kind: ingress.map_or_else(|| Kind::of(&config, ledger.last_value), Kind::Ingress),
             callers: Callers::new(),
             bookkeeper: Bookkeeper::new(ledger.clone(), &config, report.clone(), outage.clone(), waker),
@@ -126,7 +134,13 @@ impl Sink {
         let advice = not_connected_advice(&config.channel);
         let (parts, outbox) = Parts::new(config.clone(), advice);
         let (report, outage) = (parts.report.clone(), parts.outage.clone());
-        let handle = parts.handle_for(move || SinkRole::new(config, report, outbox, outage));
+        let handle = match &config.sequencer {
+            Some(members) => {
+                let egress = config.egress_channel.clone().map_or_else(|| members.reply_channel(), Ok)?;
+                parts.handle_for(move || SequencerRole::new(config, egress, report, outbox, outage))
+            }
+            None => parts.handle_for(move || SinkRole::new(config, report, outbox, outage)),
+        };
         Ok((handle, move |registration| parts.into_sink(registration, None)))
     }
 
@@ -164,10 +178,10 @@ impl Sink {
         if self.ledger.prefix.is_some() { size_of::<Prefix>() } else { 0 }
     }
 
-    /// The longest payload that Aeron takes.
+    /// The longest payload that Aeron takes, or the sequencer.
     #[inline]
     pub(super) fn max_message(&self) -> usize {
-        self.writer.max_message() - self.prefix_length()
+        (self.writer.max_message() - self.prefix_length()).min(self.ledger.longest_message)
     }
 
     #[inline]

@@ -1,10 +1,11 @@
 //! One publication as both threads see it, and the account of what it accepted.
 
+use super::bell::Bell;
 use super::losses::{Losses, ReceiptRange};
 use aconn_base::ids::{AtomicPosition, Position, Receipt};
 use aconn_base::metrics::{AnyMeters, SinkMeters};
 use aconn_base::report::{Report, Topic, lock};
-use aconn_shm::{Prefix, PublicationLog, RecordedPosition};
+use aconn_shm::{Backlog, Prefix, PublicationLog, RecordedPosition};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -35,6 +36,12 @@ impl Account {
     #[inline(always)]
     pub fn accept(&self, position: Position) {
         self.accepted.store(position, Release);
+    }
+
+    /// For the conductor, which has sent the message that ends at `position`. The host is about to accept that, if it has
+    /// not yet, and has accepted none behind it before then.
+    pub fn note_sent(&self, position: Position) {
+        self.accepted.fetch_max(position, AcqRel);
     }
 
     /// A producer's last message had this value.
@@ -90,6 +97,7 @@ pub(super) enum Confirmer {
     /// The subscribers' positions on IPC, and the sender's on UDP.
     Driver,
     Archive,
+    Sequencer,
 }
 
 /// Whether a publication takes messages. Only `Paused` ever goes back.
@@ -114,6 +122,10 @@ pub(super) struct Ledger {
     pub prefix: Option<Prefix>,
     /// The counter of its only Archive, if that is on this driver. With it a flush has no need of the conductor.
     pub recorded: OnceLock<RecordedPosition>,
+    /// Only a sequencer's sink has one. Its log is a `Backlog`, which the conductor sends on.
+    pub bell: Option<Arc<Bell>>,
+    /// The longest payload that whoever comes after the log takes.
+    pub longest_message: usize,
     admission: AtomicU8,
     confirmer: Confirmer,
     /// What turns one of its positions into a receipt.
@@ -131,6 +143,8 @@ impl Ledger {
             last_value,
             prefix: None,
             recorded: OnceLock::new(),
+            bell: None,
+            longest_message: usize::MAX,
             admission: AtomicU8::new(Admission::Open as u8),
             confirmer,
             receipt_offset: AtomicI64::new(-log.start.0),
@@ -138,6 +152,11 @@ impl Ledger {
             losses: Mutex::default(),
             log,
         }
+    }
+
+    pub fn of_backlog(backlog: &Backlog, longest_message: usize, bell: Arc<Bell>, last_value: Option<i64>) -> Self {
+        let ledger = Self::new(backlog.publication().clone(), Confirmer::Sequencer, last_value);
+        Self { bell: Some(bell), longest_message, ..ledger }
     }
 
     /// Takes over the receipts and losses of the sink's `earlier` ledger, before it accepts anything.
@@ -163,7 +182,19 @@ impl Ledger {
 
     /// What a confirmed message has been, in a word.
     pub fn goal(&self) -> &'static str {
-        if self.confirmer == Confirmer::Archive { "recorded" } else { "delivered" }
+        match self.confirmer {
+            Confirmer::Driver => "delivered",
+            Confirmer::Archive => "recorded",
+            Confirmer::Sequencer => "committed",
+        }
+    }
+
+    /// Why accepted messages get lost.
+    pub fn cause_of_loss(&self) -> &'static str {
+        match self.confirmer {
+            Confirmer::Sequencer => "the sequencer was lost, or had forgotten this sink, before it acknowledged them",
+            _ => "the subscriber, the media driver or the recording went away first",
+        }
     }
 
     /// From now on its messages count as lost, even the confirmed ones, unless a host has been told otherwise.
@@ -226,7 +257,7 @@ impl Ledger {
     /// Confirms what the driver's counters say was delivered. False if the rest cannot be, as things stand.
     pub fn confirm_delivered(&self) -> bool {
         let is_retired = self.is_retired();
-        if self.confirmer == Confirmer::Archive {
+        if self.confirmer != Confirmer::Driver {
             self.recorded.get().and_then(RecordedPosition::get).inspect(|&position| self.account.confirm(position));
             return !is_retired;
         }

@@ -1,8 +1,10 @@
 //! A sink: publishes messages, and accounts for each one that it accepts.
 //!
 //! `handle` is the host's half, and `role` the conductor's. They share a `ledger` for each publication. What sets a
-//! producer, a stamper and a Cluster's ingress apart from a plain sink is in `kind`.
+//! producer, a stamper and a Cluster's ingress apart from a plain sink is in `kind`. With the key `sequencer` the
+//! conductor's half is `sequencer`, in the place of `role`.
 
+mod bell;
 mod callers;
 mod claim;
 mod clock;
@@ -26,6 +28,7 @@ mod refusal;
 mod role;
 mod sequence;
 mod sequenced_offer;
+mod sequencer;
 mod stamped_offer;
 mod survey;
 

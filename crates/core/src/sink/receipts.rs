@@ -34,7 +34,8 @@ pub struct Receipts {
     outage: Arc<Outage>,
     waker: Waker,
     pub(super) recording_wait: RecordingWait,
-    is_recorded: bool,
+    /// What a confirmed message has been, in a word.
+    goal: &'static str,
     is_producer: bool,
 }
 
@@ -93,10 +94,15 @@ impl Receipts {
 
     /// False once the deadline has passed. The book is not locked meanwhile, so the sink can close or reconnect.
     fn pause(&self, receipt: Receipt, backoff: &mut Backoff) -> bool {
-        let (recorded, position) = match &*self.book() {
-            Book::Open(ledger) => (ledger.recorded.get().cloned(), ledger.position_of(receipt)),
-            Book::Closed { .. } => return true,
-        };
+        let book = self.book();
+        let Book::Open(ledger) = &*book else { return true };
+        let (recorded, position) = (ledger.recorded.get().cloned(), ledger.position_of(receipt));
+        // Only a sequencer's ledger is held while this thread sleeps, since it maps none of the driver's memory.
+        let sequenced = ledger.bell.clone().map(|bell| (bell, ledger.clone()));
+        drop(book);
+        if let Some((bell, ledger)) = sequenced {
+            return bell.pause(|| ledger.account.settled() >= position, backoff);
+        }
         self.recording_wait.pause(recorded.as_ref(), position, backoff)
     }
 
@@ -128,7 +134,7 @@ impl Receipts {
     }
 
     fn loss(&self, receipt: Receipt) -> Error {
-        let fate = if self.is_recorded { "recorded" } else { "delivered" };
+        let fate = self.goal;
         let failure = self.outage.failure().filter(|_| self.is_producer).cloned();
         failure.unwrap_or_else(|| {
             Status::DataLost.because(format!("the message of receipt {receipt} may not have been {fate}"))
@@ -147,9 +153,9 @@ impl Bookkeeper {
         outage: Arc<Outage>,
         waker: Waker,
     ) -> Self {
-        let (is_recorded, is_producer) = (config.record, config.producer_id.is_some());
+        let (goal, is_producer) = (ledger.goal(), config.producer_id.is_some());
         let (book, recording_wait) = (Book::Open(ledger).into(), RecordingWait::default());
-        Self(Arc::new(Receipts { book, report, outage, waker, recording_wait, is_recorded, is_producer }))
+        Self(Arc::new(Receipts { book, report, outage, waker, recording_wait, goal, is_producer }))
     }
 
     pub fn receipts(&self) -> &Arc<Receipts> {

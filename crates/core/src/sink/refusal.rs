@@ -12,6 +12,13 @@ impl Sink {
         let capacity = self.config.initial_buffer_capacity.size();
         let over_capacity = format!("initialBufferCapacity, which is {capacity}");
         let limit = match aeron_limit {
+            // A sequencer's sink has room for no more than its capacity needs, so its limit says nothing of the log's.
+            _ if self.config.sequencer.is_some() && capacity <= self.max_message() => {
+                format!("{over_capacity}. Raise it, up to the 1 MiB less 80 bytes that a sequencer takes")
+            }
+            _ if self.config.sequencer.is_some() => {
+                format!("the {} bytes that the sequencer's log takes", self.max_message())
+            }
             limit if length <= limit => format!("{over_capacity}. Raise it"),
             limit if limit < self.max_message() => {
                 format!(

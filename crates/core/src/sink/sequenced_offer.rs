@@ -5,6 +5,7 @@ use super::kind::Kind;
 use super::sequence::OfferedValue;
 use aconn_base::error::Status;
 use aconn_base::ids::Position;
+use aconn_protocol::sequencer::NO_VALUE;
 
 impl Sink {
     /// The value of its producer's last whole recorded message, as of create.
@@ -45,6 +46,10 @@ impl Sink {
             return Err(self
                 .report
                 .fail(Status::InvalidArgument.because(cause + ": with producerId, values must rise")));
+        }
+        if value == NO_VALUE && self.config.sequencer.is_some() && self.kind.sequence().is_some() {
+            let cause = format!("the value {value} stands for none in a sequencer: begin with a higher one");
+            return Err(self.report.fail(Status::InvalidArgument.because(cause)));
         }
         self.admit(length)?;
         let (OfferedValue::Repeat, Kind::Producer(sequence)) = (verdict, &mut self.kind) else { return Ok(true) };

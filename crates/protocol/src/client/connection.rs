@@ -155,7 +155,7 @@ impl Client {
     }
 
     /// Has this handle polled as soon as `image` has a frame, if its writer wakes readers.
-    pub(crate) fn poll_on_frame(&self, image: &Arc<Image>, stream_id: StreamId) {
+    pub fn poll_on_frame(&self, image: &Arc<Image>, stream_id: StreamId) {
         self.0.schedule.await_frame(image, stream_id);
     }
 

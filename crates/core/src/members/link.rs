@@ -7,24 +7,24 @@ use aconn_protocol::{Client, Fault, Outcome};
 use std::time::{Duration, Instant};
 
 /// The most links at once: to the members that the host names, and to as many more that followers name as the leader.
-pub(super) const MAX_LINKS: usize = 2 * Members::MAX;
+pub(crate) const MAX_LINKS: usize = 2 * Members::MAX;
 /// The pause before a publication that the driver refused is asked for again. A name that does not resolve may do so
 /// later, and a full driver may find room.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 /// The channel to the member at `endpoint`. Over IPC and multicast, one channel reaches whichever is leader.
-pub(super) fn channel_to(config: &ClusterConfig, endpoint: &str) -> Channel {
+pub(crate) fn channel_to(config: &ClusterConfig, endpoint: &str) -> Channel {
     let channel = config.ingress();
     if channel.is_ipc() || channel.is_multicast() { channel } else { channel.with("endpoint", endpoint) }
 }
 
 /// The same route as `channel`, with the shortest terms and none of the parameters that suit only one publication.
-pub(super) fn with_short_terms(channel: &Channel) -> Channel {
+pub(crate) fn with_short_terms(channel: &Channel) -> Channel {
     let shared = channel.without(&["session-id", "init-term-id", "term-id", "term-offset", "tags", "pub-wnd", "mtu"]);
     shared.with("term-length", "64k").with("sparse", false)
 }
 
-pub(super) fn add_control(client: &Client, config: &ClusterConfig, channel: &Channel) -> RequestPublication {
+pub(crate) fn add_control(client: &Client, config: &ClusterConfig, channel: &Channel) -> RequestPublication {
     RequestPublication::add(client, &with_short_terms(channel), config.ingress_stream_id.id())
 }
 
@@ -35,7 +35,7 @@ enum State {
     Refused(Fault, Instant),
 }
 
-pub(super) struct MemberLink {
+pub(crate) struct MemberLink {
     /// None where the channel reaches whichever is leader.
     pub member_id: Option<MemberId>,
     pub channel: Channel,

@@ -1,14 +1,13 @@
 //! Opens a session: asks the members that listen in turn, goes where they redirect, and answers a challenge.
 
 use super::awaited::AwaitedAnswers;
-use super::events::Signal;
-use super::ingress::Ingress;
 use super::link::{MAX_LINKS, MemberLink, channel_to};
 use aconn_base::config::{Channel, ClusterConfig, Members, Secret};
 use aconn_base::error::Status;
-use aconn_base::ids::{CorrelationId, MemberId};
+use aconn_base::ids::{ClusterSessionId, CorrelationId, MemberId};
 use aconn_base::report::clip;
-use aconn_protocol::cluster::{self as protocol, EventCode, SessionEvent};
+use aconn_protocol::client::RequestPublication;
+use aconn_protocol::cluster::{self as protocol, EventCode, SessionEvent, SessionTerm};
 use aconn_protocol::{Client, Fault, Outcome};
 use std::time::{Duration, Instant};
 
@@ -18,7 +17,7 @@ const HEAD_START: Duration = Duration::from_millis(500);
 /// The head start of a member that a follower names, which may be a leader that has just died.
 const LEADER_HEAD_START: Duration = Duration::from_secs(1);
 /// How long an answer is waited for at first. A member that begins an election forgets what it was asked.
-pub(super) const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_PATIENCE: Duration = Duration::from_secs(8);
 /// The pause before a redirect is followed. While followers know of no leader, or of different ones, they redirect in
 /// circles.
@@ -57,7 +56,15 @@ enum Progress {
     Redirected(Option<Channel>),
 }
 
-pub(super) struct Handshake {
+/// The ends of the errors that name what the host has configured.
+#[derive(Clone, Copy)]
+pub(crate) struct Advice {
+    pub if_none_listens: &'static str,
+    pub if_full: &'static str,
+}
+
+pub(crate) struct Handshake {
+    advice: Advice,
     start: Instant,
     response_channel: Channel,
     members: Vec<Member>,
@@ -69,12 +76,26 @@ pub(super) struct Handshake {
     redirects: u32,
 }
 
-/// A session that is open, and how long to wait for its next leader.
-pub(super) type Opened = (Ingress, Duration);
+/// A session that is open.
+pub(crate) struct Opened {
+    pub session_term: SessionTerm,
+    /// The channel to its leader, and the publication there that the session is tied to.
+    pub channel: Channel,
+    pub control: RequestPublication,
+    /// How long to wait for its next leader.
+    pub leader_wait: Duration,
+}
 
 impl Handshake {
-    pub fn new(now: Instant, config: &ClusterConfig, response_channel: Channel, patience: Duration) -> Self {
+    pub fn new(
+        now: Instant,
+        config: &ClusterConfig,
+        response_channel: Channel,
+        patience: Duration,
+        advice: Advice,
+    ) -> Self {
         Self {
+            advice,
             start: now,
             response_channel,
             members: MemberLink::to_each_member(config).into_iter().map(|link| Member::new(link, patience)).collect(),
@@ -123,7 +144,7 @@ impl Handshake {
                 *patience = member.patience.max(*patience);
             }
             if is_overdue || !member.is_listening {
-                // If the host's thread is reading the answer just now, that still opens a session. `take` then fails,
+                // If the host's thread is reading the answer just now, that still opens a session. `take_answer` then fails,
                 // and the handshake starts afresh.
                 awaited.forget(index);
                 member.request = None;
@@ -176,48 +197,41 @@ impl Handshake {
         self.members.iter_mut().position(|member| member.request.take_if(is_answered).is_some())
     }
 
-    pub fn take(
+    pub fn take_challenge(
         &mut self,
-        signal: Signal,
+        correlation_id: CorrelationId,
+        session_id: ClusterSessionId,
         client: &Client,
         config: &ClusterConfig,
         awaited: &AwaitedAnswers,
-    ) -> Outcome<Option<Opened>> {
-        match signal {
-            Signal::Challenge { correlation_id, session_id } => {
-                if let Some(index) = self.take_asked(correlation_id) {
-                    let response = reveal(config.challenge_response.as_ref());
-                    self.ask(client, awaited, index, |id| protocol::challenge_response(id, session_id, response));
-                }
-                Ok(None)
-            }
-            Signal::Answer(answer) => match self.take_asked(answer.correlation_id) {
-                Some(index) => self.take_answer(&answer, index, client, config),
-                None if answer.code == EventCode::Ok => Err(too_late()),
-                None => Ok(None),
-            },
-            // These are about an earlier session.
-            Signal::NewLeader(..) | Signal::Closed(..) | Signal::Displaced(_) | Signal::Silence(_) => Ok(None),
+    ) {
+        if let Some(index) = self.take_asked(correlation_id) {
+            let response = reveal(config.challenge_response.as_ref());
+            self.ask(client, awaited, index, |id| protocol::challenge_response(id, session_id, response));
         }
     }
 
-    fn take_answer(
+    /// `answer` was awaited when it was read.
+    pub fn take_answer(
         &mut self,
         answer: &SessionEvent,
-        index: usize,
         client: &Client,
         config: &ClusterConfig,
     ) -> Outcome<Option<Opened>> {
+        let Some(index) = self.take_asked(answer.correlation_id) else {
+            return if answer.code == EventCode::Ok { Err(too_late()) } else { Ok(None) };
+        };
         let refusal =
             || format!("the cluster on {} refused the session: {}", config.address(), words(config, &answer.detail));
         match answer.code {
             EventCode::Ok => {
                 let link = &mut self.members[index].link;
                 let control = link.take_publication().ok_or_else(too_late)?;
-                let ingress = Ingress::new(client, config, answer.session_term, &link.channel, control);
                 let heartbeat_timeout = answer.heartbeat_timeout.unwrap_or(LEADER_HEARTBEAT_TIMEOUT);
                 // Aeron's own client also waits twice the heartbeat timeout for a new leader.
-                return Ok(Some((ingress, 2 * heartbeat_timeout.min(MAX_LEADER_HEARTBEAT_TIMEOUT))));
+                let leader_wait = 2 * heartbeat_timeout.min(MAX_LEADER_HEARTBEAT_TIMEOUT);
+                let (session_term, channel) = (answer.session_term, link.channel.clone());
+                return Ok(Some(Opened { session_term, channel, control, leader_wait }));
             }
             EventCode::Redirect => self.redirect(answer, client.now(), config),
             // An election has closed the session before it was open.
@@ -227,8 +241,7 @@ impl Handshake {
                 return Err(Status::ClusterFailed.because(cause).into());
             }
             _ if answer.detail.contains("session limit") => {
-                let advice = "It is full: close another session, or raise its aeron.cluster.max.sessions";
-                return Err(Fault::Cluster(format!("{}. {advice}", refusal())));
+                return Err(Fault::Cluster(format!("{}. It is full: {}", refusal(), self.advice.if_full)));
             }
             _ => return Err(Fault::Cluster(refusal())),
         }
@@ -264,8 +277,8 @@ impl Handshake {
                  aeron.cluster.ingress.ipc.allowed=true. Check that and ingressStreamId, or give ingressEndpoints"
             ),
             Progress::NoMember => format!(
-                "no member listens on {address} stream {stream_id}. Either the cluster is down or has no leader, or \
-                 the addresses are not its ingressEndpoints, or ingressStreamId is not its ingress stream"
+                "no member listens on {address} stream {stream_id}. Either the cluster is down or has no leader, or {}",
+                self.advice.if_none_listens
             ),
             Progress::Unanswered(member) => format!(
                 "the member on {member} took the request, and no answer came. Either the members cannot reach \
@@ -290,7 +303,7 @@ fn reveal(secret: Option<&Secret>) -> &str {
 }
 
 /// The cluster's own words, fit to be shown.
-pub(super) fn words(config: &ClusterConfig, detail: &str) -> String {
+pub(crate) fn words(config: &ClusterConfig, detail: &str) -> String {
     let secrets = [&config.credentials, &config.challenge_response].into_iter().flatten();
     clip(&Secret::hide_in(detail, secrets), 512).to_owned()
 }

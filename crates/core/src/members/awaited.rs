@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// The correlation id of the request on each `MemberLink`, or 0.
 #[derive(Default)]
-pub(super) struct AwaitedAnswers([AtomicI64; MAX_LINKS]);
+pub(crate) struct AwaitedAnswers([AtomicI64; MAX_LINKS]);
 
 impl AwaitedAnswers {
     pub fn set(&self, link: usize, correlation_id: CorrelationId) {
