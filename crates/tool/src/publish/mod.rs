@@ -21,12 +21,16 @@ use std::time::Duration;
 
 /// After a signal, how long a read of a pipe or a terminal has to show that input was waiting.
 const LAST_READ_PATIENCE: Duration = Duration::from_millis(200);
+/// How long an offer or the close waits for a sequencer, unless the options say. A file fills the sink at once, and must
+/// outlast an election.
+const SEQUENCER_PATIENCE: Duration = Duration::from_secs(15);
 
 const EXAMPLES: &str = "\
 Examples:
   echo hello | aconn pub --stream-id 1001
   aconn pub --stream-id 1001 --record < orders.txt
   aconn pub --stream-id 1001 --producer-id monday < orders.txt
+  aconn pub --stream-id 1001 --sequencer 0=127.0.0.1:9000 < orders.txt
   aconn sub --stream-id 1001 --mode archive --format jsonl | aconn pub --stream-id 1002 --record --format jsonl
   aconn pub --config server.yaml --feed prices --binary < prices.bin";
 
@@ -50,7 +54,10 @@ impl Scope for Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut values = options.settings.values()?;
-    if values.get("producerId").is_some_and(|id| !id.is_null()) {
+    if values.get("sequencer").is_some_and(|members| !members.is_null()) {
+        values.entry("offerTimeoutNanos").or_insert((SEQUENCER_PATIENCE.as_nanos() as u64).into());
+        values.entry("closeTimeoutMillis").or_insert((SEQUENCER_PATIENCE.as_millis() as u64).into());
+    } else if values.get("producerId").is_some_and(|id| !id.is_null()) {
         values.entry("record").or_insert(true.into());
     }
     let is_jsonl = options.format == Some(Style::Jsonl);

@@ -249,3 +249,6 @@ impl Exchange {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;
