@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from difflib import get_close_matches
 from typing import SupportsIndex
 
@@ -33,6 +33,13 @@ def _camel_case(name: str) -> str:
 def _value(name: str, value: object) -> object:
     """The library checks types and ranges, so this only converts."""
     match value:
+        case float() | timedelta() if name in ("from_", "until"):
+            raise error_for(
+                Status.INVALID_CONFIG,
+                f"{name} cannot be a {type(value).__name__}: pass a datetime with a zone, such as "
+                "datetime.now(UTC) - timedelta(hours=1), or an int, which for a time is whole nanoseconds since the epoch, "
+                "as time.time_ns() gives",
+            )
         case str() | bool() | float():
             return value
         case datetime():

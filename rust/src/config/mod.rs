@@ -7,18 +7,22 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 /// A bound on the values of messages: a number, or a time for a stream with `stamp_time`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Moment(i64);
+pub struct Moment {
+    value: i64,
+    is_time: bool,
+}
 
 impl From<i64> for Moment {
     fn from(value: i64) -> Self {
-        Self(value)
+        Self { value, is_time: false }
     }
 }
 
 impl From<SystemTime> for Moment {
     fn from(time: SystemTime) -> Self {
         let nanos = |since: std::time::Duration| i64::try_from(since.as_nanos()).unwrap_or(i64::MAX);
-        Self(time.duration_since(UNIX_EPOCH).map_or_else(|before| -nanos(before.duration()), nanos))
+        let value = time.duration_since(UNIX_EPOCH).map_or_else(|before| -nanos(before.duration()), nanos);
+        Self { value, is_time: true }
     }
 }
 
@@ -70,7 +74,7 @@ impl<T: Json + Clone> Json for &[T] {
 
 impl Json for Moment {
     fn json(self) -> Value {
-        self.0.into()
+        if self.is_time { aconn_base::config::Moment::time(self.value).to_string().into() } else { self.value.into() }
     }
 }
 

@@ -126,12 +126,13 @@ impl SourceConfig {
 
     /// Whether `(recording_id, position)` is a checkpoint.
     pub fn has_plain_checkpoints(&self) -> bool {
-        self.publishers == Publishers::One && self.archives.is_none()
+        self.publishers() == Publishers::One && self.archives.is_none()
     }
 
     /// Whether a source that has no token starts with the latest recording, and passes over the earlier ones.
     pub fn starts_with_latest(&self) -> bool {
-        self.recordings == Recordings::Latest && self.recording_id.is_none() && self.from.is_none()
+        let implies_all = self.selection().is_range() || self.last.is_some();
+        self.recordings == Recordings::Latest && self.recording_id.is_none() && !implies_all
     }
 
     /// A key that is set, and means something only with an Archive.
@@ -144,6 +145,7 @@ impl SourceConfig {
             ("deliver: RECORDED", self.deliver == Deliver::Recorded),
             ("archives", self.archives.is_some()),
             ("from", self.from.is_some()),
+            ("last", self.last.is_some()),
         ];
         keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
     }
@@ -152,14 +154,7 @@ impl SourceConfig {
         if let Some(key) = self.archive_key().filter(|_| !self.uses_archive()) {
             return Err(invalid(format_args!("{key} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP")));
         }
-        if self.until.is_some() && self.mode() != Mode::Archive {
-            return Err(invalid("until ends a replay, so it needs mode ARCHIVE"));
-        }
-        if let (Some(from), Some(until)) = (self.from, self.until)
-            && until < from
-        {
-            return Err(invalid(format_args!("until ({}) is before from ({})", until.0, from.0)));
-        }
+        self.validate_selection()?;
         match (self.recording_id, self.start_position) {
             (None, Some(position)) => Err(invalid(format_args!(
                 "startPosition {} means nothing without recordingId: give both halves of the checkpoint",
@@ -172,7 +167,7 @@ impl SourceConfig {
             (Some(_), _) if self.checkpoint.is_some() => {
                 Err(invalid("recordingId and checkpoint both say where to start: give only one"))
             }
-            (Some(_), _) if self.publishers == Publishers::Many => Err(invalid(
+            (Some(_), _) if self.publishers() == Publishers::Many => Err(invalid(
                 "recordingId names one publisher's recording, so with publishers: MANY give a checkpoint token",
             )),
             (Some(_), _) if self.archives.is_some() => {

@@ -45,7 +45,7 @@ impl CheckpointFile {
             }
             match found.point {
                 Point::Token(token) => saved = token.to_string(),
-                Point::Plain(_) if config.publishers == Publishers::Many => {
+                Point::Plain(_) if config.publishers() == Publishers::Many => {
                     let advice = "To convert it, run once with --publishers one --count 0";
                     return Err(refuse(&path, format_args!("it is version 1, which is of one publisher. {advice}")));
                 }

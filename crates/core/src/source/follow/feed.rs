@@ -93,7 +93,7 @@ impl FollowFeed {
             inbox,
             waker: None,
             journal: Journal::new(config.fragment_limit.size()),
-            publishers: config.publishers,
+            publishers: config.publishers(),
             has_plain_checkpoints: config.has_plain_checkpoints(),
             template: Event { stream_id: config.stream_id.id().0, ..Event::default() },
             checkpoint: None,

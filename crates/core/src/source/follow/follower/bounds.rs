@@ -27,7 +27,7 @@ pub(super) struct Bounds {
 
 impl Bounds {
     pub fn new(config: &SourceConfig, position: Position) -> Self {
-        let (from, until) = (config.from.map(|it| it.0), config.until.map(|it| it.0));
+        let (from, until) = (config.from.map(|it| it.value), config.until.map(|it| it.value));
         let limit = if from.or(until).is_some() { position } else { Position::MAX };
         Self { from, until, limit, has_searched: false, is_dropping: false }
     }

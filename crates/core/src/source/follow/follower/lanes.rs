@@ -108,7 +108,7 @@ impl Lanes {
         for lane in &mut self.lanes {
             behind -= usize::from(lane.is_behind(cx));
             cx.is_last_behind =
-                cx.config.publishers == Publishers::One || (behind == 0 && cx.out.state != SourceState::CaughtUp);
+                cx.config.publishers() == Publishers::One || (behind == 0 && cx.out.state != SourceState::CaughtUp);
             lane.advance(cx)?;
             behind += usize::from(lane.is_behind(cx));
         }
@@ -179,7 +179,7 @@ impl Lanes {
     fn must_follow(cx: &Context, later: PublicationId, earlier: PublicationId) -> bool {
         let holdings = &cx.catalogue.holdings;
         let is_earlier = || holdings.publication(earlier).order() < holdings.publication(later).order();
-        match cx.config.publishers {
+        match cx.config.publishers() {
             Publishers::One => is_earlier() && !cx.reading.is_superseded(holdings, earlier),
             Publishers::Many => cx.reading.must_follow(holdings, later, earlier),
         }
@@ -191,7 +191,7 @@ impl Lanes {
         let (Some(id), is_last) = (queue.next(), queue.next().is_none()) else { return false };
         drop(queue);
         cx.catalogue.watch(id);
-        let (next, is_one) = (cx.catalogue.view(id), cx.config.publishers == Publishers::One);
+        let (next, is_one) = (cx.catalogue.view(id), cx.config.publishers() == Publishers::One);
         let holds_it_back = |lane: &Lane| {
             let view = cx.catalogue.view(lane.id);
             // With many publishers, one that goes on holds back only its producer's next life, which waits in a lane.

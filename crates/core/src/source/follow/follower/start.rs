@@ -36,14 +36,14 @@ impl Search<'_> {
             },
             _ if !self.catalogue.has_recordings() && !may_wait => return Err(self.absence(None)),
             _ if !self.config.starts_with_latest() => {
-                let until = self.config.until.map_or(i64::MAX, |until| until.0);
-                (self.config.from.map_or(Origin::All, |from| Origin::Values(from.0, until)), Provenance::Model)
+                let until = self.config.until.map_or(i64::MAX, |until| until.value);
+                (self.config.from.map_or(Origin::All, |from| Origin::Values(from.value, until)), Provenance::Model)
             }
             _ if !self.is_latest_settled()? => return Ok(None),
             _ => (Origin::Latest, Provenance::Model),
         };
         let options =
-            Options { is_many: self.config.publishers == Publishers::Many, skips_missing: self.config.skip_missing };
+            Options { is_many: self.config.publishers() == Publishers::Many, skips_missing: self.config.skip_missing };
         let start = match Reading::start(&mut self.catalogue.holdings, origin, options) {
             Err(Refusal::NoRecording(id)) => return Err(self.absence(Some(id))),
             start => start.map_err(FollowFault::Refused)?,
@@ -58,7 +58,7 @@ impl Search<'_> {
 
     /// With one publisher, which is the latest is not settled while an earlier one may yet be the only one alive.
     fn is_latest_settled(&mut self) -> Outcome<bool> {
-        if self.config.publishers == Publishers::Many || !self.config.follows() {
+        if self.config.publishers() == Publishers::Many || !self.config.follows() {
             return Ok(true);
         }
         self.catalogue.holdings.settle();

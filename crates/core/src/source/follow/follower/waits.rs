@@ -50,7 +50,7 @@ impl Waits {
     pub fn check(&mut self, cx: &mut Context, lanes: &Lanes) -> Outcome {
         let is_read = |lane: &&Lane| !lane.is_finished() && !lane.is_waiting();
         let current = lanes.iter().find(is_read).or(lanes.iter().next_back());
-        if let (Publishers::One, Some(current)) = (cx.config.publishers, current) {
+        if let (Publishers::One, Some(current)) = (cx.config.publishers(), current) {
             self.check_rivals(cx, current.id)?;
             self.name_held_back(cx, lanes, current.id);
         }

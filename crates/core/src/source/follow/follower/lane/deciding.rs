@@ -221,7 +221,7 @@ impl Lane {
     pub(super) fn join_producer(&mut self, cx: &mut Context) -> Outcome<State> {
         cx.reading.set_resting(self.id, false);
         let (view, position) = (cx.catalogue.view(self.id), self.positions().boundary);
-        let (from, until) = (cx.config.from.map(|it| it.0), cx.config.until.map(|it| it.0));
+        let (from, until) = (cx.config.from.map(|it| it.value), cx.config.until.map(|it| it.value));
         match cx.reading.join(&cx.catalogue.holdings, self.id, position) {
             Join::Whole => {}
             Join::DropThrough(value) => self.bounds.drop_through(value, position),
