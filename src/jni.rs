@@ -9,6 +9,8 @@ use super::sink::*;
 use super::source::*;
 use super::{ACONN_ABI_MAJOR, ACONN_ABI_MINOR};
 use aconn_base::config::{ClusterConfig, SinkConfig};
+use aconn_base::os::file_in_memory;
+use aconn_launcher::{Jar, carry_jar};
 use jni_sys::{JNI_ERR, JNI_OK, JNI_VERSION_1_8, JNIEnv, JNINativeMethod, JavaVM, jclass, jint, jlong, jobject};
 use once_cell::sync::Lazy;
 use std::ffi::{CStr, CString, c_void};
@@ -66,10 +68,17 @@ unsafe extern "system" fn sink_traits(_: *mut JNIEnv, _: jclass, config: jlong, 
     let Ok(sink) = unsafe { config_bytes(config as _) }.and_then(parse) else { return };
     let close_timeout = sink.close_timeout_millis.0;
     let driver = sink.driver.clone().unwrap_or_default().resolved();
-    let linger = driver.linger_millis.filter(|_| sink.launch_embedded_driver && !sink.channel.is_ipc());
+    let linger = driver.linger_millis.filter(|_| sink.launches_driver() && !sink.channel.is_ipc());
     let traits = [sink.producer_id.is_some().into(), close_timeout, linger.map_or(0, |it| it.0.min(close_timeout))];
     // SAFETY: the binding gave aligned room for three numbers.
     unsafe { (out as *mut [i64; 3]).write(traits) }
+}
+
+/// Keeps a copy of Aeron's jar, which the binding carries within its own. False if there is no memory for it.
+unsafe extern "system" fn carry_aeron_jar(_: *mut JNIEnv, _: jclass, address: jlong, length: jint) -> bool {
+    // SAFETY: the binding gave this many bytes.
+    let jar = unsafe { std::slice::from_raw_parts(address as *const u8, length as usize) };
+    file_in_memory(jar).map(|file| carry_jar(Jar::Open(file))).is_ok()
 }
 
 fn method(name: &'static CStr, signature: &'static CStr, function: *mut c_void) -> JNINativeMethod {
@@ -128,6 +137,7 @@ fn methods() -> Vec<JNINativeMethod> {
         method(c"addressOf", c"(Ljava/nio/ByteBuffer;)J", address_of as *mut c_void),
         method(c"membarrier", c"()Z", membarrier as *mut c_void),
         method(c"sinkTraits", c"(JZJ)V", sink_traits as *mut c_void),
+        method(c"carryAeronJar", c"(JI)Z", carry_aeron_jar as *mut c_void),
         method(c"nextLogLine", c"()[B", next_log_line as *mut c_void),
     ]);
     methods

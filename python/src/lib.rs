@@ -13,8 +13,10 @@ mod writing;
 
 use aconn_base::config::{ClusterConfig, Mode};
 use aconn_base::logging::{Level, set_destination};
+use aconn_launcher::{Jar, carry_jar, carry_java};
 use pyo3::prelude::*;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 /// Opens a Cluster session in two handles that are not yet open.
 #[pyfunction]
@@ -40,6 +42,13 @@ fn set_log_handler(py: Python, handler: Option<Py<PyAny>>) {
     py.detach(|| set_destination(handler.map(forward), Some(level)));
 }
 
+/// Names the jar and the Java that were installed with this package, for an Archive.
+#[pyfunction]
+fn carry(jar: Option<PathBuf>, java: Option<PathBuf>) {
+    jar.map(Jar::At).into_iter().for_each(carry_jar);
+    java.into_iter().for_each(carry_java);
+}
+
 /// Runs the `aconn` tool, and returns its exit code.
 #[pyfunction]
 fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
@@ -50,7 +59,7 @@ fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        caller::TaskId, columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool,
+        caller::TaskId, carry, columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool,
         set_log_handler, sink::Flush, sink::Sink, source::Source, termination::call_on_main_thread,
         termination::limit_wait_for_sigterm_handler, writing::Offer,
     };

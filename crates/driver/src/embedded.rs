@@ -84,6 +84,10 @@ impl EmbeddedDriver {
         &self.directory
     }
 
+    pub fn access(&self) -> Access {
+        self.access
+    }
+
     /// Keeps the driver running until it has freed a closed publication's `counter`, or until `deadline`.
     pub fn linger_for(&self, counter: Counter, deadline: Deadline) {
         if let (Some(running), _) = &mut *lock(&self.slot) {

@@ -1,9 +1,10 @@
 //! A JVM that is about to run one of our main classes on Aeron's jar.
 
 use crate::failure::{Cause, Result};
-use crate::installation::{find_jar, find_java};
-use aconn_base::os::{Access, file_in_memory, hand_down};
+use crate::installation::{Jar, find_jar, find_java};
+use aconn_base::os::{Access, Companion, file_in_memory, hand_down};
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -30,7 +31,10 @@ impl Jvm {
             jvm.command.arg(format!("--add-opens=java.base/{package}=ALL-UNNAMED"));
         }
         let mut class_path = OsString::from(format!("/proc/self/fd/{}:", jvm.inherit(launcher)?));
-        class_path.push(jar);
+        match jar {
+            Jar::At(path) => class_path.push(path),
+            Jar::Open(file) => class_path.push(format!("/proc/self/fd/{}", jvm.inherit(file)?)),
+        }
         class_path.extend(std::env::var_os("ARCHIVE_CLASSPATH").into_iter().flat_map(|more| [":".into(), more]));
         jvm.command.args(["-XX:+UseSerialGC", "-cp"]).arg(class_path);
         Ok(jvm)
@@ -53,6 +57,11 @@ impl Jvm {
     /// As `inherit`, and the JVM finds the number in this property.
     pub fn inherit_as(&mut self, property: &str, file: impl AsFd) -> Result<()> {
         self.inherit(file).map(|number| self.set_property(property, number.to_string()))
+    }
+
+    /// Runs `main_class` beside this process, which no longer holds the files.
+    pub(crate) fn start_companion(mut self, main_class: &str) -> io::Result<Companion> {
+        Companion::start(self.command.arg(main_class), &self.files, self.umask)
     }
 
     /// The command that runs `main_class`.

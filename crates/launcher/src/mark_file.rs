@@ -22,6 +22,9 @@ const ACTIVITY_TIME: u64 = mark_file_header::ACTIVITY_TIMESTAMP as u64;
 const PID: u64 = mark_file_header::PID as u64;
 const ARCHIVE_ID: u64 = mark_file_header::ARCHIVE_ID as u64;
 
+/// The control channel, the local one and the events channel come before the driver's directory, each after its length.
+const CHANNELS_BEFORE_DIRECTORY: usize = 3;
+
 const ERRORS: u64 = 8 << 10;
 const ERRORS_LENGTH: u64 = 1 << 20;
 
@@ -70,6 +73,18 @@ impl MarkFile {
     fn field(&self, offset: u64) -> io::Result<i64> {
         let mut bytes = [0; 8];
         self.file.read_at(&mut bytes, self.header_length + offset).map(|_| i64::from_le_bytes(bytes))
+    }
+
+    /// The directory of its Archive's driver. Aeron writes a question mark for each character that is not ASCII.
+    pub fn driver_directory(&self) -> io::Result<PathBuf> {
+        let mut offset = mark_file_header::BLOCK_LENGTH as u64;
+        let length_at = |offset| self.field(offset).map(|field| u64::from(field as u32).min(ERRORS));
+        for _ in 0..CHANNELS_BEFORE_DIRECTORY {
+            offset += size_of::<u32>() as u64 + length_at(offset)?;
+        }
+        let mut name = vec![0; length_at(offset)? as usize];
+        self.file.read_exact_at(&mut name, self.header_length + offset + size_of::<u32>() as u64)?;
+        Ok(OsStr::from_bytes(&name).into())
     }
 
     /// Whether the process that the file names has it mapped. It is false for a live Archive of another user or

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub const CONTROL_STREAM_ID: &str = "aeron.archive.local.control.stream.id";
 const FILE_SYNC_LEVEL: &str = "aeron.archive.file.sync.level";
 const RECORD_CHECKSUM: &str = "aeron.archive.record.checksum";
 
@@ -43,6 +44,8 @@ pub enum Removal {
 
 pub struct Settings {
     pub recordings: PathBuf,
+    /// The flag or key that names `recordings`, for advice in errors.
+    pub directory_key: &'static str,
     pub driver_directory: PathBuf,
     pub driver: Driver,
     pub access: Access,
@@ -100,10 +103,7 @@ impl Settings {
     }
 
     pub fn control_stream_id(&self) -> Result<StreamId> {
-        self.number(
-            "aeron.archive.local.control.stream.id",
-            StreamId(aconn_shm::java_constants::CONTROL_STREAM_ID_DEFAULT),
-        )
+        self.number(CONTROL_STREAM_ID, StreamId(aconn_shm::java_constants::CONTROL_STREAM_ID_DEFAULT))
     }
 
     pub fn driver_timeout(&self) -> Result<Duration> {

@@ -20,7 +20,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-/// Holds the process id of the last Archive that this tool started there.
+/// Holds the process id of the last Archive that this crate started there.
 const PID_FILE: &str = "aconn.pid";
 /// How long a process that has been killed may take to let go of its files.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -48,19 +48,19 @@ fn refuse_driver(directory: &Path, cause: impl Display) -> Failure {
 
 /// Takes both directories. No file or permission of another Archive or driver changes before that is known to be dead.
 pub fn take(settings: &Settings) -> Result<Locks> {
-    let (directory, access) = (&settings.recordings, settings.access);
+    let (directory, access, key) = (&settings.recordings, settings.access, settings.directory_key);
     let failed = |error: io::Error| refuse(directory, error);
-    let in_use = || refuse(directory, "another is running there. Stop it, or choose another --archive-dir");
+    let in_use = || refuse(directory, format_args!("another is running there. Stop it, or choose another {key}"));
     access.check_owner(directory).map_err(failed)?;
     let recordings = Lock::take(directory, Some(access), EXIT_PATIENCE).map_err(failed)?.ok_or_else(in_use)?;
     let real_path = directory.canonicalize().map_err(failed)?;
     if settings.driver_directory.canonicalize().is_ok_and(|driver| real_path.starts_with(driver)) {
-        let cause = "--archive-dir is the driver's directory, or inside it, and that is emptied at each start";
-        return Err(Cause::Usage.because(format_args!("{cause}. Choose one outside it")));
+        let cause = "is the driver's directory, or inside it, and that is emptied at each start";
+        return Err(Cause::Usage.because(format_args!("{key} {cause}. Choose one outside it")));
     }
     if is_used_by_others(&real_path, access).map_err(failed)? {
         return Err(Cause::Usage.because(format_args!(
-            "other users keep files in {0}, and an Archive would shut them out. Give --archive-dir a directory of its \
+            "other users keep files in {0}, and an Archive would shut them out. Give {key} a directory of its \
              own, such as {0}/archive, and move any archive.catalog and .rec files there",
             real_path.display()
         )));
@@ -81,7 +81,7 @@ pub fn take(settings: &Settings) -> Result<Locks> {
     };
     access.make_directory(directory).map_err(failed)?;
     marks.iter().try_for_each(MarkFile::release).map_err(failed)?;
-    match write_pid(directory) {
+    match write_pid(directory, ProcessId(std::process::id().into())) {
         // Without the file, the next start is only slower.
         Err(error) if error.kind() == ErrorKind::StorageFull => {}
         written => written.map_err(failed)?,
@@ -102,7 +102,8 @@ fn dead_marks(settings: &Settings, dead_pid: Option<ProcessId>) -> Result<Vec<Ma
             continue;
         }
         if dead_pid != Some(mark.pid) && mark.is_live().map_err(failed)? {
-            let advice = "Stop it, or choose another --archive-dir or aeron.archive.mark.file.dir";
+            let advice =
+                format!("Stop it, or choose another {} or aeron.archive.mark.file.dir", settings.directory_key);
             let cause = format!("another is running, with its mark file in {}. {advice}", place.display());
             return Err(refuse(directory, cause));
         }
@@ -184,10 +185,10 @@ fn join_driver(settings: &Settings, marks: &[MarkFile]) -> Result<Lock> {
 }
 
 /// Writes `PID_FILE` in place, which takes no more room on a full disk.
-fn write_pid(directory: &Path) -> io::Result<()> {
+pub fn write_pid(directory: &Path, pid: ProcessId) -> io::Result<()> {
     let mut options = File::options();
     options.create(true).write(true).mode(Access::Owner.file_mode()).custom_flags(libc::O_NOFOLLOW);
-    let (file, text) = (options.open(directory.join(PID_FILE))?, format!("{}\n", std::process::id()));
+    let (file, text) = (options.open(directory.join(PID_FILE))?, format!("{pid}\n"));
     file.write_all_at(text.as_bytes(), 0)?;
     file.set_len(text.len() as u64)
 }

@@ -68,7 +68,8 @@ pub struct Archives {
 impl Archives {
     pub fn takes(key: &str) -> bool {
         let of_driver = matches!(key, "aeronDirectoryName" | "driverTimeoutMillis" | "launchEmbeddedDriver");
-        of_driver || matches!(key, "channel" | "streamId" | "archive" | "archives")
+        let of_embedded_archive = matches!(key, "launchEmbeddedArchive" | "archiveDirectoryName");
+        of_driver || of_embedded_archive || matches!(key, "channel" | "streamId" | "archive" | "archives")
     }
 
     /// A handle's defaults for the channel and the stream do not apply here.

@@ -4,10 +4,12 @@ use crate::failure::{Exit, Result};
 use crate::signals::TICK;
 use aconn_base::config::Connection;
 use aconn_driver::{EmbeddedDriver, default_directory};
+use aconn_launcher::{EmbeddedArchive, driver_of_running_archive};
 use aconn_protocol::{BlockingClient, Trust};
 use aconn_shm::Cnc;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A driver with a younger heartbeat is alive. By default that ticks once a second.
@@ -45,22 +47,59 @@ pub fn running_driver(connection: &Connection) -> Result<Cnc> {
     }
 }
 
+/// The fields are dropped in this order.
 pub struct Attachment {
     pub client: BlockingClient,
-    /// The embedded driver, if this command launched one. It is declared after the client, so that it stops after that.
-    pub launched: Option<EmbeddedDriver>,
+    /// The embedded Archive, if this command launched one.
+    _archive: Option<EmbeddedArchive>,
+    /// The embedded driver, if this command launched one.
+    pub launched: Option<Arc<EmbeddedDriver>>,
 }
 
 impl Attachment {
-    /// Launches the embedded driver that `connection` asks for, unless its host already has.
+    /// Launches the embedded driver and Archive that `connection` asks for, unless their host already has.
     pub fn new(connection: &Connection) -> Result<Self> {
+        let recordings = connection.embedded_archive.as_deref();
+        match recordings {
+            Some(recordings) if driver_of_running_archive(recordings).is_some() => return Self::to_host(connection),
+            Some(recordings) if !recordings.exists() => {
+                let cause = format!("archiveDirectoryName: there is no directory {}", recordings.display());
+                return Err(Exit::Usage.because(cause));
+            }
+            _ => {}
+        }
         let (named, timeout) = (connection.directory.as_deref(), connection.driver_timeout);
         let launched = match &connection.embedded {
-            Some(_) if named.is_some() && running_driver(connection).is_ok() => None,
-            Some(settings) => Some(EmbeddedDriver::acquire(named, settings, timeout)?),
+            // An Archive that runs there has other recordings than those that were asked for.
+            Some(_) if named.is_some() && recordings.is_none() && running_driver(connection).is_ok() => None,
+            Some(settings) => Some(Arc::new(EmbeddedDriver::acquire(named, settings, timeout)?)),
             None => running_driver(connection).map(|_| None)?,
         };
+        let archive = recordings.zip(launched.as_ref());
+        let archive = archive.map(|(recordings, driver)| EmbeddedArchive::acquire(recordings, connection, driver));
+        let archive = archive.transpose()?;
         let directory = launched.as_ref().map_or_else(|| directory(connection), |driver| driver.directory().to_owned());
-        Ok(Self { client: BlockingClient::connect(&directory, timeout)?, launched })
+        Ok(Self { client: BlockingClient::connect(&directory, timeout)?, _archive: archive, launched })
+    }
+
+    /// As `new`, but it launches no Archive. A command that runs on would keep the Archive's host from starting.
+    pub fn to_host(connection: &Connection) -> Result<Self> {
+        let Some(recordings) = &connection.embedded_archive else { return Self::new(connection) };
+        let Some(directory) = driver_of_running_archive(recordings) else {
+            let advice = "--watch launches none, since that would keep its host from starting";
+            return Err(
+                Exit::Unreachable.because(format_args!("no Archive runs in {}. {advice}", recordings.display()))
+            );
+        };
+        Self::new(&Connection {
+            directory: Some(directory),
+            embedded: None,
+            embedded_archive: None,
+            ..connection.clone()
+        })
+    }
+
+    pub fn for_command(connection: &Connection, watches: bool) -> Result<Self> {
+        if watches { Self::to_host(connection) } else { Self::new(connection) }
     }
 }

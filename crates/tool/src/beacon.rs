@@ -159,7 +159,7 @@ impl Keeper {
 
     /// Until the command ends or the driver is lost.
     fn keep(&self) -> Result<()> {
-        let Attachment { launched: _launched, client } = Attachment::new(&self.connection)?;
+        let Attachment { launched: _launched, client, .. } = Attachment::to_host(&self.connection)?;
         let directory = client.client.cnc().directory().to_owned();
         let values = lock(&self.values).clone();
         let mut shown = self.show(client, &values)?;

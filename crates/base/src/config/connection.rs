@@ -1,6 +1,6 @@
 //! The top-level keys that sources and sinks share.
 
-use super::{ArchiveConfig, Channel, DriverConfig, MAX_ARCHIVES, Members, invalid};
+use super::{ArchiveConfig, Channel, DriverConfig, MAX_ARCHIVES, Members, embedded_archive, invalid};
 use crate::error::Result;
 use crate::ids::StreamId;
 use std::path::PathBuf;
@@ -37,7 +37,7 @@ macro_rules! handle_config {
         use super::connection::{Connection, MAX_NAME_BYTES, validate_archives};
         use super::driver::Cpu;
         use super::values::{Bounded, INT_MAX, PositiveMillis};
-        use super::{ArchiveConfig, Channel, DriverConfig, Members, invalid, parse};
+        use super::{ArchiveConfig, Channel, DriverConfig, Members, embedded_archive, invalid, parse};
         use crate::error::Result;
         use std::path::PathBuf;
 
@@ -99,7 +99,7 @@ macro_rules! handle_config {
                     archives: None,
                     failover_millis: Bounded(1000),
                     launch_embedded_archive: false,
-                    archive_directory_name: "aeron-archive".to_owned(),
+                    archive_directory_name: embedded_archive::DEFAULT_DIRECTORY.to_owned(),
                     sequencer: None,
                     egress_channel: None,
                     $($field: $default,)*
@@ -114,14 +114,21 @@ macro_rules! handle_config {
             }
 
             pub(super) fn check(&self) -> Result<()> {
-                if self.driver.is_some() && !self.launch_embedded_driver {
+                if self.driver.is_some() && !self.launches_driver() {
                     return Err(invalid("driver configures the embedded driver, so it needs launchEmbeddedDriver: true"));
                 }
                 if let Some(archives) = &self.archives {
                     validate_archives(archives, self.archive.is_some())?;
                 }
-                self.connection().validate(self.uses_archive())?;
+                let (connection, launches) = (self.connection(), self.launch_embedded_archive);
+                let (archives, has_sequencer) = (connection.each_archive(), self.sequencer.is_some());
+                embedded_archive::validate(launches, &self.archive_directory_name, archives, has_sequencer)?;
+                connection.validate(self.uses_archive() || launches)?;
                 self.validate()
+            }
+
+            pub fn launches_driver(&self) -> bool {
+                self.launch_embedded_driver || self.launch_embedded_archive
             }
 
             pub fn connection(&self) -> Connection {
@@ -135,7 +142,7 @@ macro_rules! handle_config {
                     stream_id: self.stream_id.id(),
                     destinations: self.destinations.clone(),
                     directory: given(&self.aeron_directory_name).map(PathBuf::from),
-                    embedded: self.launch_embedded_driver.then(|| self.driver.clone().unwrap_or_default()),
+                    embedded: self.launches_driver().then(|| self.driver.clone().unwrap_or_default()),
                     driver_timeout: self.driver_timeout_millis.millis(),
                     reconnect: self.reconnect,
                     conductor_cpu: self.conductor_cpu.map(Cpu::size),
@@ -145,7 +152,7 @@ macro_rules! handle_config {
                     archives: self.archives.clone().unwrap_or_default(),
                     failover: self.failover_millis.millis(),
                     sequencer: self.sequencer.clone(),
-                    embedded_archive: self.launch_embedded_archive.then(|| PathBuf::from(&self.archive_directory_name)),
+                    embedded_archive: embedded_archive::directory(self.launch_embedded_archive, &self.archive_directory_name),
                 }
             }
         }
@@ -173,6 +180,11 @@ impl Connection {
     /// The Archives that `archives` lists, or else the one of `archive`.
     pub fn each_archive(&self) -> &[ArchiveConfig] {
         if self.archives.is_empty() { std::slice::from_ref(&self.archive) } else { &self.archives }
+    }
+
+    /// The stream on which an embedded Archive takes requests.
+    pub fn embedded_archive_stream_id(&self) -> StreamId {
+        embedded_archive::request_stream_id(self.each_archive()).unwrap_or(self.archive.control_request_stream_id.id())
     }
 
     /// The connection's channel, and each of its destinations.

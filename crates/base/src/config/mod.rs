@@ -5,6 +5,7 @@ mod channel;
 mod cluster;
 mod connection;
 mod driver;
+mod embedded_archive;
 mod moment;
 mod range;
 mod routes;

@@ -155,6 +155,9 @@ impl SourceConfig {
             return Err(invalid(format_args!("{key} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP")));
         }
         self.validate_selection()?;
+        if self.cluster_log.is_some() && self.launch_embedded_archive {
+            return Err(invalid("clusterLog reads the members' Archives, so it takes no launchEmbeddedArchive"));
+        }
         match (self.recording_id, self.start_position) {
             (None, Some(position)) => Err(invalid(format_args!(
                 "startPosition {} means nothing without recordingId: give both halves of the checkpoint",

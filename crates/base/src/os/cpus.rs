@@ -54,6 +54,11 @@ impl Cpus {
         Self::of_task(0)
     }
 
+    /// Those that the process had before the host pinned any thread.
+    pub fn of_process() -> Self {
+        CPUS_AT_LOAD.get().copied().unwrap_or_else(Self::of_this_thread)
+    }
+
     pub fn of(thread: &JoinHandle<()>) -> Self {
         let mut cpus = Self::none();
         // SAFETY: a thread that has a handle has not been joined, and the length is that of the set.

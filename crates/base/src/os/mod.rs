@@ -1,6 +1,7 @@
 //! The few process-wide facts that the safe core needs from the C library.
 
 mod access;
+mod companion;
 mod cpus;
 mod inheritance;
 mod process;
@@ -8,6 +9,7 @@ mod thread;
 mod unmapping;
 
 pub use access::{Access, this_user};
+pub use companion::{Companion, Output};
 pub use cpus::Cpus;
 pub use inheritance::{end_with_this_thread, file_in_memory, hand_down};
 pub use process::{LifeLock, has_ended, has_mapped, is_this_process, try_has_mapped, user_of};

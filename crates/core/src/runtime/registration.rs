@@ -9,6 +9,7 @@ use aconn_base::deadline::Deadline;
 use aconn_base::error::Result;
 use aconn_base::logging::Lease;
 use aconn_driver::{EmbeddedDriver, canonical, default_directory};
+use aconn_launcher::EmbeddedArchive;
 use aconn_protocol::Trust;
 use aconn_shm::Counter;
 use std::sync::Arc;
@@ -22,18 +23,22 @@ pub struct Registration {
     waker: Waker,
     _pin: Option<Pin>,
     thread: Option<Arc<ConductorThread>>,
-    /// The driver stops with its last handle, on the thread that closes that.
+    _archive: Option<EmbeddedArchive>,
+    /// The driver and the Archive each stop with their last handle, on the thread that closes that.
     embedded: Option<Arc<EmbeddedDriver>>,
     _log: Option<Lease>,
 }
 
 impl Registration {
-    /// Returns once the handle has connected. Starting an embedded driver can block, so that is done on this thread.
+    /// Returns once the handle has connected. Starting an embedded driver or Archive can block, so that is done on this thread.
     pub fn start(handle: NewHandle) -> Result<Self> {
         let (log, connection) = (Lease::take(), &handle.connection);
         let acquire =
             |settings| EmbeddedDriver::acquire(connection.directory.as_deref(), settings, connection.driver_timeout);
         let embedded = connection.embedded.as_ref().map(acquire).transpose()?.map(Arc::new);
+        let archive = connection.embedded_archive.as_ref().zip(embedded.as_ref());
+        let archive = archive.map(|(recordings, driver)| EmbeddedArchive::acquire(recordings, connection, driver));
+        let archive = archive.transpose()?;
         let directory = match &embedded {
             Some(driver) => driver.directory().to_owned(),
             None => connection.directory.clone().unwrap_or_else(default_directory),
@@ -47,7 +52,8 @@ impl Registration {
         let waker = thread.waker_for(handle.control.clone());
         thread.add(handle, embedded.as_ref().map(Arc::downgrade))?;
         waker.wake();
-        let registration = Self { waker, _pin: pin, thread: Some(thread), embedded, _log: Some(log) };
+        let registration =
+            Self { waker, _pin: pin, thread: Some(thread), _archive: archive, embedded, _log: Some(log) };
         match registration.waker.control.await_settled() {
             Phase::Refused(error) => Err(error),
             _ => Ok(registration),
@@ -56,7 +62,14 @@ impl Registration {
 
     /// For a handle whose conductor the caller polls itself, as the simulator does. Its close does not wait.
     pub fn without_thread(control: Arc<Control>) -> Self {
-        Self { waker: Waker { control, conductor: None }, _pin: None, thread: None, embedded: None, _log: None }
+        Self {
+            waker: Waker { control, conductor: None },
+            _pin: None,
+            thread: None,
+            _archive: None,
+            embedded: None,
+            _log: None,
+        }
     }
 
     pub(crate) fn waker(&self) -> &Waker {

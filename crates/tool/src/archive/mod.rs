@@ -78,6 +78,7 @@ impl Options {
         }
         Ok(Settings {
             recordings: self.archive_dir.clone(),
+            directory_key: "--archive-dir",
             driver_directory,
             driver: if self.attach { Driver::Attached } else { Driver::Own },
             access: self.group.as_ref().map_or(Ok(Access::Owner), of_group)?,

@@ -132,7 +132,12 @@ impl Candidate {
         if channel.is_multicast() {
             findings.push(("multicast", host::multicast_interface(channel)));
         }
-        let attachment = match Attachment::new(&self.connection) {
+        // A directory that was made here could be of another user than its host, so a missing one has a stand-in.
+        let is_missing = self.connection.embedded_archive.as_ref().is_some_and(|recordings| !recordings.exists());
+        let stand_in = is_missing.then(tempfile::tempdir).and_then(Result::ok);
+        let recordings = stand_in.as_ref().map(|it| it.path().to_owned()).or(self.connection.embedded_archive.clone());
+        let attachment = match Attachment::new(&Connection { embedded_archive: recordings, ..self.connection.clone() })
+        {
             Ok(attachment) => attachment,
             Err(failure) => return findings.push(("driver", Outcome::Failed(failure.message))),
         };

@@ -15,8 +15,14 @@ pub fn driver(connection: &Connection, attachment: &Attachment) -> Outcome {
     let cnc = attachment.client.client.cnc();
     let running = format!("process {} runs in {}", cnc.pid(), cnc.directory().display());
     match (&attachment.launched, &connection.embedded) {
+        (Some(_), _) if connection.embedded_archive.is_some() => {
+            Outcome::Ok("the embedded driver and Archive start".to_owned())
+        }
         (Some(_), _) => Outcome::Ok("the embedded driver starts".to_owned()),
         (None, None) => Outcome::Ok(running),
+        (None, Some(_)) if connection.embedded_archive.is_some() => Outcome::Warning(format!(
+            "{running}, with an Archive on these recordings. Unless that is this file's host, change archiveDirectoryName"
+        )),
         (None, Some(_)) => Outcome::Warning(format!(
             "{running}. Unless that is this file's host, turn launchEmbeddedDriver off or change aeronDirectoryName"
         )),

@@ -161,7 +161,7 @@ fn round(options: &Options, archives: &Archives, beacon: Option<&Beacon>, stop: 
         Some(None) => return Ok(true),
         turn => turn,
     };
-    let attachment = Attachment::new(&archives.connection)?;
+    let attachment = Attachment::for_command(&archives.connection, options.watch)?;
     let archive = archives.connect(&attachment, 0)?;
     let unplanned =
         |failure: Failure| if stop.is_asked() { Ok(true) } else { Err(failure.within("nothing was removed")) };

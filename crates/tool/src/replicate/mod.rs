@@ -100,7 +100,7 @@ fn copy(
     stop: &Stop,
     last_failure: &mut Option<String>,
 ) -> Result<()> {
-    let attachment = Attachment::new(&archives.connection)?;
+    let attachment = Attachment::for_command(&archives.connection, options.watch)?;
     let wanted = aconn_archives::replicate::Options { again: options.again, follows: options.watch };
     let (mut copier, mut shown) = (Copier::connect(archives, &attachment, wanted)?, None);
     loop {

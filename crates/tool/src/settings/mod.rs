@@ -44,8 +44,15 @@ impl<S: Scope> Flags<S> {
 
     pub fn over(&self, mut values: Object) -> Object {
         // `--launch-embedded-driver false` joins the driver of a running host, so the file's settings for that driver
-        // do not apply.
-        if self.given.iter().any(|(key, value)| key.root() == "launchEmbeddedDriver" && *value == false) {
+        // and its Archive do not apply.
+        let is_off = |name| self.given.iter().any(|(key, value)| key.root() == name && *value == false);
+        if is_off("launchEmbeddedDriver") || is_off("launchEmbeddedArchive") {
+            values.remove("launchEmbeddedArchive");
+            values.remove("archiveDirectoryName");
+        }
+        if is_off("launchEmbeddedDriver")
+            || (is_off("launchEmbeddedArchive") && !values.contains_key("launchEmbeddedDriver"))
+        {
             values.remove("driver");
         }
         self.given.iter().for_each(|(key, value)| key.set(&mut values, value.clone()));

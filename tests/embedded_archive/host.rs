@@ -1,0 +1,87 @@
+//! The Archive ends with its host, and leaves the host alone until then.
+
+use crate::fixture::*;
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use support::isolation::{in_own_process, rerun, role};
+
+#[test]
+fn it_ends_with_a_killed_host_even_if_it_is_stopped_and_the_hosts_forks_live_on() {
+    if let Some(stream) = role() {
+        let mut sink = abi::recorder(&stream);
+        sink.send_and_flush(0..100);
+        // SAFETY: the child only reads and exits. Both processes wait until the test closes their input.
+        unsafe {
+            if libc::fork() > 0 {
+                fs::write(format!("{}.ready", stream["archiveDirectoryName"].as_str().unwrap()), "").unwrap();
+            }
+            libc::read(0, [0_u8].as_mut_ptr().cast(), 1);
+            libc::_exit(0);
+        }
+    }
+    let site = Site::new();
+    let stream = with(&launching(&site), json!({"aeronDirectoryName": site.directory()}));
+    let mut host = Process::spawn(rerun(&[], &stream).env("AERON_JAR", aeron_jar()).stdin(Stdio::piped()));
+    let _input = host.0.stdin.take();
+    wait_until("the host", || site.file("archive.ready").exists());
+    let jvm = Jvm::of(&site.file("archive"));
+    jvm.signal(libc::SIGSTOP);
+    host.signal(libc::SIGKILL);
+    wait_until("the Archive's end", || jvm.has_ended());
+
+    let next = Site::new();
+    assert_numbers(&replay(&with(&stream, json!({"aeronDirectoryName": next.directory()}))), 0..100);
+}
+
+#[test]
+fn the_host_sees_no_child_and_no_signal_and_keeps_its_descriptors_to_itself() {
+    static WAS_SIGNALLED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note(_: i32) {
+        WAS_SIGNALLED.store(true, SeqCst);
+    }
+    let dispositions = || {
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        Vec::from_iter(
+            status.lines().filter(|it| it.starts_with("SigIgn") || it.starts_with("Umask")).map(str::to_owned),
+        )
+    };
+    // With these options, no JVM would start.
+    in_own_process(&["JAVA_TOOL_OPTIONS=-agentlib:missing", "JDK_JAVA_OPTIONS=-Xmx1k", "LC_ALL=C"], || {
+        let (site, (mut reader, writer)) = (Site::new(), std::io::pipe().unwrap());
+        // SAFETY: the handler only stores a flag, and nothing of this process reads its standard input.
+        unsafe {
+            libc::signal(libc::SIGCHLD, note as *const () as usize);
+            libc::signal(libc::SIGTERM, libc::SIG_IGN);
+            libc::fcntl(writer.as_raw_fd(), libc::F_SETFD, 0);
+            libc::fcntl(reader.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
+            libc::close(0);
+        }
+        let (before, _collecting) = (dispositions(), logged(""));
+        let mut sink = abi::recorder(&launching(&site));
+        let jvm = Jvm::of(&site.file("archive"));
+        drop(writer);
+        assert_eq!(reader.read(&mut [0]).unwrap(), 0, "the Archive holds the host's pipe");
+        // SAFETY: the status may be NULL, and the other calls take only numbers.
+        unsafe {
+            assert_eq!(libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG | libc::__WALL), -1);
+            assert_ne!(libc::getsid(jvm.0), libc::getsid(0), "a terminal's Ctrl-C would reach the Archive");
+        }
+        sink.send_and_flush(0..10);
+        sink.close().unwrap();
+        assert!(jvm.has_ended() && !WAS_SIGNALLED.load(SeqCst));
+        assert_eq!((dispositions(), logged("is killed")), (before, Vec::new()));
+    });
+}
+
+#[test]
+fn a_host_that_adopts_orphans_is_left_no_zombie() {
+    in_own_process(&[], || {
+        // SAFETY: it takes only numbers.
+        assert_eq!(unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) }, 0);
+        let site = Site::new();
+        drop(source(&launching(&site)));
+        assert!(!fs::exists(format!("/proc/{}", Jvm::of(&site.file("archive")).0)).unwrap());
+    });
+}

@@ -1,0 +1,7 @@
+//! `launchEmbeddedArchive`: an Archive beside the host.
+
+mod fixture;
+mod host;
+mod recording;
+mod refusals;
+mod tool;

@@ -1,0 +1,47 @@
+//! The tool's commands on the directory of an embedded Archive, with and without its host.
+
+use crate::fixture::*;
+
+#[test]
+fn the_tool_joins_a_running_host_or_is_refused_and_launches_its_own_once_that_has_gone() {
+    let site = Site::new();
+    let keys =
+        json!({"streamId": 1001, "record": true, "launchEmbeddedArchive": true, "archiveDirectoryName": "archive"});
+    fs::write(site.file("host.json"), keys.to_string()).unwrap();
+    run_tool(&site, "recordings --config host.json").fails(2, &["there is no directory archive"]);
+    assert_mentions(&run_tool(&site, "check host.json").ok(), &["driver and Archive start"]);
+    assert!(!site.file("archive").exists());
+
+    let mut host = start_tool(&site, &format!("{PUB} --config host.json"));
+    host.type_in("first\n");
+    let listing = || run_tool(&site, "recordings --config host.json --json");
+    wait_until("the host's recording", || site.file("archive/0-0.rec").exists());
+    let jvm = Jvm::of(&site.file("archive"));
+    assert_eq!(listing().json().as_array().unwrap().len(), 1);
+
+    let rival_archive = start_tool(&site, "archive --archive-dir archive");
+    let refusal = run_tool(&site, &format!("{SUB} --mode archive {LAUNCH}"))
+        .fails(4, &["another is running", "another archiveDirectoryName", "set aeronDirectoryName to "]);
+    rival_archive.end().fails(4, &["another is running"]);
+    let driver = refusal.stderr.split_whitespace().last().unwrap();
+    let joined =
+        run_tool(&site, &format!("{SUB} --mode catch_up --recordings all --count 1 --aeron-directory-name {driver}"));
+    assert_eq!(joined.ok(), "first\n");
+    assert_eq!(Jvm::of(&site.file("archive")), jvm);
+    host.interrupt();
+    assert!(jvm.has_ended() && !fs::exists(driver).unwrap());
+
+    // `aconn archive` takes the directory over, and hands it back.
+    let archive = site.archive(&[]);
+    publish(&site, "--record", "second\n").ok();
+    assert_eq!(listing().json().as_array().unwrap().len(), 2);
+    archive.terminate();
+    assert_eq!(run_tool(&site, &format!("{SUB} --mode archive --recordings all {LAUNCH}")).ok(), "first\nsecond\n");
+
+    let purge = "purge --config host.json --max-size 0 --yes";
+    let watcher = start_tool(&site, &format!("{purge} --watch"));
+    watcher.await_stderr("no Archive runs in archive");
+    drop(watcher);
+    run_tool(&site, purge).ok();
+    assert!(!site.file("archive/0-0.rec").exists());
+}
