@@ -7,10 +7,14 @@ project(aeron_connector VERSION ${version} LANGUAGES C
         DESCRIPTION "Aeron sources and sinks for any event engine, behind a C ABI")
 
 option(AERON_CONNECTOR_ARCHIVE "Support Aeron Archive. Without it, the library refuses the modes that need one" ON)
+option(AERON_CONNECTOR_JAR "Fetch Aeron's jar with Maven, and install it for the Archive" ${PROJECT_IS_TOP_LEVEL})
 option(AERON_CONNECTOR_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/library.cmake)
 include(cmake/install.cmake)
+if(AERON_CONNECTOR_ARCHIVE AND AERON_CONNECTOR_JAR)
+    include(cmake/jar.cmake)
+endif()
 if(PROJECT_IS_TOP_LEVEL)
     include(cmake/packages.cmake)
 endif()

@@ -21,7 +21,5 @@ install(FILES "${PROJECT_BINARY_DIR}/aeron_connector-config.cmake"
 install(FILES "${PROJECT_BINARY_DIR}/aeron_connector.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(FILES LICENSE-MIT LICENSE-APACHE NOTICE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/aeron-connector")
 install(DIRECTORY schema deploy/grafana deploy/prometheus DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/aeron-connector")
-# `aconn archive` looks for it here. `scripts/archive.sh --fetch` leaves it in .tools.
-install(FILES .tools/jars/aeron-all-1.49.3.jar DESTINATION share/aeron-connector RENAME aeron-all.jar OPTIONAL)
 install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system FILES_MATCHING PATTERN "*.service")
 install(FILES deploy/systemd/aeron-connector.conf DESTINATION lib/sysusers.d)

@@ -35,6 +35,7 @@ from_python() {
         "git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)#subdirectory=python"
     [[ $(venv/bin/python -c "$(readme_example)") == "b'hello'" ]] || die "the README's example failed"
     venv/bin/aconn --version
+    cmp "$AERON_JAR" venv/lib/*/site-packages/aconn/aeron/aeron-all.jar
 }
 
 (($#)) || set -- rust python

@@ -32,15 +32,30 @@ consume_with_cmake() {
     expect_orders 'my engine/build/hello'
 }
 
+# check_embedded_archive PREFIX: its library finds its jar, wherever the tree is, and its tool then replays what was recorded.
+check_embedded_archive() {
+    env -u AERON_JAR python3 - "$(find "$1" -name libaeron_connector.so.1)" <<'PYTHON'
+import ctypes, sys
+library, sink, error = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p(), ctypes.create_string_buffer(1024)
+config = b'{"streamId": 1001, "record": true, "launchEmbeddedArchive": true, "closeTimeoutMillis": 60000}'
+assert library.aconn_sink_create(config, ctypes.byref(sink), error, ctypes.c_size_t(len(error))) == 0, error.value
+assert library.aconn_sink_offer(sink, b"kept", ctypes.c_size_t(4)) > 0
+assert library.aconn_sink_close(sink) == 0
+PYTHON
+    [[ $(env -u AERON_JAR "$1/bin/aconn" sub --stream-id 1001 --mode archive --launch-embedded-archive) == kept ]]
+}
+
 # check_tree PREFIX: it has every file, its tool runs, and a C program builds on it through pkg-config.
 check_tree() {
     local pc_file
     ls "$1"/include/aeron_connector.{h,hpp} "$1"/share/doc/aeron-connector/{LICENSE-MIT,LICENSE-APACHE,NOTICE}
     ls "$1"/share/aeron-connector/schema/{sink,source}.schema.json
+    cmp "$AERON_JAR" "$1/share/aeron-connector/aeron-all.jar"
     pc_file=$(find "$1" -name aeron_connector.pc)
     export PKG_CONFIG_PATH=${pc_file%/*}
     "$1/bin/aconn" --version | grep -F "$(pkg-config --modversion aeron_connector)"
     if grep -rIF -e "$ROOT/" -e "$output/" "$1"; then die "the installed files name the checkout"; fi
+    check_embedded_archive "$1"
     cp "$ROOT/examples/c/hello.c" .
     documented 'pkg-config --cflags' | bash -e
     LD_LIBRARY_PATH=$(pkg-config --variable=libdir aeron_connector) expect_orders ./hello

@@ -14,6 +14,16 @@
     </license>
   </licenses>
 
+  <dependencies>
+    <!-- For aconn.junit. Users' tests have their own. -->
+    <dependency>
+      <groupId>org.junit.jupiter</groupId>
+      <artifactId>junit-jupiter-api</artifactId>
+      <version>5.14.5</version>
+      <scope>provided</scope>
+    </dependency>
+  </dependencies>
+
   <build>
     <resources>
       <resource>
@@ -22,6 +32,11 @@
         <includes>
           <include>libaeron_connector.so</include>
         </includes>
+      </resource>
+      <!-- scripts/fetch-jar.sh leaves Aeron's jar there, with its notice. -->
+      <resource>
+        <directory>${aconn.root}/target/aeron-jar</directory>
+        <targetPath>aconn/aeron</targetPath>
       </resource>
     </resources>
     <plugins>

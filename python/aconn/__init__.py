@@ -10,12 +10,14 @@
 The library's log goes to the logger named "aconn".
 """
 
-from . import _native
+from . import _installation, _native
 from ._errors import ConfigError, DataLostError, Error, FinalError, RetryableError, Status, UsageError
 from ._handles import Cluster, Sink, Source
 from ._keys import ArchiveConfig, ClusterConfig, DriverConfig, SinkConfig, SourceConfig
 from ._kinds import EventKind
 from ._native import Columns, Event
+
+_installation.announce()
 
 __version__ = _native.VERSION
 

@@ -32,6 +32,7 @@ class Source(_native.Source):
     def __init__(self, **keywords: Unpack[SourceConfig]) -> None:
         self._prepare()
         self._open(to_json(keywords, SourceConfig))
+        _process.note_driver(self, keywords)
 
     def _prepare(self) -> Self:
         self._sleepers: set[asyncio.Future[None]] = set()
@@ -97,6 +98,7 @@ class Sink(_native.Sink):
     def __init__(self, **keywords: Unpack[SinkConfig]) -> None:
         self._prepare()
         self._open(to_json(keywords, SinkConfig))
+        _process.note_driver(self, keywords)
 
     def _prepare(self) -> Self:
         self._watchers: _waiting.Watchers = {}

@@ -6,7 +6,8 @@ import multiprocessing
 import os
 import signal
 import threading
-from weakref import WeakSet
+from collections.abc import Mapping
+from weakref import WeakKeyDictionary, WeakSet
 
 from . import _native, _tasks
 from ._errors import Error
@@ -18,6 +19,7 @@ _LAST = -1000
 
 _sinks: WeakSet[_native.Sink] = WeakSet()
 _sources: WeakSet[_native.Source] = WeakSet()
+_driver_directories: WeakKeyDictionary[_native.Sink | _native.Source, str] = WeakKeyDictionary()
 _exiting_process: int | None = None
 
 
@@ -29,6 +31,15 @@ def add_sink(sink: _native.Sink) -> None:
     _sinks.add(sink)
     _tasks.note_loop()
     _watch_sigterm()
+
+
+def note_driver(handle: _native.Sink | _native.Source, keywords: Mapping[str, object]) -> None:
+    if directory := keywords.get("aeron_directory_name"):
+        _driver_directories[handle] = str(directory)
+
+
+def handles_on(driver_directory: str) -> list[_native.Sink | _native.Source]:
+    return [handle for handle, directory in list(_driver_directories.items()) if directory == driver_directory]
 
 
 def _watch_sigterm() -> None:

@@ -24,7 +24,8 @@ def test_the_examples_of_a_page_run_in_turn(page, run_python, archive_directory)
 
 def test_bench_starts_its_processes_through_python(tmp_path: Path) -> None:
     command = [sys.executable, "-m", "aconn", "bench", "--row-millis", "10", "--json", "--dir", str(tmp_path)]
-    ended = subprocess.run(command, env={**os.environ, "AERON_JAR": ""}, capture_output=True, check=True)
+    # With no jar it leaves out the rows of recording, which are slow.
+    ended = subprocess.run(command, env={**os.environ, "AERON_JAR": "missing.jar"}, capture_output=True, check=True)
     measured = [row["id"] for row in json.loads(ended.stdout)["latency"] if "absent" not in row]
     assert measured[:5] == ["sockets", "ipc", "udp", "udpEmbedded", "fdatasync"]
     assert not list(tmp_path.iterdir())

@@ -41,6 +41,7 @@ maven() {
 build_java() {
     [[ -f $NATIVE/libaeron_connector.so ]] || die "$NATIVE/libaeron_connector.so is missing: run scripts/build.sh"
     need_jdks
+    "$ROOT/scripts/fetch-jar.sh" "$ROOT/target/aeron-jar"
     maven --file "$ROOT/java/pom.xml" -Daconn.native="$NATIVE" "$@"
 }
 

@@ -11,6 +11,7 @@ install_wheel() {
     pip install --quiet --disable-pip-version-check --force-reinstall --no-index "$ROOT"/target/wheels/aconn-*.whl
 }
 
+# The first, which needs no Java.
 readme_example() {
-    sed -n "/^\`\`\`python\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$ROOT/README.md"
+    sed -n "/^\`\`\`python\$/,/^\`\`\`\$/{/^\`\`\`/!p;/^\`\`\`\$/q}" "$ROOT/README.md"
 }

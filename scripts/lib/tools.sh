@@ -4,6 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 TOOLS=$ROOT/.tools
 AERON_JAR=$TOOLS/jars/aeron-all-1.49.3.jar
+AERON_JAR_SHA256=3325d49681ea05bd0b3efd16347fb381d53b62e77a7f5176a116d87cf4d4817e
 # For a cargo command that builds the package aeron-connector-tests.
 # shellcheck disable=SC2034 # The scripts that source this use it.
 WITH_ARCHIVE_CLIENT=(--config "$ROOT/tests/.cargo/config.toml")
@@ -74,6 +75,8 @@ need_jar() {
 
 need_aeron_jar() {
     need_jar io.aeron:aeron-all:1.49.3
+    [[ $(sha256sum <"$AERON_JAR") == "$AERON_JAR_SHA256  -" ]] ||
+        die "$AERON_JAR does not have the SHA-256 of Aeron's release. Delete it, and its copy in Maven's local repository"
     export AERON_JAR
 }
 

@@ -45,6 +45,9 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         if (json.indexOf('\0') >= 0) {
             throw new ConnectorException(Status.INVALID_CONFIG.code(), "the configuration holds a NUL character");
         }
+        if (json.contains("launchEmbeddedArchive")) {
+            AeronJar.handToLibrary();
+        }
         Block config = Block.of(json);
         Block out = new Block(2 * Long.BYTES);
         Block error = new Block(SCRATCH_BYTES);

@@ -16,6 +16,9 @@ final class Jni {
     /** Writes the three numbers of {@link SinkTraits} at {@code out}. */
     static native void sinkTraits(long config, boolean isCluster, long out);
 
+    /** Gives the library a copy of Aeron's jar, for an embedded Archive. False if there is no memory for it. */
+    static native boolean carryAeronJar(long address, int length);
+
     /** Waits for a line: its level as one byte, then its text. */
     static native byte[] nextLogLine();
 

@@ -54,7 +54,7 @@ public final class Sink extends Handle {
 
     /** As {@link #open(SinkConfig)}, from the JSON object that the C API takes. */
     public static Sink open(String json) {
-        return new Sink(json);
+        return PrivateArchive.adopt(new Sink(json), json);
     }
 
     /** Waits for a subscriber. False if the time ran out, or the thread is interrupted. */

@@ -51,7 +51,7 @@ public final class Source extends Handle {
 
     /** As {@link #open(SourceConfig)}, from the JSON object that the C API takes. */
     public static Source open(String json) {
-        return new Source(json);
+        return PrivateArchive.adopt(new Source(json), json);
     }
 
     /** Says that the host is ready. With {@code cacheEventLog}, delivery begins with what was kept. */
