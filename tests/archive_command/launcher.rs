@@ -15,5 +15,7 @@ fn the_committed_jar_is_built_from_the_sources_beside_it() {
         named.collect::<std::collections::BTreeMap<_, _>>()
     };
     let built_from = sources(site.file("io/aeron/archive"));
-    assert!(!built_from.is_empty() && built_from == sources(launcher), "run crates/tool/src/archive/launcher/build.sh");
+    let mut checkout = sources(launcher);
+    checkout.extend(sources(root().join("crates/tool/src/sequencer/java")));
+    assert!(!built_from.is_empty() && built_from == checkout, "run crates/tool/src/archive/launcher/build.sh");
 }

@@ -18,6 +18,7 @@ pub mod publishers;
 mod relay_example;
 mod remote_archive;
 pub mod run;
+pub mod sequencer;
 mod servers;
 mod shared_archive;
 pub mod streams;

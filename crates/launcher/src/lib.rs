@@ -30,4 +30,5 @@ pub use installation::{Jar, carry_jar, carry_java};
 pub use jvm::Jvm;
 pub use launch::{MAIN_CLASS, SECRET_VARIABLE, prepare};
 pub use lock::Lock;
+pub use restore::is_copy;
 pub use settings::{Driver, Removal, Settings};

@@ -64,8 +64,8 @@ fn describe(witness: &Metadata) -> String {
     format!("{} {}.{:09}\n", witness.ino(), witness.ctime(), witness.ctime_nsec())
 }
 
-/// None for a directory that was last used by an earlier release, or by Aeron alone.
-fn is_copy(directory: &Path) -> io::Result<Option<bool>> {
+/// Whether the directory is a copy of the one that was last run on. None for one that was last used by an earlier release, or by Aeron alone.
+pub fn is_copy(directory: &Path) -> io::Result<Option<bool>> {
     match fs::read(directory.join(NOTE_FILE)) {
         Ok(note) => Ok(Some(!directory.join(WITNESS_FILE).metadata().is_ok_and(|it| describe(&it).as_bytes() == note))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

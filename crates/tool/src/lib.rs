@@ -18,6 +18,7 @@ mod publish;
 mod purge;
 mod recordings;
 mod replicate;
+mod sequencer;
 mod settings;
 mod signals;
 mod standby;
@@ -59,6 +60,7 @@ enum Command {
     Cluster(cluster::Options),
     Driver(driver::Options),
     Archive(archive::Options),
+    Sequencer(sequencer::Options),
     Recordings(recordings::Options),
     Replicate(replicate::Options),
     Purge(purge::Options),
@@ -85,6 +87,7 @@ fn run(command: Command) -> Result<()> {
         Command::Cluster(options) => cluster::run(&options),
         Command::Driver(options) => driver::run(&options),
         Command::Archive(options) => archive::run(&options),
+        Command::Sequencer(options) => sequencer::run(&options),
         Command::Recordings(options) => recordings::run(&options),
         Command::Replicate(options) => replicate::run(&options),
         Command::Purge(options) => purge::run(&options),

@@ -5,7 +5,7 @@ mod guards;
 mod removal;
 mod spacer;
 mod turn;
-mod units;
+pub mod units;
 
 use crate::archives::{Archives, SecretFlag};
 use crate::attach::Attachment;

@@ -13,6 +13,7 @@ final class AconnFailure extends RuntimeException {
     static final int FAILED = 1;
     static final int USAGE = 2;
     static final int UNREACHABLE = 4;
+    static final int UNUSABLE = 5;
 
     private static final ExecutorService SPEAKER = Executors.newSingleThreadExecutor();
     private static final long SAY_MILLIS = 1_000;
@@ -22,6 +23,12 @@ final class AconnFailure extends RuntimeException {
     AconnFailure(int exitCode, String reason) {
         super(reason);
         this.exitCode = exitCode;
+    }
+
+    /** For a sequencer's member, whose log cannot be used as it is. */
+    static AconnFailure unusable(String reason) {
+        String advice = ". Start it with --rejoin to copy the log from the other members, or restore a backup";
+        return new AconnFailure(UNUSABLE, reason + advice);
     }
 
     /** The words of the error that lies behind this one. */

@@ -32,6 +32,17 @@ final class AconnGuard implements FragmentHandler {
     /** Aeron reads fields that the requests of older clients lack, and must find zeros there. */
     private static final int SPARE_BYTES = 64;
 
+    /** What a client may do without the secret. */
+    interface Rights {
+        /** Whether a client that is to be answered on this channel gets a session. */
+        default boolean admits(String responseChannel) {
+            return true;
+        }
+
+        /** False if the request needs the secret. */
+        boolean carryOutIfHarmless(ControlSession session, DirectBuffer request, Runnable carryOut);
+    }
+
     private enum Credentials {
         NO_SECRET,
         WRONG_SECRET,
@@ -45,21 +56,21 @@ final class AconnGuard implements FragmentHandler {
     /** Null if there is none. */
     private final byte[] secret;
 
-    private final AconnRights rights;
+    private final Rights rights;
     private final Map<Image, Credentials> presented = new WeakHashMap<>();
     private final MessageHeaderDecoder messageHeader = new MessageHeaderDecoder();
 
-    private AconnGuard(ArchiveConductor conductor, byte[] secret) {
+    private AconnGuard(ArchiveConductor conductor, byte[] secret, Rights rights) {
         this.secret = secret;
+        this.rights = rights;
         adapter = (ControlSessionAdapter) AconnFields.get(ArchiveConductor.class, conductor, "controlSessionAdapter");
         udpSubscription = AconnFields.get(ControlSessionAdapter.class, adapter, "controlSubscription");
         sessions = (Map<?, ?>) AconnFields.get(ControlSessionAdapter.class, adapter, "controlSessionByIdMap");
-        rights = new AconnRights(conductor, secret != null);
     }
 
     /** Throws a {@link LinkageError} if this Aeron's conductor is built otherwise. */
-    static void install(ArchiveConductor conductor, byte[] secret) {
-        AconnGuard guard = new AconnGuard(conductor, secret);
+    static void install(ArchiveConductor conductor, byte[] secret, Rights rights) {
+        AconnGuard guard = new AconnGuard(conductor, secret, rights);
         AconnFields.set(ControlSessionAdapter.class, guard.adapter, "fragmentAssembler", new FragmentAssembler(guard));
     }
 
@@ -75,10 +86,18 @@ final class AconnGuard implements FragmentHandler {
         request.putBytes(0, buffer, offset, length);
         Runnable carryOut = () -> adapter.onFragment(request, 0, length, header);
         switch (messageHeader.wrap(request, 0).templateId()) {
-            case ConnectRequestDecoder.TEMPLATE_ID -> carryOut.run();
+            case ConnectRequestDecoder.TEMPLATE_ID -> {
+                var connect = new ConnectRequestDecoder().wrapAndApplyHeader(request, 0, messageHeader);
+                if (connect.responseChannelLength() < length && rights.admits(connect.responseChannel())) {
+                    carryOut.run();
+                }
+            }
             case AuthConnectRequestDecoder.TEMPLATE_ID -> {
-                presented.put(image, credentialsOf(request));
-                carryOut.run();
+                var connect = new AuthConnectRequestDecoder().wrapAndApplyHeader(request, 0, messageHeader);
+                if (connect.responseChannelLength() < length && rights.admits(connect.responseChannel())) {
+                    presented.put(image, credentialsOf(request));
+                    carryOut.run();
+                }
             }
             default -> onSessionRequest(image, request, carryOut);
         }

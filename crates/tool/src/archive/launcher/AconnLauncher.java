@@ -101,7 +101,8 @@ public final class AconnLauncher {
                 : error != null && isLostLog(error.getCause());
     }
 
-    private int run() throws IOException, InterruptedException {
+    /** On SIGTERM or Ctrl-C the latch is opened, and the process lives on until the calling thread ends it. */
+    static void onSignal(CountDownLatch stopRequest) {
         Thread main = Thread.currentThread();
         Runtime.getRuntime().addShutdownHook(new Thread(() -> {
             stopRequest.countDown();
@@ -111,6 +112,10 @@ public final class AconnLauncher {
                 Thread.currentThread().interrupt();
             }
         }));
+    }
+
+    private int run() throws IOException, InterruptedException {
+        onSignal(stopRequest);
         context.threadFactory(this::newArchiveThread);
         AutoCloseable servers = Boolean.getBoolean("aconn.attach")
                 ? Archive.launch(context.errorHandler(watch))
@@ -174,7 +179,7 @@ public final class AconnLauncher {
     }
 
     /** A driver removes its directory and makes a new one, which would lack the old one's group and lock. */
-    private static final class KeptDirectory extends File {
+    static final class KeptDirectory extends File {
         private static final long serialVersionUID = 1;
 
         volatile boolean isKept = true;
@@ -214,10 +219,7 @@ public final class AconnLauncher {
     /** False if this jar or this Java lacks something that the strategy needs. Aeron's own then stays. */
     private static boolean letSleep(AgentRunner runner, String agent, Supplier<AconnSleep> strategy) {
         try {
-            // The constants are compiled in, and the fields are those of the jar that runs.
-            if (!AconnFields.get(AeronVersion.class, null, "MINOR_VERSION").equals(AeronVersion.MINOR_VERSION)) {
-                throw new LinkageError("it needs Aeron " + AeronVersion.VERSION);
-            }
+            requireOwnAeron();
             AconnFields.set(AgentRunner.class, runner, "idleStrategy", strategy.get());
             return true;
         } catch (LinkageError error) {
@@ -226,17 +228,26 @@ public final class AconnLauncher {
         }
     }
 
+    /** Throws a {@link LinkageError} unless the jar is of the minor version whose private fields these classes know. */
+    static void requireOwnAeron() {
+        // The constants are compiled in, and the fields are those of the jar that runs.
+        if (!AconnFields.get(AeronVersion.class, null, "MINOR_VERSION").equals(AeronVersion.MINOR_VERSION)) {
+            throw new LinkageError("it needs Aeron " + AeronVersion.VERSION);
+        }
+    }
+
     private static void guard(ArchiveConductor conductor) {
         String secret = System.getenv("ACONN_ARCHIVE_SECRET_BASE64");
         try {
-            AconnGuard.install(conductor, secret == null ? null : Base64.getDecoder().decode(secret));
+            byte[] bytes = secret == null ? null : Base64.getDecoder().decode(secret);
+            AconnGuard.install(conductor, bytes, new AconnRights(conductor, secret != null));
         } catch (LinkageError error) {
             throw new AconnFailure(USAGE, "its UDP port cannot be guarded with this jar. Use Aeron 1.49.3, or --open");
         }
     }
 
     /** Aeron maps these files sparse, so on a full disk its thread would die of a fault as it logged an error. */
-    private static void giveStorage(File file) {
+    static void giveStorage(File file) {
         byte[] page = new byte[PAGE];
         byte[] zeros = new byte[PAGE];
         try (RandomAccessFile pages = new RandomAccessFile(file, "rw")) {
@@ -253,11 +264,19 @@ public final class AconnLauncher {
         }
     }
 
-    private void announce() throws IOException {
+    static void releaseStartLock() throws IOException {
         inherited(Integer.getInteger("aconn.start.lock")).close();
+    }
+
+    private void announce() throws IOException {
+        releaseStartLock();
         String udp = context.controlChannelEnabled() ? ", requests on " + context.controlChannel() : "";
         say("the Archive is ready: recordings in " + context.archiveDir() + ", media driver in "
                 + context.aeronDirectoryName() + udp);
+        tellSystemd();
+    }
+
+    static void tellSystemd() {
         Integer socket = Integer.getInteger("aconn.systemd.socket");
         if (socket != null) {
             try (FileOutputStream systemd = inherited(socket)) {
@@ -288,7 +307,7 @@ public final class AconnLauncher {
         return closed.getCount() == 0;
     }
 
-    private static AconnFailure explainStart(Throwable error) {
+    static AconnFailure explainStart(Throwable error) {
         if (error instanceof AconnFailure failure) {
             return failure;
         } else if (error instanceof InternalError) {

@@ -14,7 +14,7 @@ import java.util.function.Predicate;
 import org.agrona.DirectBuffer;
 
 /** What a client may ask over UDP without the secret: to read, to record, and to stop what is its own. */
-final class AconnRights {
+final class AconnRights implements AconnGuard.Rights {
     /** As {@code Recording::PRODUCER_KEY}. */
     private static final String PRODUCER_KEY = "aconn-producer";
 
@@ -40,8 +40,8 @@ final class AconnRights {
         activeRecordings = (Map<?, ?>) AconnFields.get(ArchiveConductor.class, conductor, "recordingSessionByIdMap");
     }
 
-    /** False if the request needs the secret. */
-    boolean carryOutIfHarmless(ControlSession session, DirectBuffer request, Runnable carryOut) {
+    @Override
+    public boolean carryOutIfHarmless(ControlSession session, DirectBuffer request, Runnable carryOut) {
         switch (header.wrap(request, 0).templateId()) {
             case StartRecordingRequestDecoder.TEMPLATE_ID -> {
                 var start = new StartRecordingRequestDecoder().wrapAndApplyHeader(request, 0, header);

@@ -70,7 +70,7 @@ final class AconnWatch implements ErrorHandler {
     }
 
     /** How long a condition has held. It counts checks, so a pause of the whole process adds nothing. */
-    private static final class Spell {
+    static final class Spell {
         private long millis;
 
         boolean exceeds(long limitMillis, boolean holds) {

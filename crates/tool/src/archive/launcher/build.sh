@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Makes launcher.jar, which the tool carries, from the sources beside it. With one JDK it always gives the same bytes.
+# Makes launcher.jar, which the tool carries, from the sources beside it and those of `aconn sequencer`.
+# With one JDK it always gives the same bytes.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 # shellcheck source=scripts/lib/tools.sh
@@ -9,10 +10,11 @@ need_java
 need_aeron_jar
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+sources=("$here"/*.java "$here"/../../sequencer/java/*.java)
 # String concatenation that is linked at run time would slow each start.
-javac --release 17 -Xlint:all -Werror -XDstringConcat=inline -cp "$AERON_JAR" -d "$work" "$here"/*.java
+javac --release 17 -Xlint:all -Werror -XDstringConcat=inline -cp "$AERON_JAR" -d "$work" "${sources[@]}"
 # A test compares these with the checkout's.
-cp "$here"/*.java "$work/io/aeron/archive"
+cp "${sources[@]}" "$work/io/aeron/archive"
 cd "$work"
 mapfile -t files < <(find io -type f | LC_ALL=C sort)
 jar --create --no-manifest --date 2020-01-01T00:00:00Z --file "$here/launcher.jar" "${files[@]}"
