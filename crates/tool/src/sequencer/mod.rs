@@ -151,6 +151,7 @@ pub fn run(options: &Options) -> Result<()> {
     directory.claim(&member)?;
     let settings = Settings {
         recordings: directory.recordings(),
+        directory_key: "--dir",
         driver_directory: options.aeron_directory_name.clone().unwrap_or_else(|| directory.default_driver()),
         driver: Driver::Own,
         access,
