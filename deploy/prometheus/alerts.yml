@@ -148,3 +148,48 @@ groups:
           severity: warning
         annotations:
           summary: "The disk of {{ $labels.directory }} on {{ $labels.instance }} is nearly full, or will be within four hours"
+  # For `aconn stat --sequencer-dir DIR --listen`. A member that is down fires AconnDriverDown, and one whose disk fills
+  # fires AconnArchiveDiskLow. The manual's page on running a sequencer has the rest.
+  - name: aeron-connector-sequencer
+    rules:
+      - alert: AconnSequencerNoMajority
+        expr: sum without (peer) (aconn_sequencer_peer_serving) * 2 < count without (peer) (aconn_sequencer_peer_serving)
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: "Member {{ $labels.member }} on {{ $labels.instance }} sees no majority, so sinks may be refused"
+      - alert: AconnSequencerMemberOut
+        expr: aconn_sequencer_peer_serving == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Member {{ $labels.peer }} neither leads nor follows, so the loss of another would stop the sequencer"
+      - alert: AconnSequencerMemberLagging
+        expr: aconn_sequencer_peer_lag_bytes > 64 * 1024 * 1024
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Member {{ $labels.peer }} lacks {{ $value | humanize1024 }}B of the log"
+      - alert: AconnSequencerElections
+        expr: increase(aconn_sequencer_elections_total[15m]) > 4
+        labels:
+          severity: warning
+        annotations:
+          summary: "Member {{ $labels.member }} on {{ $labels.instance }} keeps losing its leader"
+      - alert: AconnSequencerSessionsLow
+        expr: aconn_sequencer_sessions > 225
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The sequencer has {{ $value }} sinks, and refuses any beyond 250"
+      - alert: AconnSequencerPurgeHeldBack
+        expr: aconn_sequencer_held_bytes > 1024 * 1024 * 1024
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanize1024 }}B on {{ $labels.instance }} are over the limit, and kept for a member or a checkpoint"

@@ -15,6 +15,7 @@ mod purge;
 mod rebase;
 mod replay;
 mod replicate;
+mod sequencer;
 mod settings;
 mod stat;
 mod streams;

@@ -13,7 +13,11 @@ pub struct Exporter {
 
 impl Exporter {
     pub fn start(site: &Site) -> Self {
-        let running = start(site, "stat --listen 0 --max-poll-age-millis 1000 --max-round-millis 3000");
+        Self::start_with(site, "--max-poll-age-millis 1000 --max-round-millis 3000")
+    }
+
+    pub fn start_with(site: &Site, arguments: &str) -> Self {
+        let running = start(site, &format!("stat --listen 0 {arguments}"));
         running.await_stderr("\n");
         let address = running.stderr().trim().rsplit_once("http://").unwrap().1.to_owned();
         assert!(address.starts_with("127.0.0.1:"));
@@ -93,9 +97,26 @@ pub fn assert_firing(site: &Site, scrapes: &[&str], label: &str, expected: &[(u3
     promtool(site, "test rules rules-test.yml");
 }
 
-/// Every query must parse, and name only metrics that `scrape` has. That is a scrape of watchers, or else of handles.
-pub fn assert_queries_fit(site: &Site, scrape: &str, is_of_watchers: bool) {
-    let is_watchers = |name: &str| ["watcher", "replicate", "purge"].contains(&name.split('_').nth(1).unwrap());
+#[derive(PartialEq)]
+pub enum Subject {
+    Handles,
+    Watchers,
+    Sequencer,
+}
+
+impl Subject {
+    fn of(metric: &str) -> Self {
+        match metric.split('_').nth(1).unwrap() {
+            "watcher" | "replicate" | "purge" => Self::Watchers,
+            "sequencer" => Self::Sequencer,
+            _ => Self::Handles,
+        }
+    }
+}
+
+/// Every query must parse, and name only metrics that `scrape` has. Of those, it looks at the `subject`'s.
+pub fn assert_queries_fit(site: &Site, scrape: &str, subject: Subject) {
+    let manual = read("docs/operations.md") + &read("docs/sequencer-operations.md");
     let dashboard: Value = serde_json::from_str(&read("deploy/grafana/dashboard.json")).unwrap();
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let queries =
@@ -106,16 +127,16 @@ pub fn assert_queries_fit(site: &Site, scrape: &str, is_of_watchers: bool) {
     fs::write(site.file("panels.yml"), json!({"groups": [{"name": "panels", "rules": rules}]}).to_string()).unwrap();
     promtool(site, &format!("check rules panels.yml {}", root().join("deploy/prometheus/alerts.yml").display()));
     assert!(queries.iter().all(|query| query.contains("aconn_")));
-    for text in [dashboard.to_string(), read("deploy/prometheus/alerts.yml"), read("docs/operations.md")] {
+    for text in [dashboard.to_string(), read("deploy/prometheus/alerts.yml"), manual.clone()] {
         let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
         let names =
-            BTreeSet::from_iter(words.filter(|word| word.starts_with("aconn_") && is_watchers(word) == is_of_watchers));
+            BTreeSet::from_iter(words.filter(|word| word.starts_with("aconn_") && Subject::of(word) == subject));
         assert!(!names.is_empty());
         names.iter().for_each(|name| assert!(scrape.contains(&format!("# TYPE {name} ")), "there is no {name}"));
     }
     let alerts = read("deploy/prometheus/alerts.yml");
     for alert in alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
-        assert!(read("docs/operations.md").contains(&format!("`{alert}`")), "the manual says nothing of {alert}");
+        assert!(manual.contains(&format!("`{alert}`")), "the manual says nothing of {alert}");
     }
 }
 
@@ -145,7 +166,7 @@ fn health_tells_the_truth_and_the_alerts_follow_it() {
     );
     fs::write(site.file("scrape"), &healthy).unwrap();
     promtool(&site, "check metrics < scrape");
-    assert_queries_fit(&site, &healthy, false);
+    assert_queries_fit(&site, &healthy, Subject::Handles);
     assert_alerts(&site, &healthy, &[]);
 
     sink.send_and_flush(10..20);

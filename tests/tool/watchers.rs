@@ -50,7 +50,7 @@ fn a_standby_that_lacks_bytes_and_a_purge_that_is_held_back_are_shown() {
     assert!(value(&level, "aconn_archive_free_disk_bytes", site.file("archive").to_str().unwrap()) > Some(1e6));
     fs::write(site.file("scrape"), &level).unwrap();
     promtool(site, "check metrics < scrape");
-    assert_queries_fit(site, &level, true);
+    assert_queries_fit(site, &level, Subject::Watchers);
     assert_alerts(site, &level, &[]);
     assert_alerts(site, &with_value(&level, "aconn_purge_held_bytes", 2 << 30), &["AconnPurgeHeldBack"]);
     assert_alerts(site, &with_value(&level, "aconn_archive_free_disk_bytes", 1 << 29), &["AconnArchiveDiskLow"]);

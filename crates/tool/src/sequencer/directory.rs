@@ -79,7 +79,7 @@ impl Directory {
         }
     }
 
-    /// Refuses it unless it is new or this member's own. It changes nothing.
+    /// Refuses it unless it is new, this member's own, or a restored log that names no member. It changes nothing.
     pub fn check(&self, member: &Member, adopts: bool) -> Result<()> {
         let wrong = |cause: &str| Err(refuse(Exit::Usage, &self.path, cause));
         let has = |name: &str| self.path.join(name).metadata().is_ok_and(|facts| facts.len() > 0);
@@ -89,9 +89,6 @@ impl Directory {
                 return wrong("it holds the log of a cluster that is no sequencer. Choose another --dir");
             }
             _ if adopts => {}
-            None if has(RECORDING_LOG) => {
-                return wrong("it holds a log, but not whose that is. If it is meant for this member, add --adopt");
-            }
             Some((_, all)) if all != member.all_in_order() && has(RECORDING_LOG) => {
                 let advice = "If that is this cluster, whose addresses have changed, add --adopt";
                 return wrong(&format!("it belongs to the cluster {all}. {advice}"));

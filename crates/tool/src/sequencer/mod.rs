@@ -5,6 +5,8 @@ mod directory;
 mod member;
 mod properties;
 
+pub use directory::driver_link;
+
 use crate::archive::secret;
 use crate::console::{print, say};
 use crate::failure::{Exit, Result};

@@ -7,13 +7,14 @@ mod mishaps;
 mod prometheus;
 mod render;
 mod sample;
+mod sequencer;
 mod serve;
 mod streams;
 mod watchers;
 
 use crate::attach::{directory, running_driver};
 use crate::console::{print, say};
-use crate::failure::Result;
+use crate::failure::{Exit, Result};
 use crate::settings::{Role, Scope, Settings};
 use crate::signals::Stop;
 use aconn_base::config::Connection;
@@ -23,7 +24,9 @@ use faults::Faults;
 use health::Limits;
 use mishaps::Totals;
 use sample::Sample;
+use sequencer::Sequencer;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Duration;
 use watchers::Watchers;
 
@@ -39,6 +42,7 @@ Examples:
   aconn stat --errors
   aconn stat --streams
   aconn stat --watchers --json
+  aconn stat --sequencer-dir /var/lib/aconn/sequencer
   aconn stat --prometheus > aconn.prom
   aconn stat --listen 9464";
 
@@ -64,6 +68,9 @@ pub struct Options {
     /// Show only the streams that the driver carries or its Archive has recorded, with their spans of time
     #[arg(long, conflicts_with_all = ["watch", "errors", "watchers", "prometheus", "listen"])]
     streams: bool,
+    /// Show the sequencer's member that has this --dir, and what it knows of the others
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    sequencer_dir: Option<PathBuf>,
     /// Print Prometheus text, once
     #[arg(long, conflicts_with_all = ["json", "watch", "errors"])]
     prometheus: bool,
@@ -87,7 +94,10 @@ impl Scope for Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let connection = Role::Source.validate(&options.settings.values()?)?;
+    let mut connection = Role::Source.validate(&options.settings.values()?)?;
+    if let Some(member) = &options.sequencer_dir {
+        connection.directory = Some(crate::sequencer::driver_link(member));
+    }
     let max_poll_age = Duration::from_millis(options.max_poll_age_millis);
     let limits = Limits { poll_age: max_poll_age, round: Duration::from_millis(options.max_round_millis) };
     if let Some(address) = options.listen {
@@ -95,7 +105,14 @@ pub fn run(options: &Options) -> Result<()> {
         return serve::Exporter { directory, driver_timeout, limits, mishaps: Default::default() }.serve(address);
     }
     // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
-    let open = || running_driver(&connection);
+    let open = || {
+        running_driver(&connection).map_err(|failure| match &options.sequencer_dir {
+            Some(member) if Cnc::is_missing(&directory(&connection)) => {
+                failure.exit.because(format_args!("no member of a sequencer runs in {}", member.display()))
+            }
+            _ => failure,
+        })
+    };
     if options.prometheus {
         let cnc = open()?;
         let mut families = Families::of(Some(&cnc), limits);
@@ -106,15 +123,21 @@ pub fn run(options: &Options) -> Result<()> {
         let streams = streams::read(&open()?, &connection, true);
         return print(&if options.json { streams.json() } else { streams.table() }).map(drop);
     }
+    let is_member = options.sequencer_dir.is_some() || Sequencer::read(&open()?).is_some();
+    let shows_member = is_member && !options.errors && !options.watchers;
     let mut sample = Sample::take(&open()?);
     let (stop, interval) = (Stop::on_signal(), Duration::from_millis(options.interval_millis));
-    // Errors and watchers have no rates to wait for.
-    let mut pause = if options.errors || options.watchers { Duration::ZERO } else { interval };
+    // Errors, watchers and members have no rates to wait for.
+    let mut pause = if options.errors || options.watchers || is_member { Duration::ZERO } else { interval };
     while stop.sleep(std::mem::replace(&mut pause, interval)) {
         let cnc = open()?;
         sample = Sample::take(&cnc).with_rates_since(&sample);
         let watchers = Watchers::read(&cnc);
         let text = match (options.errors, options.json) {
+            (_, is_json) if shows_member => {
+                let member = Sequencer::read(&cnc).ok_or(Exit::Unreachable.because("the member is still starting"))?;
+                if is_json { member.json() } else { member.tables() }
+            }
             (_, false) if options.watchers => watchers.table(limits),
             (_, true) if options.watchers => watchers.json(limits),
             (false, false) if watchers.has_watcher() => render::table(&sample.handles) + "\n" + &watchers.table(limits),
@@ -132,7 +155,9 @@ pub fn run(options: &Options) -> Result<()> {
             break;
         }
         if !options.watch {
-            if !options.errors && !options.watchers && !options.json {
+            if shows_member {
+                Sequencer::read(&cnc).and_then(|member| member.problem(limits)).inspect(|problem| say(problem));
+            } else if !options.errors && !options.watchers && !options.json {
                 print_streams(&cnc, &connection, &sample)?;
                 sample.handles.iter().flat_map(|handle| handle.problems(max_poll_age)).for_each(say);
                 Faults::read(&cnc).summary().inspect(|summary| say(summary));

@@ -4,6 +4,7 @@ use super::families::{Families, label};
 use super::faults::Faults;
 use super::health::{Limits, Problem};
 use super::sample::{Handle, Sample};
+use super::sequencer::Sequencer;
 use super::watchers::Watchers;
 use aconn_base::os::free_bytes;
 use aconn_shm::Cnc;
@@ -21,6 +22,7 @@ impl Families {
             families.add_driver(cnc);
             Sample::take(cnc).handles.iter().for_each(|handle| families.add_handle(handle, limits.poll_age));
             Watchers::read(cnc).add_to(&mut families, limits);
+            Sequencer::read(cnc).inspect(|member| member.add_to(&mut families));
         }
         families
     }

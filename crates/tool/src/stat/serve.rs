@@ -4,6 +4,7 @@ use super::families::Families;
 use super::health::{Limits, live_driver};
 use super::mishaps::TotalsHistory;
 use super::sample::Sample;
+use super::sequencer::Sequencer;
 use super::watchers::Watchers;
 use crate::console::say;
 use crate::failure::{Exit, Result};
@@ -51,7 +52,8 @@ impl Exporter {
         };
         let (handles, watchers) = (Sample::take(&cnc).handles, Watchers::read(&cnc));
         let of_handles = handles.iter().flat_map(|handle| handle.problems(self.limits.poll_age));
-        of_handles.chain(watchers.problems(self.limits)).collect()
+        let of_member = Sequencer::read(&cnc).and_then(|member| member.problem(self.limits));
+        of_handles.chain(watchers.problems(self.limits)).chain(of_member).collect()
     }
 
     fn metrics(&self) -> String {

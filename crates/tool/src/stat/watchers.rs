@@ -108,6 +108,11 @@ impl Watchers {
         Self { watchers: watchers.into_values().collect(), disks: disks.collect() }
     }
 
+    /// That of the Archive with the least, if there is one.
+    pub fn free_disk_bytes(&self) -> Option<i64> {
+        self.disks.values().copied().min()
+    }
+
     pub fn has_watcher(&self) -> bool {
         !self.watchers.is_empty()
     }

@@ -41,7 +41,10 @@ final class MemberAdmission {
         List<MemberStatus> present = state.present();
         boolean isBlank = state.storedLogEnd.isEmpty() && !state.isVoter();
         if (!isBlank && !MemberSettings.REJOINS && state.clusterId() != 0) {
-            return present.isEmpty() ? "another member" : null;
+            String wanted = state.presentOfOtherClusters().isEmpty()
+                    ? "another member"
+                    : "another member of its own cluster. The one that it hears has another cluster's directory";
+            return present.isEmpty() ? wanted : null;
         } else if (present.size() < OTHERS.size()) {
             String absent = OTHERS.stream()
                     .filter(id -> present.stream().noneMatch(other -> other.id() == id))

@@ -35,6 +35,9 @@ final class MemberConsensus {
 
     private static final long LONGEST_SPACING_NANOS = TimeUnit.MINUTES.toNanos(1);
 
+    /** The benchmark's echo service takes none. */
+    private static final boolean TAKES_SNAPSHOTS = !"false".equals(System.getProperty("aconn.snapshots"));
+
     private final ConsensusModule.Context context = new ConsensusModule.Context();
     private final MemberClock clock = new MemberClock();
     private final MemberDriver driver;
@@ -175,7 +178,7 @@ final class MemberConsensus {
         // The log is purged by whole segments, up to a snapshot, so each segment is to have one.
         long lastSnapshot = state.snapshots.isEmpty() ? 0 : state.snapshots.get(state.snapshots.size() - 1).position();
         boolean isDue = (commitPosition() - 1) / segmentLength > Math.max(lastSnapshot - 1, 0) / segmentLength;
-        if (isDue && role() == Role.LEADER && System.nanoTime() - nextSnapshotNanos >= 0) {
+        if (TAKES_SNAPSHOTS && isDue && role() == Role.LEADER && System.nanoTime() - nextSnapshotNanos >= 0) {
             ClusterControl.ToggleState.SNAPSHOT.toggle(context.controlToggleCounter());
         }
     }

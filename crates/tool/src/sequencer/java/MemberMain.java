@@ -6,12 +6,14 @@ import static io.aeron.archive.AconnFailure.say;
 import static io.aeron.archive.AconnWatch.PERIOD_MILLIS;
 import static io.aeron.archive.MemberSettings.ID;
 
+import io.aeron.CommonContext;
 import io.aeron.archive.MemberStatus.Role;
 import java.io.File;
 import java.io.IOException;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
+import org.agrona.IoUtil;
 
 /**
  * The main class of {@code aconn sequencer}. It starts a member's three threads, which are {@link MemberLoop},
@@ -56,10 +58,17 @@ public final class MemberMain {
             AconnFailure failure = AconnLauncher.explainStart(error);
             say("cannot start member " + ID + ": " + failure.getMessage());
             exitCode = failure.exitCode;
+            // The tool has locked it, and has found nothing there but the files of a dead driver.
+            removeDriversFiles();
         } finally {
             // An exit would wait for the shutdown hook, which waits for this thread.
             Runtime.getRuntime().halt(exitCode);
         }
+    }
+
+    /** They would hold shared memory until the next start, which may never come. */
+    private static void removeDriversFiles() {
+        IoUtil.delete(new File(CommonContext.getAeronDirectoryName()), true);
     }
 
     private int run() throws IOException, InterruptedException {
@@ -75,6 +84,9 @@ public final class MemberMain {
             if (failure != null) {
                 // Its next start recovers as from a kill, and the others go on without it.
                 say("member " + ID + " has stopped: " + failure.getMessage());
+                if (archive.watch.hasItsDriversFiles()) {
+                    removeDriversFiles();
+                }
                 return failure.exitCode;
             }
             errors.sayNew();
