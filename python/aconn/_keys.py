@@ -99,10 +99,16 @@ class SourceConfig(TypedDict, total=False):
     """Any Aeron URI: IPC, UDP unicast, multicast, multi-destination or spy. Default: `"aeron:ipc"`."""
     checkpoint: str | None
     """A token to resume from. It overrides `recordings`."""
+    cluster_challenge_response: str | None
+    """Sent if the cluster's authenticator answers with a challenge."""
+    cluster_credentials: str | None
+    """With `cluster_log`, sent to the cluster's authenticator as it is, and not encrypted."""
     cluster_log: str | None
     """The consensus endpoints of any Aeron Cluster's members, whose committed log is read."""
     conductor_cpu: int | None
     """The CPU for the library's conductor, a thread that this process's handles on one driver share."""
+    consensus_stream_id: int
+    """With `cluster_log`, the stream on which the members talk to each other. Default: `108`."""
     copy_payloads: bool
     """Lend copies, which nothing can spoil. Always so with `tether=false`. Default: `false`."""
     deliver: Literal["RECEIVED", "RECORDED"]

@@ -15,6 +15,10 @@ const CONSTANTS: &[(&str, &str)] = &[
         "aeron-cluster/src/main/java/io/aeron/cluster/service/ClusteredServiceContainer.java",
         "SERVICE_STREAM_ID_DEFAULT",
     ),
+    (
+        "aeron-cluster/src/main/java/io/aeron/cluster/service/ClusteredServiceContainer.java",
+        "SNAPSHOT_STREAM_ID_DEFAULT",
+    ),
 ];
 
 /// `aeron` is Aeron's source tree.

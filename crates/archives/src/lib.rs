@@ -11,6 +11,7 @@ mod bytes;
 pub mod checkpoint;
 mod holdings;
 mod identity;
+pub mod log_token;
 pub mod mark;
 pub mod purge;
 mod ranges;

@@ -9,7 +9,7 @@ use std::time::Duration;
 pub use crate::sbe::cluster::EventCode;
 
 /// The version that the library claims, 0.3.0. A cluster checks only the first number.
-const PROTOCOL_VERSION: i32 = 3 << 8;
+pub(crate) const PROTOCOL_VERSION: i32 = 3 << 8;
 /// 255.0.0, which no cluster speaks.
 pub const PROBE_VERSION: i32 = 255 << 16;
 /// How Aeron 1.44 and older answer a ping of an earlier term, whose messages they have dropped.

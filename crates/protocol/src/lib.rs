@@ -9,6 +9,7 @@ pub mod archive;
 mod blocking;
 pub mod client;
 pub mod cluster;
+pub mod cluster_log;
 mod environment;
 mod fault;
 pub mod sbe;

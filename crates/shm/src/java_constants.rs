@@ -11,3 +11,6 @@ pub const CLUSTERED_SERVICE_MAX_SNAPSHOT_DURATION_TYPE_ID: i32 = 236;
 
 /// From `ClusteredServiceContainer`.
 pub const SERVICE_STREAM_ID_DEFAULT: i32 = 104;
+
+/// From `ClusteredServiceContainer`.
+pub const SNAPSHOT_STREAM_ID_DEFAULT: i32 = 106;

@@ -164,10 +164,16 @@ config! {
         channel: &str = "channel",
         /// A token to resume from. It overrides `recordings`.
         checkpoint: &str = "checkpoint",
+        /// Sent if the cluster's authenticator answers with a challenge.
+        cluster_challenge_response: &str = "clusterChallengeResponse",
+        /// With `cluster_log`, sent to the cluster's authenticator as it is, and not encrypted.
+        cluster_credentials: &str = "clusterCredentials",
         /// The consensus endpoints of any Aeron Cluster's members, whose committed log is read.
         cluster_log: &str = "clusterLog",
         /// The CPU for the library's conductor, a thread that this process's handles on one driver share.
         conductor_cpu: u32 = "conductorCpu",
+        /// With `cluster_log`, the stream on which the members talk to each other. Default: `108`.
+        consensus_stream_id: i32 = "consensusStreamId",
         /// Deliver a message once it is RECEIVED, or only once it is RECORDED. Default: `"RECEIVED"`.
         deliver: Deliver = "deliver",
         /// The UDP destinations of a channel with `control-mode=manual`.

@@ -42,7 +42,8 @@ impl Keys {
 
 impl fmt::Debug for Keys {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let is_secret = |key: &str| ["credentials", "challengeResponse", "archive", "archives"].contains(&key);
+        let secrets = ["credentials", "challengeResponse", "clusterCredentials", "clusterChallengeResponse"];
+        let is_secret = |key: &str| secrets.contains(&key) || ["archive", "archives"].contains(&key);
         let shown =
             |(key, value): (&String, &Value)| (key.clone(), if is_secret(key) { "..".into() } else { value.clone() });
         write!(formatter, "{}", Value::Object(self.0.iter().map(shown).collect()))

@@ -121,7 +121,7 @@ impl FromStr for Channel {
 
 impl Channel {
     /// `aeron:udp`, with no address yet.
-    pub(super) fn udp() -> Self {
+    pub fn udp() -> Self {
         Self { udp: true, ..Self::default() }
     }
 

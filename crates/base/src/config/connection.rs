@@ -123,7 +123,7 @@ macro_rules! handle_config {
                 let (connection, launches) = (self.connection(), self.launch_embedded_archive);
                 let (archives, has_sequencer) = (connection.each_archive(), self.sequencer.is_some());
                 embedded_archive::validate(launches, &self.archive_directory_name, archives, has_sequencer)?;
-                connection.validate(self.uses_archive() || launches)?;
+                connection.validate((self.uses_archive() || launches) && !self.has_members())?;
                 self.validate()
             }
 
@@ -132,10 +132,8 @@ macro_rules! handle_config {
             }
 
             pub fn connection(&self) -> Connection {
-                let default_name = || match &self.sequencer {
-                    Some(members) => format!("sequencer {members} stream {}", self.stream_id.0),
-                    None => format!("{} stream {}", self.channel, self.stream_id.0),
-                };
+                let default_name =
+                    || self.own_name().unwrap_or_else(|| format!("{} stream {}", self.channel, self.stream_id.0));
                 let given = |text: &Option<String>| text.clone().filter(|text| !text.trim().is_empty());
                 Connection {
                     channel: self.channel.clone(),
@@ -206,7 +204,7 @@ impl Connection {
             members.check_sequencer_ports().map_err(|cause| invalid(format_args!("sequencer: {cause}")))?;
         }
         self.embedded.as_ref().map_or(Ok(()), DriverConfig::validate)?;
-        if !uses_archive || self.sequencer.is_some() {
+        if !uses_archive {
             return Ok(());
         }
         if self.each_archive().iter().any(|archive| archive.takes_requests_on(&self.channel, self.stream_id)) {

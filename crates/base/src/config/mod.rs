@@ -3,6 +3,7 @@
 mod archive;
 mod channel;
 mod cluster;
+mod cluster_log;
 mod connection;
 mod driver;
 mod embedded_archive;
@@ -17,6 +18,7 @@ mod values;
 pub use archive::{ArchiveConfig, MAX_ARCHIVES};
 pub use channel::Channel;
 pub use cluster::{ClusterConfig, Members};
+pub use cluster_log::{ClusterLogConfig, MAX_STREAM_IDS};
 pub use connection::Connection;
 pub use driver::{DriverConfig, IdleStrategy, Profile, ThreadingMode};
 pub use moment::Moment;

@@ -35,6 +35,15 @@ impl SinkConfig {
         self.record
     }
 
+    fn has_members(&self) -> bool {
+        self.sequencer.is_some()
+    }
+
+    /// The name in logs and counters of a sink whose channel and stream do not say where it writes.
+    fn own_name(&self) -> Option<String> {
+        self.sequencer.as_ref().map(|members| format!("sequencer {members} stream {}", self.stream_id.0))
+    }
+
     fn validate(&self) -> Result<()> {
         if self.sequencer.is_some() {
             return self.validate_with_sequencer();

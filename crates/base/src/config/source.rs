@@ -1,7 +1,7 @@
 //! The top-level keys of a source.
 
 use super::connection::handle_config;
-use super::values::choice;
+use super::values::{Secret, choice};
 use super::{Moment, routes};
 
 /// Aeron's longest message.
@@ -102,6 +102,14 @@ handle_config! {
         stream_ids: Vec<Bounded<1, INT_MAX>> = Vec::new(),
         /// The consensus endpoints of any Aeron Cluster's members, whose committed log is read.
         cluster_log: Option<Members> = None,
+        /// With `clusterLog`, the stream on which the members talk to each other.
+        consensus_stream_id: Bounded<1, INT_MAX> = Bounded(108),
+        /// With `clusterLog`, sent to the cluster's authenticator as it is, and not encrypted.
+        #[serde(skip_serializing)]
+        cluster_credentials: Option<Secret> = None,
+        /// Sent if the cluster's authenticator answers with a challenge.
+        #[serde(skip_serializing)]
+        cluster_challenge_response: Option<Secret> = None,
     }
 }
 
@@ -115,6 +123,10 @@ impl SourceConfig {
         self.sequencer.is_some() || self.cluster_log.is_some()
     }
 
+    fn has_members(&self) -> bool {
+        self.reads_cluster_log()
+    }
+
     /// Whether the source goes on past what has been recorded by the time that it is created.
     pub fn follows(&self) -> bool {
         self.mode() == Mode::CatchUp
@@ -126,7 +138,7 @@ impl SourceConfig {
 
     /// Whether `(recording_id, position)` is a checkpoint.
     pub fn has_plain_checkpoints(&self) -> bool {
-        self.publishers() == Publishers::One && self.archives.is_none()
+        self.publishers() == Publishers::One && self.archives.is_none() && !self.reads_cluster_log()
     }
 
     /// Whether a source that has no token starts with the latest recording, and passes over the earlier ones.
@@ -151,6 +163,7 @@ impl SourceConfig {
     }
 
     fn validate(&self) -> Result<()> {
+        if self.reads_cluster_log() { self.validate_with_log() } else { self.validate_without_log() }?;
         if let Some(key) = self.archive_key().filter(|_| !self.uses_archive()) {
             return Err(invalid(format_args!("{key} would be ignored in mode LIVE: set mode to ARCHIVE or CATCH_UP")));
         }

@@ -39,6 +39,18 @@ impl Assembler {
         Self { state: if may_start_mid_message { State::Orphaned } else { State::Idle }, buffer: Vec::new(), limit }
     }
 
+    /// One that is given every message, and so has its smallest buffer from the start. None if there is no memory.
+    pub fn with_room(limit: usize) -> Option<Self> {
+        let mut assembler = Self::new(limit, true);
+        assembler.grow(0).then_some(assembler)
+    }
+
+    /// The last `length` bytes of the message that `push` has just returned.
+    #[inline(always)]
+    pub fn tail(&self, length: usize) -> &[u8] {
+        &self.buffer[self.buffer.len() - length..]
+    }
+
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
         self.state == State::Idle

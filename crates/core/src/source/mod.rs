@@ -12,6 +12,7 @@ mod held_back;
 #[allow(unsafe_code)]
 mod lent;
 mod live;
+mod log;
 mod session;
 mod sleeping;
 mod token;
@@ -24,6 +25,7 @@ pub(crate) use session::text_flag;
 
 use crate::runtime::mailbox::mailbox;
 use crate::runtime::{Descriptor, NewHandle, Registration, Role};
+use aconn_archives::log_token::LogToken;
 use aconn_archives::token::Token;
 use aconn_base::config::{Mode, SourceConfig};
 use aconn_base::error::{Result, Status};
@@ -49,6 +51,9 @@ fn read_token(text: &str, stream_id: StreamId) -> Result<Token> {
     let refuse = |cause: &dyn std::fmt::Display| {
         Status::BadCheckpoint.because(format!("cannot resume from the checkpoint: {cause}"))
     };
+    if LogToken::is_one(text) {
+        return Err(refuse(&"it is of a source with sequencer or clusterLog, and this one has neither"));
+    }
     let token: Token = text.parse().map_err(|flaw| refuse(&flaw))?;
     if token.stream_id != stream_id {
         return Err(refuse(&format_args!("it is of stream {}, and streamId is {stream_id}", token.stream_id)));
@@ -114,6 +119,10 @@ impl Source {
             let (outbox, inbox) = mailbox();
             let role = move || Box::new(Subscriber::new(&config, role_report, outbox)) as _;
             (AnyFeed::Live(LiveFeed::new(inbox, rules, connection.stream_id)), Box::new(role))
+        } else if config.reads_cluster_log() {
+            Archive::check_supported()?;
+            let (feed, role) = log::prepare(&config, role_report)?;
+            (AnyFeed::Log(Box::new(feed)), Box::new(move || Box::new(role()) as _))
         } else {
             Archive::check_supported()?;
             let (outbox, inbox) = mailbox();
@@ -200,6 +209,7 @@ impl Source {
         let has_work = match &mut self.feed {
             AnyFeed::Live(feed) => feed.find_frame() || feed.has_notice(),
             AnyFeed::Follow(feed) => feed.find_frame() || feed.has_notice(),
+            AnyFeed::Log(feed) => feed.find_frame() || feed.has_notice(),
             AnyFeed::Given(feed) => feed.find_frame(),
         };
         if !has_work && !self.backlog.is_waiting {
@@ -237,9 +247,11 @@ impl Source {
     /// Takes back the last batch. After a poll with no room for events, a token can still be taken within that batch.
     #[inline(always)]
     fn take_back(&mut self, events: &[Event]) {
-        let AnyFeed::Follow(feed) = &mut self.feed else { return self.release() };
+        if !matches!(self.feed, AnyFeed::Follow(_) | AnyFeed::Log(_)) {
+            return self.release();
+        }
         if !events.is_empty() {
-            feed.journal().settle();
+            self.feed.settle();
         }
         self.release();
         self.is_lending = events.is_empty();
@@ -247,8 +259,8 @@ impl Source {
 
     #[inline(always)]
     fn lend(&mut self, capacity: usize, count: usize) {
-        if let (AnyFeed::Follow(feed), 1..) = (&mut self.feed, capacity) {
-            feed.journal().lend(count);
+        if capacity > 0 {
+            self.feed.lend(count);
         }
     }
 
@@ -262,12 +274,16 @@ impl Source {
 
     /// Writes the token that follows the first `done` events of the last poll. Returns its length.
     pub fn checkpoint(&mut self, done: usize, text: &mut [u8]) -> Result<usize, Status> {
-        let AnyFeed::Follow(feed) = &mut self.feed else {
-            let advice = "a LIVE source has no checkpoint: use mode CATCH_UP or ARCHIVE";
-            return Err(self.report.fail(Status::InvalidState.because(advice)));
+        let length = match &mut self.feed {
+            AnyFeed::Follow(feed) => feed.write_token(done, text),
+            AnyFeed::Log(feed) => feed.write_token(done, text),
+            AnyFeed::Live(_) | AnyFeed::Given(_) => {
+                let advice = "a LIVE source has no checkpoint: use mode CATCH_UP or ARCHIVE";
+                return Err(self.report.fail(Status::InvalidState.because(advice)));
+            }
         };
         let advice = "the token is longer than the room given for it: ACONN_CHECKPOINT_MAX always fits";
-        feed.write_token(done, text).ok_or_else(|| self.report.fail(Status::TooLarge.because(advice)))
+        length.ok_or_else(|| self.report.fail(Status::TooLarge.because(advice)))
     }
 
     #[inline(always)]
@@ -277,6 +293,7 @@ impl Source {
         match &mut self.feed {
             AnyFeed::Live(feed) => feed.release(),
             AnyFeed::Follow(feed) => feed.release(),
+            AnyFeed::Log(feed) => feed.release(),
             AnyFeed::Given(feed) => feed.release(),
         }
     }
@@ -295,6 +312,7 @@ impl Source {
         match &mut self.feed {
             AnyFeed::Live(feed) => fill(&mut batch, feed, &mut self.backlog, may_take_notices),
             AnyFeed::Follow(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
+            AnyFeed::Log(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
             AnyFeed::Given(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
         }
         if batch.tally.events > 0 {
@@ -325,8 +343,8 @@ impl Source {
             self.ahead.shrink_to(1);
             return self.gather_batch(events);
         }
-        if let (AnyFeed::Follow(feed), 1..) = (&mut self.feed, events.len()) {
-            feed.journal().settle();
+        if !events.is_empty() {
+            self.feed.settle();
         }
         let count = self.ahead.len().min(events.len()).min(self.fragment_limit);
         let (early, rest) = events.split_at_mut(count);

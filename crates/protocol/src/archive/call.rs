@@ -275,6 +275,6 @@ impl Pending {
     }
 
     fn is_replay(&self) -> bool {
-        matches!(self.request, Request::Replay { .. })
+        matches!(self.request, Request::Replay { .. } | Request::BoundedReplay { .. })
     }
 }

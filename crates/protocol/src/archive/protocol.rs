@@ -5,7 +5,7 @@ use crate::sbe::Header;
 use crate::sbe::archive::{self as sbe, BooleanType, ControlResponseCode, RecordingSignal, SourceLocation};
 use aconn_base::config::{ArchiveConfig, Secret};
 use aconn_base::ids::{
-    ControlSessionId, CorrelationId, EpochMillis, Position, RecordingId, RegistrationId, ReplaySessionId, ReplayToken,
+    ControlSessionId, CorrelationId, CounterId, EpochMillis, Position, RecordingId, RegistrationId, ReplaySessionId, ReplayToken,
     SessionId, StreamId, TermId,
 };
 use rusteron_client::bindings::AERON_NULL_VALUE;
@@ -83,6 +83,16 @@ pub enum Request {
         recording_id: RecordingId,
         position: Position,
         length: Option<i64>,
+        channel: String,
+        stream_id: StreamId,
+        token: Option<ReplayToken>,
+    },
+    /// As `Replay`, but it never passes the position in a counter of the Archive's driver.
+    BoundedReplay {
+        recording_id: RecordingId,
+        position: Position,
+        length: Option<i64>,
+        limit: CounterId,
         channel: String,
         stream_id: StreamId,
         token: Option<ReplayToken>,
@@ -225,6 +235,21 @@ impl Request {
                 replay_channel: channel.into(),
             }
             .encode(),
+            Self::BoundedReplay { recording_id, position, length, limit, channel, stream_id, token } => {
+                sbe::BoundedReplayRequest {
+                    control_session_id,
+                    correlation_id,
+                    recording_id: recording_id.0,
+                    position: position.0,
+                    length: or_none(*length),
+                    limit_counter_id: limit.0,
+                    replay_stream_id: stream_id.0,
+                    file_io_max_length: ARCHIVES_CHOICE,
+                    replay_token: Some(or_none(*token)),
+                    replay_channel: channel.into(),
+                }
+                .encode()
+            }
             Self::SpareReplay => sbe::ReplayRequest {
                 control_session_id,
                 correlation_id,

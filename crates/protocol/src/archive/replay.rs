@@ -6,7 +6,7 @@ use super::session::Archive;
 use crate::client::RequestPublication;
 use crate::{Client, Fault, ImageChange, Outcome, Refusal, Subscription};
 use aconn_base::config::Channel;
-use aconn_base::ids::{Position, RecordingId, ReplaySessionId, ReplayToken, StreamId};
+use aconn_base::ids::{CounterId, Position, RecordingId, ReplaySessionId, ReplayToken, StreamId};
 use aconn_shm::Image;
 use std::sync::Arc;
 use std::time::Instant;
@@ -85,6 +85,8 @@ pub struct Replay {
     archive: Archive,
     subscription: Subscription,
     request: ReplayRequest,
+    /// The counter that it never passes.
+    limit: Option<CounterId>,
     stream_id: StreamId,
     /// Only for a response channel.
     requests: Option<RequestPublication>,
@@ -105,6 +107,7 @@ impl Replay {
             archive: archive.clone(),
             subscription: subscription.reading_at_most(request.length.unwrap_or(i64::MAX)),
             request: ReplayRequest { channel, ..request },
+            limit: None,
             stream_id,
             requests: None,
             state: State::Subscribing,
@@ -112,6 +115,12 @@ impl Replay {
             is_closed: false,
             start: client.now(),
         }
+    }
+
+    /// Keeps it at or below the position in a counter of the Archive's driver. Call it before the first poll.
+    pub fn bounded_by(mut self, limit: CounterId) -> Self {
+        self.limit = Some(limit);
+        self
     }
 
     /// The length of a replay that the Archive can write whole while nothing reads it: a publisher may be half a term
@@ -131,6 +140,15 @@ impl Replay {
     /// Where it ends, unless it follows the recording.
     pub fn end(&self) -> Option<Position> {
         self.request.length.map(|length| self.request.position + length)
+    }
+
+    pub fn stream_id(&self) -> StreamId {
+        self.stream_id
+    }
+
+    /// Whether the Archive has agreed to it.
+    pub fn has_begun(&self) -> bool {
+        matches!(self.state, State::Begun(..))
     }
 
     /// Once its first frame has arrived.
@@ -200,13 +218,10 @@ impl Replay {
         // Giving a whole log its storage would take far longer than a short replay does.
         let is_short = length.is_some_and(|length| length <= SHORT_BYTES);
         let channel = if is_short { channel.with_default("sparse", true) } else { channel.clone() };
-        Request::Replay {
-            recording_id,
-            position,
-            length,
-            channel: channel.to_string(),
-            stream_id: self.stream_id,
-            token,
+        let (channel, stream_id) = (channel.to_string(), self.stream_id);
+        match self.limit {
+            Some(limit) => Request::BoundedReplay { recording_id, position, length, limit, channel, stream_id, token },
+            None => Request::Replay { recording_id, position, length, channel, stream_id, token },
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Archive, Replay, ReplayFault, ReplayRequest};
 use crate::{Client, Outcome};
 use aconn_base::config::Channel;
-use aconn_base::ids::{Position, RecordingId};
+use aconn_base::ids::{CounterId, Position, RecordingId};
 use aconn_shm::{Frame, Reader};
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
@@ -37,6 +37,11 @@ impl Scan {
             last_progress: client.now(),
             timeout: archive.timeout(),
         }
+    }
+
+    /// See `Replay::bounded_by`.
+    pub fn bounded_by(self, limit: CounterId) -> Self {
+        Self { replay: self.replay.bounded_by(limit), ..self }
     }
 
     pub fn archive(&self) -> &Archive {

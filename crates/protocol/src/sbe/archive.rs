@@ -9,6 +9,7 @@ pub const SCHEMA_ID: u16 = 101;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
     AuthConnectRequest(AuthConnectRequest<'a>),
+    BoundedReplayRequest(BoundedReplayRequest<'a>),
     Challenge(Challenge<'a>),
     ChallengeResponse(ChallengeResponse<'a>),
     CloseSessionRequest(CloseSessionRequest),
@@ -35,6 +36,7 @@ pub enum Message<'a> {
 
 pub const TEMPLATE_IDS: &[u16] = &[
     AuthConnectRequest::TEMPLATE_ID,
+    BoundedReplayRequest::TEMPLATE_ID,
     Challenge::TEMPLATE_ID,
     ChallengeResponse::TEMPLATE_ID,
     CloseSessionRequest::TEMPLATE_ID,
@@ -63,6 +65,7 @@ impl<'a> Message<'a> {
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Self::AuthConnectRequest(message) => message.encode(),
+            Self::BoundedReplayRequest(message) => message.encode(),
             Self::Challenge(message) => message.encode(),
             Self::ChallengeResponse(message) => message.encode(),
             Self::CloseSessionRequest(message) => message.encode(),
@@ -92,6 +95,7 @@ impl<'a> Message<'a> {
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         match Header::decode(bytes)?.template_id {
             AuthConnectRequest::TEMPLATE_ID => AuthConnectRequest::decode(bytes).map(Self::AuthConnectRequest),
+            BoundedReplayRequest::TEMPLATE_ID => BoundedReplayRequest::decode(bytes).map(Self::BoundedReplayRequest),
             Challenge::TEMPLATE_ID => Challenge::decode(bytes).map(Self::Challenge),
             ChallengeResponse::TEMPLATE_ID => ChallengeResponse::decode(bytes).map(Self::ChallengeResponse),
             CloseSessionRequest::TEMPLATE_ID => CloseSessionRequest::decode(bytes).map(Self::CloseSessionRequest),
@@ -352,6 +356,60 @@ impl<'a> AuthConnectRequest<'a> {
             response_channel: reader.text(0)?,
             encoded_credentials: reader.data(0)?,
             client_info: reader.text(12)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BoundedReplayRequest<'a> {
+    pub control_session_id: i64,
+    pub correlation_id: i64,
+    pub recording_id: i64,
+    pub position: i64,
+    pub length: i64,
+    pub limit_counter_id: i32,
+    pub replay_stream_id: i32,
+    /// Since version 7.
+    pub file_io_max_length: Option<i32>,
+    /// Since version 10.
+    pub replay_token: Option<i64>,
+    pub replay_channel: Cow<'a, str>,
+}
+
+impl<'a> BoundedReplayRequest<'a> {
+    pub const TEMPLATE_ID: u16 = 18;
+    pub const HEADER: Header =
+        Header { block_length: 60, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 11 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.control_session_id);
+        writer.field(8, self.correlation_id);
+        writer.field(16, self.recording_id);
+        writer.field(24, self.position);
+        writer.field(32, self.length);
+        writer.field(40, self.limit_counter_id);
+        writer.field(44, self.replay_stream_id);
+        writer.field(48, self.file_io_max_length.unwrap_or(i32::MIN));
+        writer.field(52, self.replay_token.unwrap_or(i64::MIN));
+        writer.data(self.replay_channel.as_bytes());
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            control_session_id: reader.field(0)?,
+            correlation_id: reader.field(8)?,
+            recording_id: reader.field(16)?,
+            position: reader.field(24)?,
+            length: reader.field(32)?,
+            limit_counter_id: reader.field(40)?,
+            replay_stream_id: reader.field(44)?,
+            file_io_max_length: reader.optional_field(48, 7, i32::MIN),
+            replay_token: reader.optional_field(52, 10, i64::MIN),
+            replay_channel: reader.text(0)?,
         })
     }
 }

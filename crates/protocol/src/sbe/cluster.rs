@@ -10,27 +10,43 @@ pub const SCHEMA_ID: u16 = 111;
 pub enum Message<'a> {
     AdminRequest(AdminRequest<'a>),
     AdminResponse(AdminResponse<'a>),
+    BackupQuery(BackupQuery<'a>),
+    BackupResponse(BackupResponse<'a>),
     Challenge(Challenge<'a>),
     ChallengeResponse(ChallengeResponse<'a>),
+    ClusterActionRequest(ClusterActionRequest),
     NewLeaderEvent(NewLeaderEvent<'a>),
+    NewLeadershipTermEvent(NewLeadershipTermEvent),
+    SessionCloseEvent(SessionCloseEvent),
     SessionCloseRequest(SessionCloseRequest),
     SessionConnectRequest(SessionConnectRequest<'a>),
     SessionEvent(SessionEvent<'a>),
     SessionKeepAlive(SessionKeepAlive),
     SessionMessageHeader(SessionMessageHeader),
+    SessionOpenEvent(SessionOpenEvent<'a>),
+    SnapshotMarker(SnapshotMarker),
+    TimerEvent(TimerEvent),
 }
 
 pub const TEMPLATE_IDS: &[u16] = &[
     AdminRequest::TEMPLATE_ID,
     AdminResponse::TEMPLATE_ID,
+    BackupQuery::TEMPLATE_ID,
+    BackupResponse::TEMPLATE_ID,
     Challenge::TEMPLATE_ID,
     ChallengeResponse::TEMPLATE_ID,
+    ClusterActionRequest::TEMPLATE_ID,
     NewLeaderEvent::TEMPLATE_ID,
+    NewLeadershipTermEvent::TEMPLATE_ID,
+    SessionCloseEvent::TEMPLATE_ID,
     SessionCloseRequest::TEMPLATE_ID,
     SessionConnectRequest::TEMPLATE_ID,
     SessionEvent::TEMPLATE_ID,
     SessionKeepAlive::TEMPLATE_ID,
     SessionMessageHeader::TEMPLATE_ID,
+    SessionOpenEvent::TEMPLATE_ID,
+    SnapshotMarker::TEMPLATE_ID,
+    TimerEvent::TEMPLATE_ID,
 ];
 
 impl<'a> Message<'a> {
@@ -38,14 +54,22 @@ impl<'a> Message<'a> {
         match self {
             Self::AdminRequest(message) => message.encode(),
             Self::AdminResponse(message) => message.encode(),
+            Self::BackupQuery(message) => message.encode(),
+            Self::BackupResponse(message) => message.encode(),
             Self::Challenge(message) => message.encode(),
             Self::ChallengeResponse(message) => message.encode(),
+            Self::ClusterActionRequest(message) => message.encode(),
             Self::NewLeaderEvent(message) => message.encode(),
+            Self::NewLeadershipTermEvent(message) => message.encode(),
+            Self::SessionCloseEvent(message) => message.encode(),
             Self::SessionCloseRequest(message) => message.encode(),
             Self::SessionConnectRequest(message) => message.encode(),
             Self::SessionEvent(message) => message.encode(),
             Self::SessionKeepAlive(message) => message.encode(),
             Self::SessionMessageHeader(message) => message.encode(),
+            Self::SessionOpenEvent(message) => message.encode(),
+            Self::SnapshotMarker(message) => message.encode(),
+            Self::TimerEvent(message) => message.encode(),
         }
     }
 
@@ -54,14 +78,24 @@ impl<'a> Message<'a> {
         match Header::decode(bytes)?.template_id {
             AdminRequest::TEMPLATE_ID => AdminRequest::decode(bytes).map(Self::AdminRequest),
             AdminResponse::TEMPLATE_ID => AdminResponse::decode(bytes).map(Self::AdminResponse),
+            BackupQuery::TEMPLATE_ID => BackupQuery::decode(bytes).map(Self::BackupQuery),
+            BackupResponse::TEMPLATE_ID => BackupResponse::decode(bytes).map(Self::BackupResponse),
             Challenge::TEMPLATE_ID => Challenge::decode(bytes).map(Self::Challenge),
             ChallengeResponse::TEMPLATE_ID => ChallengeResponse::decode(bytes).map(Self::ChallengeResponse),
+            ClusterActionRequest::TEMPLATE_ID => ClusterActionRequest::decode(bytes).map(Self::ClusterActionRequest),
             NewLeaderEvent::TEMPLATE_ID => NewLeaderEvent::decode(bytes).map(Self::NewLeaderEvent),
+            NewLeadershipTermEvent::TEMPLATE_ID => {
+                NewLeadershipTermEvent::decode(bytes).map(Self::NewLeadershipTermEvent)
+            }
+            SessionCloseEvent::TEMPLATE_ID => SessionCloseEvent::decode(bytes).map(Self::SessionCloseEvent),
             SessionCloseRequest::TEMPLATE_ID => SessionCloseRequest::decode(bytes).map(Self::SessionCloseRequest),
             SessionConnectRequest::TEMPLATE_ID => SessionConnectRequest::decode(bytes).map(Self::SessionConnectRequest),
             SessionEvent::TEMPLATE_ID => SessionEvent::decode(bytes).map(Self::SessionEvent),
             SessionKeepAlive::TEMPLATE_ID => SessionKeepAlive::decode(bytes).map(Self::SessionKeepAlive),
             SessionMessageHeader::TEMPLATE_ID => SessionMessageHeader::decode(bytes).map(Self::SessionMessageHeader),
+            SessionOpenEvent::TEMPLATE_ID => SessionOpenEvent::decode(bytes).map(Self::SessionOpenEvent),
+            SnapshotMarker::TEMPLATE_ID => SnapshotMarker::decode(bytes).map(Self::SnapshotMarker),
+            TimerEvent::TEMPLATE_ID => TimerEvent::decode(bytes).map(Self::TimerEvent),
             _ => None,
         }
     }
@@ -130,6 +164,108 @@ impl From<AdminResponseCode> for i32 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CloseReason {
+    ClientAction,
+    ServiceAction,
+    Timeout,
+    Null,
+    /// A value of a newer schema.
+    Unknown(i32),
+}
+
+impl From<i32> for CloseReason {
+    fn from(number: i32) -> Self {
+        match number {
+            0 => Self::ClientAction,
+            1 => Self::ServiceAction,
+            2 => Self::Timeout,
+            i32::MIN => Self::Null,
+            _ => Self::Unknown(number),
+        }
+    }
+}
+
+impl From<CloseReason> for i32 {
+    fn from(value: CloseReason) -> Self {
+        match value {
+            CloseReason::ClientAction => 0,
+            CloseReason::ServiceAction => 1,
+            CloseReason::Timeout => 2,
+            CloseReason::Null => i32::MIN,
+            CloseReason::Unknown(number) => number,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClusterAction {
+    Suspend,
+    Resume,
+    Snapshot,
+    Null,
+    /// A value of a newer schema.
+    Unknown(i32),
+}
+
+impl From<i32> for ClusterAction {
+    fn from(number: i32) -> Self {
+        match number {
+            0 => Self::Suspend,
+            1 => Self::Resume,
+            2 => Self::Snapshot,
+            i32::MIN => Self::Null,
+            _ => Self::Unknown(number),
+        }
+    }
+}
+
+impl From<ClusterAction> for i32 {
+    fn from(value: ClusterAction) -> Self {
+        match value {
+            ClusterAction::Suspend => 0,
+            ClusterAction::Resume => 1,
+            ClusterAction::Snapshot => 2,
+            ClusterAction::Null => i32::MIN,
+            ClusterAction::Unknown(number) => number,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClusterTimeUnit {
+    Millis,
+    Micros,
+    Nanos,
+    Null,
+    /// A value of a newer schema.
+    Unknown(i32),
+}
+
+impl From<i32> for ClusterTimeUnit {
+    fn from(number: i32) -> Self {
+        match number {
+            0 => Self::Millis,
+            1 => Self::Micros,
+            2 => Self::Nanos,
+            i32::MIN => Self::Null,
+            _ => Self::Unknown(number),
+        }
+    }
+}
+
+impl From<ClusterTimeUnit> for i32 {
+    fn from(value: ClusterTimeUnit) -> Self {
+        match value {
+            ClusterTimeUnit::Millis => 0,
+            ClusterTimeUnit::Micros => 1,
+            ClusterTimeUnit::Nanos => 2,
+            ClusterTimeUnit::Null => i32::MIN,
+            ClusterTimeUnit::Unknown(number) => number,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventCode {
     Ok,
     Error,
@@ -165,6 +301,40 @@ impl From<EventCode> for i32 {
             EventCode::Closed => 4,
             EventCode::Null => i32::MIN,
             EventCode::Unknown(number) => number,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SnapshotMark {
+    Begin,
+    Section,
+    End,
+    Null,
+    /// A value of a newer schema.
+    Unknown(i32),
+}
+
+impl From<i32> for SnapshotMark {
+    fn from(number: i32) -> Self {
+        match number {
+            0 => Self::Begin,
+            1 => Self::Section,
+            2 => Self::End,
+            i32::MIN => Self::Null,
+            _ => Self::Unknown(number),
+        }
+    }
+}
+
+impl From<SnapshotMark> for i32 {
+    fn from(value: SnapshotMark) -> Self {
+        match value {
+            SnapshotMark::Begin => 0,
+            SnapshotMark::Section => 1,
+            SnapshotMark::End => 2,
+            SnapshotMark::Null => i32::MIN,
+            SnapshotMark::Unknown(number) => number,
         }
     }
 }
@@ -247,6 +417,130 @@ impl<'a> AdminResponse<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackupQuery<'a> {
+    pub correlation_id: i64,
+    pub response_stream_id: i32,
+    /// Since version 2.
+    pub version: Option<i32>,
+    /// Since version 16.
+    pub log_position: Option<i64>,
+    pub response_channel: Cow<'a, str>,
+    pub encoded_credentials: &'a [u8],
+}
+
+impl<'a> BackupQuery<'a> {
+    pub const TEMPLATE_ID: u16 = 77;
+    pub const HEADER: Header =
+        Header { block_length: 24, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 16 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.correlation_id);
+        writer.field(8, self.response_stream_id);
+        writer.field(12, self.version.unwrap_or(0));
+        writer.field(16, self.log_position.unwrap_or(i64::MIN));
+        writer.data(self.response_channel.as_bytes());
+        writer.data(self.encoded_credentials);
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            correlation_id: reader.field(0)?,
+            response_stream_id: reader.field(8)?,
+            version: reader.optional_field(12, 2, 0),
+            log_position: reader.optional_field(16, 16, i64::MIN),
+            response_channel: reader.text(0)?,
+            encoded_credentials: reader.data(0)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackupResponse<'a> {
+    pub correlation_id: i64,
+    pub log_recording_id: i64,
+    pub log_leadership_term_id: i64,
+    pub log_term_base_log_position: i64,
+    pub last_leadership_term_id: i64,
+    pub last_term_base_log_position: i64,
+    pub commit_position_counter_id: i32,
+    pub leader_member_id: i32,
+    /// Since version 10.
+    pub member_id: Option<i32>,
+    pub snapshots: Vec<BackupResponseSnapshots>,
+    pub cluster_members: Cow<'a, str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackupResponseSnapshots {
+    pub recording_id: i64,
+    pub leadership_term_id: i64,
+    pub term_base_log_position: i64,
+    pub log_position: i64,
+    pub timestamp: i64,
+    pub service_id: i32,
+}
+
+impl<'a> BackupResponse<'a> {
+    pub const TEMPLATE_ID: u16 = 78;
+    pub const HEADER: Header =
+        Header { block_length: 60, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 14 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.correlation_id);
+        writer.field(8, self.log_recording_id);
+        writer.field(16, self.log_leadership_term_id);
+        writer.field(24, self.log_term_base_log_position);
+        writer.field(32, self.last_leadership_term_id);
+        writer.field(40, self.last_term_base_log_position);
+        writer.field(48, self.commit_position_counter_id);
+        writer.field(52, self.leader_member_id);
+        writer.field(56, self.member_id.unwrap_or(i32::MIN));
+        writer.group(44, &self.snapshots, |writer, entry| {
+            writer.field(0, entry.recording_id);
+            writer.field(8, entry.leadership_term_id);
+            writer.field(16, entry.term_base_log_position);
+            writer.field(24, entry.log_position);
+            writer.field(32, entry.timestamp);
+            writer.field(40, entry.service_id);
+        });
+        writer.data(self.cluster_members.as_bytes());
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            correlation_id: reader.field(0)?,
+            log_recording_id: reader.field(8)?,
+            log_leadership_term_id: reader.field(16)?,
+            log_term_base_log_position: reader.field(24)?,
+            last_leadership_term_id: reader.field(32)?,
+            last_term_base_log_position: reader.field(40)?,
+            commit_position_counter_id: reader.field(48)?,
+            leader_member_id: reader.field(52)?,
+            member_id: reader.optional_field(56, 10, i32::MIN),
+            snapshots: reader.group(0, |reader| {
+                Some(BackupResponseSnapshots {
+                    recording_id: reader.field(0)?,
+                    leadership_term_id: reader.field(8)?,
+                    term_base_log_position: reader.field(16)?,
+                    log_position: reader.field(24)?,
+                    timestamp: reader.field(32)?,
+                    service_id: reader.field(40)?,
+                })
+            })?,
+            cluster_members: reader.text(0)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Challenge<'a> {
     pub correlation_id: i64,
     pub cluster_session_id: i64,
@@ -309,6 +603,44 @@ impl<'a> ChallengeResponse<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterActionRequest {
+    pub leadership_term_id: i64,
+    pub log_position: i64,
+    pub timestamp: i64,
+    pub action: ClusterAction,
+    /// Since version 11.
+    pub flags: Option<i32>,
+}
+
+impl ClusterActionRequest {
+    pub const TEMPLATE_ID: u16 = 23;
+    pub const HEADER: Header =
+        Header { block_length: 32, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 14 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.leadership_term_id);
+        writer.field(8, self.log_position);
+        writer.field(16, self.timestamp);
+        writer.field(24, i32::from(self.action));
+        writer.field(28, self.flags.unwrap_or(i32::MIN));
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            leadership_term_id: reader.field(0)?,
+            log_position: reader.field(8)?,
+            timestamp: reader.field(16)?,
+            action: reader.field::<i32>(24)?.into(),
+            flags: reader.optional_field(28, 11, i32::MIN),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NewLeaderEvent<'a> {
     pub leadership_term_id: i64,
     pub cluster_session_id: i64,
@@ -338,6 +670,88 @@ impl<'a> NewLeaderEvent<'a> {
             cluster_session_id: reader.field(8)?,
             leader_member_id: reader.field(16)?,
             ingress_endpoints: reader.text(0)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewLeadershipTermEvent {
+    pub leadership_term_id: i64,
+    pub log_position: i64,
+    pub timestamp: i64,
+    pub term_base_log_position: i64,
+    pub leader_member_id: i32,
+    pub log_session_id: i32,
+    /// Since version 4.
+    pub time_unit: ClusterTimeUnit,
+    /// Since version 4.
+    pub app_version: Option<i32>,
+}
+
+impl NewLeadershipTermEvent {
+    pub const TEMPLATE_ID: u16 = 24;
+    pub const HEADER: Header =
+        Header { block_length: 48, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 14 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.leadership_term_id);
+        writer.field(8, self.log_position);
+        writer.field(16, self.timestamp);
+        writer.field(24, self.term_base_log_position);
+        writer.field(32, self.leader_member_id);
+        writer.field(36, self.log_session_id);
+        writer.field(40, i32::from(self.time_unit));
+        writer.field(44, self.app_version.unwrap_or(0));
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            leadership_term_id: reader.field(0)?,
+            log_position: reader.field(8)?,
+            timestamp: reader.field(16)?,
+            term_base_log_position: reader.field(24)?,
+            leader_member_id: reader.field(32)?,
+            log_session_id: reader.field(36)?,
+            time_unit: reader.optional_field(40, 4, i32::MIN).map_or(ClusterTimeUnit::Null, ClusterTimeUnit::from),
+            app_version: reader.optional_field(44, 4, 0),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SessionCloseEvent {
+    pub leadership_term_id: i64,
+    pub cluster_session_id: i64,
+    pub timestamp: i64,
+    pub close_reason: CloseReason,
+}
+
+impl SessionCloseEvent {
+    pub const TEMPLATE_ID: u16 = 22;
+    pub const HEADER: Header =
+        Header { block_length: 28, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 14 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.leadership_term_id);
+        writer.field(8, self.cluster_session_id);
+        writer.field(16, self.timestamp);
+        writer.field(24, i32::from(self.close_reason));
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            leadership_term_id: reader.field(0)?,
+            cluster_session_id: reader.field(8)?,
+            timestamp: reader.field(16)?,
+            close_reason: reader.field::<i32>(24)?.into(),
         })
     }
 }
@@ -508,6 +922,125 @@ impl SessionMessageHeader {
         Some(Self {
             leadership_term_id: reader.field(0)?,
             cluster_session_id: reader.field(8)?,
+            timestamp: reader.field(16)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SessionOpenEvent<'a> {
+    pub leadership_term_id: i64,
+    pub correlation_id: i64,
+    pub cluster_session_id: i64,
+    pub timestamp: i64,
+    pub response_stream_id: i32,
+    pub response_channel: Cow<'a, str>,
+    pub encoded_principal: &'a [u8],
+}
+
+impl<'a> SessionOpenEvent<'a> {
+    pub const TEMPLATE_ID: u16 = 21;
+    pub const HEADER: Header =
+        Header { block_length: 36, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 14 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.leadership_term_id);
+        writer.field(8, self.correlation_id);
+        writer.field(16, self.cluster_session_id);
+        writer.field(24, self.timestamp);
+        writer.field(32, self.response_stream_id);
+        writer.data(self.response_channel.as_bytes());
+        writer.data(self.encoded_principal);
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            leadership_term_id: reader.field(0)?,
+            correlation_id: reader.field(8)?,
+            cluster_session_id: reader.field(16)?,
+            timestamp: reader.field(24)?,
+            response_stream_id: reader.field(32)?,
+            response_channel: reader.text(0)?,
+            encoded_principal: reader.data(0)?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SnapshotMarker {
+    pub type_id: i64,
+    pub log_position: i64,
+    pub leadership_term_id: i64,
+    pub index: i32,
+    pub mark: SnapshotMark,
+    /// Since version 4.
+    pub time_unit: ClusterTimeUnit,
+    /// Since version 4.
+    pub app_version: Option<i32>,
+}
+
+impl SnapshotMarker {
+    pub const TEMPLATE_ID: u16 = 100;
+    pub const HEADER: Header =
+        Header { block_length: 40, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 14 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.type_id);
+        writer.field(8, self.log_position);
+        writer.field(16, self.leadership_term_id);
+        writer.field(24, self.index);
+        writer.field(28, i32::from(self.mark));
+        writer.field(32, i32::from(self.time_unit));
+        writer.field(36, self.app_version.unwrap_or(0));
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            type_id: reader.field(0)?,
+            log_position: reader.field(8)?,
+            leadership_term_id: reader.field(16)?,
+            index: reader.field(24)?,
+            mark: reader.field::<i32>(28)?.into(),
+            time_unit: reader.optional_field(32, 4, i32::MIN).map_or(ClusterTimeUnit::Null, ClusterTimeUnit::from),
+            app_version: reader.optional_field(36, 4, 0),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimerEvent {
+    pub leadership_term_id: i64,
+    pub correlation_id: i64,
+    pub timestamp: i64,
+}
+
+impl TimerEvent {
+    pub const TEMPLATE_ID: u16 = 20;
+    pub const HEADER: Header =
+        Header { block_length: 24, template_id: Self::TEMPLATE_ID, schema_id: SCHEMA_ID, version: 14 };
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Self::HEADER);
+        writer.field(0, self.leadership_term_id);
+        writer.field(8, self.correlation_id);
+        writer.field(16, self.timestamp);
+        writer.finish()
+    }
+
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let reader = Reader::new(Self::HEADER, bytes)?;
+        Some(Self {
+            leadership_term_id: reader.field(0)?,
+            correlation_id: reader.field(8)?,
             timestamp: reader.field(16)?,
         })
     }

@@ -59,9 +59,24 @@ public final class SourceConfig extends HandleConfig<SourceConfig> {
         return set("checkpoint", value);
     }
 
+    /** Sent if the cluster's authenticator answers with a challenge. */
+    public SourceConfig clusterChallengeResponse(String value) {
+        return set("clusterChallengeResponse", value);
+    }
+
+    /** With {@code clusterLog}, sent to the cluster's authenticator as it is, and not encrypted. */
+    public SourceConfig clusterCredentials(String value) {
+        return set("clusterCredentials", value);
+    }
+
     /** The consensus endpoints of any Aeron Cluster's members, whose committed log is read. */
     public SourceConfig clusterLog(String value) {
         return set("clusterLog", value);
+    }
+
+    /** With {@code clusterLog}, the stream on which the members talk to each other. */
+    public SourceConfig consensusStreamId(int value) {
+        return set("consensusStreamId", value);
     }
 
     /** Lend copies, which nothing can spoil. Always so with {@code tether=false}. */

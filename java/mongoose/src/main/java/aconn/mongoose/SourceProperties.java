@@ -55,6 +55,24 @@ public interface SourceProperties extends AeronProperties {
         properties().put("checkpoint", value);
     }
 
+    default String getClusterChallengeResponse() {
+        return properties().get("clusterChallengeResponse", null);
+    }
+
+    /** Sent if the cluster's authenticator answers with a challenge. */
+    default void setClusterChallengeResponse(String value) {
+        properties().put("clusterChallengeResponse", value);
+    }
+
+    default String getClusterCredentials() {
+        return properties().get("clusterCredentials", null);
+    }
+
+    /** With {@code clusterLog}, sent to the cluster's authenticator as it is, and not encrypted. */
+    default void setClusterCredentials(String value) {
+        properties().put("clusterCredentials", value);
+    }
+
     default String getClusterLog() {
         return properties().get("clusterLog", null);
     }
@@ -62,6 +80,15 @@ public interface SourceProperties extends AeronProperties {
     /** The consensus endpoints of any Aeron Cluster's members, whose committed log is read. */
     default void setClusterLog(String value) {
         properties().put("clusterLog", value);
+    }
+
+    default int getConsensusStreamId() {
+        return properties().get("consensusStreamId", 108);
+    }
+
+    /** With {@code clusterLog}, the stream on which the members talk to each other. */
+    default void setConsensusStreamId(int value) {
+        properties().put("consensusStreamId", value);
     }
 
     default boolean isCopyPayloads() {
