@@ -145,6 +145,8 @@ impl Candidate {
         // What follows takes shared memory, which a driver that is in use may need.
         if let (true, Some(cluster)) = (has_room, &self.cluster) {
             findings.push(("session", trial::session(&attachment, cluster)));
+        } else if let (true, Some(config)) = (has_room, self.replay.as_ref().filter(|it| it.reads_cluster_log())) {
+            findings.push(("log", trial::log(&attachment, config)));
         } else if has_room {
             findings.push(("channel", trial::channel(&attachment.client, self.role, channel, destinations)));
             if self.uses_archive {

@@ -66,6 +66,16 @@ pub fn session(attachment: &Attachment, config: &ClusterConfig) -> Outcome {
     }
 }
 
+pub fn log(attachment: &Attachment, config: &SourceConfig) -> Outcome {
+    let directory = Some(attachment.client.client.cnc().directory().display().to_string());
+    let attached =
+        SourceConfig { aeron_directory_name: directory, launch_embedded_driver: false, driver: None, ..config.clone() };
+    match aconn_core::source::Source::create(attached) {
+        Ok(source) => Outcome::Ok(format!("a member replays it, with {} bytes to read", source.metrics().lag_bytes)),
+        Err(error) => Outcome::Failed(error.message),
+    }
+}
+
 pub fn recording(archive: &BlockingArchive, config: &SourceConfig) -> Outcome {
     let connection = config.connection();
     let (channel, stream_id) = (&connection.channel, connection.stream_id);

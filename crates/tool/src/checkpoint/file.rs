@@ -1,9 +1,10 @@
 //! The checkpoint file. It is a stored format: every version that was released stays readable.
 
 use crate::failure::{Exit, Failure};
+use aconn_archives::log_token::{LogFlaw, LogToken};
 use aconn_archives::token::{Flaw, Token};
 use aconn_archives::{Holdings, Origin, Scope};
-use aconn_base::config::{Bounded, Channel};
+use aconn_base::config::{Bounded, Channel, Members};
 use aconn_base::event::ACONN_CHECKPOINT_MAX;
 use aconn_base::ids::{Position, RecordingId, SessionId, StreamId};
 use serde::Deserialize;
@@ -15,6 +16,27 @@ use std::path::{Path, PathBuf};
 
 const VERSION: u64 = 2;
 const MAX_FILE_BYTES: u64 = 4 * ACONN_CHECKPOINT_MAX as u64;
+
+pub const NOT_OF_A_LOG: &str = "it is of a channel's stream, and not of a sequencer or a cluster's log";
+
+pub enum Stored {
+    Stream(Saved),
+    Log(SavedLog),
+}
+
+/// The checkpoint of a source with `sequencer` or `clusterLog`.
+pub struct SavedLog {
+    /// As they were when it was saved. A bare token has none.
+    pub members: Option<Members>,
+    pub token: LogToken,
+}
+
+impl SavedLog {
+    /// The key that its source names the members with.
+    pub fn key(&self) -> &'static str {
+        if self.token.stream_ids.is_empty() { "clusterLog" } else { "sequencer" }
+    }
+}
 
 pub struct Saved {
     /// A bare token has neither a version nor a channel.
@@ -94,6 +116,15 @@ struct Version2 {
     token: String,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OfLog {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    members: Members,
+    token: String,
+}
+
 pub fn refuse(path: &Path, cause: impl Display) -> Failure {
     Exit::Checkpoint.because(format_args!("checkpoint {}: {cause}", path.display()))
 }
@@ -116,11 +147,18 @@ pub fn lock(path: &Path) -> Result<File, Failure> {
 }
 
 pub fn load_existing(path: &Path) -> Result<Saved, Failure> {
+    match load_any_existing(path)? {
+        Stored::Stream(saved) => Ok(saved),
+        Stored::Log(saved) => Err(refuse(path, format_args!("it is of a source with {}", saved.key()))),
+    }
+}
+
+pub fn load_any_existing(path: &Path) -> Result<Stored, Failure> {
     load(path)?.ok_or_else(|| refuse(path, "there is no such file"))
 }
 
 /// None if there is no such file.
-pub fn load(path: &Path) -> Result<Option<Saved>, Failure> {
+pub fn load(path: &Path) -> Result<Option<Stored>, Failure> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)) {
         Ok(_) => parse(&bytes).map(Some).map_err(|cause| refuse(path, cause)),
@@ -134,9 +172,19 @@ fn damaged(cause: impl Display) -> String {
     format!("it is damaged ({cause}). Restore it, or delete it to start afresh")
 }
 
-fn parse(bytes: &[u8]) -> Result<Saved, String> {
+fn parse(bytes: &[u8]) -> Result<Stored, String> {
     let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text: save it as UTF-8")?;
     let text = text.trim_start_matches('\u{feff}').trim();
+    let file = serde_json::from_str::<OfLog>(text).ok();
+    let (members, token) = file.map_or((None, text.to_owned()), |file| (Some(file.members), file.token));
+    match token.parse() {
+        Err(LogFlaw::NoToken) if members.is_none() => parse_of_stream(text).map(Stored::Stream),
+        Err(flaw @ LogFlaw::Version(_)) => Err(flaw.to_string()),
+        token => Ok(Stored::Log(SavedLog { members, token: token.map_err(damaged)? })),
+    }
+}
+
+fn parse_of_stream(text: &str) -> Result<Saved, String> {
     let token = |text: &str| match text.parse::<Token>() {
         Err(flaw @ Flaw::Version(_)) => Err(flaw.to_string()),
         parsed => parsed.map_err(damaged),
@@ -171,6 +219,10 @@ fn parse(bytes: &[u8]) -> Result<Saved, String> {
 pub fn store(path: &Path, channel: &Channel, stream_id: StreamId, token: &str) -> io::Result<()> {
     let contents = serde_json::json!({"version": VERSION, "channel": channel, "streamId": stream_id, "token": token});
     replace(path, contents)
+}
+
+pub fn store_of_log(path: &Path, members: &Members, token: &str) -> io::Result<()> {
+    replace(path, serde_json::json!({"version": VERSION, "members": members, "token": token}))
 }
 
 /// Makes `contents` the file's one line, atomically.

@@ -1,12 +1,13 @@
 //! `aconn checkpoint`.
 
 pub mod file;
+pub mod log;
 mod rebase;
 
 use crate::archives::{Archives, list};
 use crate::attach::Attachment;
 use crate::console::{print, say, table};
-use crate::failure::Result;
+use crate::failure::{Exit, Result};
 use crate::recordings::utc;
 use crate::settings::{Scope, Settings};
 use aconn_archives::checkpoint::{self, Lag, Row, State};
@@ -14,7 +15,7 @@ use aconn_archives::token::Bookmark;
 use aconn_archives::{Holdings, Listed};
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_base::report::printable;
-use file::{Point, Saved, refuse};
+use file::{Point, Saved, Stored, refuse};
 use rebase::Rebase;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -47,7 +48,7 @@ pub struct Options {
 
 impl Scope for Options {
     fn takes(key: &str) -> bool {
-        key == "destinations" || (key != "streamId" && Archives::takes(key))
+        key == "destinations" || log::KEYS.contains(&key) || (key != "streamId" && Archives::takes(key))
     }
 }
 
@@ -159,8 +160,21 @@ pub fn find_removal(lag: &Lag) -> Option<String> {
 
 pub fn run(options: &Options) -> Result<()> {
     let target = options.rebase.map(|choice| rebase::Target::take(&options.file, choice)).transpose()?;
-    let saved = file::load_existing(&options.file)?;
-    let mut values = options.settings.values()?;
+    let (stored, mut values) = (file::load_any_existing(&options.file)?, options.settings.values()?);
+    let saved = match stored {
+        Stored::Stream(_) if ["sequencer", "clusterLog"].iter().any(|&key| values.contains_key(key)) => {
+            return Err(refuse(&options.file, file::NOT_OF_A_LOG));
+        }
+        Stored::Stream(saved) => saved,
+        Stored::Log(_) if target.is_some() => {
+            return Err(Exit::Usage.because(
+                "--rebase is not for a cluster's log, where nothing is ever in doubt. To go on past a purge, give the \
+                 source skipMissing. To read a rebuilt cluster, delete the file",
+            ));
+        }
+        Stored::Log(saved) => return log::show(&options.file, &saved, values, options.json),
+    };
+    values.retain(|key, _| !log::KEYS.contains(&key.as_str()));
     values.insert("streamId".to_owned(), saved.stream_id.0.into());
     if let Some(channel) = &saved.channel {
         values.entry("channel").or_insert(channel.to_string().into());

@@ -1,9 +1,9 @@
 //! Keeps the checkpoint file of `aconn sub` in step with its output.
 
-use crate::checkpoint::file::{self, PlainCheckpoint, Point, beside, refuse};
+use crate::checkpoint::file::{self, PlainCheckpoint, Point, Stored, beside, refuse};
 use crate::failure::{Exit, Failure, Result};
 use aconn_archives::token::Token;
-use aconn_base::config::{Bounded, Channel, Publishers, SourceConfig};
+use aconn_base::config::{Bounded, Channel, Members, Publishers, SourceConfig};
 use aconn_base::error::{Error, Status};
 use aconn_base::event::{ACONN_CHECKPOINT_MAX, ACONN_EVENT_MESSAGE, ACONN_EVENT_MESSAGE_SKIPPED, Event};
 use aconn_base::ids::StreamId;
@@ -15,6 +15,8 @@ pub struct CheckpointFile {
     path: PathBuf,
     channel: Channel,
     stream_id: StreamId,
+    /// Those of a source that reads a Cluster's log, which has no channel.
+    members: Option<Members>,
     /// What a file of version 1 held.
     old_position: Option<PlainCheckpoint>,
     /// The token in the file, and the one that covers what has been written out. Either is empty if there is none.
@@ -37,7 +39,22 @@ impl CheckpointFile {
         let lock = file::lock(&path)?;
         let (channel, stream_id) = (config.channel.clone(), config.stream_id.id());
         let (mut saved, mut old_position) = (String::new(), None);
-        if let Some(found) = file::load(&path)? {
+        let members = config.sequencer.clone().or(config.cluster_log.clone());
+        let found = match (file::load(&path)?, &members) {
+            (None, _) => None,
+            (Some(Stored::Stream(found)), None) => Some(found),
+            // Members move, so the token alone shows whether this is the same cluster.
+            (Some(Stored::Log(found)), Some(_)) => {
+                saved = found.token.to_string();
+                config.checkpoint = Some(saved.clone());
+                None
+            }
+            (Some(Stored::Stream(_)), Some(_)) => return Err(refuse(&path, file::NOT_OF_A_LOG)),
+            (Some(Stored::Log(found)), None) => {
+                return Err(refuse(&path, format_args!("it is of a source with {}, and this has none", found.key())));
+            }
+        };
+        if let Some(found) = found {
             let its = found.channel.as_ref().unwrap_or(&channel);
             if found.stream_id != stream_id || !its.same_route(&channel) {
                 let its = format!("{its} stream {}", found.stream_id);
@@ -56,7 +73,7 @@ impl CheckpointFile {
             config.start_position = old_position.map(|it| Bounded(it.position.0));
         }
         let (reached, buffer) = (saved.clone(), vec![0; ACONN_CHECKPOINT_MAX]);
-        Ok(Self { path, channel, stream_id, old_position, saved, reached, is_at_skip: false, buffer, _lock: lock })
+        Ok(Self { path, channel, stream_id, members, old_position, saved, reached, is_at_skip: false, buffer, _lock: lock })
     }
 
     /// Whether an earlier run had saved the file. Ask before the first save.
@@ -73,7 +90,8 @@ impl CheckpointFile {
         if error.status != Status::BadCheckpoint || self.saved.is_empty() {
             return error.into();
         }
-        refuse(&self.path, format_args!("{error}. If the Archive was replaced, delete the file"))
+        let server = if self.members.is_some() { "cluster" } else { "Archive" };
+        refuse(&self.path, format_args!("{error}. If the {server} was replaced, delete the file"))
     }
 
     /// Refuses a version 1 file of another Archive, whose position means nothing here. No message need follow it.
@@ -97,6 +115,15 @@ impl CheckpointFile {
         Ok(())
     }
 
+    /// Moves on over the entries of a Cluster's log that gave no event, so that a quiet stream holds up no purge. All of
+    /// the last poll has been written out.
+    pub fn pass_quiet_entries(&mut self, source: &mut Source) -> Result<()> {
+        if self.members.is_some() && !self.is_at_skip {
+            token(source, usize::MAX, &mut self.buffer)?.clone_into(&mut self.reached);
+        }
+        Ok(())
+    }
+
     /// `secure_output` runs first, so that after a power cut the checkpoint is not ahead of the output.
     pub fn save(&mut self, secure_output: impl FnOnce() -> Result<()>) -> Result<()> {
         if self.reached == self.saved {
@@ -104,7 +131,10 @@ impl CheckpointFile {
         }
         // A second sync can succeed though what the first failed to write is lost, so the checkpoint goes back.
         secure_output().inspect_err(|_| self.reached.clone_from(&self.saved))?;
-        let stored = file::store(&self.path, &self.channel, self.stream_id, &self.reached);
+        let stored = match &self.members {
+            Some(members) => file::store_of_log(&self.path, members, &self.reached),
+            None => file::store(&self.path, &self.channel, self.stream_id, &self.reached),
+        };
         stored.map_err(|error| refuse(&self.path, format_args!("cannot save it: {error}")))?;
         self.saved.clone_from(&self.reached);
         Ok(())

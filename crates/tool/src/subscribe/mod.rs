@@ -36,6 +36,7 @@ Examples:
   aconn sub --stream-id 1001 --mode archive --show-position
   aconn sub --stream-id 1001 --mode catch_up --checkpoint orders.checkpoint >> orders.txt
   aconn sub --stream-id 1001 --mode archive --from 2026-03-02T14:02:00Z --until 2026-03-02T14:03:00Z --format jsonl
+  aconn sub --sequencer 0=10.0.0.1:9000,1=10.0.0.2:9000,2=10.0.0.3:9000 --stream-ids 1001,1002 --checkpoint orders.checkpoint
   aconn sub --config server.yaml --sink orders";
 
 /// Write a stream to standard output, a message a line: live, or from the Archive
@@ -79,6 +80,7 @@ pub fn run(options: &Options) -> Result<()> {
         wanted: options.count.unwrap_or(u64::MAX),
         shows_events: options.show_events,
         is_live: !config.uses_archive(),
+        is_of_log: config.reads_cluster_log(),
         source: Source::create(config).map_err(|error| match &checkpoint {
             Some(checkpoint) => checkpoint.explain(error),
             None => error.into(),
@@ -115,6 +117,7 @@ struct Reader {
     wanted: u64,
     shows_events: bool,
     is_live: bool,
+    is_of_log: bool,
 }
 
 impl Reader {
@@ -125,7 +128,9 @@ impl Reader {
             match self.source.wait(TICK) {
                 // No more is read than is wanted, so that the rest is neither consumed nor checkpointed.
                 Ok(()) => self.copy_batch(&mut events[..self.wanted.min(MAX_BATCH) as usize])?,
-                Err(Status::TimedOut) => {}
+                Err(Status::TimedOut) => {
+                    self.checkpoint.as_mut().map_or(Ok(()), |it| it.pass_quiet_entries(&mut self.source))?
+                }
                 Err(status) => return Err(status.because(self.source.report().last_error()).into()),
             }
             if self.wanted > 0 && (upkeep.is_due(Instant::now()) || self.stop.is_asked()) {
@@ -152,7 +157,7 @@ impl Reader {
             self.output.add_notice(lent.event);
             self.losses.note(lent.event, self.is_live);
             if self.shows_events {
-                self.progress.say(describe(lent.event));
+                self.progress.say(notices::describe_in(lent.event, self.is_of_log));
             }
         }
         let events = &events[..count];

@@ -4,6 +4,11 @@ use crate::failure::{Exit, Result};
 use aconn_base::event::*;
 
 pub fn describe(event: &Event) -> String {
+    describe_in(event, false)
+}
+
+/// With `is_of_log`, the event's source reads a Cluster's log.
+pub fn describe_in(event: &Event, is_of_log: bool) -> String {
     let Event { session_id, value, position, recording_id, flags, .. } = *event;
     let what = match event.kind {
         ACONN_EVENT_SESSION_JOINED => format!("session {session_id} joined"),
@@ -14,6 +19,7 @@ pub fn describe(event: &Event) -> String {
         ACONN_EVENT_GAP if value < 0 => format!("a gap of unknown size in session {session_id}"),
         ACONN_EVENT_GAP => format!("a gap of {value} bytes in session {session_id}"),
         ACONN_EVENT_MESSAGE_SKIPPED => format!("a skipped message of {value} bytes in session {session_id}"),
+        ACONN_EVENT_ARCHIVE_CHANGED if is_of_log => format!("the log is now read from member {value}"),
         ACONN_EVENT_ARCHIVE_CHANGED => format!("session {session_id} is now read from archives[{value}]"),
         ACONN_EVENT_NEW_LEADER => return format!("member {value} is the cluster's new leader"),
         ACONN_EVENT_CAUGHT_UP => "caught up".to_owned(),
