@@ -120,6 +120,11 @@ impl Cluster {
         Vec::from_iter(ids.into_iter().map(|id| format!("{id}={}", self.members[id].addresses[0]))).join(",")
     }
 
+    /// The value of the key `clusterLog`.
+    pub fn consensus_endpoints_of(&self, ids: impl IntoIterator<Item = usize>) -> String {
+        Vec::from_iter(ids.into_iter().map(|id| format!("{id}={}", self.members[id].addresses[1]))).join(",")
+    }
+
     /// For a session on an embedded driver of its own.
     pub fn config(&self) -> Value {
         let endpoints = self.endpoints_of(0..self.members.len());
