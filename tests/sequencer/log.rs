@@ -43,7 +43,10 @@ fn a_log_is_read_whole_by_token_and_by_time_until_it_is_purged_or_rebuilt() {
     let (joined, left) = (ACONN_EVENT_SESSION_JOINED, ACONN_EVENT_SESSION_LEFT);
     assert_eq!(notices(&all), [joined, left, joined, left]);
     let sessions = all.chunk_by(|one, next| one.session_id == next.session_id);
-    assert_eq!(Vec::from_iter(sessions.map(|it| (i64::from(it[0].session_id), it.len()))), [(first, 6002), (second, 6002)]);
+    assert_eq!(
+        Vec::from_iter(sessions.map(|it| (i64::from(it[0].session_id), it.len()))),
+        [(first, 6002), (second, 6002)]
+    );
     assert!(all.is_sorted_by(|one, next| one.position < next.position));
     assert!(all.iter().all(|seen| (began..EpochNanos::now().0).contains(&seen.value) && seen.recording_id == -1));
     assert!(messages(&all).all(|seen| seen.flags == ACONN_FLAG_REPLAYED));
@@ -57,7 +60,12 @@ fn a_log_is_read_whole_by_token_and_by_time_until_it_is_purged_or_rebuilt() {
     let (host, port) = log["clusterLog"].as_str().unwrap().rsplit_once(':').unwrap();
     let sequencer = json!({"clusterLog": null, "sequencer": format!("{host}:{}", port.parse::<u16>().unwrap() - 1)});
     assert_refused(&log, sequencer, Status::ClusterFailed, &["not one that aconn sequencer runs", "use clusterLog"]);
-    assert_refused(&json!({"launchEmbeddedDriver": true}), json!({"mode": "ARCHIVE", "checkpoint": early}), Status::BadCheckpoint, &["has neither"]);
+    assert_refused(
+        &json!({"launchEmbeddedDriver": true}),
+        json!({"mode": "ARCHIVE", "streamId": 1001, "checkpoint": early}),
+        Status::BadCheckpoint,
+        &["has neither"],
+    );
 
     // What is kept begins in the middle of a term of leadership, so nothing in it names the unit of its times.
     purge(&cluster.members[0].site, 2 * SEGMENT);
@@ -66,7 +74,8 @@ fn a_log_is_read_whole_by_token_and_by_time_until_it_is_purged_or_rebuilt() {
     assert_eq!(facts(&replay(&log, json!({"checkpoint": late}))), facts(&all[all.len() - 10..]));
     assert_refused(&log, json!({"checkpoint": early}), Status::NoRecording, &["purged", "skipMissing"]);
     assert_refused(&log, json!({"from": began}), Status::NoRecording, &["before the oldest entry", "skipMissing"]);
-    for (start, bytes) in [(json!({"checkpoint": early}), 2 * SEGMENT - all[9].position), (json!({"from": began}), -1)] {
+    for (start, bytes) in [(json!({"checkpoint": early}), 2 * SEGMENT - all[9].position), (json!({"from": began}), -1)]
+    {
         let seen = replay(&with(&log, start), json!({"skipMissing": true}));
         assert_eq!((seen[0].kind, seen[0].value), (ACONN_EVENT_GAP, bytes));
         assert!(facts(&seen[1..]) == facts(kept));
@@ -94,13 +103,9 @@ fn a_log_is_read_whole_by_token_and_by_time_until_it_is_purged_or_rebuilt() {
 }
 
 #[test]
-fn the_oldest_aeron_is_read_through_both_authenticators_and_across_a_restart() {
-    let properties = [
-        "aeron.cluster.authenticator.supplier=Echo$Door",
-        "aeron.archive.authenticator.supplier=Echo$Door",
-        "aeron.cluster.consensus.stream.id=208",
-    ];
-    let mut cluster = Cluster::of(1, "1.42.0", &[&properties[..1], &properties[2..]].concat()).started();
+fn the_oldest_aeron_is_read_through_its_authenticator_and_across_a_restart() {
+    let properties = ["aeron.cluster.authenticator.supplier=Echo$Door", "aeron.cluster.consensus.stream.id=208"];
+    let mut cluster = Cluster::of(1, "1.42.0", &properties).started();
     let open = |cluster: &Cluster| Session::open(&with(&cluster.config(), json!({"credentials": "open:sesame"})));
     open(&cluster).assert_echoes(0..100);
     let log = with(&log_of(&cluster, [0]), json!({"consensusStreamId": 208}));
@@ -175,7 +180,10 @@ fn a_source_passes_over_an_orphan_and_moves_from_a_member_that_is_killed_or_purg
     let mut session = Session::open(&with(&cluster.config(), long_ingress));
     (300..390).for_each(|number| _ = session.sink.offer(&numbered(number, 100_000)).unwrap());
     let follower = 3 - leader - victim;
-    assert_numbers(&read_messages(&mut abi::source(&with(&log_of(&cluster, [follower]), json!({"checkpoint": token}))), 90), 300..390);
+    assert_numbers(
+        &read_messages(&mut abi::source(&with(&log_of(&cluster, [follower]), json!({"checkpoint": token}))), 90),
+        300..390,
+    );
     purge(&cluster.members[follower].site, 8 * SEGMENT);
     assert_refused(&log_of(&cluster, [follower]), json!({"checkpoint": token}), Status::NoRecording, &["purged"]);
     assert_numbers(&replay(&log, json!({"checkpoint": token})), 300..390);

@@ -96,7 +96,9 @@ pub fn assert_other_keys_work(config: &Value, all: &[Seen]) {
     assert!(facts(messages(&short)) == facts(messages(all).filter(|seen| !is_long(seen))));
 
     let mut cached = abi::source(&archived(config, json!({"cacheEventLog": true, "binaryMode": false})));
-    wait_until("the cache to fill", || poll(&mut cached, 50).unwrap().is_empty() && cached.metrics().received_count > 99);
+    wait_until("the cache to fill", || {
+        poll(&mut cached, 50).unwrap().is_empty() && cached.metrics().received_count > 99
+    });
     let start = cached.checkpoint(u32::MAX).unwrap();
     cached.start_complete();
     let seen = read_to(&mut cached, ACONN_EVENT_REPLAY_ENDED);

@@ -116,8 +116,7 @@ fn nothing_is_read_of_the_tail_of_a_leader_that_is_cut_off() {
         sequencer.cut_off(leader);
         stranger.sink.send(500..600);
         (100..200).for_each(|number| _ = sink.offer(&numbered(number, 32)).unwrap());
-        let recorded = || operator.recordings()[0].stop.max(operator.recorded(LOG_RECORDING));
-        wait_until("the leader to hold a tail", || recorded() >= committed + 100 * 96);
+        wait_until("the leader to hold a tail", || operator.recorded(LOG_RECORDING) >= committed + 100 * 96);
         sequencer.leader();
         commit(&mut sink, 200..300);
         read_through(&mut sources[0], &mut seen[0], 299);
@@ -139,7 +138,6 @@ fn nothing_is_read_of_the_tail_of_a_leader_that_is_cut_off() {
         // A follower that is cut off still answers for its Archive.
         let [mut source, ..] = sources;
         drop((raw, stranger));
-        wait_until("the source's member to be known", || sequencer.ids().all(|id| sequencer.serves(id)));
         let mut fresh = abi::source(&config);
         let [_, one, other] = sequencer.leader_and_followers();
         for (victim, numbers) in [(one, 300..400), (other, 400..500)] {
@@ -194,5 +192,5 @@ fn the_tool_keeps_and_measures_a_checkpoint_of_either_kind() {
     assert_mentions(&run(&site, &format!("{raw} --checkpoint raw")).ok(), &["SESSION_JOINED"]);
     assert_eq!(run(&site, "checkpoint raw --json").exits(0).json()["clusterLog"], json!(sequencer.consensus_endpoints()));
     fs::write(site.file("source.json"), json!({"sequencer": sequencer.members()}).to_string()).unwrap();
-    assert_mentions(&run(&site, "check --source source.json").ok(), &["a member replays it"]);
+    assert_mentions(&run(&site, "check source.json").ok(), &["a member replays it"]);
 }

@@ -169,7 +169,8 @@ mod tests {
     use super::*;
 
     fn token(stream_ids: impl IntoIterator<Item = i32>) -> LogToken {
-        let anchor = Some(Anchor { start: Position(4096), hash: u64::MAX, time: EpochNanos(1_772_460_120_250_000_000) });
+        let anchor =
+            Some(Anchor { start: Position(4096), hash: u64::MAX, time: EpochNanos(1_772_460_120_250_000_000) });
         let place = Place { position: Position(4200), anchor, unit: Some(TimeUnit::Nanos) };
         LogToken { place, stream_ids: stream_ids.into_iter().map(StreamId).collect() }
     }

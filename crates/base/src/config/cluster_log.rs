@@ -56,8 +56,8 @@ impl ClusterLogConfig {
             stream_ids: source.sequenced_streams(),
             follows: source.follows(),
             skips_missing: source.skip_missing,
-            from: source.from.map(|from| EpochNanos(from.0)),
-            until: source.until.map(|until| EpochNanos(until.0)),
+            from: source.from.map(|from| EpochNanos(from.value)),
+            until: source.until.map(|until| EpochNanos(until.value)),
             time_rises: source.sequencer.is_some() || source.values_rise,
             failover: source.failover_millis.millis(),
             archive,
@@ -130,7 +130,9 @@ impl SourceConfig {
     pub(super) fn validate_without_log(&self) -> Result<()> {
         let keys = [("streamIds", !self.stream_ids.is_empty()), ("egressChannel", self.egress_channel.is_some())];
         match keys.into_iter().find(|&(_, is_set)| is_set).map(|(key, _)| key).or(self.cluster_key()) {
-            Some("streamIds") => Err(invalid("streamIds needs sequencer: only there do several streams have one order")),
+            Some("streamIds") => {
+                Err(invalid("streamIds needs sequencer: only there do several streams have one order"))
+            }
             Some(key) => Err(invalid(format_args!("{key} would be ignored without sequencer or clusterLog"))),
             None => Ok(()),
         }
@@ -167,7 +169,11 @@ impl SourceConfig {
             ("valueOffset", self.value_offset.is_some(), "each message's value is the cluster's time"),
             ("last", self.last.is_some(), "a log's messages cannot be counted from its end. Give from, with a time"),
             ("streamIds", has_streams && !is_sequencer, "only a sequencer's log has streams"),
-            (self.cluster_key().unwrap_or_default(), is_sequencer && self.cluster_key().is_some(), "it is for clusterLog"),
+            (
+                self.cluster_key().unwrap_or_default(),
+                is_sequencer && self.cluster_key().is_some(),
+                "it is for clusterLog",
+            ),
         ];
         if let Some((key, _, reason)) = refusals.into_iter().find(|&(_, is_set, _)| is_set) {
             let own = if is_sequencer { "sequencer" } else { "clusterLog" };
@@ -177,8 +183,12 @@ impl SourceConfig {
             return Err(invalid("streamId and streamIds both say which streams to read: give only one"));
         }
         if self.stream_ids.len() > MAX_STREAM_IDS {
-            return Err(invalid(format_args!("streamIds lists {}; the limit is {MAX_STREAM_IDS}", self.stream_ids.len())));
+            return Err(invalid(format_args!(
+                "streamIds lists {}; the limit is {MAX_STREAM_IDS}",
+                self.stream_ids.len()
+            )));
         }
+        self.selection().check_for_times()?;
         let channels = [
             ("egressChannel", self.egress_channel.as_ref()),
             ("replayChannel", Some(&self.replay_channel).filter(|&channel| *channel != default.replay_channel)),
@@ -216,6 +226,7 @@ mod tests {
             (r#""valueOffset": 0"#, "the cluster's time"),
             (r#""last": 5"#, "Give from"),
             (r#""until": "2026-03-02T14:02:00Z""#, "needs mode ARCHIVE"),
+            (r#""from": 1772460120250"#, "milliseconds"),
             (r#""egressChannel": "aeron:ipc""#, "cannot be reached"),
             (r#""replayChannel": "aeron:udp?control=a:1|control-mode=response""#, "cannot be reached"),
         ] {

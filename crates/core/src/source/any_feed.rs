@@ -64,7 +64,9 @@ impl AnyFeed {
 
     /// Each image that is read, with the stream by which its writer wakes a sleeper.
     fn images(&self) -> impl Iterator<Item = (&Image, StreamId)> {
-        self.sessions().map(|session| (&**session.image(), StreamId(session.template.stream_id))).chain(self.log_image())
+        self.sessions()
+            .map(|session| (&**session.image(), StreamId(session.template.stream_id)))
+            .chain(self.log_image())
     }
 
     /// A number that changes whenever a frame is read.

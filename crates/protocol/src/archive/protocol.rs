@@ -5,8 +5,8 @@ use crate::sbe::Header;
 use crate::sbe::archive::{self as sbe, BooleanType, ControlResponseCode, RecordingSignal, SourceLocation};
 use aconn_base::config::{ArchiveConfig, Secret};
 use aconn_base::ids::{
-    ControlSessionId, CorrelationId, CounterId, EpochMillis, Position, RecordingId, RegistrationId, ReplaySessionId, ReplayToken,
-    SessionId, StreamId, TermId,
+    ControlSessionId, CorrelationId, CounterId, EpochMillis, Position, RecordingId, RegistrationId, ReplaySessionId,
+    ReplayToken, SessionId, StreamId, TermId,
 };
 use rusteron_client::bindings::AERON_NULL_VALUE;
 

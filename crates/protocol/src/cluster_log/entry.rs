@@ -37,10 +37,17 @@ impl TimeUnit {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EntryKind {
     /// What a client sent begins at `payload_offset`. A service's own messages have negative sessions.
-    Message { session_id: ClusterSessionId, payload_offset: usize },
+    Message {
+        session_id: ClusterSessionId,
+        payload_offset: usize,
+    },
     SessionOpen(ClusterSessionId),
     SessionClose(ClusterSessionId),
-    NewTerm { term: LeadershipTermId, unit: TimeUnit, app_version: i32 },
+    NewTerm {
+        term: LeadershipTermId,
+        unit: TimeUnit,
+        app_version: i32,
+    },
     /// A timer, a snapshot, or anything else that no client sent.
     Other,
 }

@@ -66,7 +66,9 @@ pub fn show(path: &Path, saved: &SavedLog, mut values: Object, is_json: bool) ->
     let flag = if saved.token.stream_ids.is_empty() { "--cluster-log" } else { "--sequencer" };
     let behind = match members {
         Some(_) => measure(path, saved, &values),
-        None => Err(Exit::Unreachable.because(format_args!("to see how far behind it is, give the members with {flag}"))),
+        None => {
+            Err(Exit::Unreachable.because(format_args!("to see how far behind it is, give the members with {flag}")))
+        }
     };
     let (time, stream_ids) = (place.anchor.map(|it| utc(EpochMillis(it.time.0 / 1_000_000))), &saved.token.stream_ids);
     let text = if is_json {

@@ -73,7 +73,18 @@ impl CheckpointFile {
             config.start_position = old_position.map(|it| Bounded(it.position.0));
         }
         let (reached, buffer) = (saved.clone(), vec![0; ACONN_CHECKPOINT_MAX]);
-        Ok(Self { path, channel, stream_id, members, old_position, saved, reached, is_at_skip: false, buffer, _lock: lock })
+        Ok(Self {
+            path,
+            channel,
+            stream_id,
+            members,
+            old_position,
+            saved,
+            reached,
+            is_at_skip: false,
+            buffer,
+            _lock: lock,
+        })
     }
 
     /// Whether an earlier run had saved the file. Ask before the first save.

@@ -65,7 +65,12 @@ impl Attempt {
         Box::new(Self { member, contact, facts, goal, seen, start: None, step, step_began: now })
     }
 
-    pub fn poll(mut self: Box<Self>, client: &Client, queries: &mut Queries, config: &ClusterLogConfig) -> Outcome<Outlook> {
+    pub fn poll(
+        mut self: Box<Self>,
+        client: &Client,
+        queries: &mut Queries,
+        config: &ClusterLogConfig,
+    ) -> Outcome<Outlook> {
         self.contact.poll(client)?;
         if self.contact.archive.silence() > 2 * config.failover && config.members.iter().count() > 1 {
             return Err(failed("its Archive has fallen silent"));

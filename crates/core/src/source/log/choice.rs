@@ -58,12 +58,14 @@ pub(super) fn find_end(candidates: &[Candidate], waited: Waited) -> Option<End> 
     let leader = candidates.iter().find(|it| it.is_leader && it.term == term);
     // A member of an earlier term may hold a tail that has been rolled back.
     let current = Vec::from_iter(candidates.iter().filter(|it| it.term == term));
-    let furthest = current.iter().map(|it| it.recorded).max().filter(|_| is_majority(&current) || waited >= Waited::Some);
+    let furthest =
+        current.iter().map(|it| it.recorded).max().filter(|_| is_majority(&current) || waited >= Waited::Some);
     leader.map(|leader| leader.recorded).or(furthest).map(|position| End { position, term })
 }
 
 pub(super) fn choose(candidates: &[Candidate], wish: Wish, waited: Waited) -> Choice {
-    let (short, long): (Vec<&Candidate>, Vec<&Candidate>) = candidates.iter().partition(|it| Some(it.recorded) < wish.reached);
+    let (short, long): (Vec<&Candidate>, Vec<&Candidate>) =
+        candidates.iter().partition(|it| Some(it.recorded) < wish.reached);
     let Some(oldest) = long.iter().map(|it| it.start).min() else {
         // What was read had been committed, so the leader of the same cluster would have it, as would one of any majority.
         let is_proved = waited == Waited::Enough && (is_majority(&short) || short.iter().any(|it| it.is_leader));
@@ -117,7 +119,8 @@ mod tests {
 
     #[test]
     fn a_fresh_source_reads_the_member_that_has_kept_the_most() {
-        let (fresh, members) = (Wish { reached: None, wants_oldest: true }, [holding(0, 100..900), holding(1, 600..900)]);
+        let (fresh, members) =
+            (Wish { reached: None, wants_oldest: true }, [holding(0, 100..900), holding(1, 600..900)]);
         assert!(matches!(choose(&members[1..], fresh, Waited::Little), Choice::Wait));
         assert!(matches!(choose(&members, fresh, Waited::Some), Choice::Read(0)));
     }

@@ -41,6 +41,7 @@ pub(super) fn prepare(
     };
     let place = source.checkpoint.as_deref().map(read).transpose()?;
     let ((outbox, inbox), progress) = (mailbox(), Arc::new(Progress::default()));
-    let feed = LogFeed::new(inbox, source, config.clone(), place.unwrap_or_default(), progress.clone(), report.clone())?;
+    let feed =
+        LogFeed::new(inbox, source, config.clone(), place.unwrap_or_default(), progress.clone(), report.clone())?;
     Ok((feed, move || LogRole::new(config, place, progress, report, outbox)))
 }

@@ -169,7 +169,8 @@ impl LogRole {
         if self.fruitless.1 >= MAX_FRUITLESS_REPLAYS {
             return Err(fault::of_member(id, format_args!("{cause}. No replay gets past position {read}")).into());
         }
-        self.report.warn(Topic::Replay, format_args!("member {id} can no longer be read: {cause}. Looking for another"));
+        self.report
+            .warn(Topic::Replay, format_args!("member {id} can no longer be read: {cause}. Looking for another"));
         self.failures[member] = Some(client.now());
         self.leave_member(client.now());
         Ok(())

@@ -118,7 +118,13 @@ impl Search {
         candidates.collect()
     }
 
-    fn decide(&mut self, client: &Client, config: &ClusterLogConfig, standing: Standing, failures: &Failures) -> Outcome {
+    fn decide(
+        &mut self,
+        client: &Client,
+        config: &ClusterLogConfig,
+        standing: Standing,
+        failures: &Failures,
+    ) -> Outcome {
         let now = client.now();
         let (waited, mut candidates) = (self.waited(now, config), self.candidates(now, failures));
         let (wish, end) = match standing {
@@ -166,7 +172,11 @@ impl Search {
              that they can reach this host on {}",
             config.timeout().as_millis(),
             Vec::from_iter(causes).join("; "),
-            if config.is_sequencer() { "sequencer has their first ports" } else { "clusterLog has their consensus endpoints" },
+            if config.is_sequencer() {
+                "sequencer has their first ports"
+            } else {
+                "clusterLog has their consensus endpoints"
+            },
             config.egress_channel,
         ))
     }

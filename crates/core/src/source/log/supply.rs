@@ -30,7 +30,14 @@ pub(super) struct Supply {
 }
 
 impl Supply {
-    pub fn new(member: usize, contact: Contact, replay: Replay, state: MemberState, recorded: Position, now: Instant) -> Self {
+    pub fn new(
+        member: usize,
+        contact: Contact,
+        replay: Replay,
+        state: MemberState,
+        recorded: Position,
+        now: Instant,
+    ) -> Self {
         let next_query = now + QUERY_PERIOD;
         Self { member, state, recorded, replay, contact, is_attached: false, query: None, next_query }
     }

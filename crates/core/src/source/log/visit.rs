@@ -93,7 +93,13 @@ impl Visit {
         Ok(())
     }
 
-    fn advance(&mut self, step: Step, client: &Client, queries: &mut Queries, config: &ClusterLogConfig) -> Outcome<Step> {
+    fn advance(
+        &mut self,
+        step: Step,
+        client: &Client,
+        queries: &mut Queries,
+        config: &ClusterLogConfig,
+    ) -> Outcome<Step> {
         let now = client.now();
         Ok(match step {
             Step::Resting(until) if now < until => step,
@@ -134,7 +140,8 @@ impl Visit {
     }
 
     fn inquire(&self, contact: Contact, state: &MemberState, queries: &mut Queries, config: &ClusterLogConfig) -> Step {
-        let snapshots = Request::List { from_id: RecordingId::FIRST, stream_id: Some(StreamId(SNAPSHOT_STREAM_ID_DEFAULT)) };
+        let snapshots =
+            Request::List { from_id: RecordingId::FIRST, stream_id: Some(StreamId(SNAPSHOT_STREAM_ID_DEFAULT)) };
         let inquiry = Inquiry {
             query: queries.ask(self.member),
             state: None,
@@ -158,7 +165,8 @@ impl Inquiry {
         };
         let log = found(&self.description)?.into_iter().find(|log| log.id == state.recording_id);
         let log = log.ok_or_else(|| Fault::Cluster("its Archive does not have the log's recording".to_owned()))?;
-        let recorded = recorded.max(log.stop_position).ok_or_else(|| Fault::Cluster("it is in an election".to_owned()))?;
+        let recorded =
+            recorded.max(log.stop_position).ok_or_else(|| Fault::Cluster("it is in an election".to_owned()))?;
         let mut snapshots = self.listing.as_ref().map(found).transpose()?.unwrap_or_default();
         snapshots.retain(|snapshot| snapshot.stop_position > Some(snapshot.start_position));
         Ok(Some(Facts { state, log, recorded, snapshots }))
