@@ -25,7 +25,8 @@ fn streams_are_read_in_one_order_by_token_and_by_time_and_from_a_snapshot() {
     let (site, one) = (&sequencer.members[0].site, sequencer.config());
     let both = with(&one, json!({"streamIds": [1002, 1001]}));
     let producer = json!({"producerId": "gateway"});
-    let (mut named, mut other) = (sink_of(&sequencer, producer.clone()), sink_of(&sequencer, json!({"streamId": 1002})));
+    let (mut named, mut other) =
+        (sink_of(&sequencer, producer.clone()), sink_of(&sequencer, json!({"streamId": 1002})));
     let mut unread = sink_of(&sequencer, json!({"streamId": 1003}));
     let mut stranger = Session::open(&json!({
         "launchEmbeddedDriver": true, "ingressEndpoints": sequencer.members(), "egressChannel": ANY_PORT,
@@ -64,7 +65,12 @@ fn streams_are_read_in_one_order_by_token_and_by_time_and_from_a_snapshot() {
     assert_ranges_select(&both, &all);
     assert_other_keys_work(&both, &all);
     assert_nothing_is_allocated(&with(&both, json!({"checkpoint": token_after(&both, 4000)})), 600);
-    assert_refused(&both, json!({"checkpoint": token, "streamIds": [1001, 1003]}), Status::BadCheckpoint, &["stream 1003"]);
+    assert_refused(
+        &both,
+        json!({"checkpoint": token, "streamIds": [1001, 1003]}),
+        Status::BadCheckpoint,
+        &["stream 1003"],
+    );
     let as_log = json!({"sequencer": null, "clusterLog": sequencer.consensus_endpoints(), "checkpoint": token});
     assert_refused(&one, as_log, Status::BadCheckpoint, &["of a source with sequencer"]);
 
@@ -98,7 +104,8 @@ fn nothing_is_read_of_the_tail_of_a_leader_that_is_cut_off() {
         let [leader, follower, _] = sequencer.leader_and_followers();
         let only = |id: usize| json!({"sequencer": format!("{id}={}", sequencer.members[id].address)});
         let (config, only_leader) = (sequencer.config(), only(leader));
-        let leaders_log = json!({"sequencer": null, "clusterLog": format!("{leader}={}", sequencer.endpoint(leader, 1))});
+        let leaders_log =
+            json!({"sequencer": null, "clusterLog": format!("{leader}={}", sequencer.endpoint(leader, 1))});
         let mut sink = sink_of(&sequencer, json!({}));
         let mut stranger = Session::open(&json!({
             "launchEmbeddedDriver": true, "ingressEndpoints": sequencer.members(), "egressChannel": ANY_PORT,
@@ -190,7 +197,10 @@ fn the_tool_keeps_and_measures_a_checkpoint_of_either_kind() {
     let raw = format!("sub --cluster-log {} --mode archive --format jsonl", sequencer.consensus_endpoints());
     run(&site, &format!("{raw} --checkpoint kept")).fails(5, &["this one has clusterLog"]);
     assert_mentions(&run(&site, &format!("{raw} --checkpoint raw")).ok(), &["SESSION_JOINED"]);
-    assert_eq!(run(&site, "checkpoint raw --json").exits(0).json()["clusterLog"], json!(sequencer.consensus_endpoints()));
+    assert_eq!(
+        run(&site, "checkpoint raw --json").exits(0).json()["clusterLog"],
+        json!(sequencer.consensus_endpoints())
+    );
     fs::write(site.file("source.json"), json!({"sequencer": sequencer.members()}).to_string()).unwrap();
     assert_mentions(&run(&site, "check source.json").ok(), &["a member replays it"]);
 }
