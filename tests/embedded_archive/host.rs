@@ -3,6 +3,7 @@
 use crate::fixture::*;
 use std::io::Read;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use support::isolation::{in_own_process, rerun, role};
@@ -83,5 +84,37 @@ fn a_host_that_adopts_orphans_is_left_no_zombie() {
         let site = Site::new();
         drop(source(&launching(&site)));
         assert!(!fs::exists(format!("/proc/{}", Jvm::of(&site.file("archive")).0)).unwrap());
+    });
+}
+
+#[test]
+fn children_that_are_forked_while_it_starts_do_not_keep_its_directory() {
+    in_own_process(&[], || {
+        let site = Site::new();
+        let stream = launching(&site);
+        let fork_idle_child = || {
+            // SAFETY: the child makes only async-signal-safe calls, and is killed when this thread ends.
+            unsafe {
+                if libc::fork() == 0 {
+                    libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                    libc::sleep(2 * PATIENCE.as_secs() as u32);
+                    libc::_exit(0);
+                }
+            }
+        };
+        // The start waits for this lock on the driver's directory, once it has taken that on the recordings.
+        let stream = with(&stream, json!({"aeronDirectoryName": site.directory()}));
+        let _driver = source(&site.embedded());
+        let driver_lock = fs::File::open(site.directory()).unwrap();
+        driver_lock.lock().unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| drop(source(&stream)));
+            let lock_of = |directory: fs::File| format!(":{} ", directory.metadata().unwrap().ino());
+            let lock = wait_for("the directory", || fs::File::open(site.file("archive")).ok().map(lock_of));
+            wait_until("its lock", || fs::read_to_string("/proc/locks").unwrap().contains(&lock));
+            fork_idle_child();
+            driver_lock.unlock().unwrap();
+        });
+        drop(source(&stream));
     });
 }

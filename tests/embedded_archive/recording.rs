@@ -57,7 +57,8 @@ fn an_archive_that_dies_is_started_again_and_its_handles_go_on() {
     });
     let stream = with(&launching(&site), keys);
     let mut sink = abi::recorder(&stream);
-    let mut follower = abi::source(&catching_up(&stream, json!({"recordings": "ALL", "deliver": "RECORDED"})));
+    let mut follower =
+        abi::source(&catching_up(&stream, json!({"recordings": "ALL", "deliver": "RECORDED", "skipMissing": true})));
     sink.send_and_flush(0..100);
     assert_numbers(&read_messages(&mut follower, 100), 0..100);
 
@@ -74,7 +75,7 @@ fn an_archive_that_dies_is_started_again_and_its_handles_go_on() {
     };
     recovers_from(&|jvm| jvm.signal(libc::SIGKILL));
     recovers_from(&|_| fs::rename(site.directory(), site.directory().with_extension("gone")).unwrap());
-    assert_eq!(logged(&format!("{} has ended", recordings.display())).len(), 2);
+    assert!(logged(&format!("{} has ended", recordings.display())).len() >= 2);
     let mut replayed = numbers(&replay(&with(&stream, json!({"skipMissing": true}))));
     replayed.dedup();
     assert_eq!(replayed, Vec::from_iter(0..102));

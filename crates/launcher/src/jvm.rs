@@ -2,7 +2,7 @@
 
 use crate::failure::{Cause, Result};
 use crate::installation::{Jar, find_jar, find_java};
-use aconn_base::os::{Access, Companion, file_in_memory, hand_down};
+use aconn_base::os::{Access, Companion, Unforked, file_in_memory, hand_down};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
@@ -16,7 +16,7 @@ pub struct Jvm {
     /// It has the JVM's options so far, and no main class.
     pub command: Command,
     /// What it inherits, under the numbers that they have here.
-    files: Vec<OwnedFd>,
+    files: Vec<Unforked<OwnedFd>>,
     umask: u32,
 }
 
@@ -47,7 +47,7 @@ impl Jvm {
     /// Gives the number that `file` will have in the JVM.
     pub fn inherit(&mut self, file: impl AsFd) -> Result<RawFd> {
         // A copy is never one of the three standard descriptors, as `file` can be in a host that has closed those.
-        let copy = file.as_fd().try_clone_to_owned();
+        let copy = Unforked::new(|| file.as_fd().try_clone_to_owned());
         let copy = copy.map_err(|error| Cause::Machine.because(error).within("a descriptor for Java"))?;
         let number = copy.as_raw_fd();
         self.files.push(copy);
@@ -66,7 +66,7 @@ impl Jvm {
 
     /// The command that runs `main_class`.
     pub fn into_command(mut self, main_class: &str) -> Command {
-        hand_down(&mut self.command, self.files, self.umask);
+        hand_down(&mut self.command, self.files.into_iter().map(Unforked::into_inner).collect(), self.umask);
         self.command.arg(main_class).stdin(Stdio::null());
         self.command
     }

@@ -1,7 +1,7 @@
 //! A lock on a directory, which is made if need be, and removed again if the start is refused.
 
 use aconn_base::deadline::{Backoff, Deadline};
-use aconn_base::os::Access;
+use aconn_base::os::{Access, Unforked};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +11,7 @@ use std::time::Duration;
 pub struct Lock {
     // `made` is dropped before `file`, so that no directory is removed from under the lock's next holder.
     made: Made,
-    file: File,
+    file: Unforked<File>,
 }
 
 /// The directories that were made for a lock, the innermost first. Those that are still empty go with it.
@@ -29,10 +29,10 @@ impl Lock {
         let (path, mut made) = (&std::path::absolute(path)?, Vec::new());
         let mut backoff = Backoff::sleeping_until(Deadline::after(patience));
         loop {
-            let file = match (File::open(path), access) {
+            let file = match (Unforked::new(|| File::open(path)), access) {
                 (Err(error), Some(access)) if error.kind() == ErrorKind::NotFound => {
                     made = path.ancestors().take_while(|step| !step.exists()).map(Path::to_owned).collect();
-                    access.make_directory(path)?
+                    Unforked::new(|| access.make_directory(path))?
                 }
                 (opened, _) => opened?,
             };
@@ -47,7 +47,7 @@ impl Lock {
     }
 
     /// The file that holds the lock, and the directories that were made, which now stay.
-    pub fn keep(mut self) -> (File, Vec<PathBuf>) {
+    pub fn keep(mut self) -> (Unforked<File>, Vec<PathBuf>) {
         (self.file, std::mem::take(&mut self.made.0))
     }
 }

@@ -7,19 +7,16 @@
 //! end closes. That happens however the host ends or execs, whichever of its threads have ended before, and even while the
 //! program is stopped.
 
-use super::{await_readable, has_ended, with_signals_blocked};
+use super::{Unforked, await_readable, has_ended, with_signals_blocked};
 use crate::ids::ProcessId;
-use crate::sync::lock;
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int, c_void};
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read};
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::io::{self, ErrorKind, PipeReader, Read};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 use std::ptr::null_mut;
-use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 /// Linux's, which the `libc` crate lacks.
@@ -29,8 +26,8 @@ const GO_BETWEEN_STACK_BYTES: usize = 256 << 10;
 /// It is killed when this is dropped, with any processes that it has started.
 pub struct Companion {
     pid: libc::pid_t,
-    /// The number of the host's end of its standard input, which `LIFELINES` owns.
-    lifeline: RawFd,
+    /// The host's end of its standard input. None once this is being dropped.
+    lifeline: Option<Unforked<OwnedFd>>,
     /// Its standard output and standard error.
     output: PipeReader,
 }
@@ -45,15 +42,14 @@ pub enum Output {
 impl Companion {
     /// Runs the program of `command` with its arguments and variables, in a session of its own, so that a terminal's Ctrl-C
     /// does not reach it. It inherits only `files`, none of which may be a standard descriptor.
-    pub fn start(command: &Command, files: &[OwnedFd], umask: u32) -> io::Result<Self> {
+    pub fn start(command: &Command, files: &[Unforked<OwnedFd>], umask: u32) -> io::Result<Self> {
         let arguments = Strings::new([command.get_program()].into_iter().chain(command.get_args()))?;
         let variables = Strings::new(variables_of(command))?;
         let ((output, outlet), (mut answers, answer)) = (io::pipe()?, io::pipe()?);
         let (input, lifeline) = new_lifeline()?;
-        let mut companion = Self { pid: 0, lifeline, output };
-        // Copies are never standard descriptors, which the originals are in a host that has closed its own.
-        let (input, outlet, answer) = (copy(input)?, copy(outlet)?, copy(answer)?);
-        let kept = Vec::from_iter(files.iter().map(AsRawFd::as_raw_fd));
+        let mut companion = Self { pid: 0, lifeline: Some(lifeline), output };
+        let (outlet, answer) = (copy(outlet)?, copy(answer)?);
+        let kept = Vec::from_iter(files.iter().map(|file| file.as_raw_fd()));
         let (input, outlet, answer) = (input.as_raw_fd(), outlet.as_raw_fd(), answer.as_raw_fd());
         run_go_between(&Errand { arguments, variables, input, outlet, answer, kept, umask })?;
         let mut pid_or_error = [0; size_of::<c_int>()];
@@ -96,7 +92,7 @@ impl Companion {
 
 impl Drop for Companion {
     fn drop(&mut self) {
-        lock(&LIFELINES).retain(|lifeline| lifeline.as_raw_fd() != self.lifeline);
+        self.lifeline = None;
         if self.pid > 0 {
             // A host that is a container's first process adopts the program after all. For any other this fails at once.
             // SAFETY: the status may be NULL.
@@ -105,40 +101,20 @@ impl Drop for Companion {
     }
 }
 
+/// A copy is never a standard descriptor, as the original can be in a host that has closed those.
 fn copy(end: impl Into<OwnedFd>) -> io::Result<OwnedFd> {
     end.into().try_clone()
 }
 
-/// The host's end of each companion's standard input. A forked child closes them, or the programs would live as long as it.
-static LIFELINES: Mutex<Vec<PipeWriter>> = Mutex::new(Vec::new());
-
-thread_local! {
-    /// The lock on `LIFELINES`, while this thread forks.
-    static FORKING: Cell<Option<ManuallyDrop<MutexGuard<'static, Vec<PipeWriter>>>>> = const { Cell::new(None) };
-}
-
-fn new_lifeline() -> io::Result<(PipeReader, RawFd)> {
-    extern "C" fn before_fork() {
-        FORKING.set(Some(ManuallyDrop::new(lock(&LIFELINES))));
-    }
-    extern "C" fn in_parent() {
-        drop(FORKING.take().map(ManuallyDrop::into_inner));
-    }
-    extern "C" fn in_child() {
-        if let Some(mut lifelines) = FORKING.take().map(ManuallyDrop::into_inner) {
-            lifelines.clear();
-        }
-    }
-    static WATCH_FORKS: Once = Once::new();
-    // SAFETY: the child's handler only closes descriptors and releases a lock, and the library is never unloaded.
-    WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) });
-    let mut lifelines = lock(&LIFELINES);
-    let (input, lifeline) = io::pipe()?;
-    // If it were a standard descriptor, a host that opens those again would close it.
-    let lifeline = PipeWriter::from(copy(lifeline)?);
-    let number = lifeline.as_raw_fd();
-    lifelines.push(lifeline);
-    Ok((input, number))
+/// Both ends of a companion's standard input. If a forked child kept the host's, the program would live as long as that.
+fn new_lifeline() -> io::Result<(OwnedFd, Unforked<OwnedFd>)> {
+    let mut input = None;
+    let lifeline = Unforked::new(|| {
+        let (reader, writer) = io::pipe()?;
+        input = Some(copy(reader)?);
+        copy(writer)
+    })?;
+    Ok((input.ok_or(ErrorKind::NotFound)?, lifeline))
 }
 
 /// This process's variables as `NAME=VALUE`, with the changes that `command` makes.

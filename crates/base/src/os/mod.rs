@@ -6,6 +6,7 @@ mod cpus;
 mod inheritance;
 mod process;
 mod thread;
+mod unforked;
 mod unmapping;
 
 pub use access::{Access, this_user};
@@ -13,6 +14,7 @@ pub use companion::{Companion, Output};
 pub use cpus::Cpus;
 pub use inheritance::{end_with_this_thread, file_in_memory, hand_down};
 pub use process::{LifeLock, has_ended, has_mapped, is_this_process, try_has_mapped, user_of};
+pub use unforked::Unforked;
 pub use unmapping::{is_unmapping, unmap};
 
 use std::ffi::CString;
