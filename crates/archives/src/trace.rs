@@ -3,7 +3,7 @@
 
 use crate::bytes::{Reader, Writer};
 use crate::identity::{PublicationId, Rank, Stamp};
-use crate::mark::ProducerKey;
+use crate::mark::{ProducerKey, PublicationMark};
 use aconn_base::config::Channel;
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_protocol::Recording;
@@ -39,6 +39,8 @@ pub(crate) struct RemovedRecording {
     pub producer: Option<(ProducerKey, Option<i64>)>,
     /// If its values are times, all of them lie before this.
     pub times_end: Option<Rank>,
+    /// What `PublicationMark::remains` keeps of its mark.
+    pub mark: Option<PublicationMark>,
 }
 
 /// Stands for the removed recordings that no trace has room for any more: the highest of their ranks and of their ids.
@@ -119,7 +121,8 @@ impl Trace {
 impl RemovedRecording {
     fn write(&self, out: &mut Writer, previous: &mut Rank) {
         let after = self.producer.and_then(|(_, after)| after);
-        out.flags([self.is_marked, self.is_pinned, self.producer.is_some(), after.is_some(), self.times_end.is_some()]);
+        let (has_times, has_mark) = (self.times_end.is_some(), self.mark.is_some());
+        out.flags([self.is_marked, self.is_pinned, self.producer.is_some(), after.is_some(), has_times, has_mark]);
         out.recording_id(self.id);
         self.stamp.write(out);
         out.fixed::<8>(self.publication.0);
@@ -130,10 +133,11 @@ impl RemovedRecording {
         self.producer.iter().for_each(|(key, _)| out.fixed::<4>(key.0.into()));
         after.iter().for_each(|&value| out.signed(value));
         self.times_end.iter().for_each(|end| end.write(out, &mut previous.clone()));
+        self.mark.iter().for_each(|mark| mark.write_remains(out));
     }
 
     fn read(fields: &mut Reader, previous: &mut Rank) -> Option<Self> {
-        let [is_marked, is_pinned, has_producer, has_after, has_times] = fields.flags()?;
+        let [is_marked, is_pinned, has_producer, has_after, has_times, has_mark] = fields.flags()?;
         Some(Self {
             is_marked,
             is_pinned,
@@ -147,6 +151,7 @@ impl RemovedRecording {
                 Some((ProducerKey(fields.fixed::<4>()? as u32), fields.when(has_after, Reader::signed)?))
             })?,
             times_end: fields.when(has_times, |fields| Rank::read(fields, &mut previous.clone()))?,
+            mark: fields.when(has_mark, |fields| PublicationMark::read_remains(fields, *previous))?,
         })
     }
 }

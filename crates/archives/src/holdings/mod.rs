@@ -15,7 +15,7 @@ use crate::identity::{ByPublication, PublicationId, Rank, Stamp, hash};
 use crate::mark::{FirstLife, ProducerKey, ProducerMark, PublicationMark, SoleRecorder};
 use crate::trace::{self, Compacted, RemovedRecording, Trace};
 use aconn_base::config::Channel;
-use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
+use aconn_base::ids::{ControlSessionId, Position, RecordingId, SessionId, TermId};
 use aconn_protocol::Recording;
 use names::Names;
 use publication::{Producer, Removal};
@@ -278,7 +278,15 @@ impl Holdings {
 
     /// The mark for a publication that is about to be recorded. One that is recorded already, for another sink or before
     /// an outage, keeps its mark. `nonce` is the same for all its sinks, and another for each run of a publisher.
-    pub fn mark_for(&mut self, term_id: TermId, session_id: SessionId, nonce: u64, clock: Rank) -> PublicationMark {
+    /// `control_session` is the lowest number among the sink's sessions with its Archives.
+    pub fn mark_for(
+        &mut self,
+        term_id: TermId,
+        session_id: SessionId,
+        nonce: u64,
+        clock: Rank,
+        control_session: Option<ControlSessionId>,
+    ) -> PublicationMark {
         self.settle();
         let (publications, nonce) = (self.in_order(), hash([nonce as i64]) as u32);
         let is_own = |publication: &&&Publication| {
@@ -298,7 +306,7 @@ impl Holdings {
         let has_looked = self.catalogues.iter().any(|catalogue| catalogue.is_answering);
         let rank = own.map_or(clock.max(seen.plus(1)), |own| own.rank);
         let mut mark = PublicationMark::new(rank, nonce, has_looked.then_some(seen), &active);
-        mark.sole_recorder = self.sole_recorder();
+        (mark.control_session, mark.sole_recorder) = (control_session, self.sole_recorder());
         mark
     }
 
@@ -403,7 +411,12 @@ impl Holdings {
             .retain(|it| (it.archive, it.recording_id, it.cause) != own || it.positions.end > piece.end);
         publication.session_id = piece.recording.session_id;
         publication.is_marked |= piece.is_marked;
-        publication.mark = publication.mark.take().into_iter().chain(mark).min_by_key(|mark| mark.rank);
+        // A trace has only a part of the mark, so that of the first recording takes its place.
+        let known_mark = publication
+            .mark
+            .take()
+            .filter(|it| !publication.pieces.is_empty() || Some(it.rank) != mark.as_ref().map(|it| it.rank));
+        publication.mark = known_mark.into_iter().chain(mark).min_by_key(|mark| mark.rank);
         if let (Some(key), Some(mark)) = (ProducerKey::read(channel), ProducerMark::read(channel)) {
             publication.producer = Some(Producer {
                 key,
@@ -445,6 +458,7 @@ impl Holdings {
             publication.removals.push(removal);
         }
         publication.is_marked |= is_marked;
+        publication.mark = publication.mark.take().or(removed.mark);
         publication.times_end = publication.times_end.max(removed.times_end);
         publication.session_id = removed.session_id;
         if publication.producer.is_none_or(|producer| producer.mark.is_none()) {

@@ -33,8 +33,8 @@ impl Publication {
         let was_set_back = |it: &Recording| it.stop_time.is_some_and(|stop| stop < it.start_time);
         let may_overlap =
             |pair: (&Recording, &Recording)| overlaps(pair) || was_set_back(pair.0) || was_set_back(pair.1);
-        let recorder = |publication: &Self| publication.mark.as_ref()?.sole_recorder;
-        let has_same_recorder = recorder(self).is_some() && recorder(self) == recorder(later);
+        let mark = later.mark.as_ref()?;
+        let has_same_recorder = self.mark.as_ref().is_some_and(|own| own.has_recorder_of(mark));
         // A copy of what was recorded elsewhere has an id that is out of step with its start time. So has that of one which
         // was still empty when the other was first copied, but their marks can show that one Archive recorded both.
         let began_together = |(ours, theirs): (&Recording, &Recording)| {
@@ -50,7 +50,7 @@ impl Publication {
         let has_raced = |pair @ (ours, theirs): (&Recording, &Recording)| {
             may_overlap(pair) && began_together(pair) && is_first(self, ours) && is_first(later, theirs)
         };
-        let overlap = later.mark.as_ref()?.overlap(self.id, self.rank);
+        let overlap = mark.overlap(self.id, self.rank);
         let is_shown = match overlap {
             Overlap::From(_) => pairs().next().is_none() || pairs().any(may_overlap),
             Overlap::Crowded => pairs().any(may_overlap),
@@ -58,6 +58,14 @@ impl Publication {
             Overlap::None => false,
         };
         is_shown.then_some(overlap)
+    }
+
+    /// Whether the two may have begun at once on one Archive, which has since removed the recording of either.
+    pub(crate) fn may_have_raced(&self, later: &Self) -> bool {
+        let is_unseen = later.mark.as_ref().is_some_and(|mark| mark.overlap(self.id, self.rank) == Overlap::Unseen);
+        let shares_an_archive = self.places().any(|(ours, _)| later.places().any(|(theirs, _)| ours == theirs));
+        let is_removed = self.pieces.is_empty() || later.pieces.is_empty();
+        is_unseen && is_removed && shares_an_archive && self.rank.number().abs_diff(later.rank.number()) < RACE_MILLIS
     }
 
     /// Whether it is shown to have been open from before `later` began until after that had ended.

@@ -275,6 +275,11 @@ impl Publication {
             positions: start..piece.end,
             producer: self.producer.map(|producer| (producer.key, producer.after)),
             times_end: piece.times_end(),
+            mark: self
+                .mark
+                .as_ref()
+                .filter(|mark| piece.is_marked && mark.rank == piece.rank)
+                .map(PublicationMark::remains),
         }
     }
 }

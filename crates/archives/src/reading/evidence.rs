@@ -6,7 +6,7 @@
 use super::digests::{Candidate, Reach, find_members, find_positions, find_run, sum};
 use super::provenance::{Provenance, SAMPLE};
 use crate::holdings::{Catalogue, Holdings, Piece, Publication};
-use crate::identity::{ByPublication, PublicationId, Rank};
+use crate::identity::{ByPublication, PublicationId, Rank, Stamp};
 use crate::token::{Bucket, Cursor, History, Tally};
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::{BTreeMap, BTreeSet};
@@ -133,8 +133,11 @@ impl Evidence {
         let new = Vec::from_iter((0..self.archives.len()).filter(is_new));
         for &archive in &new {
             let entries = &holdings.catalogues[archive].entries;
-            let is_anchored =
-                |cursor: &Cursor| entries.get(&cursor.id).is_some_and(|it| it.stamp == Some(cursor.stamp));
+            // One that has been truncated to nothing anchors no new cursor, but keeps its stamp.
+            let stamp_of = |id| {
+                holdings.piece(archive, id).map(|piece| Stamp::of(&piece.recording)).or_else(|| entries.get(&id)?.stamp)
+            };
+            let is_anchored = |cursor: &Cursor| stamp_of(cursor.id) == Some(cursor.stamp);
             let Some(index) = self.unmatched.iter().position(is_anchored) else { continue };
             let cursor = self.unmatched.remove(index);
             self.archives[archive] = Acquaintance::Anchored(cursor);
@@ -183,12 +186,20 @@ impl Evidence {
         }
         let firsts = holdings.catalogues.iter().map(|it| it.entries.iter().find(|(_, it)| it.rank >= self.begins_at));
         let firsts = Vec::from_iter(firsts);
+        // A sink cannot have seen what has gone with no trace. A running source is first to learn that of the last recording.
+        let was_in_sight = |piece: &Piece| {
+            let mut before = holdings.catalogues[piece.archive].entries.range(..piece.recording.id);
+            let last = before.rfind(|(_, it)| it.rank >= self.begins_at);
+            last.is_some_and(|(&id, entry)| entry.stamp.is_some() || holdings.piece(piece.archive, id).is_some())
+        };
         let is_copy = |piece: &Piece| {
             firsts[piece.archive].is_some_and(|(&id, entry)| {
                 // Two sinks that are created at once do not see each other, and can be recorded in either order.
                 let seen = holdings.publication(entry.publication).mark.as_ref().and_then(|mark| mark.seen);
                 let start = holdings.piece(piece.archive, id).map_or(entry.rank.time(), |it| it.recording.start_time);
-                id < piece.recording.id && (seen >= Some(piece.rank) || piece.recording.start_time < start)
+                id < piece.recording.id
+                    && was_in_sight(piece)
+                    && (seen >= Some(piece.rank) || piece.recording.start_time < start)
             })
         };
         early.into_iter().filter(|it| it.pieces().iter().any(is_copy)).map(Publication::id).collect()

@@ -133,6 +133,7 @@ impl Reading {
             decided = self.decide(holdings)?;
         }
         let has_changed = has_news || !changed.is_empty();
+        changed.iter().for_each(|&id| self.keep_sequences_apart(holdings, id));
         known.into_iter().chain(decided).for_each(|id| self.review(holdings, id));
         if has_changed {
             self.check_valueless(holdings)?;
@@ -273,11 +274,11 @@ impl Reading {
         dropped
     }
 
-    /// Whether `id` has only empty recordings, which began after its first byte, and nothing of it has been read.
+    /// For one that had only empty recordings when it was found: whether those began after its first byte.
     pub fn has_missed_all(&self, holdings: &Holdings, id: PublicationId) -> bool {
         let publication = holdings.publication(id);
         let is_unread = self.memory.get(id).is_none_or(|known| known.position == Position::ZERO);
-        is_unread && !publication.has_bytes() && publication.end() > publication.published_from()
+        is_unread && publication.end() > publication.published_from()
     }
 
     /// `id` has stopped with nothing in it, and needs no bookmark. Whatever is copied in later is due.

@@ -80,14 +80,18 @@ pub(super) fn may_have_run_beside(earlier: &Publication, later: &Publication) ->
 /// Whether `earlier` may have had more to give when a source went on from it to `later`. With no mark there are only times,
 /// and an overlap that the end of a publisher explains does not count.
 pub(super) fn may_have_outlasted(earlier: &Publication, later: &Publication) -> bool {
-    if later.mark.is_some() || is_same_producer(earlier, later) {
-        return earlier.beside(later).is_some();
+    if is_same_producer(earlier, later) {
+        return false;
+    } else if later.mark.is_some() {
+        return earlier.beside(later).is_some() || earlier.may_have_raced(later);
     }
-    let (Some(ours), Some(theirs)) = (earlier.pieces().last(), later.pieces().first()) else { return false };
-    let (ours, theirs) = (&ours.recording, &theirs.recording);
+    let Some(Piece { recording: ours, .. }) = earlier.pieces().last() else { return false };
+    // A trace has the start time as the rank.
+    let times = later.pieces().first().map(|it| (it.recording.start_time, it.recording.stop_time));
+    let (later_start, later_stop) = times.unwrap_or((later.rank.time(), None));
     let Some(stop_time) = ours.stop_time.filter(|_| !ours.is_active()) else { return true };
-    let (life, overlap) = (stop_time - ours.start_time, stop_time - theirs.start_time);
-    let has_outlasted = theirs.stop_time.map_or(overlap > CLOSING_MILLIS, |its| stop_time > its.max(theirs.start_time));
+    let (life, overlap) = (stop_time - ours.start_time, stop_time - later_start);
+    let has_outlasted = later_stop.map_or(overlap > CLOSING_MILLIS, |its| stop_time > its.max(later_start));
     overlap > TIMEOUT_MILLIS.end || (life < TIMEOUT_MILLIS.start && has_outlasted)
 }
 

@@ -3,10 +3,11 @@
 use super::Reading;
 use super::values::{LIVES_SEARCHED, Last, sequence_of};
 use crate::holdings::{Holdings, Order, Publication};
-use crate::identity::PublicationId;
+use crate::identity::{PublicationId, Rank};
+use crate::mark::ProducerKey;
 use crate::token::Bookmark;
 use aconn_base::ids::Position;
-use std::ops::Bound::Excluded;
+use std::ops::Bound::{Excluded, Included};
 use std::ops::RangeBounds;
 
 /// How a publication joins on to what has been delivered of its producer.
@@ -18,8 +19,9 @@ pub enum Join {
     DropThrough(i64),
     /// All of it is new. It begins another sequence than the one that has been delivered, which deserves a warning.
     NewSequence,
-    /// Values before its first are missing, and a silent Archive may have them.
-    Silent,
+    /// Values before its first are missing, and a silent Archive may have them. Or only its first message can show that it
+    /// begins a sequence.
+    Undecided,
     /// Values before its first are missing: `after` had been recorded, and the last that was delivered is `delivered`.
     Missing { delivered: i64, after: i64 },
 }
@@ -60,6 +62,35 @@ impl Reading {
         }
     }
 
+    /// After a wipe, a sink whose clock is slow can begin a new sequence that ranks among the lives of one that has been read.
+    /// Those that rank above it do not become part of it.
+    pub(super) fn keep_sequences_apart(&mut self, holdings: &mut Holdings, id: PublicationId) {
+        let publication = holdings.publication(id);
+        let Some((key, start)) = publication.sequence_start().filter(|&(_, start)| start == publication.order()) else {
+            return;
+        };
+        if self.memory.get(id).is_some_and(|known| known.position > Position::ZERO) {
+            return;
+        }
+        for (&life, last) in self.values.0.range((Excluded((key, start)), Included((key, Order::LAST)))) {
+            let is_taken_in = holdings.first_life_of(life) == Some(start.rank);
+            if let Some(first) = last.began_by.filter(|&first| first < start.rank && is_taken_in) {
+                holdings.sequence_starts.insert(life);
+                holdings.returns.insert(life, first);
+                self.memory.note_sequence_start(key, life.1.rank);
+            }
+        }
+    }
+
+    /// A token has no `aconn-first` for the lives that have gone. But it has a sequence start for each producer of which it
+    /// has read more than one sequence, so `starts` and the earliest life with a value show when theirs had begun.
+    pub(super) fn date_sequences(&mut self, starts: &[(ProducerKey, Rank)], valued: &[(ProducerKey, Rank)]) {
+        for (&(key, order), last) in &mut self.values.0 {
+            let first_of = |all: &[(ProducerKey, Rank)]| all.iter().filter(|it| it.0 == key).map(|it| it.1).min();
+            last.began_by = last.began_by.or(first_of(starts).or(first_of(valued)).filter(|&rank| rank <= order.rank));
+        }
+    }
+
     /// The lane of `id` has ended without finishing it, or reads again. While it rests, it stands in for no earlier life.
     pub fn set_resting(&mut self, id: PublicationId, is_resting: bool) {
         _ = if is_resting { self.resting.insert(id) } else { self.resting.remove(&id) };
@@ -93,7 +124,7 @@ impl Reading {
         let last = self.values.last(holdings, id);
         let had = last.and_then(|last| Some(last.bound?).max(last.value));
         if let Some((after, had)) = producer.after.zip(had).filter(|(after, had)| is_at_start && after > had) {
-            return if holdings.has_silent() { Join::Silent } else { Join::Missing { delivered: had, after } };
+            return if holdings.has_silent() { Join::Undecided } else { Join::Missing { delivered: had, after } };
         }
         let Some(Last { value: Some(delivered), .. }) = last else {
             let has_earlier = self.values.has_earlier(producer.key, publication.order())
@@ -107,6 +138,7 @@ impl Reading {
         match producer.after.filter(|_| is_at_start) {
             Some(after) if after >= delivered => Join::Whole,
             None if own == Some(delivered) => Join::Whole,
+            None if producer.after.is_none() && publication.is_active() && !publication.has_bytes() => Join::Undecided,
             _ => Join::DropThrough(delivered),
         }
     }

@@ -188,7 +188,23 @@ impl Start {
 
     fn with_all(holdings: &Holdings) -> Self {
         let mut start = Self::afresh(holdings, Rank::default(), Vec::new());
-        holdings.in_order().into_iter().for_each(|publication| start.take_as_held(holdings, publication));
+        // The producers that have a life due. What a later one of that sequence lacks of its start is a hole in their values.
+        let mut begun = BTreeSet::new();
+        for publication in holdings.in_order() {
+            let (producer, is_held) =
+                (publication.producer, publication.pieces().iter().any(|it| !it.positions().is_empty()));
+            let goes_on = producer.is_some_and(|it| it.after.is_some() && begun.contains(&it.key));
+            if !(goes_on && is_held) {
+                start.take_as_held(holdings, publication);
+            }
+            match producer {
+                Some(producer) if is_held => _ = begun.insert(producer.key),
+                Some(producer) if producer.after.is_none() && publication.has_bytes() => {
+                    _ = begun.remove(&producer.key)
+                }
+                _ => {}
+            }
+        }
         start
     }
 
@@ -287,7 +303,11 @@ impl Start {
                 }
                 continue;
             }
-            start.pass(holdings, publication.id());
+            match own.is_none() && publication.is_active() {
+                // Its id has been given out again. The GAP stands for what it holds, and not for what it has yet to record.
+                true => start.take_as_read(holdings, publication.id(), publication.end()),
+                false => start.pass(holdings, publication.id()),
+            }
             let has_grown =
                 |own| publication.pieces().iter().any(|piece| was_added_after(holdings, publication, piece, own));
             let is_in_doubt = is_later
@@ -333,7 +353,13 @@ impl Start {
         start.reading.evidence.standbys = standbys;
         start.reading.evidence.provenance = provenance;
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
+        let names =
+            history.finished.iter().filter_map(|it| it.producer.and_then(|(key, value)| value.map(|_| (key, it.rank))));
+        let valued = Vec::from_iter(
+            names.chain(bookmarks.iter().filter_map(|it| it.value.and(it.producer).map(|key| (key, it.rank)))),
+        );
         bookmarks.into_iter().for_each(|bookmark| start.resume(holdings, bookmark));
+        start.reading.date_sequences(&history.sequence_starts, &valued);
         start.note_valueless(history.valueless_through);
         let owed = [(history.owed.removal, Loss::Removed), (history.owed.gap, Loss::PassedOver)];
         owed.into_iter().filter(|(is_owed, _)| *is_owed).for_each(|(_, loss)| start.lose(loss));

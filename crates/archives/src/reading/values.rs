@@ -1,7 +1,7 @@
 //! The last value that a source has delivered of each producer's sequence.
 
 use crate::holdings::{Holdings, Order};
-use crate::identity::PublicationId;
+use crate::identity::{PublicationId, Rank};
 use crate::mark::ProducerKey;
 use aconn_base::ids::Position;
 use std::collections::BTreeMap;
@@ -15,6 +15,8 @@ pub(super) struct Last {
     pub value: Option<i64>,
     /// A next life that goes on from beyond this has lost values before it. None if that cannot be known.
     pub bound: Option<i64>,
+    /// The rank by which its sequence is known to have begun.
+    pub began_by: Option<Rank>,
 }
 
 pub(super) type Key = (ProducerKey, Order);
@@ -67,8 +69,9 @@ impl Values {
         // A source that ran ahead of the recording does not know which of its last values was the last recorded.
         let is_exact = value.is_some() && (position <= publication.end() || !publication.is_listed());
         let bound = value.filter(|_| is_exact);
-        let own = self.0.entry((key, publication.order())).or_insert(Last { value, bound });
-        *own = Last { value: own.value.max(value), bound };
+        let began_by = publication.producer.and_then(|it| it.first_life);
+        let own = self.0.entry((key, publication.order())).or_insert(Last { value, bound, began_by });
+        *own = Last { value: own.value.max(value), bound, began_by: began_by.or(own.began_by) };
         let (keys, last) = (Vec::from_iter(self.0.range(sequence).map(|(&key, _)| key)), self.last(holdings, id));
         keys.iter().for_each(|key| _ = self.0.remove(key));
         self.0.extend(keys.last().copied().zip(last));

@@ -123,7 +123,7 @@ impl Consumer {
             Next::Held { archive, recording_id } => {
                 let piece = holdings.piece(archive, recording_id).unwrap();
                 let join = self.reading.join(holdings, id, position);
-                if position >= piece.end || join == Join::Silent {
+                if position >= piece.end || join == Join::Undecided {
                     return false;
                 }
                 self.events

@@ -173,7 +173,6 @@ fn what_is_copied_in_before_an_empty_recording_is_read() {
 #[test]
 fn two_that_began_at_once_are_known_as_such_though_the_later_was_copied_first() {
     let mut world = World::new(2, true);
-    world.shorts(&[A], 1);
     let [earlier, later] = world.open_two(A);
     world.send(later, 1);
     world.replicate(A, B, false);

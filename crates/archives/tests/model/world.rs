@@ -6,7 +6,7 @@ use aconn_archives::purge::{self, Cut, Step};
 use aconn_archives::token::Token;
 use aconn_archives::{Holdings, Listed, Origin, Rank, Refusal, Scope, replicate};
 use aconn_base::config::Channel;
-use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId, StreamId, TermId};
+use aconn_base::ids::{ControlSessionId, EpochMillis, Position, RecordingId, SessionId, StreamId, TermId};
 use aconn_protocol::Recording;
 use std::collections::BTreeMap;
 
@@ -119,7 +119,9 @@ impl World {
             let listings = Vec::from_iter(listings);
             let mut holdings = Holdings::of(scope(), listings.iter().map(Option::as_deref));
             let clock = Rank::new(self.now + self.sink_skew);
-            channel = holdings.mark_for(TermId(draw), SessionId(!draw), index as u64, clock).added_to(&channel);
+            let session = archives.iter().min().map(|&archive| ControlSessionId(((archive << 32) + index) as i64));
+            channel =
+                holdings.mark_for(TermId(draw), SessionId(!draw), index as u64, clock, session).added_to(&channel);
         }
         let recordings = archives.iter().map(|&archive| (archive, None)).collect();
         self.publishers.push(Publisher { term_id: TermId(draw), channel, position: Position::ZERO, recordings, after });

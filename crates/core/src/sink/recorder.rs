@@ -26,6 +26,8 @@ enum State {
     Subscribing(Call),
     Finding(Call),
     Checking(Call),
+    /// The last recording of the session is of this publication and has stopped. If it is a copy, an active one can lie before it.
+    Listing(Call),
     /// A recording has the publication's terms, which proves nothing as they are pinned. So its position is asked for.
     Measuring(Box<Recording>, Call),
     /// The recording has not begun yet. The instant is when to look for it again.
@@ -144,6 +146,13 @@ impl Recorder {
         }
     }
 
+    /// For a recording of this session id. Where terms are pinned, only the mark tells one run from another.
+    fn is_of_publication(&self, found: &Recording, log: &PublicationLog, mark: &PublicationMark) -> bool {
+        let has_mark = || found.channel.parse().is_ok_and(|it| PublicationMark::read(&it).as_ref() == Some(mark));
+        found.initial_term_id == log.log.initial_term_id
+            && (self.connection.channel.get("init-term-id").is_none() || has_mark())
+    }
+
     fn begin(&mut self, recording: &Recording) -> State {
         (self.position, self.survey) = (recording.start_position, Survey::Done(None));
         self.counter = self.archive.recorded_position(recording.id, self.session_id);
@@ -212,8 +221,19 @@ impl Recorder {
                 Some(recording_id) => State::Checking(self.archive.call(Request::Describe { recording_id })),
                 None => pause,
             }),
-            State::Checking(call) => call.poll(&self.client, doing)?.map(|answer| {
-                let found = answer.into_recordings().pop().filter(|found| self.is_own(found, &channel));
+            State::Checking(call) => {
+                call.poll(&self.client, doing)?.map(|answer| match answer.into_recordings().pop() {
+                    Some(found) if self.is_own(&found, &channel) => self.check(found, log).unwrap_or(pause),
+                    Some(found) if self.is_of_publication(&found, log, mark) => {
+                        let (from_id, channel_part) = (RecordingId::FIRST, format!("session-id={session_id}"));
+                        State::Listing(archive.call(Request::ListMatching { from_id, stream_id, channel_part }))
+                    }
+                    _ => pause,
+                })
+            }
+            State::Listing(call) => call.poll(&self.client, doing)?.map(|answer| {
+                let is_own = |found: &Recording| found.session_id == session_id && self.is_own(found, &channel);
+                let found = answer.into_recordings().into_iter().rfind(is_own);
                 found.and_then(|found| self.check(found, log)).unwrap_or(pause)
             }),
             State::Measuring(found, call) => match (found.clone(), call.poll(&self.client, doing)?) {

@@ -271,7 +271,9 @@ impl Recorders {
         // Sinks that share a publication agree on this, and no other publication has it.
         let nonce = (log.id.0 as u64).rotate_left(32) ^ client.cnc().identity().1.0 as u64;
         let clock = Rank::new(client.driver().environment().epoch_millis().0);
-        Holdings::of(scope, listings).mark_for(log.log.initial_term_id, log.session_id, nonce, clock)
+        let sessions = self.members.iter().filter_map(|it| it.recorder.as_ref()?.archive().control_session_id());
+        let control_session = sessions.min_by_key(|id| id.0);
+        Holdings::of(scope, listings).mark_for(log.log.initial_term_id, log.session_id, nonce, clock, control_session)
     }
 
     /// True once the recordings have begun.

@@ -7,6 +7,7 @@ use super::outputs::SourceState;
 use crate::source::follow::notice::Notice;
 use crate::source::token::{Revision, Slot};
 use aconn_archives::token::{Bookmark, MAX_BOOKMARKS, Summary};
+use aconn_archives::watched::View;
 use aconn_archives::{Loss, Publication, PublicationId};
 use aconn_base::config::Publishers;
 use aconn_base::event::{ACONN_EVENT_CAUGHT_UP, ACONN_EVENT_REPLAY_ENDED};
@@ -22,6 +23,8 @@ pub(super) struct Lanes {
     summary: Summary,
     /// The stream bytes of the lanes that have been forgotten.
     forgotten_bytes: i64,
+    /// Those that the model is done with, and whose publishers may yet write what no Archive records.
+    lingering: Vec<PublicationId>,
 }
 
 /// Where a source that has read nothing of `publication` begins it. A range must not pass over removed data in silence.
@@ -102,6 +105,7 @@ impl Lanes {
     }
 
     pub fn advance(&mut self, cx: &mut Context) -> Outcome {
+        cx.spare.append(&mut self.lingering);
         self.report_losses(cx)?;
         self.release(cx);
         let mut behind = self.behind(cx);
@@ -245,6 +249,8 @@ impl Lanes {
     }
 
     fn forget_spare(&mut self, cx: &mut Context) {
+        let is_over = |view: View| !cx.config.follows() || (view.is_steady() && !view.watched.published.is_open());
+        self.lingering.extend(cx.spare.extract_if(.., |id| !is_over(cx.catalogue.view(*id))));
         for lane in self.lanes.iter().filter(|lane| lane.is_beyond_range()) {
             if cx.reading.put_back(&cx.catalogue.holdings, lane.id) {
                 cx.spare.push(lane.id);
@@ -254,7 +260,6 @@ impl Lanes {
         let (spare, mut forgotten) = (std::mem::take(&mut cx.spare), Vec::new());
         for lane in self.lanes.extract_if(.., |lane| spare.contains(&lane.id)) {
             debug_assert!(lane.is_finished());
-            lane.leave(cx);
             self.forgotten_bytes += lane.positions().reached - lane.began_at;
             forgotten.push(lane.slot);
         }

@@ -232,7 +232,7 @@ impl Follower {
         self.phase = Phase::Searching(Some(since));
         let (config, connection, faults) = (&self.config, &self.connection, self.links.faults());
         let is_overdue = now >= since + connection.archive.timeout_millis.millis();
-        if !std::mem::take(&mut self.has_news) && since < now && !is_overdue {
+        if !std::mem::take(&mut self.has_news) && since < now {
             return Ok(false);
         }
         let mut search = Search { config, connection, catalogue: &mut self.catalogue, faults, is_overdue };

@@ -231,7 +231,7 @@ impl Lane {
             }
             // The lives between lie outside the range, and were not read.
             Join::Missing { after, .. } if from > Some(after) || until.is_some_and(|until| until <= after) => {}
-            Join::Silent => {
+            Join::Undecided => {
                 self.await_archives(cx, "the producer's values before".to_owned());
                 return Ok(State::Joining);
             }
