@@ -41,6 +41,7 @@ pub struct Inflicted {
     pub kind: String,
     pub victim: String,
     pub span: RangeInclusive<Millis>,
+    pub amount: i64,
 }
 
 pub struct World {
@@ -99,7 +100,12 @@ impl World {
     pub fn record(&self, fault: &Fault) {
         self.tell(format_args!("FAULT {fault}"));
         let span = self.now()..=self.now() + fault.lasts;
-        self.inflicted.borrow_mut().push(Inflicted { kind: fault.kind.clone(), victim: fault.victim.clone(), span });
+        self.inflicted.borrow_mut().push(Inflicted {
+            kind: fault.kind.clone(),
+            victim: fault.victim.clone(),
+            span,
+            amount: fault.amount,
+        });
     }
 
     pub fn inflicted(&self) -> Ref<'_, Vec<Inflicted>> {

@@ -45,7 +45,10 @@ impl Network {
     /// `sender` is the driver with the index `from`. One that is down or paused is None.
     pub fn carry(&mut self, from: usize, mut sender: Option<&mut Driver>, mut receiver: Option<&mut Driver>) {
         if let (Some(sender), Some(receiver)) = (&mut sender, &mut receiver) {
-            self.connect(from, sender, receiver);
+            // An image takes counters, and the sender repeats its SETUP until one has been made.
+            if !receiver.lacks_counters() {
+                self.connect(from, sender, receiver);
+            }
         }
         self.transfers.retain_mut(|transfer| {
             transfer.from != from || transfer.step(&self.actor, sender.as_deref_mut(), receiver.as_deref_mut())
@@ -101,7 +104,8 @@ fn send(
 ) -> bool {
     let image = &receiver.publications[&image_id];
     let link = sender.publications.get(&id).and_then(|it| Some((it, it.position_of(link_id)?)));
-    let Some((publication, position)) = link.filter(|_| receiver.wants(image)) else {
+    // A driver drops an image that has no subscriber, even if a subscription has failed to link to it.
+    let Some((publication, position)) = link.filter(|_| image.subscribers().next().is_some()) else {
         receiver.abandon_image(image_id);
         return false;
     };

@@ -200,6 +200,10 @@ impl Catalogue {
         // The new trace leaves out what an earlier purge named and did not remove.
         stored.traced.retain(|&it| truth.stretches[it].gone_at.is_some() || truth.stretches[it].archive != archive);
         stored.traced.extend(stretches);
+        // One that was empty is a tombstone from now on.
+        if stored.is_tombstone() {
+            self.empty(id, truth);
+        }
         self.tell_traces(truth);
     }
 

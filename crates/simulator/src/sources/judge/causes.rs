@@ -31,7 +31,9 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
                 || world.has_suffered(&[ToolFault::Retention, ToolFault::RetentionBySize], None, run.started_at);
             (gives_up && (evidence.was_disturbed() || was_removed)) || had_no_room_for_replays(evidence)
         }
-        Status::AmbiguousRecording => evidence.follows() && !options.is_many && had_rivals(evidence),
+        Status::AmbiguousRecording => {
+            evidence.follows() && !options.is_many && (had_rivals(evidence) || had_no_latest(evidence))
+        }
         Status::NoRecording | Status::BadCheckpoint if nothing_left(evidence, account).is_some() => true,
         Status::NoRecording => {
             had_nothing_to_start_with(evidence)
@@ -93,6 +95,19 @@ fn had_rivals(evidence: &Evidence) -> bool {
             |other: &Stretch| other.publication != publication && other.began_at <= stop && start <= end(other);
         stop - start.max(evidence.run.started_at) >= ARCHIVE_TIMEOUT - 1000 && stretches(evidence).any(overlaps)
     })
+}
+
+/// Whether an earlier publication than the newest was being recorded all through a create that is to start with the latest.
+fn had_no_latest(evidence: &Evidence) -> bool {
+    let has_rival_at = |time: Millis| {
+        let listed = || stretches(evidence).filter(|it| it.began_at <= time);
+        let is_active = |it: &&Stretch| it.stopped_at.is_none_or(|stop| stop >= time);
+        listed().filter(is_active).any(|rival| listed().any(|it| it.publication > rival.publication))
+    };
+    let is_choosing =
+        evidence.options.is_latest && evidence.run.checkpoint.is_none() && evidence.run.created_at.is_none();
+    let times = evidence.now - ARCHIVE_TIMEOUT + 1000..evidence.now - 1000;
+    is_choosing && evidence.run.started_at <= times.start && times.step_by(100).all(has_rival_at)
 }
 
 fn names_another_session(evidence: &Evidence) -> bool {

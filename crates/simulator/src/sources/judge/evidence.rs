@@ -163,12 +163,15 @@ impl<'a> Evidence<'a> {
         self.faults(|fault| kinds.contains(&fault.kind.as_str())).any(|(time, _)| Some(time) == stretch.gone_at)
     }
 
-    /// Whether its Archive was put back to a backup at one of these times.
+    /// Whether its Archive was put back, at one of these times, to a backup that is no later than the first of them.
     pub fn was_restored(&self, stretch: &Stretch, times: Range<Millis>) -> bool {
         let kinds = [SiteFault::Restore, SiteFault::RollBack].map(FaultKind::name);
         let is_its = |fault: &Inflicted| self.site.archive_index(&fault.victim) == Some(stretch.archive);
+        let backups = Vec::from_iter(self.faults(|fault| fault.kind == SiteFault::Backup.name() && is_its(fault)));
+        let is_of_before =
+            |time: Millis| !backups.iter().any(|&(taken_at, _)| times.start < taken_at && taken_at < time);
         self.faults(|fault| kinds.contains(&fault.kind.as_str()) && is_its(fault))
-            .any(|(time, _)| times.contains(&time))
+            .any(|(time, _)| times.contains(&time) && is_of_before(time))
     }
 
     pub fn is_of_producer(&self, publication: usize) -> bool {

@@ -10,13 +10,13 @@ use crate::site::truth::{Frame, FrameId, Removal, Stay, Stretch};
 use aconn_base::event::Event;
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The frames that a sized GAP would cover, if it began at the first.
 struct Cover {
     publication: usize,
     frames: Vec<usize>,
-    /// Nothing but padding lies between it and what the host has had.
+    /// Nothing but padding, and messages that the host must not be given, lies between it and what the host has had.
     is_adjacent: bool,
     /// It ends where a recording, a term or the publication begins or ends.
     ends_at_edge: bool,
@@ -27,9 +27,11 @@ struct Cover {
 impl Account {
     pub fn gap(&mut self, evidence: &Evidence, event: &Event) {
         let session_id = SessionId(event.session_id);
+        // One that names no session can stand for several things, and the judge cannot tell which it is.
         let is_explained = self.report_passed_over(evidence, session_id, event.value)
-            || (event.value == -1
+            | (event.value == -1
                 && (self.report_overlapped(evidence, session_id)
+                    || self.report_first_recording(evidence, session_id)
                     || self.report_later(evidence, session_id)
                     || self.report_values(evidence, session_id)));
         let is_explained = is_explained || self.report_from_position(evidence, event.value);
@@ -39,6 +41,7 @@ impl Account {
             self.unsized_gap(evidence, session_id);
         } else {
             self.allow_traces_again(evidence, session_id);
+            self.allow_repeats_of_new(evidence, session_id);
             self.sized_gap(evidence, session_id, event.value);
         }
     }
@@ -122,13 +125,18 @@ impl Account {
                         self.fate(evidence, MessageId { publication: index, index: message }) == Fate::Owed
                     })
                 };
+                let is_unwanted = |&at: &usize| {
+                    publication.frames[at].message.is_none_or(|message| {
+                        self.fate(evidence, MessageId { publication: index, index: message }) == Fate::Barred
+                    })
+                };
                 let is_too_far = progress.last_delivered.is_some() && path[..first].iter().any(is_owed);
                 if is_too_far || ends_within_message(&publication.frames, run[last]) {
                     continue;
                 }
                 covers.push(Cover {
                     publication: index,
-                    is_adjacent: path[..first].iter().all(|at| is_padding(at) || *at < progress.reported_to),
+                    is_adjacent: path[..first].iter().all(|at| is_unwanted(at) || *at < progress.reported_to),
                     has_next_due: next_due.is_some_and(|id| frames.contains(&evidence.message(id).frames.start)),
                     ends_at_edge: is_edge(&publication.frames, run[last]),
                     frames,
@@ -247,7 +255,7 @@ fn ends_within_message(frames: &[Frame], last: usize) -> bool {
 }
 
 fn is_edge(frames: &[Frame], last: usize) -> bool {
-    let history = |frame: &Frame| Vec::from_iter(frame.stays.iter().map(|stay| (stay.stretch, stay.removed)));
+    let history = |frame: &Frame| BTreeMap::from_iter(frame.stays.iter().map(|stay| (stay.stretch, stay.removed)));
     frames
         .get(last + 1)
         .is_none_or(|next| history(next) != history(&frames[last]) || next.branch != frames[last].branch)

@@ -4,9 +4,11 @@ use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
 use super::rules::Rule;
 use super::run::Checkpoint;
-use crate::framework::Millis;
-use crate::site::truth::{Stay, Stretch};
-use aconn_base::ids::SessionId;
+use crate::framework::{FaultKind, Millis};
+use crate::site::SiteFault;
+use crate::site::truth::{Frame, Publication, Stay, Stretch};
+use aconn_base::ids::{RecordingId, SessionId};
+use std::collections::BTreeSet;
 
 impl Account {
     /// They cannot show that what lies before them has been rewritten, nor a producer's value there. Nor can they show that
@@ -73,14 +75,28 @@ impl Account {
         }
         let is_later = |stay: &Stay| stay.removed.is_none() && evidence.stretch(stay).recording_id >= recording_id;
         for publication in 0..evidence.truth.publications.len() {
-            let first =
+            let held =
                 evidence.messages_of(publication).find(|&id| evidence.stays(evidence.last_frame(id)).any(is_later));
-            first.into_iter().for_each(|id| self.rewind(evidence, id));
+            let Some(held) = held.filter(|_| !self.progress(publication).is_read_in_run) else { continue };
+            // What those lack of their start is a GAP again.
+            let before = evidence.messages_of(publication).rev().skip_while(|&id| id != held).skip(1);
+            self.rewind(evidence, before.take_while(|&id| !evidence.is_whole(id)).last().unwrap_or(held));
+            evidence.sequence_of(publication).inspect(|first_life| _ = self.sequences.remove(first_life));
         }
-        self.sequences.clear();
+        if !(0..evidence.truth.publications.len()).any(|it| self.progress(it).is_read_in_run) {
+            self.sequences.clear();
+        }
     }
 
-    /// The same holds for a trace that a restore brings back: it may as well be of a new recording with the same id.
+    /// The same holds for a recording that is made after the create.
+    pub fn allow_repeats_of_new(&mut self, evidence: &Evidence, session_id: SessionId) {
+        let is_its = |it: &&Stretch| evidence.publication(it.publication).has_session(session_id);
+        if evidence.truth.stretches.iter().filter(is_its).any(|it| it.began_at >= evidence.run.started_at) {
+            self.allow_repeats(evidence);
+        }
+    }
+
+    /// And for a trace that a restore brings back: it may as well be of a new recording with the same id.
     pub fn allow_traces_again(&mut self, evidence: &Evidence, session_id: SessionId) {
         let has_returned = |it: &&Stretch| {
             let is_traced_since = evidence.traced_since(it).is_some_and(|time| evidence.is_after_create(time));
@@ -112,7 +128,9 @@ impl Account {
             let frames = &evidence.publication(other).frames;
             let was_recorded_since = |stay: &Stay| !evidence.stretch(stay).is_copy && stay.since >= opened_at;
             let was_beside = frames.iter().any(|frame| frame.stays.iter().any(was_recorded_since));
-            let is_copied_in = evidence.stretches(other).any(|(_, it)| it.recording_id > own.recording_id);
+            let is_copied_in = evidence
+                .stretches(other)
+                .any(|(_, it)| it.recording_id > own.recording_id || (it.is_copy && it.began_at >= own.began_at));
             let is_listed = evidence
                 .stretches(other)
                 .any(|(_, it)| it.gone_at.is_none_or(|time| time >= evidence.run.started_at) || !it.traces.is_empty());
@@ -139,8 +157,31 @@ impl Account {
         }
         let Some(&next) = doubted.iter().find(|&&it| !self.progress(it).is_overlap_reported) else { return false };
         self.progress_mut(next).is_overlap_reported = true;
-        doubted.into_iter().for_each(|publication| self.report_whole(evidence, publication));
+        // Nothing tells this GAP from that of `report_later`, so the first to come stands for both.
+        let later = Vec::from_iter(evidence.later_in_doubt().filter(|_| evidence.options.skips_missing));
+        for &life in &doubted {
+            // Nor is it then known which of a producer's values the host has had.
+            if let Some(sequence) =
+                evidence.sequence_of(life).filter(|&it| Some(it) != evidence.sequence_of(own.publication))
+            {
+                self.sequences.entry(sequence).or_default().recorded = None;
+            }
+        }
+        doubted.into_iter().chain(later).for_each(|publication| self.report_whole(evidence, publication));
         true
+    }
+
+    /// True if the GAP stands for the first recording, which the host has named and an Archive whose ids leapt never had.
+    pub fn report_first_recording(&self, evidence: &Evidence, session_id: SessionId) -> bool {
+        let (options, mut stretches) = (evidence.options, evidence.truth.stretches.iter());
+        let is_named =
+            options.names_first_recording && evidence.run.checkpoint.is_none() && self.last_delivered.is_none();
+        let is_first = |it: &Stretch| {
+            it.recording_id == RecordingId::FIRST
+                && options.archives.contains(&it.archive)
+                && it.began_at < evidence.run.started_at
+        };
+        is_named && options.skips_missing && session_id == SessionId(0) && !stretches.any(is_first)
     }
 
     /// True if the GAP stands for later publications, which the host may have had before the checkpoint's grew.
@@ -155,23 +196,26 @@ impl Account {
         fits
     }
 
-    /// True if the GAP runs from the position to the end of what an extension has put there, and that has gone.
+    /// True if the GAP runs from the position through what an extension has put there, and that has gone.
     pub fn report_from_position(&mut self, evidence: &Evidence, bytes: i64) -> bool {
         let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, named(evidence).last())
         else {
             return false;
         };
-        let publication = evidence.publication(own.publication);
-        let is_rewritten =
-            publication.branches.len() > 1 && publication.branches.last().is_some_and(|it| it.start < *position);
-        let is_to_end = publication
-            .frames
-            .iter()
-            .rfind(|it| !it.stays.is_empty())
-            .is_some_and(|last| last.end == *position + bytes);
-        let fits = is_rewritten && is_to_end && own.gone_at.is_some() && evidence.options.skips_missing;
-        if fits {
-            self.report_whole(evidence, own.publication);
+        let (index, end) = (own.publication, *position + bytes);
+        let Publication { branches, frames, .. } = evidence.publication(index);
+        let is_rewritten = branches.len() > 1 && branches.last().is_some_and(|it| it.start < *position);
+        let covered =
+            frames.iter().filter(|it| it.branch + 1 == branches.len() && it.end > *position && it.start < end);
+        let has_gone = |frame: &Frame| evidence.stays(frame).next().is_some() && !evidence.is_held(frame);
+        let is_true = covered.clone().all(has_gone) && covered.clone().next_back().is_some_and(|last| last.end == end);
+        let fits = is_rewritten && is_true && evidence.options.skips_missing && !self.progress(index).is_read_in_run;
+        let is_covered = |&id: &MessageId| {
+            let first = &evidence.frames(id)[0];
+            first.branch + 1 < branches.len() || first.start < end
+        };
+        for id in self.undelivered(evidence, index).filter(|_| fits).take_while(is_covered) {
+            self.report(evidence, id, Fate::Reported);
         }
         fits
     }
@@ -183,18 +227,34 @@ impl Account {
 }
 
 impl Evidence<'_> {
-    /// The later publications that the Archive had when it began to record, extend or copy more of the checkpoint's.
+    /// The later publications that the Archive had when it began, extended or copied into the checkpoint's very recording,
+    /// and of which it still had something as this run began.
     pub fn later_in_doubt(&self) -> impl Iterator<Item = usize> {
         named(self).last().into_iter().flat_map(move |own| {
-            let publication = self.publication(own.publication);
-            let stays = publication.frames.iter().flat_map(|frame| &frame.stays);
-            let stays = stays.filter(|stay| self.stretch(stay).archive == own.archive);
-            let added =
-                stays.map(|stay| if self.stretch(stay).is_copy { stay.since } else { self.stretch(stay).began_at });
-            let added_at = added.chain(publication.branches.iter().skip(1).map(|branch| branch.began_at)).max();
-            let was_there = move |it: &Stretch| it.archive == own.archive && Some(it.began_at) <= added_at;
-            let later = own.publication + 1..self.truth.publications.len();
-            later.filter(move |&other| self.stretches(other).any(|(_, it)| was_there(it)))
+            let before = self.truth.stretches.iter().take_while(|it| !std::ptr::eq(*it, own));
+            let was_there = move |it: &&Stretch| {
+                it.archive == own.archive && it.gone_at.is_none_or(|time| time >= self.run.started_at)
+            };
+            // A clock that was set back between their stops looks as if the earlier had been extended since.
+            let steps = Vec::from_iter(
+                self.site
+                    .world
+                    .inflicted()
+                    .iter()
+                    .filter(|it| {
+                        it.kind == SiteFault::StepClock.name()
+                            && it.amount < 0
+                            && self.site.archive_index(&it.victim) == Some(own.archive)
+                    })
+                    .map(|it| *it.span.start()),
+            );
+            let seems_earlier = |it: &&Stretch| {
+                own.stopped_at
+                    .zip(it.stopped_at)
+                    .is_some_and(|(own, its)| steps.iter().any(|time| (own..=its).contains(time)))
+            };
+            let doubted = before.chain(self.truth.stretches.iter().filter(seems_earlier)).filter(was_there);
+            BTreeSet::from_iter(doubted.map(|it| it.publication).filter(|&other| other > own.publication))
         })
     }
 

@@ -31,6 +31,17 @@ impl Account {
         self.sequence(evidence, id.publication).is_some_and(|it| Some(evidence.message(id).value) <= it.delivered)
     }
 
+    /// Whether the host is reading a later life that is still open, and that has yet to send the same value.
+    pub fn is_left_to_open_life(&self, evidence: &Evidence, id: MessageId) -> bool {
+        let Some(sequence) = evidence.sequence_of(id.publication) else { return false };
+        (id.publication + 1..evidence.truth.publications.len()).any(|later| {
+            let life = evidence.publication(later);
+            let is_read = self.progress(later).last_delivered.is_some() && life.ended_at().is_none();
+            let is_yet_to_send = life.messages.last().is_some_and(|last| last.value < evidence.message(id).value);
+            evidence.sequence_of(later) == Some(sequence) && is_read && is_yet_to_send
+        })
+    }
+
     /// `LATEST` begins after a life. The rest of that is owed once it has the host's next value, and a later life has gone
     /// on from beyond that value.
     pub fn owe_values_between(&mut self, evidence: &Evidence, id: MessageId) {

@@ -40,6 +40,8 @@ pub struct Progress {
     pub reported_to: usize,
     /// As `reported_to`, in this run. A restart may repeat a GAP that no message has followed.
     pub reported_in_run_to: usize,
+    /// This run has delivered some of it.
+    pub is_read_in_run: bool,
     /// A SESSION_LEFT has followed its last message.
     pub has_left: bool,
     /// A token was within it when all its recordings went as if they had yet to be copied, and its session has left as UNCLEAN.
@@ -93,9 +95,9 @@ impl Account {
     pub fn resume(&mut self) {
         self.finished_in_run.clear();
         self.sequences.values_mut().for_each(|sequence| sequence.live.clear());
-        self.publications
-            .values_mut()
-            .for_each(|it| (it.reported_in_run_to, it.unsized_gaps, it.is_overlap_reported) = (0, 0, false));
+        for it in self.publications.values_mut() {
+            (it.reported_in_run_to, it.unsized_gaps, it.is_overlap_reported, it.is_read_in_run) = (0, 0, false, false);
+        }
     }
 
     pub fn progress(&self, publication: usize) -> &Progress {
@@ -106,6 +108,7 @@ impl Account {
             delivered_to: 0,
             reported_to: 0,
             reported_in_run_to: 0,
+            is_read_in_run: false,
             has_left: false,
             is_taken_as_uncopied: false,
             unsized_gaps: 0,
@@ -232,7 +235,16 @@ impl Account {
         let is_within =
             |frame: &Frame| frame.stays.iter().any(|it| it.stretch == stay.stretch) && !evidence.is_held(frame);
         // With several Archives, a token is within the publication, which one recording can show to have ended.
-        let is_all_gone = !progress.has_left && evidence.stretches(publication).all(|(_, it)| it.gone_at.is_some());
+        let may_have_ended = last.is_some_and(|last| {
+            let next = evidence.publication(publication).frames.get(evidence.message(last).frames.end);
+            let ends_there =
+                |it: &Stay| next.is_some_and(|next| next.stays.iter().all(|own| own.stretch != it.stretch));
+            let removed_at = |it: &Stay| it.removed.map(|(time, _)| time);
+            evidence.stays(evidence.last_frame(last)).any(|it| ends_there(it) && removed_at(it) > removed_at(stay))
+        });
+        let is_all_gone = !progress.has_left
+            && !may_have_ended
+            && evidence.stretches(publication).all(|(_, it)| it.gone_at.is_some());
         let names_another = matches!(evidence.run.checkpoint, Some(Checkpoint::Plain(id, _)) if id != evidence.stretch(stay).recording_id);
         // Of several copies that have had its last message, it may know only one.
         let has_twin =
@@ -254,6 +266,7 @@ impl Account {
             self.allow_copied_back(evidence, id);
         }
         self.owe_values_between(evidence, id);
+        self.allow_one_that_turns_up(evidence, id);
         match self.fate(evidence, id) {
             Fate::Delivered => fail!("repeat", "{name} got {} again", described()),
             Fate::Barred if self.has_had_value(evidence, id) => {
@@ -281,7 +294,7 @@ impl Account {
             later.filter(|fate| **fate == Fate::Optional).for_each(|fate| *fate = Fate::Owed);
         }
         (progress.last_delivered, progress.delivered_to) = (Some(id), evidence.message(id).frames.end);
-        (progress.has_left, progress.is_taken_as_uncopied) = (false, false);
+        (progress.has_left, progress.is_taken_as_uncopied, progress.is_read_in_run) = (false, false, true);
         self.set_fate(id, Fate::Delivered);
         self.last_delivered = Some(id);
         self.take_value(evidence, id, event.flags & ACONN_FLAG_REPLAYED != 0);
@@ -392,7 +405,11 @@ impl Account {
                 let is_elsewhere = |index: usize| last.is_some_and(|it| it.stays.iter().all(|it| it.stretch != index));
                 let is_absent = evidence.stretches(publication).all(|(index, it)| {
                     let is_earlier = is_elsewhere(index) && it.first_frame < self.progress(publication).delivered_to;
-                    it.gone_at.is_some() && (evidence.traced_since(it).is_none() || is_earlier)
+                    match it.gone_at {
+                        Some(_) => evidence.traced_since(it).is_none() || is_earlier,
+                        // A copy that ends before the token is what a standby that lags has.
+                        None => it.is_copy && is_earlier,
+                    }
                 });
                 self.progress_mut(publication).is_taken_as_uncopied =
                     is_absent && stretches().any(|it| evidence.went_with_its_disk(it) || evidence.had_last_id(it));
@@ -464,7 +481,7 @@ impl Account {
                 true => {
                     self.is_due(evidence, id) || (self.fate(evidence, id) == Fate::Owed && was_watched(evidence, id))
                 }
-                false => evidence.is_whole(id) && self.is_due(evidence, id),
+                false => evidence.is_whole(id) && self.is_due(evidence, id) && !self.is_left_to_open_life(evidence, id),
             };
             self.undelivered(evidence, publication).find(is_awaited).map(|id| evidence.describe(id))
         })

@@ -25,7 +25,11 @@ impl Account {
             let id = MessageId { publication, index: message };
             index >= progress.delivered_to && self.fate(evidence, id) == Fate::Owed && evidence.is_whole(id)
         };
-        if frames[index].message.is_some_and(is_unread) {
+        // A recording and position do not show that what lies before them has been rewritten.
+        let is_passed = |to: usize| frames[to].branch < frames[index].branch && frames[index].start < frames[to].end;
+        if !evidence.options.has_token && progress.delivered_to.checked_sub(1).is_some_and(is_passed) {
+            Need::Unsure
+        } else if frames[index].message.is_some_and(is_unread) {
             Need::Unread
         } else if !evidence.options.has_token {
             Need::Unsure

@@ -27,7 +27,11 @@ impl Account {
     /// What retention took from the start of a publication is not owed. With `from` it is, if it left a sign.
     fn begin_with_what_is_left(&mut self, evidence: &Evidence, publication: usize) {
         let frames = &evidence.publication(publication).frames;
-        let is_on_offer = |stay: &Stay| stay.removed.is_none() && evidence.is_heard(evidence.stretch(stay).archive, 0);
+        let is_on_offer = |stay: &Stay| {
+            // The source may have looked before a copy that was made during its create.
+            let is_late_copy = evidence.stretch(stay).is_copy && stay.since >= evidence.run.started_at;
+            stay.removed.is_none() && !is_late_copy && evidence.is_heard(evidence.stretch(stay).archive, 0)
+        };
         let first_held = frames.iter().position(|frame| evidence.stays(frame).any(is_on_offer)).unwrap_or(frames.len());
         let was_removed = |frame: &Frame| frame.stays.iter().any(|stay| stay.removed.is_some());
         let Some(last_removed) = frames[..first_held].iter().rposition(was_removed) else { return };
@@ -106,6 +110,26 @@ impl Account {
             let was_beside =
                 |&it: &Millis| evidence.originals(publication).any(|own| own.stopped_at.is_none_or(|stop| stop >= it));
             self.progress_mut(publication).beside_since = opened_at.filter(was_beside);
+        }
+    }
+
+    /// An earlier publication than the latest has turned up since the start. Only a later one before it in its Archive shows
+    /// that it is not that of a new sink whose clock is slow.
+    pub fn allow_one_that_turns_up(&mut self, evidence: &Evidence, id: MessageId) {
+        if !evidence.options.is_latest || self.progress(id.publication).last_delivered.is_some() {
+            return;
+        }
+        let is_shown = |it: &Stretch| it.gone_at.is_none() || evidence.traced_since(it).is_some();
+        let stretches = || evidence.stretches(id.publication).map(|(_, stretch)| stretch);
+        let may_seem_new = |own: &Stretch| {
+            let is_before = |it: &&Stretch| {
+                it.archive == own.archive && it.recording_id < own.recording_id && it.began_at <= own.began_at
+            };
+            let later = evidence.truth.stretches.iter().filter(is_before).filter(|it| it.publication > id.publication);
+            own.began_at >= self.first_started_at && !later.max_by_key(|it| it.recording_id).is_some_and(is_shown)
+        };
+        if stretches().filter(|it| is_shown(it)).all(may_seem_new) && self.fate(evidence, id) == Fate::Barred {
+            self.mark(evidence.messages_of(id.publication), Fate::Optional);
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::framework::{Actor, fail, require};
 use crate::site::Site;
 use crate::site::archive::{SEGMENT_LENGTH, Stored};
-use crate::site::truth::{FrameId, Removal, Stay};
+use crate::site::truth::{Frame, FrameId, Removal, Stay};
 use aconn_archives::Listed;
 use aconn_archives::purge::{Cut, Segments};
 use aconn_archives::replicate::{self, Options, Task};
@@ -82,7 +82,20 @@ fn check(site: &Site, standby: usize, frames: &[FrameId], purged: &BTreeSet<Fram
         let mut copies = site.archives[standby].catalogue.recordings.values();
         let starts_at_segment = |it: &Stored| it.recording.start_position.offset_in(SEGMENT_LENGTH) == 0;
         let is_later = |it: &Stored| truth.frame(id).start < it.recording.start_position && starts_at_segment(it);
+        // Its trace says the same once it has gone.
+        let frames = &truth.publications[id.publication].frames;
+        let is_traced = |stay: &&Stay| {
+            let stretch = &truth.stretches[stay.stretch];
+            stretch.archive == standby
+                && stretch.traces.contains_key(&standby)
+                && matches!(stay.removed, Some((_, Removal::Purge)))
+        };
+        let began_traced = |pair: &[Frame]| {
+            let is_new = |stay: &Stay| !pair[0].stays.iter().filter(is_traced).any(|it| it.stretch == stay.stretch);
+            pair[1].start.offset_in(SEGMENT_LENGTH) == 0 && pair[1].stays.iter().filter(is_traced).any(is_new)
+        };
         copies.any(|it| it.publication == id.publication && is_later(it))
+            || frames[id.index..].windows(2).any(began_traced)
     };
     if let Some(&id) = wanted.iter().find(|&&id| is_level && !truth.is_held_on(id, standby) && !is_before_trimmed(id)) {
         fail!("not-level", "the standby lacks a frame of publication {}: {:?}", id.publication, truth.frame(id));
