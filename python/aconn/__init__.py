@@ -11,11 +11,12 @@ The library's log goes to the logger named "aconn".
 """
 
 from . import _installation, _native
-from ._errors import ConfigError, DataLostError, Error, FinalError, RetryableError, Status, UsageError
+from ._errors import ConfigError, DataLostError, DecodeError, Error, FinalError, RetryableError, Status, UsageError
 from ._handles import Cluster, Sink, Source
 from ._keys import ArchiveConfig, ClusterConfig, DriverConfig, SinkConfig, SourceConfig
 from ._kinds import EventKind
-from ._native import Columns, Event
+from ._native import Columns, Event, Schema, Table, TableStream
+from ._tables import Tables
 
 _installation.announce()
 
@@ -28,16 +29,21 @@ __all__ = [
     "Columns",
     "ConfigError",
     "DataLostError",
+    "DecodeError",
     "DriverConfig",
     "Error",
     "Event",
     "EventKind",
     "FinalError",
     "RetryableError",
+    "Schema",
     "Sink",
     "SinkConfig",
     "Source",
     "SourceConfig",
     "Status",
+    "Table",
+    "TableStream",
+    "Tables",
     "UsageError",
 ]

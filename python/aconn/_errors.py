@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._native import Columns, PartialRead
+    from ._tables import Tables
 
 
 class Status(IntEnum):
@@ -41,16 +42,23 @@ class Error(Exception):
     status: Status
     accepted: int = 0
     """From a batch: how many leading messages were published."""
-    _partial_read: "PartialRead | None" = None
+    _partial_read: "PartialRead[Columns] | None" = None
+    _partial_tables: "PartialRead[Tables] | None" = None
 
     @property
     def columns(self) -> "Columns | None":
         """From `read_columns`: what it had read. The source's checkpoint stays before them until this is used."""
         return None if self._partial_read is None else self._partial_read.take()
 
+    @property
+    def tables(self) -> "Tables | None":
+        """From `read_table`: what it had read. The source's checkpoint stays before them until this is used."""
+        return None if self._partial_tables is None else self._partial_tables.take()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Columns cannot be pickled, and must not keep a worker's exception from its parent."""
-        return type(self), self.args, {name: value for name, value in vars(self).items() if name != "_partial_read"}
+        """Columns and tables cannot be pickled, and must not keep a worker's exception from its parent."""
+        kept = {name: value for name, value in vars(self).items() if not name.startswith("_partial_")}
+        return type(self), self.args, kept
 
 
 class RetryableError(Error):
@@ -67,6 +75,15 @@ class ConfigError(Error, ValueError):
 
 class UsageError(Error):
     """The call does not suit the handle: it is closed or the parent's, or a message is too long or out of order."""
+
+
+class DecodeError(Error):
+    """A message is not one of the schema. The source goes on, and `tables.undecoded` has every such message."""
+
+    status = Status.INVALID_ARGUMENT
+    position: int
+    """Just past the first such message."""
+    session_id: int
 
 
 class FinalError(Error):

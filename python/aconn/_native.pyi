@@ -1,9 +1,11 @@
+import os
 from collections.abc import Callable, Iterable
-from typing import Self, SupportsIndex, TypeAlias, final
+from typing import Any, Generic, Literal, Self, SupportsIndex, TypeAlias, TypeVar, final
 
 from typing_extensions import Buffer, disjoint_base
 
 from ._kinds import EventKind
+from ._tables import Tables
 
 __all__ = [
     "Columns",
@@ -11,8 +13,11 @@ __all__ = [
     "Flush",
     "Offer",
     "PartialRead",
+    "Schema",
     "Sink",
     "Source",
+    "Table",
+    "TableStream",
     "TaskId",
     "VERSION",
     "call_on_main_thread",
@@ -24,6 +29,9 @@ __all__ = [
 ]
 
 _Data: TypeAlias = str | Buffer
+_Path: TypeAlias = str | os.PathLike[str]
+_Errors: TypeAlias = Literal["raise", "keep"]
+_Read = TypeVar("_Read")
 
 VERSION: str
 
@@ -65,8 +73,34 @@ class Columns:
     def __len__(self) -> int: ...
 
 @final
-class PartialRead:
-    def take(self) -> Columns: ...
+class Schema:
+    def __new__(cls, path: _Path) -> Self: ...
+    @property
+    def templates(self) -> list[str]: ...
+
+@final
+class Table:
+    @property
+    def column_names(self) -> list[str]: ...
+    def to_pandas(self) -> Any: ...
+    def __len__(self) -> int: ...
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+@final
+class TableStream:
+    @property
+    def undecoded(self) -> Table: ...
+    @property
+    def notices(self) -> list[tuple[int, Event]]: ...
+    @property
+    def has_loss(self) -> bool: ...
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Table: ...
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+@final
+class PartialRead(Generic[_Read]):
+    def take(self) -> _Read: ...
 
 @final
 class Offer:
@@ -95,6 +129,18 @@ class Source:
     def __next__(self) -> Event: ...
     def poll(self, timeout: float | None = 0.0) -> Event | None: ...
     def read_columns(self, max_messages: int | None = None, timeout: float | None = None) -> Columns: ...
+    def read_table(
+        self,
+        schema: Schema | _Path,
+        max_messages: int | None = None,
+        timeout: float | None = None,
+        *,
+        template: str | None = None,
+        errors: _Errors = "raise",
+    ) -> Tables: ...
+    def stream_table(
+        self, schema: Schema | _Path, template: str | None = None, *, errors: _Errors = "raise"
+    ) -> TableStream: ...
     def checkpoint(self) -> str: ...
     def start_complete(self) -> None: ...
     def fileno(self) -> int: ...

@@ -1,6 +1,7 @@
 //! Many messages as a few arrays, which other libraries read through the buffer protocol.
 
 use crate::event::Event;
+use crate::gathering::Gatherer;
 use aconn_base::event::{ACONN_EVENT_MESSAGE, Event as CoreEvent};
 use aconn_core::source::Lent;
 use pyo3::prelude::*;
@@ -132,6 +133,19 @@ impl Rows {
     }
 }
 
+impl Gatherer for Rows {
+    #[inline]
+    fn wanted(&self, limit: usize) -> usize {
+        limit.saturating_sub(self.len())
+    }
+
+    #[inline]
+    fn gather<'a>(&mut self, events: impl ExactSizeIterator<Item = Lent<'a>> + Clone) -> Option<usize> {
+        let count = events.len();
+        self.extend(events).ok().map(|()| count)
+    }
+}
+
 /// A short payload goes as two overlapping halves, which is faster than a call to memcpy.
 #[inline(always)]
 fn copy(from: &[u8], to: &mut [MaybeUninit<u8>]) {
@@ -208,15 +222,13 @@ impl Columns {
             let bytes = PyMemoryView::from(Bound::new(py, Column(items))?.as_any())?;
             bytes.call_method1("cast", (format,)).map(Bound::unbind)
         };
-        let notice =
-            |(row, event): &(usize, CoreEvent)| Ok((*row, Py::new(py, Event::copy(py, Lent { event, payload: &[] }))?));
         Ok(Self {
             positions: view(Items::Longs(rows.positions), "q")?,
             sessions: view(Items::Ints(rows.sessions), "i")?,
             values: view(Items::Longs(rows.values), "q")?,
             offsets: view(Items::Longs(rows.offsets), "q")?,
             payloads: view(Items::Bytes(rows.payloads), "B")?,
-            notices: rows.notices.iter().map(notice).collect::<PyResult<_>>()?,
+            notices: Event::notices(py, &rows.notices)?,
             has_loss: rows.notices.iter().any(|(_, event)| event.is_loss()),
         })
     }
@@ -229,18 +241,18 @@ impl Columns {
     }
 }
 
-/// What an exception of `read_columns` carries.
+/// What an exception of `read_columns` or `read_table` carries.
 #[pyclass(frozen, module = "aconn._native")]
 pub struct PartialRead {
-    pub columns: Py<Columns>,
-    /// Its source's checkpoint passes the columns only once this is set.
+    pub read: Py<PyAny>,
+    /// Its source's checkpoint passes what was read only once this is set.
     pub is_taken: Arc<AtomicBool>,
 }
 
 #[pymethods]
 impl PartialRead {
-    fn take(&self, py: Python) -> Py<Columns> {
+    fn take(&self, py: Python) -> Py<PyAny> {
         self.is_taken.store(true, Relaxed);
-        self.columns.clone_ref(py)
+        self.read.clone_ref(py)
     }
 }

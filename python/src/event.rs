@@ -34,6 +34,12 @@ impl Event {
         let data = PyBytes::new(py, payload).unbind();
         Self { data, value, position, session_id, is_loss: event.is_loss(), kind, flags }
     }
+
+    /// Copies the notices of a read, each with the number of messages before it.
+    pub fn notices(py: Python, notices: &[(usize, aconn_base::event::Event)]) -> PyResult<Vec<(usize, Py<Self>)>> {
+        let copy = |event| Py::new(py, Self::copy(py, Lent { event, payload: &[] }));
+        notices.iter().map(|(row, event)| Ok((*row, copy(event)?))).collect()
+    }
 }
 
 #[pymethods]

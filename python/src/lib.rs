@@ -3,11 +3,16 @@
 mod buffers;
 mod caller;
 mod columns;
+mod decoding;
 mod event;
+mod gathering;
 mod handle;
 mod hearing;
+mod schema;
 mod sink;
 mod source;
+mod table;
+mod table_stream;
 mod termination;
 mod writing;
 
@@ -60,8 +65,9 @@ mod _native {
     #[pymodule_export]
     use super::{
         caller::TaskId, carry, columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool,
-        set_log_handler, sink::Flush, sink::Sink, source::Source, termination::call_on_main_thread,
-        termination::limit_wait_for_sigterm_handler, writing::Offer,
+        schema::Schema, set_log_handler, sink::Flush, sink::Sink, source::Source, table::Table,
+        table_stream::TableStream, termination::call_on_main_thread, termination::limit_wait_for_sigterm_handler,
+        writing::Offer,
     };
 
     #[pymodule_export]

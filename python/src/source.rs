@@ -1,8 +1,11 @@
-//! A source: events one at a time, or as columns.
+//! A source: events one at a time, as columns, or as tables.
 
 use crate::columns::{Columns, PartialRead, Rows};
+use crate::decoding::{Decoded, Decoding, Request, has_spare_memory};
 use crate::event::Event;
-use crate::handle::{self, Handle, SLICE};
+use crate::gathering::{self, Gatherer, Gathering};
+use crate::handle::{self, Handle};
+use crate::table_stream::TableStream;
 use aconn_base::config::{Mode, SourceConfig};
 use aconn_base::deadline::Deadline;
 use aconn_base::error::Status;
@@ -18,10 +21,11 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Reading the clock costs as much as several messages.
-const ROUNDS_PER_CLOCK: usize = 64;
 const OUT_OF_MEMORY: &str = "give read_columns a lower max_messages";
 const INTERRUPTED: &str = "read_columns was interrupted, and holds what it had read: call it again to take that";
+const TABLES_OUT_OF_MEMORY: &str = "give read_table a lower max_messages, or use stream_table";
+const TABLES_INTERRUPTED: &str =
+    "read_table was interrupted, and holds what it had read: call it again, with the same schema, to take that";
 
 struct Reading {
     source: Buffered,
@@ -31,60 +35,89 @@ struct Reading {
     returned: usize,
     /// Of the last columns, as a guess at the next.
     last_size: (usize, usize),
-    /// The token from before the last `read_columns`. None in mode LIVE, which has no tokens.
+    /// What a `read_table` has gathered, and not yet returned. It is kept when empty, for its buffers.
+    decoding: Option<Box<Decoding>>,
+    /// The token from before the last of either read. None in mode LIVE, which has no tokens.
     token_before_rows: Option<String>,
     /// Whether the rows that a failure carried away have been taken from its exception.
     failed_read: Option<Arc<AtomicBool>>,
 }
 
-enum Gathering {
-    Complete,
-    Unfinished,
-    OutOfMemory,
+/// What a `read_columns` or a `read_table` had gathered when the source was closed.
+#[derive(Default)]
+struct Leftovers {
+    rows: Option<Rows>,
+    decoding: Option<Box<Decoding>>,
 }
 
 impl Reading {
     #[inline]
     fn source(&mut self) -> Result<&mut Buffered, Status> {
-        if self.rows.is_empty() {
+        if self.rows.is_empty() && !self.holds_tables() {
             return Ok(&mut self.source);
         }
-        Err(self.source.source().report().fail(Status::InvalidState.because(INTERRUPTED)))
+        Err(self.refuse(if self.holds_tables() { TABLES_INTERRUPTED } else { INTERRUPTED }))
     }
 
     /// Works for about a slice of time.
     fn gather(&mut self, limit: usize, deadline: Deadline) -> Result<Gathering, Status> {
-        if self.held() > limit {
+        if self.holds_tables() {
+            return Err(self.refuse(TABLES_INTERRUPTED));
+        } else if self.held() > limit {
             return Ok(Gathering::Complete);
         }
         self.rows.remove_first(std::mem::take(&mut self.returned));
-        let (slice_end, mut rounds) = (Deadline::after(SLICE), 0);
         if self.rows.is_empty() {
             _ = self.rows.reserve(self.last_size);
-            if self.token_before_rows.is_some() {
-                self.token_before_rows = Some(self.checkpoint()?);
-            }
+            self.note_start_of_read()?;
         }
-        while self.rows.len() < limit && !self.source.has_ended() {
-            let count = match self.source.peek(limit - self.rows.len()) {
-                Ok(events) if self.rows.extend(events.clone()).is_ok() => events.len(),
-                Ok(_) => return Ok(Gathering::OutOfMemory),
-                Err(status) => return Err(status),
-            };
-            self.source.advance(count);
-            rounds += 1;
-            if count > 0 && rounds % ROUNDS_PER_CLOCK != 0 {
-                continue;
-            }
-            let is_dry = count == 0 && self.source.wait(deadline.min(slice_end).remaining()) == Err(Status::TimedOut);
-            // What has already arrived is taken even with no time left, but only for a slice.
-            match (is_dry || slice_end.has_passed(), deadline.has_passed()) {
-                (true, true) => break,
-                (true, false) => return Ok(Gathering::Unfinished),
-                (false, _) => {}
-            }
+        gathering::gather(&mut self.source, &mut self.rows, limit, deadline)
+    }
+
+    fn note_start_of_read(&mut self) -> Result<(), Status> {
+        if self.token_before_rows.is_some() {
+            self.token_before_rows = Some(self.checkpoint()?);
         }
-        Ok(Gathering::Complete)
+        Ok(())
+    }
+
+    fn refuse(&self, reason: &str) -> Status {
+        self.source.source().report().fail(Status::InvalidState.because(reason))
+    }
+
+    #[inline]
+    fn holds_tables(&self) -> bool {
+        self.decoding.as_ref().is_some_and(|decoding| !decoding.is_empty())
+    }
+
+    /// As `gather`, for `read_table`.
+    fn gather_tables(&mut self, request: &Request, limit: usize, deadline: Deadline) -> Result<Gathering, Status> {
+        let is_same = self.decoding.as_ref().is_some_and(|decoding| decoding.request == *request);
+        if !self.rows.is_empty() {
+            return Err(self.refuse(INTERRUPTED));
+        } else if !self.holds_tables() {
+            self.note_start_of_read()?;
+        } else if !is_same {
+            return Err(self.refuse(TABLES_INTERRUPTED));
+        }
+        let decoding = self.decoding.take().filter(|_| is_same).unwrap_or_else(|| Box::new(Decoding::new(request)));
+        let decoding = self.decoding.insert(decoding);
+        if decoding.wanted(limit) > 0 && !decoding.is_empty() && !has_spare_memory() {
+            return Ok(Gathering::OutOfMemory);
+        }
+        gathering::gather(&mut self.source, &mut **decoding, limit, deadline)
+    }
+
+    /// The tables, unless another thread has taken them since they were gathered. Those that will go in an exception
+    /// hold the checkpoint back.
+    fn take_tables(&mut self, request: &Request, has_failed: bool) -> Option<Decoded> {
+        let decoding = self.decoding.as_mut().filter(|decoding| decoding.request == *request)?;
+        let had_rows = !decoding.is_empty();
+        let decoded = decoding.take();
+        if had_rows && (has_failed || decoded.is_refused) {
+            self.failed_read = Some(decoded.is_taken.clone());
+        }
+        Some(decoded)
     }
 
     fn held(&self) -> usize {
@@ -115,7 +148,9 @@ impl Reading {
 
     /// The token that follows what the host has been given.
     fn checkpoint(&mut self) -> Result<String, Status> {
-        let withholds_rows = !self.rows.is_empty() || self.failed_read.as_ref().is_some_and(|it| !it.load(Relaxed));
+        let withholds_rows = !self.rows.is_empty()
+            || self.holds_tables()
+            || self.failed_read.as_ref().is_some_and(|it| !it.load(Relaxed));
         if let (true, Some(token)) = (withholds_rows, &self.token_before_rows) {
             return Ok(token.clone());
         }
@@ -128,8 +163,8 @@ impl Reading {
 #[pyclass(frozen, subclass, module = "aconn._native")]
 pub struct Source {
     handle: Handle<Reading, SourceMeters>,
-    /// What a `read_columns` had gathered when the source was closed. A close holds the lock until they are here.
-    rows_at_close: Mutex<Option<Rows>>,
+    /// A close holds the lock until they are here.
+    leftovers: Mutex<Leftovers>,
 }
 
 enum Next {
@@ -146,6 +181,7 @@ impl Source {
             rows: Rows::new(),
             returned: 0,
             last_size: (0, 0),
+            decoding: None,
             token_before_rows: (mode != Mode::Live).then(String::new),
             failed_read: None,
         };
@@ -153,8 +189,8 @@ impl Source {
     }
 
     /// None in a forked child, where a thread that it lacks may hold the lock.
-    fn lock_rows_at_close(&self, py: Python) -> Option<MutexGuard<'_, Option<Rows>>> {
-        let lock = || self.rows_at_close.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+    fn lock_leftovers(&self, py: Python) -> Option<MutexGuard<'_, Leftovers>> {
+        let lock = || self.leftovers.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
         (!self.handle.is_forked()).then(lock)
     }
 
@@ -162,12 +198,50 @@ impl Source {
     #[cold]
     fn with_columns(&self, py: Python, error: PyErr) -> PyResult<PyErr> {
         let (rows, is_taken) = self.handle.with(py, Reading::take_rows_of_failure).unwrap_or_else(|_| {
-            let rows = self.lock_rows_at_close(py).and_then(|mut rows| rows.take());
+            let rows = self.lock_leftovers(py).and_then(|mut leftovers| leftovers.rows.take());
             (rows.unwrap_or_else(Rows::new), Arc::default())
         });
-        let columns = Py::new(py, Columns::cut_short(py, rows)?)?;
-        error.value(py).setattr("_partial_read", PartialRead { columns, is_taken })?;
+        let read = Py::new(py, Columns::cut_short(py, rows)?)?.into_any();
+        error.value(py).setattr("_partial_read", PartialRead { read, is_taken })?;
         Ok(error)
+    }
+
+    /// Gives an exception of `read_table` the tables that had been read.
+    #[cold]
+    fn with_tables(&self, py: Python, request: &Request, error: PyErr) -> PyResult<PyErr> {
+        let decoded = self.handle.with(py, |reading| reading.take_tables(request, true)).unwrap_or_else(|_| {
+            self.lock_leftovers(py).and_then(|mut leftovers| leftovers.decoding.take()).map(|mut it| it.take())
+        });
+        let decoded = decoded.unwrap_or_else(|| Decoding::new(request).take());
+        Decoded { is_cut_short: true, ..decoded }.attach_to(py, error)
+    }
+
+    fn read_decoded(&self, py: Python, request: &Request, limit: usize, deadline: Deadline) -> PyResult<Decoded> {
+        loop {
+            let gather = |reading: &mut Reading| py.detach(|| reading.gather_tables(request, limit, deadline));
+            let gathered = self.handle.with(py, gather);
+            let gathered = gathered.and_then(|gathered| gathered.map_err(|status| self.handle.failure(py, status)));
+            // A signal that is left pending would be raised as this returns, and the tables would be lost.
+            py.check_signals()?;
+            match gathered {
+                Err(error) => return Err(self.with_tables(py, request, error)?),
+                Ok(Gathering::OutOfMemory) => return Err(PyMemoryError::new_err(TABLES_OUT_OF_MEMORY)),
+                Ok(Gathering::Unfinished) => {}
+                Ok(Gathering::Complete) => {
+                    // Another thread may have taken the tables, or closed the source, since they were gathered.
+                    let take = |reading: &mut Reading| {
+                        let is_full = reading.decoding.as_ref().is_some_and(|it| it.wanted(limit) == 0);
+                        let is_complete = is_full || reading.source.has_ended() || deadline.has_passed();
+                        is_complete.then(|| reading.take_tables(request, false)).flatten()
+                    };
+                    match self.handle.with(py, take) {
+                        Ok(Some(decoded)) if decoded.is_refused => return Err(decoded.into_decode_error(py)?),
+                        Ok(Some(decoded)) => return Ok(decoded),
+                        _ => {}
+                    }
+                }
+            }
+        }
     }
 
     #[inline]
@@ -215,7 +289,7 @@ impl Source {
     #[new]
     #[pyo3(signature = (*_arguments, **_keys))]
     fn new(_arguments: &Bound<PyTuple>, _keys: Option<&Bound<PyDict>>) -> Self {
-        Self { handle: Handle::new(), rows_at_close: Mutex::new(None) }
+        Self { handle: Handle::new(), leftovers: Mutex::default() }
     }
 
     fn _open(&self, py: Python, json: &str) -> PyResult<()> {
@@ -283,6 +357,42 @@ impl Source {
         }
     }
 
+    /// As `read_columns`, but it decodes the messages by an SBE schema, into an Arrow table for each template.
+    ///
+    /// With `template`, the schema's other templates are passed over. A message that does not decode goes in the table
+    /// `undecoded`, and then DecodeError is raised unless `errors` is "keep". Any failure's `tables` has what was read.
+    #[pyo3(signature = (schema, max_messages = None, timeout = None, *, template = None, errors = "raise"))]
+    fn read_table(
+        &self,
+        schema: &Bound<PyAny>,
+        max_messages: Option<NonZero<usize>>,
+        timeout: Option<f64>,
+        template: Option<&str>,
+        errors: &str,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, request) = (schema.py(), Request::whole(schema, template, errors)?);
+        let (limit, deadline) = (max_messages.map_or(usize::MAX, NonZero::get), handle::deadline(timeout)?);
+        self.read_decoded(py, &request, limit, deadline)?.into_tables(py)
+    }
+
+    /// One template's table as a stream of Arrow batches, each of which is read only when it is asked for.
+    ///
+    /// `template` may be left out if the schema has only one. `errors` is as for `read_table`.
+    #[pyo3(signature = (schema, template = None, *, errors = "raise"))]
+    fn stream_table(
+        this: Py<Self>,
+        schema: &Bound<PyAny>,
+        template: Option<&str>,
+        errors: &str,
+    ) -> PyResult<TableStream> {
+        let read = move |py: Python, request: &Request, deadline| {
+            let decoded = this.get().read_decoded(py, request, usize::MAX, deadline)?;
+            // A source that was closed before its end must fail the next read, or half a table would pass for all.
+            Ok((decoded, this.get().handle.with(py, |reading| reading.source.has_ended()).unwrap_or(false)))
+        };
+        Ok(TableStream::new(Request::streamed(schema, template, errors)?, Box::new(read)))
+    }
+
     /// The token that follows every event handed out so far, for the keyword `checkpoint`. Not in mode LIVE.
     fn checkpoint(&self, py: Python) -> PyResult<String> {
         self.handle.with(py, Reading::checkpoint)?.map_err(|status| self.handle.failure(py, status))
@@ -309,7 +419,7 @@ impl Source {
         if self.handle.is_closed() {
             Ok(true)
         } else {
-            self.handle.with(py, |it| it.source.has_ended() && it.rows.is_empty())
+            self.handle.with(py, |it| it.source.has_ended() && it.rows.is_empty() && !it.holds_tables())
         }
     }
 
@@ -320,12 +430,12 @@ impl Source {
     }
 
     fn _close(&self, py: Python) {
-        let mut rows_at_close = self.lock_rows_at_close(py);
+        let mut leftovers = self.lock_leftovers(py);
         let mut reading = self.handle.take(py);
-        if let (Some(rows), Some(reading)) = (&mut rows_at_close, &mut reading) {
-            **rows = Some(reading.take_rows());
+        if let (Some(leftovers), Some(reading)) = (&mut leftovers, &mut reading) {
+            **leftovers = Leftovers { rows: Some(reading.take_rows()), decoding: reading.decoding.take() };
         }
-        drop(rows_at_close);
+        drop(leftovers);
         py.detach(|| drop(reading));
     }
 }

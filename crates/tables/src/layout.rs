@@ -3,7 +3,8 @@
 use crate::charset::Charset;
 use crate::number::Number;
 use arrow_array::StringArray;
-use std::sync::Arc;
+use arrow_schema::SchemaRef;
+use std::sync::{Arc, OnceLock};
 
 /// A version of a schema.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,13 +53,21 @@ pub struct Header {
     pub version: Slot,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Template {
     pub name: String,
     pub body: Body,
     /// How many bodies and how many fields of variable data it has, at any depth.
     pub body_count: usize,
     pub data_count: usize,
+    /// Those of its table, once they have been asked for.
+    pub columns: OnceLock<SchemaRef>,
+}
+
+impl PartialEq for Template {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.body) == (&other.name, &other.body)
+    }
 }
 
 /// A message, or an entry of a group. On the wire it is a block of fields, then groups, then variable data.

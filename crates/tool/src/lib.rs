@@ -12,6 +12,7 @@ mod checkpoint;
 mod cluster;
 mod console;
 mod driver;
+mod export;
 mod failure;
 mod framing;
 mod publish;
@@ -42,7 +43,7 @@ Exit codes:
   0  success
   1  another failure, such as a full disk or a failed check
   2  a wrong flag or configuration
-  3  messages were dropped, missed or skipped
+  3  messages were dropped, missed or skipped, or did not decode
   4  the media driver, the Archive or the cluster is unreachable, or refused
   5  the checkpoint or the recording cannot be used";
 
@@ -57,6 +58,7 @@ Exit codes:
 enum Command {
     Pub(publish::Options),
     Sub(subscribe::Options),
+    Export(export::Options),
     Cluster(cluster::Options),
     Driver(driver::Options),
     Archive(archive::Options),
@@ -84,6 +86,7 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Pub(options) => publish::run(&options),
         Command::Sub(options) => subscribe::run(&options),
+        Command::Export(options) => export::run(&options),
         Command::Cluster(options) => cluster::run(&options),
         Command::Driver(options) => driver::run(&options),
         Command::Archive(options) => archive::run(&options),

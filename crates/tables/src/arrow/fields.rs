@@ -5,8 +5,7 @@ use crate::layout::{Composite, Enum, Field, Kind, Version};
 use crate::number::{Number, Primitive};
 use arrow_array::types::*;
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Decimal128Array, DictionaryArray, Int32Array, NullArray, PrimitiveArray,
-    StructArray,
+    Array, ArrayRef, BooleanArray, Decimal128Array, DictionaryArray, Int32Array, NullArray, PrimitiveArray, StructArray,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DECIMAL128_MAX_PRECISION, Field as ArrowField, Fields};
@@ -126,10 +125,12 @@ impl Blocks<'_> {
         if null_marker.is_some() || (decimal.is_some() && members.iter().any(may_be_null)) {
             valid = self.without_nulls_of(field, valid);
         }
-        decimal.and_then(|it| self.decimals(&members[it.mantissa], &members[it.exponent], &valid)).unwrap_or_else(|| {
-            let columns = members.iter().map(|member| (member.name.as_str(), self.column(member, valid.clone())));
-            structure(columns.collect(), self.count(), valid)
-        })
+        decimal.and_then(|it| self.decimals(&members[it.mantissa], &members[it.exponent], &valid)).unwrap_or_else(
+            || {
+                let columns = members.iter().map(|member| (member.name.as_str(), self.column(member, valid.clone())));
+                structure(columns.collect(), self.count(), valid)
+            },
+        )
     }
 
     /// None unless Arrow's decimal can hold every value. It has one scale for a whole column.
@@ -211,6 +212,7 @@ pub fn structure(columns: Vec<(&str, ArrayRef)>, count: usize, valid: Option<Nul
     if columns.is_empty() {
         return Arc::new(NullArray::new(count));
     }
-    let fields: Fields = columns.iter().map(|(name, it)| ArrowField::new(*name, it.data_type().clone(), true)).collect();
+    let fields: Fields =
+        columns.iter().map(|(name, it)| ArrowField::new(*name, it.data_type().clone(), true)).collect();
     Arc::new(StructArray::new(fields, columns.into_iter().map(|(_, column)| column).collect(), valid))
 }

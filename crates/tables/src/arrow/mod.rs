@@ -83,17 +83,19 @@ impl Decoder {
     pub fn columns(&self, table: TableId) -> SchemaRef {
         match (table, &self.schema) {
             (TableId::Template(index), Some(schema)) => {
-                TemplateRows::new(&schema.templates[index]).take_batch(&schema.templates[index]).schema()
+                let template = &schema.templates[index];
+                template.columns.get_or_init(|| TemplateRows::new(template).take_batch(template).schema()).clone()
             }
             _ => PayloadRows::default().take_batch(self.schema.is_some()).schema(),
         }
     }
 
+    /// False if the message was passed over.
     #[inline]
-    pub fn push(&mut self, origin: Origin, payload: &[u8]) {
+    pub fn push(&mut self, origin: Origin, payload: &[u8]) -> bool {
         let Some(schema) = &self.schema else { return self.keep_payload(origin, None, payload) };
         let index = match schema.identify(payload) {
-            Ok(index) if self.only.is_some_and(|only| only != index) => return,
+            Ok(index) if self.only.is_some_and(|only| only != index) => return false,
             Ok(index) => index,
             Err(reason) => return self.keep_payload(origin, Some(reason), payload),
         };
@@ -106,10 +108,11 @@ impl Decoder {
         if rows.weight >= BATCH_WEIGHT {
             self.batches.push((TableId::Template(index), rows.take_batch(message.template)));
         }
+        true
     }
 
     #[inline(never)]
-    fn keep_payload(&mut self, origin: Origin, reason: Option<Undecodable>, payload: &[u8]) {
+    fn keep_payload(&mut self, origin: Origin, reason: Option<Undecodable>, payload: &[u8]) -> bool {
         if let Some(reason) = &reason {
             self.undecoded.note(origin, reason);
         }
@@ -117,8 +120,10 @@ impl Decoder {
         if self.payloads.weight >= BATCH_WEIGHT {
             self.batches.push((TableId::Payloads, self.payloads.take_batch(self.schema.is_some())));
         }
+        true
     }
 
+    #[inline]
     pub fn has_batches(&self) -> bool {
         !self.batches.is_empty()
     }

@@ -66,7 +66,9 @@ impl Element {
         let is_word = name.chars().all(|it| it.is_alphanumeric() || it == '_');
         if !is_word || name.bytes().all(|it| it.is_ascii_digit()) || name.len() > limits::NAME_BYTES {
             let limit = limits::NAME_BYTES;
-            return Err(self.error(format_args!("a name is up to {limit} letters, digits and underscores, and no number")));
+            return Err(
+                self.error(format_args!("a name is up to {limit} letters, digits and underscores, and no number"))
+            );
         }
         Ok(name.to_owned())
     }

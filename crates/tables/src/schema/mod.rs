@@ -39,7 +39,8 @@ fn compile(root: &Element) -> Result<Schema> {
     let mut types = Types::new(&type_elements, is_big_endian)?;
     let header = header(&mut types, root)?;
 
-    let (mut templates, mut template_ids, mut ids, mut names) = (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
+    let (mut templates, mut template_ids, mut ids, mut names) =
+        (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
     for message in messages {
         let (name, id) = (message.name()?, message.count("id")?.ok_or_else(|| message.error("it needs an id"))?);
         if !ids.insert(id) || !names.insert(name.clone()) {
@@ -48,7 +49,8 @@ fn compile(root: &Element) -> Result<Schema> {
         let mut reader = TemplateReader { types: &mut types, body_count: 0, data_count: 0 };
         let body = reader.body(message, 0)?;
         template_ids.push((id, templates.len()));
-        templates.push(Template { name, body, body_count: reader.body_count, data_count: reader.data_count });
+        let TemplateReader { body_count, data_count, .. } = reader;
+        templates.push(Template { name, body, body_count, data_count, columns: Default::default() });
     }
     if templates.is_empty() {
         return Err(root.error("it has no message"));

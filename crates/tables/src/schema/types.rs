@@ -117,7 +117,8 @@ impl<'a> Types<'a> {
 
     fn simple(&mut self, element: &'a Element) -> Result<Field> {
         let name = element.require("primitiveType")?;
-        let primitive = Primitive::named(name).ok_or_else(|| element.error(format_args!("{name:?} is no primitive")))?;
+        let primitive =
+            Primitive::named(name).ok_or_else(|| element.error(format_args!("{name:?} is no primitive")))?;
         let mut number = Number::required(primitive, self.is_big_endian);
         number.is_optional = presence(element)? == Some(Presence::Optional);
         read_null_value(element, &mut number)?;

@@ -1,6 +1,7 @@
 //! `aconn sub`.
 
 mod checkpoint;
+mod decoded;
 mod destination;
 mod format;
 mod journal;
@@ -9,9 +10,11 @@ mod notices;
 mod output;
 mod progress;
 
+pub use decoded::{origin, read_schema};
 pub use format::{Format, Style};
 pub use notices::{Losses, describe};
 pub use output::Output;
+pub use progress::Progress;
 
 use crate::failure::{Failure, Result};
 use crate::settings::{Role, Scope, Settings, parse};
@@ -22,7 +25,8 @@ use aconn_base::error::Status;
 use aconn_base::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
 use aconn_core::source::Source;
 use checkpoint::CheckpointFile;
-use progress::Progress;
+use decoded::Decoded;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -37,6 +41,7 @@ Examples:
   aconn sub --stream-id 1001 --mode catch_up --checkpoint orders.checkpoint >> orders.txt
   aconn sub --stream-id 1001 --mode archive --from 2026-03-02T14:02:00Z --until 2026-03-02T14:03:00Z --format jsonl
   aconn sub --sequencer 0=10.0.0.1:9000,1=10.0.0.2:9000,2=10.0.0.3:9000 --stream-ids 1001,1002 --checkpoint orders.checkpoint
+  aconn sub --stream-id 1001 --schema ticks.xml
   aconn sub --config server.yaml --sink orders";
 
 /// Write a stream to standard output, a message a line: live, or from the Archive
@@ -52,6 +57,9 @@ pub struct Options {
     /// Say on standard error when sessions join and leave, and every other event
     #[arg(long)]
     show_events: bool,
+    /// Decode each message by this SBE schema, and write it as a line of JSON
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["binary", "show_session", "show_position"])]
+    schema: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -65,16 +73,20 @@ impl Scope for Options {
 pub fn run(options: &Options) -> Result<()> {
     let mut config = parse(&options.settings.values()?, SourceConfig::from_json)?;
     config.binary_mode |= options.format.binary || options.format.style == Some(Style::Jsonl);
+    config.binary_mode |= options.schema.is_some();
+    let schema = options.schema.as_deref().map(read_schema).transpose()?;
     let checkpoint = options.checkpoint.as_deref().map(|path| CheckpointFile::resume(path, &mut config)).transpose()?;
     // A `startPosition` is proved right only by reading from it, so it is not saved before that.
     let keeps_start = config.start_position.is_none() || options.count == Some(0);
     let mut output = Output::new(options.format)?;
+    output.decoded = schema.map(Decoded::new);
     if let Some(checkpoint) = &checkpoint {
         output.destination.keep_journal(&checkpoint.journal_path(), checkpoint.existed() && !options.format.binary)?;
     }
     let mut reader = Reader {
         output,
-        progress: Progress::new(),
+        // Messages on the terminal show progress by themselves, and would tear the bar.
+        progress: Progress::new(!io::stdout().is_terminal()),
         stop: Stop::on_signal(),
         losses: Losses::default(),
         wanted: options.count.unwrap_or(u64::MAX),
@@ -96,7 +108,12 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
     reader.source.start_complete();
-    let outcomes = [reader.copy(), reader.finish(), reader.losses.verdict()];
+    let outcomes = [
+        reader.copy(),
+        reader.finish(),
+        reader.losses.verdict(),
+        reader.output.decoded.as_ref().map_or(Ok(()), Decoded::verdict),
+    ];
     if let split @ 1.. = reader.output.split_count {
         reader.progress.say(format_args!("{split} messages held a newline, so took several lines: use --binary"));
     }

@@ -1,5 +1,6 @@
 //! Messages on their way to standard output.
 
+use super::decoded::Decoded;
 use super::destination::{Destination, Records};
 use super::format::{Format, Style};
 use super::jsonl;
@@ -11,6 +12,7 @@ use std::io::Write;
 
 pub struct Output {
     pub(super) destination: Destination,
+    pub(super) decoded: Option<Decoded>,
     format: Format,
     is_terminal: bool,
     pending: Records,
@@ -24,6 +26,7 @@ impl Output {
         Ok(Self {
             is_terminal: destination.is_terminal(),
             destination,
+            decoded: None,
             format,
             pending: Records::default(),
             split_count: 0,
@@ -44,7 +47,9 @@ impl Output {
 
     fn encode(&mut self, event: &Event, payload: &[u8]) {
         let bytes = &mut self.pending.bytes;
-        if self.format.style == Some(Style::Jsonl) {
+        if let Some(decoded) = &mut self.decoded {
+            return decoded.write(bytes, event, payload, self.format.style == Some(Style::Jsonl));
+        } else if self.format.style == Some(Style::Jsonl) {
             return jsonl::write(bytes, event, payload);
         } else if self.format.binary {
             bytes.extend(length_prefix(payload));

@@ -4,43 +4,44 @@ use crate::console::say;
 use aconn_base::logging::{self, Level};
 use aconn_base::metrics::{ACONN_STATE_REPLAYING, SourceMetrics};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use std::io::{self, IsTerminal};
 
-pub struct Progress(ProgressBar);
+pub struct Progress {
+    bar: ProgressBar,
+    is_wanted: bool,
+}
 
 impl Progress {
     /// The library's warnings go above the bar from now on.
-    pub fn new() -> Self {
+    pub fn new(is_wanted: bool) -> Self {
         let style = ProgressStyle::with_template("replaying {wide_bar} {bytes}/{total_bytes}, {eta} left");
         let bar = ProgressBar::hidden().with_style(style.expect("the template is valid"));
         let above = bar.clone();
         logging::set_destination(Some(Box::new(move |_, text| above.suspend(|| say(text)))), Some(Level::Warn));
-        Self(bar)
+        Self { bar, is_wanted }
     }
 
     pub fn say(&self, text: impl std::fmt::Display) {
-        self.0.suspend(|| say(text));
+        self.bar.suspend(|| say(text));
     }
 
     pub fn update(&self, metrics: &SourceMetrics) {
-        // Messages on the terminal show progress by themselves, and would tear the bar.
-        if metrics.state != ACONN_STATE_REPLAYING || io::stdout().is_terminal() {
+        if metrics.state != ACONN_STATE_REPLAYING || !self.is_wanted {
             return self.hide();
         }
-        if self.0.is_hidden() {
-            self.0.reset();
-            self.0.set_length(0);
-            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        if self.bar.is_hidden() {
+            self.bar.reset();
+            self.bar.set_length(0);
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        let total = self.0.length().unwrap_or(0).max(self.0.position() + metrics.lag_bytes);
-        self.0.set_length(total);
-        self.0.set_position(total - metrics.lag_bytes);
+        let total = self.bar.length().unwrap_or(0).max(self.bar.position() + metrics.lag_bytes);
+        self.bar.set_length(total);
+        self.bar.set_position(total - metrics.lag_bytes);
     }
 
     fn hide(&self) {
-        if !self.0.is_hidden() {
-            self.0.finish_and_clear();
-            self.0.set_draw_target(ProgressDrawTarget::hidden());
+        if !self.bar.is_hidden() {
+            self.bar.finish_and_clear();
+            self.bar.set_draw_target(ProgressDrawTarget::hidden());
         }
     }
 }
