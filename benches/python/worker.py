@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import decoding
 import numpy
 import zmq
 
@@ -130,7 +131,10 @@ def measure(run: Run) -> float:
 
 def main() -> None:
     for line in sys.stdin:
-        subject, _, size, millis, stream_id, *_ = line.split()
+        subject, kind, size, millis, stream_id, *_ = line.split()
+        if kind == "table":
+            print(json.dumps(decoding.measure(subject, int(millis), int(stream_id), sys.argv[1])), flush=True)
+            continue
         run = Run(subject, int(size), int(millis) / 1000, int(stream_id), sys.argv[1])
         print(json.dumps({"rate": measure(run)}), flush=True)
 

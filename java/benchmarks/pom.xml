@@ -28,6 +28,18 @@
       <artifactId>aeron-all</artifactId>
       <version>1.49.3</version>
     </dependency>
+    <dependency>
+      <groupId>uk.co.real-logic</groupId>
+      <artifactId>sbe-tool</artifactId>
+      <version>1.38.1</version>
+      <exclusions>
+        <!-- aeron-all has its own copy. -->
+        <exclusion>
+          <groupId>org.agrona</groupId>
+          <artifactId>agrona</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
   </dependencies>
 
   <build>

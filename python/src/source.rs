@@ -96,6 +96,7 @@ impl Reading {
         if !self.rows.is_empty() {
             return Err(self.refuse(INTERRUPTED));
         } else if !self.holds_tables() {
+            self.source.expect_binary();
             self.note_start_of_read()?;
         } else if !is_same {
             return Err(self.refuse(TABLES_INTERRUPTED));

@@ -6,6 +6,8 @@ import re
 import signal
 import subprocess
 import sys
+import sysconfig
+import venv
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
 PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```python" in page.read_text()]
+# Its examples need its files and commands too, so it has a test of its own.
+PAGES.remove(ROOT / "docs/tables.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -20,6 +24,32 @@ def test_the_examples_of_a_page_run_in_turn(page, run_python, archive_directory)
     for program, output in EXAMPLE.findall(page.read_text()):
         ended = run_python(program, AERON_DIR=str(archive_directory))
         assert (ended.returncode, ended.stdout) == (0, output), program + ended.stderr
+
+
+def test_the_page_on_tables_goes_from_pip_install_to_a_plot(tmp_path: Path) -> None:
+    """In a new environment with no Java on its path. It is lent the other packages, so that nothing is downloaded."""
+    venv.create(tmp_path / "venv", symlinks=True)
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if not package.name.startswith("aconn"):
+            (packages / package.name).symlink_to(package)
+    (tmp_path / "target").mkdir()
+    (tmp_path / "target/wheels").symlink_to(ROOT / "target/wheels")
+    environment = {"PATH": str(tmp_path / "venv/bin"), "HOME": str(tmp_path), "PIP_NO_INDEX": "1"}
+
+    printed = ""
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```$", (ROOT / "docs/tables.md").read_text(), re.S | re.M):
+        if language == "xml":
+            (tmp_path / text.split()[1]).write_text(text)
+        elif language == "text":
+            assert re.fullmatch(re.escape(text).replace(re.escape("..."), ".*"), printed), printed
+        else:
+            shell = ["/bin/bash", "-euc", 'pip() { python -m pip --quiet "$@"; }\n' + text]
+            command = {"sh": shell, "python": ["python", "-c", text]}[language]
+            ended = subprocess.run(command, capture_output=True, text=True, timeout=100, cwd=tmp_path, env=environment)
+            assert ended.returncode == 0 and "UTF-8" not in ended.stderr, text + ended.stderr
+            printed = ended.stdout
+    assert (tmp_path / "day.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_bench_starts_its_processes_through_python(tmp_path: Path) -> None:

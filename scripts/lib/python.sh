@@ -2,7 +2,7 @@
 # Sourced after tools.sh.
 
 need_python_test_tools() {
-    need_wheel bin/pytest "--requirement=$ROOT/python/requirements-test.txt"
+    need_wheel "lib/*/site-packages/duckdb" "--requirement=$ROOT/python/requirements-test.txt"
 }
 
 # Leaves the wheel that scripts/build-wheel.sh built in .tools/venv, with what its tests and benchmarks need.

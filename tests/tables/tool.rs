@@ -38,6 +38,9 @@ fn the_tool_decodes_and_exports() {
     an_export_appears_whole_and_replaces_nothing_unasked(&site);
     an_export_keeps_what_does_not_decode(&site);
     an_export_that_fails_leaves_nothing(&site);
+
+    let on_terminal = "exec script -qefc 'stty cols 100; aconn export --stream-id 1003 -o long' /dev/null";
+    assert_mentions(&start_script(&site, on_terminal).end().ok(), &["replaying", "left"]);
 }
 
 fn sub_writes_each_message_as_json(site: &Site) {

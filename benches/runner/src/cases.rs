@@ -334,6 +334,7 @@ pub fn all() -> Vec<Case> {
     cases.extend(crate::cluster::cases());
     cases.extend(crate::peers::cases());
     cases.extend([32, 256].map(python));
+    cases.extend(crate::tables::cases());
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
     cases.push(Case {
         is_quick: false,

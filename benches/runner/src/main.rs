@@ -12,6 +12,7 @@ mod rig;
 mod services;
 mod stock;
 mod table;
+mod tables;
 mod udp;
 
 use anyhow::{Result, ensure};

@@ -3,6 +3,7 @@
 use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE, LOOPBACK};
 use crate::cluster::{ELECTION, Members};
 use crate::services::{Running, Service};
+use crate::tables::TABLE;
 use crate::udp::{Hosts, Link, Network};
 use crate::{peers, stock};
 use anyhow::{Context, Result, ensure};
@@ -91,8 +92,8 @@ pub struct Rig {
     /// With the drivers of the UDP cases.
     hosts: Option<Hosts>,
     members: Option<Members>,
-    /// The stream of each recording, by its number of messages.
-    recordings: HashMap<usize, usize>,
+    /// The stream of each recording, by the program that made it and its number of messages.
+    recordings: HashMap<(Program, usize), usize>,
     last_stream_id: usize,
     /// The directory of the baseline build.
     baseline: Option<PathBuf>,
@@ -271,16 +272,20 @@ impl Rig {
         self.last_stream_id
     }
 
-    fn recording(&mut self, size: usize, messages: usize) -> Result<usize> {
-        if !self.recordings.contains_key(&messages) {
+    fn recording(&mut self, case: &Case, messages: usize) -> Result<usize> {
+        let (program, task) = match case.kind {
+            TABLE => (Program::Python, "aconn-record table"),
+            _ => (Program::Native, "aconn-valued record"),
+        };
+        if !self.recordings.contains_key(&(program, messages)) {
             let stream_id = self.new_stream();
             self.ask(
-                (Program::Native, Build::Current, Driver::Archive),
-                &format!("aconn-valued record {size} {messages} {stream_id} aeron:ipc 1 0"),
+                (program, Build::Current, Driver::Archive),
+                &format!("{task} {} {messages} {stream_id} aeron:ipc 1 0", case.size),
             )?;
-            self.recordings.insert(messages, stream_id);
+            self.recordings.insert((program, messages), stream_id);
         }
-        Ok(self.recordings[&messages])
+        Ok(self.recordings[&(program, messages)])
     }
 
     /// With no `send_rate`, each round trip begins as soon as the last is back.
@@ -293,7 +298,7 @@ impl Rig {
     ) -> Result<Value> {
         let Contender { program, build, driver, subject, kind, channel, sessions, recorded, .. } = *contender;
         let stream_id = match recorded {
-            Some(messages) => self.recording(case.size, messages)?,
+            Some(messages) => self.recording(case, messages)?,
             None => self.new_stream(),
         };
         let channel = match driver {

@@ -79,6 +79,10 @@ impl Lender {
 }
 
 impl Feed for ClusterFeed {
+    fn expect_binary(&mut self) {
+        self.lender.is_text = false;
+    }
+
     fn release(&mut self) {
         self.lender.lent.clear();
     }

@@ -17,6 +17,8 @@ pub(crate) trait Feed: Send {
     fn take_notices(&mut self, backlog: &mut Backlog);
     /// Reads frames into `batch`, which must have room for an event and a frame.
     fn read(&mut self, batch: &mut Batch);
+    /// Stops checking that payloads are UTF-8.
+    fn expect_binary(&mut self) {}
     /// A number that changes whenever a frame is read other than through a `Session`, as a Cluster's egress is.
     fn progress(&self) -> i64 {
         0

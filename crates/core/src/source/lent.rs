@@ -117,6 +117,10 @@ impl Buffered {
         self.source.start_complete();
     }
 
+    pub fn expect_binary(&mut self) {
+        self.source.expect_binary();
+    }
+
     pub fn source(&self) -> &Source {
         &self.source
     }

@@ -183,6 +183,15 @@ impl Source {
         self.report.meters.snapshot()
     }
 
+    /// Turns `binaryMode` on from here, for a host that has shown that it decodes the payloads.
+    pub fn expect_binary(&mut self) {
+        match &mut self.feed {
+            AnyFeed::Live(feed) => feed.expect_binary(),
+            AnyFeed::Follow(feed) => feed.expect_binary(),
+            AnyFeed::Given(feed) => feed.expect_binary(),
+        }
+    }
+
     /// With `cacheEventLog`, begins delivery.
     pub fn start_complete(&mut self) {
         self.cache_room = None;

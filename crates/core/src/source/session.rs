@@ -92,6 +92,10 @@ fn message(template: &Event, payload: &[u8], position: Position, value: i64, fla
 }
 
 impl Session {
+    pub fn expect_binary(&mut self) {
+        self.rules.is_text = false;
+    }
+
     /// Reads from `start`. If the image begins later than that, nothing can be read.
     pub fn new(image: Arc<Image>, template: Event, rules: Rules, start: Position, may_start_mid_message: bool) -> Self {
         Self {

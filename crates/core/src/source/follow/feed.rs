@@ -364,6 +364,11 @@ impl FollowFeed {
 }
 
 impl Feed for FollowFeed {
+    fn expect_binary(&mut self) {
+        self.rules.is_text = false;
+        self.attached.iter_mut().for_each(|lane| lane.session.expect_binary());
+    }
+
     #[inline(always)]
     fn release(&mut self) {
         if self.journal.has_event_ends() {

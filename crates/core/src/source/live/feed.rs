@@ -122,6 +122,11 @@ impl LiveFeed {
 }
 
 impl Feed for LiveFeed {
+    fn expect_binary(&mut self) {
+        self.rules.is_text = false;
+        self.sessions.iter_mut().for_each(Session::expect_binary);
+    }
+
     #[inline(always)]
     fn release(&mut self) {
         while let Some(index) = self.dirty.pop() {

@@ -63,6 +63,7 @@ public final class Worker {
             case "echo" -> new ClusterPeer(aeron, run).echo(run.millis());
             case "join" -> (joined = new ClusterPeer(aeron, run)).join();
             case "election" -> joined.election();
+            case "table" -> SbePeer.replay(aeron, run);
             default -> measureStream(run);
         };
     }
