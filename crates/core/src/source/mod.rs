@@ -188,6 +188,7 @@ impl Source {
         match &mut self.feed {
             AnyFeed::Live(feed) => feed.expect_binary(),
             AnyFeed::Follow(feed) => feed.expect_binary(),
+            AnyFeed::Log(feed) => feed.expect_binary(),
             AnyFeed::Given(feed) => feed.expect_binary(),
         }
     }
