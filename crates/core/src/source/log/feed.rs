@@ -367,6 +367,10 @@ impl LogFeed {
 }
 
 impl Feed for LogFeed {
+    fn expect_binary(&mut self) {
+        self.is_text = false;
+    }
+
     #[inline(always)]
     fn release(&mut self) {
         if self.remainder.is_none() {
