@@ -1,6 +1,7 @@
 //! The tool's commands on the directory of an embedded Archive, with and without its host.
 
 use crate::fixture::*;
+use std::os::unix::fs::MetadataExt;
 
 #[test]
 fn the_tool_joins_a_running_host_or_is_refused_and_launches_its_own_once_that_has_gone() {
@@ -18,6 +19,9 @@ fn the_tool_joins_a_running_host_or_is_refused_and_launches_its_own_once_that_ha
     wait_until("the host's recording", || site.file("archive/0-0.rec").exists());
     let jvm = Jvm::of(&site.file("archive"));
     assert_eq!(listing().json().as_array().unwrap().len(), 1);
+
+    assert_eq!(run_tool(&site, &format!("recordings {LAUNCH} --json")).json().as_array().unwrap().len(), 1);
+    assert_mentions(&run_tool(&site, "stat --config host.json").stdout, &["sink  1001"]);
 
     let rival_archive = start_tool(&site, "archive --archive-dir archive");
     let refusal = run_tool(&site, &format!("{SUB} --mode archive {LAUNCH}"))
@@ -42,6 +46,8 @@ fn the_tool_joins_a_running_host_or_is_refused_and_launches_its_own_once_that_ha
     let watcher = start_tool(&site, &format!("{purge} --watch"));
     watcher.await_stderr("no Archive runs in archive");
     drop(watcher);
+    start_script(&site, "chmod 660 archive/archive.catalog").end().ok();
     run_tool(&site, purge).ok();
+    assert_eq!(site.file("archive").metadata().unwrap().mode() & 0o7777, 0o2770, "a group's share was taken away");
     assert!(!site.file("archive/0-0.rec").exists());
 }

@@ -1,7 +1,7 @@
 //! The Archives that a command works on, and the recordings in them that it is for.
 
 use crate::archive::secret;
-use crate::attach::Attachment;
+use crate::attach::{self, Attachment, EMBEDDED_ARCHIVE_KEYS};
 use crate::failure::Result;
 use crate::settings::{Object, Role};
 use aconn_archives::Listed;
@@ -68,7 +68,7 @@ pub struct Archives {
 impl Archives {
     pub fn takes(key: &str) -> bool {
         let of_driver = matches!(key, "aeronDirectoryName" | "driverTimeoutMillis" | "launchEmbeddedDriver");
-        let of_embedded_archive = matches!(key, "launchEmbeddedArchive" | "archiveDirectoryName");
+        let of_embedded_archive = EMBEDDED_ARCHIVE_KEYS.contains(&key);
         of_driver || of_embedded_archive || matches!(key, "channel" | "streamId" | "archive" | "archives")
     }
 
@@ -85,13 +85,17 @@ impl Archives {
         let (has_stream_id, has_channel) = (values.contains_key("streamId"), values.contains_key("channel"));
         let is_list = values.get("archives").is_some_and(|archives| !archives.is_null());
         let listed = if is_list { values.remove("archives") } else { None };
-        let connection = Role::Source.validate(&values)?;
+        let mut connection = attach::validate(&values)?;
         // As a source would have them checked, but on a channel that no Archive takes its requests on.
         let parse = |archives: Value| {
             let source = serde_json::json!({"mode": "ARCHIVE", "channel": "aeron:udp?tags=0", "archives": archives, "archive": values.get("archive").filter(|_| is_list)});
             Role::Source.validate(source.as_object().unwrap_or(&values)).map(|connection| connection.archives)
         };
         let mut configs = listed.map_or_else(|| Ok(vec![connection.archive.clone()]), parse)?;
+        if let (true, Some(_)) = (is_list, &connection.embedded_archive) {
+            // It says on which stream the embedded one takes requests.
+            connection.archives = configs.clone();
+        }
         for archive in more {
             configs.extend(parse(Value::Array(vec![archive]))?);
         }

@@ -1,22 +1,42 @@
 //! Finds the media driver for the commands that only look.
 
 use crate::failure::{Exit, Result};
+use crate::settings::{Object, Role};
 use crate::signals::TICK;
-use aconn_base::config::Connection;
+use aconn_base::config::{Connection, DriverConfig};
 use aconn_driver::{EmbeddedDriver, default_directory};
 use aconn_launcher::{EmbeddedArchive, driver_of_running_archive};
 use aconn_protocol::{BlockingClient, Trust};
 use aconn_shm::Cnc;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 /// A driver with a younger heartbeat is alive. By default that ticks once a second.
 const FRESH_HEARTBEAT: Duration = Duration::from_millis(1500);
 
+/// The keys that name an embedded Archive.
+pub const EMBEDDED_ARCHIVE_KEYS: [&str; 2] = ["launchEmbeddedArchive", "archiveDirectoryName"];
+
+/// Checks the keys of a command that opens no stream, and so cannot jam the stream of an embedded Archive's requests.
+pub fn validate(values: &Object) -> Result<Connection> {
+    let (mut attaching, mut launching) = (values.clone(), values.clone());
+    attaching.retain(|key, _| !EMBEDDED_ARCHIVE_KEYS.contains(&key.as_str()));
+    launching.insert("channel".to_owned(), "aeron:udp?tags=0".into());
+    launching.retain(|key, _| key != "destinations");
+    let connection = Role::Source.validate(&attaching)?;
+    if attaching.len() == values.len() {
+        return Ok(connection);
+    }
+    let Connection { embedded, embedded_archive, .. } = Role::Source.validate(&launching)?;
+    Ok(Connection { embedded, embedded_archive, ..connection })
+}
+
 pub fn directory(connection: &Connection) -> PathBuf {
-    connection.directory.clone().unwrap_or_else(default_directory)
+    let of_archive = connection.embedded_archive.as_deref().and_then(driver_of_running_archive);
+    of_archive.or(connection.directory.clone()).unwrap_or_else(default_directory)
 }
 
 /// The `cnc.dat` of a live driver. Unlike a handle, this does not wait for a driver to start.
@@ -47,6 +67,13 @@ pub fn running_driver(connection: &Connection) -> Result<Cnc> {
     }
 }
 
+/// Recordings that their host shares with a group stay shared, though these commands take no `driver.group`.
+fn with_group_of(recordings: &Path, settings: &DriverConfig) -> DriverConfig {
+    let shared = recordings.join("archive.catalog").metadata().ok().filter(|facts| facts.mode() & libc::S_IWGRP != 0);
+    let group = shared.and_then(|facts| serde_json::from_value(facts.gid().into()).ok());
+    DriverConfig { group: settings.group.clone().or(group), ..settings.clone() }
+}
+
 /// The fields are dropped in this order.
 pub struct Attachment {
     pub client: BlockingClient,
@@ -72,7 +99,10 @@ impl Attachment {
         let launched = match &connection.embedded {
             // An Archive that runs there has other recordings than those that were asked for.
             Some(_) if named.is_some() && recordings.is_none() && running_driver(connection).is_ok() => None,
-            Some(settings) => Some(Arc::new(EmbeddedDriver::acquire(named, settings, timeout)?)),
+            Some(settings) => {
+                let settings = recordings.map_or_else(|| settings.clone(), |it| with_group_of(it, settings));
+                Some(Arc::new(EmbeddedDriver::acquire(named, &settings, timeout)?))
+            }
             None => running_driver(connection).map(|_| None)?,
         };
         let archive = recordings.zip(launched.as_ref());

@@ -12,10 +12,10 @@ mod serve;
 mod streams;
 mod watchers;
 
-use crate::attach::{directory, running_driver};
+use crate::attach::{EMBEDDED_ARCHIVE_KEYS, directory, running_driver, validate};
 use crate::console::{print, say};
 use crate::failure::{Exit, Result};
-use crate::settings::{Role, Scope, Settings};
+use crate::settings::{Scope, Settings};
 use crate::signals::Stop;
 use aconn_base::config::Connection;
 use aconn_shm::Cnc;
@@ -89,12 +89,12 @@ pub struct Options {
 
 impl Scope for Options {
     fn takes(key: &str) -> bool {
-        matches!(key, "aeronDirectoryName" | "driverTimeoutMillis")
+        matches!(key, "aeronDirectoryName" | "driverTimeoutMillis") || EMBEDDED_ARCHIVE_KEYS.contains(&key)
     }
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut connection = Role::Source.validate(&options.settings.values()?)?;
+    let mut connection = validate(&options.settings.values()?)?;
     if let Some(member) = &options.sequencer_dir {
         connection.directory = Some(crate::sequencer::driver_link(member));
     }
