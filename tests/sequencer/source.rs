@@ -21,7 +21,7 @@ fn commit(sink: &mut abi::Sink, numbers: Range<u64>) {
 
 #[test]
 fn streams_are_read_in_one_order_by_token_and_by_time_and_from_a_snapshot() {
-    let sequencer = Sequencer::of(1).with(&SHORT_SEGMENTS).started();
+    let sequencer = Sequencer::of(1).with(&[SHORT_SEGMENTS[0], "-Daconn.snapshots=false"]).started();
     let (site, one) = (&sequencer.members[0].site, sequencer.config());
     let both = with(&one, json!({"streamIds": [1002, 1001]}));
     let producer = json!({"producerId": "gateway"});
@@ -192,7 +192,7 @@ fn the_tool_keeps_and_measures_a_checkpoint_of_either_kind() {
     assert_mentions(&run(&site, "checkpoint bare").fails(4, &["--sequencer"]).stdout, &["read to position"]);
     assert_mentions(&run(&site, &format!("checkpoint bare --sequencer {}", sequencer.members())).ok(), &["0 bytes"]);
     run(&site, "checkpoint kept --rebase gap").fails(2, &["skipMissing"]);
-    run(&site, "sub --mode archive --checkpoint kept").fails(5, &["of a source with sequencer"]);
+    run(&site, "sub --stream-id 1001 --mode archive --checkpoint kept").fails(5, &["of a source with sequencer"]);
 
     let raw = format!("sub --cluster-log {} --mode archive --format jsonl", sequencer.consensus_endpoints());
     run(&site, &format!("{raw} --checkpoint kept")).fails(5, &["this one has clusterLog"]);
