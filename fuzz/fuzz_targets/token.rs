@@ -3,6 +3,7 @@
 #![no_main]
 
 use aconn_archives::checkpoint::{self, Choice};
+use aconn_archives::log_token::LogToken;
 use aconn_archives::token::{MAX_BODY_BYTES, Token};
 use aconn_archives::{Holdings, Listed, Options, Origin, Reading, Scope, Start, purge, replicate};
 use aconn_base::event::ACONN_CHECKPOINT_MAX;
@@ -12,7 +13,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 
 /// Random bytes would never pass the checksum.
-fn sealed(version: u8, body: &[u8]) -> String {
+fn sealed(version: impl std::fmt::Display, body: &[u8]) -> String {
     format!("aconn{version}.{}", BASE64.encode([body, &xxhash_rust::xxh3::xxh3_64(body).to_le_bytes()].concat()))
 }
 
@@ -45,6 +46,9 @@ fn catalogue(token: &Token, choices: &[u8], trace: &[u8]) -> Vec<Listed> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     _ = String::from_utf8_lossy(input).parse::<Token>().map_err(|flaw| assert!(!flaw.to_string().is_empty()));
+    if let Ok(token) = sealed("log1", input).parse::<LogToken>() {
+        assert_eq!(token.to_string().parse(), Ok(token));
+    }
 
     let [count, trace_length, rest @ ..] = input else { return };
     let (choices, rest) = rest.split_at(rest.len().min(usize::from(count % 32) * 4));

@@ -60,7 +60,7 @@ public final class Echo extends Service {
     }
 
     /** Lets in "open:sesame", and "ask:me" if it answers a challenge with "answer:42". */
-    public static final class Door implements Authenticator, AuthenticatorSupplier {
+    public static class Door implements Authenticator, AuthenticatorSupplier {
         private final Map<Long, String> said = new HashMap<>();
 
         @Override
@@ -94,6 +94,15 @@ public final class Echo extends Service {
                 case "ask:me answer:42" -> session.authenticate(new byte[0]);
                 default -> session.reject();
             }
+        }
+    }
+
+    /** A Door for the Archive, which also lets in the member's own clients, as they have no credentials. */
+    public static final class ArchiveDoor extends Door {
+        @Override
+        public void onConnectRequest(long sessionId, byte[] credentials, long now) {
+            byte[] good = "open:sesame".getBytes(StandardCharsets.UTF_8);
+            super.onConnectRequest(sessionId, credentials.length == 0 ? good : credentials, now);
         }
     }
 }

@@ -103,8 +103,12 @@ fn a_log_is_read_whole_by_token_and_by_time_until_it_is_purged_or_rebuilt() {
 }
 
 #[test]
-fn the_oldest_aeron_is_read_through_its_authenticator_and_across_a_restart() {
-    let properties = ["aeron.cluster.authenticator.supplier=Echo$Door", "aeron.cluster.consensus.stream.id=208"];
+fn the_oldest_aeron_is_read_through_both_authenticators_and_across_restarts() {
+    let properties = [
+        "aeron.cluster.authenticator.supplier=Echo$Door",
+        "aeron.archive.authenticator.supplier=Echo$ArchiveDoor",
+        "aeron.cluster.consensus.stream.id=208",
+    ];
     let mut cluster = Cluster::of(1, "1.42.0", &properties).started();
     let open = |cluster: &Cluster| Session::open(&with(&cluster.config(), json!({"credentials": "open:sesame"})));
     open(&cluster).assert_echoes(0..100);
@@ -114,16 +118,34 @@ fn the_oldest_aeron_is_read_through_its_authenticator_and_across_a_restart() {
     assert_numbers(&replay(&challenged, json!({})), 0..100);
 
     let log = with(&log, json!({"clusterCredentials": "open:sesame"}));
-    let mut source = abi::source(&log);
+    let wrong = json!({"archive": {"credentials": "open:barley"}});
+    assert_refused(&log, wrong, Status::ArchiveFailed, &["archive.credentials"]);
+
+    let site = Site::new();
+    let driver = site.c_driver(json!({}));
+    let archive = json!({"credentials": "ask:me", "challengeResponse": "answer:42", "timeoutMillis": 3000});
+    let impatient = with(&with(&log, site.external()), json!({"launchEmbeddedDriver": false, "archive": archive}));
+    let mut source = wait_for("a source", || abi::try_source(&impatient).ok());
     let mut seen = read_messages(&mut source, 50);
+    driver.terminate();
+    let _driver = site.c_driver(json!({}));
+    seen.extend(read_to(&mut source, ACONN_EVENT_RECONNECTED));
+
+    let mut finishing = wait_for("a source", || abi::try_source(&with(&impatient, json!({"reconnect": false}))).ok());
     cluster.kill(0);
-    let impatient = json!({"archive": {"timeoutMillis": 300}});
-    assert_refused(&log, impatient, Status::ClusterFailed, &["member 0", "has not answered", "consensus endpoints"]);
+    let silence = ["member 0", "has not answered", "consensus endpoints"];
+    assert_refused(&log, json!({"archive": {"timeoutMillis": 300}}), Status::ClusterFailed, &silence);
+    assert_eq!(read_to_failure(&mut finishing).1, Status::ClusterFailed);
+    seen.extend(read_to(&mut source, ACONN_EVENT_DISCONNECTED));
+    assert_eq!(source.metrics().state, ACONN_STATE_RECONNECTING);
     let cluster = cluster.started();
     open(&cluster).assert_echoes(100..200);
     read_through(&mut source, &mut seen, 199);
     assert_numbers(&seen, 0..200);
     assert_no_loss(&seen);
+    let changes =
+        notices(&seen).into_iter().filter(|kind| [ACONN_EVENT_DISCONNECTED, ACONN_EVENT_RECONNECTED].contains(kind));
+    assert!(Vec::from_iter(changes).chunks(2).all(|pair| pair == [ACONN_EVENT_DISCONNECTED, ACONN_EVENT_RECONNECTED]));
 }
 
 #[test]

@@ -57,6 +57,11 @@ fn streams_are_read_in_one_order_by_token_and_by_time_and_from_a_snapshot() {
     assert!((all[0].stream_id, all[500].stream_id) == (1001, 1002) && all[0].session_id != all[500].session_id);
     assert!(facts(&replay(&one, json!({}))) == facts(all.iter().filter(|seen| seen.stream_id == 1001)));
 
+    let mut counting = abi::source(&one);
+    read_to(&mut counting, ACONN_EVENT_CAUGHT_UP);
+    assert!((1..=18).contains(&counting.metrics().malformed_count));
+    drop(counting);
+
     // The messages of one batch have the same time.
     let within_batch = (4000..6000).find(|&index| all[index - 1].value == all[index].value).unwrap();
     let token = token_after(&both, within_batch);

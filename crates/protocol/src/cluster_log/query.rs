@@ -16,6 +16,9 @@ use std::time::{Duration, Instant};
 const REPEAT_PERIOD: Duration = Duration::from_millis(300);
 /// The pause before a publication that the driver refused is asked for again. A name may resolve later.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
+/// A member gives all queries the same session id, so an authenticator can mix up two that overlap, and reject a good
+/// one. A refusal counts only when it has come this many times.
+const MAX_REFUSALS: usize = 3;
 /// How many frames one poll takes of each member's answers.
 const MAX_FRAMES: usize = 64;
 /// Far more than any answer needs.
@@ -91,6 +94,13 @@ struct Pending {
     answer: Weak<Answer>,
     start: Instant,
     next_send: Instant,
+    refusals: usize,
+}
+
+/// A member can take one reader's response to a challenge for another's, and then answers with the wrong id. So ids are
+/// random, since those that two drivers count up could be equal.
+fn new_correlation_id(client: &Client) -> CorrelationId {
+    CorrelationId((client.driver().environment().random() >> 1) as i64)
 }
 
 enum Link {
@@ -154,11 +164,16 @@ impl Queries {
 
     pub fn ask(&mut self, member: usize) -> Query {
         let client = self.subscription.client();
-        // A member can take one reader's response to a challenge for another's, and then answers with the wrong id. Ids
-        // that each driver counts up could be equal.
-        let correlation_id = CorrelationId((client.driver().environment().random() >> 1) as i64);
+        let correlation_id = new_correlation_id(client);
         let (answer, start) = (Rc::default(), client.now());
-        self.pending.push(Pending { member, correlation_id, answer: Rc::downgrade(&answer), start, next_send: start });
+        self.pending.push(Pending {
+            member,
+            correlation_id,
+            answer: Rc::downgrade(&answer),
+            start,
+            next_send: start,
+            refusals: 0,
+        });
         client.poll_soon(start);
         Query { answer, start }
     }
@@ -229,6 +244,7 @@ impl Queries {
             self.settle(CorrelationId(response.correlation_id), state);
         }
         match Reply::decode(message) {
+            Some(Reply::Event(event)) if self.tries_again(client, event.correlation_id) => {}
             Some(Reply::Event(event)) => self.settle(event.correlation_id, |_| {
                 let secrets = Vec::from_iter(config.credentials.iter().chain(&config.challenge_response).cloned());
                 let is_login = event.code == EventCode::AuthenticationRejected;
@@ -248,6 +264,18 @@ impl Queries {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Counts a refusal. True if the query is to be made again.
+    fn tries_again(&mut self, client: &Client, correlation_id: CorrelationId) -> bool {
+        let Some(pending) = self.pending.iter_mut().find(|it| it.correlation_id == correlation_id) else {
+            return false;
+        };
+        pending.refusals += 1;
+        if pending.refusals < MAX_REFUSALS {
+            (pending.correlation_id, pending.next_send) = (new_correlation_id(client), client.now() + REPEAT_PERIOD);
+        }
+        pending.refusals < MAX_REFUSALS
     }
 
     fn settle(&mut self, correlation_id: CorrelationId, answer: impl FnOnce(usize) -> Result<MemberState, String>) {

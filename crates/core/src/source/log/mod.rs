@@ -15,6 +15,8 @@ mod placing;
 mod role;
 mod search;
 mod supply;
+#[cfg(test)]
+mod tests;
 mod visit;
 
 pub(super) use feed::LogFeed;

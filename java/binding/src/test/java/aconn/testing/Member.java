@@ -29,6 +29,12 @@ public final class Member implements AutoCloseable {
                 .timeoutMillis(Await.PATIENCE.toMillis());
     }
 
+    /** The value of the key {@code clusterLog}. Its consensus port follows its ingress. */
+    public String consensusEndpoints() {
+        int colon = endpoints.lastIndexOf(':');
+        return endpoints.substring(0, colon + 1) + (Integer.parseInt(endpoints.substring(colon + 1)) + 1);
+    }
+
     public void kill() {
         process.destroyForcibly().onExit().join();
     }

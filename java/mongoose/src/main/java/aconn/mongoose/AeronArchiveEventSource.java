@@ -21,13 +21,14 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.Function;
 
 /**
- * A Mongoose feed from an Aeron stream, live, from the Archive or from a Cluster. It publishes Strings, or with
- * {@code binaryMode} byte arrays, and never more than the processors' queues have room for.
+ * A Mongoose feed from an Aeron stream, live, from the Archive, from a Cluster or from a sequencer. It publishes
+ * Strings, or with {@code binaryMode} byte arrays, and never more than the processors' queues have room for.
  */
 public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourceService<Object>
         implements SourceProperties {
     private static final int IDLE_YIELDS = 1000;
     private static final long IDLE_PAUSE_NANOS = 100_000;
+    private static final long QUIET_MARK_NANOS = 1_000_000_000;
 
     private final PropertyValues properties = new PropertyValues();
     private final Problems problems = new Problems(() -> "feed " + label());
@@ -52,6 +53,9 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     // The polling thread's.
     private Source delivering;
     private boolean isBinary;
+    private boolean isOfLog;
+    private String markedToken;
+    private long markedAtNanos = System.nanoTime();
 
     public AeronArchiveEventSource() {
         this("aeron");
@@ -218,9 +222,29 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         }
         int count = source.poll(publisher, progress.outputs.isBackedUp() ? 0 : Math.max(room - 1, 0));
         if (count > 0) {
-            progress.mark(source.checkpointToken(), output);
+            mark(source.checkpointToken());
+        } else if (isOfLog && room > 0) {
+            markQuietEntries(source);
         }
         return count;
+    }
+
+    private void mark(String token) {
+        markedToken = token;
+        progress.mark(token, output);
+    }
+
+    /** A log's token also moves over other streams' messages. If it did not, a quiet stream would hold a purge up. */
+    private void markQuietEntries(Source source) {
+        long now = System.nanoTime();
+        if (now - markedAtNanos < QUIET_MARK_NANOS || progress.outputs.isBackedUp()) {
+            return;
+        }
+        markedAtNanos = now;
+        String token = source.checkpointToken();
+        if (!token.equals(markedToken)) {
+            mark(token);
+        }
     }
 
     /** Until the processors have subscribed, messages wait in Aeron, or with cacheEventLog in the library. */
@@ -228,6 +252,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         if (isStartComplete) {
             source.startComplete();
             isBinary = properties.flag("binaryMode", false);
+            isOfLog = readsLog();
             delivering = source;
             return 1;
         }
@@ -320,6 +345,15 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         } catch (RuntimeException e) {
             problems.report("may repeat events when it starts again", e);
         }
+    }
+
+    private boolean readsLog() {
+        return getSequencer() != null || getClusterLog() != null;
+    }
+
+    @Override
+    public String getMode() {
+        return properties.get("mode", readsLog() ? "CATCH_UP" : "LIVE");
     }
 
     private boolean isLive() {
