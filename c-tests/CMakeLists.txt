@@ -91,6 +91,11 @@ target_compile_definitions(cluster PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR
 target_link_libraries(cluster PRIVATE runner_asan aeron_connector::aeron_connector)
 add_check(cpp cluster cluster cluster.cpp)
 
+add_executable(sequencer cpp/sequencer.cpp)
+target_compile_definitions(sequencer PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/sequencer/member.sh\"")
+target_link_libraries(sequencer PRIVATE runner_asan aeron_connector::aeron_connector)
+add_check(cpp sequencer sequencer sequencer.cpp)
+
 set(demo "${CMAKE_COMMAND}" -E env "CARGO_TARGET_DIR=${cargo_dir}" "${PROJECT_SOURCE_DIR}/scripts/demo.sh")
 add_check(demo live ${demo})
 add_check(demo archive ${demo} archive)

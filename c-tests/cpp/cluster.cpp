@@ -1,55 +1,14 @@
 // A Cluster session, through the wrapper and the C function, against a member of Aeron's Java Cluster.
 #include "aeron_connector.hpp"
 #include "check.h"
+#include "member.hpp"
 
-#include <csignal>
-#include <cstdio>
-#include <filesystem>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <algorithm>
 
 void attach_library() {}
 
-namespace {
-
-class Member {
-public:
-    Member() {
-        const std::string directory = driver_directory() + std::string("-member");
-        std::filesystem::create_directory(directory);
-        int ends[2];
-        CHECK_EQUAL(pipe(ends), 0);
-        process_ = fork();
-        if (process_ == 0) {
-            prctl(PR_SET_PDEATHSIG, SIGKILL);
-            dup2(ends[1], STDOUT_FILENO);
-            execl(MEMBER_SCRIPT, MEMBER_SCRIPT, directory.c_str(), nullptr);
-            _exit(127);
-        }
-        close(ends[1]);
-        char line[64];
-        const auto length = read(ends[0], line, sizeof line);
-        CHECK(length > 1);
-        endpoints.assign(line, static_cast<std::size_t>(length - 1));
-        close(ends[0]);
-    }
-
-    ~Member() {
-        kill(process_, SIGKILL);
-        waitpid(process_, nullptr, 0);
-    }
-
-    std::string endpoints;
-
-private:
-    pid_t process_;
-};
-
-} // namespace
-
 TEST(a_session_echoes) {
-    const Member member;
+    const Member member(MEMBER_SCRIPT);
     aconn::Cluster cluster(R"({"launchEmbeddedDriver": true, "timeoutMillis": 60000, "ingressEndpoints": ")" +
                            member.endpoints + R"(", "egressChannel": "aeron:udp?endpoint=127.0.0.1:0"})");
     CHECK(cluster.ingress.offer("one"));

@@ -3,6 +3,8 @@
 mod log;
 mod log_checks;
 mod member;
+mod sink;
+mod sink_faults;
 mod source;
 
 #[global_allocator]

@@ -130,7 +130,9 @@ impl Sink {
                 has_met_back_pressure = self.count_back_pressure(status) == Status::BackPressured;
             }
             // A host that sends again on hearing of a new leader does so a moment before the sink has a publication to it.
-            let awaits_leader = status == Status::Reconnecting && matches!(self.kind, Kind::Ingress(_));
+            // And an offer that was already waiting for a sequencer has its whole timeout.
+            let awaits_leader = status == Status::Reconnecting
+                && (matches!(self.kind, Kind::Ingress(_)) || (has_met_back_pressure && self.ledger.bell.is_some()));
             match if awaits_leader { Reaction::Retry } else { policy::reaction(status) } {
                 Reaction::Retry if backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout))).pause() => {
                     continue;

@@ -120,6 +120,11 @@ impl SequencerRole {
         let now = client.now();
         self.bell.disarm();
         let polled = session.poll(client, |answer| self.take(answer, running, client));
+        if !running.exchange.awaits_answer() {
+            running.working_at = running.working_at.max(session.heard_at().unwrap_or(running.working_at));
+        }
+        // In this order, so that no offer is refused behind a flush that has just succeeded.
+        self.admit_offers(now.saturating_duration_since(running.working_at));
         self.settle(&running.exchange);
         polled?;
         let Some(route) = session.route() else { return Ok(Readiness::Connecting) };
@@ -134,7 +139,6 @@ impl SequencerRole {
             self.open(route, running.exchange.last_value())?;
         }
         if !running.exchange.awaits_answer() {
-            running.working_at = running.working_at.max(session.heard_at().unwrap_or(now));
             running.awaiting_since = now;
         } else if now > running.awaiting_since + REFUSE_AFTER {
             let seconds = REFUSE_AFTER.as_secs();
@@ -245,10 +249,9 @@ impl SequencerRole {
         }
     }
 
-    /// Holds offers back, and then refuses them, while the sequencer does not work.
-    fn admit_offers(&mut self, now: Instant) {
-        let (Some(running), Some((_, ledger))) = (&self.running, &self.open) else { return };
-        let outage = now.saturating_duration_since(running.working_at);
+    /// Holds offers back, and then refuses them, by how long the sequencer has not been seen to work.
+    fn admit_offers(&mut self, outage: Duration) {
+        let Some((_, ledger)) = &self.open else { return };
         self.is_cut_off = outage > CUT_OFF_AFTER;
         if outage < HOLD_AFTER {
             ledger.resume();
@@ -324,10 +327,11 @@ impl Role for SequencerRole {
     fn restored(&mut self) {}
 
     fn sweep(&mut self, now: Instant) {
-        match &self.open {
+        match (&self.open, &self.running) {
             // The host may have been in the middle of an offer when the sink failed.
-            Some((_, ledger)) if ledger.is_retired() => ledger.write_off(&self.report),
-            _ => self.admit_offers(now),
+            (Some((_, ledger)), _) if ledger.is_retired() => ledger.write_off(&self.report),
+            (_, Some(running)) => self.admit_offers(now.saturating_duration_since(running.working_at)),
+            (_, None) => {}
         }
     }
 
