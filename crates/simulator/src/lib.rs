@@ -10,6 +10,7 @@ mod driver;
 mod framework;
 mod message;
 mod process;
+mod sequencer;
 mod sinks;
 mod site;
 mod sources;
@@ -17,4 +18,5 @@ mod suite;
 
 use framework::Scenario;
 
-const SCENARIOS: &[Scenario] = &[sources::SCENARIO, sinks::SINKS, sinks::PRODUCERS, sinks::RELAY, cluster::SCENARIO];
+const SCENARIOS: &[Scenario] =
+    &[sources::SCENARIO, sinks::SINKS, sinks::PRODUCERS, sinks::RELAY, cluster::SCENARIO, sequencer::SCENARIO];

@@ -41,8 +41,8 @@ struct Subscription {
 }
 
 impl Subscription {
-    fn matches(&self, publication: &Publication) -> bool {
-        self.stream_id == publication.stream_id && self.session_id.is_none_or(|id| id == publication.session_id)
+    fn matches(&self, stream_id: StreamId, session_id: SessionId) -> bool {
+        self.stream_id == stream_id && self.session_id.is_none_or(|id| id == session_id)
     }
 }
 
@@ -241,7 +241,8 @@ impl Driver {
             Origin { initial_term_id, position: Position(terms_before * TERM_LENGTH as i64) }
         });
         let publication = self.new_log(id, stream_id, channel.session_id(), origin, counter_type::PUBLISHER_LIMIT);
-        self.open(id, client_id, Publication { is_shared, is_udp: !channel.is_ipc(), ..publication });
+        let endpoint = channel.get("endpoint").map(str::to_owned);
+        self.open(id, client_id, Publication { is_shared, is_udp: !channel.is_ipc(), endpoint, ..publication });
     }
 
     /// Adds an exclusive publication for one of the models.
@@ -269,7 +270,11 @@ impl Driver {
 
     /// Whether a subscription here would take that publication.
     pub fn wants(&self, publication: &Publication) -> bool {
-        self.subscriptions.values().any(|subscription| subscription.matches(publication))
+        self.listens(publication.stream_id, publication.session_id)
+    }
+
+    pub fn listens(&self, stream_id: StreamId, session_id: SessionId) -> bool {
+        self.subscriptions.values().any(|subscription| subscription.matches(stream_id, session_id))
     }
 
     /// Makes an image of another driver's publication, and gives its id. No counter shows it as a publication.
@@ -309,6 +314,7 @@ impl Driver {
             users: Vec::new(),
             is_shared: false,
             is_udp: false,
+            endpoint: None,
             stream_id,
             session_id,
             start: position,
@@ -371,7 +377,7 @@ impl Driver {
     fn link(&mut self, publication_id: RegistrationId, subscription_id: RegistrationId) {
         let publication = &self.publications[&publication_id];
         let &Publication { stream_id, session_id, .. } = publication;
-        if !publication.is_open() || !self.subscriptions[&subscription_id].matches(publication) {
+        if !publication.is_open() || !self.subscriptions[&subscription_id].matches(stream_id, session_id) {
             return;
         }
         if self.lacks_counters() {

@@ -24,6 +24,8 @@ pub struct Publication {
     pub(super) is_shared: bool,
     /// The network carries it to the other driver.
     pub is_udp: bool,
+    /// Where a client's channel sends it.
+    pub endpoint: Option<String>,
     pub stream_id: StreamId,
     pub session_id: SessionId,
     pub start: Position,

@@ -72,7 +72,7 @@ impl Site {
     }
 
     fn kill_driver(&mut self, host: &str, until: Millis) -> Option<()> {
-        let index = self.drivers.iter().position(|process| process.actor.name == host)?;
+        let index = self.host_index(host)?;
         self.drivers[index].running.take()?;
         self.drivers[index].starts_at = until;
         self.network.lose_driver(index);

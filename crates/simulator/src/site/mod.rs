@@ -72,6 +72,16 @@ impl Site {
         }
     }
 
+    /// Adds a host with a driver, which `Network` does not serve. Gives its index in `drivers`.
+    pub fn add_host(&mut self, name: &str) -> usize {
+        self.drivers.push(DriverProcess::new(self.world.actor(name, name)));
+        self.drivers.len() - 1
+    }
+
+    pub fn host_index(&self, name: &str) -> Option<usize> {
+        self.drivers.iter().position(|process| process.actor.name == name)
+    }
+
     /// None while it is down.
     pub fn driver(&mut self, host: &str) -> Option<&mut Driver> {
         self.drivers.iter_mut().find(|process| process.actor.name == host)?.running.as_mut()
