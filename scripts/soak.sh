@@ -10,6 +10,9 @@ usage: scripts/soak.sh [SEEDS [FIRST_SEED [ROUNDS]]]
 
 First runs the simulator until it has injected $ACONN_FAULTS faults (default a million), from seed $ACONN_SEED (0).
 
+Then it kills, pauses and partitions a real sequencer and its clients $ACONN_HISTORY_FAULTS times (500), in the order of
+FIRST_SEED, and checks the history. That needs the right to make network namespaces. With 0 it is left out.
+
 Then the harness runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at the first that fails.
 Odd seeds use IPC, even ones UDP.
 Each runs ROUNDS rounds (3). A round kills and pauses the driver, the Archive, the publisher and both consumers once,
@@ -31,9 +34,15 @@ need_aeron_jar
 cd "$ROOT"
 say "the simulator"
 ACONN_FAULTS=${ACONN_FAULTS:-1000000} cargo simulate --quiet -- --nocapture
+export ACONN_HISTORY_FAULTS=${ACONN_HISTORY_FAULTS:-500}
+if [[ $ACONN_HISTORY_FAULTS != 0 ]]; then
+    say "the sequencer's history"
+    need_packages iproute2 nftables util-linux mount
+    ACONN_SOAK_SEED=$first cargo suite network --quiet history:: -- --nocapture
+fi
 for ((seed = first; seed < first + seeds; seed++)); do
     say "seed $seed"
     ACONN_SOAK_SEED=$seed ACONN_SOAK_ROUNDS=$rounds cargo suite faults --quiet harness:: -- --nocapture ||
-        die "seed $seed failed; repeat it with ACONN_FAULTS=0 scripts/soak.sh 1 $seed $rounds"
+        die "seed $seed failed; repeat it with ACONN_FAULTS=0 ACONN_HISTORY_FAULTS=0 scripts/soak.sh 1 $seed $rounds"
 done
 say "$seeds seeds passed"

@@ -5,6 +5,7 @@ mod bench;
 mod cluster;
 mod containers;
 mod failover;
+mod history;
 mod lan;
 mod lookups;
 mod manual;

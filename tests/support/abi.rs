@@ -211,6 +211,12 @@ impl Sink {
         self.call("flush", timeout, |handle| unsafe { aconn_sink_flush(handle, timeout.as_nanos() as i64) }).map(drop)
     }
 
+    pub fn resume_value(&self) -> Option<i64> {
+        let mut value = 0;
+        // SAFETY: the handle is open, and the pointer outlives the call.
+        (outcome(unsafe { aconn_sink_resume_value(self.0, &raw mut value) }).unwrap() == 1).then_some(value)
+    }
+
     pub fn receipt(&self) -> i64 {
         // SAFETY: the handle is open.
         outcome(unsafe { aconn_sink_receipt(self.0) }).unwrap()

@@ -12,6 +12,7 @@ pub mod bare_client;
 mod cluster;
 mod handles;
 pub mod isolation;
+pub mod journal;
 pub mod lossy_relay;
 mod operator;
 pub mod publishers;
