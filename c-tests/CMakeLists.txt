@@ -74,7 +74,7 @@ add_check(example epoll "${CMAKE_CURRENT_SOURCE_DIR}/support/expect_orders.sh" $
 # scripts/demo.sh compiles these itself. Here a warning in them is an error.
 add_library(demo_sources OBJECT
     "${examples}/c/demo/live.c" "${examples}/c/demo/archive.c" "${examples}/c/demo/numbered.c"
-    "${examples}/relay/relay.c" "${examples}/cluster/payer.c")
+    "${examples}/relay/relay.c" "${examples}/cluster/payer.c" "${examples}/sequencer/engine.c")
 
 # The rest run scripts/build.sh with its defaults, or need CPack.
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT AERON_CONNECTOR_ARCHIVE)
@@ -102,6 +102,7 @@ add_check(demo archive ${demo} archive)
 add_check(demo relay ${demo} relay)
 add_check(demo failover ${demo} failover)
 add_check(demo cluster ${demo} cluster)
+add_check(demo sequencer ${demo} sequencer)
 
 foreach(check install_and_pack installed_and_moved tarball deb deb_in_throwaway_root fetch_content)
     add_check(package ${check} "${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh" ${check}
@@ -113,6 +114,6 @@ set_tests_properties(package.installed_and_moved package.tarball package.deb pac
     PROPERTIES FIXTURES_REQUIRED packages)
 
 # These share cargo's directory. They go first, so that the slow FetchContent build can follow them early.
-set(cargo_users demo.live demo.archive demo.relay demo.failover demo.cluster package.install_and_pack)
+set(cargo_users demo.live demo.archive demo.relay demo.failover demo.cluster demo.sequencer package.install_and_pack)
 set_tests_properties(${cargo_users} PROPERTIES RESOURCE_LOCK cargo COST 2000)
 set_tests_properties(package.fetch_content PROPERTIES DEPENDS "${cargo_users}" COST 1000)

@@ -7,19 +7,20 @@ cd "$ROOT"
 
 usage() {
     cat <<'USAGE'
-usage: scripts/demo.sh [live | archive | relay | failover | cluster]
+usage: scripts/demo.sh [live | archive | relay | failover | cluster | sequencer]
 
-  live      stream a million numbered messages on an embedded driver, and check them (the default)
-  archive   record a stream, kill its consumer part-way, and restart it from its checkpoint
-  relay     copy one stream to another, kill the relay as it runs, and check that its output has each input once
-  failover  record on two Archives, kill one under a running consumer, and check that nothing is lost or repeated
-  cluster   send to three members of Aeron Cluster, kill their leader, and check that each request is applied once
+  live       stream a million numbered messages on an embedded driver, and check them (the default)
+  archive    record a stream, kill its consumer part-way, and restart it from its checkpoint
+  relay      copy one stream to another, kill the relay as it runs, and check that its output has each input once
+  failover   record on two Archives, kill one under a running consumer, and check that nothing is lost or repeated
+  cluster    send to three members of Aeron Cluster, kill their leader, and check that each request is applied once
+  sequencer  send orders to a matching engine and its standby, kill the leader and the engine, and check each fill
 USAGE
 }
 
 demo=${*:-live}
 case $demo in
-    live | archive | relay | failover | cluster) ;;
+    live | archive | relay | failover | cluster | sequencer) ;;
     -h | --help) usage; exit ;;
     *) usage >&2; die "unknown demo: $demo" ;;
 esac
@@ -38,6 +39,11 @@ if [[ $demo == cluster ]]; then
     need_aeron_jar
     "${compile[@]}" examples/cluster/payer.c "$library" -Wl,-rpath,"$release"
     exec examples/cluster/demo.sh "$host"
+elif [[ $demo == sequencer ]]; then
+    need_java
+    need_aeron_jar
+    "${compile[@]}" examples/sequencer/engine.c "$library" -Wl,-rpath,"$release"
+    PATH=$release:$PATH exec examples/sequencer/demo.sh "$host"
 elif [[ $demo == relay ]]; then
     "${compile[@]}" examples/relay/relay.c "$library" -Wl,-rpath,"$release"
     run=("$ROOT/examples/relay/demo.sh" "$host" "$release/aconn")
