@@ -26,7 +26,7 @@ if $builds; then
 fi
 workers=$("$runner" "$@" --name-workers)
 [[ " $* " != *" --list "* ]] || exec "$runner" "$@"
-has_worker() { grep -q "^$1" <<<"$workers"; }
+has_worker() { grep -qE "^($1)" <<<"$workers"; }
 
 need_aeron_jar
 if $builds; then
@@ -34,7 +34,7 @@ if $builds; then
     need_packages ethtool iproute2 procps time util-linux
     build_native_worker
     build_stock_driver
-    if has_worker Logs; then
+    if has_worker 'Logs|Replicated'; then
         build_java --quiet -DskipTests --activate-profiles peers package >&2
     elif has_worker Java; then
         build_java --quiet -DskipTests package >&2
@@ -48,7 +48,7 @@ if has_worker Java; then
     need_jdks
     use_java_benchmarks
 fi
-if has_worker Logs; then
+if has_worker 'Logs|Replicated'; then
     need_jdk 25
     JAVA_PEERS_CLASSPATH=$ROOT/java/peers/target/classes:$(<java/peers/target/classpath)
     export JAVA_PEERS_CLASSPATH

@@ -7,7 +7,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>aconn-peers</artifactId>
-  <description>Kafka and Chronicle Queue, for scripts/bench.sh. Only the profile "peers" builds it</description>
+  <description>Kafka, Chronicle Queue and an echoing Cluster, for scripts/bench.sh. Only the profile "peers" builds it</description>
 
   <properties>
     <maven.install.skip>true</maven.install.skip>
@@ -41,6 +41,11 @@
       <groupId>aeron-connector</groupId>
       <artifactId>aconn</artifactId>
       <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.aeron</groupId>
+      <artifactId>aeron-all</artifactId>
+      <version>1.49.3</version>
     </dependency>
     <!-- It comes first, so that its version of the logging API is the one that is used. -->
     <dependency>

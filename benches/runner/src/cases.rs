@@ -333,6 +333,7 @@ pub fn all() -> Vec<Case> {
     cases.extend(crate::catalogues::cases());
     cases.extend(crate::cluster::cases());
     cases.extend(crate::peers::cases());
+    cases.extend(crate::sequencer::cases());
     cases.extend([32, 256].map(python));
     cases.extend(crate::tables::cases());
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };

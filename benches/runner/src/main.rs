@@ -9,6 +9,8 @@ mod plots;
 mod quiet;
 mod results;
 mod rig;
+mod sequencer;
+mod servers;
 mod services;
 mod stock;
 mod table;
@@ -31,6 +33,9 @@ fn measure(rig: &mut Rig, case: &Case, effort: Effort) -> Result<Vec<Vec<Value>>
     }
     if catalogues::KINDS.contains(&case.kind) {
         return case.contenders.iter().map(|it| catalogues::measure(rig, case, it, effort.rounds)).collect();
+    }
+    if sequencer::KINDS.contains(&case.kind) {
+        return sequencer::measure(rig, case, effort);
     }
     rig.prepare(case)?;
     let mut answers = vec![Vec::new(); case.contenders.len()];

@@ -2,6 +2,7 @@
 
 use crate::cases::{Case, Contender, EMPTY_RECORDINGS, IDLE, LOOPBACK};
 use crate::cluster::{ELECTION, Members};
+use crate::servers::{Servers, Trio};
 use crate::services::{Running, Service};
 use crate::tables::TABLE;
 use crate::udp::{Hosts, Link, Network};
@@ -31,6 +32,8 @@ pub enum Driver {
     Cluster,
     /// What a user would run, with default settings, from that build.
     Service(Service, Build),
+    /// Three servers. A worker that needs a driver embeds one.
+    Three(Trio),
 }
 
 pub const BRISK: [&str; 4] = [
@@ -49,6 +52,8 @@ pub enum Program {
     Java(u8),
     /// The Java worker that also has the clients of Kafka and Chronicle Queue.
     Logs,
+    /// Its twin, for three servers.
+    Replicated,
     Python,
 }
 
@@ -92,6 +97,9 @@ pub struct Rig {
     /// With the drivers of the UDP cases.
     hosts: Option<Hosts>,
     members: Option<Members>,
+    pub servers: Option<Servers>,
+    /// By the label of a contender that is measured once for several cases.
+    pub kept_answers: HashMap<&'static str, Vec<Value>>,
     /// The stream of each recording, by the program that made it and its number of messages.
     recordings: HashMap<(Program, usize), usize>,
     last_stream_id: usize,
@@ -127,6 +135,8 @@ impl Rig {
             services,
             hosts: None,
             members: None,
+            servers: None,
+            kept_answers: HashMap::new(),
             recordings,
             last_stream_id: 1000,
             baseline,
@@ -214,7 +224,13 @@ impl Rig {
         self.workers.clear();
         self.drivers.clear();
         self.services.clear();
-        (self.hosts, self.members) = (None, None);
+        (self.hosts, self.members, self.servers) = (None, None, None);
+    }
+
+    /// Stops all else.
+    pub fn start_three(&mut self, trio: Trio) -> Result<&Servers> {
+        self.stop_all();
+        Ok(self.servers.insert(Servers::start(trio, self.shared_memory.path(), self.disk.path())?))
     }
 
     fn command(&self, (program, build, driver): WorkerKey) -> Result<Command> {
@@ -224,6 +240,7 @@ impl Rig {
             Program::Python => Command::new(".tools/venv/bin/python"),
             Program::Java(release) => Command::new(variable(&format!("JAVA{release}_HOME"))? + "/bin/java"),
             Program::Logs => peers::java("LogWorker")?,
+            Program::Replicated => peers::java("ReplicatedWorker")?,
         };
         if let Program::Java(_) = program {
             command.args(variable("JAVA_BENCH_OPTIONS")?.split(' '));
@@ -233,9 +250,10 @@ impl Rig {
         command.args((program == Program::Python).then_some("benches/python/worker.py"));
         // An embedded driver would log that it was given the jar's variable.
         command.env("LD_LIBRARY_PATH", self.build_directory(build)?).env_remove("AERON_JAR");
-        match self.services.get(&driver) {
-            Some(service) => command.arg(&service.address).env("SERVICE_PIDS", service.pids()),
-            None => command.arg(self.directory(driver)),
+        match (self.services.get(&driver), &self.servers) {
+            (Some(service), _) => command.arg(&service.address).env("SERVICE_PIDS", service.pids()),
+            (None, Some(servers)) => command.arg(&servers.addresses),
+            (None, None) => command.arg(self.directory(driver)),
         };
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         Ok(command)

@@ -76,7 +76,7 @@ impl Running {
                 (vec![archive, driver], format!("{near},{port}"))
             }
             Service::Kafka => {
-                let broker = spawn(peers::java("KafkaBroker")?.arg(disk.path()).arg(KAFKA_PORT.to_string()))?;
+                let broker = spawn(peers::java("KafkaBroker")?.arg(disk.path()).args(["0", &KAFKA_PORT.to_string()]))?;
                 (vec![broker], format!("127.0.0.1:{KAFKA_PORT}"))
             }
         };

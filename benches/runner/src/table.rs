@@ -22,15 +22,15 @@ fn quartiles(values: impl Iterator<Item = f64>) -> Option<[f64; 3]> {
 
 fn show(figure: &str, value: f64) -> String {
     match figure {
-        "rate" if value >= 1e6 => format!("{:.1} M/s", value / 1e6),
-        "rate" => format!("{:.1} k/s", value / 1e3),
+        "rate" | "rate32" | "rate256" if value >= 1e6 => format!("{:.1} M/s", value / 1e6),
+        "rate" | "rate32" | "rate256" => format!("{:.1} k/s", value / 1e3),
         "garbage" => format!("{value:.2} B"),
         "lost" | "threads" => format!("{value:.0}"),
         "cpu" | "outageCpu" | "floorCpu" => format!("{value:.2}% of a core"),
-        "recovery" | "heard" | "purge" | "replicate" | "copy" => format!("{:.2} s", value / 1e9),
+        "recovery" | "heard" | "acknowledged" | "purge" | "replicate" | "copy" => format!("{:.2} s", value / 1e9),
         "first" | "noticed" => format!("{:.1} ms", value / 1e6),
         "heap" => format!("{:.0} KiB", value / 1024.0),
-        "kib" | "purgeKib" | "replicateKib" => format!("{:.1} MiB", value / 1024.0),
+        _ if figure == "kib" || figure.ends_with("Kib") => format!("{:.1} MiB", value / 1024.0),
         _ if value >= 1e4 => format!("{:.0} µs", value / 1e3),
         _ if value >= 100.0 => format!("{value:.0} ns"),
         _ => format!("{value:.1} ns"),
@@ -40,6 +40,12 @@ fn show(figure: &str, value: f64) -> String {
 fn heading(figure: &str) -> &str {
     match figure {
         "p999" => "p99.9",
+        "rate32" => "rate at 32 B",
+        "rate256" => "rate at 256 B",
+        "acknowledged" => "to the next acknowledgement",
+        "memberKib" => "the largest member",
+        "sinkKib" => "the sink's process",
+        "sourceKib" => "the source's process",
         "kib" => "memory",
         "heap" => "heap in use",
         "nanos" => "time",
@@ -94,8 +100,9 @@ impl Outcome {
         let peers = (0..self.answers.len()).filter(|&other| is_peer(self.case.contenders[other].label));
         // The first figure is a rate, or else a time.
         let figure = self.case.figures[0];
-        let merit =
-            |&peer: &usize| self.median(peer, figure).unwrap_or(0.0) * if figure == "rate" { 1.0 } else { -1.0 };
+        let merit = |&peer: &usize| {
+            self.median(peer, figure).unwrap_or(0.0) * if figure.starts_with("rate") { 1.0 } else { -1.0 }
+        };
         peers.max_by(|one, other| merit(one).total_cmp(&merit(other))).filter(|&best| best != contender)
     }
 

@@ -103,7 +103,7 @@ final class AconnLog implements Log {
         return Source.open(isRemote() ? config.replayChannel(ANY_PORT + WIDE_WINDOW) : config);
     }
 
-    private static Receiver sleeping(Source source) {
+    static Receiver sleeping(Source source) {
         return new AconnPeer.In(source) {
             @Override
             int poll() {

@@ -131,7 +131,7 @@ final class LogMeasurement {
         return String.format(Locale.ROOT, "{\"p50\": %d, \"p99\": %d}", SAMPLES[count / 2], SAMPLES[count * 99 / 100]);
     }
 
-    private static void sendAll(Sender sender, long first, long count) {
+    static void sendAll(Sender sender, long first, long count) {
         long since = System.nanoTime();
         for (long done = 0; done < count; ) {
             int taken = sender.send(first + done, (int) Math.min(count - done, Run.BATCH));
@@ -145,7 +145,7 @@ final class LogMeasurement {
         }
     }
 
-    private static void read(Receiver reader, long count) {
+    static void read(Receiver reader, long count) {
         for (long since = System.nanoTime(); reader.received < count; ) {
             if (reader.poll() > 0) {
                 since = System.nanoTime();

@@ -8,6 +8,9 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
@@ -20,7 +23,7 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.ByteBufferDeserializer;
 
 /** A topic of one partition, through Kafka's Java client. */
-final class KafkaLog implements Log {
+final class KafkaLog implements ReplicatedLog {
     /** A consumer returns this often, to see whether its run is over. */
     private static final Duration LONGEST_SLEEP = Duration.ofMillis(50);
 
@@ -28,14 +31,19 @@ final class KafkaLog implements Log {
     private final Run run;
     private final TopicPartition partition;
 
-    /** With {@code syncs}, the broker syncs the log before each acknowledgement. */
-    KafkaLog(String broker, Run run, boolean syncs) {
+    /** With {@code syncs}, each broker syncs the log before an acknowledgement, which needs a majority of them. */
+    KafkaLog(String broker, Run run, boolean syncs, int replicas) {
         this.broker = broker;
         this.run = run;
         partition = new TopicPartition("stream-" + run.streamId(), 0);
-        NewTopic topic = new NewTopic(partition.topic(), 1, (short) 1);
+        Map<String, String> settings = new HashMap<>(syncs ? Map.of("flush.messages", "1") : Map.of());
+        settings.put("min.insync.replicas", Integer.toString(replicas / 2 + 1));
+        NewTopic topic = new NewTopic(partition.topic(), 1, (short) replicas).configs(settings);
         try (Admin admin = Admin.create(settings())) {
-            await(admin.createTopics(List.of(syncs ? topic.configs(Map.of("flush.messages", "1")) : topic)).all());
+            for (int tries = 0; tries < 600 && await(admin.describeCluster().nodes()).size() < replicas; tries++) {
+                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(100));
+            }
+            await(admin.createTopics(List.of(topic)).all());
         }
     }
 
@@ -51,16 +59,16 @@ final class KafkaLog implements Log {
         return settings;
     }
 
-    private static void await(Future<?> future) {
+    private static <T> T await(Future<T> future) {
         try {
-            future.get();
+            return future.get();
         } catch (InterruptedException | ExecutionException e) {
             throw new IllegalStateException(e);
         }
     }
 
     @Override
-    public Appender appender() {
+    public Pipeline appender() {
         Map<String, Object> settings = settings();
         settings.put("acks", "all");
         settings.put("enable.idempotence", true);
@@ -69,7 +77,7 @@ final class KafkaLog implements Log {
         settings.put("max.request.size", 8 << 20);
         KafkaProducer<byte[], byte[]> producer =
                 new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
-        return new Appender() {
+        return new Pipeline() {
             // The producer copies it before a send returns.
             private final byte[] message = new byte[run.size()];
             private Future<?> last;
@@ -82,6 +90,21 @@ final class KafkaLog implements Log {
                     last = producer.send(new ProducerRecord<>(partition.topic(), partition.partition(), null, message));
                 }
                 return count;
+            }
+
+            @Override
+            public Receipt receipt() {
+                Future<?> sent = last;
+                return nanos -> {
+                    try {
+                        sent.get(nanos, TimeUnit.NANOSECONDS);
+                        return true;
+                    } catch (TimeoutException e) {
+                        return false;
+                    } catch (InterruptedException | ExecutionException e) {
+                        throw new IllegalStateException(e);
+                    }
+                };
             }
 
             @Override

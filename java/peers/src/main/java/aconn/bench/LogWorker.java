@@ -10,6 +10,7 @@ import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ExecutionException;
+import java.util.function.Function;
 
 /** {@code LogWorker ADDRESS} is as {@link Worker}, for the cases of Kafka and Chronicle Queue. */
 public final class LogWorker {
@@ -30,15 +31,24 @@ public final class LogWorker {
         this.address = address;
     }
 
+    interface Answerer {
+        String answer(Run run) throws InterruptedException, ExecutionException;
+    }
+
     public static void main(String[] arguments) {
+        serve(arguments, address -> new LogWorker(address)::answer);
+    }
+
+    /** Answers each line of the standard input. */
+    static void serve(String[] arguments, Function<String, Answerer> start) {
         if (arguments.length != 1) {
-            System.err.println("usage: aconn.bench.LogWorker ADDRESS");
+            System.err.println("expected one argument: the servers' address");
             System.exit(2);
         }
         PrintStream results = System.out;
         System.setOut(System.err);
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-        LogWorker worker = new LogWorker(arguments[0]);
+        Answerer worker = start.apply(arguments[0]);
         try {
             for (String line; (line = input.readLine()) != null; ) {
                 results.println(worker.answer(Run.parse(line)));
@@ -53,8 +63,8 @@ public final class LogWorker {
     private Log open(Run run) {
         return switch (run.subject()) {
             case "aconn-single", "aconn-batch" -> new AconnLog(address, run);
-            case "kafka" -> new KafkaLog(address, run, false);
-            case "kafka-synced" -> new KafkaLog(address, run, true);
+            case "kafka" -> new KafkaLog(address, run, false, 1);
+            case "kafka-synced" -> new KafkaLog(address, run, true, 1);
             case "chronicle" -> new ChronicleLog(address, run);
             default -> throw new IllegalArgumentException("unknown SUBJECT: " + run.subject());
         };
