@@ -25,7 +25,7 @@ class EventKind(IntEnum):
     MESSAGE_SKIPPED = 9
     """A message was longer than `max_message_bytes`. `value` is its length."""
     ARCHIVE_CHANGED = 10
-    """A session is now read from another of `archives`. `value` is that one's index."""
+    """A session is now read from another of `archives`, whose index is `value`, or a log from the member of that id."""
     NEW_LEADER = 11
     """The cluster has a new leader, whose member id is `value`. A GAP follows."""
 

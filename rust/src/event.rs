@@ -28,7 +28,8 @@ pub enum EventKind {
     FellBehind,
     /// A message was longer than `max_message_bytes`. `value` is its length.
     MessageSkipped,
-    /// A session is now read from another of `archives`. `value` is that one's index.
+    /// A session is now read from another of `archives`, or a cluster's log from another member. `value` is that one's
+    /// index, or that member's id.
     ArchiveChanged,
     /// The cluster has a new leader, whose member id is `value`. A `Gap` follows.
     NewLeader,

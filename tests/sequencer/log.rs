@@ -167,10 +167,9 @@ fn a_source_passes_over_an_orphan_and_moves_from_a_member_that_is_killed_or_purg
 
     // The followers get only a window of the message. They commit that much once one of them leads.
     let before = operator_of(&cluster.members[leader].site).recorded(LOG_RECORDING);
-    followers.iter().for_each(|&id| cluster.signal(id, libc::SIGSTOP));
+    followers.iter().for_each(|&id| streams::freeze(cluster.members[id].process.as_ref().unwrap()));
     session.sink.offer(&numbered(999_999, 1_000_000)).unwrap();
-    let operator = operator_of(&cluster.members[leader].site);
-    wait_until("the leader to send a part", || operator.recorded(LOG_RECORDING) > before + 10_000);
+    wait_until("the leader to send a part", || sent(&cluster.members[leader].site) > before + 10_000);
     cluster.kill(leader);
     followers.iter().for_each(|&id| cluster.signal(id, libc::SIGCONT));
     drop(session);
@@ -196,12 +195,18 @@ fn a_source_passes_over_an_orphan_and_moves_from_a_member_that_is_killed_or_purg
     assert_no_loss(&seen);
     assert!(moves(&seen).last().is_some_and(|&last| last != victim));
 
-    // Only the leader still has what follows the token.
+    // The only follower has no replay to spare.
     let (token, leader) = (source.checkpoint(u32::MAX).unwrap(), cluster.await_leader());
+    let follower = 3 - leader - victim;
     drop(source);
+    wait_until("the source's replay to end", || replays(&cluster.members[follower].site) == 0);
+    let others = operator_of(&cluster.members[follower].site).follow(LOG_RECORDING, 7, 20);
+    assert_numbers(&replay(&log, json!({})), 0..300);
+    drop(others);
+
+    // Only the leader still has what follows the token.
     let mut session = Session::open(&with(&cluster.config(), long_ingress));
     (300..390).for_each(|number| _ = session.sink.offer(&numbered(number, 100_000)).unwrap());
-    let follower = 3 - leader - victim;
     assert_numbers(
         &read_messages(&mut abi::source(&with(&log_of(&cluster, [follower]), json!({"checkpoint": token}))), 90),
         300..390,

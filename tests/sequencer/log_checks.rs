@@ -24,6 +24,13 @@ pub fn replays(member: &Site) -> i64 {
     Cnc::open(&member.directory()).unwrap().counters_of(counter_type::ARCHIVE_REPLAYS).map(|it| it.value()).sum()
 }
 
+/// How much of its log a leader has sent to its followers.
+pub fn sent(leader: &Site) -> i64 {
+    let cnc = Cnc::open(&leader.directory()).unwrap();
+    let senders = cnc.counters_of(counter_type::SENDER_POSITION);
+    senders.filter(|it| it.stream_key().stream_id.0 == LOG_STREAM_ID).map(|it| it.value()).max().unwrap_or(0)
+}
+
 /// All that a source in mode ARCHIVE gives, less its REPLAY_ENDED.
 #[track_caller]
 pub fn replay(config: &Value, changes: Value) -> Vec<Seen> {

@@ -24,7 +24,8 @@ pub const ACONN_EVENT_FELL_BEHIND: u32 = 8;
 /// A message was longer than `maxMessageBytes`, or there was no memory for it. `value` is its length, and `position` is
 /// just past it.
 pub const ACONN_EVENT_MESSAGE_SKIPPED: u32 = 9;
-/// A session is now read from another of `archives`. `value` is that one's index in the list. Since ABI 1.1.
+/// A session is now read from another of `archives`. `value` is that one's index in the list. With `sequencer` or
+/// `clusterLog`, the log is now read from the member whose id is `value`. Since ABI 1.1.
 pub const ACONN_EVENT_ARCHIVE_CHANGED: u32 = 10;
 /// A Cluster session has a new leader, whose member id is `value`. A GAP of -1 follows. Since ABI 1.1.
 pub const ACONN_EVENT_NEW_LEADER: u32 = 11;

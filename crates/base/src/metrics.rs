@@ -49,7 +49,7 @@ pub struct SourceMetrics {
     pub fell_behind_count: u64,
     /// Earlier recordings of the stream that `recordings: LATEST` left unread.
     pub passed_over_count: u64,
-    /// Messages on a Cluster's egress that were skipped as short or inconsistent.
+    /// Messages on a Cluster's egress that were skipped as short or inconsistent, or in a sequencer's log as no sink's.
     pub malformed_count: u64,
 }
 

@@ -28,7 +28,10 @@ public enum EventKind {
      * past it.
      */
     MESSAGE_SKIPPED,
-    /** A session is now read from another of {@code archives}. {@code value} is that one's index in the list. */
+    /**
+     * A session is now read from another of {@code archives}, or a cluster's log from another member. {@code value} is
+     * that one's index in the list, or that member's id.
+     */
     ARCHIVE_CHANGED,
     /** A Cluster session has a new leader, whose member id is {@code value}. A GAP of -1 follows. */
     NEW_LEADER;

@@ -16,7 +16,8 @@ package aconn;
  * @param uncleanCount SESSION_LEFT events flagged UNCLEAN
  * @param fellBehindCount FELL_BEHIND events
  * @param passedOverCount earlier recordings of the stream that recordings: LATEST left unread
- * @param malformedCount messages on a Cluster's egress that were skipped as short or inconsistent
+ * @param malformedCount messages on a Cluster's egress that were skipped as short or inconsistent, or in a
+ *     sequencer's log as no sink's
  */
 public record SourceMetrics(
         long receivedCount,
