@@ -91,6 +91,11 @@ target_compile_definitions(cluster PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR
 target_link_libraries(cluster PRIVATE runner_asan aeron_connector::aeron_connector)
 add_check(cpp cluster cluster cluster.cpp)
 
+add_executable(cluster_log cpp/cluster_log.cpp)
+target_compile_definitions(cluster_log PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/cluster/member.sh\"")
+target_link_libraries(cluster_log PRIVATE runner_asan aeron_connector::aeron_connector)
+add_check(cpp cluster_log cluster_log cluster_log.cpp)
+
 add_executable(sequencer cpp/sequencer.cpp)
 target_compile_definitions(sequencer PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/sequencer/member.sh\"")
 target_link_libraries(sequencer PRIVATE runner_asan aeron_connector::aeron_connector)

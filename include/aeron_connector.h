@@ -235,7 +235,8 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_EVENT_MESSAGE_SKIPPED 9
 
 /**
- * A session is now read from another of `archives`. `value` is that one's index in the list. Since ABI 1.1.
+ * A session is now read from another of `archives`. `value` is that one's index in the list. With `sequencer` or
+ * `clusterLog`, the log is now read from the member whose id is `value`. Since ABI 1.1.
  */
 #define ACONN_EVENT_ARCHIVE_CHANGED 10
 
@@ -458,7 +459,7 @@ struct aconn_source_metrics_record {
    */
   uint64_t passed_over_count;
   /**
-   * Messages on a Cluster's egress that were skipped as short or inconsistent.
+   * Messages on a Cluster's egress that were skipped as short or inconsistent, or in a sequencer's log as no sink's.
    */
   uint64_t malformed_count;
 };

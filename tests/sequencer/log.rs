@@ -150,12 +150,13 @@ fn the_oldest_aeron_is_read_through_both_authenticators_and_across_restarts() {
 
 #[test]
 fn a_source_passes_over_an_orphan_and_moves_from_a_member_that_is_killed_or_purged() {
-    let long_terms = [
+    let properties = [
         "aeron.cluster.log.channel=aeron:udp?term-length=8m",
         "aeron.archive.segment.file.length=8m",
         "aeron.cluster.ingress.channel=aeron:udp",
+        "aeron.archive.max.concurrent.replays=4",
     ];
-    let mut cluster = Cluster::of(3, AERON_VERSION, &[STEADY_ELECTIONS, &long_terms].concat()).started();
+    let mut cluster = Cluster::of(3, AERON_VERSION, &[STEADY_ELECTIONS, &properties].concat()).started();
     let (log, leader) = (log_of(&cluster, 0..3), cluster.await_leader());
     let followers = [(leader + 1) % 3, (leader + 2) % 3];
     let long_ingress = json!({"ingressChannel": "aeron:udp?term-length=8m"});
@@ -200,9 +201,14 @@ fn a_source_passes_over_an_orphan_and_moves_from_a_member_that_is_killed_or_purg
     let follower = 3 - leader - victim;
     drop(source);
     wait_until("the source's replay to end", || replays(&cluster.members[follower].site) == 0);
-    let others = operator_of(&cluster.members[follower].site).follow(LOG_RECORDING, 7, 20);
-    assert_numbers(&replay(&log, json!({})), 0..300);
-    drop(others);
+    let holder = abi::source(&with(&cluster.members[follower].site.external(), json!({"streamId": 7})));
+    let others = operator_of(&cluster.members[follower].site).follow(LOG_RECORDING, 7, 4);
+    let mut source = abi::source(&log);
+    assert_numbers(&read_to(&mut source, ACONN_EVENT_CAUGHT_UP), 0..300);
+    assert!(is_read(&cluster, leader));
+    drop((others, holder));
+    assert_eq!(read_to(&mut source, ACONN_EVENT_ARCHIVE_CHANGED).pop().unwrap().value, follower as i64);
+    drop(source);
 
     // Only the leader still has what follows the token.
     let mut session = Session::open(&with(&cluster.config(), long_ingress));
