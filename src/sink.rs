@@ -33,8 +33,9 @@ fn no_data(sink: &Sink) -> Status {
 /// Creates a sink from one JSON object of at most 64 KiB. Any thread.
 ///
 /// Returns ACONN_OK once the publication exists and, with `record`, recording has begun; it never waits for a
-/// subscriber. The caller owns `*out` until aconn_sink_close. On failure `*out` is NULL, and `error`, which may be
-/// NULL, holds the cause, terminated and cut to fit.
+/// subscriber. With `sequencer`, it returns once that has taken the sink. The caller owns `*out` until
+/// aconn_sink_close. On failure `*out` is NULL, and `error`, which may be NULL, holds the cause, terminated and cut to
+/// fit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aconn_sink_create(
     config_json: *const c_char,
@@ -214,7 +215,7 @@ pub unsafe extern "C" fn aconn_sink_abort(sink: *mut SinkHandle) -> i32 {
 }
 
 /// Waits until all that was accepted has been read by the current subscribers (IPC), sent once (UDP: no proof of
-/// receipt) or, with `record`, recorded. A timeout of 0 only checks.
+/// receipt), recorded (`record`), or committed and synced on a majority (`sequencer`). A timeout of 0 only checks.
 ///
 /// Returns ACONN_OK, ACONN_TIMED_OUT, a final status, or ACONN_DATA_LOST if `unconfirmed_bytes` has risen since a
 /// flush last said so. A sink with `producerId` gives ACONN_SEQUENCE_LOST or ACONN_FENCED in its place.
@@ -249,7 +250,7 @@ pub unsafe extern "C" fn aconn_sink_receipt(sink: *const SinkHandle) -> i64 {
     unsafe { Open::enter_shared(sink.cast(), |receipts, _| Ok(receipts.last().0)) }
 }
 
-/// Waits until the one message of `receipt` has been read, sent or recorded, as aconn_sink_flush does for all. A timeout
+/// Waits until the one message of `receipt` has got as far as aconn_sink_flush requires of all. A timeout
 /// of 0 only checks. Any thread, even while another offers, but not during close. Since ABI 1.2.
 ///
 /// Returns ACONN_OK or ACONN_DATA_LOST, which are final, and change nothing about the next flush; ACONN_TIMED_OUT;

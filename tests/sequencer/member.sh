@@ -11,4 +11,4 @@ tool=${CARGO_TARGET_DIR:-$ROOT/target}/release/aconn
 # Below the ports that the kernel hands out, and those of the other tests.
 members=0=127.0.0.1:$((4400 + $$ % 500 * 5))
 echo "$members"
-exec "$tool" sequencer --member 0 --members "$members" --dir "$1/sequencer" >&2
+exec "$tool" sequencer --member 0 --members "$members" --dir "$1/sequencer" --aeron-dir "$1/driver" >&2

@@ -134,7 +134,9 @@ impl Sink {
             let awaits_leader = status == Status::Reconnecting
                 && (matches!(self.kind, Kind::Ingress(_)) || (has_met_back_pressure && self.ledger.bell.is_some()));
             match if awaits_leader { Reaction::Retry } else { policy::reaction(status) } {
-                Reaction::Retry if backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout))).pause() => {
+                Reaction::Retry
+                    if self.pause_for_room(backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout)))) =>
+                {
                     continue;
                 }
                 Reaction::Retry => self.count_drop(self.report.explain(status)),
@@ -142,6 +144,16 @@ impl Sink {
                 Reaction::Refuse => {}
             }
             return Err(status);
+        }
+    }
+
+    /// As `Backoff::pause`. Only an acknowledgement makes room in a full backlog, so its sink sleeps until the next.
+    fn pause_for_room(&self, backoff: &mut Backoff) -> bool {
+        let (account, length) = (&self.ledger.account, self.ledger.log.log.term_length as i64);
+        match self.ledger.bell.as_ref().filter(|_| self.ledger.is_open()) {
+            // Padding at the end of a term can take an eighth of a backlog, so more than that must be free.
+            Some(bell) => bell.pause(|| account.accepted() - account.settled() < length / 4 * 3, backoff),
+            None => backoff.pause(),
         }
     }
 
