@@ -3,6 +3,12 @@
 mod log;
 mod log_checks;
 mod member;
+mod member_alone;
+mod member_clients;
+mod member_fixture;
+mod member_recipes;
+mod member_retention;
+mod member_rule;
 mod sink;
 mod sink_faults;
 mod source;

@@ -14,7 +14,7 @@ const FOLLOWER: i64 = 3;
 const LEADER: i64 = 4;
 /// Values of Aeron's control toggle.
 const NEUTRAL: i64 = 1;
-const SNAPSHOT: i64 = 4;
+pub const SNAPSHOT_TOGGLE: i64 = 4;
 
 /// The shortest segments, each with its snapshot at once, so that a purge needs little log.
 pub const SHORT_SEGMENTS: [&str; 2] = ["-Daeron.archive.segment.file.length=8m", "-Daconn.snapshot.spacing=0"];
@@ -45,6 +45,23 @@ pub fn in_own_network(test: impl FnOnce()) {
         succeed("nft add chain inet sequencer arriving { type filter hook input priority 0 ; }");
         test();
     });
+}
+
+/// As `crate::wait_for`, but it looks less often, since the members need the processor more.
+#[track_caller]
+pub fn await_some<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
+    wait_for(what, || {
+        let value = ready();
+        if value.is_none() {
+            std::thread::sleep(Duration::from_millis(40));
+        }
+        value
+    })
+}
+
+#[track_caller]
+pub fn await_that(what: &str, mut is_ready: impl FnMut() -> bool) {
+    await_some(what, || is_ready().then_some(()));
 }
 
 fn succeed(line: &str) {
@@ -148,7 +165,7 @@ impl Sequencer {
 
     #[track_caller]
     pub fn await_serving(&mut self, id: usize) {
-        wait_until(&format!("member {id} to serve"), || {
+        await_that(&format!("member {id} to serve"), || {
             assert!(!self.has_exited(id), "member {id} has exited");
             self.serves(id)
         });
@@ -242,7 +259,7 @@ impl Sequencer {
     #[track_caller]
     pub fn leader(&self) -> usize {
         let ids = self.reachable();
-        wait_for("a leader", || {
+        await_some("a leader", || {
             let leader = ids.iter().copied().find(|&id| self.leads(id))?;
             let term = self.figure(leader, "term");
             ids.iter().all(|&id| self.serves(id) && self.figure(id, "term") == term).then_some(leader)
@@ -263,9 +280,9 @@ impl Sequencer {
         let (cnc, before) = (self.cnc(leader).unwrap(), self.figure(leader, "snapshot_position"));
         let toggle = cnc.counters_of(counter_type::CLUSTER_CONTROL_TOGGLE).next().unwrap().id();
         let toggle = Counter::new(&cnc, toggle).unwrap();
-        wait_until("the last snapshot to end", || toggle.get() == NEUTRAL);
-        toggle.set(SNAPSHOT);
-        wait_for("a snapshot", || {
+        await_that("the last snapshot to end", || toggle.get() == NEUTRAL);
+        toggle.set(SNAPSHOT_TOGGLE);
+        await_some("a snapshot", || {
             let position = self.figure(leader, "snapshot_position").filter(|&now| Some(now) > before)?;
             let has_it = |id: usize| self.figure(id, "snapshot_position") >= Some(position);
             self.reachable().into_iter().all(has_it).then_some(position)

@@ -2,7 +2,7 @@
 
 use crate::monitoring::{Exporter, Subject, assert_alerts, assert_firing, assert_queries_fit, promtool, value};
 use support::run::*;
-use support::sequencer::Sequencer;
+use support::sequencer::{Sequencer, await_some};
 
 /// The scrape, with each series of this family at another value.
 fn with_value(scrape: &str, family: &str, value: i64) -> String {
@@ -22,7 +22,7 @@ fn stat_shows_each_member_and_the_alerts_follow_their_losses() {
     let mut sink = abi::sink(&sequencer.config());
     sink.send_and_flush(0..100);
     let await_stat = |what: &str, is_it: &dyn Fn(&Value) -> bool| {
-        wait_for(what, || Some(run(&site, &format!("stat {flag} --json")).json()).filter(is_it))
+        await_some(what, || Some(run(&site, &format!("stat {flag} --json")).json()).filter(is_it))
     };
 
     let level = await_stat("the members to be level", &|shown| {
@@ -40,7 +40,7 @@ fn stat_shows_each_member_and_the_alerts_follow_their_losses() {
     let await_scrape = |serving: usize| {
         let is_serving = |line: &&str| line.starts_with("aconn_sequencer_peer_serving") && line.ends_with(" 1");
         let is_it = |scrape: &String| scrape.lines().filter(is_serving).count() == serving;
-        wait_for("a scrape", || Some(exporter.get("/metrics").1).filter(is_it))
+        await_some("a scrape", || Some(exporter.get("/metrics").1).filter(is_it))
     };
     let healthy = await_scrape(3);
     assert_eq!(value(&healthy, "aconn_sequencer_role", "follower"), Some(1.0));

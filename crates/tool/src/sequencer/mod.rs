@@ -132,9 +132,7 @@ impl Options {
 }
 
 fn needed_from(checkpoints: &[PathBuf]) -> Result<Position> {
-    checkpoints.iter().try_fold(Position::MAX, |lowest, path| {
-        Ok(lowest.min(path.metadata().map(|_| Position::ZERO).map_err(|error| Exit::Checkpoint.because(error))?))
-    })
+    checkpoints.iter().try_fold(Position::MAX, |lowest, path| Ok(lowest.min(crate::checkpoint::log::needs_from(path)?)))
 }
 
 pub fn run(options: &Options) -> Result<()> {

@@ -6,7 +6,7 @@ use crate::failure::{Exit, Result};
 /// A small heap, whose collections are short, and no file in /tmp that a slow disk could pause the JVM on.
 pub const JVM_OPTIONS: [&str; 3] = ["-Xms24m", "-Xmn8m", "-XX:-UsePerfData"];
 
-const DEFAULTS: [&str; 18] = [
+const DEFAULTS: [&str; 19] = [
     // A dead leader is replaced after this timeout and one or one and a half times the election's.
     "aeron.cluster.leader.heartbeat.timeout=1500ms",
     "aeron.cluster.leader.heartbeat.interval=100ms",
@@ -23,6 +23,8 @@ const DEFAULTS: [&str; 18] = [
     "aeron.archive.segment.file.length=64m",
     "aeron.term.buffer.length=64k",
     "aeron.ipc.term.buffer.length=64k",
+    // `MemberMemory.java` refuses clients before shared memory is full, and says so.
+    "aeron.low.file.store.warning.threshold=0",
     // An election waits for the driver to close the last term's sockets, which it does on this timer.
     "aeron.timer.interval=20ms",
     // The driver and its clients are one process, so after a pause neither is to give the other up.

@@ -4,16 +4,17 @@ import static io.aeron.archive.AconnFailure.say;
 import static io.aeron.archive.MemberSettings.OTHERS;
 
 import io.aeron.archive.MemberStatus.Role;
+import java.io.DataInputStream;
+import java.io.FileInputStream;
 import java.io.IOException;
-import java.security.SecureRandom;
 import java.util.List;
 import java.util.stream.Collectors;
 
 /**
  * Decides when a member's consensus module may start, and readies its store for that.
  *
- * <p>A member with no log cannot tell a new cluster from one whose messages it has lost. So it founds one only with both
- * others there, and neither having a log. Otherwise it waits until they have a leader, and follows that.
+ * <p>A member with no log cannot tell a new cluster from one whose messages it has lost. So it founds one only with
+ * both others there, and neither having a log. Otherwise it waits until they have a leader, and follows that.
  */
 final class MemberAdmission {
     private final MemberState state;
@@ -39,6 +40,11 @@ final class MemberAdmission {
             return null;
         }
         List<MemberStatus> present = state.present();
+        long end = state.storedLogEnd.position();
+        if (present.stream().anyMatch(other -> other.commitsSeen().get(MemberSettings.ID) > end)) {
+            // Its disk has been rolled back, or has lost what was not synced.
+            state.setVoter(false);
+        }
         boolean isBlank = state.storedLogEnd.isEmpty() && !state.isVoter();
         if (!isBlank && !MemberSettings.REJOINS && state.clusterId() != 0) {
             String wanted = state.presentOfOtherClusters().isEmpty()
@@ -68,9 +74,16 @@ final class MemberAdmission {
     }
 
     /** With an id of 0, it makes one up. */
-    private void found(long clusterId) {
-        state.joinCluster(clusterId != 0 ? clusterId : new SecureRandom().nextLong() | 1);
+    private void found(long clusterId) throws IOException {
+        state.joinCluster(clusterId != 0 ? clusterId : randomId());
         state.setVoter(true);
+    }
+
+    /** Java's own source of secure numbers is slow to start. */
+    private static long randomId() throws IOException {
+        try (DataInputStream random = new DataInputStream(new FileInputStream("/dev/urandom"))) {
+            return random.readLong() | 1;
+        }
     }
 
     private static boolean follows(MemberStatus member, MemberStatus leader) {

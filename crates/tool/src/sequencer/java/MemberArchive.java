@@ -52,8 +52,8 @@ final class MemberArchive implements IdleStrategy {
         AconnLauncher.giveStorage(new File(context.markFileDir(), ArchiveMarkFile.FILENAME));
         AconnLauncher.giveStorage(new File(context.archiveDir(), AconnWatch.CATALOGUE));
         String secret = System.getenv("ACONN_ARCHIVE_SECRET_BASE64");
-        AconnGuard.install(
-                conductor, secret == null ? null : Base64.getDecoder().decode(secret), new MemberRights(conductor, memory));
+        byte[] bytes = secret == null ? null : Base64.getDecoder().decode(secret);
+        AconnGuard.install(conductor, bytes, new MemberRights(conductor, memory));
         replays = (Map<?, ?>) AconnFields.get(ArchiveConductor.class, conductor, "replaySessionByIdMap");
         Agent client = context.aeron().conductorAgentInvoker().agent();
         AconnFields.set(client.getClass(), client, "awaitingIdleStrategy", new MemberIdle(() -> {

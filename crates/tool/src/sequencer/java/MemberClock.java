@@ -5,9 +5,9 @@ import java.util.concurrent.TimeUnit;
 import org.agrona.concurrent.HighResolutionClock;
 
 /**
- * Epoch nanoseconds that never go back, so that the log can be searched by time. Where the host's clock is behind, having
- * been set back or being behind the last leader's, this one runs a little slow until that has caught up. It does not stand
- * still, since the consensus module times its heartbeats by it. Only the loop's thread may use it.
+ * Epoch nanoseconds that never go back, so that the log can be searched by time. Where the host's clock is behind,
+ * having been set back or being behind the last leader's, this one runs a little slow until that has caught up. It does
+ * not stand still, since the consensus module times its heartbeats by it. Only the loop's thread may use it.
  */
 final class MemberClock implements ClusterClock {
     /** Reading the host's clock allocates, so it is read this often. */

@@ -24,8 +24,9 @@ import org.agrona.concurrent.IdleStrategy;
 import org.agrona.concurrent.status.CountersReader;
 
 /**
- * Aeron's consensus module and the service, on the loop's thread. Both have calls that block. While the module waits, the
- * service and the driver run beneath it. While the service waits only the driver runs, since it never waits for the module.
+ * Aeron's consensus module and the service, on the loop's thread. Both have calls that block. While the module waits,
+ * the service and the driver run beneath it. While the service waits only the driver runs, since it never waits for the
+ * module.
  */
 final class MemberConsensus {
     /** A longer time between two duty cycles is not held against the other members. */
@@ -63,9 +64,10 @@ final class MemberConsensus {
         service = prepareService(errors);
         Aeron client = driver.connect("consensus-module", errors);
         IdleStrategy waiting = new MemberIdle(() -> driver.await(runService(client.countersReader())));
+        int errorsType = AeronCounters.CLUSTER_CONSENSUS_MODULE_ERROR_COUNT_TYPE_ID;
         context.aeron(client)
                 .errorHandler(errors)
-                .errorCounter(client.addCounter(AeronCounters.CLUSTER_CONSENSUS_MODULE_ERROR_COUNT_TYPE_ID, "Cluster Errors"))
+                .errorCounter(client.addCounter(errorsType, "Cluster Errors"))
                 .useAgentInvoker(true)
                 .idleStrategySupplier(() -> waiting)
                 .archiveContext(localArchive(waiting))
@@ -146,10 +148,11 @@ final class MemberConsensus {
     }
 
     private void followSnapshot() {
-        boolean isInSnapshot = ConsensusModule.State.get(context.moduleStateCounter()) == ConsensusModule.State.SNAPSHOT;
+        boolean isInSnapshot = context.moduleStateCounter().get() == ConsensusModule.State.SNAPSHOT.code();
         if (isInSnapshot && snapshotPosition == 0 && role() == Role.LEADER) {
             Object publisher = field("logPublisher");
-            snapshotPosition = ((Publication) AconnFields.get(publisher.getClass(), publisher, "publication")).position();
+            Publication log = (Publication) AconnFields.get(publisher.getClass(), publisher, "publication");
+            snapshotPosition = log.position();
             snapshotStartNanos = System.nanoTime();
         } else if (!isInSnapshot && snapshotPosition != 0) {
             long now = System.nanoTime();

@@ -5,7 +5,10 @@ import io.aeron.Counter;
 import java.util.HashMap;
 import java.util.Map;
 
-/** The counters in which {@code stat/sequencer.rs} finds a member. Each is labelled with a field, and the member that it is about. */
+/**
+ * The counters in which {@code stat/sequencer.rs} finds a member. Each is labelled with a field, and the member that it
+ * is about.
+ */
 final class MemberCounters {
     private static final int TYPE_ID = 4230;
 

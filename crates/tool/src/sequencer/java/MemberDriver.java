@@ -36,7 +36,8 @@ final class MemberDriver {
         directory.isKept = false;
         agents = driver.sharedAgentInvoker();
         Agent[] all = (Agent[]) AconnFields.get(CompositeAgent.class, agents.agent(), "agents");
-        var conductor = (DriverConductor) Stream.of(all).filter(DriverConductor.class::isInstance).findAny().orElseThrow();
+        DriverConductor conductor = (DriverConductor)
+                Stream.of(all).filter(DriverConductor.class::isInstance).findAny().orElseThrow();
         sleep = new MemberSleep(context, conductor);
         memory = new MemberMemory(context, conductor);
     }

@@ -13,7 +13,9 @@ import org.agrona.ErrorHandler;
 
 /** Takes the errors of the loop's thread, which must never wait for standard error. The main thread says them. */
 final class MemberErrors implements ErrorHandler {
-    /** Clients can cause errors, so only so many different ones are said in a minute. Aeron's error logs have the rest. */
+    /**
+     * Clients can cause errors, so only so many different ones are said in a minute. Aeron's error logs have the rest.
+     */
     private static final int MOST_SAID = 20;
 
     private static final long CALLS_IN_A_MINUTE = 60_000 / AconnWatch.PERIOD_MILLIS;
@@ -51,7 +53,8 @@ final class MemberErrors implements ErrorHandler {
         for (int count = unsaid.size(); count > 0; count--) {
             Throwable error = unsaid.remove();
             String text = words(error).replaceFirst("^(WARN|ERROR) - ", "");
-            if (said.size() < MOST_SAID && said.add(text)) {
+            // Errors that differ only in their numbers count as one.
+            if (said.size() < MOST_SAID && said.add(text.replaceAll("\\d+", ""))) {
                 say((error instanceof ClusterEvent ? "the consensus module notes: " : "Aeron reports: ") + text);
             }
         }

@@ -11,10 +11,14 @@ import io.aeron.archive.MemberStatus.Snapshot;
 import io.aeron.logbuffer.FragmentHandler;
 import java.util.List;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import org.agrona.DirectBuffer;
 import org.agrona.concurrent.UnsafeBuffer;
 
-/** Tells the other members, and {@code aconn stat}, how this one is, and hears how they are. It runs on the loop's thread. */
+/**
+ * Tells the other members, and {@code aconn stat}, how this one is, and hears how they are. It runs on the loop's
+ * thread.
+ */
 final class MemberGossip {
     /** On the consensus port. */
     private static final int STREAM_ID = 109;
@@ -30,6 +34,7 @@ final class MemberGossip {
     private final Publication[] others = new Publication[MemberSettings.MEMBERS.size()];
 
     private final long[] registrations = new long[others.length];
+    private final long[] commitsSeen = new long[others.length];
 
     MemberGossip(Aeron client, MemberState state) {
         this.client = client;
@@ -48,6 +53,9 @@ final class MemberGossip {
         MemberStatus status = MemberStatus.decode(bytes);
         if (status != null && MemberSettings.OTHERS.contains(status.id())) {
             state.hear(status);
+            if (status.role().serves() && status.clusterId() == state.clusterId()) {
+                commitsSeen[status.id()] = status.commitPosition();
+            }
         }
     }
 
@@ -59,7 +67,12 @@ final class MemberGossip {
         }
         MemberStatus own = consensus == null
                 ? status(Role.WAITING, stored.termId(), stored, 0, lags(null))
-                : status(consensus.role(), consensus.termId(), consensus.logEnd(), consensus.commitPosition(), lags(consensus));
+                : status(
+                        consensus.role(),
+                        consensus.termId(),
+                        consensus.logEnd(),
+                        consensus.commitPosition(),
+                        lags(consensus));
         state.own = own;
         show(own, consensus);
         UnsafeBuffer message = new UnsafeBuffer(own.encode());
@@ -72,9 +85,11 @@ final class MemberGossip {
 
     private MemberStatus status(Role role, long termId, LogEnd end, long commitPosition, List<Long> lags) {
         // A start replays the log from the latest snapshot, so nothing before that is ever truncated.
-        long safe = MemberSettings.REJOINS && !state.isAdmitted ? 0 : Math.max(commitPosition, latestSnapshot().position());
-        long keepFrom = Math.min(safe, state.checkpointsNeedFrom);
-        return new MemberStatus(ID, state.clusterId(), role, termId, end, commitPosition, keepFrom, state.kept, lags);
+        long safe = Math.max(commitPosition, latestSnapshot().position());
+        long keepFrom = MemberSettings.REJOINS && !state.isAdmitted ? 0 : Math.min(safe, state.checkpointsNeedFrom);
+        List<Long> seen = LongStream.of(commitsSeen).boxed().toList();
+        return new MemberStatus(
+                ID, state.clusterId(), role, termId, end, commitPosition, keepFrom, state.kept, lags, seen);
     }
 
     private Snapshot latestSnapshot() {
@@ -127,7 +142,8 @@ final class MemberGossip {
             counters.set("commit_position", id, status == null ? -1 : status.commitPosition());
             counters.set("log_start", id, status == null ? -1 : status.kept().logStart());
             counters.set("lag_bytes", id, (own.role() == Role.LEADER ? own : leader).lags().get(id));
-            counters.set("heard_time", id, id == ID ? System.currentTimeMillis() : heard == null ? -1 : heard.epochMillis());
+            long heardTime = heard == null ? -1 : heard.epochMillis();
+            counters.set("heard_time", id, id == ID ? System.currentTimeMillis() : heardTime);
         }
         counters.set("elections", ID, consensus == null ? 0 : consensus.elections());
         counters.set("snapshot_position", ID, latestSnapshot().position());

@@ -49,7 +49,8 @@ final class MemberKeeper implements Runnable {
                     purge();
                 }
             } catch (AeronException | IllegalStateException error) {
-                sayOnce((state.isAdmitted ? "cannot purge" : "cannot copy the log") + ", and will try again: " + words(error));
+                String work = state.isAdmitted ? "purge" : "copy the log";
+                sayOnce("cannot " + work + ", and will try again: " + words(error));
                 store.disconnect();
                 LockSupport.parkNanos(NAP_NANOS);
             } catch (IOException error) {

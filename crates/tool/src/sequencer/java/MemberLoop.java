@@ -5,15 +5,13 @@ import java.util.concurrent.TimeUnit;
 import org.agrona.ErrorHandler;
 
 /**
- * The thread that runs a member's driver, consensus module and service in turn. A message thus passes from the network to the
- * log, and from the commit to its answer, with no other thread to wake but the Archive's.
+ * The thread that runs a member's driver, consensus module and service in turn. A message thus passes from the network
+ * to the log, and from the commit to its answer, with no other thread to wake but the Archive's.
  */
 final class MemberLoop implements Runnable {
     private static final long TELLING_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
     /** While it starts or elects, others are waiting for its news. */
     private static final long URGENT_TELLING_NANOS = TimeUnit.MILLISECONDS.toNanos(50);
-    /** The driver can leave work for its next cycle, and count none. */
-    private static final int EMPTY_CYCLES_BEFORE_SLEEP = 2;
     /** Long enough for the end of a leader's log to be sent, on which its followers elect another at once. */
     private static final long FAREWELL_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
 
@@ -42,13 +40,15 @@ final class MemberLoop implements Runnable {
     @Override
     public void run() {
         gossip = new MemberGossip(driver.connect("aconn-member", errors), state);
-        int emptyCycles = 0;
+        boolean hasJustWorked = false;
         while (!state.isAskedToStop && endedPart == null) {
             if (doWork() > 0) {
-                emptyCycles = 0;
+                hasJustWorked = true;
                 archive.wake();
-            } else if (++emptyCycles >= EMPTY_CYCLES_BEFORE_SLEEP) {
-                emptyCycles = 0;
+            } else if (hasJustWorked) {
+                // The driver's conductor can leave work for its receiver, and count none.
+                hasJustWorked = false;
+            } else {
                 driver.sleep.sleep(state.storedLogEnd == null);
             }
             cycles++;
@@ -61,6 +61,9 @@ final class MemberLoop implements Runnable {
     private int doWork() {
         int workCount = driver.doWork() + gossip.poll();
         if (consensus == null && state.isAdmitted) {
+            // The start takes a while, and the others may be waiting to hear that this member has founded the cluster.
+            gossip.tell(null);
+            driver.doWork();
             consensus = new MemberConsensus(driver, state, archive.context.segmentFileLength(), errors);
         }
         if (consensus != null) {

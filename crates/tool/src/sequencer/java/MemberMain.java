@@ -117,7 +117,8 @@ public final class MemberMain {
                 ? (own.role() == Role.LEADER ? "leads" : "follows") + " in term " + own.termId()
                 : "is in an election";
         if (!isReady) {
-            say("the sequencer is ready: member " + ID + " " + role + ", at " + MemberSettings.MEMBERS.get(ID).ingressEndpoint()
+            say("the sequencer is ready: member " + ID + " " + role + ", at "
+                    + MemberSettings.MEMBERS.get(ID).ingressEndpoint()
                     + ", log in " + MemberSettings.CLUSTER_DIRECTORY.getParent() + ", media driver in "
                     + driver.context.aeronDirectoryName());
             AconnLauncher.tellSystemd();
@@ -135,8 +136,8 @@ public final class MemberMain {
         if (diskLow.exceeds(state.isAdmitted ? 0 : PURGE_MILLIS, archive.isDiskLow())) {
             return new AconnFailure(
                     FAILED,
-                    "the disk of " + disk + " is full, with " + disk.getUsableSpace() + " bytes free. Make room, or start "
-                            + "it with a lower --max-size or --max-age");
+                    "the disk of " + disk + " is full, with " + disk.getUsableSpace() + " bytes free. "
+                            + "Make room, or start it with a lower --max-size or --max-age");
         } else if (escaped.get() != null) {
             return AconnLauncher.explainStart(escaped.get());
         } else if (loop.endedPart != null) {
@@ -144,20 +145,24 @@ public final class MemberMain {
         } else if (ofArchive != null) {
             return ofArchive;
         } else if (!archive.watch.hasItsDriversFiles()) {
-            return new AconnFailure(FAILED, "the files in " + driver.context.aeronDirectoryName() + " have been removed");
+            return removed(driver.context.aeronDirectory());
         } else if (state.isAdmitted && !state.hasItsFiles()) {
-            return new AconnFailure(FAILED, "the files in " + MemberSettings.CLUSTER_DIRECTORY + " have been removed");
+            return removed(MemberSettings.CLUSTER_DIRECTORY);
         } else if (isStuck()) {
             return new AconnFailure(FAILED, "one of its threads is stuck. Check the disk of " + disk);
         } else if (amongStrangers.exceeds(ASTRAY_MILLIS, isAmongStrangers())) {
             return new AconnFailure(
                     USAGE,
-                    "its directory belongs to another cluster than the other members' do. Check --dir and --members. To "
-                            + "give up what it holds, empty it");
+                    "its directory belongs to another cluster than the other members' do. Check --dir and --members. "
+                            + "To give up what it holds, empty it");
         } else if (behindPurge.exceeds(ASTRAY_MILLIS, isBehindPurge())) {
             return AconnFailure.unusable("it is behind the purge: the leader no longer has the log that it lacks");
         }
         return null;
+    }
+
+    private static AconnFailure removed(File directory) {
+        return new AconnFailure(FAILED, "the files in " + directory + " have been removed");
     }
 
     private boolean isStuck() {
@@ -171,7 +176,9 @@ public final class MemberMain {
     /** A member that has been admitted has met one of its own cluster, so no stranger's word ends it. */
     private boolean isAmongStrangers() {
         var strangers = state.presentOfOtherClusters();
-        return !state.isAdmitted && strangers.size() == 2 && strangers.get(0).clusterId() == strangers.get(1).clusterId();
+        return !state.isAdmitted
+                && strangers.size() == 2
+                && strangers.get(0).clusterId() == strangers.get(1).clusterId();
     }
 
     private boolean isBehindPurge() {

@@ -10,7 +10,9 @@ import io.aeron.logbuffer.LogBufferDescriptor;
 import java.io.File;
 import org.agrona.concurrent.status.AtomicCounter;
 
-/** Makes the driver's log buffers, and keeps clients from taking the shared memory that an election or a catch-up needs. */
+/**
+ * Makes the driver's log buffers, and keeps clients from taking the shared memory that an election or a catch-up needs.
+ */
 final class MemberMemory implements LogFactory {
     /** Aeron's default. Clients choose their own term lengths, of up to 1 GiB. */
     private static final int LONGEST_TERM = Math.max(16 << 20, MemberSettings.LOG_TERM_LENGTH);
@@ -58,7 +60,8 @@ final class MemberMemory implements LogFactory {
         if (termLength > LONGEST_TERM) {
             throw new StorageSpaceException("a client was refused, since it has terms of over 16 MiB");
         } else if (isSparse(termLength) && !hasRoomForClient(termLength)) {
-            throw new StorageSpaceException("a sink was refused, since the shared memory of " + directory + " is short");
+            throw new StorageSpaceException(
+                    "a sink was refused, since the shared memory of " + directory + " is short");
         }
         return files.newImage(correlationId, termLength, isSparse(termLength));
     }

@@ -22,9 +22,9 @@ import org.agrona.collections.Int2IntHashMap;
 /**
  * Stands between the network and the consensus module.
  *
- * <p>Aeron obeys whoever writes to its consensus stream, even an order to shut down, and readers must write there. So members
- * use a stream that follows from their cluster's random id, and from Aeron's usual one only readers' queries are passed on.
- * Aeron also allocates whatever length a request names, so lengths are checked first.
+ * <p>Aeron obeys whoever writes to its consensus stream, even an order to shut down, and readers must write there. So
+ * members use a stream that follows from their cluster's random id, and from Aeron's usual one only readers' queries
+ * are passed on. Aeron also allocates whatever length a request names, so lengths are checked first.
  */
 final class MemberPorts {
     /** Each of these has a publication of its own for up to ten seconds. Any more requests go unanswered. */

@@ -8,7 +8,9 @@ import java.util.List;
 import java.util.Map;
 import org.agrona.DirectBuffer;
 
-/** What a client may ask of a member's Archive without the secret: to read, within limits that leave room for members. */
+/**
+ * What a client may ask of a member's Archive without the secret: to read, within limits that leave room for members.
+ */
 final class MemberRights implements AconnGuard.Rights {
     /** The Archive's own limit, which {@code properties.rs} sets, is higher. */
     private static final int MAX_READERS_REPLAYS = Integer.getInteger("aconn.max.readers", 64);

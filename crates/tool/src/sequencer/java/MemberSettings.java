@@ -19,7 +19,8 @@ final class MemberSettings {
 
     static final int ID = ConsensusModule.Configuration.clusterMemberId();
     /** In the order of their ids. These are not the consensus module's own copies, so they hold only addresses. */
-    static final List<ClusterMember> MEMBERS = List.of(ClusterMember.parse(ConsensusModule.Configuration.clusterMembers()));
+    static final List<ClusterMember> MEMBERS =
+            List.of(ClusterMember.parse(ConsensusModule.Configuration.clusterMembers()));
 
     static final List<Integer> OTHERS = MEMBERS.stream().map(ClusterMember::id).filter(id -> id != ID).toList();
     static final File CLUSTER_DIRECTORY = new File(ClusteredServiceContainer.Configuration.clusterDirName());

@@ -13,7 +13,9 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Stream;
 import org.agrona.nio.TransportPoller;
 
-/** How the loop's thread sleeps: on the driver's UDP sockets, and on a socket by which the Archive's thread wakes it. */
+/**
+ * How the loop's thread sleeps: on the driver's UDP sockets, and on a socket by which the Archive's thread wakes it.
+ */
 final class MemberSleep {
     /** The period of the consensus module's timers. */
     private static final int LONGEST_MILLIS = 10;
@@ -35,7 +37,9 @@ final class MemberSleep {
     MemberSleep(MediaDriver.Context context, DriverConductor conductor) {
         this.conductor = conductor;
         trackers.addAll(List.of(
-                context.conductorDutyCycleTracker(), context.senderDutyCycleTracker(), context.receiverDutyCycleTracker()));
+                context.conductorDutyCycleTracker(),
+                context.senderDutyCycleTracker(),
+                context.receiverDutyCycleTracker()));
         selectors = Stream.of("dataTransportPoller", "controlTransportPoller")
                 .map(name -> AconnFields.get(MediaDriver.Context.class, context, name))
                 .map(transports -> (Selector) AconnFields.get(TransportPoller.class, transports, "selector"))

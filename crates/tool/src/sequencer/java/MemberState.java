@@ -26,7 +26,9 @@ final class MemberState {
     private static final long FRESH_NANOS = TimeUnit.MILLISECONDS.toNanos(1_500);
 
     private static final Path CLUSTER_ID_FILE = new File(CLUSTER_DIRECTORY, "aconn.cluster").toPath();
-    /** It exists while the directory is known to hold all that the member has acknowledged. See {@code directory.rs}. */
+    /**
+     * It exists while the directory is known to hold all that the member has acknowledged. See {@code directory.rs}.
+     */
     private static final Path VOTER_FILE = new File(CLUSTER_DIRECTORY, "aconn.voter").toPath();
 
     record Heard(MemberStatus status, long nanos, long epochMillis) {}
@@ -112,7 +114,8 @@ final class MemberState {
 
     void hear(MemberStatus status) {
         boolean isForeign = clusterId != 0 && status.clusterId() != 0 && status.clusterId() != clusterId;
-        (isForeign ? foreign : heard).set(status.id(), new Heard(status, System.nanoTime(), System.currentTimeMillis()));
+        Heard news = new Heard(status, System.nanoTime(), System.currentTimeMillis());
+        (isForeign ? foreign : heard).set(status.id(), news);
     }
 
     /** Null if that member has not been heard since this one started. */

@@ -6,12 +6,13 @@ import java.util.List;
 import java.util.stream.LongStream;
 
 /**
- * What a member tells the others of itself, a few times a second. Aeron's own messages do not say who is blank, what each
- * must keep, or which cluster a log belongs to.
+ * What a member tells the others of itself, a few times a second. Aeron's own messages do not say who is blank, what
+ * each must keep, or which cluster a log belongs to.
  *
  * @param clusterId 0 until the member has founded or joined a cluster
  * @param keepFrom the lowest position of the log that this member, or a checkpoint that it was given, still needs
  * @param lags for each member, the committed bytes that it lacks. Only a leader knows them
+ * @param commitsSeen for each member, its commit position when it was last heard to serve, or 0
  */
 record MemberStatus(
         int id,
@@ -22,7 +23,8 @@ record MemberStatus(
         long commitPosition,
         long keepFrom,
         Kept kept,
-        List<Long> lags) {
+        List<Long> lags,
+        List<Long> commitsSeen) {
     /** The bytes of "aconnM:1". A later release may add fields at the end. */
     private static final long MAGIC = 0x313a4d6e6e6f6361L;
 
@@ -59,7 +61,12 @@ record MemberStatus(
 
     /** The service's and the consensus module's recordings of one snapshot. */
     record Snapshot(
-            long termId, long termBasePosition, long position, long timestamp, long serviceRecordingId, long moduleRecordingId) {
+            long termId,
+            long termBasePosition,
+            long position,
+            long timestamp,
+            long serviceRecordingId,
+            long moduleRecordingId) {
         static final Snapshot NONE = new Snapshot(-1, 0, 0, 0, -1, -1);
     }
 
@@ -74,16 +81,18 @@ record MemberStatus(
                 MAGIC, id, clusterId, role.ordinal(), termId, logEnd.termId, logEnd.position, commitPosition, keepFrom,
                 kept.logRecordingId, kept.logStart, oldest.termId, oldest.termBasePosition, oldest.position,
                 oldest.timestamp, oldest.serviceRecordingId, oldest.moduleRecordingId);
-        ByteBuffer bytes = ByteBuffer.allocate((FIXED_FIELDS + lags.size()) * Long.BYTES).order(ByteOrder.LITTLE_ENDIAN);
+        ByteBuffer bytes =
+                ByteBuffer.allocate((FIXED_FIELDS + 2 * lags.size()) * Long.BYTES).order(ByteOrder.LITTLE_ENDIAN);
         fixed.forEach(bytes::putLong);
         lags.forEach(bytes::putLong);
+        commitsSeen.forEach(bytes::putLong);
         return bytes.array();
     }
 
     /** Null unless it is the status of one of three members. */
     static MemberStatus decode(byte[] bytes) {
         ByteBuffer in = ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN);
-        if (bytes.length < (FIXED_FIELDS + 3) * Long.BYTES || in.getLong() != MAGIC) {
+        if (bytes.length < (FIXED_FIELDS + 2 * 3) * Long.BYTES || in.getLong() != MAGIC) {
             return null;
         }
         long id = in.getLong();
@@ -103,7 +112,9 @@ record MemberStatus(
                 new Kept(
                         in.getLong(),
                         in.getLong(),
-                        new Snapshot(in.getLong(), in.getLong(), in.getLong(), in.getLong(), in.getLong(), in.getLong())),
+                        new Snapshot(
+                                in.getLong(), in.getLong(), in.getLong(), in.getLong(), in.getLong(), in.getLong())),
+                List.of(in.getLong(), in.getLong(), in.getLong()),
                 List.of(in.getLong(), in.getLong(), in.getLong()));
     }
 }

@@ -51,9 +51,11 @@ final class MemberStore {
             server.wake();
             LockSupport.parkNanos(NAP_NANOS);
         });
-        client = Aeron.connect(
-                new Aeron.Context().clientName("aconn-keeper").useConductorAgentInvoker(true).awaitingIdleStrategy(waiting)
-                        .errorHandler(server.watch));
+        client = Aeron.connect(new Aeron.Context()
+                .clientName("aconn-keeper")
+                .useConductorAgentInvoker(true)
+                .awaitingIdleStrategy(waiting)
+                .errorHandler(server.watch));
     }
 
     private AeronArchive archive() {
@@ -64,7 +66,8 @@ final class MemberStore {
         return session;
     }
 
-    private void onSignal(long session, long request, long recordingId, long subscription, long position, RecordingSignal signal) {
+    private void onSignal(
+            long session, long request, long recordingId, long subscription, long position, RecordingSignal signal) {
         copyId = signal == RecordingSignal.REPLICATE ? recordingId : copyId;
         hasCopyEnded |= signal == RecordingSignal.REPLICATE_END;
     }
@@ -84,8 +87,8 @@ final class MemberStore {
     Map<Long, Recording> recordings() {
         Map<Long, Recording> all = new HashMap<>();
         archive().listRecordings(0, Integer.MAX_VALUE,
-                (session, request, id, began, ended, start, stop, term, segment, termLength, mtu, image, stream, a, b, c) ->
-                        all.put(id, new Recording(id, start, stop, segment)));
+                (session, request, id, began, ended, start, stop, initialTerm, segment, term, mtu, image, stream,
+                        strippedChannel, channel, source) -> all.put(id, new Recording(id, start, stop, segment)));
         return all;
     }
 
@@ -148,8 +151,8 @@ final class MemberStore {
     }
 
     /**
-     * Copies another member's oldest snapshot, and its log up to there, into an empty store. From there on Aeron catches
-     * up by itself, and takes the later snapshots again as it meets them in the log.
+     * Copies another member's oldest snapshot, and its log up to there, into an empty store. From there on Aeron
+     * catches up by itself, and takes the later snapshots again as it meets them in the log.
      */
     void copyStartOf(MemberStatus other) throws IOException {
         Snapshot snapshot = other.kept().oldest();
@@ -167,8 +170,8 @@ final class MemberStore {
             long base = snapshot.termBasePosition();
             log.appendTerm(logId, termId, base, snapshot.timestamp());
             log.appendSnapshot(serviceId, termId, base, snapshot.position(), snapshot.timestamp(), 0);
-            log.appendSnapshot(
-                    moduleId, termId, base, snapshot.position(), snapshot.timestamp(), ConsensusModule.Configuration.SERVICE_ID);
+            int module = ConsensusModule.Configuration.SERVICE_ID;
+            log.appendSnapshot(moduleId, termId, base, snapshot.position(), snapshot.timestamp(), module);
             log.force(2);
         }
         Files.move(

@@ -24,6 +24,7 @@ final class SequencerService implements ClusteredService {
     static final int APP_VERSION = 0x00A5_0100;
 
     private static final int PART_LENGTH = 1024;
+    private static final long PART_HEAD = SequencerTable.head(SequencerTable.TABLE_PART);
 
     private final SequencerTable table;
     private final MemberClock clock;
@@ -44,7 +45,7 @@ final class SequencerService implements ClusteredService {
         ByteArrayOutputStream bytes = new ByteArrayOutputStream();
         FragmentHandler onPart = (buffer, offset, length, header) -> {
             int partLength = length - SequencerTable.HEAD_LENGTH;
-            if (partLength >= 0 && buffer.getLong(offset, LITTLE_ENDIAN) == SequencerTable.head(SequencerTable.TABLE_PART)) {
+            if (partLength >= 0 && buffer.getLong(offset, LITTLE_ENDIAN) == PART_HEAD) {
                 byte[] part = new byte[partLength];
                 buffer.getBytes(offset + SequencerTable.HEAD_LENGTH, part);
                 bytes.writeBytes(part);
@@ -88,7 +89,7 @@ final class SequencerService implements ClusteredService {
     public void onTakeSnapshot(ExclusivePublication publication) {
         byte[] bytes = table.snapshot();
         UnsafeBuffer message = new UnsafeBuffer(new byte[SequencerTable.HEAD_LENGTH + PART_LENGTH]);
-        message.putLong(0, SequencerTable.head(SequencerTable.TABLE_PART), LITTLE_ENDIAN);
+        message.putLong(0, PART_HEAD, LITTLE_ENDIAN);
         for (int offset = 0; offset < bytes.length; ) {
             int length = Math.min(PART_LENGTH, bytes.length - offset);
             message.putBytes(SequencerTable.HEAD_LENGTH, bytes, offset, length);
@@ -98,7 +99,7 @@ final class SequencerService implements ClusteredService {
             } else if (result == Publication.BACK_PRESSURED || result == Publication.ADMIN_ACTION) {
                 cluster.idleStrategy().idle();
             } else {
-                throw new IllegalStateException("the snapshot is not being recorded: " + Publication.errorString(result));
+                throw new IllegalStateException("the snapshot is not recorded: " + Publication.errorString(result));
             }
         }
     }

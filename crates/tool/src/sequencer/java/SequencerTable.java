@@ -6,6 +6,7 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
@@ -16,8 +17,9 @@ import org.agrona.collections.Int2ObjectHashMap;
 import org.agrona.concurrent.UnsafeBuffer;
 
 /**
- * The producers' table, and the rule by which each envelope of the log changes it. Every reader runs the same rule, from
- * {@code aconn_protocol::sequencer}, which describes it. The two are held together by the vectors beside that module.
+ * The producers' table, and the rule by which each envelope of the log changes it. Every reader runs the same rule,
+ * from {@code aconn_protocol::sequencer}, which describes it. The two are held together by the vectors beside that
+ * module.
  */
 final class SequencerTable {
     static final int HEAD_LENGTH = 8;
@@ -239,7 +241,7 @@ final class SequencerTable {
         Seat seat = producer.seatOf(replica);
         if (seat == null) {
             if (producer.seats.size() >= MAX_SEATS) {
-                producer.seats.remove(producer.seats.stream().min(Comparator.comparingLong(it -> it.stamp)).orElseThrow());
+                producer.seats.remove(Collections.min(producer.seats, Comparator.comparingLong(it -> it.stamp)));
             }
             seat = new Seat(replica);
             producer.seats.add(seat);
