@@ -130,17 +130,13 @@ impl Catalogue {
 
     pub fn entry(&self, Supplier { archive, recording_id }: Supplier) -> Option<&Entry> {
         let entries = &self.watched[self.listings[archive].ids.get(&recording_id)?].entries;
-        Some(
-            &entries
-                [entries.binary_search_by_key(&(archive, recording_id), |it| (it.archive, it.recording.id)).ok()?],
-        )
+        entries.get(place_among(entries, archive, recording_id))
     }
 
-    pub fn entry_mut(&mut self, supplier: Supplier) -> Option<&mut Entry> {
-        let watched = self.watched.get_mut(self.listings[supplier.archive].ids.get(&supplier.recording_id)?)?;
-        let place = (supplier.archive, supplier.recording_id);
-        let index = watched.entries.binary_search_by_key(&place, |it| (it.archive, it.recording.id)).ok()?;
-        Some(&mut watched.entries[index])
+    pub fn entry_mut(&mut self, Supplier { archive, recording_id }: Supplier) -> Option<&mut Entry> {
+        let entries = &mut self.watched.get_mut(self.listings[archive].ids.get(&recording_id)?)?.entries;
+        let index = place_among(entries, archive, recording_id);
+        entries.get_mut(index)
     }
 
     /// The last recording of `archive`.
@@ -180,7 +176,8 @@ impl Catalogue {
     /// Begins a round with `archive`. The caller adds what is only routine.
     pub fn begin_round(&mut self, archive: ArchiveIndex) -> Questions {
         self.round.0 += 1;
-        let (mut questions, listing) = (Questions::default(), &mut self.listings[archive]);
+        let listing = &mut self.listings[archive];
+        let mut questions = Questions { list_from: Some(listing.next_id), ..Questions::default() };
         if std::mem::take(&mut listing.may_have_purged) {
             questions.descriptions.extend(&listing.tombstones);
         }
@@ -202,8 +199,8 @@ impl Catalogue {
     /// Takes the first listing of a session, which has all that `archive` holds. It may have been wiped or restored.
     pub fn relist(&mut self, archive: ArchiveIndex, found: Vec<Recording>, next_id: RecordingId) {
         let found_ids = BTreeSet::from_iter(found.iter().map(|recording| recording.id));
-        let known_ids = Vec::from_iter(self.listings[archive].ids.keys().copied());
-        known_ids.into_iter().filter(|id| !found_ids.contains(id)).for_each(|id| self.remove(archive, id));
+        let gone = Vec::from_iter(self.listings[archive].ids.keys().copied().filter(|id| !found_ids.contains(id)));
+        gone.into_iter().for_each(|id| self.remove(archive, id));
         let ids = std::mem::take(&mut self.listings[archive].ids);
         self.listings[archive] = Listing { ids, next_id, ..Listing::default() };
         let kept = found.iter().filter_map(|it| self.holdings.piece(archive, it.id));
@@ -219,10 +216,9 @@ impl Catalogue {
             });
             let has_stopped = !recording.is_active();
             self.put(archive, recording, true);
-            self.entry_mut(supplier)
-                .filter(|_| is_unseen)
-                .into_iter()
-                .for_each(|it| it.has_stopped_unseen = has_stopped);
+            if is_unseen && let Some(entry) = self.entry_mut(supplier) {
+                entry.has_stopped_unseen = has_stopped;
+            }
         }
     }
 
@@ -283,7 +279,7 @@ impl Catalogue {
         self.latest_start = self.latest_start.max(Some(recording.start_time));
         self.busy.extend(recording.is_active().then_some(id));
         let watched = self.watch(id);
-        let index = watched.entries.partition_point(|it| (it.archive, it.recording.id) < (archive, recording.id));
+        let index = place_among(&watched.entries, archive, recording.id);
         // Most have one recording, and a vector would make room for four.
         if watched.entries.len() < 2 {
             watched.entries.reserve_exact(1);
@@ -299,13 +295,13 @@ impl Catalogue {
         let is_extended = entry.describe(recording);
         entry.has_stopped_unseen &= !entry.is_active();
         let (mut recording, end) = (entry.recording.clone(), entry.recorded);
-        let (has_changed, is_busy) = (recording != before || entry.is_abandoned() != was_abandoned, entry.is_active());
-        // To the model, one that is abandoned has stopped, and grows when its Archive is restarted.
-        recording.stop_position = recording.stop_position.or(entry.is_abandoned().then_some(end));
-        self.busy.extend(is_busy.then_some(id));
-        if !has_changed {
+        // One that is active is busy already.
+        if recording == before && entry.is_abandoned() == was_abandoned {
             return;
         }
+        // To the model, one that is abandoned has stopped, and grows when its Archive is restarted.
+        recording.stop_position = recording.stop_position.or(entry.is_abandoned().then_some(end));
+
         let (is_of_other_session, watched) = (recording.session_id != before.session_id, self.watch(id));
         watched.extensions += u32::from(is_extended);
         if is_of_other_session {
@@ -325,11 +321,9 @@ impl Catalogue {
         let Some(id) = listing.ids.remove(&recording_id) else { return };
         listing.may_have_purged = true;
         let watched = self.watch(id);
-        let is_it = |entry: &mut Entry| entry.supplier() == Supplier { archive, recording_id };
-        for entry in watched.entries.extract_if(.., is_it) {
-            if entry.is_active() {
-                watched.tail = Tail::Purged(archive, entry.recorded);
-            }
+        let entry = watched.entries.remove(place_among(&watched.entries, archive, recording_id));
+        if entry.is_active() {
+            watched.tail = Tail::Purged(archive, entry.recorded);
         }
         self.holdings.remove(archive, recording_id);
         self.touch(id);
@@ -366,4 +360,9 @@ impl Catalogue {
             self.touch(id);
         }
     }
+}
+
+/// Where a recording is among those of its publication, or else where it belongs.
+fn place_among(entries: &[Entry], archive: ArchiveIndex, id: RecordingId) -> usize {
+    entries.partition_point(|entry| (entry.archive, entry.recording.id) < (archive, id))
 }

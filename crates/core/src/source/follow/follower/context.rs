@@ -19,8 +19,7 @@ pub(super) struct Context<'a> {
     pub is_backed_up: bool,
     /// The source catches up if this lane goes live.
     pub is_last_behind: bool,
-    /// A lane is waiting to learn how far its publication has been recorded.
-    pub wants_positions: bool,
+
     /// The finished publications whose bookmarks the model no longer needs.
     pub spare: Vec<PublicationId>,
 }

@@ -35,18 +35,19 @@ pub(super) struct Interest<'a> {
     pub is_reading: bool,
     /// The source has had nothing to do for a while.
     pub is_idle: bool,
+    /// A live message is held back until it is known to be recorded.
+    pub wants_positions: bool,
+    pub now: Instant,
 }
 
 /// The rounds of one session that has listed all of the stream.
 struct Rounds {
-    list_from: RecordingId,
     answered: Round,
     /// The one that is under way, and whether it has several descriptions, which an Archive gives one at a time.
     asked: Option<(Round, bool)>,
     /// None makes the next due at once.
     next: Option<Instant>,
-    /// A live message is held back until it is known to be recorded.
-    wants_positions: bool,
+
     rest_until: Instant,
     next_audit: Instant,
     /// The last that were audited of the lanes' recordings, and of all.
@@ -58,7 +59,6 @@ enum State {
     /// It is tried again at that time, or at once.
     Lost(Option<Instant>),
     Connecting,
-    Opened,
     /// Each session lists everything afresh, since the Archive may be back with another disk.
     Listing(Round),
     Answering(Rounds),
@@ -74,12 +74,13 @@ pub(super) struct Links {
     links: Vec<Link>,
     /// Since when one has answered, while the others are still being given their chance to.
     first_answer: Option<Instant>,
+    failover: Duration,
 }
 
 impl Links {
     pub fn new(connection: &Connection) -> Self {
-        let link = |_| Link { state: State::Lost(None), fault: None };
-        Self { links: connection.each_archive().iter().map(link).collect(), first_answer: None }
+        let links = connection.each_archive().iter().map(|_| Link { state: State::Lost(None), fault: None });
+        Self { links: links.collect(), first_answer: None, failover: connection.failover }
     }
 
     fn rounds(&self) -> impl Iterator<Item = &Rounds> {
@@ -94,9 +95,11 @@ impl Links {
         Fault::too_few(self.links.iter().map(|link| link.fault.as_ref()))
     }
 
-    pub fn open(&mut self, archive: ArchiveIndex) {
+    pub fn open(&mut self, archive: ArchiveIndex, catalogue: &mut Catalogue, out: &mut Outputs) {
         debug_assert!(matches!(self.links[archive].state, State::Connecting));
-        self.links[archive].state = State::Opened;
+        catalogue.round.0 += 1;
+        self.links[archive].state = State::Listing(catalogue.round);
+        out.push(Action::Ask(archive, Questions { list_from: Some(RecordingId::FIRST), ..Questions::default() }));
     }
 
     /// The source goes on without `archive`, and keeps trying it.
@@ -105,21 +108,10 @@ impl Links {
         self.links[archive] = Link { state: State::Lost(Some(now + RETRY_PAUSE)), fault: Some(fault) };
     }
 
-    /// Has the next round with `archive`, or with each, begin as soon as it can.
-    pub fn hurry(&mut self, archive: Option<ArchiveIndex>) {
-        for (index, link) in self.links.iter_mut().enumerate() {
-            if let (State::Answering(rounds), true) = (&mut link.state, archive.is_none_or(|it| it == index)) {
-                rounds.next = None;
-            }
-        }
-    }
-
-    /// Has the next `advance` ask for positions, of each Archive that has answered its last round.
-    pub fn want_positions(&mut self) {
-        for link in &mut self.links {
-            if let State::Answering(rounds @ Rounds { asked: None, .. }) = &mut link.state {
-                rounds.wants_positions = true;
-            }
+    /// Has the next round with `archive` begin as soon as it can.
+    pub fn hurry(&mut self, archive: ArchiveIndex) {
+        if let State::Answering(rounds) = &mut self.links[archive].state {
+            rounds.next = None;
         }
     }
 
@@ -140,11 +132,9 @@ impl Links {
                     out.push(Action::Inform(format!("archives[{archive}] answers")));
                 }
                 link.state = State::Answering(Rounds {
-                    list_from,
                     answered: round,
                     asked: None,
                     next: None,
-                    wants_positions: false,
                     rest_until,
                     next_audit: now + AUDIT_PERIOD,
                     audited: (RecordingId::NONE, RecordingId::NONE),
@@ -155,7 +145,7 @@ impl Links {
             (State::Answering(rounds), answers) => {
                 let (round, _) = rounds.asked.take().expect("answers follow questions");
                 (rounds.answered, rounds.rest_until) = (round, answers.rest_until);
-                rounds.list_from = rounds.list_from.max(answers.listing.as_ref().map_or(RecordingId::FIRST, |it| it.1));
+
                 catalogue.take(archive, answers)
             }
             _ => unreachable!("answers follow questions"),
@@ -179,16 +169,9 @@ impl Links {
 
     /// True once each Archive has answered all that there is to ask, or has failed, or has had `failoverMillis` more than
     /// the first.
-    pub fn gather(
-        &mut self,
-        catalogue: &Catalogue,
-        interest: &Interest,
-        failover: Duration,
-        now: Instant,
-        out: &mut Outputs,
-    ) -> Outcome<bool> {
-        self.first_answer = self.has_answering().then(|| self.first_answer.unwrap_or(now));
-        let is_overdue = self.first_answer.is_some_and(|since| now >= since + failover);
+    pub fn gather(&mut self, catalogue: &mut Catalogue, interest: &Interest, out: &mut Outputs) -> Outcome<bool> {
+        self.first_answer = self.has_answering().then(|| self.first_answer.unwrap_or(interest.now));
+        let is_overdue = self.first_answer.is_some_and(|since| interest.now >= since + self.failover);
         for (archive, link) in self.links.iter_mut().enumerate() {
             match (&link.state, &link.fault) {
                 (State::Answering(rounds), _) => {
@@ -210,7 +193,8 @@ impl Links {
     }
 
     /// Connects and asks whatever is due.
-    pub fn advance(&mut self, catalogue: &mut Catalogue, interest: &Interest, now: Instant, out: &mut Outputs) {
+    pub fn advance(&mut self, catalogue: &mut Catalogue, interest: &Interest, out: &mut Outputs) {
+        let now = interest.now;
         for (archive, link) in self.links.iter_mut().enumerate() {
             let mut wake_at = now + POLL_PERIOD;
             match &mut link.state {
@@ -218,22 +202,14 @@ impl Links {
                     link.state = State::Connecting;
                     out.push(Action::Connect(archive));
                 }
-                State::Opened => {
-                    catalogue.round.0 += 1;
-                    link.state = State::Listing(catalogue.round);
-                    out.push(Action::Ask(
-                        archive,
-                        Questions { list_from: Some(RecordingId::FIRST), ..Questions::default() },
-                    ));
-                }
                 State::Answering(rounds) if rounds.asked.is_none() => {
                     let is_needed = rounds.answered <= catalogue.changed || !catalogue.is_fresh(archive);
-                    let is_resting = interest.is_idle && rounds.next.is_some_and(|next| next < rounds.rest_until);
+                    let is_resting = rounds.is_resting(interest);
                     let due = if is_resting { Some(rounds.rest_until) } else { rounds.next };
-                    let wants_positions = std::mem::take(&mut rounds.wants_positions);
+
                     if is_needed || due.is_none_or(|time| now >= time) {
-                        out.push(Action::Ask(archive, rounds.begin(archive, catalogue, interest, is_resting, now)));
-                    } else if wants_positions {
+                        out.push(Action::Ask(archive, rounds.begin(archive, catalogue, interest)));
+                    } else if interest.wants_positions {
                         out.push(Action::Ask(archive, rounds.begin_brief(archive, catalogue)));
                     } else if is_resting {
                         wake_at = rounds.rest_until;
@@ -250,31 +226,32 @@ fn unlisted(ids: &[RecordingId], archive: ArchiveIndex, catalogue: &Catalogue) -
     ids.iter().copied().filter(|&id| catalogue.holdings.publication_of(archive, id).is_none()).collect()
 }
 
+/// A description shows whether a position is still that of the same session, if that `is_needed`. None is asked for twice.
+fn with_positions_described(mut questions: Questions, is_needed: bool) -> Questions {
+    questions.descriptions.extend(questions.positions.iter().filter(|_| is_needed));
+    questions.descriptions.sort_unstable();
+    questions.descriptions.dedup();
+    questions
+}
+
 impl Rounds {
+    fn is_resting(&self, interest: &Interest) -> bool {
+        interest.is_idle && self.next.is_some_and(|next| next < self.rest_until)
+    }
+
     /// Asks only how far the active recordings have got, since a listing would take a second round trip. Such a round
     /// does not count as answered, and does not put the next whole one off.
     fn begin_brief(&mut self, archive: ArchiveIndex, catalogue: &mut Catalogue) -> Questions {
-        let mut questions = catalogue.begin_round(archive);
-        // A description shows whether a position is still that of the same session.
-        questions.descriptions.extend(&questions.positions);
-        questions.descriptions.sort_unstable();
-        questions.descriptions.dedup();
+        let questions = with_positions_described(Questions { list_from: None, ..catalogue.begin_round(archive) }, true);
         self.asked = Some((self.answered, questions.descriptions.len() > 1));
         questions
     }
 
-    fn begin(
-        &mut self,
-        archive: ArchiveIndex,
-        catalogue: &mut Catalogue,
-        interest: &Interest,
-        was_resting: bool,
-        now: Instant,
-    ) -> Questions {
+    fn begin(&mut self, archive: ArchiveIndex, catalogue: &mut Catalogue, interest: &Interest) -> Questions {
+        let (now, was_resting) = (interest.now, self.is_resting(interest));
+        let (is_fresh, mut questions) = (catalogue.is_fresh(archive), catalogue.begin_round(archive));
         // While publishers come and go, each listing brings more to be asked, and a source might never start.
-        let is_listed = interest.is_reading || catalogue.is_fresh(archive);
-        let mut questions =
-            Questions { list_from: is_listed.then_some(self.list_from), ..catalogue.begin_round(archive) };
+        questions.list_from = questions.list_from.filter(|_| interest.is_reading || is_fresh);
         let ids_of = |id: PublicationId| {
             let entries = catalogue.view(id).watched.entries.iter();
             entries.filter(|entry| entry.archive == archive).map(|entry| entry.recording.id)
@@ -292,18 +269,12 @@ impl Rounds {
             self.audited = (last(&in_lanes), last(&of_all));
             described.extend(in_lanes.into_iter().chain(of_all));
         }
-        // A description shows whether a position is still that of the same session.
-        if interest.is_reading && interest.config.deliver == Deliver::Recorded {
-            described.extend(&questions.positions);
-        }
-        let named = match std::mem::replace(&mut self.has_described_named, true) {
-            false => unlisted(interest.named_ids, archive, catalogue),
-            true => Vec::new(),
-        };
+        let has_described_named = std::mem::replace(&mut self.has_described_named, true);
+        let named = unlisted(if has_described_named { &[] } else { interest.named_ids }, archive, catalogue);
         described.extend(&named);
-        described.sort_unstable();
-        described.dedup();
-        self.asked = Some((catalogue.round, described.len() > 1 || !named.is_empty()));
+        let questions =
+            with_positions_described(questions, interest.is_reading && interest.config.deliver == Deliver::Recorded);
+        self.asked = Some((catalogue.round, questions.descriptions.len() > 1 || !named.is_empty()));
         self.next =
             Some(now + if interest.config.follows() || !interest.is_reading { ROUND_PERIOD } else { AUDIT_PERIOD });
         questions

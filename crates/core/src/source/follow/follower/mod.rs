@@ -58,13 +58,6 @@ enum Phase {
     Failed,
 }
 
-/// The metrics that follow from a follower's state.
-pub(super) struct Gauges {
-    pub state: u64,
-    pub lag_bytes: i64,
-    pub passed_over: usize,
-}
-
 pub(super) struct Follower {
     config: SourceConfig,
     connection: Connection,
@@ -119,7 +112,7 @@ impl Follower {
     /// It fails only if an Archive is lost that the source cannot go on without.
     pub fn handle(&mut self, now: Instant, event: Event) -> Outcome {
         match event {
-            Event::Opened(archive) => self.links.open(archive),
+            Event::Opened(archive) => self.links.open(archive, &mut self.catalogue, &mut self.out),
             Event::Lost(archive, fault) => {
                 let is_final = self.is_creating() && matches!(fault, Fault::Handle(_));
                 if self.connection.archives.is_empty() || fault.is_of_driver() || is_final {
@@ -137,7 +130,7 @@ impl Follower {
                 self.has_news = true;
             }
             Event::News(archive, recording_id) => {
-                self.links.hurry(Some(archive));
+                self.links.hurry(archive);
                 let stopped = recording_id.map(|recording_id| Supplier { archive, recording_id });
                 let stopped = stopped.filter(|&it| self.catalogue.entry(it).is_some_and(|entry| !entry.is_active()));
                 stopped.into_iter().for_each(|supplier| self.catalogue.doubt_recording(supplier));
@@ -171,13 +164,13 @@ impl Follower {
         self.out.timeout = None;
         self.catalogue.answered = self.links.answered();
         let is_ready = match self.phase {
-            Phase::Searching(since) => self.gather(now)? && self.search(since, now)?,
-            Phase::Disconnected => self.gather(now)?,
+            Phase::Searching(since) => self.with_links(now, Links::gather)? && self.search(since, now)?,
+            Phase::Disconnected => self.with_links(now, Links::gather)?,
             Phase::Trying(_) | Phase::Connected | Phase::WithoutArchives => self.read(now)?,
             Phase::Failed => true,
         };
         if !self.has_ended() {
-            self.with_links(|links, catalogue, interest, out| links.advance(catalogue, interest, now, out));
+            self.with_links(now, Links::advance);
         }
         Ok(if is_ready { Readiness::Connected } else { Readiness::Connecting })
     }
@@ -191,7 +184,11 @@ impl Follower {
         self.out.timeout
     }
 
-    fn with_links<R>(&mut self, work: impl FnOnce(&mut Links, &mut Catalogue, &Interest, &mut Outputs) -> R) -> R {
+    fn with_links<R>(
+        &mut self,
+        now: Instant,
+        work: impl FnOnce(&mut Links, &mut Catalogue, &Interest, &mut Outputs) -> R,
+    ) -> R {
         let interest = Interest {
             config: &self.config,
             lanes: &|| self.lanes.iter().map(|lane| lane.id).collect(),
@@ -199,13 +196,10 @@ impl Follower {
             named_ids: &self.named_ids,
             is_reading: !matches!(self.phase, Phase::Searching(_) | Phase::Disconnected),
             is_idle: self.is_idle,
+            wants_positions: std::mem::take(&mut self.out.wants_positions),
+            now,
         };
         work(&mut self.links, &mut self.catalogue, &interest, &mut self.out)
-    }
-
-    fn gather(&mut self, now: Instant) -> Outcome<bool> {
-        let failover = self.connection.failover;
-        self.with_links(|links, catalogue, interest, out| links.gather(catalogue, interest, failover, now, out))
     }
 
     /// The lanes, what they wait for, and all that they work with.
@@ -220,7 +214,7 @@ impl Follower {
             out: &mut self.out,
             is_backed_up: self.is_backed_up,
             is_last_behind: false,
-            wants_positions: false,
+
             spare: Vec::new(),
         };
         (&mut self.lanes, &mut self.waits, context)
@@ -281,9 +275,7 @@ impl Follower {
         let is_quiet = cx.out.state == SourceState::CaughtUp
             && cx.catalogue.changed < cx.catalogue.answered
             && lanes.iter().all(|lane| lane.is_idle(&cx));
-        if cx.wants_positions {
-            self.links.want_positions();
-        }
+
         if let Some((bytes, count)) = lag {
             self.lag = (bytes, Some(now + LAG_PERIOD * count as u32));
         }
@@ -368,15 +360,16 @@ impl Follower {
         self.links.is_waiting_for(archive, &self.catalogue)
     }
 
-    pub fn gauges(&self) -> Gauges {
-        let state = match (&self.phase, self.out.state) {
+    pub fn show(&self, meters: &SourceMeters) {
+        meters.state.set(match (&self.phase, self.out.state) {
             (_, SourceState::Ended) => ACONN_STATE_ENDED,
             (Phase::Failed, _) => ACONN_STATE_FAILED,
             (Phase::Disconnected | Phase::WithoutArchives, _) => ACONN_STATE_RECONNECTING,
             (_, SourceState::Behind | SourceState::Resuming) => ACONN_STATE_REPLAYING,
             (_, SourceState::CaughtUp) => ACONN_STATE_LIVE,
-        };
-        Gauges { state, lag_bytes: self.lag.0, passed_over: self.passed_over }
+        });
+        meters.lag_bytes.set(self.lag.0 as u64);
+        meters.passed_over_count.set(self.passed_over as u64);
     }
 
     /// `is_heard` says whether an Archive's answers come promptly.

@@ -27,6 +27,8 @@ pub(super) struct Outputs {
     pub actions: VecDeque<Action>,
     pub timeout: Option<Instant>,
     pub state: SourceState,
+    /// A lane is waiting to learn how far its publication has been recorded.
+    pub wants_positions: bool,
     /// The Archive that gave the last replay.
     pub archive_in_use: ArchiveIndex,
 }

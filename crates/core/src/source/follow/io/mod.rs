@@ -58,9 +58,11 @@ impl FollowRole {
         // With destinations, each subscription has sockets of its own, so the live one could not have their ports.
         let needs_port =
             config.follows() && !(channel.is_ipc() || channel.is_spy() || channel.has_control_mode("manual"));
-        let role = Self {
-            replay_channel: config.replay_channel.clone(),
-            follower: Follower::new(config, token),
+        let (replay_channel, follower) = (config.replay_channel.clone(), Follower::new(config, token));
+        follower.show(&report.meters);
+        Self {
+            replay_channel,
+            follower,
             lanes: BTreeMap::new(),
             sessions: connection.each_archive().iter().map(|_| None).collect(),
             aliases: AliasCheck::default(),
@@ -70,9 +72,7 @@ impl FollowRole {
             notifier: Notifier::new(outbox),
             report,
             connection,
-        };
-        role.show_meters();
-        role
+        }
     }
 
     /// True once it is known that the live channel's port can be had.
@@ -150,17 +150,10 @@ impl FollowRole {
         self.follower.handle(now, Event::BackedUp(self.notifier.is_backed_up()))
     }
 
-    fn show_meters(&self) {
-        let (meters, gauges) = (&self.report.meters, self.follower.gauges());
-        meters.state.set(gauges.state);
-        meters.lag_bytes.set(gauges.lag_bytes as u64);
-        meters.passed_over_count.set(gauges.passed_over as u64);
-    }
-
     /// Without a client the source has been interrupted, and only the host is still to be told.
     fn act(&mut self, client: Option<&Client>) {
         // A host that has been given an event finds the metrics up to date with it.
-        self.show_meters();
+        self.follower.show(&self.report.meters);
         while let Some(action) = self.follower.poll_action() {
             match (action, client) {
                 (Action::Connect(index), Some(client)) => {

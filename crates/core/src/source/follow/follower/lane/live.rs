@@ -144,7 +144,7 @@ impl Lane {
             cx.out.act(self.slot, LaneAction::SetLimit(raised));
         }
         if !self.sample.follows_counter {
-            cx.wants_positions |=
+            cx.out.wants_positions |=
                 view.is_being_recorded() && self.sample.live.image().is_some_and(|it| it.written > raised);
             cx.out.wake_at(cx.now + HOLD_BACK_PERIOD);
         }
