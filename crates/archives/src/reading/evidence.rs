@@ -47,6 +47,8 @@ pub(super) struct Evidence {
     pub passes_copies: bool,
     /// Its bookmarks are at the recording ids that it has for them.
     pub has_same_ids: bool,
+    /// Those of its bookmarks whose recording ids an Archive has given out, and has nothing under.
+    pub vacated: Vec<PublicationId>,
     /// The Archives that hold the recordings which it was taken on or copies of them, and not independent ones.
     pub standbys: Vec<usize>,
     pub provenance: Provenance,
@@ -70,6 +72,7 @@ impl Evidence {
             begins_at: history.begins_at,
             passes_copies: history.passes_copies,
             has_same_ids: true,
+            vacated: Vec::new(),
             standbys: Vec::new(),
             provenance: Provenance::new(Vec::new(), 0, archive_count),
             archives: vec![Acquaintance::Unmet; archive_count],
@@ -120,10 +123,15 @@ impl Evidence {
 
     /// Whether a publication that the token was reading would be listed, had it not been removed. A standby may just not
     /// have been given it.
-    pub fn would_list(&self, holdings: &Holdings, rank: Rank) -> bool {
+    pub fn would_list(&self, holdings: &Holdings, publication: &Publication) -> bool {
         let is_unrelated =
             !self.has_anchor() && !self.named.iter().any(|&(id, _)| holdings.publication(id).is_listed());
-        self.is_at_home() || (is_unrelated && !self.is_confirmed) || holdings.compacted_rank() >= Some(rank)
+        // The recording that anchored the cursor may have been extended or restored since, which gives it another stamp.
+        let has_hole = self.has_same_ids && self.vacated.contains(&publication.id());
+        self.is_at_home()
+            || has_hole
+            || (is_unrelated && !self.is_confirmed)
+            || holdings.compacted_rank() >= Some(publication.rank)
     }
 
     /// Recognises each Archive that answers for the first time. True if there is more to judge by than before.

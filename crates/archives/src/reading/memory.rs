@@ -182,6 +182,13 @@ impl Memory {
         self.is_changed = true;
     }
 
+    /// `id` has just been opened at `position`, beyond its first byte, and nothing of it has been read.
+    pub fn note_late_start(&mut self, id: PublicationId, position: Position) {
+        if self.history.late_starts.len() < History::MOST_LATE_STARTS {
+            self.history.late_starts.push((id, position));
+        }
+    }
+
     pub fn settle_owed(&mut self) {
         self.is_changed |= std::mem::take(&mut self.history.owed) != Owed::default();
     }
@@ -192,7 +199,10 @@ impl Memory {
         let known = self.known.get(&id).copied().unwrap_or(Known::unread(publication.rank, Position::ZERO));
         match known.place {
             Place::Nowhere | Place::Forgotten => {}
-            Place::Open => _ = self.open.remove(&id),
+            Place::Open => {
+                self.open.remove(&id);
+                self.history.late_starts.retain(|&(other, _)| other != id);
+            }
             Place::Finished => self.finished.retain(|&other| other != id),
             Place::Named => self.history.finished.retain(|other| other.publication != id),
             Place::Bucket => self.history.add_to_bucket(known.rank, Tally::default() - Tally::of(id, known.position)),

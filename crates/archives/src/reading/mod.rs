@@ -236,6 +236,9 @@ impl Reading {
         let position = self.position(holdings, id).unwrap_or(publication.end());
         self.unread.remove(&publication.order());
         let known = self.memory.open(holdings, id);
+        if known.position == Position::ZERO && position > publication.published_from() {
+            self.memory.note_late_start(id, position);
+        }
         self.note_sequence_start(holdings, id);
         Bookmark {
             publication: id,
@@ -308,7 +311,7 @@ impl Reading {
                 }
                 (hole, cause) => Next::Missing(hole, cause),
             }
-        } else if is_lost && self.evidence.would_list(holdings, publication.rank) {
+        } else if is_lost && self.evidence.would_list(holdings, publication) {
             Next::Gone
         } else {
             Next::End

@@ -303,8 +303,9 @@ impl Start {
                 }
                 continue;
             }
-            match own.is_none() && publication.is_active() {
-                // Its id has been given out again. The GAP stands for what it holds, and not for what it has yet to record.
+            let is_newest = catalogue.entries.values().next_back().is_some_and(|it| it.publication == publication.id());
+            match own.is_none() && is_newest && publication.is_active() {
+                // The source would have nothing else to follow. The GAP stands only for what this holds so far.
                 true => start.take_as_read(holdings, publication.id(), publication.end()),
                 false => start.pass(holdings, publication.id()),
             }
@@ -332,8 +333,16 @@ impl Start {
         let standbys = (0..holdings.archive_count()).filter(|&it| holds_copies(holdings, it, names.clone())).collect();
         let provenance = Provenance::new(names.collect(), history.cursors.len(), holdings.archive_count());
         let (mut history, mut bookmarks) = (history.clone(), bookmarks.to_vec());
+        let late_starts = std::mem::take(&mut history.late_starts);
         for bookmark in &mut bookmarks {
+            let has_read_nothing = late_starts.contains(&(bookmark.publication, bookmark.position));
             bookmark.publication = holdings.adopt(bookmark.publication, bookmark.rank, bookmark.producer);
+            if has_read_nothing {
+                // What came before may have been copied in since.
+                let held_from = holdings.publication(bookmark.publication).held().first().map(|held| held.start);
+                bookmark.position = held_from.into_iter().fold(bookmark.position, Position::min);
+                history.late_starts.push((bookmark.publication, bookmark.position));
+            }
             holdings.assume_session(bookmark.publication, bookmark.session_id);
         }
         // The host drops a bookmark just after the summary has named its publication, and gets one just before it ceases to.
@@ -351,6 +360,8 @@ impl Start {
             start.reading.values.note(holdings, it.publication, it.position, it.producer.and_then(|(_, value)| value));
         }
         start.reading.evidence.standbys = standbys;
+        start.reading.evidence.vacated =
+            bookmarks.iter().filter(|it| is_vacated(holdings, it)).map(|it| it.publication).collect();
         start.reading.evidence.provenance = provenance;
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
         let names =
@@ -424,6 +435,16 @@ fn may_have_had(holdings: &Holdings, publication: &Publication, values: &Range<i
         (None, None) => return false,
     };
     publication.has_bytes() && had.start < values.end && values.start < had.end
+}
+
+/// Whether an Archive has nothing under the bookmark's id, and has a later publication under the next that it does have. A
+/// standby that lags has no such hole.
+fn is_vacated(holdings: &Holdings, bookmark: &Bookmark) -> bool {
+    let has_hole = |catalogue: &Catalogue| {
+        let next = catalogue.entries.range(bookmark.recording_id..).next();
+        catalogue.is_vacant(bookmark.recording_id) && next.is_some_and(|(_, entry)| entry.rank >= bookmark.rank)
+    };
+    bookmark.recording_id != RecordingId::NONE && holdings.catalogues.iter().any(has_hole)
 }
 
 /// False if its publication is listed, and nowhere under the id that it has for it.

@@ -120,6 +120,8 @@ pub(crate) struct History {
     pub owed: Owed,
     /// Where producers last began a new sequence of values, in case the life that did so is removed.
     pub sequence_starts: Vec<(ProducerKey, Rank)>,
+    /// Where open publications were begun whose first bytes no Archive had. A bookmark that is still there has read nothing.
+    pub late_starts: Vec<(PublicationId, Position)>,
 }
 
 /// All of a token but its bookmarks, ready to be written. The default is that of a source which has read nothing.
@@ -141,6 +143,7 @@ impl Summary {
 impl History {
     pub const MOST_CURSORS: usize = 8;
     pub const MOST_SEQUENCE_STARTS: usize = 8;
+    pub const MOST_LATE_STARTS: usize = 32;
     pub const MOST_FINISHED: usize = 256;
     const MOST_BUCKETS: usize = 12;
     /// Buckets are kept so that each holds about the same share of all that is newer, with this many added to that.
@@ -181,6 +184,11 @@ impl History {
                 rank.write(out, &mut previous);
             }
         }
+        out.unsigned(self.late_starts.len() as u64);
+        for &(publication, position) in &self.late_starts {
+            out.fixed::<8>(publication.0);
+            out.position(position);
+        }
         self.begins_at.write(out, &mut previous);
         self.horizon.write(out, &mut previous);
         out.unsigned(self.cursors.len() as u64);
@@ -218,6 +226,8 @@ impl History {
             |fields: &mut Reader| Some((ProducerKey(fields.fixed::<4>()? as u32), Rank::read(fields, previous)?));
         let sequence_starts =
             fields.when(has_starts, |fields| fields.list(Self::MOST_SEQUENCE_STARTS, start))?.unwrap_or_default();
+        let late_start = |fields: &mut Reader| Some((PublicationId(fields.fixed::<8>()?), fields.position()?));
+        let late_starts = fields.list(Self::MOST_LATE_STARTS, late_start)?;
         let (begins_at, horizon) = (Rank::read(fields, previous)?, Rank::read(fields, previous)?);
         let cursors = fields.list(Self::MOST_CURSORS, |fields| {
             let [is_stale] = fields.flags()?;
@@ -251,6 +261,7 @@ impl History {
             horizon,
             owed: Owed { gap, removal },
             sequence_starts,
+            late_starts,
         })
     }
 }

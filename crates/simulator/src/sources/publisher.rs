@@ -114,7 +114,13 @@ impl Publisher {
         }
         let sink = match process.step(actor) {
             Turn::Idle | Turn::Created => return,
-            Turn::Refused(_) => return self.life = Life::Down(actor.now() + 100),
+            Turn::Refused(error) => {
+                // An operator has removed the producer's last message, so it can never resume. It goes on as any publisher.
+                if error.message.contains("the last message of this producerId has been removed") {
+                    self.keys.as_object_mut().unwrap().remove("producerId");
+                }
+                return self.life = Life::Down(actor.now() + 100);
+            }
             Turn::Closed => return self.life = Life::Down(self.down_until),
             Turn::Open(sink) => sink,
         };

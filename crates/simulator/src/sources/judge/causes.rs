@@ -42,6 +42,7 @@ pub fn has_cause(evidence: &Evidence, account: &Account, status: Status) -> bool
         }
         Status::BadCheckpoint => {
             names_another_session(evidence)
+                || account.has_reissued_id(evidence)
                 || has_other_catalogue(evidence, account)
                 || is_misplaced(evidence, account)
                 || (run.created_at.is_none() && !options.skips_missing && evidence.later_in_doubt().next().is_some())

@@ -159,7 +159,7 @@ impl Account {
             let rewrites = if is_named { self.unknown_cuts(evidence, index) } else { 0 };
             let is_awaited =
                 self.undelivered(evidence, index).any(|id| !evidence.is_whole(id) && self.is_due(evidence, id));
-            let likelihood = (is_awaited, is_named, purges.iter().min().map(|&time| -time));
+            let likelihood = (is_named, is_awaited, purges.iter().min().map(|&time| -time));
             (self.progress(index).unsized_gaps < purges.len() + rewrites).then_some((likelihood, index, rewrites > 0))
         });
         let Some((_, publication, is_rewritten)) = candidates.max_by_key(|&(likelihood, ..)| likelihood) else {

@@ -4,7 +4,7 @@ use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
 use super::rules::Rule;
 use super::run::Checkpoint;
-use crate::framework::{FaultKind, Millis};
+use crate::framework::{FaultKind, Inflicted, Millis};
 use crate::site::SiteFault;
 use crate::site::truth::{Frame, Publication, Stay, Stretch};
 use aconn_base::ids::{RecordingId, SessionId};
@@ -21,15 +21,20 @@ impl Account {
         let is_reissued = self.has_reissued_id(evidence);
         self.allow_repeats(evidence);
         self.allow_later_ones_again(evidence);
-        let named_since = named(evidence).last().map(|own| own.began_at);
+        let own = named(evidence).last();
+        let named_since =
+            named(evidence).find(|it| own.is_some_and(|own| own.gone_at == it.gone_at)).map(|it| it.began_at);
+        let own = own.map(|own| own.publication);
         for publication in 0..evidence.truth.publications.len() {
             for id in self.undelivered(evidence, publication) {
                 let first = &evidence.frames(id)[0];
                 let is_passed = |stay: &Stay| match evidence.stretch(stay).recording_id {
-                    own if own == recording_id => (first.branch > 0 || is_reissued) && first.start < position,
+                    same if same == recording_id => (first.branch > 0 || is_reissued) && first.start < position,
                     other => {
                         let is_copied_behind = evidence.stretch(stay).is_copy && Some(stay.since) > named_since;
-                        other < recording_id && (is_reissued || is_copied_behind)
+                        let is_own_start = own == Some(publication) && first.start < position;
+                        (other < recording_id && (is_reissued || is_copied_behind))
+                            || (is_own_start && is_copied_behind)
                     }
                 };
                 let is_hidden = evidence.stays(first).any(is_passed) || (is_reissued && !evidence.is_whole(id));
@@ -111,7 +116,7 @@ impl Account {
     }
 
     /// Whether the checkpoint's id has been given to another recording.
-    fn has_reissued_id(&self, evidence: &Evidence) -> bool {
+    pub fn has_reissued_id(&self, evidence: &Evidence) -> bool {
         named(evidence).any(|old| {
             let is_another = |new: &Stretch| new.publication != old.publication || new.first_frame > old.first_frame;
             old.gone_at.is_some_and(|time| {
@@ -136,7 +141,12 @@ impl Account {
                 .any(|(_, it)| it.gone_at.is_none_or(|time| time >= evidence.run.started_at) || !it.traces.is_empty());
             let may_be_earlier = evidence.publication(other).branches[0].began_at
                 <= evidence.began_at(own.publication).unwrap_or(opened_at);
-            other != own.publication && may_be_earlier && is_listed && (was_beside || is_copied_in)
+            other != own.publication
+                && may_be_earlier
+                && is_listed
+                && (was_beside
+                    || is_copied_in
+                    || evidence.stretches(other).any(|(_, it)| evidence.was_set_back_between(it, own)))
         };
         let doubted = Vec::from_iter((0..evidence.truth.publications.len()).filter(is_in_doubt));
         if has_lost_its_recording(evidence) {
@@ -235,27 +245,23 @@ impl Evidence<'_> {
             let was_there = move |it: &&Stretch| {
                 it.archive == own.archive && it.gone_at.is_none_or(|time| time >= self.run.started_at)
             };
-            // A clock that was set back between their stops looks as if the earlier had been extended since.
-            let steps = Vec::from_iter(
-                self.site
-                    .world
-                    .inflicted()
-                    .iter()
-                    .filter(|it| {
-                        it.kind == SiteFault::StepClock.name()
-                            && it.amount < 0
-                            && self.site.archive_index(&it.victim) == Some(own.archive)
-                    })
-                    .map(|it| *it.span.start()),
-            );
-            let seems_earlier = |it: &&Stretch| {
-                own.stopped_at
-                    .zip(it.stopped_at)
-                    .is_some_and(|(own, its)| steps.iter().any(|time| (own..=its).contains(time)))
-            };
+
+            let seems_earlier = |it: &&Stretch| self.was_set_back_between(own, it);
             let doubted = before.chain(self.truth.stretches.iter().filter(seems_earlier)).filter(was_there);
             BTreeSet::from_iter(doubted.map(|it| it.publication).filter(|&other| other > own.publication))
         })
+    }
+
+    /// Whether their Archive's clock was set back between their stops, which looks as if `earlier` had been extended since.
+    fn was_set_back_between(&self, earlier: &Stretch, later: &Stretch) -> bool {
+        let Some((from, to)) = earlier.stopped_at.zip(later.stopped_at).filter(|_| earlier.archive == later.archive)
+        else {
+            return false;
+        };
+        let is_step_back = |it: &Inflicted| it.kind == SiteFault::StepClock.name() && it.amount < 0;
+        let mut steps =
+            self.faults(|it| is_step_back(it) && self.site.archive_index(&it.victim) == Some(later.archive));
+        steps.any(|(time, _)| (from..=to).contains(&time))
     }
 
     fn is_after_create(&self, time: Millis) -> bool {

@@ -308,6 +308,15 @@ impl Account {
             if self.fate(evidence, id) != Fate::Owed {
                 continue;
             }
+            // The start of a publication that was copied in behind this run, which had begun it with a later recording.
+            let listed_at = evidence.stays(evidence.last_frame(next)).map(|stay| evidence.stretch(stay).began_at).min();
+            let is_behind = |stay: &Stay| {
+                evidence.stretch(stay).is_copy && Some(stay.since) > listed_at && stay.since > evidence.run.started_at
+            };
+            if !has_begun && evidence.was_recorded(id) && evidence.stays(evidence.last_frame(id)).all(is_behind) {
+                self.set_fate(id, Fate::Optional);
+                continue;
+            }
             let leaves_hole = has_begun && publication.overwritten_at(evidence.last_frame(id), branch).is_none();
             match self.excuse(evidence, id).filter(|_| !leaves_hole) {
                 Some(rule) => self.set_fate(id, Fate::Excused(rule)),
