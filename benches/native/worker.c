@@ -16,6 +16,7 @@ static const struct {
     {"empty", measure_empty_poll}, {"record", make_recording}, {"replay", measure_replay},
     {"waking", measure_waking}, {"cost", measure_read_cost}, {"token", measure_token},
     {"empty-recordings", measure_empty_recordings}, {"churn", measure_churn}, {"range", measure_range},
+    {"record-timeline", record_timeline}, {"timeline", measure_timeline}, {"minute", measure_minute},
     {"resuming", measure_resuming}, {"record-streams", record_streams}, {"following", start_following},
     {"noticing", measure_noticing}, {"quiet-rtt", measure_quiet_round_trip}, {"flush", measure_quiet_flush},
     {"delivery", measure_quiet_delivery}, {"rest", measure_rest}, {"rest-with-handles", measure_rest_with_handles},

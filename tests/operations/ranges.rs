@@ -75,7 +75,7 @@ fn a_range_that_reaches_into_removed_segments_is_missing_data() {
     let recording = record_valued(&stream, 0..1500);
     Operator::of(&stream).purge_segments(recording.id, 2 * SEGMENT);
     let first_held = numbers(&replay(&stream, json!({})))[0];
-    assert_numbers(&replay(&stream, json!({"from": value_of(1200)})), 1200..1500);
+    assert_numbers(&replay(&stream, json!({"from": value_of(1200), "valuesRise": true})), 1200..1500);
 
     for range in [json!({"from": value_of(3)}), json!({"from": value_of(3), "until": value_of(9)})] {
         let mut source = source(&archived(&stream, range));

@@ -9,6 +9,7 @@ mod fixture;
 mod outages;
 mod overlaps;
 mod producers;
+mod ranges;
 mod removals;
 mod restores;
 mod stored;

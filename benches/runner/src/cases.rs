@@ -218,15 +218,21 @@ fn archive_cases() -> [Case; 3] {
     ]
 }
 
-fn time_cases() -> [Case; 3] {
+fn time_cases() -> [Case; 5] {
     // A message of 32 bytes takes 64 of a recording.
     let read = Contender { label: "reading up to it", subject: "aconn-replay", against: "reading up to it", ..AERON_C };
     let read = Contender { driver: Driver::Archive, recorded: Some(16_000_000), ..read };
     let found = Contender { label: "from and until", subject: "aconn-range", ..read };
     let short = Contender { label: "100 MB", recorded: Some(1_600_000), against: "100 MB", ..found };
     let plain = Contender { against: BATCHES.label, ..BATCHES };
+    let minute = Contender { label: "out of 1 GB", against: "out of 1 GB", ..found };
+    let long_minute = Contender { label: "out of 10 GB", recorded: Some(160_000_000), ..minute };
+    let many = Contender { label: "MANY", subject: "aconn-many", against: "MANY", sessions: 8, ..read };
+    let merged = Contender { label: "order: VALUE", subject: "aconn-replay", ..many };
     let slow = |case| Case { is_quick: false, ..case };
     [
+        slow(case("One minute of a recording", "minute", 32, &["whole"], &[minute, long_minute])),
+        Case { effort: FEW, ..slow(case("One timeline of 8 publishers", "timeline", 32, RATE, &[many, merged])) },
         slow(case("A range at the end of 1 GB", "range", 32, &["first"], &[read, found])),
         slow(case(
             "A range, by the recording's length",

@@ -100,8 +100,8 @@ pub struct Rig {
     pub servers: Option<Servers>,
     /// By the label of a contender that is measured once for several cases.
     pub kept_answers: HashMap<&'static str, Vec<Value>>,
-    /// The stream of each recording, by the program that made it and its number of messages.
-    recordings: HashMap<(Program, usize), usize>,
+    /// The stream of each recording, by the task that made it and its number of messages.
+    recordings: HashMap<(&'static str, usize), usize>,
     last_stream_id: usize,
     /// The directory of the baseline build.
     baseline: Option<PathBuf>,
@@ -290,20 +290,23 @@ impl Rig {
         self.last_stream_id
     }
 
-    fn recording(&mut self, case: &Case, messages: usize) -> Result<usize> {
+    fn recording(&mut self, case: &Case, messages: usize, sessions: usize) -> Result<usize> {
         let (program, task) = match case.kind {
             TABLE => (Program::Python, "aconn-record table"),
+            // Only values that are marked as rising are searched.
+            "range" | "minute" => (Program::Native, "aconn-producer record"),
+            "timeline" => (Program::Native, "aconn-recorded record-timeline"),
             _ => (Program::Native, "aconn-valued record"),
         };
-        if !self.recordings.contains_key(&(program, messages)) {
+        if !self.recordings.contains_key(&(task, messages)) {
             let stream_id = self.new_stream();
             self.ask(
                 (program, Build::Current, Driver::Archive),
-                &format!("{task} {} {messages} {stream_id} aeron:ipc 1 0", case.size),
+                &format!("{task} {} {messages} {stream_id} aeron:ipc {sessions} 0", case.size),
             )?;
-            self.recordings.insert((program, messages), stream_id);
+            self.recordings.insert((task, messages), stream_id);
         }
-        Ok(self.recordings[&(program, messages)])
+        Ok(self.recordings[&(task, messages)])
     }
 
     /// With no `send_rate`, each round trip begins as soon as the last is back.
@@ -316,7 +319,7 @@ impl Rig {
     ) -> Result<Value> {
         let Contender { program, build, driver, subject, kind, channel, sessions, recorded, .. } = *contender;
         let stream_id = match recorded {
-            Some(messages) => self.recording(case, messages)?,
+            Some(messages) => self.recording(case, messages, sessions)?,
             None => self.new_stream(),
         };
         let channel = match driver {

@@ -16,7 +16,7 @@ const VERSION: u64 = 1;
 /// The longest channel of a tombstone. Aeron allows 4095 bytes, and `Channel` 3072.
 const LONGEST_CHANNEL: usize = 3000;
 /// The most that the fields before the recordings can take.
-const HEADER_BYTES: usize = 32;
+const HEADER_BYTES: usize = 42;
 
 /// Whether it is no recording of data, but holds the trace of removed ones. Lists for people leave it out.
 pub fn is_tombstone(recording: &Recording) -> bool {
@@ -37,22 +37,25 @@ pub(crate) struct RemovedRecording {
     pub positions: Range<Position>,
     /// With its `aconn-after`.
     pub producer: Option<(ProducerKey, Option<i64>)>,
-    /// If its values are times, all of them lie before this.
-    pub times_end: Option<Rank>,
+    /// It was marked as having times for values.
+    pub has_times: bool,
+    /// All of it was recorded before this. None if it was not seen to stop.
+    pub ended: Option<Rank>,
     /// What `PublicationMark::remains` keeps of its mark.
     pub mark: Option<PublicationMark>,
 }
 
-/// Stands for the removed recordings that no trace has room for any more: the highest of their ranks and of their ids.
+/// Stands for the removed recordings that no trace has room for any more: the highest of their ranks, ids and ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Compacted {
     pub rank: Rank,
     pub id: Option<RecordingId>,
+    pub ended: Rank,
 }
 
 impl Compacted {
     pub fn merge(self, other: Self) -> Self {
-        Self { rank: self.rank.max(other.rank), id: self.id.max(other.id) }
+        Self { rank: self.rank.max(other.rank), id: self.id.max(other.id), ended: self.ended.max(other.ended) }
     }
 }
 
@@ -75,7 +78,12 @@ impl Trace {
         let is_own = Stamp::read(&mut fields)? == Stamp::of(recording);
         let [has_compacted] = fields.flags()?;
         let compacted = fields.when(has_compacted, |fields| {
-            Some(Compacted { rank: Rank::read(fields, &mut Rank::default())?, id: fields.recording_id()? })
+            let last = &mut Rank::default();
+            Some(Compacted {
+                rank: Rank::read(fields, last)?,
+                id: fields.recording_id()?,
+                ended: Rank::read(fields, last)?,
+            })
         })?;
         let mut removed = Vec::new();
         while !fields.0.is_empty() {
@@ -109,9 +117,11 @@ impl Trace {
         out.unsigned(VERSION);
         Stamp::of(tombstone).write(&mut out);
         out.flags([compacted.is_some()]);
-        if let Some(Compacted { rank, id }) = compacted {
-            rank.write(&mut out, &mut Rank::default());
+        if let Some(Compacted { rank, id, ended }) = compacted {
+            let last = &mut Rank::default();
+            rank.write(&mut out, last);
             out.recording_id(id);
+            ended.write(&mut out, last);
         }
         bytes.append(&mut body);
         (channel.with(KEY, BASE64.encode(bytes)).to_string(), count)
@@ -121,8 +131,8 @@ impl Trace {
 impl RemovedRecording {
     fn write(&self, out: &mut Writer, previous: &mut Rank) {
         let after = self.producer.and_then(|(_, after)| after);
-        let (has_times, has_mark) = (self.times_end.is_some(), self.mark.is_some());
-        out.flags([self.is_marked, self.is_pinned, self.producer.is_some(), after.is_some(), has_times, has_mark]);
+        let (has_producer, has_ended, has_mark) = (self.producer.is_some(), self.ended.is_some(), self.mark.is_some());
+        out.flags([self.is_marked, self.is_pinned, has_producer, after.is_some(), has_ended, has_mark, self.has_times]);
         out.recording_id(self.id);
         self.stamp.write(out);
         out.fixed::<8>(self.publication.0);
@@ -132,12 +142,12 @@ impl RemovedRecording {
         out.position(self.positions.end);
         self.producer.iter().for_each(|(key, _)| out.fixed::<4>(key.0.into()));
         after.iter().for_each(|&value| out.signed(value));
-        self.times_end.iter().for_each(|end| end.write(out, &mut previous.clone()));
+        self.ended.iter().for_each(|end| end.write(out, &mut previous.clone()));
         self.mark.iter().for_each(|mark| mark.write_remains(out));
     }
 
     fn read(fields: &mut Reader, previous: &mut Rank) -> Option<Self> {
-        let [is_marked, is_pinned, has_producer, has_after, has_times, has_mark] = fields.flags()?;
+        let [is_marked, is_pinned, has_producer, has_after, has_ended, has_mark, has_times] = fields.flags()?;
         Some(Self {
             is_marked,
             is_pinned,
@@ -150,7 +160,8 @@ impl RemovedRecording {
             producer: fields.when(has_producer, |fields| {
                 Some((ProducerKey(fields.fixed::<4>()? as u32), fields.when(has_after, Reader::signed)?))
             })?,
-            times_end: fields.when(has_times, |fields| Rank::read(fields, &mut previous.clone()))?,
+            has_times,
+            ended: fields.when(has_ended, |fields| Rank::read(fields, &mut previous.clone()))?,
             mark: fields.when(has_mark, |fields| PublicationMark::read_remains(fields, *previous))?,
         })
     }

@@ -10,6 +10,7 @@ mod driver;
 mod framework;
 mod message;
 mod process;
+mod ranges;
 mod sequencer;
 mod sinks;
 mod site;
@@ -18,5 +19,12 @@ mod suite;
 
 use framework::Scenario;
 
-const SCENARIOS: &[Scenario] =
-    &[sources::SCENARIO, sinks::SINKS, sinks::PRODUCERS, sinks::RELAY, cluster::SCENARIO, sequencer::SCENARIO];
+const SCENARIOS: &[Scenario] = &[
+    sources::SCENARIO,
+    ranges::SCENARIO,
+    sinks::SINKS,
+    sinks::PRODUCERS,
+    sinks::RELAY,
+    cluster::SCENARIO,
+    sequencer::SCENARIO,
+];

@@ -458,8 +458,9 @@ impl Holdings {
             publication.removals.push(removal);
         }
         publication.is_marked |= is_marked;
+        publication.had_times |= removed.has_times;
+        publication.traced_end = publication.traced_end.max(removed.ended);
         publication.mark = publication.mark.take().or(removed.mark);
-        publication.times_end = publication.times_end.max(removed.times_end);
         publication.session_id = removed.session_id;
         if publication.producer.is_none_or(|producer| producer.mark.is_none()) {
             publication.producer =

@@ -77,11 +77,14 @@ impl Piece {
         self.recording.start_position..if self.recording.is_active() { Position::MAX } else { self.end }
     }
 
-    /// If its values are times, one that they all lie before. Its rank is by their own clock, which its stop time is not.
-    pub(super) fn times_end(&self) -> Option<Rank> {
+    pub(super) fn has_times(&self) -> bool {
+        ValueMark::of_recording(&self.recording) == Some(ValueMark::Times)
+    }
+
+    /// A time before which all of it was recorded. Its rank is by its publisher's clock, which its stop time is not.
+    pub(crate) fn ended(&self) -> Option<Rank> {
         let Recording { start_time, stop_time, .. } = self.recording;
-        let stop =
-            Rank::new(stop_time.filter(|_| ValueMark::of_recording(&self.recording) == Some(ValueMark::Times))?.0);
+        let stop = Rank::new(stop_time?.0);
         Some(stop.max(self.rank.plus(stop.number() - Rank::new(start_time.0).number())).plus(1))
     }
 

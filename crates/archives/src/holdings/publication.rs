@@ -101,8 +101,10 @@ pub struct Publication {
     pub(crate) has_slow_clock: bool,
     pub(crate) mark: Option<PublicationMark>,
     pub(crate) producer: Option<Producer>,
-    /// If its values are times, all of those that traces name lie before this.
-    pub(crate) times_end: Option<Rank>,
+    /// A trace says that its values were times.
+    pub(crate) had_times: bool,
+    /// All that traces name of it was recorded before this.
+    pub(crate) traced_end: Option<Rank>,
     /// By Archive, and then by id.
     pub(crate) pieces: Vec<Piece>,
     pub(crate) removals: Vec<Removal>,
@@ -274,7 +276,8 @@ impl Publication {
             session_id: piece.recording.session_id,
             positions: start..piece.end,
             producer: self.producer.map(|producer| (producer.key, producer.after)),
-            times_end: piece.times_end(),
+            has_times: piece.has_times(),
+            ended: piece.ended(),
             mark: self
                 .mark
                 .as_ref()

@@ -51,7 +51,7 @@ impl Plan<'_> {
 }
 
 fn compact(removed: &[RemovedRecording]) -> impl Iterator<Item = Compacted> {
-    removed.iter().map(|one| Compacted { rank: one.rank, id: one.id })
+    removed.iter().map(|one| Compacted { rank: one.rank, id: one.id, ended: one.ended.unwrap_or(one.rank) })
 }
 
 /// Returns the recordings that hold a trace afterwards.

@@ -45,6 +45,7 @@ pub(super) struct Evidence {
     named: Vec<(PublicationId, Rank)>,
     pub begins_at: Rank,
     pub passes_copies: bool,
+    is_scattered: bool,
     /// Its bookmarks are at the recording ids that it has for them.
     pub has_same_ids: bool,
     /// Those of its bookmarks whose recording ids an Archive has given out, and has nothing under.
@@ -71,6 +72,7 @@ impl Evidence {
             named,
             begins_at: history.begins_at,
             passes_copies: history.passes_copies,
+            is_scattered: history.is_scattered,
             has_same_ids: true,
             vacated: Vec::new(),
             standbys: Vec::new(),
@@ -420,6 +422,7 @@ impl Evidence {
             };
             match proven {
                 Some(position) if position >= publication.end() || !self.has_silent => Verdict::Read(top, position),
+                None if self.is_scattered => Verdict::Undecidable,
                 None if self.knows(publication) && self.is_at_home() && !may_be_forgotten => Verdict::Unread,
                 None if came_last && publication.order().rank > floor => Verdict::Unread,
                 _ if self.has_silent || !publication.has_bytes() => Verdict::Awaited,

@@ -96,6 +96,10 @@ pub(super) struct Memory {
     is_held_back: bool,
     /// What the horizon is once it is not.
     horizon: Rank,
+    /// The lowest ranks of those that a range has put back, and of those that a merge has yet to begin. A digest cannot tell
+    /// read from unread among neighbours, so what is finished above either keeps its name while there is room.
+    put_back_from: Option<Rank>,
+    pub unmerged_from: Option<Rank>,
     is_changed: bool,
     last_summary: Option<Summary>,
 }
@@ -116,6 +120,8 @@ impl Memory {
             cursors: vec![RecordingId::FIRST; archive_count],
             answering: vec![false; archive_count],
             is_held_back: false,
+            put_back_from: None,
+            unmerged_from: None,
             is_changed: true,
             last_summary: None,
         }
@@ -293,6 +299,7 @@ impl Memory {
         }
         let known = self.take(publication);
         self.known.insert(id, Known { place: Place::Nowhere, ..known });
+        self.put_back_from = self.put_back_from.into_iter().chain([known.rank]).min();
         publication.places().for_each(|(archive, id)| self.cursors[archive] = self.cursors[archive].min(id));
         true
     }
@@ -318,9 +325,11 @@ impl Memory {
     /// Moves the name that matters least into a bucket. False if each of them has more to come.
     fn forget_a_name(&mut self, holdings: &Holdings) -> bool {
         let names = &self.history.finished;
+        let lowest_unread = self.put_back_from.into_iter().chain(self.unmerged_from).min();
+        let is_among_unread = |rank| lowest_unread.is_some_and(|lowest| rank >= lowest);
         let is_over = |index: &usize| {
-            let id = names[*index].publication;
-            !self.known[&id].may_have_more(holdings.publication(id))
+            let Finished { publication: id, rank, .. } = names[*index];
+            !self.known[&id].may_have_more(holdings.publication(id)) && !is_among_unread(rank)
         };
         let has_last_value = |index: usize| {
             let is_later =
@@ -333,6 +342,7 @@ impl Memory {
         let last_resort = (names.len() > History::MOST_FINISHED).then_some(0);
         let Some(index) = index.or_else(|| (0..names.len()).find(is_over)).or(last_resort) else { return false };
         let Finished { publication, rank, position, .. } = self.history.finished.remove(index);
+        self.history.is_scattered |= is_among_unread(rank);
         // A bucket's digest is matched against the ends that the Archives list.
         let is_empty = self.known[&publication].awaits_first_byte(holdings.publication(publication));
         let position = if is_empty { holdings.publication(publication).end() } else { position };

@@ -7,6 +7,7 @@ mod memory;
 mod outlasting;
 mod producers;
 mod provenance;
+mod range;
 mod rebase;
 mod release;
 mod start;
@@ -17,6 +18,7 @@ mod version1;
 pub use producers::Join;
 pub(crate) use rebase::rebase;
 pub use start::{Options, Origin, Start};
+pub(crate) use values::earlier_lives;
 
 use crate::holdings::{Absence, Holdings, Next, Order, Piece, Publication};
 use crate::identity::PublicationId;

@@ -9,10 +9,9 @@ use super::{InDoubt, Loss, Reading, Refusal, name};
 use crate::holdings::{Catalogue, Holdings, Order, Piece, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::token::{Bookmark, Content, History, Token};
+use aconn_base::config::Selection;
 use aconn_base::ids::{Position, RecordingId};
 use std::collections::BTreeSet;
-use std::ops::Bound::{Excluded, Included};
-use std::ops::Range;
 
 /// Two Archives can begin a few recordings in the same millisecond by chance, but not this many with no exception.
 const FEWEST_COPIES: usize = 8;
@@ -23,9 +22,10 @@ pub(super) const MOST_EARLY: usize = 64;
 pub enum Origin<'a> {
     /// With what retention has left.
     All,
-    /// As `All`, for a source that delivers only the values `from` the first and `until` the second. What has been purged is
-    /// due if it may have had one of those.
-    Values(i64, i64),
+    /// For a source that delivers only a range of values. What has been removed is due if it may have had one of those.
+    Values(&'a Selection),
+    /// At these positions, which `Tail` has found. Any other publication is due whole.
+    Tail(&'a [(PublicationId, Position)]),
     /// With the publication that began last.
     Latest,
     Token(&'a Token),
@@ -77,7 +77,8 @@ impl Reading {
         holdings.mark_all_changed();
         let mut start = match origin {
             Origin::All => Start::with_all(holdings),
-            Origin::Values(from, until) => Start::with_values(holdings, from..until),
+            Origin::Values(selection) => Start::with_values(holdings, selection),
+            Origin::Tail(starts) => Start::with_tail(holdings, starts),
             Origin::Latest => Start::with_latest(holdings, options),
             Origin::Recording(id, position) => Start::in_recording(holdings, id, position, options, in_doubt)?,
             Origin::Token(Token { content: Content::Version1(token), .. }) => {
@@ -204,28 +205,6 @@ impl Start {
                 }
                 _ => {}
             }
-        }
-        start
-    }
-
-    fn with_values(holdings: &Holdings, values: Range<i64>) -> Self {
-        let (mut start, publications) = (Self::afresh(holdings, Rank::default(), Vec::new()), holdings.in_order());
-        for publication in
-            publications.iter().filter(|it| !it.pieces().is_empty() || !may_have_had(holdings, it, &values))
-        {
-            start.take_as_held(holdings, publication);
-        }
-        let has_times = publications.iter().any(|publication| publication.times_end.is_some());
-        // An Archive with a longer retention may still reach back to the start of the range.
-        let is_short = |catalogue: &Catalogue| match catalogue.compacted {
-            Some(compacted) => values.start <= nanos(compacted.rank),
-            None => !catalogue.entries.values().any(|entry| Some(entry.rank) <= holdings.compacted_rank()),
-        };
-        if has_times
-            && holdings.compacted_rank().is_some_and(|rank| values.start <= nanos(rank))
-            && holdings.catalogues.iter().all(is_short)
-        {
-            start.lose(Loss::Removed);
         }
         start
     }
@@ -416,25 +395,6 @@ fn holds_copies(holdings: &Holdings, archive: usize, names: impl Iterator<Item =
         return held.iter().all(|(name, pieces)| pieces.clone().any(|piece| piece.name == *name));
     }
     holdings.listed().flat_map(|it| &it.removals).any(|it| it.archive == archive && it.recording_id.is_none())
-}
-
-fn nanos(rank: Rank) -> i64 {
-    rank.number().saturating_mul(1_000_000)
-}
-
-/// Whether a publication that has been purged may have had one of `values`. Nothing shows that of a host's own values.
-fn may_have_had(holdings: &Holdings, publication: &Publication, values: &Range<i64>) -> bool {
-    let had = match (publication.times_end, publication.producer) {
-        (Some(end), _) => nanos(publication.rank)..nanos(end),
-        (None, Some(producer)) => {
-            let later = (Excluded((producer.key, publication.order())), Included((producer.key, Order::LAST)));
-            let next = holdings.lives.range(later).next().and_then(|(_, &id)| holdings.publication(id).producer?.after);
-            let above = |value: i64| value.saturating_add(1);
-            producer.after.map_or(i64::MIN, above)..next.map_or(i64::MAX, above)
-        }
-        (None, None) => return false,
-    };
-    publication.has_bytes() && had.start < values.end && values.start < had.end
 }
 
 /// Whether an Archive has nothing under the bookmark's id, and has a later publication under the next that it does have. A

@@ -39,6 +39,15 @@ pub(super) fn sequence_of(holdings: &Holdings, id: PublicationId) -> Option<(Bou
     Some((Included(start), next.map_or(Included(last), |&next| Excluded(next))))
 }
 
+/// The last few lives before `id` that are in one sequence with it, the latest first.
+pub(crate) fn earlier_lives(holdings: &Holdings, id: PublicationId) -> impl Iterator<Item = PublicationId> {
+    let publication = holdings.publication(id);
+    let earlier = sequence_of(holdings, id).zip(publication.producer()).map(|((start, _), key)| {
+        holdings.lives.range((start, Excluded((key, publication.order())))).rev().take(LIVES_SEARCHED)
+    });
+    earlier.into_iter().flatten().map(|(_, &id)| id)
+}
+
 impl Values {
     pub fn last(&self, holdings: &Holdings, id: PublicationId) -> Option<Last> {
         let (start, end) = sequence_of(holdings, id)?;

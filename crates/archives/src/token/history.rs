@@ -122,6 +122,10 @@ pub(crate) struct History {
     pub sequence_starts: Vec<(ProducerKey, Rank)>,
     /// Where open publications were begun whose first bytes no Archive had. A bookmark that is still there has read nothing.
     pub late_starts: Vec<(PublicationId, Position)>,
+    /// An `until` with which messages were passed over that lay among those of its range.
+    pub filtered_from: Option<i64>,
+    /// A bucket has been given a publication that ranks above an unread one, so only its digest shows what is read.
+    pub is_scattered: bool,
 }
 
 /// All of a token but its bookmarks, ready to be written. The default is that of a source which has read nothing.
@@ -175,7 +179,17 @@ impl History {
         let (mut bytes, mut previous) = (Vec::new(), Rank::default());
         let out = &mut Writer(&mut bytes);
         let (has_starts, has_valueless) = (!self.sequence_starts.is_empty(), self.valueless_through.is_some());
-        out.flags([self.owed.gap, self.owed.removal, has_starts, self.passes_copies, has_valueless]);
+        let is_filtered = self.filtered_from.is_some();
+        out.flags([
+            self.owed.gap,
+            self.owed.removal,
+            has_starts,
+            self.passes_copies,
+            has_valueless,
+            is_filtered,
+            self.is_scattered,
+        ]);
+        self.filtered_from.iter().for_each(|&value| out.signed(value));
         self.valueless_through.iter().for_each(|rank| rank.write(out, &mut previous));
         if has_starts {
             out.unsigned(self.sequence_starts.len() as u64);
@@ -220,7 +234,8 @@ impl History {
 
     pub(super) fn read(fields: &mut Reader) -> Option<Self> {
         let previous = &mut Rank::default();
-        let [gap, removal, has_starts, passes_copies, has_valueless] = fields.flags()?;
+        let [gap, removal, has_starts, passes_copies, has_valueless, is_filtered, is_scattered] = fields.flags()?;
+        let filtered_from = fields.when(is_filtered, Reader::signed)?;
         let valueless_through = fields.when(has_valueless, |fields| Rank::read(fields, previous))?;
         let start =
             |fields: &mut Reader| Some((ProducerKey(fields.fixed::<4>()? as u32), Rank::read(fields, previous)?));
@@ -262,6 +277,8 @@ impl History {
             owed: Owed { gap, removal },
             sequence_starts,
             late_starts,
+            filtered_from,
+            is_scattered,
         })
     }
 }

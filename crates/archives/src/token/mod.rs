@@ -42,6 +42,11 @@ impl Token {
         }
     }
 
+    /// It counts messages with this value or more as read, though they were not delivered.
+    pub fn filtered_from(&self) -> Option<i64> {
+        if let Content::Version2(history, _) = &self.content { history.filtered_from } else { None }
+    }
+
     /// About when the last began of the publications that are done with and have no bookmark. It is only for showing.
     pub fn read_through(&self) -> Option<EpochMillis> {
         match &self.content {

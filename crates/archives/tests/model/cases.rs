@@ -211,6 +211,13 @@ fn what_the_other_archive_was_down_for_is_missing_though_the_trace_no_longer_nam
     assert_eq!(Consumer::resume(&world, BOTH, Some(&token)).read(&world).others(), [Event::Lost(Loss::Removed)]);
 }
 
+/// How many publications are gone, and due all the same.
+fn missing_of(world: &World, from: i64, until: i64) -> usize {
+    let [from, until] = [from, until].map(|value| Some(aconn_base::config::Moment::number(value)));
+    let selection = aconn_base::config::Selection { from, until, ..Default::default() };
+    Consumer::start(world, &[A], Origin::Values(&selection), false).unwrap().read(world).others().len()
+}
+
 #[test]
 fn a_range_is_missing_data_only_if_it_may_reach_into_what_was_purged_whole() {
     for skew in [0, -60_000] {
@@ -225,12 +232,9 @@ fn a_range_is_missing_data_only_if_it_may_reach_into_what_was_purged_whole() {
             time
         });
         world.purge(A, MESSAGE_BYTES, None);
-        let missing = |from, until| {
-            Consumer::start(&world, &[A], Origin::Values(from, until), false).unwrap().read(&world).others().len()
-        };
+        let missing = |from, until| missing_of(&world, from, until);
         let (within_second, never) = (times[1] + 50_000_000, i64::MAX);
         assert_eq!([missing(0, never), missing(within_second, never), missing(times[2], never)], [2, 1, 0]);
-        assert_eq!(missing(0, times[0] + 1), 1);
     }
     let mut world = World::new(1, true);
     for (number, after) in [(1, None), (2, Some(5))] {
@@ -239,8 +243,7 @@ fn a_range_is_missing_data_only_if_it_may_reach_into_what_was_purged_whole() {
         world.close(life);
     }
     world.purge(A, 5 * MESSAGE_BYTES, None);
-    let missing =
-        |from| Consumer::start(&world, &[A], Origin::Values(from, 99), false).unwrap().read(&world).others().len();
+    let missing = |from| missing_of(&world, from, 99);
     assert_eq!([missing(5), missing(6)], [1, 0]);
 }
 

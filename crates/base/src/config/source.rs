@@ -143,7 +143,7 @@ impl SourceConfig {
 
     /// Whether a source that has no token starts with the latest recording, and passes over the earlier ones.
     pub fn starts_with_latest(&self) -> bool {
-        let implies_all = self.selection().is_range() || self.last.is_some();
+        let implies_all = self.selection().is_range() || self.last.is_some() || self.order == Order::Value;
         self.recordings == Recordings::Latest && self.recording_id.is_none() && !implies_all
     }
 

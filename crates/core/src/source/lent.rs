@@ -1,8 +1,9 @@
 //! Safe views of lent payloads.
 
-use super::Source;
+use super::{Batch, Source};
 use aconn_base::error::Status;
 use aconn_base::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
+use aconn_protocol::archive::value_at;
 use std::time::Duration;
 
 /// The most events in one poll of a `Buffered`, whatever `fragmentLimit` is.
@@ -25,6 +26,19 @@ unsafe fn lend<'a>(events: &'a [Event]) -> impl ExactSizeIterator<Item = Lent<'a
         // SAFETY: the caller's promise.
         length => Lent { event, payload: unsafe { std::slice::from_raw_parts(event.data, length as usize) } },
     })
+}
+
+impl Batch<'_> {
+    /// Gives each message the number at `offset` of its payload as its value, or 0 if it has none. The feed has finished with
+    /// the batch, since tokens and producers go by the reserved value.
+    #[inline(never)]
+    pub(super) fn take_values_from_payloads(&mut self, offset: usize) {
+        for event in self.events[..self.tally.events].iter_mut().filter(|event| event.kind == ACONN_EVENT_MESSAGE) {
+            // SAFETY: the poll that is under way wrote it, and has yet to release anything.
+            let payload = unsafe { lend(std::slice::from_ref(event)) }.next().map(|lent| lent.payload);
+            event.value = payload.and_then(|payload| value_at(payload, offset)).unwrap_or(0);
+        }
+    }
 }
 
 impl Source {

@@ -13,6 +13,7 @@ mod held_back;
 mod lent;
 mod live;
 mod log;
+mod range;
 mod session;
 mod sleeping;
 mod token;
@@ -74,6 +75,7 @@ pub struct Source {
     backlog: Backlog,
     copies: Copies,
     fragment_limit: usize,
+    value_offset: Option<usize>,
     /// The last batch had room left.
     is_keeping_up: bool,
     gathering: Gathering,
@@ -110,7 +112,8 @@ impl Source {
         let rules = Rules {
             max_message: config.max_message_bytes.size(),
             is_text: !config.binary_mode,
-            copies: config.copy_payloads,
+            // The short way for a lone message lends in place, and gives the reserved value.
+            copies: config.copy_payloads || (config.value_offset.is_some() && !config.uses_archive()),
             takes_fingerprints: false,
         };
         let finish = Self::maker(&config, report.clone())?;
@@ -154,12 +157,14 @@ impl Source {
         let copies = copies.ok_or_else(|| Status::DriverRefused.because("there is no memory for another source"))?;
         let (fragment_limit, is_irregular) = (config.fragment_limit.size(), config.cache_event_log);
         let cache_room = config.cache_event_log.then_some(config.cache_limit_bytes.size());
+        let value_offset = config.selection().offset;
         let gathering = Gathering::new(Duration::from_nanos(config.gather_nanos.0 as u64));
         Ok(move |feed, registration| Self {
             feed,
             backlog: Backlog::default(),
             copies,
             fragment_limit,
+            value_offset,
             is_keeping_up: true,
             gathering,
             ahead: VecDeque::with_capacity(1),
@@ -326,6 +331,9 @@ impl Source {
             AnyFeed::Given(feed) => fill(&mut batch, &mut **feed, &mut self.backlog, may_take_notices),
         }
         if batch.tally.events > 0 {
+            if let Some(offset) = self.value_offset {
+                batch.take_values_from_payloads(offset);
+            }
             batch.count(&self.report);
             self.is_keeping_up = batch.wants_more();
             self.gathering.note_read(batch.tally.events, batch.wants_more());

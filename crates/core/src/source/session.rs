@@ -1,5 +1,9 @@
 //! Turns one image's frames into events.
 
+mod selecting;
+
+pub(super) use selecting::Selector;
+
 use super::assembler::{Assembler, Outcome};
 use super::batch::Batch;
 use aconn_archives::token::Fingerprint;

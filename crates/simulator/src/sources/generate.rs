@@ -133,6 +133,7 @@ impl Generator<'_> {
         if dice.one_in(8) && !self.setup().flag("producer") {
             let from = dice.pick(1..300);
             self.script.setup.set(key("from"), from);
+            self.script.setup.set_flag(key("filters"), from % 3 == 0);
             if dice.one_in(2) {
                 self.script.setup.set(key("until"), from + dice.pick(0..600));
             }

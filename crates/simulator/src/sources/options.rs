@@ -20,7 +20,7 @@ pub const SETTINGS: &[&str] = &[
     "publishers", "messages", "pause", "min-archives", "shared", "pinned-session", "pinned-term", "producer",
     // Those of `consumer-0` and `consumer-1`, which exist if they have a mode.
     "mode", "starts", "remote", "only", "token", "many", "skip-missing", "recorded", "await", "latest", "first-recording",
-    "picks-session", "from", "until", "no-reconnect", "copy-payloads",
+    "picks-session", "from", "until", "filters", "no-reconnect", "copy-payloads",
 ];
 
 pub fn archive_count(setup: &Setup) -> usize {
@@ -68,6 +68,8 @@ pub struct Options {
     pub session_id: Option<SessionId>,
     from: Option<i64>,
     until: Option<i64>,
+    /// It does not promise that the values rise.
+    filters: bool,
     pub reconnects: bool,
     copies_payloads: bool,
 }
@@ -104,6 +106,7 @@ impl Options {
             session_id,
             from,
             until: number("until").filter(|_| mode == Mode::Archive).map(|until| until.max(from.unwrap_or(0))),
+            filters: flag("filters"),
             reconnects: !flag("no-reconnect"),
             copies_payloads: flag("copy-payloads"),
             name,
@@ -133,6 +136,7 @@ impl Options {
         config["deliver"] = json!(if self.delivers_recorded { "RECORDED" } else { "RECEIVED" });
         (config["skipMissing"], config["awaitRecording"]) = (json!(self.skips_missing), json!(self.awaits_recording));
         (config["from"], config["until"]) = (json!(self.from), json!(self.until));
+        config["valuesRise"] = json!(self.has_range() && !self.filters);
         config
     }
 }

@@ -8,6 +8,7 @@ mod journal;
 mod jsonl;
 mod notices;
 mod output;
+mod pace;
 mod progress;
 
 pub use decoded::{origin, read_schema};
@@ -26,6 +27,7 @@ use aconn_base::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
 use aconn_core::source::Source;
 use checkpoint::CheckpointFile;
 use decoded::Decoded;
+use pace::{Pace, Paced};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -42,6 +44,7 @@ Examples:
   aconn sub --stream-id 1001 --mode archive --from 2026-03-02T14:02:00Z --until 2026-03-02T14:03:00Z --format jsonl
   aconn sub --sequencer 0=10.0.0.1:9000,1=10.0.0.2:9000,2=10.0.0.3:9000 --stream-ids 1001,1002 --checkpoint orders.checkpoint
   aconn sub --stream-id 1001 --schema ticks.xml
+  aconn sub --stream-id 1001 --mode archive --order value --last 1000 --pace 10
   aconn sub --config server.yaml --sink orders";
 
 /// Write a stream to standard output, a message a line: live, or from the Archive
@@ -60,6 +63,9 @@ pub struct Options {
     /// Decode each message by this SBE schema, and write it as a line of JSON
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with_all = ["binary", "show_session", "show_position"])]
     schema: Option<PathBuf>,
+    /// Replay at the speed that was recorded, or at this multiple of it. The values must be times
+    #[arg(long, value_name = "SPEED", num_args = 0..=1, default_missing_value = "1", value_parser = pace::parse_speed)]
+    pace: Option<f64>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -93,6 +99,7 @@ pub fn run(options: &Options) -> Result<()> {
         shows_events: options.show_events,
         is_live: !config.uses_archive(),
         is_of_log: config.reads_cluster_log(),
+        pace: options.pace.map(|speed| Pace::new(speed, &config)).transpose()?,
         source: Source::create(config).map_err(|error| match &checkpoint {
             Some(checkpoint) => checkpoint.explain(error),
             None => error.into(),
@@ -135,6 +142,7 @@ struct Reader {
     shows_events: bool,
     is_live: bool,
     is_of_log: bool,
+    pace: Option<Pace>,
 }
 
 impl Reader {
@@ -164,9 +172,15 @@ impl Reader {
     fn copy_batch(&mut self, events: &mut [Event]) -> Result<()> {
         let report = self.source.report().clone();
         let batch = self.source.receive(events).map_err(|status| Failure::from(status.because(report.last_error())))?;
-        let count = batch.len();
-        for lent in batch {
+        let (mut count, mut paced) = (batch.len(), Paced::default());
+        for (index, lent) in batch.enumerate() {
             if lent.event.kind == ACONN_EVENT_MESSAGE {
+                let is_due =
+                    |pace: &mut Pace| pace.await_due(lent.event.value, &mut self.output, &self.stop, &mut paced);
+                if !self.pace.as_mut().is_none_or(is_due) {
+                    count = index;
+                    break;
+                }
                 self.output.add(lent.event, lent.payload);
                 self.wanted -= 1;
                 continue;
@@ -178,7 +192,7 @@ impl Reader {
             }
         }
         let events = &events[..count];
-        let (whole, written) = self.output.write();
+        let (whole, written) = paced.write_rest(&mut self.output);
         if let Some(checkpoint) = &mut self.checkpoint {
             let first_unwritten = (0..count).filter(|&index| events[index].kind == ACONN_EVENT_MESSAGE).nth(whole);
             checkpoint.advance(&mut self.source, &events[..first_unwritten.unwrap_or(count)])?;

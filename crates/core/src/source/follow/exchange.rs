@@ -9,7 +9,9 @@ use aconn_archives::token::{Bookmark, Fingerprint};
 use aconn_archives::watched::Positions;
 use aconn_base::ids::{Position, RecordingId, SessionId, TermId};
 use aconn_base::report::Topic;
-use aconn_protocol::archive::{Answers, Found, LiveSample, Publisher, Questions, ReplayFault, Search, Supplier};
+use aconn_protocol::archive::{
+    Answers, Findings, LiveSample, Publisher, Questions, ReplayFault, Search, Supplier, ValueFlaw,
+};
 use aconn_protocol::{Fault, Recording};
 
 /// An Archive's place in `archives`, as the model counts them. The one of `archive` is 0.
@@ -106,9 +108,9 @@ pub(super) struct Sample {
     pub follows_counter: bool,
     pub replay: ReplaySample,
     /// What the search has come to, once.
-    pub found: Option<Result<Found, (Supplier, ReplayFault)>>,
-    /// With `found`, the value of the last frame that the search read.
-    pub found_value: Option<i64>,
+    pub found: Option<Result<Findings, (Supplier, ReplayFault)>>,
+    /// The host has come to a message whose value it cannot go by.
+    pub flaw: Option<ValueFlaw>,
     pub live: LiveSample,
 }
 
@@ -125,7 +127,7 @@ impl Sample {
             follows_counter: false,
             replay: ReplaySample::default(),
             found: None,
-            found_value: None,
+            flaw: None,
             live: LiveSample::Awaited,
         }
     }

@@ -1,16 +1,18 @@
 //! ARCHIVE and CATCH_UP modes on the host's thread: reads, for each lane, whichever image the conductor names.
 
+mod merging;
+
 use super::notice::{LaneNotice, Notice};
 use super::progress::{Attachment, Progress, Value, Via};
 use crate::runtime::Waker;
 use crate::runtime::mailbox::Inbox;
 use crate::source::batch::{Batch, Tally};
-use crate::source::session::{Reading, Rules, Session};
+use crate::source::session::{Reading, Rules, Selector, Session};
 use crate::source::token::{Change, Journal, Slot};
 use crate::source::{Backlog, Feed};
 use aconn_archives::token::Bookmark;
 use aconn_archives::watched::Positions;
-use aconn_base::config::{Publishers, SourceConfig};
+use aconn_base::config::{Order, Publishers, SourceConfig};
 use aconn_base::error::Error;
 use aconn_base::event::*;
 use aconn_base::ids::{Position, RecordingId, SessionId, StreamId};
@@ -18,6 +20,7 @@ use aconn_base::memory;
 use aconn_base::metrics::SourceMeters;
 use aconn_base::report::Report;
 use aconn_shm::RecordedPosition;
+use merging::Merger;
 use std::sync::Arc;
 
 /// The most changes to the journal that one notice makes.
@@ -32,15 +35,18 @@ struct Lane {
     /// A position that may be in the middle of a message, which is then no loss.
     unchecked_start: Option<Position>,
     has_joined: bool,
+    selector: Option<Selector>,
 }
 
 impl Lane {
     /// Notes the last value among a producer's `events`. A live message may never be recorded, and so does not count yet.
     #[inline]
     fn note_value(&mut self, events: &[Event], session: &Session, is_recorded: bool) {
-        let Some(last) = events.iter().rfind(|event| event.kind != ACONN_EVENT_GAP) else { return };
-        let number = if last.kind == ACONN_EVENT_MESSAGE { last.value } else { session.skipped_value };
-        self.progress.read_value.set(Value { number, end: Position(last.position) });
+        let last = events.iter().rfind(|event| event.kind != ACONN_EVENT_GAP).map(|last| {
+            (if last.kind == ACONN_EVENT_MESSAGE { last.value } else { session.skipped_value }, Position(last.position))
+        });
+        let Some((number, end)) = self.selector.as_ref().map_or(last, |selector| selector.last_message) else { return };
+        self.progress.read_value.set(Value { number, end });
         if is_recorded {
             self.bookmark.value = self.bookmark.value.max(Some(number));
         }
@@ -64,6 +70,30 @@ struct Attached {
     reported_limit: Position,
 }
 
+impl Attached {
+    /// Brings the lane's bookmark up to what has been read, which gave `events`, and shows the conductor that.
+    #[inline(always)]
+    fn show_progress(&self, lane: &mut Lane, events: &[Event]) {
+        let Self { session, attachment, .. } = self;
+        if lane.bookmark.producer.is_some() {
+            lane.note_value(events, session, attachment.via == Via::Replay || session.limit < Position::MAX);
+        }
+        lane.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
+        if lane.bookmark.position != session.boundary {
+            (lane.bookmark.position, lane.bookmark.session_id) =
+                (session.boundary, SessionId(lane.template.session_id));
+        }
+        if let Some(last_frame) = session.last_frame {
+            lane.bookmark.last_frame = Some(last_frame);
+            lane.progress.set_last_frame(last_frame.start);
+        }
+        if session.reading != Reading::Going {
+            lane.selector.and_then(|selector| selector.flaw).into_iter().for_each(|flaw| _ = attachment.flaw.set(flaw));
+            attachment.set_reading(session.reading);
+        }
+    }
+}
+
 pub(in crate::source) struct FollowFeed {
     attached: Vec<Attached>,
     /// The index in `attached` of the lane that was read last.
@@ -81,6 +111,9 @@ pub(in crate::source) struct FollowFeed {
     /// With one publisher and one Archive: the last message's recording and position, or where the source started.
     checkpoint: Option<(RecordingId, Position)>,
     rules: Rules,
+    /// What each lane's begins as.
+    selector: Option<Selector>,
+    merger: Option<Merger>,
     report: Arc<Report<SourceMeters>>,
 }
 
@@ -98,6 +131,8 @@ impl FollowFeed {
             template: Event { stream_id: config.stream_id.id().0, ..Event::default() },
             checkpoint: None,
             rules: Rules { takes_fingerprints: true, ..rules },
+            selector: Selector::new(config),
+            merger: (config.order == Order::Value).then(Merger::default),
             report,
         }
     }
@@ -200,6 +235,7 @@ impl FollowFeed {
                 self.tell(backlog, None, ACONN_EVENT_GAP, 0, bytes);
                 self.template.session_id = own;
             }
+            Notice::Gate(gate) => self.merger.iter_mut().for_each(|merger| merger.gate = Some(gate.clone())),
             Notice::DetachAll => self.attached.clear(),
             Notice::Plain(kind) => self.tell(backlog, None, kind, 0, 0),
             Notice::Failed(error) => {
@@ -216,7 +252,8 @@ impl FollowFeed {
             LaneNotice::Begin { bookmark, progress, may_start_mid_message } => {
                 let (template, unchecked_start) =
                     (self.name(&bookmark), may_start_mid_message.then_some(bookmark.position));
-                let lane = Lane { template, progress, bookmark, unchecked_start, has_joined: false };
+                let lane =
+                    Lane { template, progress, bookmark, unchecked_start, has_joined: false, selector: self.selector };
                 // The conductor gives the lowest slot that is free.
                 if slot < self.lanes.len() {
                     self.lanes[slot] = lane
@@ -251,6 +288,7 @@ impl FollowFeed {
             LaneNotice::Skip { progress, session_id, is_among_repeats } => {
                 let (lane, position) = (&mut self.lanes[slot], progress.get().boundary);
                 (lane.progress, lane.unchecked_start) = (progress, Some(position));
+                lane.selector = self.selector;
                 // A recording and position there would not show that what follows has been delivered too.
                 if !is_among_repeats {
                     self.checkpoint = self.checkpoint.and(Some((lane.bookmark.recording_id, position)));
@@ -315,29 +353,19 @@ impl FollowFeed {
         let Attached { slot, session, attachment, reported_limit } = &mut self.attached[self.turn];
         let (before, is_replay, lane) = (batch.tally, attachment.via == Via::Replay, &mut self.lanes[*slot]);
         session.limit = attachment.limit();
-        session.read(batch);
+        match &mut lane.selector {
+            None => session.read(batch),
+            Some(selector) => session.read_filtered(batch, selector),
+        }
         if session.reached() >= session.limit && session.limit > *reported_limit && session.has_frame() {
             *reported_limit = session.limit;
             // With no counter to read, only the conductor can learn that the next message has been recorded.
             self.waker.iter().filter(|_| !is_replay && attachment.counter().is_none()).for_each(Waker::wake);
         }
         let events = &batch.events[before.events..batch.tally.events];
-        if lane.bookmark.producer.is_some() {
-            lane.note_value(events, session, is_replay || session.limit < Position::MAX);
-        }
-        lane.progress.set(Positions { reached: session.reached(), boundary: session.boundary });
-        if lane.bookmark.position != session.boundary {
-            (lane.bookmark.position, lane.bookmark.session_id) =
-                (session.boundary, SessionId(lane.template.session_id));
-        }
-        if let Some(last_frame) = session.last_frame {
-            lane.bookmark.last_frame = Some(last_frame);
-            lane.progress.set_last_frame(last_frame.start);
-        }
-        if session.reading != Reading::Going {
-            attachment.set_reading(session.reading);
-        }
-        self.journal.push_run(*slot, lane.bookmark, events, session.image().max_payload());
+        let attached = &self.attached[self.turn];
+        attached.show_progress(lane, events);
+        self.journal.push_run(attached.slot, lane.bookmark, events, attached.session.image().max_payload());
         let messages = self.follow_checkpoint(batch, before);
         self.report.meters.replayed_count.add(if is_replay { messages as u64 } else { 0 });
     }
@@ -402,6 +430,9 @@ impl Feed for FollowFeed {
     /// Each poll begins with the lane after the last that was read, so that a busy one starves no other.
     #[inline]
     fn read(&mut self, batch: &mut Batch) {
+        if self.merger.is_some() {
+            return self.read_merged(batch);
+        }
         let (count, room) = (self.attached.len(), batch.fragments.min(batch.events.len()));
         if !self.journal.has_room_for(count, room) {
             return;

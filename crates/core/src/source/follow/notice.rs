@@ -1,6 +1,7 @@
 //! What the conductor tells the host's thread.
 
 use super::progress::{Attachment, Progress};
+use crate::source::range::merge::Gate;
 use crate::source::token::{Revision, Slot};
 use aconn_archives::token::Bookmark;
 use aconn_base::error::Error;
@@ -17,6 +18,8 @@ pub(in crate::source) enum Notice {
         session_id: Option<SessionId>,
         bytes: i64,
     },
+    /// With `order: VALUE`, this takes the place of the last.
+    Gate(Arc<Gate>),
     /// Stop reading every lane.
     DetachAll,
     /// An event that has only a kind.

@@ -3,6 +3,7 @@
 use crate::source::session::Reading;
 use aconn_archives::watched::Positions;
 use aconn_base::ids::{AtomicPosition, Position, SessionId};
+use aconn_protocol::archive::ValueFlaw;
 use aconn_shm::{Image, RecordedPosition};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicI64, AtomicU8};
@@ -92,6 +93,8 @@ pub(in crate::source) struct Attachment {
     limit: AtomicPosition,
     /// With `deliver: RECORDED` and an Archive on this driver, this raises the limit sooner.
     recorded: OnceLock<RecordedPosition>,
+    /// Why the host has stopped reading for good. It is set before `reading`.
+    pub(super) flaw: OnceLock<ValueFlaw>,
 }
 
 impl Attachment {
@@ -102,6 +105,7 @@ impl Attachment {
             reading: AtomicU8::new(Reading::Going as u8),
             limit: limit.into(),
             recorded: OnceLock::new(),
+            flaw: OnceLock::new(),
         })
     }
 

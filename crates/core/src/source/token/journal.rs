@@ -18,6 +18,8 @@ pub(in crate::source) enum Change {
     Notice,
     /// After this many events, which may be none, the lane in `slot` is at `bookmark`.
     Put { slot: usize, bookmark: Bookmark, events: usize },
+    /// This many events of several lanes. The next `lanes` changes, which have none, say where those have got to.
+    Mixed { events: usize, lanes: usize },
     /// The next of the journal's revisions takes effect.
     Revise,
 }
@@ -26,7 +28,7 @@ impl Change {
     fn events(&self) -> usize {
         match *self {
             Self::Notice => 1,
-            Self::Put { events, .. } => events,
+            Self::Put { events, .. } | Self::Mixed { events, .. } => events,
             Self::Revise => 0,
         }
     }
@@ -59,6 +61,17 @@ struct Place {
 unsafe impl Send for EventEnd {}
 
 impl EventEnd {
+    #[inline(always)]
+    fn of(&Event { kind, data, length, position, value, .. }: &Event, max_payload: u16) -> Self {
+        match kind {
+            ACONN_EVENT_MESSAGE => Self::Lent { data, length, max_payload, position: Position(position), value },
+            ACONN_EVENT_MESSAGE_SKIPPED => {
+                Self::At(Place { position: Position(position), last_frame: None, value: None })
+            }
+            _ => Self::Unmoved,
+        }
+    }
+
     /// Without `is_intact` its payload may have been overwritten.
     fn resolve(self, is_intact: bool) -> Option<Place> {
         match self {
@@ -92,7 +105,7 @@ impl Checkpoint {
     #[inline(always)]
     fn apply(&mut self, change: &Change, revisions: &VecDeque<Arc<Revision>>) {
         match *change {
-            Change::Notice => {}
+            Change::Notice | Change::Mixed { .. } => {}
             Change::Put { slot, bookmark, .. } => {
                 if slot >= self.bookmarks.len() {
                     self.bookmarks.resize(slot + 1, None);
@@ -101,6 +114,15 @@ impl Checkpoint {
             }
             Change::Revise => self.revise(revisions),
         }
+    }
+
+    /// Takes a lane part of the way to `bookmark`. `places` are where its events have brought it, the last first.
+    fn move_within(&mut self, slot: usize, bookmark: Bookmark, mut places: impl Iterator<Item = Place> + Clone) {
+        let Some(Place { position, last_frame, .. }) = places.clone().next() else { return };
+        // Values rise, and the change's own is the last that was seen to be recorded.
+        let value = bookmark.value.and_then(|last| Some(last.min(places.find_map(|it| it.value)?)));
+        let value = value.max(self.bookmarks[slot].and_then(|before| before.value));
+        self.bookmarks[slot] = Some(Bookmark { position, last_frame, value, ..bookmark });
     }
 
     #[cold]
@@ -116,6 +138,8 @@ pub(in crate::source) struct Journal {
     /// Those of the last poll, and then those of events that are waiting for another.
     changes: VecDeque<Change>,
     ends: Vec<EventEnd>,
+    /// The slot of each of `ends`, for a source that merges. All its events come in `Change::Mixed`.
+    slots: Vec<u8>,
     /// That of `settled`, and then one for each `Change::Revise`. The conductor holds them too, and frees them.
     revisions: VecDeque<Arc<Revision>>,
     /// How many events the last poll gave, and how many changes there were then.
@@ -132,6 +156,7 @@ impl Journal {
             settled: Checkpoint::new(),
             changes: VecDeque::with_capacity(2 * MAX_BOOKMARKS),
             ends: Vec::with_capacity(fragment_limit.min(USUAL_BATCH)),
+            slots: Vec::new(),
             revisions,
             lent: (0, 0),
             draft: Checkpoint::new(),
@@ -163,15 +188,29 @@ impl Journal {
     #[inline(always)]
     pub fn push_run(&mut self, slot: usize, bookmark: Bookmark, events: &[Event], max_payload: usize) {
         let Some((_, earlier)) = events.split_last() else { return };
-        let max_payload = max_payload as u16;
-        self.ends.extend(earlier.iter().map(|&Event { kind, data, length, position, value, .. }| match kind {
-            ACONN_EVENT_MESSAGE => EventEnd::Lent { data, length, max_payload, position: Position(position), value },
-            ACONN_EVENT_MESSAGE_SKIPPED => {
-                EventEnd::At(Place { position: Position(position), last_frame: None, value: None })
-            }
-            _ => EventEnd::Unmoved,
-        }));
+        self.ends.extend(earlier.iter().map(|event| EventEnd::of(event, max_payload as u16)));
         self.changes.push_back(Change::Put { slot, bookmark, events: events.len() });
+    }
+
+    /// False if there is no memory for `push_mixed`.
+    pub fn has_room_for_mixed(&mut self, lanes: usize, events: usize) -> bool {
+        self.has_room_for(lanes + 1, events) && memory::reserve(&mut self.slots, events)
+    }
+
+    /// `events` have just been read from several lanes, and have brought those to `bookmarks`. `origins` has the slot and
+    /// the longest frame payload for each event.
+    pub fn push_mixed(
+        &mut self,
+        events: &[Event],
+        origins: &[(u8, u16)],
+        bookmarks: impl Iterator<Item = (usize, Bookmark)> + Clone,
+    ) {
+        let Some((_, earlier)) = events.split_last() else { return };
+        self.ends
+            .extend(earlier.iter().zip(origins).map(|(event, &(_, max_payload))| EventEnd::of(event, max_payload)));
+        self.slots.extend(origins[..earlier.len()].iter().map(|&(slot, _)| slot));
+        self.changes.push_back(Change::Mixed { events: events.len(), lanes: bookmarks.clone().count() });
+        self.changes.extend(bookmarks.map(|(slot, bookmark)| Change::Put { slot, bookmark, events: 0 }));
     }
 
     /// A poll is about to return this many events.
@@ -191,6 +230,7 @@ impl Journal {
             self.changes.pop_front();
         }
         self.ends.clear();
+        self.slots.clear();
         if self.settled.revision > 0 {
             self.drop_revisions();
         }
@@ -219,15 +259,18 @@ impl Journal {
         let (mut left, mut ends, draft) = (done.min(self.lent.0), &self.ends[..], &mut self.draft);
         draft.revision = self.settled.revision;
         draft.bookmarks.clone_from(&self.settled.bookmarks);
-        for change in self.changes.iter().take(self.lent.1) {
+        for (index, change) in self.changes.iter().enumerate().take(self.lent.1) {
             if change.events() > left {
-                let places = || ends[..left].iter().rev().filter_map(|end| end.resolve(is_intact));
-                if let (&Change::Put { slot, bookmark, .. }, Some(place)) = (change, places().next()) {
-                    // Values rise, and the change's own is the last that was seen to be recorded.
-                    let value = bookmark.value.and_then(|last| Some(last.min(places().find_map(|it| it.value)?)));
-                    let value = value.max(draft.bookmarks[slot].and_then(|before| before.value));
-                    let Place { position, last_frame, .. } = place;
-                    draft.bookmarks[slot] = Some(Bookmark { position, last_frame, value, ..bookmark });
+                let (puts, slots) = match *change {
+                    Change::Mixed { lanes, .. } => {
+                        (index + 1..index + 1 + lanes, &self.slots[self.ends.len() - ends.len()..])
+                    }
+                    _ => (index..index + 1, &[][..]),
+                };
+                for put in self.changes.range(puts) {
+                    let &Change::Put { slot, bookmark, .. } = put else { continue };
+                    let own = (0..left).rev().filter(|&at| slots.get(at).is_none_or(|&it| usize::from(it) == slot));
+                    draft.move_within(slot, bookmark, own.filter_map(|at| ends[at].resolve(is_intact)));
                 }
                 break;
             }

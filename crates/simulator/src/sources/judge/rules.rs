@@ -27,8 +27,6 @@ rules! {
     BarePosition = "Bare position",
     /// A recording that began late, just at the start of a term, looks like one whose first segments were purged, and the reverse.
     LateStart = "Late start",
-    /// A trace does not show which values a recording had, if they were the host's own.
-    UnknownValues = "Unknown values",
     /// An Archive that has lost its newest recordings with no trace looks like a standby that has yet to be given them.
     NotYetCopied = "Not yet copied",
     /// What only a silent Archive holds comes when that returns.

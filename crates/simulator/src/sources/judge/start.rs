@@ -2,7 +2,6 @@
 
 use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
-use super::rules::Rule;
 use crate::framework::Millis;
 use crate::site::truth::{Frame, Stay, Stretch};
 use aconn_base::ids::SessionId;
@@ -24,7 +23,7 @@ impl Account {
         messages.for_each(|id| self.set_fate(id, fate));
     }
 
-    /// What retention took from the start of a publication is not owed. With `from` it is, if it left a sign.
+    /// What retention took from the start of a publication is not owed. In a range it is, if it left a sign.
     fn begin_with_what_is_left(&mut self, evidence: &Evidence, publication: usize) {
         let frames = &evidence.publication(publication).frames;
         let is_on_offer = |stay: &Stay| {
@@ -35,17 +34,10 @@ impl Account {
         let first_held = frames.iter().position(|frame| evidence.stays(frame).any(is_on_offer)).unwrap_or(frames.len());
         let was_removed = |frame: &Frame| frame.stays.iter().any(|stay| stay.removed.is_some());
         let Some(last_removed) = frames[..first_held].iter().rposition(was_removed) else { return };
-        if evidence.options.range().start == i64::MIN {
+        if !evidence.options.has_range() {
             let removed =
                 evidence.messages_of(publication).take_while(|&id| evidence.message(id).frames.start <= last_removed);
             self.mark(removed, Fate::Optional);
-        } else if !evidence.is_of_producer(publication) {
-            let is_in_gone_recording = |stay: &Stay| evidence.stretch(stay).gone_at.is_some();
-            let is_gone =
-                |&id: &MessageId| evidence.frames(id).iter().any(|it| evidence.stays(it).all(is_in_gone_recording));
-            let removed =
-                evidence.messages_of(publication).take_while(|&id| evidence.message(id).frames.start <= last_removed);
-            self.mark(removed.filter(is_gone), Fate::Excused(Rule::UnknownValues));
         }
     }
 

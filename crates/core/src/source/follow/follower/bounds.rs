@@ -3,7 +3,7 @@
 
 use aconn_base::config::SourceConfig;
 use aconn_base::ids::Position;
-use aconn_protocol::archive::Found;
+use aconn_protocol::archive::{Found, Seen};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Bound {
@@ -23,17 +23,25 @@ pub(super) struct Bounds {
     has_searched: bool,
     /// `from` has been raised above the values that another life has given, and has not been found.
     is_dropping: bool,
+    /// `from`, while a producer's values are dropped that are not those of the range.
+    later_from: Option<i64>,
+    /// The values of the range that the searches have come across.
+    pub seen: Seen,
 }
 
 impl Bounds {
     pub fn new(config: &SourceConfig, position: Position) -> Self {
         let (from, until) = (config.from.map(|it| it.value), config.until.map(|it| it.value));
         let limit = if from.or(until).is_some() { position } else { Position::MAX };
-        Self { from, until, limit, has_searched: false, is_dropping: false }
+        Self { from, until, limit, has_searched: false, is_dropping: false, later_from: None, seen: Seen::default() }
     }
 
-    /// A lane at `position` is to pass over the messages whose values are no greater than `value`.
-    pub fn drop_through(&mut self, value: i64, position: Position) {
+    /// A lane at `position` is to pass over the messages whose values are no greater than `value`. It `is_same_search` if the
+    /// range is of its producer's values too.
+    pub fn drop_through(&mut self, value: i64, position: Position, is_same_search: bool) {
+        if !is_same_search && !self.is_dropping {
+            self.later_from = self.from.take();
+        }
         self.is_dropping = true;
         (self.from, self.limit, self.has_searched) = (self.from.max(Some(value.saturating_add(1))), position, false);
     }
@@ -72,11 +80,19 @@ impl Bounds {
         self.end().is_some_and(|end| reached >= end)
     }
 
+    /// Nothing from `position` on is within the range.
+    pub fn close(&mut self, position: Position) {
+        (self.from, self.later_from, self.until, self.limit) = (None, None, None, position);
+    }
+
     /// `position` is that of `found`, or the lane's if that is further on.
     pub fn take(&mut self, bound: Bound, found: Found, position: Position) {
         (self.limit, self.has_searched) = (position, true);
         self.is_dropping &= !matches!((bound, found), (Bound::From, Found::At(_)));
         match (bound, found) {
+            (Bound::From, Found::At(_)) if self.later_from.is_some() => {
+                (self.from, self.has_searched) = (self.later_from.take(), false)
+            }
             (Bound::From, Found::At(_)) if self.until.is_none() => (self.from, self.limit) = (None, Position::MAX),
             (Bound::From, Found::At(_)) => self.from = None,
             (Bound::Until, Found::At(_)) => self.until = None,

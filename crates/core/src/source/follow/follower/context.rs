@@ -2,6 +2,7 @@
 
 use super::catalogue::Catalogue;
 use super::outputs::Outputs;
+use super::survey::Survey;
 use aconn_archives::{PublicationId, Reading};
 use aconn_base::config::{Connection, SourceConfig};
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ pub(super) struct Context<'a> {
     pub catalogue: &'a mut Catalogue,
     pub reading: &'a mut Reading,
     pub out: &'a mut Outputs,
+    pub survey: &'a mut Survey,
     /// The source's create is waiting for this lane, and fails with it.
     pub is_creating: bool,
     /// So many notices wait for the host that it is sent no more.

@@ -26,6 +26,8 @@ pub(super) enum Misplacement {
 /// Each finishes the source. A `String` names a publication.
 pub(super) enum FollowFault<'a> {
     Missing(Obstacle),
+    /// The same in a range, among values that are not known to rise.
+    MissingFromAnywhere(Obstacle),
     Lost(Loss),
     /// A producer's life begins after `after`, and its values have been delivered only to `delivered`.
     MissingValues {
@@ -44,8 +46,6 @@ pub(super) enum FollowFault<'a> {
     /// A token's last frame is not the one that the recording holds there.
     Diverged(String, Position),
     TooMany(usize),
-    /// `from` or `until` is set, and the first and last values are 0.
-    NoValues(String),
     Replay {
         recording_id: RecordingId,
         position: Position,
@@ -64,6 +64,11 @@ impl fmt::Display for FollowFault<'_> {
                 let (start, end) = (missing.start, missing.end);
                 write!(out, "the Archive no longer has {holder} from position {start} to {end}: {cause}. {SKIP}")
             }
+            Self::MissingFromAnywhere(obstacle) => write!(
+                out,
+                "{}. Any value of the range may have been there, unless valuesRise promises that values never fall",
+                Self::Missing(obstacle.clone())
+            ),
             Self::Lost(loss) => write!(out, "{loss}. {SKIP}"),
             Self::MissingValues { life, delivered, after } => write!(
                 out,
@@ -117,11 +122,6 @@ impl fmt::Display for FollowFault<'_> {
                  {MAX_BOOKMARKS} at most. Spread the publishers over more streams, or have those of one driver share a \
                  session with exclusivePublication: false"
             ),
-            Self::NoValues(name) => write!(
-                out,
-                "from and until go by each message's value, but the first and last of {name} are both 0. Publish with \
-                 stampTime, or give values that do not fall"
-            ),
             Self::Replay { recording_id, position, end, fault } => {
                 write!(
                     out,
@@ -136,11 +136,14 @@ impl From<FollowFault<'_>> for Fault {
     fn from(fault: FollowFault) -> Self {
         use FollowFault::*;
         let status = match &fault {
-            Missing(Obstacle { cause: Cause::Damaged(Defect::SegmentLost | Defect::Abandoned), .. })
-            | Replay { .. } => Status::ArchiveFailed,
-            Missing(Obstacle { cause: Cause::Damaged(Defect::Rewritten), .. }) => Status::BadCheckpoint,
-            Missing(_) | Lost(_) | MissingValues { .. } | NotFound(..) | Removed(_) => Status::NoRecording,
-            BadCheckpoint(..) | OtherStream(..) | Refused(_) | Diverged(..) | NoValues(_) => Status::BadCheckpoint,
+            Missing(obstacle) | MissingFromAnywhere(obstacle) => match obstacle.cause {
+                Cause::Damaged(Defect::SegmentLost | Defect::Abandoned) => Status::ArchiveFailed,
+                Cause::Damaged(Defect::Rewritten) => Status::BadCheckpoint,
+                _ => Status::NoRecording,
+            },
+            Replay { .. } => Status::ArchiveFailed,
+            Lost(_) | MissingValues { .. } | NotFound(..) | Removed(_) => Status::NoRecording,
+            BadCheckpoint(..) | OtherStream(..) | Refused(_) | Diverged(..) => Status::BadCheckpoint,
             Ambiguous(_) | TooMany(_) => Status::AmbiguousRecording,
         };
         status.because(fault.to_string()).into()

@@ -1,18 +1,22 @@
 //! A source's lanes, one for each publication: when each begins, when it may be read, and when it is forgotten.
 
+mod schedule;
+
 use super::context::Context;
 use super::fault::FollowFault;
 use super::lane::{Lane, Provenance};
 use super::outputs::SourceState;
 use crate::source::follow::notice::Notice;
+use crate::source::range::suitability::{ValuesSeen, no_values};
 use crate::source::token::{Revision, Slot};
 use aconn_archives::token::{Bookmark, MAX_BOOKMARKS, Summary};
 use aconn_archives::watched::View;
 use aconn_archives::{Loss, Publication, PublicationId};
-use aconn_base::config::Publishers;
+use aconn_base::config::{Order, Publishers};
 use aconn_base::event::{ACONN_EVENT_CAUGHT_UP, ACONN_EVENT_REPLAY_ENDED};
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
+use schedule::Schedule;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -25,13 +29,8 @@ pub(super) struct Lanes {
     forgotten_bytes: i64,
     /// Those that the model is done with, and whose publishers may yet write what no Archive records.
     lingering: Vec<PublicationId>,
-}
-
-/// Where a source that has read nothing of `publication` begins it. A range must not pass over removed data in silence.
-pub(super) fn widen_for_range(bookmark: Bookmark, publication: &Publication, cx: &Context) -> Bookmark {
-    let is_range = cx.config.from.is_some() && cx.config.checkpoint.is_none() && cx.config.start_position.is_none();
-    let is_widened = is_range && bookmark.position == publication.held_from();
-    Bookmark { position: if is_widened { publication.recorded_from() } else { bookmark.position }, ..bookmark }
+    /// Only with `order: VALUE`.
+    schedule: Option<Schedule>,
 }
 
 impl Lanes {
@@ -39,6 +38,7 @@ impl Lanes {
     pub fn start(cx: &mut Context, bookmarks: Vec<Bookmark>, provenance: Provenance) -> Outcome<Self> {
         let mut lanes = Self::default();
         bookmarks.into_iter().for_each(|bookmark| lanes.begin(cx, bookmark, provenance));
+        lanes.schedule = (cx.config.order == Order::Value).then(|| Schedule::new(&lanes, cx));
         while lanes.begin_next(cx) {}
         lanes.revise(cx, Vec::new());
         cx.out.send(Notice::Started);
@@ -125,7 +125,11 @@ impl Lanes {
             return Err(FollowFault::TooMany(self.count(cx)).into());
         }
         self.release(cx);
+        self.update_gate(cx)?;
         if matches!(cx.out.state, SourceState::Behind | SourceState::Resuming) && self.behind(cx) == 0 {
+            if let ValuesSeen::OnlyAbsent(name) = &cx.out.values_seen {
+                return Err(no_values(name).into());
+            }
             let (state, event) = match cx.config.follows() {
                 true => (SourceState::CaughtUp, ACONN_EVENT_CAUGHT_UP),
                 false => (SourceState::Ended, ACONN_EVENT_REPLAY_ENDED),
@@ -185,21 +189,25 @@ impl Lanes {
         let is_earlier = || holdings.publication(earlier).order() < holdings.publication(later).order();
         match cx.config.publishers() {
             Publishers::One => is_earlier() && !cx.reading.is_superseded(holdings, earlier),
+            Publishers::Many if cx.config.order == Order::Value => cx.reading.continues(holdings, later, earlier),
             Publishers::Many => cx.reading.must_follow(holdings, later, earlier),
         }
     }
 
     /// False if the next publication must wait, or there is none.
     fn begin_next(&mut self, cx: &mut Context) -> bool {
-        let mut queue = self.queue(cx).map(Publication::id);
-        let (Some(id), is_last) = (queue.next(), queue.next().is_none()) else { return false };
-        drop(queue);
+        let next = match self.schedule {
+            Some(_) => self.next_to_merge(cx),
+            None => self.queue(cx).next().map(Publication::id),
+        };
+        let Some(id) = next else { return false };
+        let is_last = self.queue(cx).nth(1).is_none();
         cx.catalogue.watch(id);
         let (next, is_one) = (cx.catalogue.view(id), cx.config.publishers() == Publishers::One);
         let holds_it_back = |lane: &Lane| {
             let view = cx.catalogue.view(lane.id);
             // With many publishers, one that goes on holds back only its producer's next life, which waits in a lane.
-            let is_in_the_way = !lane.is_finished() && (is_one || !view.is_being_recorded());
+            let is_in_the_way = !lane.is_finished() && (is_one || !view.is_being_recorded()) && self.schedule.is_none();
             // A sink that could not see a removed publication may have ranked its own no higher.
             let is_gone = view.publication.pieces().is_empty() && !view.holdings.has_silent();
             let comes_first = is_gone && !cx.reading.is_superseded(view.holdings, lane.id);
@@ -226,7 +234,6 @@ impl Lanes {
             last.leave(cx);
         }
         let bookmark = cx.reading.begin(&cx.catalogue.holdings, id);
-        let bookmark = widen_for_range(bookmark, cx.catalogue.holdings.publication(id), cx);
         self.begin(cx, bookmark, Provenance::Model);
         true
     }

@@ -14,15 +14,17 @@ mod links;
 mod outputs;
 mod recording_list;
 mod start;
+mod survey;
+mod tail;
 mod waits;
 
 use super::exchange::{Action, ArchiveIndex, Event};
 use super::notice::Notice;
 use crate::runtime::{Readiness, Vitals};
 use crate::source::token::Slot;
-use aconn_archives::Reading;
-use aconn_archives::token::{Bookmark, Token};
-use aconn_base::config::{Connection, SourceConfig};
+use aconn_archives::token::Token;
+use aconn_archives::{Reading, Tail};
+use aconn_base::config::{Connection, Order, SourceConfig};
 use aconn_base::error::Error;
 use aconn_base::event::{ACONN_EVENT_DISCONNECTED, ACONN_EVENT_RECONNECTED};
 use aconn_base::ids::{Position, RecordingId};
@@ -33,11 +35,12 @@ use aconn_protocol::{Fault, Outcome};
 use catalogue::Catalogue;
 use context::Context;
 use fault::FollowFault;
-use lanes::{Lanes, widen_for_range};
+use lanes::Lanes;
 use links::{Interest, Links};
 use outputs::{Outputs, SourceState};
 use start::Search;
 use std::time::{Duration, Instant};
+use survey::{SURVEY_SLOT, Survey};
 use waits::Waits;
 
 /// A source is idle once nothing has happened to it for this long.
@@ -72,6 +75,9 @@ pub(super) struct Follower {
     reading: Option<Reading>,
     lanes: Lanes,
     waits: Waits,
+    survey: Survey,
+    /// With `last`, until the source has started.
+    tail: Option<Tail>,
     out: Outputs,
     /// An Archive has answered or fallen silent, and the model has yet to take that in.
     has_news: bool,
@@ -97,6 +103,8 @@ impl Follower {
             reading: None,
             lanes: Lanes::default(),
             waits: Waits::default(),
+            survey: Survey::default(),
+            tail: None,
             out: Outputs::default(),
             has_news: false,
             is_backed_up: false,
@@ -140,6 +148,7 @@ impl Follower {
                     self.out.push(Action::ForgetPublisher(id));
                 }
             }
+            Event::Sampled(SURVEY_SLOT, sample) => self.survey.take(sample.found),
             Event::Sampled(slot, sample) => {
                 self.lanes.get_mut(slot).expect("a lane is sampled").take_sample(sample, now)
             }
@@ -212,6 +221,7 @@ impl Follower {
             catalogue: &mut self.catalogue,
             reading: self.reading.as_mut().expect("the source has started"),
             out: &mut self.out,
+            survey: &mut self.survey,
             is_backed_up: self.is_backed_up,
             is_last_behind: false,
 
@@ -224,12 +234,16 @@ impl Follower {
     fn search(&mut self, since: Option<Instant>, now: Instant) -> Outcome<bool> {
         let since = since.unwrap_or(now);
         self.phase = Phase::Searching(Some(since));
+        if !self.place_last(now)? {
+            return Ok(false);
+        }
         let (config, connection, faults) = (&self.config, &self.connection, self.links.faults());
         let is_overdue = now >= since + connection.archive.timeout_millis.millis();
         if !std::mem::take(&mut self.has_news) && since < now {
             return Ok(false);
         }
-        let mut search = Search { config, connection, catalogue: &mut self.catalogue, faults, is_overdue };
+        let mut search =
+            Search { config, connection, catalogue: &mut self.catalogue, faults, is_overdue, tail: self.tail.as_ref() };
         let Some((start, provenance)) = search.run(self.token.as_ref())? else { return Ok(false) };
         if start.passed_over > 0 {
             self.passed_over = self.catalogue.count_passed_over(&start.reading);
@@ -241,16 +255,32 @@ impl Follower {
             self.out
                 .warn(Topic::Setup, format_args!("passed over {count} earlier recording(s) of this stream. {advice}"));
         }
-        if !self.config.follows() {
+        if self.tail.take().is_none() && !self.config.follows() {
             self.catalogue.fix_ceilings();
         }
         let (lanes, _, mut cx) = self.split(now);
-        let widen = |it: Bookmark| widen_for_range(it, cx.catalogue.holdings.publication(it.publication), &cx);
-        let bookmarks = start.bookmarks.into_iter().map(widen).collect();
-        *lanes = Lanes::start(&mut cx, bookmarks, provenance)?;
+        *lanes = Lanes::start(&mut cx, start.bookmarks, provenance)?;
         self.phase = Phase::Trying(self.lanes.iter().map(|lane| lane.slot).collect());
         self.out.wake_at(now);
         Ok(false)
+    }
+
+    /// True once it is known where `last` begins, or if that is not set. What is recorded meanwhile is not counted.
+    fn place_last(&mut self, now: Instant) -> Outcome<bool> {
+        let Some(count) = self.config.last_count() else { return Ok(true) };
+        let (config, catalogue, survey, out) = (&self.config, &mut self.catalogue, &mut self.survey, &mut self.out);
+        let tail = self.tail.get_or_insert_with(|| {
+            catalogue.holdings.settle();
+            if !config.follows() {
+                catalogue.fix_ceilings();
+            }
+            Tail::new(&catalogue.holdings, count, config.selection(), config.order == Order::Value)
+        });
+        // A long count is no sign of an Archive that is stuck.
+        if tail::count_back(tail, survey, catalogue, config, now, out)? {
+            (self.deadline, self.has_news) = (CreateDeadline::new(&self.connection), true);
+        }
+        Ok(tail.question().is_none())
     }
 
     /// True once the source has been created.
@@ -309,6 +339,7 @@ impl Follower {
     /// Every session, replay and subscription has been dropped. With a `failure`, the source is finished.
     pub fn interrupt(&mut self, fault: &Fault, failure: Option<&Error>) {
         (self.links, self.waits, self.is_idle) = (Links::new(&self.connection), Waits::default(), false);
+        self.survey = Survey::default();
         (0..self.catalogue.holdings.archive_count()).for_each(|archive| self.catalogue.holdings.silence(archive));
         if self.reading.is_none() || self.has_ended() {
             return;

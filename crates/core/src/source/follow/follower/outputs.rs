@@ -2,6 +2,7 @@
 
 use crate::source::follow::exchange::{Action, ArchiveIndex, LaneAction};
 use crate::source::follow::notice::{LaneNotice, Notice};
+use crate::source::range::suitability::ValuesSeen;
 use crate::source::token::Slot;
 use aconn_base::event::ACONN_EVENT_FELL_BEHIND;
 use aconn_base::report::Topic;
@@ -31,6 +32,9 @@ pub(super) struct Outputs {
     pub wants_positions: bool,
     /// The Archive that gave the last replay.
     pub archive_in_use: ArchiveIndex,
+    /// More lanes are merged than an Archive gives replays to, so each asks only for rations.
+    pub rations_replays: bool,
+    pub values_seen: ValuesSeen,
 }
 
 impl Outputs {

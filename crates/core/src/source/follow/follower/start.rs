@@ -4,8 +4,9 @@ use super::catalogue::Catalogue;
 use super::fault::{FollowFault, Misplacement};
 use super::lane::Provenance;
 use super::recording_list::RecordingList;
+use crate::source::range::suitability;
 use aconn_archives::token::Token;
-use aconn_archives::{Next, Options, Origin, Reading, Refusal, Start};
+use aconn_archives::{Next, Options, Origin, Reading, Refusal, Start, Tail};
 use aconn_base::config::{Connection, Publishers, SourceConfig};
 use aconn_base::error::Status;
 use aconn_base::ids::{Position, RecordingId};
@@ -20,6 +21,8 @@ pub(super) struct Search<'a> {
     pub faults: Fault,
     /// It has waited for `archive.timeoutMillis` since the catalogue was first known.
     pub is_overdue: bool,
+    /// With `last`, once it has all its answers.
+    pub tail: Option<&'a Tail>,
 }
 
 impl Search<'_> {
@@ -28,6 +31,9 @@ impl Search<'_> {
         let wanted_id = self.config.recording_id.map(|id| RecordingId(id.0));
         let position = self.config.start_position.map(|position| Position(position.0));
         let may_wait = self.config.await_recording && self.config.follows();
+        let (selection, starts) =
+            (self.config.selection(), self.tail.and_then(|it| it.starts(&self.catalogue.holdings)));
+        suitability::check_token(token.and_then(Token::filtered_from), &selection)?;
         let (origin, provenance) = match (token, wanted_id) {
             (Some(token), _) => (Origin::Token(token), Provenance::Token),
             (None, Some(id)) => match self.check_position(id, position)? {
@@ -36,19 +42,33 @@ impl Search<'_> {
             },
             _ if !self.catalogue.has_recordings() && !may_wait => return Err(self.absence(None)),
             _ if !self.config.starts_with_latest() => {
-                let until = self.config.until.map_or(i64::MAX, |until| until.value);
-                (self.config.from.map_or(Origin::All, |from| Origin::Values(from.value, until)), Provenance::Model)
+                let whole = if selection.is_range() { Origin::Values(&selection) } else { Origin::All };
+                (starts.as_deref().map_or(whole, Origin::Tail), Provenance::Model)
             }
             _ if !self.is_latest_settled()? => return Ok(None),
             _ => (Origin::Latest, Provenance::Model),
         };
         let options =
             Options { is_many: self.config.publishers() == Publishers::Many, skips_missing: self.config.skip_missing };
-        let start = match Reading::start(&mut self.catalogue.holdings, origin, options) {
+        let mut start = match Reading::start(&mut self.catalogue.holdings, origin, options) {
             Err(Refusal::NoRecording(id)) => return Err(self.absence(Some(id))),
             start => start.map_err(FollowFault::Refused)?,
         };
+        let is_mixed = starts.is_some() && self.tail.is_some_and(Tail::is_mixed);
+        selection.until.filter(|_| is_mixed).into_iter().for_each(|it| start.reading.note_filtered_from(it.value));
         let holdings = &self.catalogue.holdings;
+        if selection.is_range() {
+            for publication in start.reading.unread(holdings).filter(|it| it.held_from() < it.end()) {
+                suitability::check_marks(self.catalogue.view(publication.id()), &selection)?;
+            }
+            // A range in a recording that is named must not pass over its removed segments in silence.
+            for bookmark in start.bookmarks.iter_mut().filter(|_| token.is_none() && position.is_none()) {
+                let publication = holdings.publication(bookmark.publication);
+                if bookmark.position == publication.held_from() {
+                    bookmark.position = publication.recorded_from();
+                }
+            }
+        }
         let mut bookmarks = start.bookmarks.iter().filter(|_| !self.config.skip_missing);
         match bookmarks.find(|it| start.reading.next(holdings, it.publication, it.position) == Next::Gone) {
             Some(gone) => Err(FollowFault::Removed(*gone).into()),

@@ -167,7 +167,6 @@ impl Streams {
                 let found = seek.poll(client, replay_channel)?;
                 *is_paused = found.is_some();
                 sample.found = found.map(|found| found.map_err(|fault| (seek.supplier(), fault)));
-                sample.found_value = seek.last_value();
             }
             Request::None | Request::Seek { .. } => {}
         }
@@ -176,6 +175,7 @@ impl Streams {
             sample.follows_counter = attachment.counter().is_some();
             sample.reading =
                 [Reading::Stuck, Reading::Diverged].into_iter().find(|&it| attachment.is(it)).unwrap_or(Reading::Going);
+            sample.flaw = attachment.flaw.get().copied();
         }
         Ok(sample)
     }

@@ -9,6 +9,7 @@ use aconn_archives::{Absence, Join, Next};
 use aconn_base::ids::Position;
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
+use aconn_protocol::archive::ValueMark;
 use std::time::Instant;
 
 pub(super) enum Ahead {
@@ -100,7 +101,7 @@ impl Lane {
         let (pending, is_steady, has_more) = (self.bounds.pending(reached), view.is_steady(), reached < view.due_end());
         // What is missing matters only if it may lie within the range.
         if let Some((bound, target)) = pending.filter(|_| !self.bounds.has_searched()) {
-            return Ok(if resume_at.is_none() { self.start_seek(cx, bound, target) } else { stay });
+            return if resume_at.is_none() { self.start_seek(cx, bound, target) } else { Ok(stay) };
         } else if self.bounds.is_over(reached) {
             return Ok(self.end(cx));
         }
@@ -120,7 +121,7 @@ impl Lane {
         }
         Ok(match (ahead, pending) {
             _ if resume_at.is_some() => stay,
-            (Ahead::Held, Some((bound, target))) if has_more => self.start_seek(cx, bound, target),
+            (Ahead::Held, Some((bound, target))) if has_more => self.start_seek(cx, bound, target)?,
             (Ahead::Held, None) if has_more => self.start_replay(cx),
             _ if must_check => self.start_replay(cx),
             (Ahead::Silent, _) if is_steady => self.await_archives(cx, format!("what follows position {reached} of")),
@@ -157,9 +158,11 @@ impl Lane {
         if (is_trimmed || goes_back) && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
             cx.catalogue.doubt(self.id);
             return Ok(());
+        } else if self.is_outside_range(cx, &obstacle) {
+            return Ok(());
         } else if obstacle.was_recorded() && !cx.config.skip_missing {
             // A create leaves it to the first poll to tell of this.
-            return if cx.is_creating { Ok(()) } else { Err(FollowFault::Missing(obstacle).into()) };
+            return if cx.is_creating { Ok(()) } else { Err(self.miss(cx, obstacle)) };
         }
         let Obstacle { cause, resume_at, .. } = obstacle;
         // An extension may have begun below here, and what would show that is gone.
@@ -194,7 +197,7 @@ impl Lane {
     }
 
     /// Sees that what has just been reported is not met again.
-    fn write_off(&self, cx: &mut Context, cause: Cause, resume_at: Position) {
+    pub(super) fn write_off(&self, cx: &mut Context, cause: Cause, resume_at: Position) {
         let is_last = cx.catalogue.view(self.id).next_held(self.reached()).is_none();
         let watched = cx.catalogue.watch(self.id);
         match cause {
@@ -221,16 +224,18 @@ impl Lane {
     pub(super) fn join_producer(&mut self, cx: &mut Context) -> Outcome<State> {
         cx.reading.set_resting(self.id, false);
         let (view, position) = (cx.catalogue.view(self.id), self.positions().boundary);
-        let (from, until) = (cx.config.from.map(|it| it.value), cx.config.until.map(|it| it.value));
         match cx.reading.join(&cx.catalogue.holdings, self.id, position) {
             Join::Whole => {}
-            Join::DropThrough(value) => self.bounds.drop_through(value, position),
+            Join::DropThrough(value) => {
+                let is_same_search = view.publication.value_mark(&cx.config.selection()) == Some(ValueMark::Producer);
+                self.bounds.drop_through(value, position, is_same_search)
+            }
             Join::NewSequence => {
                 let name = view.name(position);
                 cx.out.warn(Topic::Replay, format_args!("{name} begins a new sequence of its producer's values"));
             }
             // The lives between lie outside the range, and were not read.
-            Join::Missing { after, .. } if from > Some(after) || until.is_some_and(|until| until <= after) => {}
+            Join::Missing { delivered, after } if self.are_outside_range(cx, delivered, after) => {}
             Join::Undecided => {
                 self.await_archives(cx, "the producer's values before".to_owned());
                 return Ok(State::Joining);

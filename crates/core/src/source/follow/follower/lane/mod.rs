@@ -7,6 +7,7 @@
 mod deciding;
 mod ending;
 mod live;
+mod range;
 mod replay;
 mod seeking;
 mod turns;
@@ -306,6 +307,7 @@ impl Lane {
     }
 
     pub fn advance(&mut self, cx: &mut Context) -> Outcome {
+        self.check_flaw(cx, self.sample.flaw)?;
         self.note_value(cx);
         self.notice_extension(cx);
         self.keep_subscription(cx);

@@ -10,6 +10,7 @@ use crate::source::follow::notice::LaneNotice;
 use crate::source::follow::progress::Via;
 use crate::source::session::Reading;
 use aconn_archives::watched::{Entry, Positions, View};
+use aconn_base::config::Order;
 use aconn_base::ids::Position;
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
@@ -66,6 +67,9 @@ impl Lane {
     }
 
     pub(super) fn start_replay(&mut self, cx: &mut Context) -> State {
+        if cx.out.rations_replays && matches!(self.turns, Turns::Whole) {
+            self.turns = Turns::Rationed(TURN);
+        }
         let (view, Positions { reached, boundary }) = (cx.catalogue.view(self.id), self.positions());
         let Some((copy, position)) = self.choose(view, cx.now) else { return IDLE };
         // A replay that reached beyond what is recorded would keep the Archive waiting for more.
@@ -124,6 +128,7 @@ impl Lane {
         let advice = "If this lasts, raise aeron.archive.max.concurrent.replays";
         cx.out.warn(Topic::Replay, format_args!("{}, so this source waits its turn. {advice}", ReplayFault::NoTurn));
         self.shun(from.archive, cx.now + TURN);
+        cx.out.rations_replays |= cx.config.order == Order::Value;
         cx.now + RETRY_PAUSE
     }
 

@@ -4,34 +4,35 @@ use super::{Claim, IDLE, Lane, RETRY_PAUSE, State};
 use crate::source::follow::exchange::{ArchiveIndex, LaneAction};
 use crate::source::follow::follower::bounds::Bound;
 use crate::source::follow::follower::context::Context;
-use crate::source::follow::follower::fault::FollowFault;
+use crate::source::follow::follower::survey::search_in;
+use crate::source::range::suitability::{check_marks, finishing};
 use aconn_archives::watched::Positions;
 use aconn_protocol::Outcome;
-use aconn_protocol::archive::{Found, ReplayFault, Search};
+use aconn_protocol::archive::{Found, Goal, ReplayFault};
 use std::time::Instant;
 
 impl Lane {
-    pub(super) fn start_seek(&self, cx: &mut Context, bound: Bound, target: i64) -> State {
+    pub(super) fn start_seek(&mut self, cx: &mut Context, bound: Bound, target: i64) -> Outcome<State> {
+        let (view, selection) = (cx.catalogue.view(self.id), cx.config.selection());
+        let placement = check_marks(view, &selection).map_err(|refusal| finishing(refusal, cx.is_creating));
+        if self.reached() < view.due_end() && self.leave_out(cx, placement?) {
+            return Ok(IDLE);
+        }
         let (view, at, last_frame) = (cx.catalogue.view(self.id), self.positions(), self.sample.last_frame);
+        let (goal, offset) = match bound {
+            _ if self.bounds.is_dropping() => (Goal::Bisect(target), None),
+            _ if view.publication.has_rising_values(&selection) => (Goal::Bisect(target), selection.offset),
+            Bound::Until => (Goal::LastBelow(target), selection.offset),
+            Bound::From | Bound::LastValue => (Goal::FirstReaching(target), selection.offset),
+        };
         // The last message that was delivered shows at once that a lane which resumes is within the range.
         let is_held = view.copies().any(|copy| copy.holds_from(last_frame, at.boundary));
         let start = if bound == Bound::From && is_held { last_frame } else { at.reached };
-        let copies = self.best_copies(view, cx.now);
-        let mut held = Vec::from_iter(copies.iter().flat_map(|copy| copy.held().map(|range| (copy.supplier(), range))));
-        held.sort_by_key(|(_, range)| range.start.max(start));
-        let (mut spans, mut covered) = (Vec::new(), start);
-        for (supplier, range) in held {
-            let span = range.start.max(covered)..range.end.min(view.due_end());
-            if !span.is_empty() {
-                covered = span.end;
-                spans.push((supplier, span));
-            }
-        }
-        let archives = spans.iter().map(|(supplier, _)| supplier.archive).collect();
-        let term_length = copies.first().map_or(1, |copy| copy.recording.term_length);
-        cx.out.act(self.slot, LaneAction::Seek(Search { spans, term_length, start, target }));
+        let search = search_in(&self.best_copies(view, cx.now), start..view.due_end(), goal, offset);
+        let archives = search.spans.iter().map(|(supplier, _)| supplier.archive).collect();
+        cx.out.act(self.slot, LaneAction::Seek(search));
         cx.wake();
-        State::Seeking { bound, archives, retry_at: None }
+        Ok(State::Seeking { bound, archives, retry_at: None })
     }
 
     /// A recording and position at the very end of a producer's life do not say which values have been delivered. Nor
@@ -51,8 +52,7 @@ impl Lane {
         };
         self.last_recorded_value = Some(i64::MAX);
         let copy = view.copies().find(|copy| copy.goes_on(end - 1, end - 1))?;
-        let (start, term_length) = (copy.recording.term_start(end - 1), copy.recording.term_length);
-        let search = Search { spans: vec![(copy.supplier(), start..end)], term_length, start, target: i64::MAX };
+        let search = search_in(&[copy], copy.recording.term_start(end - 1)..end, Goal::Bisect(i64::MAX), None);
         cx.out.act(self.slot, LaneAction::Seek(search));
         cx.out.wake_at(cx.now);
         Some(State::Seeking { bound: Bound::LastValue, archives: vec![copy.archive], retry_at: None })
@@ -65,7 +65,7 @@ impl Lane {
         archives: Vec<ArchiveIndex>,
         retry_at: Option<Instant>,
     ) -> Outcome<State> {
-        let found = match self.sample.found.take() {
+        let findings = match self.sample.found.take() {
             None if retry_at.is_some_and(|time| cx.now >= time) => {
                 cx.out.act(self.slot, LaneAction::RetrySeek);
                 cx.wake();
@@ -83,28 +83,23 @@ impl Lane {
                 });
             }
             Some(Err((from, fault))) => return Ok(self.fail(cx, from, fault)),
-            Some(Ok(_)) if bound == Bound::LastValue => {
-                self.last_recorded_value = self.sample.found_value.or(self.last_recorded_value);
+            Some(Ok(findings)) if bound == Bound::LastValue => {
+                self.last_recorded_value = findings.last_reserved.or(self.last_recorded_value);
                 if !matches!(self.claim, Claim::LastFrame(_)) {
                     self.claim = Claim::None;
-                    self.sample.found_value.into_iter().for_each(|value| self.learn_value(cx, value));
+                    findings.last_reserved.into_iter().for_each(|value| self.learn_value(cx, value));
                 }
                 cx.wake();
                 return Ok(IDLE);
             }
-            Some(Ok(found)) => found,
+            Some(Ok(findings)) => findings,
         };
-        let (view, reached) = (cx.catalogue.view(self.id), self.reached());
-        let (end, is_producer) = (view.due_end(), view.publication.producer().is_some());
-        let (found, position) = match found {
-            Found::At(position) | Found::NotBefore(position) => (found, position),
-            // A producer's values rise, so its one message has the value 0.
-            Found::NoValues if is_producer && self.bounds.pending(reached).is_some_and(|(_, target)| target <= 0) => {
-                (Found::At(reached), reached)
-            }
-            Found::NoValues if is_producer => (Found::NotBefore(end), end),
-            Found::NoValues => return Err(FollowFault::NoValues(view.name(reached)).into()),
-        };
+        let placement = self.judge_findings(cx, bound, &findings)?;
+        if self.leave_out(cx, placement) {
+            return Ok(IDLE);
+        }
+        let (end, reached) = (cx.catalogue.view(self.id).due_end(), self.reached());
+        let (found, position) = (findings.found, findings.found.position());
         if bound == Bound::From && position > reached {
             self.skip_to(cx, position);
         }
@@ -112,7 +107,8 @@ impl Lane {
         cx.wake();
         // Only more data, or another Archive, can change the answer.
         let is_final = found == Found::NotBefore(end) || position <= reached;
-        let is_repeated = self.bounds.pending(self.reached()).is_some_and(|(next, _)| next == bound);
+        let is_repeated =
+            self.bounds.pending(self.reached()).is_some_and(|(next, _)| next == bound) && self.bounds.has_searched();
         Ok(if is_final && is_repeated { State::Idle { resume_at: Some(cx.now + RETRY_PAUSE) } } else { IDLE })
     }
 }

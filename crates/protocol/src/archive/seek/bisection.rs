@@ -1,38 +1,14 @@
-//! Finds where a recording's values reach a target, by replaying a little at the starts of a few of its terms.
+//! Picks the points at which to probe a recording whose values rise.
 //!
 //! A term begins with a frame, and no message reaches into it from the term before. So terms can be searched, and then
 //! only one is read through.
 
-use super::{Archive, ReplayFault, Scan, Supplier};
-use crate::{Client, Outcome};
-use aconn_base::config::Channel;
+use super::search::Found;
 use aconn_base::ids::Position;
-use std::ops::{ControlFlow, Range};
-
-const PROBE_BYTES: i64 = 4096;
-
-/// A search for the first message whose value reaches `target`.
-pub struct Search {
-    /// In order, with no position twice.
-    pub spans: Vec<(Supplier, Range<Position>)>,
-    pub term_length: i32,
-    /// A frame begins here.
-    pub start: Position,
-    pub target: i64,
-}
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Found {
-    /// The first frame that reaches the target begins here.
-    At(Position),
-    /// None before here does. What follows is not held, or not yet.
-    NotBefore(Position),
-    /// The first and the last value are 0.
-    NoValues,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum SeekStep {
+pub(super) enum SeekStep {
     /// Read the first value from here.
     Probe(Position),
     /// Read from here to the end of the term.
@@ -41,20 +17,20 @@ enum SeekStep {
 }
 
 /// The search itself, among the points at which a frame is sure to begin.
-struct Bisection {
+pub(super) struct Bisection {
     spans: Vec<Range<Position>>,
     term_length: i64,
-    start: Position,
-    target: i64,
+    pub start: Position,
+    pub target: i64,
     /// The last point that is known to lie below the target, and its value.
     below: Option<(Position, i64)>,
     /// No point from here on lies below the target. With the value of one that was probed.
     above: (Position, Option<i64>),
-    probes: u32,
+    pub probes: u32,
 }
 
 impl Bisection {
-    fn new(spans: Vec<Range<Position>>, term_length: i64, start: Position, target: i64) -> Self {
+    pub fn new(spans: Vec<Range<Position>>, term_length: i64, start: Position, target: i64) -> Self {
         let above = (spans.last().map_or(start, |last| last.end), None);
         Self { spans, term_length, start, target, below: None, above, probes: 0 }
     }
@@ -74,12 +50,12 @@ impl Bisection {
     }
 
     /// Where the term or the span of `point` ends.
-    fn end_of(&self, point: Position) -> Position {
+    pub fn end_of(&self, point: Position) -> Position {
         let span_end = self.spans.iter().find(|span| span.contains(&point)).map_or(point, |span| span.end);
         span_end.min(point.round_down(self.term_length) + self.term_length)
     }
 
-    fn next_step(&self) -> SeekStep {
+    pub fn next_step(&self) -> SeekStep {
         let Some((below, low_value)) = self.below else {
             return match self.point_from(self.start) {
                 Some(first) => SeekStep::Probe(first),
@@ -102,105 +78,12 @@ impl Bisection {
     }
 
     /// With no value, there was only padding.
-    fn probed(&mut self, point: Position, value: Option<i64>) {
+    pub fn probed(&mut self, point: Position, value: Option<i64>) {
         self.probes += 1;
         match value {
             Some(value) if value < self.target => self.below = Some((point, value)),
             None if self.below.is_none() => self.below = Some((point, i64::MIN)),
             _ => self.above = (point, value),
-        }
-    }
-}
-
-pub struct Seek {
-    /// For each span of the bisection.
-    suppliers: Vec<(Supplier, Archive)>,
-    bisection: Bisection,
-    scan: Option<(SeekStep, Scan)>,
-    first_value: Option<i64>,
-    /// The position and the value of the last frame that the scan has read.
-    last_frame: Option<(Position, i64)>,
-    /// The answer, while it only remains to see that not all values are 0.
-    known: Option<Found>,
-    /// The index of the last span that was replayed.
-    current: usize,
-}
-
-impl Seek {
-    /// `archives` has the session for each span of `search`.
-    pub fn new(search: Search, archives: Vec<Archive>) -> Self {
-        let (suppliers, spans): (Vec<_>, _) = search.spans.into_iter().unzip();
-        let bisection = Bisection::new(spans, search.term_length.into(), search.start, search.target);
-        let suppliers = suppliers.into_iter().zip(archives).collect();
-        Self { suppliers, bisection, scan: None, first_value: None, last_frame: None, known: None, current: 0 }
-    }
-
-    /// The one that a fault is of.
-    pub fn supplier(&self) -> Supplier {
-        self.suppliers[self.current].0
-    }
-
-    pub fn last_value(&self) -> Option<i64> {
-        self.last_frame.map(|(_, value)| value)
-    }
-
-    /// None while it is under way. After a fault, another poll tries the same step again.
-    pub fn poll(&mut self, client: &Client, channel: &Channel) -> Outcome<Option<Result<Found, ReplayFault>>> {
-        if let Some((step, scan)) = &mut self.scan {
-            let (step, target) = (*step, self.bisection.target);
-            let outcome = scan.poll(client, |frame| {
-                self.last_frame = Some((frame.start(), frame.reserved_value()));
-                let has_enough =
-                    matches!(step, SeekStep::Probe(_)) || (frame.begins() && frame.reserved_value() >= target);
-                if has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })?;
-            match (outcome, step) {
-                (None, _) => return Ok(None),
-                (Some(Err(fault)), _) => {
-                    self.scan = None;
-                    return Ok(Some(Err(fault)));
-                }
-                (_, SeekStep::Probe(point)) => self.probed(point),
-                (_, SeekStep::Read(point)) => return Ok(Some(Ok(self.conclude(point)))),
-                (_, SeekStep::Done(_)) => {}
-            }
-        }
-        self.scan = None;
-        let step = self.bisection.next_step();
-        let positions = match step {
-            SeekStep::Probe(point) => point..self.bisection.end_of(point).min(point + PROBE_BYTES),
-            SeekStep::Read(point) => point..self.bisection.end_of(point),
-            SeekStep::Done(found) => return Ok(Some(Ok(found))),
-        };
-        self.current = self.bisection.spans.iter().position(|span| span.contains(&positions.start)).unwrap_or(0);
-        let (Supplier { recording_id, .. }, archive) = &self.suppliers[self.current];
-        (self.scan, self.last_frame) =
-            (Some((step, Scan::start(client, archive, channel, *recording_id, positions))), None);
-        client.poll_soon(client.now());
-        Ok(None)
-    }
-
-    fn probed(&mut self, point: Position) {
-        let (value, Bisection { start, target, probes, .. }) =
-            (self.last_frame.map(|(_, value)| value), &mut self.bisection);
-        if *probes == 0 {
-            self.first_value = value;
-            if value == Some(0) && *target <= 0 {
-                self.known = Some(if point == *start { Found::At(*start) } else { Found::NotBefore(*start) });
-                *target = 1;
-            }
-        }
-        self.bisection.probed(point, value);
-    }
-
-    fn conclude(&self, point: Position) -> Found {
-        let end = self.bisection.end_of(point);
-        let is_last = self.bisection.spans.last().is_some_and(|last| last.end == end);
-        match (self.last_frame, self.known) {
-            (Some((_, 0)), _) if is_last && self.first_value == Some(0) => Found::NoValues,
-            (_, Some(known)) => known,
-            (Some((position, value)), _) if value >= self.bisection.target => Found::At(position),
-            _ => Found::NotBefore(end),
         }
     }
 }

@@ -1,0 +1,31 @@
+"""Selecting and ordering by value."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import aconn
+
+
+def replay(archived, **keys):
+    with aconn.Source(**archived, mode="ARCHIVE", binary_mode=True, **keys) as source:
+        return [event.value for event in source if event.is_message]
+
+
+def test_a_bound_that_is_no_time_says_what_to_pass(archived):
+    with aconn.Sink(**archived, record=True, stamp_time=True) as sink:
+        sink.offer("now")
+    for bound in [time.time(), float("nan"), timedelta(hours=-1), -3600, int(time.time())]:
+        with pytest.raises(aconn.Error, match="datetime"):
+            replay(archived, from_=bound)
+    assert len(replay(archived, from_=datetime.now(UTC) - timedelta(hours=1))) == 1
+
+
+def test_publishers_are_merged_by_a_number_in_their_payloads(archived):
+    for numbers in [[1, 4, 5], [2, 3, 6]]:
+        with aconn.Sink(**archived, record=True) as sink:
+            for number in numbers:
+                sink.offer(b"tick" + number.to_bytes(8, "little"))
+    assert replay(archived, value_offset=4, order="VALUE") == [1, 2, 3, 4, 5, 6]
+    assert replay(archived, value_offset=4, order="VALUE", until=6, last=3) == [3, 4, 5]
