@@ -65,7 +65,13 @@ fn a_source_waits_for_a_value_that_is_yet_to_come_and_then_goes_live() {
     let mut seen = read_to(&mut source, ACONN_EVENT_CAUGHT_UP);
     send_valued(&mut sink, 300..900);
     read_through(&mut source, &mut seen, 899);
-    let next = go_live(&mut source, &mut sink, &mut seen, 900);
+    let mut next = 900;
+    wait_until("a live message", || {
+        send_valued(&mut sink, next..next + 1);
+        read_through(&mut source, &mut seen, next);
+        next += 1;
+        seen.last().unwrap().flags & ACONN_FLAG_REPLAYED == 0
+    });
     assert_numbers(&seen, 600..next);
 }
 
