@@ -165,3 +165,20 @@ fn replicating_each_way_fills_the_holes_of_both() {
     assert_eq!(a.bytes(), 0);
     consumer.and_rest(&client.many(&[a, b])).assert_has(&[5 * PART]);
 }
+
+#[test]
+fn a_start_that_is_copied_in_is_read_and_does_not_hide_the_active_recording_from_a_sink() {
+    let (client, [a], mut b) = (Client::of_multi_destination(), Host::several(), Host::stopped());
+    let shared = |hosts: &[&Host]| with(&client.stream(hosts), json!({"exclusivePublication": false}));
+    let mut first = Publisher::new(&shared(&[&a, &b]), 0);
+    first.send(170);
+    b.start();
+    client.await_sink_recorded_by(1);
+    let mut consumer = Consumer::after_all(&client.many(&[&b]));
+    consumer.assert_had(&[]);
+
+    client.replicate(&a, &b, "");
+    assert_eq!(consumer.read_rest(&client.many(&[&b])), in_order(0..1, 170));
+    Publisher::new(&with(&shared(&[&a, &b]), json!({"minArchives": 2})), 1).send(1);
+    assert_eq!(consumer.read_rest(&client.many(&[&b])), in_order(1..2, 1));
+}

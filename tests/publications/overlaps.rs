@@ -64,3 +64,23 @@ fn a_killed_publisher_that_the_driver_has_yet_to_drop_is_no_overlap() {
         host.await_active(0);
     }
 }
+
+#[test]
+fn a_position_in_a_purged_recording_still_tells_of_the_publisher_beside_it() {
+    let (client, [host]) = (Client::of_ipc(), Host::several());
+    let mut long = Publisher::new(&host.local(), 0);
+    long.send(5);
+    Publisher::new(&host.local(), 1).send(1);
+    host.await_active(1);
+    let config = one(&host.local(), "ARCHIVE");
+    let last = replay(&config).into_iter().rfind(Seen::is_message).unwrap();
+    assert_eq!(last.number(), PER_PUBLISHER);
+
+    wait_until("the short recording to go", || {
+        client.run(&format!("purge {} --max-age 0s --yes", client.flags(&[&host]))).exits(0);
+        host.holdings().values().flatten().filter(|held| !held.is_empty()).count() == 1
+    });
+    long.send(5);
+    let seen = replay(&with(&config, last.checkpoint()));
+    assert_eq!((numbers(&seen), gaps(&seen)), (vec![], 1));
+}
