@@ -112,6 +112,8 @@ pub struct Reading {
     unfinished: BTreeSet<PublicationId>,
     /// The lives whose lanes have ended without finishing them.
     resting: BTreeSet<PublicationId>,
+    /// The lives whose lanes have settled which values they drop.
+    joined: BTreeSet<PublicationId>,
     /// The bookmarks that came from a checkpoint which holds no producer's value, and have not learnt one.
     valueless: Vec<Bookmark>,
     losses: Vec<Loss>,
@@ -273,6 +275,7 @@ impl Reading {
     ) -> Vec<PublicationId> {
         self.unfinished.remove(&id);
         self.resting.remove(&id);
+        self.joined.remove(&id);
         self.values.note(holdings, id, position, value);
         let dropped = self.memory.finish(holdings, id, position, value);
         self.review(holdings, id);

@@ -93,7 +93,13 @@ impl Reading {
 
     /// The lane of `id` has ended without finishing it, or reads again. While it rests, it stands in for no earlier life.
     pub fn set_resting(&mut self, id: PublicationId, is_resting: bool) {
+        self.joined.remove(&id);
         _ = if is_resting { self.resting.insert(id) } else { self.resting.remove(&id) };
+    }
+
+    /// The lane of `id` has acted on `join`. Whatever an earlier life gave from now on, it would give again.
+    pub fn note_joined(&mut self, holdings: &Holdings, id: PublicationId) {
+        self.joined.extend(holdings.publication(id).producer().map(|_| id));
     }
 
     /// For a life that lacks the values which follow `delivered`. After a failover and back, they are in a life that the
@@ -160,7 +166,8 @@ impl Reading {
         let is_later_life = |other: PublicationId| {
             let other = holdings.publication(other);
             let its_key = (key, other.order());
-            other.producer() == Some(key) && later.contains(&its_key) && self.values.0.contains_key(&its_key)
+            let has_begun = self.values.0.contains_key(&its_key) || self.joined.contains(&other.id);
+            other.producer() == Some(key) && later.contains(&its_key) && has_begun
         };
         self.memory.open_ids().filter(|other| !self.resting.contains(other)).any(is_later_life)
     }

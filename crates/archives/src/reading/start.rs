@@ -119,6 +119,7 @@ impl Start {
             undecided: BTreeSet::new(),
             unfinished: BTreeSet::new(),
             resting: BTreeSet::new(),
+            joined: BTreeSet::new(),
             valueless: Vec::new(),
             losses: Vec::new(),
             in_doubt: InDoubt::Refuse,

@@ -178,6 +178,7 @@ impl History {
     pub fn summary(&self) -> Summary {
         let (mut bytes, mut previous) = (Vec::new(), Rank::default());
         let out = &mut Writer(&mut bytes);
+        let has_late_starts = !self.late_starts.is_empty();
         let (has_starts, has_valueless) = (!self.sequence_starts.is_empty(), self.valueless_through.is_some());
         let is_filtered = self.filtered_from.is_some();
         out.flags([
@@ -188,6 +189,7 @@ impl History {
             has_valueless,
             is_filtered,
             self.is_scattered,
+            has_late_starts,
         ]);
         self.filtered_from.iter().for_each(|&value| out.signed(value));
         self.valueless_through.iter().for_each(|rank| rank.write(out, &mut previous));
@@ -198,7 +200,9 @@ impl History {
                 rank.write(out, &mut previous);
             }
         }
-        out.unsigned(self.late_starts.len() as u64);
+        if has_late_starts {
+            out.unsigned(self.late_starts.len() as u64);
+        }
         for &(publication, position) in &self.late_starts {
             out.fixed::<8>(publication.0);
             out.position(position);
@@ -234,7 +238,8 @@ impl History {
 
     pub(super) fn read(fields: &mut Reader) -> Option<Self> {
         let previous = &mut Rank::default();
-        let [gap, removal, has_starts, passes_copies, has_valueless, is_filtered, is_scattered] = fields.flags()?;
+        let [gap, removal, has_starts, passes_copies, has_valueless, is_filtered, is_scattered, has_late_starts] =
+            fields.flags()?;
         let filtered_from = fields.when(is_filtered, Reader::signed)?;
         let valueless_through = fields.when(has_valueless, |fields| Rank::read(fields, previous))?;
         let start =
@@ -242,7 +247,8 @@ impl History {
         let sequence_starts =
             fields.when(has_starts, |fields| fields.list(Self::MOST_SEQUENCE_STARTS, start))?.unwrap_or_default();
         let late_start = |fields: &mut Reader| Some((PublicationId(fields.fixed::<8>()?), fields.position()?));
-        let late_starts = fields.list(Self::MOST_LATE_STARTS, late_start)?;
+        let late_starts =
+            fields.when(has_late_starts, |fields| fields.list(Self::MOST_LATE_STARTS, late_start))?.unwrap_or_default();
         let (begins_at, horizon) = (Rank::read(fields, previous)?, Rank::read(fields, previous)?);
         let cursors = fields.list(Self::MOST_CURSORS, |fields| {
             let [is_stale] = fields.flags()?;

@@ -74,7 +74,12 @@ impl Watched {
     /// Takes what the publisher has written beyond `position` to be lost, and gives how much of that is news.
     pub fn write_off_published(&mut self, position: Position) -> i64 {
         let from = position.max(self.reported_to);
-        let Some(end) = std::mem::take(&mut self.published).position().filter(|&end| end > from) else { return 0 };
+        let written = self.published.position();
+        // One that is still open may write more that is never recorded.
+        if !self.published.is_open() {
+            self.published = Published::Unknown;
+        }
+        let Some(end) = written.filter(|&end| end > from) else { return 0 };
         self.reported_to = end;
         end - from
     }

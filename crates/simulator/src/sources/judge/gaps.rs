@@ -191,8 +191,10 @@ impl Account {
         let excuse = move |&(index, stretch): &(usize, &Stretch)| {
             let gone_at = stretch.gone_at?;
             let is_asked_for = evidence.options.names_first_recording && stretch.recording_id == RecordingId::FIRST;
-            let is_named =
-                evidence.run.checkpoint_at.is_some_and(|time| stretch.began_at <= time) || has_begun || is_asked_for;
+            // A token names the publication, and so also the copies that are made of it later.
+            let began_at =
+                evidence.began_at(publication).filter(|_| evidence.options.has_token).unwrap_or(stretch.began_at);
+            let is_named = evidence.run.checkpoint_at.is_some_and(|time| began_at <= time) || has_begun || is_asked_for;
             let is_known = is_named || gone_at >= evidence.run.started_at;
             let has_seen_stop =
                 stretch.stopped_at.is_some_and(|stop| evidence.has_seen_change(stretch.archive, stop, gone_at));
@@ -237,14 +239,16 @@ impl Account {
 
 /// A recording whose first segments have gone seems to have begun late, if its Archive holds an earlier one.
 fn looks_like_late_start(evidence: &Evidence, id: MessageId) -> Option<Rule> {
-    let (frame, frames) = (evidence.last_frame(id), &evidence.publication(id.publication).frames);
     let is_hidden = |stay: &Stay| {
+        let own = evidence.stretch(stay);
         let is_beside =
-            |it: &Stay| it.removed.is_none() && evidence.stretch(it).archive == evidence.stretch(stay).archive;
-        let has_earlier = frames[..evidence.message(id).frames.start].iter().any(|it| it.stays.iter().any(is_beside));
+            |it: &Stretch| it.archive == own.archive && it.recording_id != own.recording_id && it.gone_at.is_none();
+        let has_earlier = evidence
+            .stretches(id.publication)
+            .any(|(_, it)| is_beside(it) && it.first_frame <= evidence.message(id).frames.start);
         matches!(stay.removed, Some((_, Removal::Segments))) && has_earlier
     };
-    evidence.stays(frame).all(is_hidden).then_some(Rule::LateStart)
+    evidence.stays(evidence.last_frame(id)).all(is_hidden).then_some(Rule::LateStart)
 }
 
 /// Whether the next frame is of the same message, and was recorded and removed together with this one.

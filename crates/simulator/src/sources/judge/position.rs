@@ -18,6 +18,9 @@ impl Account {
         if self.last_delivered.is_some_and(|id| !evidence.is_whole(id)) {
             self.sequences.clear();
         }
+        // In another publisher's recording they have no value to go on from, so only each life's own messages can be missed.
+        let own_sequence = named(evidence).last().and_then(|own| evidence.sequence_of(own.publication));
+        self.sequences.iter_mut().filter(|(it, _)| Some(**it) != own_sequence).for_each(|(_, it)| it.has_gap = true);
         let is_reissued = self.has_reissued_id(evidence);
         self.allow_repeats(evidence);
         self.allow_later_ones_again(evidence);
@@ -129,13 +132,17 @@ impl Account {
     pub fn report_overlapped(&mut self, evidence: &Evidence, session_id: SessionId) -> bool {
         let Some(own) = named(evidence).last().filter(|_| session_id == SessionId(0)) else { return false };
         let opened_at = evidence.publication(own.publication).branches[0].began_at;
+        // The host may have been reading the checkpoint's publication since that had its first recording.
+        let first =
+            evidence.stretches(own.publication).map(|(_, it)| it).find(|it| it.gone_at.is_none()).unwrap_or(own);
         let is_in_doubt = |&other: &usize| {
             let frames = &evidence.publication(other).frames;
             let was_recorded_since = |stay: &Stay| !evidence.stretch(stay).is_copy && stay.since >= opened_at;
             let was_beside = frames.iter().any(|frame| frame.stays.iter().any(was_recorded_since));
-            let is_copied_in = evidence
-                .stretches(other)
-                .any(|(_, it)| it.recording_id > own.recording_id || (it.is_copy && it.began_at >= own.began_at));
+            let is_copied_in = evidence.stretches(other).any(|(_, it)| {
+                it.recording_id > first.recording_id.min(own.recording_id)
+                    || (it.is_copy && it.began_at >= first.began_at)
+            });
             let is_listed = evidence
                 .stretches(other)
                 .any(|(_, it)| it.gone_at.is_none_or(|time| time >= evidence.run.started_at) || !it.traces.is_empty());

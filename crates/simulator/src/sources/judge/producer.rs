@@ -36,7 +36,7 @@ impl Account {
         let Some(sequence) = evidence.sequence_of(id.publication) else { return false };
         (id.publication + 1..evidence.truth.publications.len()).any(|later| {
             let life = evidence.publication(later);
-            let is_read = self.progress(later).last_delivered.is_some() && life.ended_at().is_none();
+            let is_read = evidence.stretches(later).next().is_some() && life.ended_at().is_none();
             let is_yet_to_send = life.messages.last().is_some_and(|last| last.value < evidence.message(id).value);
             evidence.sequence_of(later) == Some(sequence) && is_read && is_yet_to_send
         })

@@ -169,7 +169,7 @@ impl Lane {
         let publication = cx.catalogue.view(self.id).publication;
         let is_extended = matches!(self.claim, Claim::Unchanged(position) if position == self.reached());
         let is_unproven = (is_extended && !publication.has_one_writer())
-            || self.live_session_id.is_some_and(|id| id != publication.session_id());
+            || self.live_session_id.or(self.replayed_session_id).is_some_and(|id| id != publication.session_id());
         let is_size_unknown = is_unproven && (is_trimmed || cause == Cause::Absent(Absence::Purged));
         if cause == Cause::Damaged(Defect::NeverBegan) {
             cx.out.warn(Topic::Replay, format_args!("{} is a GAP: {cause}", obstacle.holder));
@@ -254,6 +254,7 @@ impl Lane {
                 return Err(FollowFault::MissingValues { life: view.name(position), delivered, after }.into());
             }
         }
+        cx.reading.note_joined(&cx.catalogue.holdings, self.id);
         self.decide(cx, None)
     }
 }

@@ -73,8 +73,9 @@ impl Lane {
         let is_beyond =
             reached > view.publication.end() && published.end().is_none() && view.watched.tail != Tail::Reported;
         let is_unclean = may_have_more || is_beyond || (ending == Ending::InDoubt && !is_resent);
-        // A token's value can lag behind the live messages that it has read, and its last frame is gone.
-        if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
+        // A token's value can lag behind the live messages that it has read, and its last frame is gone. One that stays
+        // open keeps its value, since a silent Archive may have that frame.
+        if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() && ending == Ending::Whole {
             self.value = None;
         }
         let highest = self.sample.value.map(|last| last.number).or(self.last_recorded_value);
@@ -136,7 +137,11 @@ impl Lane {
                 cx.out.tell(self.slot, LaneNotice::Extended(session_id));
                 state
             }
-            Ahead::End if ending != Ending::Whole && self.ending(cx) == Ending::Whole => self.end(cx),
+            Ahead::End if ending != Ending::Whole && self.ending(cx) == Ending::Whole => {
+                // The Archive that has the last value may have been silent when that was first looked for.
+                self.last_recorded_value = None;
+                self.seek_last_value(cx).unwrap_or_else(|| self.end(cx))
+            }
             Ahead::End | Ahead::Silent => {
                 self.report_unrecorded(cx, ending, Published::end);
                 State::Finished(ending)

@@ -20,7 +20,7 @@ use crate::source::follow::progress::Value;
 use crate::source::token::Slot;
 use aconn_archives::PublicationId;
 use aconn_archives::token::{Bookmark, Fingerprint};
-use aconn_archives::watched::{Positions, Tail};
+use aconn_archives::watched::{Positions, Tail, View};
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_protocol::Outcome;
 use aconn_protocol::archive::{LiveSample, ReplayFault, Supplier};
@@ -141,6 +141,8 @@ pub(super) struct Lane {
     extensions: u32,
     /// The session that the host last read live, and so perhaps further than it was recorded.
     live_session_id: Option<SessionId>,
+    /// The session that it last read by replay.
+    replayed_session_id: Option<SessionId>,
     /// For a producer, the last value that the host has had of those that were recorded, and the oldest that is not yet.
     value: Option<i64>,
     unrecorded_value: Option<Value>,
@@ -206,6 +208,7 @@ impl Lane {
             archive: None,
             extensions: view.watched.extensions,
             live_session_id: (provenance == Provenance::Token).then_some(bookmark.session_id),
+            replayed_session_id: None,
             value: bookmark.value,
             unrecorded_value: None,
             last_recorded_value: None,
@@ -238,6 +241,10 @@ impl Lane {
 
     pub fn is_waiting(&self) -> bool {
         matches!(self.state, State::Waiting)
+    }
+
+    pub fn is_reading(&self) -> bool {
+        !matches!(self.state, State::Waiting | State::Joining | State::Finished(_))
     }
 
     pub fn is_finished(&self) -> bool {
@@ -297,7 +304,7 @@ impl Lane {
     /// All that it had open has been dropped, and the host is being told to stop reading.
     pub fn interrupt(&mut self) {
         (self.subscription, self.failing, self.sample.is_detached) = (Subscription::Closed(None), None, false);
-        if !matches!(self.state, State::Waiting | State::Joining | State::Finished(_)) {
+        if self.is_reading() {
             self.state = State::Detaching { resume_at: None };
         }
     }
@@ -356,6 +363,10 @@ impl Lane {
         }
     }
 
+    fn has_unrecorded_value(&self, view: View) -> bool {
+        self.unrecorded_value.is_some() && self.last_recorded_value.is_none() && self.reached() > view.recorded()
+    }
+
     /// The message that ends at the host's position has this value, and is recorded.
     fn learn_value(&mut self, cx: &mut Context, number: i64) {
         if cx.catalogue.view(self.id).publication.producer().is_some() {
@@ -405,7 +416,7 @@ impl Lane {
     /// The host must not be reading it.
     fn skip_to(&mut self, cx: &mut Context, position: Position) {
         self.unsubscribe(cx, None);
-        (self.claim, self.live_session_id) = (Claim::None, None);
+        (self.claim, self.live_session_id, self.replayed_session_id) = (Claim::None, None, None);
         (self.unrecorded_value, self.last_recorded_value, self.has_skipped_values) = (None, None, true);
         (self.sample, self.still_since) = (Sample::at(position), cx.now);
         let view = cx.catalogue.view(self.id);

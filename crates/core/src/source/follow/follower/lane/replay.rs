@@ -112,7 +112,8 @@ impl Lane {
             cx.wake();
             return Ok(IDLE);
         }
-        self.live_session_id = None;
+        (self.live_session_id, self.replayed_session_id) =
+            (None, Some(cx.catalogue.view(self.id).publication.session_id()));
         if self.archive.replace(from.archive).unwrap_or(cx.out.archive_in_use) != from.archive {
             cx.out.tell(self.slot, LaneNotice::ArchiveChanged(from.archive));
         }

@@ -6,7 +6,7 @@ use crate::source::follow::follower::bounds::Bound;
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::survey::search_in;
 use crate::source::range::suitability::{check_marks, finishing};
-use aconn_archives::watched::Positions;
+use aconn_archives::watched::{Entry, Positions};
 use aconn_protocol::Outcome;
 use aconn_protocol::archive::{Found, Goal, ReplayFault};
 use std::time::Instant;
@@ -26,7 +26,8 @@ impl Lane {
             Bound::From | Bound::LastValue => (Goal::FirstReaching(target), selection.offset),
         };
         // The last message that was delivered shows at once that a lane which resumes is within the range.
-        let is_held = view.copies().any(|copy| copy.holds_from(last_frame, at.boundary));
+        let is_held =
+            view.copies().flat_map(Entry::held).any(|held| held.start <= last_frame && at.boundary <= held.end);
         let start = if bound == Bound::From && is_held { last_frame } else { at.reached };
         let search = search_in(&self.best_copies(view, cx.now), start..view.due_end(), goal, offset);
         let archives = search.spans.iter().map(|(supplier, _)| supplier.archive).collect();
@@ -48,6 +49,8 @@ impl Lane {
             Claim::LastFrame(_) if reached > view.publication.end() => view.recorded(),
             // All that followed the checkpoint was a part of a message.
             Claim::None if has_no_value && reached > boundary => boundary,
+            // The host has run ahead of the recording, and one of the values that it had before may be the last recorded.
+            Claim::None if self.has_unrecorded_value(view) => view.recorded(),
             _ => return None,
         };
         self.last_recorded_value = Some(i64::MAX);
