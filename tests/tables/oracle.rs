@@ -1,8 +1,8 @@
 //! The decoder against sbe-tool, which shares nothing with it.
 
-use crate::fixture::{json, rows};
+use crate::fixture::{batches, json, rows};
 use crate::generated::{Generated, NEWEST};
-use aconn_tables::Schema;
+use aconn_tables::{ParquetFile, Schema};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -46,6 +46,10 @@ fn compare(pairs: &[[PathBuf; 2]]) -> usize {
             assert_eq!(row, as_arrow, "{template} {hex} of {pair:?}");
         }
         damage(&schema, &payloads);
+        for (_, batch) in batches(&schema, &payloads).iter().take(4) {
+            let mut file = ParquetFile::new(tempfile::tempfile_in("/dev/shm").unwrap(), batch.schema()).unwrap();
+            file.write(batch).and_then(|()| file.finish()).unwrap();
+        }
     }
     lines.len()
 }

@@ -60,6 +60,8 @@ fn sub_writes_each_message_as_json(site: &Site) {
     let all = lines(&with_events);
     assert_eq!(all.iter().filter(|it| it["kind"] == "MESSAGE" && it["template"] == "M").count(), 2);
     assert_eq!(all.last().unwrap()["kind"], "REPLAY_ENDED");
+    publish(site, "--record --format jsonl --stream-id 1004", with_events).ok();
+    assert_eq!(lines(&run(site, &format!("{sub} 1004")).ok())[1]["fields"], json!({"size": -1}));
 
     run(site, "sub --schema absent.xml").fails(2, &["absent.xml", "No such file"]);
     run(site, "sub --schema s.xml --binary").fails(2, &["cannot be used with"]);

@@ -45,6 +45,12 @@ impl Charset {
         }
     }
 
+    /// Whether its text is already UTF-8.
+    #[inline]
+    pub fn is_within_utf_8(self) -> bool {
+        self == Self::Ascii || self == Self::UTF_8
+    }
+
     /// None if the bytes are not text in this encoding.
     pub fn decode(self, bytes: &[u8]) -> Option<Cow<'_, str>> {
         let (encoding, bytes) = match (self, bytes) {

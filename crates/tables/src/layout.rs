@@ -51,6 +51,42 @@ pub struct Header {
     pub template_id: Slot,
     pub schema_id: Slot,
     pub version: Slot,
+    /// Whether it begins as the standard recommends: these four as little-endian `uint16`s, in the order of `Heading`.
+    pub is_usual: bool,
+}
+
+/// What the header of one message says.
+#[derive(Clone, Copy)]
+pub struct Heading {
+    pub block_length: u64,
+    pub template_id: u64,
+    pub schema_id: u64,
+    pub version: u64,
+}
+
+impl Header {
+    pub fn new(dimensions: Dimensions, template_id: Slot, schema_id: Slot, version: Slot) -> Self {
+        let is_usual = [dimensions.block_length, template_id, schema_id, version].iter().enumerate().all(
+            |(index, Slot { offset, number })| {
+                *offset == 2 * index && number.primitive.size() == 2 && !number.is_big_endian
+            },
+        );
+        Self { dimensions, template_id, schema_id, version, is_usual }
+    }
+
+    /// The payload must be as long as a header.
+    #[inline(always)]
+    pub fn read(&self, payload: &[u8]) -> Heading {
+        let [block_length, template_id, schema_id, version] = match payload.first_chunk() {
+            Some(&bytes) if self.is_usual => {
+                let all = u64::from_le_bytes(bytes);
+                [all & 0xFFFF, all >> 16 & 0xFFFF, all >> 32 & 0xFFFF, all >> 48]
+            }
+            _ => [self.dimensions.block_length, self.template_id, self.schema_id, self.version]
+                .map(|it| it.read(payload)),
+        };
+        Heading { block_length, template_id, schema_id, version }
+    }
 }
 
 #[derive(Debug)]

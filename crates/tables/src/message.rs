@@ -1,13 +1,14 @@
 //! Decides whether a payload is a message of the schema.
 
 use crate::charset::Charset;
-use crate::layout::{Body, Data, Field, Kind, Schema, Template, Version};
+use crate::layout::{Body, Data, Field, Heading, Kind, Schema, Template, Version};
 use crate::walk::{Result, Undecodable, Visitor, Walk};
 
 /// A payload in which every value has been found, and is one that its type allows.
 pub struct Message<'a> {
     schema: &'a Schema,
     payload: &'a [u8],
+    block_length: u64,
     pub(crate) template: &'a Template,
     pub(crate) version: Version,
     /// About how many bytes it takes while it is decoded.
@@ -29,41 +30,49 @@ impl Schema {
     }
 
     pub fn decode<'a>(&'a self, payload: &'a [u8]) -> Result<Message<'a>> {
-        self.decode_as(self.identify(payload)?, payload)
+        let (index, heading) = self.identify(payload)?;
+        self.decode_as(index, heading, payload)
     }
 
-    /// The index of the template that the payload's header names.
+    /// The index of the template that the payload's header names, and all that the header says.
     #[inline(always)]
-    pub(crate) fn identify(&self, payload: &[u8]) -> Result<usize> {
+    pub(crate) fn identify(&self, payload: &[u8]) -> Result<(usize, Heading)> {
         let (length, header_size) = (payload.len(), self.header.dimensions.size);
         if length < header_size {
             return Err(Undecodable::because(format_args!("it has {length} bytes, and a header takes {header_size}")));
         }
-        let (schema_id, id) = (self.header.schema_id.read(payload), self.header.template_id.read(payload));
+        let heading @ Heading { schema_id, template_id: id, .. } = self.header.read(payload);
         if let Some(ours) = self.id.filter(|&ours| ours != schema_id) {
             return Err(Undecodable::because(format_args!("its schemaId is {schema_id}, and the schema's is {ours}")));
         }
         match self.template_ids.binary_search_by_key(&id, |&(id, _)| id) {
-            Ok(found) => Ok(self.template_ids[found].1),
+            Ok(found) => Ok((self.template_ids[found].1, heading)),
             Err(_) => Err(Undecodable::because(format_args!("the schema has no template with the id {id}"))),
         }
     }
 
-    /// `index` is what `identify` gave for this payload.
+    /// `index` and `heading` are what `identify` gave for this payload.
     #[inline(always)]
-    pub(crate) fn decode_as<'a>(&'a self, index: usize, payload: &'a [u8]) -> Result<Message<'a>> {
+    pub(crate) fn decode_as<'a>(&'a self, index: usize, heading: Heading, payload: &'a [u8]) -> Result<Message<'a>> {
         let template = &self.templates[index];
-        let version = Version(self.header.version.read(payload).try_into().unwrap_or(u32::MAX));
+        let version = Version(heading.version.try_into().unwrap_or(u32::MAX));
         let is_newer = version > self.version;
         let mut walk = Walk::new(payload, version, is_newer);
-        walk.message(&self.header.dimensions, &template.body, &mut Check { version, is_newer })
+        walk.message(&self.header.dimensions, &template.body, heading.block_length, &mut Check { version, is_newer })
             .map_err(|error| error.within(&template.name))?;
         // Zeros are padding. Anything else may be a second message, or a sign that the schema is not the sender's.
         if !is_newer && walk.rest.iter().any(|&byte| byte != 0) {
             let reason = format_args!("{}: {} more bytes follow its end", template.name, walk.rest.len());
             return Err(Undecodable::because(reason));
         }
-        Ok(Message { schema: self, payload, template, version, weight: walk.weight })
+        Ok(Message {
+            schema: self,
+            payload,
+            block_length: heading.block_length,
+            template,
+            version,
+            weight: walk.weight,
+        })
     }
 }
 
@@ -76,7 +85,7 @@ impl Message<'_> {
     #[inline(always)]
     pub(crate) fn visit(&self, visitor: &mut impl Visitor) {
         Walk::new(self.payload, self.version, self.version > self.schema.version)
-            .message(&self.schema.header.dimensions, &self.template.body, visitor)
+            .message(&self.schema.header.dimensions, &self.template.body, self.block_length, visitor)
             .expect("the message has been walked before");
     }
 }

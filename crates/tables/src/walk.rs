@@ -50,21 +50,26 @@ impl<'a> Walk<'a> {
     }
 
     #[inline(always)]
-    pub fn message(&mut self, dimensions: &Dimensions, body: &Body, visitor: &mut impl Visitor) -> Result {
+    pub fn message(
+        &mut self,
+        dimensions: &Dimensions,
+        body: &Body,
+        block_length: u64,
+        visitor: &mut impl Visitor,
+    ) -> Result {
         let header = self.take(dimensions.size as u64, "its header")?;
         // Whatever a newer message has added at its very end need not be stepped over.
         if self.is_newer && !body.data.is_empty() {
             refuse_added_groups(dimensions, header, body)?;
         }
         self.weight = body.weight;
-        self.body(body, dimensions.block_length.read(header), visitor)
+        self.body(body, block_length, visitor)
     }
 
     #[inline(always)]
     fn take(&mut self, length: u64, what: &str) -> Result<&'a [u8]> {
         let left = self.rest.len();
-        let taken = self.rest.split_off(..length as usize);
-        taken.ok_or_else(|| Undecodable::because(format_args!("{what} needs {length} bytes, and {left} are left")))
+        self.rest.split_off(..length as usize).ok_or_else(move || overrun(what, length, left))
     }
 
     #[inline(always)]
@@ -80,6 +85,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn group(&mut self, group: &Group, visitor: &mut impl Visitor) -> Result {
         if group.since > self.version {
             visitor.begin_group(group, None);
@@ -108,6 +114,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn data(&mut self, data: &Data, visitor: &mut impl Visitor) -> Result {
         if data.since > self.version {
             return visitor.data(data, None);
@@ -117,6 +124,11 @@ impl<'a> Walk<'a> {
         self.weight += bytes.len();
         visitor.data(data, Some(bytes))
     }
+}
+
+#[cold]
+fn overrun(what: &str, length: u64, left: usize) -> Undecodable {
+    Undecodable::because(format_args!("{what} needs {length} bytes, and {left} are left"))
 }
 
 /// Nothing on the wire says how long a group is whose layout the schema lacks, so what follows it cannot be found.

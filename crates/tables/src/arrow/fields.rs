@@ -1,16 +1,20 @@
 //! Turns the fixed fields of many blocks into columns, one column at a time.
 
 use super::spans::Spans;
+use crate::charset::Charset;
 use crate::layout::{Composite, Enum, Field, Kind, Version};
 use crate::number::{Number, Primitive};
 use arrow_array::types::*;
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Decimal128Array, DictionaryArray, Int32Array, NullArray, PrimitiveArray, StructArray,
+    Array, ArrayRef, BooleanArray, Decimal128Array, DictionaryArray, Int32Array, LargeStringArray, NullArray,
+    PrimitiveArray, StructArray,
 };
-use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DECIMAL128_MAX_PRECISION, Field as ArrowField, Fields};
 use std::collections::HashMap;
 use std::sync::Arc;
+
+const SHORT_TEXT: usize = size_of::<u128>();
 
 /// Blocks of one body, end to end. Each is cut or padded to the length that the schema gives it.
 pub struct Blocks<'a> {
@@ -93,12 +97,7 @@ impl Blocks<'_> {
             Kind::Array(number) => arrays(cells, *number, valid),
             Kind::Text(unit, charset) => {
                 let valid = if unit.is_optional { self.without_nulls_of(field, valid) } else { valid };
-                let mut texts = Spans::with_capacity(cells.count, cells.count * cells.size);
-                for row in 0..cells.count {
-                    let is_valid = valid.as_ref().is_none_or(|valid| valid.is_valid(row));
-                    texts.push_text(*charset, is_valid.then(|| charset.unpadded(cells.get(row))));
-                }
-                texts.take_texts()
+                texts(cells, *charset, valid)
             }
             Kind::Bytes => {
                 let mut spans = Spans::default();
@@ -169,6 +168,42 @@ fn numbers(cells: Cells, number: Number, mut valid: Option<NullBuffer>) -> Array
         Primitive::Float => array::<Float32Type>(cells.map::<4, _>(number, |bits| f32::from_bits(bits as _)), valid),
         Primitive::Double => array::<Float64Type>(cells.map::<8, _>(number, f64::from_bits), valid),
     }
+}
+
+fn texts(cells: Cells, charset: Charset, valid: Option<NullBuffer>) -> ArrayRef {
+    if valid.is_none() && charset.is_within_utf_8() && cells.size <= SHORT_TEXT {
+        return short_texts(cells);
+    }
+    let mut texts = Spans::with_capacity(cells.count, cells.count * cells.size);
+    for row in 0..cells.count {
+        let is_valid = valid.as_ref().is_none_or(|valid| valid.is_valid(row));
+        texts.push_text(charset, is_valid.then(|| charset.unpadded(cells.get(row))));
+    }
+    texts.take_texts()
+}
+
+/// The lengths of symbols vary at random, so this takes no branch on them. It copies a whole word for each text, and the
+/// next one overwrites what was too much.
+fn short_texts(cells: Cells) -> ArrayRef {
+    const ONES: u128 = u128::MAX / 0xFF;
+    let (mut bytes, mut end) = (vec![0; cells.count * cells.size + SHORT_TEXT], 0);
+    let mut offsets = vec![0; cells.count + 1];
+    for (row, offset) in offsets[1..].iter_mut().enumerate() {
+        let word = cells.bytes[row * cells.stride..].first_chunk().copied().unwrap_or_else(|| {
+            let mut padded = [0; SHORT_TEXT];
+            padded[..cells.size].copy_from_slice(cells.get(row));
+            padded
+        });
+        bytes[end..][..SHORT_TEXT].copy_from_slice(&word);
+        // The lowest bit that this leaves is in the first byte that is zero.
+        let word = u128::from_le_bytes(word);
+        let zeros = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        end += cells.size.min(zeros.trailing_zeros() as usize / 8);
+        *offset = end as i64;
+    }
+    bytes.truncate(end);
+    bytes.shrink_to_fit();
+    Arc::new(LargeStringArray::new(OffsetBuffer::new(offsets.into()), Buffer::from_vec(bytes), None))
 }
 
 fn arrays(cells: Cells, number: Number, valid: Option<NullBuffer>) -> ArrayRef {

@@ -94,12 +94,12 @@ impl Decoder {
     #[inline]
     pub fn push(&mut self, origin: Origin, payload: &[u8]) -> bool {
         let Some(schema) = &self.schema else { return self.keep_payload(origin, None, payload) };
-        let index = match schema.identify(payload) {
-            Ok(index) if self.only.is_some_and(|only| only != index) => return false,
-            Ok(index) => index,
+        let (index, heading) = match schema.identify(payload) {
+            Ok((index, _)) if self.only.is_some_and(|only| only != index) => return false,
+            Ok(identified) => identified,
             Err(reason) => return self.keep_payload(origin, Some(reason), payload),
         };
-        let message = match schema.decode_as(index, payload) {
+        let message = match schema.decode_as(index, heading, payload) {
             Ok(message) => message,
             Err(reason) => return self.keep_payload(origin, Some(reason), payload),
         };

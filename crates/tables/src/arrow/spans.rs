@@ -49,7 +49,7 @@ impl Spans {
     #[inline(always)]
     pub fn push_text(&mut self, charset: Charset, bytes: Option<&[u8]>) {
         match bytes {
-            Some(bytes) if charset != Charset::Ascii && charset != Charset::UTF_8 => {
+            Some(bytes) if !charset.is_within_utf_8() => {
                 self.push_bytes(Some(charset.decode(bytes).expect("the text has been checked").as_bytes()));
             }
             _ => self.push_bytes(bytes),

@@ -114,12 +114,7 @@ impl<'a> HeaderType<'a> {
 
 fn header<'a>(types: &mut Types<'a>, root: &'a Element) -> Result<Header> {
     let header = HeaderType::named(types, root.get("headerType").unwrap_or("messageHeader"), root)?;
-    Ok(Header {
-        dimensions: header.dimensions()?,
-        template_id: header.slot("templateId")?,
-        schema_id: header.slot("schemaId")?,
-        version: header.slot("version")?,
-    })
+    Ok(Header::new(header.dimensions()?, header.slot("templateId")?, header.slot("schemaId")?, header.slot("version")?))
 }
 
 struct TemplateReader<'t, 'a> {

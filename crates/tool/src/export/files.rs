@@ -99,7 +99,7 @@ impl Files {
             match self.open.entry(*table) {
                 Entry::Occupied(file) => file.into_mut().write(batch),
                 Entry::Vacant(place) => {
-                    place.insert(ParquetFile::new(File::create(path)?, batch.schema())?).write(batch)
+                    place.insert(ParquetFile::new(File::create_new(path)?, batch.schema())?).write(batch)
                 }
             }
         });
@@ -125,7 +125,7 @@ impl Files {
     fn complete(&mut self, tables: &[TableId], columns: impl Fn(TableId) -> Columns) -> io::Result<()> {
         tables.iter().try_for_each(|&table| match self.open.remove(&table) {
             Some(file) => file.finish(),
-            None => ParquetFile::new(File::create(self.part_path(table))?, columns(table))?.finish(),
+            None => ParquetFile::new(File::create_new(self.part_path(table))?, columns(table))?.finish(),
         })
     }
 
