@@ -134,6 +134,15 @@ fn rarer_forms_of_the_standard_decode() {
 }
 
 #[test]
+fn a_header_may_leave_a_constant_off_the_wire() {
+    let text = xml("", r#"<field name="a" id="1" type="int8"/>"#).replace(
+        r#""schemaId" primitiveType="uint16"/>"#,
+        r#""schemaId" primitiveType="uint16" presence="constant">7</type>"#,
+    );
+    assert_decodes(&Arc::new(Schema::parse(text.as_bytes()).unwrap()), vec![1, 0, 1, 0, 1, 0, 5], r#"{"a":5}"#);
+}
+
+#[test]
 fn a_field_keeps_its_name_and_the_column_of_the_origin_gives_way() {
     let fields = ["position", "Value", "_value"].map(|name| format!(r#"<field name="{name}" id="1" type="int8"/>"#));
     let batches = batches(&schema("", &fields.concat()), &[message(1, &[1, 2, 3], &[])]);

@@ -26,12 +26,14 @@ pub struct Schema {
 pub struct Slot {
     pub offset: usize,
     pub number: Number,
+    /// Its value, if the schema has that and the wire does not.
+    pub constant: Option<u64>,
 }
 
 impl Slot {
     #[inline(always)]
     pub fn read(&self, header: &[u8]) -> u64 {
-        self.number.read(&header[self.offset..])
+        self.constant.unwrap_or_else(|| self.number.read(&header[self.offset..]))
     }
 }
 
@@ -67,8 +69,8 @@ pub struct Heading {
 impl Header {
     pub fn new(dimensions: Dimensions, template_id: Slot, schema_id: Slot, version: Slot) -> Self {
         let is_usual = [dimensions.block_length, template_id, schema_id, version].iter().enumerate().all(
-            |(index, Slot { offset, number })| {
-                *offset == 2 * index && number.primitive.size() == 2 && !number.is_big_endian
+            |(index, Slot { offset, number, constant })| {
+                *offset == 2 * index && number.primitive.size() == 2 && !number.is_big_endian && constant.is_none()
             },
         );
         Self { dimensions, template_id, schema_id, version, is_usual }

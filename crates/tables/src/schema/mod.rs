@@ -95,8 +95,8 @@ impl<'a> HeaderType<'a> {
 
     fn slot(&self, name: &str) -> Result<Slot> {
         match self.member(name) {
-            Some(&Field { kind: Kind::Number(number), offset, size: 1.., .. }) if number.primitive.is_integer() => {
-                Ok(Slot { offset, number })
+            Some(&Field { kind: Kind::Number(number), offset, ref constant, .. }) if number.primitive.is_integer() => {
+                Ok(Slot { offset, number, constant: constant.as_ref().map(|bytes| number.read(bytes)) })
             }
             _ => Err(self.user.error(format_args!("{:?} must be a composite with the integer {name}", self.name))),
         }
