@@ -1,14 +1,14 @@
 """A cluster's log, against a real member."""
 
 import asyncio
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import aconn
 
 
 def test_what_a_client_sent_is_read_by_token_and_by_time(cluster_endpoints: str) -> None:
-    began = datetime.now(timezone.utc) - timedelta(seconds=1)
+    began = datetime.now(UTC) - timedelta(seconds=1)
     keywords: dict[str, Any] = {"egress_channel": "aeron:udp?endpoint=127.0.0.1:0", "timeout_millis": 60_000}
     with aconn.Cluster(ingress_endpoints=cluster_endpoints, launch_embedded_driver=True, **keywords) as cluster:
         cluster.ingress.offer_batch(["one", "two", "three"])

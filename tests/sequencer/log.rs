@@ -67,6 +67,14 @@ fn a_log_is_read_whole_by_token_and_by_time_until_it_is_purged_or_rebuilt() {
         &["has neither"],
     );
 
+    // Two sources are without their driver during the purge.
+    let site = Site::new();
+    let driver = site.c_driver(json!({}));
+    let attached = with(&with(&log, site.external()), json!({"launchEmbeddedDriver": false}));
+    let [mut failing, mut skipping] =
+        [false, true].map(|it| abi::source(&archived(&attached, json!({"skipMissing": it}))));
+    driver.terminate();
+
     // What is kept begins in the middle of a term of leadership, so nothing in it names the unit of its times.
     purge(&cluster.members[0].site, 2 * SEGMENT);
     let kept = &all[all.partition_point(|seen| seen.position <= 2 * SEGMENT)..];
@@ -80,6 +88,13 @@ fn a_log_is_read_whole_by_token_and_by_time_until_it_is_purged_or_rebuilt() {
         assert_eq!((seen[0].kind, seen[0].value), (ACONN_EVENT_GAP, bytes));
         assert!(facts(&seen[1..]) == facts(kept));
     }
+    let _driver = site.c_driver(json!({}));
+    assert_eq!(read_to_failure(&mut failing).1, Status::NoRecording);
+    let before_gap = read_to(&mut skipping, ACONN_EVENT_GAP);
+    assert_numbers(&before_gap, 0..numbers(&before_gap).len() as u64);
+    assert_eq!(before_gap.last().unwrap().position, 2 * SEGMENT);
+    assert!(numbers(&read_to(&mut skipping, ACONN_EVENT_REPLAY_ENDED)) == numbers(kept));
+    drop((failing, skipping));
     let last_time = all.last().unwrap().value;
     let passed = replay(&log, json!({"checkpoint": early, "from": last_time}));
     assert_eq!(facts(&passed), facts(all.iter().filter(|seen| seen.value >= last_time)));

@@ -107,7 +107,7 @@ impl LogRole {
     fn standing(&self) -> Standing {
         let Some((start, end)) = self.begun else { return Standing::New(self.token) };
         let (replay_start, next) = self.progress.get();
-        Standing::Reading { replay_start: replay_start.max(start), next: next.max(start), end }
+        Standing::Reading { replay_start: replay_start.max(start), next: next.max(start), token: self.token, end }
     }
 
     /// Just past the entries that the host has read.

@@ -22,7 +22,8 @@ pub(super) enum Standing {
     /// It is being created, with this token or with none.
     New(Option<Place>),
     /// The host has read all before `next`. A replay that lets it check its last entry begins at `replay_start`.
-    Reading { replay_start: Position, next: Position, end: End },
+    /// A sequencer's source can still be on its way from a snapshot to its `token`.
+    Reading { replay_start: Position, next: Position, token: Option<Place>, end: End },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,8 +145,9 @@ impl Search {
             (Choice::Wait, _) => return Ok(()),
             _ if self.purpose == Purpose::Follower => return Ok(()),
             (Choice::Read(member) | Choice::Purged(member), Standing::New(place)) => (member, Goal::Find(place)),
-            (Choice::Purged(member), Standing::Reading { next, .. }) => {
-                (member, Goal::Find(Some(Place { position: next, ..Place::default() })))
+            (Choice::Purged(member), Standing::Reading { next, token, .. }) => {
+                let ahead = token.filter(|token| token.position > next);
+                (member, Goal::Find(ahead.or(Some(Place { position: next, ..Place::default() }))))
             }
             (Choice::Refuse(error), _) => return Err(error.into()),
         };
