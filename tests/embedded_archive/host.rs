@@ -2,7 +2,7 @@
 
 use crate::fixture::*;
 use std::io::Read;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -116,5 +116,53 @@ fn children_that_are_forked_while_it_starts_do_not_keep_its_directory() {
             driver_lock.unlock().unwrap();
         });
         drop(source(&stream));
+    });
+}
+
+/// By default systemd stops a service by signalling each of its processes, and the host has yet to flush.
+#[test]
+fn the_signal_that_stops_a_whole_service_leaves_the_archive_to_its_host() {
+    let (site, _collecting) = (Site::new(), logged(""));
+    let mut sink = abi::recorder(&with(&launching(&site), json!({"aeronDirectoryName": site.directory()})));
+    let jvm = Jvm::of(&site.file("archive"));
+    let status = jvm.read("status");
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+    let ignored = u64::from_str_radix(ignored.trim(), 16).unwrap();
+    for signal in [libc::SIGTERM, libc::SIGINT] {
+        assert_ne!(ignored & 1 << (signal - 1), 0, "signal {signal} would end it");
+        jvm.signal(signal);
+    }
+    sink.send_and_flush(0..100);
+    sink.close().unwrap();
+    assert!(jvm.has_ended());
+    assert_eq!((Jvm::of(&site.file("archive")), logged("is killed")), (jvm, Vec::new()));
+}
+
+#[test]
+fn it_is_started_again_for_a_daemon_whose_working_directory_has_gone() {
+    in_own_process(&["AERON_JAR=aeron.jar"], || {
+        let site = Site::new();
+        fs::create_dir(site.file("release")).unwrap();
+        std::os::unix::fs::symlink(aeron_jar(), site.file("aeron.jar")).unwrap();
+        std::env::set_current_dir(site.file(".")).unwrap();
+        let output = std::io::stdout().as_fd().try_clone_to_owned().unwrap();
+        // SAFETY: they take only numbers, and no object of this process owns these descriptors.
+        unsafe {
+            libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+            libc::close(0);
+            libc::close(1);
+        }
+        let mut sink = abi::recorder(&with(&launching(&site), json!({"archiveDirectoryName": "archive"})));
+        std::env::set_current_dir(site.file("release")).unwrap();
+        fs::remove_dir(site.file("release")).unwrap();
+
+        let jvm = Jvm::of(&site.file("archive"));
+        jvm.signal(libc::SIGKILL);
+        wait_until("the Archive's end", || jvm.has_ended());
+        wait_until("a recorded message", || sink.offer(b"again").is_ok() && sink.flush(PATIENCE).is_ok());
+        drop(sink);
+        assert!(Jvm::of(&site.file("archive")).has_ended());
+        // SAFETY: it takes only numbers, and the library has closed what it had opened.
+        unsafe { libc::dup2(output.as_raw_fd(), 1) };
     });
 }

@@ -80,3 +80,17 @@ fn an_archive_that_dies_is_started_again_and_its_handles_go_on() {
     replayed.dedup();
     assert_eq!(replayed, Vec::from_iter(0..102));
 }
+
+#[test]
+fn two_directories_on_two_drivers_keep_their_own_recordings() {
+    let sites = [Site::new(), Site::new()];
+    let streams = sites.each_ref().map(|site| with(&launching(site), json!({"aeronDirectoryName": site.directory()})));
+    let [mut first, mut second] = streams.each_ref().map(abi::recorder);
+    first.send_and_flush(0..10);
+    second.send_and_flush(100..110);
+    assert_numbers(&replay(&streams[0]), 0..10);
+    first.close().unwrap();
+    assert!(Jvm::of(&sites[0].file("archive")).has_ended());
+    second.send_and_flush(110..120);
+    assert_numbers(&replay(&streams[1]), 100..120);
+}

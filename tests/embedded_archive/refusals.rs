@@ -39,7 +39,7 @@ fn a_missing_or_unfit_java_or_jar_says_what_to_install() {
 
     let old_java = "mkdir -p old/bin; printf '#!/bin/sh\\necho Unrecognized option: $1; exit 1' > old/bin/java";
     start_script(&site, old_java).end().ok();
-    try_with("JAVA_HOME=old").fails(4, &["cannot run old/bin/java", "Permission denied"]);
+    try_with("JAVA_HOME=old").fails(4, &["cannot run /", "/old/bin/java", "Permission denied"]);
     start_script(&site, "chmod +x old/bin/java").end().ok();
     try_with("JAVA_HOME=old").fails(4, &["Unrecognized option: --add-opens", "Java 17 or later"]);
 }

@@ -42,6 +42,9 @@ fn the_tool_joins_a_running_host_or_is_refused_and_launches_its_own_once_that_ha
     archive.terminate();
     assert_eq!(run_tool(&site, &format!("{SUB} --mode archive --recordings all {LAUNCH}")).ok(), "first\nsecond\n");
 
+    run_tool(&site, &format!("export --stream-id 1001 {LAUNCH} --output all.parquet")).ok();
+    assert!(fs::read(site.file("all.parquet")).unwrap().windows(6).any(|bytes| bytes == b"second"));
+
     let purge = "purge --config host.json --max-size 0 --yes";
     let watcher = start_tool(&site, &format!("{purge} --watch"));
     watcher.await_stderr("no Archive runs in archive");

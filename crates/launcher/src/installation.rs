@@ -34,8 +34,27 @@ pub fn carry_jar(jar: Jar) {
     _ = CARRIED_JAR.set(jar);
 }
 
+pub struct Installation {
+    pub java: PathBuf,
+    pub jar: Jar,
+}
+
+impl Installation {
+    /// Finds Java, and Aeron's jar unless `jar` names it.
+    pub fn find(jar: Option<&Path>) -> Result<Self> {
+        Ok(Self { java: find_java()?, jar: find_jar(jar)? })
+    }
+
+    /// The same files, by paths that hold in any working directory.
+    pub fn absolute(self) -> Self {
+        let absolute = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
+        let jar = if let Jar::At(path) = self.jar { Jar::At(absolute(path)) } else { self.jar };
+        Self { java: absolute(self.java), jar }
+    }
+}
+
 /// The jar that is `named`, or else that of `AERON_JAR`, the binding's, or the package's.
-pub fn find_jar(named: Option<&Path>) -> Result<Jar> {
+fn find_jar(named: Option<&Path>) -> Result<Jar> {
     let of_variable = std::env::var_os("AERON_JAR").filter(|it| !it.is_empty()).map(PathBuf::from);
     match (named.map(Path::to_owned).or(of_variable), CARRIED_JAR.get()) {
         (Some(jar), _) if jar.is_file() => Ok(Jar::At(jar)),
@@ -72,7 +91,7 @@ fn holds_code(prefix: &Path, file: &Path) -> bool {
 }
 
 /// The Java that runs this process, or else the binding's, that of `JAVA_HOME`, or the first on the `PATH`.
-pub fn find_java() -> Result<PathBuf> {
+fn find_java() -> Result<PathBuf> {
     // A JVM's library is HOME/lib/server/libjvm.so. Java 8, which is too old, has it a level deeper.
     let own =
         find_mapped_file(|_, file| file.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libjvm.so")));

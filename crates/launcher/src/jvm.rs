@@ -1,12 +1,11 @@
 //! A JVM that is about to run one of our main classes on Aeron's jar.
 
 use crate::failure::{Cause, Result};
-use crate::installation::{Jar, find_jar, find_java};
+use crate::installation::{Installation, Jar};
 use aconn_base::os::{Access, Companion, Unforked, file_in_memory, hand_down};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// The jar of our own Java classes. It is committed, so that building needs no JDK. `build.sh` beside it makes it.
@@ -21,9 +20,8 @@ pub struct Jvm {
 }
 
 impl Jvm {
-    /// Finds Java, and Aeron's jar unless `jar` names it. The files that the JVM makes get `access`.
-    pub fn new(jar: Option<&Path>, access: Access) -> Result<Self> {
-        let (java, jar) = (find_java()?, find_jar(jar)?);
+    /// The files that the JVM makes get `access`.
+    pub(crate) fn new(Installation { java, jar }: &Installation, access: Access) -> Result<Self> {
         let mut jvm = Self { command: Command::new(java), files: Vec::new(), umask: 0o777 & !access.directory_mode() };
         let launcher =
             file_in_memory(LAUNCHER).map_err(|error| Cause::Machine.because(error).within("the launcher"))?;

@@ -1,6 +1,7 @@
 //! Makes an Archive's directories ready, and the JVM that runs it on them.
 
 use crate::failure::{Cause, Result};
+use crate::installation::Installation;
 use crate::jvm::Jvm;
 use crate::restore::Tally;
 use crate::settings::{Driver, Removal, Settings};
@@ -24,7 +25,13 @@ const SOCKETS: [&str; 3] = ["ACONN_ARCHIVE_SOCKET", "ACONN_DRIVER_SOCKET", "ACON
 
 /// Gives the JVM in which to run `MAIN_CLASS`. It holds the directories' locks for as long as it lives.
 pub fn prepare(settings: &Settings) -> Result<Jvm> {
-    let (properties, mut jvm) = (settings.all_properties()?, Jvm::new(settings.jar.as_deref(), settings.access)?);
+    // A wrong setting is reported before anything that the machine lacks.
+    settings.all_properties()?;
+    prepare_with(settings, &Installation::find(settings.jar.as_deref())?)
+}
+
+pub(crate) fn prepare_with(settings: &Settings, installation: &Installation) -> Result<Jvm> {
+    let (properties, mut jvm) = (settings.all_properties()?, Jvm::new(installation, settings.access)?);
     let locks = takeover::take(settings)?;
     let tally = Tally::read(&settings.recordings);
     recovery::recover(settings, &tally)?;

@@ -21,6 +21,8 @@ use std::time::Duration;
 
 /// Linux's, which the `libc` crate lacks.
 const F_SETSIG: c_int = 10;
+/// A service manager sends one of these to all of a service's processes at once, and the host may have work left for this one.
+const IGNORED_SIGNALS: [c_int; 2] = [libc::SIGTERM, libc::SIGINT];
 const GO_BETWEEN_STACK_BYTES: usize = 256 << 10;
 
 /// It is killed when this is dropped, with any processes that it has started.
@@ -41,7 +43,8 @@ pub enum Output {
 
 impl Companion {
     /// Runs the program of `command` with its arguments and variables, in a session of its own, so that a terminal's Ctrl-C
-    /// does not reach it. It inherits only `files`, none of which may be a standard descriptor.
+    /// does not reach it. It inherits only `files`, none of which may be a standard descriptor. Its working directory
+    /// is the root, since the host's may have been deleted.
     pub fn start(command: &Command, files: &[Unforked<OwnedFd>], umask: u32) -> io::Result<Self> {
         let arguments = Strings::new([command.get_program()].into_iter().chain(command.get_args()))?;
         let variables = Strings::new(variables_of(command))?;
@@ -82,11 +85,11 @@ impl Companion {
         }
     }
 
-    /// Sends `SIGTERM`, and `SIGCONT` in case it is stopped. Call it only before `read` has shown its end, after which its
+    /// Sends `SIGHUP`, and `SIGCONT` in case it is stopped. Call it only before `read` has shown its end, after which its
     /// id can be another's. False if that is not allowed, as after the host has changed its user.
     pub fn ask_to_stop(&self) -> bool {
         // SAFETY: it takes only numbers.
-        [libc::SIGTERM, libc::SIGCONT].into_iter().all(|signal| unsafe { libc::kill(self.pid, signal) } == 0)
+        [libc::SIGHUP, libc::SIGCONT].into_iter().all(|signal| unsafe { libc::kill(self.pid, signal) } == 0)
     }
 }
 
@@ -177,11 +180,13 @@ fn run_go_between(errand: &Errand) -> io::Result<()> {
 }
 
 impl Errand {
-    /// Runs in the go-between, whose descriptors, umask and session are its own. Gives the program's process id.
+    /// Runs in the go-between, whose descriptors, umask, working directory, signal actions and session are its own. Gives
+    /// the program's process id.
     fn run(&self) -> io::Result<c_int> {
-        // SAFETY: these take only numbers, but for the pointer to a local.
+        // SAFETY: these take only numbers, but for the pointer to a local and a terminated path.
         unsafe {
             libc::umask(self.umask);
+            check(libc::chdir(c"/".as_ptr()))?;
             if matches!(libc::sched_getscheduler(0), libc::SCHED_FIFO | libc::SCHED_RR) {
                 libc::sched_setscheduler(0, libc::SCHED_OTHER, &libc::sched_param { sched_priority: 0 });
             }
@@ -208,6 +213,10 @@ impl Errand {
             libc::sigemptyset(signals);
             libc::posix_spawnattr_setsigmask(attributes, signals);
             libc::sigfillset(signals);
+            for signal in IGNORED_SIGNALS {
+                libc::signal(signal, libc::SIG_IGN);
+                libc::sigdelset(signals, signal);
+            }
             libc::posix_spawnattr_setsigdefault(attributes, signals);
             let flags = libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF;
             libc::posix_spawnattr_setflags(attributes, flags as libc::c_short);

@@ -1,8 +1,8 @@
 //! One run of an embedded Archive's JVM, whose output goes to the library's log.
 
 use crate::failure::{Cause, Result};
-use crate::installation::JAVA_ADVICE;
-use crate::launch::{MAIN_CLASS, prepare};
+use crate::installation::{Installation, JAVA_ADVICE};
+use crate::launch::{MAIN_CLASS, prepare_with};
 use crate::settings::Settings;
 use crate::takeover;
 use aconn_base::deadline::Deadline;
@@ -44,8 +44,8 @@ enum Stage {
 
 impl Running {
     /// Returns once the Archive serves, or `is_stopping` is set.
-    pub fn start(settings: &Settings, is_stopping: &AtomicBool) -> Result<Self> {
-        let mut jvm = prepare(settings)?;
+    pub fn start(settings: &Settings, installation: &Installation, is_stopping: &AtomicBool) -> Result<Self> {
+        let mut jvm = prepare_with(settings, installation)?;
         for variable in HOST_VARIABLES {
             jvm.command.env_remove(variable);
         }

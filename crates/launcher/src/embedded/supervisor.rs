@@ -2,6 +2,7 @@
 
 use super::running::Running;
 use crate::failure::{Cause, Result};
+use crate::installation::Installation;
 use crate::settings::Settings;
 use aconn_base::deadline::Deadline;
 use aconn_base::logging::{error, warn};
@@ -26,12 +27,14 @@ pub(super) struct Supervisor {
 impl Supervisor {
     /// Returns once the Archive serves. `driver` runs for as long as the Archive does.
     pub fn start(settings: Settings, driver: Arc<EmbeddedDriver>) -> Result<Self> {
+        // The host may change its working directory or its variables before the Archive is started again.
+        let installation = Installation::find(settings.jar.as_deref())?.absolute();
         let (is_stopping, (sender, first_start)) = (Arc::<AtomicBool>::default(), mpsc::channel());
         let shared = is_stopping.clone();
-        let work = move || match Running::start(&settings, &shared) {
+        let work = move || match Running::start(&settings, &installation, &shared) {
             Ok(running) => {
                 _ = sender.send(Ok(()));
-                supervise(running, settings, &driver, &shared);
+                supervise(running, settings, &installation, &driver, &shared);
             }
             Err(failure) => _ = sender.send(Err(failure)),
         };
@@ -54,7 +57,7 @@ impl Drop for Supervisor {
     }
 }
 
-fn supervise(mut running: Running, mut settings: Settings, driver: &EmbeddedDriver, is_stopping: &AtomicBool) {
+fn supervise(mut running: Running, mut settings: Settings, installation: &Installation, driver: &EmbeddedDriver, is_stopping: &AtomicBool) {
     let mut pause = SHORTEST_PAUSE;
     loop {
         let began = Instant::now();
@@ -79,7 +82,7 @@ fn supervise(mut running: Running, mut settings: Settings, driver: &EmbeddedDriv
             if let Some(directory) = driver.restart_if_deleted() {
                 settings.driver_directory = directory;
             }
-            match Running::start(&settings, is_stopping) {
+            match Running::start(&settings, installation, is_stopping) {
                 Ok(running) => break running,
                 Err(failure) => error(format_args!("the embedded Archive is still down: {}", failure.message)),
             }
