@@ -86,6 +86,12 @@ target_compile_definitions(tokens PRIVATE "ARCHIVE_SCRIPT=\"${PROJECT_SOURCE_DIR
 target_link_libraries(tokens PRIVATE runner_asan aeron_connector::aeron_connector)
 add_check(cpp tokens tokens tokens.cpp)
 
+if(AERON_CONNECTOR_JAR)
+    add_executable(embedded_archive cpp/embedded_archive.cpp)
+    target_link_libraries(embedded_archive PRIVATE runner_asan aeron_connector::aeron_connector)
+    add_check(cpp embedded_archive embedded_archive embedded_archive.cpp)
+endif()
+
 add_executable(cluster cpp/cluster.cpp)
 target_compile_definitions(cluster PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/cluster/member.sh\"")
 target_link_libraries(cluster PRIVATE runner_asan aeron_connector::aeron_connector)
