@@ -7,7 +7,13 @@ project(aeron_connector VERSION ${version} LANGUAGES C
         DESCRIPTION "Aeron sources and sinks for any event engine, behind a C ABI")
 
 option(AERON_CONNECTOR_ARCHIVE "Support Aeron Archive. Without it, the library refuses the modes that need one" ON)
-option(AERON_CONNECTOR_JAR "Fetch Aeron's jar with Maven, and install it for the Archive" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL)
+    set(default_jar AUTO)
+else()
+    set(default_jar OFF)
+endif()
+set(AERON_CONNECTOR_JAR ${default_jar} CACHE STRING
+    "Fetch Aeron's jar with Maven, and install it for the Archive: ON, OFF, or AUTO to go on without it if that fails")
 option(AERON_CONNECTOR_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/library.cmake)

@@ -25,4 +25,4 @@ def _fetch_jar() -> None:
     if shutil.which("mvn") is None:
         print("Maven is missing, so this build of aconn lacks Aeron's jar: name one in AERON_JAR", file=sys.stderr)
     else:
-        subprocess.run([_PROJECT.parent / "scripts/fetch-jar.sh", _PROJECT / "aconn/aeron"], check=True)
+        subprocess.run([_PROJECT.parent / "scripts/fetch-jar.sh", "--optional", _PROJECT / "aconn/aeron"], check=True)

@@ -66,7 +66,7 @@ need_jar() {
     local artifact version
     IFS=: read -r _ artifact version <<<"$1"
     [[ -f $TOOLS/jars/$artifact-$version.jar ]] && return
-    need_java
+    command -v mvn >/dev/null || need_packages maven
     say "fetching $1"
     mkdir -p "$TOOLS/jars"
     (cd "$TOOLS" && MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" mvn --batch-mode --quiet \
@@ -112,6 +112,7 @@ need_native_tools() {
 # The tests and benchmarks also build Aeron's Archive client, whose codecs Java generates.
 need_build_tools() {
     need_native_tools
+    need_java
     need_jar uk.co.real-logic:sbe-tool:1.38.1
     need_jar org.agrona:agrona:2.4.1
 }
