@@ -180,6 +180,10 @@ impl Memory {
         self.is_changed = true;
     }
 
+    pub fn sequence_start_count(&self) -> usize {
+        self.history.sequence_starts.len()
+    }
+
     pub fn note_sequence_start(&mut self, key: ProducerKey, rank: Rank) {
         let starts = &mut self.history.sequence_starts;
         let latest = starts.extract_if(.., |(other, _)| *other == key).map(|(_, rank)| rank).fold(rank, Rank::max);

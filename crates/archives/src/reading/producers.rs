@@ -5,7 +5,7 @@ use super::values::{LIVES_SEARCHED, Last, sequence_of};
 use crate::holdings::{Holdings, Order, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::mark::ProducerKey;
-use crate::token::Bookmark;
+use crate::token::{Bookmark, History};
 use aconn_base::ids::Position;
 use std::ops::Bound::{Excluded, Included};
 use std::ops::RangeBounds;
@@ -51,13 +51,16 @@ impl Reading {
         bookmark.position > publication.end() && next.and_then(|life| life.producer?.after) > bookmark.value
     }
 
-    /// Has the token keep where the sequence of `id` begins, if it also has values of an earlier one.
+    /// Has the token keep where the sequence of `id` begins.
     pub(super) fn note_sequence_start(&mut self, holdings: &Holdings, id: PublicationId) {
         let publication = holdings.publication(id);
         let Some((key, start)) = publication.sequence_start() else { return };
         let has_returned = holdings.returns.contains_key(&(key, publication.order()));
         let start = if has_returned { publication.order() } else { start };
-        if self.values.has_earlier(key, start) {
+        // It matters less for a first sequence, where only a later one that a slow clock ranks below it needs that.
+        let has_room =
+            || publication.is_marked && self.memory.sequence_start_count() < History::MOST_SEQUENCE_STARTS / 2;
+        if self.values.has_earlier(key, start) || has_room() {
             self.memory.note_sequence_start(key, start.rank.min(publication.rank));
         }
     }

@@ -331,8 +331,12 @@ impl Start {
             it.publication = holdings.adopt(it.publication, it.rank, it.producer.map(|(key, _)| key));
             ids.insert(it.publication)
         });
-        let starts = history.sequence_starts.iter().map(|&(key, rank)| (key, Order { rank, sequence: 0 }));
-        holdings.sequence_starts.extend(starts);
+        for &(key, rank) in &history.sequence_starts {
+            // A life that has gone can have the same rank as one that has taken its place.
+            let is_first = |it: &&Publication| (it.producer(), it.rank) == (Some(key), rank) && !it.is_listed();
+            let first = ids.iter().map(|&id| holdings.publication(id)).find(is_first).map(Publication::order);
+            holdings.sequence_starts.insert((key, first.unwrap_or(Order { rank, sequence: 0 })));
+        }
         let named = history.finished.iter().map(|it| (it.publication, it.rank));
         let named = named.chain(bookmarks.iter().map(|it| (it.publication, it.rank))).collect();
         let mut start = Self::new(holdings, history.clone(), named);

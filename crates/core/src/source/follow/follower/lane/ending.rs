@@ -73,10 +73,10 @@ impl Lane {
         let is_beyond =
             reached > view.publication.end() && published.end().is_none() && view.watched.tail != Tail::Reported;
         let is_unclean = may_have_more || is_beyond || (ending == Ending::InDoubt && !is_resent);
-        // A token's value can lag behind the live messages that it has read, and its last frame is gone. One that stays
-        // open keeps its value, since a silent Archive may have that frame.
-        if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() && ending == Ending::Whole {
-            self.value = None;
+        // A token's value can lag behind the live messages that it has read, and its last frame is gone, unless a silent
+        // Archive has it.
+        if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
+            (self.value, self.has_skipped_values) = (self.value.filter(|_| view.holdings.has_silent()), true);
         }
         let highest = self.sample.value.map(|last| last.number).or(self.last_recorded_value);
         let (recorded, highest) = (view.recorded(), highest.filter(|_| reached > view.recorded()));
