@@ -119,7 +119,7 @@ fn every_command_has_examples_and_completions() {
     }
     let complete = "source <(aconn completions bash); COMP_WORDS=(aconn sub --stream); COMP_CWORD=2
         _aconn aconn --stream sub; echo ${COMPREPLY[@]}";
-    assert_eq!(start_script(&site, complete).end().ok(), "--stream-id\n");
+    assert_eq!(start_script(&site, complete).end().ok(), "--stream-id --stream-ids\n");
     for shell in ["zsh", "fish"] {
         assert_mentions(&run(&site, &format!("completions {shell}")).ok(), &["archive-timeout-millis"]);
     }
