@@ -92,9 +92,9 @@ fn copy(
 ) -> Result<Losses> {
     let (mut events, mut losses) = (vec![Event::default(); MAX_BATCH], Losses::default());
     let (report, mut redraw) = (source.report().clone(), Every::new(PROGRESS_PERIOD, Instant::now()));
-    let mut has_begun = false;
     let failure = |status: Status| Failure::from(status.because(report.last_error()));
     source.start_complete();
+    progress.show(source.metrics().lag_bytes);
     while !stop.is_asked() {
         match source.wait(TICK) {
             Ok(()) | Err(Status::TimedOut) => {}
@@ -108,11 +108,8 @@ fn copy(
             }
         }
         files.write(decoder.take_full_batches())?;
-        // The bar appears as soon as the length of the replay is known.
-        if !has_begun || redraw.is_due(Instant::now()) {
-            let metrics = source.metrics();
-            has_begun |= metrics.lag_bytes > 0;
-            progress.update(&metrics);
+        if redraw.is_due(Instant::now()) {
+            progress.update(&source.metrics());
         }
     }
     Err(Exit::Failed.because("the export was stopped, so nothing was written"))

@@ -28,14 +28,19 @@ impl Progress {
         if metrics.state != ACONN_STATE_REPLAYING || !self.is_wanted {
             return self.hide();
         }
+        self.show(metrics.lag_bytes);
+    }
+
+    /// `lag_bytes` is what is left to read.
+    pub fn show(&self, lag_bytes: u64) {
         if self.bar.is_hidden() {
             self.bar.reset();
             self.bar.set_length(0);
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        let total = self.bar.length().unwrap_or(0).max(self.bar.position() + metrics.lag_bytes);
+        let total = self.bar.length().unwrap_or(0).max(self.bar.position() + lag_bytes);
         self.bar.set_length(total);
-        self.bar.set_position(total - metrics.lag_bytes);
+        self.bar.set_position(total - lag_bytes);
     }
 
     fn hide(&self) {
