@@ -40,8 +40,8 @@ pub fn cases() -> [Case; 4] {
         let contenders = [peer, Contender { against: peer.label, ..ours }];
         titled(title, EFFORT.rounds, case("", ACKNOWLEDGED, 32, &["rate32", "rate256", "p50", "p99"], &contenders))
     };
-    let after = |label, count| Contender { label, recorded: Some(count), against: "2 million messages", ..ours };
-    let counts = [after("2 million messages", 2_000_000), after("20 million messages", 20_000_000)];
+    let after = |label, count| Contender { label, recorded: Some(count), against: "1 million messages", ..ours };
+    let counts = [after("1 million messages", 1_000_000), after("10 million messages", 10_000_000)];
     [
         beside("beside an echo service", echo),
         beside("beside three brokers", kafka),
