@@ -78,10 +78,11 @@ fn acknowledge(rig: &mut Rig, contender: &Contender, effort: Effort) -> Result<V
     // Kafka's syncs would leave time for fewer requests.
     let (subject, warm_ups) = if trio == Trio::Kafka { ("kafka", KAFKAS_WARM_UPS) } else { (contender.subject, 1) };
     ask(rig, contender, subject, "singly", 32, warm_ups * effort.warm_up_millis)?;
-    // The first round of each is not counted. The round trips come first, before the disk has been kept busy.
+    // Each load has a warm-up of its own. The round trips come first, before the disk has been kept busy.
     let mut rounds = |kind, size| {
-        let answers = (0..=effort.rounds).map(|_| ask(rig, contender, contender.subject, kind, size, effort.millis));
-        answers.collect::<Result<Vec<_>>>().map(|mut answers| answers.split_off(1))
+        let mut run = |millis| ask(rig, contender, contender.subject, kind, size, millis);
+        run(effort.warm_up_millis / 3)?;
+        (0..effort.rounds).map(|_| run(effort.millis)).collect::<Result<Vec<_>>>()
     };
     let mut answers = rounds("acknowledgement", 32)?;
     for size in [32, 256] {

@@ -19,7 +19,7 @@ import org.agrona.concurrent.UnsafeBuffer;
  */
 final class EchoLog implements ReplicatedLog, ReplicatedLog.Pipeline, EgressListener {
     private static final long PATIENCE_NANOS = TimeUnit.SECONDS.toNanos(30);
-    private static final int WINDOW = Integer.getInteger("echo.window", 32_768);
+    private static final int WINDOW = 32_768;
     /** As the members have. */
     private static final int RECEIVER_WINDOW = 2 << 20;
 

@@ -74,6 +74,8 @@ final class KafkaLog implements ReplicatedLog {
         settings.put("enable.idempotence", true);
         settings.put("linger.ms", run.isForRate() ? 5 : 0);
         settings.put("batch.size", run.isForRate() ? 1 << 20 : 16 << 10);
+        // A broker serves a connection's requests in turn, so a message would wait behind each that is in flight.
+        settings.put("max.in.flight.requests.per.connection", run.isForRate() ? 5 : 1);
         settings.put("max.request.size", 8 << 20);
         KafkaProducer<byte[], byte[]> producer =
                 new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
