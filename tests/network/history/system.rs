@@ -97,7 +97,10 @@ impl System {
         let member_hosts = [first, second, third];
         let sequencer = Sequencer::at(member_hosts.each_ref().map(|host| format!("{}:9000", host.address)));
         let members = sequencer.members();
-        let gateway = |keys| with(&json!({"offerTimeoutNanos": 5_000_000, "closeTimeoutMillis": 60_000}), keys);
+        // With short messages a sink has short terms, which are quick to make on a busy machine.
+        let limits =
+            json!({"initialBufferCapacity": 8192, "offerTimeoutNanos": 5_000_000, "closeTimeoutMillis": 60_000});
+        let gateway = |keys| with(&limits, keys);
         let roles = [
             ("plain", gateway(json!({"streamId": 1}))),
             ("producer", gateway(json!({"streamId": 2, "producerId": "gateway"}))),
