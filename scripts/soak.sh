@@ -11,7 +11,7 @@ usage: scripts/soak.sh [SEEDS [FIRST_SEED [ROUNDS]]]
 First runs the simulator until it has injected $ACONN_FAULTS faults (default a million), from seed $ACONN_SEED (0).
 
 Then it kills, pauses and partitions a real sequencer and its clients $ACONN_HISTORY_FAULTS times (500), in the order of
-FIRST_SEED, and checks the history. That needs the right to make network namespaces. With 0 it is left out.
+FIRST_SEED, and checks the history. A fault takes about 2 s, and it needs the right to make network namespaces. 0 skips it.
 
 Then the harness runs SEEDS seeds (default 10) from FIRST_SEED (1), and stops at the first that fails.
 Odd seeds use IPC, even ones UDP.
