@@ -291,6 +291,12 @@ impl Reader {
         self.cursor.read(&self.image.log, limit, take)
     }
 
+    /// As `read`, but the frames stay to be read.
+    #[inline(always)]
+    pub fn look_ahead(&self, limit: usize, take: impl FnMut(Frame<'_>) -> bool) {
+        Cursor { is_far_behind: true, ..self.cursor }.read(&self.image.log, limit, take);
+    }
+
     /// Says whether the next `read` is likely to catch up with the writer. It affects only speed.
     #[inline(always)]
     pub fn set_near_writer(&mut self, is_near: bool) {

@@ -14,6 +14,14 @@ pub(in crate::source) struct Turn {
     pub precedence: u32,
 }
 
+impl Turn {
+    /// The highest value that comes before it in a publication of this `precedence`, which is another's.
+    #[inline(always)]
+    pub fn ceiling_for(self, precedence: u32) -> Option<i64> {
+        if precedence <= self.precedence { Some(self.value) } else { self.value.checked_sub(1) }
+    }
+}
+
 /// Says when the host may deliver a message: once it knows the next of each of `lanes`, and if that comes before `frontier`.
 #[derive(Debug, Default)]
 pub(in crate::source) struct Gate {
@@ -64,15 +72,15 @@ impl Heads {
         self.0[index] = head;
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Head> {
+        self.0.iter().copied()
+    }
+
     /// Takes the earliest, and gives the highest value that its lane may deliver before another's turn comes.
     #[inline(always)]
     pub fn take(&mut self) -> Option<(Head, i64)> {
         let head @ (turn, _) = self.0.pop_front()?;
-        let ceiling = match self.0.front() {
-            Some((next, _)) if turn.precedence <= next.precedence => next.value,
-            Some((next, _)) => next.value - 1,
-            None => i64::MAX,
-        };
+        let ceiling = self.0.front().map_or(Some(i64::MAX), |(next, _)| next.ceiling_for(turn.precedence))?;
         Some((head, ceiling))
     }
 }

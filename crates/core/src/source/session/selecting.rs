@@ -2,6 +2,7 @@
 
 use super::{Reading, SKIP_LIMIT, Session, message, text_flag};
 use crate::source::batch::Batch;
+use crate::source::range::tournament::Entrant;
 use aconn_archives::token::Fingerprint;
 use aconn_base::config::{Order, SourceConfig};
 use aconn_base::event::ACONN_EVENT_GAP;
@@ -105,6 +106,48 @@ impl Session {
             }
         }
         None
+    }
+
+    /// Gives `entrant` the values of the next messages, as long as they are plain, due, and can be lent in place.
+    #[inline]
+    pub fn look_ahead(&self, selector: &Selector, mut entrant: Entrant) {
+        if self.rules.copies || !self.assembler.is_idle() || self.reader.position() != self.boundary {
+            return;
+        }
+        let (mut floor, highest, values) = (selector.floor.max(selector.lowest), selector.highest, selector.values);
+        let max_message = self.rules.max_message;
+        self.reader.look_ahead(entrant.room(), |frame| {
+            let is_plain = frame.is_whole() && frame.payload.len() <= max_message;
+            let value = values.of_whole(&frame).filter(|&value| is_plain && floor <= value && value <= highest);
+            value.is_some_and(|value| {
+                floor = value;
+                entrant.add(value)
+            })
+        });
+    }
+
+    /// Delivers messages that `look_ahead` has seen, each that many events beyond those that `batch` counts. False if they
+    /// are no longer there.
+    #[inline]
+    pub fn read_into(&mut self, batch: &mut Batch, selector: &mut Selector, ranks: &[u16]) -> bool {
+        let Some(&last_rank) = ranks.last() else { return true };
+        let (template, is_text, values, mut ranks) = (self.template, self.rules.is_text, selector.values, ranks.iter());
+        let (events, mut bytes, mut flagged, mut value) = (&mut batch.events[batch.tally.events..], 0, 0, None);
+        self.reader.read(ranks.len(), |frame| {
+            let Some(&rank) = ranks.next() else { return false };
+            let flag = text_flag(is_text, frame.payload);
+            events[usize::from(rank)] = message(&template, frame.payload, frame.end, frame.reserved_value(), flag);
+            (bytes, flagged, value) =
+                (bytes + frame.payload.len(), flagged + usize::from(flag != 0), values.of_whole(&frame));
+            true
+        });
+        (self.boundary, self.is_dirty) = (self.reader.position(), true);
+        let (Some(value), 0, last) = (value, ranks.len(), &events[usize::from(last_rank)]) else { return false };
+        selector.pass(value);
+        (selector.delivered_value, selector.last_message) = (value, Some((last.value, self.boundary)));
+        selector.unprinted_length = Some(last.length as usize);
+        (batch.tally.bytes, batch.tally.unusual) = (batch.tally.bytes + bytes, batch.tally.unusual + flagged);
+        true
     }
 
     /// False if what was read may have been overwritten meanwhile. It must then be taken back.
