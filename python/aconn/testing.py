@@ -30,6 +30,8 @@ class Archive:
             disk = stack.enter_context(tempfile.TemporaryDirectory(prefix="aconn-test-"))
             self.driver_directory = Path(memory, "driver")
             self.archive_directory = Path(disk)
+            # The library then keeps no note of this directory outside it.
+            (self.archive_directory / "aconn.disposable").touch()
             self._keeper = stack.enter_context(
                 Source(
                     **self.keywords,

@@ -72,8 +72,10 @@ def test_the_fixture_is_private_and_cleans_up_after_a_failed_test(root: Path, tm
     (tmp_path / "test_manuals.py").write_text(next(example for example in examples if "aconn_archive" in example))
     (tmp_path / "test_users.py").write_text(USERS_TESTS)
     command = [sys.executable, "-m", "pytest", "--quiet", "-rfE"]
-    environment = os.environ | WITH_NO_JAVA_OR_JAR
+    (temporary := tmp_path / "temporary").mkdir()
+    environment = os.environ | WITH_NO_JAVA_OR_JAR | {"TMPDIR": str(temporary)}
     ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=100)
     failure, summary = ended.stdout.splitlines()[-2:]
     assert failure.endswith("test_that_fails_with_handles_open - assert False"), ended.stdout
     assert summary.startswith("1 failed, 2 passed in"), ended.stdout
+    assert not list(temporary.glob("aconn*"))

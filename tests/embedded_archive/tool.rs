@@ -4,6 +4,16 @@ use crate::fixture::*;
 use std::os::unix::fs::MetadataExt;
 
 #[test]
+fn a_fixtures_directory_leaves_nothing_outside_it() {
+    let site = Site::new();
+    start_script(&site, "mkdir archive temporary; touch archive/aconn.disposable").end().ok();
+    let variables = format!("TMPDIR=temporary AERON_JAR={}", aeron_jar().display());
+    start_script(&site, &format!("echo one | {variables} aconn {PUB} --record {LAUNCH}")).end().ok();
+    assert!(site.file("archive/0-0.rec").exists());
+    assert_eq!(fs::read_dir(site.file("temporary")).unwrap().count(), 0);
+}
+
+#[test]
 fn the_tool_joins_a_running_host_or_is_refused_and_launches_its_own_once_that_has_gone() {
     let site = Site::new();
     let keys =

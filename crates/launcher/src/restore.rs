@@ -22,6 +22,8 @@ use std::path::Path;
 
 const WITNESS_FILE: &str = "aconn.witness";
 const NOTE_FILE: &str = "aconn.identity";
+/// The bindings' test fixtures put this in a directory that they will delete. Its tally would be left behind.
+const DISPOSABLE_FILE: &str = "aconn.disposable";
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// The new ids go by the clock, so that each restore of one backup has higher ones than the last.
 const MILLIS_PER_ID: i64 = 4;
@@ -31,7 +33,7 @@ const BLIND_LEAP: i64 = 1 << 26;
 /// The host's file for one directory: the next id as 8 little-endian bytes, which `AconnTally` keeps up, and then the id of
 /// the host's boot.
 pub struct Tally {
-    /// None if it cannot be opened, so that each start leaps.
+    /// None if it cannot be opened or the directory is disposable, so that each start leaps.
     pub file: Option<File>,
     next_id: RecordingId,
     is_of_this_boot: bool,
@@ -39,8 +41,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn read(directory: &Path) -> Self {
-        let file =
-            directory.canonicalize().and_then(|path| host_file::open("archive", path.as_os_str().as_bytes())).ok();
+        let lasting = directory.canonicalize().ok().filter(|path| !path.join(DISPOSABLE_FILE).exists());
+        let file = lasting.and_then(|path| host_file::open("archive", path.as_os_str().as_bytes()).ok());
         let mut bytes = Vec::new();
         _ = file.as_ref().map(|mut file| file.read_to_end(&mut bytes));
         let (next_id, boot_id) = bytes.split_first_chunk().unwrap_or((&[0; 8], &[]));

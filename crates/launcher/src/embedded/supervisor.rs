@@ -57,7 +57,13 @@ impl Drop for Supervisor {
     }
 }
 
-fn supervise(mut running: Running, mut settings: Settings, installation: &Installation, driver: &EmbeddedDriver, is_stopping: &AtomicBool) {
+fn supervise(
+    mut running: Running,
+    mut settings: Settings,
+    installation: &Installation,
+    driver: &EmbeddedDriver,
+    is_stopping: &AtomicBool,
+) {
     let mut pause = SHORTEST_PAUSE;
     loop {
         let began = Instant::now();

@@ -35,6 +35,8 @@ public final class PrivateArchive implements AutoCloseable {
         PrivateArchive archive;
         try {
             Path disk = Files.createTempDirectory("aconn-test-");
+            // The library then keeps no note of this directory outside it.
+            Files.createFile(disk.resolve("aconn.disposable"));
             archive = new PrivateArchive(Files.createTempDirectory(Path.of("/dev/shm"), "aconn-test-"), disk);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
