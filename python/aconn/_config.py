@@ -37,8 +37,8 @@ def _value(name: str, value: object) -> object:
             raise error_for(
                 Status.INVALID_CONFIG,
                 f"{name} cannot be a {type(value).__name__}: pass a datetime with a zone, such as "
-                "datetime.now(UTC) - timedelta(hours=1), or an int, which for a time is whole nanoseconds since the epoch, "
-                "as time.time_ns() gives",
+                "datetime.now(UTC) - timedelta(hours=1), or an int, which for a time is whole nanoseconds "
+                "since the epoch, as time.time_ns() gives",
             )
         case str() | bool() | float():
             return value
