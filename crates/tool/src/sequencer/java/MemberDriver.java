@@ -5,6 +5,8 @@ import io.aeron.CommonContext;
 import io.aeron.RethrowingErrorHandler;
 import io.aeron.driver.DriverConductor;
 import io.aeron.driver.MediaDriver;
+import io.aeron.driver.Receiver;
+import io.aeron.driver.Sender;
 import io.aeron.driver.ThreadingMode;
 import java.io.File;
 import java.io.IOException;
@@ -18,6 +20,11 @@ import org.agrona.concurrent.NoOpLock;
 
 /** A member's media driver, which has no thread of its own: the loop's thread runs it, also while it waits for it. */
 final class MemberDriver {
+    /** A packet of at least this length is likely to have more behind it. */
+    private static final int LONG_PACKET = 1024;
+    /** The most packets in a row that the sender, or the receiver, handles before the consensus module's next turn. */
+    private static final int LONGEST_BURST = Integer.getInteger("burst", 48);
+
     final MediaDriver.Context context = new MediaDriver.Context().threadingMode(ThreadingMode.INVOKER);
     final MemberSleep sleep;
     final MemberMemory memory;
@@ -26,24 +33,53 @@ final class MemberDriver {
 
     private final MediaDriver driver;
     private final AgentInvoker agents;
+    private final Agent sender;
+    private final Agent receiver;
     private final MemberArchive archive;
+    private final ErrorHandler errors;
 
     MemberDriver(MemberArchive archive, ErrorHandler errors) throws IOException {
         this.archive = archive;
+        this.errors = errors;
         var directory = new AconnLauncher.KeptDirectory(new File(context.aeronDirectoryName()).getCanonicalPath());
         AconnFields.set(CommonContext.class, context, "aeronDirectory", directory);
         driver = MediaDriver.launch(context.errorHandler(errors));
         directory.isKept = false;
         agents = driver.sharedAgentInvoker();
         Agent[] all = (Agent[]) AconnFields.get(CompositeAgent.class, agents.agent(), "agents");
-        DriverConductor conductor = (DriverConductor)
-                Stream.of(all).filter(DriverConductor.class::isInstance).findAny().orElseThrow();
+        sender = find(Sender.class, all);
+        receiver = find(Receiver.class, all);
+        DriverConductor conductor = find(DriverConductor.class, all);
         sleep = new MemberSleep(context, conductor);
         memory = new MemberMemory(context, conductor);
     }
 
+    private static <T> T find(Class<T> type, Agent[] all) {
+        return Stream.of(all).filter(type::isInstance).map(type::cast).findAny().orElseThrow();
+    }
+
     int doWork() {
-        return agents.invoke();
+        int workCount = agents.invoke();
+        if (workCount >= LONG_PACKET) {
+            finishBurst(sender);
+            finishBurst(receiver);
+        }
+        return workCount;
+    }
+
+    /**
+     * Each of these agents moves one packet of a stream in a turn, and counts its bytes as work. A whole duty cycle for
+     * each packet would cost several times as much as the packet.
+     */
+    private void finishBurst(Agent agent) {
+        try {
+            int packets = 1;
+            while (packets < LONGEST_BURST && agent.doWork() >= LONG_PACKET) {
+                packets++;
+            }
+        } catch (Exception error) {
+            errors.onError(error);
+        }
     }
 
     boolean hasEnded() {
