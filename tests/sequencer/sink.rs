@@ -151,6 +151,18 @@ fn the_tool_publishes_and_resumes(sequencer: &Sequencer) {
     assert_eq!(run::run(&site, &format!("{} {keys} --count 30", run::SUB)).ok(), run::lines(0..30));
 }
 
+fn the_tool_checks_a_producer_without_fencing_it(stream: &Value) {
+    let (site, keys) = (Site::new(), json!({"producerId": "checked", "replica": "london"}));
+    let mut sink = sink_with(stream, keys.clone());
+    produce(&mut sink, 0..10);
+    std::fs::write(site.file("sink.json"), with(stream, keys).to_string()).unwrap();
+    let report = run::run(&site, "check sink.json --driver-timeout-millis 60000").ok();
+    assert_mentions(&report, &["a valid sink of sequencer 0=", "the sequencer takes a sink"]);
+    assert!(!report.contains("aeron:ipc"), "{report}");
+    produce(&mut sink, 10..20);
+    assert_numbers(&committed(stream), 0..20);
+}
+
 #[test]
 fn a_sink_commits_what_it_accepts_once_and_in_order() {
     let sequencer = Sequencer::start(1);
@@ -161,6 +173,7 @@ fn a_sink_commits_what_it_accepts_once_and_in_order() {
         replicas_commit_each_value_once,
         an_offer_and_its_receipt_allocate_nothing,
         sinks_share_a_named_egress_channel_and_need_not_wake_anyone,
+        the_tool_checks_a_producer_without_fencing_it,
     ];
     (1..).zip(checks).for_each(|(stream_id, check)| check(&stream(&sequencer, stream_id)));
     the_tool_publishes_and_resumes(&sequencer);
@@ -172,6 +185,10 @@ fn a_create_says_that_no_member_listens() {
     let Err(refusal) = abi::try_sink(&config) else { panic!("a sink was created") };
     assert_eq!(refusal.status, Status::ClusterFailed, "{}", refusal.message);
     assert_mentions(&refusal.message, &["aconn sequencer", config["sequencer"].as_str().unwrap()]);
+
+    let site = Site::new();
+    std::fs::write(site.file("sink.json"), config.to_string()).unwrap();
+    run::run(&site, "check sink.json --as sink").fails(1, &["no member listens"]);
 }
 
 #[test]

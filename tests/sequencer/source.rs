@@ -212,5 +212,5 @@ fn the_tool_keeps_and_measures_a_checkpoint_of_either_kind() {
         json!(sequencer.consensus_endpoints())
     );
     fs::write(site.file("source.json"), json!({"sequencer": sequencer.members()}).to_string()).unwrap();
-    assert_mentions(&run(&site, "check source.json").ok(), &["a member replays it"]);
+    assert_mentions(&run(&site, "check source.json").ok(), &["source of sequencer 0=", "a member replays it"]);
 }

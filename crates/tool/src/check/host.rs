@@ -20,12 +20,25 @@ fn size(channel: &Channel, key: &str) -> Option<u64> {
     digits.parse::<u64>().ok()?.checked_mul(1 << shift)
 }
 
-pub fn shared_memory(connection: &Connection) -> Outcome {
-    let Connection { channel, embedded, directory, .. } = connection;
-    let is_private = embedded.is_some() && directory.is_none();
+/// The free bytes where the driver keeps its files, and those in words.
+fn room(connection: &Connection) -> Result<(u64, String), Outcome> {
+    let is_private = connection.embedded.is_some() && connection.directory.is_none();
     let place = if is_private { "/dev/shm".into() } else { attach::directory(connection) };
-    let Some(free) = free_bytes(&place) else {
-        return Outcome::Warning(format!("cannot measure the room in {}: check its permissions", place.display()));
+    let unknown = || format!("cannot measure the room in {}: check its permissions", place.display());
+    let free = free_bytes(&place).ok_or_else(|| Outcome::Warning(unknown()))?;
+    Ok((free, format!("{} free for {}", HumanBytes(free), place.display())))
+}
+
+/// A handle with `sequencer` or `clusterLog` has no channel to go by. Its trial shows whether its terms fit.
+pub fn shared_memory_for_members(connection: &Connection) -> Outcome {
+    room(connection).map_or_else(|unknown| unknown, |(_, room)| Outcome::Ok(room))
+}
+
+pub fn shared_memory(connection: &Connection) -> Outcome {
+    let Connection { channel, embedded, .. } = connection;
+    let (free, room) = match room(connection) {
+        Ok(measured) => measured,
+        Err(unknown) => return unknown,
     };
     let term_of = |settings: &DriverConfig| {
         let settings = settings.resolved();
@@ -37,7 +50,6 @@ pub fn shared_memory(connection: &Connection) -> Outcome {
     let least = known.or(term_of(&DriverConfig::default())).unwrap_or(0).saturating_mul(TERMS_IN_A_LOG);
     let most = known.unwrap_or(if channel.is_ipc() { AERON_IPC_TERM } else { AERON_UDP_TERM });
     let most = most.saturating_mul(TERMS_IN_A_LOG);
-    let room = format!("{} free for {}", HumanBytes(free), place.display());
     let advice = "Enlarge it (in Docker, --shm-size), or lower term-length= in the publisher's channel";
     match free {
         _ if free <= least => Outcome::Failed(format!("{room}, but a session takes {}. {advice}", HumanBytes(least))),

@@ -18,7 +18,7 @@ const CONFIGURATION: &str = "configuration";
 const RECORDING: &str = "recording";
 
 const EXAMPLES: &str = "\
-It neither reads from the stream nor writes to it. With a Cluster it opens a session and closes it.
+It neither reads from the stream nor writes to it. With a Cluster or a sequencer's sink it opens a session and closes it.
 The exit code is 2 if the file is invalid, and 1 if a check failed.
 
 Examples:
@@ -86,9 +86,10 @@ fn examine(options: &Options, entry: Entry, role: Role) -> Findings {
     };
     let Connection { channel, stream_id, .. } = &candidate.connection;
     let hint = if is_guess { " (for a sink, add --as sink)" } else { "" };
-    let summary = match &candidate.cluster {
-        Some(cluster) => format!("a valid cluster session with {}", cluster.address()),
-        None => format!("a valid {} on {channel} stream {stream_id}{hint}", role.name()),
+    let summary = match (&candidate.cluster, candidate.members()) {
+        (Some(cluster), _) => format!("a valid cluster session with {}", cluster.address()),
+        (None, Some(members)) => format!("a valid {} of {members}{hint}", role.name()),
+        (None, None) => format!("a valid {} on {channel} stream {stream_id}{hint}", role.name()),
     };
     let mut findings = vec![(CONFIGURATION, Outcome::Ok(summary))];
     if !options.offline {
@@ -104,26 +105,37 @@ struct Candidate {
     /// The configuration of a source that replays.
     replay: Option<SourceConfig>,
     cluster: Option<ClusterConfig>,
+    /// The configuration of a sink that writes to a sequencer.
+    sequenced: Option<SinkConfig>,
 }
 
 impl Candidate {
     fn new(role: Role, values: &Object) -> Result<Self> {
         let cluster = (role == Role::Cluster).then(|| parse(values, ClusterConfig::from_json)).transpose()?;
-        let (connection, uses_archive, replay) = if let Some(cluster) = &cluster {
-            (cluster.source().connection(), false, None)
+        let (connection, uses_archive, replay, sequenced) = if let Some(cluster) = &cluster {
+            (cluster.source().connection(), false, None, None)
         } else if role == Role::Source {
             let config = parse(values, SourceConfig::from_json)?;
-            (config.connection(), config.uses_archive(), config.uses_archive().then_some(config))
+            (config.connection(), config.uses_archive(), config.uses_archive().then_some(config), None)
         } else {
             let config = parse(values, SinkConfig::from_json)?;
-            (config.connection(), config.uses_archive(), None)
+            (config.connection(), config.uses_archive(), None, config.sequencer.is_some().then_some(config))
         };
-        Ok(Self { role, connection, uses_archive, replay, cluster })
+        Ok(Self { role, connection, uses_archive, replay, cluster, sequenced })
+    }
+
+    /// The key that comes in place of a channel, and its value.
+    fn members(&self) -> Option<String> {
+        let of_log = || Some(format!("clusterLog {}", self.replay.as_ref()?.cluster_log.as_ref()?));
+        self.connection.sequencer.as_ref().map(|members| format!("sequencer {members}")).or_else(of_log)
     }
 
     fn try_out(&self, findings: &mut Findings) {
         let Connection { channel, destinations, .. } = &self.connection;
-        let memory = host::shared_memory(&self.connection);
+        let memory = match self.members() {
+            Some(_) => host::shared_memory_for_members(&self.connection),
+            None => host::shared_memory(&self.connection),
+        };
         let has_room = !memory.has_failed();
         findings.push(("shared memory", memory));
         if !channel.is_ipc() {
@@ -147,6 +159,8 @@ impl Candidate {
             findings.push(("session", trial::session(&attachment, cluster)));
         } else if let (true, Some(config)) = (has_room, self.replay.as_ref().filter(|it| it.reads_cluster_log())) {
             findings.push(("log", trial::log(&attachment, config)));
+        } else if let (true, Some(config)) = (has_room, &self.sequenced) {
+            findings.push(("session", trial::sequencer(&attachment, config)));
         } else if has_room {
             findings.push(("channel", trial::channel(&attachment.client, self.role, channel, destinations)));
             if self.uses_archive {

@@ -7,7 +7,7 @@ use crate::checkpoint::find_removal;
 use crate::settings::Role;
 use aconn_archives::token::Token;
 use aconn_archives::{Holdings, Origin, Scope, checkpoint};
-use aconn_base::config::{Channel, ClusterConfig, Connection, SourceConfig};
+use aconn_base::config::{Channel, ClusterConfig, Connection, SinkConfig, SourceConfig};
 use aconn_base::ids::{Position, RecordingId};
 use aconn_protocol::{BlockingArchive, BlockingClient, Publication, Subscription};
 
@@ -62,6 +62,22 @@ pub fn session(attachment: &Attachment, config: &ClusterConfig) -> Outcome {
     let attached = ClusterConfig { aeron_directory_name: directory, launch_embedded_driver: false, ..config.clone() };
     match aconn_core::cluster::connect(attached) {
         Ok(_) => Outcome::Ok("the cluster opens a session".to_owned()),
+        Err(error) => Outcome::Failed(error.message),
+    }
+}
+
+/// The trial's sink has no `producerId`, with which it would fence the host that is running.
+pub fn sequencer(attachment: &Attachment, config: &SinkConfig) -> Outcome {
+    let attached = SinkConfig {
+        aeron_directory_name: Some(attachment.client.client.cnc().directory().display().to_string()),
+        launch_embedded_driver: false,
+        driver: None,
+        producer_id: None,
+        replica: None,
+        ..config.clone()
+    };
+    match aconn_core::sink::Sink::create(attached) {
+        Ok(_) => Outcome::Ok("the sequencer takes a sink".to_owned()),
         Err(error) => Outcome::Failed(error.message),
     }
 }
