@@ -133,6 +133,10 @@ fn a_directory_of_another_member_or_cluster_is_refused() {
     start_plain(&site, "", &format!("--member 1 --members {members} --dir copy"))
         .end()
         .fails(2, &["belongs to member 2", "--adopt"]);
+    // With `--members` forgotten it would lead alone, and acknowledge messages that the other two never get.
+    let forgotten = start_plain(&site, "", "--dir copy").end().fails(2, &[&format!("--member 2 --members {members}")]);
+    assert!(!forgotten.stderr.contains("--adopt"), "{}", forgotten.stderr);
+    start_plain(&site, "", "--dir copy --adopt").end().fails(2, &["number of members"]);
 
     // An earlier cluster at the same addresses differs only in its identity.
     fs::write(sequencer.directory(2).join("cluster/aconn.cluster"), "12345\n").unwrap();

@@ -88,6 +88,11 @@ impl Directory {
             None if has(RECORDING_LOG) && !has("cluster/aconn.cluster") => {
                 return wrong("it holds the log of a cluster that is no sequencer. Choose another --dir");
             }
+            // One of three that led alone would go on with a log of its own, under the same cluster's identity.
+            Some((id, all)) if all.split(',').count() != member.ids().count() && has(RECORDING_LOG) => {
+                let advice = format!("Give --member {id} --members {all}, or choose another --dir");
+                return wrong(&format!("its log was kept by another number of members, which cannot change. {advice}"));
+            }
             _ if adopts => {}
             Some((_, all)) if all != member.all_in_order() && has(RECORDING_LOG) => {
                 let advice = "If that is this cluster, whose addresses have changed, add --adopt";
