@@ -31,8 +31,9 @@ pub enum Harm {
 pub struct Client {
     pub name: &'static str,
     pub role: Role,
-    host: Host,
+    /// It is dropped before its host, which has its files.
     process: Option<Process>,
+    host: Host,
 }
 
 impl Client {
