@@ -208,7 +208,10 @@ impl Exchange {
             return self.take_claims_answer(answer, now).map(|()| Finding::Nothing);
         }
         let is_known = answer.verdict != Verdict::Unknown;
-        let has_lost_log = answer.identity != self.identity || (is_known && answer.last < self.first_last);
+        // Only a restored table can have given the id of a sink with no `producerId` to a producer that has one.
+        let has_lost_id = answer.verdict == Verdict::Fenced && self.producer_id.is_none();
+        let has_lost_log =
+            answer.identity != self.identity || has_lost_id || (is_known && answer.last < self.first_last);
         if has_lost_log || !is_known {
             if self.producer_id.is_some() {
                 return Err(SequencerFault::Forgotten);

@@ -185,6 +185,19 @@ fn a_producer_ends_if_the_log_is_restored_or_rebuilt() {
 }
 
 #[test]
+fn a_sink_goes_on_when_a_restored_table_has_given_its_id_to_a_producer() {
+    let mut log = Log::default();
+    Host::new("", 1, &mut log);
+    let backup = log.table.clone();
+    let mut host = Host::new("", 2, &mut log);
+    log.table = backup;
+    Host::new(r#", "producerId": "p""#, 9, &mut log);
+    host.offer(0);
+    host.finish(&mut log).unwrap();
+    assert_eq!((host.acknowledged(), log.committed), (vec![0], vec![0]));
+}
+
+#[test]
 fn messages_go_at_once_until_many_are_unanswered_and_then_together() {
     let mut log = Log::default();
     let mut host = Host::new("", 1, &mut log);
