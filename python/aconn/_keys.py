@@ -215,7 +215,7 @@ class SinkConfig(TypedDict, total=False):
     name: str | None
     """Labels logs and counters. By default made from the channel and stream."""
     offer_timeout_nanos: int
-    """The longest wait in one offer. Default: `2000000000`."""
+    """The longest wait in one offer. With `sequencer` it is 10 s by default, which outlasts an election. Default: `2000000000`."""
     producer_id: str | None
     """A name that lasts across restarts, for exactly-once output. Needs `record` or `sequencer`."""
     reconnect: bool

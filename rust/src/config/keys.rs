@@ -278,7 +278,7 @@ config! {
         min_archives: u32 = "minArchives",
         /// Labels logs and counters. By default made from the channel and stream.
         name: &str = "name",
-        /// The longest wait in one offer. Default: `2000000000`.
+        /// The longest wait in one offer. With `sequencer` it is 10 s by default, which outlasts an election. Default: `2000000000`.
         offer_timeout_nanos: u64 = "offerTimeoutNanos",
         /// A name that lasts across restarts, for exactly-once output. Needs `record` or `sequencer`.
         producer_id: &str = "producerId",

@@ -109,7 +109,7 @@ macro_rules! handle_config {
 
         impl $name {
             pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
-                let config: Self = parse(json.as_ref())?;
+                let config = parse::<Self>(json.as_ref())?.with_dependent_defaults(json.as_ref())?;
                 config.check().map(|()| config)
             }
 

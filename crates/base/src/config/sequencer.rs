@@ -134,6 +134,14 @@ mod tests {
     }
 
     #[test]
+    fn an_offer_outlasts_an_election_unless_the_host_says_otherwise() {
+        let timeout = |json: &str| SinkConfig::from_json(json).unwrap().offer_timeout_nanos.0;
+        assert_eq!(timeout(r#"{"sequencer": "0=a:9000"}"#), 10_000_000_000);
+        assert_eq!(timeout(r#"{"sequencer": "0=a:9000", "offerTimeoutNanos": 2000000000}"#), 2_000_000_000);
+        assert_eq!(timeout(r#"{"sequencer": null}"#), 2_000_000_000);
+    }
+
+    #[test]
     fn a_sink_is_refused_with_each_key_that_a_sequencer_would_ignore() {
         let with = |keys: &str| SinkConfig::from_json(format!(r#"{{"sequencer": "0=a:9000", {keys}}}"#));
         let long = "x".repeat(256);

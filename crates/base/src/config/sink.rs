@@ -9,7 +9,7 @@ handle_config! {
     SinkConfig {
         /// The largest payload. Aeron's own limit, a term / 8, applies too.
         initial_buffer_capacity: Bounded<1, INT_MAX> = Bounded(4096),
-        /// The longest wait in one offer.
+        /// The longest wait in one offer. With `sequencer` it is 10 s by default, which outlasts an election.
         offer_timeout_nanos: Bounded<0, { i64::MAX }> = Bounded(2_000_000_000),
         /// A session of its own. If false, it shares the driver's session for this channel and stream.
         exclusive_publication: bool = true,
@@ -30,7 +30,18 @@ handle_config! {
     }
 }
 
+/// As long as a sequencer's sink takes to refuse offers, so that none is dropped in a change of leader.
+const SEQUENCERS_OFFER_TIMEOUT_NANOS: i64 = 10_000_000_000;
+
 impl SinkConfig {
+    /// Sets the defaults that depend on other keys. `json` is what it was parsed from.
+    fn with_dependent_defaults(mut self, json: &[u8]) -> Result<Self> {
+        if self.sequencer.is_some() && parse::<serde_json::Value>(json)?.get("offerTimeoutNanos").is_none() {
+            self.offer_timeout_nanos = Bounded(SEQUENCERS_OFFER_TIMEOUT_NANOS);
+        }
+        Ok(self)
+    }
+
     pub fn uses_archive(&self) -> bool {
         self.record
     }

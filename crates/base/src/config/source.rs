@@ -123,6 +123,11 @@ impl SourceConfig {
         self.sequencer.is_some() || self.cluster_log.is_some()
     }
 
+    /// None of a source's defaults is set from its other keys.
+    fn with_dependent_defaults(self, _json: &[u8]) -> Result<Self> {
+        Ok(self)
+    }
+
     fn has_members(&self) -> bool {
         self.reads_cluster_log()
     }

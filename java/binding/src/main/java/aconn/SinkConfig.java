@@ -27,7 +27,7 @@ public final class SinkConfig extends HandleConfig<SinkConfig> {
         return set("minArchives", value);
     }
 
-    /** The longest wait in one offer. */
+    /** The longest wait in one offer. With {@code sequencer} it is 10 s by default, which outlasts an election. */
     public SinkConfig offerTimeoutNanos(long value) {
         return set("offerTimeoutNanos", value);
     }

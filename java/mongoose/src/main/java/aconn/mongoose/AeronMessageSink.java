@@ -21,6 +21,8 @@ import java.util.function.Supplier;
 public final class AeronMessageSink extends AbstractMessageSink<Object> implements Lifecycle, SinkProperties {
     /** Added to the outbox's numbers to make receipts, which are then above any that a handle has given. */
     private static final long OUTBOX_RECEIPTS = 1L << 62;
+    /** The library's default with {@code sequencer}, which outlasts an election. */
+    private static final long SEQUENCERS_OFFER_TIMEOUT_NANOS = 10_000_000_000L;
 
     private final PropertyValues properties = new PropertyValues();
     private final Problems problems = new Problems(this::label);
@@ -42,6 +44,13 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     @Override
     public PropertyValues properties() {
         return properties;
+    }
+
+    @Override
+    public long getOfferTimeoutNanos() {
+        return getSequencer() == null
+                ? SinkProperties.super.getOfferTimeoutNanos()
+                : properties.get("offerTimeoutNanos", SEQUENCERS_OFFER_TIMEOUT_NANOS);
     }
 
     public boolean isBestEffort() {

@@ -53,7 +53,7 @@ public interface SinkProperties extends AeronProperties {
         return properties().get("offerTimeoutNanos", 2000000000L);
     }
 
-    /** The longest wait in one offer. */
+    /** The longest wait in one offer. With {@code sequencer} it is 10 s by default, which outlasts an election. */
     default void setOfferTimeoutNanos(long value) {
         properties().put("offerTimeoutNanos", value);
     }
