@@ -6,6 +6,7 @@ mod member;
 mod member_alone;
 mod member_clients;
 mod member_fixture;
+mod member_quorum;
 mod member_recipes;
 mod member_retention;
 mod member_rule;

@@ -3,7 +3,7 @@
 use crate::member_fixture::*;
 
 /// A message of the Cluster's schema, with these 64-bit fields for its block, and then `rest`.
-fn message(template_id: u16, fields: &[i64], rest: &[u8]) -> Vec<u8> {
+pub fn message(template_id: u16, fields: &[i64], rest: &[u8]) -> Vec<u8> {
     let header = [8 * fields.len() as u16, template_id, 111, 14].map(u16::to_le_bytes).concat();
     [&header[..], &fields.iter().flat_map(|field| field.to_le_bytes()).collect::<Vec<u8>>(), rest].concat()
 }

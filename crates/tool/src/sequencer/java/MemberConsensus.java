@@ -47,6 +47,7 @@ final class MemberConsensus {
     private final AgentInvoker service;
     private final AgentInvoker module;
     private final MemberPorts ports;
+    private final MemberQuorum quorum;
     private final ClusterMember[] members;
 
     private int recordingLogEntries;
@@ -76,8 +77,9 @@ final class MemberConsensus {
                 .consensusStreamId(MemberPorts.streamOf(state.clusterId()));
         allowCandidacy(state.isVoter());
         module = ConsensusModule.launch(context).conductorAgentInvoker();
-        ports = new MemberPorts(module.agent(), client, state);
         members = (ClusterMember[]) field("activeMembers");
+        quorum = new MemberQuorum(context, members, () -> field("election"));
+        ports = new MemberPorts(module.agent(), client, state, quorum);
         lastCycleNanos = clock.time();
     }
 
@@ -129,6 +131,7 @@ final class MemberConsensus {
             forgiveSilence(now - lastCycleNanos, now);
         }
         lastCycleNanos = now;
+        quorum.limitCanvassed();
         int workCount = module.invoke();
         followSnapshot();
         driver.memory.isElecting = isElecting();

@@ -23,7 +23,7 @@ final class MemberDriver {
     /** A packet of at least this length is likely to have more behind it. */
     private static final int LONG_PACKET = 1024;
     /** The most packets in a row that the sender, or the receiver, handles before the consensus module's next turn. */
-    private static final int LONGEST_BURST = Integer.getInteger("burst", 48);
+    private static final int LONGEST_BURST = 48;
 
     final MediaDriver.Context context = new MediaDriver.Context().threadingMode(ThreadingMode.INVOKER);
     final MemberSleep sleep;

@@ -34,6 +34,7 @@ final class MemberPorts {
     private static final int FRAGMENT_LIMIT = 10;
 
     private final MemberState state;
+    private final MemberQuorum quorum;
     private final FragmentHandler consensus;
     private final ControlledFragmentHandler ingress;
     private final Subscription queries;
@@ -43,8 +44,9 @@ final class MemberPorts {
     private final MessageHeaderDecoder message = new MessageHeaderDecoder();
     private final RequestVoteDecoder voteRequest = new RequestVoteDecoder();
 
-    MemberPorts(Object agent, Aeron client, MemberState state) {
+    MemberPorts(Object agent, Aeron client, MemberState state, MemberQuorum quorum) {
         this.state = state;
+        this.quorum = quorum;
         unansweredReaders = lists(agent, "pendingBackupSessions", "rejectedBackupSessions");
         unansweredSinks = lists(agent, "pendingUserSessions", "rejectedUserSessions", "redirectUserSessions");
 
@@ -81,13 +83,22 @@ final class MemberPorts {
     }
 
     private void onMember(DirectBuffer buffer, int offset, int length, Header header) {
-        if (!state.isVoter() && templateOf(buffer, offset, length) == RequestVoteDecoder.TEMPLATE_ID) {
+        int template = templateOf(buffer, offset, length);
+        if (template == NewLeadershipTermDecoder.TEMPLATE_ID && !quorum.mayFollow(buffer, offset)) {
+            return;
+        } else if (template == RequestVoteDecoder.TEMPLATE_ID && !state.isVoter()) {
             voteRequest.wrapAndApplyHeader(buffer, offset, message);
             if (!state.maySupport(new LogEnd(voteRequest.logLeadershipTermId(), voteRequest.logPosition()))) {
                 return;
             }
         }
         consensus.onFragment(buffer, offset, length, header);
+        if (template == AppendPositionDecoder.TEMPLATE_ID) {
+            quorum.limitAppended(buffer, offset);
+        } else if (template == RequestVoteDecoder.TEMPLATE_ID) {
+            quorum.giveWayToLaterTerm(buffer, offset);
+        }
+        quorum.limitCanvassed();
     }
 
     private ControlledFragmentHandler.Action onIngress(DirectBuffer buffer, int offset, int length, Header header) {
