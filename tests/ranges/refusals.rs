@@ -50,6 +50,7 @@ fn values_that_are_absent_or_too_small_are_no_times() {
         for bound in ["from", "until"] {
             let keys = json!({bound: time(if bound == "from" { TIME } else { now() }), "valuesRise": values_rise});
             fails(&absent, keys.clone(), Status::BadCheckpoint, &["stampTime", "valueOffset"]);
+            fails(&millis, with(&keys, json!({"valuesAreTimes": true})), Status::InvalidConfig, &["not nanoseconds"]);
             fails(&millis, keys, Status::InvalidConfig, &["not nanoseconds"]);
         }
         fails(&absent, json!({"from": TIME, "valuesRise": values_rise}), Status::BadCheckpoint, &["all 0"]);
@@ -73,6 +74,21 @@ fn a_number_that_is_negative_or_in_seconds_is_refused_where_values_are_times() {
             assert_eq!(read(&stream, json!({"from": from})).len(), 20);
         }
     }
+}
+
+#[test]
+fn such_a_number_is_refused_however_few_times_a_search_comes_across() {
+    let [long, short] = [0; 2].map(|_| SHARED.stream(SHORT_IPC));
+    record_values(&long, TIME..TIME + 3000);
+    record_values(&short, TIME..TIME + 3);
+    let refuses = |stream, keys, cause| assert_refused(&archived(stream, keys), Status::InvalidConfig, &[cause]);
+    for keys in [json!({"valuesRise": true}), json!({"valuesRise": true, "valueOffset": 8}), json!({"last": 3})] {
+        refuses(&long, with(&keys, json!({"from": -3600})), "count back");
+        refuses(&long, with(&keys, json!({"from": TIME / 1_000_000_000})), "seconds");
+        refuses(&long, with(&keys, json!({"until": TIME / 1_000_000})), "seconds");
+    }
+    refuses(&short, json!({"from": TIME / 1_000_000_000}), "seconds");
+    assert_eq!(read(&short, json!({"from": -5})).len(), 3);
 }
 
 #[test]

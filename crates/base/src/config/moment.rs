@@ -43,7 +43,7 @@ impl Moment {
     }
 
     /// Whether it is a number of the size of a time in seconds, milliseconds or microseconds.
-    pub(super) fn is_in_coarser_units(self) -> bool {
+    pub fn is_in_coarser_units(self) -> bool {
         !self.is_time && (Self::LEAST_SECONDS..Self::LEAST_TIME).contains(&self.value)
     }
 }
@@ -84,6 +84,9 @@ impl std::str::FromStr for Moment {
                 .map(Self::time)
                 .map_err(|_| format!("{text:?} is outside the years 1678 to 2262, which 64 bits of nanoseconds span")),
             Err(_) if text.parse::<f64>().is_ok() => Err(refuse_float(text)),
+            Err(_) if text.parse::<jiff::civil::Date>().is_ok_and(|date| date.to_string() == text) => {
+                Err(format!("{text:?} has no time of day and no time zone: give both, as in {text}T00:00:00Z"))
+            }
             Err(_) if text.parse::<jiff::civil::DateTime>().is_ok() => {
                 Err(format!("{text:?} has no time zone: end it with Z or an offset such as +01:00, as in {example}"))
             }
@@ -139,7 +142,7 @@ mod tests {
     fn what_is_no_time_says_why() {
         for (text, cause) in [
             ("2026-03-02 14:02:00", "no time zone"),
-            ("2026-03-02", "no time zone"),
+            ("2026-03-02", "as in 2026-03-02T00:00:00Z"),
             ("2026-02-30T14:02:00Z", "RFC 3339"),
             ("14:02", "RFC 3339"),
             ("9223372036854775808", "64-bit"),

@@ -55,20 +55,31 @@ pub(in crate::source) fn check_marks(view: View, selection: &Selection) -> Resul
     }
 }
 
-/// The same, by the values that the searches for `bound` have `seen`.
+/// Where the values that have been `seen` show themselves to be times, refuses a number that was not meant as nanoseconds.
+pub(in crate::source) fn check_units(view: View, selection: &Selection, seen: Seen) -> Result<()> {
+    // A search among rising values stops at the first one if the bound is below it, however many follow.
+    let is_likely_mistake = |bound: Moment| {
+        bound.is_in_coarser_units() || (selection.values_rise && (-Moment::LEAST_TIME..0).contains(&bound.value))
+    };
+    let is_no_chance = seen.count >= FEWEST_TIMES
+        || selection.values_are_times
+        || seen.lowest.abs_diff(view.publication.began()) < DAY_NANOS as u64
+        || selection.bounds().any(|(_, bound)| is_likely_mistake(bound));
+    if seen.look_like_times() && is_no_chance { selection.check_for_times() } else { Ok(()) }
+}
+
+/// As `check_marks`, by the values that the searches for `bound` have `seen`.
 pub(in crate::source) fn check_values(
     view: View,
     selection: &Selection,
     bound: Moment,
     seen: Seen,
 ) -> Result<Placement> {
-    let are_plainly_times = seen.count >= FEWEST_TIMES
-        || selection.values_are_times
-        || seen.lowest.abs_diff(view.publication.began()) < DAY_NANOS as u64;
+    check_units(view, selection, seen)?;
     let are_small = seen.count > 0 && seen.highest < Moment::LEAST_TIME && bound.value >= Moment::LEAST_TIME;
-    if seen.look_like_times() && are_plainly_times {
-        selection.check_for_times().map(|()| Placement::Within)
-    } else if selection.values_are_times || !bound.may_be_time() {
+    // A host whose times are in milliseconds may well set `valuesAreTimes`, which does not make them nanoseconds.
+    let are_coarse_times = are_small && Moment::number(seen.lowest).is_in_coarser_units();
+    if (selection.values_are_times && !are_coarse_times) || !bound.may_be_time() {
         Ok(Placement::Within)
     } else if are_absent(view, selection, seen) {
         place_without_times(view, selection, || no_values(&name(view)))

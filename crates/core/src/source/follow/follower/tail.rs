@@ -36,6 +36,9 @@ pub(super) fn count_back(
         if let Some(flaw) = findings.flaw.filter(is_fatal) {
             return Err(suitability::flawed(view, config, flaw).into());
         }
+        if offset == config.selection().offset {
+            suitability::check_units(view, &config.selection(), findings.seen)?;
+        }
         tail.answer(findings);
         has_answer = true;
     }
