@@ -36,6 +36,7 @@ fn the_tool_decodes_and_exports() {
 
     sub_writes_each_message_as_json(&site);
     an_export_appears_whole_and_replaces_nothing_unasked(&site);
+    an_export_has_every_run_of_a_publisher(&site);
     an_export_keeps_what_does_not_decode(&site);
     an_export_that_fails_leaves_nothing(&site);
 
@@ -90,6 +91,16 @@ fn an_export_appears_whole_and_replaces_nothing_unasked(site: &Site) {
     assert_eq!(names(site, "a"), ["all", "m.parquet", "raw.parquet"]);
     let script = format!("umask 027; aconn {EXPORT} -o a/shared; stat -c %a a/shared a/shared/*");
     assert_eq!(start_script(site, &script).end().ok(), "750\n640\n");
+}
+
+fn an_export_has_every_run_of_a_publisher(site: &Site) {
+    (1..=2).for_each(|size| record(site, 1005, [message(1, &[size], &[])].into_iter()));
+    let export = |name: &str, flags: &str| {
+        run(site, &format!("export --stream-id 1005 -o {name}.parquet {flags}")).ok();
+        fs::read(site.file(&format!("{name}.parquet"))).unwrap()
+    };
+    let (plain, all) = (export("plain", ""), export("all", "--recordings all"));
+    assert!(plain == all && plain != export("latest", "--recordings latest"));
 }
 
 fn an_export_keeps_what_does_not_decode(site: &Site) {

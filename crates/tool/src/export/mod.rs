@@ -6,7 +6,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::settings::{Role, Scope, Settings, parse};
 use crate::signals::{Stop, TICK};
 use crate::subscribe::{Losses, Progress, origin, read_schema};
-use aconn_base::config::{Mode, SourceConfig};
+use aconn_base::config::{Mode, Recordings, SourceConfig};
 use aconn_base::deadline::Every;
 use aconn_base::error::Status;
 use aconn_base::event::{ACONN_EVENT_MESSAGE, ACONN_EVENT_REPLAY_ENDED, Event};
@@ -26,7 +26,7 @@ Examples:
   aconn export --stream-id 1001 --schema ticks.xml --template Trade --output trades.parquet
   aconn export --stream-id 1001 --from 2026-03-02T00:00:00Z --until 2026-03-03T00:00:00Z --output raw.parquet";
 
-/// Write a recorded stream, or a range of it, as Parquet
+/// Write all recordings of a stream, or a range of them, as Parquet
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Options {
@@ -56,6 +56,10 @@ pub fn run(options: &Options) -> Result<()> {
     let mut config = parse(&values, SourceConfig::from_json)?;
     if config.mode() != Mode::Archive {
         return Err(Exit::Usage.because("an export has to end, so it reads only what is recorded: use --mode archive"));
+    }
+    // A file that had only a publisher's latest run would look as whole as any other.
+    if !values.contains_key("recordings") && config.starts_with_latest() && !config.reads_cluster_log() {
+        config.recordings = Recordings::All;
     }
     config.binary_mode = true;
     let schema = options.schema.as_deref().map(read_schema).transpose()?.map(Arc::new);
