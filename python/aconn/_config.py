@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from difflib import get_close_matches
 from typing import SupportsIndex
 
@@ -30,16 +30,31 @@ def _camel_case(name: str) -> str:
     return re.sub("_(.?)", lambda match: match[1].upper(), name)
 
 
+def _check_bound(name: str, bound: object) -> None:
+    """Refuses what looks like a time and names no exact moment, with advice in Python's own terms."""
+    match bound:
+        case datetime() if bound.tzinfo is not None:
+            return
+        case datetime():
+            advice = "has no time zone: give it one, as with .replace(tzinfo=UTC), or .astimezone() for local time"
+        case float() | timedelta() | date():
+            advice = (
+                f"cannot be a {type(bound).__name__}: pass a datetime with a zone, such as "
+                "datetime.now(UTC) - timedelta(hours=1), or an int, which for a time is whole nanoseconds "
+                "since the epoch, as time.time_ns() gives"
+            )
+        case _ if type(bound).__name__ == "datetime64":
+            advice = 'cannot be a datetime64, which has no zone: for UTC, pass pandas.Timestamp(time, tz="UTC")'
+        case _:
+            return
+    raise error_for(Status.INVALID_CONFIG, f"{name} {advice}")
+
+
 def _value(name: str, value: object) -> object:
     """The library checks types and ranges, so this only converts."""
+    if name in ("from_", "until"):
+        _check_bound(name, value)
     match value:
-        case float() | timedelta() if name in ("from_", "until"):
-            raise error_for(
-                Status.INVALID_CONFIG,
-                f"{name} cannot be a {type(value).__name__}: pass a datetime with a zone, such as "
-                "datetime.now(UTC) - timedelta(hours=1), or an int, which for a time is whole nanoseconds "
-                "since the epoch, as time.time_ns() gives",
-            )
         case str() | bool() | float():
             return value
         case datetime():

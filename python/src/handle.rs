@@ -26,6 +26,11 @@ pub fn raise(py: Python, error: Error) -> PyErr {
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
 
+/// For an error in the JSON that was made of a handle's keywords.
+pub fn refuse_keywords(py: Python, error: Error) -> PyErr {
+    raise(py, aconn_base::config::without_place(error))
+}
+
 /// None is no limit.
 pub fn deadline(seconds: Option<f64>) -> PyResult<Deadline> {
     match seconds {

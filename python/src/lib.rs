@@ -26,7 +26,7 @@ use std::path::PathBuf;
 /// Opens a Cluster session in two handles that are not yet open.
 #[pyfunction]
 fn connect_cluster(py: Python, json: &str, sink: &sink::Sink, source: &source::Source) -> PyResult<()> {
-    let mut config = ClusterConfig::from_json(json).map_err(|error| handle::raise(py, error))?;
+    let mut config = ClusterConfig::from_json(json).map_err(|error| handle::refuse_keywords(py, error))?;
     let terms = sink::Terms::take(&mut config.offer_timeout_nanos.0, config.close_timeout_millis.millis());
     let (ingress, egress) = handle::create(py, move || aconn_core::cluster::connect(config))?;
     sink.adopt(py, ingress, terms).and(source.adopt(py, egress, Mode::Live))

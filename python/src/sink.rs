@@ -193,7 +193,7 @@ impl Sink {
     }
 
     fn _open(&self, py: Python, json: &str) -> PyResult<()> {
-        let mut config = SinkConfig::from_json(json).map_err(|error| handle::raise(py, error))?;
+        let mut config = SinkConfig::from_json(json).map_err(|error| handle::refuse_keywords(py, error))?;
         let terms = Terms::take(&mut config.offer_timeout_nanos.0, config.close_timeout_millis.millis());
         let terms = Terms { is_producer: config.producer_id.is_some(), ..terms };
         self.adopt(py, handle::create(py, move || Core::create(config))?, terms)

@@ -294,7 +294,7 @@ impl Source {
     }
 
     fn _open(&self, py: Python, json: &str) -> PyResult<()> {
-        let config = SourceConfig::from_json(json).map_err(|error| handle::raise(py, error))?;
+        let config = SourceConfig::from_json(json).map_err(|error| handle::refuse_keywords(py, error))?;
         let mode = config.mode();
         self.adopt(py, handle::create(py, move || aconn_core::source::Source::create(config))?, mode)
     }

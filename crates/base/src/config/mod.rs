@@ -38,6 +38,14 @@ pub fn invalid(message: impl std::fmt::Display) -> Error {
     Status::InvalidConfig.because(format!("invalid configuration: {message}"))
 }
 
+/// Drops the line and column from an error in JSON that a program made, and the user never saw.
+pub fn without_place(error: Error) -> Error {
+    match error.message.rsplit_once(" at line 1 column ") {
+        Some((cause, column)) if column.parse::<u32>().is_ok() => error.status.because(cause),
+        _ => error,
+    }
+}
+
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     if json.len() > MAX_CONFIG_BYTES {
         return Err(invalid("it is longer than the limit of 64 KiB"));

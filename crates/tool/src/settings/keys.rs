@@ -3,7 +3,7 @@
 use super::address::{FORMS, archive_at};
 use super::digits::check_separators;
 use crate::failure::{Exit, Result};
-use aconn_base::config::{ClusterConfig, Connection, SinkConfig, SourceConfig};
+use aconn_base::config::{ClusterConfig, Connection, SinkConfig, SourceConfig, without_place};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ValueEnum};
 use schemars::generate::SchemaSettings;
@@ -95,11 +95,8 @@ pub fn parse<T>(values: &Object, from_json: fn(String) -> aconn_base::error::Res
             Exit::Usage.because(format_args!("one of the Archives is malformed, or its host is unknown. {forms}"))
         );
     }
-    from_json(Value::from(values.clone()).to_string()).map_err(|error| {
-        // That line and column are of the text made here, which the user never saw.
-        let place = error.message.rsplit_once(" at line 1 column ").filter(|(_, at)| at.parse::<u32>().is_ok());
-        Exit::Usage.because(place.map_or(&*error.message, |(cause, _)| cause))
-    })
+    from_json(Value::from(values.clone()).to_string())
+        .map_err(|error| Exit::Usage.because(without_place(error).message))
 }
 
 #[derive(Clone, Copy)]

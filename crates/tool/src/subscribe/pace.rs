@@ -74,7 +74,7 @@ impl Pace {
         if value < Moment::LEAST_TIME && !self.values_are_times {
             return Err(Exit::Usage.because(format_args!(
                 "--pace needs values that are times in nanoseconds since the epoch, and a message has {value}. Publish \
-                 with --stamp-time, or give --value-offset or --values-are-times"
+                 with --stamp-time, or give --value-offset. For nanoseconds since another moment, give --values-are-times"
             )));
         }
         let (start, first) = *self.origin.get_or_insert((now, value));
