@@ -119,7 +119,7 @@ mod tests {
             (r#""mode": "ARCHIVE", "last": 5, "recordingId": 1"#, "give only one"),
             (r#""last": 5"#, "last would be ignored in mode LIVE"),
         ] {
-            let error = SourceConfig::from_json(format!("{{{keys}}}")).unwrap_err();
+            let error = SourceConfig::from_json(format!(r#"{{"streamId": 1001, {keys}}}"#)).unwrap_err();
             assert!(error.message.contains(cause), "{keys}: {error}");
         }
     }
