@@ -60,7 +60,10 @@ pub fn of(member: &Member, syncs: bool) -> Vec<String> {
     let endpoints = member.ids().map(|id| format!("{id},{}", PORTS.map(|port| member.endpoint(id, port)).join(",")));
     // The alias is `MemberSettings.MARK`.
     let any_port = format!("aeron:udp?endpoint={}:0|alias=aconn-member", member.host(member.id));
-    let window = WINDOW.min(largest_socket_buffer().unwrap_or(AERONS_WINDOW));
+    // A window that is longer than the socket's buffer loses packets in each burst.
+    let window = WINDOW.min(largest_socket_buffer("rmem_max"));
+    // What is queued for a machine that has gone must leave room for the other follower's packets.
+    let send_buffer = WINDOW.min(largest_socket_buffer("wmem_max"));
     let own = [
         format!("aeron.cluster.member.id={}", member.id),
         format!("aeron.cluster.members={}", Vec::from_iter(endpoints).join("|")),
@@ -69,12 +72,14 @@ pub fn of(member: &Member, syncs: bool) -> Vec<String> {
         format!("aeron.archive.replication.channel={any_port}"),
         format!("aeron.archive.control.response.channel={any_port}"),
         format!("aeron.socket.so_rcvbuf={window}"),
+        format!("aeron.socket.so_sndbuf={send_buffer}"),
         format!("aeron.rcv.initial.window.length={window}"),
     ];
     DEFAULTS.map(str::to_owned).into_iter().chain(own).collect()
 }
 
-/// A window that is longer than the socket's buffer loses packets in each burst.
-fn largest_socket_buffer() -> Option<u64> {
-    std::fs::read_to_string("/proc/sys/net/core/rmem_max").ok()?.trim().parse().ok()
+/// The kernel's limit of this name.
+fn largest_socket_buffer(limit: &str) -> u64 {
+    let text = std::fs::read_to_string(format!("/proc/sys/net/core/{limit}")).unwrap_or_default();
+    text.trim().parse().unwrap_or(AERONS_WINDOW)
 }
