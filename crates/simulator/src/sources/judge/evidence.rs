@@ -105,6 +105,18 @@ impl<'a> Evidence<'a> {
         self.originals(publication).next().map(|stretch| stretch.began_at)
     }
 
+    /// Whether the sink of `later` could not see `earlier` on its Archives, and its clock had been set back since that began.
+    pub fn is_ordered_by_slow_clock(&self, earlier: usize, later: usize) -> bool {
+        let (from, to) = (self.publication(earlier).branches[0].began_at, self.publication(later).branches[0].began_at);
+        let is_step_back =
+            |it: &Inflicted| it.kind == SiteFault::StepClock.name() && it.amount < 0 && it.victim == MAIN;
+        let is_seen = |it: &Stretch| {
+            it.publication == earlier && it.began_at < to && self.originals(later).any(|own| own.archive == it.archive)
+        };
+        self.faults(is_step_back).any(|(time, _)| (from..=to).contains(&time))
+            && !self.truth.stretches.iter().any(is_seen)
+    }
+
     /// When the newest publication was first recorded.
     pub fn last_began_at(&self) -> Option<Millis> {
         (0..self.truth.publications.len()).filter_map(|publication| self.began_at(publication)).max()

@@ -329,7 +329,9 @@ impl Account {
     fn check_turn(&mut self, evidence: &Evidence, next: MessageId) {
         let Some(began_at) = evidence.began_at(next.publication) else { return };
         let listed_at = evidence.stretches(next.publication).map(|(_, it)| it.began_at).min().unwrap_or(began_at);
-        for earlier in (0..evidence.truth.publications.len()).filter(|&it| it != next.publication) {
+        let has_order =
+            |&it: &usize| it != next.publication && !evidence.is_ordered_by_slow_clock(it, next.publication);
+        for earlier in (0..evidence.truth.publications.len()).filter(has_order) {
             let originals = evidence.originals(earlier);
             let has_stopped_before = originals.clone().all(|it| it.stopped_at.is_some_and(|time| time < began_at));
             // With ONE and one Archive, recordings that overlap are read in the order in which they began.

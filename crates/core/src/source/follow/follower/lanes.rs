@@ -246,7 +246,10 @@ impl Lanes {
                 // A recording and position cannot say how far two publications have been read.
                 let is_rival = cx.config.has_plain_checkpoints() && !other.is_waiting();
                 // A life that is still being copied in is not superseded, but the next gives the same values.
-let is_rival = is_rival || (other.is_reading() && cx.catalogue.view(lane.id).is_being_recorded() && cx.reading.continues(&cx.catalogue.holdings, other.id, lane.id));
+                let is_rival = is_rival
+                    || (other.is_reading()
+                        && cx.catalogue.view(lane.id).is_being_recorded()
+                        && cx.reading.continues(&cx.catalogue.holdings, other.id, lane.id));
                 other.id != lane.id && !other.is_finished() && (is_rival || Self::must_follow(cx, lane.id, other.id))
             };
             let is_superseded = || cx.reading.is_superseded(&cx.catalogue.holdings, lane.id);
