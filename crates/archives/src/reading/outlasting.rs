@@ -3,8 +3,12 @@
 
 use crate::holdings::{Holdings, Piece, Publication};
 use crate::identity::Stamp;
+use aconn_base::config::Channel;
+use aconn_base::ids::Position;
 use std::ops::Range;
 
+/// A sink with several Archives writes under this key which of them makes the recording.
+const RECORDER_KEY: &str = "aconn-archive";
 /// A killed publisher's recording stays active until its driver times it out, which by default takes between these.
 const TIMEOUT_MILLIS: Range<i64> = 9_000..15_000;
 /// That of one which has closed stops within this time.
@@ -62,6 +66,27 @@ pub(super) fn is_shown_to_outlast(earlier: &Publication, later: &Publication) ->
     is_shown_by_times(earlier, later, |ours, theirs| {
         !ours.has_other_session && !may_be_killed(ours, theirs) && stopped_well_after(ours, theirs)
     })
+}
+
+/// What `earlier` holds from where it was recorded again after `later` had begun, as when their Archive was restarted. The mark
+/// of `later` saw it as stopped. A copy keeps its start time, and only those of one recorder's clock are compared.
+pub(super) fn resumed_beside(earlier: &Publication, later: &Publication) -> Option<Range<Position>> {
+    let recorder =
+        |piece: &Piece| Some(piece.recording.channel.parse::<Channel>().ok()?.get(RECORDER_KEY).map(str::to_owned));
+    let is_resumed = |&(ours, theirs): &(&Piece, &Piece)| {
+        let is_later =
+            ours.recording.id > theirs.recording.id && ours.recording.start_time > theirs.recording.start_time;
+        let was_begun = |first: &Piece| {
+            first.recording.id < theirs.recording.id && first.recording.start_time <= theirs.recording.start_time
+        };
+        is_later
+            && !ours.positions().is_empty()
+            && earlier.pieces_on(ours.archive).any(was_begun)
+            && recorder(ours) == recorder(theirs)
+    };
+    let resumed =
+        pairs(earlier, later).filter(|_| earlier.is_marked && !is_same_producer(earlier, later)).find(is_resumed);
+    resumed.map(|(ours, _)| ours.recording.start_position..earlier.end())
 }
 
 /// Whether `earlier` was recorded for longer after `later`, which has no mark, began than a close or a kill explains. Two that

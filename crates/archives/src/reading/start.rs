@@ -3,7 +3,9 @@
 use super::compaction::Compaction;
 use super::evidence::Evidence;
 use super::memory::{Known, Memory, Place};
-use super::outlasting::{is_shown_to_outlast, may_have_outlasted, may_have_run_beside, was_added_after};
+use super::outlasting::{
+    is_shown_to_outlast, may_have_outlasted, may_have_run_beside, resumed_beside, was_added_after,
+};
 use super::provenance::Provenance;
 use super::{InDoubt, Loss, Reading, Refusal, name};
 use crate::holdings::{Catalogue, Holdings, Order, Piece, Publication};
@@ -217,7 +219,10 @@ impl Start {
         };
         let beside = |it: &Publication| {
             let by_times = || is_shown_to_outlast(it, latest).then(|| it.recorded_from()..it.end());
-            it.beside(latest).or_else(by_times).filter(|_| it.order() < latest.order() && !it.pieces().is_empty())
+            it.beside(latest)
+                .or_else(|| resumed_beside(it, latest))
+                .or_else(by_times)
+                .filter(|_| it.order() < latest.order() && !it.pieces().is_empty())
         };
         let is_read =
             |it: &Publication| it.id() == latest.id() || (options.is_many && (it.is_active() || beside(it).is_some()));

@@ -227,7 +227,12 @@ impl Account {
             (it.archive, it.recording_id) == (archive, recording_id)
                 && stay.removed.is_some_and(|(time, _)| it.began_at >= time)
         });
-        if has_returned || restored.is_some_and(|stored| is_own(stored) && (was_wiped || !stored.is_tombstone())) {
+        // The host can only have had its messages from a copy.
+        let was_never_there = stay.removed.is_some_and(|(time, _)| time < self.first_started_at);
+        if has_returned
+            || was_never_there
+            || restored.is_some_and(|stored| is_own(stored) && (was_wiped || !stored.is_tombstone()))
+        {
             return false;
         }
         let progress = self.progress(publication);
