@@ -75,7 +75,7 @@ pub(super) fn resumed_beside(earlier: &Publication, later: &Publication) -> Opti
         |piece: &Piece| Some(piece.recording.channel.parse::<Channel>().ok()?.get(RECORDER_KEY).map(str::to_owned));
     let is_resumed = |&(ours, theirs): &(&Piece, &Piece)| {
         let is_later =
-            ours.recording.id > theirs.recording.id && ours.recording.start_time > theirs.recording.start_time;
+            ours.recording.id > theirs.recording.id && ours.recording.start_time >= theirs.recording.start_time;
         let was_begun = |first: &Piece| {
             first.recording.id < theirs.recording.id && first.recording.start_time <= theirs.recording.start_time
         };

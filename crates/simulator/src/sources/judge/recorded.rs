@@ -485,7 +485,10 @@ impl Account {
         // With ONE, all else waits while a publisher that overlaps another is open.
         let is_held_up = |&publication: &usize| {
             let began_at = evidence.began_at(publication);
-            evidence.truth.stretches.iter().any(|it| it.publication != publication && Some(it.began_at) >= began_at)
+            let comes_later = |it: &Stretch| {
+                Some(it.began_at) >= began_at || evidence.is_ordered_by_slow_clock(it.publication, publication)
+            };
+            evidence.truth.stretches.iter().any(|it| it.publication != publication && comes_later(it))
         };
         if !have_closed && !evidence.options.is_many && open.iter().any(is_held_up) {
             return None;
