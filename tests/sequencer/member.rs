@@ -60,6 +60,7 @@ fn a_member_that_has_forgotten_messages_elects_no_leader_that_lacks_them() {
     sequencer.wipe(forgetful);
     [forgetful, late].into_iter().for_each(|id| sequencer.spawn(id));
     await_said(&sequencer, forgetful, &format!("waiting for member {keeper}"));
+    await_said(&sequencer, late, "is waiting for a leader");
     assert!(!sequencer.serves(late));
 
     sequencer.kill(forgetful);
@@ -73,4 +74,21 @@ fn a_member_that_has_forgotten_messages_elects_no_leader_that_lacks_them() {
     // Now that it has caught up, its vote counts again.
     sequencer.kill(keeper);
     commit(&mut producer(&sequencer), 200..300);
+}
+
+#[test]
+fn members_elect_a_leader_though_a_sync_takes_longer_than_a_ballot() {
+    // The consensus module syncs its votes if the Archive syncs.
+    let arguments = ["-Daeron.archive.file.sync.level=1", "-Daeron.cluster.election.timeout=100ms"];
+    let (site, mut sequencer) = (Site::new(), Sequencer::of(3).with(&arguments));
+    let source = root().join("tests/sequencer/slow_disk.c");
+    start_script(&site, &format!("cc -shared -fPIC -o slow_disk.so {}", source.display())).end().ok();
+    for id in sequencer.ids() {
+        let mut command = sequencer.command(id);
+        let stderr = fs::File::create(sequencer.members[id].site.file("member.err")).unwrap();
+        command.env("LD_PRELOAD", site.file("slow_disk.so")).stderr(stderr);
+        sequencer.members[id].process = Some(Process::spawn(&mut command));
+    }
+    sequencer.ids().for_each(|id| sequencer.await_serving(id));
+    commit(&mut producer(&sequencer), 0..10);
 }

@@ -36,10 +36,16 @@ final class MemberConsensus {
 
     private static final long LONGEST_SPACING_NANOS = TimeUnit.MINUTES.toNanos(1);
 
+    /** So many ballots can fail by chance, as when two members stand at once. */
+    private static final int QUICK_BALLOTS = 3;
+    /** Each further ballot has twice the time of the last, this many times over. */
+    private static final int MOST_DOUBLINGS = 3;
+
     /** The benchmark's echo service takes none. */
     private static final boolean TAKES_SNAPSHOTS = !"false".equals(System.getProperty("aconn.snapshots"));
 
     private final ConsensusModule.Context context = new ConsensusModule.Context();
+    private final long ballotNanos = context.electionTimeoutNs();
     private final MemberClock clock = new MemberClock();
     private final MemberDriver driver;
     private final MemberState state;
@@ -170,6 +176,7 @@ final class MemberConsensus {
 
     /** Call it a few times a second. */
     void tend() {
+        lengthenBallots();
         if (!state.isVoter()) {
             // It has now caught up with a leader, and so holds all that it ever acknowledged.
             state.setVoter(role().serves());
@@ -187,6 +194,20 @@ final class MemberConsensus {
         if (TAKES_SNAPSHOTS && isDue && role() == Role.LEADER && System.nanoTime() - nextSnapshotNanos >= 0) {
             ClusterControl.ToggleState.SNAPSHOT.toggle(context.controlToggleCounter());
         }
+    }
+
+    /**
+     * A member stands at a random moment within half a ballot, and syncs its term before it asks for votes. Where the
+     * sync takes longer than that, all stand before any has asked, and split the vote every time.
+     */
+    private void lengthenBallots() {
+        Object election = field("election");
+        long ballots = 0;
+        if (election != null) {
+            ballots = (Long) AconnFields.get(election.getClass(), election, "candidateTermId")
+                    - (Long) AconnFields.get(election.getClass(), election, "leadershipTermId");
+        }
+        context.electionTimeoutNs(ballotNanos << Math.min(Math.max(ballots - QUICK_BALLOTS, 0), MOST_DOUBLINGS));
     }
 
     private void allowCandidacy(boolean isAllowed) {

@@ -27,6 +27,8 @@ public final class MemberMain {
     private static final long PURGE_MILLIS = 10_000;
     /** For so long a member must be seen to be astray, since a status can be a little old. */
     private static final long ASTRAY_MILLIS = 1_000;
+    /** A first election that is shorter than this is not worth a line. */
+    private static final long SILENT_ELECTION_MILLIS = 4_000;
 
     private final CountDownLatch stopRequest = new CountDownLatch(1);
     private final AtomicReference<Throwable> escaped = new AtomicReference<>();
@@ -41,6 +43,7 @@ public final class MemberMain {
     private final AconnWatch.Spell diskLow = new AconnWatch.Spell();
     private final AconnWatch.Spell behindPurge = new AconnWatch.Spell();
     private final AconnWatch.Spell amongStrangers = new AconnWatch.Spell();
+    private final AconnWatch.Spell inFirstElection = new AconnWatch.Spell();
 
     private long loopCycles;
     private long archiveCycles;
@@ -110,7 +113,10 @@ public final class MemberMain {
 
     private void sayRole() {
         MemberStatus own = state.own;
-        if (own == null || (!isReady && !own.role().serves())) {
+        if (own == null) {
+            return;
+        } else if (!isReady && !own.role().serves()) {
+            sayFirstElection(own);
             return;
         }
         String role = own.role().serves()
@@ -127,6 +133,22 @@ public final class MemberMain {
             say("member " + ID + " " + role);
         }
         lastRole = role;
+    }
+
+    /** Without this, its last line would be what it waited for before it was admitted. */
+    private void sayFirstElection(MemberStatus own) {
+        if (!inFirstElection.exceeds(SILENT_ELECTION_MILLIS, own.role() != Role.WAITING)) {
+            return;
+        }
+        String wait = state.present().stream()
+                .filter(other -> other.role() == Role.LEADER)
+                .map(leader -> "is catching up with member " + leader.id())
+                .findAny()
+                .orElse("is waiting for a leader to be elected");
+        if (!wait.equals(lastRole)) {
+            say("member " + ID + " " + wait);
+        }
+        lastRole = wait;
     }
 
     /** Null while it can serve. */
