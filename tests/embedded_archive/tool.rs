@@ -45,6 +45,8 @@ fn the_tool_joins_a_running_host_or_is_refused_and_launches_its_own_once_that_ha
     host.interrupt();
     assert!(jvm.has_ended() && !fs::exists(driver).unwrap());
 
+    run_tool(&site, &format!("stat {LAUNCH}")).fails(4, &["no Archive runs in archive"]);
+
     // `aconn archive` takes the directory over, and hands it back.
     let archive = site.archive(&[]);
     publish(&site, "--record", "second\n").ok();

@@ -39,9 +39,19 @@ pub fn directory(connection: &Connection) -> PathBuf {
     of_archive.or(connection.directory.clone()).unwrap_or_else(default_directory)
 }
 
+/// As `directory`, for a driver that must be running. An embedded Archive's is private unless it is named, so the one in the
+/// default directory is never it.
+pub fn directory_of_running(connection: &Connection) -> Result<PathBuf, String> {
+    match (&connection.embedded_archive, &connection.directory) {
+        (Some(recordings), None) => driver_of_running_archive(recordings)
+            .ok_or_else(|| format!("no Archive runs in {}, so its host has no driver", recordings.display())),
+        _ => Ok(directory(connection)),
+    }
+}
+
 /// The `cnc.dat` of a live driver. Unlike a handle, this does not wait for a driver to start.
 pub fn running_driver(connection: &Connection) -> Result<Cnc> {
-    let directory = directory(connection);
+    let directory = directory_of_running(connection).map_err(|cause| Exit::Unreachable.because(cause))?;
     Trust::of(connection.directory.as_deref()).check(&directory)?;
     let refuse = |cause: &str, advice: &str| {
         Exit::Unreachable.because(format_args!("no media driver answers in {}: {cause}. {advice}", directory.display()))

@@ -101,8 +101,7 @@ pub fn run(options: &Options) -> Result<()> {
     let max_poll_age = Duration::from_millis(options.max_poll_age_millis);
     let limits = Limits { poll_age: max_poll_age, round: Duration::from_millis(options.max_round_millis) };
     if let Some(address) = options.listen {
-        let (directory, driver_timeout) = (directory(&connection), connection.driver_timeout);
-        return serve::Exporter { directory, driver_timeout, limits, mishaps: Default::default() }.serve(address);
+        return serve::Exporter::new(connection, limits).serve(address);
     }
     // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
     let open = || {

@@ -6,10 +6,13 @@ use super::mishaps::TotalsHistory;
 use super::sample::Sample;
 use super::sequencer::Sequencer;
 use super::watchers::Watchers;
+use crate::attach::directory_of_running;
 use crate::console::say;
 use crate::failure::{Exit, Result};
 use crate::signals::{Stop, TICK};
+use aconn_base::config::Connection;
 use aconn_base::report::{lock, printable};
+use aconn_shm::Cnc;
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
@@ -37,16 +40,35 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub struct Exporter {
-    pub directory: PathBuf,
-    pub driver_timeout: Duration,
-    pub limits: Limits,
-    pub mishaps: Mutex<TotalsHistory>,
+    connection: Connection,
+    /// Where the driver was at the last request. Finding an embedded Archive's costs too much to do more often.
+    directory: Mutex<Option<PathBuf>>,
+    limits: Limits,
+    mishaps: Mutex<TotalsHistory>,
 }
 
 impl Exporter {
+    pub fn new(connection: Connection, limits: Limits) -> Self {
+        let directory = Mutex::new(directory_of_running(&connection).ok());
+        Self { connection, directory, limits, mishaps: Mutex::default() }
+    }
+
+    /// Found afresh each time, so that a dead driver is noticed and a restarted one followed.
+    fn driver(&self) -> Result<Cnc, String> {
+        let directory = directory_of_running(&self.connection)?;
+        *lock(&self.directory) = Some(directory.clone());
+        live_driver(&directory, self.connection.driver_timeout)
+    }
+
+    fn look_for_mishaps(&self) {
+        if let Some(directory) = &*lock(&self.directory) {
+            lock(&self.mishaps).look(directory);
+        }
+    }
+
     /// A line for each problem.
     fn problems(&self) -> Vec<String> {
-        let cnc = match live_driver(&self.directory, self.driver_timeout) {
+        let cnc = match self.driver() {
             Ok(cnc) => cnc,
             Err(cause) => return vec![format!("driver: {cause}")],
         };
@@ -57,11 +79,9 @@ impl Exporter {
     }
 
     fn metrics(&self) -> String {
-        // Opened afresh each time, so that a dead driver is noticed and a restarted one followed.
-        let cnc = live_driver(&self.directory, self.driver_timeout).ok();
-        let (mut families, mut mishaps) = (Families::of(cnc.as_ref(), self.limits), lock(&self.mishaps));
-        mishaps.look(&self.directory);
-        mishaps.add_to(&mut families);
+        let mut families = Families::of(self.driver().ok().as_ref(), self.limits);
+        self.look_for_mishaps();
+        lock(&self.mishaps).add_to(&mut families);
         families.into_text()
     }
 
@@ -93,7 +113,7 @@ impl Exporter {
             let mut open = VecDeque::<JoinHandle<()>>::new();
             while !stop.is_asked() {
                 // An embedded driver can come and go between two scrapes.
-                lock(&exporter.mishaps).look(&exporter.directory);
+                exporter.look_for_mishaps();
                 let Ok(accepted) = timeout(TICK, listener.accept()).await else { continue };
                 open.retain(|connection| !connection.is_finished());
                 if accepted.is_err() || open.len() == MAX_CONNECTIONS {
