@@ -42,6 +42,24 @@ fn what_has_no_times_is_no_reason_to_refuse_a_range_that_it_was_recorded_outside
 }
 
 #[test]
+fn last_does_not_hide_a_publication_that_has_no_times() {
+    let [absent, numbered] = [0; 2].map(|_| SHARED.stream(SHORT_IPC));
+    let from = time(pause());
+    [&absent, &numbered].into_iter().for_each(|stream| _ = record_stamped(stream, 20));
+    record(&absent, 0, 20);
+    record_values(&producer(&numbered), 1..20);
+    for keys in [json!({"from": from, "last": 5}), json!({"until": time(pause()), "last": 5})] {
+        fails(&absent, keys.clone(), Status::BadCheckpoint, &["all 0"]);
+        fails(&numbered, keys, Status::InvalidConfig, &["producerId"]);
+    }
+    let from = time(pause());
+    for stream in [absent, numbered] {
+        let times = record_stamped(&stream, 20);
+        assert_eq!(read(&stream, json!({"from": from, "last": 5})), times[15..]);
+    }
+}
+
+#[test]
 fn values_that_are_absent_or_too_small_are_no_times() {
     let [absent, millis] = [0; 2].map(|_| SHARED.stream(SHORT_IPC));
     (0..2).for_each(|run| _ = record(&absent, run, 20));

@@ -37,6 +37,7 @@ fn a_range_is_missing_data_if_a_recording_that_was_purged_whole_may_have_had_som
         is_missing(stream, json!({"until": time(between)}));
         is_missing(stream, json!({"from": before, "order": "VALUE"}));
         assert_eq!(read(stream, json!({"from": time(between)})).len(), 10);
+        assert_eq!(read(stream, json!({"from": between})).len(), 10);
         assert_eq!(read(stream, json!({"last": 10})).len(), 10);
         assert_eq!(read(stream, json!({"last": 11})).len(), 10);
         let skipped = replay(&archived(stream, json!({"from": time(before), "skipMissing": true})));
@@ -67,6 +68,29 @@ fn removed_segments_matter_unless_the_values_rise_or_their_recording_ended_first
     let keys = json!({"from": time(TIME), "valuesRise": true, "skipMissing": true});
     let start = token(&mut source(&archived(&stream, keys.clone())), 0);
     assert_eq!(of_kind(&replay(&archived(&stream, resuming(&keys, &start))), ACONN_EVENT_GAP).len(), 1);
+}
+
+#[test]
+fn a_producers_range_may_begin_with_the_first_number_that_is_left() {
+    let stream = SHARED.stream(SHORT_IPC);
+    let recording = record_values(&with(&stream, json!({"producerId": "engine"})), 1..=4000);
+    Operator::of(&stream).purge_segments(recording.id, 2 * SEGMENT);
+    let left = read(&stream, json!({}));
+    assert!(left[0] > 1);
+    for order in ["PUBLISHER", "VALUE"] {
+        assert_eq!(read(&stream, json!({"from": left[0], "order": order})), left);
+        fails(&stream, json!({"from": left[0] - 1, "order": order}), Status::NoRecording, &["skipMissing"]);
+    }
+}
+
+#[test]
+fn a_number_far_beyond_any_time_of_the_stream_does_not_excuse_what_has_been_removed() {
+    let (stream, first_id) = (SHARED.stream(SHORT_IPC), 1 << 61);
+    let recording = record_values(&stream, first_id..first_id + 4000);
+    Operator::of(&stream).purge_segments(recording.id, 2 * SEGMENT);
+    for values_rise in [false, true] {
+        fails(&stream, json!({"from": first_id, "valuesRise": values_rise}), Status::NoRecording, &["skipMissing"]);
+    }
 }
 
 #[test]

@@ -7,6 +7,8 @@ use aconn_base::ids::SessionId;
 use aconn_protocol::archive::ValueMark;
 use std::ops::Bound::{Excluded, Included};
 
+const YEAR_NANOS: i64 = 365 * 86_400 * 1_000_000_000;
+
 /// Where a publication's values lie, as seen from a range.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Placement {
@@ -73,9 +75,19 @@ impl Holdings {
             (Some(ValueMark::Times), by_clock) => by_clock,
             (Some(ValueMark::Producer), _) if !selection.has_time_bound() => self.place_life(publication, selection),
             // A host's own times may be of long before they were recorded, as when it loads a history.
-            (_, Placement::Before) if selection.is_of_times() => Placement::Before,
+            (_, Placement::Before) if self.begins_at_a_time(selection) => Placement::Before,
             _ => Placement::Within,
         }
+    }
+
+    /// Whether the range is of times. Ids and hashes can be as large as times, and would seem to be later than all that has
+    /// been removed. So a plain number counts only up to a year beyond the latest that is known of the stream.
+    fn begins_at_a_time(&self, selection: &Selection) -> bool {
+        let from = selection.from.map_or(i64::MIN, |from| from.value);
+        let is_near = |it: &Publication| from < it.ended().unwrap_or(it.began()).saturating_add(YEAR_NANOS);
+        selection.values_are_times
+            || selection.has_time_bound()
+            || (selection.is_of_times() && self.listed().any(is_near))
     }
 
     /// A life's values lie above its `aconn-after`, and the next life sends again any above its own.
@@ -115,7 +127,7 @@ impl Holdings {
         };
         // An Archive with a longer retention may still reach back to the start of the range.
         self.catalogues.iter().all(|catalogue| match catalogue.compacted {
-            Some(compacted) if selection.is_of_times() => from < nanos(compacted.ended),
+            Some(compacted) if self.begins_at_a_time(selection) => from < nanos(compacted.ended),
             Some(_) => !follows_earlier_lives(),
             None => !catalogue.entries.values().any(|entry| entry.rank <= compacted_rank),
         })

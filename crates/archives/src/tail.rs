@@ -9,7 +9,7 @@ use crate::identity::PublicationId;
 use crate::reading::earlier_lives;
 use aconn_base::config::Selection;
 use aconn_base::ids::Position;
-use aconn_protocol::archive::{Block, Findings, Goal};
+use aconn_protocol::archive::{Block, Findings, Goal, Seen};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -68,6 +68,8 @@ struct Part {
     uncounted: Backwards,
     /// The lowest value that has been counted.
     lowest: i64,
+    /// The values that the searches have come across, within the range or not.
+    seen: Seen,
     /// Where it ends, or reaches `until`.
     end: Position,
     rises: bool,
@@ -134,6 +136,7 @@ impl Tail {
                 id: publication.id(),
                 uncounted: all.clone(),
                 lowest: i64::MAX,
+                seen: Seen::default(),
                 end: publication.end(),
                 rises,
                 until: selection.until.map(|until| until.value).filter(|_| rises),
@@ -191,6 +194,7 @@ impl Tail {
             Some(Task::FindUntil(index)) => {
                 let part = &mut self.parts[index];
                 (part.until, part.end) = (None, found.position());
+                part.seen.join(seen);
                 part.uncounted.cut(part.end);
             }
             Some(Task::FindLastNumber(index)) => {
@@ -203,6 +207,7 @@ impl Tail {
                 let lowest = self.add(index, self.parts[index].lowest, &blocks);
                 let part = &mut self.parts[index];
                 part.lowest = lowest;
+                part.seen.join(seen);
                 part.uncounted.advance();
                 if part.rises && self.selection.from.is_some_and(|from| seen.lowest < from.value) {
                     (part.uncounted.held, part.has_earlier_message) = (Vec::new(), true);
@@ -306,6 +311,11 @@ impl Tail {
             (!may_lack_some && !is_beyond_range).then(|| (part.id, first.map_or(part.end, |first| first.position)))
         };
         Some(self.parts.iter().enumerate().filter_map(start).collect())
+    }
+
+    /// Each publication of which some messages have been read, and their values.
+    pub fn seen(&self) -> impl Iterator<Item = (PublicationId, Seen)> {
+        self.parts.iter().filter(|part| part.seen.count > 0).map(|part| (part.id, part.seen))
     }
 
     /// Whether the starts may pass over messages that reach `until`.

@@ -97,6 +97,14 @@ pub(in crate::source) fn check_values(
     }
 }
 
+/// Both checks, for a publication whose messages `last` has counted.
+pub(in crate::source) fn check_counted(view: View, selection: &Selection, seen: Seen) -> Result<()> {
+    if check_marks(view, selection)? != Placement::Within {
+        return Ok(());
+    }
+    selection.bounds().try_for_each(|(_, bound)| check_values(view, selection, bound, seen).map(drop))
+}
+
 /// A number in the payload is a value even if it is 0, and so is a producer's.
 pub(in crate::source) fn are_absent(view: View, selection: &Selection, seen: Seen) -> bool {
     seen.are_absent() && selection.offset.is_none() && view.publication.producer().is_none()

@@ -56,6 +56,8 @@ impl Selector {
     /// What was read last is no longer what comes before the next message.
     pub fn forget(&mut self) {
         (self.floor, self.last_message, self.unprinted_length, self.flaw) = (i64::MIN, None, None, None);
+        // A merge would otherwise take the messages that come again for a fall.
+        self.delivered_value = i64::MIN;
     }
 
     #[inline(always)]

@@ -61,6 +61,10 @@ impl Search<'_> {
             for publication in start.reading.unread(holdings).filter(|it| it.held_from() < it.end()) {
                 suitability::check_marks(self.catalogue.view(publication.id()), &selection)?;
             }
+            // No lane comes to a publication that `last` has passed over.
+            for (id, seen) in self.tail.iter().filter(|_| starts.is_some()).flat_map(|tail| tail.seen()) {
+                suitability::check_counted(self.catalogue.view(id), &selection, seen)?;
+            }
             // A range in a recording that is named must not pass over its removed segments in silence.
             for bookmark in start.bookmarks.iter_mut().filter(|_| token.is_none() && position.is_none()) {
                 let publication = holdings.publication(bookmark.publication);

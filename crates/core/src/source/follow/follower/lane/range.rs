@@ -7,6 +7,7 @@ use crate::source::follow::follower::fault::FollowFault;
 use crate::source::range::suitability::{self, ValuesSeen};
 use aconn_archives::Placement;
 use aconn_archives::watched::{Cause, Obstacle};
+use aconn_base::ids::Position;
 use aconn_protocol::archive::{Findings, Found, ValueFlaw, ValueMark};
 use aconn_protocol::{Fault, Outcome};
 
@@ -45,6 +46,16 @@ impl Lane {
             _ => {}
         }
         Ok(placement)
+    }
+
+    /// A producer never gives a number twice. So if the first that is held is `from` itself, the range begins there.
+    pub(super) fn start_beyond_hole(&self, cx: &Context, bound: Bound, findings: &Findings) -> Option<Position> {
+        let (view, selection, reached) = (cx.catalogue.view(self.id), cx.config.selection(), self.reached());
+        let is_at_hole = bound == Bound::From && findings.found == Found::NotBefore(reached);
+        let has_numbers = view.publication.value_mark(&selection) == Some(ValueMark::Producer);
+        let begins_with_from = findings.seen.count > 0 && findings.seen.lowest == selection.from?.value;
+        let is_start = is_at_hole && has_numbers && begins_with_from && !self.bounds.is_dropping();
+        view.next_held(reached).filter(|_| is_start)
     }
 
     /// Passes over the rest of a publication that lies before the range, or ends one that lies after it. False for any other.

@@ -102,14 +102,16 @@ impl Lane {
             return Ok(IDLE);
         }
         let (end, reached) = (cx.catalogue.view(self.id).due_end(), self.reached());
-        let (found, position) = (findings.found, findings.found.position());
+        let found = self.start_beyond_hole(cx, bound, &findings).map_or(findings.found, Found::At);
+        let position = found.position();
         if bound == Bound::From && position > reached {
             self.skip_to(cx, position);
         }
         self.bounds.take(bound, found, position.max(reached));
         cx.wake();
         // Only more data, or another Archive, can change the answer.
-        let is_final = found == Found::NotBefore(end) || position <= reached;
+        let may_grow = cx.config.follows() && cx.catalogue.view(self.id).is_being_recorded();
+        let is_final = if found == Found::NotBefore(end) { may_grow } else { position <= reached };
         let is_repeated =
             self.bounds.pending(self.reached()).is_some_and(|(next, _)| next == bound) && self.bounds.has_searched();
         Ok(if is_final && is_repeated { State::Idle { resume_at: Some(cx.now + RETRY_PAUSE) } } else { IDLE })
