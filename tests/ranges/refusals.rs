@@ -17,6 +17,8 @@ fn a_time_is_refused_for_a_producers_numbers_unless_something_gives_it_times() {
     for range in [json!({"from": time(before)}), json!({"until": time(now())}), early] {
         assert_refused(&archived(&stream, range), Status::InvalidConfig, &["producerId", "valueOffset"]);
     }
+    fails(&stream, json!({"from": before}), Status::InvalidConfig, &["only up to"]);
+    assert_eq!(read(&stream, json!({"from": 49, "until": 10_i64.pow(18)})), [49, 50]);
     assert_eq!(read(&stream, json!({"from": 49})), [49, 50]);
     assert_eq!(read(&stream, json!({"from": time(before + 49), "valueOffset": 8})), [before + 49, before + 50]);
     assert_eq!(read(&stream, json!({"from": time(49), "valuesAreTimes": true})), [49, 50]);

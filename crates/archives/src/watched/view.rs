@@ -141,6 +141,19 @@ impl<'a> View<'a> {
         self.watched.entries.iter().filter(move |entry| self.holdings.is_answering(entry.archive))
     }
 
+    /// Whether some of `positions` are held by silent Archives alone.
+    pub fn is_out_of_reach(self, positions: &Range<Position>) -> bool {
+        let answering = Vec::from_iter(self.copies().flat_map(Entry::held));
+        let silent = self.watched.entries.iter().filter(|entry| !self.holdings.is_answering(entry.archive));
+        silent.flat_map(Entry::held).any(|range| {
+            let (mut reached, end) = (range.start.max(positions.start), range.end.min(positions.end));
+            while let Some(held) = answering.iter().find(|held| held.contains(&reached)) {
+                reached = held.end;
+            }
+            reached < end
+        })
+    }
+
     pub fn is_unmeasured(self) -> bool {
         self.copies().any(|entry| entry.freshness == Freshness::Unmeasured)
     }

@@ -83,7 +83,7 @@ pub(in crate::source) fn check_values(
         Ok(Placement::Within)
     } else if are_absent(view, selection, seen) {
         place_without_times(view, selection, || no_values(&name(view)))
-    } else if bound.is_time && are_small {
+    } else if is_meant_as_time(view, bound) && are_small {
         place_without_times(view, selection, || {
             invalid(format_args!(
                 "the range is of times, but the values of {} go only up to {}, so are not nanoseconds since the epoch. \
@@ -95,6 +95,12 @@ pub(in crate::source) fn check_values(
     } else {
         Ok(Placement::Within)
     }
+}
+
+/// Hosts also give a time as its nanoseconds. No producer that counts from 1 comes near the time of its own recording.
+fn is_meant_as_time(view: View, bound: Moment) -> bool {
+    let is_of_its_time = bound.value.abs_diff(view.publication.began()) < 366 * DAY_NANOS as u64;
+    bound.is_time || (view.publication.producer().is_some() && is_of_its_time)
 }
 
 /// Both checks, for a publication whose messages `last` has counted.
@@ -115,6 +121,11 @@ pub(in crate::source) fn no_values(name: &str) -> Error {
         "from and until go by each message's value, but those of {name} are all 0. Publish with stampTime, or set \
          valueOffset to where each payload has its time"
     ))
+}
+
+pub(in crate::source) fn uncountable(view: View) -> Error {
+    let cause = "the only Archive that has a part of it has stopped answering. Try again when it is back";
+    Status::ArchiveFailed.because(format!("cannot count the last messages of {}: {cause}", name(view)))
 }
 
 pub(in crate::source) fn flawed(view: View, config: &SourceConfig, flaw: ValueFlaw) -> Error {

@@ -23,6 +23,10 @@ pub(super) fn count_back(
     let mut has_answer = false;
     while let Some(Question { publication, positions, goal, offset }) = tail.question() {
         let view = catalogue.view(publication);
+        // Such bytes would count as holding no message, and the source would begin too early.
+        if view.is_out_of_reach(&positions) {
+            return Err(suitability::uncountable(view).into());
+        }
         let search = || search_in(&Vec::from_iter(view.copies()), positions.clone(), goal, offset);
         let findings = match survey.ask(view, search, now, out) {
             None => break,
