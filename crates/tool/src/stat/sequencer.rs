@@ -87,6 +87,12 @@ impl Sequencer {
         Role::of(self.get(id, "role").filter(|_| self.silence(id).is_some_and(|seconds| seconds <= AWAY_SECONDS)))
     }
 
+    /// A follower that is further behind than a term of the log would hold up every commit if another member stopped.
+    fn is_close_behind(&self, id: MemberId) -> bool {
+        const TERM_BYTES: i64 = 8 << 20;
+        self.get(id, "lag_bytes").is_none_or(|lag| lag <= TERM_BYTES)
+    }
+
     /// A leader that has been cut off goes on believing in its own term for a moment.
     fn leader(&self) -> Option<MemberId> {
         self.ids.iter().copied().filter(|&id| self.role(id) == Role::Leader).max_by_key(|&id| self.get(id, "term"))
@@ -136,7 +142,7 @@ impl Sequencer {
             "term": own("term"), "commitPosition": own("commit_position"), "logStart": own("log_start"),
             "snapshotPosition": own("snapshot_position"), "sessions": own("sessions"), "elections": own("elections"),
             "heldBytes": own("held_bytes"), "freeDiskBytes": self.free_disk_bytes,
-            "allServing": self.ids.iter().all(|&id| self.role(id).serves()),
+            "allServing": self.ids.iter().all(|&id| self.role(id).serves() && self.is_close_behind(id)),
             "members": self.ids.iter().map(member).collect::<Value>(),
         });
         format!("{object}\n")
