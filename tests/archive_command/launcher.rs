@@ -5,7 +5,7 @@ use std::process::Command;
 
 #[test]
 fn the_committed_jar_is_built_from_the_sources_beside_it() {
-    let (site, launcher) = (Site::new(), root().join("crates/tool/src/archive/launcher"));
+    let (site, launcher) = (Site::new(), root().join("crates/launcher/java"));
     let succeeds = |command: &mut Command| assert!(command.current_dir(site.file("")).status().unwrap().success());
     succeeds(Command::new("jar").arg("--extract").arg("--file").arg(launcher.join("launcher.jar")));
     let sources = |directory: std::path::PathBuf| {
@@ -15,7 +15,7 @@ fn the_committed_jar_is_built_from_the_sources_beside_it() {
         named.collect::<std::collections::BTreeMap<_, _>>()
     };
     let built_from = sources(site.file("io/aeron/archive"));
-    let mut checkout = sources(launcher);
-    checkout.extend(sources(root().join("crates/tool/src/sequencer/java")));
-    assert!(!built_from.is_empty() && built_from == checkout, "run crates/tool/src/archive/launcher/build.sh");
+    let mut checkout = sources(launcher.join("archive"));
+    checkout.extend(sources(launcher.join("sequencer")));
+    assert!(!built_from.is_empty() && built_from == checkout, "run crates/launcher/java/build.sh");
 }

@@ -58,7 +58,7 @@ fn random_vectors() -> String {
 fn the_service_answers_every_envelope_as_a_reader_would() {
     let (site, kept) = (Site::new(), root().join("crates/protocol/src/sequencer/vectors.txt"));
     fs::write(site.file("random.txt"), random_vectors()).unwrap();
-    let launcher = root().join("crates/tool/src/archive/launcher/launcher.jar");
+    let launcher = root().join("crates/launcher/java/launcher.jar");
     let class_path = std::env::join_paths([launcher, aeron_jar(), site.file("")]).unwrap();
     let mut javac = Command::new("javac");
     javac.args(["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-sourcepath", "", "-Werror", "-cp"]).arg(&class_path);

@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::process::{Command, Stdio};
 
 /// The jar of our own Java classes. It is committed, so that building needs no JDK. `build.sh` beside it makes it.
-const LAUNCHER: &[u8] = include_bytes!("../../tool/src/archive/launcher/launcher.jar");
+const LAUNCHER: &[u8] = include_bytes!("../java/launcher.jar");
 
 pub struct Jvm {
     /// It has the JVM's options so far, and no main class.
