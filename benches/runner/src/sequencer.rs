@@ -81,7 +81,7 @@ fn acknowledge(rig: &mut Rig, contender: &Contender, effort: Effort) -> Result<V
     // Each load has a warm-up of its own. The round trips come first, before the disk has been kept busy.
     let mut rounds = |kind, size| {
         let mut run = |millis| ask(rig, contender, contender.subject, kind, size, millis);
-        run(effort.warm_up_millis / 3)?;
+        run(effort.warm_up_millis * 2 / 3)?;
         (0..effort.rounds).map(|_| run(effort.millis)).collect::<Result<Vec<_>>>()
     };
     let mut answers = rounds("acknowledgement", 32)?;

@@ -1,5 +1,5 @@
 //! `aconn sequencer`. This file is its command line. The tool readies the directory, and then becomes the member's JVM,
-//! whose classes are in `java/`.
+//! whose classes are in `crates/launcher/java/sequencer`.
 
 mod directory;
 mod member;

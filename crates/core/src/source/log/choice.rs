@@ -52,14 +52,13 @@ fn is_majority(candidates: &[&Candidate]) -> bool {
 }
 
 /// A position that no committed entry lies beyond. A follower may lack some, but the leader has them all, and so has one
-/// of any majority.
-pub(super) fn find_end(candidates: &[Candidate], waited: Waited) -> Option<End> {
+/// of any majority. With `makes_do`, the furthest of fewer is taken too.
+pub(super) fn find_end(candidates: &[Candidate], makes_do: bool) -> Option<End> {
     let term = candidates.iter().map(|it| it.term).max()?;
     let leader = candidates.iter().find(|it| it.is_leader && it.term == term);
     // A member of an earlier term may hold a tail that has been rolled back.
     let current = Vec::from_iter(candidates.iter().filter(|it| it.term == term));
-    let furthest =
-        current.iter().map(|it| it.recorded).max().filter(|_| is_majority(&current) || waited >= Waited::Some);
+    let furthest = current.iter().map(|it| it.recorded).max().filter(|_| is_majority(&current) || makes_do);
     leader.map(|leader| leader.recorded).or(furthest).map(|position| End { position, term })
 }
 
@@ -139,7 +138,7 @@ mod tests {
 
     #[test]
     fn the_end_is_not_taken_from_a_lone_follower_or_a_deposed_leader() {
-        let end = |members: &[Candidate]| find_end(members, Waited::Little).map(|end| end.position.0);
+        let end = |members: &[Candidate]| find_end(members, false).map(|end| end.position.0);
         assert_eq!(end(&[holding(1, 0..300)]), None);
         assert_eq!(end(&[holding(1, 0..300), holding(2, 0..400)]), Some(400));
         assert_eq!(end(&[holding(0, 0..500)]), Some(500));

@@ -132,7 +132,9 @@ impl Search {
             Standing::New(place) => {
                 // A sequencer's source begins with a snapshot, which lies before its token.
                 let wants_oldest = place.is_none() || config.is_sequencer();
-                (Wish { reached: place.map(|place| place.position), wants_oldest }, find_end(&candidates, waited))
+                // A replay that ended where a lagging follower does would leave out committed messages, and not say so.
+                let makes_do = candidates.len() == self.visits.len() || (config.follows && waited >= Waited::Some);
+                (Wish { reached: place.map(|place| place.position), wants_oldest }, find_end(&candidates, makes_do))
             }
             Standing::Reading { next, end, .. } => (Wish { reached: Some(next), wants_oldest: false }, Some(end)),
         };
