@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn each_message_is_due_by_the_first_and_one_that_is_late_at_once() {
-        let config = SourceConfig::from_json(r#"{"mode": "ARCHIVE", "valuesAreTimes": true}"#).unwrap();
+        let config = SourceConfig::from_json(r#"{"streamId": 1, "mode": "ARCHIVE", "valuesAreTimes": true}"#).unwrap();
         let (mut pace, start) = (Pace::new(4.0, &config).ok().unwrap(), Instant::now());
         let mut delay = |value: i64, now: u64| {
             pace.delay(value * 1_000_000_000, start + Duration::from_secs(now)).ok().unwrap().as_secs()
