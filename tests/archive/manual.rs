@@ -1,17 +1,20 @@
-//! What docs/archive.md shows.
+//! What docs/archive.md and docs/ranges.md show.
 
 use crate::fixture::*;
 use std::process::Command;
 
 #[test]
 fn the_examples_work() {
-    let page = std::fs::read_to_string(root().join("docs/archive.md")).unwrap();
+    let page =
+        ["docs/archive.md", "docs/ranges.md"].map(|it| std::fs::read_to_string(root().join(it)).unwrap()).concat();
     let page =
         page.replace("aeron:udp?endpoint=127.0.0.1:8010", udp_control()["controlRequestChannel"].as_str().unwrap());
     let page = page.replace("127.0.0.1:40456", &endpoint());
     let blocks = page.split("```json").skip(1).map(|rest| rest.split("```").next().unwrap());
     let examples: Vec<Value> = blocks.map(|block| serde_json::from_str(block).unwrap()).collect();
-    let [recording, replaying, resuming, remote, ranged] = &examples[..] else { panic!("the page has other examples") };
+    let [recording, replaying, resuming, remote, ranged, in_payload] = &examples[..] else {
+        panic!("the page has other examples")
+    };
 
     let site = Site::new();
     let _archive = site.archive(&[]);
@@ -24,6 +27,14 @@ fn the_examples_work() {
     assert_numbers(&read_to(&mut source(&with(replaying, here.clone())), ACONN_EVENT_REPLAY_ENDED), 0..100);
     assert_numbers(&read_to(&mut source(&with(resuming, here.clone())), ACONN_EVENT_CAUGHT_UP), 64..100);
     assert_numbers(&read_to(&mut source(&with(ranged, here.clone())), ACONN_EVENT_REPLAY_ENDED), 10..70);
+
+    let other_stream = with(&here, json!({"streamId": 1002}));
+    let mut writer = try_sink(&with(recording, other_stream.clone())).unwrap();
+    (0..100).for_each(|number| _ = writer.offer(&[[0; 8], time(number).to_le_bytes()].concat()).unwrap());
+    writer.close().unwrap();
+    let seen = read_to(&mut source(&with(in_payload, other_stream)), ACONN_EVENT_REPLAY_ENDED);
+    let values = seen.iter().filter(|it| it.kind == ACONN_EVENT_MESSAGE).map(|it| it.value);
+    assert_eq!(Vec::from_iter(values), Vec::from_iter((10..100).map(time)));
 
     // The shared Archive is on another driver than this site's.
     let stream = stream(remote["channel"].as_str().unwrap());
