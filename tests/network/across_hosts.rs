@@ -133,8 +133,9 @@ fn catch_up(route: Route) {
         let settings = json!({"mode": "CATCH_UP", "replayChannel": any_port(receiver)});
         let mut config = remote(receiver, route.channel(sender, receiver, false), settings);
         if route == Route::Multicast {
+            let mut examples = blocks("docs/deployment.md").into_iter();
             let (_, example) =
-                blocks("docs/deployment.md").into_iter().find(|(language, _)| language == "json").unwrap();
+                examples.find(|(language, text)| language == "json" && text.contains("CATCH_UP")).unwrap();
             config = with(&receiver.site.external(), serde_json::from_str(&example).unwrap());
         }
         let source = source(&config);
