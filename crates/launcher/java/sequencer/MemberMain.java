@@ -10,6 +10,7 @@ import io.aeron.CommonContext;
 import io.aeron.archive.MemberStatus.Role;
 import java.io.File;
 import java.io.IOException;
+import java.util.Arrays;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
@@ -21,7 +22,9 @@ import org.agrona.IoUtil;
  * member can no longer serve. These classes are in Aeron's package since they share the code of {@code aconn archive}.
  */
 public final class MemberMain {
-    private static final long STOP_MILLIS = 30_000;
+    /** Some of Aeron's waits have no timeout, and the member that one is for may itself have stopped. */
+    private static final long STOP_MILLIS = 5_000;
+
     private static final long STUCK_MILLIS = 30_000;
     /** How long a start on a full disk has for a purge to make room. */
     private static final long PURGE_MILLIS = 10_000;
@@ -98,10 +101,23 @@ public final class MemberMain {
         state.isAskedToStop = true;
         looper.join(STOP_MILLIS);
         if (looper.isAlive()) {
-            say("member " + ID + " did not shut down cleanly. Its next start recovers the log");
-            return FAILED;
+            // All that it has acknowledged is in its files, so it can end as a killed member does.
+            say("member " + ID + " stops without waiting for " + waitOf(looper) + ". Its next start recovers the log");
+            if (archive.watch.hasItsDriversFiles()) {
+                removeDriversFiles();
+            }
         }
         return 0;
+    }
+
+    /** The innermost of Aeron's cluster methods that the thread is in. */
+    private static String waitOf(Thread thread) {
+        return Arrays.stream(thread.getStackTrace())
+                .filter(frame -> frame.getClassName().startsWith("io.aeron.cluster."))
+                .map(StackTraceElement::getMethodName)
+                .filter(name -> !name.equals("idle"))
+                .findFirst()
+                .orElse("its Archive or its driver");
     }
 
     private Thread start(String name, Runnable work) {
