@@ -22,8 +22,8 @@ extern crate self as proptest;
 
 mod surroundings;
 mod sync;
-use surroundings::shm::{Prefix, PublicationLog, RecordedPosition};
-use surroundings::{Descriptor, ids, metrics, report};
+use surroundings::shm::{Backlog, Prefix, PublicationLog, RecordedPosition};
+use surroundings::{Descriptor, bell, ids, metrics, report};
 
 #[allow(dead_code)]
 #[path = "../../../crates/core/src/runtime/control.rs"]

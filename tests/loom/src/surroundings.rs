@@ -2,6 +2,11 @@
 
 pub struct Descriptor;
 
+pub mod bell {
+    /// No model has a sequencer's sink.
+    pub enum Bell {}
+}
+
 pub mod ids {
     pub use real_base::ids::{Position, Receipt};
     use std::sync::atomic::{AtomicI64, Ordering};
@@ -98,6 +103,15 @@ pub mod shm {
         }
 
         pub fn is_active(&self) -> bool {
+            match *self {}
+        }
+    }
+
+    /// No model has a sequencer's sink.
+    pub enum Backlog {}
+
+    impl Backlog {
+        pub fn publication(&self) -> &std::sync::Arc<PublicationLog> {
             match *self {}
         }
     }
