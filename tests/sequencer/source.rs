@@ -152,19 +152,23 @@ fn nothing_is_read_of_the_tail_of_a_leader_that_is_cut_off() {
         // A follower that is cut off still answers for its Archive.
         let [mut source, ..] = sources;
         drop((raw, stranger));
-        let mut fresh = abi::source(&config);
         let [_, one, other] = sequencer.leader_and_followers();
+        // The first source may be reading the member that now leads. One that knows only the followers must move.
+        let followers = [one, other].map(|id| format!("{id}={}", sequencer.members[id].address)).join(",");
+        let (mut fresh, mut seen_by_fresh) = (abi::source(&with(&config, json!({"sequencer": followers}))), Vec::new());
         for (victim, numbers) in [(one, 300..400), (other, 400..500)] {
             sequencer.cut_off(victim);
             commit(&mut sink, numbers.clone());
             read_through(&mut source, &mut seen[0], numbers.end - 1);
-            read_until(&mut fresh, |seen| seen.is_message() && seen.number() == numbers.end - 1);
+            read_through(&mut fresh, &mut seen_by_fresh, numbers.end - 1);
             sequencer.heal();
             sequencer.leader();
         }
-        assert_numbers(&seen[0], 0..500);
-        assert_no_loss(&seen[0]);
-        assert!(!moves(&seen[0]).is_empty());
+        for seen in [&seen[0], &seen_by_fresh] {
+            assert_numbers(seen, 0..500);
+            assert_no_loss(seen);
+        }
+        assert!(!moves(&seen_by_fresh).is_empty());
     });
 }
 
