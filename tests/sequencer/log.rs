@@ -196,6 +196,7 @@ fn a_source_passes_over_an_orphan_and_moves_from_a_member_that_is_killed_or_purg
     let after = messages(&seen).nth(100).unwrap().position;
     assert!((before + 10_000..before + 1_000_000).contains(&after), "no orphan lies between {before} and {after}");
 
+    cluster.verify_log(leader);
     cluster.start(leader);
     cluster.await_leader();
     let is_read = |cluster: &Cluster, id: usize| replays(&cluster.members[id].site) > 0;

@@ -88,6 +88,17 @@ impl Cluster {
         self.members[id].process = None;
     }
 
+    /// Aeron's Archive does not start after a kill if its last fragment crosses a page, until its tool has cut that off.
+    pub fn verify_log(&self, id: usize) {
+        let mut java = java_of(self.version);
+        java.arg("-cp").arg(jar_of(self.version)).args(["--add-opens", "java.base/java.util.zip=ALL-UNNAMED"]);
+        java.arg("io.aeron.archive.ArchiveTool").arg(self.members[id].site.file("archive")).arg("verify");
+        let answer = self.members[id].site.file("answer");
+        std::fs::write(&answer, "y\n").unwrap();
+        let output = java.stdin(std::fs::File::open(answer).unwrap()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
     /// Kills a member, and removes its log.
     pub fn wipe(&mut self, id: usize) {
         self.kill(id);
