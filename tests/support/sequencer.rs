@@ -200,7 +200,7 @@ impl Sequencer {
     }
 
     pub fn pause(&mut self, id: usize) {
-        self.signal(id, libc::SIGSTOP);
+        streams::freeze(self.members[id].process.as_ref().unwrap());
         self.members[id].is_paused = true;
     }
 
