@@ -1,7 +1,7 @@
 //! One publication as a lane sees it: what the model says of it, and what the source has watched happen to it.
 
 use super::entry::{Defect, Entry, Freshness, Positions};
-use crate::{Absence, Holdings, Publication};
+use crate::{Absence, Holdings, Publication, ranges};
 use aconn_base::ids::{Position, RecordingId};
 use std::ops::Range;
 
@@ -143,14 +143,11 @@ impl<'a> View<'a> {
 
     /// Whether some of `positions` are held by silent Archives alone.
     pub fn is_out_of_reach(self, positions: &Range<Position>) -> bool {
-        let answering = Vec::from_iter(self.copies().flat_map(Entry::held));
+        let answering = ranges::union(self.copies().flat_map(Entry::held));
         let silent = self.watched.entries.iter().filter(|entry| !self.holdings.is_answering(entry.archive));
         silent.flat_map(Entry::held).any(|range| {
-            let (mut reached, end) = (range.start.max(positions.start), range.end.min(positions.end));
-            while let Some(held) = answering.iter().find(|held| held.contains(&reached)) {
-                reached = held.end;
-            }
-            reached < end
+            let wanted = range.start.max(positions.start)..range.end.min(positions.end);
+            !ranges::without(wanted, &answering).is_empty()
         })
     }
 
