@@ -341,6 +341,7 @@ pub fn all() -> Vec<Case> {
     cases.extend(crate::peers::cases());
     cases.extend(crate::sequencer::cases());
     cases.extend([32, 256].map(python));
+    cases.extend(crate::sends::cases());
     cases.extend(crate::tables::cases());
     let plugin = Contender { label: "aconn plugin", subject: "mongoose-aconn", ..on_aeron };
     cases.push(Case {

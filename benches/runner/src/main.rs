@@ -9,6 +9,7 @@ mod plots;
 mod quiet;
 mod results;
 mod rig;
+mod sends;
 mod sequencer;
 mod servers;
 mod services;
