@@ -80,6 +80,14 @@ enum State {
     Begun(Call, ReplaySessionId),
 }
 
+/// An Archive sends its reason for breaking a replay off before it ends the stream, but the two come by different ways.
+/// So an end counts only once the Archive has answered a later request, by when any reason has come.
+enum End {
+    NotYet,
+    AwaitingReason(Call),
+    Closed,
+}
+
 /// Dropping a replay stops it, since an Archive runs only so many at once.
 pub struct Replay {
     archive: Archive,
@@ -92,7 +100,7 @@ pub struct Replay {
     requests: Option<RequestPublication>,
     state: State,
     image: Option<Arc<Image>>,
-    is_closed: bool,
+    end: End,
     pub start: Instant,
 }
 
@@ -112,7 +120,7 @@ impl Replay {
             requests: None,
             state: State::Subscribing,
             image: None,
-            is_closed: false,
+            end: End::NotYet,
             start: client.now(),
         }
     }
@@ -156,14 +164,27 @@ impl Replay {
         self.image.as_ref()
     }
 
-    /// The driver has taken its image back, which it also does after a replay that is complete.
+    /// The Archive has revoked it, or the driver has taken its image back, as it also does after a replay that is complete.
     pub fn is_closed(&self) -> bool {
-        self.is_closed
+        matches!(self.end, End::Closed)
+    }
+
+    /// Its stream is over, and a later poll may yet give the Archive's reason. Ask after seeing that it cannot be read.
+    pub fn awaits_reason(&self) -> bool {
+        match self.end {
+            End::NotYet => self.is_revoked(),
+            End::AwaitingReason(_) => true,
+            End::Closed => false,
+        }
+    }
+
+    fn is_revoked(&self) -> bool {
+        self.image.as_ref().is_some_and(|image| image.is_revoked())
     }
 
     /// Whether the Archive is known to be done with it, so that it no longer counts against the Archive's limit.
     pub fn has_ended(&self) -> bool {
-        self.is_closed || self.image.as_ref().is_some_and(|image| image.end_of_stream().is_some())
+        !matches!(self.end, End::NotYet) || self.image.as_ref().is_some_and(|image| image.end_of_stream().is_some())
     }
 
     /// The outer error is of a wider scope than this replay.
@@ -210,7 +231,7 @@ impl Replay {
                 None => {}
             },
         }
-        if let State::Begun(..) = self.state { self.watch_image() } else { Ok(Ok(())) }
+        if let State::Begun(_, id) = self.state { self.watch_image(id) } else { Ok(Ok(())) }
     }
 
     fn replay_request(&self, token: Option<ReplayToken>) -> Request {
@@ -234,9 +255,17 @@ impl Replay {
         Ok(())
     }
 
-    fn watch_image(&mut self) -> Outcome<Result<(), ReplayFault>> {
-        let is_closed = &mut self.is_closed;
-        self.subscription.poll_changes(|change| *is_closed |= !matches!(change, ImageChange::Joined(_)))?;
+    fn watch_image(&mut self, replay_session_id: ReplaySessionId) -> Outcome<Result<(), ReplayFault>> {
+        let mut is_over = self.is_revoked();
+        self.subscription.poll_changes(|change| is_over |= !matches!(change, ImageChange::Joined(_)))?;
+        if is_over && matches!(self.end, End::NotYet) {
+            self.end = End::AwaitingReason(self.archive.call(Request::StopReplay { replay_session_id }));
+        }
+        match &self.end {
+            End::AwaitingReason(call) if call.is_answered() => self.end = End::Closed,
+            End::AwaitingReason(call) => call.hurry(self.subscription.client()),
+            End::NotYet | End::Closed => {}
+        }
         if self.image.is_some() {
             return Ok(Ok(()));
         }
@@ -246,7 +275,7 @@ impl Replay {
                 self.image = Some(image.clone());
                 Ok(())
             }
-            _ if self.is_closed => Err(ReplayFault::Stopped),
+            _ if self.is_closed() => Err(ReplayFault::Stopped),
             _ => Ok(()),
         })
     }

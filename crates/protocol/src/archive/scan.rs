@@ -15,6 +15,7 @@ pub struct Scan {
     reader: Option<Reader>,
     replay: Replay,
     end: Position,
+    has_broken_off: bool,
     last_progress: Instant,
     timeout: Duration,
 }
@@ -34,6 +35,7 @@ impl Scan {
             reader: None,
             replay: Replay::start(client, archive, request),
             end: positions.end,
+            has_broken_off: false,
             last_progress: client.now(),
             timeout: archive.timeout(),
         }
@@ -62,7 +64,7 @@ impl Scan {
         client: &Client,
         mut take: impl FnMut(&Frame) -> ControlFlow<()>,
     ) -> Result<Option<()>, ReplayFault> {
-        if let Some(image) = self.replay.image() {
+        if let Some(image) = self.replay.image().filter(|_| !self.has_broken_off) {
             let reader = self.reader.get_or_insert_with(|| Reader::new(image.clone()));
             let (before, mut has_enough) = (reader.position(), false);
             let is_well_formed = reader.read(MAX_FRAMES, |frame| {
@@ -70,15 +72,18 @@ impl Scan {
                 !has_enough
             });
             if !(is_well_formed && reader.commit()) {
-                return Err(ReplayFault::Stopped);
+                self.has_broken_off = true;
             } else if has_enough || reader.position() >= self.end {
                 return Ok(Some(()));
             } else if reader.position() > before {
                 self.last_progress = client.now();
                 client.poll_within(Duration::ZERO);
-            } else if self.replay.is_closed() || image.end_of_stream().is_some_and(|end| end <= before) {
-                return Err(ReplayFault::Stopped);
+            } else {
+                self.has_broken_off = self.replay.is_closed() || image.end_of_stream().is_some_and(|end| end <= before);
             }
+        }
+        if self.has_broken_off && !self.replay.awaits_reason() {
+            return Err(ReplayFault::Stopped);
         }
         client.poll_soon(self.last_progress);
         if client.now() > self.last_progress + self.timeout { Err(ReplayFault::Stalled) } else { Ok(None) }

@@ -177,6 +177,13 @@ impl Streams {
                 [Reading::Stuck, Reading::Diverged].into_iter().find(|&it| attachment.is(it)).unwrap_or(Reading::Going);
             sample.flaw = attachment.flaw.get().copied();
         }
+        // The host can find a replay unreadable before the Archive's reason for ending it has come.
+        if let Request::Replay { replay, is_attached: true, .. } = &self.request
+            && sample.reading == Reading::Stuck
+            && replay.awaits_reason()
+        {
+            sample.reading = Reading::Going;
+        }
         Ok(sample)
     }
 }
