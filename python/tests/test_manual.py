@@ -15,8 +15,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
 PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```python" in page.read_text()]
-# Its examples need its files and commands too, so it has a test of its own.
-PAGES.remove(ROOT / "docs/tables.md")
+# Their examples need their files and commands too, so they have tests of their own.
+PAGES = [page for page in PAGES if page.name not in {"tables.md", "recorded-feed.md", "order-path.md"}]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
