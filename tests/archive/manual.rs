@@ -7,12 +7,9 @@ use std::process::Command;
 fn the_examples_work() {
     let page =
         ["docs/archive.md", "docs/ranges.md"].map(|it| std::fs::read_to_string(root().join(it)).unwrap()).concat();
-    let page =
-        page.replace("aeron:udp?endpoint=127.0.0.1:8010", udp_control()["controlRequestChannel"].as_str().unwrap());
-    let page = page.replace("127.0.0.1:40456", &endpoint());
     let blocks = page.split("```json").skip(1).map(|rest| rest.split("```").next().unwrap());
     let examples: Vec<Value> = blocks.map(|block| serde_json::from_str(block).unwrap()).collect();
-    let [recording, replaying, resuming, remote, ranged, in_payload] = &examples[..] else {
+    let [recording, replaying, resuming, ranged, in_payload] = &examples[..] else {
         panic!("the page has other examples")
     };
 
@@ -35,16 +32,6 @@ fn the_examples_work() {
     let seen = read_to(&mut source(&with(in_payload, other_stream)), ACONN_EVENT_REPLAY_ENDED);
     let values = seen.iter().filter(|it| it.kind == ACONN_EVENT_MESSAGE).map(|it| it.value);
     assert_eq!(Vec::from_iter(values), Vec::from_iter((10..100).map(time)));
-
-    // The shared Archive is on another driver than this site's.
-    let stream = stream(remote["channel"].as_str().unwrap());
-    let mut writer = recorder(&stream);
-    send(&mut writer, 0..100);
-    let mut reader = source(&with(remote, with(&here, json!({"streamId": stream["streamId"]}))));
-    let mut seen = read_to(&mut reader, ACONN_EVENT_CAUGHT_UP);
-    send(&mut writer, 100..200);
-    read_through(&mut reader, &mut seen, 199);
-    assert_numbers(&seen, 0..200);
 }
 
 #[test]

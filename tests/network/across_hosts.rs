@@ -132,7 +132,7 @@ fn catch_up(route: Route) {
         sink.flush(PATIENCE).unwrap();
         let settings = json!({"mode": "CATCH_UP", "replayChannel": any_port(receiver)});
         let mut config = remote(receiver, route.channel(sender, receiver, false), settings);
-        if route == Route::Multicast {
+        if route == Route::MultiDestination {
             let mut examples = blocks("docs/deployment.md").into_iter();
             let (_, example) =
                 examples.find(|(language, text)| language == "json" && text.contains("CATCH_UP")).unwrap();

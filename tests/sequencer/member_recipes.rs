@@ -27,8 +27,8 @@ impl Machines {
     fn run(&mut self, line: &str, id: usize) {
         let words = Vec::from_iter(line.split(' '));
         match words[..] {
-            // There is only this build to upgrade to.
-            ["dpkg", ..] | ["systemctl", "enable", ..] => {}
+            // There is only this build to install, or to upgrade to.
+            ["dpkg" | "systemd-sysusers", ..] | ["systemctl", "enable", ..] => {}
             ["echo", ..] => self.adopts[id] = line.contains("--adopt"),
             ["systemctl", "stop", _] => assert_eq!(self.sequencer.stop(id), Some(0)),
             ["systemctl", "start", "--no-block", ..] => self.start(id),
