@@ -61,6 +61,7 @@ check_sources() {
         grep -qF "path = \"${suite#tests/}\"" tests/Cargo.toml || die "$suite never runs: list it in tests/Cargo.toml"
     done
     scripts/plant-faults.sh --check
+    scripts/plant-binding-faults.sh --check
     cargo xtask --check
     cargo test --quiet --locked --package aeron-connector-xtask
 }
@@ -128,6 +129,7 @@ finish builds_and_linters
 in_background python_tests
 scripts/sanitize.sh
 finish python_tests
+scripts/test-conformance.sh
 
 # Last, since one of its tests builds a clone into this checkout's target directory.
 scripts/test-native.sh ${left_out:+--exclude-regex throwaway_root}
