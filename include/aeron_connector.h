@@ -22,6 +22,7 @@
 
 typedef struct aconn_source aconn_source_t;
 typedef struct aconn_sink aconn_sink_t;
+typedef struct aconn_receipts aconn_receipts_t;
 typedef struct aconn_event aconn_event_t;
 typedef struct aconn_buffer aconn_buffer_t;
 typedef struct aconn_source_metrics_record aconn_source_metrics_t;
@@ -297,6 +298,11 @@ typedef struct aconn_sink_metrics_record aconn_sink_metrics_t;
 #define ACONN_STATE_FAILED 5
 
 /**
+ * What became of one sink's messages. Any number of threads may use it at once.
+ */
+struct aconn_receipts;
+
+/**
  * A sink. One caller at a time, except for receipts, metrics and last error; it may move between threads.
  */
 struct aconn_sink;
@@ -512,6 +518,21 @@ int32_t aconn_set_log_handler(void (*handler)(void *context, int32_t level, cons
                               int32_t max_level);
 
 /**
+ * As aconn_sink_await_receipt, also while the sink closes and afterwards. Its close settles every receipt, and so ends
+ * every wait. A failure's cause becomes the sink's last error. Since ABI 1.2.
+ *
+ * On success it returns a receipt that is no lower than `receipt`. Every message from the one to the other has
+ * succeeded too, so one call answers for many.
+ */
+int64_t aconn_receipts_await(struct aconn_receipts *receipts, int64_t receipt, int64_t timeout_nanos);
+
+/**
+ * Frees the handle, before or after its sink. It may overlap no other call on it. NULL does nothing. Returns ACONN_OK.
+ * Since ABI 1.2.
+ */
+int32_t aconn_receipts_close(struct aconn_receipts *receipts);
+
+/**
  * Creates a sink from one JSON object of at most 64 KiB. Any thread.
  *
  * Returns ACONN_OK once the publication exists and, with `record`, recording has begun; it never waits for a
@@ -627,6 +648,12 @@ int64_t aconn_sink_receipt(const struct aconn_sink *sink);
  * receipt of a repeat succeeds.
  */
 int32_t aconn_sink_await_receipt(struct aconn_sink *sink, int64_t receipt, int64_t timeout_nanos);
+
+/**
+ * Gives a handle that answers for this sink's receipts during and after its close too. The caller owns `*out` until
+ * aconn_receipts_close. On failure `*out` is NULL. Any thread, but not during close. Since ABI 1.2.
+ */
+int32_t aconn_sink_open_receipts(const struct aconn_sink *sink, struct aconn_receipts **out);
 
 /**
  * Fills up to `size` bytes of `out`, and zeroes what this version does not know. Each field is read atomically.

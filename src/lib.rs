@@ -8,6 +8,7 @@ pub mod cluster;
 /// cbindgen:ignore
 mod jni;
 pub mod logging;
+pub mod receipts;
 pub mod sink;
 pub mod source;
 

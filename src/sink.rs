@@ -1,6 +1,7 @@
 //! The sink's functions.
 
-use super::boundary::{Core, Handle, bad_argument, bytes, timeout};
+use super::boundary::{Core, Handle, bad_argument, bytes, place_for, timeout};
+use super::receipts::{OpenReceipts, ReceiptsHandle};
 use aconn_base::config::SinkConfig;
 use aconn_base::error::{ACONN_OK, Status};
 use aconn_base::event::Buffer;
@@ -261,6 +262,21 @@ pub unsafe extern "C" fn aconn_sink_receipt(sink: *const SinkHandle) -> i64 {
 pub unsafe extern "C" fn aconn_sink_await_receipt(sink: *mut SinkHandle, receipt: i64, timeout_nanos: i64) -> i32 {
     let call = |receipts: &Arc<Receipts>, report: &Report<SinkMeters>| {
         receipts.wait_and_report(Receipt(receipt), timeout(report, timeout_nanos)?).map(|()| ACONN_OK)
+    };
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter_shared(sink.cast(), call) }
+}
+
+/// Gives a handle that answers for this sink's receipts during and after its close too. The caller owns `*out` until
+/// aconn_receipts_close. On failure `*out` is NULL. Any thread, but not during close. Since ABI 1.2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_open_receipts(sink: *const SinkHandle, out: *mut *mut ReceiptsHandle) -> i32 {
+    // SAFETY: the host gave NULL or a place for a pointer.
+    let out = unsafe { place_for(out, "out") };
+    let call = |receipts: &Arc<Receipts>, report: &Report<SinkMeters>| {
+        *out.map_err(|error| report.fail(error))? =
+            OpenReceipts::open(receipts.report().clone(), receipts.clone()).cast();
+        Ok(ACONN_OK)
     };
     // SAFETY: the host keeps to the header.
     unsafe { Open::enter_shared(sink.cast(), call) }

@@ -171,6 +171,11 @@ impl Ledger {
         self.receipt_at(self.account.accepted())
     }
 
+    /// Each message up to this receipt is confirmed or written off.
+    pub fn settled_receipt(&self) -> Receipt {
+        self.receipt_at(self.account.settled().min(self.account.accepted()))
+    }
+
     #[inline]
     fn receipt_at(&self, position: Position) -> Receipt {
         Receipt(position.0 + self.receipt_offset.load(Acquire))

@@ -78,6 +78,15 @@ impl Losses {
         !range.is_empty() && (range.after < self.doubted_through || self.find(range) != Finding::NoLoss)
     }
 
+    /// The highest receipt, up to `limit`, for which no message after `receipt` is lost or forgotten.
+    pub fn intact_through(&self, receipt: Receipt, limit: Receipt) -> Receipt {
+        if receipt < self.forgotten_through && self.forgotten_through > Receipt::NONE {
+            return receipt;
+        }
+        let next_loss = self.ranges.get(self.ranges.partition_point(|lost| lost.through <= receipt));
+        next_loss.map_or(limit, |lost| lost.after.min(limit)).max(receipt)
+    }
+
     pub fn find(&self, range: ReceiptRange) -> Finding {
         let first_beyond = self.ranges.partition_point(|lost| lost.through <= range.after);
         match self.ranges.get(first_beyond) {
@@ -117,6 +126,11 @@ mod tests {
                     }
                 }
                 vouched = is_lost.len();
+            }
+            for after in 0..is_lost.len() {
+                let intact = is_lost[after..].iter().take_while(|&&is_lost| !is_lost).count();
+                let found = losses.intact_through(Receipt(after as i64), Receipt(is_lost.len() as i64));
+                prop_assert_eq!(found, Receipt((after + intact) as i64));
             }
             for (receipt, is_lost) in (1..).zip(is_lost) {
                 prop_assert_eq!(losses.find(ReceiptRange::only(Receipt(receipt))) == Finding::Loss, is_lost);

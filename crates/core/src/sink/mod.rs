@@ -35,4 +35,5 @@ mod survey;
 pub use callers::OfferState;
 pub use handle::Sink;
 pub(crate) use handoff::Handoff;
+pub use offer::Obstacle;
 pub use receipts::Receipts;

@@ -7,7 +7,14 @@ use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::Status;
 use aconn_base::ids::Position;
 use aconn_shm::{Accepted, Writer};
+use std::task::Poll;
 use std::time::Duration;
+
+/// What one offer has met so far, between its attempts.
+#[derive(Default)]
+pub struct Obstacle {
+    has_met_back_pressure: bool,
+}
 
 impl Sink {
     /// Whether a message of `length` bytes may be tried.
@@ -118,33 +125,53 @@ impl Sink {
 
     #[inline(never)]
     pub(super) fn offer_patiently(&mut self, payload: &[u8], value: Option<i64>) -> Result<Position, Status> {
-        let timeout = Duration::from_nanos(self.config.offer_timeout_nanos.0 as u64);
-        let (mut backoff, mut has_met_back_pressure) = (None, false);
+        let (mut backoff, mut obstacle) = (None, Obstacle::default());
         loop {
-            let status = match self.attempt(payload, value) {
-                Ok(position) => return Ok(position),
-                Err(status) => status,
+            let may_wait = |sink: &Self| {
+                sink.pause_for_room(
+                    backoff.get_or_insert_with(|| Backoff::until(Deadline::after(sink.offer_timeout()))),
+                )
             };
-            self.report.meters.not_connected_retry_count.add(u64::from(status == Status::NotConnected));
-            if !has_met_back_pressure {
-                has_met_back_pressure = self.count_back_pressure(status) == Status::BackPressured;
+            if let Poll::Ready(outcome) = self.continue_offer(payload, value, &mut obstacle, may_wait) {
+                return outcome;
             }
-            // A host that sends again on hearing of a new leader does so a moment before the sink has a publication to it.
-            // And an offer that was already waiting for a sequencer has its whole timeout.
-            let awaits_leader = status == Status::Reconnecting
-                && (matches!(self.kind, Kind::Ingress(_)) || (has_met_back_pressure && self.ledger.bell.is_some()));
-            match if awaits_leader { Reaction::Retry } else { policy::reaction(status) } {
-                Reaction::Retry
-                    if self.pause_for_room(backoff.get_or_insert_with(|| Backoff::until(Deadline::after(timeout)))) =>
-                {
-                    continue;
-                }
-                Reaction::Retry => self.count_drop(self.report.explain(status)),
-                Reaction::Drop => self.count_drop(self.report.last_error()),
-                Reaction::Refuse => {}
-            }
-            return Err(status);
         }
+    }
+
+    pub fn offer_timeout(&self) -> Duration {
+        Duration::from_nanos(self.config.offer_timeout_nanos.0 as u64)
+    }
+
+    /// One attempt of an `offer`, for a host that does the waiting itself. If waiting could help, `may_wait` says
+    /// whether there is time left for that. Pending means that nothing was published, and that it should try again.
+    #[inline]
+    pub fn continue_offer(
+        &mut self,
+        payload: &[u8],
+        value: Option<i64>,
+        obstacle: &mut Obstacle,
+        may_wait: impl FnOnce(&Self) -> bool,
+    ) -> Poll<Result<Position, Status>> {
+        let status = match self.attempt(payload, value) {
+            Ok(position) => return Poll::Ready(Ok(position)),
+            Err(status) => status,
+        };
+        self.report.meters.not_connected_retry_count.add(u64::from(status == Status::NotConnected));
+        if !obstacle.has_met_back_pressure {
+            obstacle.has_met_back_pressure = self.count_back_pressure(status) == Status::BackPressured;
+        }
+        // A host that sends again on hearing of a new leader does so a moment before the sink has a publication to it.
+        // And an offer that was already waiting for a sequencer has its whole timeout.
+        let awaits_leader = status == Status::Reconnecting
+            && (matches!(self.kind, Kind::Ingress(_))
+                || (obstacle.has_met_back_pressure && self.ledger.bell.is_some()));
+        match if awaits_leader { Reaction::Retry } else { policy::reaction(status) } {
+            Reaction::Retry if may_wait(self) => return Poll::Pending,
+            Reaction::Retry => self.count_drop(self.report.explain(status)),
+            Reaction::Drop => self.count_drop(self.report.last_error()),
+            Reaction::Refuse => {}
+        }
+        Poll::Ready(Err(status))
     }
 
     /// As `Backoff::pause`. Only an acknowledgement makes room in a full backlog, so its sink sleeps until the next.

@@ -48,6 +48,10 @@ impl Receipts {
         self.report.meters.repeat_count.get() as i64
     }
 
+    pub fn report(&self) -> &Arc<Report<SinkMeters>> {
+        &self.report
+    }
+
     /// The receipt of the last message that the sink accepted, or 0.
     pub fn last(&self) -> Receipt {
         let published = match &*self.book() {
@@ -70,8 +74,28 @@ impl Receipts {
         }
     }
 
-    /// None if the timeout passes first.
-    fn outcome(&self, receipt: Receipt, timeout: Duration) -> Option<Result<(), Error>> {
+    /// If the message of `receipt` is delivered, gives the highest receipt up to which all that follow it are too. So one
+    /// look answers for many messages. It never waits, and after None `wait` says why.
+    pub fn delivered_through(&self, receipt: Receipt) -> Option<Receipt> {
+        let repeats = self.repeats();
+        let published = receipt - repeats;
+        if receipt > self.last() || self.look(published)? != Finding::NoLoss {
+            return None;
+        }
+        let through = match &*self.book() {
+            Book::Open(ledger) => {
+                let mut losses = ledger.losses();
+                let through = losses.intact_through(published, ledger.settled_receipt());
+                losses.vouch_through(through);
+                through
+            }
+            Book::Closed { last, losses } => losses.intact_through(published, *last),
+        };
+        Some(through + repeats)
+    }
+
+    /// As `wait`, but None if the timeout passes first.
+    pub fn outcome(&self, receipt: Receipt, timeout: Duration) -> Option<Result<(), Error>> {
         let last = self.last();
         if !(Receipt::NONE..=last).contains(&receipt) {
             let cause = format!("{receipt} is not a receipt of this sink, whose last is {last}");

@@ -85,7 +85,15 @@ impl Buffered {
     #[inline]
     pub fn advance(&mut self, count: usize) {
         self.next = self.count.min(self.next + count);
-        if count > 0 && self.next == self.count {
+        if count > 0 {
+            self.release_if_taken();
+        }
+    }
+
+    /// Lets the batch count as read, if all of it has been taken.
+    #[inline]
+    pub fn release_if_taken(&mut self) {
+        if self.next == self.count {
             _ = self.source.poll(&mut []);
         }
     }
