@@ -48,6 +48,17 @@ foreach(flavour plain asan)
     add_check(cpp wrapper.${flavour} wrapper_${flavour} wrapper.cpp)
 endforeach()
 
+add_executable(cpp20 cpp/ranges.cpp cpp/sends.cpp)
+set_target_properties(cpp20 PROPERTIES CXX_STANDARD 20)
+target_link_libraries(cpp20 PRIVATE runner_asan aeron_connector::aeron_connector)
+add_check(cpp ranges cpp20 ranges.cpp)
+add_check(cpp sends cpp20 sends.cpp)
+
+add_executable(no_exceptions cpp/no_exceptions.cpp)
+target_compile_options(no_exceptions PRIVATE -fno-exceptions -fno-rtti)
+target_link_libraries(no_exceptions PRIVATE runner_plain aeron_connector::aeron_connector)
+add_check(cpp no_exceptions no_exceptions no_exceptions.cpp)
+
 set(abi_checks exports linkage headers layout v1_declarations)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     list(APPEND abi_checks baseline_cpu)

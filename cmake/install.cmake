@@ -15,7 +15,7 @@ configure_file(cmake/aeron_connector.pc.in aeron_connector.pc @ONLY)
 install(PROGRAMS "${library}" TYPE LIB)
 install(FILES "${linker_name}" TYPE LIB)
 install(PROGRAMS "${tool}" TYPE BIN)
-install(FILES include/aeron_connector.h include/aeron_connector.hpp TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES "${PROJECT_BINARY_DIR}/aeron_connector-config.cmake"
               "${PROJECT_BINARY_DIR}/aeron_connector-config-version.cmake" DESTINATION "${config_dir}")
 install(FILES "${PROJECT_BINARY_DIR}/aeron_connector.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

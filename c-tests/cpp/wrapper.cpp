@@ -1,5 +1,4 @@
-#include "aeron_connector.hpp"
-#include "check.h"
+#include "stream.hpp"
 
 #include <array>
 #include <atomic>
@@ -9,8 +8,6 @@
 #include <sys/epoll.h>
 #include <thread>
 #include <unistd.h>
-
-using namespace std::chrono_literals;
 
 void attach_library() {}
 
@@ -31,40 +28,6 @@ static_assert(aconn::Timeout(-1s).nanos() == 0 && aconn::Timeout(std::chrono::ho
 static_assert(aconn::Timeout(std::chrono::nanoseconds::max()).nanos() == INT64_MAX);
 
 namespace {
-
-using Texts = std::vector<std::string>;
-constexpr std::chrono::nanoseconds patience(PATIENCE_NANOS);
-
-struct Stream {
-    aconn::Source source;
-    aconn::Sink sink{embedded_config(R"(, "closeTimeoutMillis": 100)")};
-
-    explicit Stream(std::uint32_t batch_capacity = 64) : source(embedded_config(""), batch_capacity) {
-        CHECK(sink.await_connected(patience) && source.start_complete() && source.wait(patience));
-        const aconn::Batch batch = source.poll();
-        CHECK(batch.size() == 1 && batch[0].kind == ACONN_EVENT_SESSION_JOINED);
-        CHECK(!batch[0].is_message() && batch[0].payload().empty());
-    }
-
-    Texts poll_once() {
-        Texts texts;
-        for (const aconn::Event &event : source.poll()) texts.emplace_back(event.payload());
-        return texts;
-    }
-};
-
-template <class Create> void expect_error(Create create, std::int32_t status, const char *cause) {
-    bool has_thrown = false;
-    try {
-        create();
-    } catch (const aconn::Error &error) {
-        has_thrown = true;
-        CHECK_EQUAL(error.status(), status);
-        CHECK_CONTAINS(error.what(), aconn_status_name(status));
-        CHECK_CONTAINS(error.what(), cause);
-    }
-    CHECK(has_thrown);
-}
 
 bool driver_is_running() { return std::filesystem::exists(driver_directory()); }
 
