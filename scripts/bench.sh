@@ -39,6 +39,8 @@ if $builds; then
     elif has_worker Java; then
         build_java --quiet -DskipTests package >&2
     fi
+    if has_worker Rust; then cargo build --release --locked --package aeron-connector --example bench-worker; fi
+    if has_worker Cpp; then build_cpp_worker; fi
     if has_worker Python; then
         scripts/build-wheel.sh --quiet
         install_wheel

@@ -44,7 +44,7 @@ kinds! {
     InvalidConfig,
     /// The message is longer than the sink allows.
     TooLarge,
-    /// The call does not suit this handle, or the handle came through `fork`.
+    /// The call does not suit this handle, or the handle is closed or came through `fork`.
     InvalidState,
     /// This build cannot do it.
     Unsupported,
@@ -115,6 +115,12 @@ impl Error {
         Self::new(ErrorKind::of(error.status), error.message)
     }
 
+    /// With the status's fixed text, so it allocates nothing.
+    #[inline]
+    pub(crate) fn plain(status: Status) -> Self {
+        Self::new(ErrorKind::of(status), status.meaning())
+    }
+
     /// A handle's last failure.
     #[cold]
     pub(crate) fn last<M>(report: &Report<M>, status: Status) -> Self {
@@ -124,7 +130,7 @@ impl Error {
     /// As `last`, but it allocates nothing for a call that is to be tried again.
     #[inline]
     pub(crate) fn brief<M>(report: &Report<M>, status: Status) -> Self {
-        if status.is_retry() { Self::new(ErrorKind::of(status), status.meaning()) } else { Self::last(report, status) }
+        if status.is_retry() { Self::plain(status) } else { Self::last(report, status) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a source delivers.
 
-use aconn_base::event::*;
+use aconn_base::event::{Event as Fields, *};
 use aconn_core::source::Lent;
 use std::fmt;
 
@@ -48,80 +48,143 @@ pub enum EventKind {
 pub struct Event<'a>(pub(crate) Lent<'a>);
 
 impl<'a> Event<'a> {
-    /// What it reports.
-    #[inline]
-    pub fn kind(&self) -> EventKind {
-        match self.0.event.kind {
-            ACONN_EVENT_MESSAGE => EventKind::Message,
-            ACONN_EVENT_SESSION_JOINED => EventKind::SessionJoined,
-            ACONN_EVENT_SESSION_LEFT => EventKind::SessionLeft,
-            ACONN_EVENT_GAP => EventKind::Gap,
-            ACONN_EVENT_CAUGHT_UP => EventKind::CaughtUp,
-            ACONN_EVENT_REPLAY_ENDED => EventKind::ReplayEnded,
-            ACONN_EVENT_DISCONNECTED => EventKind::Disconnected,
-            ACONN_EVENT_RECONNECTED => EventKind::Reconnected,
-            ACONN_EVENT_FELL_BEHIND => EventKind::FellBehind,
-            ACONN_EVENT_MESSAGE_SKIPPED => EventKind::MessageSkipped,
-            ACONN_EVENT_ARCHIVE_CHANGED => EventKind::ArchiveChanged,
-            ACONN_EVENT_NEW_LEADER => EventKind::NewLeader,
-            kind => unreachable!("the core has no event {kind}"),
-        }
-    }
-
-    /// Whether it is a message, and not a notice.
-    #[inline]
-    pub fn is_message(&self) -> bool {
-        self.0.event.kind == ACONN_EVENT_MESSAGE
-    }
-
-    /// Whether it says that messages are, or may be, missing.
-    pub fn is_loss(&self) -> bool {
-        self.0.event.is_loss()
-    }
-
     /// Empty unless it is a message.
     #[inline]
     pub fn payload(&self) -> &'a [u8] {
         self.0.payload
     }
 
-    /// For a message, the value that was offered with it. Otherwise see its kind.
+    /// A copy that can be kept, or sent to another thread.
+    pub fn to_owned_event(&self) -> OwnedEvent {
+        OwnedEvent { fields: Fields { data: std::ptr::null(), ..*self.0.event }, payload: self.payload().to_vec() }
+    }
+
     #[inline]
-    pub fn value(&self) -> i64 {
-        self.0.event.value
-    }
-
-    /// The position in its session just past the message.
-    #[inline]
-    pub fn position(&self) -> i64 {
-        self.0.event.position
-    }
-
-    /// Its publisher's session. Order holds only within a session.
-    #[inline]
-    pub fn session_id(&self) -> i32 {
-        self.0.event.session_id
-    }
-
-    /// Whether the message came from the Archive.
-    pub fn is_replayed(&self) -> bool {
-        self.has_flag(ACONN_FLAG_REPLAYED)
-    }
-
-    /// On `SessionLeft`: the end of its stream was not reached.
-    pub fn is_unclean(&self) -> bool {
-        self.has_flag(ACONN_FLAG_UNCLEAN)
-    }
-
-    fn has_flag(&self, flag: u32) -> bool {
-        self.0.event.flags & flag != 0
+    fn fields(&self) -> &Fields {
+        self.0.event
     }
 }
 
-impl fmt::Debug for Event<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Event");
-        fields.field("kind", &self.kind()).field("session_id", &self.session_id()).field("position", &self.position());
-        fields.field("value", &self.value()).field("length", &self.payload().len()).finish()
+/// An [`Event`] that owns its payload.
+#[derive(Clone)]
+pub struct OwnedEvent {
+    fields: Fields,
+    payload: Vec<u8>,
+}
+
+impl OwnedEvent {
+    /// Empty unless it is a message.
+    #[inline]
+    pub fn payload(&self) -> &[u8] {
+        &self.payload
+    }
+
+    /// Gives up the payload, without a copy.
+    pub fn into_payload(self) -> Vec<u8> {
+        self.payload
+    }
+
+    #[inline]
+    fn fields(&self) -> &Fields {
+        &self.fields
     }
 }
+
+macro_rules! accessors {
+    ($event:ty) => {
+        impl $event {
+            /// What it reports.
+            #[inline]
+            pub fn kind(&self) -> EventKind {
+                match self.fields().kind {
+                    ACONN_EVENT_MESSAGE => EventKind::Message,
+                    ACONN_EVENT_SESSION_JOINED => EventKind::SessionJoined,
+                    ACONN_EVENT_SESSION_LEFT => EventKind::SessionLeft,
+                    ACONN_EVENT_GAP => EventKind::Gap,
+                    ACONN_EVENT_CAUGHT_UP => EventKind::CaughtUp,
+                    ACONN_EVENT_REPLAY_ENDED => EventKind::ReplayEnded,
+                    ACONN_EVENT_DISCONNECTED => EventKind::Disconnected,
+                    ACONN_EVENT_RECONNECTED => EventKind::Reconnected,
+                    ACONN_EVENT_FELL_BEHIND => EventKind::FellBehind,
+                    ACONN_EVENT_MESSAGE_SKIPPED => EventKind::MessageSkipped,
+                    ACONN_EVENT_ARCHIVE_CHANGED => EventKind::ArchiveChanged,
+                    ACONN_EVENT_NEW_LEADER => EventKind::NewLeader,
+                    kind => unreachable!("the core has no event {kind}"),
+                }
+            }
+
+            /// Whether it is a message, and not a notice.
+            #[inline]
+            pub fn is_message(&self) -> bool {
+                self.fields().kind == ACONN_EVENT_MESSAGE
+            }
+
+            /// Whether it says that messages are, or may be, missing.
+            pub fn is_loss(&self) -> bool {
+                self.fields().is_loss()
+            }
+
+            /// For a message, the value that was offered with it. Otherwise see its kind.
+            #[inline]
+            pub fn value(&self) -> i64 {
+                self.fields().value
+            }
+
+            /// The position in its session just past the message.
+            #[inline]
+            pub fn position(&self) -> i64 {
+                self.fields().position
+            }
+
+            /// Its publisher's session. Order holds only within a session.
+            #[inline]
+            pub fn session_id(&self) -> i32 {
+                self.fields().session_id
+            }
+
+            /// Its stream, which matters to a source with `stream_ids`.
+            #[inline]
+            pub fn stream_id(&self) -> i32 {
+                self.fields().stream_id
+            }
+
+            /// Its recording, if that and its [`position`](Self::position) are a place to resume from.
+            pub fn recording_id(&self) -> Option<i64> {
+                Some(self.fields().recording_id).filter(|&id| id >= 0)
+            }
+
+            /// Whether `binary_mode` is off and the payload is not UTF-8. It is delivered unaltered.
+            pub fn is_invalid_utf8(&self) -> bool {
+                self.has_flag(ACONN_FLAG_INVALID_UTF8)
+            }
+
+            /// Whether the message came from the Archive.
+            pub fn is_replayed(&self) -> bool {
+                self.has_flag(ACONN_FLAG_REPLAYED)
+            }
+
+            /// On `SessionLeft`: the end of its stream was not reached.
+            pub fn is_unclean(&self) -> bool {
+                self.has_flag(ACONN_FLAG_UNCLEAN)
+            }
+
+            fn has_flag(&self, flag: u32) -> bool {
+                self.fields().flags & flag != 0
+            }
+        }
+
+        impl fmt::Debug for $event {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                let mut fields = formatter.debug_struct("Event");
+                fields
+                    .field("kind", &self.kind())
+                    .field("session_id", &self.session_id())
+                    .field("position", &self.position());
+                fields.field("value", &self.value()).field("length", &self.payload().len()).finish()
+            }
+        }
+    };
+}
+
+accessors!(Event<'_>);
+accessors!(OwnedEvent);

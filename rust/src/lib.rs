@@ -1,5 +1,6 @@
 //! Sends and receives [Aeron](https://github.com/aeron-io/aeron) messages: live, from Aeron Archive, or with Aeron
-//! Cluster. Everything here keeps working in later releases.
+//! Cluster. Everything here keeps working in later releases. The feature `tokio` adds `AsyncSource`, `AsyncSink` and
+//! `AsyncCluster`.
 //!
 //! ```
 //! use aeron_connector::{Sink, SinkConfig, Source, SourceConfig};
@@ -23,8 +24,11 @@
 
 #![deny(missing_docs)]
 
+#[cfg(feature = "tokio")]
+mod asynchronous;
 mod cluster;
 mod config;
+mod delivery;
 mod error;
 mod event;
 mod logging;
@@ -33,13 +37,17 @@ mod owned;
 mod receipts;
 mod sink;
 mod source;
+mod watcher;
 
+#[cfg(feature = "tokio")]
+pub use asynchronous::{AsyncCluster, AsyncSink, AsyncSource};
 pub use cluster::Cluster;
 pub use config::*;
+pub use delivery::Delivery;
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Event, EventKind};
+pub use event::{Event, EventKind, OwnedEvent};
 pub use logging::{LogLevel, set_log_handler};
-pub use metrics::{SinkMetrics, SourceMetrics, SourceState};
+pub use metrics::{SinkMetrics, SinkMonitor, SourceMetrics, SourceMonitor, SourceState};
 pub use receipts::Receipts;
 pub use sink::Sink;
 pub use source::Source;

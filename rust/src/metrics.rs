@@ -1,6 +1,9 @@
 //! What handles count.
 
 use aconn_base::metrics::*;
+use aconn_base::report::Report;
+use std::fmt;
+use std::sync::Arc;
 
 /// What a source is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +34,7 @@ impl SourceState {
 }
 
 macro_rules! metrics {
-    ($doc:literal $name:ident of $meters:ident $(with $state:ident: $type:ident)? { $($(#[$field_doc:meta])* $field:ident,)* }) => {
+    ($doc:literal $name:ident of $meters:ident by $monitor:ident $(with $state:ident: $type:ident)? { $($(#[$field_doc:meta])* $field:ident,)* }) => {
         #[doc = $doc]
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
@@ -46,11 +49,28 @@ macro_rules! metrics {
                 Self { $($state: $type::of(meters),)? $($field: meters.$field.get(),)* }
             }
         }
+
+        /// Reads a handle's metrics on any thread, even while another waits in the handle, and after it has closed.
+        #[derive(Clone)]
+        pub struct $monitor(pub(crate) Arc<Report<$meters>>);
+
+        impl $monitor {
+            #[doc = $doc]
+            pub fn metrics(&self) -> $name {
+                $name::of(&self.0.meters)
+            }
+        }
+
+        impl fmt::Debug for $monitor {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.debug_tuple(stringify!($monitor)).field(&self.0.name()).finish()
+            }
+        }
     };
 }
 
 metrics! {
-    "A source's totals and gauges." SourceMetrics of SourceMeters with state: SourceState {
+    "A source's totals and gauges." SourceMetrics of SourceMeters by SourceMonitor with state: SourceState {
         /// Messages read.
         received_count,
         /// Their payload bytes.
@@ -81,7 +101,7 @@ metrics! {
 }
 
 metrics! {
-    "A sink's totals." SinkMetrics of SinkMeters {
+    "A sink's totals." SinkMetrics of SinkMeters by SinkMonitor {
         /// Messages accepted.
         published_count,
         /// Their payload bytes.

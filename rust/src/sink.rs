@@ -1,7 +1,8 @@
 //! Writing.
 
 use crate::owned::Owned;
-use crate::{Error, Receipts, Result, SinkConfig, SinkMetrics};
+use crate::watcher::Watch;
+use crate::{Delivery, Error, Receipts, Result, SinkConfig, SinkMetrics, SinkMonitor};
 use aconn_base::error::Status;
 use aconn_base::metrics::SinkMeters;
 use aconn_base::report::{Report, Topic};
@@ -19,6 +20,7 @@ pub struct Sink {
     core: Owned<Core>,
     report: Arc<Report<SinkMeters>>,
     receipts: Receipts,
+    pub(crate) watch: Arc<Watch>,
     resume_value: Option<i64>,
 }
 
@@ -33,13 +35,14 @@ impl Sink {
         Self {
             report: core.report().clone(),
             receipts: Receipts::new(core.receipts().clone()),
+            watch: Arc::new(Watch::new(core.receipts().clone())),
             resume_value: core.resume_value(),
             core: Owned::new(core),
         }
     }
 
     #[inline(always)]
-    fn waiting<T>(&mut self, call: impl FnOnce(&mut Core) -> std::result::Result<T, Status>) -> Result<T> {
+    pub(crate) fn waiting<T>(&mut self, call: impl FnOnce(&mut Core) -> std::result::Result<T, Status>) -> Result<T> {
         call(self.core.get()?).map_err(|status| Error::last(&self.report, status))
     }
 
@@ -63,6 +66,22 @@ impl Sink {
     #[inline]
     pub fn offer_value(&mut self, payload: &[u8], value: i64) -> Result<i64> {
         self.waiting(|core| core.offer_value(payload, value).map(i64::from))
+    }
+
+    /// Offers one message, as [`offer`](Self::offer) does, and gives a future of its outcome.
+    ///
+    /// Any number of deliveries can be open, and they complete in the order of their sends.
+    #[inline]
+    pub fn send(&mut self, payload: &[u8]) -> Result<Delivery> {
+        let (position, receipt) = self.waiting(|core| Ok((core.offer(payload)?, core.receipt())))?;
+        Ok(Delivery::new(self.watch.clone(), receipt, position.into()))
+    }
+
+    /// As [`send`](Self::send), with a value that readers get.
+    #[inline]
+    pub fn send_value(&mut self, payload: &[u8], value: i64) -> Result<Delivery> {
+        let (position, receipt) = self.waiting(|core| Ok((core.offer_value(payload, value)?, core.receipt())))?;
+        Ok(Delivery::new(self.watch.clone(), receipt, position.into()))
     }
 
     /// As [`offer`](Self::offer), but it never waits, and a retryable error allocates nothing.
@@ -139,6 +158,11 @@ impl Sink {
     /// Its totals.
     pub fn metrics(&self) -> SinkMetrics {
         SinkMetrics::of(&self.report.meters)
+    }
+
+    /// A handle with which other threads and tasks read its metrics.
+    pub fn monitor(&self) -> SinkMonitor {
+        SinkMonitor(self.report.clone())
     }
 
     /// Drains for up to `close_timeout_millis`. Fails with `DataLost` if there is a loss that no flush has reported.

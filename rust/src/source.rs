@@ -1,7 +1,7 @@
 //! Reading.
 
 use crate::owned::Owned;
-use crate::{Error, Event, Result, SourceConfig, SourceMetrics};
+use crate::{Error, Event, Result, SourceConfig, SourceMetrics, SourceMonitor};
 use aconn_base::error::Status;
 use aconn_base::event::ACONN_CHECKPOINT_MAX;
 use aconn_base::metrics::SourceMeters;
@@ -42,6 +42,14 @@ impl Source {
         Ok(lent.map(Event))
     }
 
+    /// A poll that takes one event. The batch counts as read as soon as its last event is taken.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn take_one(&mut self) -> Result<Option<crate::OwnedEvent>> {
+        let Some(event) = self.poll()?.next().map(|event| event.to_owned_event()) else { return Ok(None) };
+        self.core.get()?.release_if_taken();
+        Ok(Some(event))
+    }
+
     /// Waits until a poll has an event. False if the time ran out first.
     pub fn wait(&mut self, timeout: Duration) -> Result<bool> {
         match self.core.get()?.wait(timeout) {
@@ -79,6 +87,11 @@ impl Source {
     /// Its totals and gauges.
     pub fn metrics(&self) -> SourceMetrics {
         SourceMetrics::of(&self.report.meters)
+    }
+
+    /// A handle with which other threads and tasks read its metrics.
+    pub fn monitor(&self) -> SourceMonitor {
+        SourceMonitor(self.report.clone())
     }
 }
 

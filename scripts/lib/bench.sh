@@ -16,6 +16,11 @@ build_native_worker() {
         -L"$out/build/lib" -laeron_archive_c_client_static -laeron_static -lbsd -luuid -lm -pthread
 }
 
+build_cpp_worker() {
+    c++ -std=c++17 -O3 -g -Wall -Wextra -Werror -pthread -I"$ROOT/include" "$ROOT/benches/cpp/worker.cpp" \
+        -o "$ROOT/target/bench/cpp-worker" -L"$ROOT/target/release" -laeron_connector
+}
+
 # Leaves target/bench/aeronmd: Aeron's own driver, with none of the library's changes.
 build_stock_driver() {
     local build

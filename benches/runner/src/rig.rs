@@ -55,6 +55,8 @@ pub enum Program {
     /// Its twin, for three servers.
     Replicated,
     Python,
+    Rust,
+    Cpp,
 }
 
 /// Which library a native worker loads. The drivers are this checkout's, but for a `Driver::Service`.
@@ -237,6 +239,8 @@ impl Rig {
         let mut command = match program {
             Program::Native | Program::FreshNative => Command::new("target/bench/worker"),
             Program::Iceoryx => Command::new("target/bench/release/bench-iceoryx"),
+            Program::Rust => Command::new("target/release/examples/bench-worker"),
+            Program::Cpp => Command::new("target/bench/cpp-worker"),
             Program::Python => Command::new(".tools/venv/bin/python"),
             Program::Java(release) => Command::new(variable(&format!("JAVA{release}_HOME"))? + "/bin/java"),
             Program::Logs => peers::java("LogWorker")?,

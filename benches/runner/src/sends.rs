@@ -24,5 +24,15 @@ pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     let python = [("send_async, then await", SENDS), ("send_async, then result()", "aconn-send-result")];
     cases.push(of_host("Python", Program::Python, &python));
+    cases.push(of_host(
+        "C++",
+        Program::Cpp,
+        &[("send, with a callback", SENDS), ("send, with a future", "aconn-send-future")],
+    ));
+    cases.push(of_host("Rust", Program::Rust, &[("send, then wait", SENDS)]));
+    cases.push(Case {
+        kind: "send-on-tokio",
+        ..of_host("Rust on Tokio", Program::Rust, &[("send, then await", SENDS)])
+    });
     cases
 }

@@ -90,3 +90,10 @@ pub fn read(source: &mut Source, count: usize) -> Vec<(String, i64)> {
 pub fn texts(messages: &[(String, i64)]) -> String {
     Vec::from_iter(messages.iter().map(|(text, _)| text.as_str())).join(" ")
 }
+
+/// How many threads of this process wake the tasks that await receipts.
+pub fn receipt_threads() -> usize {
+    let names =
+        std::fs::read_dir("/proc/self/task").unwrap().map(|task| std::fs::read(task.unwrap().path().join("comm")));
+    names.flatten().filter(|name| name == b"aconn-receipts\n").count()
+}
