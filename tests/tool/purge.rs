@@ -205,6 +205,10 @@ fn a_choice_that_it_would_not_keep_to_is_refused() {
     fs::write(site.file("server.yaml"), feed).unwrap();
     run(&site, "purge --max-size 0 --config server.yaml").fails(2, &["checkpointFile", "--checkpoint"]);
     run(&site, "purge --max-size 0 --config server.yaml --checkpoint orders.checkpoint").fails(4, &["no media driver"]);
+    let feed = "eventFeeds:\n  - instance: !!AeronArchiveEventSource\n      stateStore: totals\n";
+    fs::write(site.file("state.yaml"), feed).unwrap();
+    run(&site, "purge --max-size 0 --config state.yaml").fails(2, &["stateStore", "--checkpoint"]);
+    run(&site, "purge --max-size 0 --config state.yaml --checkpoint orders.checkpoint").fails(4, &["no media driver"]);
     for command in ["purge", "recordings", "replicate"] {
         let help = run(&site, &format!("{command} --help")).ok();
         assert_mentions(&help, &["[default: every channel]", "[default: every stream]"]);

@@ -134,7 +134,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Refuses a source's file that asks for less than its stream, since all of that stream would be purged.
 fn read_settings(options: &Options) -> Result<Object> {
-    let mut values = options.settings.values_naming_stream(&["recordingId", "checkpoint", "checkpointFile"])?;
+    let resuming_keys = ["recordingId", "checkpoint", "checkpointFile", "stateStore"];
+    let mut values = options.settings.values_naming_stream(&resuming_keys)?;
     let (recording_id, token) = (values.remove("recordingId"), values.remove("checkpoint"));
     let advice = "In place of the file, give --channel and --stream-id";
     if recording_id.is_some_and(|id| !id.is_null()) {
@@ -151,6 +152,11 @@ fn read_settings(options: &Options) -> Result<Object> {
     if values.remove("checkpointFile").is_some_and(|path| !path.is_null()) && options.checkpoint.is_empty() {
         let cause = "the feed has a checkpointFile, and purge would remove what that has not read";
         return Err(Exit::Usage.because(format_args!("{cause}. Give its path to --checkpoint")));
+    }
+    if values.remove("stateStore").is_some_and(|name| !name.is_null()) && options.checkpoint.is_empty() {
+        let cause = "the feed has a stateStore, and purge would remove what that has not read";
+        return Err(Exit::Usage
+            .because(format_args!("{cause}. Give the feed a checkpointFile too, and its path to --checkpoint")));
     }
     Ok(values)
 }

@@ -21,7 +21,8 @@ const MONGOOSE_LISTS: [(&str, &str, Role); 2] =
     [("eventFeeds", "AeronArchiveEventSource", Role::Source), ("eventSinks", "AeronMessageSink", Role::Sink)];
 
 /// The properties that our Mongoose plugin has, and the library does not.
-const PLUGIN_PROPERTIES: [&str; 4] = ["wrapEvents", "checkpointFile", "checkpointMillis", "bestEffort"];
+const PLUGIN_PROPERTIES: [&str; 6] =
+    ["wrapEvents", "eventTokens", "checkpointFile", "checkpointMillis", "stateStore", "bestEffort"];
 
 /// One handle's keys, not yet validated.
 #[derive(Clone, Default)]

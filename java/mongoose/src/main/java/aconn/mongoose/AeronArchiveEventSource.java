@@ -8,15 +8,20 @@ import aconn.EventKind;
 import aconn.Source;
 import aconn.SourceConfig;
 import aconn.SourceMetrics;
+import com.telamin.fluxtion.runtime.DataFlow;
 import com.telamin.fluxtion.runtime.annotations.runtime.ServiceRegistered;
 import com.telamin.fluxtion.runtime.lifecycle.Lifecycle;
 import com.telamin.fluxtion.runtime.service.Service;
 import com.telamin.mongoose.MongooseServer;
 import com.telamin.mongoose.dispatch.EventFlowManager;
+import com.telamin.mongoose.dispatch.ProcessorContext;
 import com.telamin.mongoose.service.EventSubscriptionKey;
 import com.telamin.mongoose.service.extension.AbstractAgentHostedEventSourceService;
 import com.telamin.mongoose.service.servercontrol.MongooseServerController;
-import java.nio.file.Path;
+import java.util.Collections;
+import java.util.Map;
+import java.util.Set;
+import java.util.WeakHashMap;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Function;
 
@@ -28,24 +33,31 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         implements SourceProperties {
     private static final int IDLE_YIELDS = 1000;
     private static final long IDLE_PAUSE_NANOS = 100_000;
-    private static final long QUIET_MARK_NANOS = 1_000_000_000;
 
     private final PropertyValues properties = new PropertyValues();
     private final Problems problems = new Problems(() -> "feed " + label());
     private final Connection<Source> connection = new Connection<>(new SourceOwner(), problems);
     private final EventHandler publisher = this::publish;
+    private final StateRules.Feed forStores = new ForStores();
+    private final Set<DataFlow> subscribers = Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
 
     private boolean wrapEvents;
+    private boolean eventTokens;
     private String checkpointFile;
     private long checkpointMillis = 100;
+    private String stateStore;
     private boolean hasNoAgent;
+    private volatile MongooseServerController server;
     private volatile boolean isStartComplete;
     private volatile Thread ownThread;
     private volatile SourceMetrics lastMetrics;
 
-    // Both are null without checkpointFile.
+    // Both are null unless the feed stores a token.
     private volatile Progress progress;
-    private volatile TokenFile tokenFile;
+    private volatile Checkpoints checkpoints;
+
+    /** Null without stateStore. */
+    private volatile StateStore store;
 
     /** Follows what had been queued at the last stop. The queues outlast that, so the next start goes on from here. */
     private volatile String queuedToken;
@@ -53,9 +65,6 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     // The polling thread's.
     private Source delivering;
     private boolean isBinary;
-    private boolean isOfLog;
-    private String markedToken;
-    private long markedAtNanos = System.nanoTime();
 
     public AeronArchiveEventSource() {
         this("aeron");
@@ -77,6 +86,24 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     /** Publishes an {@link AeronEvent} for each message and notice, instead of bare payloads. */
     public void setWrapEvents(boolean value) {
         wrapEvents = value;
+    }
+
+    public boolean isEventTokens() {
+        return eventTokens;
+    }
+
+    /** Gives each {@link AeronEvent} its token, for a processor that stores that itself and sets {@code checkpoint}. */
+    public void setEventTokens(boolean value) {
+        eventTokens = value;
+    }
+
+    public String getStateStore() {
+        return stateStore;
+    }
+
+    /** Names the {@link StateStore} that keeps this feed's token with a processor's state. Set it before the boot. */
+    public void setStateStore(String value) {
+        stateStore = value;
     }
 
     public String getCheckpointFile() {
@@ -120,8 +147,8 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     @Override
     public void setEventFlowManager(EventFlowManager manager, String serviceName) {
         super.setEventFlowManager(manager, serviceName);
-        if (checkpointFile != null && progress == null) {
-            progress = new Progress(problems);
+        if (storesToken() && progress == null && Internals.whyRefused(true) == null) {
+            progress = new Progress(obstacle -> problems.report("stores no more checkpoints", obstacle));
             manager.registerEventMapperFactory(progress::newInvoker, progress);
             setDataMapper(getDataMapper());
         }
@@ -135,13 +162,35 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         super.setDataMapper(progress == null ? mapper : progress.watch(mapper));
     }
 
+    /** Mongoose calls this on the thread of each processor that subscribes. */
+    @Override
+    public void subscribe(EventSubscriptionKey<Object> key) {
+        // With a key of the processor's own it gets no markers, and so cannot keep a state.
+        if (stateStore == null || key.equals(subscriptionKey)) {
+            subscribers.add(ProcessorContext.currentProcessor());
+        }
+        meetStores();
+    }
+
+    private void meetStores() {
+        for (Service<?> service : services().values()) {
+            if (service.instance() instanceof StateStore any) {
+                any.meet(forStores);
+            }
+        }
+    }
+
+    private Map<String, Service<?>> services() {
+        return server == null ? Map.of() : server.registeredServices();
+    }
+
     /** A feed with no agent hears nothing of the server's stop, so it registers a service that does. */
     @ServiceRegistered
     public void serverRegistered(MongooseServerController controller, String controllerName) {
+        server = controller;
         String stopper = label() + "-stopper";
-        if (hasNoAgent && controller instanceof MongooseServer server
-                && !server.registeredServices().containsKey(stopper)) {
-            server.registerService(new Service<>(new Stopper(), stopper));
+        if (hasNoAgent && controller instanceof MongooseServer host && !services().containsKey(stopper)) {
+            host.registerService(new Service<>(new Stopper(), stopper));
         }
     }
 
@@ -157,7 +206,14 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     @Override
     public void start() {
-        if (checkpointFile != null && !startTokenFile()) {
+        meetStores();
+        try {
+            checkSettings();
+            if (storesToken()) {
+                startCheckpoints();
+            }
+        } catch (RuntimeException e) {
+            problems.report("cannot start", e.getMessage());
             return;
         }
         connection.open(properties.flag("reconnect", true));
@@ -166,22 +222,47 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         }
     }
 
-    private synchronized boolean startTokenFile() {
-        try {
-            if (isLive()) {
-                throw new IllegalArgumentException("checkpointFile needs mode ARCHIVE or CATCH_UP, not LIVE");
-            } else if (progress == null) {
-                throw new IllegalStateException("checkpointFile must be set before the server boots");
-            } else if (tokenFile == null) {
-                Path path = Path.of(checkpointFile);
-                tokenFile = new TokenFile(path, checkpointMillis, progress.outputs::confirmedToken, problems);
-            }
-            tokenFile.start();
-            return true;
-        } catch (RuntimeException e) {
-            problems.report("cannot start", e);
-            return false;
+    private boolean storesToken() {
+        return checkpointFile != null || stateStore != null;
+    }
+
+    private void checkSettings() {
+        String refusal = Internals.whyRefused(storesToken());
+        String needsToken = stateStore != null ? "stateStore" : checkpointFile != null ? "checkpointFile" : "eventTokens";
+        if (refusal != null) {
+            throw new IllegalStateException(refusal);
+        } else if (isLive() && (storesToken() || eventTokens)) {
+            throw new IllegalArgumentException(needsToken + " needs mode ARCHIVE or CATCH_UP, not LIVE");
+        } else if (storesToken() && progress == null) {
+            throw new IllegalStateException(needsToken + " must be set before the server boots");
+        } else if (eventTokens && !wrapEvents) {
+            throw new IllegalArgumentException("eventTokens needs wrapEvents");
+        } else if (eventTokens && storesToken()) {
+            throw new IllegalArgumentException("eventTokens cannot go with " + needsToken
+                    + ", since the feed would start from that, and not from the token that the processor stored");
         }
+    }
+
+    private synchronized void startCheckpoints() {
+        if (stateStore != null && store == null) {
+            Service<?> service = services().get(stateStore);
+            if (service == null || !(service.instance() instanceof StateStore found)) {
+                throw new IllegalArgumentException("stateStore names no service that is a StateStore: " + stateStore);
+            }
+            store = found;
+        }
+        Snapshots snapshots = store == null ? null : store.snapshots();
+        if (checkpoints == null) {
+            Snapshots.Member member = snapshots == null ? null : snapshots.join(label(), progress);
+            checkpoints = new Checkpoints(progress, readsLog(), member, checkpointFile, checkpointMillis, problems);
+        }
+        if (checkpoints.isStateMissing()) {
+            String cause = "feed " + label() + " has a token in " + checkpointFile + ", but no state is stored with it."
+                    + " Restore the state, or delete that file to begin again from the feed's keys";
+            store.refuseIf(cause);
+            throw new IllegalStateException(cause);
+        }
+        checkpoints.start();
     }
 
     @Override
@@ -217,42 +298,14 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     private int pollIntoQueues(Source source) {
         int room = QueueRoom.of(output);
-        if (progress == null) {
-            return source.poll(publisher, room);
-        }
-        int count = source.poll(publisher, progress.outputs.isBackedUp() ? 0 : Math.max(room - 1, 0));
-        if (count > 0) {
-            mark(source.checkpointToken());
-        } else if (isOfLog && room > 0) {
-            markQuietEntries(source);
-        }
-        return count;
-    }
-
-    private void mark(String token) {
-        markedToken = token;
-        progress.mark(token, output);
-    }
-
-    /** A log's token also moves over other streams' messages. If it did not, a quiet stream would hold a purge up. */
-    private void markQuietEntries(Source source) {
-        long now = System.nanoTime();
-        if (now - markedAtNanos < QUIET_MARK_NANOS || progress.outputs.isBackedUp()) {
-            return;
-        }
-        markedAtNanos = now;
-        String token = source.checkpointToken();
-        if (!token.equals(markedToken)) {
-            mark(token);
-        }
+        return checkpoints == null ? source.poll(publisher, room) : checkpoints.poll(source, publisher, output, room);
     }
 
     /** Until the processors have subscribed, messages wait in Aeron, or with cacheEventLog in the library. */
     private int prepare(Source source) {
-        if (isStartComplete) {
+        if (isStartComplete && (store == null || store.isReady())) {
             source.startComplete();
             isBinary = properties.flag("binaryMode", false);
-            isOfLog = readsLog();
             delivering = source;
             return 1;
         }
@@ -274,7 +327,9 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     private void queue(Event event) {
         Object payload = event.isMessage() ? payloadOf(event) : null;
         if (wrapEvents) {
-            output.publish(new AeronEvent(event.kind(), payload, event.checkpoint(), event.sessionId(), event.value()));
+            output.publish(new AeronEvent(event.kind(), payload, event.checkpoint(), event.sessionId(), event.value(),
+                    event.position(), event.streamId(), event.isReplayed(), event.isInvalidUtf8(), event.isUnclean(),
+                    event.isBatchSuspect(), eventTokens ? event.checkpointToken() : null));
         } else if (payload != null) {
             output.publish(payload);
         } else if (progress != null && event.kind() == EventKind.MESSAGE_SKIPPED) {
@@ -291,9 +346,8 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     public void stop() {
         ownThread = null;
         connection.close();
-        if (tokenFile != null) {
-            progress.outputs.awaitAtStop();
-            tokenFile.stop();
+        if (checkpoints != null) {
+            checkpoints.stop();
         }
     }
 
@@ -319,17 +373,56 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         }
     }
 
+    private final class ForStores implements StateRules.Feed {
+        @Override
+        public String name() {
+            return label();
+        }
+
+        @Override
+        public String stateStore() {
+            return stateStore;
+        }
+
+        @Override
+        public boolean isLive() {
+            return AeronArchiveEventSource.this.isLive();
+        }
+
+        @Override
+        public String whyUnrepeatable() {
+            if (readsLog()) {
+                return null;
+            } else if (getPublishers().equalsIgnoreCase("MANY") && !getOrder().equalsIgnoreCase("VALUE")) {
+                return "with publishers: MANY, messages can interleave differently";
+            } else if (getMode().equalsIgnoreCase("CATCH_UP") && !getDeliver().equalsIgnoreCase("RECORDED")) {
+                return "without deliver: RECORDED, the feed can deliver a message that the next run lacks";
+            }
+            return null;
+        }
+
+        @Override
+        public boolean isReadBy(DataFlow processor) {
+            return subscribers.contains(processor);
+        }
+
+        @Override
+        public void refuse(String cause) {
+            stop();
+            problems.report("cannot start", cause);
+        }
+    }
+
     private Source openSource() {
         if (getCluster() != null) {
             return SharedCluster.take(properties, Cluster::egress);
         }
         SourceConfig config = properties.applyTo(new SourceConfig().name(label()));
-        String token = queuedToken == null && tokenFile != null ? tokenFile.read() : queuedToken;
+        String token = queuedToken == null && checkpoints != null ? checkpoints.storedToken() : queuedToken;
         Source source = Source.open(token == null ? config : config.startFrom(null).checkpoint(token));
-        if (token == null && tokenFile != null) {
-            // Otherwise a restart before the first event is finished could pick a later recording.
+        if (token == null && checkpoints != null) {
             try {
-                tokenFile.write(source.checkpointToken());
+                checkpoints.storeStartingPoint(source);
             } catch (RuntimeException e) {
                 source.close();
                 throw e;
@@ -344,6 +437,9 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
             queuedToken = isLive() ? null : source.checkpointToken();
         } catch (RuntimeException e) {
             problems.report("may repeat events when it starts again", e);
+            if (store != null) {
+                store.refuseIf("feed " + label() + " has lost its place, so restart the server: " + e);
+            }
         }
     }
 

@@ -15,8 +15,8 @@ import java.util.function.Supplier;
  * threads may use it. It never throws, which would stop the processor: a message that it cannot send is logged and
  * counted as dropped.
  *
- * <p>Once a handler has called it with an event of a feed that has {@code checkpointFile}, it keeps each message until
- * that is delivered, and the feed's token waits for that.
+ * <p>Once a handler has called it with an event of a feed that has {@code checkpointFile} or {@code stateStore}, it
+ * keeps each message until that is delivered, and the feed's token waits for that.
  */
 public final class AeronMessageSink extends AbstractMessageSink<Object> implements Lifecycle, SinkProperties {
     /** Added to the outbox's numbers to make receipts, which are then above any that a handle has given. */
@@ -57,9 +57,16 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
         return bestEffort;
     }
 
-    /** Lets feeds with {@code checkpointFile} ignore what becomes of this sink's messages. Set it before the boot. */
+    /** Lets feeds that store a token ignore what becomes of this sink's messages. Set it before the boot. */
     public void setBestEffort(boolean value) {
         bestEffort = value;
+    }
+
+    /** The totals over every start of this sink. Its dropped count is that of {@link #getDroppedCount}. */
+    public SinkMetrics metrics() {
+        return new SinkMetrics(getPublishedCount(), getDroppedCount(), getNotConnectedRetryCount(),
+                lives.total(SinkMetrics::publishedBytes), lives.total(SinkMetrics::backPressureCount),
+                lives.total(SinkMetrics::unconfirmedBytes), lives.total(SinkMetrics::reconnectCount), getRepeatCount());
     }
 
     /** Messages accepted by Aeron. */
@@ -72,7 +79,7 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
         return offers.droppedCount();
     }
 
-    /** Messages kept to be sent when the sink can take them. Feeds with {@code checkpointFile} wait for those. */
+    /** Messages kept to be sent when the sink can take them. Feeds that store a token wait for those. */
     public long getWaitingCount() {
         return outbox.unsentCount();
     }

@@ -12,7 +12,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 
 /**
- * The messages of a sink that a feed with {@code checkpointFile} depends on, each kept until its receipt succeeds. One
+ * The messages of a sink that a feed's stored token depends on, each kept until its receipt succeeds. One
  * that the sink cannot take yet waits here, and those that it loses are sent again, so that feed's handlers neither
  * wait for a reader nor see an event twice. Messages are numbered from 1. The monitor guards all that is not volatile.
  */

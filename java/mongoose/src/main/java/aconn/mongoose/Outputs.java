@@ -38,7 +38,7 @@ final class Outputs {
     }
 
     /** @param numbers the last message before the token, in each account that there was */
-    private record Waiting(String token, long[] numbers) {}
+    private record Waiting(Mark mark, long[] numbers) {}
 
     private final Consumer<String> onDrop;
 
@@ -46,7 +46,7 @@ final class Outputs {
     private final List<Account> accounts = new CopyOnWriteArrayList<>();
 
     private final List<Waiting> waiting = new ArrayList<>();
-    private String confirmed;
+    private Mark confirmed;
 
     Outputs(Consumer<String> onDrop) {
         this.onDrop = onDrop;
@@ -79,7 +79,7 @@ final class Outputs {
     }
 
     /** Every handler has returned from the events before this token. */
-    synchronized void noteHandled(String token) {
+    synchronized void noteHandled(Mark mark) {
         if (waiting.size() == MAX_WAITING_TOKENS) {
             for (int index = 1; index < waiting.size(); index++) {
                 waiting.remove(index);
@@ -87,13 +87,23 @@ final class Outputs {
         }
         long[] numbers = new long[accounts.size()];
         Arrays.setAll(numbers, index -> accounts.get(index).last);
-        waiting.add(new Waiting(token, numbers));
+        waiting.add(new Waiting(mark, numbers));
     }
 
     /** The last token before which all is handled and confirmed, or null. */
-    synchronized String confirmedToken() {
+    String confirmedToken() {
+        Mark mark = confirmedMark();
+        return mark == null ? null : mark.token();
+    }
+
+    boolean hasConfirmed(Mark mark) {
+        Mark last = confirmedMark();
+        return last != null && last.number() >= mark.number();
+    }
+
+    private synchronized Mark confirmedMark() {
         while (!waiting.isEmpty() && isConfirmed(waiting.getFirst())) {
-            confirmed = waiting.removeFirst().token();
+            confirmed = waiting.removeFirst().mark();
         }
         return confirmed;
     }

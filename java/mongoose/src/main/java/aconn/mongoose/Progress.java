@@ -7,12 +7,14 @@ import com.telamin.mongoose.dispatch.EventToQueuePublisher.NamedQueue;
 import com.telamin.mongoose.dispatch.ProcessorContext;
 import com.telamin.mongoose.service.CallBackType;
 import com.telamin.mongoose.service.EventToInvokeStrategy;
+import com.telamin.mongoose.service.error.ErrorListener;
 import com.telamin.mongoose.service.error.ErrorReporting;
 import java.util.Collections;
 import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
 import java.util.function.Function;
 
 /**
@@ -33,26 +35,49 @@ final class Progress implements CallBackType {
     /** Spares the sinks of a JVM with no such feed the look at {@link #HANDLING}. */
     private static volatile boolean exists;
 
-    static {
-        // Mongoose reports on the processor's thread, while that processor is still the current one.
-        ErrorReporting.getReporter().addListener(error -> {
-            if (String.valueOf(error.getSource()).startsWith("EventQueueToEventProcessorAgent")) {
-                BROKEN.add(ProcessorContext.currentProcessor());
-            }
-        });
+    /** Mongoose reports on the processor's thread, while that processor is still the current one. */
+    static final ErrorListener BREAKAGES = error -> {
+        if (String.valueOf(error.getSource()).startsWith("EventQueueToEventProcessorAgent")) {
+            BROKEN.add(ProcessorContext.currentProcessor());
+        }
+    };
+
+    /** Told, on each processor's thread, where in the feed that is. */
+    interface Watcher {
+        void beforeEvent(DataFlow processor);
+
+        /** These processors, which share a queue, have handled every event before the mark and none after it. */
+        void atMark(List<DataFlow> processors, Mark mark);
     }
 
-    private record Marker(String token, AtomicInteger queuesLeft) {}
+    private record Marker(Mark mark, AtomicInteger queuesLeft) {}
 
     final Outputs outputs = new Outputs(cause -> hold("a sink reported: " + cause));
-    private final Problems problems;
+    private final Consumer<String> onObstacle;
+    private volatile Watcher watcher;
+
+    /** The queues' producer's. */
+    private long markCount;
 
     /** Why some event will never be finished, or null. No marker is queued after that. */
     private volatile String obstacle;
 
-    Progress(Problems problems) {
-        this.problems = problems;
+    Progress(Consumer<String> onObstacle) {
+        this.onObstacle = onObstacle;
         exists = true;
+        ErrorReporting.getReporter().addListener(BREAKAGES);
+    }
+
+    static boolean isBroken(DataFlow processor) {
+        return BROKEN.contains(processor);
+    }
+
+    void setWatcher(Watcher value) {
+        watcher = value;
+    }
+
+    String obstacle() {
+        return obstacle;
     }
 
     @Override
@@ -60,7 +85,7 @@ final class Progress implements CallBackType {
         return NAME;
     }
 
-    /** Null unless this thread is in a handler, with an event of a feed that has {@code checkpointFile}. */
+    /** Null unless this thread is in a handler, with an event of a feed that stores a token. */
     static Outputs outputsOfThisThread() {
         return exists ? HANDLING.get() : null;
     }
@@ -97,12 +122,12 @@ final class Progress implements CallBackType {
             reportObstacle();
             return;
         }
-        Marker marker = new Marker(token, new AtomicInteger(queues.size()));
+        Marker marker = new Marker(new Mark(token, ++markCount), new AtomicInteger(queues.size()));
         queues.forEach(queue -> QueueRoom.queueOf(queue).offer(marker));
     }
 
     private void reportObstacle() {
-        problems.report("stores no more checkpoints", obstacle);
+        onObstacle.accept(obstacle);
     }
 
     EventToInvokeStrategy newInvoker() {
@@ -129,7 +154,7 @@ final class Progress implements CallBackType {
         }
 
         private void reach(Marker marker) {
-            if (eventProcessorSinks.stream().anyMatch(BROKEN::contains)) {
+            if (eventProcessorSinks.stream().anyMatch(Progress::isBroken)) {
                 hasMissedEvent = true;
                 hold("a handler has thrown an exception");
             }
@@ -138,13 +163,22 @@ final class Progress implements CallBackType {
                 hasMissedEvent = true;
                 obstacle = "a processor was interrupted";
             }
-            if (!hasMissedEvent && marker.queuesLeft().decrementAndGet() == 0) {
-                outputs.noteHandled(marker.token());
+            if (hasMissedEvent) {
+                return;
+            }
+            if (marker.queuesLeft().decrementAndGet() == 0) {
+                outputs.noteHandled(marker.mark());
+            }
+            if (watcher != null) {
+                watcher.atMark(eventProcessorSinks, marker.mark());
             }
         }
 
         @Override
         protected void dispatchEvent(Object event, DataFlow processor) {
+            if (watcher != null) {
+                watcher.beforeEvent(processor);
+            }
             try {
                 super.dispatchEvent(event, processor);
             } catch (Throwable e) {

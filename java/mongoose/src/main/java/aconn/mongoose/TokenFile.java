@@ -1,18 +1,12 @@
 package aconn.mongoose;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
-import static java.nio.file.StandardOpenOption.CREATE;
-import static java.nio.file.StandardOpenOption.SYNC;
-import static java.nio.file.StandardOpenOption.TRUNCATE_EXISTING;
-import static java.nio.file.StandardOpenOption.WRITE;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
@@ -51,11 +45,8 @@ final class TokenFile {
 
     /** A crash leaves the old token or the new. */
     void write(String token) {
-        Path draft = Path.of(path + ".tmp");
-        try (FileChannel directory = FileChannel.open(path.getParent())) {
-            Files.writeString(draft, token + "\n", CREATE, TRUNCATE_EXISTING, WRITE, SYNC);
-            Files.move(draft, path, StandardCopyOption.ATOMIC_MOVE);
-            directory.force(true);
+        try {
+            Durable.replace(path, (token + "\n").getBytes(US_ASCII));
             written = token;
         } catch (IOException e) {
             throw new UncheckedIOException("cannot write checkpointFile " + path + ": " + e, e);

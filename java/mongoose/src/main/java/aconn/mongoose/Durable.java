@@ -1,0 +1,32 @@
+package aconn.mongoose;
+
+import static java.nio.file.StandardOpenOption.CREATE;
+import static java.nio.file.StandardOpenOption.TRUNCATE_EXISTING;
+import static java.nio.file.StandardOpenOption.WRITE;
+
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+
+/** Writes files so that a crash or a power cut leaves the old contents or the new. */
+final class Durable {
+    private Durable() {}
+
+    /** The path is absolute. */
+    static void replace(Path path, byte[] contents) throws IOException {
+        Path draft = Path.of(path + ".tmp");
+        try (FileChannel directory = FileChannel.open(path.getParent())) {
+            try (FileChannel file = FileChannel.open(draft, CREATE, TRUNCATE_EXISTING, WRITE)) {
+                for (ByteBuffer rest = ByteBuffer.wrap(contents); rest.hasRemaining();) {
+                    file.write(rest);
+                }
+                file.force(true);
+            }
+            Files.move(draft, path, StandardCopyOption.ATOMIC_MOVE);
+            directory.force(true);
+        }
+    }
+}
