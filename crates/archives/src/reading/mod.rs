@@ -5,6 +5,7 @@ mod digests;
 mod evidence;
 mod memory;
 mod outlasting;
+mod passed;
 mod producers;
 mod provenance;
 mod range;
@@ -27,6 +28,7 @@ use aconn_base::ids::{Position, RecordingId, SessionId};
 use compaction::Compaction;
 use evidence::{Evidence, Verdict};
 use memory::{Known, Memory, Place};
+use passed::PassedLives;
 use release::Released;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -116,6 +118,7 @@ pub struct Reading {
     joined: BTreeSet<PublicationId>,
     /// The bookmarks that came from a checkpoint which holds no producer's value, and have not learnt one.
     valueless: Vec<Bookmark>,
+    passed: PassedLives,
     losses: Vec<Loss>,
     in_doubt: InDoubt,
 }

@@ -68,21 +68,55 @@ pub(super) fn is_shown_to_outlast(earlier: &Publication, later: &Publication) ->
     })
 }
 
-/// What `earlier` holds from where it was recorded again after `later` had begun, as when their Archive was restarted. The mark
-/// of `later` saw it as stopped. A copy keeps its start time, and only those of one recorder's clock are compared.
-pub(super) fn resumed_beside(earlier: &Publication, later: &Publication) -> Option<Range<Position>> {
-    let recorder =
-        |piece: &Piece| Some(piece.recording.channel.parse::<Channel>().ok()?.get(RECORDER_KEY).map(str::to_owned));
+fn recorder(piece: &Piece) -> Option<String> {
+    piece.recording.channel.parse::<Channel>().ok()?.get(RECORDER_KEY).map(str::to_owned)
+}
+
+/// A copy keeps its start time, and only those of one recorder's clock are compared.
+fn was_begun_after(ours: &Piece, theirs: &Piece) -> bool {
+    let is_later = ours.recording.id > theirs.recording.id && ours.recording.start_time >= theirs.recording.start_time;
+    is_later && !ours.positions().is_empty() && recorder(ours) == recorder(theirs)
+}
+
+/// Whether the sink of `ours` used the Archive that recorded `later`, and no sink has seen `earlier` as the last to have begun.
+/// So it is no copy, whether from an Archive whose clock is ahead or of what was recorded before a clock was set back.
+fn is_late(holdings: &Holdings, earlier: &Publication, ours: &Piece, later: &Publication) -> bool {
+    let marks = earlier.mark.as_ref().zip(later.mark.as_ref());
+    let has_same_recorder = marks.is_some_and(|(own, its)| recorder(ours).is_some() || own.has_recorder_of(its));
+    let has_seen_it = |it: &Publication| it.mark.as_ref().is_some_and(|mark| mark.seen == Some(earlier.rank));
+    has_same_recorder && !holdings.listed().any(has_seen_it)
+}
+
+/// Whether `earlier` was first recorded only after `later` had stopped. Its sink ranked it, and then had to wait for an Archive.
+pub(super) fn was_first_recorded_after(holdings: &Holdings, earlier: &Publication, later: &Publication) -> bool {
+    let follows = |ours: &Piece| {
+        let has_stopped = |theirs: &Piece| {
+            !theirs.recording.is_active() && theirs.recording.stop_time < Some(ours.recording.start_time)
+        };
+        let mut theirs = later.pieces_on(ours.archive).peekable();
+        theirs.peek().is_some()
+            && theirs.all(|it| has_stopped(it) && was_begun_after(ours, it))
+            && is_late(holdings, earlier, ours, later)
+    };
+    let is_whole = !earlier.pieces().is_empty()
+        && earlier.removals.is_empty()
+        && earlier.recorded_from() == earlier.published_from();
+    is_whole && !is_same_producer(earlier, later) && earlier.pieces().iter().all(follows)
+}
+
+/// What `earlier` holds from where it was recorded, again or for the first time, after `later` had begun, as when their Archive
+/// was restarted. The mark of `later` saw it as stopped, or not at all.
+pub(super) fn resumed_beside(
+    holdings: &Holdings,
+    earlier: &Publication,
+    later: &Publication,
+) -> Option<Range<Position>> {
     let is_resumed = |&(ours, theirs): &(&Piece, &Piece)| {
-        let is_later =
-            ours.recording.id > theirs.recording.id && ours.recording.start_time >= theirs.recording.start_time;
         let was_begun = |first: &Piece| {
             first.recording.id < theirs.recording.id && first.recording.start_time <= theirs.recording.start_time
         };
-        is_later
-            && !ours.positions().is_empty()
-            && earlier.pieces_on(ours.archive).any(was_begun)
-            && recorder(ours) == recorder(theirs)
+        was_begun_after(ours, theirs)
+            && (earlier.pieces_on(ours.archive).any(was_begun) || is_late(holdings, earlier, ours, later))
     };
     let resumed =
         pairs(earlier, later).filter(|_| earlier.is_marked && !is_same_producer(earlier, later)).find(is_resumed);

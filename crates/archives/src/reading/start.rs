@@ -5,6 +5,7 @@ use super::evidence::Evidence;
 use super::memory::{Known, Memory, Place};
 use super::outlasting::{
     is_shown_to_outlast, may_have_outlasted, may_have_run_beside, resumed_beside, was_added_after,
+    was_first_recorded_after,
 };
 use super::provenance::Provenance;
 use super::{InDoubt, Loss, Reading, Refusal, name};
@@ -102,6 +103,12 @@ impl Reading {
         Ok((start, outcome))
     }
 
+    /// The publication that `Origin::Latest` begins with.
+    pub fn latest(holdings: &mut Holdings) -> Option<PublicationId> {
+        holdings.settle();
+        latest_of(holdings, &holdings.in_order()).map(Publication::id)
+    }
+
     /// The token of a source that has no lanes but those of `bookmarks`.
     pub(crate) fn token(&mut self, holdings: &Holdings, bookmarks: Vec<Bookmark>) -> Token {
         let history = self.memory.history(holdings, self.evidence.unmatched_cursors()).clone();
@@ -123,6 +130,7 @@ impl Start {
             resting: BTreeSet::new(),
             joined: BTreeSet::new(),
             valueless: Vec::new(),
+            passed: Default::default(),
             losses: Vec::new(),
             in_doubt: InDoubt::Refuse,
         };
@@ -214,13 +222,13 @@ impl Start {
 
     fn with_latest(holdings: &Holdings, options: Options) -> Self {
         let publications = holdings.in_order();
-        let Some(latest) = publications.iter().rfind(|it| !it.pieces().is_empty()) else {
+        let Some(latest) = latest_of(holdings, &publications) else {
             return Self::with_all(holdings);
         };
         let beside = |it: &Publication| {
             let by_times = || is_shown_to_outlast(it, latest).then(|| it.recorded_from()..it.end());
             it.beside(latest)
-                .or_else(|| resumed_beside(it, latest))
+                .or_else(|| resumed_beside(holdings, it, latest))
                 .or_else(by_times)
                 .filter(|_| it.order() < latest.order() && !it.pieces().is_empty())
         };
@@ -260,6 +268,7 @@ impl Start {
             return Err(Refusal::NoRecording(id));
         }
         let mut start = Self::afresh(holdings, own.map_or(Rank::default(), |own| own.order().rank), Vec::new());
+        start.reading.passed.recording_id = id;
         if own.is_none() || catalogue.compacted.is_some_and(|compacted| compacted.id > Some(id)) {
             start.lose(Loss::Removed);
         }
@@ -293,6 +302,10 @@ impl Start {
                 // The source would have nothing else to follow. The GAP stands only for what this holds so far.
                 true => start.take_as_read(holdings, publication.id(), publication.end()),
                 false => start.pass(holdings, publication.id()),
+            }
+            if position.is_some() && own.is_some_and(|own| own.producer() != publication.producer()) {
+                let life = publication.producer().filter(|_| publication.has_bytes());
+                start.reading.passed.ends.extend(life.map(|_| (publication.id(), publication.end())));
             }
             let has_grown =
                 |own| publication.pieces().iter().any(|piece| was_added_after(holdings, publication, piece, own));
@@ -394,6 +407,12 @@ impl Start {
             || named.iter().any(|&(id, _)| holdings.publication(id).is_listed())
             || holdings.catalogues.iter().any(may_have_lost_all)
     }
+}
+
+/// Of `publications`, which are in order, the one that began last.
+fn latest_of<'a>(holdings: &Holdings, publications: &[&'a Publication]) -> Option<&'a Publication> {
+    let held = publications.iter().rev().copied().filter(|it| !it.pieces().is_empty());
+    held.reduce(|latest, it| if was_first_recorded_after(holdings, it, latest) { it } else { latest })
 }
 
 /// Whether `archive` is a standby of those that gave `names`. A name holds a hash of its recording's start time, which a

@@ -66,7 +66,7 @@ impl<'a> Evidence<'a> {
         self.frames(id).last().expect("a message has a frame")
     }
 
-    pub fn messages_of(&self, publication: usize) -> impl DoubleEndedIterator<Item = MessageId> + use<> {
+    pub fn messages_of(&self, publication: usize) -> impl DoubleEndedIterator<Item = MessageId> + Clone + use<> {
         (0..self.publication(publication).messages.len()).map(move |index| MessageId { publication, index })
     }
 

@@ -15,12 +15,10 @@ impl Account {
     /// their id has been given out again.
     pub fn resume_from_position(&mut self, evidence: &Evidence) {
         let Some(Checkpoint::Plain(recording_id, position)) = evidence.run.checkpoint else { return };
-        if self.last_delivered.is_some_and(|id| !evidence.is_whole(id)) {
-            self.sequences.clear();
+        if let Some(id) = self.last_delivered.filter(|&id| !evidence.is_whole(id)) {
+            evidence.sequence_of(id.publication).inspect(|first_life| _ = self.sequences.remove(first_life));
         }
-        // In another publisher's recording they have no value to go on from, so only each life's own messages can be missed.
-        let own_sequence = named(evidence).last().and_then(|own| evidence.sequence_of(own.publication));
-        self.sequences.iter_mut().filter(|(it, _)| Some(**it) != own_sequence).for_each(|(_, it)| it.has_gap = true);
+        named(evidence).last().into_iter().for_each(|own| self.pass_lives_before(evidence, own.publication));
         let is_reissued = self.has_reissued_id(evidence);
         self.allow_repeats(evidence);
         self.allow_later_ones_again(evidence);
@@ -176,14 +174,7 @@ impl Account {
         self.progress_mut(next).is_overlap_reported = true;
         // Nothing tells this GAP from that of `report_later`, so the first to come stands for both.
         let later = Vec::from_iter(evidence.later_in_doubt().filter(|_| evidence.options.skips_missing));
-        for &life in &doubted {
-            // Nor is it then known which of a producer's values the host has had.
-            if let Some(sequence) =
-                evidence.sequence_of(life).filter(|&it| Some(it) != evidence.sequence_of(own.publication))
-            {
-                self.sequences.entry(sequence).or_default().recorded = None;
-            }
-        }
+
         doubted.into_iter().chain(later).for_each(|publication| self.report_whole(evidence, publication));
         true
     }

@@ -4,6 +4,7 @@ use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate, Sequence};
 use crate::framework::{Millis, require};
 use aconn_base::ids::SessionId;
+use std::collections::BTreeSet;
 
 impl Evidence<'_> {
     /// Whether it is gone, and a later life that the source can read went on from below its value.
@@ -17,6 +18,13 @@ impl Evidence<'_> {
     }
 }
 
+impl Sequence {
+    /// The highest value that the source takes for delivered as it reads `life`.
+    fn last_before(&self, life: usize) -> Option<i64> {
+        self.delivered.max(self.passed.filter(|&(own, _)| life > own).map(|(_, value)| value))
+    }
+}
+
 impl Account {
     fn sequence(&self, evidence: &Evidence, publication: usize) -> Option<&Sequence> {
         self.sequences.get(&evidence.sequence_of(publication)?)
@@ -26,9 +34,29 @@ impl Account {
         self.sequence(evidence, id.publication).is_some_and(|it| Some(evidence.message(id).value) <= it.recorded)
     }
 
-    /// Whether its value came live from another life, perhaps before the source could see it recorded.
+    /// Whether its value came live from another life, perhaps before the source could see it recorded, or is in a life
+    /// that a recording and position have passed.
     pub fn may_have_value_again(&self, evidence: &Evidence, id: MessageId) -> bool {
-        self.sequence(evidence, id.publication).is_some_and(|it| Some(evidence.message(id).value) <= it.delivered)
+        self.sequence(evidence, id.publication)
+            .is_some_and(|it| Some(evidence.message(id).value) <= it.last_before(id.publication))
+    }
+
+    /// A recording and position in `own` say that another producer's lives before it have been read. The source can know
+    /// their values only as far as the Archive still has them.
+    pub fn pass_lives_before(&mut self, evidence: &Evidence, own: usize) {
+        let firsts = BTreeSet::from_iter((0..own).filter_map(|life| evidence.sequence_of(life)));
+        for first in firsts.into_iter().filter(|&first| Some(first) != evidence.sequence_of(own)) {
+            let lives = (0..own).filter(|&life| evidence.sequence_of(life) == Some(first));
+            let recorded = lives.flat_map(|life| evidence.messages_of(life)).filter(|&id| evidence.was_recorded(id));
+            let value = |id| evidence.message(id).value;
+            let highest = recorded.clone().map(value).max();
+            let highest_held = recorded.filter(|&id| evidence.is_whole(id)).map(value).max();
+            let sequence = self.sequences.entry(first).or_default();
+            sequence.passed = highest.map(|value| (own, value));
+            if highest_held < highest.max(sequence.delivered) {
+                (sequence.recorded, sequence.has_gap) = (sequence.recorded.min(highest_held), true);
+            }
+        }
     }
 
     /// Whether the host is reading a later life that is still open, and that has yet to send the same value.
@@ -64,7 +92,8 @@ impl Account {
         // Another program that extends a recording has values of its own.
         let is_next = sequence.has_gap
             || evidence.last_frame(id).branch > 0
-            || sequence.delivered.is_none_or(|last| value <= last + 1);
+            || sequence.delivered.is_none()
+            || Some(value - 1) <= sequence.last_before(id.publication);
         require!(
             is_next,
             "silent-loss",
@@ -97,7 +126,7 @@ impl Account {
     /// The lives that have not been begun, and went on from a value beyond the last that the host has had or can be given.
     pub fn lives_after_missing_values(&self, evidence: &Evidence) -> Vec<usize> {
         let follows_hole = |&life: &usize| {
-            let Some(last) = self.sequence(evidence, life).and_then(|sequence| sequence.delivered) else {
+            let Some(last) = self.sequence(evidence, life).and_then(|sequence| sequence.last_before(life)) else {
                 return false;
             };
             let earlier = (0..life).filter(|&it| evidence.sequence_of(it) == evidence.sequence_of(life));

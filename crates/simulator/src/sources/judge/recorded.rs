@@ -62,6 +62,8 @@ pub struct Sequence {
     /// The highest value that the source is sure to have seen recorded, and the highest of all.
     pub recorded: Option<i64>,
     pub delivered: Option<i64>,
+    /// The publication of a recording and position, and the highest value of the lives before it.
+    pub passed: Option<(usize, i64)>,
     /// What this run has delivered live since `recorded`, and when.
     pub live: VecDeque<(MessageId, Millis)>,
     /// A GAP has followed the last.

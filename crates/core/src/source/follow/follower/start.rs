@@ -85,12 +85,11 @@ impl Search<'_> {
         if self.config.publishers() == Publishers::Many || !self.config.follows() {
             return Ok(true);
         }
-        self.catalogue.holdings.settle();
-        let publications = self.catalogue.holdings.in_order();
-        let Some(latest) = publications.iter().rfind(|it| !it.pieces().is_empty()) else { return Ok(true) };
+        let Some(latest) = Reading::latest(&mut self.catalogue.holdings) else { return Ok(true) };
+        let latest = self.catalogue.holdings.publication(latest);
         let rivals = Vec::from_iter(self.catalogue.being_recorded().filter(|it| it.publication.id() != latest.id()));
         if !rivals.is_empty() && self.is_overdue {
-            let pieces = rivals.iter().map(|it| it.publication).chain([*latest]).filter_map(|it| it.pieces().last());
+            let pieces = rivals.iter().map(|it| it.publication).chain([latest]).filter_map(|it| it.pieces().last());
             return Err(FollowFault::Ambiguous(RecordingList::from_iter(pieces.map(|it| &it.recording))).into());
         }
         Ok(rivals.is_empty())

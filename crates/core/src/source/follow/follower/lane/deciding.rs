@@ -223,6 +223,9 @@ impl Lane {
     /// Asks the model which of a producer's values have been delivered already, and whether any are missing before these.
     pub(super) fn join_producer(&mut self, cx: &mut Context) -> Outcome<State> {
         cx.reading.set_resting(self.id, false);
+        if let Some(state) = self.look_up_passed_life(cx) {
+            return Ok(state);
+        }
         let (view, position) = (cx.catalogue.view(self.id), self.positions().boundary);
         match cx.reading.join(&cx.catalogue.holdings, self.id, position) {
             Join::Whole => {}

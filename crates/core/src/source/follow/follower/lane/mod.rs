@@ -34,6 +34,11 @@ enum State {
     Waiting,
     /// Its turn has come, and the model has yet to say how it joins on to its producer's earlier lives.
     Joining,
+    /// For that it searches `archive` for the last value of a life before its checkpoint. After a failure it pauses.
+    LookingUp {
+        archive: ArchiveIndex,
+        retry_at: Option<Instant>,
+    },
     /// It asks an Archive for nothing before `resume_at`.
     Idle {
         resume_at: Option<Instant>,
@@ -244,7 +249,7 @@ impl Lane {
     }
 
     pub fn is_reading(&self) -> bool {
-        !matches!(self.state, State::Waiting | State::Joining | State::Finished(_))
+        !matches!(self.state, State::Waiting | State::Joining | State::LookingUp { .. } | State::Finished(_))
     }
 
     pub fn is_finished(&self) -> bool {
@@ -306,11 +311,16 @@ impl Lane {
         (self.subscription, self.failing, self.sample.is_detached) = (Subscription::Closed(None), None, false);
         if self.is_reading() {
             self.state = State::Detaching { resume_at: None };
+        } else if let State::LookingUp { .. } = self.state {
+            self.state = State::Joining;
         }
     }
 
     fn has_request(&self) -> bool {
-        matches!(self.state, State::Seeking { .. } | State::Starting(_) | State::Replaying { .. })
+        matches!(
+            self.state,
+            State::LookingUp { .. } | State::Seeking { .. } | State::Starting(_) | State::Replaying { .. }
+        )
     }
 
     pub fn advance(&mut self, cx: &mut Context) -> Outcome {
@@ -324,6 +334,7 @@ impl Lane {
         self.state = match std::mem::replace(&mut self.state, IDLE) {
             State::Waiting => State::Waiting,
             State::Joining => self.join_producer(cx)?,
+            State::LookingUp { archive, retry_at } => self.await_looked_up(cx, archive, retry_at)?,
             State::Idle { resume_at } => self.decide(cx, resume_at.filter(|&time| cx.now < time))?,
             State::Seeking { archives, .. } if !archives.iter().all(|&archive| is_answering(archive)) => IDLE,
             State::Starting(replay) if !is_answering(replay.from.archive) => IDLE,

@@ -238,6 +238,19 @@ impl Lane {
         State::Failed(from, fault)
     }
 
+    /// Warns of a replay that has failed, or fails the source once the lane has got no further for the timeout.
+    pub(super) fn bear(&mut self, cx: &mut Context, failure: FollowFault, is_final: bool) -> Outcome {
+        let position = self.positions().boundary;
+        let earlier = self.failing.filter(|&(failing_at, _)| failing_at == position);
+        let give_up_at = earlier.map_or(cx.now + cx.timeout(), |(_, give_up_at)| give_up_at);
+        if cx.now >= give_up_at || is_final {
+            return Err(failure.into());
+        }
+        cx.out.warn(Topic::Replay, format_args!("{failure}. Resuming"));
+        self.failing = Some((position, give_up_at));
+        Ok(())
+    }
+
     pub(super) fn judge_failure(&mut self, cx: &mut Context, from: Supplier, fault: ReplayFault) -> Outcome<State> {
         let (view, at) = (cx.catalogue.view(self.id), self.positions());
         if !self.sample.is_detached || view.is_in_doubt() || view.is_unmeasured() {
@@ -266,14 +279,7 @@ impl Lane {
             (fault, _) => {
                 let (position, end) = (at.boundary, view.due_end());
                 let is_final = (!cx.connection.reconnect || cx.is_creating) && !matches!(fault, ReplayFault::Closing);
-                let failure = FollowFault::Replay { recording_id: from.recording_id, position, end, fault };
-                let earlier = self.failing.filter(|&(failing_at, _)| failing_at == position);
-                let give_up_at = earlier.map_or(cx.now + cx.timeout(), |(_, give_up_at)| give_up_at);
-                if cx.now >= give_up_at || is_final {
-                    return Err(failure.into());
-                }
-                cx.out.warn(Topic::Replay, format_args!("{failure}. Resuming"));
-                self.failing = Some((position, give_up_at));
+                self.bear(cx, FollowFault::Replay { recording_id: from.recording_id, position, end, fault }, is_final)?;
                 self.shun(from.archive, cx.now + cx.timeout());
                 return Ok(State::Idle { resume_at: Some(cx.now + RETRY_PAUSE) });
             }

@@ -4,11 +4,14 @@ use super::{Claim, IDLE, Lane, RETRY_PAUSE, State};
 use crate::source::follow::exchange::{ArchiveIndex, LaneAction};
 use crate::source::follow::follower::bounds::Bound;
 use crate::source::follow::follower::context::Context;
+use crate::source::follow::follower::fault::FollowFault;
 use crate::source::follow::follower::survey::search_in;
 use crate::source::range::suitability::{check_marks, finishing};
 use aconn_archives::watched::{Entry, Positions};
+use aconn_base::config::Selection;
+use aconn_base::ids::Position;
 use aconn_protocol::Outcome;
-use aconn_protocol::archive::{Found, Goal, ReplayFault};
+use aconn_protocol::archive::{Found, Goal, ReplayFault, Supplier};
 use std::time::Instant;
 
 impl Lane {
@@ -59,6 +62,59 @@ impl Lane {
         cx.out.act(self.slot, LaneAction::Seek(search));
         cx.out.wake_at(cx.now);
         Some(State::Seeking { bound: Bound::LastValue, archives: vec![copy.archive], retry_at: None })
+    }
+
+    /// None once the model has the last value of each life that a recording and position have passed.
+    pub(super) fn look_up_passed_life(&mut self, cx: &mut Context) -> Option<State> {
+        loop {
+            let (life, positions) = cx.reading.life_to_look_up(&cx.catalogue.holdings, self.id)?;
+            cx.catalogue.watch(life);
+            let goal = Goal::Count { selection: Selection::default(), repeats_through: None };
+            let search = search_in(&Vec::from_iter(cx.catalogue.view(life).copies()), positions, goal, None);
+            if let Some(&(Supplier { archive, .. }, _)) = search.spans.first() {
+                cx.out.act(self.slot, LaneAction::Seek(search));
+                cx.wake();
+                return Some(State::LookingUp { archive, retry_at: None });
+            }
+            cx.reading.take_looked_up(&cx.catalogue.holdings, self.id, None);
+        }
+    }
+
+    pub(super) fn await_looked_up(
+        &mut self,
+        cx: &mut Context,
+        archive: ArchiveIndex,
+        retry_at: Option<Instant>,
+    ) -> Outcome<State> {
+        let holdings = &cx.catalogue.holdings;
+        let retry_at = match self.sample.found.take() {
+            _ if !holdings.is_answering(archive) || retry_at.is_some_and(|time| cx.now >= time) => {
+                return Ok(State::Joining);
+            }
+            None => retry_at,
+            Some(Ok(findings)) => {
+                cx.reading.take_looked_up(holdings, self.id, findings.last_reserved);
+                cx.wake();
+                return Ok(State::Joining);
+            }
+            Some(Err((from, ReplayFault::NoTurn))) => Some(self.await_turn(cx, from)),
+            Some(Err((from, fault))) => {
+                let end = cx.catalogue.entry(from).map_or(Position::ZERO, |copy| copy.recorded);
+                match fault {
+                    ReplayFault::MissingSegment(start) => {
+                        cx.catalogue.entry_mut(from).into_iter().for_each(|copy| copy.lose_segment(start))
+                    }
+                    fault => self.bear(
+                        cx,
+                        FollowFault::Replay { recording_id: from.recording_id, position: end, end, fault },
+                        false,
+                    )?,
+                }
+                cx.catalogue.doubt_recording(from);
+                Some(cx.now + RETRY_PAUSE)
+            }
+        };
+        Ok(State::LookingUp { archive, retry_at })
     }
 
     pub(super) fn await_found(
