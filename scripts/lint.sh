@@ -13,9 +13,9 @@ cd "$ROOT"
 
 say "the linters"
 need_python_test_tools
-ruff check python benches
-ruff format --check python benches
-mypy --config-file python/pyproject.toml python/aconn benches/python
+ruff check python benches tests/conformance
+ruff format --check python benches tests/conformance
+mypy --config-file python/pyproject.toml python/aconn benches/python tests/conformance/runners/tool
 
 need_build_tools
 cargo clippy --version >/dev/null 2>&1 || rustup component add clippy

@@ -52,7 +52,7 @@ class Process:
 
     def __init__(self, command: str, config: dict[str, Any], *more: str) -> None:
         self.command, self.config, self.message_count = command, config, 0
-        self.errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
+        self.errors = tempfile.TemporaryFile()
         arguments = [ACONN, command, "--format=jsonl", *flags_of(config), *more]
         self.child = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.errors)
         assert self.child.stdin and self.child.stdout
@@ -89,10 +89,17 @@ handles: dict[str, Process] = {}
 files = tempfile.TemporaryDirectory()
 
 
-def is_listed(config: dict[str, Any]) -> bool:
-    directory = f"--aeron-directory-name={config['aeronDirectoryName']}"
-    listed = subprocess.run([ACONN, "stat", "--prometheus", directory], capture_output=True, text=True, check=False)
-    return f'"{config["name"]}"' in listed.stdout
+def listed_metrics(process: Process) -> list[dict[str, int]]:
+    """Those of each of its handles that `aconn stat` shows."""
+    directory = f"--aeron-directory-name={process.config['aeronDirectoryName']}"
+    stat = subprocess.run([ACONN, "stat", "--json", "--interval-millis=100", directory], capture_output=True)
+    return [row["metrics"] for row in json.loads(stat.stdout or "[]") if row.get("pid") == process.child.pid]
+
+
+def metrics(words: list[str], _: Note) -> str:
+    process = handles[words[0]]
+    listed = listed_metrics(process) if process.child.poll() is None else []
+    return " ".join(f"{name}={number}" for each in listed for name, number in each.items())
 
 
 def open_source(words: list[str], _: Note) -> str:
@@ -105,9 +112,8 @@ def open_source(words: list[str], _: Note) -> str:
     else:
         # A run that wants no message only opens the source.
         Process("sub", config, "--count=0").finish()
-        config.setdefault("name", f"tool-{number}")
         source = Process("sub", config)
-        source.wait_until(lambda: is_listed(config))
+        source.wait_until(lambda: bool(listed_metrics(source)))
     handles[number] = source
     return ""
 
@@ -160,6 +166,8 @@ def read(words: list[str], note: Note) -> str:
         note(" ".join(map(str, ["event", event["kind"], *fields])))
         source.message_count += event["kind"] == "MESSAGE"
         left -= event["kind"] == kind
+        if event["kind"] == "REPLAY_ENDED":
+            source.child.wait()
     if left:
         source.finish()
     return ""
@@ -182,7 +190,7 @@ COMMANDS: dict[str, Callable[[list[str], Note], str]] = {
     "offer": offer,
     "read": read,
     "checkpoint": checkpoint,
-    "metrics": lambda _words, _note: "",
+    "metrics": metrics,
 }
 output_lock = threading.Lock()
 
@@ -198,7 +206,7 @@ def serve(task: str, lines: "queue.SimpleQueue[list[str]]") -> None:
             say(f"ok {COMMANDS[command](words, say)}")
         except CommandError as error:
             say(f"error {error}")
-        except Exception as error:  # noqa: BLE001 (the harness reports it)
+        except Exception as error:
             say(f"error BUG {error!r}")
 
 
