@@ -177,10 +177,12 @@ impl<'a> Play<'a> {
                 self.runner.end_input();
             }
             ["has", "exited"] => self.runner.await_exit()?,
-            ["has", "few", "threads"] => match self.runner.thread_count() {
-                count @ MANY_THREADS.. => return Err(format!("it has {count} threads")),
-                _ => {}
-            },
+            ["has", "few", "threads"] => {
+                let count = self.runner.thread_count();
+                if count >= MANY_THREADS {
+                    return Err(format!("it has {count} threads"));
+                }
+            }
             _ => panic!("no host can do {words:?}"),
         }
         Ok(())
