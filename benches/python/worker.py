@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import decoding
 import numpy
+import sending
 import zmq
 
 import aconn
@@ -136,6 +137,10 @@ def main() -> None:
             print(json.dumps(decoding.measure(subject, int(millis), int(stream_id), sys.argv[1])), flush=True)
             continue
         run = Run(subject, int(size), int(millis) / 1000, int(stream_id), sys.argv[1])
+        if kind == "send":
+            rate = sending.measure(subject, run.source, run.sink, run.size, run.seconds)
+            print(json.dumps({"rate": rate}), flush=True)
+            continue
         print(json.dumps({"rate": measure(run)}), flush=True)
 
 

@@ -15,7 +15,7 @@ from ._errors import ConfigError, DataLostError, DecodeError, Error, FinalError,
 from ._handles import Cluster, Sink, Source
 from ._keys import ArchiveConfig, ClusterConfig, DriverConfig, SinkConfig, SourceConfig
 from ._kinds import EventKind
-from ._native import Columns, Event, Schema, Table, TableStream
+from ._native import Columns, Delivery, Event, Schema, Table, TableStream
 from ._tables import Tables
 
 _installation.announce()
@@ -30,6 +30,7 @@ __all__ = [
     "ConfigError",
     "DataLostError",
     "DecodeError",
+    "Delivery",
     "DriverConfig",
     "Error",
     "Event",

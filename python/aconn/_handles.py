@@ -1,14 +1,16 @@
 """Sources, sinks and Cluster sessions: their keywords, lifetimes and awaitable forms."""
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from . import _native, _process, _waiting
 from ._config import to_json
+from ._courier import Callback, Courier
 from ._keys import ClusterConfig, SinkConfig, SourceConfig
+from ._lifetime import Lifetime
+from ._sleepers import Sleepers, SleepersByLoop
 
 if TYPE_CHECKING:
     from ._native import _Data
@@ -17,12 +19,7 @@ if TYPE_CHECKING:
 _EVENTS_PER_TURN = 256
 
 
-def _wake(sleeper: asyncio.Future[None]) -> None:
-    if not sleeper.done():
-        sleeper.set_result(None)
-
-
-class Source(_native.Source):
+class Source(_native.Source, Lifetime):
     """Reads one stream, live or from the Archive. Its keywords are those of `SourceConfig`.
 
     `for event in source` and `async for event in source` sleep between events, and end with a replay or a close.
@@ -31,8 +28,16 @@ class Source(_native.Source):
 
     def __init__(self, **keywords: Unpack[SourceConfig]) -> None:
         self._prepare()
-        self._open(to_json(keywords, SourceConfig))
-        _process.note_driver(self, keywords)
+        self._open_unless_entered(to_json(keywords, SourceConfig))
+
+    @classmethod
+    async def open_async(cls, **keywords: Unpack[SourceConfig]) -> Self:
+        """Opens one without blocking the event loop, as `async with Source(...)` does."""
+        return await cls.__new__(cls)._prepare()._open_async(to_json(keywords, SourceConfig))
+
+    def _connect(self, json: str) -> None:
+        self._open(json)
+        _process.note_driver(self, json)
 
     def _prepare(self) -> Self:
         self._sleepers: set[asyncio.Future[None]] = set()
@@ -44,15 +49,7 @@ class Source(_native.Source):
         """Closes it, if it is open. That ends any loop over it, on any thread."""
         self._close()
         for sleeper in list(self._sleepers):
-            # Its event loop may have been closed.
-            with contextlib.suppress(RuntimeError):
-                sleeper.get_loop().call_soon_threadsafe(_wake, sleeper)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+            _waiting.wake_from_any_thread(sleeper)
 
     def __del__(self) -> None:
         self._close()
@@ -84,7 +81,7 @@ class Source(_native.Source):
         self._sleepers.add(sleeper)
         try:
             if not self.closed:
-                loop.add_reader(descriptor, _wake, sleeper)
+                loop.add_reader(descriptor, _waiting.wake, sleeper)
                 await sleeper
         finally:
             self._sleepers.discard(sleeper)
@@ -92,16 +89,28 @@ class Source(_native.Source):
             os.close(descriptor)
 
 
-class Sink(_native.Sink):
+class Sink(_native.Sink, Lifetime):
     """Writes one stream. Its keywords are those of `SinkConfig`. Any thread may use it."""
+
+    _courier: Courier | None = None
 
     def __init__(self, **keywords: Unpack[SinkConfig]) -> None:
         self._prepare()
-        self._open(to_json(keywords, SinkConfig))
-        _process.note_driver(self, keywords)
+        self._open_unless_entered(to_json(keywords, SinkConfig))
+
+    @classmethod
+    async def open_async(cls, **keywords: Unpack[SinkConfig]) -> Self:
+        """Opens one without blocking the event loop, as `async with Sink(...)` does."""
+        return await cls.__new__(cls)._prepare()._open_async(to_json(keywords, SinkConfig))
+
+    def _connect(self, json: str) -> None:
+        self._open(json)
+        _process.note_driver(self, json)
 
     def _prepare(self) -> Self:
         self._watchers: _waiting.Watchers = {}
+        self._sleepers: SleepersByLoop = {}
+        self._courier = Courier()
         _process.add_sink(self)
         return self
 
@@ -124,6 +133,10 @@ class Sink(_native.Sink):
         """As `await_receipt`."""
         await _waiting.retry(lambda: self.await_receipt(receipt, 0), timeout)
 
+    async def await_connected_async(self, timeout: float | None = None) -> None:
+        """As `await_connected`."""
+        await _waiting.retry(lambda: self.await_connected(0), timeout)
+
     async def _await_position(self, offer: _native.Offer) -> int:
         if (position := self._begin(offer)) is not None:
             return position
@@ -139,6 +152,19 @@ class Sink(_native.Sink):
             await asyncio.sleep(0)
         await _waiting.retry(lambda: self._try_flush(flush), timeout)
 
+    # The native half calls these three, for `send_async` and its deliveries.
+
+    def _sleep_on(self, delivery: _native.Delivery) -> asyncio.Future[None]:
+        return (self._sleepers.get(asyncio.get_running_loop()) or Sleepers(self, self._sleepers)).add(delivery)
+
+    def _attend_line(self) -> None:
+        assert self._courier is not None
+        self._courier.attend(self)
+
+    def _call_back(self, delivery: _native.Delivery, callback: Callback) -> None:
+        assert self._courier is not None
+        self._courier.call_back(self, delivery, callback)
+
     def close(self) -> None:
         """Drains for up to `close_timeout_millis`, and closes it, if it is open.
 
@@ -146,17 +172,19 @@ class Sink(_native.Sink):
         """
         self._close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def _close(self) -> None:
+        try:
+            super()._close()
+        finally:
+            # It has none if its constructor was called wrongly.
+            if self._courier is not None:
+                self._courier.finish()
 
     def __del__(self) -> None:
         self._close()
 
 
-class Cluster:
+class Cluster(Lifetime):
     """A session with an Aeron Cluster. Its keywords are those of `ClusterConfig`.
 
     The cluster acknowledges nothing. After NEW_LEADER or SESSION_LEFT, any message that its service has not answered
@@ -169,17 +197,23 @@ class Cluster:
     """Reads its replies."""
 
     def __init__(self, **keywords: Unpack[ClusterConfig]) -> None:
+        self._prepare()
+        self._open_unless_entered(to_json(keywords, ClusterConfig))
+
+    @classmethod
+    async def open_async(cls, **keywords: Unpack[ClusterConfig]) -> Self:
+        """Opens one without blocking the event loop, as `async with Cluster(...)` does."""
+        return await cls.__new__(cls)._prepare()._open_async(to_json(keywords, ClusterConfig))
+
+    def _prepare(self) -> Self:
         self.ingress = Sink.__new__(Sink)._prepare()
         self.egress = Source.__new__(Source)._prepare()
-        _native.connect_cluster(to_json(keywords, ClusterConfig), self.ingress, self.egress)
+        return self
+
+    def _connect(self, json: str) -> None:
+        _native.connect_cluster(json, self.ingress, self.egress)
 
     def close(self) -> None:
         """Closes both handles, which ends the session. Raises as `Sink.close` does."""
         with self.egress:
             self.ingress.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

@@ -1,12 +1,12 @@
 """What the whole interpreter shares: the log, and closing at exit, in a worker of `multiprocessing` too."""
 
 import atexit
+import json
 import logging
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Mapping
 from weakref import WeakKeyDictionary, WeakSet
 
 from . import _native, _tasks
@@ -33,9 +33,9 @@ def add_sink(sink: _native.Sink) -> None:
     _watch_sigterm()
 
 
-def note_driver(handle: _native.Sink | _native.Source, keywords: Mapping[str, object]) -> None:
-    if directory := keywords.get("aeron_directory_name"):
-        _driver_directories[handle] = str(directory)
+def note_driver(handle: _native.Sink | _native.Source, config: str) -> None:
+    if directory := json.loads(config).get("aeronDirectoryName"):
+        _driver_directories[handle] = directory
 
 
 def handles_on(driver_directory: str) -> list[_native.Sink | _native.Source]:

@@ -13,8 +13,19 @@ from ._errors import Error, RetryableError
 _T = TypeVar("_T")
 
 
-def _pause(waited: float) -> float:
+def pause_after(waited: float) -> float:
     return 0 if waited < 0.0002 else min(waited / 4, 0.005)
+
+
+def wake(sleeper: asyncio.Future[None]) -> None:
+    if not sleeper.done():
+        sleeper.set_result(None)
+
+
+def wake_from_any_thread(sleeper: asyncio.Future[None]) -> None:
+    # Its event loop may have been closed.
+    with contextlib.suppress(RuntimeError):
+        sleeper.get_loop().call_soon_threadsafe(wake, sleeper)
 
 
 async def retry(call: Callable[[], _T], timeout: float | None) -> _T:
@@ -27,7 +38,7 @@ async def retry(call: Callable[[], _T], timeout: float | None) -> _T:
         except RetryableError:
             if timeout is not None and not waited < timeout:
                 raise
-        await asyncio.sleep(_pause(waited))
+        await asyncio.sleep(pause_after(waited))
 
 
 class _Turn(asyncio.Future[None]):
@@ -81,7 +92,7 @@ class Watcher:
                 turn.set_result(None)
                 self._moved_at = time.monotonic()
             heapq.heappop(self._tickets)
-        self._timer = self._loop.call_later(_pause(time.monotonic() - self._moved_at), self._look)
+        self._timer = self._loop.call_later(pause_after(time.monotonic() - self._moved_at), self._look)
 
 
 Watchers = dict[asyncio.AbstractEventLoop, Watcher]
@@ -98,7 +109,7 @@ async def await_turn(sink: _native.Sink, offer: _native.Offer, watchers: Watcher
         sink._withdraw(offer)
         if offer.position is None:
             raise
-        _cancel_at_next_await()
+        cancel_at_next_await()
     except BaseException:
         sink._withdraw(offer)
         raise
@@ -107,8 +118,8 @@ async def await_turn(sink: _native.Sink, offer: _native.Offer, watchers: Watcher
     return sink._outcome(offer)
 
 
-def _cancel_at_next_await() -> None:
-    """Puts off a cancellation that came too late to stop an offer, so that the task learns that it was published."""
+def cancel_at_next_await() -> None:
+    """Puts off a cancellation that came too late to stop a call, so that the task first learns what the call did."""
     task = asyncio.current_task()
     assert task is not None
 

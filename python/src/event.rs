@@ -20,9 +20,13 @@ pub struct Event {
     /// Its publisher's session. Order holds only within a session.
     #[pyo3(get)]
     session_id: i32,
+    /// The stream that it came on, which matters to a source with `stream_ids`.
+    #[pyo3(get)]
+    stream_id: i32,
     /// Whether it says that messages are, or may be, missing or spoilt.
     #[pyo3(get)]
     is_loss: bool,
+    recording_id: i64,
     kind: u32,
     flags: u32,
 }
@@ -30,9 +34,9 @@ pub struct Event {
 impl Event {
     #[inline]
     pub fn copy(py: Python, Lent { event, payload }: Lent) -> Self {
-        let &aconn_base::event::Event { kind, flags, value, position, session_id, .. } = event;
+        let &aconn_base::event::Event { kind, flags, value, position, session_id, stream_id, recording_id, .. } = event;
         let data = PyBytes::new(py, payload).unbind();
-        Self { data, value, position, session_id, is_loss: event.is_loss(), kind, flags }
+        Self { data, value, position, session_id, stream_id, is_loss: event.is_loss(), recording_id, kind, flags }
     }
 
     /// Copies the notices of a read, each with the number of messages before it.
@@ -61,6 +65,30 @@ impl Event {
     #[getter]
     fn is_replayed(&self) -> bool {
         self.flags & ACONN_FLAG_REPLAYED != 0
+    }
+
+    /// Whether the payload is not UTF-8, on a source without `binary_mode`. It is delivered unaltered.
+    #[getter]
+    fn is_invalid_utf8(&self) -> bool {
+        self.flags & ACONN_FLAG_INVALID_UTF8 != 0
+    }
+
+    /// Whether a session left before its end was reached. It is then a loss.
+    #[getter]
+    fn is_unclean(&self) -> bool {
+        self.flags & ACONN_FLAG_UNCLEAN != 0
+    }
+
+    /// Whether the messages just before this notice may have changed while they were read. It is then a loss.
+    #[getter]
+    fn is_batch_suspect(&self) -> bool {
+        self.flags & ACONN_FLAG_BATCH_SUSPECT != 0
+    }
+
+    /// The recording that `position` lies in. It is None if there is none, as in mode LIVE or with several publishers.
+    #[getter]
+    fn recording_id(&self) -> Option<i64> {
+        Some(self.recording_id).filter(|&id| id >= 0)
     }
 
     fn __repr__(&self, py: Python) -> PyResult<String> {

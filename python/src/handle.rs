@@ -12,7 +12,7 @@ use pyo3::types::PyDict;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::Duration;
 
 /// A long wait is made of these, so that Ctrl-C or a close can end it.
@@ -116,14 +116,29 @@ impl<T: Send, M: Meters> Handle<T, M> {
         result.ok_or_else(|| self.refusal(py))
     }
 
-    /// Why a handle that is closed, or is the parent's, cannot be used.
+    /// As `with`, but None if another thread is using the handle.
+    pub fn with_if_free<R>(&self, py: Python, call: impl FnOnce(&mut T) -> R) -> PyResult<Option<R>> {
+        let is_in_use = !self.is_forked() && matches!(self.core.try_lock(), Err(TryLockError::WouldBlock));
+        if is_in_use { Ok(None) } else { self.with(py, call).map(Some) }
+    }
+
+    pub fn has_panicked(&self) -> bool {
+        self.core.is_poisoned()
+    }
+
     #[cold]
     pub fn refusal(&self, py: Python) -> PyErr {
+        raise(py, self.cause_of_refusal())
+    }
+
+    /// Why a handle that is closed, or is the parent's, cannot be used.
+    #[cold]
+    pub fn cause_of_refusal(&self) -> Error {
         let cause = match self.is_forked() {
             true => "this handle belongs to the parent process: open another after fork()".to_owned(),
             false => format!("the {} is closed", M::KIND),
         };
-        raise(py, Status::InvalidState.because(cause))
+        Status::InvalidState.because(cause)
     }
 
     /// Repeats `call`, without the interpreter and with a slice of the time, until its status is not one to retry.

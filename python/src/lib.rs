@@ -4,6 +4,7 @@ mod buffers;
 mod caller;
 mod columns;
 mod decoding;
+mod delivery;
 mod event;
 mod gathering;
 mod handle;
@@ -14,6 +15,7 @@ mod source;
 mod table;
 mod table_stream;
 mod termination;
+mod unsent;
 mod writing;
 
 use aconn_base::config::{ClusterConfig, Mode};
@@ -64,8 +66,8 @@ fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        caller::TaskId, carry, columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool,
-        schema::Schema, set_log_handler, sink::Flush, sink::Sink, source::Source, table::Table,
+        caller::TaskId, carry, columns::Columns, columns::PartialRead, connect_cluster, delivery::Delivery,
+        event::Event, run_tool, schema::Schema, set_log_handler, sink::Flush, sink::Sink, source::Source, table::Table,
         table_stream::TableStream, termination::call_on_main_thread, termination::limit_wait_for_sigterm_handler,
         writing::Offer,
     };

@@ -2,13 +2,15 @@
 
 use crate::buffers::{Array, payload};
 use crate::caller;
+use crate::delivery::{Delivery, Message, Progress};
 use crate::handle::{self, Handle, SLICE};
 use crate::hearing::Flusher;
 use crate::termination;
-use crate::writing::{Offer, Sent, TURNS_OF_GRACE, Writing};
+use crate::unsent::Unsent;
+use crate::writing::{Call, Offer, Sent, TURNS_OF_GRACE, Writing};
 use aconn_base::config::SinkConfig;
 use aconn_base::deadline::{Backoff, Deadline};
-use aconn_base::error::Status;
+use aconn_base::error::{Error, Status};
 use aconn_base::ids::Receipt;
 use aconn_base::metrics::SinkMeters;
 use aconn_core::sink::{Receipts, Sink as Core};
@@ -54,6 +56,7 @@ pub struct Sink {
     /// Outside the handle's lock, so that a thread which awaits one holds up no offer.
     receipts: OnceLock<Arc<Receipts>>,
     next_ticket: Arc<AtomicU64>,
+    pub progress: Progress,
 }
 
 impl Sink {
@@ -71,8 +74,68 @@ impl Sink {
     }
 
     fn receipts(&self, py: Python) -> PyResult<&Receipts> {
+        self.usable_receipts().map_err(|error| handle::raise(py, error))
+    }
+
+    pub fn usable_receipts(&self) -> Result<&Receipts, Error> {
         let receipts = self.receipts.get().filter(|_| !self.handle.is_forked());
-        receipts.map(Arc::as_ref).ok_or_else(|| self.handle.refusal(py))
+        receipts.map(Arc::as_ref).ok_or_else(|| self.handle.cause_of_refusal())
+    }
+
+    /// Why its line will never move again, if that is so.
+    pub fn fault(&self) -> Option<Error> {
+        self.handle.has_panicked().then(|| Status::Panic.because("a bug was contained"))
+    }
+
+    /// Publishes what waits. Once a close has begun, that does it.
+    pub fn advance(&self, py: Python) {
+        _ = self.handle.with(py, |writing| writing.advance(py));
+    }
+
+    pub fn withdraw(&self, py: Python, offer: &Offer) -> bool {
+        self.handle.with(py, |writing| writing.withdraw(offer)).unwrap_or(false)
+    }
+
+    /// Only a thread that has the interpreter takes one, so this needs no atomic addition.
+    #[inline(always)]
+    fn take_ticket(&self, _: Python) -> u64 {
+        let ticket = self.next_ticket.load(Relaxed);
+        self.next_ticket.store(ticket + 1, Relaxed);
+        ticket
+    }
+
+    #[inline(always)]
+    fn begin_send(this: &Bound<Self>, data: &Bound<PyAny>, value: Option<i64>) -> PyResult<Delivery> {
+        let (py, sink) = (this.py(), this.get());
+        sink.check_values(py, value.is_some())?;
+        let (data, caller) = (payload(data)?, caller::of_offer(py)?);
+        let (ticket, message) = sink.handle.with(py, |writing| {
+            // All this is under one hold of the lock, so that no other thread's message comes between.
+            let ticket = sink.take_ticket(py);
+            let status = match writing.try_send(ticket, caller, data.as_bytes(), value) {
+                Ok(sent) => return Ok((ticket, Message::Published(sent))),
+                Err(status) => status,
+            };
+            let offer = Bound::new(py, Offer::new(ticket, caller, Call::Send, data.into_owned(), value))?;
+            writing.hold(&offer, status);
+            PyResult::Ok((ticket, Message::Held(offer.unbind())))
+        })??;
+        Ok(Delivery::new(this.clone().unbind(), ticket, message))
+    }
+
+    /// Waits for room for the sends that are in the line, and then for all that was published.
+    fn drain(py: Python, writing: &mut Writing, deadline: Deadline) -> PyResult<()> {
+        let mut backoff = Backoff::until(deadline);
+        writing.advance(py);
+        while writing.has_waiting() && py.detach(|| backoff.pause()) {
+            py.check_signals()?;
+            writing.advance(py);
+        }
+        let core = &mut writing.core;
+        while !py.detach(|| core.drain(deadline.min(Deadline::after(SLICE)))) && !deadline.has_passed() {
+            py.check_signals()?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -90,8 +153,7 @@ impl Sink {
 
     fn new_offer<'py>(&self, payload: Bound<'py, PyBytes>, value: Option<i64>) -> PyResult<Bound<'py, Offer>> {
         let (py, caller) = (payload.py(), caller::of_offer(payload.py())?);
-        let ticket = self.next_ticket.fetch_add(1, Relaxed);
-        Bound::new(py, Offer { ticket, caller, payload: payload.unbind(), value, outcome: OnceLock::new() })
+        Bound::new(py, Offer::new(self.take_ticket(py), caller, Call::Offer, payload, value))
     }
 
     /// An offer that has no outcome was in the line when the sink was closed.
@@ -189,7 +251,13 @@ impl Sink {
     #[new]
     #[pyo3(signature = (*_arguments, **_keys))]
     fn new(_arguments: &Bound<PyTuple>, _keys: Option<&Bound<PyDict>>) -> Self {
-        Self { handle: Handle::new(), terms: OnceLock::new(), receipts: OnceLock::new(), next_ticket: Arc::default() }
+        Self {
+            handle: Handle::new(),
+            terms: OnceLock::new(),
+            receipts: OnceLock::new(),
+            next_ticket: Arc::default(),
+            progress: Progress::default(),
+        }
     }
 
     fn _open(&self, py: Python, json: &str) -> PyResult<()> {
@@ -232,6 +300,46 @@ impl Sink {
         Ok(self.wait_in_line(&self._ask(data, value)?)?.receipt)
     }
 
+    /// Offers a message, and waits until it has been read (IPC), sent (UDP) or, with `record`, recorded.
+    ///
+    /// It raises what the offer or its receipt would. After `timeout` seconds it raises RetryableError if nothing was
+    /// published, and otherwise Python's TimeoutError, since the message may yet be delivered.
+    #[pyo3(signature = (data, value = None, *, timeout = None))]
+    fn send(this: &Bound<Self>, data: &Bound<PyAny>, value: Option<i64>, timeout: Option<f64>) -> PyResult<()> {
+        let deadline = handle::deadline(timeout)?;
+        Self::begin_send(this, data, value)?.wait_or_withdraw(this.py(), deadline)
+    }
+
+    /// As `send`, but it returns at once, with a Delivery that gives the outcome. It needs no event loop.
+    ///
+    /// Messages go out in the order of the calls, whether or not they are awaited.
+    #[pyo3(signature = (data, value = None))]
+    fn send_async<'py>(
+        this: &Bound<'py, Self>,
+        data: &Bound<PyAny>,
+        value: Option<i64>,
+    ) -> PyResult<Bound<'py, Delivery>> {
+        let delivery = Bound::new(this.py(), Self::begin_send(this, data, value)?)?;
+        if delivery.get().is_in_line() {
+            this.call_method0(intern!(this.py(), "_attend_line"))
+                .inspect_err(|_| _ = delivery.get().cancel(this.py()))?;
+        }
+        Ok(delivery)
+    }
+
+    /// Publishes what waits, and never waits itself. False once nothing is left for it to do.
+    fn _advance_unattended(&self, py: Python) -> bool {
+        let advance = |writing: &mut Writing| {
+            writing.advance_unattended(py);
+            writing.has_waiting()
+        };
+        self.handle.with_if_free(py, advance).is_ok_and(|has_waiting| has_waiting != Some(false))
+    }
+
+    fn _count_sleepers(&self, change: isize) {
+        self.progress.sleepers.fetch_add(change, Relaxed);
+    }
+
     /// Takes an offer's message, its caller and its place among the calls. Nothing is published until `_begin`.
     fn _ask<'py>(&self, data: &Bound<'py, PyAny>, value: Option<i64>) -> PyResult<Bound<'py, Offer>> {
         self.check_values(data.py(), value.is_some())?;
@@ -254,7 +362,7 @@ impl Sink {
 
     /// Once this returns, the offer has been published already or never will be.
     fn _withdraw(&self, offer: &Bound<Offer>) {
-        _ = self.handle.with(offer.py(), |writing| writing.withdraw(offer.get()));
+        self.withdraw(offer.py(), offer.get());
     }
 
     /// The position of an offer that has left the line.
@@ -393,15 +501,16 @@ impl Sink {
 
     /// After Ctrl-C it stops draining, and closes at once.
     fn _close(&self, py: Python) -> PyResult<()> {
-        let Some(Writing { mut core, .. }) = self.handle.take(py) else { return Ok(()) };
-        let (mut deadline, mut signal) = (Deadline::after(self.terms().close_timeout), Ok(()));
-        while !py.detach(|| core.drain(deadline.min(Deadline::after(SLICE)))) && !deadline.has_passed() {
-            signal = py.check_signals().inspect_err(|_| deadline = Deadline::after(Duration::ZERO));
-            if signal.is_err() {
-                break;
-            }
-        }
+        let Some(mut writing) = self.handle.take(py) else { return Ok(()) };
+        let deadline = Deadline::after(self.terms().close_timeout);
+        writing.keep_only_sends();
+        let signal = Self::drain(py, &mut writing, deadline);
+        writing.fail_line();
+        let unsent = Unsent::take_report(&mut writing.unsent);
+        let (core, deadline) = (writing.core, if signal.is_ok() { deadline } else { Deadline::after(Duration::ZERO) });
         let closed = py.detach(|| core.close_by(deadline));
-        signal.and(closed.map_err(|status| self.handle.failure(py, status)))
+        signal?;
+        closed.map_err(|status| self.handle.failure(py, status))?;
+        unsent.map_or(Ok(()), |error| Err(handle::raise(py, error)))
     }
 }
