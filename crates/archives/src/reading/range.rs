@@ -7,6 +7,7 @@ use crate::identity::{PublicationId, Rank};
 use crate::selection::Placement;
 use aconn_base::config::Selection;
 use aconn_base::ids::Position;
+use aconn_protocol::archive::ValueMark;
 use std::ops::RangeBounds;
 
 impl Start {
@@ -62,8 +63,25 @@ impl Reading {
     }
 
     /// Whether an Archive has or had a life before `id` that joins on at `delivered`. A range can leave such a life unread.
-    pub fn has_life_after(&self, holdings: &Holdings, id: PublicationId, delivered: i64) -> bool {
+    fn has_life_after(&self, holdings: &Holdings, id: PublicationId, delivered: i64) -> bool {
         let mut lives = earlier_lives(holdings, id).map(|id| holdings.publication(id));
         lives.any(|life| life.has_bytes() && life.producer.and_then(|it| it.after) >= Some(delivered))
+    }
+
+    /// Whether it does not matter that the values before the life `id`, from above `delivered`, up to `after`, have not been read.
+    pub fn are_outside_range(
+        &self,
+        holdings: &Holdings,
+        id: PublicationId,
+        selection: &Selection,
+        delivered: i64,
+        after: i64,
+    ) -> bool {
+        let is_of_numbers = holdings.publication(id).value_mark(selection) == Some(ValueMark::Producer);
+        let is_before = selection.from.is_some_and(|from| from.value > after);
+        let is_after = selection.until.is_some_and(|until| until.value <= delivered.saturating_add(1));
+        // The lane of such a life has seen for itself that it lies beyond the range, or has reported what it lacks.
+        let was_left_unread = || selection.is_range() && self.has_life_after(holdings, id, delivered);
+        (is_of_numbers && (is_before || is_after)) || was_left_unread()
     }
 }

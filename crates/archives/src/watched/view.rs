@@ -286,4 +286,14 @@ impl<'a> View<'a> {
             (None, None) => "a recording that the checkpoint names".to_owned(),
         }
     }
+
+    /// Whether it has stopped with nothing in it. What its publisher writes without being recorded is a GAP, which counts.
+    pub fn has_nothing_to_give(self) -> bool {
+        let (end, published) = (self.publication.end(), self.watched.published);
+        self.watched.entries.iter().all(|entry| !entry.recording.is_active())
+            && end == self.publication.recorded_from()
+            && !self.has_lost_its_tail(end)
+            && !published.is_open()
+            && published.end().is_none_or(|written| written <= end)
+    }
 }

@@ -4,7 +4,8 @@ use aconn_archives::Placement;
 use aconn_archives::watched::View;
 use aconn_base::config::{Moment, Selection, SourceConfig, invalid};
 use aconn_base::error::{Error, Result, Status};
-use aconn_protocol::archive::{Seen, ValueFlaw, ValueMark};
+use aconn_base::ids::Position;
+use aconn_protocol::archive::{Findings, Seen, ValueFlaw, ValueMark};
 
 const DAY_NANOS: i64 = 86_400_000_000_000;
 /// So many values that look like times are not other numbers by chance.
@@ -112,7 +113,7 @@ pub(in crate::source) fn check_counted(view: View, selection: &Selection, seen: 
 }
 
 /// A number in the payload is a value even if it is 0, and so is a producer's.
-pub(in crate::source) fn are_absent(view: View, selection: &Selection, seen: Seen) -> bool {
+fn are_absent(view: View, selection: &Selection, seen: Seen) -> bool {
     seen.are_absent() && selection.offset.is_none() && view.publication.producer().is_none()
 }
 
@@ -155,4 +156,31 @@ pub(in crate::source) enum ValuesSeen {
     /// Holds the name of a publication that has none.
     OnlyAbsent(String),
     Some,
+}
+
+impl ValuesSeen {
+    /// Takes the latest `findings` of a lane at `reached`, and all that it has `seen`. Fails if the stream has no values.
+    pub fn take(
+        &mut self,
+        view: View,
+        config: &SourceConfig,
+        seen: Seen,
+        findings: &Findings,
+        reached: Position,
+    ) -> Result<()> {
+        let selection = config.selection();
+        // One message may well have the value 0, and a checkpoint may lie beyond all that had others.
+        let is_excused = findings.seen.count == 1 || config.checkpoint.is_some() || selection.is_of_times();
+        match are_absent(view, &selection, seen) && !is_excused {
+            true if view.holdings.is_alone(view.publication) => {
+                return Err(no_values(&view.name(reached)));
+            }
+            true if matches!(self, Self::Nothing) => {
+                *self = Self::OnlyAbsent(view.name(reached));
+            }
+            false if seen.count > 0 && !seen.are_absent() => *self = Self::Some,
+            _ => {}
+        }
+        Ok(())
+    }
 }

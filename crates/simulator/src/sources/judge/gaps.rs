@@ -241,11 +241,17 @@ impl Account {
 fn looks_like_late_start(evidence: &Evidence, id: MessageId) -> Option<Rule> {
     let is_hidden = |stay: &Stay| {
         let own = evidence.stretch(stay);
+        // One with a higher id may have been begun from further back, unless it ends before the message.
+        let leads_up = |index: usize, it: &Stretch| {
+            it.recording_id < own.recording_id
+                || (it.recording_id > own.recording_id
+                    && evidence.last_frame(id).stays.iter().all(|stay| stay.stretch != index))
+        };
         let is_beside =
-            |it: &Stretch| it.archive == own.archive && it.recording_id != own.recording_id && it.gone_at.is_none();
+            |index: usize, it: &Stretch| it.archive == own.archive && it.gone_at.is_none() && leads_up(index, it);
         let has_earlier = evidence
             .stretches(id.publication)
-            .any(|(_, it)| is_beside(it) && it.first_frame <= evidence.message(id).frames.start);
+            .any(|(index, it)| is_beside(index, it) && it.first_frame <= evidence.message(id).frames.start);
         matches!(stay.removed, Some((_, Removal::Segments))) && has_earlier
     };
     evidence.stays(evidence.last_frame(id)).all(is_hidden).then_some(Rule::LateStart)

@@ -1,8 +1,8 @@
 //! What a lane works with.
 
-use super::catalogue::Catalogue;
 use super::outputs::Outputs;
 use super::survey::Survey;
+use aconn_archives::watched::Catalogue;
 use aconn_archives::{PublicationId, Reading};
 use aconn_base::config::{Connection, SourceConfig};
 use std::time::{Duration, Instant};

@@ -1,8 +1,7 @@
 //! Why a source that reads from the Archive cannot go on.
 
-use super::recording_list::RecordingList;
 use aconn_archives::token::{Bookmark, MAX_BOOKMARKS};
-use aconn_archives::watched::{Cause, Defect, Entry, Obstacle};
+use aconn_archives::watched::{Cause, Defect, Entry, Obstacle, RecordingList};
 use aconn_archives::{Loss, Refusal};
 use aconn_base::config::Connection;
 use aconn_base::error::Status;

@@ -1,22 +1,21 @@
 //! A source's lanes, one for each publication: when each begins, when it may be read, and when it is forgotten.
 
-mod schedule;
-
 use super::context::Context;
 use super::fault::FollowFault;
 use super::lane::{Lane, Provenance};
 use super::outputs::SourceState;
 use crate::source::follow::notice::Notice;
+use crate::source::range::schedule::{MOST_UNRATIONED, Schedule};
 use crate::source::range::suitability::{ValuesSeen, no_values};
 use crate::source::token::{Revision, Slot};
 use aconn_archives::token::{Bookmark, MAX_BOOKMARKS, Summary};
-use aconn_archives::watched::View;
+use aconn_archives::watched::{View, search_in};
 use aconn_archives::{Loss, Publication, PublicationId};
 use aconn_base::config::{Order, Publishers};
 use aconn_base::event::{ACONN_EVENT_CAUGHT_UP, ACONN_EVENT_REPLAY_ENDED};
 use aconn_base::report::Topic;
 use aconn_protocol::Outcome;
-use schedule::Schedule;
+use aconn_protocol::archive::Goal;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -38,7 +37,8 @@ impl Lanes {
     pub fn start(cx: &mut Context, bookmarks: Vec<Bookmark>, provenance: Provenance) -> Outcome<Self> {
         let mut lanes = Self::default();
         bookmarks.into_iter().for_each(|bookmark| lanes.begin(cx, bookmark, provenance));
-        lanes.schedule = (cx.config.order == Order::Value).then(|| Schedule::new(&lanes, cx));
+        lanes.schedule = (cx.config.order == Order::Value)
+            .then(|| Schedule::new(&cx.catalogue.holdings, lanes.queue(cx).map(Publication::id)));
         while lanes.begin_next(cx) {}
         lanes.revise(cx, Vec::new());
         cx.out.send(Notice::Started);
@@ -196,10 +196,12 @@ impl Lanes {
 
     /// False if the next publication must wait, or there is none.
     fn begin_next(&mut self, cx: &mut Context) -> bool {
-        let next = match self.schedule {
-            Some(_) => self.next_to_merge(cx),
+        let mut schedule = self.schedule.take();
+        let next = match &mut schedule {
+            Some(schedule) => self.next_to_merge(cx, schedule),
             None => self.queue(cx).next().map(Publication::id),
         };
+        self.schedule = schedule;
         let Some(id) = next else { return false };
         let is_last = self.queue(cx).nth(1).is_none();
         cx.catalogue.watch(id);
@@ -217,14 +219,9 @@ impl Lanes {
         if !(next.is_steady() || cx.is_creating) || self.is_full() || self.lanes.iter().any(holds_it_back) {
             return false;
         }
-        let is_empty = next.watched.entries.iter().all(|entry| !entry.recording.is_active())
-            && next.publication.end() == next.publication.recorded_from()
-            && !next.has_lost_its_tail(next.publication.end())
-            // What its publisher writes without being recorded is a GAP, which takes a lane.
-            && !next.watched.published.is_open()
-            && next.watched.published.end().is_none_or(|end| end <= next.publication.end());
+
         // The last is begun even if it is empty, since it may be extended.
-        if is_empty && !is_last {
+        if next.has_nothing_to_give() && !is_last {
             cx.reading.finish_empty(&cx.catalogue.holdings, id);
             return true;
         }
@@ -236,6 +233,41 @@ impl Lanes {
         let bookmark = cx.reading.begin(&cx.catalogue.holdings, id);
         self.begin(cx, bookmark, Provenance::Model);
         true
+    }
+
+    /// The next publication in the merge that has no lane, once each first value has been read and its time has come.
+    fn next_to_merge(&self, cx: &mut Context, schedule: &mut Schedule) -> Option<PublicationId> {
+        cx.reading.note_merge();
+        let (holdings, selection) = (&cx.catalogue.holdings, cx.config.selection());
+        while let Some(id) = schedule.unsurveyed() {
+            let view = cx.catalogue.view(id);
+            let positions = cx.reading.position(holdings, id).unwrap_or_default()..view.due_end();
+            let search = || search_in(&Vec::from_iter(view.copies()), positions, Goal::FirstValue, selection.offset);
+            // One whose first value cannot be read gets its lane at once, and that finds out why.
+            let findings = cx.survey.ask(view, search, cx.now, cx.out)?.ok().filter(|findings| findings.seen.count > 0);
+            let first = findings.map(|findings| findings.seen.lowest).max(selection.from.map(|from| from.value));
+            schedule.take_first_value(holdings, cx.reading, first.unwrap_or(i64::MIN));
+        }
+        let open = Vec::from_iter(self.lanes.iter().filter(|lane| !lane.is_finished()).map(|lane| lane.id));
+        match schedule.next(|id| self.queue(cx).any(|it| it.id() == id)) {
+            Some(id) => schedule.is_next_due(holdings, cx.reading, &open).then_some(id),
+            None => self.queue(cx).next().map(Publication::id),
+        }
+    }
+
+    /// Tells the host which lanes it merges, and how far, if that has changed.
+    fn update_gate(&mut self, cx: &mut Context) -> Outcome {
+        let Some(schedule) = self.schedule.as_mut().filter(|it| it.unsurveyed().is_none()) else { return Ok(()) };
+        // One that waits follows an earlier life of its producer.
+        let merged = self.lanes.iter().filter(|lane| !lane.is_waiting() && !lane.is_finished());
+        cx.out.rations_replays |= merged.clone().count() > MOST_UNRATIONED;
+        if let Some(gate) = schedule.revise_gate(merged.map(|lane| (lane.slot, lane.id))) {
+            cx.out.send(Notice::Gate(gate));
+            cx.wake();
+        } else if schedule.is_awaited() && self.is_full() {
+            return Err(FollowFault::TooMany(self.count(cx)).into());
+        }
+        Ok(())
     }
 
     /// Lets each lane that is waiting read, once those that must be read before it have been.

@@ -1,10 +1,9 @@
 //! A source's links with its Archives: when each is connected to, when it is asked, and when the source goes on without it.
 
-use super::catalogue::Catalogue;
 use super::outputs::Outputs;
 use crate::source::follow::exchange::{Action, ArchiveIndex};
 use aconn_archives::PublicationId;
-use aconn_archives::watched::Round;
+use aconn_archives::watched::{Catalogue, Round};
 use aconn_base::config::{Connection, Deliver, SourceConfig};
 use aconn_base::ids::RecordingId;
 use aconn_base::report::Topic;

@@ -4,15 +4,13 @@
 //! come back by `poll_timeout`. Which recordings belong together, their order, and what has been read or is missing are for
 //! the model in `aconn_archives` to say.
 
-mod bounds;
-mod catalogue;
 mod context;
 mod fault;
 mod lane;
 mod lanes;
 mod links;
 mod outputs;
-mod recording_list;
+
 mod start;
 mod survey;
 mod tail;
@@ -23,6 +21,7 @@ use super::notice::Notice;
 use crate::runtime::{Readiness, Vitals};
 use crate::source::token::Slot;
 use aconn_archives::token::Token;
+use aconn_archives::watched::Catalogue;
 use aconn_archives::{Reading, Tail};
 use aconn_base::config::{Connection, Order, SourceConfig};
 use aconn_base::error::Error;
@@ -32,7 +31,6 @@ use aconn_base::metrics::*;
 use aconn_base::report::Topic;
 use aconn_protocol::archive::{CreateDeadline, Supplier};
 use aconn_protocol::{Fault, Outcome};
-use catalogue::Catalogue;
 use context::Context;
 use fault::FollowFault;
 use lanes::Lanes;
@@ -134,7 +132,7 @@ impl Follower {
                 if self.links.take(archive, answers, &mut self.catalogue, now, &mut self.out) {
                     self.last_activity = Some(now);
                 }
-                self.catalogue.tidy(&mut self.out);
+                self.catalogue.tidy(|id, recording| self.out.push(Action::WatchPublisher(id, recording.clone())));
                 self.has_news = true;
             }
             Event::News(archive, recording_id) => {

@@ -1,11 +1,10 @@
 //! Has the model say where a source starts, once that can be known, and refuses a checkpoint that cannot be right.
 
-use super::catalogue::Catalogue;
 use super::fault::{FollowFault, Misplacement};
 use super::lane::Provenance;
-use super::recording_list::RecordingList;
 use crate::source::range::suitability;
 use aconn_archives::token::Token;
+use aconn_archives::watched::Catalogue;
 use aconn_archives::{Next, Options, Origin, Reading, Refusal, Start, Tail};
 use aconn_base::config::{Connection, Publishers, SourceConfig};
 use aconn_base::error::Status;
@@ -86,13 +85,10 @@ impl Search<'_> {
             return Ok(true);
         }
         let Some(latest) = Reading::latest(&mut self.catalogue.holdings) else { return Ok(true) };
-        let latest = self.catalogue.holdings.publication(latest);
-        let rivals = Vec::from_iter(self.catalogue.being_recorded().filter(|it| it.publication.id() != latest.id()));
-        if !rivals.is_empty() && self.is_overdue {
-            let pieces = rivals.iter().map(|it| it.publication).chain([latest]).filter_map(|it| it.pieces().last());
-            return Err(FollowFault::Ambiguous(RecordingList::from_iter(pieces.map(|it| &it.recording))).into());
+        match self.catalogue.rivals_of(latest) {
+            Some(rivals) if self.is_overdue => Err(FollowFault::Ambiguous(rivals).into()),
+            rivals => Ok(rivals.is_none()),
         }
-        Ok(rivals.is_empty())
     }
 
     /// None while the position is ahead of a recording that may yet reach it.

@@ -3,10 +3,10 @@
 use super::outputs::Outputs;
 use crate::source::follow::exchange::{ArchiveIndex, LaneAction};
 use crate::source::token::Slot;
-use aconn_archives::watched::{Entry, View};
-use aconn_base::ids::Position;
-use aconn_protocol::archive::{Findings, Goal, ReplayFault, Search, Supplier};
-use std::ops::Range;
+use aconn_archives::watched::View;
+
+use aconn_protocol::archive::{Findings, ReplayFault, Search, Supplier};
+
 use std::time::{Duration, Instant};
 
 /// Its searches are made as those of a lane in this slot, which the host never hears of.
@@ -14,22 +14,6 @@ pub(super) const SURVEY_SLOT: Slot = Slot(usize::MAX);
 const TURN_PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) type Answer = Result<Findings, (Supplier, ReplayFault)>;
-
-/// A search of what `copies` hold of `positions`. Where several hold the same, the first is used.
-pub(super) fn search_in(copies: &[&Entry], positions: Range<Position>, goal: Goal, offset: Option<usize>) -> Search {
-    let mut held = Vec::from_iter(copies.iter().flat_map(|copy| copy.held().map(|range| (copy.supplier(), range))));
-    held.sort_by_key(|(_, range)| range.start.max(positions.start));
-    let (mut spans, mut covered) = (Vec::new(), positions.start);
-    for (supplier, range) in held {
-        let span = range.start.max(covered)..range.end.min(positions.end);
-        if !span.is_empty() {
-            covered = span.end;
-            spans.push((supplier, span));
-        }
-    }
-    let term_length = copies.first().map_or(1, |copy| copy.recording.term_length);
-    Search { positions, spans, term_length, goal, offset }
-}
 
 #[derive(Default)]
 pub(super) struct Survey {

@@ -1,10 +1,10 @@
 //! Places `last` while the source is being created, so that its first token already says where it begins.
 
-use super::catalogue::Catalogue;
 use super::fault::FollowFault;
 use super::outputs::Outputs;
-use super::survey::{Survey, search_in};
+use super::survey::Survey;
 use crate::source::range::suitability;
+use aconn_archives::watched::{Catalogue, search_in};
 use aconn_archives::{Question, Tail};
 use aconn_base::config::SourceConfig;
 use aconn_protocol::Outcome;

@@ -4,8 +4,7 @@ use super::context::Context;
 use super::fault::FollowFault;
 use super::lane::Lane;
 use super::lanes::Lanes;
-use super::recording_list::RecordingList;
-use aconn_archives::watched::View;
+use aconn_archives::watched::{RecordingList, View};
 use aconn_archives::{Publication, PublicationId};
 use aconn_base::config::Publishers;
 use aconn_base::report::Topic;
@@ -76,10 +75,7 @@ impl Waits {
         if self.rivalry.lasted(oldest.map(|publication| publication.id()), cx.now) < cx.timeout() {
             return Ok(());
         }
-        let current =
-            Some(cx.catalogue.holdings.publication(current)).filter(|it| active.iter().all(|own| own.id() != it.id()));
-        let pieces = active.iter().copied().chain(current).filter_map(|publication| publication.pieces().last());
-        Err(FollowFault::Ambiguous(RecordingList::from_iter(pieces.map(|piece| &piece.recording))).into())
+        Err(FollowFault::Ambiguous(cx.catalogue.rivals_of(current).unwrap_or_default()).into())
     }
 
     /// A publisher that came and went beside the one that is being read is no rival, but its messages wait.

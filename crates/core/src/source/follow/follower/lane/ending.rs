@@ -1,30 +1,12 @@
 //! The end of a lane: whether the host has had all that was published, and when the lane must be read again.
 
-use super::deciding::Ahead;
-use super::{Claim, Ending, Lane, State};
+use super::{Claim, Lane, State};
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::notice::LaneNotice;
-use aconn_archives::watched::{Positions, Published, Tail};
+use aconn_archives::watched::{Ahead, Ending, Positions, Published};
 use aconn_base::ids::Position;
 
 impl Lane {
-    /// Whether the rest may yet turn up of a message that every recording cuts short. Later lanes do not wait for it,
-    /// since it may have died with the publisher.
-    fn may_be_whole_elsewhere(&self, cx: &Context) -> bool {
-        let (Positions { reached, boundary }, published) =
-            (self.positions(), cx.catalogue.view(self.id).watched.published);
-        let may_be_on_silent = cx.catalogue.holdings.has_silent() && published.end().is_none_or(|end| end > reached);
-        reached > boundary && (may_be_on_silent || published.is_open())
-    }
-
-    /// Whether it is a producer's last life, and the value at its end is not known. A copy that stops within a message may
-    /// be given the rest, and a silent Archive may have recorded what the host has had live.
-    fn has_open_value(&self, cx: &Context) -> bool {
-        let (Positions { reached, boundary }, holdings) = (self.positions(), &cx.catalogue.holdings);
-        let is_unconfirmed = self.sample.value.is_some_and(|last| Some(last.number) > self.value);
-        (reached > boundary || (is_unconfirmed && holdings.has_silent())) && holdings.is_last_life(self.id)
-    }
-
     /// Tells the model that all of the publication has been read.
     pub(super) fn finish(&self, cx: &mut Context) {
         let (holdings, published) = (&cx.catalogue.holdings, cx.catalogue.view(self.id).watched.published);
@@ -40,61 +22,29 @@ impl Lane {
         }
     }
 
-    fn ending(&self, cx: &Context) -> Ending {
-        let (Positions { reached, boundary }, view) = (self.positions(), cx.catalogue.view(self.id));
-        // A replay overruns the end only if the recording has been rewritten, and then it holds the rest of that message.
-        let has_overrun = !cx.config.follows() && reached > view.publication.end().max(boundary);
-        let is_unseen =
-            view.watched.entries.is_empty() && view.holdings.has_silent() && reached > view.publication.end();
-        // An ARCHIVE source does not report what a recording gained after its create, so the token must leave that open.
-        let may_have_grown = !cx.config.follows() && view.has_lost_its_tail(reached);
-        if view.is_being_recorded() || reached < view.publication.end() || has_overrun || is_unseen || may_have_grown {
-            Ending::Early
-        } else if self.may_be_whole_elsewhere(cx) || self.has_open_value(cx) {
-            Ending::InDoubt
-        } else {
-            Ending::Whole
-        }
-    }
-
     /// Tells the host that its session has left, and the model how far that was read.
     pub(super) fn end(&mut self, cx: &mut Context) -> State {
         self.unsubscribe(cx, None);
-        let (view, ending, reached) = (cx.catalogue.view(self.id), self.ending(cx), self.reached());
-        // A producer sends again what was not recorded.
-        let (is_resent, published) = (view.publication.producer().is_some(), view.watched.published);
-        let may_have_more = match published {
-            _ if !cx.config.follows() || is_resent => false,
-            Published::Unknown | Published::Sought => false,
-            Published::Elsewhere => !view.is_end_witnessed(),
-            published => published.end().is_none_or(|end| end > reached),
-        };
-        // Only a checkpoint can lie beyond a publication whose end the source has not seen.
-        let is_beyond =
-            reached > view.publication.end() && published.end().is_none() && view.watched.tail != Tail::Reported;
-        let is_unclean = may_have_more || is_beyond || (ending == Ending::InDoubt && !is_resent);
+        let (view, ending, reached) = (cx.catalogue.view(self.id), self.standing(cx).ending(), self.reached());
+
+        let is_unclean = self.standing(cx).is_unclean(ending);
         // A token's value can lag behind the live messages that it has read, and its last frame is gone, unless a silent
         // Archive has it.
         if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
             (self.value, self.has_skipped_values) = (self.value.filter(|_| view.holdings.has_silent()), true);
         }
         let highest = self.sample.value.map(|last| last.number).or(self.last_recorded_value);
-        let (recorded, highest) = (view.recorded(), highest.filter(|_| reached > view.recorded()));
+        let highest = highest.filter(|_| reached > view.recorded());
         match ending {
             Ending::Whole => self.finish(cx),
             // The last value that the host has had need not be the last that was recorded.
             Ending::Early | Ending::InDoubt => {
                 cx.reading.note_value(&cx.catalogue.holdings, self.id, reached, None);
-                cx.reading.set_resting(self.id, is_resent);
+                cx.reading.set_resting(self.id, view.publication.producer().is_some());
             }
         }
         highest.into_iter().for_each(|value| cx.reading.note_highest_value(&cx.catalogue.holdings, self.id, value));
-        // The host has had live messages that were never recorded, and an extension would reuse their positions.
-        for entry in &mut cx.catalogue.watch(self.id).entries {
-            if reached > recorded && entry.recorded == recorded && !entry.is_active() {
-                entry.cut_at(recorded);
-            }
-        }
+        cx.catalogue.note_end_of_reading(self.id, reached);
         // The GAP for the first part of a message that was cut short comes with the notice, and that for the rest follows.
         if reached == self.positions().boundary {
             self.report_unrecorded(cx, ending, Published::end);
@@ -106,13 +56,8 @@ impl Lane {
 
     /// Reports what the publisher has written, up to `position`, that no recording holds.
     fn report_unrecorded(&self, cx: &mut Context, ending: Ending, position: fn(Published) -> Option<Position>) {
-        let view = cx.catalogue.view(self.id);
-        if position(view.watched.published) <= Some(self.reached().max(view.watched.reported_to)) {
-            return;
-        }
-        // Any Archive may hold the rest, and a producer sends it again.
-        let is_lost = view.is_steady() && !view.holdings.has_silent() && view.publication.producer().is_none();
-        if is_lost && cx.config.follows() && ending != Ending::Early && matches!(self.ahead(cx), Ahead::End) {
+        let standing = self.standing(cx);
+        if standing.has_lost_unrecorded(ending, position(standing.view.watched.published)) {
             let bytes = cx.catalogue.watch(self.id).write_off_published(self.reached());
             cx.out.tell(self.slot, LaneNotice::Gap(bytes));
         }
@@ -130,14 +75,14 @@ impl Lane {
         if !view.is_steady() || self.bounds.is_over(self.reached()) {
             return State::Finished(ending);
         }
-        match self.ahead(cx) {
+        match self.standing(cx).ahead() {
             Ahead::Held | Ahead::Obstacle(_) => {
                 let session_id = view.publication.session_id();
                 let state = self.reopen(cx, ending);
                 cx.out.tell(self.slot, LaneNotice::Extended(session_id));
                 state
             }
-            Ahead::End if ending != Ending::Whole && self.ending(cx) == Ending::Whole => {
+            Ahead::End if ending != Ending::Whole && self.standing(cx).ending() == Ending::Whole => {
                 // The Archive that has the last value may have been silent when that was first looked for.
                 self.last_recorded_value = None;
                 self.seek_last_value(cx).unwrap_or_else(|| self.end(cx))

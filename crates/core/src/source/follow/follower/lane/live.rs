@@ -65,7 +65,7 @@ impl Lane {
         let (view, reached) = (cx.catalogue.view(self.id), self.reached());
         let is_near = reached >= view.recorded_before() && !view.is_unmeasured();
         let is_proven = !matches!(self.claim, Claim::Unchanged(position) if position == reached);
-        let is_wanted = self.bounds.limit().is_none() && !self.must_check_last_frame(cx);
+        let is_wanted = self.bounds.limit().is_none() && !self.standing(cx).must_check_last_frame();
         if let Some(entry) = view.watched.entries.first().filter(|_| is_near && is_proven && is_wanted) {
             self.subscription = Subscription::Open { goal: view.recorded_before(), since: cx.now, lagging_since: None };
             cx.out

@@ -12,15 +12,15 @@ mod replay;
 mod seeking;
 mod turns;
 
-use super::bounds::{Bound, Bounds};
 use super::context::Context;
 use crate::source::follow::exchange::{ArchiveIndex, LaneAction, Sample};
 use crate::source::follow::notice::LaneNotice;
 use crate::source::follow::progress::Value;
+use crate::source::range::bounds::{Bound, Bounds};
 use crate::source::token::Slot;
 use aconn_archives::PublicationId;
 use aconn_archives::token::{Bookmark, Fingerprint};
-use aconn_archives::watched::{Positions, Tail, View};
+use aconn_archives::watched::{Ending, Positions, Standing, Suppliers, Tail, View};
 use aconn_base::ids::{Position, RecordingId, SessionId};
 use aconn_protocol::Outcome;
 use aconn_protocol::archive::{LiveSample, ReplayFault, Supplier};
@@ -79,17 +79,6 @@ struct Replay {
     /// None if it follows the recording.
     end: Option<Position>,
     start: Instant,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Ending {
-    /// The publication has stopped, and has been read to its end. It may yet grow.
-    Whole,
-    /// It has stopped in the middle of a message, or at a producer's value that is not known to be recorded, and the rest
-    /// may yet turn up.
-    InDoubt,
-    /// The publication has more, which is not for this source to read now.
-    Early,
 }
 
 /// What is taken to be so of the host's position, until a replay has shown it.
@@ -155,8 +144,7 @@ pub(super) struct Lane {
     last_recorded_value: Option<i64>,
     /// Messages have been passed over since `value`, so that is not the last that the publication has had.
     has_skipped_values: bool,
-    /// The Archives that have failed this lane, each with until when others are tried first.
-    shunned: Vec<(ArchiveIndex, Instant)>,
+    suppliers: Suppliers,
     /// The position at which replays keep failing, and when to give up.
     failing: Option<(Position, Instant)>,
     /// Where it last found segments to be gone or a recording rewritten, and had the Archives asked again.
@@ -218,7 +206,7 @@ impl Lane {
             unrecorded_value: None,
             last_recorded_value: None,
             has_skipped_values: last_frame.is_none(),
-            shunned: Vec::new(),
+            suppliers: Suppliers::default(),
             failing: None,
             doubted_at: None,
         };
@@ -242,6 +230,18 @@ impl Lane {
 
     fn reached(&self) -> Position {
         self.sample.positions.reached
+    }
+
+    fn standing<'a>(&self, cx: &'a Context) -> Standing<'a> {
+        Standing {
+            view: cx.catalogue.view(self.id),
+            reading: cx.reading,
+            at: self.positions(),
+            unchecked_frame: if let Claim::LastFrame(frame) = self.claim { Some(frame) } else { None },
+            live_session_id: self.live_session_id,
+            has_unconfirmed_value: self.sample.value.is_some_and(|last| Some(last.number) > self.value),
+            follows: cx.config.follows(),
+        }
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -281,7 +281,7 @@ impl Lane {
     pub fn is_to_learn_value(&self, cx: &Context) -> bool {
         let is_ready = matches!(self.state, State::Waiting | State::Joining | State::Idle { resume_at: None });
         let lacks_value = self.value.is_none() && cx.catalogue.view(self.id).publication.producer().is_some();
-        (is_ready || self.is_trying()) && lacks_value && self.must_check_last_frame(cx)
+        (is_ready || self.is_trying()) && lacks_value && self.standing(cx).must_check_last_frame()
     }
 
     /// Whether it can finish without the host reading anything.

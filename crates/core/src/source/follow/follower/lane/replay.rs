@@ -1,15 +1,14 @@
 //! A lane on a replay: which Archive gives it, and what follows if it fails.
 
-use super::deciding::Ahead;
 use super::turns::{TURN, Turns};
 use super::{Claim, IDLE, Lane, RETRY_PAUSE, Replay, State};
-use crate::source::follow::exchange::{ArchiveIndex, FirstFrame, LaneAction};
+use crate::source::follow::exchange::{FirstFrame, LaneAction};
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::fault::{FollowFault, Misplacement};
 use crate::source::follow::notice::LaneNotice;
 use crate::source::follow::progress::Via;
 use crate::source::session::Reading;
-use aconn_archives::watched::{Entry, Positions, View};
+use aconn_archives::watched::{Ahead, Entry, Positions};
 use aconn_base::config::Order;
 use aconn_base::ids::Position;
 use aconn_base::report::Topic;
@@ -18,60 +17,14 @@ use aconn_protocol::archive::{ReplayFault, Supplier};
 use std::time::{Duration, Instant};
 
 impl Lane {
-    pub(super) fn is_shunned(&self, archive: ArchiveIndex, now: Instant) -> bool {
-        self.shunned.iter().any(|&(shunned, until)| shunned == archive && now < until)
-    }
-
-    fn shun(&mut self, archive: ArchiveIndex, until: Instant) {
-        self.shunned.retain(|&(shunned, _)| shunned != archive);
-        self.shunned.push((archive, until));
-    }
-
-    pub(super) fn best_copies<'a>(&self, view: View<'a>, now: Instant) -> Vec<&'a Entry> {
-        let mut copies = Vec::from_iter(view.copies());
-        copies.sort_by_key(|copy| self.is_shunned(copy.archive, now));
-        copies
-    }
-
-    /// The best copy for a replay, and where that must begin.
-    fn choose<'a>(&self, view: View<'a>, now: Instant) -> Option<(&'a Entry, Position)> {
-        let (Positions { reached, boundary }, copies) = (self.positions(), self.best_copies(view, now));
-        let first = |fits: &dyn Fn(&Entry) -> bool| copies.iter().copied().find(|copy| fits(copy));
-        let whole = first(&|copy| self.is_to_be_checked_in(copy)).or(first(&|copy| copy.goes_on(boundary, reached)));
-        // The host checks its last frame again, in case the recording has been cut back and extended.
-        let start_in = |copy: &Entry| Some(self.sample.last_frame).filter(|&start| copy.holds_from(start, boundary));
-        let whole = whole.map(|copy| (copy, start_in(copy).unwrap_or(boundary)));
-        // One recording can stop, and another begin, within the same message.
-        whole.or_else(|| first(&|copy| copy.goes_on(reached, reached)).map(|copy| (copy, reached)))
-    }
-
-    /// Whether another Archive than `archive`, which has not failed this lane, has its next bytes.
-    fn has_other_supplier(&self, cx: &Context, archive: ArchiveIndex) -> bool {
-        let Positions { reached, boundary } = self.positions();
-        let is_other = |copy: &&Entry| copy.archive != archive && !self.is_shunned(copy.archive, cx.now);
-        let mut others = cx.catalogue.view(self.id).copies().filter(is_other);
-        others.any(|copy| copy.goes_on(boundary, reached) && reached < copy.recorded)
-    }
-
-    /// Whether an Archive that is earlier in `archives` has the next bytes too. It is not asked at once, so that
-    /// two which take turns to be ahead do not keep the lane moving.
-    fn has_better_supplier(&self, cx: &Context, replay: Replay) -> bool {
-        let (view, Positions { reached, boundary }) = (cx.catalogue.view(self.id), self.positions());
-        let is_better = |copy: &Entry| {
-            // A host that keeps up has read further than any Archive last said that it had recorded.
-            let keeps_up = copy.is_active() && copy.recorded >= view.recorded_before();
-            let has_next = copy.goes_on(boundary, reached) || (keeps_up && copy.holds_from(boundary, reached));
-            copy.archive < replay.from.archive && has_next && !self.is_shunned(copy.archive, cx.now)
-        };
-        cx.now >= replay.start + cx.connection.failover.max(RETRY_PAUSE) && view.copies().any(is_better)
-    }
-
     pub(super) fn start_replay(&mut self, cx: &mut Context) -> State {
         if cx.out.rations_replays && matches!(self.turns, Turns::Whole) {
             self.turns = Turns::Rationed(TURN);
         }
         let (view, Positions { reached, boundary }) = (cx.catalogue.view(self.id), self.positions());
-        let Some((copy, position)) = self.choose(view, cx.now) else { return IDLE };
+        let Some((copy, position)) = self.suppliers.choose(self.standing(cx), self.sample.last_frame, cx.now) else {
+            return IDLE;
+        };
         // A replay that reached beyond what is recorded would keep the Archive waiting for more.
         let recorded = if copy.recorded > reached { copy.recorded } else { Position::MAX };
         let ration_end =
@@ -128,7 +81,7 @@ impl Lane {
     pub(super) fn await_turn(&mut self, cx: &mut Context, from: Supplier) -> Instant {
         let advice = "If this lasts, raise aeron.archive.max.concurrent.replays";
         cx.out.warn(Topic::Replay, format_args!("{}, so this source waits its turn. {advice}", ReplayFault::NoTurn));
-        self.shun(from.archive, cx.now + TURN);
+        self.suppliers.shun(from.archive, cx.now + TURN);
         cx.out.rations_replays |= cx.config.order == Order::Value;
         cx.now + RETRY_PAUSE
     }
@@ -182,19 +135,23 @@ impl Lane {
             cx.wake();
             return IDLE;
         }
-        let is_stalled = still_for >= cx.timeout()
-            || (still_for >= cx.connection.failover && self.has_other_supplier(cx, replay.from.archive));
+        let has_other = || self.suppliers.has_other(self.standing(cx), replay.from.archive, cx.now);
+        // Not at once, so that two Archives which take turns to be ahead do not keep the lane moving.
+        let may_move = cx.now >= replay.start + cx.connection.failover.max(RETRY_PAUSE);
+        let is_stalled = still_for >= cx.timeout() || (still_for >= cx.connection.failover && has_other());
         let is_overtaken = still_for >= cx.connection.failover && reached < cx.catalogue.view(self.id).recorded();
         let fault = match fault {
-            _ if self.has_better_supplier(cx, replay) => return self.detach(cx, None),
+            _ if may_move && self.suppliers.has_better(self.standing(cx), replay.from.archive, cx.now) => {
+                return self.detach(cx, None);
+            }
             _ if self.sample.has_frame => return self.keep_turn(cx, replay, fault, still_for),
             Some(fault) => fault,
             // The recording has stopped, and has been extended since.
             None if replay.end.is_none() && is_at_end_of_stream && reached > replay.position => return IDLE,
             None if self.sample.replay.is_closed || self.sample.reading != Reading::Going => ReplayFault::Stopped,
             // Its recording has stood still while another has gone on, as a replica does when its source dies.
-            None if reached >= recorded && is_overtaken && self.has_other_supplier(cx, replay.from.archive) => {
-                self.shun(replay.from.archive, cx.now + cx.timeout());
+            None if reached >= recorded && is_overtaken && has_other() => {
+                self.suppliers.shun(replay.from.archive, cx.now + cx.timeout());
                 return self.detach(cx, None);
             }
             None if reached >= recorded => {
@@ -258,9 +215,9 @@ impl Lane {
         }
         cx.out.wake_at(cx.now);
         let is_explained = !view.holdings.is_answering(from.archive)
-            || matches!(self.ahead(cx), Ahead::Obstacle(_))
+            || matches!(self.standing(cx).ahead(), Ahead::Obstacle(_))
             || cx.catalogue.entry(from).is_none_or(|copy| {
-                let has_next = copy.goes_on(at.reached, at.reached) || self.is_to_be_checked_in(copy);
+                let has_next = copy.goes_on(at.reached, at.reached) || self.standing(cx).is_to_be_checked_in(copy);
                 !has_next && self.bounds.pending(at.reached).is_none()
             });
         match (fault, self.claim) {
@@ -268,10 +225,10 @@ impl Lane {
             (ReplayFault::MissingSegment(start), _) => {
                 cx.catalogue.entry_mut(from).into_iter().for_each(|copy| copy.lose_segment(start));
             }
-            (fault, _) if self.has_other_supplier(cx, from.archive) => {
+            (fault, _) if self.suppliers.has_other(self.standing(cx), from.archive, cx.now) => {
                 let failure = format!("the replay from position {} failed: {fault}", at.boundary);
                 cx.out.warn(Topic::Replay, format_args!("archives[{}]: {failure}. Trying another", from.archive));
-                self.shun(from.archive, cx.now + cx.timeout());
+                self.suppliers.shun(from.archive, cx.now + cx.timeout());
             }
             (ReplayFault::MidFrame, Claim::Boundary(_)) => self.refuse_checkpoint(cx, from, Misplacement::MidFrame)?,
             (ReplayFault::MidFrame, Claim::LastFrame(_)) => self.diverge(cx, from)?,
@@ -280,7 +237,7 @@ impl Lane {
                 let (position, end) = (at.boundary, view.due_end());
                 let is_final = (!cx.connection.reconnect || cx.is_creating) && !matches!(fault, ReplayFault::Closing);
                 self.bear(cx, FollowFault::Replay { recording_id: from.recording_id, position, end, fault }, is_final)?;
-                self.shun(from.archive, cx.now + cx.timeout());
+                self.suppliers.shun(from.archive, cx.now + cx.timeout());
                 return Ok(State::Idle { resume_at: Some(cx.now + RETRY_PAUSE) });
             }
         }

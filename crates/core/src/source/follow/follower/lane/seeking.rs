@@ -2,12 +2,12 @@
 
 use super::{Claim, IDLE, Lane, RETRY_PAUSE, State};
 use crate::source::follow::exchange::{ArchiveIndex, LaneAction};
-use crate::source::follow::follower::bounds::Bound;
 use crate::source::follow::follower::context::Context;
 use crate::source::follow::follower::fault::FollowFault;
-use crate::source::follow::follower::survey::search_in;
+use crate::source::range::bounds::Bound;
+
 use crate::source::range::suitability::{check_marks, finishing};
-use aconn_archives::watched::{Entry, Positions};
+use aconn_archives::watched::{Entry, Positions, search_in};
 use aconn_base::config::Selection;
 use aconn_base::ids::Position;
 use aconn_protocol::Outcome;
@@ -32,7 +32,7 @@ impl Lane {
         let is_held =
             view.copies().flat_map(Entry::held).any(|held| held.start <= last_frame && at.boundary <= held.end);
         let start = if bound == Bound::From && is_held { last_frame } else { at.reached };
-        let search = search_in(&self.best_copies(view, cx.now), start..view.due_end(), goal, offset);
+        let search = search_in(&self.suppliers.best_copies(view, cx.now), start..view.due_end(), goal, offset);
         let archives = search.spans.iter().map(|(supplier, _)| supplier.archive).collect();
         cx.out.act(self.slot, LaneAction::Seek(search));
         cx.wake();
@@ -134,7 +134,8 @@ impl Lane {
             Some(Err((from, ReplayFault::NoTurn))) => {
                 let resume_at = Some(self.await_turn(cx, from));
                 // A search that began again at each refusal might never end, unless it has another Archive to try.
-                let has_other = cx.catalogue.view(self.id).copies().any(|copy| !self.is_shunned(copy.archive, cx.now));
+                let has_other =
+                    cx.catalogue.view(self.id).copies().any(|copy| !self.suppliers.is_shunned(copy.archive, cx.now));
                 return Ok(if has_other {
                     State::Idle { resume_at }
                 } else {
@@ -158,7 +159,14 @@ impl Lane {
             return Ok(IDLE);
         }
         let (end, reached) = (cx.catalogue.view(self.id).due_end(), self.reached());
-        let found = self.start_beyond_hole(cx, bound, &findings).map_or(findings.found, Found::At);
+        let start = self.bounds.start_beyond_hole(
+            cx.catalogue.view(self.id),
+            &cx.config.selection(),
+            reached,
+            bound,
+            &findings,
+        );
+        let found = start.map_or(findings.found, Found::At);
         let position = found.position();
         if bound == Bound::From && position > reached {
             self.skip_to(cx, position);

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 const NAMED: usize = 8;
 
 #[derive(Clone, Default)]
-pub(super) struct RecordingList {
+pub struct RecordingList {
     newest: Vec<Recording>,
     count: usize,
 }

@@ -1,19 +1,20 @@
 //! How far a lane has got with finding where its first and last messages are: by `from` and `until`, and by the values
 //! that an earlier life of its producer has given.
 
-use aconn_base::config::SourceConfig;
+use aconn_archives::watched::View;
+use aconn_base::config::{Selection, SourceConfig};
 use aconn_base::ids::Position;
-use aconn_protocol::archive::{Found, Seen};
+use aconn_protocol::archive::{Findings, Found, Seen, ValueMark};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Bound {
+pub(in crate::source) enum Bound {
     From,
     Until,
     /// The value of the message before a checkpoint, which is where its producer's next life joins on.
     LastValue,
 }
 
-pub(super) struct Bounds {
+pub(in crate::source) struct Bounds {
     /// Each until it has been found.
     from: Option<i64>,
     until: Option<i64>,
@@ -98,5 +99,21 @@ impl Bounds {
             (Bound::Until, Found::At(_)) => self.until = None,
             _ => {}
         }
+    }
+
+    /// A producer never gives a number twice. So if the first that is held is `from` itself, the range begins there.
+    pub fn start_beyond_hole(
+        &self,
+        view: View,
+        selection: &Selection,
+        reached: Position,
+        bound: Bound,
+        findings: &Findings,
+    ) -> Option<Position> {
+        let is_at_hole = bound == Bound::From && findings.found == Found::NotBefore(reached);
+        let has_numbers = view.publication.value_mark(selection) == Some(ValueMark::Producer);
+        let begins_with_from = findings.seen.count > 0 && findings.seen.lowest == selection.from?.value;
+        let is_start = is_at_hole && has_numbers && begins_with_from && !self.is_dropping();
+        view.next_held(reached).filter(|_| is_start)
     }
 }

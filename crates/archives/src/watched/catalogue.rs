@@ -1,12 +1,12 @@
 //! Keeps the model's holdings up to date with what the Archives answer, and says what they must be asked next.
 
-use super::outputs::Outputs;
+use super::entry::{Defect, Entry, Freshness};
 use super::recording_list::RecordingList;
-use crate::source::follow::exchange::{Action, ArchiveIndex};
-use aconn_archives::watched::{Entry, Freshness, Published, Round, Tail, View, Watched};
-use aconn_archives::{ByPublication, Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
+
+use super::view::{Cause, Obstacle, Published, Round, Tail, View, Watched};
+use crate::{Absence, ByPublication, Holdings, Listed, PublicationId, Reading, Scope, is_tombstone};
 use aconn_base::config::Connection;
-use aconn_base::ids::{EpochMillis, Position, RecordingId};
+use aconn_base::ids::{EpochMillis, Position, RecordingId, SessionId};
 use aconn_protocol::Recording;
 use aconn_protocol::archive::{Answers, Publisher, Questions, Supplier};
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +25,7 @@ struct Listing {
     next_id: RecordingId,
 }
 
-pub(super) struct Catalogue {
+pub struct Catalogue {
     pub holdings: Holdings,
     listings: Vec<Listing>,
     watched: ByPublication<Watched>,
@@ -140,13 +140,13 @@ impl Catalogue {
     }
 
     /// The last recording of `archive`.
-    pub fn newest(&self, archive: ArchiveIndex) -> Option<&Entry> {
+    pub fn newest(&self, archive: usize) -> Option<&Entry> {
         let (&recording_id, _) = self.listings[archive].ids.last_key_value()?;
         self.entry(Supplier { archive, recording_id })
     }
 
     /// The ids that follow `last` on `archive`, and then the rest.
-    pub fn ids_in_turn(&self, archive: ArchiveIndex, last: RecordingId) -> impl Iterator<Item = RecordingId> {
+    pub fn ids_in_turn(&self, archive: usize, last: RecordingId) -> impl Iterator<Item = RecordingId> {
         let ids = &self.listings[archive].ids;
         ids.range(last.next()..).chain(ids.range(..=last)).map(|(&id, _)| id)
     }
@@ -168,13 +168,13 @@ impl Catalogue {
     }
 
     /// Whether nothing that `archive` has listed remains to be asked about.
-    pub fn is_fresh(&self, archive: ArchiveIndex) -> bool {
+    pub fn is_fresh(&self, archive: usize) -> bool {
         let mut entries = self.busy.iter().flat_map(|id| &self.watched[id].entries);
         entries.all(|entry| entry.archive != archive || entry.freshness == Freshness::Fresh)
     }
 
     /// Begins a round with `archive`. The caller adds what is only routine.
-    pub fn begin_round(&mut self, archive: ArchiveIndex) -> Questions {
+    pub fn begin_round(&mut self, archive: usize) -> Questions {
         self.round.0 += 1;
         let listing = &mut self.listings[archive];
         let mut questions = Questions { list_from: Some(listing.next_id), ..Questions::default() };
@@ -197,7 +197,7 @@ impl Catalogue {
     }
 
     /// Takes the first listing of a session, which has all that `archive` holds. It may have been wiped or restored.
-    pub fn relist(&mut self, archive: ArchiveIndex, found: Vec<Recording>, next_id: RecordingId) {
+    pub fn relist(&mut self, archive: usize, found: Vec<Recording>, next_id: RecordingId) {
         let found_ids = BTreeSet::from_iter(found.iter().map(|recording| recording.id));
         let gone = Vec::from_iter(self.listings[archive].ids.keys().copied().filter(|id| !found_ids.contains(id)));
         gone.into_iter().for_each(|id| self.remove(archive, id));
@@ -223,7 +223,7 @@ impl Catalogue {
     }
 
     /// Takes the answers to any other round. True if a recording has grown.
-    pub fn take(&mut self, archive: ArchiveIndex, answers: Answers) -> bool {
+    pub fn take(&mut self, archive: usize, answers: Answers) -> bool {
         let mut has_grown = false;
         for (recording_id, position) in answers.positions {
             // Whether a position is still that of the same session is for the description to say.
@@ -257,7 +257,7 @@ impl Catalogue {
         has_grown
     }
 
-    fn put(&mut self, archive: ArchiveIndex, recording: Recording, is_listed: bool) {
+    fn put(&mut self, archive: usize, recording: Recording, is_listed: bool) {
         let supplier = Supplier { archive, recording_id: recording.id };
         // An Archive that has been wiped or restored can give an id out again.
         let is_another = |entry: &Entry| entry.recording.start_time != recording.start_time || is_tombstone(&recording);
@@ -315,7 +315,7 @@ impl Catalogue {
         self.touch(id);
     }
 
-    fn remove(&mut self, archive: ArchiveIndex, recording_id: RecordingId) {
+    fn remove(&mut self, archive: usize, recording_id: RecordingId) {
         let listing = &mut self.listings[archive];
         listing.tombstones.remove(&recording_id);
         let Some(id) = listing.ids.remove(&recording_id) else { return };
@@ -329,14 +329,14 @@ impl Catalogue {
         self.touch(id);
     }
 
-    /// Call it after each round. It has the publisher of each growing publication looked for.
-    pub fn tidy(&mut self, out: &mut Outputs) {
+    /// Call it after each round. `look_for_publisher` gets each growing publication once, with an active recording of it.
+    pub fn tidy(&mut self, mut look_for_publisher: impl FnMut(PublicationId, &Recording)) {
         self.busy.retain(|id| {
             let watched = self.watched.get_mut(id).expect("a busy publication is watched");
             let active = watched.entries.iter().find(|entry| entry.is_active());
             if let (Some(entry), Published::Unknown, Position::MAX) = (active, watched.published, watched.ceiling) {
                 watched.published = Published::Sought;
-                out.push(Action::WatchPublisher(*id, entry.recording.clone()));
+                look_for_publisher(*id, &entry.recording);
             }
             active.is_some() || watched.entries.iter().any(|entry| entry.freshness != Freshness::Fresh)
         });
@@ -360,9 +360,72 @@ impl Catalogue {
             self.touch(id);
         }
     }
+
+    /// What the publisher wrote beyond a stopped publication whose end is missing. The same GAP covers that.
+    pub fn take_unrecorded_after(&mut self, id: PublicationId, obstacle: &Obstacle) -> i64 {
+        let view = self.view(id);
+        if view.is_being_recorded() || obstacle.resume_at < view.recorded() || obstacle.missing.end < view.due_end() {
+            return 0;
+        }
+        // A producer sends again what was not recorded.
+        let is_lost = view.publication.producer().is_none();
+        let bytes = self.watch(id).write_off_published(obstacle.missing.end);
+        if is_lost { bytes } else { 0 }
+    }
+
+    /// Sees that what has just been reported to a host at `reached` is not met again.
+    pub fn write_off(&mut self, id: PublicationId, reached: Position, obstacle: &Obstacle) {
+        let &Obstacle { cause, resume_at, .. } = obstacle;
+        let is_last = self.view(id).next_held(reached).is_none();
+        let watched = self.watch(id);
+        match cause {
+            Cause::Gone | Cause::Damaged(Defect::Abandoned | Defect::NeverBegan) => watched.tail = Tail::Reported,
+            Cause::Absent(Absence::Truncated) if resume_at > reached => {}
+            Cause::Absent(Absence::Truncated) | Cause::Damaged(Defect::Truncated | Defect::Rewritten) if is_last => {
+                watched.entries.iter_mut().for_each(Entry::accept);
+                // The GAP of unknown size also stands for what the publisher that has ended wrote.
+                if cause == Cause::Damaged(Defect::Rewritten) && watched.published.end().is_some() {
+                    watched.published = Published::Unknown;
+                }
+                // If it was rewritten before this source was created, the rest of it is due.
+                let is_rest_due = cause == Cause::Damaged(Defect::Rewritten) && watched.extensions == 0;
+                if watched.ceiling < Position::MAX && !is_rest_due {
+                    watched.ceiling = resume_at;
+                }
+                self.holdings.forget_truncations(id);
+            }
+            _ => {}
+        }
+    }
+
+    /// A host has read `session_id` up to `reached`. If no recording goes so far, another session may have extended one from
+    /// before there.
+    pub fn suspect_rewrite(&mut self, id: PublicationId, session_id: SessionId, reached: Position) {
+        if reached > self.view(id).recorded() {
+            let entries = self.watch(id).entries.iter_mut();
+            entries.filter(|entry| entry.recording.session_id != session_id).for_each(Entry::mark_rewritten);
+        }
+    }
+
+    /// A host has ended at `reached`. If it has had live messages that were never recorded, an extension would reuse their positions.
+    pub fn note_end_of_reading(&mut self, id: PublicationId, reached: Position) {
+        let recorded = self.view(id).recorded();
+        for entry in &mut self.watch(id).entries {
+            if reached > recorded && entry.recorded == recorded && !entry.is_active() {
+                entry.cut_at(recorded);
+            }
+        }
+    }
+
+    /// The last recording of `own` and of each other publication that is being recorded. None if there is no such other.
+    pub fn rivals_of(&self, own: PublicationId) -> Option<RecordingList> {
+        let rivals = Vec::from_iter(self.being_recorded().map(|view| view.publication).filter(|it| it.id() != own));
+        let pieces = rivals.iter().copied().chain([self.holdings.publication(own)]).filter_map(|it| it.pieces().last());
+        (!rivals.is_empty()).then(|| pieces.map(|piece| &piece.recording).collect())
+    }
 }
 
 /// Where a recording is among those of its publication, or else where it belongs.
-fn place_among(entries: &[Entry], archive: ArchiveIndex, id: RecordingId) -> usize {
+fn place_among(entries: &[Entry], archive: usize, id: RecordingId) -> usize {
     entries.partition_point(|entry| (entry.archive, entry.recording.id) < (archive, id))
 }
