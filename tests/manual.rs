@@ -71,6 +71,9 @@ fn every_status_has_a_row_of_advice() {
 }
 
 #[test]
-fn the_rust_page_shows_the_example() {
-    assert!(read("docs/rust.md").contains(&format!("```rust\n{}```", read("rust/examples/hello.rs"))));
+fn the_rust_and_cpp_pages_show_their_examples() {
+    for example in ["rust/examples/hello.rs", "rust/examples/tokio.rs"] {
+        assert!(read("docs/rust.md").contains(&format!("```rust\n{}```", read(example))), "{example}");
+    }
+    assert!(read("docs/c-api.md").contains(&format!("```cpp\n{}```", read("examples/cpp/sends.cpp"))));
 }

@@ -48,7 +48,7 @@ PYTHON
 # check_tree PREFIX: it has every file, its tool runs, and a C program builds on it through pkg-config.
 check_tree() {
     local pc_file
-    ls "$1"/include/aeron_connector.{h,hpp} "$1"/share/doc/aeron-connector/{LICENSE-MIT,LICENSE-APACHE,NOTICE}
+    ls "$1"/include/aeron_connector{.h,.hpp,/sink.hpp} "$1"/share/doc/aeron-connector/{LICENSE-MIT,LICENSE-APACHE,NOTICE}
     ls "$1"/share/aeron-connector/schema/{sink,source}.schema.json
     cmp "$AERON_JAR" "$1/share/aeron-connector/aeron-all.jar"
     pc_file=$(find "$1" -name aeron_connector.pc)

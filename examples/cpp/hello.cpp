@@ -3,7 +3,6 @@
 #include <iostream>
 
 int main() try {
-    using namespace std::chrono_literals;
     const auto config = R"({"channel": "aeron:ipc", "streamId": 1001, "launchEmbeddedDriver": true})";
     aconn::Source source(config);
     aconn::Sink sink(config);
@@ -12,16 +11,14 @@ int main() try {
         if (!sink.offer(order)) throw std::runtime_error(sink.last_error());
     }
 
-    for (int received = 0; received < 3;) {
-        if (!source.wait(10s)) throw std::runtime_error(source.last_error());
-        for (const aconn::Event &event : source.poll()) {
-            if (!event.is_message()) continue;
-            std::cout << event.payload() << '\n';
-            received++;
-        }
+    int received = 0;
+    for (const aconn::Event &event : source) {
+        if (!event.is_message()) continue;
+        std::cout << event.payload() << '\n';
+        if (++received == 3) break;
     }
 
-    // A batch counts as unread until it is given back, and the sink's close waits for it.
+    // The last event counts as unread until it is released, and the sink's close waits for that.
     return source.release() && sink.close() ? 0 : 1;
 } catch (const std::exception &error) {
     std::cerr << "error: " << error.what() << '\n';
