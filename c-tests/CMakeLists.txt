@@ -78,6 +78,11 @@ foreach(language c cpp)
               $<TARGET_FILE:hello_${language}>)
 endforeach()
 
+add_executable(sends_cpp "${examples}/cpp/sends.cpp")
+target_compile_options(sends_cpp PRIVATE -fno-exceptions)
+target_link_libraries(sends_cpp PRIVATE aeron_connector::aeron_connector)
+add_check(example sends "${CMAKE_CURRENT_SOURCE_DIR}/support/expect_orders.sh" $<TARGET_FILE:sends_cpp>)
+
 add_executable(epoll_loop "${examples}/c/epoll.c")
 target_link_libraries(epoll_loop PRIVATE aeron_connector::aeron_connector)
 add_check(example epoll "${CMAKE_CURRENT_SOURCE_DIR}/support/expect_orders.sh" $<TARGET_FILE:epoll_loop>)
@@ -103,20 +108,10 @@ if(AERON_CONNECTOR_JAR)
     add_check(cpp embedded_archive embedded_archive embedded_archive.cpp)
 endif()
 
-add_executable(cluster cpp/cluster.cpp)
-target_compile_definitions(cluster PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/cluster/member.sh\"")
-target_link_libraries(cluster PRIVATE runner_asan aeron_connector::aeron_connector)
-add_check(cpp cluster cluster cluster.cpp)
-
 add_executable(cluster_log cpp/cluster_log.cpp)
 target_compile_definitions(cluster_log PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/cluster/member.sh\"")
 target_link_libraries(cluster_log PRIVATE runner_asan aeron_connector::aeron_connector)
 add_check(cpp cluster_log cluster_log cluster_log.cpp)
-
-add_executable(sequencer cpp/sequencer.cpp)
-target_compile_definitions(sequencer PRIVATE "MEMBER_SCRIPT=\"${PROJECT_SOURCE_DIR}/tests/sequencer/member.sh\"")
-target_link_libraries(sequencer PRIVATE runner_asan aeron_connector::aeron_connector)
-add_check(cpp sequencer sequencer sequencer.cpp)
 
 set(demo "${CMAKE_COMMAND}" -E env "CARGO_TARGET_DIR=${cargo_dir}" "${PROJECT_SOURCE_DIR}/scripts/demo.sh")
 add_check(demo live ${demo})

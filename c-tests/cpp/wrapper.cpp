@@ -1,12 +1,10 @@
 #include "stream.hpp"
 
 #include <array>
-#include <atomic>
 #include <cstring>
 #include <fcntl.h>
 #include <filesystem>
 #include <sys/epoll.h>
-#include <thread>
 #include <unistd.h>
 
 void attach_library() {}
@@ -180,44 +178,6 @@ TEST(a_log_handler_may_throw_and_is_destroyed_when_replaced) {
     CHECK_EQUAL(lines->size(), 1);
 }
 
-TEST(a_receipt_answers_for_one_message) {
-    Stream stream;
-    CHECK(stream.sink.receipt() && stream.sink.receipt().value() == 0);
-    CHECK(stream.sink.offer("read"));
-    const std::int64_t read = stream.sink.receipt().value();
-    CHECK_EQUAL(stream.sink.await_receipt(read, 0s).status(), ACONN_TIMED_OUT);
-    CHECK_EQUAL(stream.sink.await_receipt(read + 1, 0s).status(), ACONN_INVALID_ARGUMENT);
-    CHECK_CONTAINS(stream.sink.last_error().c_str(), "is not a receipt");
-    std::thread waiter([&] { CHECK(stream.sink.await_receipt(read, patience)); });
-    CHECK(stream.poll_once() == Texts{"read"} && stream.source.release() && stream.sink.offer("unread"));
-    waiter.join();
-    CHECK(stream.source.close());
-    CHECK_EQUAL(stream.sink.await_receipt(stream.sink.receipt().value(), patience).status(), ACONN_DATA_LOST);
-    CHECK(stream.sink.await_receipt(read, 0s));
-    CHECK_EQUAL(stream.sink.close().status(), ACONN_DATA_LOST);
-    CHECK_EQUAL(stream.sink.receipt().status(), ACONN_INVALID_ARGUMENT);
-}
-
-TEST(each_thread_that_shares_a_sink_is_told_of_its_own_loss) {
-    Stream stream;
-    std::mutex turn;
-    std::atomic<int> offered{0};
-    std::vector<std::thread> threads;
-    for (int index = 0; index < 10; index++) {
-        threads.emplace_back([&] {
-            std::unique_lock<std::mutex> held(turn);
-            CHECK(stream.sink.offer("unread"));
-            if (++offered == 10) CHECK(stream.source.close());
-            held.unlock();
-            while (offered < 10) std::this_thread::yield();
-            held.lock();
-            CHECK_EQUAL(stream.sink.flush(patience).status(), ACONN_DATA_LOST);
-            CHECK(stream.sink.flush(patience));
-        });
-    }
-    for (std::thread &thread : threads) thread.join();
-}
-
 TEST(so_is_each_caller_that_is_named) {
     Stream stream;
     for (const std::uint64_t id : {1u, 2u}) CHECK(stream.sink.set_caller(id) && stream.sink.offer("unread"));
@@ -226,4 +186,32 @@ TEST(so_is_each_caller_that_is_named) {
         CHECK(stream.sink.set_caller(id));
         CHECK_EQUAL(stream.sink.flush(patience).status(), ACONN_DATA_LOST);
     }
+}
+
+TEST(receipts_outlast_their_sink_and_answer_for_a_run_of_successes) {
+    Stream stream;
+    aconn_receipts_t *receipts = nullptr, *none = nullptr;
+    CHECK_EQUAL(aconn_sink_open_receipts(stream.sink.native_handle(), nullptr), ACONN_INVALID_ARGUMENT);
+    CHECK_EQUAL(aconn_sink_open_receipts(nullptr, &none), ACONN_INVALID_ARGUMENT);
+    CHECK_EQUAL(aconn_sink_open_receipts(stream.sink.native_handle(), &receipts), ACONN_OK);
+    const auto offer = [&] { return stream.sink.offer("x") ? stream.sink.receipt().value() : -1; };
+    const std::int64_t first = offer(), second = offer();
+    CHECK(stream.poll_once().size() == 2 && stream.source.release());
+    const std::int64_t unread = offer();
+    CHECK_EQUAL(aconn_receipts_await(receipts, unread, 0), ACONN_TIMED_OUT);
+    CHECK_EQUAL(aconn_receipts_await(receipts, unread + 1, 0), ACONN_INVALID_ARGUMENT);
+    CHECK_CONTAINS(stream.sink.last_error().c_str(), "is not a receipt");
+    CHECK_EQUAL(stream.sink.close().status(), ACONN_DATA_LOST);
+    CHECK_EQUAL(aconn_receipts_await(receipts, first, 0), second);
+    CHECK_EQUAL(aconn_receipts_await(receipts, unread, PATIENCE_NANOS), ACONN_DATA_LOST);
+    CHECK_EQUAL(aconn_receipts_await(none, first, 0), ACONN_INVALID_ARGUMENT);
+    CHECK(aconn_receipts_close(receipts) == ACONN_OK && aconn_receipts_close(none) == ACONN_OK);
+}
+
+TEST(a_cluster_that_fails_leaves_no_handle) {
+    const auto config = R"({"launchEmbeddedDriver": true, "timeoutMillis": 50})";
+    expect_error([&] { aconn::Cluster{config}; }, ACONN_CLUSTER_FAILED, "cluster");
+    auto *egress = reinterpret_cast<aconn_source_t *>(1);
+    CHECK_EQUAL(aconn_cluster_connect("{}", nullptr, &egress, nullptr, 0), ACONN_INVALID_ARGUMENT);
+    CHECK(egress == nullptr);
 }

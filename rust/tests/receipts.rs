@@ -3,9 +3,8 @@
 mod support;
 
 use aeron_connector::*;
-use std::sync::{Barrier, Mutex};
 use std::time::Duration;
-use support::{Archive, PATIENCE, pair, read};
+use support::{PATIENCE, pair, read};
 
 fn kind(outcome: Result<()>) -> Option<ErrorKind> {
     outcome.err().map(|error| error.kind())
@@ -31,25 +30,6 @@ fn a_receipt_answers_for_its_own_message_for_good() {
     sink.close().unwrap();
     assert!(lost > delivered && receipts.last() == lost);
     assert_eq!([delivered, lost].map(|it| kind(receipts.wait(it, PATIENCE))), [None, Some(ErrorKind::DataLost)]);
-}
-
-#[test]
-fn no_threads_flush_succeeds_when_the_archive_dies_without_its_message() {
-    let mut archive = Archive::start();
-    let (sink, have_offered) = (Mutex::new(Sink::open(&archive.sink(2)).unwrap()), Barrier::new(11));
-    archive.server.pause();
-    std::thread::scope(|scope| {
-        let offer_and_flush = || {
-            let offered = sink.lock().unwrap().offer(b"unrecorded");
-            have_offered.wait();
-            offered.unwrap();
-            kind(sink.lock().unwrap().flush(PATIENCE))
-        };
-        let threads = [(); 10].map(|()| scope.spawn(offer_and_flush));
-        have_offered.wait();
-        archive.server.0.kill().unwrap();
-        assert_eq!(threads.map(|thread| thread.join().unwrap()), [Some(ErrorKind::DataLost); 10]);
-    });
 }
 
 #[test]

@@ -17,16 +17,6 @@ impl Server {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(script);
         Self(Command::new(script).args(arguments).stdout(Stdio::piped()).spawn().unwrap())
     }
-
-    /// Returns once all of its threads have stopped.
-    pub fn pause(&self) {
-        let pid = self.0.id() as i32;
-        // SAFETY: the process is a child that has not been waited for, and no status is asked for.
-        unsafe {
-            assert_eq!(libc::kill(pid, libc::SIGSTOP), 0);
-            assert_eq!(libc::waitpid(pid, std::ptr::null_mut(), libc::WUNTRACED), pid);
-        }
-    }
 }
 
 impl Drop for Server {
@@ -38,7 +28,7 @@ impl Drop for Server {
 
 /// An Archive with a driver of its own.
 pub struct Archive {
-    pub server: Server,
+    _server: Server,
     driver: String,
     _directory: TempDir,
 }
@@ -48,7 +38,7 @@ impl Archive {
         let directory = tempfile::tempdir_in("/dev/shm").unwrap();
         let [driver, recordings] = ["driver", "archive"].map(|name| directory.path().join(name).display().to_string());
         let server = Server::start("scripts/archive.sh", &["--aeron-dir", &driver, "--archive-dir", &recordings]);
-        Self { server, driver, _directory: directory }
+        Self { _server: server, driver, _directory: directory }
     }
 
     fn json(&self, stream_id: i32) -> String {
