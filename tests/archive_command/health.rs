@@ -149,6 +149,8 @@ fn after_a_full_disk_it_records_again_or_exits() {
             // It starts on the full disk, so that what it holds can be read and purged.
             let archive = self::archive(site, SMALL_DISK);
             archive.await_stderr("new recordings are refused");
+            let refusal = abi::try_sink(&with(&stream(site, 1005), json!({"record": true}))).err().unwrap();
+            assert_mentions(&refusal.message, &["disk is nearly full", "aconn purge"]);
             assert_eq!(numbers(&replay(&stream(site, 1003)))[..10], Vec::from_iter(0..10));
             run(site, "purge --max-size 0 --yes").ok();
             fs::remove_file(disk.join("filler")).unwrap();

@@ -40,6 +40,7 @@ fn a_sink_outlasts_its_leader_and_vouches_for_nothing_without_a_majority() {
     let moment = Duration::from_millis(50);
     assert_eq!([plain.flush(moment), producer.flush(moment)], [Err(Status::TimedOut); 2]);
     assert_eq!(plain.await_receipt(receipt, moment), Err(Status::TimedOut));
+    assert_mentions(&plain.last_error(), &["has not committed", "Do not send them again"]);
     // On a busy machine its session can have ended during the election.
     let ending = if is_brittle_open { Status::SequenceLost } else { Status::ClusterFailed };
     assert_eq!(brittle.flush(PATIENCE), Err(ending));

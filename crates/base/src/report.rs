@@ -33,19 +33,27 @@ struct Limiter {
     suppressed: AtomicU64,
 }
 
+#[derive(Default)]
+struct Messages {
+    last: String,
+    /// Why the connection last failed. A call that fails for a reason of its own during an outage leaves this as it is.
+    outage: String,
+}
+
 pub type AnyReport = Report<dyn AnyMeters>;
 
 pub struct Report<M: ?Sized> {
     name: String,
     born: Instant,
     limiters: [Limiter; TOPIC_COUNT],
-    /// The last error if it is a try-again status, and 0 if `message` is newer. Such a status has a fixed text, so the
+    /// The last error if it is a try-again status, and 0 if `messages.last` is newer. Such a status has a fixed text, so the
     /// hot path records it with no lock.
     last_retry: AtomicI32,
     /// The host has polled or waited since the conductor last looked.
     was_polled: AtomicBool,
-    message: Mutex<String>,
-    not_connected: String,
+    messages: Mutex<Messages>,
+    /// This handle's own texts for some try-again statuses.
+    retry_texts: Vec<(Status, String)>,
     pub meters: M,
 }
 
@@ -58,14 +66,14 @@ impl<M: Default> Report<M> {
             limiters: Default::default(),
             last_retry: AtomicI32::new(0),
             was_polled: AtomicBool::new(false),
-            message: Mutex::default(),
-            not_connected: Status::NotConnected.meaning().to_owned(),
+            messages: Mutex::default(),
+            retry_texts: Vec::new(),
         }
     }
 
-    /// Adds `advice` to the text of `NOT_CONNECTED`.
-    pub fn advising(self, advice: String) -> Self {
-        Self { not_connected: format!("{}: {advice}", self.not_connected), ..self }
+    /// Gives these try-again statuses other texts than their general meanings.
+    pub fn advising(self, retry_texts: Vec<(Status, String)>) -> Self {
+        Self { retry_texts, ..self }
     }
 }
 
@@ -85,7 +93,12 @@ impl<M: ?Sized> Report<M> {
 
     /// Makes `error` the last error.
     pub fn fail(&self, error: Error) -> Status {
-        *lock(&self.message) = error.message;
+        let mut messages = lock(&self.messages);
+        if error.status.is_final() || error.status == Status::DriverRefused {
+            messages.outage.clone_from(&error.message);
+        }
+        messages.last = error.message;
+        drop(messages);
         self.last_retry.store(0, Relaxed);
         error.status
     }
@@ -98,13 +111,13 @@ impl<M: ?Sized> Report<M> {
     }
 
     pub fn last_error(&self) -> String {
-        let message = lock(&self.message);
+        let messages = lock(&self.messages);
         match Status::from_code(self.last_retry.load(Relaxed)) {
-            Some(status @ (Status::Reconnecting | Status::NotRecording)) if !message.is_empty() => {
-                format!("{}: {message}", self.explain(status))
+            Some(status @ (Status::Reconnecting | Status::NotRecording)) if !messages.outage.is_empty() => {
+                format!("{}: {}", self.explain(status), messages.outage)
             }
             Some(status) => self.explain(status).to_owned(),
-            None => message.clone(),
+            None => messages.last.clone(),
         }
     }
 
@@ -124,6 +137,6 @@ impl<M: ?Sized> Report<M> {
 
     /// The fixed text of a try-again status.
     pub fn explain(&self, status: Status) -> &str {
-        if status == Status::NotConnected { &self.not_connected } else { status.meaning() }
+        self.retry_texts.iter().find(|(advised, _)| *advised == status).map_or(status.meaning(), |(_, text)| text)
     }
 }

@@ -30,7 +30,7 @@ impl BlockingClient {
                     let schedule = Schedule::new(start);
                     return Ok(Self { client: Client::new(&driver, timeout, &schedule), schedule });
                 }
-                Ok(driver) => DriverAbsence::Stopped(driver.cnc().pid()),
+                Ok(driver) => DriverAbsence::Silent(driver.cnc().pid()),
                 Err(absence) => absence,
             };
             if let Some(fault) = Fault::of_absence(directory, &absence, start.elapsed(), timeout) {

@@ -14,11 +14,7 @@ pub enum Fault {
     /// The handle needs a new client.
     #[error("lost the media driver in {0}: {1}")]
     DriverLost(PathBuf, DriverLoss),
-    #[error(
-        "no media driver in {directory} after {} ms ({absence}). Start one there with `aconn driver`, correct \
-         aeronDirectoryName, or set launchEmbeddedDriver",
-        waited.as_millis()
-    )]
+    #[error("no media driver answered in {directory} within {} ms: {absence}. {}", waited.as_millis(), absence.advice())]
     NoDriver { directory: PathBuf, waited: Duration, absence: DriverAbsence },
     /// The client goes on, and the handle asks again for its publication or subscription.
     #[error(transparent)]
@@ -30,7 +26,9 @@ pub enum Fault {
     #[error("{0}")]
     Cluster(String),
     /// The client goes on, and the sink gets a new publication.
-    #[error("the publication has reached its maximum position; a longer term-length raises it")]
+    #[error(
+        "the session has reached its maximum position, so the sink needs a new one. A longer term-length lasts longer"
+    )]
     MaxPosition,
     /// Nothing that could be rebuilt would help, so the handle is finished.
     #[error(transparent)]
@@ -103,10 +101,30 @@ pub enum DriverLoss {
 pub enum DriverAbsence {
     #[error("cnc.dat: {0}")]
     Unreadable(String),
+    #[error("this user may not open its files")]
+    Forbidden,
+    #[error("this process has no memory in which to map its files")]
+    NoMemory,
     #[error("the one that was there, process {0}, has stopped")]
     Stopped(ProcessId),
+    /// It is paused, or has died where this process cannot see that.
+    #[error("the one that is there, process {0}, is silent")]
+    Silent(ProcessId),
     #[error("process {0} is an Aeron driver older than 1.42.0, which is the oldest that is supported: upgrade it")]
     TooOld(ProcessId),
+}
+
+impl DriverAbsence {
+    fn advice(&self) -> &'static str {
+        match self {
+            Self::Forbidden => "Run as the driver's user, or in the group that its driver.group names",
+            Self::NoMemory => "Give this process more address space, with ulimit -v",
+            Self::Silent(_) => "If it is paused, resume it. If it has ended, start another with `aconn driver`",
+            Self::Unreadable(_) | Self::Stopped(_) | Self::TooOld(_) => {
+                "Start one there with `aconn driver`, correct aeronDirectoryName, or set launchEmbeddedDriver"
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +136,8 @@ pub enum RefusalKind {
     NoCounters,
     NoInterface,
     ForeignAddress,
+    NoRoute,
+    BadPort,
     UnknownHost,
     /// Another subscription to the same stream has other options.
     Conflict,
@@ -142,6 +162,9 @@ impl Refusal {
             (RefusalKind::NoCounters, &["unable to allocate counter", "no more counter"]),
             (RefusalKind::NoInterface, &["matching interface", "interface matching"]),
             (RefusalKind::ForeignAddress, &["cannot assign requested address"]),
+            (RefusalKind::NoRoute, &["network is unreachable"]),
+            // A driver also calls an address with a bad port unresolved, so this comes before the unknown host.
+            (RefusalKind::BadPort, &["port invalid", "port out of range", "invalid format"]),
             (RefusalKind::UnknownHost, &["unknown host", "unable to resolve", "unresolved"]),
             (RefusalKind::Conflict, &["conflicts with existing subscription"]),
         ];
@@ -150,9 +173,25 @@ impl Refusal {
         Self {
             kind: found.map_or(RefusalKind::Other, |(kind, _)| *kind),
             doing: doing.to_string(),
-            cause: readable(words),
+            cause: without_padding(&readable(words)),
         }
     }
+}
+
+/// Leaves out the parts of a driver's refusal that name no cause, or repeat the channel.
+fn without_padding(words: &str) -> String {
+    const PADDING: [&str; 8] = [
+        "Invalid argument",
+        "failed to parse",
+        "Unresolved - ",
+        "URI: ",
+        "uri = ",
+        "uri=",
+        "unicast bind",
+        "correlation_id=",
+    ];
+    let kept = Vec::from_iter(words.split("; ").filter(|part| !PADDING.iter().any(|start| part.starts_with(start))));
+    if kept.is_empty() { words.to_owned() } else { kept.join("; ") }
 }
 
 impl fmt::Display for Refusal {
@@ -166,8 +205,10 @@ impl fmt::Display for Refusal {
             RefusalKind::NoCounters => {
                 "Raise the driver's counters: driver.maxCounters, or aeron.counters.buffer.length"
             }
-            RefusalKind::NoInterface => "Set interface= to an address or subnet of this host",
-            RefusalKind::ForeignAddress => "A source's endpoint must be an address of this host",
+            RefusalKind::NoInterface => "Set interface= to an address or subnet of this machine",
+            RefusalKind::ForeignAddress => "A source's endpoint must be an address of this machine",
+            RefusalKind::NoRoute => "Check the address in the channel, and this machine's routes",
+            RefusalKind::BadPort => "Write each address as HOST:PORT, with further parameters joined by |",
             RefusalKind::UnknownHost => "Check the host name in the channel",
             RefusalKind::Conflict => "Give every subscription to this stream on this driver the same options",
             RefusalKind::TryAgain | RefusalKind::Other => return Ok(()),
@@ -179,11 +220,18 @@ impl fmt::Display for Refusal {
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ArchiveFault {
     #[error(
-        "no Archive answered on {address} within {} ms. Start one, or correct archive.controlRequestChannel and \
-         archive.controlResponseChannel",
+        "no Archive answered on {address} within {} ms. Start `aconn archive` on the same driver, which \
+         aeronDirectoryName chooses, or set launchEmbeddedArchive. For one on another driver, set \
+         archive.controlRequestChannel",
         waited.as_millis()
     )]
-    NotFound { address: String, waited: Duration },
+    NotFoundOverIpc { address: String, waited: Duration },
+    #[error(
+        "no Archive answered on {address} within {} ms. Check that one takes requests there, as with `aconn archive \
+         --udp`, and that it can reach this machine on archive.controlResponseChannel",
+        waited.as_millis()
+    )]
+    NotFoundOverUdp { address: String, waited: Duration },
     #[error("lost the Archive: it has stopped, or has ended this session")]
     SessionEnded,
     #[error("lost the Archive: it has not answered within archive.timeoutMillis")]
@@ -206,15 +254,28 @@ pub enum ArchiveFault {
 pub fn readable(trace: &str) -> String {
     let mut parts: Vec<&str> = Vec::new();
     for line in trace.lines().filter(|line| !line.starts_with('\t')).map(str::trim) {
-        let located = line.starts_with('[').then(|| line.split_once(']')).flatten();
-        let coded = || line.starts_with('(').then(|| line.split_once(')')).flatten();
-        let words = located.or_else(coded).map_or(line, |(_, words)| words).trim();
+        let words = after_brackets(after_brackets(line, '[', ']'), '(', ')');
         let says_nothing = words.is_empty() || words.starts_with("generic error") || words.starts_with("Unknown error");
         if !says_nothing && !parts.contains(&words) {
             parts.push(words);
         }
     }
     parts.join("; ")
+}
+
+fn after_brackets(line: &str, open: char, close: char) -> &str {
+    line.strip_prefix(open).and_then(|rest| rest.split_once(close)).map_or(line, |(_, words)| words).trim()
+}
+
+#[test]
+fn a_refusal_keeps_the_cause_and_adds_advice() {
+    let trace =
+        "(101) Network is unreachable\n[connect, socket.c:1] failed to connect\n[add, driver.c:1] uri=aeron:udp";
+    assert_eq!(
+        Refusal::new("cannot publish", trace).to_string(),
+        "cannot publish: Network is unreachable; failed to connect. Check the address in the channel, and this machine's routes"
+    );
+    assert_eq!(Refusal::new("cannot publish", "(22) Invalid argument").to_string(), "cannot publish: Invalid argument");
 }
 
 #[test]

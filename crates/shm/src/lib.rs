@@ -47,6 +47,6 @@ pub use reader::{Frame, Reader};
 pub use recorded::{RecordedPosition, SocketAlarm};
 pub use sleepers::{Alarm, REQUESTS, Sleepers};
 pub use socket_name::SocketName;
-pub use writer::{Accepted, Prefix, Writer};
+pub use writer::{Accepted, MAX_MESSAGE_LENGTH, Prefix, Writer};
 
 const _: () = assert!(cfg!(target_endian = "little"), "the formats are read as the processor's own words");

@@ -56,7 +56,7 @@ impl ArchiveConfig {
     pub fn validate(&self) -> Result<()> {
         if !self.control_request_channel.is_ipc() && self.control_response_channel.is_none() {
             return Err(invalid(
-                "archive.controlResponseChannel is needed when requests go over UDP: give an address of this host \
+                "archive.controlResponseChannel is needed when requests go over UDP: give an address of this machine \
                  that the Archive can reach, such as aeron:udp?endpoint=127.0.0.1:0",
             ));
         }

@@ -143,7 +143,7 @@ impl ClusterConfig {
                 "a UDP ingressChannel needs ingressEndpoints, such as 0=host:9002,1=host:9102,2=host:9202"
             }
             _ if !ingress.is_ipc() && egress.is_none() => {
-                "egressChannel is needed when ingress goes over UDP: give an address of this host that every member \
+                "egressChannel is needed when ingress goes over UDP: give an address of this machine that every member \
                  can reach, such as aeron:udp?endpoint=127.0.0.1:0"
             }
             _ if ingress.is_spy() || egress.is_some_and(Channel::is_spy) => "a Cluster's channels cannot be spies",

@@ -103,7 +103,7 @@ fn check_reachable(key: &str, channel: &Channel) -> Result<()> {
     if channel.is_ipc() || channel.get("endpoint").is_none() || channel.get("control-mode").is_some() {
         return Err(invalid(format_args!(
             "{key} {channel} cannot be reached by a cluster's members. Write aeron:udp?endpoint=HOST:0, with an address \
-             of this host, or leave it out"
+             of this machine, or leave it out"
         )));
     }
     Ok(())

@@ -78,7 +78,7 @@ pub(crate) fn check_replay(channel: &Channel) -> Result<()> {
     if !channel.is_ipc() && channel.has_control_mode("manual") {
         return Err(invalid(format_args!(
             "replayChannel {channel} would have no destinations. Write aeron:udp?endpoint=HOST:0, with an address of \
-             this host"
+             this machine"
         )));
     }
     Ok(())

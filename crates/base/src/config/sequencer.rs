@@ -40,7 +40,7 @@ impl Members {
             };
             if let Some((other_id, _)) = self.iter().take(index).find(|&(_, other)| overlaps(other)) {
                 return Err(format!(
-                    "members {other_id} and {id} are on one host, and each takes {count} ports from its first on: give \
+                    "members {other_id} and {id} are on one machine, and each takes {count} ports from its first on: give \
                      them first ports that are at least {count} apart"
                 ));
             }
@@ -77,7 +77,7 @@ impl Members {
                 Err(error) => causes.push(format!("{endpoint}: {error}")),
             }
         }
-        Err(Status::ClusterFailed.because(format!("this host has no route to any member ({})", causes.join("; "))))
+        Err(Status::ClusterFailed.because(format!("this machine has no route to any member ({})", causes.join("; "))))
     }
 }
 
@@ -103,7 +103,7 @@ pub(super) fn check_egress(channel: &Channel) -> Result<()> {
     {
         return Err(invalid(format_args!(
             "egressChannel {channel} cannot be reached by a sequencer's members. Write aeron:udp?endpoint=HOST:0, with \
-             an address of this host, or leave it out"
+             an address of this machine, or leave it out"
         )));
     }
     if channel.get("reliable") == Some("false") || channel.is_untethered() {

@@ -25,7 +25,7 @@ impl Access {
         let number = group.parse().ok().filter(|&id| id != u32::MAX);
         match (group_named(group), number) {
             (Ok(Some(id)), _) | (_, Some(id)) => Ok(Self::Group(id)),
-            (Ok(None), None) => Err(io::Error::new(ErrorKind::NotFound, "this host has no such group")),
+            (Ok(None), None) => Err(io::Error::new(ErrorKind::NotFound, "this machine has no such group")),
             (Err(error), None) => Err(error),
         }
     }

@@ -250,7 +250,7 @@ impl Slot {
                 self.client = Some((client, mirror));
                 return Ok(true);
             }
-            Ok(driver) => &DriverAbsence::Stopped(driver.cnc().pid()),
+            Ok(driver) => &DriverAbsence::Silent(driver.cnc().pid()),
             Err(absence) => absence,
         };
         let waited = now - self.waiting_since;

@@ -143,7 +143,7 @@ impl Sink {
     pub fn close_by(mut self, deadline: Deadline) -> Result<(), Status> {
         self.writer.abort();
         self.allow_writes();
-        self.drain(deadline);
+        let is_drained = self.drain(deadline);
         let read = match self.kind.handoff() {
             Some(handoff) => handoff.await_read(&self.ledger, &mut self.writer, deadline),
             None => Ok(()),
@@ -152,7 +152,13 @@ impl Sink {
         let unsent = self.ledger.log.sender_position().filter(|_| self.ledger.log.is_connected());
         self.registration.close(deadline.instant());
         unsent.inspect(|counter| self.registration.linger_for(counter, deadline));
-        let cause = self.producer_failure().map_or("the sink closed first".to_owned(), |failure| failure.message);
+        let cause = match self.producer_failure() {
+            Some(failure) => failure.message,
+            None if is_drained => self.ledger.cause_of_loss().to_owned(),
+            None => {
+                "the sink closed first. To wait longer, flush before closing, or raise closeTimeoutMillis".to_owned()
+            }
+        };
         let outcome = self.report_loss(self.ledger.written_off_total(&self.report), &cause);
         if outcome.is_ok() && read.is_err() {
             self.ledger.count_unread(&self.report);

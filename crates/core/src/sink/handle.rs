@@ -1,5 +1,6 @@
 //! The host's half of a sink: what it holds, how it is made, and how it moves from one publication to the next.
 
+use super::advice::{self, RetryTexts};
 use super::callers::Callers;
 use super::handoff::Handoff;
 use super::kind::{ClusterLink, Kind};
@@ -10,7 +11,7 @@ use super::role::SinkRole;
 use super::sequencer::SequencerRole;
 use crate::runtime::mailbox::{Inbox, Outbox, mailbox};
 use crate::runtime::{NewHandle, Registration, Role};
-use aconn_base::config::{Channel, SinkConfig};
+use aconn_base::config::SinkConfig;
 use aconn_base::deadline::{Backoff, Deadline};
 use aconn_base::error::{Error, Result, Status};
 use aconn_base::metrics::{SinkMeters, SinkMetrics};
@@ -53,9 +54,9 @@ struct Parts {
 }
 
 impl Parts {
-    /// Also gives the outbox for the sink's publications. `advice` says what to do about `NOT_CONNECTED`.
-    fn new(config: SinkConfig, advice: String) -> (Self, Outbox<Arc<Ledger>>) {
-        let report = Arc::new(Report::new(config.connection().name).advising(advice));
+    /// Also gives the outbox for the sink's publications.
+    fn new(config: SinkConfig, texts: RetryTexts) -> (Self, Outbox<Arc<Ledger>>) {
+        let report = Arc::new(Report::new(config.connection().name).advising(texts));
         let (outbox, inbox) = mailbox();
         (Self { config, report, inbox, outage: Arc::new(Outage::new()) }, outbox)
     }
@@ -101,25 +102,6 @@ impl Parts {
     }
 }
 
-/// What to do about `NOT_CONNECTED` on this channel.
-fn not_connected_advice(channel: &Channel) -> String {
-    let mut advice = match channel.get("fc") {
-        Some(flow_control) if flow_control.starts_with("tagged") => {
-            format!("with fc={flow_control}, only subscribers whose channel has that group tag count: give them gtag=")
-        }
-        Some(flow_control) if flow_control.contains('/') => {
-            format!(
-                "with fc={flow_control}, the whole group must join: start that many on the same channel and streamId"
-            )
-        }
-        _ => "start one on the same channel and streamId".to_owned(),
-    };
-    if !channel.is_ipc() {
-        advice += ". If one is running, its driver's errors (aconn stat) say whether it turned this sender away";
-    }
-    advice
-}
-
 impl Sink {
     pub fn create(config: SinkConfig) -> Result<Self> {
         let (handle, finish) = Self::prepare(config)?;
@@ -131,8 +113,7 @@ impl Sink {
         if config.record {
             Archive::check_supported()?;
         }
-        let advice = not_connected_advice(&config.channel);
-        let (parts, outbox) = Parts::new(config.clone(), advice);
+        let (parts, outbox) = Parts::new(config.clone(), advice::for_sink(&config));
         let (report, outage) = (parts.report.clone(), parts.outage.clone());
         let handle = match &config.sequencer {
             Some(members) => {
@@ -149,8 +130,7 @@ impl Sink {
     pub(crate) fn prepare_ingress(
         config: SinkConfig,
     ) -> (Arc<Handoff>, NewHandle, impl FnOnce(Registration, Arc<Registration>) -> Self) {
-        let advice = "the cluster's leader is not listening, as during an election".to_owned();
-        let (parts, outbox) = Parts::new(config, advice);
+        let (parts, outbox) = Parts::new(config, advice::for_ingress());
         let handoff = Arc::new(Handoff::new(outbox, parts.report.clone(), parts.outage.clone()));
         let role = handoff.role();
         let handle = parts.handle_for(move || role);

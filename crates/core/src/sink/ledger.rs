@@ -198,7 +198,8 @@ impl Ledger {
     pub fn cause_of_loss(&self) -> &'static str {
         match self.confirmer {
             Confirmer::Sequencer => "the sequencer was lost, or had forgotten this sink, before it acknowledged them",
-            _ => "the subscriber, the media driver or the recording went away first",
+            Confirmer::Archive => "the recording stopped first, or the Archive or the media driver was lost",
+            Confirmer::Driver => "the subscribers left first, or the media driver was lost",
         }
     }
 

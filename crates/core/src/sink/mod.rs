@@ -4,6 +4,7 @@
 //! producer, a stamper and a Cluster's ingress apart from a plain sink is in `kind`. With the key `sequencer` the
 //! conductor's half is `sequencer`, in the place of `role`.
 
+mod advice;
 mod bell;
 mod callers;
 mod claim;

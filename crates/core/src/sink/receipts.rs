@@ -63,7 +63,8 @@ impl Receipts {
 
     /// Waits until the message of `receipt` has been read, sent or recorded, or is lost.
     pub fn wait(&self, receipt: Receipt, timeout: Duration) -> Result<(), Error> {
-        self.outcome(receipt, timeout).unwrap_or_else(|| Err(Status::TimedOut.because(Status::TimedOut.meaning())))
+        self.outcome(receipt, timeout)
+            .unwrap_or_else(|| Err(Status::TimedOut.because(self.report.explain(Status::TimedOut))))
     }
 
     /// As `wait`, but the cause becomes the sink's last error, and a timeout allocates nothing.

@@ -5,6 +5,7 @@ use aconn_base::error::{Error, Status};
 use aconn_base::metrics::AnyMeters;
 use aconn_base::report::Topic;
 use aconn_protocol::Fault;
+use aconn_shm::MAX_MESSAGE_LENGTH;
 
 impl Sink {
     #[cold]
@@ -19,16 +20,18 @@ impl Sink {
             _ if self.config.sequencer.is_some() => {
                 format!("the {} bytes that the sequencer's log takes", self.max_message())
             }
+            _ if length > MAX_MESSAGE_LENGTH => "16 MiB, the most that Aeron ever takes. Split it".to_owned(),
             limit if length <= limit => format!("{over_capacity}. Raise it"),
             limit if limit < self.max_message() => {
                 format!(
                     "the {limit} bytes of one frame, which is the most for a claim. Offer it, or raise mtu= in the channel"
                 )
             }
-            limit => format!(
-                "{}Aeron's limit of {limit} bytes, an eighth of a term and at most 16 MiB. Raise term-length= in the channel",
-                if length > capacity { format!("{over_capacity}, and than ") } else { String::new() }
+            limit if length > capacity => format!(
+                "{over_capacity}, and than Aeron's limit of {limit} bytes, an eighth of a term. Raise \
+                 initialBufferCapacity, and term-length= in the channel"
             ),
+            limit => format!("Aeron's limit of {limit} bytes, an eighth of a term. Raise term-length= in the channel"),
         };
         let error = Status::TooLarge.because(format!("a message of {length} bytes is longer than {limit}"));
         self.count_drop(&error);

@@ -27,7 +27,7 @@ pub(crate) use session::text_flag;
 use crate::runtime::mailbox::mailbox;
 use crate::runtime::{Descriptor, NewHandle, Registration, Role};
 use aconn_archives::log_token::LogToken;
-use aconn_archives::token::Token;
+use aconn_archives::token::{Flaw, Token};
 use aconn_base::config::{Mode, SourceConfig};
 use aconn_base::error::{Result, Status};
 use aconn_base::event::Event;
@@ -55,7 +55,14 @@ fn read_token(text: &str, stream_id: StreamId) -> Result<Token> {
     if LogToken::is_one(text) {
         return Err(refuse(&"it is of a source with sequencer or clusterLog, and this one has neither"));
     }
-    let token: Token = text.parse().map_err(|flaw| refuse(&flaw))?;
+    let token: Token = text.parse().map_err(|flaw| {
+        let advice = match flaw {
+            Flaw::Empty => ". If no token has been stored yet, leave checkpoint out",
+            Flaw::NoToken => ". Give the token itself, not the name or the JSON of a file that holds it",
+            _ => "",
+        };
+        refuse(&format_args!("{flaw}{advice}"))
+    })?;
     if token.stream_id != stream_id {
         return Err(refuse(&format_args!("it is of stream {}, and streamId is {stream_id}", token.stream_id)));
     }

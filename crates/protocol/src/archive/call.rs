@@ -70,6 +70,7 @@ impl ArchiveRefusal {
     pub fn into_fault(self, doing: impl std::fmt::Display) -> Fault {
         let advice = match self.code {
             error_code::MAX_RECORDINGS => ". Raise the Archive's aeron.archive.max.concurrent.recordings",
+            error_code::STORAGE_SPACE => ". The Archive's disk is nearly full: free some of it, as with `aconn purge`",
             _ => "",
         };
         ArchiveFault::Refused { doing: doing.to_string(), words: self.words + advice }.into()

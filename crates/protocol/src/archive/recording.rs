@@ -94,6 +94,8 @@ impl fmt::Display for Recording {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { id, channel, stream_id, session_id, .. } = self;
         let state = if self.is_active() { "active" } else { "stopped" };
+        // The marks are long, and tell a reader nothing.
+        let channel = Vec::from_iter(channel.split('|').filter(|part| !part.starts_with("aconn-"))).join("|");
         write!(formatter, "recording {id} ({channel}, stream {stream_id}, session {session_id}, {state})")
     }
 }

@@ -24,7 +24,7 @@ pub enum ReplayFault {
     /// Holds the position at which that file begins.
     #[error("the Archive has no segment file for position {0}")]
     MissingSegment(Position),
-    #[error("{0}. replayChannel must be one on which the Archive can reach this host")]
+    #[error("{0}. replayChannel must be one on which the Archive can reach this machine")]
     Unreachable(String),
     #[error("{0}. The recording is damaged, or the Archive's aeron.archive.replay.checksum is not what recorded it")]
     Checksum(String),

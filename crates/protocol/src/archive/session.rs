@@ -245,7 +245,12 @@ impl Session {
             return Ok(true);
         }
         if self.client.now() > self.start + timeout {
-            return Err(ArchiveFault::NotFound { address: self.address(), waited: timeout }.into());
+            let (address, waited) = (self.address(), timeout);
+            return Err(if self.config.control_request_channel.is_ipc() {
+                ArchiveFault::NotFoundOverIpc { address, waited }.into()
+            } else {
+                ArchiveFault::NotFoundOverUdp { address, waited }.into()
+            });
         }
         self.client.poll_soon(self.start);
         Ok(false)

@@ -100,7 +100,7 @@ impl StreamSession {
         if replay_channel.is_some_and(Channel::is_ipc) && !self.archive.is_local() {
             return Err(Fault::Handle(invalid(
                 "the Archive is on another media driver, so it cannot replay over IPC. Set replayChannel to an address \
-                 of this host that it can reach, such as aeron:udp?endpoint=127.0.0.1:0",
+                 of this machine that it can reach, such as aeron:udp?endpoint=127.0.0.1:0",
             )));
         }
         Ok(())

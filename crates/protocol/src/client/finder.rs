@@ -36,12 +36,11 @@ impl DriverFinder {
 }
 
 fn unreadable(error: io::Error) -> DriverAbsence {
-    let advice = match error.kind() {
-        io::ErrorKind::PermissionDenied => "; run as the driver's user, or in a group that its driver.group names",
-        io::ErrorKind::OutOfMemory => "; give this process more address space, with ulimit -v",
-        _ => "",
-    };
-    DriverAbsence::Unreadable(format!("{error}{advice}"))
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => DriverAbsence::Forbidden,
+        io::ErrorKind::OutOfMemory => DriverAbsence::NoMemory,
+        _ => DriverAbsence::Unreadable(error.to_string()),
+    }
 }
 
 /// `cnc.dat` names no release before 1.43, so the age of a driver is told by its counters.

@@ -25,7 +25,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-const MAX_MESSAGE_LENGTH: usize = AERON_FRAME_MAX_MESSAGE_LENGTH as usize;
+/// No term length allows a longer message.
+pub const MAX_MESSAGE_LENGTH: usize = AERON_FRAME_MAX_MESSAGE_LENGTH as usize;
 /// A position is a signed 32-bit count of terms, and an offset.
 const LAST_TERM_COUNT: u32 = i32::MAX as u32;
 

@@ -47,7 +47,7 @@ pub fn channel(blocking: &BlockingClient, role: Role, channel: &Channel, destina
         _ if channel.is_ipc() => "Correct the channel's parameters",
         _ if channel.is_multicast() => "Set interface= to the address or subnet of an interface that is up",
         Role::Source | Role::Cluster => {
-            "A source's endpoint must be an address of this host, with a port that no other driver holds"
+            "A source's endpoint must be an address of this machine, with a port that no other driver holds"
         }
         Role::Sink => "Check that the host name resolves, and the channel's parameters",
     };

@@ -92,7 +92,7 @@ impl Member {
                     ErrorKind::AddrInUse if backoff.pause() => continue,
                     ErrorKind::AddrInUse => refuse(Exit::Unreachable, "that port is in use. Each member takes five"),
                     ErrorKind::AddrNotAvailable => {
-                        refuse(Exit::Unreachable, "that is no address of this host. Check --member and --members")
+                        refuse(Exit::Unreachable, "that is no address of this machine. Check --member and --members")
                     }
                     _ => refuse(Exit::Unreachable, &error.to_string()),
                 });

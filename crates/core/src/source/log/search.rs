@@ -173,7 +173,7 @@ impl Search {
         });
         Fault::Cluster(format!(
             "no member could be read within {} ms: {}. Members answer only while they have a leader. Check that {}, and \
-             that they can reach this host on {}",
+             that they can reach this machine on {}",
             config.timeout().as_millis(),
             Vec::from_iter(causes).join("; "),
             if config.is_sequencer() {

@@ -93,7 +93,16 @@ impl fmt::Display for FollowFault<'_> {
             Self::NotFound(wanted_id, Connection { channel, stream_id, .. }, held) => {
                 let wanted = wanted_id.map_or_else(|| format!("of {channel} stream {stream_id}"), |id| id.to_string());
                 write!(out, "the Archive has no recording {wanted}. For stream {stream_id} it holds: {held}. ")?;
-                write!(out, "A sink with record: true makes one")
+                out.write_str(match wanted_id {
+                    Some(_) => {
+                        "Either recordingId is of another Archive, or the recording was removed. If it was, \
+                         skipMissing goes on past a GAP"
+                    }
+                    None if held.count() > 0 => "Set channel to the one that the sink used",
+                    None => {
+                        "A sink with record: true makes one, and a CATCH_UP source with awaitRecording waits for that"
+                    }
+                })
             }
             Self::Ambiguous(rivals) => write!(
                 out,

@@ -44,7 +44,10 @@ impl Lane {
             LiveSample::Awaited if now >= *since + cx.timeout() => {
                 *since = now;
                 let absent = format!("the live stream of {} has not arrived", view.name(reached));
-                cx.out.warn(Topic::Setup, format_args!("{absent}. {advice}. Check that the channel reaches this host"));
+                cx.out.warn(
+                    Topic::Setup,
+                    format_args!("{absent}. {advice}. Check that the channel reaches this machine"),
+                );
             }
             _ if matches!(self.state, State::Live { .. }) => {}
             live => {
