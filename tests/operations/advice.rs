@@ -125,7 +125,7 @@ fn a_loss_names_the_lost_driver_and_does_not_hide_why_the_sink_reconnects() {
 #[test]
 fn a_message_that_is_too_large_names_every_limit_that_can_be_raised() {
     let site = Site::new();
-    let mut sink = sink(&with(&site.embedded(), json!({"channel": SHORT_IPC})));
+    let mut sink = sink(&with(&site.embedded(), json!({"channel": SHORT_IPC, "initialBufferCapacity": 4096})));
     let mut text_for = |length| {
         assert_eq!(sink.try_offer(&vec![0; length]), Err(Status::TooLarge));
         sink.last_error()

@@ -164,7 +164,7 @@ impl Refusal {
             (RefusalKind::ForeignAddress, &["cannot assign requested address"]),
             (RefusalKind::NoRoute, &["network is unreachable"]),
             // A driver also calls an address with a bad port unresolved, so this comes before the unknown host.
-            (RefusalKind::BadPort, &["port invalid", "port out of range", "invalid format"]),
+            (RefusalKind::BadPort, &["port invalid", "port out of range", "port is required", "invalid format"]),
             (RefusalKind::UnknownHost, &["unknown host", "unable to resolve", "unresolved"]),
             (RefusalKind::Conflict, &["conflicts with existing subscription"]),
         ];
