@@ -181,7 +181,7 @@ fn a_missing_recording_has_advice_for_each_cause() {
 
     let [purged, kept] = [0..1, 1..2].map(|numbers| record(&stream, numbers));
     let text = text_for(json!({"channel": udp()}));
-    assert_advises(&text, &[&format!("recording {} (aeron:ipc", kept.id), "Set channel"], &["aconn-", "record: true"]);
+    assert_advises(&text, &[&format!("recording {} (aeron:ipc", kept.id), "set channel"], &["aconn-"]);
 
     Operator::of(&stream).purge(purged.id);
     assert_advises(&text_for(json!({"recordingId": purged.id})), &["removed", "skipMissing"], &["record: true"]);

@@ -117,11 +117,12 @@ impl Recording {
     }
 }
 
-/// As the library's errors name it.
+/// As the library's errors name it, which is without its marks.
 impl std::fmt::Display for Recording {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Self { id, channel, stream_id, session_id, .. } = self;
         let state = if self.is_active() { "active" } else { "stopped" };
+        let channel = Vec::from_iter(channel.split('|').filter(|part| !part.starts_with("aconn-"))).join("|");
         write!(formatter, "recording {id} ({channel}, stream {stream_id}, session {session_id}, {state})")
     }
 }

@@ -98,7 +98,9 @@ impl fmt::Display for FollowFault<'_> {
                         "Either recordingId is of another Archive, or the recording was removed. If it was, \
                          skipMissing goes on past a GAP"
                     }
-                    None if held.count() > 0 => "Set channel to the one that the sink used",
+                    None if held.count() > 0 => {
+                        "To read those, set channel to match theirs. A sink with record: true makes a new one"
+                    }
                     None => {
                         "A sink with record: true makes one, and a CATCH_UP source with awaitRecording waits for that"
                     }
