@@ -1,7 +1,9 @@
 package aconn.mongoose;
 
+import aconn.ConnectorException;
 import aconn.Sink;
 import aconn.SinkMetrics;
+import aconn.Status;
 import aconn.mongoose.Offers.Fate;
 import com.telamin.fluxtion.runtime.lifecycle.Lifecycle;
 import com.telamin.fluxtion.runtime.output.AbstractMessageSink;
@@ -26,11 +28,12 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
 
     private final PropertyValues properties = new PropertyValues();
     private final Problems problems = new Problems(this::label);
-    private final Offers offers = new Offers(() -> getProducerId() != null, problems);
+    private final ThreadLocal<Caller> callers = ThreadLocal.withInitial(Caller::new);
+    private final Offers offers =
+            new Offers(() -> getProducerId() != null, status -> callers.get().whyDropped = status, problems);
     private final Lives lives = new Lives(this, offers, problems);
     private final Outbox outbox = new Outbox(lives, offers, problems);
     private final Courier courier = new Courier(outbox, problems);
-    private final ThreadLocal<Caller> callers = ThreadLocal.withInitial(Caller::new);
     private volatile boolean bestEffort;
 
     /** Spares a run of arrays from one thread the look at {@link #callers}. Any thread may see any earlier value. */
@@ -97,22 +100,61 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     /** As {@link Sink#resumeValue}. Empty too while the sink is not started. */
     public OptionalLong resumeValue() {
         Life life = lives.life();
-        return life == null ? OptionalLong.empty() : ask(life.sink::resumeValue, OptionalLong.empty());
+        return life == null ? OptionalLong.empty() : ask(life.sink::resumeValue, status -> OptionalLong.empty());
+    }
+
+    /** OK once the sink has a subscriber, or TIMED_OUT. Any other status says that it is not started, or has failed. */
+    public Status connectionStatus(Duration timeout) {
+        Life life = lives.life();
+        if (life == null) {
+            return Status.INVALID_STATE;
+        }
+        return ask(() -> life.sink.awaitConnected(timeout) ? Status.OK : Status.TIMED_OUT, failure -> failure);
     }
 
     /**
-     * As {@link Sink#flush}. False too if that fails, if the sink is not started, or if a message of the calling
-     * thread's was dropped since its last flush. With a producerId, it is false until a dropped value is sent again.
+     * As {@code accept}, with a result: OK if the message was accepted or kept, or else why it was dropped. That is
+     * INVALID_STATE while the sink is not started. Unless the sink keeps messages, no flush reports that drop again.
      */
+    public Status offer(Object message) {
+        Caller caller = callers.get();
+        caller.isToldOfDrops = true;
+        try {
+            accept(message);
+        } finally {
+            caller.isToldOfDrops = false;
+        }
+        boolean isDropped = caller.receipt > OUTBOX_RECEIPTS
+                ? outbox.wasDropped(caller.receipt - OUTBOX_RECEIPTS)
+                : caller.receipt == Caller.DROPPED;
+        // The outbox's thread may have dropped it meanwhile, and then this thread has no cause.
+        Status cause = caller.whyDropped == null ? Status.DATA_LOST : caller.whyDropped;
+        caller.whyDropped = null;
+        return isDropped ? cause : Status.OK;
+    }
+
+    /** Whether {@link #flushStatus} is OK. A loss is reported only once, so a loop until true would miss it. */
     public boolean flush(Duration timeout) {
+        return flushStatus(timeout) == Status.OK;
+    }
+
+    /**
+     * As {@link Sink#flush}, but it never throws. Only TIMED_OUT, which an interrupt gives too, is worth another call.
+     * DATA_LOST says once that a message of the calling thread's was dropped or lost since its last flush, or with a
+     * producerId until a dropped value is sent again. INVALID_STATE says that the sink is not started.
+     */
+    public Status flushStatus(Duration timeout) {
         Caller caller = callers.get();
         Life life = lives.life();
         if (life == null) {
-            return false;
+            return Status.INVALID_STATE;
         }
         caller.answerForEndedLife(life);
-        boolean isDelivered = !offers.hasHole() && ask(() -> awaitAll(life, caller, timeout), false);
-        return !caller.takeLoss() && isDelivered && !offers.hasHole();
+        // With a hole there is nothing to wait for, but the handle may have a worse status, such as FENCED.
+        Duration patience = offers.hasHole() ? Duration.ZERO : timeout;
+        Status status = ask(() -> awaitAll(life, caller, patience) ? Status.OK : whyUnsettled(), failure -> failure);
+        boolean hasLoss = caller.takeLoss() || offers.hasHole();
+        return hasLoss && (status == Status.OK || status == Status.TIMED_OUT) ? Status.DATA_LOST : status;
     }
 
     private boolean awaitAll(Life life, Caller caller, Duration timeout) {
@@ -137,27 +179,47 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
         return caller.life.base + caller.life.ownReceipt();
     }
 
-    /**
-     * As {@link Sink#awaitReceipt}, from any thread. False too if that fails, or the message was dropped. After a stop,
-     * it is true only if the sink had delivered everything.
-     */
+    /** Whether {@link #receiptStatus} is OK. */
     public boolean awaitReceipt(long receipt, Duration timeout) {
+        return receiptStatus(receipt, timeout) == Status.OK;
+    }
+
+    /**
+     * As {@link Sink#awaitReceipt}, from any thread, but it never throws. A message that was dropped gives DATA_LOST.
+     * After a stop, it is OK only if the sink had delivered everything.
+     */
+    public Status receiptStatus(long receipt, Duration timeout) {
         if (receipt <= 0) {
-            return receipt == 0;
+            return receipt == 0 ? Status.OK : Status.DATA_LOST;
         }
         if (receipt > OUTBOX_RECEIPTS) {
             long number = receipt - OUTBOX_RECEIPTS;
-            return number <= outbox.lastNumber() && outbox.awaitSettled(number, timeout) && outbox.wasConfirmed(number);
+            if (number > outbox.lastNumber()) {
+                return Status.INVALID_ARGUMENT;
+            } else if (!outbox.awaitSettled(number, timeout)) {
+                return whyUnsettled();
+            }
+            return outbox.wasDropped(number) ? Status.DATA_LOST : Status.OK;
         }
-        return ask(() -> lives.await(receipt, timeout), false);
+        return ask(() -> switch (lives.await(receipt, timeout)) {
+            case CONFIRMED -> Status.OK;
+            case PENDING -> Status.TIMED_OUT;
+            case LOST -> Status.DATA_LOST;
+        }, failure -> failure);
     }
 
-    private <T> T ask(Supplier<T> question, T otherwise) {
+    /** The outbox's waits end at once when it is stuck, so TIMED_OUT would have a caller spin for ever. */
+    private Status whyUnsettled() {
+        return lives.isStarted() ? outbox.finalStatus().orElse(Status.TIMED_OUT) : Status.INVALID_STATE;
+    }
+
+    private <T> T ask(Supplier<T> question, Function<Status, T> otherwise) {
         try {
             return question.get();
         } catch (RuntimeException e) {
             problems.remember(e);
-            return otherwise;
+            // Any other exception says that the handle has been closed meanwhile.
+            return otherwise.apply(e instanceof ConnectorException failure ? failure.status() : Status.INVALID_STATE);
         }
     }
 
@@ -237,7 +299,7 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     private void noteDropped(Object message, Caller caller) {
         caller.receipt = Caller.DROPPED;
         // A producer's flush goes by its values instead, since a dropped one can be sent again.
-        if (!offers.isInSequence(message)) {
+        if (!offers.isInSequence(message) && !caller.isToldOfDrops) {
             caller.hasLoss = true;
         }
     }

@@ -1,5 +1,7 @@
 package aconn.mongoose;
 
+import aconn.Status;
+
 /** What a sink knows of one thread's messages. {@code accept} has no result, so a flush or a receipt must tell. */
 final class Caller {
     /** The receipt of a message that was dropped. */
@@ -18,6 +20,12 @@ final class Caller {
 
     /** Whether one of its messages was dropped or lost since a flush last said so. The outbox's thread sets it too. */
     volatile boolean hasLoss;
+
+    /** Why this thread last dropped a message. */
+    Status whyDropped;
+
+    /** Whether it is in an {@code offer}, whose result tells of a drop, so that no flush need. */
+    boolean isToldOfDrops;
 
     void noteSent(Life taker) {
         answerForEndedLife(taker);

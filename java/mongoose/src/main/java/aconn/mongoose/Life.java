@@ -4,6 +4,8 @@ import aconn.ConnectorException;
 import aconn.Sink;
 import aconn.Status;
 import java.time.Duration;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 
@@ -29,6 +31,7 @@ final class Life {
 
     private final AtomicLong highestLetGo = new AtomicLong(Long.MIN_VALUE);
     private final AtomicBoolean isBeingReplaced = new AtomicBoolean();
+    private final CountDownLatch closed = new CountDownLatch(1);
     private volatile Stage stage = Stage.OPEN;
     private volatile long lastReceipt;
 
@@ -69,6 +72,7 @@ final class Life {
 
     void afterClose(boolean hasDrained) {
         stage = hasDrained ? Stage.ALL_DELIVERED : Stage.IN_DOUBT;
+        closed.countDown();
     }
 
     /** The handle's receipt for the calling thread's last message; or, after a stop, for all of this life. */
@@ -93,6 +97,7 @@ final class Life {
 
     /** Throws only if the sink has failed for good. */
     Verdict await(long receipt, Duration timeout) {
+        long start = System.nanoTime();
         try {
             if (stage == Stage.OPEN) {
                 return sink.awaitReceipt(receipt, timeout) ? Verdict.CONFIRMED : Verdict.PENDING;
@@ -104,6 +109,11 @@ final class Life {
             throw e;
         } catch (IllegalStateException closedMeanwhile) {
             // The close has the answer.
+        }
+        try {
+            closed.await(TimeUnit.NANOSECONDS.convert(timeout) - (System.nanoTime() - start), TimeUnit.NANOSECONDS);
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
         }
         return verdictOfClose();
     }

@@ -50,14 +50,14 @@ final class Lives implements Connection.Owner<Sink>, Outbox.Outlet {
         }
     }
 
-    /** Whether the message with this receipt, of whichever life, is delivered. */
-    boolean await(long receipt, Duration timeout) {
+    /** What became of the message with this receipt, of whichever life. */
+    Life.Verdict await(long receipt, Duration timeout) {
         for (Life life : List.copyOf(all).reversed()) {
             if (life.base <= receipt) {
-                return life.await(receipt - life.base, timeout) == Life.Verdict.CONFIRMED;
+                return life.await(receipt - life.base, timeout);
             }
         }
-        return false;
+        return Life.Verdict.LOST;
     }
 
     @Override

@@ -10,6 +10,7 @@ import java.nio.ByteBuffer;
 import java.util.OptionalLong;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 /** Offers what handlers give a sink, counts what is dropped, and keeps a producer from leaving a hole. */
@@ -30,6 +31,10 @@ final class Offers {
     private static final long UNKNOWN_VALUE = Long.MIN_VALUE;
 
     private final BooleanSupplier isProducer;
+
+    /** Told why, on the thread that drops a message. */
+    private final Consumer<Status> onDrop;
+
     private final Problems problems;
     private final AtomicLong dropped = new AtomicLong();
 
@@ -44,7 +49,8 @@ final class Offers {
 
     private volatile long lastDeclined;
 
-    Offers(BooleanSupplier isProducer, Problems problems) {
+    Offers(BooleanSupplier isProducer, Consumer<Status> onDrop, Problems problems) {
+        this.onDrop = onDrop;
         this.isProducer = isProducer;
         this.problems = problems;
     }
@@ -85,12 +91,12 @@ final class Offers {
         return noteUnknownHole(offerAtOnce(sink, message));
     }
 
-    /** Drops a message without offering it. */
+    /** Drops a message for want of room, without offering it. */
     void refuse(Object message, String cause) {
         if (isInSequence(message)) {
-            inSequence((AeronMessage) message, () -> drop(cause));
+            inSequence((AeronMessage) message, () -> drop(Status.BACK_PRESSURED, cause));
         } else {
-            noteUnknownHole(drop(cause));
+            noteUnknownHole(drop(Status.BACK_PRESSURED, cause));
         }
     }
 
@@ -112,7 +118,7 @@ final class Offers {
     private Fate inSequence(AeronMessage message, Supplier<Fate> attempt) {
         synchronized (sequence) {
             if (missing.isPresent() && message.value() > missing.getAsLong()) {
-                return drop(missing.getAsLong() == UNKNOWN_VALUE
+                return drop(Status.SEQUENCE_LOST, missing.getAsLong() == UNKNOWN_VALUE
                         ? "one of unknown value was dropped, and only a restart of the server sends it again"
                         : "the one with value " + missing.getAsLong() + " was dropped, and must be sent again first");
             }
@@ -143,7 +149,7 @@ final class Offers {
 
     private Fate offerPatiently(Sink sink, Object message) {
         if (sink == null) {
-            return drop("it is not started");
+            return drop(Status.INVALID_STATE, "it is not started");
         }
         try {
             switch (message) {
@@ -154,7 +160,7 @@ final class Offers {
                 case AeronMessage(CharSequence text, long value) -> sink.offerValue(text.toString(), value);
                 case AeronMessage(ByteBuffer buffer, long value) -> sink.offerValue(buffer, value);
                 case null, default -> {
-                    return drop(whyUnfit(message));
+                    return drop(Status.INVALID_ARGUMENT, whyUnfit(message));
                 }
             }
             return Fate.SENT;
@@ -165,7 +171,7 @@ final class Offers {
 
     /** For a message whose offer threw. */
     Fate dropAfter(RuntimeException failure) {
-        return failure instanceof ConnectorException refusal ? dropRefused(refusal) : drop(failure);
+        return failure instanceof ConnectorException refusal ? dropRefused(refusal) : drop(Status.INVALID_STATE, failure);
     }
 
     private Fate offerAtOnce(Sink sink, Object message) {
@@ -173,7 +179,7 @@ final class Offers {
             return switch (message) {
                 case byte[] bytes -> fateOf(sink.tryOffer(bytes));
                 case AeronMessage(byte[] bytes, long value) -> fateOf(sink.tryOffer(batchOf(bytes, value)));
-                case null, default -> drop(whyUnfit(message));
+                case null, default -> drop(Status.INVALID_ARGUMENT, whyUnfit(message));
             };
         } catch (ConnectorException e) {
             if (e.isFinal()) {
@@ -213,19 +219,23 @@ final class Offers {
     /** The library logs what it drops, but not its caller's mistakes. */
     private Fate dropRefused(ConnectorException refusal) {
         if (refusal.status() == Status.INVALID_ARGUMENT) {
-            drop(refusal.getMessage());
+            drop(refusal.status(), refusal.getMessage());
             return Fate.OUT_OF_ORDER;
         }
         if (refusal.status() == Status.INVALID_STATE && isProducer.getAsBoolean()) {
-            return drop("with producerId, each message must be an AeronMessage");
+            return drop(refusal.status(), "with producerId, each message must be an AeronMessage");
         }
         problems.remember(refusal);
-        dropped.incrementAndGet();
-        return Fate.DROPPED;
+        return count(refusal.status());
     }
 
-    private Fate drop(Object cause) {
+    private Fate drop(Status status, Object cause) {
         problems.report("dropped a message", cause);
+        return count(status);
+    }
+
+    private Fate count(Status status) {
+        onDrop.accept(status);
         dropped.incrementAndGet();
         return Fate.DROPPED;
     }

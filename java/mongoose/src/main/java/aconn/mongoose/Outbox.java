@@ -6,6 +6,7 @@ import aconn.mongoose.Offers.Fate;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.NavigableSet;
+import java.util.Optional;
 import java.util.TreeSet;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
@@ -91,7 +92,7 @@ final class Outbox {
     private volatile long settled;
 
     /** Why {@link #life} will never send anything more, or null. */
-    private volatile String failure;
+    private volatile ConnectorException failure;
 
     Outbox(Outlet outlet, Offers offers, Problems problems) {
         this.outlet = outlet;
@@ -116,7 +117,11 @@ final class Outbox {
     }
 
     String whyUnsent() {
-        return outlet.life() == null ? "it is not started" : failure != null ? failure : offers.whyDeclined().name();
+        ConnectorException cause = failure;
+        if (outlet.life() == null) {
+            return "it is not started";
+        }
+        return cause == null ? offers.whyDeclined().name() : cause.getMessage();
     }
 
     /** Sends the message if it can, and returns its number. One with an account waits only while the outbox is full. */
@@ -168,9 +173,14 @@ final class Outbox {
         }
     }
 
-    /** For a message that is settled. False too if it is so old that the outbox does not know. */
-    synchronized boolean wasConfirmed(long number) {
-        return number > forgottenUpTo && !dropped.contains(number);
+    /** True too if the message is so old that the outbox does not know. */
+    synchronized boolean wasDropped(long number) {
+        return number <= forgottenUpTo || dropped.contains(number);
+    }
+
+    /** How the sink has failed for good, if it has. */
+    synchronized Optional<Status> finalStatus() {
+        return failure != null && isStuck() ? Optional.of(failure.status()) : Optional.empty();
     }
 
     private boolean advanceUntil(BooleanSupplier condition, Duration timeout) {
@@ -287,7 +297,7 @@ final class Outbox {
         if (cause.status() == Status.SEQUENCE_LOST) {
             outlet.replace(life);
         }
-        failure = cause.getMessage();
+        failure = cause;
     }
 
     private void noteDropped(Kept kept) {

@@ -16,8 +16,6 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.OptionalLong;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -82,25 +80,6 @@ class ArchiveTest {
                 chosen.offer("two");
                 assertEquals(List.of("two"), server.take(1));
             }
-        }
-    }
-
-    @Test
-    void aProcessorCanKeepACheckpointAndSeeTheEnd() {
-        String last;
-        try (Server server = new Server(site, Server.AGENT, replay + ", wrapEvents: true", "")) {
-            do {
-                last = server.take(1).get(0);
-            } while (!last.startsWith("MESSAGE message 9998 "));
-            while (!server.take(1).get(0).startsWith("REPLAY_ENDED")) {
-                assertEquals("", server.feed.getLastError());
-            }
-        }
-        Matcher checkpoint = Pattern.compile("recordingId=(\\d+), position=(\\d+)").matcher(last);
-        assertTrue(checkpoint.find(), last);
-        String resume = ", recordingId: %s, startPosition: %s".formatted(checkpoint.group(1), checkpoint.group(2));
-        try (Server server = new Server(site, Server.AGENT, replay + resume, "")) {
-            assertEquals(List.of("message 9999"), server.take(1));
         }
     }
 

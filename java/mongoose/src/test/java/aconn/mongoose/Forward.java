@@ -42,8 +42,6 @@ public final class Forward extends ObjectEventHandlerNode {
             sink.accept(prefix + text);
         } else if (event instanceof byte[] bytes) {
             sink.accept(bytes);
-        } else if (event instanceof AeronEvent wrapped) {
-            sink.accept(wrapped.kind() + " " + wrapped.payload() + " " + wrapped.checkpoint());
         } else if (event.getClass().getName().startsWith("aconn.")) {
             sink.accept("not for handlers: " + event);
         }

@@ -106,19 +106,4 @@ class LiveTest {
             assertEquals(List.of("alive"), server.take(1));
         }
     }
-
-    @Test
-    void withNoSubscriberTheSinkWaitsAndThenDrops() {
-        AeronMessageSink sink = new AeronMessageSink();
-        assertEquals(List.of("aeron:ipc", 10, 4096, 2_000_000_000L),
-                List.of(sink.getChannel(), sink.getStreamId(),
-                        sink.getInitialBufferCapacity(), sink.getOfferTimeoutNanos()));
-        sink.setAeronDirectoryName(site.aeronDirectory());
-        sink.setOfferTimeoutNanos(1_000_000);
-        sink.start();
-        sink.accept("unheard");
-        sink.tearDown();
-        assertEquals(1, sink.getDroppedCount());
-        assertTrue(sink.getNotConnectedRetryCount() > 0);
-    }
 }

@@ -10,6 +10,7 @@ import java.beans.Introspector;
 import java.beans.PropertyDescriptor;
 import java.lang.reflect.Method;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.stream.Collectors;
@@ -28,6 +29,13 @@ class PropertiesTest {
             }
         }
         return keys;
+    }
+
+    @Test
+    void aSinkHasTheJavaConnectorsDefaults() {
+        AeronMessageSink sink = new AeronMessageSink();
+        assertEquals(List.of("aeron:ipc", 10, 4096, 2_000_000_000L),
+                List.of(sink.getChannel(), sink.getStreamId(), sink.getInitialBufferCapacity(), sink.getOfferTimeoutNanos()));
     }
 
     @Test

@@ -11,6 +11,7 @@ import aconn.Sink;
 import aconn.Source;
 import aconn.SourceConfig.Mode;
 import aconn.SourceConfig.Recordings;
+import aconn.Status;
 import aconn.testing.Await;
 import aconn.testing.Jvm;
 import aconn.testing.Member;
@@ -264,14 +265,17 @@ class RelayTest {
             long kept = relay.sink.receipt();
             relay.sink.accept(Duration.ZERO);
             long unfit = relay.sink.receipt();
-            assertFalse(relay.sink.awaitReceipt(kept, Duration.ofMillis(10)));
-            assertFalse(relay.sink.flush(Duration.ofMillis(10)));
+            assertEquals(Status.TIMED_OUT, relay.sink.receiptStatus(kept, Duration.ofMillis(10)));
+            assertEquals(Status.TIMED_OUT, relay.sink.flushStatus(Duration.ofMillis(10)));
             try (Source reader = reader()) {
                 assertEquals(List.of("first", "a"), Site.take(reader, 2, Event::text));
                 assertTrue(relay.sink.awaitReceipt(kept, Await.PATIENCE));
-                assertFalse(relay.sink.awaitReceipt(unfit, Await.PATIENCE));
-                assertFalse(relay.sink.flush(Await.PATIENCE));
+                assertEquals(Status.DATA_LOST, relay.sink.receiptStatus(unfit, Await.PATIENCE));
+                assertEquals(Status.DATA_LOST, relay.sink.flushStatus(Await.PATIENCE));
                 assertTrue(relay.sink.flush(Await.PATIENCE));
+                assertEquals(Status.INVALID_ARGUMENT, relay.sink.offer(Duration.ZERO));
+                assertEquals(Status.OK, relay.sink.offer("last"));
+                assertEquals(List.of("last"), Site.take(reader, 1, Event::text));
                 // What was dropped did not come from the feed.
                 awaitTokenAtEnd();
             }
@@ -345,7 +349,7 @@ class RelayTest {
                 input.offer(FEW.get(1));
                 assertTrue(input.flush(Await.PATIENCE));
                 Await.until("the error", () -> relay.sink.getLastError().contains("FENCED"));
-                assertFalse(relay.sink.flush(Await.PATIENCE));
+                assertEquals(Status.FENCED, relay.sink.flushStatus(Await.PATIENCE));
                 assertEquals(FEW.subList(1, 2), afterToken());
                 newer.offerValue("not fenced in turn", 1);
                 assertTrue(newer.flush(Await.PATIENCE));

@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import aconn.Event;
 import aconn.Source;
+import aconn.Status;
 import aconn.testing.Await;
 import aconn.testing.Site;
 import java.io.IOException;
@@ -60,18 +61,12 @@ class SharedSinkTest {
     }
 
     @Test
-    void eachThreadHearsOfItsLostMessage() {
-        List<Long> receipts;
-        try (Source leaver = Source.open(site.source(stream))) {
-            receipts = onEach(() -> send("never read"));
-            assertEquals(receipts, onEach(sink::receipt));
-            assertEquals(receipts.stream().distinct().sorted().toList(), receipts);
-            assertEquals(List.of("never read"), Site.take(leaver, 1, Event::text));
-        }
-        assertEquals(List.of(true, false, false),
-                receipts.stream().map(receipt -> sink.awaitReceipt(receipt, Await.PATIENCE)).toList());
-        assertEquals(List.of(false, false), onEach(this::flush).subList(1, 3));
-        assertEquals(List.of(true, true, true), onEach(this::flush));
+    void aDropThatAnOfferHasReportedIsNotReportedAgain() {
+        assertEquals(Status.TOO_LARGE, sink.offer(new byte[4097]));
+        assertEquals(Status.INVALID_ARGUMENT, sink.offer(Duration.ZERO));
+        assertEquals(Status.OK, sink.flushStatus(Await.PATIENCE));
+        sink.accept(new byte[4097]);
+        assertEquals(Status.DATA_LOST, sink.flushStatus(Await.PATIENCE));
     }
 
     @Test

@@ -171,6 +171,14 @@ public final class StateTest {
         }
     }
 
+    private static String textOf(Path file) {
+        try {
+            return Files.readString(file);
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
     private List<String> stored(String file) {
         Snapshot snapshot = snapshotIn(file);
         return snapshot == null ? null : Tally.messagesOf(snapshot.state());
@@ -215,7 +223,7 @@ public final class StateTest {
         List<String> manys = Site.numbered(3000).stream().map(text -> "many " + text).toList();
         int one = site.record(ones);
         int many = site.record(manys, 3);
-        // The processor stays behind its feeds, and gets no further than 1,500 events past the last snapshot.
+        // The processor stays behind its feeds, and slows further if a busy machine is late with a snapshot.
         AtomicInteger sinceSave = new AtomicInteger();
         Tally.before = step -> {
             if (step.equals("save")) {
@@ -265,9 +273,9 @@ public final class StateTest {
                 }
                 send(input, "c");
                 Await.until("c", () -> List.of("a", "b", "c").equals(stored("state")));
+                Await.until("the copy of the token", () -> after(textOf(copy), stream, "ONE").isEmpty());
             }
             assertEquals(List.of("a", "b", "c"), handled);
-            assertEquals(List.of(), after(Files.readString(copy), stream, "ONE"));
 
             // The file is ahead of a state that has been restored, and counts for nothing.
             Files.write(directory.resolve("state"), backup);
@@ -421,6 +429,8 @@ public final class StateTest {
         assertRefused(simple(unread, "mode: LIVE"), "stateStore needs mode");
         assertRefused(simple(unread, "stateStore: other"), "names no service");
         assertRefused(simple(unread, "wrapEvents: true, eventTokens: true"), "eventTokens cannot go with stateStore");
+        assertRefused(new Host().feed("in", unread, "eventTokens: true"), "eventTokens needs wrapEvents");
+        assertRefused(new Host().feed("in", unread, "wrapEvents: true, eventTokens: true, mode: LIVE"), "eventTokens needs mode");
         assertRefused(simple(unread, "").processor("state", "in"), "a store and feeds of its own");
         assertRefused(new Host().file("state", "").feed("in", unread, kept).processor("", "in"), "no processor has called");
         assertRefused(simple(unread, "").feed("other", quiet, kept), "does not subscribe to feed other");

@@ -37,11 +37,12 @@ class TotalsRecipeTest {
     Path directory;
 
     @Test
-    void theManualShowsTheRecipe() throws IOException {
+    void theManualShowsTheExamples() throws IOException {
         String page = Files.readString(Site.ROOT.resolve("docs/mongoose.md"));
         String processor = Files.readString(EXAMPLE.resolve("java/example/Totals.java"));
         assertTrue(page.contains(processor.substring(processor.indexOf("/** Adds"))), "Totals.java");
         assertTrue(page.contains(Files.readString(EXAMPLE.resolve("resources/totals.yaml"))), "totals.yaml");
+        assertTrue(page.contains(Files.readString(EXAMPLE.resolve("resources/server.yaml"))), "server.yaml");
     }
 
     @Test
