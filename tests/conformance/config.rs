@@ -31,6 +31,19 @@ pub fn apply(config: &mut Value, settings: &[String]) {
     }
 }
 
+/// Gives each Archive that a handle uses a timeout that suits a busy machine, unless its step has given one.
+pub fn be_patient_with_archives(config: &mut Value) {
+    let is_recorded = config["record"] == true || config["mode"].as_str().is_some_and(|mode| mode != "LIVE");
+    let archives = match config.get_mut("archives").and_then(Value::as_array_mut) {
+        Some(archives) => &mut archives[..],
+        None if is_recorded => std::slice::from_mut(&mut config["archive"]),
+        None => return,
+    };
+    for archive in archives.iter_mut().filter(|archive| archive["timeoutMillis"].is_null()) {
+        archive["timeoutMillis"] = (PATIENCE.as_millis() as u64).into();
+    }
+}
+
 /// The place of a key in an object, or of an index in a list. It is made if it is not there.
 fn member<'a>(parent: &'a mut Value, name: &str) -> &'a mut Value {
     let Ok(index) = name.parse::<usize>() else { return &mut parent[name] };

@@ -3,12 +3,14 @@
 use crate::config;
 use crate::events::Variables;
 use crate::scenario::Scenario;
+use std::sync::Mutex;
 use support::sequencer::Sequencer;
 use support::streams::{crash, freeze};
 use support::*;
 
 /// Every host plays at once, which is more than Aeron's defaults allow.
-const ROOMY_ARCHIVE: [&str; 3] = [
+const ROOMY_ARCHIVE: [&str; 4] = [
+    "-Daeron.archive.connect.timeout=60s",
     "-Daeron.archive.max.concurrent.recordings=500",
     "-Daeron.archive.max.concurrent.replays=500",
     "-Daeron.archive.segment.file.length=64k",
@@ -91,6 +93,9 @@ impl OwnServers {
     /// Plays a step that begins with "the".
     pub fn act(&mut self, arguments: &[String]) {
         let words = Vec::from_iter(arguments.iter().map(String::as_str).filter(|word| !word.contains('=')));
+        // JVMs that start together would starve the servers that are running.
+        static STARTING_JVMS: Mutex<()> = Mutex::new(());
+        let _turn = matches!(words[..], ["archive" | "cluster", "starts"]).then(|| STARTING_JVMS.lock());
         match words[..] {
             ["driver", "starts"] => {
                 let mut settings = driver_settings();

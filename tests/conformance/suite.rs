@@ -4,7 +4,7 @@ use crate::Result;
 use crate::host::Host;
 use crate::play::Play;
 use crate::runner::SharedRunner;
-use crate::scenario::{Scenario, Step};
+use crate::scenario::Scenario;
 use crate::stage::{OwnServers, SharedServers};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -29,8 +29,12 @@ pub fn run(hosts: &[Host], scenarios: &[Scenario], is_verbose: bool) -> Vec<Vec<
     let (peer, shared) = (Host::peer(), SharedServers::start(scenarios));
     let runners = Vec::from_iter(hosts.iter().map(|host| (SharedRunner::of(host), SharedRunner::of(&peer))));
     let mut in_order = Vec::from_iter(scenarios.iter().enumerate());
-    // Those that have servers of their own take longest, so they go first.
-    in_order.sort_by_key(|(_, scenario)| !scenario.steps.iter().any(Step::is_of_a_server));
+    // Those that start JVMs take longest, so they go first. Those with a driver of their own may give it short timeouts,
+    // so they go last, when the machine is calm.
+    in_order.sort_by_key(|(_, scenario)| {
+        let starts_jvms = scenario.mentions("the archive starts") || scenario.mentions("the cluster starts");
+        (!starts_jvms, scenario.mentions("the driver starts"))
+    });
     let (waiting, done) = (Mutex::new(in_order.into_iter()), Mutex::new(BTreeMap::new()));
     let next = || waiting.lock().unwrap().next();
     std::thread::scope(|scope| {
