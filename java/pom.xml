@@ -21,6 +21,13 @@
         <module>peers</module>
       </modules>
     </profile>
+    <!-- Apart, so that only the tests spend time on it. -->
+    <profile>
+      <id>relocated</id>
+      <modules>
+        <module>relocated</module>
+      </modules>
+    </profile>
   </profiles>
 
   <properties>

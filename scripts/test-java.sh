@@ -42,7 +42,15 @@ docs_show() {
 
 say "the binding and the Mongoose plugin"
 need_aeron_jar
-build_java --quiet install
+build_java --quiet --activate-profiles relocated install
+
+say "a jar that the shade plugin has relocated"
+relocated=(--enable-native-access=ALL-UNNAMED -cp "$ROOT/java/relocated/target/relocated.jar")
+for home in "$JAVA17_HOME" "$JAVA25_HOME"; do
+    expect $'hello\nworld' "$home/bin/java" "${relocated[@]}" example.Hello
+done
+expect $'hello\nworld' "$JAVA25_HOME/bin/java" -Djava.io.tmpdir="$outside/missing" \
+    -Daconn.library="$NATIVE/libaeron_connector.so" "${relocated[@]}" example.Hello
 
 run=(--enable-native-access=ALL-UNNAMED -cp 'target/classes:target/dependency/*')
 build_example java
@@ -57,7 +65,6 @@ run_without_tmp=("$JAVA25_HOME/bin/java" -Djava.io.tmpdir="$outside/missing" "${
 expect $'hello\nworld' "${run_without_tmp[@]}" -Daconn.library="$NATIVE/libaeron_connector.so" example.Hello
 
 build_example mongoose
-docs_show yaml src/main/resources/server.yaml
 expect HELLO "$JAVA21_HOME/bin/java" --add-opens java.base/jdk.internal.misc=ALL-UNNAMED "${run[@]}" example.Main
 
 say "the benchmark worker"
@@ -66,8 +73,8 @@ printf '{"aeronDirectoryName": "%s", "launchEmbeddedDriver": true}' "$outside/dr
 "$NATIVE/aconn" driver --config "$outside/driver.json" >/dev/null &
 driver=$!
 read -ra options <<<"$JAVA_BENCH_OPTIONS"
-printf '%s 32 100 %d aeron:ipc 1 0\n' 'aconn-batch throughput' 1 'mongoose-aconn throughput' 3 |
+printf '%s 32 100 %d aeron:ipc 1 0\n' 'aconn-batch throughput' 1 'mongoose-aconn throughput' 3 'aconn-send send' 5 |
     timeout 300 "$JAVA21_HOME/bin/java" "${options[@]}" -cp "$JAVA_BENCH_CLASSPATH" \
         aconn.bench.Worker "$outside/driver" >"$outside/results"
-[[ $(grep -c '"lost": 0}' "$outside/results") == 2 ]] || die "the benchmark worker printed: $(<"$outside/results")"
+[[ $(grep -c '"lost": 0}' "$outside/results") == 3 ]] || die "the benchmark worker printed: $(<"$outside/results")"
 say "Java: all passed"

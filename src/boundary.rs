@@ -49,7 +49,7 @@ pub unsafe fn bytes<'a>(data: *const u8, length: usize) -> Option<&'a [u8]> {
 ///
 /// # Safety
 /// `out` is NULL or has room for `capacity` bytes.
-unsafe fn write_text(text: &str, out: *mut c_char, capacity: usize) -> i32 {
+pub unsafe fn write_text(text: &str, out: *mut c_char, capacity: usize) -> i32 {
     if out.is_null() || capacity == 0 {
         return 0;
     }

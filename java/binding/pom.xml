@@ -14,7 +14,21 @@
     </license>
   </licenses>
 
+  <properties>
+    <!-- With one carrier, a call that keeps it stops every other virtual thread. Only Agrona needs the opening. -->
+    <test.options>
+      -Djdk.virtualThreadScheduler.maxPoolSize=1 --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED
+    </test.options>
+  </properties>
+
   <dependencies>
+    <!-- For DirectHandler and DirectSink. Programs that use those have their own. -->
+    <dependency>
+      <groupId>org.agrona</groupId>
+      <artifactId>agrona</artifactId>
+      <version>2.4.1</version>
+      <scope>provided</scope>
+    </dependency>
     <!-- For aconn.junit. Users' tests have their own. -->
     <dependency>
       <groupId>org.junit.jupiter</groupId>
@@ -26,6 +40,9 @@
 
   <build>
     <resources>
+      <resource>
+        <directory>src/main/resources</directory>
+      </resource>
       <resource>
         <directory>${aconn.native}</directory>
         <targetPath>aconn/native/${os.name}-${os.arch}</targetPath>
@@ -86,7 +103,7 @@
           <execution>
             <id>default-test</id>
             <configuration>
-              <argLine>--enable-native-access=ALL-UNNAMED</argLine>
+              <argLine>${test.options} --enable-native-access=ALL-UNNAMED</argLine>
               <reportNameSuffix>panama</reportNameSuffix>
             </configuration>
           </execution>
@@ -97,6 +114,7 @@
             </goals>
             <configuration>
               <jvm>${env.JAVA17_HOME}/bin/java</jvm>
+              <argLine>${test.options}</argLine>
               <reportNameSuffix>jni-17</reportNameSuffix>
             </configuration>
           </execution>
@@ -107,7 +125,7 @@
             </goals>
             <configuration>
               <jvm>${env.JAVA21_HOME}/bin/java</jvm>
-              <argLine>-Xcheck:jni</argLine>
+              <argLine>${test.options} -Xcheck:jni</argLine>
               <reportNameSuffix>jni-21</reportNameSuffix>
             </configuration>
           </execution>

@@ -34,5 +34,7 @@ pub fn cases() -> Vec<Case> {
         kind: "send-on-tokio",
         ..of_host("Rust on Tokio", Program::Rust, &[("send, then await", SENDS)])
     });
+    cases.push(of_host("Java by Panama", Program::Java(25), &[("send, then join", SENDS)]));
+    cases.push(of_host("Java by JNI", Program::Java(21), &[("send, then join", SENDS)]));
     cases
 }

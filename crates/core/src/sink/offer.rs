@@ -175,7 +175,7 @@ impl Sink {
     }
 
     /// As `Backoff::pause`. Only an acknowledgement makes room in a full backlog, so its sink sleeps until the next.
-    fn pause_for_room(&self, backoff: &mut Backoff) -> bool {
+    pub fn pause_for_room(&self, backoff: &mut Backoff) -> bool {
         let (account, length) = (&self.ledger.account, self.ledger.log.log.term_length as i64);
         match self.ledger.bell.as_ref().filter(|_| self.ledger.is_open()) {
             // Padding at the end of a term can take an eighth of a backlog, so more than that must be free.

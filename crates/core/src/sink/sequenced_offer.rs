@@ -16,15 +16,25 @@ impl Sink {
     /// As `offer`, with the message's reserved value.
     #[inline(always)]
     pub fn offer_value(&mut self, payload: &[u8], value: i64) -> Result<Position, Status> {
+        match self.offer_value_quickly(payload, value) {
+            Some(position) => Ok(position),
+            None => self.offer_patiently(payload, Some(value)),
+        }
+    }
+
+    /// The commonest case of `offer_value`. None means that nothing was done.
+    #[inline(always)]
+    pub fn offer_value_quickly(&mut self, payload: &[u8], value: i64) -> Option<Position> {
         let may_be_quick = match self.kind.sequence() {
             Some(sequence) => sequence.is_above_all(value),
             None => self.unvalued_below > 0,
         };
-        if may_be_quick && let Some(position) = self.offer_quickly(payload, value, self.quick_below) {
-            self.note_published(value);
-            return Ok(position);
+        if !may_be_quick {
+            return None;
         }
-        self.offer_patiently(payload, Some(value))
+        let position = self.offer_quickly(payload, value, self.quick_below)?;
+        self.note_published(value);
+        Some(position)
     }
 
     #[inline]

@@ -2,7 +2,6 @@ package aconn;
 
 /** The numbers of aeron_connector.h. A test compiles each against the header. */
 final class Abi {
-    // The library reads these two by name as it loads, and refuses a jar of another version.
     static final int ABI_MAJOR = 1;
     static final int ABI_MINOR = 2;
 

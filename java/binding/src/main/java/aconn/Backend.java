@@ -14,11 +14,12 @@ interface Backend {
         if (Runtime.version().feature() < 22) {
             return new JniBackend();
         }
+        // By name, because it is compiled for JDK 22.
+        String name = Backend.class.getPackageName() + ".PanamaBackend";
         try {
-            // By name, because it is compiled for JDK 22.
-            return (Backend) Class.forName("aconn.PanamaBackend").getDeclaredConstructor().newInstance();
+            return (Backend) Class.forName(name).getDeclaredConstructor().newInstance();
         } catch (ReflectiveOperationException e) {
-            throw new LinkageError("the jar has no usable Panama back end", e);
+            throw new LinkageError("JDK 22 and later need " + name + ", which a repackaged jar must keep", e);
         }
     }
 

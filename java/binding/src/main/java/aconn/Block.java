@@ -52,6 +52,10 @@ final class Block {
         buffer.put(at, source, source.position(), length);
     }
 
+    void putLong(int at, long value) {
+        buffer.putLong(at, value);
+    }
+
     long getLong(int at) {
         return buffer.getLong(at);
     }

@@ -12,6 +12,8 @@ public final class Cluster implements AutoCloseable {
 
     private Cluster(String json) {
         long[] pointers = Handle.create(json, Native::connectCluster);
+        // The ingress keeps the log's reader that `create` has retained, and this is for the egress.
+        LogReader.retain();
         ingress = new Sink(pointers[0], SinkTraits.of(json, true));
         egress = new Source(pointers[1]);
     }
@@ -27,7 +29,7 @@ public final class Cluster implements AutoCloseable {
 
     /** As {@link #connect(ClusterConfig)}, from the JSON object that the C API takes. */
     public static Cluster connect(String json) {
-        return new Cluster(json);
+        return PlatformThreads.call(() -> new Cluster(json));
     }
 
     /** Sends to the service. */

@@ -14,33 +14,53 @@ final class DrainAtExit {
     /** For each sink, whether its close was clean, once that has returned. */
     private static final Map<Sink, CompletableFuture<Boolean>> OPEN = new ConcurrentHashMap<>();
 
-    static {
-        try {
-            Runtime.getRuntime().addShutdownHook(new Thread(DrainAtExit::drainAll, "aconn-exit"));
-        } catch (IllegalStateException alreadyExiting) {
-            // The first sink is a shutdown hook's, which has to close it.
-        }
-    }
+    /** Registered only while a sink is open, since the JVM would keep it, and so this class loader, for good. */
+    private static Thread hook;
+
+    private static volatile boolean hasBegun;
 
     private DrainAtExit() {}
 
-    static void add(Sink sink) {
-        OPEN.put(sink, new CompletableFuture<>());
+    static boolean hasBegun() {
+        return hasBegun;
     }
 
-    static void remove(Sink sink, boolean wasClean) {
+    static synchronized void add(Sink sink) {
+        OPEN.put(sink, new CompletableFuture<>());
+        if (hook == null) {
+            hook = PlatformThreads.create("exit", DrainAtExit::drainAll);
+            try {
+                Runtime.getRuntime().addShutdownHook(hook);
+            } catch (IllegalStateException alreadyExiting) {
+                // This sink is a shutdown hook's, which has to close it.
+                hasBegun = true;
+            }
+        }
+    }
+
+    static synchronized void remove(Sink sink, boolean wasClean) {
         OPEN.remove(sink).complete(wasClean);
+        if (OPEN.isEmpty()) {
+            try {
+                Runtime.getRuntime().removeShutdownHook(hook);
+            } catch (IllegalStateException alreadyExiting) {
+                // The hook is running, and finds nothing more to wait for.
+            }
+            hook = null;
+        }
     }
 
     private static void drainAll() {
         long start = System.nanoTime();
         long lingerNanos = 0;
+        hasBegun = true;
         for (Map.Entry<Sink, CompletableFuture<Boolean>> open : OPEN.entrySet()) {
             Sink sink = open.getKey();
             if (drain(sink, open.getValue(), start)) {
                 lingerNanos = Math.max(lingerNanos, TimeUnit.NANOSECONDS.convert(sink.traits.linger()));
             }
         }
+        OPEN.keySet().forEach(Sink::awaitSendsAtExit);
         try {
             TimeUnit.NANOSECONDS.sleep(lingerNanos);
         } catch (InterruptedException e) {
@@ -71,6 +91,7 @@ final class DrainAtExit {
 
     /** Not through the logger, which a shutdown hook of its own may have closed. */
     private static void warn(String cause) {
-        System.err.println("aconn: a sink is open at exit, and its messages may not have been delivered: " + cause);
+        System.err.println(
+                Library.NAME + ": a sink is open at exit, and its messages may not have been delivered: " + cause);
     }
 }

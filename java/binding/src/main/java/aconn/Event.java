@@ -26,6 +26,9 @@ public final class Event {
     private long data;
     private int length;
 
+    /** The {@link DirectHandler}'s view of the payload. It has no type here, since Agrona may be absent. */
+    Object directBuffer;
+
     Event(Source source) {
         this.source = source;
     }
@@ -64,6 +67,11 @@ public final class Event {
             throw new IndexOutOfBoundsException(size + " bytes at offset " + offset + " of " + length());
         }
         return data + offset;
+    }
+
+    long payloadAddress() {
+        record();
+        return data;
     }
 
     private boolean has(int flag) {

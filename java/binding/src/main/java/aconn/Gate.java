@@ -89,7 +89,7 @@ final class Gate {
         }
     }
 
-    /** Between two turns of a long wait. The lock is unfair, and a virtual thread keeps its carrier until it yields. */
+    /** Between two turns of a long wait. The lock is unfair, so this thread would take it again at once. */
     void giveWay() {
         if (lock.hasQueuedThreads()) {
             LockSupport.parkNanos(GIVE_WAY_NANOS);
@@ -122,7 +122,8 @@ final class Gate {
     private void refuseReentry() {
         Lease current = lease;
         if (lock.isHeldByCurrentThread() || current.holder == Thread.currentThread() && current.inside) {
-            throw new IllegalStateException("a handler cannot poll, await or close its own source");
+            throw new IllegalStateException(
+                    "a handler cannot poll, await or close its own source, and a writer cannot call its own sink");
         }
     }
 

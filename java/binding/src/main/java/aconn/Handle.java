@@ -4,6 +4,7 @@ import java.lang.invoke.MethodHandle;
 import java.lang.ref.Reference;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.stream.IntStream;
 
@@ -16,6 +17,11 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
 
     /** A long wait is made of these, so that a close or an interrupt can end it. */
     private static final long WAIT_SLICE_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
+
+    /** A wait in Java pauses for an eighth of the time that it has taken so far, within these bounds. */
+    private static final long MIN_PAUSE_NANOS = 10_000;
+
+    private static final long MAX_PAUSE_NANOS = 1_000_000;
 
     final Gate gate = new Gate();
     final long pointer;
@@ -41,6 +47,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         long call(long config, long out, long error, long capacity);
     }
 
+    /** If it succeeds, it has retained the {@link LogReader} for one handle, whose close releases that. */
     static long[] create(String json, Creator creator) {
         if (json.indexOf('\0') >= 0) {
             throw new ConnectorException(Status.INVALID_CONFIG.code(), "the configuration holds a NUL character");
@@ -51,9 +58,11 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         Block config = Block.of(json);
         Block out = new Block(2 * Long.BYTES);
         Block error = new Block(SCRATCH_BYTES);
+        LogReader.retain();
         long status = creator.call(config.address, out.address, error.address, error.size);
         Reference.reachabilityFence(config);
         if (status < 0) {
+            LogReader.release();
             throw new ConnectorException(status, error.text());
         }
         Reference.reachabilityFence(error);
@@ -108,10 +117,12 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         long start = System.nanoTime();
         long left = limit;
         boolean isLast = false;
+        // A virtual thread only asks the library, and pauses in Java, since a native wait would keep its carrier.
+        boolean isVirtual = PlatformThreads.isCallerVirtual();
         while (true) {
             Gate.Lease lease = gate.enter();
             try {
-                long slice = isLast ? 0 : Math.min(left, WAIT_SLICE_NANOS);
+                long slice = isLast || isVirtual ? 0 : Math.min(left, WAIT_SLICE_NANOS);
                 if (isReady() || unlessFailed(Native.call(function, pointer, slice, 0, 0)) >= 0 || isLast) {
                     return true;
                 }
@@ -123,8 +134,18 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
             if (!isLast && (left <= 0 || Thread.currentThread().isInterrupted())) {
                 return false;
             }
-            gate.giveWay();
+            if (!isVirtual) {
+                gate.giveWay();
+            } else if (!isLast) {
+                pause(limit - left, limit);
+            }
         }
+    }
+
+    /** Between two looks of a wait that has taken {@code waited} of its {@code limit} nanoseconds. */
+    static void pause(long waited, long limit) {
+        long pause = Math.max(MIN_PAUSE_NANOS, Math.min(waited / 8, MAX_PAUSE_NANOS));
+        LockSupport.parkNanos(Math.min(pause, limit - waited));
     }
 
     static long nanosOf(Duration timeout) {
@@ -142,7 +163,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
     void afterClose(boolean wasClean) {}
 
     /**
-     * Waits for any call under way, and frees the handle. A sink first drains, for up to {@code closeTimeoutMillis}.
+     * Ends any wait, lets any other call finish, and frees the handle. A sink first drains, for up to {@code closeTimeoutMillis}.
      *
      * @throws ConnectorException with {@link Status#DATA_LOST} if a sink left messages behind; it is freed all the same
      * @throws IllegalStateException if it is already closed
@@ -153,7 +174,11 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         synchronized (scratch) {
             freed = true;
         }
-        long status = Native.call(functions.close(), pointer, 0, 0, 0);
+        long status = PlatformThreads.call(() -> {
+            long result = Native.call(functions.close(), pointer, 0, 0, 0);
+            LogReader.release();
+            return result;
+        });
         afterClose(status >= 0);
         if (status < 0) {
             throw new ConnectorException(status, "closed, but accepted messages may not have been delivered");

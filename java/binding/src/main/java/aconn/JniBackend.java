@@ -36,7 +36,7 @@ final class JniBackend implements Backend {
         try {
             return (int) unsafe("arrayBaseOffset", Class.class).invokeExact(byte[].class);
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 
@@ -69,7 +69,7 @@ final class JniBackend implements Backend {
         try {
             return (byte) GET_BYTE.invokeExact(address);
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 
@@ -78,7 +78,7 @@ final class JniBackend implements Backend {
         try {
             return (int) GET_INT.invokeExact(address);
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 
@@ -87,7 +87,7 @@ final class JniBackend implements Backend {
         try {
             return (long) GET_LONG.invokeExact(address);
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 
@@ -96,7 +96,7 @@ final class JniBackend implements Backend {
         try {
             PUT_LONG.invokeExact(address, value);
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 
@@ -114,7 +114,7 @@ final class JniBackend implements Backend {
         try {
             COPY.invokeExact(source, from, target, to, length);
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 }

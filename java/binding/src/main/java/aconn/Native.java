@@ -9,24 +9,33 @@ import java.util.Collections;
 final class Native {
     private static final int ARITY = 4;
 
-    static final Common SOURCE = new Common("aconn_source");
-    static final MethodHandle START_COMPLETE = function("aconn_source_start_complete", "(J)I", false);
-    static final MethodHandle POLL = function("aconn_source_poll", "(JJI)I", true);
-    static final MethodHandle WAIT = function("aconn_source_wait", "(JJ)I", false);
-    static final MethodHandle FD = function("aconn_source_fd", "(J)I", false);
-    static final MethodHandle CHECKPOINT = function("aconn_source_checkpoint", "(JIJJ)I", false);
+    static final Common SOURCE = new Common("source");
+    static final MethodHandle START_COMPLETE = function("source_start_complete", "(J)I", false);
+    static final MethodHandle POLL = function("source_poll", "(JJI)I", true);
+    static final MethodHandle WAIT = function("source_wait", "(JJ)I", false);
+    static final MethodHandle FD = function("source_fd", "(J)I", false);
+    static final MethodHandle CHECKPOINT = function("source_checkpoint", "(JIJJ)I", false);
 
-    static final Common SINK = new Common("aconn_sink");
-    static final MethodHandle AWAIT_CONNECTED = function("aconn_sink_await_connected", "(JJ)I", false);
-    static final MethodHandle OFFER = function("aconn_sink_offer", "(JJJ)J", false);
-    static final MethodHandle OFFER_VALUE = function("aconn_sink_offer_value", "(JJJJ)J", false);
-    static final MethodHandle RESUME_VALUE = function("aconn_sink_resume_value", "(JJ)I", false);
-    static final MethodHandle TRY_OFFER = function("aconn_sink_try_offer", "(JJJ)J", true);
-    static final MethodHandle OFFER_BATCH = function("aconn_sink_offer_batch", "(JJI)I", true);
-    static final MethodHandle FLUSH = function("aconn_sink_flush", "(JJ)I", false);
-    static final MethodHandle RECEIPT = function("aconn_sink_receipt", "(J)J", true);
-    static final MethodHandle AWAIT_RECEIPT = function("aconn_sink_await_receipt", "(JJJ)I", false);
-    static final MethodHandle SET_CALLER = function("aconn_sink_set_caller", "(JJ)I", true);
+    static final Common SINK = new Common("sink");
+    static final MethodHandle AWAIT_CONNECTED = function("sink_await_connected", "(JJ)I", false);
+    static final MethodHandle CONTINUE_OFFER = function("sink_continue_offer", "(JJJ)J", false);
+    static final MethodHandle OFFER_VALUE_QUICKLY = function("sink_offer_value_quickly", "(JJJJ)J", true);
+    static final MethodHandle RESUME_VALUE = function("sink_resume_value", "(JJ)I", false);
+    static final MethodHandle TRY_OFFER = function("sink_try_offer", "(JJJ)J", true);
+    static final MethodHandle CLAIM = function("sink_claim", "(JJJ)I", true);
+    static final MethodHandle COMMIT = function("sink_commit", "(J)J", true);
+    static final MethodHandle ABORT = function("sink_abort", "(J)I", true);
+    static final MethodHandle OFFER_BATCH = function("sink_offer_batch", "(JJI)I", true);
+    static final MethodHandle FLUSH = function("sink_flush", "(JJ)I", false);
+    static final MethodHandle RECEIPT = function("sink_receipt", "(J)J", true);
+    static final MethodHandle RECEIPT_IN_TURN = function("sink_receipt_in_turn", "(J)J", true);
+    static final MethodHandle AWAIT_RECEIPT = function("sink_await_receipt", "(JJJ)I", false);
+    static final MethodHandle SET_CALLER = function("sink_set_caller", "(JJ)I", true);
+
+    static final MethodHandle RECEIPTS_OPEN = function("sink_open_receipts", "(JJ)I", false);
+    static final MethodHandle RECEIPTS_AWAIT = function("receipts_await", "(JJJ)J", false);
+    static final MethodHandle RECEIPTS_CAUSE = function("receipts_cause", "(JJJJ)I", false);
+    static final MethodHandle RECEIPTS_CLOSE = function("receipts_close", "(J)I", false);
 
     /** The functions that sources and sinks both have. */
     record Common(MethodHandle create, MethodHandle metrics, MethodHandle lastError, MethodHandle close) {
@@ -44,7 +53,7 @@ final class Native {
     private static MethodHandle function(String name, String descriptor, boolean neverWaits) {
         MethodType type = MethodType.fromMethodDescriptorString(descriptor, null);
         int count = type.parameterCount();
-        MethodHandle function = Backend.CURRENT.function(name, type, neverWaits);
+        MethodHandle function = Backend.CURRENT.function(Library.NAME + "_" + name, type, neverWaits);
         MethodHandle widened = MethodHandles.explicitCastArguments(function, longs(count));
         return MethodHandles.dropArguments(widened, count, longs(ARITY - count).parameterList());
     }
@@ -52,11 +61,11 @@ final class Native {
     /** The one function with five arguments. The sink goes to {@code out}, and the source after it. */
     static long connectCluster(long config, long out, long error, long capacity) {
         MethodType type = MethodType.fromMethodDescriptorString("(JJJJJ)I", null);
-        MethodHandle connect = Backend.CURRENT.function("aconn_cluster_connect", type, false);
+        MethodHandle connect = Backend.CURRENT.function(Library.NAME + "_cluster_connect", type, false);
         try {
             return (long) connect.invoke(config, out, out + Long.BYTES, error, capacity);
         } catch (Throwable e) {
-            throw unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 
@@ -68,13 +77,7 @@ final class Native {
         try {
             return (long) function.invokeExact(first, second, third, fourth);
         } catch (Throwable e) {
-            throw unchecked(e);
+            throw Unchecked.rethrow(e);
         }
-    }
-
-    /** Throws what a method handle threw, as it is, without having to declare it. */
-    @SuppressWarnings("unchecked")
-    static <T extends Throwable> RuntimeException unchecked(Throwable thrown) throws T {
-        throw (T) thrown;
     }
 }

@@ -34,10 +34,11 @@ public final class PrivateArchive implements AutoCloseable {
     public static PrivateArchive start() {
         PrivateArchive archive;
         try {
-            Path disk = Files.createTempDirectory("aconn-test-");
+            Path disk = Files.createTempDirectory(Library.NAME + "-test-");
             // The library then keeps no note of this directory outside it.
-            Files.createFile(disk.resolve("aconn.disposable"));
-            archive = new PrivateArchive(Files.createTempDirectory(Path.of("/dev/shm"), "aconn-test-"), disk);
+            Files.createFile(disk.resolve(Library.NAME + ".disposable"));
+            Path memory = Files.createTempDirectory(Path.of("/dev/shm"), Library.NAME + "-test-");
+            archive = new PrivateArchive(memory, disk);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }

@@ -1,12 +1,11 @@
 package aconn;
 
-import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.OptionalLong;
-import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * Writes one Aeron stream. Payloads are copied, so the caller may reuse them at once.
@@ -14,6 +13,7 @@ import java.util.concurrent.locks.LockSupport;
  * <p>{@code offer} waits for up to {@code offerTimeoutNanos}, and returns the position just past the message or throws
  * {@link ConnectorException}. {@code tryOffer} never waits: where {@code offer} would, it returns a negative
  * {@link Status} code. After an exception or a negative result nothing was published, so sending again is safe.
+ * A close ends an offer that is waiting, and an interrupt that comes meanwhile makes it give up as if its time had run out.
  *
  * <p>A JVM that exits with a sink open first waits for it to drain, for up to {@code closeTimeoutMillis}.
  */
@@ -21,15 +21,16 @@ public final class Sink extends Handle {
     /** A shorter buffer is copied to native memory first. Passing it where it is can cost atomic instructions. */
     private static final int IN_PLACE_BUFFER_BYTES = 256;
 
-    /** A wait for a receipt pauses for an eighth of the time that it has taken so far, within these bounds. */
-    private static final long MIN_PAUSE_NANOS = 10_000;
-
-    private static final long MAX_PAUSE_NANOS = 1_000_000;
-
     final SinkTraits traits;
     private final Callers callers = new Callers(pointer);
     private final InPlace inPlace = Backend.CURRENT.newInPlace();
+    private final SlowOffer slowOffer;
+
+    /** Only the thread whose turn it is replaces this, so its address holds for the rest of that turn. */
     private Block staging = new Block(4096);
+
+    /** Null until the first send. */
+    private volatile Sends sends;
 
     private Sink(String json) {
         this(create(Native.SINK, json), SinkTraits.of(json, false));
@@ -38,6 +39,7 @@ public final class Sink extends Handle {
     Sink(long pointer, SinkTraits traits) {
         super(Native.SINK, pointer);
         this.traits = traits;
+        slowOffer = new SlowOffer(this, traits.offerTimeoutNanos());
         gate.onChangeOfThread(callers::beginTurn);
         DrainAtExit.add(this);
     }
@@ -54,7 +56,7 @@ public final class Sink extends Handle {
 
     /** As {@link #open(SinkConfig)}, from the JSON object that the C API takes. */
     public static Sink open(String json) {
-        return PrivateArchive.adopt(new Sink(json), json);
+        return PlatformThreads.call(() -> PrivateArchive.adopt(new Sink(json), json));
     }
 
     /** Waits for a subscriber. False if the time ran out, or the thread is interrupted. */
@@ -69,17 +71,17 @@ public final class Sink extends Handle {
 
     /** Publishes an array. */
     public long offer(byte[] message) {
-        return send(message, 0, message.length, true);
+        return put(message, 0, message.length, true);
     }
 
     /** Publishes part of an array. */
     public long offer(byte[] message, int offset, int length) {
-        return send(message, Objects.checkFromIndexSize(offset, length, message.length), length, true);
+        return put(message, Objects.checkFromIndexSize(offset, length, message.length), length, true);
     }
 
     /** Publishes the bytes from a buffer's position to its limit, and changes neither. */
     public long offer(ByteBuffer message) {
-        return send(message, true);
+        return put(message, true);
     }
 
     /**
@@ -118,6 +120,78 @@ public final class Sink extends Handle {
         }
     }
 
+    /**
+     * Offers text as {@link #offer(String)} does, waiting for room if it must, and gives the outcome. The future has the
+     * position once the message has got as far as {@link #flush} requires. It fails with a {@link ConnectorException} if
+     * the message was refused or lost, and a loss is still reported to the next flush or close.
+     *
+     * <p>A sink's futures complete in the order of its sends, refused ones included. Their stages run one at a time, on
+     * a thread of the sink's, unless a stage blocks: if it waits for a later send, or takes over a second, another thread
+     * goes on with the rest. Cancelling a future does not take its message back.
+     */
+    public CompletableFuture<Long> send(String message) {
+        return send(message.getBytes(StandardCharsets.UTF_8));
+    }
+
+    /** As {@link #send(String)}, for an array. */
+    public CompletableFuture<Long> send(byte[] message) {
+        return send(message, 0, message.length);
+    }
+
+    /** As {@link #send(String)}, for part of an array. */
+    public CompletableFuture<Long> send(byte[] message, int offset, int length) {
+        Objects.checkFromIndexSize(offset, length, message.length);
+        Gate.Lease lease = gate.enter();
+        try {
+            return track(stage(message, offset, length), length, false, 0);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /** As {@link #send(String)}, for the bytes from a buffer's position to its limit. */
+    public CompletableFuture<Long> send(ByteBuffer message) {
+        int length = message.remaining();
+        Gate.Lease lease = gate.enter();
+        try {
+            return track(stage(message, length), length, false, 0);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /** As {@link #send(String)}, with a value as for {@link #offerValue(String, long)}. */
+    public CompletableFuture<Long> sendValue(String message, long value) {
+        return sendValue(message.getBytes(StandardCharsets.UTF_8), value);
+    }
+
+    /** As {@link #sendValue(String, long)}, for an array. */
+    public CompletableFuture<Long> sendValue(byte[] message, long value) {
+        return sendValue(message, 0, message.length, value);
+    }
+
+    /** As {@link #sendValue(String, long)}, for part of an array. */
+    public CompletableFuture<Long> sendValue(byte[] message, int offset, int length, long value) {
+        Objects.checkFromIndexSize(offset, length, message.length);
+        Gate.Lease lease = gate.enter();
+        try {
+            return track(stage(message, offset, length), length, true, value);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
+    /** As {@link #sendValue(String, long)}, for the bytes from a buffer's position to its limit. */
+    public CompletableFuture<Long> sendValue(ByteBuffer message, long value) {
+        int length = message.remaining();
+        Gate.Lease lease = gate.enter();
+        try {
+            return track(stage(message, length), length, true, value);
+        } finally {
+            gate.leave(lease);
+        }
+    }
+
     /** The value of the last whole message recorded under this sink's {@code producerId}, as of {@code open}. */
     public OptionalLong resumeValue() {
         Gate.Lease lease = gate.enter();
@@ -136,17 +210,17 @@ public final class Sink extends Handle {
 
     /** As {@link #offer(byte[])}, without waiting. */
     public long tryOffer(byte[] message) {
-        return send(message, 0, message.length, false);
+        return put(message, 0, message.length, false);
     }
 
     /** As {@link #offer(byte[], int, int)}, without waiting. */
     public long tryOffer(byte[] message, int offset, int length) {
-        return send(message, Objects.checkFromIndexSize(offset, length, message.length), length, false);
+        return put(message, Objects.checkFromIndexSize(offset, length, message.length), length, false);
     }
 
     /** As {@link #offer(ByteBuffer)}, without waiting. */
     public long tryOffer(ByteBuffer message) {
-        return send(message, false);
+        return put(message, false);
     }
 
     /**
@@ -173,7 +247,7 @@ public final class Sink extends Handle {
         }
     }
 
-    private long send(byte[] message, int offset, int length, boolean mayWait) {
+    private long put(byte[] message, int offset, int length, boolean mayWait) {
         Gate.Lease lease = gate.enter();
         try {
             if (canSendInPlace(message, offset)) {
@@ -188,7 +262,7 @@ public final class Sink extends Handle {
         }
     }
 
-    private long send(ByteBuffer message, boolean mayWait) {
+    private long put(ByteBuffer message, boolean mayWait) {
         int length = message.remaining();
         Gate.Lease lease = gate.enter();
         try {
@@ -206,53 +280,61 @@ public final class Sink extends Handle {
         return offset == 0 && inPlace != null && inPlace.accepts(message);
     }
 
-    private Block stage(byte[] message, int offset, int length) {
+    // From here to `retry`, the caller is inside the gate, and payloads are addresses in native memory.
+
+    long stage(byte[] message, int offset, int length) {
         Block block = stagingFor(length);
         block.put(0, message, offset, length);
-        return block;
+        return block.address;
     }
 
-    private Block stage(ByteBuffer message, int length) {
+    private long stage(ByteBuffer message, int length) {
         Block block = stagingFor(length);
         block.put(0, message, length);
-        return block;
+        return block.address;
     }
 
-    private Block stagingFor(int length) {
+    Block stagingFor(int length) {
         if (length > staging.size) {
             staging = new Block(Math.max(length, 2 * staging.size));
         }
         return staging;
     }
 
-    private long publish(Block block, int length, boolean mayWait) {
+    long publish(long payload, int length, boolean mayWait) {
         // The call that cannot wait is the cheaper one, so an offer tries it first.
-        long result = Native.call(Native.TRY_OFFER, pointer, block.address, length, 0);
+        long result = Native.call(Native.TRY_OFFER, pointer, payload, length, 0);
         if (result < 0) {
-            result = mayWait ? retry(block, length, result) : unlessFailed(result);
-        }
-        Reference.reachabilityFence(block);
-        return result;
-    }
-
-    private long publishValue(Block block, int length, long value) {
-        long result = Native.call(Native.OFFER_VALUE, pointer, block.address, length, value);
-        Reference.reachabilityFence(block);
-        if (result < 0) {
-            throw failure(result);
+            result = mayWait ? retry(payload, length, result) : unlessFailed(result);
         }
         return result;
     }
 
-    private long retry(Block block, int length, long refusal) {
+    long publishValue(long payload, int length, long value) {
+        long result = Native.call(Native.OFFER_VALUE_QUICKLY, pointer, payload, length, value);
+        return result < 0 ? slowOffer.publish(payload, length, true, value) : result;
+    }
+
+    CompletableFuture<Long> track(long payload, int length, boolean hasValue, long value) {
+        Sends open = sends;
+        if (open == null) {
+            open = new Sends(this);
+            sends = open;
+        }
+        try {
+            long position = hasValue ? publishValue(payload, length, value) : publish(payload, length, true);
+            return open.add(Native.call(Native.RECEIPT_IN_TURN, pointer, 0, 0, 0), position, null);
+        } catch (ConnectorException refusal) {
+            return open.add(0, 0, refusal);
+        }
+    }
+
+    private long retry(long payload, int length, long refusal) {
         // A message that is too large has already been counted as dropped.
-        boolean isCounted = refusal == Status.TOO_LARGE.code();
-        long result = isCounted ? refusal : Native.call(Native.OFFER, pointer, block.address, length, 0);
-        Reference.reachabilityFence(block);
-        if (result < 0) {
-            throw failure(result);
+        if (refusal == Status.TOO_LARGE.code()) {
+            throw failure(refusal);
         }
-        return result;
+        return slowOffer.publish(payload, length, false, 0);
     }
 
     /**
@@ -304,15 +386,23 @@ public final class Sink extends Handle {
             if (waited >= limit || Thread.currentThread().isInterrupted()) {
                 return false;
             }
-            long pause = Math.max(MIN_PAUSE_NANOS, Math.min(waited / 8, MAX_PAUSE_NANOS));
-            LockSupport.parkNanos(Math.min(pause, limit - waited));
+            pause(waited, limit);
         }
         return true;
     }
 
     @Override
     void afterClose(boolean wasClean) {
+        if (sends != null) {
+            sends.onSinkClosed();
+        }
         DrainAtExit.remove(this, wasClean);
+    }
+
+    void awaitSendsAtExit() {
+        if (sends != null) {
+            sends.awaitAtExit();
+        }
     }
 
     /** The totals so far. */

@@ -51,7 +51,7 @@ public final class Source extends Handle {
 
     /** As {@link #open(SourceConfig)}, from the JSON object that the C API takes. */
     public static Source open(String json) {
-        return PrivateArchive.adopt(new Source(json), json);
+        return PlatformThreads.call(() -> PrivateArchive.adopt(new Source(json), json));
     }
 
     /** Says that the host is ready. With {@code cacheEventLog}, delivery begins with what was kept. */
@@ -96,7 +96,7 @@ public final class Source extends Handle {
             }
             return (int) delivery.invokeExact(this, handler, Math.min(limit, count - next));
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         } finally {
             gate.leave(lease);
         }

@@ -10,10 +10,10 @@ import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
-import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodType;
 import java.lang.invoke.VarHandle;
+import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 
 /** For JDK 22 and later: the foreign function and memory API. */
@@ -45,7 +45,13 @@ final class PanamaBackend implements Backend {
     }
 
     static MemorySegment symbol(String name) {
-        return SymbolLookup.loaderLookup().find(name).orElseThrow(() -> new UnsatisfiedLinkError(name));
+        Block text = Block.of(name);
+        long address = Jni.addressOfFunction(text.address);
+        Reference.reachabilityFence(text);
+        if (address == 0) {
+            throw new UnsatisfiedLinkError(name);
+        }
+        return MemorySegment.ofAddress(address);
     }
 
     private static MemoryLayout layout(Class<?> type) {

@@ -19,7 +19,7 @@ final class PanamaInPlace implements InPlace {
 
     private static final MethodHandle TRY_OFFER = Linker.nativeLinker()
             .downcallHandle(
-                    PanamaBackend.symbol("aconn_sink_try_offer"),
+                    PanamaBackend.symbol(Library.NAME + "_sink_try_offer"),
                     FunctionDescriptor.of(JAVA_LONG, JAVA_LONG, ADDRESS, JAVA_LONG),
                     Linker.Option.critical(true));
 
@@ -52,7 +52,7 @@ final class PanamaInPlace implements InPlace {
         try {
             return (long) TRY_OFFER.invokeExact(sink, segment, (long) length);
         } catch (Throwable e) {
-            throw Native.unchecked(e);
+            throw Unchecked.rethrow(e);
         }
     }
 }

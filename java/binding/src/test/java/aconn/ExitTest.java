@@ -14,7 +14,9 @@ import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -36,13 +38,19 @@ class ExitTest {
         /** A shutdown hook of the program's own offers the last message, and closes the sink. */
         OWN_HOOK,
         /** A thread that the exit does not wait for is in the middle of closing the sink. */
-        DURING_CLOSE
+        DURING_CLOSE,
+        /** The messages are sends, whose outcomes the program prints. One of its hooks waits for the last. */
+        SENDS_OPEN
     }
 
     static final class Program {
         public static void main(String[] arguments) {
             Ending ending = Ending.valueOf(arguments[1]);
             Sink sink = Sink.open(arguments[0]);
+            if (ending == Ending.SENDS_OPEN) {
+                sendAll(sink);
+                return;
+            }
             for (int count = ending == Ending.OWN_HOOK ? 1 : 0; count < COUNT; count++) {
                 sink.offer(new byte[100]);
             }
@@ -59,6 +67,19 @@ class ExitTest {
                 awaitStartOfClose(sink);
                 System.exit(0);
             }
+        }
+
+        private static void sendAll(Sink sink) {
+            AtomicInteger outcomes = new AtomicInteger();
+            for (int count = 1; count < COUNT; count++) {
+                sink.send(new byte[100]).whenComplete((position, failure) -> outcomes.incrementAndGet());
+            }
+            CompletableFuture<?> last = sink.send(new byte[100]).handle((position, failure) -> {
+                Status status = failure == null ? Status.OK : ((ConnectorException) failure).status();
+                return System.out.printf("%d outcomes, then %s%n", outcomes.get(), status);
+            });
+            Runtime.getRuntime().addShutdownHook(new Thread(last::join));
+            System.out.println(OFFERED);
         }
 
         private static void awaitStartOfClose(Sink sink) {
@@ -105,6 +126,7 @@ class ExitTest {
                 assertTrue(program.waitFor(Await.PATIENCE.toSeconds(), TimeUnit.SECONDS));
                 assertEquals(0, program.exitValue());
                 assertFalse(log().contains("Exception") || log().contains("open at exit"), log());
+                assertEquals(ending == Ending.SENDS_OPEN, log().contains(COUNT - 1 + " outcomes, then OK"), log());
             } finally {
                 program.destroyForcibly().onExit().join();
             }
@@ -117,10 +139,11 @@ class ExitTest {
         try (Site near = new Site();
                 Site far = new Site();
                 Source source = Source.open(far.source(1).channel(channel))) {
-            Process program = start(near.sink(1).channel(channel).closeTimeoutMillis(100), Ending.RETURN);
+            Process program = start(near.sink(1).channel(channel).closeTimeoutMillis(100), Ending.SENDS_OPEN);
             try {
                 assertTrue(program.waitFor(Await.PATIENCE.toSeconds(), TimeUnit.SECONDS));
                 assertTrue(log().contains("may not have been delivered"), log());
+                assertTrue(log().contains(COUNT - 1 + " outcomes, then DATA_LOST"), log());
                 assertTrue(source.await(Duration.ofSeconds(1)));
             } finally {
                 program.destroyForcibly().onExit().join();

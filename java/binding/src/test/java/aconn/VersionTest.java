@@ -30,40 +30,56 @@ class VersionTest {
         }
     }
 
+    /** Stands for another release of the library, with its anchor. */
+    private static final String ANCHOR = """
+            public class LoadedAeronConnector0 {
+                public static String origin;
+                public static int abiVersion() { return %d; }
+            }""";
+
+    /** Stands for a jar from before ABI 1.2. */
+    private static final String OLD_JAR = """
+            package aconn;
+            class Jni { static native int abiVersion(); }
+            class VersionTest {
+                static class Program {
+                    public static void main(String[] arguments) { System.load("%s"); Jni.abiVersion(); }
+                }
+            }""";
+
     @ParameterizedTest
-    @CsvSource({"1, 1", "1, 99", "2, 2"})
+    @CsvSource({"1, 99", "2, 2"})
     void theJarRefusesALibraryOfAnotherVersion(int major, int minor) throws IOException, InterruptedException {
+        compile("LoadedAeronConnector0", ANCHOR.formatted(major << 16 | minor));
+        assertRefused(List.of("-Xbootclasspath/a:" + directory, emptyLibrary()), OURS, major + "." + minor);
+    }
+
+    @Test
+    void theJarRefusesALibraryThatDefinesNoAnchor() throws IOException, InterruptedException {
+        assertRefused(List.of(emptyLibrary()), OURS, "1.1 or earlier");
+    }
+
+    @Test
+    void theLibraryRefusesAJarThatLooksForNoAnchor() throws IOException, InterruptedException {
+        compile("Jni", OLD_JAR.formatted(Library.class.getResource(ClassLoaderTest.RESOURCE).getPath()));
+        assertRefused(List.of("-cp", directory.toString()), "1.1 or earlier", OURS);
+    }
+
+    /** The option that loads a library with nothing in it. */
+    private String emptyLibrary() throws IOException, InterruptedException {
         Path library = directory.resolve("other.so");
-        Path source = Files.writeString(
-                directory.resolve("other.c"),
-                "int Java_aconn_Jni_abiVersion(void *env, void *type) { return %d; }".formatted(major << 16 | minor));
-        Process compiler = new ProcessBuilder("cc", "-shared", "-fPIC", "-o", library.toString(), source.toString())
+        Process compiler = new ProcessBuilder("cc", "-shared", "-o", library.toString(), "-xc", "/dev/null")
                 .redirectErrorStream(true)
                 .start();
         assertEquals("", new String(compiler.getInputStream().readAllBytes(), UTF_8));
         assertEquals(0, compiler.waitFor());
-
-        assertRefused(List.of("-D" + Library.PATH_PROPERTY + "=" + library), OURS, major + "." + minor);
+        return "-D" + Library.PATH_PROPERTY + "=" + library;
     }
 
-    @ParameterizedTest
-    @CsvSource({"1, 0", "1, 99", "2, 2"})
-    void theLibraryRefusesAJarOfAnotherVersion(int major, int minor) throws IOException, InterruptedException {
-        assertRefused(jarWith("ABI_MAJOR = " + major + ", ABI_MINOR = " + minor), major + "." + minor, OURS);
-    }
-
-    @Test
-    void theLibraryRefusesAJarThatStatesNoMinorVersion() throws IOException, InterruptedException {
-        assertRefused(jarWith("ABI_MAJOR = 1"), "1.1 or earlier", OURS);
-    }
-
-    /** The options for a JVM whose class {@code Abi} has these constants. Only the library reads them from there. */
-    private List<String> jarWith(String constants) throws IOException {
-        Path source = Files.writeString(
-                directory.resolve("Abi.java"), "package aconn; class Abi { static final int " + constants + "; }");
+    private void compile(String name, String text) throws IOException {
+        Path source = Files.writeString(directory.resolve(name + ".java"), text);
         assertEquals(0, ToolProvider.getSystemJavaCompiler()
                 .run(null, null, null, "-proc:none", "-d", directory.toString(), source.toString()));
-        return List.of("-cp", directory + ":" + System.getProperty("java.class.path"));
     }
 
     private void assertRefused(List<String> options, String jar, String library)

@@ -8,6 +8,7 @@ import aconn.SinkConfig;
 import aconn.Source;
 import aconn.SourceConfig;
 import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
 
 /** This library's binding. */
 final class AconnPeer {
@@ -84,6 +85,53 @@ final class AconnPeer {
                 }
             }
             return Math.max(sink.tryOffer(batch), 0);
+        }
+    }
+
+    /** Offers that wait for room. */
+    static final class OfferOut extends Out {
+        OfferOut(Sink sink, Run run) {
+            super(sink, run);
+        }
+
+        @Override
+        public int send(long first, int count) {
+            for (int sent = 0; sent < count; sent++) {
+                Words.put(message, 0, first + sent);
+                sink.offer(message);
+            }
+            return count;
+        }
+    }
+
+    /** Keeps a thousand sends in flight: each new one first takes the outcome of the oldest. */
+    static final class SendOut extends Out {
+        private static final int IN_FLIGHT = 1000;
+
+        private CompletableFuture<?>[] older = new CompletableFuture<?>[IN_FLIGHT];
+        private CompletableFuture<?>[] newer = new CompletableFuture<?>[IN_FLIGHT];
+        private int next;
+
+        SendOut(Sink sink, Run run) {
+            super(sink, run);
+        }
+
+        @Override
+        public int send(long first, int count) {
+            for (int sent = 0; sent < count; sent++) {
+                if (older[next] != null) {
+                    older[next].join();
+                }
+                Words.put(message, 0, first + sent);
+                newer[next] = sink.send(message);
+                if (++next == IN_FLIGHT) {
+                    // One lasting array would measure the collector's barrier for old objects.
+                    older = newer;
+                    newer = new CompletableFuture<?>[IN_FLIGHT];
+                    next = 0;
+                }
+            }
+            return count;
         }
     }
 

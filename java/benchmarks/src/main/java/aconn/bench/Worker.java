@@ -71,7 +71,7 @@ public final class Worker {
     private String measureStream(Run run) throws InterruptedException, ExecutionException {
         boolean isRelayed = run.subject().startsWith("mongoose-");
         boolean isRoundTrip = switch (run.kind()) {
-            case "throughput" -> false;
+            case "throughput", "send" -> false;
             case "rtt" -> true;
             default -> throw new IllegalArgumentException("unknown KIND: " + run.kind());
         };
@@ -106,6 +106,8 @@ public final class Worker {
     private Sender sender(Run run, int streamId) {
         return switch (run.subject()) {
             case "aconn-batch" -> new AconnPeer.BatchOut(AconnPeer.openSink(directory, run, streamId), run);
+            case "aconn-offer" -> new AconnPeer.OfferOut(AconnPeer.openSink(directory, run, streamId), run);
+            case "aconn-send" -> new AconnPeer.SendOut(AconnPeer.openSink(directory, run, streamId), run);
             case "aconn-single", "aconn-gathering" ->
                     new AconnPeer.Out(AconnPeer.openSink(directory, run, streamId), run);
             default -> new AeronPeer.Out(aeron, run, streamId);
@@ -114,7 +116,7 @@ public final class Worker {
 
     private Receiver receiver(Run run, int streamId) {
         return switch (run.subject()) {
-            case "aconn-batch", "aconn-single", "aconn-gathering" ->
+            case "aconn-batch", "aconn-single", "aconn-gathering", "aconn-offer", "aconn-send" ->
                     new AconnPeer.In(AconnPeer.openSource(directory, run, streamId));
             case "aeron", "mongoose-aconn", "mongoose-aeron" -> new AeronPeer.In(aeron, run, streamId, false);
             case "aeron-copy" -> new AeronPeer.In(aeron, run, streamId, true);

@@ -1,10 +1,14 @@
 //! The JNI entry: the C ABI as the static methods of `aconn.Jni`, with every argument and result as a `long`.
 //!
-//! Nothing here runs Java code once the library is loaded. A Java thread fetches log lines, so the log's thread is never attached to the JVM.
+//! Nothing here runs Java code, or keeps a reference to a class, so no class loader stays alive for the library's sake.
+
+mod anchor;
+mod log;
+mod sink;
 
 use super::boundary::config_bytes;
 use super::cluster::aconn_cluster_connect;
-use super::logging::{ACONN_LOG_DEBUG, set_destination};
+use super::receipts::*;
 use super::sink::*;
 use super::source::*;
 use super::{ACONN_ABI_MAJOR, ACONN_ABI_MINOR};
@@ -12,35 +16,9 @@ use aconn_base::config::{ClusterConfig, SinkConfig};
 use aconn_base::os::file_in_memory;
 use aconn_launcher::{Jar, carry_jar};
 use jni_sys::{JNI_ERR, JNI_OK, JNI_VERSION_1_8, JNIEnv, JNINativeMethod, JavaVM, jclass, jint, jlong, jobject};
-use once_cell::sync::Lazy;
+use sink::*;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Mutex, PoisonError};
-
-/// Each line is its level, as one byte, and then its text.
-static LOG_LINES: Lazy<Mutex<Receiver<Vec<u8>>>> = Lazy::new(|| {
-    // While Java takes no lines they stay in the log's own queue, which is bounded and counts what it drops.
-    let (sender, receiver) = sync_channel(0);
-    let enqueue = move |level: aconn_base::logging::Level, text: &str| {
-        _ = sender.send([&[level as u8], text.as_bytes()].concat())
-    };
-    set_destination(Some(Box::new(enqueue)), ACONN_LOG_DEBUG);
-    Mutex::new(receiver)
-});
-
-/// Waits for a line. Null, with an exception pending, if the Java heap is full.
-unsafe extern "system" fn next_log_line(env: *mut JNIEnv, _: jclass) -> jobject {
-    let Ok(line) = LOG_LINES.lock().unwrap_or_else(PoisonError::into_inner).recv() else { return null_mut() };
-    // SAFETY: the JVM gave this thread's `env`, and the array is as long as the line.
-    unsafe {
-        let array = ((**env).v1_4.NewByteArray)(env, line.len() as jint);
-        if !array.is_null() {
-            ((**env).v1_4.SetByteArrayRegion)(env, array, 0, line.len() as jint, line.as_ptr().cast());
-        }
-        array
-    }
-}
 
 unsafe extern "system" fn address_of(env: *mut JNIEnv, _: jclass, buffer: jobject) -> jlong {
     // SAFETY: the JVM gave this thread's `env` and a live reference.
@@ -59,7 +37,7 @@ extern "system" fn membarrier(_: *mut JNIEnv, _: jclass) -> bool {
         .all(|command| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0)
 }
 
-/// Writes the three numbers of `aconn.SinkTraits`, for a configuration from which a sink has been created.
+/// Writes the four numbers of `aconn.SinkTraits`, for a configuration from which a sink has been created.
 unsafe extern "system" fn sink_traits(_: *mut JNIEnv, _: jclass, config: jlong, is_cluster: bool, out: jlong) {
     let parse = |json| {
         if is_cluster { ClusterConfig::from_json(json).map(|it| it.sink()) } else { SinkConfig::from_json(json) }
@@ -69,9 +47,10 @@ unsafe extern "system" fn sink_traits(_: *mut JNIEnv, _: jclass, config: jlong, 
     let close_timeout = sink.close_timeout_millis.0;
     let driver = sink.driver.clone().unwrap_or_default().resolved();
     let linger = driver.linger_millis.filter(|_| sink.launches_driver() && !sink.channel.is_ipc());
-    let traits = [sink.producer_id.is_some().into(), close_timeout, linger.map_or(0, |it| it.0.min(close_timeout))];
-    // SAFETY: the binding gave aligned room for three numbers.
-    unsafe { (out as *mut [i64; 3]).write(traits) }
+    let linger = linger.map_or(0, |it| it.0.min(close_timeout));
+    let traits = [sink.producer_id.is_some().into(), close_timeout, linger, sink.offer_timeout_nanos.0];
+    // SAFETY: the binding gave aligned room for four numbers.
+    unsafe { (out as *mut [i64; 4]).write(traits) }
 }
 
 /// Keeps a copy of Aeron's jar, which the binding carries within its own. False if there is no memory for it.
@@ -91,6 +70,13 @@ macro_rules! long {
     };
 }
 
+/// A C function: its method for JNI, and its own address for Panama.
+struct Function {
+    method: JNINativeMethod,
+    name: &'static CStr,
+    address: *const c_void,
+}
+
 macro_rules! forward {
     ($($function:ident($($argument:ident),*);)*) => {
         [$({
@@ -100,13 +86,13 @@ macro_rules! forward {
             }
             let name = const { aconn_base::error::c_text(concat!(stringify!($function), "\0")) };
             let signature = const { aconn_base::error::c_text(concat!("(", $(long!($argument),)* ")J\0")) };
-            method(name, signature, forward as *mut c_void)
+            Function { method: method(name, signature, forward as *mut c_void), name, address: $function as *const c_void }
         }),*]
     };
 }
 
-fn methods() -> Vec<JNINativeMethod> {
-    let mut methods = Vec::from(forward! {
+fn functions() -> Vec<Function> {
+    Vec::from(forward! {
         aconn_source_create(config, out, error, capacity);
         aconn_source_start_complete(source);
         aconn_source_poll(source, events, capacity);
@@ -118,88 +104,96 @@ fn methods() -> Vec<JNINativeMethod> {
         aconn_source_close(source);
         aconn_sink_create(config, out, error, capacity);
         aconn_sink_await_connected(sink, nanos);
-        aconn_sink_offer(sink, data, length);
-        aconn_sink_offer_value(sink, data, length, value);
+        aconn_sink_continue_offer(sink, offer, nanos);
+        aconn_sink_offer_value_quickly(sink, data, length, value);
         aconn_sink_resume_value(sink, value);
         aconn_sink_try_offer(sink, data, length);
+        aconn_sink_claim(sink, length, out);
+        aconn_sink_commit(sink);
+        aconn_sink_abort(sink);
         aconn_sink_offer_batch(sink, messages, count);
         aconn_sink_flush(sink, nanos);
         aconn_sink_receipt(sink);
+        aconn_sink_receipt_in_turn(sink);
         aconn_sink_await_receipt(sink, receipt, nanos);
         aconn_sink_set_caller(sink, id);
         aconn_sink_metrics(sink, out, size);
         aconn_sink_last_error(sink, text, capacity);
         aconn_sink_close(sink);
+        aconn_sink_open_receipts(sink, out);
+        aconn_receipts_await(receipts, receipt, nanos);
+        aconn_receipts_cause(receipts, receipt, text, capacity);
+        aconn_receipts_close(receipts);
         aconn_cluster_connect(config, ingress, egress, error, capacity);
-    });
+    })
+}
+
+/// 0 if there is none of that name. Panama's own lookup sees only what the caller's class loader has loaded.
+unsafe extern "system" fn address_of_function(_: *mut JNIEnv, _: jclass, name: jlong) -> jlong {
+    // SAFETY: the binding gave terminated text.
+    let name = unsafe { CStr::from_ptr(name as _) };
+    functions().iter().find(|function| function.name == name).map_or(0, |function| function.address as jlong)
+}
+
+/// False, with an exception pending, if the class lacks one of the methods.
+///
+/// # Safety
+/// `env` is this thread's, `class` is a live reference, and each method has the signature that it is given with.
+unsafe fn register(env: *mut JNIEnv, class: jclass, methods: &[JNINativeMethod]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { ((**env).v1_4.RegisterNatives)(env, class, methods.as_ptr(), methods.len() as jint) == JNI_OK }
+}
+
+/// Gives one class loader's `aconn.Jni` its methods, whatever that class is now called.
+unsafe extern "system" fn bind(env: *mut JNIEnv, _: jclass, class: jclass) {
+    let mut methods = Vec::from_iter(functions().into_iter().map(|function| function.method));
     methods.extend([
-        method(c"abiVersion", c"()I", abi_version as *mut c_void),
         method(c"addressOf", c"(Ljava/nio/ByteBuffer;)J", address_of as *mut c_void),
+        method(c"addressOfFunction", c"(J)J", address_of_function as *mut c_void),
         method(c"membarrier", c"()Z", membarrier as *mut c_void),
         method(c"sinkTraits", c"(JZJ)V", sink_traits as *mut c_void),
         method(c"carryAeronJar", c"(JI)Z", carry_aeron_jar as *mut c_void),
-        method(c"nextLogLine", c"()[B", next_log_line as *mut c_void),
+        method(c"nextLogLine", c"(J)[B", log::next_line as *mut c_void),
+        method(c"dismissLogReader", c"(J)V", log::dismiss_reader as *mut c_void),
     ]);
-    methods
+    // SAFETY: the JVM gave this thread's `env` and a live reference, and the signatures are those of the functions.
+    if unsafe { register(env, class, &methods) } {
+        log::send_to_java();
+    }
 }
 
-/// The ABI version that the jar was built for, from its class `aconn.Abi`.
-///
-/// # Safety
-/// `env` is this thread's, with no exception pending, and `abi` is a live reference.
-unsafe fn version_of_jar(env: *mut JNIEnv, abi: jclass) -> String {
-    // SAFETY: the caller's promise. The exception for a missing field is cleared before the next call.
-    let [major, minor] = [c"ABI_MAJOR", c"ABI_MINOR"].map(|name| unsafe {
-        let field = ((**env).v1_4.GetStaticFieldID)(env, abi, name.as_ptr(), c"I".as_ptr());
-        ((**env).v1_4.ExceptionClear)(env);
-        (!field.is_null()).then(|| ((**env).v1_4.GetStaticIntField)(env, abi, field))
-    });
-    // Jars have stated both numbers since 1.2.
-    major.zip(minor).map_or("1.1 or earlier".into(), |(major, minor)| format!("{major}.{minor}"))
-}
-
-/// Makes `System.load` throw.
-///
-/// # Safety
-/// `env` is this thread's, with no exception pending.
-unsafe fn refuse(env: *mut JNIEnv, reason: &str) -> jint {
+/// A jar from before ABI 1.2 calls this first. Without it, that jar would fail with no word of the cause.
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_aconn_Jni_abiVersion(env: *mut JNIEnv, _: jclass) -> jint {
+    let reason = format!(
+        "the aconn jar has ABI version 1.1 or earlier and its native library has {ACONN_ABI_MAJOR}.{ACONN_ABI_MINOR}: \
+         take both from one release, or leave out -Daconn.library"
+    );
     let reason = CString::new(reason).unwrap_or_default();
-    // SAFETY: the caller's promise. If the class cannot be had, that exception is thrown instead.
+    // SAFETY: the JVM gave this thread's `env`. If the class cannot be had, that exception is thrown instead.
     unsafe {
         let error = ((**env).v1_4.FindClass)(env, c"java/lang/UnsatisfiedLinkError".as_ptr());
         if !error.is_null() {
             ((**env).v1_4.ThrowNew)(env, error, reason.as_ptr());
         }
     }
-    JNI_ERR
+    0
 }
 
-/// Called by `System.load`. A JVM without the binding, which uses the C ABI in its own way, is left as it was.
+/// Called by `System.load`. A JVM without the binding, which uses the C ABI in its own way, gains only an unused class.
 #[unsafe(no_mangle)]
 unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
-    let (mut env, methods) = (null_mut::<JNIEnv>(), methods());
+    let methods = [
+        method(anchor::ABI_VERSION.0, anchor::ABI_VERSION.1, abi_version as *mut c_void),
+        method(anchor::BIND.0, anchor::BIND.1, bind as *mut c_void),
+    ];
+    let mut env = null_mut::<JNIEnv>();
     // SAFETY: the JVM gave `vm` on an attached thread, and each method has the signature that it is registered with.
     unsafe {
         if ((**vm).v1_4.GetEnv)(vm, (&raw mut env).cast(), JNI_VERSION_1_8) != JNI_OK {
             return JNI_ERR;
         }
-        let abi = ((**env).v1_4.FindClass)(env, c"aconn/Abi".as_ptr());
-        if abi.is_null() {
-            ((**env).v1_4.ExceptionClear)(env);
-            return JNI_VERSION_1_8;
-        }
-        let (jar, library) = (version_of_jar(env, abi), format!("{ACONN_ABI_MAJOR}.{ACONN_ABI_MINOR}"));
-        if jar != library {
-            let mismatch = format!("the aconn jar has ABI version {jar} and its native library has {library}");
-            return refuse(env, &format!("{mismatch}: take both from one release, or leave out -Daconn.library"));
-        }
-        let class = ((**env).v1_4.FindClass)(env, c"aconn/Jni".as_ptr());
-        if class.is_null()
-            || ((**env).v1_4.RegisterNatives)(env, class, methods.as_ptr(), methods.len() as jint) != JNI_OK
-        {
-            return JNI_ERR;
-        }
+        let class = anchor::define(env);
+        if !class.is_null() && register(env, class, &methods) { JNI_VERSION_1_8 } else { JNI_ERR }
     }
-    Lazy::force(&LOG_LINES);
-    JNI_VERSION_1_8
 }
