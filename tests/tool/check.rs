@@ -40,6 +40,9 @@ fn a_port_in_use_and_a_small_socket_limit_say_what_to_do() {
     let holder = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     let taken = format!("aeron:udp?endpoint={}", holder.local_addr().unwrap());
     assert_finding(&check(&site, json!({"channel": taken}), "").exits(1), "channel", "failed", &["port"]);
+    let portless = check(&site, json!({"channel": "aeron:udp?endpoint=127.0.0.1"}), "--as sink").exits(1);
+    assert_finding(&portless, "channel", "failed", &["HOST:PORT"]);
+    assert!(!portless.stdout.contains("host name"), "{}", portless.stdout);
     let greedy = check(&site, json!({"channel": udp() + "|so-rcvbuf=2047m"}), "").exits(1);
     assert_finding(&greedy, "socket buffers", "failed", &["sysctl -w net.core.rmem_max=2146435072"]);
 }

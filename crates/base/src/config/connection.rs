@@ -160,7 +160,9 @@ pub(super) use handle_config;
 
 pub(super) fn validate_archives(archives: &[ArchiveConfig], has_archive: bool) -> Result<()> {
     if has_archive {
-        return Err(invalid("archive and archives both say how to reach the Archive: give only one"));
+        return Err(invalid(
+            "archive and archives both say how to reach the Archive: give only one. Each object in archives takes the keys of archive",
+        ));
     }
     if !(1..=MAX_ARCHIVES).contains(&archives.len()) {
         return Err(invalid(format_args!("archives lists {}; it must list from 1 to {MAX_ARCHIVES}", archives.len())));

@@ -47,7 +47,7 @@ fn errors_name_the_key_the_value_and_what_is_allowed() {
         (r#"{"archives": [{}]}"#, &["archives", "LIVE"]),
         (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": []}"#, &["archives", "from 1 to 8"]),
         (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": [{}, {}]}"#, &["aeron:ipc stream 10", "twice"]),
-        (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": [{}], "archive": {}}"#, &["only one"]),
+        (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": [{}], "archive": {}}"#, &["only one", "keys of archive"]),
         (r#"{"mode": "ARCHIVE", "streamId": 1, "archives": [{}], "recordingId": 0}"#, &["recordingId", "token"]),
         (r#"{"mode": "ARCHIVE", "streamId": 11, "archives": [{}, {"controlRequestStreamId": 11}]}"#, &["jam"]),
         (r#"{"from": 5}"#, &["from", "LIVE"]),

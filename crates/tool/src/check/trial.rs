@@ -43,17 +43,12 @@ pub fn channel(blocking: &BlockingClient, role: Role, channel: &Channel, destina
             blocking.wait_for(|| publication.poll()).map(drop)
         }
     };
-    let advice = match role {
-        _ if channel.is_ipc() => "Correct the channel's parameters",
-        _ if channel.is_multicast() => "Set interface= to the address or subnet of an interface that is up",
-        Role::Source | Role::Cluster => {
-            "A source's endpoint must be an address of this machine, with a port that no other driver holds"
-        }
-        Role::Sink => "Check that the host name resolves, and the channel's parameters",
-    };
     match opened {
         Ok(()) => Outcome::Ok(format!("the driver opens {channel} for a {}", role.name())),
-        Err(error) => Outcome::Failed(format!("{error}. {advice}")),
+        Err(error) if channel.is_multicast() && channel.get("interface").is_none() => {
+            Outcome::Failed(format!("{error}. If no interface takes multicast by default, name one with interface="))
+        }
+        Err(error) => Outcome::Failed(error.to_string()),
     }
 }
 
