@@ -114,3 +114,27 @@ fn values_that_a_restore_lost_and_a_new_life_recorded_again_come_once() {
     assert_eq!(run_life(&host, 200), 100);
     consumer.and_rest(&config).assert_had(&up_to(200));
 }
+
+#[test]
+fn a_position_in_another_publisher_repeats_no_value_and_misses_no_life() {
+    let (client, [host, standby]) = (Client::of_ipc(), Host::several());
+    let config = one(&host.local(), "ARCHIVE");
+    let mut first = life(&host);
+    offer(&mut first, 1..=100);
+    client.replicate(&host, &standby, "");
+    offer(&mut first, 101..=150);
+    drop(first);
+    host.await_active(0);
+    host.record(1..2, 2);
+    let position = with(&config, read_messages(&mut source(&config), 152).last().unwrap().checkpoint());
+    assert_eq!(run_life(&standby, 200), 100);
+    client.replicate(&standby, &host, "");
+    Consumer::after_all(&position).assert_had(&Vec::from_iter(151..=200));
+
+    let copy = host.operator().recordings().pop().unwrap();
+    assert_eq!(run_life(&host, 210), 200);
+    host.operator().purge(copy.id);
+    assert_fails(&position, Status::NoRecording, &["after 150 up to 200"]);
+    let seen = replay(&skipping(&position));
+    assert_eq!((gaps(&seen), numbers(&seen)), (1, Vec::from_iter(201..=210)));
+}

@@ -7,6 +7,7 @@ mod piece;
 mod publication;
 mod scope;
 
+pub(crate) use overlap::RACE_MILLIS;
 pub use piece::Piece;
 pub use publication::{Absence, Next, Order, Publication};
 pub use scope::{Listed, Scope};

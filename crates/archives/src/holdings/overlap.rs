@@ -7,7 +7,7 @@ use aconn_protocol::Recording;
 use std::ops::Range;
 
 /// Two sinks that are created at once, so that neither sees the other, are first recorded within this time.
-const RACE_MILLIS: u64 = 2000;
+pub(crate) const RACE_MILLIS: u64 = 2000;
 
 impl Publication {
     /// Its positions that are shown to have been published after `later` began. A killed publisher has none, however

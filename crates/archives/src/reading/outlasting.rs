@@ -1,7 +1,7 @@
 //! What start and stop times show of a publication that went on after a later one had begun. They count for a source that
 //! starts with the latest, or from a recording and position, and so passes over others that it knows nothing of.
 
-use crate::holdings::{Holdings, Piece, Publication};
+use crate::holdings::{Holdings, Piece, Publication, RACE_MILLIS};
 use crate::identity::Stamp;
 use aconn_base::config::Channel;
 use aconn_base::ids::Position;
@@ -78,6 +78,15 @@ fn was_begun_after(ours: &Piece, theirs: &Piece) -> bool {
     is_later && !ours.positions().is_empty() && recorder(ours) == recorder(theirs)
 }
 
+/// As `was_begun_after`, by the times alone. Two sinks that are created at once can be recorded in either order.
+fn began_well_after(ours: &Piece, theirs: &Piece) -> bool {
+    let is_later = ours.recording.start_time - theirs.recording.start_time > RACE_MILLIS as i64;
+    is_later
+        && ours.original_start == ours.published_from
+        && !ours.positions().is_empty()
+        && recorder(ours) == recorder(theirs)
+}
+
 /// Whether the sink of `ours` used the Archive that recorded `later`, and no sink has seen `earlier` as the last to have begun.
 /// So it is no copy, whether from an Archive whose clock is ahead or of what was recorded before a clock was set back.
 fn is_late(holdings: &Holdings, earlier: &Publication, ours: &Piece, later: &Publication) -> bool {
@@ -115,8 +124,19 @@ pub(super) fn resumed_beside(
         let was_begun = |first: &Piece| {
             first.recording.id < theirs.recording.id && first.recording.start_time <= theirs.recording.start_time
         };
-        was_begun_after(ours, theirs)
-            && (earlier.pieces_on(ours.archive).any(was_begun) || is_late(holdings, earlier, ours, later))
+        match was_begun_after(ours, theirs) {
+            true => earlier.pieces_on(ours.archive).any(was_begun) || is_late(holdings, earlier, ours, later),
+            // A standby's ids go by rank.
+            false => {
+                began_well_after(ours, theirs)
+                    && is_late(holdings, earlier, ours, later)
+                    && holdings
+                        .listed()
+                        .filter(|it| it.order() > earlier.order())
+                        .flat_map(|it| it.pieces_on(ours.archive))
+                        .all(|it| began_well_after(ours, it))
+            }
+        }
     };
     let resumed =
         pairs(earlier, later).filter(|_| earlier.is_marked && !is_same_producer(earlier, later)).find(is_resumed);

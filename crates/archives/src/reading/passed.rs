@@ -41,18 +41,11 @@ impl Reading {
         }
     }
 
-    /// Whether the marks show a life just before `life` that is not listed, and its id may have followed the checkpoint's.
+    /// Whether a recording may have come and gone between the checkpoint's and the first of `life`.
     fn may_follow_a_lost_life(&self, holdings: &Holdings, life: &Publication) -> bool {
-        let mark = |life: &Publication| life.producer?.mark;
-        let before = earlier_lives(holdings, life.id).next().and_then(|id| mark(holdings.publication(id)));
-        let is_next = before.zip(mark(life)).is_some_and(|(before, own)| {
-            let is_next_part = own.life == before.life && own.part == before.part + 1;
-            is_next_part || (own.part == 0 && own.life.number <= before.life.number + 1)
-        });
         let first = self.passed.recording_id.next();
         let between = first..life.recording_id().unwrap_or(first).max(first);
-        let listed_count = holdings.catalogues[0].entries.range(between.clone()).count();
-        !is_next && (listed_count as i64) < between.end.0 - between.start.0
+        (holdings.catalogues[0].entries.range(between.clone()).count() as i64) < between.end.0 - between.start.0
     }
 }
 

@@ -411,8 +411,11 @@ impl Start {
 
 /// Of `publications`, which are in order, the one that began last.
 fn latest_of<'a>(holdings: &Holdings, publications: &[&'a Publication]) -> Option<&'a Publication> {
-    let held = publications.iter().rev().copied().filter(|it| !it.pieces().is_empty());
-    held.reduce(|latest, it| if was_first_recorded_after(holdings, it, latest) { it } else { latest })
+    let held = Vec::from_iter(publications.iter().copied().filter(|it| !it.pieces().is_empty()));
+    let comes_last = |&index: &usize| {
+        held[index + 1..].iter().rev().all(|later| was_first_recorded_after(holdings, held[index], later))
+    };
+    (0..held.len()).find(comes_last).map(|index| held[index])
 }
 
 /// Whether `archive` is a standby of those that gave `names`. A name holds a hash of its recording's start time, which a

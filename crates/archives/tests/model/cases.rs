@@ -685,6 +685,40 @@ fn latest_has_what_was_published_beside_it() {
 }
 
 #[test]
+fn latest_reads_or_reports_a_publisher_that_was_first_recorded_after_later_ones() {
+    for (shorts, is_overlapped) in [(1, false), (20, false), (1, true), (20, true)] {
+        let mut world = World::new(2, true);
+        let late = world.open_unrecorded(A);
+        world.wait(10);
+        let other = world.open(&[A]);
+        world.send(other, 1);
+        if !is_overlapped {
+            world.close(other);
+        }
+        world.shorts(&[A], shorts);
+        world.wait(5000);
+        world.start_archive(A);
+        world.send(late, 2);
+        world.open_publishers().into_iter().for_each(|publisher| world.close(publisher));
+        world.replicate(A, B, false);
+        for archive in [A, B] {
+            let mut consumer = Consumer::start(&world, &[archive], Origin::Latest, false).unwrap();
+            let token = consumer.read(&world).token();
+            assert_eq!(rest(&world, &[archive], &token), []);
+            match &consumer.events[..] {
+                [Event::Lost(loss), Event::Message(..)] => {
+                    assert!(loss.bytes() == 2 * MESSAGE_BYTES && (is_overlapped || archive == B))
+                }
+                events => assert!(
+                    events == [Event::Message(late, 0), Event::Message(late, 1)] && !is_overlapped,
+                    "{events:?}"
+                ),
+            }
+        }
+    }
+}
+
+#[test]
 fn latest_has_all_that_began_at_once_however_many() {
     for pairs in [1, 16] {
         let mut world = World::new(2, true);

@@ -100,6 +100,14 @@ impl World {
         [first, second]
     }
 
+    /// A sink that has marked its publication, and is recorded only once `start_archive` is called.
+    pub fn open_unrecorded(&mut self, archive: usize) -> usize {
+        let index = self.open(&[archive]);
+        self.archives[archive].recordings.pop_last();
+        self.publishers[index].recordings.insert(archive, None);
+        index
+    }
+
     pub fn open_life(&mut self, archives: &[usize], number: u64, after: Option<i64>) -> usize {
         let mark = ProducerMark { life: Life { number, draw: 0 }, part: 0, after };
         let parameters = mark.parameters(&EncodedId::new("pricer"));
