@@ -15,7 +15,7 @@ say "the linters"
 need_python_test_tools
 ruff check python benches tests/conformance
 ruff format --check python benches tests/conformance
-mypy --config-file python/pyproject.toml python/aconn benches/python tests/conformance/runners/tool
+mypy --config-file python/pyproject.toml python/aconn benches/python tests/conformance/runners/{python,tool}
 
 need_build_tools
 cargo clippy --version >/dev/null 2>&1 || rustup component add clippy

@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import time
+from collections import deque
 from collections.abc import Callable
 
 import aconn
@@ -13,13 +14,8 @@ WARM_UP_SECONDS = 0.15
 
 def read_all(open_source: Callable[[], aconn.Source]) -> None:
     with open_source() as source:
-        while not any(notice.kind == aconn.EventKind.SESSION_LEFT for _, notice in read_block(source).notices):
-            pass
-
-
-def read_block(source: aconn.Source) -> aconn.Columns:
-    """It is short, since what a source has taken counts as read only once it asks for more."""
-    return source.read_columns(IN_FLIGHT, timeout=0.01)
+        while True:
+            source.read_columns(IN_FLIGHT)
 
 
 async def offer(sink: aconn.Sink, block: list[bytes], until: float) -> None:
@@ -32,18 +28,22 @@ async def offer(sink: aconn.Sink, block: list[bytes], until: float) -> None:
 
 async def send_and_await(sink: aconn.Sink, block: list[bytes], until: float) -> None:
     send = sink.send_async
-    window = [send(message) for message in block]
+    window = deque(map(send, block))
     while time.perf_counter() < until:
-        window = [await oldest or send(message) for oldest, message in zip(window, block, strict=True)]
+        for message in block:
+            await window.popleft()
+            window.append(send(message))
     for delivery in window:
         await delivery
 
 
 async def send_and_ask(sink: aconn.Sink, block: list[bytes], until: float) -> None:
     send = sink.send_async
-    window = [send(message) for message in block]
+    window = deque(map(send, block))
     while time.perf_counter() < until:
-        window = [oldest.result() or send(message) for oldest, message in zip(window, block, strict=True)]
+        for message in block:
+            window.popleft().result()
+            window.append(send(message))
     for delivery in window:
         delivery.result()
 

@@ -3,6 +3,7 @@
 //! Nothing completes a delivery: it asks its sink's receipts when it is asked itself. So it needs no queue, thread or
 //! event loop, and one look at the receipts answers for a whole run of deliveries.
 
+use crate::delivery_type::unwrap;
 use crate::handle::{self, SLICE};
 use crate::sink::Sink;
 use crate::writing::{Offer, Sent};
@@ -41,11 +42,8 @@ pub enum Message {
     Held(Py<Offer>),
 }
 
-/// The outcome of `Sink.send_async`. Await it, call `result()`, or give it a callback, in any task or thread.
-#[pyclass(frozen, module = "aconn")]
 pub struct Delivery {
     sink: Py<Sink>,
-    #[pyo3(get, name = "_ticket")]
     ticket: u64,
     message: Message,
     /// Whether it is over, and the tasks that slept on earlier deliveries of its loop have been woken.
@@ -141,16 +139,23 @@ impl Delivery {
         })
     }
 
-    /// None once the message is delivered, and otherwise the future that the task must sleep on.
-    #[inline(never)]
-    fn step<'py>(this: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let (py, delivery) = (this.py(), this.get());
-        let sink = delivery.sink.get();
-        let is_due = sink.progress.sleepers.load(Relaxed) == 0 || delivery.has_had_turn.load(Relaxed);
-        match is_due.then(|| delivery.look()).flatten() {
-            Some(outcome) => delivery.tell(py, outcome).map(|()| None),
-            None => delivery.sink.bind(py).call_method1(intern!(py, "_sleep_on"), (this,)).map(Some),
+    pub fn cancel(&self, py: Python) -> bool {
+        self.held().is_some_and(|offer| self.sink.get().withdraw(py, offer))
+    }
+
+    /// Whether an `await` of it can end at once, with success.
+    #[inline(always)]
+    pub fn needs_no_turn(&self) -> bool {
+        self.sink.get().progress.sleepers.load(Relaxed) == 0 && self.is_known_delivered()
+    }
+
+    /// A drop outside PyO3's own calls would put off letting go of the sink.
+    #[inline(always)]
+    pub fn release(self, py: Python) {
+        if let Message::Held(offer) = self.message {
+            offer.drop_ref(py);
         }
+        self.sink.drop_ref(py);
     }
 }
 
@@ -158,38 +163,43 @@ fn is_timeout(outcome: &Result<(), Error>) -> bool {
     outcome.as_ref().is_err_and(|error| error.status == Status::TimedOut)
 }
 
+/// The methods of a Delivery.
+#[pyclass(frozen, subclass, module = "aconn._native")]
+pub struct DeliveryMethods;
+
 #[pymethods]
-impl Delivery {
+impl DeliveryMethods {
     /// Whether the outcome is known. It is then final.
-    fn done(&self) -> bool {
-        self.look().is_some()
+    fn done(this: &Bound<Self>) -> PyResult<bool> {
+        Ok(unwrap(this)?.look().is_some())
     }
 
     /// Blocks until the message is delivered, or raises why it was not.
     ///
     /// After `timeout` seconds it raises Python's TimeoutError. The message then goes on, and you can ask again.
     #[pyo3(signature = (timeout = None))]
-    fn result(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
-        if timeout.is_none() && self.is_known_delivered() {
+    fn result(this: &Bound<Self>, timeout: Option<f64>) -> PyResult<()> {
+        let delivery = unwrap(this)?;
+        if timeout.is_none() && delivery.is_known_delivered() {
             return Ok(());
         }
-        self.wait(py, handle::deadline(timeout)?)?
+        delivery.wait(this.py(), handle::deadline(timeout)?)?
     }
 
     /// As `result`, but it returns the failure, or None.
     #[pyo3(signature = (timeout = None))]
-    fn exception(&self, py: Python, timeout: Option<f64>) -> PyResult<Option<PyErr>> {
-        Ok(self.wait(py, handle::deadline(timeout)?)?.err())
+    fn exception(this: &Bound<Self>, timeout: Option<f64>) -> PyResult<Option<PyErr>> {
+        Ok(unwrap(this)?.wait(this.py(), handle::deadline(timeout)?)?.err())
     }
 
     /// Takes the message back if it still waits for room, and says whether it did. Its outcome is then RetryableError.
-    pub fn cancel(&self, py: Python) -> bool {
-        self.held().is_some_and(|offer| self.sink.get().withdraw(py, offer))
+    fn cancel(this: &Bound<Self>) -> PyResult<bool> {
+        Ok(unwrap(this)?.cancel(this.py()))
     }
 
     /// Calls `callback(delivery)` once the outcome is known. One thread runs a sink's callbacks, in order of sending.
     fn add_done_callback(this: &Bound<Self>, callback: &Bound<PyAny>) -> PyResult<()> {
-        let (py, sink) = (this.py(), &this.get().sink);
+        let (py, sink) = (this.py(), &unwrap(this)?.sink);
         if !callback.is_callable() {
             return Err(PyTypeError::new_err(format!("a {} cannot be a callback", callback.get_type().name()?)));
         }
@@ -199,50 +209,58 @@ impl Delivery {
 
     /// The position just past the message. It is None unless the message has been published.
     #[getter]
-    fn position(&self) -> Option<i64> {
-        self.sent().map(|sent| sent.position)
+    fn position(this: &Bound<Self>) -> PyResult<Option<i64>> {
+        Ok(unwrap(this)?.sent().map(|sent| sent.position))
     }
 
     /// The message's receipt. It is None unless the message has been published.
     #[getter]
-    fn receipt(&self) -> Option<i64> {
-        self.sent().map(|sent| sent.receipt)
+    fn receipt(this: &Bound<Self>) -> PyResult<Option<i64>> {
+        Ok(unwrap(this)?.sent().map(|sent| sent.receipt))
+    }
+
+    #[getter]
+    fn _ticket(this: &Bound<Self>) -> PyResult<u64> {
+        Ok(unwrap(this)?.ticket)
     }
 
     /// As `done`, for whoever wakes tasks in order.
-    fn _take_turn(&self) -> bool {
-        let is_done = self.done();
-        self.has_had_turn.store(is_done, Relaxed);
-        is_done
+    fn _take_turn(this: &Bound<Self>) -> PyResult<bool> {
+        let is_done = Self::done(this)?;
+        unwrap(this)?.has_had_turn.store(is_done, Relaxed);
+        Ok(is_done)
     }
 
     // The rest makes it a coroutine, so that `create_task` and `asyncio.run` take it.
-
-    fn __await__(this: Bound<Self>) -> Bound<Self> {
-        this
-    }
 
     fn __iter__(this: Bound<Self>) -> Bound<Self> {
         this
     }
 
+    /// None once the message is delivered, and otherwise the future that the task must sleep on.
     fn __next__<'py>(this: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let delivery = this.get();
-        if delivery.sink.get().progress.sleepers.load(Relaxed) == 0 && delivery.is_known_delivered() {
-            return Ok(None);
+        let (py, delivery) = (this.py(), unwrap(this)?);
+        let is_due = delivery.sink.get().progress.sleepers.load(Relaxed) == 0 || delivery.has_had_turn.load(Relaxed);
+        match is_due.then(|| delivery.look()).flatten() {
+            Some(outcome) => delivery.tell(py, outcome).map(|()| None),
+            None => delivery.sink.bind(py).call_method1(intern!(py, "_sleep_on"), (this,)).map(Some),
         }
-        Self::step(this)
     }
 
     #[pyo3(signature = (_value, /))]
     fn send<'py>(this: &Bound<'py, Self>, _value: &Bound<PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        Self::step(this)?.ok_or_else(|| PyStopIteration::new_err(()))
+        Self::__next__(this)?.ok_or_else(|| PyStopIteration::new_err(()))
     }
 
     /// This is how a task is cancelled.
     #[pyo3(signature = (kind, value = None, _traceback = None, /))]
-    fn throw(&self, kind: Bound<PyAny>, value: Option<Bound<PyAny>>, _traceback: Option<Bound<PyAny>>) -> PyResult<()> {
-        self.cancel(kind.py());
+    fn throw(
+        this: &Bound<Self>,
+        kind: Bound<PyAny>,
+        value: Option<Bound<PyAny>>,
+        _traceback: Option<Bound<PyAny>>,
+    ) -> PyResult<()> {
+        Self::cancel(this)?;
         Err(PyErr::from_value(value.unwrap_or(kind)))
     }
 

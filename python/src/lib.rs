@@ -5,6 +5,7 @@ mod caller;
 mod columns;
 mod decoding;
 mod delivery;
+mod delivery_type;
 mod event;
 mod gathering;
 mod handle;
@@ -64,14 +65,21 @@ fn run_tool(py: Python, arguments: Vec<OsString>) -> u8 {
 
 #[pymodule]
 mod _native {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use super::{
-        caller::TaskId, carry, columns::Columns, columns::PartialRead, connect_cluster, delivery::Delivery,
-        event::Event, run_tool, schema::Schema, set_log_handler, sink::Flush, sink::Sink, source::Source, table::Table,
+        caller::TaskId, carry, columns::Columns, columns::PartialRead, connect_cluster, event::Event, run_tool,
+        schema::Schema, set_log_handler, sink::Flush, sink::Sink, source::Source, table::Table,
         table_stream::TableStream, termination::call_on_main_thread, termination::limit_wait_for_sigterm_handler,
         writing::Offer,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn add_delivery(module: &Bound<PyModule>) -> PyResult<()> {
+        module.add("Delivery", super::delivery_type::get(module.py())?)
+    }
 }

@@ -3,6 +3,7 @@
 use crate::buffers::{Array, payload};
 use crate::caller;
 use crate::delivery::{Delivery, Message, Progress};
+use crate::delivery_type;
 use crate::handle::{self, Handle, SLICE};
 use crate::hearing::Flusher;
 use crate::termination;
@@ -318,13 +319,12 @@ impl Sink {
         this: &Bound<'py, Self>,
         data: &Bound<PyAny>,
         value: Option<i64>,
-    ) -> PyResult<Bound<'py, Delivery>> {
-        let delivery = Bound::new(this.py(), Self::begin_send(this, data, value)?)?;
-        if delivery.get().is_in_line() {
-            this.call_method0(intern!(this.py(), "_attend_line"))
-                .inspect_err(|_| _ = delivery.get().cancel(this.py()))?;
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, delivery) = (this.py(), Self::begin_send(this, data, value)?);
+        if delivery.is_in_line() {
+            this.call_method0(intern!(py, "_attend_line")).inspect_err(|_| _ = delivery.cancel(py))?;
         }
-        Ok(delivery)
+        delivery_type::wrap(py, delivery)
     }
 
     /// Publishes what waits, and never waits itself. False once nothing is left for it to do.

@@ -136,3 +136,16 @@ def test_a_cluster_session_that_waits_for_its_cluster_lets_the_loop_run() -> Non
             await connecting
 
     run(main())
+
+
+def test_a_cluster_session_answers_and_is_closed_whole(cluster_endpoints: str) -> None:
+    keywords: Keywords = {"egress_channel": "aeron:udp?endpoint=127.0.0.1:0", "timeout_millis": 60_000}
+    keywords |= {"launch_embedded_driver": True}
+
+    async def main() -> None:
+        async with aconn.Cluster(**keywords, ingress_endpoints=cluster_endpoints) as cluster:
+            await cluster.ingress.send_async("echo")
+            assert await anext(event.data async for event in cluster.egress if event.is_message) == b"echo"
+        assert cluster.ingress.closed and cluster.egress.closed
+
+    run(main())

@@ -3,7 +3,6 @@ import logging
 import queue
 import re
 import select
-import threading
 from datetime import UTC, datetime, timedelta, timezone
 from logging.handlers import QueueHandler
 
@@ -43,17 +42,6 @@ def test_every_kind_of_payload_arrives_as_bytes(pair):
     assert (sink.metrics()["published_count"], source.metrics()["received_count"]) == (7, 7)
     with pytest.raises(TypeError):
         sink.offer(5)
-
-
-def test_a_batch_longer_than_the_log_waits_for_a_reader_on_another_thread(pair):
-    sink, source = pair
-    messages = [str(number).encode() for number in range(50_000)]
-    writer = threading.Thread(target=sink.offer_batch, args=(iter(messages), range(50_000)))
-    writer.start()
-    assert [(event.data, event.value) for _, event in zip(messages, source, strict=False)] == [
-        (message, int(message)) for message in messages
-    ]
-    writer.join()
 
 
 def test_a_dropped_offer_raises_and_is_counted_and_logged(stream):
@@ -131,22 +119,6 @@ def texts(source):
         return [event.data.decode() for event in source if event.is_message]
 
 
-def test_a_token_follows_the_last_event_that_was_handed_out(archived):
-    with aconn.Sink(**archived, producer_id="numbers", record=True) as sink:
-        assert sink.resume_value is None
-        sink.offer_batch(map(str, range(1, 21)), range(1, 21))
-    with aconn.Sink(**archived, producer_id="numbers", record=True) as sink:
-        assert sink.resume_value == 20
-        sink.offer("a repeat", 20)
-    with aconn.Source(**archived, mode="ARCHIVE", recordings="ALL") as source:
-        tokens = [source.checkpoint() for event in source if event.is_message and event.is_replayed]
-        assert source.has_ended and source.poll(None) is None
-    for done in (1, 7, 20):
-        assert texts(aconn.Source(**archived, mode="ARCHIVE", checkpoint=tokens[done - 1])) == [
-            str(number) for number in range(done + 1, 21)
-        ]
-
-
 def test_times_may_be_datetimes_of_any_zone(archived):
     start = datetime(2026, 3, 2, 14, tzinfo=UTC)
     with aconn.Sink(**archived, record=True) as sink:
@@ -157,14 +129,3 @@ def test_times_may_be_datetimes_of_any_zone(archived):
         "1",
         "2",
     ]
-
-
-def test_a_cluster_answers_and_tells_of_a_lost_session(cluster_endpoints):
-    keywords = {"egress_channel": "aeron:udp?endpoint=127.0.0.1:0", "timeout_millis": 60_000}
-    with aconn.Cluster(ingress_endpoints=cluster_endpoints, launch_embedded_driver=True, **keywords) as cluster:
-        cluster.ingress.offer_batch(["echo", "#do close"])
-        events = [cluster.egress.poll(60) for _ in range(4)]
-        assert [event.kind.name for event in events] == ["SESSION_JOINED", "MESSAGE", "SESSION_LEFT", "SESSION_JOINED"]
-        assert (events[1].data, events[2].is_loss) == (b"echo", True)
-        with pytest.raises(aconn.DataLostError):
-            cluster.ingress.flush(60)

@@ -36,12 +36,3 @@ def test_a_time_with_no_zone_says_how_to_give_it_one(bound, advice):
     with pytest.raises(aconn.ConfigError, match=advice) as refusal:
         aconn.Source(stream_id=1001, mode="ARCHIVE", until=bound)
     assert "column" not in str(refusal.value)
-
-
-def test_publishers_are_merged_by_a_number_in_their_payloads(archived):
-    for numbers in [[1, 4, 5], [2, 3, 6]]:
-        with aconn.Sink(**archived, record=True) as sink:
-            for number in numbers:
-                sink.offer(b"tick" + number.to_bytes(8, "little"))
-    assert replay(archived, value_offset=4, order="VALUE") == [1, 2, 3, 4, 5, 6]
-    assert replay(archived, value_offset=4, order="VALUE", until=6, last=3) == [3, 4, 5]

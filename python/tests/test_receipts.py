@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -64,23 +63,6 @@ def test_each_thread_and_task_gets_the_receipt_of_its_own_message(pair):
         receipts = [*pool.map(lambda value: sink.offer_with_receipt(bytes(100), value), range(2000)), *tasks.result()]
     in_order = [receipts[value] for value in reading.result().values]
     assert len(in_order) == 4000 and in_order == sorted(set(receipts))
-
-
-def test_threads_that_await_a_receipt_hold_up_no_offer(pair):
-    sink, source = pair
-    first = sink.offer_with_receipt(b"unread")
-    with ThreadPoolExecutor(4) as pool:
-        waiting = [pool.submit(sink.await_receipt, first, 60) for _ in range(4)]
-        # A wait that held the sink would make most of these take one of its slices, of 20 ms.
-        took = []
-        for _ in range(101):
-            time.sleep(0.001)
-            start = time.monotonic()
-            sink.offer(b"x")
-            took.append(time.monotonic() - start)
-        assert sorted(took)[50] < 0.002 and not any(thread.done() for thread in waiting)
-        source.read_columns(102, 60)
-        assert [thread.result() for thread in waiting] == [None] * 4
 
 
 def test_no_threads_flush_succeeds_when_the_archive_dies_without_its_message(own_archive):

@@ -20,7 +20,7 @@ class Failure(Exception):
 
 
 def say(task: str, text: str) -> None:
-    line = f"{task} {text}".replace("\n", " ").encode() + b"\n"
+    line = f"{task} {text}".encode().replace(b"\n", b" ") + b"\n"
     with _output:
         while line:
             line = line[os.write(1, line) :]
@@ -55,7 +55,7 @@ def answer_to(error: Exception) -> str:
 
 def keywords(config: str) -> Any:
     def renamed(keys: dict[str, object]) -> dict[str, object]:
-        names = (re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), key) for key in keys)
+        names = (re.sub("(?=[A-Z])", "_", key).lower() for key in keys)
         return {"from_" if name == "from" else name: value for name, value in zip(names, keys.values(), strict=True)}
 
     return json.loads(config, object_hook=renamed)
