@@ -59,6 +59,8 @@ fn a_success_does_not_vouch_for_a_loss_on_either_side_of_it() {
     for _ in 0..2 {
         deliveries.push(sink.send(b"read").unwrap());
         while !(source.wait(PATIENCE).unwrap() && source.poll().unwrap().any(|event| event.payload() == b"read")) {}
+        assert_eq!(source.poll().unwrap().len(), 0);
+        sink.flush(PATIENCE).unwrap();
         deliveries.push(sink.send(b"lost").unwrap());
         drop(source);
         assert_eq!(sink.flush(PATIENCE).unwrap_err().kind(), ErrorKind::DataLost);
