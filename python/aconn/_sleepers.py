@@ -4,19 +4,9 @@ import asyncio
 import heapq
 import itertools
 import time
-from typing import Any
 
 from . import _native
 from ._waiting import pause_after
-
-
-class _Sleeper(asyncio.Future[None]):
-    delivery: _native.Delivery
-
-    def cancel(self, msg: Any = None) -> bool:
-        # Its task runs only in the loop's next turn, and the message could be published before then.
-        self.delivery.cancel()
-        return super().cancel(msg)
 
 
 class Sleepers:
@@ -27,7 +17,7 @@ class Sleepers:
         self._by_loop = by_loop
         self._loop = asyncio.get_running_loop()
         # A heap, which may still hold sleepers that were cancelled.
-        self._heap: list[tuple[int, int, _Sleeper]] = []
+        self._heap: list[tuple[int, int, _native.Delivery, asyncio.Future[None]]] = []
         self._serials = itertools.count()
         self._count = 0
         self._moved_at = time.monotonic()
@@ -40,13 +30,12 @@ class Sleepers:
 
     def add(self, delivery: _native.Delivery) -> asyncio.Future[None]:
         """Gives what the delivery must yield to its task."""
-        sleeper = _Sleeper(loop=self._loop)
-        sleeper.delivery = delivery
+        sleeper: asyncio.Future[None] = self._loop.create_future()
         # An `await` of the future would set this, and a task requires it.
         sleeper._asyncio_future_blocking = True
         # The task adds its own callback after this one, so the sleeper counts until just before its task runs.
         sleeper.add_done_callback(self._remove)
-        heapq.heappush(self._heap, (delivery._ticket, next(self._serials), sleeper))
+        heapq.heappush(self._heap, (delivery._ticket, next(self._serials), delivery, sleeper))
         self._count += 1
         self._sink._count_sleepers(1)
         return sleeper
@@ -61,9 +50,9 @@ class Sleepers:
     def _look(self) -> None:
         self._sink._advance_unattended()
         while self._heap:
-            sleeper = self._heap[0][2]
+            _, _, delivery, sleeper = self._heap[0]
             if not sleeper.done():
-                if not sleeper.delivery._take_turn():
+                if not delivery._take_turn():
                     break
                 sleeper.set_result(None)
                 self._moved_at = time.monotonic()

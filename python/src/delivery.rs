@@ -252,15 +252,9 @@ impl DeliveryMethods {
         Self::__next__(this)?.ok_or_else(|| PyStopIteration::new_err(()))
     }
 
-    /// This is how a task is cancelled.
+    /// This is how a task is cancelled. The message goes on, since the task could not tell whether it was taken back.
     #[pyo3(signature = (kind, value = None, _traceback = None, /))]
-    fn throw(
-        this: &Bound<Self>,
-        kind: Bound<PyAny>,
-        value: Option<Bound<PyAny>>,
-        _traceback: Option<Bound<PyAny>>,
-    ) -> PyResult<()> {
-        Self::cancel(this)?;
+    fn throw(&self, kind: Bound<PyAny>, value: Option<Bound<PyAny>>, _traceback: Option<Bound<PyAny>>) -> PyResult<()> {
         Err(PyErr::from_value(value.unwrap_or(kind)))
     }
 

@@ -38,7 +38,7 @@ def test_an_open_that_waits_for_the_archive_lets_the_loop_run_and_can_be_cancell
             return sink
 
     async def write(kind: type[aconn.Sink]) -> None:
-        async with kind(**stream, record=True) as sink:
+        async with kind(**stream, record=True, offer_timeout_nanos=60 * 10**9) as sink:
             await sink.send_async("recorded")
 
     async def read() -> bytes:
@@ -140,7 +140,7 @@ def test_a_cluster_session_that_waits_for_its_cluster_lets_the_loop_run() -> Non
 
 def test_a_cluster_session_answers_and_is_closed_whole(cluster_endpoints: str) -> None:
     keywords: Keywords = {"egress_channel": "aeron:udp?endpoint=127.0.0.1:0", "timeout_millis": 60_000}
-    keywords |= {"launch_embedded_driver": True}
+    keywords |= {"launch_embedded_driver": True, "close_timeout_millis": 60_000, "offer_timeout_nanos": 60 * 10**9}
 
     async def main() -> None:
         async with aconn.Cluster(**keywords, ingress_endpoints=cluster_endpoints) as cluster:

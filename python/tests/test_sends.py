@@ -139,7 +139,7 @@ def test_asyncio_takes_a_delivery_as_it_takes_a_coroutine(pair: Pair) -> None:
     asyncio.run(delivery)
 
 
-def test_cancelling_takes_back_only_a_message_that_still_waits_for_room(pair: Pair) -> None:
+def test_cancelling_a_task_takes_back_nothing_and_cancel_only_what_waits_for_room(pair: Pair) -> None:
     sink, source = pair
     deliveries = send_all(sink)
 
@@ -154,12 +154,11 @@ def test_cancelling_takes_back_only_a_message_that_still_waits_for_room(pair: Pa
 
     asyncio.run(main())
     assert (deliveries[1].cancel(), deliveries[-4].cancel()) == (False, True)
-    assert read(source, COUNT - 3) == [*range(COUNT - 4), COUNT - 1]
+    assert read(source, COUNT - 1) == [*range(COUNT - 4), *range(COUNT - 3, COUNT)]
     sink.flush(60)
-    assert statuses(deliveries) == [None] * (COUNT - 4) + [Status.BACK_PRESSURED] * 3 + [None]
+    assert statuses(deliveries) == [None] * (COUNT - 4) + [Status.BACK_PRESSURED] + [None] * 3
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_sends_outlast_a_loop_that_is_closed_under_them(pair: Pair) -> None:
     sink, source = pair
     deliveries = send_all(sink)
