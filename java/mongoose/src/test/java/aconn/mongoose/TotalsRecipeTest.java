@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.TreeMap;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -56,8 +57,11 @@ class TotalsRecipeTest {
                     .replace("      streamId:", "      aeronDirectoryName: '%s'\n      driverTimeoutMillis: 60000\n      streamId:"
                             .formatted(site.aeronDirectory())));
             List<String> received = new ArrayList<>();
-            int kills = Integer.getInteger("aconn.kills", 3);
+            int kills = Integer.getInteger("aconn.kills", 2);
             for (int life = 0; life <= kills; life++) {
+                if (life % 3 == 2) {
+                    killAtAnyMoment(startServer());
+                }
                 Process server = startServer();
                 try {
                     // So that no life begins from nothing, which would give the right totals too.
@@ -78,6 +82,12 @@ class TotalsRecipeTest {
             assertEquals(expected, received);
             assertTrue(trades.flush(Await.PATIENCE));
         }
+    }
+
+    /** It may be booting, restoring its state, or sending output again. */
+    private void killAtAnyMoment(Process server) {
+        LockSupport.parkNanos(random.nextLong(1_500_000_000));
+        server.destroyForcibly().onExit().join();
     }
 
     private Process startServer() throws IOException {
