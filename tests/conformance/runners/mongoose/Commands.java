@@ -6,16 +6,22 @@ import aconn.mongoose.AeronEvent;
 import aconn.mongoose.AeronMessage;
 import java.lang.reflect.RecordComponent;
 import java.time.Duration;
+import java.util.EnumSet;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.OptionalLong;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 
 /** Turns each command into calls of the plugin's public API. */
 final class Commands {
     private static final HexFormat HEX = HexFormat.of();
+
+    /** An interrupt ends a wait with whichever of these it was waiting on. */
+    private static final Set<Status> TRY_AGAIN = EnumSet.range(Status.NOT_CONNECTED, Status.NOT_RECORDING);
 
     private final Map<String, Server> feeds = new ConcurrentHashMap<>();
     private final Map<String, Server> sinks = new ConcurrentHashMap<>();
@@ -52,7 +58,7 @@ final class Commands {
                 server.inbox.finish(false);
             }
             case "checkpoint" -> {
-                return server.inbox.token();
+                return Objects.requireNonNullElse(server.inbox.token(), server.feed.startingToken());
             }
             case "metrics" -> {
                 return describeMetrics(server.feed.metrics());
@@ -106,7 +112,7 @@ final class Commands {
     }
 
     private static void check(Server server, Status status) throws Failure, InterruptedException {
-        if (status == Status.TIMED_OUT && Thread.interrupted()) {
+        if (TRY_AGAIN.contains(status) && Thread.interrupted()) {
             throw new InterruptedException();
         } else if (status != Status.OK) {
             boolean isClosed = status == Status.INVALID_STATE && server.isSinkClosed();

@@ -110,7 +110,7 @@ public final class Inbox {
         notifyAll();
     }
 
-    /** That of the last event which the handler finished. */
+    /** That of the last event which the handler finished, or null. */
     synchronized String token() {
         return token;
     }

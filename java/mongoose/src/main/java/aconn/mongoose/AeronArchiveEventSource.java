@@ -51,6 +51,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     private volatile boolean isStartComplete;
     private volatile Thread ownThread;
     private volatile SourceMetrics lastMetrics;
+    private volatile String startingToken;
 
     // Both are null unless the feed stores a token.
     private volatile Progress progress;
@@ -95,6 +96,11 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     /** Gives each {@link AeronEvent} its token, for a processor that stores that itself and sets {@code checkpoint}. */
     public void setEventTokens(boolean value) {
         eventTokens = value;
+    }
+
+    /** With {@code eventTokens}, the token that comes before the first event. Null until the feed has started. */
+    public String startingToken() {
+        return startingToken;
     }
 
     public String getStateStore() {
@@ -420,13 +426,15 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         SourceConfig config = properties.applyTo(new SourceConfig().name(label()));
         String token = queuedToken == null && checkpoints != null ? checkpoints.storedToken() : queuedToken;
         Source source = Source.open(token == null ? config : config.startFrom(null).checkpoint(token));
-        if (token == null && checkpoints != null) {
-            try {
+        try {
+            if (token == null && checkpoints != null) {
                 checkpoints.storeStartingPoint(source);
-            } catch (RuntimeException e) {
-                source.close();
-                throw e;
+            } else if (eventTokens && startingToken == null) {
+                startingToken = source.checkpointToken();
             }
+        } catch (RuntimeException e) {
+            source.close();
+            throw e;
         }
         return source;
     }
