@@ -108,6 +108,7 @@ fn functions() -> Vec<Function> {
         aconn_sink_offer_value_quickly(sink, data, length, value);
         aconn_sink_resume_value(sink, value);
         aconn_sink_try_offer(sink, data, length);
+        aconn_sink_send_quickly(sink, data, length, receipt);
         aconn_sink_claim(sink, length, out);
         aconn_sink_commit(sink);
         aconn_sink_abort(sink);

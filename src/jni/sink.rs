@@ -71,6 +71,23 @@ pub unsafe extern "C" fn aconn_sink_offer_value_quickly(
     unsafe { Open::enter(sink.cast(), call) }
 }
 
+/// The commonest case of aconn_sink_offer, which also writes the message's receipt. It returns ACONN_TIMED_OUT, and has
+/// done nothing, in any other.
+pub unsafe extern "C" fn aconn_sink_send_quickly(
+    sink: *mut SinkHandle,
+    data: *const u8,
+    length: usize,
+    receipt: *mut i64,
+) -> i64 {
+    // SAFETY: the binding gave an open sink whose turn this thread has, that many bytes, and an aligned place.
+    let position = unsafe {
+        Open::admit(sink.cast())
+            .zip(bytes(data, length))
+            .and_then(|(sink, payload)| sink.offer_short(payload).inspect(|_| receipt.write(sink.receipt().0)))
+    };
+    position.map_or(Status::TimedOut.code().into(), i64::from)
+}
+
 /// As aconn_sink_receipt, for the thread whose turn it is, which needs no lock.
 pub unsafe extern "C" fn aconn_sink_receipt_in_turn(sink: *mut SinkHandle) -> i64 {
     // SAFETY: the binding gave an open sink, and it is this thread's turn.

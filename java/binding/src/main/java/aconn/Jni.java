@@ -55,6 +55,8 @@ final class Jni {
 
     static native long aconn_sink_try_offer(long sink, long data, long length);
 
+    static native long aconn_sink_send_quickly(long sink, long data, long length, long receipt);
+
     static native long aconn_sink_claim(long sink, long length, long out);
 
     static native long aconn_sink_commit(long sink);

@@ -22,6 +22,7 @@ final class Native {
     static final MethodHandle OFFER_VALUE_QUICKLY = function("sink_offer_value_quickly", "(JJJJ)J", true);
     static final MethodHandle RESUME_VALUE = function("sink_resume_value", "(JJ)I", false);
     static final MethodHandle TRY_OFFER = function("sink_try_offer", "(JJJ)J", true);
+    static final MethodHandle SEND_QUICKLY = function("sink_send_quickly", "(JJJJ)J", true);
     static final MethodHandle CLAIM = function("sink_claim", "(JJJ)I", true);
     static final MethodHandle COMMIT = function("sink_commit", "(J)J", true);
     static final MethodHandle ABORT = function("sink_abort", "(J)I", true);

@@ -25,6 +25,7 @@ public final class Sink extends Handle {
     private final Callers callers = new Callers(pointer);
     private final InPlace inPlace = Backend.CURRENT.newInPlace();
     private final SlowOffer slowOffer;
+    private final Block quickReceipt = new Block(Long.BYTES);
 
     /** Only the thread whose turn it is replaces this, so its address holds for the rest of that turn. */
     private Block staging = new Block(4096);
@@ -316,6 +317,15 @@ public final class Sink extends Handle {
     }
 
     CompletableFuture<Long> track(long payload, int length, boolean hasValue, long value) {
+        long position = hasValue || sends == null
+                ? Status.TIMED_OUT.code()
+                : Native.call(Native.SEND_QUICKLY, pointer, payload, length, quickReceipt.address);
+        return position < 0
+                ? trackSlowly(payload, length, hasValue, value)
+                : sends.add(Backend.CURRENT.getLong(quickReceipt.address), position, null);
+    }
+
+    private CompletableFuture<Long> trackSlowly(long payload, int length, boolean hasValue, long value) {
         Sends open = sends;
         if (open == null) {
             open = new Sends(this);
