@@ -6,22 +6,27 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 
 /** The future of one {@link Sink#send}. A thread that waits for it first looks for the outcome itself. */
-final class Send extends CompletableFuture<Long> {
+sealed class Send extends CompletableFuture<Long> {
+    /** A message that the sink did not accept. Its future waits only for those before it. */
+    static final class Refused extends Send {
+        final ConnectorException cause;
+
+        Refused(Sends sends, ConnectorException cause) {
+            super(sends, 0, 0);
+            this.cause = cause;
+        }
+    }
+
     /** 0 if the sink refused the message. */
     final long receipt;
 
     final long position;
-
-    /** Null if the sink accepted the message. */
-    final ConnectorException refusal;
-
     private final Sends sends;
 
-    Send(Sends sends, long receipt, long position, ConnectorException refusal) {
+    Send(Sends sends, long receipt, long position) {
         this.sends = sends;
         this.receipt = receipt;
         this.position = position;
-        this.refusal = refusal;
     }
 
     @Override

@@ -1,6 +1,5 @@
 package aconn;
 
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicReference;
@@ -53,8 +52,7 @@ final class Sends {
     }
 
     /** For the thread whose turn it is at the sink. */
-    CompletableFuture<Long> add(long receipt, long position, ConnectorException refusal) {
-        Send send = new Send(this, receipt, position, refusal);
+    Send add(Send send) {
         queue.add(send);
         if (isCompleterAsleep) {
             isCompleterAsleep = false;
@@ -103,8 +101,8 @@ final class Sends {
                 if (send.receipt > deliveredThrough) {
                     deliveredThrough = receipts.await(send.receipt, 0);
                 }
-                if (send.refusal != null) {
-                    send.completeExceptionally(send.refusal);
+                if (send instanceof Send.Refused refused) {
+                    send.completeExceptionally(refused.cause);
                 } else if (send.receipt <= deliveredThrough) {
                     send.complete(send.position);
                 } else if (!fail(send, deliveredThrough)) {

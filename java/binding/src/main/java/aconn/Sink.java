@@ -322,7 +322,7 @@ public final class Sink extends Handle {
                 : Native.call(Native.SEND_QUICKLY, pointer, payload, length, quickReceipt.address);
         return position < 0
                 ? trackSlowly(payload, length, hasValue, value)
-                : sends.add(Backend.CURRENT.getLong(quickReceipt.address), position, null);
+                : sends.add(new Send(sends, Backend.CURRENT.getLong(quickReceipt.address), position));
     }
 
     private CompletableFuture<Long> trackSlowly(long payload, int length, boolean hasValue, long value) {
@@ -333,9 +333,9 @@ public final class Sink extends Handle {
         }
         try {
             long position = hasValue ? publishValue(payload, length, value) : publish(payload, length, true);
-            return open.add(Native.call(Native.RECEIPT_IN_TURN, pointer, 0, 0, 0), position, null);
+            return open.add(new Send(open, Native.call(Native.RECEIPT_IN_TURN, pointer, 0, 0, 0), position));
         } catch (ConnectorException refusal) {
-            return open.add(0, 0, refusal);
+            return open.add(new Send.Refused(open, refusal));
         }
     }
 
