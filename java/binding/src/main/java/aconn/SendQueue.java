@@ -2,6 +2,7 @@ package aconn;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import java.util.concurrent.atomic.AtomicReference;
 
 /**
  * The sends that have not been completed, oldest first. One thread at a time adds, and any may look. If two remove at
@@ -16,7 +17,10 @@ final class SendQueue {
 
     static final class Chunk {
         private final Send[] sends = new Send[CHUNK_LENGTH];
+
+        /** Itself, once it has left the queue. A dead chunk in the old generation would keep all later ones alive. */
         private volatile Chunk next;
+
         private int added;
         int removed;
 
@@ -35,8 +39,8 @@ final class SendQueue {
         }
     }
 
-    private volatile Chunk head = new Chunk();
-    private Chunk tail = head;
+    private Chunk tail = new Chunk();
+    private final AtomicReference<Chunk> head = new AtomicReference<>(tail);
 
     private static VarHandle findRemoved() {
         try {
@@ -58,21 +62,27 @@ final class SendQueue {
 
     /** The chunk that has the oldest send, if there is one. */
     Chunk firstChunk() {
-        Chunk chunk = head;
-        while (chunk.firstIndex() == CHUNK_LENGTH && chunk.next != null) {
-            chunk = chunk.next;
-            head = chunk;
+        while (true) {
+            Chunk chunk = head.get();
+            Chunk next = chunk.next;
+            if (chunk.firstIndex() < CHUNK_LENGTH || next == null) {
+                return chunk;
+            }
+            if (next != chunk && head.compareAndSet(chunk, next)) {
+                chunk.next = chunk;
+            }
         }
-        return chunk;
     }
 
     /** The highest receipt in the queue, or 0. It looks at every send. */
     long lastReceipt() {
         long last = 0;
-        for (Chunk chunk = head; chunk != null; chunk = chunk.next) {
+        for (Chunk chunk = head.get(); chunk != null; ) {
             for (int index = 0; chunk.get(index) != null; index++) {
                 last = Math.max(last, chunk.get(index).receipt);
             }
+            Chunk next = chunk.next;
+            chunk = next == chunk ? head.get() : next;
         }
         return last;
     }
