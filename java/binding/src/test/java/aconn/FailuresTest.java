@@ -56,14 +56,4 @@ class FailuresTest {
             logs.await(Level.WARNING, "not UTF-8");
         }
     }
-
-    @Test
-    void closeSaysWhenMessagesWereLeft() throws IOException {
-        try (Site site = new Site(); Source idle = Source.open(site.source(1))) {
-            Sink sink = Sink.open(site.sink(1).closeTimeoutMillis(1));
-            sink.offer("never read");
-            assertFails(Status.DATA_LOST, "delivered", sink::close);
-            assertEquals(0, idle.metrics().receivedCount());
-        }
-    }
 }

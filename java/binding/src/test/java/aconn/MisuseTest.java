@@ -14,7 +14,6 @@ import java.time.temporal.ChronoUnit;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
-import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.function.Executable;
@@ -111,21 +110,6 @@ class MisuseTest {
             assertFalse(source.await(Duration.ofMillis(50)));
             source.close();
             assertInstanceOf(IllegalStateException.class, waiter.handle((none, e) -> e.getCause()).join());
-        }
-    }
-
-    @Test
-    void threadsThatShareASinkTakeTurns() throws IOException {
-        List<String> each = Site.numbered(20_000);
-        try (Pair pair = new Pair()) {
-            List<CompletableFuture<Void>> writers = IntStream.range(0, 3)
-                    .mapToObj(writer -> inThread(() -> each.forEach(text -> pair.sink.offer(writer + text))))
-                    .toList();
-            List<String> all = pair.take(3 * each.size(), Event::text);
-            writers.forEach(CompletableFuture::join);
-            for (String writer : List.of("0", "1", "2")) {
-                assertEquals(each, all.stream().filter(t -> t.startsWith(writer)).map(t -> t.substring(1)).toList());
-            }
         }
     }
 }

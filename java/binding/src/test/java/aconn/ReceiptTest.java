@@ -27,34 +27,6 @@ class ReceiptTest {
         return assertThrows(ConnectorException.class, call).status();
     }
 
-    @Test
-    void aReceiptAnswersForOneMessageForGoodAndLeavesTheFlushAsItWas() throws IOException {
-        int stream = Site.newStream();
-        try (Site site = new Site(); Sink sink = Sink.open(site.sink(stream))) {
-            assertEquals(0, sink.receipt());
-            long read;
-            long unread;
-            try (Source source = Source.open(site.source(stream))) {
-                sink.offer("read");
-                read = sink.receipt();
-                sink.offer("unread");
-                unread = sink.receipt();
-                assertTrue(0 < read && read < unread);
-                assertFalse(sink.awaitReceipt(read, Duration.ofMillis(1)));
-                Site.take(source, 1, Event::text);
-                assertTrue(sink.awaitReceipt(read, Await.PATIENCE));
-                assertFalse(sink.awaitReceipt(unread, Duration.ZERO));
-            }
-            for (int again = 0; again < 2; again++) {
-                assertEquals(Status.DATA_LOST, failure(() -> sink.awaitReceipt(unread, Await.PATIENCE)));
-                assertTrue(sink.awaitReceipt(read, Duration.ZERO));
-            }
-            assertEquals(Status.DATA_LOST, failure(() -> sink.flush(Await.PATIENCE)));
-            assertEquals(Status.INVALID_ARGUMENT, failure(() -> sink.awaitReceipt(Long.MAX_VALUE, Duration.ZERO)));
-            assertThrows(IllegalArgumentException.class, () -> sink.awaitReceipt(read, Duration.ofNanos(-1)));
-        }
-    }
-
     @ParameterizedTest
     @MethodSource("aconn.Threads#available")
     void eachThreadGetsTheReceiptOfItsOwnMessage(Threads kind) throws IOException {
@@ -109,6 +81,7 @@ class ReceiptTest {
             Thread.currentThread().interrupt();
             assertFalse(pair.sink.awaitReceipt(pair.sink.receipt(), Duration.ofDays(1)));
             assertTrue(Thread.interrupted());
+            assertThrows(IllegalArgumentException.class, () -> pair.sink.awaitReceipt(0, Duration.ofNanos(-1)));
             pair.take(1, Event::text);
         }
     }

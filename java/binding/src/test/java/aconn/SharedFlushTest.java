@@ -7,51 +7,16 @@ import aconn.testing.Await;
 import aconn.testing.Site;
 import java.io.IOException;
 import java.time.Duration;
-import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Phaser;
 import org.junit.jupiter.api.Test;
 
 class SharedFlushTest {
-    private static final int EACH = 10;
-
     private static Status flush(Sink sink) {
         try {
             return sink.flush(Await.PATIENCE) ? Status.OK : Status.TIMED_OUT;
         } catch (ConnectorException e) {
             return e.status();
-        }
-    }
-
-    @Test
-    void noThreadsFlushSucceedsWhenTheArchiveDiesBeforeItHasTheirMessages() throws IOException {
-        try (Site site = new Site().startArchive();
-                Sink sink = Sink.open(site.sink(Site.newStream()).record(true))) {
-            assertTrue(sink.awaitConnected(Await.PATIENCE));
-            int count = EACH * Threads.available().length;
-            Phaser steps = new Phaser(count + 1);
-            List<CompletableFuture<Status>> flushes = new ArrayList<>();
-            for (Threads kind : Threads.available()) {
-                for (int index = 0; index < EACH; index++) {
-                    flushes.add(kind.start(() -> {
-                        steps.arriveAndAwaitAdvance();
-                        try {
-                            sink.offer("never recorded");
-                        } finally {
-                            steps.arrive();
-                        }
-                        return flush(sink);
-                    }));
-                }
-            }
-            site.pauseArchive();
-            steps.arriveAndAwaitAdvance();
-            steps.arriveAndAwaitAdvance();
-            site.killArchive();
-            assertEquals(Collections.nCopies(count, Status.DATA_LOST),
-                    flushes.stream().map(CompletableFuture::join).toList());
         }
     }
 

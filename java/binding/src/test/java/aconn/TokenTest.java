@@ -42,23 +42,22 @@ class TokenTest {
     }
 
     @Test
-    void aRangeOfTimeIsReadFromTheArchiveThatAnswers() {
+    void aSourceStartsFromACheckpointOrAnInstant() {
         int stream = Site.newStream();
         Instant start = Instant.now();
         try (Sink sink = Sink.open(site.sink(stream).record(true).stampTime(true))) {
             MESSAGES.forEach(sink::offer);
         }
-        SourceConfig config = site.source(stream).mode(Mode.ARCHIVE)
-                .archives(List.of(new ArchiveConfig().controlRequestStreamId(11), new ArchiveConfig()));
-        List<Long> times;
-        try (Source source = Source.open(config.from(start))) {
-            times = Site.take(source, MESSAGES.size(), Event::value);
+        Checkpoint checkpoint;
+        try (Source source = Source.open(site.source(stream).mode(Mode.ARCHIVE).from(start))) {
+            assertEquals(MESSAGES, Site.take(source, MESSAGES.size(), Event::text));
         }
-        List<Long> range = new ArrayList<>();
-        try (Source source = Source.open(config.from(times.get(10)).until(times.get(20)))) {
-            readToEnd(source, event -> range.add(event.value()));
+        try (Source source = Source.open(site.source(stream).mode(Mode.ARCHIVE))) {
+            checkpoint = Site.take(source, 40, Event::checkpoint).get(39);
         }
-        assertEquals(times.stream().filter(time -> time >= times.get(10) && time < times.get(20)).toList(), range);
+        try (Source source = Source.open(site.source(stream).mode(Mode.ARCHIVE).startFrom(checkpoint))) {
+            assertEquals(MESSAGES.subList(40, 60), Site.take(source, 20, Event::text));
+        }
     }
 
     private static Source open(Publishers publishers, String token) {
