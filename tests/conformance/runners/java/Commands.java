@@ -186,7 +186,8 @@ final class Commands {
     }
 
     private String batch(Sink sink, List<Message> messages) {
-        Batch batch = new Batch(Math.max(messages.size(), 1), messages.stream().mapToInt(it -> it.payload.length).sum());
+        int bytes = messages.stream().mapToInt(message -> message.payload.length).sum();
+        Batch batch = new Batch(Math.max(messages.size(), 1), bytes);
         messages.forEach(message -> message.addTo(batch));
         int accepted = 0;
         try {

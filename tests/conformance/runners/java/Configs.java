@@ -23,8 +23,8 @@ final class Configs {
         Map<String, List<String>> groups = new LinkedHashMap<>();
         for (String word : words) {
             String name = word.split("[.=]", 2)[0];
-            String rest = word.substring(name.length());
-            groups.computeIfAbsent(name, same -> new ArrayList<>()).add(rest.startsWith(".") ? rest.substring(1) : rest);
+            String rest = word.substring(name.length()).replaceFirst("^\\.", "");
+            groups.computeIfAbsent(name, same -> new ArrayList<>()).add(rest);
         }
         return groups;
     }
@@ -66,7 +66,8 @@ final class Configs {
         } else if (value instanceof String name && type.isEnum()) {
             return type.getField(name).get(null);
         }
-        boolean isPrimitive = value instanceof Long && type == long.class || value instanceof Boolean && type == boolean.class;
+        boolean isPrimitive =
+                value instanceof Long && type == long.class || value instanceof Boolean && type == boolean.class;
         return isPrimitive || type.isInstance(value) ? value : null;
     }
 }

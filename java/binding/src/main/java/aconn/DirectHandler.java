@@ -10,8 +10,8 @@ import org.agrona.concurrent.UnsafeBuffer;
 @FunctionalInterface
 public interface DirectHandler extends EventHandler {
     /**
-     * The payload is the whole of the buffer, which is empty for a notice. The buffer is emptied when this returns, so a
-     * decoder that was kept fails Agrona's bounds check.
+     * The payload is the whole of the buffer, which is empty for a notice. The buffer is emptied when this returns, so
+     * a decoder that was kept fails Agrona's bounds check.
      */
     void onEvent(Event event, DirectBuffer payload);
 

@@ -163,7 +163,8 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
     void afterClose(boolean wasClean) {}
 
     /**
-     * Ends any wait, lets any other call finish, and frees the handle. A sink first drains, for up to {@code closeTimeoutMillis}.
+     * Ends any wait, lets any other call finish, and frees the handle. A sink first drains, for up to
+     * {@code closeTimeoutMillis}, and completes its sends.
      *
      * @throws ConnectorException with {@link Status#DATA_LOST} if a sink left messages behind; it is freed all the same
      * @throws IllegalStateException if it is already closed

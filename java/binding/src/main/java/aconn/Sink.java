@@ -13,7 +13,7 @@ import java.util.concurrent.CompletableFuture;
  * <p>{@code offer} waits for up to {@code offerTimeoutNanos}, and returns the position just past the message or throws
  * {@link ConnectorException}. {@code tryOffer} never waits: where {@code offer} would, it returns a negative
  * {@link Status} code. After an exception or a negative result nothing was published, so sending again is safe.
- * A close ends an offer that is waiting, and an interrupt that comes meanwhile makes it give up as if its time had run out.
+ * A close ends an offer that is waiting. An interrupt that comes meanwhile makes it give up, as if it had timed out.
  *
  * <p>A JVM that exits with a sink open first waits for it to drain, for up to {@code closeTimeoutMillis}.
  */
@@ -122,13 +122,13 @@ public final class Sink extends Handle {
     }
 
     /**
-     * Offers text as {@link #offer(String)} does, waiting for room if it must, and gives the outcome. The future has the
-     * position once the message has got as far as {@link #flush} requires. It fails with a {@link ConnectorException} if
-     * the message was refused or lost, and a loss is still reported to the next flush or close.
+     * Offers text as {@link #offer(String)} does, waiting for room if it must, and gives the outcome. The future has
+     * the position once the message has got as far as {@link #flush} requires. It fails with a
+     * {@link ConnectorException} if the message was refused or lost. A loss is reported to the next flush or close too.
      *
      * <p>A sink's futures complete in the order of its sends, refused ones included. Their stages run one at a time, on
-     * a thread of the sink's, unless a stage blocks: if it waits for a later send, or takes over a second, another thread
-     * goes on with the rest. Cancelling a future does not take its message back.
+     * a thread of the sink's. If a stage joins a later send, or takes over a second, another thread goes on with the
+     * rest. Cancelling a future does not take its message back.
      */
     public CompletableFuture<Long> send(String message) {
         return send(message.getBytes(StandardCharsets.UTF_8));

@@ -70,7 +70,8 @@ class SendTest {
             assertEquals(IntStream.range(0, count).boxed().toList(), order);
             sends.remove(refused);
             assertEquals(positions, sends.stream().limit(read - 1).map(CompletableFuture::join).toList());
-            assertEquals(Status.DATA_LOST, assertThrows(ConnectorException.class, () -> sink.flush(Await.PATIENCE)).status());
+            ConnectorException loss = assertThrows(ConnectorException.class, () -> sink.flush(Await.PATIENCE));
+            assertEquals(Status.DATA_LOST, loss.status());
         }
         Await.until("the threads to end", () -> threadsOfSends() == 0);
     }
