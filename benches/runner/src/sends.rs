@@ -21,20 +21,14 @@ fn of_host(host: &str, program: Program, forms: &[(&'static str, &'static str)])
 }
 
 pub fn cases() -> Vec<Case> {
-    let mut cases = Vec::new();
     let python = [("send_async, then await", SENDS), ("send_async, then result()", "aconn-send-result")];
-    cases.push(of_host("Python", Program::Python, &python));
-    cases.push(of_host(
-        "C++",
-        Program::Cpp,
-        &[("send, with a callback", SENDS), ("send, with a future", "aconn-send-future")],
-    ));
-    cases.push(of_host("Rust", Program::Rust, &[("send, then wait", SENDS)]));
-    cases.push(Case {
-        kind: "send-on-tokio",
-        ..of_host("Rust on Tokio", Program::Rust, &[("send, then await", SENDS)])
-    });
-    cases.push(of_host("Java by Panama", Program::Java(25), &[("send, then join", SENDS)]));
-    cases.push(of_host("Java by JNI", Program::Java(21), &[("send, then join", SENDS)]));
-    cases
+    let cpp = [("send, with a callback", SENDS), ("send, with a future", "aconn-send-future")];
+    vec![
+        of_host("Python", Program::Python, &python),
+        of_host("C++", Program::Cpp, &cpp),
+        of_host("Rust", Program::Rust, &[("send, then wait", SENDS)]),
+        Case { kind: "send-on-tokio", ..of_host("Rust on Tokio", Program::Rust, &[("send, then await", SENDS)]) },
+        of_host("Java by Panama", Program::Java(25), &[("send, then join", SENDS)]),
+        of_host("Java by JNI", Program::Java(21), &[("send, then join", SENDS)]),
+    ]
 }
