@@ -9,9 +9,16 @@ from difflib import get_close_matches
 from typing import SupportsIndex
 
 from ._errors import Status, error_for
-from ._keys import ArchiveConfig, DriverConfig
+from ._keys import ArchiveConfig, ClusterConfig, DriverConfig, SinkConfig, SourceConfig
 
 _NESTED: dict[str, type] = {"archive": ArchiveConfig, "archives": ArchiveConfig, "driver": DriverConfig}
+_OWNERS: dict[type, str] = {
+    SourceConfig: "a source",
+    SinkConfig: "a sink",
+    ClusterConfig: "a cluster session",
+    ArchiveConfig: "archive={...}",
+    DriverConfig: "driver={...}",
+}
 
 
 def to_json(keywords: Mapping[str, object], config: type) -> str:
@@ -21,9 +28,15 @@ def to_json(keywords: Mapping[str, object], config: type) -> str:
 def _object(keywords: Mapping[str, object], config: type) -> dict[str, object]:
     known = config.__annotations__
     for keyword in keywords.keys() - known.keys():
-        guesses = "".join(f"; did you mean {guess}?" for guess in get_close_matches(str(keyword), known, n=1))
-        raise error_for(Status.INVALID_CONFIG, f"{config.__name__} has no keyword {keyword}{guesses}")
+        raise error_for(Status.INVALID_CONFIG, f"{config.__name__} has no keyword {keyword}{_advice(keyword, config)}")
     return {_camel_case(name): _value(name, value) for name, value in keywords.items() if value is not None}
+
+
+def _advice(keyword: str, config: type) -> str:
+    """For a keyword that `config` lacks. One that belongs elsewhere is no misspelling."""
+    if owners := [owner for other, owner in _OWNERS.items() if keyword in other.__annotations__]:
+        return f": it is a key of {' or '.join(owners)}"
+    return "".join(f"; did you mean {guess}?" for guess in get_close_matches(str(keyword), config.__annotations__, n=1))
 
 
 def _camel_case(name: str) -> str:

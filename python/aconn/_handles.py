@@ -6,7 +6,6 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from . import _native, _process, _waiting
-from ._config import to_json
 from ._courier import Callback, Courier
 from ._keys import ClusterConfig, SinkConfig, SourceConfig
 from ._lifetime import Lifetime
@@ -28,12 +27,12 @@ class Source(_native.Source, Lifetime):
 
     def __init__(self, **keywords: Unpack[SourceConfig]) -> None:
         self._prepare()
-        self._open_unless_entered(to_json(keywords, SourceConfig))
+        self._open_unless_entered(keywords, SourceConfig)
 
     @classmethod
     async def open_async(cls, **keywords: Unpack[SourceConfig]) -> Self:
         """Opens one without blocking the event loop, as `async with Source(...)` does."""
-        return await cls.__new__(cls)._prepare()._open_async(to_json(keywords, SourceConfig))
+        return await cls._construct_async(keywords)
 
     def _connect(self, json: str) -> None:
         self._open(json)
@@ -96,12 +95,12 @@ class Sink(_native.Sink, Lifetime):
 
     def __init__(self, **keywords: Unpack[SinkConfig]) -> None:
         self._prepare()
-        self._open_unless_entered(to_json(keywords, SinkConfig))
+        self._open_unless_entered(keywords, SinkConfig)
 
     @classmethod
     async def open_async(cls, **keywords: Unpack[SinkConfig]) -> Self:
         """Opens one without blocking the event loop, as `async with Sink(...)` does."""
-        return await cls.__new__(cls)._prepare()._open_async(to_json(keywords, SinkConfig))
+        return await cls._construct_async(keywords)
 
     def _connect(self, json: str) -> None:
         self._open(json)
@@ -198,12 +197,12 @@ class Cluster(Lifetime):
 
     def __init__(self, **keywords: Unpack[ClusterConfig]) -> None:
         self._prepare()
-        self._open_unless_entered(to_json(keywords, ClusterConfig))
+        self._open_unless_entered(keywords, ClusterConfig)
 
     @classmethod
     async def open_async(cls, **keywords: Unpack[ClusterConfig]) -> Self:
         """Opens one without blocking the event loop, as `async with Cluster(...)` does."""
-        return await cls.__new__(cls)._prepare()._open_async(to_json(keywords, ClusterConfig))
+        return await cls._construct_async(keywords)
 
     def _prepare(self) -> Self:
         self.ingress = Sink.__new__(Sink)._prepare()

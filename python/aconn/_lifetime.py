@@ -1,22 +1,21 @@
 """Opening and closing a handle without blocking an event loop. Each has a thread, which the process waits for."""
 
 import asyncio
-import dis
-import itertools
 import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Self
 
+from . import _tasks
+from ._config import to_json
+from ._entering import is_entered_next
 from ._waiting import cancel_at_next_await, wake_from_any_thread
 
 _logger = logging.getLogger("aconn")
-# How `async with` begins, up to Python 3.13 and since.
-_ASYNC_WITH = (["BEFORE_ASYNC_WITH"], ["COPY", "LOAD_SPECIAL __aexit__"])
-# By configuration, the close that follows an open which was cancelled.
+# By its keywords, the close that follows an open which was cancelled.
 _abandoned: dict[str, Future[None]] = {}
 os.register_at_fork(after_in_child=_abandoned.clear)
 
@@ -24,8 +23,9 @@ os.register_at_fork(after_in_child=_abandoned.clear)
 class Lifetime:
     """What sources, sinks and Cluster sessions have in common."""
 
-    # The configuration, from the constructor until `async with` opens the handle.
-    _unopened: str | None = None
+    # The keywords and their JSON, from the constructor until `async with` opens the handle.
+    _unopened: tuple[Mapping[str, object], str] | None = None
+    _has_blocked_loop = False
 
     def _connect(self, json: str) -> None:
         raise NotImplementedError
@@ -33,39 +33,50 @@ class Lifetime:
     def close(self) -> None:
         raise NotImplementedError
 
-    def _open_unless_entered(self, json: str) -> None:
-        """For a constructor. Everywhere but in the head of an `async with`, its caller expects an open handle."""
-        if _is_head_of_async_with():
-            self._unopened = json
+    def _open_unless_entered(self, keywords: Mapping[str, object], config: type) -> None:
+        """For a constructor, whose caller expects an open handle unless it is about to enter it."""
+        json, is_on_loop = to_json(keywords, config), asyncio._get_running_loop() is not None
+        # A subclass's own `__aenter__` may not open it. The constructor lies between this method and its caller.
+        if is_on_loop and type(self).__aenter__ is Lifetime.__aenter__ and is_entered_next(sys._getframe(2)):
+            self._unopened = keywords, json
         else:
             self._connect(json)
+            self._has_blocked_loop = is_on_loop
 
-    async def _open_async(self, json: str) -> Self:
-        earlier = _abandoned.get(json)
+    @classmethod
+    async def _construct_async(cls, keywords: Mapping[str, object]) -> Self:
+        """All of `__init__` runs on the thread, so that a subclass's finds the handle open."""
+        handle = cls.__new__(cls, **keywords)
+        _tasks.note_loop()
+        return await handle._open_async(keywords, lambda: cls.__init__(handle, **keywords))
+
+    async def _open_async(self, keywords: Mapping[str, object], open_it: Callable[[], None]) -> Self:
+        key = repr(sorted(keywords.items()))
+        earlier = _abandoned.get(key)
 
         def open_in_turn() -> None:
             # A sink that is still being opened for an attempt that was cancelled would refuse or fence this one.
             if earlier is not None:
                 earlier.exception()
-            self._connect(json)
+            open_it()
 
         opening = _on_thread("aconn-open", open_in_turn)
         try:
             await _end_of(opening)
         except BaseException:
-            self._abandon(json, opening)
+            self._abandon(key, opening)
             raise
         opening.result()
         return self
 
-    def _abandon(self, json: str, opening: Future[None]) -> None:
+    def _abandon(self, key: str, opening: Future[None]) -> None:
         def close_once_open() -> None:
             if opening.exception() is None:
                 self.close()
 
-        for key in [key for key, closing in list(_abandoned.items()) if closing.done()]:
-            _abandoned.pop(key, None)
-        _abandoned[json] = _on_thread("aconn-close", close_once_open)
+        for ended in [other for other, closing in list(_abandoned.items()) if closing.done()]:
+            _abandoned.pop(ended, None)
+        _abandoned[key] = _on_thread("aconn-close", close_once_open)
 
     async def close_async(self) -> None:
         """As `close`. A cancellation takes effect once the close has ended, so that it hides no loss."""
@@ -94,25 +105,16 @@ class Lifetime:
         self.close()
 
     async def __aenter__(self) -> Self:
-        json, self._unopened = self._unopened, None
-        return self if json is None else await self._open_async(json)
+        if self._has_blocked_loop:
+            name = type(self).__name__
+            _logger.warning("%s(...) blocked the event loop while it opened: use await %s.open_async(...)", name, name)
+        if self._unopened is None:
+            return self
+        (keywords, json), self._unopened = self._unopened, None
+        return await self._open_async(keywords, lambda: self._connect(json))
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close_async()
-
-
-def _is_head_of_async_with() -> bool:
-    """Whether the next thing that the constructor's caller does is to enter the handle, as in `async with Sink():`."""
-    if asyncio._get_running_loop() is None:
-        return False
-    # Between that caller and this function lie the constructor and `_open_unless_entered`.
-    caller = sys._getframe(3)
-    following = (step for step in dis.get_instructions(caller.f_code) if step.offset > caller.f_lasti)
-    steps = [
-        f"{step.opname} {step.argrepr}" if step.opname == "LOAD_SPECIAL" else step.opname
-        for step in itertools.islice(following, 2)
-    ]
-    return any(steps[: len(start)] == start for start in _ASYNC_WITH)
 
 
 def _on_thread(name: str, call: Callable[[], None]) -> Future[None]:

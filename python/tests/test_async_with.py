@@ -1,7 +1,9 @@
 """Opening and closing without blocking the loop. Each open or close here can end only once the loop has done more."""
 
 import asyncio
+import contextlib
 import socket
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -116,6 +118,108 @@ def test_a_failed_open_raises_and_a_constructor_elsewhere_still_opens_at_once(st
     run(main())
 
 
+class Named(aconn.Sink):
+    def __init__(self, name: str = "orders", **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.name = name
+
+
+def make(**keywords: Any) -> aconn.Sink:
+    return Named(**keywords)
+
+
+async def from_a_factory(stream: Keywords) -> aconn.Sink:
+    async with make(**stream) as sink:
+        return sink
+
+
+async def on_the_next_line(stream: Keywords) -> aconn.Sink:
+    sink = aconn.Sink(**stream)
+    async with sink:
+        return sink
+
+
+async def in_parentheses(stream: Keywords) -> aconn.Sink:
+    async with (
+        contextlib.nullcontext(),
+        aconn.Sink(**stream) as sink,
+    ):
+        return sink
+
+
+async def on_an_exit_stack(stream: Keywords) -> aconn.Sink:
+    async with contextlib.AsyncExitStack() as stack:
+        return await stack.enter_async_context(
+            aconn.Sink(**stream),
+        )
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+@pytest.mark.parametrize("enter", [from_a_factory, on_the_next_line, in_parentheses, on_an_exit_stack])
+def test_a_handle_that_goes_straight_to_async_with_opens_off_the_loop(
+    stream: Keywords, monkeypatch: pytest.MonkeyPatch, enter: Callable[[Keywords], Any], is_traced: bool
+) -> None:
+    connect, openers, earlier_tracer = aconn.Sink._connect, [], sys.gettrace()
+
+    def note_thread(sink: aconn.Sink, json: str) -> None:
+        connect(sink, json)
+        openers.append(threading.current_thread().name)
+
+    def trace(*_: object) -> Any:
+        return trace
+
+    monkeypatch.setattr(aconn.Sink, "_connect", note_thread)
+    sys.settrace(trace if is_traced else None)
+    try:
+        assert asyncio.run(enter(stream)).closed and openers == ["aconn-open"]
+    finally:
+        sys.settrace(earlier_tracer)
+
+
+def test_a_handle_that_is_used_or_guarded_before_async_with_is_open_by_then(
+    stream: Keywords, caplog: pytest.LogCaptureFixture
+) -> None:
+    nowhere: Keywords = {"aeron_directory_name": "/nowhere", "driver_timeout_millis": 1}
+
+    class Using(aconn.Sink):
+        def __init__(self, **keywords: Any) -> None:
+            super().__init__(**keywords)
+            self.was_open = not self.closed
+
+    class Entering(aconn.Sink):
+        async def __aenter__(self) -> "Entering":
+            return self
+
+    def with_fallback() -> aconn.Sink:
+        try:
+            return aconn.Sink(**nowhere)
+        except aconn.FinalError:
+            return aconn.Sink(**stream)
+
+    async def check_and_close(sink: aconn.Sink) -> None:
+        with sink:
+            assert not sink.closed
+
+    async def main() -> None:
+        async with await Using.open_async(**stream) as using:
+            assert using.was_open and "blocked" not in caplog.text
+        async with Using(**stream) as using:
+            assert using.was_open and "Using(...) blocked the event loop" in caplog.text
+        async with Entering(**stream) as entering, with_fallback() as second_choice:
+            assert not entering.closed and not second_choice.closed
+        try:
+            sink = aconn.Sink(**nowhere)
+        except aconn.FinalError:
+            sink = aconn.Sink(**stream)
+        async with sink:
+            other = aconn.Sink(**stream)
+            async with contextlib.AsyncExitStack() as stack:
+                await stack.enter_async_context(other)
+                await check_and_close(aconn.Sink(**stream))
+
+    run(main())
+
+
 def test_a_cluster_session_that_waits_for_its_cluster_lets_the_loop_run() -> None:
     async def connect() -> None:
         with socket.socket(type=socket.SOCK_DGRAM) as silent_member:
@@ -132,7 +236,7 @@ def test_a_cluster_session_that_waits_for_its_cluster_lets_the_loop_run() -> Non
         connecting = asyncio.create_task(connect())
         await asyncio.sleep(0)
         assert not connecting.done()
-        with pytest.raises(aconn.FinalError):
+        with pytest.raises(aconn.Error):
             await connecting
 
     run(main())

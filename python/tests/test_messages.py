@@ -97,6 +97,8 @@ def test_a_wrong_keyword_or_value_is_named():
     for keywords, cause in [
         ({"streamid": 1}, "did you mean stream_id"),
         ({"archive": {"timeoutMillis": 1}}, "did you mean timeout_millis"),
+        ({"record": True}, "no keyword record: it is a key of a sink$"),
+        ({"term_buffer_length": 65536}, "it is a key of driver="),
         ({"stream_id": "one"}, "streamId"),
         ({"channel": b"aeron:ipc"}, "channel cannot be of type bytes"),
         ({"mode": "ARCHIVE", "from_": datetime(2026, 3, 2)}, "zone"),
