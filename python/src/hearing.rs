@@ -103,6 +103,13 @@ impl Hearing {
         }
     }
 
+    /// The flush of `flusher` reports sends that were never published, of which the core knows nothing.
+    pub fn note_unsent(&mut self, flusher: &Flusher) {
+        self.alive_below = u64::MAX;
+        self.flushed = flusher.lineage.iter().take(1).copied().collect();
+        self.flushed_for = flusher.lineage.iter().skip(1).copied().collect();
+    }
+
     /// A loss that has been reported, if `set_alive_below` has yet to follow it.
     pub fn new_loss(&self) -> Option<Receipt> {
         (self.alive_below == u64::MAX).then_some(self.last_loss)

@@ -7,7 +7,6 @@ use crate::delivery_type;
 use crate::handle::{self, Handle, SLICE};
 use crate::hearing::Flusher;
 use crate::termination;
-use crate::unsent::Unsent;
 use crate::writing::{Call, Offer, Sent, TURNS_OF_GRACE, Writing};
 use aconn_base::config::SinkConfig;
 use aconn_base::deadline::{Backoff, Deadline};
@@ -506,7 +505,7 @@ impl Sink {
         writing.keep_only_sends();
         let signal = Self::drain(py, &mut writing, deadline);
         writing.fail_line();
-        let unsent = Unsent::take_report(&mut writing.unsent);
+        let unsent = writing.unsent.take_report();
         let (core, deadline) = (writing.core, if signal.is_ok() { deadline } else { Deadline::after(Duration::ZERO) });
         let closed = py.detach(|| core.close_by(deadline));
         signal?;

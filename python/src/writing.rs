@@ -106,7 +106,7 @@ struct Waiting {
 pub struct Writing {
     pub core: Core,
     pub hearing: Hearing,
-    pub unsent: Arc<Unsent>,
+    pub unsent: Unsent,
     /// Whom the core was last told that it works for, or 0 if that is not known.
     caller: u64,
     next_ticket: Arc<AtomicU64>,
@@ -129,7 +129,7 @@ impl Writing {
         Self {
             core,
             hearing: Hearing::default(),
-            unsent: Arc::default(),
+            unsent: Unsent::default(),
             caller: 0,
             next_ticket,
             dropped: None,
@@ -153,10 +153,18 @@ impl Writing {
     pub fn flush(&mut self, flusher: &Flusher, timeout: Duration) -> Result<(), Status> {
         self.caller = 0;
         let outcome = self.hearing.flush(&mut self.core, flusher, timeout);
-        match outcome.is_ok().then(|| Unsent::take_report(&mut self.unsent)).flatten() {
-            Some(error) => Err(self.core.report().fail(error)),
-            None => outcome,
+        if !matches!(outcome, Ok(()) | Err(Status::DataLost)) {
+            return outcome;
         }
+        let mut unsent = self.unsent.take_report().inspect(|_| self.hearing.note_unsent(flusher));
+        for &caller in flusher.thread.iter().chain(flusher.lineage.first()) {
+            unsent = unsent.or(self.unsent.take_report_for(caller));
+        }
+        let Some(mut error) = unsent else { return outcome };
+        if outcome.is_err() {
+            error = Status::DataLost.because(format!("{}; also, {}", error.message, self.core.report().last_error()));
+        }
+        Err(self.core.report().fail(error))
     }
 
     /// Runs an offer of the core for `caller`. None if it has to wait, for room or behind other offers.
@@ -290,9 +298,9 @@ impl Writing {
         }
     }
 
-    fn fail(&self, offer: &Offer, cause: Error) {
+    fn fail(&mut self, offer: &Offer, cause: Error) {
         if offer.call == Call::Send {
-            _ = offer.unsent.set(self.unsent.add(&cause));
+            _ = offer.unsent.set(self.unsent.add(offer.caller, &cause));
             if cause.status.is_retry() || cause.status == Status::TooLarge {
                 self.unsent.note_drop();
             }

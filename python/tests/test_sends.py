@@ -234,6 +234,47 @@ def test_a_send_that_was_never_published_is_reported_unless_its_outcome_was_take
         call(sink)
 
 
+def test_a_flush_reports_a_send_that_was_never_published_though_another_thread_flushed_first(pair: Pair) -> None:
+    sink, _ = pair
+    sink.send_async(bytes(5000))
+    with ThreadPoolExecutor(1) as pool:
+        assert isinstance(pool.submit(sink.flush, 60).exception(), aconn.DataLostError)
+    with pytest.raises(aconn.DataLostError, match="1 of the messages"):
+        sink.flush(60)
+    sink.flush(60)
+
+
+@pytest.mark.parametrize("through_helper", [False, True])
+def test_a_task_hears_of_a_send_that_was_never_published_though_another_task_flushed_first(
+    pair: Pair, through_helper: bool
+) -> None:
+    sink, _ = pair
+
+    async def flush() -> None:
+        with pytest.raises(aconn.DataLostError):
+            await sink.flush_async(60)
+        await sink.flush_async(60)
+
+    async def send_and_flush(sent: asyncio.Event, other: asyncio.Task[None]) -> None:
+        if through_helper:
+            await asyncio.to_thread(sink.send_async, bytes(5000))
+        else:
+            sink.send_async(bytes(5000))
+        sent.set()
+        await other
+        await flush()
+
+    async def flush_first(sent: asyncio.Event) -> None:
+        await sent.wait()
+        await flush()
+
+    async def main() -> None:
+        sent = asyncio.Event()
+        await asyncio.create_task(send_and_flush(sent, asyncio.create_task(flush_first(sent))))
+
+    asyncio.run(asyncio.wait_for(main(), 60))
+
+
 def test_a_producer_sends_nothing_past_a_drop_that_it_has_not_heard_of(archived: Keywords) -> None:
     archived |= {"channel": "aeron:ipc?term-length=64k"}
     with aconn.Sink(**archived, record=True, producer_id="hole", offer_timeout_nanos=60 * 10**9) as sink:
