@@ -109,6 +109,24 @@ TEST(a_callback_may_throw_and_may_send_while_another_thread_offers_and_closes) {
     CHECK_EQUAL(completed, accepted);
 }
 
+TEST(a_close_ends_a_callback_that_awaits_a_receipt) {
+    Stream stream;
+    std::promise<void> begun;
+    aconn::Result awaited;
+    CHECK(stream.sink.send("read", [&](aconn::Result) {
+        const std::int64_t receipt = stream.sink.receipt().value();
+        begun.set_value();
+        awaited = stream.sink.await_receipt(receipt, std::chrono::nanoseconds::max());
+    }));
+    CHECK(stream.sink.offer("unread"));
+    read(stream.source, 1);
+    begun.get_future().wait();
+    // This only makes it likely that the wait has begun. One that begins later finds the sink closed.
+    std::this_thread::sleep_for(20ms);
+    CHECK_EQUAL(stream.sink.close().status(), ACONN_DATA_LOST);
+    CHECK(awaited.status() == ACONN_DATA_LOST || awaited.status() == ACONN_INVALID_ARGUMENT);
+}
+
 TEST(a_callback_may_destroy_its_sink) {
     Stream stream;
     auto sink = std::make_unique<aconn::Sink>(std::move(stream.sink));

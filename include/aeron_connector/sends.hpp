@@ -60,9 +60,12 @@ public:
     }
 
     void push() noexcept {
-        if (++pushed_ % block_size == 0) {
+        // The other end may free a full block as soon as it sees the count, so this end leaves the block first.
+        const std::size_t count = pushed_.load(std::memory_order_relaxed) + 1;
+        if (count % block_size == 0) {
             back_ = back_->next.get();
         }
+        pushed_ = count;
     }
 
     /// Null if it is empty.
@@ -115,6 +118,12 @@ public:
 
     /// In a forked child the thread is missing, and may have held any of the locks.
     bool is_inherited() const noexcept { return born_in_ != fork_generation.load(std::memory_order_relaxed); }
+
+    /// It needs neither lock, and the sink's close ends it.
+    Result await_receipt(std::int64_t receipt, Timeout timeout) const noexcept {
+        const Result awaited(aconn_receipts_await(receipts_.get(), receipt, timeout.nanos()));
+        return awaited ? Result() : awaited;
+    }
 
     /// These two need `turn`.
     Send &prepare() { return queue_.prepare(); }

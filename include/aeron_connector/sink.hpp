@@ -132,7 +132,10 @@ public:
 
     /// As flush, for the one message of `receipt`. Any thread, even while another offers.
     Result await_receipt(std::int64_t receipt, Timeout timeout) noexcept {
-        const Hold held = hold();
+        // A callback that waited with a lock held would keep a close waiting for as long.
+        if (const detail::Sends *const sends = own_sends()) {
+            return is_open() ? sends->await_receipt(receipt, timeout) : Result(ACONN_INVALID_ARGUMENT);
+        }
         return Result(aconn_sink_await_receipt(native_handle(), receipt, timeout.nanos()));
     }
 
