@@ -1,8 +1,7 @@
 //! The outcome of one send.
 
+use crate::Result;
 use crate::watcher::{Place, Watch};
-use crate::{Error, Result};
-use aconn_base::error::Status;
 use aconn_base::ids::Receipt;
 use std::fmt;
 use std::pin::Pin;
@@ -41,7 +40,7 @@ impl Delivery {
     /// Blocks this thread until the outcome. After `TimedOut` the message is still on its way.
     #[inline]
     pub fn wait(&self, timeout: Duration) -> Result<i64> {
-        self.watch.outcome(self.receipt, timeout).unwrap_or_else(|| Err(Error::plain(Status::TimedOut)))?;
+        self.watch.outcome(self.receipt, timeout).unwrap_or_else(|| Err(self.watch.timed_out()))?;
         Ok(self.position)
     }
 

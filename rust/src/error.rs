@@ -4,6 +4,7 @@ use aconn_base::error::Status;
 use aconn_base::report::Report;
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 /// The result of a call that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -88,7 +89,29 @@ kinds! {
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: Cow<'static, str>,
+    message: Text,
+}
+
+#[derive(Clone)]
+enum Text {
+    Own(Cow<'static, str>),
+    /// A handle's advice for a try-again status.
+    Shared(Arc<str>),
+}
+
+impl Text {
+    fn as_str(&self) -> &str {
+        match self {
+            Self::Own(text) => text,
+            Self::Shared(text) => text,
+        }
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.as_str().fmt(formatter)
+    }
 }
 
 impl Error {
@@ -108,17 +131,18 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: Text::Own(message.into()) }
     }
 
     pub(crate) fn of(error: aconn_base::error::Error) -> Self {
         Self::new(ErrorKind::of(error.status), error.message)
     }
 
-    /// With the status's fixed text, so it allocates nothing.
+    /// With the handle's fixed text for a try-again status, so it allocates nothing.
     #[inline]
-    pub(crate) fn plain(status: Status) -> Self {
-        Self::new(ErrorKind::of(status), status.meaning())
+    pub(crate) fn retry<M>(report: &Report<M>, status: Status) -> Self {
+        let message = report.advice(status).cloned().map_or(Text::Own(status.meaning().into()), Text::Shared);
+        Self { kind: ErrorKind::of(status), message }
     }
 
     /// A handle's last failure.
@@ -130,13 +154,13 @@ impl Error {
     /// As `last`, but it allocates nothing for a call that is to be tried again.
     #[inline]
     pub(crate) fn brief<M>(report: &Report<M>, status: Status) -> Self {
-        if status.is_retry() { Self::plain(status) } else { Self::last(report, status) }
+        if status.is_retry() { Self::retry(report, status) } else { Self::last(report, status) }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.message)
+        formatter.write_str(self.message.as_str())
     }
 }
 

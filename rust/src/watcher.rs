@@ -3,6 +3,7 @@
 use crate::owned::forked;
 use crate::{Error, Result};
 use aconn_base::deadline::{Backoff, Deadline};
+use aconn_base::error::Status;
 use aconn_base::ids::Receipt;
 use aconn_base::os::{PerProcess, fork_generation, with_signals_blocked};
 use aconn_base::report::lock;
@@ -78,6 +79,11 @@ impl Watch {
     #[inline]
     pub fn outcome(&self, receipt: Receipt, timeout: Duration) -> Option<Result<()>> {
         if self.successes.contain(receipt) { Some(Ok(())) } else { self.ask_sink(receipt, timeout) }
+    }
+
+    /// The error of a wait that had no outcome in time.
+    pub fn timed_out(&self) -> Error {
+        Error::retry(self.receipts.report(), Status::TimedOut)
     }
 
     fn ask_sink(&self, receipt: Receipt, timeout: Duration) -> Option<Result<()>> {

@@ -4,6 +4,7 @@ mod support;
 
 use aeron_connector::*;
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 use support::{PATIENCE, pair};
 
 #[test]
@@ -12,6 +13,21 @@ fn an_error_says_whether_to_try_again_and_a_configuration_shows_no_secret() {
     assert!(absent.kind() == ErrorKind::DriverLost && absent.is_final() && !absent.is_retryable());
     let config = SinkConfig::new().archive(ArchiveConfig::new().credentials("a:secret"));
     assert!(config.to_json().contains("secret") && !format!("{config:?}").contains("secret"));
+}
+
+#[test]
+fn a_call_that_never_waits_gives_the_same_advice_as_one_that_does() {
+    let mut alone = Sink::open(&SinkConfig::new().stream_id(5).launch_embedded_driver(true)).unwrap();
+    let advice = alone.await_connected(Duration::ZERO).unwrap_err().to_string();
+    assert!(advice.contains("start one on the same channel"), "{advice}");
+    assert_eq!(alone.try_offer(b"unheard").unwrap_err().to_string(), advice);
+
+    let (mut sink, source) = pair(6);
+    let delivery = sink.send(b"unread").unwrap();
+    let advice = sink.flush(Duration::ZERO).unwrap_err().to_string();
+    assert!(advice.contains("a subscriber has not read them yet"), "{advice}");
+    assert_eq!(delivery.wait(Duration::ZERO).unwrap_err().to_string(), advice);
+    drop(source);
 }
 
 #[test]

@@ -134,3 +134,32 @@ fn what_a_dropped_stream_never_gave_does_not_count_as_read() {
         assert_eq!(left.await.unwrap_err().kind(), ErrorKind::DataLost);
     });
 }
+
+#[test]
+fn a_token_before_the_last_event_is_refused_once_a_poll_has_passed_that_event() {
+    run(async {
+        let (_sink, mut source) = pair(5).await;
+        // A live source has no token, but it gets as far as saying so.
+        assert!(source.checkpoint_before_last().unwrap_err().to_string().contains("LIVE"));
+        assert!(once(source.next()).await.is_none());
+        assert!(source.checkpoint_before_last().unwrap_err().to_string().contains("polled since its last event"));
+    });
+}
+
+#[test]
+fn every_future_can_move_between_threads() {
+    run(async {
+        let task = tokio::spawn(async {
+            let (mut sink, mut source) = pair(6).await;
+            sink.offer(b"offered").await?;
+            let delivery = sink.send(b"sent").await?;
+            assert_eq!([payload(&mut source).await, payload(&mut source).await], [&b"offered"[..], b"sent"]);
+            delivery.await?;
+            sink.await_receipt(sink.receipt(), PATIENCE).await?;
+            sink.flush(PATIENCE).await?;
+            source.close().await;
+            sink.close().await
+        });
+        task.await.unwrap().unwrap();
+    });
+}

@@ -7,8 +7,8 @@ use crate::error::{Error, Status};
 use crate::logging;
 use crate::metrics::AnyMeters;
 use std::fmt::Display;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 /// What a warning is about. Each topic has a rate limit of its own, so that a flood of one does not hide another.
@@ -53,7 +53,7 @@ pub struct Report<M: ?Sized> {
     was_polled: AtomicBool,
     messages: Mutex<Messages>,
     /// This handle's own texts for some try-again statuses.
-    retry_texts: Vec<(Status, String)>,
+    retry_texts: Vec<(Status, Arc<str>)>,
     pub meters: M,
 }
 
@@ -73,7 +73,7 @@ impl<M: Default> Report<M> {
 
     /// Gives these try-again statuses other texts than their general meanings.
     pub fn advising(self, retry_texts: Vec<(Status, String)>) -> Self {
-        Self { retry_texts, ..self }
+        Self { retry_texts: retry_texts.into_iter().map(|(status, text)| (status, text.into())).collect(), ..self }
     }
 }
 
@@ -137,6 +137,11 @@ impl<M: ?Sized> Report<M> {
 
     /// The fixed text of a try-again status.
     pub fn explain(&self, status: Status) -> &str {
-        self.retry_texts.iter().find(|(advised, _)| *advised == status).map_or(status.meaning(), |(_, text)| text)
+        self.advice(status).map_or(status.meaning(), |text| text)
+    }
+
+    /// This handle's own text for a try-again status, which a caller can keep without allocating.
+    pub fn advice(&self, status: Status) -> Option<&Arc<str>> {
+        self.retry_texts.iter().find(|(advised, _)| *advised == status).map(|(_, text)| text)
     }
 }

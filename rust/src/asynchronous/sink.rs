@@ -4,7 +4,6 @@ use super::pool;
 use crate::watcher::Watch;
 use crate::{Delivery, Error, ErrorKind, Result, Sink, SinkConfig, SinkMetrics, SinkMonitor};
 use aconn_base::deadline::Deadline;
-use aconn_base::error::Status;
 use aconn_base::ids::Receipt;
 use aconn_base::metrics::SinkMeters;
 use aconn_base::report::{Report, Topic, lock};
@@ -210,7 +209,7 @@ impl AsyncSink {
             return delivery.wait(timeout).map(drop);
         }
         let outcome = tokio::time::timeout(timeout, delivery).await;
-        outcome.unwrap_or_else(|_| Err(Error::plain(Status::TimedOut))).map(drop)
+        outcome.unwrap_or_else(|_| Err(self.shared.watch.timed_out())).map(drop)
     }
 
     /// As [`Sink::resume_value`].

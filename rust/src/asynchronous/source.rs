@@ -27,6 +27,8 @@ pub struct AsyncSource {
     open: Option<Box<Open>>,
     monitor: SourceMonitor,
     has_ended: bool,
+    /// A poll has come since the last event and given none, so the source can no longer make the token before that event.
+    is_past_last: bool,
 }
 
 impl AsyncSource {
@@ -41,7 +43,8 @@ impl AsyncSource {
         // SAFETY: the source keeps its descriptor open until it is dropped, which `Open` does last.
         let registered = unsafe { AsyncFd::register_with_interest(raw, Interest::READABLE) };
         let descriptor = registered.map_err(|error| unwatched(error.into()))?;
-        Ok(Self { monitor: source.monitor(), open: Some(Box::new(Open { descriptor, source })), has_ended: false })
+        let (monitor, open) = (source.monitor(), Some(Box::new(Open { descriptor, source })));
+        Ok(Self { open, monitor, has_ended: false, is_past_last: false })
     }
 
     fn parts(&mut self) -> &mut Open {
@@ -58,9 +61,13 @@ impl AsyncSource {
         self.parts().source.checkpoint()
     }
 
-    /// The token that leaves out the event which the stream has just given, for when that could not be handled. Take it
-    /// before you poll the stream again.
+    /// The token that leaves out the event which the stream has just given, for when that could not be handled. Once the
+    /// stream has been polled again, even by a `next` that was cancelled, it fails with `InvalidState`.
     pub fn checkpoint_before_last(&mut self) -> Result<String> {
+        if self.is_past_last {
+            let cause = "the stream has been polled since its last event: take this token before you ask for another";
+            return Err(Error::new(ErrorKind::InvalidState, cause));
+        }
         self.parts().source.checkpoint_after(0)
     }
 
@@ -115,7 +122,9 @@ impl Stream for AsyncSource {
         if self.has_ended {
             return Poll::Ready(None);
         }
-        let item = ready!(self.poll_event(context));
+        let polled = self.poll_event(context);
+        self.is_past_last = !matches!(polled, Poll::Ready(Ok(_)));
+        let item = ready!(polled);
         self.has_ended = item.as_ref().map_or(true, |event| event.kind() == EventKind::ReplayEnded);
         Poll::Ready(Some(item))
     }
