@@ -11,7 +11,17 @@ The library's log goes to the logger named "aconn".
 """
 
 from . import _installation, _native
-from ._errors import ConfigError, DataLostError, DecodeError, Error, FinalError, RetryableError, Status, UsageError
+from ._errors import (
+    ConfigError,
+    DataLostError,
+    DecodeError,
+    Error,
+    FinalError,
+    RetryableError,
+    Status,
+    UnconfirmedError,
+    UsageError,
+)
 from ._handles import Cluster, Sink, Source
 from ._keys import ArchiveConfig, ClusterConfig, DriverConfig, SinkConfig, SourceConfig
 from ._kinds import EventKind
@@ -46,5 +56,6 @@ __all__ = [
     "Table",
     "TableStream",
     "Tables",
+    "UnconfirmedError",
     "UsageError",
 ]

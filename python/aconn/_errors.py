@@ -65,6 +65,10 @@ class RetryableError(Error):
     """The same call may succeed later. An offer has published nothing."""
 
 
+class UnconfirmedError(RetryableError, TimeoutError):
+    """A flush, or the wait for a receipt, ran out of time. Wait again, and send nothing again: it may yet arrive."""
+
+
 class DataLostError(Error):
     """Accepted messages may not have been delivered. The sink goes on, unless it was being closed."""
 
@@ -90,11 +94,11 @@ class FinalError(Error):
     """The handle could not be opened, or is finished and can only be closed."""
 
 
-def error_for(code: int, message: str) -> Error:
+def error_for(code: int, message: str, is_of_delivery: bool = False) -> Error:
     status = Status(code)
     kind: type[Error]
     if status > Status.INVALID_ARGUMENT:
-        kind = RetryableError
+        kind = UnconfirmedError if is_of_delivery else RetryableError
     elif status <= Status.DRIVER_LOST:
         kind = FinalError
     elif status in (Status.DATA_LOST, Status.EXPIRED):

@@ -21,8 +21,18 @@ pub const SLICE: Duration = Duration::from_millis(20);
 /// The exception of `aconn._errors` for a failure.
 #[cold]
 pub fn raise(py: Python, error: Error) -> PyErr {
-    let made =
-        py.import("aconn._errors").and_then(|it| it.call_method1("error_for", (error.status.code(), error.message)));
+    exception(py, error, false)
+}
+
+/// As `raise`, for a wait for delivery. If that may be tried again, its messages must not be.
+#[cold]
+pub fn raise_of_delivery(py: Python, error: Error) -> PyErr {
+    exception(py, error, true)
+}
+
+fn exception(py: Python, error: Error, is_of_delivery: bool) -> PyErr {
+    let arguments = (error.status.code(), error.message, is_of_delivery);
+    let made = py.import("aconn._errors").and_then(|it| it.call_method1("error_for", arguments));
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
 
@@ -162,7 +172,12 @@ impl<T: Send, M: Meters> Handle<T, M> {
 
     #[cold]
     pub fn failure(&self, py: Python, status: Status) -> PyErr {
-        raise(py, status.because(self.report.get().map(|report| report.last_error()).unwrap_or_default()))
+        raise(py, self.cause_of(status))
+    }
+
+    #[cold]
+    pub fn cause_of(&self, status: Status) -> Error {
+        status.because(self.report.get().map(|report| report.last_error()).unwrap_or_default())
     }
 
     /// None if it has been closed before, or is the parent's.

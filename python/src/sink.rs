@@ -210,12 +210,12 @@ impl Sink {
             py.check_signals()?;
             if !py.detach(|| backoff.pause()) {
                 let cause = "the timeout passed, and offers that were called before the flush are still waiting";
-                return Err(handle::raise(py, Status::TimedOut.because(cause)));
+                return Err(handle::raise_of_delivery(py, Status::TimedOut.because(cause)));
             }
         }
         let flushed = self.handle.wait(py, deadline, |writing, slice| writing.flush(&flush.flusher, slice))?;
         let Err(status) = flushed else { return Ok(()) };
-        let failure = self.handle.failure(py, status);
+        let failure = handle::raise_of_delivery(py, self.handle.cause_of(status));
         if let Ok(Some(loss)) = self.handle.with(py, |writing| writing.hearing.new_loss()) {
             let id = caller::above_living_tasks(py)?;
             _ = self.handle.with(py, |writing| writing.hearing.set_alive_below(loss, id));
@@ -443,7 +443,7 @@ impl Sink {
 
     /// Waits until all that was offered has been read (IPC), sent (UDP) or, with `record`, recorded.
     ///
-    /// Raises RetryableError after `timeout` seconds. Raises DataLostError once for each loss, and once for each
+    /// Raises UnconfirmedError after `timeout` seconds. Raises DataLostError once for each loss, and once for each
     /// thread or task whose own messages were in it.
     #[pyo3(signature = (timeout = None))]
     fn flush(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
@@ -476,7 +476,7 @@ impl Sink {
         loop {
             match py.detach(|| receipts.wait(Receipt(receipt), deadline.remaining().min(SLICE))) {
                 Err(error) if error.status.is_retry() && !deadline.has_passed() => py.check_signals()?,
-                outcome => return outcome.map_err(|error| handle::raise(py, error)),
+                outcome => return outcome.map_err(|error| handle::raise_of_delivery(py, error)),
             }
         }
     }

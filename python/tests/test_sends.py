@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import pickle
 import sys
 import threading
 from collections.abc import Callable
@@ -70,6 +71,31 @@ def test_a_timeout_says_whether_the_message_may_yet_arrive(pair: Pair) -> None:
         deliveries[-1].result(0)
     assert read(source, COUNT + 1) == [-1, *range(COUNT)] and statuses(deliveries) == [None] * COUNT
     assert sink.metrics()["published_count"] == COUNT + 2
+
+
+def test_a_flush_or_a_receipt_that_times_out_can_be_told_from_a_message_that_was_not_sent(pair: Pair) -> None:
+    sink, _ = pair
+    receipt = sink.offer_with_receipt(PAYLOAD)
+
+    def flush_behind_sends() -> None:
+        send_all(sink)
+        sink.flush(0)
+
+    for wait in (
+        lambda: sink.flush(0),
+        lambda: sink.await_receipt(receipt, 0),
+        lambda: asyncio.run(sink.flush_async(0)),
+        lambda: asyncio.run(sink.await_receipt_async(receipt, 0)),
+        flush_behind_sends,
+    ):
+        with pytest.raises(TimeoutError, match="timeout") as raised:
+            wait()
+        copy = pickle.loads(pickle.dumps(raised.value))
+        assert isinstance(copy, aconn.RetryableError) and isinstance(copy, aconn.UnconfirmedError)
+        assert (copy.status, str(copy)) == (Status.TIMED_OUT, str(raised.value))
+    with pytest.raises(aconn.RetryableError) as unsent:
+        sink.send(PAYLOAD, timeout=0)
+    assert not isinstance(unsent.value, TimeoutError)
 
 
 def test_sends_that_nobody_waits_for_go_out_in_order_with_one_thread(pair: Pair) -> None:
