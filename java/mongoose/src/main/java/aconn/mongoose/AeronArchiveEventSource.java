@@ -47,6 +47,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     private long checkpointMillis = 100;
     private String stateStore;
     private boolean hasNoAgent;
+    private volatile boolean isMapperWatched;
     private volatile MongooseServerController server;
     private volatile boolean isStartComplete;
     private volatile Thread ownThread;
@@ -64,6 +65,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     private volatile String queuedToken;
 
     // The polling thread's.
+    private String whyMustStop;
     private Source delivering;
     private boolean isBinary;
 
@@ -156,6 +158,9 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         if (storesToken() && progress == null && Internals.whyRefused(true) == null) {
             progress = new Progress(obstacle -> problems.report("stores no more checkpoints", obstacle));
             manager.registerEventMapperFactory(progress::newInvoker, progress);
+        }
+        if ((progress != null || eventTokens) && !isMapperWatched) {
+            isMapperWatched = true;
             setDataMapper(getDataMapper());
         }
         if (progress != null) {
@@ -165,7 +170,37 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
 
     @Override
     public void setDataMapper(Function<Object, ?> mapper) {
-        super.setDataMapper(progress == null ? mapper : progress.watch(mapper));
+        super.setDataMapper(isMapperWatched ? watch(mapper) : mapper);
+    }
+
+    /** Mongoose logs an exception from a feed's valueMapper, and goes on without the event. */
+    private Function<Object, ?> watch(Function<Object, ?> mapper) {
+        return event -> {
+            try {
+                return mapper.apply(event);
+            } catch (Throwable e) {
+                noteMissed("its valueMapper threw " + e);
+                throw e;
+            }
+        };
+    }
+
+    /**
+     * An event has reached no processor. Going on would leave it out of a state and the output made from that, or let
+     * a processor's own token pass it, or have a producer take its output for a repeat after the restart.
+     */
+    private void noteMissed(String cause) {
+        if (progress != null) {
+            progress.hold(cause);
+        }
+        if (stateStore != null || eventTokens || progress != null && hasProducerSink()) {
+            whyMustStop = cause;
+        }
+    }
+
+    private boolean hasProducerSink() {
+        return services().values().stream().anyMatch(service -> service.instance() instanceof AeronMessageSink sink
+                && sink.getProducerId() != null && !sink.isBestEffort());
     }
 
     /** Mongoose calls this on the thread of each processor that subscribes. */
@@ -282,6 +317,11 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         if (source == null) {
             return 0;
         }
+        if (whyMustStop != null) {
+            problems.report("has stopped", whyMustStop + ". Put that right, and restart the server");
+            connection.close();
+            return 0;
+        }
         try {
             if (source != delivering) {
                 return prepare(source);
@@ -319,13 +359,14 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
     }
 
     private void publish(Event event) {
+        if (whyMustStop != null) {
+            return;
+        }
         try {
             queue(event);
         } catch (RuntimeException | Error e) {
             // The next poll goes on with the following event.
-            if (progress != null) {
-                progress.hold("an event could not be published: " + e);
-            }
+            noteMissed("an event could not be published: " + e);
             throw e;
         }
     }
@@ -339,7 +380,7 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         } else if (payload != null) {
             output.publish(payload);
         } else if (progress != null && event.kind() == EventKind.MESSAGE_SKIPPED) {
-            progress.hold("it skipped a message of " + event.value() + " bytes: raise maxMessageBytes, or the memory");
+            noteMissed("it skipped a message of " + event.value() + " bytes: raise maxMessageBytes, or the memory");
         }
     }
 
@@ -416,6 +457,13 @@ public final class AeronArchiveEventSource extends AbstractAgentHostedEventSourc
         public void refuse(String cause) {
             stop();
             problems.report("cannot start", cause);
+        }
+
+        @Override
+        public void stopBeforeStore() {
+            if (hasNoAgent) {
+                stop();
+            }
         }
     }
 

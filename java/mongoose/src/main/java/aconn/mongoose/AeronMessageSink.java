@@ -5,9 +5,13 @@ import aconn.Sink;
 import aconn.SinkMetrics;
 import aconn.Status;
 import aconn.mongoose.Offers.Fate;
+import com.telamin.fluxtion.runtime.annotations.runtime.ServiceRegistered;
 import com.telamin.fluxtion.runtime.lifecycle.Lifecycle;
 import com.telamin.fluxtion.runtime.output.AbstractMessageSink;
+import com.telamin.fluxtion.runtime.service.Service;
+import com.telamin.mongoose.service.servercontrol.MongooseServerController;
 import java.time.Duration;
+import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -35,6 +39,7 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
     private final Outbox outbox = new Outbox(lives, offers, problems);
     private final Courier courier = new Courier(outbox, problems);
     private volatile boolean bestEffort;
+    private volatile MongooseServerController server;
 
     /** Spares a run of arrays from one thread the look at {@link #callers}. Any thread may see any earlier value. */
     private Caller lastCaller = new Caller();
@@ -228,8 +233,30 @@ public final class AeronMessageSink extends AbstractMessageSink<Object> implemen
         return problems.last();
     }
 
+    /** For Mongoose. */
+    @ServiceRegistered
+    public void serverRegistered(MongooseServerController controller, String controllerName) {
+        server = controller;
+    }
+
+    /** The name of a store that cannot load, as when another server holds its file; or null. */
+    private String storeThatCannotLoad() {
+        for (Service<?> service : server == null ? List.<Service<?>>of() : server.registeredServices().values()) {
+            if (service.instance() instanceof StateStore store && !store.loadOnce()) {
+                return service.serviceName();
+            }
+        }
+        return null;
+    }
+
     @Override
     public void start() {
+        String store = getProducerId() == null ? null : storeThatCannotLoad();
+        if (store != null) {
+            problems.report("cannot start", "state store " + store + " cannot start, and if that is because another"
+                    + " server is using it, this sink would fence that server's");
+            return;
+        }
         lives.start();
         updateCourier();
     }

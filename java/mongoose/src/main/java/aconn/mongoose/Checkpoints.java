@@ -26,6 +26,9 @@ final class Checkpoints {
         this.isOfLog = isOfLog;
         this.member = member;
         file = path == null ? null : new TokenFile(Path.of(path), pauseMillis, this::latestToken, problems);
+        if (member != null && file != null) {
+            member.setAfterLastSnapshot(file::update);
+        }
     }
 
     private String latestToken() {

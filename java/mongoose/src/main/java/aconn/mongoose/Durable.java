@@ -13,10 +13,26 @@ import java.nio.file.StandardCopyOption;
 
 /** Writes files so that a crash or a power cut leaves the old contents or the new. */
 final class Durable {
+    /** As in Linux. */
+    private static final int MAX_LINKS = 40;
+
     private Durable() {}
 
+    /** The file that an absolute path leads to, which need not exist. A rename would replace a link, and not that. */
+    static Path targetOf(Path path) throws IOException {
+        Path target = path;
+        for (int links = 0; Files.isSymbolicLink(target); links++) {
+            if (links == MAX_LINKS) {
+                throw new IOException(path + " leads through too many symbolic links");
+            }
+            target = target.resolveSibling(Files.readSymbolicLink(target));
+        }
+        return target;
+    }
+
     /** The path is absolute. */
-    static void replace(Path path, byte[] contents) throws IOException {
+    static void replace(Path pathOrLink, byte[] contents) throws IOException {
+        Path path = targetOf(pathOrLink);
         Path draft = Path.of(path + ".tmp");
         try (FileChannel directory = FileChannel.open(path.getParent())) {
             try (FileChannel file = FileChannel.open(draft, CREATE, TRUNCATE_EXISTING, WRITE)) {

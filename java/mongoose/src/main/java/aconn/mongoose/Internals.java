@@ -49,7 +49,7 @@ final class Internals {
         try {
             trial.run();
             return Optional.empty();
-        } catch (Exception | LinkageError e) {
+        } catch (Exception | LinkageError | AssertionError e) {
             return Optional.of(e.getCause() == null ? e.toString() : e.getCause().toString());
         }
     }

@@ -7,15 +7,18 @@ import com.telamin.mongoose.dispatch.EventToQueuePublisher.NamedQueue;
 import com.telamin.mongoose.dispatch.ProcessorContext;
 import com.telamin.mongoose.service.CallBackType;
 import com.telamin.mongoose.service.EventToInvokeStrategy;
+import com.telamin.mongoose.service.error.ErrorEvent;
 import com.telamin.mongoose.service.error.ErrorListener;
 import com.telamin.mongoose.service.error.ErrorReporting;
+import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
+import java.util.Queue;
 import java.util.Set;
 import java.util.WeakHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
-import java.util.function.Function;
 
 /**
  * How far a feed's handlers have got. A marker follows each batch through every queue, and a processor's thread reaches
@@ -24,6 +27,9 @@ import java.util.function.Function;
  */
 final class Progress implements CallBackType {
     private static final String NAME = "aconnCheckpointed";
+
+    /** Mongoose's stop waits for a processor's last turn, but may go on a moment before its thread has ended. */
+    private static final Duration WAIT_FOR_END = Duration.ofMillis(100);
 
     /** After an exception, whichever feed's event caused it, a processor takes events and handles none of them. */
     private static final Set<DataFlow> BROKEN =
@@ -50,10 +56,11 @@ final class Progress implements CallBackType {
         void atMark(List<DataFlow> processors, Mark mark);
     }
 
-    private record Marker(Mark mark, AtomicInteger queuesLeft) {}
+    private record Marker(Mark mark, AtomicInteger queuesLeft, Queue<Object> queue) {}
 
     final Outputs outputs = new Outputs(cause -> hold("a sink reported: " + cause));
     private final Consumer<String> onObstacle;
+    private final List<Invoker> invokers = new CopyOnWriteArrayList<>();
     private volatile Watcher watcher;
 
     /** The queues' producer's. */
@@ -98,18 +105,6 @@ final class Progress implements CallBackType {
         reportObstacle();
     }
 
-    /** Mongoose logs an exception from a feed's valueMapper, and goes on without the event. */
-    Function<Object, ?> watch(Function<Object, ?> mapper) {
-        return event -> {
-            try {
-                return mapper.apply(event);
-            } catch (Throwable e) {
-                hold("its valueMapper threw " + e);
-                throw e;
-            }
-        };
-    }
-
     /** For the queues' producer, which has left room for one more in each. */
     void mark(String token, EventToQueuePublisher<?> output) {
         List<NamedQueue> queues = List.copyOf(output.getTargetQueues());
@@ -122,8 +117,27 @@ final class Progress implements CallBackType {
             reportObstacle();
             return;
         }
-        Marker marker = new Marker(new Mark(token, ++markCount), new AtomicInteger(queues.size()));
-        queues.forEach(queue -> QueueRoom.queueOf(queue).offer(marker));
+        Mark mark = new Mark(token, ++markCount);
+        AtomicInteger queuesLeft = new AtomicInteger(queues.size());
+        for (NamedQueue named : queues) {
+            Queue<Object> queue = QueueRoom.queueOf(named);
+            queue.offer(new Marker(mark, queuesLeft, queue));
+        }
+    }
+
+    /** A processor's thread may have ended between a batch and its marker. One thread at a time may call this. */
+    void reachMarkersLeftAtStop() {
+        invokers.forEach(Invoker::reachMarkersLeft);
+    }
+
+    /** If so, the caller sees all that this processor's thread wrote. */
+    static boolean hasEnded(Thread thread) {
+        try {
+            return thread.join(WAIT_FOR_END);
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+            return !thread.isAlive();
+        }
     }
 
     private void reportObstacle() {
@@ -131,7 +145,9 @@ final class Progress implements CallBackType {
     }
 
     EventToInvokeStrategy newInvoker() {
-        return new Invoker();
+        Invoker invoker = new Invoker();
+        invokers.add(invoker);
+        return invoker;
     }
 
     /** One for each queue. */
@@ -139,9 +155,15 @@ final class Progress implements CallBackType {
         /** Whether an event of this queue was left unhandled. Later markers in it then count for nothing. */
         private volatile boolean hasMissedEvent;
 
+        // Both are null until the first marker, since Mongoose tells an invoker of neither.
+        private Queue<Object> queue;
+        private volatile Thread thread;
+
         @Override
         public void processEvent(Object event) {
             if (event instanceof Marker marker) {
+                queue = marker.queue();
+                thread = Thread.currentThread();
                 reach(marker);
                 return;
             }
@@ -153,13 +175,22 @@ final class Progress implements CallBackType {
             }
         }
 
+        private void reachMarkersLeft() {
+            if (thread != null && hasEnded(thread)) {
+                while (queue.peek() instanceof Marker marker) {
+                    queue.remove();
+                    reach(marker);
+                }
+            }
+        }
+
         private void reach(Marker marker) {
             if (eventProcessorSinks.stream().anyMatch(Progress::isBroken)) {
                 hasMissedEvent = true;
                 hold("a handler has thrown an exception");
             }
             // Mongoose interrupts a processor to stop it, and a handler may have returned early for that.
-            if (Thread.currentThread().isInterrupted()) {
+            if (thread.isInterrupted()) {
                 hasMissedEvent = true;
                 obstacle = "a processor was interrupted";
             }
@@ -184,7 +215,11 @@ final class Progress implements CallBackType {
             } catch (Throwable e) {
                 // The host may have replaced Mongoose's reporter, and the listener with it.
                 BROKEN.add(processor);
-                throw e;
+                if (eventProcessorSinks.size() == 1) {
+                    throw e;
+                }
+                // Given the exception, Mongoose would give the queue's other processors this event twice, or never.
+                ErrorReporting.report(NAME, "a handler has thrown an exception", e, ErrorEvent.Severity.ERROR);
             }
         }
 

@@ -27,7 +27,7 @@ final class Snapshots {
         void release() throws Exception;
     }
 
-    private record Keeper(DataFlow processor, Stateful state) {}
+    private record Keeper(DataFlow processor, Stateful state, Thread thread) {}
 
     private record Taken(Snapshot snapshot, Map<Member, Mark> marks) {}
 
@@ -35,7 +35,8 @@ final class Snapshots {
     final class Member implements Progress.Watcher {
         private final String feed;
         private final Progress progress;
-        private final AtomicBoolean isMarkerWanted;
+        private final AtomicBoolean isMarkerWanted = new AtomicBoolean(true);
+        private volatile Runnable afterLastSnapshot = () -> {};
 
         /** The last that the processor has reached, or null. */
         private volatile Mark reached;
@@ -46,7 +47,11 @@ final class Snapshots {
         private Member(String feed, Progress progress) {
             this.feed = feed;
             this.progress = progress;
-            isMarkerWanted = new AtomicBoolean(storedToken() == null);
+        }
+
+        /** The feed has stopped by then. */
+        void setAfterLastSnapshot(Runnable action) {
+            afterLastSnapshot = action;
         }
 
         /** Null until the feed's starting point is stored. */
@@ -54,9 +59,12 @@ final class Snapshots {
             return storedTokens.get(feed);
         }
 
-        /** A feed reads nothing until its starting point is stored, or a restart could pick a later recording. */
+        /**
+         * A feed reads nothing until its starting point is stored, or a restart could pick a later recording. Its first
+         * marker goes before any event, so that a stop can find the processor's queue.
+         */
         boolean mayRead() {
-            return storedToken() != null && (!isAligning || isHalted());
+            return storedToken() != null && (reached != null && !isAligning || isHalted());
         }
 
         /** Whether the feed must queue a marker even if it has read nothing. True once for each request. */
@@ -95,9 +103,10 @@ final class Snapshots {
     private final Object storing = new Object();
 
     private volatile Map<String, String> storedTokens;
-    private volatile Keeper keeper = new Keeper(null, null);
+    private volatile Keeper keeper = new Keeper(null, null, null);
     private volatile Thread thread;
     private volatile boolean hasFailed;
+    private volatile boolean isLastWanted;
 
     // The storing thread sets isDue, and only while nothing is taken. The processor's thread clears it.
     private volatile boolean isDue;
@@ -122,8 +131,14 @@ final class Snapshots {
         return keeper.processor();
     }
 
+    /** Called on the processor's thread. */
     void keep(DataFlow processor, Stateful state) {
-        keeper = new Keeper(processor, state);
+        keeper = new Keeper(processor, state, Thread.currentThread());
+    }
+
+    /** True once the server is stopping, and false if only the store is. */
+    boolean hasProcessorEnded() {
+        return keeper.thread() != null && Progress.hasEnded(keeper.thread());
     }
 
     Member join(String feed, Progress progress) {
@@ -183,10 +198,11 @@ final class Snapshots {
         }
     }
 
-    /** Stores a snapshot that is confirmed. It takes no other, since the processor's thread may have ended. */
-    void stop() {
+    /** Stores a snapshot that is confirmed. Once the processor has ended and its feeds have stopped, it takes a last one. */
+    void stop(boolean hasProcessorEnded) {
         Thread ending;
         synchronized (this) {
+            isLastWanted = hasProcessorEnded;
             ending = thread;
             thread = null;
         }
@@ -216,13 +232,32 @@ final class Snapshots {
                 reportObstacles();
                 LockSupport.parkNanos(TICK_NANOS);
             }
-            storeIfConfirmed();
+            if (isLastWanted) {
+                storeLast();
+            } else {
+                storeIfConfirmed();
+            }
             try {
                 storage.release();
             } catch (Exception e) {
                 problems.report("did not close cleanly", e);
             }
         }
+    }
+
+    /** The processor's thread has ended, so this one does its part. */
+    private void storeLast() {
+        isDue = false;
+        members.forEach(member -> member.progress.reachMarkersLeftAtStop());
+        storeIfConfirmed();
+        // The last event may have been another feed's, and then no marker has shown how its handler ended.
+        boolean isSound = !isHalted() && !Progress.isBroken(keeper.processor()) && !keeper.thread().isInterrupted();
+        boolean hasToken = members.stream().anyMatch(member -> member.reached != null || member.storedToken() != null);
+        if (isSound && hasToken && members.stream().noneMatch(member -> member.isWithinBatch)) {
+            take();
+            storeIfConfirmed();
+        }
+        members.forEach(member -> member.afterLastSnapshot.run());
     }
 
     private boolean isFeedWaitingToStart() {

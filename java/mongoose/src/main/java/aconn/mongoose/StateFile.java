@@ -108,7 +108,7 @@ public final class StateFile extends StateStore {
         if (path == null) {
             throw new IOException("a StateFile needs a path");
         }
-        Path file = Path.of(path).toAbsolutePath();
+        Path file = Durable.targetOf(Path.of(path).toAbsolutePath());
         if (lock == null && !tryLock(file.getParent().toRealPath().resolve(file.getFileName() + ".lock"))) {
             throw new IOException(file + " is in use by another store or server");
         }

@@ -22,6 +22,9 @@ final class StateRules {
         boolean isReadBy(DataFlow processor);
 
         void refuse(String cause);
+
+        /** Mongoose stops a feed with no agent in no set order with the store. */
+        void stopBeforeStore();
     }
 
     private StateRules() {}

@@ -120,12 +120,17 @@ public abstract class StateStore implements Lifecycle {
 
     @Override
     public final void start() {
+        if (loadOnce()) {
+            snapshots.start();
+        }
+    }
+
+    /** False if that has failed. Mongoose starts services in no set order, so a sink may be the first to ask. */
+    final boolean loadOnce() {
         if (snapshots == null && refusal.get() == null) {
             refuseIf(whyNotLoaded());
         }
-        if (snapshots != null) {
-            snapshots.start();
-        }
+        return snapshots != null;
     }
 
     private synchronized String whyNotLoaded() {
@@ -193,7 +198,11 @@ public abstract class StateStore implements Lifecycle {
     @Override
     public final void stop() {
         if (snapshots != null) {
-            snapshots.stop();
+            boolean hasProcessorEnded = snapshots.hasProcessorEnded();
+            if (hasProcessorEnded) {
+                StateRules.feedsOf(name, feeds).forEach(StateRules.Feed::stopBeforeStore);
+            }
+            snapshots.stop(hasProcessorEnded);
             return;
         }
         try {

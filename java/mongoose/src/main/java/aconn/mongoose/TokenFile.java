@@ -19,6 +19,7 @@ final class TokenFile {
     private final long pauseMillis;
     private final Supplier<String> latest;
     private final Problems problems;
+    private final Object updating = new Object();
     private ScheduledExecutorService writer;
     private volatile String written;
 
@@ -71,13 +72,16 @@ final class TokenFile {
         }
     }
 
-    private void update() {
-        String token = latest.get();
-        if (token != null && !token.equals(written)) {
-            try {
-                write(token);
-            } catch (UncheckedIOException e) {
-                problems.report("keeps trying to store its checkpoint", e);
+    /** Writes the latest token now, on the calling thread. */
+    void update() {
+        synchronized (updating) {
+            String token = latest.get();
+            if (token != null && !token.equals(written)) {
+                try {
+                    write(token);
+                } catch (UncheckedIOException e) {
+                    problems.report("keeps trying to store its checkpoint", e);
+                }
             }
         }
     }

@@ -13,6 +13,7 @@ import aconn.SourceConfig.Mode;
 import aconn.testing.Await;
 import aconn.testing.Sequencer;
 import aconn.testing.Site;
+import com.telamin.fluxtion.runtime.node.ObjectEventHandlerNode;
 import com.telamin.mongoose.MongooseServer;
 import java.io.IOException;
 import java.io.StringReader;
@@ -20,6 +21,7 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -67,6 +69,18 @@ public final class StateTest {
         }
     }
 
+    /** The valueMapper of every feed. */
+    public static final class Mapper implements Function<Object, Object> {
+        static volatile Function<Object, Object> action = message -> message;
+
+        public Mapper() {}
+
+        @Override
+        public Object apply(Object message) {
+            return action.apply(message);
+        }
+    }
+
     /** A server's YAML, and then the server. */
     private final class Host implements AutoCloseable {
         private final List<String> services = new ArrayList<>();
@@ -91,13 +105,22 @@ public final class StateTest {
         }
 
         Host feed(String name, int stream, String keys) {
-            feeds.add(("{ name: %s, agentName: feeds, %s, instance: !!aconn.mongoose.AeronArchiveEventSource"
+            feeds.add(("{ name: %s, agentName: feeds, %s, valueMapper: !!aconn.mongoose.StateTest$Mapper {},"
+                    + " instance: !!aconn.mongoose.AeronArchiveEventSource"
                     + " { %s, streamId: %d, mode: CATCH_UP, %s } }").formatted(name, IDLE, driver, stream, keys));
             return this;
         }
 
         Host sink(int stream, String keys) {
             sinks.add("{ name: out, instance: !!aconn.mongoose.AeronMessageSink { %s, streamId: %d, %s } }"
+                    .formatted(driver, stream, keys));
+            return this;
+        }
+
+        /** Its messages are numbers, which are their values too. */
+        Host producer(int stream, String keys) {
+            sinks.add(("{ name: out, valueMapper: !!aconn.mongoose.StateTest$Numbered {}, instance:"
+                    + " !!aconn.mongoose.AeronMessageSink { %s, streamId: %d, producerId: relay, %s } }")
                     .formatted(driver, stream, keys));
             return this;
         }
@@ -117,6 +140,9 @@ public final class StateTest {
 
         String errorOf(String name) {
             Object service = mongoose.registeredServices().get(name).instance();
+            if (service instanceof AeronMessageSink sink) {
+                return sink.getLastError();
+            }
             return service instanceof StateStore store
                     ? store.getLastError()
                     : ((AeronArchiveEventSource) service).getLastError();
@@ -148,6 +174,7 @@ public final class StateTest {
         Tally.before = step -> {};
         Ledger.ALL.clear();
         Ledger.isDown = false;
+        Mapper.action = message -> message;
     }
 
     /** One store in a file, one feed, and the processor. */
@@ -302,7 +329,8 @@ public final class StateTest {
             Ledger.isDown = false;
             Await.until("a", () -> !Ledger.ALL.isEmpty() && Ledger.ALL.getLast().state().length > 0);
         }
-        assertEquals(List.of(1), storedAtEvents);
+        assertEquals(1, storedAtEvents.size());
+        assertTrue(storedAtEvents.getFirst() > 0);
         assertEquals(List.of("a"), after(Ledger.ALL.getFirst().tokens().get("in"), stream, "ONE"));
     }
 
@@ -377,6 +405,167 @@ public final class StateTest {
         }
     }
 
+    /** As {@link #simple}, but after the starting point only a stop takes a snapshot. */
+    private Host seldom(int stream, String feedKeys, String feedNames) {
+        return new Host().file("state", "checkpointMillis: 3600000").feed("in", stream, "stateStore: state, " + feedKeys)
+                .processor("state", feedNames);
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {true, false})
+    void aStopTakesALastSnapshotThoughItsMarkerIsStillQueued(boolean hasAgent) {
+        int stream = site.record(List.of("a", "filtered"));
+        Path copy = directory.resolve("token");
+        CompletableFuture<Thread> processor = new CompletableFuture<>();
+        AtomicBoolean isFeedHeld = new AtomicBoolean();
+        Tally.before = step -> {
+            if (step.equals("a")) {
+                processor.complete(Thread.currentThread());
+            }
+        };
+        Mapper.action = message -> {
+            if (message.equals("a")) {
+                return message;
+            }
+            isFeedHeld.set(true);
+            Await.until("the processor to end", () -> processor.isDone() && !processor.join().isAlive());
+            return null;
+        };
+        try (Host host = seldom(stream, "checkpointFile: '%s'".formatted(copy), "in")) {
+            host.feeds.replaceAll(feed -> hasAgent ? feed : feed.replace("agentName: feeds, ", ""));
+            host.boot();
+            Await.until("both messages", () -> processor.isDone() && isFeedHeld.get());
+        }
+        assertEquals(List.of("a"), stored("state"));
+        assertEquals(List.of(), after(snapshotIn("state").tokens().get("in"), stream, "ONE"));
+        assertEquals(snapshotIn("state").tokens().get("in"), textOf(copy).strip());
+    }
+
+    @Test
+    void aStopWithinABatchStoresNoStateThatIsAheadOfItsToken() {
+        List<String> all = Site.numbered(500);
+        int stream = site.record(all);
+        Thread stopper = Thread.currentThread();
+        AtomicBoolean isHeld = new AtomicBoolean();
+        Tally.before = step -> {
+            if (step.equals(all.getFirst())) {
+                isHeld.set(true);
+                Await.until("the stop", () -> Arrays.stream(stopper.getStackTrace())
+                        .anyMatch(frame -> frame.getClassName().endsWith("AgentRunner")
+                                && frame.getMethodName().equals("close")));
+            }
+        };
+        try (Host host = seldom(stream, "", "in")) {
+            host.boot();
+            Await.until("the first message", isHeld::get);
+        }
+        List<String> sum = new ArrayList<>(stored("state"));
+        sum.addAll(after(snapshotIn("state").tokens().get("in"), stream, "ONE"));
+        assertEquals(all, sum);
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"good", "bad"})
+    void aStopKeepsWhatALiveFeedAddedUnlessItsHandlerThrew(String message) {
+        int stream = site.record(List.of("a"));
+        int live = Site.newStream();
+        runUntilStored(simple(stream, ""), List.of("a"));
+        Tally.before = step -> {
+            handled.add(step);
+            if (step.equals("bad")) {
+                throw new IllegalStateException("from the processor");
+            }
+        };
+        try (Sink input = Sink.open(site.sink(live)); Host host = seldom(stream, "", "in, live")) {
+            host.feed("live", live, "mode: LIVE").boot();
+            assertTrue(input.awaitConnected(Await.PATIENCE));
+            input.offer(message);
+            Await.until("the message", () -> handled.contains(message));
+        }
+        assertEquals(message.equals("good") ? List.of("a", "good") : List.of("a"), stored("state"));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"stateStore", "maxMessageBytes", "eventTokens", "producerId"})
+    void nothingFollowsAMissedEventWhereARestartCouldNotMakeItGood(String key) {
+        int stream = site.record(List.of("1", "000000000000000000000000000002", "3"));
+        List<Object> published = new CopyOnWriteArrayList<>();
+        Mapper.action = event -> {
+            Object payload = event instanceof AeronEvent wrapped ? wrapped.payload() : event;
+            if (payload instanceof String text && text.endsWith("2")) {
+                throw new IllegalStateException("from the mapper");
+            } else if (payload != null) {
+                published.add(payload);
+            }
+            return event;
+        };
+        Host host = switch (key) {
+            case "stateStore" -> simple(stream, "");
+            case "maxMessageBytes" -> simple(stream, "maxMessageBytes: 20");
+            case "eventTokens" -> new Host().feed("in", stream, "wrapEvents: true, eventTokens: true").processor("", "in");
+            default -> new Host().feed("in", stream, "checkpointFile: '%s'".formatted(directory.resolve("token")))
+                    .processor("", "in").producer(Site.newStream(), "record: true");
+        };
+        try (host) {
+            host.boot();
+            Await.until("the feed to stop", () -> published.contains("3") || host.errorOf("in").startsWith("has stopped"));
+        }
+        assertEquals(List.of("1"), published);
+    }
+
+    /** A processor that cannot bear any message. */
+    public static final class Thrower extends ObjectEventHandlerNode {
+        public Thrower() {}
+
+        @Override
+        public void start() {
+            getContext().getSubscriptionManager().subscribeToNamedFeed("in");
+        }
+
+        @Override
+        protected boolean handleEvent(Object event) {
+            if (event instanceof String) {
+                throw new IllegalStateException("from the other processor");
+            }
+            return true;
+        }
+    }
+
+    @Test
+    void aProcessorGetsAnEventOnceThoughAnotherOnItsThreadThrows() {
+        int stream = site.record(List.of("a", "b"));
+        noteHandled();
+        try (Host host = simple(stream, "")) {
+            // One of the two comes after the processor with state, whichever order Mongoose gives them.
+            String thrower = "{ customHandler: !!aconn.mongoose.StateTest$Thrower {} }";
+            host.processors.replaceAll(group -> group.replace("{ tally:", "{ first: " + thrower + ", tally:")
+                    .replace("} } } }", "} }, last: " + thrower + " } }"));
+            host.boot();
+            Await.until("both messages", () -> handled.contains("b"));
+            host.awaitError("state", "stores no more snapshots");
+        }
+        assertEquals(List.of("a", "b"), handled);
+    }
+
+    @Test
+    void aSecondServerOnTheFileOrALinkToItDoesNotFenceTheFirst() throws IOException {
+        int stream = Site.newStream();
+        int output = Site.newStream();
+        Files.createSymbolicLink(directory.resolve("link"), Path.of("state"));
+        try (Sink input = Sink.open(site.sink(stream).record(true)); Host first = new Host()) {
+            send(input, "1");
+            first.file("link", "").feed("in", stream, "stateStore: link, deliver: RECORDED").processor("link", "in")
+                    .producer(output, "record: true").boot();
+            Await.until("the first message", () -> List.of("1").equals(stored("link")));
+            try (Host second = simple(stream, "deliver: RECORDED").producer(output, "record: true").boot()) {
+                assertTrue(second.errorOf("state").contains("in use"), second.errorOf("state"));
+                assertTrue(second.errorOf("out").contains("would fence"), second.errorOf("out"));
+            }
+            send(input, "2");
+            Await.until("the second message", () -> List.of("1", "2").equals(stored("state")));
+        }
+    }
+
     @Test
     void aSequencersStreamsAreRelayedOnceEachAcrossARestoredState() throws IOException {
         try (Sequencer sequencer = new Sequencer(site);
@@ -388,10 +577,7 @@ public final class StateTest {
             for (String message : List.of("1", "2", "3")) {
                 send(one, message);
                 sent.add(message);
-                Host host = simple(1, members);
-                host.sinks.add("{ name: out, valueMapper: !!aconn.mongoose.StateTest$Numbered {}, instance:"
-                        + " !!aconn.mongoose.AeronMessageSink { %s, %s, streamId: 2, producerId: relay } }".formatted(host.driver, members));
-                runUntilStored(host, sent);
+                runUntilStored(simple(1, members).producer(2, members), sent);
                 first = first == null ? Files.readAllBytes(directory.resolve("state")) : first;
                 Files.write(directory.resolve("state"), first);
             }
