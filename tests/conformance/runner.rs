@@ -28,7 +28,8 @@ impl Runner {
     pub fn start(host: &Host) -> Arc<Self> {
         let log = NamedTempFile::new().unwrap();
         let mut command = Command::new("bash");
-        command.arg("-c").arg(format!("exec {}", host.run)).current_dir(crate::checkout());
+        // The runners have hundreds of threads that poll, which on a busy machine would starve the servers' few.
+        command.arg("-c").arg(format!("exec nice -n 15 {}", host.run)).current_dir(crate::checkout());
         // A signal to the group reaches the runner's children too.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
         let append = || std::fs::File::options().append(true).open(log.path()).unwrap();

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 /// Most of a scenario is spent in waiting for timers.
-const SCENARIOS_AT_ONCE: usize = 5;
+const SCENARIOS_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
