@@ -639,6 +639,12 @@ int32_t aconn_sink_set_caller(struct aconn_sink *sink, uint64_t id);
 int64_t aconn_sink_receipt(const struct aconn_sink *sink);
 
 /**
+ * As aconn_sink_receipt, for one thread at a time, as the offers are. It takes no lock, so it is the faster of the two
+ * while other threads await receipts. Since ABI 1.2.
+ */
+int64_t aconn_sink_receipt_in_turn(struct aconn_sink *sink);
+
+/**
  * Waits until the one message of `receipt` has got as far as aconn_sink_flush requires of all. A timeout
  * of 0 only checks. Any thread, even while another offers, but not during close. Since ABI 1.2.
  *

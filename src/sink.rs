@@ -251,6 +251,14 @@ pub unsafe extern "C" fn aconn_sink_receipt(sink: *const SinkHandle) -> i64 {
     unsafe { Open::enter_shared(sink.cast(), |receipts, _| Ok(receipts.last().0)) }
 }
 
+/// As aconn_sink_receipt, for one thread at a time, as the offers are. It takes no lock, so it is the faster of the two
+/// while other threads await receipts. Since ABI 1.2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_receipt_in_turn(sink: *mut SinkHandle) -> i64 {
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter(sink.cast(), |sink| Ok(sink.receipt().0)) }
+}
+
 /// Waits until the one message of `receipt` has got as far as aconn_sink_flush requires of all. A timeout
 /// of 0 only checks. Any thread, even while another offers, but not during close. Since ABI 1.2.
 ///

@@ -262,7 +262,7 @@ private:
         const Result offered(value ? aconn_sink_offer_value(native_handle(), payload.data(), payload.size(), *value)
                                    : aconn_sink_offer(native_handle(), payload.data(), payload.size()));
         if (offered) {
-            *send = {aconn_sink_receipt(native_handle()), offered.value(), std::move(listener)};
+            *send = {aconn_sink_receipt_in_turn(native_handle()), offered.value(), std::move(listener)};
             sends.push();
         }
         return offered;

@@ -88,12 +88,6 @@ pub unsafe extern "C" fn aconn_sink_send_quickly(
     position.map_or(Status::TimedOut.code().into(), i64::from)
 }
 
-/// As aconn_sink_receipt, for the thread whose turn it is, which needs no lock.
-pub unsafe extern "C" fn aconn_sink_receipt_in_turn(sink: *mut SinkHandle) -> i64 {
-    // SAFETY: the binding gave an open sink, and it is this thread's turn.
-    unsafe { Open::enter(sink.cast(), |sink| Ok(sink.receipt().0)) }
-}
-
 /// Writes why the message of `receipt` has failed. The sink's last error may be another call's, or gone with the sink.
 pub unsafe extern "C" fn aconn_receipts_cause(
     receipts: *mut ReceiptsHandle,
