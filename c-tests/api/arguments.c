@@ -89,7 +89,7 @@ TEST(an_impossible_length_is_refused_unread) {
         const aconn_buffer_t buffer = {&byte, lengths[i], 0};
         uint8_t *room;
         CHECK_EQUAL(aconn.sink_offer(stream.sink, &byte, lengths[i]), ACONN_TOO_LARGE);
-        CHECK_CONTAINS(sink_error(stream.sink), "initialBufferCapacity");
+        CHECK_CONTAINS(sink_error(stream.sink), i == 0 ? "initialBufferCapacity" : "the most that Aeron ever takes");
         CHECK_EQUAL(aconn.sink_try_offer(stream.sink, &byte, lengths[i]), ACONN_TOO_LARGE);
         CHECK_EQUAL(aconn.sink_offer_batch(stream.sink, &buffer, 1), ACONN_TOO_LARGE);
         CHECK_EQUAL(aconn.sink_claim(stream.sink, lengths[i], &room), ACONN_TOO_LARGE);
