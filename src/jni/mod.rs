@@ -122,7 +122,7 @@ fn functions() -> Vec<Function> {
         aconn_sink_last_error(sink, text, capacity);
         aconn_sink_close(sink);
         aconn_sink_open_receipts(sink, out);
-        aconn_receipts_await(receipts, receipt, nanos);
+        aconn_receipts_await_quietly(receipts, receipt, nanos);
         aconn_receipts_cause(receipts, receipt, text, capacity);
         aconn_receipts_close(receipts);
         aconn_cluster_connect(config, ingress, egress, error, capacity);
@@ -155,6 +155,7 @@ unsafe extern "system" fn bind(env: *mut JNIEnv, _: jclass, class: jclass) {
         method(c"sinkTraits", c"(JZJ)V", sink_traits as *mut c_void),
         method(c"carryAeronJar", c"(JI)Z", carry_aeron_jar as *mut c_void),
         method(c"nextLogLine", c"(J)[B", log::next_line as *mut c_void),
+        method(c"claimLogLines", c"(JJI)V", log::claim_lines as *mut c_void),
         method(c"dismissLogReader", c"(J)V", log::dismiss_reader as *mut c_void),
     ]);
     // SAFETY: the JVM gave this thread's `env` and a live reference, and the signatures are those of the functions.

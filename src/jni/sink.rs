@@ -88,6 +88,18 @@ pub unsafe extern "C" fn aconn_sink_send_quickly(
     position.map_or(Status::TimedOut.code().into(), i64::from)
 }
 
+/// As aconn_receipts_await, but it leaves the sink's last error alone, which another thread may be about to read.
+pub unsafe extern "C" fn aconn_receipts_await_quietly(receipts: *mut ReceiptsHandle, receipt: i64, nanos: i64) -> i64 {
+    // SAFETY: the binding gave open receipts.
+    unsafe {
+        OpenReceipts::enter_shared(receipts.cast(), |receipts, _| {
+            let outcome = receipts.outcome(Receipt(receipt), Duration::from_nanos(nanos.max(0) as u64));
+            outcome.ok_or(Status::TimedOut)?.map_err(|error| error.status)?;
+            Ok(receipts.delivered_through(Receipt(receipt)).map_or(receipt, |through| through.0))
+        })
+    }
+}
+
 /// Writes why the message of `receipt` has failed. The sink's last error may be another call's, or gone with the sink.
 pub unsafe extern "C" fn aconn_receipts_cause(
     receipts: *mut ReceiptsHandle,

@@ -11,7 +11,7 @@ public final class Cluster implements AutoCloseable {
     private final Source egress;
 
     private Cluster(String json) {
-        long[] pointers = Handle.create(json, Native::connectCluster);
+        long[] pointers = Handle.create(LogReader.Subject.CLUSTER, json, Native::connectCluster);
         // The ingress keeps the log's reader that `create` has retained, and this is for the egress.
         LogReader.retain();
         ingress = new Sink(pointers[0], SinkTraits.of(json, true));

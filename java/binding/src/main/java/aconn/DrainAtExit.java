@@ -90,7 +90,7 @@ final class DrainAtExit {
     }
 
     /** Not through the logger, which a shutdown hook of its own may have closed. */
-    private static void warn(String cause) {
+    static void warn(String cause) {
         System.err.println(
                 Library.NAME + ": a sink is open at exit, and its messages may not have been delivered: " + cause);
     }

@@ -30,6 +30,7 @@ final class Gate {
     private final BooleanSupplier barrier;
     private Lease lease = LOCKED;
     private int leasesLeft;
+    private boolean wasWaitInterrupted;
     private volatile boolean closed;
     private volatile Runnable onTurn = () -> {};
 
@@ -89,6 +90,11 @@ final class Gate {
         }
     }
 
+    /** For the thread that is inside: whether an interrupt came while it waited for this turn. */
+    boolean wasWaitInterrupted() {
+        return wasWaitInterrupted;
+    }
+
     /** Between two turns of a long wait. The lock is unfair, so this thread would take it again at once. */
     void giveWay() {
         if (lock.hasQueuedThreads()) {
@@ -130,13 +136,16 @@ final class Gate {
     private Lease enterWithoutLease() {
         refuseReentry();
         refuseIfClosed();
+        boolean wasInterrupted = Thread.currentThread().isInterrupted();
         lock.lock();
         boolean keepsLock = false;
         try {
             refuseIfClosed();
             revoke();
             onTurn.run();
-            keepsLock = leasesLeft == 0;
+            wasWaitInterrupted = !wasInterrupted && Thread.currentThread().isInterrupted();
+            // With a lease, this thread's next turn would not pass here, and would find the same answer.
+            keepsLock = leasesLeft == 0 || wasWaitInterrupted;
             if (!keepsLock) {
                 leasesLeft--;
                 lease = new Lease(Thread.currentThread());
@@ -162,8 +171,14 @@ final class Gate {
             throw new IllegalStateException("the kernel now refuses membarrier, so this handle cannot be taken from "
                     + current.holder + " until that thread has called it again or ended");
         }
+        // An interrupted thread cannot park, and a virtual one would keep the carrier that the holder needs to leave.
+        boolean wasInterrupted = false;
         while ((boolean) INSIDE.getVolatile(current)) {
+            wasInterrupted |= Thread.interrupted();
             LockSupport.parkNanos(PAUSE_NANOS);
+        }
+        if (wasInterrupted) {
+            Thread.currentThread().interrupt();
         }
         lease = LOCKED;
     }

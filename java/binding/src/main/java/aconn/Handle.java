@@ -37,8 +37,8 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         this.pointer = pointer;
     }
 
-    static long create(Native.Common functions, String json) {
-        return create(json, (config, out, error, capacity) ->
+    static long create(Native.Common functions, LogReader.Subject subject, String json) {
+        return create(subject, json, (config, out, error, capacity) ->
                 Native.call(functions.create(), config, out, error, capacity))[0];
     }
 
@@ -48,7 +48,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
     }
 
     /** If it succeeds, it has retained the {@link LogReader} for one handle, whose close releases that. */
-    static long[] create(String json, Creator creator) {
+    static long[] create(LogReader.Subject subject, String json, Creator creator) {
         if (json.indexOf('\0') >= 0) {
             throw new ConnectorException(Status.INVALID_CONFIG.code(), "the configuration holds a NUL character");
         }
@@ -59,6 +59,7 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         Block out = new Block(2 * Long.BYTES);
         Block error = new Block(SCRATCH_BYTES);
         LogReader.retain();
+        LogReader.claim(subject, config);
         long status = creator.call(config.address, out.address, error.address, error.size);
         Reference.reachabilityFence(config);
         if (status < 0) {
@@ -162,6 +163,9 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
 
     void afterClose(boolean wasClean) {}
 
+    /** Throws a loss that only the binding knows of. */
+    void reportAtClose() {}
+
     /**
      * Ends any wait, lets any other call finish, and frees the handle. A sink first drains, for up to
      * {@code closeTimeoutMillis}, and completes its sends.
@@ -184,5 +188,6 @@ public abstract sealed class Handle implements AutoCloseable permits Source, Sin
         if (status < 0) {
             throw new ConnectorException(status, "closed, but accepted messages may not have been delivered");
         }
+        reportAtClose();
     }
 }

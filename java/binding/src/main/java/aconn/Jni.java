@@ -23,6 +23,9 @@ final class Jni {
     /** Waits for a line: its level as one byte, then its text. Null once this reader has been dismissed. */
     static native byte[] nextLogLine(long reader);
 
+    /** Sends this reader the lines of the handle that is about to be made from {@code config}, a C string. */
+    static native void claimLogLines(long reader, long config, int subject);
+
     static native void dismissLogReader(long reader);
 
     static native long aconn_source_create(long config, long out, long error, long capacity);
@@ -83,7 +86,7 @@ final class Jni {
 
     static native long aconn_sink_open_receipts(long sink, long out);
 
-    static native long aconn_receipts_await(long receipts, long receipt, long nanos);
+    static native long aconn_receipts_await_quietly(long receipts, long receipt, long nanos);
 
     static native long aconn_receipts_cause(long receipts, long receipt, long text, long capacity);
 

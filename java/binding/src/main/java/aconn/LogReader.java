@@ -1,12 +1,20 @@
 package aconn;
 
 import java.lang.System.Logger.Level;
+import java.lang.ref.Reference;
 import java.nio.charset.StandardCharsets;
 
 /** The thread that passes the library's log to Java's. It runs only while this class loader has a handle. */
 final class LogReader {
     /** A logger that is stuck must not hold up a close for longer. */
     private static final long PATIENCE_MILLIS = 1000;
+
+    /** What a configuration makes. src/jni/log.rs relies on the order. */
+    enum Subject {
+        SOURCE,
+        SINK,
+        CLUSTER
+    }
 
     private static int users;
     private static Thread reader;
@@ -20,6 +28,12 @@ final class LogReader {
             reader.start();
         }
         users++;
+    }
+
+    /** Other class loaders' readers leave this one the lines of a new handle. The caller has retained the reader. */
+    static synchronized void claim(Subject subject, Block config) {
+        Jni.claimLogLines(reader.getId(), config.address, subject.ordinal());
+        Reference.reachabilityFence(config);
     }
 
     /** The last user waits until the lines so far are logged. */

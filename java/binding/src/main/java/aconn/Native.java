@@ -34,7 +34,7 @@ final class Native {
     static final MethodHandle SET_CALLER = function("sink_set_caller", "(JJ)I", true);
 
     static final MethodHandle RECEIPTS_OPEN = function("sink_open_receipts", "(JJ)I", false);
-    static final MethodHandle RECEIPTS_AWAIT = function("receipts_await", "(JJJ)J", false);
+    static final MethodHandle RECEIPTS_AWAIT = function("receipts_await_quietly", "(JJJ)J", false);
     static final MethodHandle RECEIPTS_CAUSE = function("receipts_cause", "(JJJJ)I", false);
     static final MethodHandle RECEIPTS_CLOSE = function("receipts_close", "(J)I", false);
 

@@ -1,19 +1,48 @@
 package aconn;
 
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicReference;
 
 /** The future of one {@link Sink#send}. A thread that waits for it first looks for the outcome itself. */
 sealed class Send extends CompletableFuture<Long> {
     /** A message that the sink did not accept. Its future waits only for those before it. */
     static final class Refused extends Send {
-        final ConnectorException cause;
+        private final ConnectorException cause;
 
-        Refused(Sends sends, ConnectorException cause) {
+        /** The counts that it is in. Null once the program has given it a stage or asked for its outcome. */
+        private final AtomicReference<Refusals.Tallies> ignoredIn;
+
+        Refused(Sends sends, ConnectorException cause, Refusals.Tallies ignoredIn) {
             super(sends, 0, 0);
             this.cause = cause;
+            this.ignoredIn = new AtomicReference<>(ignoredIn);
+        }
+
+        @Override
+        void noteHeard() {
+            Refusals.Tallies tallies = ignoredIn.getAndSet(null);
+            if (tallies != null) {
+                tallies.removeOne();
+            }
+        }
+
+        void fail() {
+            // allOf and anyOf show only as dependents.
+            if (getNumberOfDependents() > 0) {
+                noteHeard();
+            }
+            completeExceptionally(cause);
+        }
+
+        /** Every method that adds a stage calls this. */
+        @Override
+        public <U> CompletableFuture<U> newIncompleteFuture() {
+            noteHeard();
+            return super.newIncompleteFuture();
         }
     }
 
@@ -29,12 +58,34 @@ sealed class Send extends CompletableFuture<Long> {
         this.position = position;
     }
 
+    /** The program has been given the failure, or a stage of its own will be. */
+    void noteHeard() {}
+
+    @Override
+    public boolean isCompletedExceptionally() {
+        boolean hasFailed = super.isCompletedExceptionally();
+        if (hasFailed) {
+            noteHeard();
+        }
+        return hasFailed;
+    }
+
+    @Override
+    public Long getNow(Long valueIfAbsent) {
+        return isDone() ? join() : valueIfAbsent;
+    }
+
     @Override
     public Long join() {
         if (!isDone()) {
             sends.beforeWaitFor(this, Long.MAX_VALUE);
         }
-        return super.join();
+        try {
+            return super.join();
+        } catch (CompletionException failure) {
+            noteHeard();
+            throw failure;
+        }
     }
 
     @Override
@@ -42,7 +93,12 @@ sealed class Send extends CompletableFuture<Long> {
         if (!isDone()) {
             sends.beforeWaitFor(this, Long.MAX_VALUE);
         }
-        return super.get();
+        try {
+            return super.get();
+        } catch (ExecutionException failure) {
+            noteHeard();
+            throw failure;
+        }
     }
 
     @Override
@@ -50,6 +106,11 @@ sealed class Send extends CompletableFuture<Long> {
         if (!isDone() && timeout > 0) {
             sends.beforeWaitFor(this, unit.toNanos(timeout));
         }
-        return super.get(timeout, unit);
+        try {
+            return super.get(timeout, unit);
+        } catch (ExecutionException failure) {
+            noteHeard();
+            throw failure;
+        }
     }
 }

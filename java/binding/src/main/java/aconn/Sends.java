@@ -102,7 +102,7 @@ final class Sends {
                     deliveredThrough = receipts.await(send.receipt, 0);
                 }
                 if (send instanceof Send.Refused refused) {
-                    send.completeExceptionally(refused.cause);
+                    refused.fail();
                 } else if (send.receipt <= deliveredThrough) {
                     send.complete(send.position);
                 } else if (!fail(send, deliveredThrough)) {
@@ -197,16 +197,20 @@ final class Sends {
             ticks = isInStage ? ticks + 1 : 0;
             if (ticks == TICKS_UNTIL_STUCK || hasCompleterDied()) {
                 ticks = 0;
-                replaceCompleter();
+                try {
+                    replaceCompleter();
+                } catch (OutOfMemoryError noThread) {
+                    // The completer counts as dead, so the next tick tries again.
+                }
             }
             Thread.interrupted();
             LockSupport.parkNanos(TICK_NANOS);
         }
     }
 
-    /** Of an error, such as a full heap. */
-    private boolean hasCompleterDied() {
-        return completer.getState() == Thread.State.TERMINATED && !isFinished.get();
+    /** Of an error, such as a full heap, or at birth, if the JVM could start no more threads. */
+    private synchronized boolean hasCompleterDied() {
+        return !completer.isAlive() && !isFinished.get();
     }
 
     /** The thread that had the turn notices once its stage returns, and completes nothing more. */

@@ -25,6 +25,7 @@ public final class Sink extends Handle {
     private final Callers callers = new Callers(pointer);
     private final InPlace inPlace = Backend.CURRENT.newInPlace();
     private final SlowOffer slowOffer;
+    private final Refusals refusals = new Refusals();
     private final Block quickReceipt = new Block(Long.BYTES);
 
     /** Only the thread whose turn it is replaces this, so its address holds for the rest of that turn. */
@@ -34,7 +35,7 @@ public final class Sink extends Handle {
     private volatile Sends sends;
 
     private Sink(String json) {
-        this(create(Native.SINK, json), SinkTraits.of(json, false));
+        this(create(Native.SINK, LogReader.Subject.SINK, json), SinkTraits.of(json, false));
     }
 
     Sink(long pointer, SinkTraits traits) {
@@ -124,7 +125,8 @@ public final class Sink extends Handle {
     /**
      * Offers text as {@link #offer(String)} does, waiting for room if it must, and gives the outcome. The future has
      * the position once the message has got as far as {@link #flush} requires. It fails with a
-     * {@link ConnectorException} if the message was refused or lost. A loss is reported to the next flush or close too.
+     * {@link ConnectorException} if the message was refused or lost. The next flush or close reports a loss too, and
+     * also a refusal whose future has been ignored.
      *
      * <p>A sink's futures complete in the order of its sends, refused ones included. Their stages run one at a time, on
      * a thread of the sink's. If a stage joins a later send, or takes over a second, another thread goes on with the
@@ -161,7 +163,10 @@ public final class Sink extends Handle {
         }
     }
 
-    /** As {@link #send(String)}, with a value as for {@link #offerValue(String, long)}. */
+    /**
+     * As {@link #send(String)}, with a value as for {@link #offerValue(String, long)}. Once a producer's send has been
+     * refused, so are those of higher values, until that value is sent again or an offer passes it.
+     */
     public CompletableFuture<Long> sendValue(String message, long value) {
         return sendValue(message.getBytes(StandardCharsets.UTF_8), value);
     }
@@ -331,12 +336,24 @@ public final class Sink extends Handle {
             open = new Sends(this);
             sends = open;
         }
+        ConnectorException pastHole =
+                hasValue && refusals.hasHole() ? refusals.refusalPastHole(value, receiptInTurn()) : null;
+        if (pastHole != null) {
+            return open.add(refusals.add(open, pastHole));
+        }
         try {
             long position = hasValue ? publishValue(payload, length, value) : publish(payload, length, true);
-            return open.add(new Send(open, Native.call(Native.RECEIPT_IN_TURN, pointer, 0, 0, 0), position));
+            return open.add(new Send(open, receiptInTurn(), position));
         } catch (ConnectorException refusal) {
-            return open.add(new Send.Refused(open, refusal));
+            if (hasValue && traits.isProducer()) {
+                refusals.noteHole(value, receiptInTurn(), refusal);
+            }
+            return open.add(refusals.add(open, refusal));
         }
+    }
+
+    private long receiptInTurn() {
+        return Native.call(Native.RECEIPT_IN_TURN, pointer, 0, 0, 0);
     }
 
     private long retry(long payload, int length, long refusal) {
@@ -359,7 +376,11 @@ public final class Sink extends Handle {
     public boolean flush(Duration timeout) {
         // Other threads offer during a long flush, and the library's would wait for their messages too, without end.
         long last = receipt();
-        return waitFor(Native.FLUSH, timeout, () -> callOutOfTurn(Native.AWAIT_RECEIPT, last, 0) >= 0);
+        boolean isDrained = waitFor(Native.FLUSH, timeout, () -> callOutOfTurn(Native.AWAIT_RECEIPT, last, 0) >= 0);
+        if (sends != null) {
+            refusals.reportIgnored();
+        }
+        return isDrained;
     }
 
     /**
@@ -409,9 +430,15 @@ public final class Sink extends Handle {
         DrainAtExit.remove(this, wasClean);
     }
 
+    @Override
+    void reportAtClose() {
+        refusals.reportIgnored();
+    }
+
     void awaitSendsAtExit() {
         if (sends != null) {
             sends.awaitAtExit();
+            refusals.describeIgnored().ifPresent(DrainAtExit::warn);
         }
     }
 

@@ -35,7 +35,7 @@ final class SlowOffer {
         offer.putLong(HAS_VALUE, hasValue ? 1 : 0);
         offer.putLong(VALUE, value);
         offer.putLong(HAS_BEGUN, 0);
-        long result = step(timeoutNanos == 0 ? LAST_ATTEMPT : 0);
+        long result = step(timeoutNanos == 0 || sink.gate.wasWaitInterrupted() ? LAST_ATTEMPT : 0);
         if (result == Status.TIMED_OUT.code()) {
             result = waitForRoom();
         }

@@ -33,7 +33,7 @@ public final class Source extends Handle {
     private Block token;
 
     private Source(String json) {
-        this(create(Native.SOURCE, json));
+        this(create(Native.SOURCE, LogReader.Subject.SOURCE, json));
     }
 
     Source(long pointer) {

@@ -42,7 +42,10 @@ class ClassLoaderTest {
             try (pair; Logs logs = new Logs()) {
                 assertThrows(ConnectorException.class, () -> Sink.open(new SinkConfig().streamId(0)));
                 assertThrows(ConnectorException.class, () -> pair.sink.offer(new byte[1 << 20]));
-                logs.await(Level.WARNING, "deployment " + System.identityHashCode(this));
+                String name = "deployment " + System.identityHashCode(this);
+                logs.await(Level.WARNING, name);
+                // A server tells by this which deployment's log a line belongs in.
+                assertEquals(getClass().getClassLoader(), logs.contextLoaderOf(name));
                 CompletableFuture<Long> send = pair.sink.send("ran");
                 String text = pair.take(1, Event::text).get(0);
                 send.join();

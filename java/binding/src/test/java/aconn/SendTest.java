@@ -164,4 +164,37 @@ class SendTest {
             assertEquals(List.of(Status.OK, Status.DATA_LOST), outcomes(sends));
         }
     }
+
+    @Test
+    void aRefusalThatIsIgnoredFailsTheNextFlushAndItsOwnThreadsOrElseTheClose() throws IOException {
+        byte[] tooLarge = new byte[1 << 20];
+        try (Site site = new Site()) {
+            Sink sink = Sink.open(site.sink(1));
+            assertEquals(Status.TOO_LARGE, outcome(sink.send(tooLarge)));
+            sink.send(tooLarge).exceptionally(failure -> 0L);
+            assertTrue(sink.flush(Await.PATIENCE));
+
+            sink.send(tooLarge);
+            assertEquals(Status.DATA_LOST, outcome(Threads.PLATFORM.start(() -> sink.flush(Await.PATIENCE))));
+            assertTrue(Threads.PLATFORM.start(() -> sink.flush(Await.PATIENCE)).join());
+            ConnectorException own = assertThrows(ConnectorException.class, () -> sink.flush(Await.PATIENCE));
+            assertTrue(own.getMessage().startsWith("DATA_LOST") && own.getMessage().contains("TOO_LARGE"));
+            assertTrue(sink.flush(Await.PATIENCE));
+
+            sink.send(tooLarge);
+            assertEquals(Status.DATA_LOST, assertThrows(ConnectorException.class, sink::close).status());
+        }
+    }
+
+    @Test
+    void aWaitForASendLeavesTheCauseOfAnotherFailure() throws IOException {
+        try (Pair pair = new Pair()) {
+            CompletableFuture<Long> unread = pair.sink.send("unread");
+            byte[] tooLarge = new byte[1 << 20];
+            String cause = assertThrows(ConnectorException.class, () -> pair.sink.offer(tooLarge)).getMessage();
+            assertThrows(TimeoutException.class, () -> unread.get(1, TimeUnit.MILLISECONDS));
+            assertEquals(cause, "TOO_LARGE: " + pair.sink.lastError());
+            pair.take(1, Event::text);
+        }
+    }
 }

@@ -8,9 +8,12 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import aconn.testing.Await;
 import aconn.testing.Site;
 import java.io.IOException;
+import java.util.Deque;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -132,6 +135,37 @@ class VirtualThreadTest {
                 return Thread.interrupted();
             }).join());
             assertEquals(3, sink.metrics().droppedCount());
+        }
+    }
+
+    @Test
+    void anInterruptedThreadGivesUpItsCarrierWhileItWaitsForItsTurn() throws Exception {
+        try (Site site = new Site()) {
+            Sink sink = Sink.open(site.sink(1));
+            CompletableFuture<?> offer = parked(() -> assertThrows(IllegalStateException.class, () -> sink.offer("a")));
+            CompletableFuture<Boolean> close = Threads.VIRTUAL.start(() -> {
+                Thread.currentThread().interrupt();
+                sink.close();
+                return Thread.interrupted();
+            });
+            assertTrue(close.get(Await.PATIENCE.toSeconds(), TimeUnit.SECONDS));
+            offer.join();
+        }
+    }
+
+    @Test
+    void anInterruptEndsAnOfferThatWasWaitingForItsTurn() throws Exception {
+        try (Site site = new Site(); Sink sink = Sink.open(site.sink(1).offerTimeoutNanos(Long.MAX_VALUE))) {
+            Deque<Thread> callers = new ConcurrentLinkedDeque<>();
+            Supplier<Status> offer = () -> {
+                callers.push(Thread.currentThread());
+                return assertThrows(ConnectorException.class, () -> sink.offer("unheard")).status();
+            };
+            List<CompletableFuture<Status>> offers = List.of(parked(offer), parked(offer), parked(offer));
+            callers.forEach(Thread::interrupt);
+            for (CompletableFuture<Status> each : offers) {
+                assertEquals(Status.NOT_CONNECTED, each.get(Await.PATIENCE.toSeconds(), TimeUnit.SECONDS));
+            }
         }
     }
 }
