@@ -32,11 +32,12 @@ pub fn apply(config: &mut Value, settings: &[String]) {
 }
 
 /// Gives each Archive that a handle uses a timeout that suits a busy machine, unless its step has given one.
-pub fn be_patient_with_archives(config: &mut Value) {
+pub fn be_patient_with_archives(kind: &str, config: &mut Value) {
     let is_recorded = config["record"] == true || config["mode"].as_str().is_some_and(|mode| mode != "LIVE");
+    let reads_sequencer = kind == "source" && config["sequencer"].is_string();
     let archives = match config.get_mut("archives").and_then(Value::as_array_mut) {
         Some(archives) => &mut archives[..],
-        None if is_recorded => std::slice::from_mut(&mut config["archive"]),
+        None if is_recorded || reads_sequencer => std::slice::from_mut(&mut config["archive"]),
         None => return,
     };
     for archive in archives.iter_mut().filter(|archive| archive["timeoutMillis"].is_null()) {

@@ -231,7 +231,7 @@ impl<'a> Play<'a> {
         }
         let mut config = config::defaults(kind, &self.variables["driver"], self.stream_id);
         config::apply(&mut config, &step.arguments);
-        config::be_patient_with_archives(&mut config);
+        config::be_patient_with_archives(kind, &mut config);
         words.push(config::words(&config));
         words.join(" ")
     }

@@ -29,7 +29,7 @@ impl Runner {
         let log = NamedTempFile::new().unwrap();
         let mut command = Command::new("bash");
         // The runners have hundreds of threads that poll, which on a busy machine would starve the servers' few.
-        command.arg("-c").arg(format!("exec nice -n 15 {}", host.run)).current_dir(crate::checkout());
+        command.arg("-c").arg(format!("exec nice -n 10 {}", host.run)).current_dir(crate::checkout());
         // A signal to the group reaches the runner's children too.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
         let append = || std::fs::File::options().append(true).open(log.path()).unwrap();
@@ -189,6 +189,17 @@ pub struct SharedRunner<'a> {
 impl<'a> SharedRunner<'a> {
     pub fn of(host: &'a Host) -> Self {
         Self { host, present: Mutex::new(None) }
+    }
+
+    /// Has it load its binding and open a source, so that no scenario waits for that. The scenarios judge it later.
+    pub fn warm_up(&self, config: &str) -> Result {
+        let mut task = self.get().new_task()?;
+        task.tell(&format!("source 0 {config}"))?;
+        if task.reply()?.answer.is_ok() {
+            task.tell("close 0")?;
+            task.reply()?;
+        }
+        Ok(())
     }
 
     pub fn get(&self) -> Arc<Runner> {

@@ -8,9 +8,10 @@ use support::sequencer::Sequencer;
 use support::streams::{crash, freeze};
 use support::*;
 
+const PATIENT_ARCHIVE: &str = "-Daeron.archive.connect.timeout=60s";
 /// Every host plays at once, which is more than Aeron's defaults allow.
 const ROOMY_ARCHIVE: [&str; 4] = [
-    "-Daeron.archive.connect.timeout=60s",
+    PATIENT_ARCHIVE,
     "-Daeron.archive.max.concurrent.recordings=500",
     "-Daeron.archive.max.concurrent.replays=500",
     "-Daeron.archive.segment.file.length=64k",
@@ -42,7 +43,7 @@ impl SharedServers {
     /// Starts a sequencer or a cluster only if one of `scenarios` uses it.
     pub fn start(scenarios: &[Scenario]) -> Self {
         let is_used = |variable| scenarios.iter().any(|scenario| scenario.mentions(variable));
-        let mut sequencer = is_used("$sequencer").then(|| Sequencer::of(1));
+        let mut sequencer = is_used("$sequencer").then(|| Sequencer::of(1).with(&[PATIENT_ARCHIVE]));
         sequencer.iter_mut().for_each(|sequencer| sequencer.spawn(0));
         let site = Site::new();
         let driver = site.c_driver(driver_settings());

@@ -1,11 +1,11 @@
 //! Runs the scenarios. All hosts play one scenario side by side, so that they share its servers and its faults.
 
-use crate::Result;
 use crate::host::Host;
 use crate::play::Play;
 use crate::runner::SharedRunner;
 use crate::scenario::Scenario;
 use crate::stage::{OwnServers, SharedServers};
+use crate::{Result, config};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Instant;
@@ -28,6 +28,8 @@ type Runners<'a> = (SharedRunner<'a>, SharedRunner<'a>);
 pub fn run(hosts: &[Host], scenarios: &[Scenario], is_verbose: bool) -> Vec<Vec<Outcome>> {
     let (peer, shared) = (Host::peer(), SharedServers::start(scenarios));
     let runners = Vec::from_iter(hosts.iter().map(|host| (SharedRunner::of(host), SharedRunner::of(&peer))));
+    let config = config::words(&config::defaults("source", &shared.variables["driver"], 1));
+    runners.iter().for_each(|(runner, _)| _ = runner.warm_up(&config));
     let mut in_order = Vec::from_iter(scenarios.iter().enumerate());
     // Those that start JVMs take longest, so they go first. Those with a driver of their own may give it short timeouts,
     // so they go last, when the machine is calm.
