@@ -570,6 +570,11 @@ int64_t aconn_sink_offer(struct aconn_sink *sink, const uint8_t *data, size_t le
 int64_t aconn_sink_offer_value(struct aconn_sink *sink, const uint8_t *data, size_t length, int64_t value);
 
 /**
+ * Returns 1 if the sink has a `producerId`, and 0 if not. Since ABI 1.2.
+ */
+int32_t aconn_sink_is_producer(const struct aconn_sink *sink);
+
+/**
  * Gives the value of the last whole message that was recorded under this sink's `producerId`, as of create.
  * Since ABI 1.1.
  *

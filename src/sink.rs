@@ -127,6 +127,13 @@ pub unsafe extern "C" fn aconn_sink_offer_value(
     }
 }
 
+/// Returns 1 if the sink has a `producerId`, and 0 if not. Since ABI 1.2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn aconn_sink_is_producer(sink: *const SinkHandle) -> i32 {
+    // SAFETY: the host keeps to the header.
+    unsafe { Open::enter(sink.cast_mut().cast(), |sink: &mut Sink| Ok(i32::from(sink.is_producer()))) }
+}
+
 /// Gives the value of the last whole message that was recorded under this sink's `producerId`, as of create.
 /// Since ABI 1.1.
 ///

@@ -13,6 +13,7 @@
 #include <future>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <pthread.h>
 #include <shared_mutex>
 #include <thread>
@@ -36,6 +37,13 @@ struct Send {
     std::int64_t receipt = 0;
     std::int64_t position = 0;
     Listener listener;
+};
+
+/// A producer's `value` was refused while the sink's receipt was `receipt`. Any message that is accepted later closes it.
+struct Hole {
+    std::int64_t value;
+    std::int64_t receipt;
+    Result refusal;
 };
 
 /// A std::function takes only what can be copied, so any other callback is shared.
@@ -106,6 +114,8 @@ public:
     std::recursive_mutex turn;
     /// Shared by the calls that any thread may make.
     std::shared_mutex life;
+    /// It needs `turn`.
+    std::optional<Hole> hole;
 
     using Receipts = std::unique_ptr<aconn_receipts_t, std::int32_t (*)(aconn_receipts_t *)>;
 

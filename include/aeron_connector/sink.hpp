@@ -102,7 +102,8 @@ public:
     /// std::bad_alloc, and has then published nothing.
     [[nodiscard]] std::future<Result> send(Payload payload) { return send_with_future(payload, std::nullopt); }
 
-    /// As send, with a value that readers get.
+    /// As send, with a value that readers get. Once a producer's send has been refused, so are those of higher values,
+    /// until that value is sent again or an offer passes it.
     [[nodiscard]] std::future<Result> send_value(Payload payload, std::int64_t value) {
         return send_with_future(payload, value);
     }
@@ -233,8 +234,11 @@ private:
             return reinterpret_cast<char *>(room);
     }
 
-    /// Fails if the sink is closed or came through fork(), or if no thread can be started.
+    /// Only the first call does anything. It fails if the sink is closed or came through fork(), or if no thread can be started.
     Result start_sends() noexcept {
+        if (own_sends() != nullptr) {
+            return Result();
+        }
         aconn_receipts_t *opened = nullptr;
         const Result result(aconn_sink_open_receipts(native_handle(), &opened));
         detail::Sends::Receipts receipts(opened, aconn_receipts_close);
@@ -247,7 +251,7 @@ private:
     /// Takes `listener` only if the message is accepted. All that can fail comes before the offer, so that an accepted
     /// message always gets its outcome.
     Result offer_for(detail::Send::Listener &listener, Payload payload, std::optional<std::int64_t> value) noexcept {
-        if (const Result started = own_sends() == nullptr ? start_sends() : Result(); !started) {
+        if (const Result started = start_sends(); !started) {
             return started;
         }
         const Turn turn = take_turn();
@@ -271,10 +275,30 @@ private:
     std::future<Result> send_with_future(Payload payload, std::optional<std::int64_t> value) {
         detail::Send::Listener listener(std::in_place_type<std::promise<Result>>);
         std::future<Result> future = std::get<std::promise<Result>>(listener).get_future();
-        if (const Result offered = offer_for(listener, payload, value); !offered) {
+        const Result offered = value ? offer_with_no_hole(listener, payload, *value) : offer_for(listener, payload, value);
+        if (!offered) {
             std::get<std::promise<Result>>(listener).set_value(offered);
         }
         return future;
+    }
+
+    /// A future may be read long after its refusal. By then a higher value would have made the hole permanent, since a
+    /// producer takes no value that is below its last.
+    Result offer_with_no_hole(detail::Send::Listener &listener, Payload payload, std::int64_t value) noexcept {
+        if (const Result started = start_sends(); !started) {
+            return started;
+        }
+        const Turn turn = take_turn();
+        std::optional<detail::Hole> &hole = own_sends()->hole;
+        if (hole && value > hole->value && aconn_sink_receipt_in_turn(native_handle()) == hole->receipt) {
+            return hole->refusal;
+        }
+        const Result offered = offer_for(listener, payload, value);
+        const bool is_left_out = offered.should_retry() || offered.status() == ACONN_TOO_LARGE;
+        if (is_left_out && aconn_sink_is_producer(native_handle()) == 1) {
+            hole = {value, aconn_sink_receipt_in_turn(native_handle()), offered};
+        }
+        return offered;
     }
 
     template <class Callback>

@@ -8,6 +8,10 @@ use aconn_base::ids::Position;
 use aconn_protocol::sequencer::NO_VALUE;
 
 impl Sink {
+    pub fn is_producer(&self) -> bool {
+        self.kind.sequence().is_some()
+    }
+
     /// The value of its producer's last whole recorded message, as of create.
     pub fn resume_value(&self) -> Option<i64> {
         self.kind.sequence()?.resume_value()
