@@ -58,11 +58,13 @@ impl<'a> Plan<'a> {
     pub fn keep_unread(&mut self, scope: Scope, origin: Origin, reason: &str) -> Result<(), Refusal> {
         let stream_id = scope.stream_id;
         let mut holdings = Holdings::of(scope, [Some(self.listing)]);
-        // A live source is only a little ahead of its recording. One far beyond it has read another that had the same id.
+        // A live source is only a little ahead of an active recording. One far beyond it, or beyond one that has stopped,
+        // may have read another that had the same id.
         let is_reissued = |id, position: Position| {
             holdings.piece(0, id).is_some_and(|piece| {
-                let end = holdings.publication_of(0, id).map_or(piece.end, |publication| publication.end());
-                position - end > piece.recording.term_length.into()
+                let publication = holdings.publication_of(0, id);
+                let lead = if publication.is_some_and(|it| it.is_active()) { piece.recording.term_length } else { 0 };
+                position - publication.map_or(piece.end, |it| it.end()) > lead.into()
             })
         };
         let origin = match origin {

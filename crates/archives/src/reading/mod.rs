@@ -256,6 +256,7 @@ impl Reading {
             position,
             last_frame: None,
             value: known.value,
+            is_past_value: false,
             is_finished: false,
         }
     }

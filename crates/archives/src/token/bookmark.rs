@@ -45,6 +45,8 @@ pub struct Bookmark {
     pub last_frame: Option<Fingerprint>,
     /// For a producer, the last value that has been delivered or dropped, of those that were seen to be recorded.
     pub value: Option<i64>,
+    /// Live messages have followed that of `value`, and were not seen to be recorded.
+    pub is_past_value: bool,
     /// It had stopped, and was read to its end. If it is gone now, nothing is missing.
     pub is_finished: bool,
 }

@@ -42,7 +42,13 @@ impl Bookmark {
     fn write(&self, out: &mut Writer<Room>, previous: &mut Rank) {
         let last_frame = self.last_frame.filter(|frame| frame.start < self.position);
         let value = self.producer.and(self.value);
-        out.flags([self.is_finished, last_frame.is_some(), self.producer.is_some(), value.is_some()]);
+        out.flags([
+            self.is_finished,
+            last_frame.is_some(),
+            self.producer.is_some(),
+            value.is_some(),
+            self.is_past_value,
+        ]);
         out.fixed::<8>(self.publication.0);
         self.rank.write(out, previous);
         out.recording_id(Some(self.recording_id));
@@ -61,7 +67,7 @@ impl Bookmark {
     }
 
     fn read(fields: &mut Reader, previous: &mut Rank) -> Option<Self> {
-        let [is_finished, has_frame, has_producer, has_value] = fields.flags()?;
+        let [is_finished, has_frame, has_producer, has_value, is_past_value] = fields.flags()?;
         let (publication, rank) = (PublicationId(fields.fixed::<8>()?), Rank::read(fields, previous)?);
         let recording_id = fields.recording_id()?.unwrap_or(RecordingId::NONE);
         let (session_id, position) = (SessionId(fields.fixed::<4>()? as i32), fields.position()?);
@@ -71,7 +77,18 @@ impl Bookmark {
         })?;
         let producer = fields.when(has_producer, |fields| Some(ProducerKey(fields.fixed::<4>()? as u32)))?;
         let value = fields.when(has_producer && has_value, Reader::signed)?;
-        Some(Self { publication, rank, recording_id, producer, session_id, position, last_frame, value, is_finished })
+        Some(Self {
+            publication,
+            rank,
+            recording_id,
+            producer,
+            session_id,
+            position,
+            last_frame,
+            value,
+            is_past_value,
+            is_finished,
+        })
     }
 }
 

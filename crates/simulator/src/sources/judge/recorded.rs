@@ -212,7 +212,11 @@ impl Account {
             }
             (_, gone_at) => {
                 self.has_checkpoint_within(evidence, stay)
-                    || gone_at.is_some_and(|time| evidence.has_seen(stretch.archive, removed_at, time))
+                    || gone_at.is_some_and(|time| {
+                        // A restore takes the sign of purged segments away.
+                        !evidence.was_restored(stretch, removed_at..evidence.run.started_at)
+                            && evidence.has_seen(stretch.archive, removed_at, time)
+                    })
             }
         };
         (!leaves_sign && !evidence.has_seen_stay(frame, stay)).then_some(Rule::RemovedUnseen)
@@ -429,8 +433,10 @@ impl Account {
                         None => it.is_copy && is_earlier,
                     }
                 });
-                self.progress_mut(publication).is_taken_as_uncopied =
-                    is_absent && stretches().any(|it| evidence.went_with_its_disk(it) || evidence.had_last_id(it));
+                // The event may be of another publication that has the same session id.
+                let stays_so = publications.len() > 1 && self.progress(publication).is_taken_as_uncopied;
+                self.progress_mut(publication).is_taken_as_uncopied = stays_so
+                    || (is_absent && stretches().any(|it| evidence.went_with_its_disk(it) || evidence.had_last_id(it)));
             }
             let has_cause = publications.iter().any(|&publication| may_have_lost(evidence, publication));
             return require!(

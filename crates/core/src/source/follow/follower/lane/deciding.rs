@@ -85,7 +85,9 @@ impl Lane {
         let is_extended = matches!(self.claim, Claim::Unchanged(position) if position == self.reached());
         let is_unproven = (is_extended && !publication.has_one_writer())
             || self.live_session_id.or(self.replayed_session_id).is_some_and(|id| id != publication.session_id());
-        let is_size_unknown = is_unproven && (is_trimmed || cause == Cause::Absent(Absence::Purged));
+        // No recording that is known has held the checkpoint's position, so its id may have been given out again.
+        let is_foreign = matches!(self.claim, Claim::Boundary(position) if position < publication.recorded_from());
+        let is_size_unknown = (is_unproven || is_foreign) && (is_trimmed || cause == Cause::Absent(Absence::Purged));
         if cause == Cause::Damaged(Defect::NeverBegan) {
             cx.out.warn(Topic::Replay, format_args!("{} is a GAP: {cause}", obstacle.holder));
         }

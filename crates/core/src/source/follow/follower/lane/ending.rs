@@ -20,6 +20,12 @@ impl Lane {
         if self.has_skipped_values {
             cx.reading.note_value(holdings, self.id, self.reached(), None);
         }
+        self.claimed_value().into_iter().for_each(|value| cx.reading.note_highest_value(holdings, self.id, value));
+    }
+
+    /// The value of the last message that a token has had, until the lane reads on.
+    fn claimed_value(&self) -> Option<i64> {
+        if let Claim::LastFrame(_, value) = self.claim { value } else { None }
     }
 
     /// Tells the host that its session has left, and the model how far that was read.
@@ -30,10 +36,10 @@ impl Lane {
         let is_unclean = self.standing(cx).is_unclean(ending);
         // A token's value can lag behind the live messages that it has read, and its last frame is gone, unless a silent
         // Archive has it.
-        if matches!(self.claim, Claim::LastFrame(_)) && reached <= view.publication.end() {
+        if matches!(self.claim, Claim::LastFrame(_, None)) && reached <= view.publication.end() {
             (self.value, self.has_skipped_values) = (self.value.filter(|_| view.holdings.has_silent()), true);
         }
-        let highest = self.sample.value.map(|last| last.number).or(self.last_recorded_value);
+        let highest = self.sample.value.map(|last| last.number).or(self.claimed_value()).or(self.last_recorded_value);
         let highest = highest.filter(|_| reached > view.recorded());
         match ending {
             Ending::Whole => self.finish(cx),

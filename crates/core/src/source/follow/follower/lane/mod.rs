@@ -87,8 +87,8 @@ enum Claim {
     None,
     /// A recording and position say that a message ends here.
     Boundary(Position),
-    /// A token says that this frame is the last before it.
-    LastFrame(Fingerprint),
+    /// A token says that this frame is the last before it, and may say which value of a producer that had.
+    LastFrame(Fingerprint, Option<i64>),
     /// An extension began no sooner than here. So the next bytes come by replay, in which the host checks its last frame.
     Unchanged(Position),
 }
@@ -179,7 +179,9 @@ impl Lane {
         };
         let claim = match provenance {
             Provenance::Checkpoint => Claim::Boundary(position),
-            _ => last_frame.map_or(Claim::None, Claim::LastFrame),
+            _ => last_frame.map_or(Claim::None, |frame| {
+                Claim::LastFrame(frame, bookmark.value.filter(|_| !bookmark.is_past_value))
+            }),
         };
         // A token lies within a message if a GAP has covered its first part.
         let may_start_mid_message = provenance != Provenance::Checkpoint;
@@ -237,7 +239,7 @@ impl Lane {
             view: cx.catalogue.view(self.id),
             reading: cx.reading,
             at: self.positions(),
-            unchecked_frame: if let Claim::LastFrame(frame) = self.claim { Some(frame) } else { None },
+            unchecked_frame: if let Claim::LastFrame(frame, _) = self.claim { Some(frame) } else { None },
             live_session_id: self.live_session_id,
             has_unconfirmed_value: self.sample.value.is_some_and(|last| Some(last.number) > self.value),
             follows: cx.config.follows(),
@@ -410,7 +412,7 @@ impl Lane {
         }
         cx.out.tell(self.slot, LaneNotice::Extended(session_id));
         // The host has the same fingerprint as a token, and checks it if it has more to read.
-        let is_for_host = has_more || !matches!(self.claim, Claim::LastFrame(_));
+        let is_for_host = has_more || !matches!(self.claim, Claim::LastFrame(..));
         if is_for_host && self.sample.last_frame < self.positions().boundary {
             self.claim = Claim::Unchanged(self.reached());
         }

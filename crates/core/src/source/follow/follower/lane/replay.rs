@@ -92,12 +92,14 @@ impl Lane {
             Claim::Boundary(position) if position == replay.position && first_frame.is_mid_message => {
                 return self.refuse_checkpoint(cx, replay.from, Misplacement::MidMessage).map(|()| false);
             }
-            Claim::LastFrame(claimed) if claimed.start == replay.position => first_frame.fingerprint == Some(claimed),
+            Claim::LastFrame(claimed, _) if claimed.start == replay.position => {
+                first_frame.fingerprint == Some(claimed)
+            }
             // The host checks that as it reads.
             Claim::Unchanged(_) => return Ok(true),
             _ => true,
         };
-        if is_true && matches!(self.claim, Claim::LastFrame(claimed) if claimed.start == replay.position) {
+        if is_true && matches!(self.claim, Claim::LastFrame(claimed, _) if claimed.start == replay.position) {
             self.learn_value(cx, first_frame.value);
         }
         self.claim = Claim::None;
@@ -231,7 +233,7 @@ impl Lane {
                 self.suppliers.shun(from.archive, cx.now + cx.timeout());
             }
             (ReplayFault::MidFrame, Claim::Boundary(_)) => self.refuse_checkpoint(cx, from, Misplacement::MidFrame)?,
-            (ReplayFault::MidFrame, Claim::LastFrame(_)) => self.diverge(cx, from)?,
+            (ReplayFault::MidFrame, Claim::LastFrame(..)) => self.diverge(cx, from)?,
             (ReplayFault::MidFrame, _) => cx.catalogue.entry_mut(from).into_iter().for_each(Entry::mark_rewritten),
             (fault, _) => {
                 let (position, end) = (at.boundary, view.due_end());

@@ -49,7 +49,7 @@ impl Lane {
         let end = match self.claim {
             Claim::Boundary(end) => end,
             _ if self.last_recorded_value.is_some() => return None,
-            Claim::LastFrame(_) if reached > view.publication.end() => view.recorded(),
+            Claim::LastFrame(..) if reached > view.publication.end() => view.recorded(),
             // All that followed the checkpoint was a part of a message.
             Claim::None if has_no_value && reached > boundary => boundary,
             // The host has run ahead of the recording, and one of the values that it had before may be the last recorded.
@@ -145,7 +145,7 @@ impl Lane {
             Some(Err((from, fault))) => return Ok(self.fail(cx, from, fault)),
             Some(Ok(findings)) if bound == Bound::LastValue => {
                 self.last_recorded_value = findings.last_reserved.or(self.last_recorded_value);
-                if !matches!(self.claim, Claim::LastFrame(_)) {
+                if !matches!(self.claim, Claim::LastFrame(..)) {
                     self.claim = Claim::None;
                     findings.last_reserved.into_iter().for_each(|value| self.learn_value(cx, value));
                 }
