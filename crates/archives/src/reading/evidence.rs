@@ -49,7 +49,7 @@ pub(super) struct Evidence {
     /// Its bookmarks are at the recording ids that it has for them.
     pub has_same_ids: bool,
     /// Those of its bookmarks whose recording ids an Archive has given out, and has nothing under.
-    pub vacated: Vec<PublicationId>,
+    pub vacated: Vec<(PublicationId, Position)>,
     /// The Archives that hold the recordings which it was taken on or copies of them, and not independent ones.
     pub standbys: Vec<usize>,
     pub provenance: Provenance,
@@ -129,11 +129,18 @@ impl Evidence {
         let is_unrelated =
             !self.has_anchor() && !self.named.iter().any(|&(id, _)| holdings.publication(id).is_listed());
         // The recording that anchored the cursor may have been extended or restored since, which gives it another stamp.
-        let has_hole = self.has_same_ids && self.vacated.contains(&publication.id());
+        let has_hole = self.has_same_ids && self.vacated.iter().any(|&(id, _)| id == publication.id());
         self.is_at_home()
             || has_hole
             || (is_unrelated && !self.is_confirmed)
             || holdings.compacted_rank() >= Some(publication.rank)
+    }
+
+    /// Whether the recording that the token was reading has gone, and only earlier ones of its publication are left.
+    pub fn has_lost_last_recording(&self, publication: &Publication) -> bool {
+        let is_beyond =
+            |&(id, position): &(PublicationId, Position)| id == publication.id() && position >= publication.end();
+        self.vacated.iter().any(is_beyond) && !publication.is_active() && self.is_at_home()
     }
 
     /// Recognises each Archive that answers for the first time. True if there is more to judge by than before.
@@ -212,7 +219,18 @@ impl Evidence {
                     && (seen >= Some(piece.rank) || piece.recording.start_time < start)
             })
         };
-        early.into_iter().filter(|it| it.pieces().iter().any(is_copy)).map(Publication::id).collect()
+        // Where only another Archive's trace has been copied in, the mark of the next publication shows where it lay.
+        let is_traced_before = |early: &Publication| {
+            let has_seen_it = |it: &Publication| {
+                !it.pieces().is_empty() && it.mark.as_ref().is_some_and(|mark| mark.seen == Some(early.rank))
+            };
+            early.places().next().is_none() && holdings.listed().any(has_seen_it)
+        };
+        early
+            .into_iter()
+            .filter(|it| it.pieces().iter().any(is_copy) || is_traced_before(it))
+            .map(Publication::id)
+            .collect()
     }
 
     /// The token's buckets, less those of their members that the Archives have.

@@ -21,7 +21,7 @@ const MOST_LATE: usize = 16;
 const ROOM_BYTES: usize = 3050;
 /// The most that a bookmark takes in practice, and what a producer's value adds.
 const BOOKMARK_BYTES: usize = 42;
-const PRODUCER_BYTES: usize = 14;
+const PRODUCER_BYTES: usize = 18;
 /// How far back a cursor's anchor is looked for.
 const ANCHOR_SEARCH: usize = 256;
 

@@ -256,7 +256,7 @@ impl Reading {
             position,
             last_frame: None,
             value: known.value,
-            is_past_value: false,
+            live_value: None,
             is_finished: false,
         }
     }
@@ -310,6 +310,14 @@ impl Reading {
         }
         let is_lost = !publication.is_listed() && self.unfinished.contains(&id);
         let is_before_end = position < publication.end();
+        let is_gone = || match publication.is_listed() {
+            true => {
+                self.unfinished.contains(&id)
+                    && !holdings.has_silent()
+                    && self.evidence.has_lost_last_recording(publication)
+            }
+            false => is_lost && self.evidence.would_list(holdings, publication),
+        };
         if holdings.has_silent() && (is_lost || is_before_end || reaching().next().is_some()) {
             Next::Silent
         } else if is_before_end {
@@ -320,7 +328,7 @@ impl Reading {
                 }
                 (hole, cause) => Next::Missing(hole, cause),
             }
-        } else if is_lost && self.evidence.would_list(holdings, publication) {
+        } else if is_gone() {
             Next::Gone
         } else {
             Next::End

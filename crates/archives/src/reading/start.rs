@@ -363,7 +363,7 @@ impl Start {
         }
         start.reading.evidence.standbys = standbys;
         start.reading.evidence.vacated =
-            bookmarks.iter().filter(|it| is_vacated(holdings, it)).map(|it| it.publication).collect();
+            bookmarks.iter().filter(|it| is_vacated(holdings, it)).map(|it| (it.publication, it.position)).collect();
         start.reading.evidence.provenance = provenance;
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
         let names =
@@ -443,5 +443,8 @@ fn is_vacated(holdings: &Holdings, bookmark: &Bookmark) -> bool {
 pub(super) fn has_same_id(holdings: &Holdings, bookmark: &Bookmark) -> bool {
     let publication = holdings.publication(bookmark.publication);
     let is_unknown = !publication.is_listed() || bookmark.recording_id == RecordingId::NONE;
-    is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id)
+    // The later of two recordings may have been removed.
+    let is_after_all =
+        || publication.places().all(|(_, id)| id < bookmark.recording_id) && is_vacated(holdings, bookmark);
+    is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id) || is_after_all()
 }

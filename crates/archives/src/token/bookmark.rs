@@ -36,7 +36,7 @@ impl Fingerprint {
 pub struct Bookmark {
     pub publication: PublicationId,
     pub rank: Rank,
-    /// One of its recordings on some Archive, or `RecordingId::NONE`. It is only for messages.
+    /// One of its recordings on some Archive, or `RecordingId::NONE`. With one Archive it is the last that was read.
     pub recording_id: RecordingId,
     pub producer: Option<ProducerKey>,
     pub session_id: SessionId,
@@ -45,8 +45,8 @@ pub struct Bookmark {
     pub last_frame: Option<Fingerprint>,
     /// For a producer, the last value that has been delivered or dropped, of those that were seen to be recorded.
     pub value: Option<i64>,
-    /// Live messages have followed that of `value`, and were not seen to be recorded.
-    pub is_past_value: bool,
+    /// That of the last live message, if it may not have been recorded.
+    pub live_value: Option<i64>,
     /// It had stopped, and was read to its end. If it is gone now, nothing is missing.
     pub is_finished: bool,
 }

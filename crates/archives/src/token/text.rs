@@ -17,7 +17,7 @@ const PREFIX: &str = "aconn2.";
 /// The most bookmarks that a token holds, finished ones included.
 pub const MAX_BOOKMARKS: usize = 208;
 /// No bookmark takes more, whatever its numbers.
-const LONGEST_BOOKMARK: usize = 72;
+const LONGEST_BOOKMARK: usize = 82;
 const LONGEST_BODY: usize = (ACONN_CHECKPOINT_MAX - 1 - PREFIX.len()) / 4 * 3;
 /// A buffer with this capacity never grows in `Token::write`.
 pub const MAX_BODY_BYTES: usize = LONGEST_BODY + LONGEST_BOOKMARK + size_of::<u64>();
@@ -42,12 +42,13 @@ impl Bookmark {
     fn write(&self, out: &mut Writer<Room>, previous: &mut Rank) {
         let last_frame = self.last_frame.filter(|frame| frame.start < self.position);
         let value = self.producer.and(self.value);
+        let live_value = self.producer.and(self.live_value).filter(|&live| Some(live) > value);
         out.flags([
             self.is_finished,
             last_frame.is_some(),
             self.producer.is_some(),
             value.is_some(),
-            self.is_past_value,
+            live_value.is_some(),
         ]);
         out.fixed::<8>(self.publication.0);
         self.rank.write(out, previous);
@@ -64,10 +65,13 @@ impl Bookmark {
         if let Some(value) = value {
             out.signed(value);
         }
+        if let Some(live_value) = live_value {
+            out.signed(live_value.wrapping_sub(value.unwrap_or(0)));
+        }
     }
 
     fn read(fields: &mut Reader, previous: &mut Rank) -> Option<Self> {
-        let [is_finished, has_frame, has_producer, has_value, is_past_value] = fields.flags()?;
+        let [is_finished, has_frame, has_producer, has_value, has_live_value] = fields.flags()?;
         let (publication, rank) = (PublicationId(fields.fixed::<8>()?), Rank::read(fields, previous)?);
         let recording_id = fields.recording_id()?.unwrap_or(RecordingId::NONE);
         let (session_id, position) = (SessionId(fields.fixed::<4>()? as i32), fields.position()?);
@@ -77,6 +81,7 @@ impl Bookmark {
         })?;
         let producer = fields.when(has_producer, |fields| Some(ProducerKey(fields.fixed::<4>()? as u32)))?;
         let value = fields.when(has_producer && has_value, Reader::signed)?;
+        let live_value = fields.when(has_live_value, Reader::signed)?.map(|lead| lead.wrapping_add(value.unwrap_or(0)));
         Some(Self {
             publication,
             rank,
@@ -86,7 +91,7 @@ impl Bookmark {
             position,
             last_frame,
             value,
-            is_past_value,
+            live_value,
             is_finished,
         })
     }

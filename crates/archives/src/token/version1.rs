@@ -65,7 +65,7 @@ impl Token1 {
                 position: Position(position),
                 last_frame: (distance > 0).then_some(Fingerprint { start: Position(position - distance), hash }),
                 value: None,
-                is_past_value: false,
+                live_value: None,
                 is_finished,
             };
             bookmarks.push(Bookmark1 { bookmark, initial_term_id });

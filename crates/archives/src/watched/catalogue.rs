@@ -357,6 +357,13 @@ impl Catalogue {
     /// The publisher of `id` has been seen to end at `end`. Any Archive may hold what the others lack of that.
     pub fn end_publisher(&mut self, id: PublicationId, end: Position) {
         if std::mem::replace(&mut self.watch(id).published, Published::EndedAt(end)).end().is_none() {
+            // One that had stopped may have been brought up to date from another Archive.
+            self.watch(id)
+                .entries
+                .iter_mut()
+                .filter(|entry| !entry.is_active() && entry.recorded < end)
+                .for_each(Entry::doubt);
+            self.busy.insert(id);
             self.touch(id);
         }
     }
@@ -364,7 +371,9 @@ impl Catalogue {
     /// What the publisher wrote beyond a stopped publication whose end is missing. The same GAP covers that.
     pub fn take_unrecorded_after(&mut self, id: PublicationId, obstacle: &Obstacle) -> i64 {
         let view = self.view(id);
-        if view.is_being_recorded() || obstacle.resume_at < view.recorded() || obstacle.missing.end < view.due_end() {
+        // A recording that begins now can still get the last that an open publisher has written.
+        let may_go_on = view.is_being_recorded() || view.watched.published.is_open();
+        if may_go_on || obstacle.resume_at < view.recorded() || obstacle.missing.end < view.due_end() {
             return 0;
         }
         // A producer sends again what was not recorded.

@@ -253,8 +253,8 @@ impl<'a> View<'a> {
         let (ceiling, is_reported) = (self.watched.ceiling, self.watched.tail == Tail::Reported);
         let counts = |&(_, (defect, end, _)): &(&Entry, (Defect, Position, Position))| match defect {
             Defect::Abandoned | Defect::NeverBegan => !is_reported && at.reached >= self.recorded().min(end),
-            // A checkpoint beyond the end hides all that has been recorded in the place of what it had read.
-            Defect::Rewritten => at.reached != ceiling,
+            // A checkpoint at or beyond the end hides all that has been recorded in the place of what it had read.
+            Defect::Rewritten => at.reached != ceiling || self.watched.extensions == 0,
             Defect::Truncated | Defect::SegmentLost => at.reached < ceiling,
         };
         let defects = self.watched.entries.iter().filter_map(|entry| Some((entry, entry.defect(at)?)));

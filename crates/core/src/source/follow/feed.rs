@@ -47,7 +47,7 @@ impl Lane {
         });
         let Some((number, end)) = self.selector.as_ref().map_or(last, |selector| selector.last_message) else { return };
         self.progress.read_value.set(Value { number, end });
-        self.bookmark.is_past_value = !is_recorded;
+        self.bookmark.live_value = (!is_recorded).then_some(number);
         if is_recorded {
             self.bookmark.value = self.bookmark.value.max(Some(number));
         }
@@ -59,7 +59,6 @@ impl Lane {
             |value: &Value| bookmark.publication == self.bookmark.publication && value.end <= bookmark.position;
         let recorded = self.progress.recorded_value.get().filter(is_passed);
         bookmark.value = bookmark.value.max(recorded.map(|value| value.number));
-        bookmark.is_past_value &= recorded.is_none_or(|value| value.end < bookmark.position);
     }
 }
 
@@ -324,11 +323,11 @@ impl FollowFeed {
             let flags = if is_unclean || (is_cut && !is_resent) { ACONN_FLAG_UNCLEAN } else { 0 };
             self.tell(backlog, Some(slot), ACONN_EVENT_SESSION_LEFT, flags, 0);
         }
-        let last_read = self.lanes[slot].progress.read_value.get();
+
         self.change_bookmark(slot, |bookmark| Bookmark {
             position: if is_cut { reached } else { boundary },
             value,
-            is_past_value: last_read.map_or(bookmark.is_past_value, |last| Some(last.number) > value),
+            live_value: bookmark.live_value.max(bookmark.value),
             is_finished,
             ..bookmark
         });

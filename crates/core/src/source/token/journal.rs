@@ -118,11 +118,12 @@ impl Checkpoint {
 
     /// Takes a lane part of the way to `bookmark`. `places` are where its events have brought it, the last first.
     fn move_within(&mut self, slot: usize, bookmark: Bookmark, mut places: impl Iterator<Item = Place> + Clone) {
-        let Some(Place { position, last_frame, .. }) = places.clone().next() else { return };
+        let Some(Place { position, last_frame, value: own }) = places.clone().next() else { return };
+        let live_value = bookmark.live_value.map(|last| own.unwrap_or(last));
         // Values rise, and the change's own is the last that was seen to be recorded.
         let value = bookmark.value.and_then(|last| Some(last.min(places.find_map(|it| it.value)?)));
         let value = value.max(self.bookmarks[slot].and_then(|before| before.value));
-        self.bookmarks[slot] = Some(Bookmark { position, last_frame, value, ..bookmark });
+        self.bookmarks[slot] = Some(Bookmark { position, last_frame, value, live_value, ..bookmark });
     }
 
     #[cold]

@@ -244,6 +244,12 @@ impl<'a> Evidence<'a> {
         looks.windows(count).any(|looks| looks[0].session_start == looks[count - 1].session_start)
     }
 
+    /// Whether this run or an earlier one has had the time to learn what an Archive listed throughout `times`.
+    pub fn has_any_run_seen(&self, archive: usize, times: Range<Millis>) -> bool {
+        let looks = self.site.archives[archive].looks.get(&self.options.name).into_iter().flatten();
+        looks.filter(|look| times.contains(&look.time)).count() >= 2 * LOOKS_TO_KNOW
+    }
+
     /// Whether this run knows of what an Archive showed from `from` to `to`.
     pub fn has_seen(&self, archive: usize, from: Millis, to: Millis) -> bool {
         let Some(created_at) = self.run.created_at.filter(|&time| time < to) else { return false };

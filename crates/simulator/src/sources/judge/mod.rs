@@ -22,10 +22,11 @@ use super::options::Options;
 use crate::framework::{Millis, fail, require};
 use crate::message::{number_in, payload};
 use crate::site::Site;
-use crate::site::truth::FrameId;
+use crate::site::truth::{FrameId, Stretch};
 use aconn_base::config::Mode;
 use aconn_base::error::Error;
 use aconn_base::event::*;
+use aconn_base::ids::RecordingId;
 use evidence::Evidence;
 use live::LiveAccount;
 use recorded::Account;
@@ -103,6 +104,17 @@ impl Judge {
 
     pub fn need_of(&self, site: &Site, frame: FrameId) -> Need {
         self.recorded.need_of(&Evidence::new(site, &self.run), frame)
+    }
+
+    /// Whether the host has had nothing of what `id` now names on that Archive, since the id has been given out again.
+    pub fn is_reissued(&self, site: &Site, archive: usize, id: RecordingId) -> bool {
+        let Some(stored) = site.archives[archive].catalogue.recordings.get(&id) else { return false };
+        let is_former = |it: &Stretch| {
+            (it.archive, it.recording_id) == (archive, id) && it.gone_at >= Some(self.recorded.first_started_at)
+        };
+        site.truth.stretches.iter().any(is_former)
+            && !stored.is_tombstone()
+            && self.recorded.progress(stored.publication).last_delivered.is_none()
     }
 
     /// Whether `aconn purge` has a cause to refuse its checkpoint, when it sees only that Archive.

@@ -79,7 +79,11 @@ impl Account {
         if !self.has_reissued_id(evidence) && !has_lost_its_recording(evidence) {
             return;
         }
-        let is_later = |stay: &Stay| stay.removed.is_none() && evidence.stretch(stay).recording_id >= recording_id;
+        let is_later = |stay: &Stay| {
+            let stretch = evidence.stretch(stay);
+            (stay.removed.is_none() || stretch.traces.contains_key(&stretch.archive))
+                && stretch.recording_id >= recording_id
+        };
         for publication in 0..evidence.truth.publications.len() {
             let held =
                 evidence.messages_of(publication).find(|&id| evidence.stays(evidence.last_frame(id)).any(is_later));
@@ -157,7 +161,8 @@ impl Account {
         if has_lost_its_recording(evidence) {
             // The GAP for that recording also stands for all that have lower ids.
             let is_lower = |&it: &usize| {
-                evidence.stretches(it).any(|(_, it)| it.recording_id < own.recording_id && it.gone_at.is_none())
+                let is_listed = |it: &Stretch| it.gone_at.is_none() || evidence.traced_since(it).is_some();
+                evidence.stretches(it).any(|(_, it)| it.recording_id < own.recording_id && is_listed(it))
             };
             let lower = Vec::from_iter((0..evidence.truth.publications.len()).filter(is_lower));
             lower.into_iter().for_each(|publication| self.report_whole(evidence, publication));

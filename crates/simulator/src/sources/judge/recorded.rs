@@ -235,8 +235,16 @@ impl Account {
         });
         // The host can only have had its messages from a copy.
         let was_never_there = stay.removed.is_some_and(|(time, _)| time < self.first_started_at);
+        // A token that has read on live beyond an earlier recording may never have heard of this one.
+        let own = evidence.stretch(stay);
+        let has_earlier =
+            evidence.stretches(publication).any(|(_, it)| it.gone_at.is_none() && it.began_at < own.began_at);
+        let is_unheard_of = evidence.options.has_token
+            && has_earlier
+            && !evidence.has_any_run_seen(archive, own.began_at..evidence.run.checkpoint_at.unwrap_or(evidence.now));
         if has_returned
             || was_never_there
+            || is_unheard_of
             || restored.is_some_and(|stored| is_own(stored) && (was_wiped || !stored.is_tombstone()))
         {
             return false;

@@ -132,10 +132,24 @@ impl Purge<'_> {
         self.standby.is_none_or(|standby| site.truth.is_held_on(id, standby))
     }
 
+    /// A recording and position that fit another recording with their id pass what lies before them, as they do for a source.
+    fn seems_read(&self, site: &Site, consumer: &Consumer, id: RecordingId, position: Position) -> bool {
+        let Some(Checkpoint::Plain(own_id, own_position)) = consumer.checkpoint else { return false };
+        let fits = |stored: &Stored| {
+            own_position <= stored.end + if stored.recording.is_active() { SEGMENT_LENGTH } else { 0 }
+        };
+        (id, position) < (own_id, own_position)
+            && site.archives[self.archive].catalogue.recordings.get(&own_id).is_some_and(fits)
+            && consumer.judge.is_reissued(site, self.archive, own_id)
+    }
+
     fn check_cut(&self, site: &Site, id: RecordingId, cut: Cut) {
         let stored = &site.archives[self.archive].catalogue.recordings[&id];
         for (position, frame) in stored.frames.range(..cut.new_start().unwrap_or(Position::MAX)) {
-            let needs_it = |consumer: &&&Consumer| consumer.judge.need_of(site, frame.id) == Need::Unread;
+            let needs_it = |consumer: &&&Consumer| {
+                consumer.judge.need_of(site, frame.id) == Need::Unread
+                    && !self.seems_read(site, consumer, id, *position)
+            };
             if let Some(name) = self.consumers.iter().find(needs_it).map(|it| &it.options.name) {
                 fail!("purged-unread", "{name} has not read position {position} of recording {id}");
             }

@@ -64,13 +64,15 @@ impl Lane {
     }
 
     fn pass(&mut self, cx: &mut Context, obstacle: Obstacle) -> Outcome {
-        // Segments that were detached when last described may have been attached since.
+        // Since they were last described, segments may have been attached, or a recording brought up to date from a copy.
         let is_trimmed = obstacle.cause == Cause::Absent(Absence::SegmentsRemoved);
+        let may_be_filled = matches!(obstacle.cause, Cause::Absent(absence) if absence.is_loss())
+            && cx.catalogue.view(self.id).copies().next().is_some();
         // A replay may have taken the host beyond where the recording was last measured, and going back would repeat that.
         let goes_back = obstacle.cause == Cause::Damaged(Defect::Rewritten)
             && obstacle.resume_at < self.positions().boundary
             && cx.config.skip_missing;
-        if (is_trimmed || goes_back) && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
+        if (may_be_filled || goes_back) && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
             cx.catalogue.doubt(self.id);
             return Ok(());
         } else if self.is_outside_range(cx, &obstacle) {

@@ -34,10 +34,9 @@ impl Lane {
         let (view, ending, reached) = (cx.catalogue.view(self.id), self.standing(cx).ending(), self.reached());
 
         let is_unclean = self.standing(cx).is_unclean(ending);
-        // A token's value can lag behind the live messages that it has read, and its last frame is gone, unless a silent
-        // Archive has it.
-        if matches!(self.claim, Claim::LastFrame(_, None)) && reached <= view.publication.end() {
-            (self.value, self.has_skipped_values) = (self.value.filter(|_| view.holdings.has_silent()), true);
+        // A token's last frame has gone, but was recorded.
+        if matches!(self.claim, Claim::LastFrame(..)) && reached <= view.publication.end() {
+            self.value = self.value.max(self.claimed_value());
         }
         let highest = self.sample.value.map(|last| last.number).or(self.claimed_value()).or(self.last_recorded_value);
         let highest = highest.filter(|_| reached > view.recorded());

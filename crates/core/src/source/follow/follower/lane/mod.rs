@@ -87,7 +87,7 @@ enum Claim {
     None,
     /// A recording and position say that a message ends here.
     Boundary(Position),
-    /// A token says that this frame is the last before it, and may say which value of a producer that had.
+    /// A token says that this frame is the last before it, and has this value if it is a producer's.
     LastFrame(Fingerprint, Option<i64>),
     /// An extension began no sooner than here. So the next bytes come by replay, in which the host checks its last frame.
     Unchanged(Position),
@@ -179,9 +179,9 @@ impl Lane {
         };
         let claim = match provenance {
             Provenance::Checkpoint => Claim::Boundary(position),
-            _ => last_frame.map_or(Claim::None, |frame| {
-                Claim::LastFrame(frame, bookmark.value.filter(|_| !bookmark.is_past_value))
-            }),
+            _ => {
+                last_frame.map_or(Claim::None, |frame| Claim::LastFrame(frame, bookmark.value.max(bookmark.live_value)))
+            }
         };
         // A token lies within a message if a GAP has covered its first part.
         let may_start_mid_message = provenance != Provenance::Checkpoint;
@@ -418,9 +418,9 @@ impl Lane {
         }
     }
 
-    /// Has the host's events name the recording that it reads, where that is part of a checkpoint.
+    /// With one Archive, has the host's checkpoints name the recording that it reads.
     fn name_recording(&mut self, cx: &mut Context, recording_id: Option<RecordingId>) {
-        if let Some(id) = recording_id.filter(|&id| id != self.recording_id && cx.config.has_plain_checkpoints()) {
+        if let Some(id) = recording_id.filter(|&id| id != self.recording_id && cx.config.archives.is_none()) {
             self.recording_id = id;
             cx.out.tell(self.slot, LaneNotice::Recording(id));
         }
