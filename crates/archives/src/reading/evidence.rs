@@ -49,7 +49,9 @@ pub(super) struct Evidence {
     /// Its bookmarks are at the recording ids that it has for them.
     pub has_same_ids: bool,
     /// Those of its bookmarks whose recording ids an Archive has given out, and has nothing under.
-    pub vacated: Vec<(PublicationId, Position)>,
+    pub vacated: Vec<PublicationId>,
+    /// With one Archive, the positions of those of them whose publications have only lower ids left.
+    pub orphans: Vec<(PublicationId, Position)>,
     /// The Archives that hold the recordings which it was taken on or copies of them, and not independent ones.
     pub standbys: Vec<usize>,
     pub provenance: Provenance,
@@ -75,6 +77,7 @@ impl Evidence {
             is_scattered: history.is_scattered,
             has_same_ids: true,
             vacated: Vec::new(),
+            orphans: Vec::new(),
             standbys: Vec::new(),
             provenance: Provenance::new(Vec::new(), 0, archive_count),
             archives: vec![Acquaintance::Unmet; archive_count],
@@ -129,7 +132,7 @@ impl Evidence {
         let is_unrelated =
             !self.has_anchor() && !self.named.iter().any(|&(id, _)| holdings.publication(id).is_listed());
         // The recording that anchored the cursor may have been extended or restored since, which gives it another stamp.
-        let has_hole = self.has_same_ids && self.vacated.iter().any(|&(id, _)| id == publication.id());
+        let has_hole = self.has_same_ids && self.vacated.contains(&publication.id());
         self.is_at_home()
             || has_hole
             || (is_unrelated && !self.is_confirmed)
@@ -140,7 +143,7 @@ impl Evidence {
     pub fn has_lost_last_recording(&self, publication: &Publication) -> bool {
         let is_beyond =
             |&(id, position): &(PublicationId, Position)| id == publication.id() && position >= publication.end();
-        self.vacated.iter().any(is_beyond) && !publication.is_active() && self.is_at_home()
+        self.orphans.iter().any(is_beyond) && !publication.is_active() && self.has_anchor() && self.unmatched.is_empty()
     }
 
     /// Recognises each Archive that answers for the first time. True if there is more to judge by than before.

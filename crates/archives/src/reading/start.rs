@@ -363,7 +363,9 @@ impl Start {
         }
         start.reading.evidence.standbys = standbys;
         start.reading.evidence.vacated =
-            bookmarks.iter().filter(|it| is_vacated(holdings, it)).map(|it| (it.publication, it.position)).collect();
+            bookmarks.iter().filter(|it| is_vacated(holdings, it)).map(|it| it.publication).collect();
+        start.reading.evidence.orphans =
+            bookmarks.iter().filter(|it| is_orphan(holdings, it)).map(|it| (it.publication, it.position)).collect();
         start.reading.evidence.provenance = provenance;
         start.reading.evidence.has_same_ids = bookmarks.iter().all(|bookmark| has_same_id(holdings, bookmark));
         let names =
@@ -439,12 +441,16 @@ fn is_vacated(holdings: &Holdings, bookmark: &Bookmark) -> bool {
     bookmark.recording_id != RecordingId::NONE && holdings.catalogues.iter().any(has_hole)
 }
 
+/// Whether an only Archive has lost the bookmark's recording, and has had no later one of its publication.
+fn is_orphan(holdings: &Holdings, bookmark: &Bookmark) -> bool {
+    let mut places = holdings.publication(bookmark.publication).places();
+    holdings.archive_count() == 1 && places.all(|(_, id)| id < bookmark.recording_id) && is_vacated(holdings, bookmark)
+}
+
 /// False if its publication is listed, and nowhere under the id that it has for it.
 pub(super) fn has_same_id(holdings: &Holdings, bookmark: &Bookmark) -> bool {
     let publication = holdings.publication(bookmark.publication);
     let is_unknown = !publication.is_listed() || bookmark.recording_id == RecordingId::NONE;
-    // The later of two recordings may have been removed.
-    let is_after_all =
-        || publication.places().all(|(_, id)| id < bookmark.recording_id) && is_vacated(holdings, bookmark);
-    is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id) || is_after_all()
+
+    is_unknown || publication.places().any(|(_, id)| id == bookmark.recording_id) || is_orphan(holdings, bookmark)
 }

@@ -108,7 +108,13 @@ fn had_no_latest(evidence: &Evidence) -> bool {
     let is_choosing =
         evidence.options.is_latest && evidence.run.checkpoint.is_none() && evidence.run.created_at.is_none();
     let times = evidence.now - ARCHIVE_TIMEOUT + 1000..evidence.now - 1000;
-    is_choosing && evidence.run.started_at <= times.start && times.step_by(100).all(has_rival_at)
+    // It cannot see that there is none while it is cut off, nor until its next look.
+    let was_cut_off_at =
+        |time: Millis| evidence.options.archives.iter().any(|&it| evidence.was_out(it, time - 100, time + 100));
+    is_choosing
+        && evidence.run.started_at <= times.start
+        && has_rival_at(times.end)
+        && times.step_by(100).all(|time| has_rival_at(time) || was_cut_off_at(time))
 }
 
 fn names_another_session(evidence: &Evidence) -> bool {

@@ -295,7 +295,7 @@ impl<'a> Evidence<'a> {
         pauses.any(|(last, next)| next - last >= FAILOVER)
     }
 
-    fn was_out(&self, archive: usize, from: Millis, to: Millis) -> bool {
+    pub fn was_out(&self, archive: usize, from: Millis, to: Millis) -> bool {
         self.faults(|fault| self.disturbs(fault, Some(archive))).any(|(start, end)| start <= to && end >= from)
     }
 

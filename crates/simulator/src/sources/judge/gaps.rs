@@ -3,7 +3,7 @@
 use super::evidence::{Evidence, MessageId};
 use super::recorded::{Account, Fate};
 use super::rules::Rule;
-use crate::framework::{FaultKind, fail, require};
+use crate::framework::{FaultKind, Millis, fail, require};
 use crate::site::SiteFault;
 use crate::site::archive::SEGMENT_LENGTH;
 use crate::site::truth::{Frame, FrameId, Removal, Stay, Stretch};
@@ -75,7 +75,8 @@ impl Account {
                 || !is_removal
                 || evidence.is_whole(id)
                 || evidence.is_held(&evidence.frames(id)[0])
-                || looks_like_late_start(evidence, id).is_some();
+                || looks_like_late_start(evidence, id).is_some()
+                || is_trace_unseen(evidence, id).is_some();
             require!(
                 is_allowed,
                 "gap-not-allowed",
@@ -235,6 +236,18 @@ impl Account {
         let restored = restores.iter().filter(|(time, _)| cut_times.contains(time)).count();
         restored + usize::from(is_beyond_end.is_some()) + if is_in_doubt { publication.branches.len() } else { 0 }
     }
+}
+
+/// A recording that was made and purged between two looks seems never to have been, until the source comes to its trace.
+fn is_trace_unseen(evidence: &Evidence, id: MessageId) -> Option<Rule> {
+    let frame = evidence.last_frame(id);
+    let is_unseen = |stay: &Stay| {
+        let stretch = evidence.stretch(stay);
+        let has_seen_trace = |&time: &Millis| evidence.has_seen_change(stretch.archive, time, evidence.now);
+        stretch.traces.get(&stretch.archive).is_some_and(|time| !has_seen_trace(time))
+            && !evidence.has_seen_stay(frame, stay)
+    };
+    evidence.stays(frame).all(is_unseen).then_some(Rule::RemovedUnseen)
 }
 
 /// A recording whose first segments have gone seems to have begun late, if its Archive holds an earlier one.

@@ -33,11 +33,13 @@ impl Lane {
         let (ahead, must_check) = (self.standing(cx).ahead(), self.standing(cx).must_check_last_frame());
         match ahead {
             Ahead::Obstacle(obstacle) if is_steady => return self.pass(cx, obstacle).map(|()| IDLE),
+            Ahead::End if is_steady && reached > self.positions().boundary && self.asks_again(cx) => return Ok(stay),
             Ahead::End if is_steady && !must_check => {
                 let search = resume_at.map_or_else(|| self.seek_last_value(cx), |_| Some(stay));
                 return Ok(search.unwrap_or_else(|| self.end(cx)));
             }
             Ahead::Obstacle(_) => return Ok(stay),
+            Ahead::Held if self.return_to_where_it_was(cx) => return Ok(IDLE),
             _ => {}
         }
         if let Some(live) = self.join_live(cx) {
@@ -51,6 +53,26 @@ impl Lane {
             (Ahead::Silent, _) if is_steady => self.await_archives(cx, format!("what follows position {reached} of")),
             _ => IDLE,
         })
+    }
+
+    /// Before a loss is reported, the recordings are described again. True the first time at each position.
+    fn asks_again(&mut self, cx: &mut Context) -> bool {
+        let is_first = self.doubted_at.replace(self.reached()) != Some(self.reached());
+        if is_first {
+            cx.catalogue.doubt(self.id);
+        }
+        is_first
+    }
+
+    /// True if another recording has brought back what was cut off, which the host has had.
+    fn return_to_where_it_was(&mut self, cx: &mut Context) -> bool {
+        let extensions = cx.catalogue.view(self.id).watched.extensions;
+        let Some((position, _)) = self.went_back_from.take().filter(|&(_, before)| before == extensions) else {
+            return false;
+        };
+        self.skip_to(cx, position);
+        cx.wake();
+        true
     }
 
     /// No Archive that answers has what is `wanted`, and it is not known to be missing.
@@ -72,10 +94,7 @@ impl Lane {
         let goes_back = obstacle.cause == Cause::Damaged(Defect::Rewritten)
             && obstacle.resume_at < self.positions().boundary
             && cx.config.skip_missing;
-        if (may_be_filled || goes_back) && self.doubted_at.replace(self.reached()) != Some(self.reached()) {
-            cx.catalogue.doubt(self.id);
-            return Ok(());
-        } else if self.is_outside_range(cx, &obstacle) {
+        if ((may_be_filled || goes_back) && self.asks_again(cx)) || self.is_outside_range(cx, &obstacle) {
             return Ok(());
         } else if obstacle.was_recorded() && !cx.config.skip_missing {
             // A create leaves it to the first poll to tell of this.
@@ -97,6 +116,9 @@ impl Lane {
             let unrecorded =
                 if cx.config.follows() { cx.catalogue.take_unrecorded_after(self.id, &obstacle) } else { 0 };
             cx.out.tell(self.slot, LaneNotice::Gap(if is_size_unknown || bytes < 0 { -1 } else { bytes + unrecorded }));
+        }
+        if cause == Cause::Absent(Absence::Truncated) && resume_at < self.positions().boundary {
+            self.went_back_from = Some((self.positions().boundary, cx.catalogue.view(self.id).watched.extensions));
         }
         cx.catalogue.write_off(self.id, self.reached(), &obstacle);
         self.skip_to(cx, resume_at);

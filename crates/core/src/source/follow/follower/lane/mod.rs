@@ -147,8 +147,10 @@ pub(super) struct Lane {
     suppliers: Suppliers,
     /// The position at which replays keep failing, and when to give up.
     failing: Option<(Position, Instant)>,
-    /// Where it last found segments to be gone or a recording rewritten, and had the Archives asked again.
+    /// Where it last came to a loss, and had the Archives asked again.
     doubted_at: Option<Position>,
+    /// Where it went back from to a cut, and how many extensions there had been. Only an extension puts other bytes there.
+    went_back_from: Option<(Position, u32)>,
 }
 
 impl Lane {
@@ -211,6 +213,7 @@ impl Lane {
             suppliers: Suppliers::default(),
             failing: None,
             doubted_at: None,
+            went_back_from: None,
         };
         if is_finished {
             lane.state = State::Finished(Ending::Whole);
