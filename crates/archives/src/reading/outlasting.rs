@@ -87,13 +87,13 @@ fn began_well_after(ours: &Piece, theirs: &Piece) -> bool {
         && recorder(ours) == recorder(theirs)
 }
 
-/// Whether the sink of `ours` used the Archive that recorded `later`, and no sink has seen `earlier` as the last to have begun.
+/// Whether the sink of `ours` used the Archive that recorded `later`, and the next sink in rank did not see `earlier`.
 /// So it is no copy, whether from an Archive whose clock is ahead or of what was recorded before a clock was set back.
 fn is_late(holdings: &Holdings, earlier: &Publication, ours: &Piece, later: &Publication) -> bool {
     let marks = earlier.mark.as_ref().zip(later.mark.as_ref());
     let has_same_recorder = marks.is_some_and(|(own, its)| recorder(ours).is_some() || own.has_recorder_of(its));
-    let has_seen_it = |it: &Publication| it.mark.as_ref().is_some_and(|mark| mark.seen == Some(earlier.rank));
-    has_same_recorder && !holdings.listed().any(has_seen_it)
+    let next = || holdings.listed().filter(|it| it.order() > earlier.order()).min_by_key(|it| it.order());
+    has_same_recorder && next().and_then(|it| it.mark.as_ref()?.seen).is_some_and(|seen| seen < earlier.rank)
 }
 
 /// Whether `earlier` was first recorded only after `later` had stopped. Its sink ranked it, and then had to wait for an Archive.

@@ -167,6 +167,19 @@ impl Catalogue {
         self.busy.extend(self.listings[supplier.archive].ids.get(&supplier.recording_id));
     }
 
+    /// Has those described again that have stopped, of the last recording and the few that were open or copied with it.
+    fn doubt_last_few(&mut self, archive: usize) {
+        const MOST: usize = 8;
+        let Some(last) = self.newest(archive) else { return };
+        let ids = self.listings[archive].ids.keys().rev().take(MOST);
+        let entries = ids.filter_map(|&recording_id| self.entry(Supplier { archive, recording_id }));
+        let is_with_last = |it: &&Entry| {
+            it.recording.id == last.recording.id || it.recording.stop_time > Some(last.recording.start_time)
+        };
+        let stopped = Vec::from_iter(entries.filter(|it| !it.is_active()).filter(is_with_last).map(Entry::supplier));
+        stopped.into_iter().for_each(|supplier| self.doubt_recording(supplier));
+    }
+
     /// Whether nothing that `archive` has listed remains to be asked about.
     pub fn is_fresh(&self, archive: usize) -> bool {
         let mut entries = self.busy.iter().flat_map(|id| &self.watched[id].entries);
@@ -245,8 +258,8 @@ impl Catalogue {
         }
         if let Some((found, next_id)) = answers.listing {
             // The last may have been extended just before the next began, and the source is about to leave it.
-            if let Some(last) = self.newest(archive).filter(|last| !found.is_empty() && !last.is_active()) {
-                self.doubt_recording(last.supplier());
+            if !found.is_empty() {
+                self.doubt_last_few(archive);
             }
             let listing = &mut self.listings[archive];
             listing.may_have_purged |= next_id.0 - listing.next_id.0 > found.len() as i64;
@@ -371,9 +384,12 @@ impl Catalogue {
     /// What the publisher wrote beyond a stopped publication whose end is missing. The same GAP covers that.
     pub fn take_unrecorded_after(&mut self, id: PublicationId, obstacle: &Obstacle) -> i64 {
         let view = self.view(id);
-        // A recording that begins now can still get the last that an open publisher has written.
-        let may_go_on = view.is_being_recorded() || view.watched.published.is_open();
-        if may_go_on || obstacle.resume_at < view.recorded() || obstacle.missing.end < view.due_end() {
+        if view.is_being_recorded() || obstacle.resume_at < view.recorded() || obstacle.missing.end < view.due_end() {
+            return 0;
+        } else if view.watched.published.is_open() {
+            // A recording that begins now can still get the last that it has written, so that is reported later.
+            let reported_to = &mut self.watch(id).reported_to;
+            *reported_to = obstacle.missing.end.max(*reported_to);
             return 0;
         }
         // A producer sends again what was not recorded.

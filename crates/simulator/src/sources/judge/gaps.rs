@@ -58,8 +58,10 @@ impl Account {
             (0..evidence.truth.publications.len()).filter(|&it| evidence.publication(it).has_session(session_id));
         let covers = publications.flat_map(|publication| self.covers(evidence, publication, bytes));
         let covers = covers.filter(|cover| cover.is_adjacent || cover.ends_at_edge);
-        let Some(cover) =
-            covers.min_by_key(|cover| Reverse((cover.ends_at_edge, cover.has_next_due, cover.is_adjacent)))
+        // Of several publications with one session id, it is of one that is owed something.
+        let is_owed = |cover: &Cover| self.undelivered(evidence, cover.publication).any(|id| self.is_due(evidence, id));
+        let Some(cover) = covers
+            .min_by_key(|cover| Reverse((is_owed(cover), cover.ends_at_edge, cover.has_next_due, cover.is_adjacent)))
         else {
             fail!(
                 "false-gap",

@@ -209,7 +209,7 @@ impl Account {
         fits
     }
 
-    /// True if the GAP runs from the position through what an extension has put there, and that has gone.
+    /// True if the GAP runs from the position through what an extension or a new recording has put there, and that has gone.
     pub fn report_from_position(&mut self, evidence: &Evidence, bytes: i64) -> bool {
         let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, named(evidence).last())
         else {
@@ -222,7 +222,10 @@ impl Account {
             frames.iter().filter(|it| it.branch + 1 == branches.len() && it.end > *position && it.start < end);
         let has_gone = |frame: &Frame| evidence.stays(frame).next().is_some() && !evidence.is_held(frame);
         let is_true = covered.clone().all(has_gone) && covered.clone().next_back().is_some_and(|last| last.end == end);
-        let fits = is_rewritten && is_true && evidence.options.skips_missing && !self.progress(index).is_read_in_run;
+        let fits = (is_rewritten || self.has_reissued_id(evidence))
+            && is_true
+            && evidence.options.skips_missing
+            && !self.progress(index).is_read_in_run;
         let is_covered = |&id: &MessageId| {
             let first = &evidence.frames(id)[0];
             first.branch + 1 < branches.len() || first.start < end

@@ -264,11 +264,22 @@ impl Account {
         let is_all_gone = !progress.has_left
             && !may_have_ended
             && evidence.stretches(publication).all(|(_, it)| it.gone_at.is_some());
+        // Before a failover it has read a copy to its end.
+        let has_finished_copy = progress.has_left
+            && last.is_some_and(|last| {
+                let next = evidence.publication(publication).frames.get(evidence.message(last).frames.end);
+                let ends_there =
+                    |it: &Stay| next.is_some_and(|next| next.stays.iter().all(|own| own.stretch != it.stretch));
+                let is_elsewhere = |it: &&Stay| !evidence.options.archives.contains(&evidence.stretch(it).archive);
+                evidence.site.world.has_suffered(&[HostFault::FailOver], None, 0)
+                    && evidence.last_frame(last).stays.iter().filter(is_elsewhere).any(ends_there)
+            });
         let names_another = matches!(evidence.run.checkpoint, Some(Checkpoint::Plain(id, _)) if id != evidence.stretch(stay).recording_id);
         // Of several copies that have had its last message, it may know only one.
         let has_twin =
             |last: MessageId| evidence.stretch(stay).is_copy && evidence.stays(evidence.last_frame(last)).count() > 1;
         !names_another
+            && !has_finished_copy
             && !last.is_some_and(has_twin)
             && last.is_some_and(|last| is_within(evidence.last_frame(last)))
             && (evidence.has_one_archive() || is_all_gone)

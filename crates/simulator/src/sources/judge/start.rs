@@ -137,7 +137,10 @@ impl Account {
             let frames = &publication.frames;
             let is_last = |at: &usize| {
                 frames.get(at + 1).is_none_or(|next| {
-                    !evidence.is_held(next) || evidence.stays(next).all(|it| it.since >= evidence.run.started_at)
+                    let is_unseen = |it: &Stay| {
+                        it.since >= evidence.run.started_at || !evidence.is_heard(evidence.stretch(it).archive, 0)
+                    };
+                    !evidence.is_held(next) || evidence.stays(next).all(is_unseen)
                 })
             };
             let is_first = |end: &Frame| {

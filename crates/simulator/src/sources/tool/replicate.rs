@@ -3,7 +3,7 @@
 use crate::framework::{Actor, fail, require};
 use crate::site::Site;
 use crate::site::archive::{SEGMENT_LENGTH, Stored};
-use crate::site::truth::{Frame, FrameId, Removal, Stay};
+use crate::site::truth::{Frame, FrameId, Removal, Stay, Stretch};
 use aconn_archives::Listed;
 use aconn_archives::purge::{Cut, Segments};
 use aconn_archives::replicate::{self, Options, Task};
@@ -61,8 +61,17 @@ fn was_purged(site: &Site, id: FrameId, standby: usize) -> bool {
         let has_earlier = || (0..id.index).any(|index| site.truth.is_held_on(FrameId { index, ..id }, standby));
         let is_trimmed =
             matches!(stay.removed, Some((_, Removal::Segments))) && stretch.gone_at.is_none() && !has_earlier();
-        let is_traced =
-            stretch.traces.contains_key(&standby) && !matches!(stay.removed, Some((_, Removal::Truncation)));
+        // Its trace then says the same.
+        let is_earlier = |it: &Stretch| {
+            (it.archive, it.publication) == (standby, id.publication)
+                && it.recording_id < stretch.recording_id
+                && it.gone_at >= stretch.gone_at
+        };
+        let seemed_late =
+            matches!(stay.removed, Some((_, Removal::Segments))) && site.truth.stretches.iter().any(is_earlier);
+        let is_traced = stretch.traces.contains_key(&standby)
+            && !matches!(stay.removed, Some((_, Removal::Truncation)))
+            && !seemed_late;
         stretch.archive == standby && (is_trimmed || is_traced)
     };
     !site.truth.is_held_on(id, standby) && site.truth.frame(id).stays.iter().any(is_shown)
