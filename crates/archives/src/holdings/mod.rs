@@ -144,8 +144,13 @@ impl Holdings {
         } else if !is_data && trace.is_none() && !self.catalogues[archive].entries.contains_key(&id) {
             self.catalogues[archive].other_ids.insert(id);
         }
+        let start = recording.start_position;
         let publication = channel.filter(|_| is_data).map(|channel| self.add_piece(archive, listed, &channel));
-        if let Some(Trace { removed, compacted }) = trace {
+        if let Some(Trace { mut removed, compacted }) = trace {
+            // A purge that was cut short leaves a trace that names its own recording, even in an extension or a copy.
+            removed.retain(|it| {
+                publication.is_none() || self.find(it.publication) != publication || !it.positions.contains(&start)
+            });
             removed.into_iter().for_each(|removed| self.add_removed(archive, removed));
             let known = &mut self.catalogues[archive].compacted;
             *known = known.iter().copied().chain(compacted).reduce(Compacted::merge);

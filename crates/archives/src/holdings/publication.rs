@@ -228,7 +228,12 @@ impl Publication {
         // One that was begun later, from further back, shows nothing of that.
         let leads_up = |other: &Piece| other.recording.id < piece.recording.id || other.reach().end <= start;
         let has_earlier = self.pieces_on(piece.archive).any(|it| it.recording.start_position < start && leads_up(it));
-        if has_earlier { start..start } else { piece.original_start..start }
+        // One that was seen to begin within a term leaves no doubt.
+        if has_earlier && piece.original_start == piece.published_from {
+            start..start
+        } else {
+            piece.original_start..start
+        }
     }
 
     /// How far the Archives have removed its beginning. Between there and what they hold, they never had it.

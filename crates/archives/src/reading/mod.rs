@@ -28,7 +28,7 @@ use aconn_base::ids::{Position, RecordingId, SessionId};
 use compaction::Compaction;
 use evidence::{Evidence, Verdict};
 use memory::{Known, Memory, Place};
-use passed::PassedLives;
+use passed::Passed;
 use release::Released;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -118,7 +118,7 @@ pub struct Reading {
     joined: BTreeSet<PublicationId>,
     /// The bookmarks that came from a checkpoint which holds no producer's value, and have not learnt one.
     valueless: Vec<Bookmark>,
-    passed: PassedLives,
+    passed: Passed,
     losses: Vec<Loss>,
     in_doubt: InDoubt,
 }
@@ -169,7 +169,10 @@ impl Reading {
                 (Verdict::Undecidable, InDoubt::Refuse) => return Err(Refusal::Undecidable(name(publication))),
                 (Verdict::Unread, _) | (Verdict::Undecidable, InDoubt::Repeat) => self.memory.add_unread(holdings, id),
                 (Verdict::Read(rank, position), _) => self.memory.insert(id, Known::in_bucket(rank, position)),
-                (Verdict::Passed, _) => self.memory.pass(holdings, id),
+                (Verdict::Passed, _) => {
+                    self.memory.pass(holdings, id);
+                    self.doubt_passed(publication);
+                }
                 (Verdict::Undecidable, InDoubt::Skip) => {
                     self.memory.name(holdings, id, publication.end(), None);
                     self.lose(Loss::PassedOver);
@@ -184,6 +187,9 @@ impl Reading {
     /// Queues `id` if more of it is due than has been read.
     fn review(&mut self, holdings: &Holdings, id: PublicationId) {
         let publication = holdings.publication(id);
+        if self.memory.get(id).is_some_and(|known| known.is_passed && known.position < publication.end()) {
+            self.doubt_passed(publication);
+        }
         self.memory.review(publication);
         if self.memory.get(id).is_some_and(|known| matches!(known.place, Place::Open | Place::Finished)) {
             self.note_sequence_start(holdings, id);

@@ -1,23 +1,33 @@
-//! A recording and position say nothing of a producer whose lives lie before them. Before its next life is read, a lane
-//! looks up the last value of each, which shows what that life repeats and whether one between them has gone.
+//! A recording and position say nothing of the publications before them. What those gain later is a GAP. Before a producer's
+//! next life is read, a lane looks up the last value of each earlier one, which shows what that life repeats and whether one between them has gone.
 
-use super::Reading;
 use super::values::earlier_lives;
+use super::{Loss, Reading};
 use crate::holdings::{Holdings, Publication};
 use crate::identity::PublicationId;
 use aconn_base::ids::{Position, RecordingId};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 #[derive(Debug, Default)]
-pub(super) struct PassedLives {
-    /// That of the checkpoint.
-    pub recording_id: RecordingId,
+pub(super) struct Passed {
+    /// That of the checkpoint, if the source began at a position.
+    pub recording_id: Option<RecordingId>,
     /// Those whose last values are yet to be looked up. Their last messages end no later than this.
     pub ends: BTreeMap<PublicationId, Position>,
+    /// The earlier publications, of any publisher, that a GAP has been given for.
+    pub doubted: BTreeSet<PublicationId>,
 }
 
 impl Reading {
+    /// `publication` lies before the checkpoint, and has turned up or grown since the start.
+    pub(super) fn doubt_passed(&mut self, publication: &Publication) {
+        let piece = publication.pieces().first().filter(|_| self.passed.recording_id.is_some());
+        if let Some(piece) = piece.filter(|_| self.passed.doubted.insert(publication.id)) {
+            self.lose(Loss::Overlapped(piece.recording.id));
+        }
+    }
+
     /// A life before `id` whose last value is needed for `join`, and where to look for its last whole message.
     pub fn life_to_look_up(&self, holdings: &Holdings, id: PublicationId) -> Option<(PublicationId, Range<Position>)> {
         let (life, end) = earlier_lives(holdings, id).find_map(|life| Some((life, *self.passed.ends.get(&life)?)))?;
@@ -43,7 +53,7 @@ impl Reading {
 
     /// Whether a recording may have come and gone between the checkpoint's and the first of `life`.
     fn may_follow_a_lost_life(&self, holdings: &Holdings, life: &Publication) -> bool {
-        let first = self.passed.recording_id.next();
+        let Some(first) = self.passed.recording_id.map(RecordingId::next) else { return false };
         let between = first..life.recording_id().unwrap_or(first).max(first);
         (holdings.catalogues[0].entries.range(between.clone()).count() as i64) < between.end.0 - between.start.0
     }

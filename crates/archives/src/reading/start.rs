@@ -268,7 +268,7 @@ impl Start {
             return Err(Refusal::NoRecording(id));
         }
         let mut start = Self::afresh(holdings, own.map_or(Rank::default(), |own| own.order().rank), Vec::new());
-        start.reading.passed.recording_id = id;
+        start.reading.passed.recording_id = position.and(Some(id));
         if own.is_none() || catalogue.compacted.is_some_and(|compacted| compacted.id > Some(id)) {
             start.lose(Loss::Removed);
         }
@@ -285,7 +285,11 @@ impl Start {
             let is_later = own.map_or(has_later_id, |own| publication.order() > own.order());
             // Releases that made no marks read recordings by id.
             let comes_after = if publication.is_marked || first_id.is_none() { is_later } else { has_later_id };
-            if comes_after {
+            // With no position nothing has been read, and a copy may have taken the place of the recording that was named.
+            let is_copy_of_named = own.is_none()
+                && publication.places().any(|(_, its)| its == id)
+                && publication.pieces().iter().any(|piece| piece.recording.id > id);
+            if comes_after || is_copy_of_named {
                 match in_doubt {
                     _ if !may_have_been_read(publication) => {}
                     InDoubt::Repeat => {}
@@ -314,6 +318,10 @@ impl Start {
                 || own.is_some_and(|own| may_have_outlasted(publication, own) || has_grown(own));
             if let Some(other) = first_id.filter(|_| is_in_doubt && position.is_some() && publication.has_bytes()) {
                 start.lose(Loss::Overlapped(other));
+                start.reading.passed.doubted.insert(publication.id());
+            } else if own.is_none() {
+                // The GAP for the checkpoint's recording stands for it.
+                start.reading.passed.doubted.insert(publication.id());
             }
         }
         if let Some(own) = own {

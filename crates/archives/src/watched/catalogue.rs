@@ -317,6 +317,7 @@ impl Catalogue {
 
         let (is_of_other_session, watched) = (recording.session_id != before.session_id, self.watch(id));
         watched.extensions += u32::from(is_extended);
+
         if is_of_other_session {
             (watched.published, watched.reported_to) = (Published::Unknown, Position::ZERO);
         }
@@ -335,6 +336,7 @@ impl Catalogue {
         listing.may_have_purged = true;
         let watched = self.watch(id);
         let entry = watched.entries.remove(place_among(&watched.entries, archive, recording_id));
+        watched.has_lost_a_rewrite |= entry.is_rewritten();
         if entry.is_active() {
             watched.tail = Tail::Purged(archive, entry.recorded);
         }
@@ -403,6 +405,10 @@ impl Catalogue {
         let &Obstacle { cause, resume_at, .. } = obstacle;
         let is_last = self.view(id).next_held(reached).is_none();
         let watched = self.watch(id);
+        // Positions that the extension's publisher wrote say nothing of what the host lacks.
+        if cause == Cause::Gone && std::mem::take(&mut watched.has_lost_a_rewrite) {
+            watched.published = Published::Unknown;
+        }
         match cause {
             Cause::Gone | Cause::Damaged(Defect::Abandoned | Defect::NeverBegan) => watched.tail = Tail::Reported,
             Cause::Absent(Absence::Truncated) if resume_at > reached => {}

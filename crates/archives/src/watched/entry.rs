@@ -105,6 +105,10 @@ impl Entry {
         self.damage == Damage::Abandoned
     }
 
+    pub fn is_rewritten(&self) -> bool {
+        matches!(self.damage, Damage::CutAndExtended { .. } | Damage::Rewritten)
+    }
+
     pub fn is_active(&self) -> bool {
         self.recording.is_active() && !self.is_abandoned()
     }

@@ -100,7 +100,10 @@ impl Standing<'_> {
         let view = self.view;
         view.watched.entries.is_empty()
             && !view.holdings.has_silent()
-            && self.live_session_id.is_some_and(|id| view.publication.ends_in_other_session(id, self.at.reached))
+            && self.live_session_id.is_some_and(|id| {
+                view.publication.ends_in_other_session(id, self.at.reached)
+                    || (view.watched.has_lost_a_rewrite && id != view.publication.session_id())
+            })
     }
 
     /// Whether a token's last frame is in `copy`, and has not been compared with it.

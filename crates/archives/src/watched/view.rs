@@ -60,6 +60,8 @@ pub struct Watched {
     pub changed: Round,
     /// How often one of them has been seen to be extended.
     pub extensions: u32,
+    /// A recording has gone in which other bytes had taken the place of some.
+    pub has_lost_a_rewrite: bool,
     pub published: Published,
     /// GAPs have covered what the publisher wrote up to here, and a recording may yet show the same hole.
     pub reported_to: Position,

@@ -42,7 +42,7 @@ impl Account {
         } else {
             self.allow_traces_again(evidence, session_id);
             self.allow_repeats_of_new(evidence, session_id);
-            self.sized_gap(evidence, session_id, event.value);
+            self.sized_gap(evidence, session_id, Position(event.position), event.value);
         }
     }
 
@@ -52,17 +52,25 @@ impl Account {
         }
     }
 
-    fn sized_gap(&mut self, evidence: &Evidence, session_id: SessionId, bytes: i64) {
+    fn sized_gap(&mut self, evidence: &Evidence, session_id: SessionId, position: Position, bytes: i64) {
         let name = &evidence.options.name;
         let publications =
             (0..evidence.truth.publications.len()).filter(|&it| evidence.publication(it).has_session(session_id));
         let covers = publications.flat_map(|publication| self.covers(evidence, publication, bytes));
         let covers = covers.filter(|cover| cover.is_adjacent || cover.ends_at_edge);
-        // Of several publications with one session id, it is of one that is owed something.
-        let is_owed = |cover: &Cover| self.undelivered(evidence, cover.publication).any(|id| self.is_due(evidence, id));
-        let Some(cover) = covers
-            .min_by_key(|cover| Reverse((is_owed(cover), cover.ends_at_edge, cover.has_next_due, cover.is_adjacent)))
-        else {
+        // Of several publications with one session id, it is of one that is owed something. In ARCHIVE mode it can end anywhere.
+        let is_owed = |cover: &Cover| {
+            (cover.ends_at_edge || !evidence.follows())
+                && self.undelivered(evidence, cover.publication).any(|id| self.is_due(evidence, id))
+        };
+        // Within a publication that has been begun, the event's position is where the source stood.
+        let is_at_position = |cover: &Cover| {
+            position > Position::ZERO
+                && evidence.publication(cover.publication).frames[cover.frames[0]].start == position
+        };
+        let Some(cover) = covers.min_by_key(|cover| {
+            Reverse((is_at_position(cover), is_owed(cover), cover.ends_at_edge, cover.has_next_due, cover.is_adjacent))
+        }) else {
             fail!(
                 "false-gap",
                 "{name} was told of {bytes} bytes, and no hole of that size comes next in session {session_id}"

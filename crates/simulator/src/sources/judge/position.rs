@@ -26,6 +26,7 @@ impl Account {
         let named_since =
             named(evidence).find(|it| own.is_some_and(|own| own.gone_at == it.gone_at)).map(|it| it.began_at);
         let own = own.map(|own| own.publication);
+        own.filter(|_| is_reissued).into_iter().for_each(|own| self.progress_mut(own).passed_to = position);
         for publication in 0..evidence.truth.publications.len() {
             for id in self.undelivered(evidence, publication) {
                 let first = &evidence.frames(id)[0];
@@ -254,7 +255,12 @@ impl Evidence<'_> {
 
             let seems_earlier = |it: &&Stretch| self.was_set_back_between(own, it);
             let doubted = before.chain(self.truth.stretches.iter().filter(seems_earlier)).filter(was_there);
-            BTreeSet::from_iter(doubted.map(|it| it.publication).filter(|&other| other > own.publication))
+            // Two that are opened at once can get their ranks in either order.
+            let opened_at = self.publication(own.publication).branches[0].began_at;
+            let has_raced = move |other: usize| other != own.publication && self.began_at(other) >= Some(opened_at);
+            BTreeSet::from_iter(
+                doubted.map(|it| it.publication).filter(|&other| other > own.publication || has_raced(other)),
+            )
         })
     }
 

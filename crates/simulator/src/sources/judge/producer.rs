@@ -44,15 +44,21 @@ impl Account {
     /// A recording and position in `own` say that another producer's lives before it have been read. The source can know
     /// their values only as far as the Archive still has them.
     pub fn pass_lives_before(&mut self, evidence: &Evidence, own: usize) {
-        let firsts = BTreeSet::from_iter((0..own).filter_map(|life| evidence.sequence_of(life)));
+        // Two that are opened at once can be recorded in either order.
+        let is_before = |&life: &usize| {
+            life < own || evidence.began_at(life).is_some_and(|time| Some(time) <= evidence.began_at(own))
+        };
+        let before = (0..evidence.truth.publications.len()).filter(is_before);
+        let firsts = BTreeSet::from_iter(before.clone().filter_map(|life| evidence.sequence_of(life)));
         for first in firsts.into_iter().filter(|&first| Some(first) != evidence.sequence_of(own)) {
-            let lives = (0..own).filter(|&life| evidence.sequence_of(life) == Some(first));
+            let lives = before.clone().filter(|&life| evidence.sequence_of(life) == Some(first));
+            let last = lives.clone().fold(own, usize::max);
             let recorded = lives.flat_map(|life| evidence.messages_of(life)).filter(|&id| evidence.was_recorded(id));
             let value = |id| evidence.message(id).value;
             let highest = recorded.clone().map(value).max();
             let highest_held = recorded.filter(|&id| evidence.is_whole(id)).map(value).max();
             let sequence = self.sequences.entry(first).or_default();
-            sequence.passed = highest.map(|value| (own, value));
+            sequence.passed = highest.map(|value| (last, value));
             if highest_held < highest.max(sequence.delivered) {
                 (sequence.recorded, sequence.has_gap) = (sequence.recorded.min(highest_held), true);
             }

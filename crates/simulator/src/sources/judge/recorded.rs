@@ -9,7 +9,7 @@ use crate::site::truth::{Frame, Removal, Stay, Stretch};
 use crate::site::{MAIN, SiteFault};
 use crate::sources::faults::HostFault;
 use aconn_base::event::*;
-use aconn_base::ids::SessionId;
+use aconn_base::ids::{Position, SessionId};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -52,6 +52,8 @@ pub struct Progress {
     pub beside_since: Option<Millis>,
     /// A recording and position have passed it in this run, and a GAP has said so.
     pub is_overlap_reported: bool,
+    /// A position whose id has been given to a recording of it. It passes even what is published before there later.
+    pub passed_to: Position,
     /// When its session left with all that the Archives will ever hold of it, as far as they showed.
     pub finished_at: Option<Millis>,
 }
@@ -62,7 +64,7 @@ pub struct Sequence {
     /// The highest value that the source is sure to have seen recorded, and the highest of all.
     pub recorded: Option<i64>,
     pub delivered: Option<i64>,
-    /// The publication of a recording and position, and the highest value of the lives before it.
+    /// The last publication that a recording and position have come to, and the highest value of the lives up to there.
     pub passed: Option<(usize, i64)>,
     /// What this run has delivered live since `recorded`, and when.
     pub live: VecDeque<(MessageId, Millis)>,
@@ -116,6 +118,7 @@ impl Account {
             unsized_gaps: 0,
             beside_since: None,
             is_overlap_reported: false,
+            passed_to: Position::ZERO,
             finished_at: None,
         };
         self.publications.get(&publication).unwrap_or(&UNREAD)
@@ -132,6 +135,7 @@ impl Account {
             _ if !evidence.is_picked(id.publication) || !options.range().contains(&value) => Fate::Barred,
             _ if self.has_had_value(evidence, id) => Fate::Barred,
             Fate::Owed if self.may_have_value_again(evidence, id) => Fate::Optional,
+            Fate::Owed if evidence.frames(id)[0].start < progress.passed_to => Fate::Excused(Rule::BarePosition),
             fate => fate,
         }
     }
@@ -457,7 +461,9 @@ impl Account {
                 self.progress_mut(publication).is_taken_as_uncopied = stays_so
                     || (is_absent && stretches().any(|it| evidence.went_with_its_disk(it) || evidence.had_last_id(it)));
             }
-            let has_cause = publications.iter().any(|&publication| may_have_lost(evidence, publication));
+            let has_cause = publications
+                .iter()
+                .any(|&it| may_have_lost(evidence, it) || self.progress(it).passed_to > Position::ZERO);
             return require!(
                 has_cause,
                 "false-alarm",

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::fault::FollowFault;
 use super::lane::Lane;
 use super::lanes::Lanes;
-use aconn_archives::watched::{RecordingList, View};
+use aconn_archives::watched::{RecordingList, Round, View};
 use aconn_archives::{Publication, PublicationId};
 use aconn_base::config::Publishers;
 use aconn_base::report::Topic;
@@ -31,6 +31,8 @@ impl<Subject: Copy + PartialEq> Wait<Subject> {
 pub(super) struct Waits {
     /// For the oldest of the publications that are rivals to stop.
     rivalry: Wait<PublicationId>,
+    /// The last round to have begun when that had lasted too long. Its answers may be old, so a later one must agree.
+    overdue_in: Option<Round>,
     /// For the next publication to be given a lane.
     room: Wait<PublicationId>,
     /// For the publication that is being read to stop, while another has messages.
@@ -72,7 +74,11 @@ impl Waits {
         let is_passed_over = |it: &&Publication| cx.reading.position(&cx.catalogue.holdings, it.id()).is_none();
         let has_rivals = active.len() > 1 || (active.iter().any(is_passed_over) && !cx.reading.has_undecided());
         let oldest = active.iter().min_by_key(|publication| publication.order()).filter(|_| has_rivals);
-        if self.rivalry.lasted(oldest.map(|publication| publication.id()), cx.now) < cx.timeout() {
+        let oldest = oldest.map(|publication| publication.id());
+        let is_overdue = self.rivalry.lasted(oldest, cx.now) >= cx.timeout();
+        self.overdue_in = is_overdue.then(|| self.overdue_in.unwrap_or(cx.catalogue.round));
+        let is_confirmed = self.overdue_in.is_some_and(|round| round < cx.catalogue.answered);
+        if !is_confirmed || oldest.is_some_and(|id| cx.catalogue.view(id).is_in_doubt()) {
             return Ok(());
         }
         Err(FollowFault::Ambiguous(cx.catalogue.rivals_of(current).unwrap_or_default()).into())

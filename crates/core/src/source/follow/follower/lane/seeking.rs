@@ -31,7 +31,9 @@ impl Lane {
         // The last message that was delivered shows at once that a lane which resumes is within the range.
         let is_held =
             view.copies().flat_map(Entry::held).any(|held| held.start <= last_frame && at.boundary <= held.end);
-        let start = if bound == Bound::From && is_held { last_frame } else { at.reached };
+        // Only once: a search reads on to the end of that message's term, which can be just where the lane is.
+        let start =
+            if bound == Bound::From && is_held && !self.bounds.has_searched() { last_frame } else { at.reached };
         let search = search_in(&self.suppliers.best_copies(view, cx.now), start..view.due_end(), goal, offset);
         let archives = search.spans.iter().map(|(supplier, _)| supplier.archive).collect();
         cx.out.act(self.slot, LaneAction::Seek(search));
