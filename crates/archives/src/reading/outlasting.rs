@@ -181,7 +181,10 @@ pub(super) fn was_added_after(holdings: &Holdings, earlier: &Publication, ours: 
         let is_recorded_since =
             ours.recording.is_active() || ours.recording.stop_time > Some(theirs.recording.start_time);
         // The mark of `later` shows that `earlier` was not being recorded as it began.
-        let had_stopped = || later.mark.is_some() && earlier.overlap(later).is_none();
+        // It shows nothing of a recording that took the publication up again just then.
+        let was_resuming = ours.original_start > ours.published_from
+            && theirs.recording.start_time.0.abs_diff(ours.recording.start_time.0) < RACE_MILLIS;
+        let had_stopped = || later.mark.is_some() && earlier.overlap(later).is_none() && !was_resuming;
         let may_be_extended = (ours.has_other_session && is_recorded_since)
             || (stopped_well_after(ours, theirs) && !was_set_back(ours, theirs) && had_stopped());
         ours.recording.id > theirs.recording.id || (may_be_extended && !is_as_its_successor_saw_it(holdings, ours))

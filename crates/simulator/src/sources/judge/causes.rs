@@ -73,7 +73,16 @@ fn has_stood_still(evidence: &Evidence) -> bool {
             || (fault.kind == HostFault::Pause.name() && fault.victim == evidence.options.name)
     };
     let pauses = evidence.faults(is_pause).filter(|&(_, end)| end >= evidence.run.started_at - SILENCE_OF_DEATH);
-    pauses.map(|(start, end)| end.min(evidence.now) - start).sum::<Millis>() >= SILENCE_OF_DEATH
+    // A clock that steps forward just after the last heartbeat makes that seem older.
+    let inflicted = evidence.site.world.inflicted();
+    let is_step = |it: &&Inflicted| it.kind == StepClock.name() && it.victim == evidence.options.host;
+    let steps =
+        inflicted.iter().filter(is_step).filter(|it| *it.span.start() >= evidence.now - SILENCE_OF_DEATH - 2000);
+    let (paused, stepped) = (
+        pauses.map(|(start, end)| end.min(evidence.now) - start).sum::<Millis>(),
+        steps.map(|it| it.amount.max(0)).sum::<Millis>(),
+    );
+    paused > 0 && paused + stepped >= SILENCE_OF_DEATH
 }
 
 fn stretches<'a>(evidence: &Evidence<'a>) -> impl Iterator<Item = &'a Stretch> + use<'a> {

@@ -34,7 +34,7 @@ impl Account {
                     || self.report_first_recording(evidence, session_id)
                     || self.report_later(evidence, session_id)
                     || self.report_values(evidence, session_id)));
-        let is_explained = is_explained || self.report_from_position(evidence, event.value);
+        let is_explained = is_explained || self.report_from_position(evidence, session_id, event.value);
         self.note_gap_in_values(evidence, session_id);
         if is_explained {
         } else if event.value == -1 {

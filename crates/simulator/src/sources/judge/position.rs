@@ -82,7 +82,8 @@ impl Account {
         }
         let is_later = |stay: &Stay| {
             let stretch = evidence.stretch(stay);
-            (stay.removed.is_none() || stretch.traces.contains_key(&stretch.archive))
+            (stay.removed.is_none_or(|(time, _)| time >= evidence.run.started_at)
+                || stretch.traces.contains_key(&stretch.archive))
                 && stretch.recording_id >= recording_id
         };
         for publication in 0..evidence.truth.publications.len() {
@@ -211,9 +212,9 @@ impl Account {
     }
 
     /// True if the GAP runs from the position through what an extension or a new recording has put there, and that has gone.
-    pub fn report_from_position(&mut self, evidence: &Evidence, bytes: i64) -> bool {
-        let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, named(evidence).last())
-        else {
+    pub fn report_from_position(&mut self, evidence: &Evidence, session_id: SessionId, bytes: i64) -> bool {
+        let own = named(evidence).filter(|it| evidence.publication(it.publication).has_session(session_id)).last();
+        let (Some(Checkpoint::Plain(_, position)), Some(own)) = (&evidence.run.checkpoint, own) else {
             return false;
         };
         let (index, end) = (own.publication, *position + bytes);
@@ -223,7 +224,10 @@ impl Account {
             frames.iter().filter(|it| it.branch + 1 == branches.len() && it.end > *position && it.start < end);
         let has_gone = |frame: &Frame| evidence.stays(frame).next().is_some() && !evidence.is_held(frame);
         let is_true = covered.clone().all(has_gone) && covered.clone().next_back().is_some_and(|last| last.end == end);
-        let fits = (is_rewritten || self.has_reissued_id(evidence))
+        // A restore has brought back the trace of an earlier recording with that id.
+        let is_restored = evidence.traced_since(own).is_some()
+            && named(evidence).any(|it| it.publication != index && it.began_at > own.began_at);
+        let fits = (is_rewritten || is_restored || self.has_reissued_id(evidence))
             && is_true
             && evidence.options.skips_missing
             && !self.progress(index).is_read_in_run;

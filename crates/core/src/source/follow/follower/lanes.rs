@@ -226,9 +226,10 @@ impl Lanes {
             return true;
         }
         // One that was recorded beside the last does not show that to be over: its recording may yet be taken up again.
-        let is_replaced = |last: &&Lane| next.watched.found >= cx.catalogue.view(last.id).watched.changed;
-        if let Some(last) = self.lanes.last().filter(|last| is_one && is_replaced(last)) {
+        let is_replaced = |last: &&mut Lane| next.watched.found >= cx.catalogue.view(last.id).watched.changed;
+        if let Some(last) = self.lanes.last_mut().filter(|last| is_one && is_replaced(last)) {
             last.leave(cx);
+            self.lingering.append(&mut cx.spare);
         }
         let bookmark = cx.reading.begin(&cx.catalogue.holdings, id);
         self.begin(cx, bookmark, Provenance::Model);

@@ -69,10 +69,17 @@ impl Lane {
     }
 
     /// The source is going on to other publications, so it cannot wait for this one's publisher to end.
-    pub fn leave(&self, cx: &mut Context) {
-        if let State::Finished(ending) = self.state {
-            self.report_unrecorded(cx, ending, Published::position);
+    pub fn leave(&mut self, cx: &mut Context) {
+        let (State::Finished(ending), standing) = (&self.state, self.standing(cx)) else { return };
+        let ending = *ending;
+        // The GAP for the first part of a message that was cut short comes before that for the rest.
+        if ending == Ending::InDoubt && standing.has_lost_unrecorded(ending, standing.view.watched.published.position())
+        {
+            self.finish(cx);
+            cx.out.tell(self.slot, LaneNotice::End { is_finished: true, is_unclean: false, value: self.value });
+            self.state = State::Finished(Ending::Whole);
         }
+        self.report_unrecorded(cx, ending, Published::position);
     }
 
     pub(super) fn watch_finished(&mut self, cx: &mut Context, ending: Ending) -> State {
