@@ -72,8 +72,11 @@ impl Publication {
     pub(crate) fn encloses(&self, later: &Self) -> bool {
         let stop_time =
             |publication: &Self, archive| publication.pieces_on(archive).filter_map(|it| it.recording.stop_time).max();
-        let has_outlasted =
-            |piece: &Piece| !piece.recording.is_active() && stop_time(self, piece.archive) > piece.recording.stop_time;
+        let has_outlasted = |piece: &Piece| {
+            piece.recording.stop_time >= Some(piece.recording.start_time)
+                && !piece.recording.is_active()
+                && stop_time(self, piece.archive) > piece.recording.stop_time
+        };
         self.overlap(later).is_some() && later.pieces.iter().any(has_outlasted)
     }
 }

@@ -155,7 +155,10 @@ impl Publication {
     /// Whether another session than `session_id` has recorded its end, and that lies before `position`. For a source that has
     /// read `session_id` so far, other messages have then taken the place of some that it has had.
     pub fn ends_in_other_session(&self, session_id: SessionId, position: Position) -> bool {
-        self.has_bytes() && self.end() < position && self.session_id() != session_id
+        // A running source knows how far a purged recording once went, and only the trace shows that it was cut since.
+        let is_traced_shorter = self.pieces.is_empty() && self.removals.iter().any(|it| it.positions.end < position);
+        let ends_before = self.end() < position || (self.end() == position && is_traced_shorter);
+        self.has_bytes() && ends_before && self.session_id() != session_id
     }
 
     /// The position of its first byte, whether or not that was recorded.
@@ -242,7 +245,7 @@ impl Publication {
         let removed = removed.chain(self.pieces.iter().map(|piece| self.removed_segments(piece)));
         let held_from = self.held_from();
         let before = removed.filter(|range| !range.is_empty() && range.start < held_from);
-        before.map(|range| range.end.min(held_from)).max().unwrap_or(held_from)
+        before.map(|range| range.end.min(held_from)).max().unwrap_or(self.recorded_from())
     }
 
     /// What `archive` has removed of it itself.

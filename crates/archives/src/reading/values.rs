@@ -1,6 +1,6 @@
 //! The last value that a source has delivered of each producer's sequence.
 
-use crate::holdings::{Holdings, Order};
+use crate::holdings::{Holdings, Order, Publication};
 use crate::identity::{PublicationId, Rank};
 use crate::mark::ProducerKey;
 use aconn_base::ids::Position;
@@ -99,7 +99,9 @@ impl Values {
         let (Some(key), Some((_, end))) = (publication.producer(), sequence_of(holdings, id)) else { return false };
         let delivered = self.last(holdings, id).and_then(|last| last.value);
         let later = holdings.lives.range((Excluded((key, publication.order())), end)).take(LIVES_SEARCHED);
-        later.map(|(_, &id)| holdings.publication(id)).any(|life| {
+        // A life between that goes on from further on is read first, and what comes again after that is dropped.
+        let skips_none = |life: &&Publication| !life.has_bytes() || life.producer.and_then(|it| it.after) <= delivered;
+        later.map(|(_, &id)| holdings.publication(id)).take_while(skips_none).any(|life| {
             let after = life.producer.and_then(|producer| producer.after);
             let is_whole = life.held().first().is_some_and(|held| held.start == life.published_from());
             is_whole && after.is_some() && after <= delivered

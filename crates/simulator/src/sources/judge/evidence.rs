@@ -111,7 +111,13 @@ impl<'a> Evidence<'a> {
         let is_step_back =
             |it: &Inflicted| it.kind == SiteFault::StepClock.name() && it.amount < 0 && it.victim == MAIN;
         let is_seen = |it: &Stretch| {
-            it.publication == earlier && it.began_at < to && self.originals(later).any(|own| own.archive == it.archive)
+            // An Archive that began to record `later` only afterwards had not answered its sink.
+            let has_answered =
+                |own: &Stretch| own.archive == it.archive && Some(own.began_at - FAILOVER) <= self.began_at(later);
+            it.publication == earlier
+                && it.began_at < to
+                && it.gone_at.is_none_or(|time| time >= to)
+                && self.originals(later).any(has_answered)
         };
         self.faults(is_step_back).any(|(time, _)| (from..=to).contains(&time))
             && !self.truth.stretches.iter().any(is_seen)
