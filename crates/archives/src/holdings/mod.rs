@@ -144,13 +144,14 @@ impl Holdings {
         } else if !is_data && trace.is_none() && !self.catalogues[archive].entries.contains_key(&id) {
             self.catalogues[archive].other_ids.insert(id);
         }
-        let start = recording.start_position;
+        let (start, session_id) = (recording.start_position, recording.session_id);
         let publication = channel.filter(|_| is_data).map(|channel| self.add_piece(archive, listed, &channel));
         if let Some(Trace { mut removed, compacted }) = trace {
-            // A purge that was cut short leaves a trace that names its own recording, even in an extension or a copy.
-            removed.retain(|it| {
-                publication.is_none() || self.find(it.publication) != publication || !it.positions.contains(&start)
-            });
+            // A purge that was cut short leaves a trace that names its own recording, which another session may have rewritten.
+            let is_outdated = |it: &RemovedRecording| {
+                it.session_id != session_id && it.positions.contains(&start) && self.find(it.publication) == publication
+            };
+            removed.retain(|it| publication.is_none() || !is_outdated(it));
             removed.into_iter().for_each(|removed| self.add_removed(archive, removed));
             let known = &mut self.catalogues[archive].compacted;
             *known = known.iter().copied().chain(compacted).reduce(Compacted::merge);
