@@ -289,8 +289,8 @@ pub unsafe extern "C" fn aconn_sink_open_receipts(sink: *const SinkHandle, out: 
     // SAFETY: the host gave NULL or a place for a pointer.
     let out = unsafe { place_for(out, "out") };
     let call = |receipts: &Arc<Receipts>, report: &Report<SinkMeters>| {
-        *out.map_err(|error| report.fail(error))? =
-            OpenReceipts::open(receipts.report().clone(), receipts.clone()).cast();
+        let out = out.map_err(|error| report.fail(error))?;
+        *out = OpenReceipts::open(receipts.report().clone(), receipts.clone()).cast();
         Ok(ACONN_OK)
     };
     // SAFETY: the host keeps to the header.
