@@ -5,6 +5,8 @@ set -euo pipefail
 source "$(dirname "$0")/lib/tools.sh"
 # shellcheck source=scripts/lib/conformance.sh
 source "$ROOT/scripts/lib/conformance.sh"
+# shellcheck source=scripts/lib/patches.sh
+source "$ROOT/scripts/lib/patches.sh"
 
 usage() {
     cat <<'USAGE'
@@ -18,25 +20,12 @@ With --check nothing is built: it only shows that each still applies, and names 
 USAGE
 }
 
-only_checks=false
-case ${1:-} in
--h | --help) usage; exit ;;
---check) only_checks=true; shift ;;
--*) usage >&2; die "unknown option: $1" ;;
-esac
-(($#)) || set -- "$ROOT"/tests/conformance/planted/*.patch
-patches=()
-for patch in "$@"; do
-    [[ -f $patch ]] || die "no such file: $patch"
-    patches+=("$(realpath "$patch")")
-done
+choose_patches "$ROOT/tests/conformance/planted" "$@"
 
 # field NAME PATCH
 field() { sed -n "/^diff /q; s/^$1: //p" "$2"; }
 
-cd "$ROOT"
 for patch in "${patches[@]}"; do
-    git apply --unidiff-zero --check "$patch" || die "$patch no longer applies: plant the same fault in today's code"
     [[ -f tests/conformance/hosts/$(field Host "$patch").host ]] || die "$patch names no host"
     [[ -f tests/conformance/scenarios/$(field Scenario "$patch").txt ]] || die "$patch names no scenario"
 done

@@ -3,6 +3,8 @@
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/lib/tools.sh"
+# shellcheck source=scripts/lib/patches.sh
+source "$ROOT/scripts/lib/patches.sh"
 
 usage() {
     cat <<'USAGE'
@@ -16,23 +18,7 @@ With --check nothing is built: it only shows that each still applies.
 USAGE
 }
 
-only_checks=false
-case ${1:-} in
--h | --help) usage; exit ;;
---check) only_checks=true; shift ;;
--*) usage >&2; die "unknown option: $1" ;;
-esac
-(($#)) || set -- "$ROOT"/crates/simulator/planted/*.patch
-patches=()
-for patch in "$@"; do
-    [[ -f $patch ]] || die "no such file: $patch"
-    patches+=("$(realpath "$patch")")
-done
-
-cd "$ROOT"
-for patch in "${patches[@]}"; do
-    git apply --unidiff-zero --check "$patch" || die "$patch no longer applies: plant the same fault in today's code"
-done
+choose_patches "$ROOT/crates/simulator/planted" "$@"
 if $only_checks; then
     say "${#patches[@]} planted faults apply"
     exit
